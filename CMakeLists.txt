@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.22)
+
+include(cmake/PreferClang.cmake)
+project(isorun VERSION 0.1.0 LANGUAGES C CXX)
+
+option(ISORUN_BUILD_TESTS "Build the test suite" ON)
+
+include(cmake/BuildSettings.cmake)
+include(cmake/Layers.cmake)
+
+isorun_add_folders(src)
+
+if(ISORUN_BUILD_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  isorun_add_folders(tests)
+endif()

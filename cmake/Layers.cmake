@@ -1,0 +1,49 @@
+# Adds every folder below `root` that has a CMakeLists.txt.
+function(isorun_add_folders root)
+  file(GLOB_RECURSE lists CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${root}/*/CMakeLists.txt")
+  foreach(list IN LISTS lists)
+    get_filename_component(folder "${list}" DIRECTORY)
+    add_subdirectory("${folder}")
+  endforeach()
+endfunction()
+
+# isorun_layer(NAME [USES layer...] [PRIVATE library...])
+#
+# Makes the current folder's sources the static library isorun_NAME. Its include path holds a link to this folder
+# alone, so including a header of a layer that is not reachable through USES fails to compile.
+function(isorun_layer name)
+  cmake_parse_arguments(ARG "" "" "USES;PRIVATE" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS "*.cpp")
+  if(NOT sources)
+    # A layer of headers alone still needs an archive.
+    set(sources "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
+    file(CONFIGURE OUTPUT "${sources}" CONTENT "")
+  endif()
+  add_library(isorun_${name} STATIC ${sources})
+
+  file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}/src" "${CMAKE_CURRENT_SOURCE_DIR}")
+  set(root "${PROJECT_BINARY_DIR}/layers/${name}")
+  get_filename_component(parent "${root}/${folder}" DIRECTORY)
+  file(MAKE_DIRECTORY "${parent}")
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${root}/${folder}" SYMBOLIC)
+  target_include_directories(isorun_${name} PUBLIC "${root}")
+
+  list(TRANSFORM ARG_USES PREPEND isorun_)
+  target_link_libraries(isorun_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# isorun_test(NAME [USES layer...] [PRIVATE library...])
+#
+# Makes the current folder's sources the GoogleTest program NAME_test.
+function(isorun_test name)
+  cmake_parse_arguments(ARG "" "" "USES;PRIVATE" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS "*.cpp")
+  add_executable(${name}_test ${sources})
+  list(TRANSFORM ARG_USES PREPEND isorun_)
+  target_link_libraries(${name}_test PRIVATE ${ARG_USES} ${ARG_PRIVATE} GTest::gtest_main)
+  target_include_directories(${name}_test PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+  # Test bodies are long and run once: optimising them costs more time than it saves.
+  target_compile_options(${name}_test PRIVATE -O0)
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test-bin")
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+endfunction()

@@ -1,0 +1,1 @@
+isorun_layer(base PRIVATE Threads::Threads)

@@ -1,0 +1,37 @@
+#pragma once
+
+// fmt's checks call into its compiled library, which is not linked: format.cpp holds the only copy of its code.
+#define FMT_ASSERT(condition, message) static_cast<void>(0)
+#include <fmt/core.h>
+
+#include <string>
+
+namespace isorun {
+
+std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments);
+
+/// fmt::format, without the weight of its implementation in every file.
+template <typename... Args>
+std::string format(fmt::format_string<Args...> pattern, Args&&... arguments) {
+  return format_arguments(pattern, fmt::make_format_args(arguments...));
+}
+
+/// The texts that `text` gives for `items`, with `separator` between them.
+template <typename Range, typename Text>
+std::string join(const Range& items, std::string_view separator, const Text& text) {
+  std::string result;
+  bool first = true;
+  for (const auto& item : items) {
+    if (!first) result += separator;
+    result += text(item);
+    first = false;
+  }
+  return result;
+}
+
+template <typename Range>
+std::string join(const Range& items, std::string_view separator) {
+  return join(items, separator, [](const auto& item) { return isorun::format("{}", item); });
+}
+
+}  // namespace isorun

@@ -1,0 +1,1 @@
+isorun_layer(compiler USES tensor module)

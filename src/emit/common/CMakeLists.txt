@@ -1,0 +1,1 @@
+isorun_layer(emit_common USES kernel module)

@@ -1,0 +1,1 @@
+isorun_layer(import_common USES tensor)

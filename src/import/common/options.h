@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace isorun::import {
+
+/// Each folder under import/ has `tensor::Program import_NAME(const Bytes& model, const Options&)` in its import.h.
+struct Options {
+  /// What messages call the model. External data is looked for beside it.
+  std::string path;
+  /// Fixes every input dimension of that name.
+  std::vector<std::pair<std::string, int64_t>> dimensions;
+  /// Fixes the whole shape of the input of that name.
+  std::vector<std::pair<std::string, std::vector<int64_t>>> shapes;
+};
+
+}  // namespace isorun::import

@@ -1,0 +1,159 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/hash.h"
+#include "base/scalar.h"
+
+/// Kernel IR: one device function in structured SSA, with explicit vectors.
+///
+/// A launch runs a number of groups, in any order and with no way to wait for one another. On a target with workgroups
+/// each has `threads` threads; elsewhere a group is one task for one thread.
+namespace isorun::kernel {
+
+/// A scalar, or a vector of any number of lanes. The element is never Index: positions have Kernel::index_type.
+struct Type {
+  DType element = DType::F32;
+  int lanes = 1;
+
+  bool operator==(const Type&) const = default;
+};
+
+/// A place in Kernel::types.
+struct Value {
+  int32_t id = -1;
+
+  bool defined() const { return id >= 0; }
+  bool operator==(const Value&) const = default;
+};
+
+using Values = std::vector<Value>;
+
+enum class Space : uint8_t {
+  Global,   ///< A buffer given at launch. It overlaps no other that the kernel writes.
+  Shared,   ///< One for each group, uninitialised. Without workgroups it is the task's scratch, and may be megabytes.
+  Private,  ///< One for each thread, uninitialised and small.
+};
+
+/// Every memory starts at a multiple of this many bytes, or of 16 if it is Shared or Private on a GPU.
+inline constexpr int kBufferAlignment = 64;
+
+/// A flat array, addressed in elements.
+struct Memory {
+  Space space = Space::Global;
+  DType element = DType::F32;
+  /// Of Shared and Private memory.
+  int64_t elements = 0;
+  /// Of Global memory: whether the kernel stores to it.
+  bool written = false;
+  /// Of Global memory: whether it is a weight, which no kernel ever writes.
+  bool constant = false;
+};
+
+/// Operands are listed in order; `number` and `memory` are the fields of Instruction.
+enum class Op : uint8_t {
+  // Pure.
+  Constant,  ///< The Bits `number` in every lane.
+  Argument,  ///< Scalar argument `number`.
+  GroupId,
+  ThreadId,  ///< Within the group. Consecutive runs of Target::subgroup_size threads are subgroups.
+  Scalar,    ///< `scalar` on each lane. All operands have the result's lanes, but Select's condition may have one.
+  Splat,     ///< (scalar) in every lane.
+  Build,     ///< (scalars or vectors...) end to end.
+  Extract,   ///< (vector): as many lanes as the result has, from lane `number` on.
+
+  /// (position[, mask]) from `memory`. A scalar position reads consecutive elements, and `number` is a power of two
+  /// that divides it; a vector position gathers. The Bool mask has one lane or the result's. Lanes that are masked off
+  /// touch no memory and give zero.
+  Load,
+  Store,     ///< (position, value[, mask]), as Load.
+  Prefetch,  ///< (position): a hint, allowed out of bounds. `number` is the cache level, 1 or 2.
+  /// (position, value): applies `scalar` (Add, Min, Max, And or Or) to one 32-bit integer and gives the old value. It
+  /// orders the thread's other Global accesses before and after it, for the whole device.
+  Atomic,
+
+  /// (count, initial...): blocks[0](i, carried...) for i from 0 below count; its `yields` are carried on, and the last
+  /// become the results. `number` asks the emitter to unroll that many times; 0 or 1 for not at all.
+  For,
+  /// (initial...): blocks[0](carried...) yields a Bool and the next carried values. It runs again while that is true,
+  /// so it runs at least once. The results are the last values yielded.
+  Repeat,
+  If,  ///< (condition): the results are the `yields` of blocks[0] if it holds, else of blocks[1].
+
+  // Workgroups only. Barrier needs every thread of the group to reach it, and the subgroup operations every thread of
+  // the subgroup.
+  Barrier,  ///< Also makes the group's earlier stores, Shared and Global, visible to the group.
+  /// (value): that of the thread whose place in the subgroup is this one's XOR `number`. Any scalar type.
+  ShuffleXor,
+  /// (shared position, global position[, mask]): starts copying `number` elements, 4, 8 or 16 bytes and aligned to
+  /// that, from `source` to `memory`; zeros where the scalar mask is false.
+  AsyncCopy,
+  AsyncCommit,  ///< Closes the thread's present batch of copies.
+  AsyncWait,    ///< Waits until at most `number` of the thread's closed batches are unfinished.
+  /// (position): PTX's ldmatrix. Reads lanes / 2 matrices (1, 2 or 4) of 8x8 16-bit elements from Shared `memory`.
+  /// Thread 8j + r gives the position of row r of matrix j. Lanes 2j and 2j + 1 of thread t get row t / 4, columns
+  /// 2(t % 4) and the next, of matrix j, or of its transpose if `number` is 1.
+  MatrixLoad,
+  /// (a, b, c): PTX's mma.sync.m16n8k16.row.col with its fragment layouts, for F16 or BF16 `a` (8 lanes) and `b` (4)
+  /// and
+  /// F32 `c` and result (4).
+  MatrixMultiply,
+  /// Waits for all earlier launches. A kernel that has it may start early, and until then reads only constant memory.
+  GridWait,
+  GridRelease,  ///< Lets the next launch start, if it has a GridWait.
+};
+
+std::string_view to_string(Op op);
+/// Whether an instruction may be moved, merged with its twin or dropped.
+inline bool is_pure(Op op) { return op <= Op::Extract; }
+
+struct Block;
+
+struct Instruction {
+  Op op = Op::Constant;
+  ScalarOp scalar = ScalarOp::Add;
+  /// Places in Kernel::memories.
+  int memory = -1;
+  int source = -1;
+  int64_t number = 0;
+  Values operands;
+  Values results;
+  std::vector<Block> blocks;
+};
+
+/// A block sees the values defined before it in the blocks around it.
+struct Block {
+  Values parameters;
+  std::vector<Instruction> instructions;
+  Values yields;
+};
+
+struct Kernel {
+  /// Says what the kernel is, for profilers: "contract_6x16". Emitters make it unique.
+  std::string name;
+  int threads = 1;
+  DType index_type = DType::I64;
+  /// The Global ones, in this order, are the launch's buffers.
+  std::vector<Memory> memories;
+  /// The launch's scalars, each passed as Bits.
+  std::vector<DType> arguments;
+  std::vector<Type> types;
+  Block body;
+
+  const Type& type(Value value) const { return types[value.id]; }
+};
+
+std::string to_string(const Type& type);
+std::string to_string(const Kernel& kernel);
+
+/// Equal for kernels that differ at most in name.
+Hash hash_of(const Kernel& kernel);
+
+/// Throws an InternalError if `kernel` breaks a rule stated here.
+void verify(const Kernel& kernel);
+
+/// Removes pure instructions and loads whose results are unused.
+void remove_dead_code(Kernel& kernel);
+
+}  // namespace isorun::kernel

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "kernel/ir.h"
+#include "target/target.h"
+
+namespace isorun::kernel {
+
+/// Rewrites a kernel to use only the types that `target` has, with the same results, buffers and arguments.
+///
+/// Afterwards no storage-only type remains, with two exceptions: F16 where the target has feature::kFloat16, cast only
+/// to and from F32; and BF16 operands of MatrixMultiply, made by Bitcast. No Memory has Bool elements: they are U8.
+Kernel legalize(const Kernel& kernel, const Target& target);
+
+}  // namespace isorun::kernel

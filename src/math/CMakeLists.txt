@@ -1,0 +1,1 @@
+isorun_layer(math USES expr)

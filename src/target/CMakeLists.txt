@@ -1,0 +1,1 @@
+isorun_layer(target USES base)

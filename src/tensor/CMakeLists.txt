@@ -1,0 +1,1 @@
+isorun_layer(tensor USES expr math)

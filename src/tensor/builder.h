@@ -1,0 +1,153 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "tensor/ir.h"
+
+namespace isorun::tensor {
+
+/// The coordinates of an element, one Index expression for each dimension.
+using Position = Exprs;
+
+/// A value under construction.
+struct Tensor {
+  ValueId id = -1;
+  DType type = DType::F32;
+  Shape shape;
+
+  /// False for an optional operand that was left out.
+  bool defined() const { return id >= 0; }
+  int rank() const { return static_cast<int>(shape.size()); }
+  Expr elements() const { return product(shape); }
+
+  /// The element at `position`, which must be in bounds.
+  Expr at(const Position& position) const { return at(position, boolean(true)); }
+  /// The element at `position` where `predicate` holds, and there it must be in bounds; zero elsewhere.
+  Expr at(const Position& position, const Expr& predicate) const;
+};
+
+using Tensors = std::vector<Tensor>;
+
+/// An associative operation on tuples, with its identity.
+struct Fold {
+  Exprs init;
+  FunctionRef<Exprs(const Exprs&, const Exprs&)> combine;
+};
+
+/// What a loop carries from one trip to the next. The shapes of `tensors` may depend on `sizes`.
+struct LoopState {
+  Tensors tensors;
+  Exprs sizes;
+};
+
+/// Appends nodes to a function. Invalid models raise UserError; what cannot be known until run time becomes a Check.
+///
+/// Small tensors that follow from constants and sizes are tracked as expressions, so chains of shape arithmetic leave
+/// no nodes behind once dead ones are removed.
+class Builder {
+ public:
+  /// With `speculate`, `assume` may narrow the sizes that the function serves.
+  explicit Builder(Function& function, bool speculate = false);
+
+  /// Later nodes come from this place in Program::origins. `context` starts the messages of their run-time checks.
+  void set_origin(int origin, std::string context);
+
+  Tensor tensor(ValueId id) const;
+
+  // Inputs, outputs and constants.
+
+  /// A new symbol for a dimension of an input. `hint` is a typical value.
+  Expr input_size(int64_t hint);
+  Tensor input(Port port, DType type, Shape shape);
+  void output(Port port, const Tensor& value);
+  Tensor constant(ConstantPtr data, Shape shape);
+  Tensor constant(DType type, Shape shape, Bytes bytes);
+  /// A tensor of fixed shape from its elements in row-major order: host values, each cast to `type`.
+  Tensor from_elements(DType type, Shape shape, const Exprs& elements);
+  Tensor read_variable(int number, const Value& like);
+  void write_variable(int number, const Tensor& value);
+
+  // Computation. See Op. Callbacks get the coordinates of `shape`, and then those of `inner`.
+
+  Tensor map(const Shape& shape, FunctionRef<Expr(const Position&)> element);
+  Tensors reduce(const Shape& shape, const Shape& inner, const Fold& fold,
+                 FunctionRef<Exprs(const Position&, const Position&)> elements);
+  /// `op` is Add, Mul, Min, Max, And or Or.
+  Tensor reduce(ScalarOp op, const Shape& shape, const Shape& inner,
+                FunctionRef<Expr(const Position&, const Position&)> element);
+  /// `factors` gives the two factors. `type` is that of the sum, so it is not storage-only. Schedules find the batch,
+  /// row and column axes by which factor depends on which: give groups an axis of their own.
+  Tensor contract(DType type, const Shape& shape, const Shape& inner,
+                  FunctionRef<Exprs(const Position&, const Position&)> factors);
+  /// Inclusive, along the last dimension of `shape`.
+  Tensors scan(const Shape& shape, const Fold& fold, FunctionRef<Exprs(const Position&)> elements);
+  /// Stable, along the last dimension of `shape`.
+  Tensors sort(const Shape& shape, FunctionRef<Expr(const Exprs&, const Exprs&)> before,
+               FunctionRef<Exprs(const Position&)> elements);
+  /// `combine` takes the old and the new element.
+  Tensor scatter(const Tensor& base, const Shape& shape, const Shape& inner,
+                 FunctionRef<Expr(const Expr&, const Expr&)> combine,
+                 FunctionRef<Write(const Position&, const Position&)> write);
+  /// `step` also gets the results, to read their present elements.
+  Tensors serial(const Tensors& initial, const Shape& shape, const Shape& inner,
+                 FunctionRef<std::vector<Write>(const Tensors&, const Position&, const Position&)> step);
+  /// The other dimensions must already have been checked to agree; the first part's are used.
+  Tensor concat(const Tensors& parts, int dimension);
+
+  // What is known before the run.
+
+  /// The elements of a small tensor as host values of its type, if they follow from constants and sizes.
+  std::optional<Exprs> known_elements(const Tensor& value);
+  /// The elements of an integer or Bool tensor of fixed shape, as Index host values. Unknown ones are read back from
+  /// the device at run time; the caller vouches that those lie in `range`.
+  Exprs read_ints(const Tensor& value, Interval range = {});
+
+  /// The value of a Bool host value, if it follows from ranges, enclosing branches and earlier checks.
+  std::optional<bool> decide(const Expr& condition) const;
+  /// Requires a Bool host value: at once, with a UserError, if that can be decided, else at run time. Each "{}" in
+  /// `message` shows the next of `shown`.
+  void check(const Expr& condition, const std::string& message, const Exprs& shown = {});
+  /// Fails whenever a run gets here.
+  void fail(const std::string& message);
+  /// Whether the caller may take `condition` as true. When speculating, a likely condition on the input sizes becomes
+  /// an assumption of the function, and the importer adds a general form for the other sizes.
+  bool assume(const Expr& condition);
+
+  // Control flow. If a callback throws, the builder is left as it was before the call.
+
+  /// Both sides give tensors of the same types and ranks, and sizes that differ become new symbols. Only one side is
+  /// built if `condition` can be decided.
+  Tensors branch(const Expr& condition, FunctionRef<Tensors()> then, FunctionRef<Tensors()> otherwise);
+  /// Runs `body` while `proceed`, given the carried sizes, holds. `body` keeps types and ranks. If it changes a
+  /// dimension, that is carried too, and `body` is called again to build the more general loop.
+  LoopState loop(const LoopState& initial, FunctionRef<Expr(const Exprs&)> proceed,
+                 FunctionRef<LoopState(const LoopState&)> body);
+  /// Calls `build` with `condition` taken as true, then drops all it built, so that a caller can learn the types and
+  /// ranks a branch would give. Exceptions pass through.
+  void trial(const Expr& condition, FunctionRef<void()> build);
+
+ private:
+  class Scope;
+
+  Tensor new_value(DType type, Shape shape, ConstantPtr data = nullptr);
+  Expr new_symbol(Interval range, int64_t hint);
+  Tensors append(Node node, const std::vector<DType>& types, const Shape& shape);
+  void append(Node node);
+  void learn(const Expr& condition);
+  Expr fold_known_loads(const Expr& e);
+  void track_elements(const Tensor& result, const Node& node);
+
+  Function& function_;
+  bool speculate_;
+  Block* block_;
+  int origin_ = -1;
+  std::string context_;
+  Exprs input_sizes_;
+  Exprs facts_;
+  std::unordered_map<ValueId, Exprs> known_;
+};
+
+/// The identity of Add, Mul, Min, Max, And or Or.
+Expr identity_of(ScalarOp op, DType type);
+
+}  // namespace isorun::tensor
