@@ -1,0 +1,18 @@
+#pragma once
+
+#include "session/session.h"
+
+namespace isorun::runtime {
+
+inline DType type_of(const Tensor& tensor) {
+  return std::visit([](const auto& either) { return either.type; }, tensor);
+}
+
+inline std::span<const int64_t> shape_of(const Tensor& tensor) {
+  return std::visit([](const auto& either) { return std::span<const int64_t>(either.shape); }, tensor);
+}
+
+/// Throws the UserError that explains why `inputs` fit no form of an entry point, whose most general is `form`.
+[[noreturn]] void refuse_inputs(const module::Function& form, std::span<const Input> inputs);
+
+}  // namespace isorun::runtime

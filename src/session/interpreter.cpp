@@ -1,0 +1,239 @@
+#include "session/interpreter.h"
+
+#include <utility>
+
+#include "base/error.h"
+#include "session/weights.h"
+
+namespace isorun::runtime {
+namespace {
+
+using module::HostInstruction;
+using module::HostOp;
+
+constexpr size_t kMaxBatch = 4096;
+/// Cutting a loop's launches between iterations makes its batches alike, so a GPU records one and replays it.
+constexpr size_t kLoopBatch = 512;
+
+}  // namespace
+
+Interpreter::Interpreter(const module::Module& module, const module::Executable& executable, Device& device,
+                         int threads)
+    : module_(module),
+      executable_(executable),
+      pool_(device, [this] { drain(); }),
+      queue_(device.load(executable.code, executable.target)) {
+  weights_ = load_weights(module, executable, device, *queue_, threads);
+  reset_variables();
+}
+
+void Interpreter::reset_variables() {
+  variables_.clear();
+  for (const module::Variable& variable : module_.variables) variables_.push_back(weights_[variable.initial]);
+  next_variables_ = variables_;
+}
+
+void Interpreter::begin(const module::Function& function) {
+  function_ = &function;
+  scalars_ = function.scalars;
+  buffers_.resize(function.buffer_count);
+}
+
+bool Interpreter::guard_holds() {
+  for (const HostInstruction& instruction : function_->guard) compute(instruction);
+  return scalars_[function_->applies] != 0;
+}
+
+void Interpreter::execute(Profile* profile) {
+  profile_ = profile;
+  if (profile != nullptr) profile->assign(function_->launches.size(), {});
+
+  const std::vector<HostInstruction>& body = function_->body;
+  for (size_t next = 0; next < body.size();) {
+    const HostInstruction& instruction = body[next++];
+    const int32_t* a = instruction.a.data();
+    switch (instruction.op) {
+      case HostOp::Scalar:
+      case HostOp::Move: compute(instruction); break;
+      case HostOp::JumpUnless:
+        if (scalars_[a[1]] != 0) break;
+        [[fallthrough]];
+      case HostOp::Jump:
+        if (static_cast<size_t>(a[0]) < next && batch_.dispatches.size() >= kLoopBatch) flush();
+        next = a[0];
+        break;
+      case HostOp::Check:
+        if (scalars_[a[0]] == 0) fail_check(instruction);
+        break;
+      case HostOp::Allocate:
+        // Emptied first, so that the block it held can be used again.
+        buffers_[a[0]] = {};
+        buffers_[a[0]] = pool_.allocate(scalars_[a[1]]);
+        break;
+      case HostOp::Slice: slice(instruction); break;
+      case HostOp::Weight: buffers_[a[0]] = weights_[a[1]]; break;
+      case HostOp::Share: buffers_[a[0]] = buffers_[a[1]]; break;
+      case HostOp::Release: buffers_[a[0]] = {}; break;
+      case HostOp::Take: take(a[0], a[1]); break;
+      case HostOp::ReadVariable: buffers_[a[0]] = next_variables_[a[1]]; break;
+      case HostOp::WriteVariable: write_variable(a[0], buffers_[a[1]]); break;
+      case HostOp::Launch: launch(a[0]); break;
+      case HostOp::Read: read(instruction); break;
+    }
+  }
+  flush();
+  if (profile != nullptr) std::erase_if(*profile, [](const LaunchProfile& entry) { return entry.calls == 0; });
+  profile_ = nullptr;
+}
+
+void Interpreter::compute(const HostInstruction& instruction) {
+  const std::vector<int32_t>& a = instruction.a;
+  const auto operand = [&](size_t place) { return place < a.size() ? scalars_[a[place]] : 0; };
+  Bits& result = scalars_[a[0]];
+  // Most of a host program is sums of products of sizes.
+  const bool is_size = instruction.type == DType::Index || instruction.type == DType::I64;
+  if (instruction.op == HostOp::Move) {
+    result = operand(1);
+  } else if (is_size && instruction.scalar == ScalarOp::Add) {
+    result = operand(1) + operand(2);
+  } else if (is_size && instruction.scalar == ScalarOp::Mul) {
+    result = operand(1) * operand(2);
+  } else {
+    result = apply(instruction.scalar, instruction.type, instruction.operand_type, operand(1), operand(2), operand(3));
+  }
+}
+
+void Interpreter::fail_check(const HostInstruction& instruction) const {
+  std::string message = function_->messages[instruction.a[1]];
+  size_t position = 0;
+  for (const int32_t shown : std::span(instruction.a).subspan(2)) {
+    position = message.find("{}", position);
+    if (position == std::string::npos) break;
+    message.replace(position, 2, std::to_string(static_cast<int64_t>(scalars_[shown])));
+  }
+  throw UserError(message);
+}
+
+void Interpreter::slice(const HostInstruction& instruction) {
+  const std::vector<int32_t>& a = instruction.a;
+  const Buffer& whole = buffers_[a[1]];
+  const Bits offset = scalars_[a[2]];
+  const Bits size = scalars_[a[3]];
+  if (size > 0 && (offset > whole.size || size > whole.size - offset)) {
+    internal_error("a slice of {} bytes at {} leaves its buffer of {}", static_cast<int64_t>(size),
+                   static_cast<int64_t>(offset), whole.size);
+  }
+  buffers_[a[0]] = size == 0 ? Buffer{} : Buffer{whole.memory, whole.offset + offset, size, whole.owner};
+}
+
+void Interpreter::take(int32_t destination, int32_t source) {
+  Buffer taken = std::exchange(buffers_[source], {});
+  buffers_[destination] = {};
+  buffers_[destination] = MemoryPool::is_sole_user(taken) ? std::move(taken) : copy_of(taken);
+}
+
+void Interpreter::write_variable(int32_t variable, const Buffer& value) {
+  next_variables_[variable] = value.owner == Buffer::Owner::Caller ? copy_of(value) : value;
+  next_variables_[variable].owner = Buffer::Owner::Session;
+}
+
+void Interpreter::launch(int32_t index) {
+  const module::Launch& launch = function_->launches[index];
+  const auto groups = static_cast<int64_t>(scalars_[launch.groups]);
+  if (groups <= 0) return;
+  batch_.dispatches.push_back({launch.kernel, static_cast<uint32_t>(batch_.buffers.size()),
+                               static_cast<uint32_t>(batch_.scalars.size()), groups});
+  for (const int32_t buffer : launch.buffers) batch_.buffers.push_back(buffers_[buffer].range());
+  for (const int32_t scalar : launch.scalars) batch_.scalars.push_back(scalars_[scalar]);
+  if (profile_ != nullptr) {
+    LaunchProfile& entry = (*profile_)[index];
+    entry.launch = &launch;
+    entry.kernel = &executable_.code.kernels[launch.kernel];
+    entry.calls += 1;
+    entry.flops += static_cast<double>(static_cast<int64_t>(scalars_[launch.flops]));
+    entry.bytes += static_cast<double>(static_cast<int64_t>(scalars_[launch.bytes]));
+    profiled_launches_.push_back(index);
+  }
+  if (batch_.dispatches.size() >= kMaxBatch) flush();
+}
+
+void Interpreter::read(const HostInstruction& instruction) {
+  const Buffer& source = buffers_[instruction.a[1]];
+  const Bits element = scalars_[instruction.a[2]];
+  const size_t size = byte_size(instruction.type);
+  if (element >= source.size / size)
+    internal_error("a read of element {} leaves its buffer of {} bytes", element, source.size);
+  std::byte bytes[sizeof(Bits)];
+  download({source.memory.get(), source.offset + element * size, size}, {bytes, size});
+  scalars_[instruction.a[0]] = load_scalar(instruction.type, bytes);
+}
+
+Buffer Interpreter::upload(std::span<const std::byte> bytes) {
+  Buffer buffer = pool_.allocate(bytes.size());
+  if (bytes.empty()) return buffer;
+  flush();
+  busy_ = true;
+  queue_->upload(bytes, buffer.range());
+  return buffer;
+}
+
+void Interpreter::download(const Range& source, std::span<std::byte> destination) {
+  if (destination.empty()) return;
+  flush();
+  queue_->download(source, destination);
+}
+
+Buffer Interpreter::copy_of(const Buffer& source) {
+  Buffer copy = pool_.allocate(source.size);
+  if (source.size == 0) return copy;
+  flush();
+  busy_ = true;
+  queue_->copy(source.range(), copy.range());
+  return copy;
+}
+
+void Interpreter::flush() {
+  if (batch_.dispatches.empty()) return;
+  busy_ = true;
+  if (profile_ == nullptr) {
+    queue_->submit(batch_);
+  } else {
+    const std::vector<double> seconds = queue_->profile(batch_);
+    for (size_t i = 0; i < profiled_launches_.size(); ++i) (*profile_)[profiled_launches_[i]].seconds += seconds.at(i);
+  }
+  clear_batch();
+}
+
+void Interpreter::clear_batch() {
+  batch_.dispatches.clear();
+  batch_.buffers.clear();
+  batch_.scalars.clear();
+  profiled_launches_.clear();
+}
+
+void Interpreter::drain() {
+  flush();
+  if (std::exchange(busy_, false)) queue_->wait();
+}
+
+void Interpreter::release_buffers() { buffers_.clear(); }
+
+void Interpreter::commit() {
+  drain();
+  variables_ = next_variables_;
+  pool_.end_run();
+}
+
+void Interpreter::abandon() noexcept {
+  clear_batch();
+  profile_ = nullptr;
+  try {
+    drain();
+  } catch (const std::exception&) {
+    // The failure that ended the run is the one to report.
+  }
+  release_buffers();
+  next_variables_ = variables_;
+}
+
+}  // namespace isorun::runtime

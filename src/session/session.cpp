@@ -1,0 +1,202 @@
+#include "session/session.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "module/signature.h"
+#include "session/input_errors.h"
+#include "session/interpreter.h"
+#include "target/limits.h"
+
+namespace isorun::runtime {
+namespace {
+
+using module::Function;
+using module::Port;
+
+void require_size(std::string_view name, DType type, std::span<const int64_t> shape, size_t size) {
+  if (tensor_bytes(type, shape) != size) {
+    user_error("tensor \"{}\" is {}, which its {} bytes do not match", name, type_text(type, shape), size);
+  }
+}
+
+/// Whether an output may keep the block it lies in: nothing else uses that, and little of it would be wasted.
+bool can_give_away(const Buffer& buffer) {
+  return MemoryPool::is_sole_user(buffer) &&
+         (buffer.memory == nullptr || buffer.memory->size() <= 3 * buffer.size + 4096);
+}
+
+}  // namespace
+
+const module::Executable& choose_executable(const module::Module& module, const DeviceInfo& device,
+                                            std::string_view profile) {
+  const module::Executable* best = nullptr;
+  std::string refusals;
+  for (const module::Executable& executable : module.executables) {
+    const Target& target = executable.target;
+    if (target.kind != device.target.kind || (!profile.empty() && target.name != profile)) continue;
+    if (const std::string reason = why_not_runnable(target, device.target); !reason.empty()) {
+      refusals += format("the code for {}: {}; ", to_string(target), reason);
+    } else if (best == nullptr || target.features.size() > best->target.features.size()) {
+      best = &executable;
+    }
+  }
+  if (best != nullptr) return *best;
+  const std::string_view kind = to_string(device.target.kind);
+  if (!refusals.empty()) device_error("{} cannot run {}compile with -t {} on this machine", device.id, refusals, kind);
+  const std::string wanted = profile.empty() ? std::string(kind) : format("{}:{}", kind, profile);
+  device_error(
+      "the module has no code for device {0}, only for {1}; choose such a device with -d, or compile with -t {0}",
+      wanted, join(module.executables, ", ", [](const auto& other) { return to_string(other.target); }));
+}
+
+Session::Session(std::shared_ptr<const module::Module> module, std::shared_ptr<Device> device,
+                 const SessionOptions& options)
+    : module_(std::move(module)),
+      device_(std::move(device)),
+      executable_(choose_executable(*module_, device_->info(), options.profile)),
+      interpreter_(std::make_unique<Interpreter>(*module_, executable_, *device_, options.threads)) {}
+
+Session::~Session() = default;
+
+std::vector<Tensor> Session::run(std::span<const Input> inputs, const RunOptions& options) {
+  const std::lock_guard lock(mutex_);
+  try {
+    const Function& form = begin_fitting_form(inputs, options.entry);
+    bind_buffers(form);
+    interpreter_->execute(options.profile);
+    std::vector<Tensor> outputs = collect_outputs(form, options.outputs_on_device);
+    interpreter_->commit();
+    borrowed_.clear();
+    return outputs;
+  } catch (...) {
+    interpreter_->abandon();
+    borrowed_.clear();
+    results_.clear();
+    throw;
+  }
+}
+
+const Function& Session::begin_fitting_form(std::span<const Input> inputs, std::string_view entry) {
+  const Function& general = module::general_form(executable_, entry);
+  for (const Function& form : executable_.functions) {
+    if (form.name != general.name) continue;
+    interpreter_->begin(form);
+    if (bind_sizes(form, inputs) && interpreter_->guard_holds()) return form;
+  }
+  refuse_inputs(general, inputs);
+}
+
+bool Session::bind_sizes(const Function& form, std::span<const Input> inputs) {
+  given_.assign(form.inputs.size(), nullptr);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const bool in_order = i < form.inputs.size() && form.inputs[i].name == inputs[i].name;
+    const int place = in_order ? static_cast<int>(i) : module::find_port(form.inputs, inputs[i].name);
+    if (place < 0 || given_[place] != nullptr || type_of(inputs[i].tensor) != form.inputs[place].type) return false;
+    given_[place] = &inputs[i];
+  }
+  // Dimensions may share a register, so all are stored before any is compared.
+  for (const bool storing : {true, false}) {
+    for (size_t place = 0; place < form.inputs.size(); ++place) {
+      const Port& port = form.inputs[place];
+      if (given_[place] == nullptr && port.default_weight < 0) return false;
+      const std::span<const int64_t> shape = given_[place] ? shape_of(given_[place]->tensor) : port.default_shape;
+      if (shape.size() != port.shape.size()) return false;
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        const module::Dimension& dimension = port.shape[axis];
+        if (storing && dimension.size < 0) interpreter_->scalar(dimension.scalar) = shape[axis];
+        if (shape[axis] != interpreter_->size_of(dimension)) return false;
+      }
+    }
+  }
+  return true;
+}
+
+void Session::bind_buffers(const Function& form) {
+  for (size_t place = 0; place < form.inputs.size(); ++place) {
+    const Port& port = form.inputs[place];
+    interpreter_->buffer(port.buffer) =
+        given_[place] ? buffer_of(*given_[place]) : interpreter_->weight(port.default_weight);
+  }
+}
+
+Buffer Session::buffer_of(const Input& input) {
+  if (const auto* tensor = std::get_if<DeviceTensor>(&input.tensor)) {
+    if (tensor->device != device_)
+      user_error("input \"{}\" is not on this session's {}", input.name, device_->info().id);
+    require_size(input.name, tensor->type, tensor->shape, tensor->buffer.size);
+    return {tensor->buffer.memory, tensor->buffer.offset, tensor->buffer.size, Buffer::Owner::Caller};
+  }
+  const auto& [type, shape, bytes] = std::get<HostTensor>(input.tensor);
+  require_size(input.name, type, shape, bytes.size());
+  if (!bytes.empty() && reinterpret_cast<uintptr_t>(bytes.data()) % 64 == 0) {
+    if (std::shared_ptr<Memory> memory = device_->borrow(bytes.span())) {
+      borrowed_.push_back(memory);
+      return {std::move(memory), 0, bytes.size(), Buffer::Owner::Caller};
+    }
+  }
+  return interpreter_->upload(bytes.span());
+}
+
+std::vector<Tensor> Session::collect_outputs(const Function& form, bool on_device) {
+  for (const Port& port : form.outputs) results_.push_back(interpreter_->buffer(port.buffer));
+  interpreter_->release_buffers();
+
+  std::vector<Tensor> outputs;
+  outputs.reserve(form.outputs.size());
+  for (size_t place = 0; place < form.outputs.size(); ++place) {
+    const Port& port = form.outputs[place];
+    std::vector<int64_t> shape(port.shape.size());
+    for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = interpreter_->size_of(port.shape[axis]);
+    Buffer buffer = std::move(results_[place]);
+    const std::optional<size_t> size = tensor_bytes(port.type, shape);
+    if (!size) device_error("output \"{}\" would be {}, which is too large", port.name, type_text(port.type, shape));
+    if (*size > buffer.size) {
+      internal_error("output \"{}\" is {} but has {} bytes", port.name, type_text(port.type, shape), buffer.size);
+    }
+    buffer.size = *size;
+    if (on_device) {
+      if (!can_give_away(buffer)) buffer = interpreter_->copy_of(buffer);
+      outputs.emplace_back(DeviceTensor{port.type, std::move(shape), std::move(buffer), device_});
+    } else if (buffer.size > 0 && buffer.memory->host() != nullptr && can_give_away(buffer)) {
+      const std::span<const std::byte> view(buffer.memory->host() + buffer.offset, buffer.size);
+      outputs.emplace_back(HostTensor{port.type, std::move(shape), Bytes(std::move(buffer.memory), view)});
+    } else {
+      outputs.emplace_back(HostTensor{port.type, std::move(shape), download(buffer)});
+    }
+  }
+  results_.clear();
+  return outputs;
+}
+
+Bytes Session::download(const Buffer& buffer) {
+  const FreshBytes fresh(buffer.size);
+  interpreter_->download(buffer.range(), fresh.writable);
+  return fresh.bytes;
+}
+
+void Session::reset() {
+  const std::lock_guard lock(mutex_);
+  interpreter_->reset_variables();
+}
+
+DeviceTensor Session::to_device(const HostTensor& tensor) {
+  const std::lock_guard lock(mutex_);
+  require_size("", tensor.type, tensor.shape, tensor.bytes.size());
+  Buffer buffer = interpreter_->upload(tensor.bytes.span());
+  interpreter_->drain();
+  return {tensor.type, tensor.shape, std::move(buffer), device_};
+}
+
+HostTensor Session::to_host(const DeviceTensor& tensor) {
+  const std::lock_guard lock(mutex_);
+  if (tensor.device != device_) user_error("the tensor is not on this session's {}", device_->info().id);
+  return {tensor.type, tensor.shape, download(tensor.buffer)};
+}
+
+size_t Session::pooled_bytes() {
+  const std::lock_guard lock(mutex_);
+  return interpreter_->pooled_bytes();
+}
+
+}  // namespace isorun::runtime

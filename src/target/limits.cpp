@@ -1,0 +1,55 @@
+#include "target/limits.h"
+
+#include <cstdlib>
+
+#include "base/format.h"
+
+namespace isorun {
+namespace {
+
+bool runs_architecture(const Target& code, const Target& device) {
+  if (code.architecture == device.architecture) return true;
+  // What a version of SPIR-V needs is stated by features.
+  if (code.kind == DeviceKind::Vulkan || code.kind == DeviceKind::Metal) return true;
+  if (!code.architecture.starts_with("sm_") || !device.architecture.starts_with("sm_")) return false;
+  // PTX runs on later GPUs too, unless it was written for one generation alone.
+  const int needed = std::atoi(code.architecture.c_str() + 3);
+  const int present = std::atoi(device.architecture.c_str() + 3);
+  return code.architecture.ends_with('a') ? needed == present : needed <= present;
+}
+
+}  // namespace
+
+std::optional<DeviceKind> parse_device_kind(std::string_view name) {
+  for (int kind = 0; kind < kDeviceKindCount; ++kind) {
+    if (to_string(static_cast<DeviceKind>(kind)) == name) return static_cast<DeviceKind>(kind);
+  }
+  return std::nullopt;
+}
+
+std::string why_not_runnable(const Target& code, const Target& device) {
+  if (device.kind == DeviceKind::Sim) return "";
+  if (!runs_architecture(code, device)) {
+    return format("it is for {}, and the device is {}", code.architecture, device.architecture);
+  }
+  std::vector<std::string> missing;
+  for (const std::string& feature : code.features) {
+    if (!device.has(feature)) missing.push_back(feature);
+  }
+  if (!missing.empty()) return format("the device lacks {}", join(missing, ", "));
+  if (code.max_threads > device.max_threads) {
+    return format("it needs workgroups of {} threads, and the device allows {}", code.max_threads, device.max_threads);
+  }
+  if (code.shared_bytes > device.shared_bytes) {
+    return format("it needs {} bytes of shared memory, and the device has {}", code.shared_bytes, device.shared_bytes);
+  }
+  if (code.has(feature::kSubgroupShuffle) && code.subgroup_size != device.subgroup_size) {
+    return format("it needs subgroups of {}, and the device has {}", code.subgroup_size, device.subgroup_size);
+  }
+  if (device.loop_budget != 0 && (code.loop_budget == 0 || code.loop_budget > device.loop_budget)) {
+    return format("the device stops loops after {} iterations", device.loop_budget);
+  }
+  return "";
+}
+
+}  // namespace isorun
