@@ -104,6 +104,7 @@ class Expr {
 
  private:
   friend Expr adopt(ExprNode&& node);
+  friend const ExprNode& node_of(const Expr& e);
   static Expr index_constant(int64_t value);
 
   const ExprNode* node_ = nullptr;

@@ -34,6 +34,9 @@ struct Fold {
   FunctionRef<Exprs(const Exprs&, const Exprs&)> combine;
 };
 
+/// Integers that are read back from the device, or carried by a loop, are held within this of zero.
+inline constexpr int64_t kMaxHostInt = int64_t{1} << 60;
+
 /// What a loop carries from one trip to the next. The shapes of `tensors` may depend on `sizes`.
 struct LoopState {
   Tensors tensors;
@@ -127,15 +130,16 @@ class Builder {
   void trial(const Expr& condition, FunctionRef<void()> build);
 
  private:
-  class Scope;
-
   Tensor new_value(DType type, Shape shape, ConstantPtr data = nullptr);
   Expr new_symbol(Interval range, int64_t hint);
   Tensors append(Node node, const std::vector<DType>& types, const Shape& shape);
   void append(Node node);
   void learn(const Expr& condition);
   Expr fold_known_loads(const Expr& e);
-  void track_elements(const Tensor& result, const Node& node);
+  Expr known_element(const Expr& load);
+  std::optional<Exprs> evaluate_small(const Node& node, DType type, const Shape& shape);
+  Tensor append_or_track(Node node, DType type, const Shape& shape);
+  Block build_block(const Expr& fact, FunctionRef<void()> build);
 
   Function& function_;
   bool speculate_;

@@ -1,0 +1,148 @@
+#include "expr/rewrite.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "expr/node.h"
+#include "expr/polynomial.h"
+
+namespace isorun {
+namespace {
+
+/// Rebuilds expressions from the leaves up, each distinct node once. `before` may settle a node without its operands
+/// being looked at; `after` sees the others once they are rebuilt.
+class Rewriter {
+ public:
+  Rewriter(FunctionRef<Expr(const Expr&)> before, FunctionRef<Expr(const Expr&, const Expr&)> after)
+      : before_(before), after_(after) {}
+
+  Expr rewrite(const Expr& e) {
+    if (Expr settled = before_(e); settled.defined()) return settled;
+    if (const auto found = done_.find(e); found != done_.end()) return found->second;
+    Expr rebuilt = e;
+    if (e.kind() != ExprKind::Axis) {
+      Exprs operands;
+      for (const Expr& operand : e.operands()) operands.push_back(rewrite(operand));
+      if (operands != e.operands()) rebuilt = rebuild(e, std::move(operands));
+    }
+    return done_[e] = after_ ? after_(e, rebuilt) : rebuilt;
+  }
+
+ private:
+  FunctionRef<Expr(const Expr&)> before_;
+  FunctionRef<Expr(const Expr&, const Expr&)> after_;
+  ExprMap done_;
+};
+
+}  // namespace
+
+void visit(std::span<const Expr> roots, FunctionRef<bool(const Expr&)> see) {
+  std::unordered_set<Hash, HashHasher> seen;
+  std::vector<const Expr*> pending;
+  const auto push_all = [&](std::span<const Expr> list) {
+    for (size_t i = list.size(); i-- > 0;) pending.push_back(&list[i]);
+  };
+  push_all(roots);
+  while (!pending.empty()) {
+    const Expr& e = *pending.back();
+    pending.pop_back();
+    if (seen.insert(e.hash()).second && see(e) && e.kind() != ExprKind::Axis) push_all(e.operands());
+  }
+}
+
+void visit(const Expr& root, FunctionRef<bool(const Expr&)> see) { visit(std::span(&root, 1), see); }
+
+Exprs collect(std::span<const Expr> roots, ExprKind kind) {
+  Exprs found;
+  visit(roots, [&](const Expr& e) {
+    if (e.kind() == kind) found.push_back(e);
+    return e.contains(kind);
+  });
+  return found;
+}
+
+Exprs collect(const Expr& root, ExprKind kind) { return collect(std::span(&root, 1), kind); }
+
+bool depends_on(const Expr& e, const Expr& part) {
+  const uint64_t bit = leaf_bit(part.hash());
+  if (part.is_constant() || (node_of(e).leaves & bit) == 0) return false;
+  bool found = false;
+  visit(e, [&](const Expr& node) {
+    found = found || node == part;
+    return !found && (node_of(node).leaves & bit) != 0;
+  });
+  return found;
+}
+
+Expr rebuild(const Expr& e, Exprs operands) {
+  switch (e.kind()) {
+    case ExprKind::Axis: return axis(e.id(), operands[0]);
+    case ExprKind::Load: return load(e.id(), e.type(), std::span(operands).subspan(1), operands[0]);
+    case ExprKind::Scalar:
+      if (e.op() == ScalarOp::Cast) return cast(e.type(), operands[0]);
+      if (e.op() == ScalarOp::Bitcast) return bitcast(e.type(), operands[0]);
+      return scalar_op(e.op(), std::move(operands));
+    case ExprKind::Math: return math_call(static_cast<MathFunction>(e.id()), std::move(operands));
+    case ExprKind::Sum: {
+      Polynomial sum(e.offset());
+      for (size_t i = 0; i < operands.size(); ++i) sum.add(operands[i], e.coefficients()[i]);
+      return sum.build();
+    }
+    case ExprKind::Product: return product(operands);
+    case ExprKind::FloorDiv: return floor_div(operands[0], operands[1]);
+    case ExprKind::FloorMod: return floor_mod(operands[0], operands[1]);
+    default: return e;
+  }
+}
+
+Expr substitute(const Expr& e, const ExprMap& replacements) {
+  uint64_t leaves = 0;
+  for (const auto& [from, to] : replacements) leaves |= node_of(from).leaves;
+  const auto before = [&](const Expr& node) {
+    if ((node_of(node).leaves & leaves) == 0) return node;
+    const auto found = replacements.find(node);
+    return found == replacements.end() ? Expr() : found->second;
+  };
+  return Rewriter(before, {}).rewrite(e);
+}
+
+ExprMap make_substitution(std::span<const Expr> from, std::span<const Expr> to) {
+  ISORUN_ASSERT(from.size() == to.size());
+  ExprMap replacements;
+  for (size_t i = 0; i < from.size(); ++i) {
+    if (!from[i].is_constant() && from[i] != to[i]) replacements.emplace(from[i], to[i]);
+  }
+  return replacements;
+}
+
+Expr substitute(const Expr& e, std::span<const Expr> from, std::span<const Expr> to) {
+  return substitute(e, make_substitution(from, to));
+}
+
+Expr transform(const Expr& e, ExprKind kind, FunctionRef<Expr(const Expr&)> change) {
+  const auto before = [&](const Expr& node) { return node.contains(kind) ? Expr() : node; };
+  const auto after = [&](const Expr& old, const Expr& rebuilt) {
+    return old.kind() == kind && rebuilt.kind() == kind ? change(rebuilt) : rebuilt;
+  };
+  return Rewriter(before, after).rewrite(e);
+}
+
+Expr guard(const Expr& value, const Expr& predicate) {
+  if (predicate.is_true()) return value;
+  const auto restrict = [&](const Expr& e) { return load(e.id(), e.type(), e.position(), e.predicate() & predicate); };
+  const Expr guarded = transform(value, ExprKind::Load, restrict);
+  const bool converts =
+      value.is(ScalarOp::Cast) && operand_type(value) != DType::F8E8M0 && value.type() != DType::F8E8M0;
+  const bool gives_zero = (converts ? value.operand(0) : value).kind() == ExprKind::Load;
+  return gives_zero ? guarded : select(predicate, guarded, constant_bits(value.type(), 0));
+}
+
+int64_t estimate(const Expr& size) {
+  const Expr typical = transform(size, ExprKind::Symbol, [](const Expr& e) { return Expr(e.hint()); });
+  // What remains depends on an axis or on data.
+  constexpr int64_t kGuess = 16;
+  return typical.as_int().value_or(std::clamp(kGuess, typical.interval().low, typical.interval().high));
+}
+
+}  // namespace isorun
