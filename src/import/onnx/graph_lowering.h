@@ -1,0 +1,66 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "import/onnx/node_context.h"
+
+namespace isorun::import::onnx {
+
+/// An error whose message already names its node.
+class NodeError : public UserError {
+ public:
+  using UserError::UserError;
+};
+
+/// Lowering has grown past a limit. No operator may catch this to try another way.
+class LimitError : public NodeError {
+ public:
+  using NodeError::NodeError;
+};
+
+/// The names of one graph while it is lowered.
+struct Scope {
+  const Graph* graph = nullptr;
+  /// The graph around this one; null for the main graph and for function bodies.
+  const Scope* parent = nullptr;
+  /// Inside a function: that, and the node that calls it.
+  const Function* function = nullptr;
+  const NodeContext* call = nullptr;
+  std::unordered_map<std::string_view, Value> values;
+
+  const Value& find(std::string_view name) const;
+  /// The attribute of the present call, or its default.
+  const Attribute* call_attribute(std::string_view name) const;
+};
+
+/// Lowers the sorted graphs of a model, node by node, into one function. Calls are inlined.
+class GraphLowering {
+ public:
+  GraphLowering(const Model& model, const tensor::Function& function, Builder& builder)
+      : model_(model), function_(function), builder_(builder) {}
+
+  /// `arguments` has a value for each input; an omitted one takes its initializer.
+  Values lower_main(Values arguments) { return lower_graph({&model_.graph}, std::move(arguments), {}); }
+  Values lower_subgraph(const Graph& graph, const Scope& around, Values arguments, Continuation next);
+
+  Builder& builder() const { return builder_; }
+  const tensor::Function& function() const { return function_; }
+  int64_t opset(const Scope& scope, std::string_view domain) const;
+
+ private:
+  Values lower_graph(Scope scope, Values arguments, Continuation next);
+  Values lower_from(size_t first, Scope& scope, Continuation next);
+  Outputs lower_node(const Node& node, Scope& scope, Continuation rest);
+  Values call(const Function& function, const NodeContext& caller);
+
+  const Model& model_;
+  const tensor::Function& function_;
+  Builder& builder_;
+  int depth_ = 0;
+  int64_t lowered_nodes_ = 0;
+};
+
+/// The version of `domain` for a node in `function`, or in the main graph if that is null; 0 if it is not imported.
+int64_t opset_in(const Model& model, const Function* function, std::string_view domain);
+
+}  // namespace isorun::import::onnx

@@ -1,0 +1,88 @@
+#include "import/onnx/import.h"
+
+#include "import/onnx/graph_lowering.h"
+#include "import/onnx/node_order.h"
+#include "import/onnx/parser.h"
+#include "import/onnx/ports.h"
+#include "import/onnx/support.h"
+
+namespace isorun::import {
+namespace onnx {
+namespace {
+
+/// Before this version of the format, every initializer had to be listed as an input.
+constexpr int64_t kFirstIrWithDefaults = 4;
+
+void number_nodes(Graph& graph, std::vector<tensor::Origin>& origins) {
+  for (Node& node : graph.nodes) {
+    node.origin = static_cast<int>(origins.size());
+    origins.push_back({std::string(node.name), std::string(node.op_type)});
+    for (Attribute& attribute : node.attributes) {
+      for (Graph& subgraph : attribute.graphs) number_nodes(subgraph, origins);
+    }
+  }
+}
+
+void add_metadata(const Model& model, tensor::Program& program) {
+  program.metadata.emplace_back("format", "onnx");
+  if (!model.producer.empty()) program.metadata.emplace_back("producer", model.producer);
+  program.metadata.emplace_back("opset", std::to_string(version_of(model.opsets, "")));
+  for (const auto& [key, value] : model.metadata) program.metadata.emplace_back(key, value);
+}
+
+/// Appends one form, and says whether it serves inputs of every size.
+bool add_form(const Model& model, const Options& options, Form form, tensor::Program& program) {
+  tensor::Function function{"main"};
+  Builder builder(function, form.speculate);
+  Ports ports(model.graph, options, form, builder);
+  ports.declare_outputs(GraphLowering(model, function, builder).lower_main(ports.declare_inputs()));
+  const bool is_general = function.assumptions.empty() && !ports.shares_sizes();
+  program.functions.push_back(std::move(function));
+  return is_general;
+}
+
+/// For the forms that a model can do without: a wrong guess, or a shape that is no longer constant, may make a valid
+/// model impossible to lower.
+bool try_add_form(const Model& model, const Options& options, Form form, tensor::Program& program) {
+  try {
+    return add_form(model, options, form, program);
+  } catch (const LimitError&) {
+    throw;
+  } catch (const UserError&) {
+    return false;
+  }
+}
+
+tensor::Program import_model(const Bytes& file, const Options& options) {
+  Model model = parse_model(file, options.path);
+  require_supported_operators(model);
+  check_options(model.graph, options);
+
+  tensor::Program program;
+  add_metadata(model, program);
+  sort_nodes(model.graph);
+  number_nodes(model.graph, program.origins);
+  for (Function& function : model.functions) {
+    sort_nodes(function.body);
+    number_nodes(function.body, program.origins);
+  }
+
+  if (!try_add_form(model, options, {.speculate = true}, program)) add_form(model, options, {}, program);
+  if (model.ir_version >= kFirstIrWithDefaults && has_default_inputs(model.graph)) {
+    try_add_form(model, options, {.takes_defaults = true}, program);
+  }
+  return program;
+}
+
+}  // namespace
+}  // namespace onnx
+
+tensor::Program import_onnx(const Bytes& model, const Options& options) {
+  try {
+    return onnx::import_model(model, options);
+  } catch (const UserError& error) {
+    user_error("{}: {}", options.path.empty() ? "model" : options.path, error.what());
+  }
+}
+
+}  // namespace isorun::import

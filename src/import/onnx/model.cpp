@@ -1,0 +1,38 @@
+#include "import/onnx/model.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "import/onnx/tensor_data.h"
+
+namespace isorun::import::onnx {
+
+DType element_type(int64_t code) {
+  if (const std::optional<DType> type = find_element_type(code)) return *type;
+  switch (code) {
+    case 0: user_error("a tensor has no element type");
+    case 8: user_error("string tensors are not supported");
+    case 14:
+    case 15: user_error("complex tensors are not supported");
+    default: user_error("element type number {} is not supported", code);
+  }
+}
+
+std::string describe(const Node& node) { return isorun::format("node \"{}\" ({})", node.name, node.op_type); }
+
+const Function* Model::callee(const Node& node) const {
+  const auto found = std::ranges::find_if(functions, [&](const Function& function) {
+    return function.name == node.op_type && function.domain == node.domain && function.overload == node.overload;
+  });
+  return found == functions.end() ? nullptr : &*found;
+}
+
+int64_t version_of(const std::vector<Opset>& opsets, std::string_view domain) {
+  int64_t version = 0;
+  for (const Opset& opset : opsets) {
+    if (opset.domain == domain) version = std::max(version, opset.version);
+  }
+  return version;
+}
+
+}  // namespace isorun::import::onnx

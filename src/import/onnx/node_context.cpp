@@ -1,0 +1,131 @@
+#include "import/onnx/node_context.h"
+
+#include "import/onnx/graph_lowering.h"
+#include "ops/dimensions.h"
+
+namespace isorun::import::onnx {
+namespace {
+
+template <typename Item>
+const Item& only(const std::vector<Item>& items, std::string_view name, std::string_view kind) {
+  if (items.size() != 1) user_error("attribute \"{}\" must be {}", name, kind);
+  return items[0];
+}
+
+}  // namespace
+
+Outputs::Outputs(const Tensors& tensors) {
+  for (const Tensor& tensor : tensors) values.push_back(tensor.defined() ? Value(tensor) : Omitted());
+}
+
+NodeContext::NodeContext(GraphLowering& lowering, const Scope& scope, const Node& node, Continuation rest)
+    : builder(lowering.builder()), lowering_(lowering), scope_(scope), node_(node), rest_(rest) {
+  for (const std::string_view name : node.inputs) inputs_.push_back(name.empty() ? Omitted() : scope.find(name));
+}
+
+int64_t NodeContext::opset() const { return lowering_.opset(scope_, node_.domain); }
+
+const Value& NodeContext::value(size_t i) const {
+  if (!has_input(i)) user_error("input {} is missing", i);
+  return inputs_[i];
+}
+
+const Tensor& NodeContext::input(size_t i) const {
+  if (const auto* tensor = std::get_if<Tensor>(&value(i))) return *tensor;
+  return as_tensor(value(i), isorun::format("input {}", i));
+}
+
+Tensors NodeContext::inputs(size_t first) const {
+  Tensors tensors{input(first)};
+  for (size_t i = first + 1; i < input_count(); ++i) tensors.push_back(input(i));
+  return tensors;
+}
+
+Expr NodeContext::read_int(size_t i) const {
+  const Exprs values = read_ints(i);
+  if (values.size() != 1) user_error("input {} must have one element, but is {}", i, describe(value(i)));
+  return values[0];
+}
+
+std::optional<Exprs> NodeContext::ints_from(size_t i, std::string_view attribute) const {
+  if (has_input(i)) return read_ints(i);
+  if (has(attribute)) return to_exprs(integers(attribute));
+  return std::nullopt;
+}
+
+Expr NodeContext::scalar(size_t i) const { return ops::only_element(builder, input(i), isorun::format("input {}", i)); }
+
+const Type* NodeContext::declared_type(size_t i) const {
+  for (const auto* infos : {&scope_.graph->outputs, &scope_.graph->value_infos}) {
+    for (const ValueInfo& info : *infos) {
+      if (wants_output(i) && info.name == node_.outputs[i]) return &info.type;
+    }
+  }
+  return nullptr;
+}
+
+const Attribute* NodeContext::find(std::string_view name) const {
+  for (const Attribute& attribute : node_.attributes) {
+    if (attribute.name != name) continue;
+    return attribute.reference.empty() ? &attribute : scope_.call_attribute(attribute.reference);
+  }
+  return nullptr;
+}
+
+const Attribute& NodeContext::required(std::string_view name) const {
+  const Attribute* attribute = find(name);
+  if (!attribute) user_error("attribute \"{}\" is missing", name);
+  return *attribute;
+}
+
+int64_t NodeContext::integer(std::string_view name) const { return only(required(name).ints, name, "an integer"); }
+
+double NodeContext::real(std::string_view name) const { return only(required(name).floats, name, "a float"); }
+
+std::string_view NodeContext::text(std::string_view name) const {
+  return only(required(name).strings, name, "a string");
+}
+
+std::string_view NodeContext::text(std::string_view name, std::string_view fallback) const {
+  return has(name) ? text(name) : fallback;
+}
+
+std::vector<float> NodeContext::reals(std::string_view name) const {
+  return has(name) ? required(name).floats : std::vector<float>();
+}
+
+std::vector<std::string_view> NodeContext::texts(std::string_view name) const {
+  return has(name) ? required(name).strings : std::vector<std::string_view>();
+}
+
+const StoredTensor& NodeContext::stored(std::string_view name) const {
+  return only(required(name).tensors, name, "a tensor");
+}
+
+Tensor NodeContext::tensor(std::string_view name) const { return make_constant(builder, stored(name)); }
+
+const Graph& NodeContext::graph(std::string_view name) const { return only(required(name).graphs, name, "a graph"); }
+
+int NodeContext::axis(std::string_view name, int64_t fallback, int rank) const {
+  return ops::normalize_axis(integer(name, fallback), rank);
+}
+
+void NodeContext::refuse_choice(std::string_view name, std::string_view given,
+                                const std::vector<std::string_view>& known) {
+  user_error("attribute \"{}\" is \"{}\", and must be one of: {}", name, given, join(known, ", "));
+}
+
+Values NodeContext::lower(const Graph& graph, Values arguments, Continuation next) const {
+  Values results = lowering_.lower_subgraph(graph, scope_, std::move(arguments), next);
+  builder.set_origin(node_.origin, describe(node_));
+  return results;
+}
+
+int64_t NodeContext::next_symbol() const { return lowering_.function().symbol_count; }
+
+Tensor make_constant(Builder& builder, const StoredTensor& stored) {
+  element_type(stored.type_code);
+  return builder.constant(stored.data, to_exprs(stored.shape));
+}
+
+}  // namespace isorun::import::onnx

@@ -1,0 +1,201 @@
+#include "import/onnx/ports.h"
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+namespace isorun::import::onnx {
+namespace {
+
+constexpr int64_t kTypicalBatch = 1;
+constexpr int64_t kTypicalSize = 128;
+
+template <typename Setting>
+const Setting* find_setting(const std::vector<std::pair<std::string, Setting>>& settings, std::string_view name) {
+  for (const auto& [key, setting] : settings) {
+    if (key == name) return &setting;
+  }
+  return nullptr;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string result;
+  for (const unsigned char c : text) result += static_cast<char>(std::tolower(c));
+  return result;
+}
+
+/// Exporters write "?", "-1" or "None" for any open dimension.
+bool is_real_name(std::string_view name) {
+  return std::ranges::any_of(name, [](unsigned char c) { return std::isalpha(c); }) && lower_case(name) != "none";
+}
+
+int64_t typical_size(const Dimension& dimension, size_t place, size_t rank) {
+  const bool is_batch = (place == 0 && rank > 1) || lower_case(dimension.name).find("batch") != std::string::npos;
+  return is_batch ? kTypicalBatch : kTypicalSize;
+}
+
+Expr checked_size(int64_t size) {
+  if (size < 0 || size > kMaxExtent) user_error("a dimension of size {} is negative or too large", size);
+  return size;
+}
+
+tensor::Port make_port(const std::string& name, const Type& type, size_t rank) {
+  tensor::Port port{name, std::vector<std::string>(rank)};
+  if (!type.shape || type.shape->size() != rank) return port;
+  for (size_t d = 0; d < rank; ++d) port.dimension_names[d] = (*type.shape)[d].name;
+  return port;
+}
+
+Shape given_shape(const Ints& sizes, const Type& type) {
+  const auto fits = [](const Dimension& declared, int64_t size) { return declared.size < 0 || declared.size == size; };
+  if (type.shape && !std::ranges::equal(*type.shape, sizes, fits)) {
+    const auto text = [](const Dimension& d) { return d.size < 0 ? std::string("?") : std::to_string(d.size); };
+    user_error("the shape given, [{}], does not fit the model's [{}]", join(sizes, ","), join(*type.shape, ",", text));
+  }
+  Shape shape;
+  for (const int64_t size : sizes) shape.push_back(checked_size(size));
+  return shape;
+}
+
+const Type& content_of(const Type& type) { return type.content.empty() ? type : type.content[0]; }
+
+std::string item_name(const std::string& sequence, size_t i) { return isorun::format("{}[{}]", sequence, i); }
+
+std::unordered_map<std::string_view, const StoredTensor*> initializers_by_name(const Graph& graph) {
+  std::unordered_map<std::string_view, const StoredTensor*> initializers;
+  for (const StoredTensor& initializer : graph.initializers) initializers[initializer.name] = &initializer;
+  return initializers;
+}
+
+void collect_dimension_names(const Type& type, std::set<std::string_view>& names) {
+  for (const Type& content : type.content) collect_dimension_names(content, names);
+  if (!type.shape) return;
+  for (const Dimension& dimension : *type.shape) {
+    if (!dimension.name.empty()) names.insert(dimension.name);
+  }
+}
+
+}  // namespace
+
+Ports::Ports(const Graph& graph, const Options& options, Form form, Builder& builder)
+    : graph_(graph), options_(options), form_(form), builder_(builder) {}
+
+Shape Ports::open_shape(const std::vector<Dimension>& dimensions) {
+  Shape shape;
+  std::set<std::string_view> seen;
+  for (const Dimension& dimension : dimensions) {
+    // A name that one input uses twice, such as "dynamic" for height and width, says nothing about the second.
+    const bool may_share = form_.speculate && is_real_name(dimension.name) && seen.insert(dimension.name).second;
+    if (dimension.size >= 0) {
+      shape.push_back(checked_size(dimension.size));
+    } else if (const int64_t* fixed = find_setting(options_.dimensions, dimension.name)) {
+      shape.push_back(checked_size(*fixed));
+    } else if (may_share && named_sizes_.contains(dimension.name)) {
+      shape.push_back(named_sizes_[dimension.name]);
+      shares_sizes_ = true;
+    } else {
+      shape.push_back(builder_.input_size(typical_size(dimension, shape.size(), dimensions.size())));
+      if (may_share) named_sizes_[dimension.name] = shape.back();
+    }
+  }
+  return shape;
+}
+
+Tensor Ports::declare_tensor(const std::string& name, const Type& type) {
+  const DType element = element_type(type.type_code);
+  const Ints* given = find_setting(options_.shapes, name);
+  if (!given && !type.shape)
+    user_error("the model does not give its rank; say --shape {}=1x3x224x224 or the like", name);
+  const Shape shape = given ? given_shape(*given, type) : open_shape(*type.shape);
+  return builder_.input(make_port(name, type, shape.size()), element, shape);
+}
+
+Value Ports::declare_input(const std::string& name, const Type& type) {
+  switch (type.kind) {
+    case Type::Kind::Tensor: return declare_tensor(name, type);
+    case Type::Kind::Optional: return Optional{std::make_shared<Value>(declare_input(name, content_of(type)))};
+    case Type::Kind::Sequence: {
+      Sequence sequence{element_type(content_of(type).type_code)};
+      for (size_t i = 0; find_setting(options_.shapes, item_name(name, i)); ++i) {
+        sequence.items.push_back(declare_tensor(item_name(name, i), content_of(type)));
+      }
+      if (sequence.items.empty()) {
+        user_error("it is a sequence; give each item's shape, as in --shape '{}=2x3'", item_name(name, 0));
+      }
+      return sequence;
+    }
+    case Type::Kind::Map: user_error("maps are not supported");
+    case Type::Kind::Unknown: break;
+  }
+  user_error("the model does not give its type");
+}
+
+Values Ports::declare_inputs() {
+  const auto initializers = initializers_by_name(graph_);
+  Values values;
+  for (const ValueInfo& input : graph_.inputs) {
+    const std::string name(input.name);
+    try {
+      const auto found = initializers.find(input.name);
+      if (found == initializers.end()) {
+        values.push_back(declare_input(name, input.type));
+      } else if (form_.takes_defaults) {
+        const StoredTensor& stored = *found->second;
+        tensor::Port port = make_port(name, {}, stored.shape.size());
+        port.default_value = stored.data;
+        values.emplace_back(builder_.input(std::move(port), element_type(stored.type_code), to_exprs(stored.shape)));
+      } else {
+        values.emplace_back();
+      }
+    } catch (const UserError& error) {
+      user_error("input \"{}\": {}", name, error.what());
+    }
+  }
+  return values;
+}
+
+void Ports::declare_output(const std::string& name, const Type& type, const Value& value) {
+  if (const auto* sequence = std::get_if<Sequence>(&value)) {
+    for (size_t i = 0; i < sequence->items.size(); ++i) {
+      declare_output(item_name(name, i), content_of(type), sequence->items[i]);
+    }
+  } else if (const auto* optional = std::get_if<Optional>(&value)) {
+    if (optional->content) declare_output(name, content_of(type), *optional->content);
+  } else {
+    const Tensor& tensor = as_tensor(value, isorun::format("output \"{}\"", name));
+    builder_.output(make_port(name, type, tensor.rank()), tensor);
+  }
+}
+
+void Ports::declare_outputs(const Values& values) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    declare_output(std::string(graph_.outputs[i].name), graph_.outputs[i].type, values[i]);
+  }
+}
+
+bool has_default_inputs(const Graph& graph) {
+  const auto initializers = initializers_by_name(graph);
+  return std::ranges::any_of(graph.inputs, [&](const ValueInfo& input) { return initializers.contains(input.name); });
+}
+
+void check_options(const Graph& graph, const Options& options) {
+  const auto initializers = initializers_by_name(graph);
+  std::set<std::string_view> inputs;
+  std::set<std::string_view> dimensions;
+  for (const ValueInfo& input : graph.inputs) {
+    if (!initializers.contains(input.name)) inputs.insert(input.name);
+    collect_dimension_names(input.type, dimensions);
+  }
+  for (const auto& [name, size] : options.dimensions) {
+    if (dimensions.contains(name)) continue;
+    user_error("no input has a dimension named \"{}\"; the names are: {}", name,
+               dimensions.empty() ? "none" : join(dimensions, ", "));
+  }
+  for (const auto& [name, shape] : options.shapes) {
+    if (initializers.contains(name) || inputs.contains(name) || inputs.contains(name.substr(0, name.rfind('['))))
+      continue;
+    user_error("there is no input named \"{}\"; the inputs are: {}", name, join(inputs, ", "));
+  }
+}
+
+}  // namespace isorun::import::onnx

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "import/common/options.h"
+#include "import/onnx/node_context.h"
+
+namespace isorun::import::onnx {
+
+/// What sets one form of the entry point apart.
+struct Form {
+  /// Dimensions of one name are taken as equal, and operators may assume what is likely.
+  bool speculate = false;
+  /// Inputs that have an initializer can be given; otherwise they are constants.
+  bool takes_defaults = false;
+};
+
+/// Declares the inputs and outputs of one form of the main graph.
+class Ports {
+ public:
+  Ports(const Graph& graph, const Options& options, Form form, Builder& builder);
+
+  /// A value for each input of the graph; omitted for those that are constants in this form.
+  Values declare_inputs();
+  void declare_outputs(const Values& values);
+
+  /// Whether two dimensions were given one symbol because of their name.
+  bool shares_sizes() const { return shares_sizes_; }
+
+ private:
+  Value declare_input(const std::string& name, const Type& type);
+  Tensor declare_tensor(const std::string& name, const Type& type);
+  Shape open_shape(const std::vector<Dimension>& dimensions);
+  void declare_output(const std::string& name, const Type& type, const Value& value);
+
+  const Graph& graph_;
+  const Options& options_;
+  Form form_;
+  Builder& builder_;
+  std::unordered_map<std::string_view, Expr> named_sizes_;
+  bool shares_sizes_ = false;
+};
+
+/// Whether some input of `graph` has an initializer.
+bool has_default_inputs(const Graph& graph);
+
+/// Refuses options that name a dimension or input that `graph` lacks.
+void check_options(const Graph& graph, const Options& options);
+
+}  // namespace isorun::import::onnx

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "import/onnx/external_data.h"
+#include "import/onnx/model.h"
+
+namespace isorun::import::onnx {
+
+std::optional<DType> find_element_type(int64_t code);
+
+/// Decodes a TensorProto that lies in `file`. The elements are only copied if their encoding differs from ours.
+StoredTensor read_tensor(std::string_view message, const Bytes& file, ExternalData& external);
+
+/// Decodes a SparseTensorProto into a dense tensor.
+StoredTensor read_sparse_tensor(std::string_view message, const Bytes& file, ExternalData& external);
+
+}  // namespace isorun::import::onnx

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "ops/dimensions.h"
+
+/// Operators whose positions come from data. Negative indices count from the end. One that is still out of range is an
+/// error if it is known before the run; otherwise a read takes the nearest element, and a write is dropped.
+namespace isorun::ops {
+
+/// An integer element as a position from 0 to `extent - 1`. `extent` must not be 0 where this is evaluated.
+Expr safe_index(const Expr& index, const Expr& extent);
+/// Whether an integer element lies from `-extent` to `extent - 1`.
+Expr is_valid_index(const Expr& index, const Expr& extent);
+
+/// result[outer..., i..., rest...] = x[outer..., indices[i...], rest...]
+Tensor gather(Builder& b, const Tensor& x, const Tensor& indices, int axis);
+/// result[p] = x[p with indices[p] along axis]
+Tensor gather_elements(Builder& b, const Tensor& x, const Tensor& indices, int axis);
+/// The last dimension of `indices` holds coordinates in `x`, after the `batch_rank` dimensions that both share.
+Tensor gather_nd(Builder& b, const Tensor& x, const Tensor& indices, int batch_rank);
+
+/// What a scatter does to the element it writes. Updates of one element apply in row-major order.
+enum class Update : uint8_t { Replace, Add, Mul, Min, Max };
+
+/// The reverses of gather_elements and gather_nd.
+Tensor scatter_elements(Builder& b, const Tensor& x, const Tensor& indices, const Tensor& updates, int axis,
+                        Update how);
+Tensor scatter_nd(Builder& b, const Tensor& x, const Tensor& indices, const Tensor& updates, Update how);
+
+/// `x` with `part` as its part at `index`, a host value in range, along `axis`.
+Tensor put(Builder& b, const Tensor& x, int axis, const Expr& index, const Tensor& part);
+
+}  // namespace isorun::ops
