@@ -153,6 +153,9 @@ Expr is_inf(const Expr& x) {
   return eq(abs(wide), infinity_like(wide));
 }
 
-Expr expand_math(const Expr& e) { return e.contains(ExprKind::Math) ? transform(e, ExprKind::Math, define) : e; }
+Expr expand_math(const Expr& e) {
+  if (!e.contains(ExprKind::Math)) return e;
+  return transform(e, ExprKind::Math, [](const Expr& call) { return define(call); });
+}
 
 }  // namespace isorun::math

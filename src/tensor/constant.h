@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "base/bytes.h"
 #include "expr/expr.h"
@@ -18,7 +19,7 @@ class Constant {
   static ConstantPtr stored(DType type, Bytes bytes);
 
   /// Row-major over `axes`, whose extents are constants. Each Load in `element` has one coordinate, a flat offset, and
-  /// its id is a place in `sources`. Nothing else in `element` is unknown.
+  /// its id is a place in `sources`. Nothing else in `element` is unknown. A Load outside its source gives zero.
   static ConstantPtr derived(Exprs axes, Expr element, std::vector<ConstantPtr> sources);
 
   DType type() const { return type_; }
@@ -35,13 +36,20 @@ class Constant {
   void write_to(std::span<std::byte> out) const;
 
  private:
+  bool is_stored() const { return !element_.defined(); }
+  /// The stored bytes, or the recipe's result.
+  Bytes materialize() const;
+
   DType type_ = DType::F32;
   int64_t elements_ = 0;
-  Hash key_;
   Bytes bytes_;
   Exprs axes_;
   Expr element_;
   std::vector<ConstantPtr> sources_;
+  /// How many recipes finding one element evaluates.
+  int64_t recipe_count_ = 0;
+  mutable std::once_flag key_known_;
+  mutable Hash key_;
 };
 
 }  // namespace isorun::tensor
