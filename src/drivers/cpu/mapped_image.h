@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace isorun::runtime {
+
+/// An executable copy of a CPU image: an ELF object that is already relocated to its own file offsets. Its pages are
+/// never writable and executable at once.
+///
+/// If the environment has ISORUN_PERF_MAP, the functions are listed in /tmp/perf-PID.map, where perf looks for them.
+class MappedImage {
+ public:
+  explicit MappedImage(std::span<const std::byte> image);
+
+  /// Throws a DeviceError if there is no such function.
+  void* function(std::string_view name) const;
+
+ private:
+  struct Symbol {
+    std::string name;
+    size_t offset;
+    size_t size;
+  };
+
+  static std::vector<Symbol> read_functions(std::span<const std::byte> image);
+  void write_perf_map() const;
+
+  std::vector<Symbol> functions_;
+  std::shared_ptr<std::byte> pages_;
+};
+
+}  // namespace isorun::runtime

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "drivers/cuda/api.h"
+#include "runtime/device.h"
+
+namespace isorun::runtime::cuda {
+
+/// A stream of its own that runs `code`.
+std::unique_ptr<Queue> create_queue(std::shared_ptr<const Context> context, const module::Code& code);
+
+}  // namespace isorun::runtime::cuda

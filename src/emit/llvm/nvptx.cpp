@@ -1,0 +1,359 @@
+#include <llvm-c/Target.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/Module.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "base/error.h"
+#include "emit/common/emitter.h"
+#include "emit/llvm/architecture.h"
+#include "emit/llvm/function_writer.h"
+
+namespace isorun::emit {
+namespace {
+
+using kernel::Op;
+using kernel::Space;
+
+constexpr unsigned kGlobalSpace = 1;
+constexpr unsigned kSharedSpace = 3;
+/// One row of banks, so that a schedule's padding and swizzles mean the same in every Shared memory.
+constexpr int64_t kSharedAlignment = 128;
+
+/// "{$2, $3}": a vector of operands of inline assembly.
+std::string operand_list(size_t first, size_t count) {
+  std::string list;
+  for (size_t i = 0; i < count; ++i) list += format("{}${}", i == 0 ? "" : ", ", first + i);
+  return "{" + list + "}";
+}
+
+std::string_view register_class(const llvm::Type* type) {
+  if (type->isFloatTy()) return "f";
+  if (type->isIntegerTy(1)) return "b";
+  if (type->isIntegerTy(16)) return "h";
+  return type->isIntegerTy(32) ? "r" : "l";
+}
+
+class PtxWriter final : public FunctionWriter {
+ public:
+  PtxWriter(llvm::Function* function, const kernel::Kernel& kernel, const module::KernelInfo& info)
+      : FunctionWriter(function, kernel, true), info_(info), layout_(lay_out_shared(kernel, kSharedAlignment)) {}
+
+ private:
+  /// The part of an access that one instruction does: `words` registers of `word_bytes` each.
+  struct Piece {
+    int first_lane;
+    kernel::Type type;
+    int word_bytes;
+    int words;
+    llvm::Value* pointer;
+    llvm::Value* mask;
+  };
+
+  llvm::Value* buffer(int number) override { return function().getArg(number); }
+  llvm::Value* argument(int number) override { return function().getArg(info_.writes.size() + number); }
+
+  llvm::Value* shared(int memory) override {
+    llvm::GlobalVariable* block = module().getNamedGlobal("shared");
+    if (block == nullptr) {
+      block = new llvm::GlobalVariable(module(), llvm::ArrayType::get(ir().getInt8Ty(), 0), false,
+                                       llvm::GlobalValue::ExternalLinkage, nullptr, "shared", nullptr,
+                                       llvm::GlobalValue::NotThreadLocal, kSharedSpace);
+      block->setAlignment(llvm::Align(kSharedAlignment));
+    }
+    return ir().CreateConstGEP1_64(ir().getInt8Ty(), block, layout_.offsets[memory]);
+  }
+
+  llvm::Value* group_id() override { return special_register(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x, INT32_MAX); }
+  llvm::Value* thread_id() override {
+    return special_register(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, kernel().threads);
+  }
+
+  llvm::Value* special_register(llvm::Intrinsic::ID which, uint32_t bound) {
+    llvm::CallInst* value = ir().CreateIntrinsic(which, {}, {});
+    value->setMetadata(llvm::LLVMContext::MD_range,
+                       llvm::MDBuilder(ir().getContext()).createRange(llvm::APInt(32, 0), llvm::APInt(32, bound)));
+    return value;
+  }
+
+  llvm::Value* load(const Access& access) override {
+    Values parts;
+    for (const Piece& piece : split(access)) parts.push_back(load_piece(access.memory, piece));
+    return concatenate(parts);
+  }
+
+  void store(const Access& access, llvm::Value* value) override {
+    for (const Piece& piece : split(access)) {
+      store_piece(access.memory, piece, extract(value, piece.first_lane, piece.type.lanes));
+    }
+  }
+
+  /// Cuts an access into the widest instructions that its alignment and mask allow.
+  std::vector<Piece> split(const Access& access) {
+    const int element_bytes = byte_size(access.type.element);
+    const bool gathers = access.position->getType()->isVectorTy();
+    const bool by_lane = gathers || (access.mask != nullptr && access.mask->getType()->isVectorTy());
+    const int widest = by_lane ? 1 : static_cast<int>(std::min<int64_t>(access.alignment, 16)) / element_bytes;
+    llvm::Value* start = gathers ? nullptr : address(access.memory, access.position);
+
+    std::vector<Piece> pieces;
+    for (int lane = 0; lane < access.type.lanes; lane += pieces.back().type.lanes) {
+      const int lanes = std::min(widest, static_cast<int>(std::bit_floor<unsigned>(access.type.lanes - lane)));
+      const int word_bytes = std::min(lanes * element_bytes, std::max(element_bytes, 4));
+      llvm::Value* pointer = gathers ? address(access.memory, extract(access.position, lane))
+                                     : ir().CreateConstGEP1_64(type_of({access.type.element}), start, lane);
+      pieces.push_back({lane,
+                        {access.type.element, lanes},
+                        word_bytes,
+                        lanes * element_bytes / word_bytes,
+                        pointer,
+                        access.mask != nullptr ? extract(access.mask, lane) : nullptr});
+    }
+    return pieces;
+  }
+
+  llvm::Type* words_type(const Piece& piece) {
+    llvm::Type* word = ir().getIntNTy(8 * piece.word_bytes);
+    return piece.words == 1 ? word : llvm::FixedVectorType::get(word, piece.words);
+  }
+
+  /// PTX has no 8-bit registers.
+  llvm::Type* register_type(const Piece& piece) { return ir().getIntNTy(8 * std::max(piece.word_bytes, 2)); }
+
+  static std::string access_suffix(const Piece& piece) {
+    return format("{}.b{}", piece.words == 1 ? "" : format(".v{}", piece.words), 8 * piece.word_bytes);
+  }
+
+  Space space_of(int memory) const { return kernel().memories[memory].space; }
+  std::string_view space_name(int memory) const { return space_of(memory) == Space::Global ? "global" : "shared"; }
+
+  /// Whether nothing writes `memory` while the kernel runs. One that starts early overlaps the launches that make its
+  /// inputs, and a load marked read-only could be moved above its GridWait.
+  bool is_read_only(int memory) const {
+    const kernel::Memory& described = kernel().memories[memory];
+    return described.space == Space::Global && (described.constant || (!described.written && !info_.starts_early));
+  }
+
+  llvm::Value* load_piece(int memory, const Piece& piece) {
+    llvm::Type* words = words_type(piece);
+    const auto plain = [&] {
+      llvm::LoadInst* value = ir().CreateAlignedLoad(words, piece.pointer, llvm::Align(piece.words * piece.word_bytes));
+      if (is_read_only(memory)) {
+        value->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(ir().getContext(), {}));
+      }
+      return Values{value};
+    };
+    if (piece.mask == nullptr || space_of(memory) == Space::Private) {
+      const Values value = branch(piece.mask != nullptr ? piece.mask : ir().getTrue(), plain,
+                                  [&] { return Values{llvm::Constant::getNullValue(words)}; });
+      return ir().CreateBitCast(value[0], type_of(piece.type));
+    }
+
+    // A predicated instruction keeps the block straight, so that many loads are in flight together.
+    std::string text;
+    for (int i = 0; i < piece.words; ++i) text += format("mov.b{} ${}, 0; ", 8 * std::max(piece.word_bytes, 2), i);
+    const Location where = locate(piece.pointer, piece.words + 1);
+    text += format("@${} ld.{}{}{} {}, {};", piece.words, space_name(memory), is_read_only(memory) ? ".nc" : "",
+                   access_suffix(piece), operand_list(0, piece.words), where.text);
+    Values loaded = assembly(text, register_type(piece), piece.words, {piece.mask, where.base});
+    for (llvm::Value*& word : loaded) word = ir().CreateTrunc(word, words->getScalarType());
+    return ir().CreateBitCast(concatenate(loaded), type_of(piece.type));
+  }
+
+  void store_piece(int memory, const Piece& piece, llvm::Value* value) {
+    llvm::Value* words = ir().CreateBitCast(value, words_type(piece));
+    if (piece.mask == nullptr || space_of(memory) == Space::Private) {
+      const auto plain = [&] {
+        ir().CreateAlignedStore(words, piece.pointer, llvm::Align(piece.words * piece.word_bytes));
+        return Values{};
+      };
+      branch(piece.mask != nullptr ? piece.mask : ir().getTrue(), plain, [] { return Values{}; });
+      return;
+    }
+    const Location where = locate(piece.pointer, 1);
+    Values inputs = {piece.mask, where.base};
+    for (int i = 0; i < piece.words; ++i) inputs.push_back(ir().CreateZExt(extract(words, i), register_type(piece)));
+    assembly(format("@$0 st.{}{} {}, {};", space_name(memory), access_suffix(piece), where.text,
+                    operand_list(2, piece.words)),
+             inputs);
+  }
+
+  /// An address as inline assembly takes it: "[$1+64]" and the value of $1.
+  struct Location {
+    std::string text;
+    llvm::Value* base;
+  };
+
+  Location locate(llvm::Value* pointer, size_t operand) {
+    llvm::APInt offset(64, 0);
+    llvm::Value* base = pointer->stripAndAccumulateConstantOffsets(module().getDataLayout(), offset, true);
+    if (!offset.isSignedIntN(32)) {
+      base = pointer;
+      offset = 0;
+    }
+    const bool is_shared = pointer->getType()->getPointerAddressSpace() == kSharedSpace;
+    llvm::Value* number = ir().CreatePtrToInt(base, ir().getInt64Ty());
+    return {format("[${}+{}]", operand, offset.getSExtValue()),
+            is_shared ? ir().CreateTrunc(number, ir().getInt32Ty()) : number};
+  }
+
+  /// Inline PTX with `count` results of type `result`, which are its first operands. It keeps its place among memory
+  /// accesses unless `pure`.
+  Values assembly(const std::string& text, llvm::Type* result, int count, const Values& inputs, bool pure = false) {
+    std::vector<std::string> constraints(count, count > 0 ? format("=&{}", register_class(result)) : "");
+    llvm::SmallVector<llvm::Type*> types;
+    for (llvm::Value* input : inputs) {
+      constraints.emplace_back(register_class(input->getType()));
+      types.push_back(input->getType());
+    }
+    if (!pure) constraints.emplace_back("~{memory}");
+    if (count > 1) result = llvm::StructType::get(ir().getContext(), llvm::SmallVector<llvm::Type*>(count, result));
+    llvm::FunctionType* signature = llvm::FunctionType::get(result, types, false);
+    llvm::CallInst* call =
+        ir().CreateCall(llvm::InlineAsm::get(signature, text, join(constraints, ","), !pure), inputs);
+    call->setConvergent();
+    if (pure) call->setDoesNotAccessMemory();
+
+    Values results;
+    for (int i = 0; i < count; ++i) results.push_back(count == 1 ? call : ir().CreateExtractValue(call, i));
+    return results;
+  }
+
+  llvm::Value* assembly(const std::string& text, const Values& inputs = {}) {
+    assembly(text, ir().getVoidTy(), 0, inputs);
+    return nullptr;
+  }
+
+  llvm::Value* device_operation(const kernel::Instruction& instruction, const Values& operands) override {
+    switch (instruction.op) {
+      case Op::Prefetch: return prefetch(instruction, operands[0]);
+      case Op::Atomic: return atomic(instruction, operands);
+      case Op::Barrier: return ir().CreateIntrinsic(llvm::Intrinsic::nvvm_barrier0, {}, {});
+      case Op::ShuffleXor: return shuffle(operands[0], instruction.number);
+      case Op::AsyncCopy: return async_copy(instruction, operands);
+      case Op::AsyncCommit: return assembly("cp.async.commit_group;");
+      case Op::AsyncWait: return assembly(format("cp.async.wait_group {};", instruction.number));
+      case Op::MatrixLoad: return matrix_load(instruction, operands[0]);
+      case Op::MatrixMultiply: return matrix_multiply(instruction, operands);
+      case Op::GridWait: return assembly("griddepcontrol.wait;");
+      case Op::GridRelease: return assembly("griddepcontrol.launch_dependents;");
+      default: internal_error("kernel {} has an operation that PTX lacks", kernel().name);
+    }
+  }
+
+  llvm::Value* prefetch(const kernel::Instruction& instruction, llvm::Value* position) {
+    if (space_of(instruction.memory) != Space::Global) return nullptr;
+    const Location where = locate(address(instruction.memory, position), 0);
+    return assembly(format("prefetch.global.L{} {};", instruction.number == 2 ? 2 : 1, where.text), {where.base});
+  }
+
+  llvm::Value* atomic(const kernel::Instruction& instruction, const Values& operands) {
+    const bool bitwise = instruction.scalar == ScalarOp::And || instruction.scalar == ScalarOp::Or;
+    const char* arithmetic = is_signed(kernel().memories[instruction.memory].element) ? "s32" : "u32";
+    const Location where = locate(address(instruction.memory, operands[0]), 1);
+    return assembly(format("atom.acq_rel.gpu.{}.{}.{} $0, {}, $2;", space_name(instruction.memory),
+                           to_string(instruction.scalar), bitwise ? "b32" : arithmetic, where.text),
+                    ir().getInt32Ty(), 1, {where.base, operands[1]})[0];
+  }
+
+  llvm::Value* shuffle(llvm::Value* value, int64_t lane_mask) {
+    llvm::Type* type = value->getType();
+    const unsigned bits = type->getPrimitiveSizeInBits();
+    llvm::Type* padded = ir().getIntNTy(llvm::alignTo(bits, 32));
+    Values words = to_words(ir().CreateZExt(ir().CreateBitCast(value, ir().getIntNTy(bits)), padded));
+    for (llvm::Value*& word : words) {
+      word = ir().CreateIntrinsic(llvm::Intrinsic::nvvm_shfl_sync_bfly_i32, {},
+                                  {ir().getInt32(~0U), word, ir().getInt32(lane_mask), ir().getInt32(31)});
+    }
+    return ir().CreateBitCast(ir().CreateTrunc(ir().CreateBitCast(concatenate(words), padded), ir().getIntNTy(bits)),
+                              type);
+  }
+
+  llvm::Value* async_copy(const kernel::Instruction& instruction, const Values& operands) {
+    const int64_t bytes = instruction.number * byte_size(kernel().memories[instruction.memory].element);
+    const Location to = locate(address(instruction.memory, operands[0]), 0);
+    const Location from = locate(address(instruction.source, operands[1]), 1);
+    // Only 16-byte copies may bypass the L1 cache.
+    const std::string text =
+        format("cp.async.{}.shared.global {}, {}, {}", bytes == 16 ? "cg" : "ca", to.text, from.text, bytes);
+    if (operands.size() == 2) return assembly(text + ";", {to.base, from.base});
+    return assembly(text + ", $2;", {to.base, from.base, ir().CreateNot(operands[2])});
+  }
+
+  llvm::Value* matrix_load(const kernel::Instruction& instruction, llvm::Value* position) {
+    const kernel::Type type = kernel().type(instruction.results[0]);
+    const int count = type.lanes * byte_size(type.element) / 4;
+    const Location where = locate(address(instruction.memory, position), count);
+    const std::string text = format("ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16 {}, {};", count,
+                                    instruction.number == 1 ? ".trans" : "", operand_list(0, count), where.text);
+    return ir().CreateBitCast(concatenate(assembly(text, ir().getInt32Ty(), count, {where.base})), type_of(type));
+  }
+
+  llvm::Value* matrix_multiply(const kernel::Instruction& instruction, const Values& operands) {
+    Values inputs = to_words(operands[0]);
+    inputs.append(to_words(operands[1]));
+    for (int lane = 0; lane < 4; ++lane) inputs.push_back(extract(operands[2], lane));
+    const std::string text = format("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1}, {2}, {3}, {4};",
+                                    to_string(kernel().type(instruction.operands[0]).element), operand_list(0, 4),
+                                    operand_list(4, 4), operand_list(8, 2), operand_list(10, 4));
+    return concatenate(assembly(text, ir().getFloatTy(), 4, inputs, true));
+  }
+
+  Values to_words(llvm::Value* value) {
+    const unsigned count = value->getType()->getPrimitiveSizeInBits() / 32;
+    llvm::Value* vector = ir().CreateBitCast(value, type_of({DType::U32, static_cast<int>(count)}));
+    Values words;
+    for (int i = 0; i < count; ++i) words.push_back(extract(vector, i));
+    return words;
+  }
+
+  const module::KernelInfo& info_;
+  SharedLayout layout_;
+};
+
+void annotate(llvm::Function* function, llvm::StringRef key, int value) {
+  llvm::LLVMContext& context = function->getContext();
+  llvm::Constant* number = llvm::ConstantInt::get(llvm::Type::getInt32Ty(context), value);
+  function->getParent()
+      ->getOrInsertNamedMetadata("nvvm.annotations")
+      ->addOperand(llvm::MDNode::get(context, {llvm::ValueAsMetadata::get(function), llvm::MDString::get(context, key),
+                                               llvm::ValueAsMetadata::get(number)}));
+}
+
+void write_kernel(llvm::Module& module, const kernel::Kernel& kernel, const std::string& name, const Target&) {
+  llvm::LLVMContext& context = module.getContext();
+  const module::KernelInfo info = describe(kernel, 0);
+  std::vector<llvm::Type*> parameters(info.writes.size(), llvm::PointerType::get(context, kGlobalSpace));
+  parameters.insert(parameters.end(), kernel.arguments.size(), llvm::Type::getInt64Ty(context));
+  llvm::FunctionType* signature = llvm::FunctionType::get(llvm::Type::getVoidTy(context), parameters, false);
+  llvm::Function* function = llvm::Function::Create(signature, llvm::GlobalValue::ExternalLinkage, name, module);
+  function->setConvergent();
+  annotate(function, "kernel", 1);
+  annotate(function, "maxntidx", kernel.threads);
+  PtxWriter(function, kernel, info).write();
+}
+
+void initialize() {
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+}
+
+}  // namespace
+
+Architecture nvptx_architecture(const Target& target) {
+  return {.triple = "nvptx64-nvidia-cuda",
+          .processor = target.architecture,
+          .fixed_features = "+ptx80",
+          .textual = true,
+          .shared_alignment = kSharedAlignment,
+          .initialize = initialize,
+          .write_kernel = write_kernel,
+          .finish = [](std::vector<std::byte>& image) { image.push_back(std::byte{0}); }};
+}
+
+}  // namespace isorun::emit
