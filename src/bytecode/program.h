@@ -1,0 +1,119 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/scalar.h"
+
+/// The portable form of a kernel, which the `vm` and `sim` devices interpret: Kernel IR, flattened to jumps over a
+/// frame of registers.
+namespace isorun::bytecode {
+
+/// Changes with any change to the layout or meaning of what is declared here.
+inline constexpr uint32_t kVersion = 1;
+
+/// A byte offset in the frame, where the lanes of a value lie one after another.
+using Register = uint32_t;
+
+/// `data`, `a`, `b` and `c` are the registers of an Instruction. Positions and counters have Program::index_type. An
+/// operation without a comment is that of Kernel IR, with its operands in `a`, `b` and `c` and its result in `data`.
+enum class Opcode : uint8_t {
+  Constant,
+  Argument,
+  GroupId,
+  ThreadId,
+  Lanewise,  ///< data = scalar(a, b, c) on each lane. A Bitcast is a copy.
+  /// As Lanewise, but `a` has one lane: a splat (Bitcast), a choice of whole vectors (Select), or the step of a
+  /// contraction (MulAdd).
+  Broadcast,
+
+  Load,     ///< data = the elements of `memory` from a + b on, under the mask c. `number` divides a + b.
+  Store,    ///< The reverse.
+  Gather,   ///< data = the elements of `memory` at the lanes of a, under the mask c.
+  Scatter,  ///< The reverse, from the first lane to the last.
+  Atomic,
+
+  Jump,        ///< Continues at instruction `number`.
+  JumpIf,      ///< Jumps if a is true.
+  JumpUnless,  ///< Jumps if a is false.
+  EnterLoop,   ///< data = 0, and jumps unless data < a.
+  NextLoop,    ///< data += 1, and jumps if data < a.
+
+  // Workgroups only.
+  Barrier,
+  ShuffleXor,
+  AsyncCopy,  ///< Of `lanes` elements, to position a of `memory` from position b of memory `number`.
+  AsyncCommit,
+  AsyncWait,
+  MatrixLoad,
+  MatrixMultiply,  ///< `operand_type` is that of a and b.
+  GridWait,
+};
+
+inline bool is_jump(Opcode op) { return op >= Opcode::Jump && op <= Opcode::NextLoop; }
+inline bool needs_workgroups(Opcode op) { return op >= Opcode::Barrier; }
+
+struct Instruction {
+  Opcode op = Opcode::Constant;
+  ScalarOp scalar = ScalarOp::Add;
+  /// The element type of `data`.
+  DType type = DType::U8;
+  /// The element type of the last operand.
+  DType operand_type = DType::U8;
+  uint32_t lanes = 1;
+  /// 0 where there is no mask, else 1 or `lanes`.
+  uint32_t mask_lanes = 0;
+  /// A place in Program::memories.
+  uint32_t memory = 0;
+  Register data = 0;
+  Register a = 0;
+  Register b = 0;
+  Register c = 0;
+  int64_t number = 0;
+};
+
+enum class Space : uint8_t { Global, Shared, Private };
+
+struct Memory {
+  Space space = Space::Global;
+  DType element = DType::F32;
+  bool written = false;
+  bool constant = false;
+  /// Of Shared and Private memory.
+  int64_t elements = 0;
+};
+
+struct Program {
+  DType index_type = DType::I64;
+  uint32_t threads = 1;
+  uint32_t argument_count = 0;
+  uint32_t frame_bytes = 0;
+  /// The instructions before this one only compute from constants and arguments, and their results are never
+  /// overwritten. So they need to run only once for all the groups that use one frame.
+  uint32_t entry = 0;
+  /// The Global ones, in this order, are the launch's buffers.
+  std::vector<Memory> memories;
+  /// A group ends by running off the end.
+  std::vector<Instruction> instructions;
+};
+
+/// What an instruction keeps in one of its registers. No lanes if it does not use that register.
+struct Operand {
+  DType type = DType::U8;
+  uint32_t lanes = 0;
+};
+
+/// For `data`, `a`, `b` and `c`.
+std::array<Operand, 4> operands_of(const Instruction& instruction, DType index_type);
+
+/// The same bytes on every machine.
+Bytes encode(const Program& program);
+
+/// Throws a UserError that names `kernel` unless `image` is of this version and every register, memory, argument, jump
+/// and type in it is valid. Interpreters then need to check only positions in memory.
+Program decode(std::span<const std::byte> image, std::string_view kernel);
+
+}  // namespace isorun::bytecode

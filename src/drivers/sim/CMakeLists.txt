@@ -1,0 +1,1 @@
+isorun_layer(driver_sim USES driver_vm)

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <array>
+
+/// The warp-wide matrix operations of NVIDIA GPUs, by the fragment layouts in the PTX ISA.
+namespace isorun::runtime {
+
+inline constexpr int kWarpSize = 32;
+
+/// One operand of a warp, by lane and then by thread.
+template <int kLanes>
+using Fragments = std::array<std::array<float, kWarpSize>, kLanes>;
+
+/// mma.m16n8k16.row.col: sums += a x b.
+void multiply_fragments(const Fragments<8>& a, const Fragments<4>& b, Fragments<4>& sums);
+
+/// An element that ldmatrix reads: `column` elements on from the position given by thread `row_thread`.
+struct MatrixSource {
+  int row_thread;
+  int column;
+};
+
+MatrixSource matrix_source(int thread, int lane, bool transposed);
+
+}  // namespace isorun::runtime

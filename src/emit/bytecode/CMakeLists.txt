@@ -1,0 +1,1 @@
+isorun_layer(emit_bytecode USES emit_common bytecode)
