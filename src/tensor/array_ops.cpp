@@ -109,6 +109,19 @@ bool comparison(const ArrayOp& call) {
   }
 }
 
+template <typename T>
+bool shift(const ArrayOp& call) {
+  if constexpr (std::is_integral_v<T>) {
+    using Word = std::make_unsigned_t<T>;
+    constexpr Word kWidth = 8 * sizeof(T);
+    if (call.op == ScalarOp::Shl) return binary<Word>(call, [](Word a, Word n) { return n < kWidth ? a << n : 0; });
+    if (call.op == ScalarOp::Shr) {
+      return binary<T>(call, [](T a, Word n) { return n < kWidth ? a >> n : a >> (kWidth - 1) >> 1; });
+    }
+  }
+  return false;
+}
+
 constexpr uint32_t kF32Infinity = 0x7f800000;
 constexpr uint32_t kF32QuietNan = 0x7fc00000;
 /// The difference of the exponent biases of F32 and F16, in an F32's exponent field.
@@ -204,7 +217,7 @@ bool apply_quickly(const ArrayOp& call) {
     std::memcpy(call.out, call.in[0], call.count * byte_size(call.result));
     return true;
   }
-  if (with_native(call.operand, [&]<typename T>(T) { return comparison<T>(call); })) return true;
+  if (with_native(call.operand, [&]<typename T>(T) { return comparison<T>(call) || shift<T>(call); })) return true;
   if (call.operand == DType::F32) return float_arithmetic<float>(call);
   if (call.operand == DType::F64) return float_arithmetic<double>(call);
   return with_word(call.operand, [&]<typename T>(T) { return word_arithmetic<T>(call); });

@@ -134,6 +134,7 @@ const Function kFunctions[] = {
     constant_power<6>("pow_three"),
     constant_power<8>("pow_four"),
     constant_power<-6>("pow_minus_three"),
+    constant_power<-8>("pow_minus_four"),
 };
 
 double round_to(DType type, Real value) {
