@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# Sets up, then builds the given targets, or everything, in build/release.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+scripts/setup.sh
+[[ -f build/release/build.ninja ]] || cmake --preset release
+cmake --build --preset release -- "$@"

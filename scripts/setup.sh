@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# Installs what building, testing and linting need: system packages, and Python packages in .venv.
+# Does nothing when all is there.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+packages=(
+  # Tools
+  ca-certificates ccache clang-19 clang-format-19 clang-tidy-19 cmake g++ lld ninja-build python3 python3-venv
+  # Code generation
+  liblld-19-dev libzstd-dev llvm-19-dev spirv-headers spirv-tools zlib1g-dev
+  # Formats and small libraries
+  flatbuffers-compiler libcli11-dev libflatbuffers-dev libfmt-dev libgtest-dev libprotozero-dev libsqlite3-dev
+  libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev
+  # Vulkan, with Mesa's lavapipe as the device where there is no GPU
+  libvulkan-dev mesa-vulkan-drivers vulkan-validationlayers
+)
+
+fail() {
+  echo "setup: $*" >&2
+  exit 1
+}
+
+as_root() {
+  if [[ $EUID -eq 0 ]]; then
+    "$@"
+  else
+    command -v sudo >/dev/null || fail "this needs root, and sudo is not installed. As root, run: $*"
+    sudo "$@"
+  fi
+}
+
+install_system_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "setup: no apt-get here, so install the equivalents of these yourself: ${packages[*]}" >&2
+    return
+  fi
+  local package missing=()
+  for package in "${packages[@]}"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  [[ ${#missing[@]} -gt 0 ]] || return 0
+  echo "setup: installing ${missing[*]}" >&2
+  # One unreachable repository fails the update, though the packages may well come from the others.
+  as_root apt-get update -qq || echo "setup: some package lists could not be updated" >&2
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+install_python_packages() {
+  # The copy of the requirements is made last, so an interrupted installation is done again.
+  if cmp -s scripts/requirements.txt .venv/requirements.txt && [[ -x .venv/bin/python ]]; then return; fi
+  python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || fail "python3 must be version 3.11 or later"
+  echo "setup: installing Python packages in .venv" >&2
+  python3 -m venv .venv
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r scripts/requirements.txt
+  cp scripts/requirements.txt .venv/requirements.txt
+}
+
+install_system_packages
+install_python_packages

@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Sets up, builds and runs the tests. --long adds the suites that take minutes.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+case "$*" in
+  "") selection=(-m "not long") ;;
+  --long)
+    selection=()
+    export ISORUN_MATH_SAMPLES=300000
+    ;;
+  *)
+    echo "usage: scripts/test.sh [--long]" >&2
+    exit 2
+    ;;
+esac
+
+scripts/build.sh
+ctest --preset release --parallel "$(nproc)"
+.venv/bin/python -m pytest "${selection[@]}"
