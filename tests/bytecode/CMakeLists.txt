@@ -1,0 +1,1 @@
+isorun_test(bytecode USES emit_bytecode)
