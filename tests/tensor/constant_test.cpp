@@ -34,7 +34,8 @@ void expect_elements(const ConstantPtr& constant, FunctionRef<double(int64_t)> e
   for (int64_t i = 0; i < constant->elements(); ++i) {
     const Bits wanted = from_double(type, expected(i));
     ASSERT_EQ(load_scalar(type, &bytes[i * byte_size(type)]), wanted) << "element " << i;
-    if (i % 97 == 0) ASSERT_EQ(constant->at(i), wanted) << "element " << i;
+    if (i % 97 != 0) continue;
+    ASSERT_EQ(constant->at(i), wanted) << "element " << i;
   }
 }
 
@@ -80,7 +81,7 @@ TEST(Constant, ConcatenatesThroughSelects) {
   const Exprs a = make_axes(Exprs{30000});
   const Expr first = lt(a[0], 9001);
   const Expr second = eq(a[0], 9001);
-  const Expr rest = select(second, read(1, 0, second), read(2, a[0] - 9002, !first & !second));
+  const Expr rest = select(second, read(1, 0, second), read(2, a[0] - 9002, !(first | second)));
   const ConstantPtr joined =
       Constant::derived(a, select(first, read(0, a[0], first), rest),
                         {counting(DType::F32, 9001), counting(DType::F32, 1, -5), counting(DType::F32, 20998, 100000)});
