@@ -97,15 +97,27 @@ Expr choose(const Builder& b, const Expr& condition, const Expr& then, const Exp
   return select(condition, then, otherwise);
 }
 
-bool likely(Builder& b, const Expr& condition) {
-  if (const std::optional<bool> known = b.decide(condition)) return *known;
-  return estimate(select(condition, 1, 0)) == 1 && b.assume(condition);
+Expr read_size(Builder& b, const Expr& value) {
+  const Tensor size = b.map({}, [&](const Position&) { return clamp(cast(DType::I64, value), 0, kMaxExtent); });
+  return b.read_ints(size, {0, kMaxExtent})[0];
 }
 
 Expr checked_size(Builder& b, const Expr& size, const std::string& message, const Exprs& shown) {
   b.check(ge(size, 0), message, shown);
   if (size.as_int() > kMaxExtent) user_error("a dimension of size {} is too large", to_string(size));
   return size;
+}
+
+Shape checked_shape(Builder& b, const Exprs& sizes) {
+  const std::string message = "shape " + shape_pattern(sizes.size()) + " has a negative size";
+  int64_t elements = 1;
+  for (const Expr& size : sizes) {
+    const int64_t least = std::max<int64_t>(checked_size(b, size, message, sizes).interval().low, 1);
+    if (__builtin_mul_overflow(elements, least, &elements) || elements > kMaxExtent) {
+      user_error("shape {} is too large", to_string(sizes));
+    }
+  }
+  return sizes;
 }
 
 Expr simpler(const Expr& a, const Expr& b) { return count_nodes(b) < count_nodes(a) ? b : a; }

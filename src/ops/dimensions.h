@@ -47,9 +47,13 @@ bool proves(const Builder& b, const Expr& condition);
 /// select, for a Bool host value.
 Expr choose(const Builder& b, const Expr& condition, const Expr& then, const Expr& otherwise);
 /// Whether the caller may take `condition` as true: it is proved, or holds for typical sizes and can be assumed.
-bool likely(Builder& b, const Expr& condition);
+inline bool likely(Builder& b, const Expr& condition) { return b.assume(condition); }
+/// A number of any type, which may come from data, as a size: truncated, and 0 if negative.
+Expr read_size(Builder& b, const Expr& value);
 /// `size`, once checked not to be negative. `message` and `shown` are as for Builder::check.
 Expr checked_size(Builder& b, const Expr& size, const std::string& message, const Exprs& shown);
+/// The same for each of `sizes`.
+Shape checked_shape(Builder& b, const Exprs& sizes);
 /// Of two sizes known to be equal, the one that is cheaper to compute with.
 Expr simpler(const Expr& a, const Expr& b);
 /// A size that must be known before the run. `what` starts the message otherwise.

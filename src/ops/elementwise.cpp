@@ -10,16 +10,10 @@ void check_broadcast(Builder& b, const Expr& condition, const Shape& first, cons
       joined(first, second));
 }
 
-/// An open size is rarely stretched, so broadcasting two of them, or one and a constant, is guessed to do nothing.
-bool taken_as_equal(Builder& b, const Expr& x, const Expr& y) {
-  const std::optional<bool> known = b.decide(eq(x, y));
-  return known ? *known : b.assume(eq(x, y));
-}
-
 Expr broadcast_sizes(Builder& b, const Expr& x, const Expr& y, const Shape& first, const Shape& second) {
   if (x == y || proves(b, eq(y, 1))) return x;
   if (proves(b, eq(x, 1))) return y;
-  if (taken_as_equal(b, x, y)) return simpler(x, y);
+  if (likely(b, eq(x, y))) return simpler(x, y);
   check_broadcast(b, eq(x, y) | eq(x, 1) | eq(y, 1), first, second);
   if (proves(b, ne(y, 1))) return y;
   // Broadcasting again with an operand of an earlier broadcast changes nothing, and must not grow the expression.
@@ -47,7 +41,7 @@ void require_broadcastable(Builder& b, const Shape& from, const Shape& to) {
   for (size_t k = 1; k <= from.size(); ++k) {
     const Expr& size = from[from.size() - k];
     const Expr& full = to[to.size() - k];
-    if (proves(b, eq(size, 1)) || taken_as_equal(b, size, full)) continue;
+    if (proves(b, eq(size, 1)) || likely(b, eq(size, full))) continue;
     check_broadcast(b, eq(size, full) | eq(size, 1), from, to);
   }
 }

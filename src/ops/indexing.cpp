@@ -166,6 +166,41 @@ Tensor scatter_nd(Builder& b, const Tensor& x, const Tensor& indices, const Tens
       });
 }
 
+Tensor update_rows(Builder& b, const Tensor& x, const Tensor& rows, const Tensor& starts, int axis, bool circular) {
+  if (axis == 0) user_error("the rows cannot lie along the batch axis");
+  require_same_type({x, rows});
+  require_rank(rows, x.rank(), "the update");
+  require_shape(b, rows, replaced(x.shape, axis, rows.shape[axis]), "the update");
+  b.check(le(rows.shape[axis], x.shape[axis]), "cannot write {} rows into {}", {rows.shape[axis], x.shape[axis]});
+  if (starts.defined()) {
+    require_integer(starts, "the starts");
+    require_shape(b, starts, {x.shape[0]}, "the starts");
+  }
+  return b.scatter(
+      x, rows.shape, {}, [](const Expr&, const Expr& update) { return update; },
+      [&](const Position& p, const Position&) {
+        if (!starts.defined()) return tensor::Write{0, p, rows.at(p), boolean(true)};
+        const Expr start = as_signed(starts.at({p[0]}));
+        const Expr size = size_in(start.type(), x.shape[axis]);
+        const Expr row = start + cast(start.type(), p[axis]);
+        const Expr place = circular ? floor_mod(row, size) : row;
+        return tensor::Write{0, replaced(p, axis, safe_index(place, x.shape[axis])), rows.at(p),
+                             ge(place, 0) & lt(place, size)};
+      });
+}
+
+Tensor reverse_sequences(Builder& b, const Tensor& x, const Tensor& lengths, int batch_axis, int time_axis) {
+  if (batch_axis == time_axis) user_error("the batch and time axes are both {}", time_axis);
+  require_integer(lengths, "the lengths");
+  require_shape(b, lengths, {x.shape[batch_axis]}, "the lengths");
+  return b.map(x.shape, [&](const Position& p) {
+    const Expr given = as_signed(lengths.at({p[batch_axis]}));
+    const Expr length = cast(DType::Index, clamp(given, 0, size_in(given.type(), x.shape[time_axis])));
+    const Expr& time = p[time_axis];
+    return x.at(replaced(p, time_axis, select(lt(time, length), length - 1 - time, time)));
+  });
+}
+
 Tensor put(Builder& b, const Tensor& x, int axis, const Expr& index, const Tensor& part) {
   require_same_type({x, part});
   require_shape(b, part, erased(x.shape, axis), "each part");

@@ -26,6 +26,13 @@ Tensor scatter_elements(Builder& b, const Tensor& x, const Tensor& indices, cons
                         Update how);
 Tensor scatter_nd(Builder& b, const Tensor& x, const Tensor& indices, const Tensor& updates, Update how);
 
+/// `x` with the rows of `rows` along `axis` written from starts[sample] on, where the sample is dimension 0. `starts`
+/// may be undefined, for 0. Rows past the end are dropped, or with `circular` continue from the start.
+Tensor update_rows(Builder& b, const Tensor& x, const Tensor& rows, const Tensor& starts, int axis, bool circular);
+
+/// Reverses the first lengths[sample] elements along `time_axis`.
+Tensor reverse_sequences(Builder& b, const Tensor& x, const Tensor& lengths, int batch_axis, int time_axis);
+
 /// `x` with `part` as its part at `index`, a host value in range, along `axis`.
 Tensor put(Builder& b, const Tensor& x, int axis, const Expr& index, const Tensor& part);
 

@@ -67,7 +67,10 @@ tensor::Program import_model(const Bytes& file, const Options& options) {
     number_nodes(function.body, program.origins);
   }
 
-  if (!try_add_form(model, options, {.speculate = true}, program)) add_form(model, options, {}, program);
+  if (!try_add_form(model, options, {.speculate = true}, program)) {
+    const auto add = program.functions.empty() ? add_form : try_add_form;
+    add(model, options, {}, program);
+  }
   if (model.ir_version >= kFirstIrWithDefaults && has_default_inputs(model.graph)) {
     try_add_form(model, options, {.takes_defaults = true}, program);
   }

@@ -1,0 +1,43 @@
+#include "import/onnx/registry.h"
+#include "ops/conversion.h"
+#include "ops/elementwise.h"
+
+namespace isorun::import::onnx {
+namespace {
+
+Outputs cast_to(NodeContext& node, DType type) {
+  using ops::Rounding;
+  const Tensor& x = node.input(0);
+  if (x.type == type) return x;
+  const bool saturates = node.flag("saturate", true);
+  return ops::unary(node.builder, x, [&](const Expr& e) {
+    if (type == DType::F8E8M0) {
+      const auto rounding = node.choice<Rounding>(
+          "round_mode", {{"up", Rounding::Up}, {"down", Rounding::Down}, {"nearest", Rounding::Nearest}});
+      return ops::to_power_of_two(e, rounding, saturates);
+    }
+    if (is_float(type) && bit_width(type) == 8 && saturates) return ops::saturating_cast(type, e);
+    // Floats out of range wrap round in the 2- and 4-bit integers, as they do in the standard's own tests.
+    const bool wraps = is_float(x.type) && is_integer(type) && is_storage_only(type);
+    return isorun::cast(type, wraps ? isorun::cast(DType::I32, e) : e);
+  });
+}
+
+Outputs cast(NodeContext& node) { return cast_to(node, element_type(node.integer("to"))); }
+
+Outputs cast_like(NodeContext& node) { return cast_to(node, node.input(1).type); }
+
+Outputs bit_cast(NodeContext& node) {
+  const DType type = element_type(node.integer("to"));
+  return ops::unary(node.builder, node.input(0), [&](const Expr& e) { return ops::reinterpret(type, e); });
+}
+
+}  // namespace
+
+void add_cast_operators(Registry& registry) {
+  registry.add("Cast", 6, cast);
+  registry.add("CastLike", 15, cast_like);
+  registry.add("BitCast", 26, bit_cast);
+}
+
+}  // namespace isorun::import::onnx

@@ -1,0 +1,125 @@
+#include "ops/recurrent.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "import/onnx/registry.h"
+#include "math/functions.h"
+#include "ops/activation.h"
+#include "ops/elementwise.h"
+#include "ops/movement.h"
+
+namespace isorun::import::onnx {
+namespace {
+
+using ops::like;
+
+struct ActivationKind {
+  std::string_view name;
+  /// The defaults of the parameters that it takes.
+  std::optional<float> alpha;
+  std::optional<float> beta;
+  Expr (*apply)(const Expr& x, double alpha, double beta);
+};
+
+constexpr ActivationKind kActivations[] = {
+    {"Sigmoid", {}, {}, [](const Expr& x, double, double) { return math::sigmoid(x); }},
+    {"Tanh", {}, {}, [](const Expr& x, double, double) { return math::tanh(x); }},
+    {"Relu", {}, {}, [](const Expr& x, double, double) { return ops::relu(x); }},
+    {"Softsign", {}, {}, [](const Expr& x, double, double) { return ops::softsign(x); }},
+    {"Softplus", {}, {}, [](const Expr& x, double, double) { return ops::softplus(x); }},
+    {"LeakyRelu", 0.01f, {}, [](const Expr& x, double a, double) { return ops::leaky_relu(x, like(x, a)); }},
+    {"ThresholdedRelu", 1, {}, [](const Expr& x, double a, double) { return ops::thresholded_relu(x, a); }},
+    {"Elu", 1, {}, [](const Expr& x, double a, double) { return ops::elu(x, a); }},
+    {"HardSigmoid", 0.2f, 0.5f, ops::hard_sigmoid},
+    {"Affine", 1, 0, [](const Expr& x, double a, double b) { return x * like(x, a) + like(x, b); }},
+    {"ScaledTanh", 1, 1, [](const Expr& x, double a, double b) { return like(x, a) * math::tanh(x * like(x, b)); }},
+};
+
+const ActivationKind& find_activation(std::string_view name) {
+  const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); };
+  for (const ActivationKind& kind : kActivations) {
+    if (std::ranges::equal(kind.name, name, same_letter)) return kind;
+  }
+  user_error("\"{}\" is not an activation", name);
+}
+
+/// The parameters of the activations that take one, in their order.
+class Parameters {
+ public:
+  explicit Parameters(std::vector<float> values) : values_(std::move(values)) {}
+  double take(std::optional<float> fallback) {
+    return fallback && next_ < values_.size() ? values_[next_++] : fallback.value_or(0);
+  }
+
+ private:
+  std::vector<float> values_;
+  size_t next_ = 0;
+};
+
+std::vector<ops::Direction> read_directions(const NodeContext& node, const std::vector<std::string_view>& defaults) {
+  auto directions = node.choice<std::vector<ops::Direction>>(
+      "direction", {{"forward", {{false}}}, {"reverse", {{true}}}, {"bidirectional", {{false}, {true}}}});
+  const std::vector<std::string_view> names = node.has("activations") ? node.texts("activations") : defaults;
+  if (names.size() < defaults.size()) user_error("it needs {} activations, not {}", defaults.size(), names.size());
+  Parameters alphas(node.reals("activation_alpha"));
+  Parameters betas(node.reals("activation_beta"));
+  const double clip = node.real("clip", 0);
+  size_t next = 0;
+  for (ops::Direction& direction : directions) {
+    for (size_t k = 0; k < defaults.size(); ++k) {
+      const ActivationKind& kind = find_activation(names[next++ % names.size()]);
+      // An LSTM's third activation takes the cell state, which is not clipped.
+      const bool clips = clip > 0 && k < 2;
+      direction.activations.emplace_back(
+          [=, alpha = alphas.take(kind.alpha), beta = betas.take(kind.beta)](const Expr& x) {
+            return kind.apply(clips ? clamp(x, like(x, -clip), like(x, clip)) : x, alpha, beta);
+          });
+    }
+  }
+  return directions;
+}
+
+ops::RecurrentLayer read_layer(NodeContext& node, const std::vector<std::string_view>& activations, size_t states) {
+  const auto time_first = [&](const Tensor& x) {
+    if (!x.defined() || !node.flag("layout")) return x;
+    ops::require_rank(x, 3, "the input and the states");
+    return ops::move_axis(node.builder, x, 0, 1);
+  };
+  ops::RecurrentLayer layer{read_directions(node, activations),
+                            time_first(node.input(0)),
+                            node.input(1),
+                            node.input(2),
+                            node.optional_input(3),
+                            node.optional_input(4)};
+  for (size_t k = 0; k < states; ++k) layer.initial.push_back(time_first(node.optional_input(5 + k)));
+  return layer;
+}
+
+Tensors in_layout(NodeContext& node, Tensors results) {
+  if (!node.flag("layout")) return results;
+  for (Tensor& result : results) result = ops::move_axis(node.builder, result, result.rank() - 2, 0);
+  return results;
+}
+
+Outputs rnn(NodeContext& node) { return in_layout(node, ops::simple_rnn(node.builder, read_layer(node, {"Tanh"}, 1))); }
+
+Outputs gru(NodeContext& node) {
+  const ops::RecurrentLayer layer = read_layer(node, {"Sigmoid", "Tanh"}, 1);
+  return in_layout(node, ops::gru(node.builder, layer, node.flag("linear_before_reset")));
+}
+
+Outputs lstm(NodeContext& node) {
+  const ops::RecurrentLayer layer = read_layer(node, {"Sigmoid", "Tanh", "Tanh"}, 2);
+  return in_layout(node, ops::lstm(node.builder, layer, node.optional_input(7), node.flag("input_forget")));
+}
+
+}  // namespace
+
+void add_recurrent_operators(Registry& registry) {
+  registry.add("RNN", 1, rnn);
+  registry.add("GRU", 1, gru);
+  registry.add("LSTM", 1, lstm);
+}
+
+}  // namespace isorun::import::onnx
