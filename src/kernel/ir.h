@@ -55,7 +55,7 @@ struct Memory {
 enum class Op : uint8_t {
   // Pure.
   Constant,  ///< The Bits `number` in every lane.
-  Argument,  ///< Scalar argument `number`.
+  Argument,  ///< Scalar argument `number`. A 64-bit one may be read as two U32 lanes, the low one first.
   GroupId,
   ThreadId,  ///< Within the group. Consecutive runs of Target::subgroup_size threads are subgroups.
   Scalar,    ///< `scalar` on each lane. All operands have the result's lanes, but Select's condition may have one.
@@ -70,7 +70,8 @@ enum class Op : uint8_t {
   Store,     ///< (position, value[, mask]), as Load.
   Prefetch,  ///< (position): a hint, allowed out of bounds. `number` is the cache level, 1 or 2.
   /// (position, value): applies `scalar` (Add, Min, Max, And or Or) to one 32-bit integer and gives the old value. It
-  /// orders the thread's other Global accesses before and after it, for the whole device.
+  /// orders the thread's other Global accesses before and after it, for the whole device, unless `number` is
+  /// kUnordered.
   Atomic,
 
   /// (count, initial...): blocks[0](i, carried...) for i from 0 below count; its `yields` are carried on, and the last
@@ -103,6 +104,8 @@ enum class Op : uint8_t {
   GridWait,
   GridRelease,  ///< Lets the next launch start, if it has a GridWait.
 };
+
+inline constexpr int64_t kUnordered = 1;
 
 std::string_view to_string(Op op);
 /// Whether an instruction may be moved, merged with its twin or dropped.

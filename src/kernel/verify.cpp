@@ -147,6 +147,7 @@ class Verifier {
       case Op::Constant: return require(operands.empty(), "takes no operands");
       case Op::Argument:
         require(operands.empty() && number >= 0 && number < std::ssize(kernel_.arguments), "no such argument");
+        if (result == Type{DType::U32, 2} && bit_width(kernel_.arguments[number]) == 64) return;
         return require(result == Type{kernel_.arguments[number]}, "the argument has another type");
       case Op::Scalar: return check_scalar(instruction.scalar, operands, result);
       case Op::Splat: return require(operands == Types{{result.element}}, "needs one scalar of the result's element");

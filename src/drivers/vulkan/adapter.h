@@ -1,0 +1,31 @@
+#pragma once
+
+#include "drivers/vulkan/api.h"
+#include "runtime/device.h"
+
+namespace isorun::runtime::vulkan {
+
+/// A physical device, and what it was found to offer.
+struct Adapter {
+  VkPhysicalDevice handle = VK_NULL_HANDLE;
+  DeviceInfo info;
+  VkPhysicalDeviceProperties properties{};
+  VkPhysicalDeviceMemoryProperties memory{};
+  std::vector<VkExtensionProperties> extensions;
+  /// The version of Vulkan that it is used as.
+  uint32_t version = 0;
+  uint32_t queue_family = 0;
+  uint32_t timestamp_bits = 0;
+  uint64_t largest_allocation = 0;
+  /// The subgroup sizes that a pipeline can be held to, if the target has feature::kSubgroupShuffle.
+  uint32_t least_subgroup = 0;
+  uint32_t greatest_subgroup = 0;
+};
+
+/// The usable devices: discrete GPUs first and software last. Throws a DeviceError if there is none.
+std::vector<Adapter> find_adapters(const Instance& instance);
+
+/// A logical device with one compute queue, and all that the adapter's target promises switched on.
+VkDevice create_device(const Instance& instance, const Adapter& adapter);
+
+}  // namespace isorun::runtime::vulkan

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "emit/spirv/assembler.h"
+#include "kernel/ir.h"
+
+namespace isorun::emit::spirv {
+
+/// Reads a launch's parameter slots (module/spirv_abi.h), each as two words.
+class Parameters {
+ public:
+  Parameters(Assembler& out, const kernel::Kernel& kernel);
+
+  Id first_group() { return read(0)[0]; }
+  Words buffer(int number) { return read(1 + number); }
+  Words scalar(int number) { return read(1 + buffer_count_ + number); }
+
+ private:
+  Words read(int slot);
+
+  Assembler& out_;
+  int buffer_count_;
+  Id pushed_ = 0;
+  Id uniform_ = 0;
+};
+
+}  // namespace isorun::emit::spirv

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+
+#include "emit/spirv/arithmetic.h"
+#include "emit/spirv/memory_use.h"
+#include "emit/spirv/parameters.h"
+#include "target/target.h"
+
+namespace isorun::emit::spirv {
+
+/// One of a kernel's memories. Positions are 32-bit counts of elements.
+class Storage {
+ public:
+  virtual ~Storage() = default;
+
+  /// Whether `count` elements, a power of two above 1, are one access when the position is a multiple of it.
+  virtual bool has_access_of(int count) const = 0;
+  virtual Words read(Id position, int count) = 0;
+  virtual void write(Id position, const Words& values) = 0;
+  /// An atomic instruction that orders no other access. Gives the old value.
+  virtual Id update(spv::Op opcode, Id position, Id value) = 0;
+};
+
+/// Declares the memories of `kernel`, in their order. The function must still be in its first block.
+std::vector<std::unique_ptr<Storage>> declare_storage(Assembler& out, Arithmetic& math, Parameters& parameters,
+                                                      const kernel::Kernel& kernel, const std::vector<MemoryUse>& uses,
+                                                      const Target& target);
+
+}  // namespace isorun::emit::spirv

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+/// What the SPIR-V emitter and the Vulkan driver agree on. An image is one SPIR-V 1.3 module with the entry point
+/// "main".
+///
+/// A launch's parameters are 8-byte slots: the number of the dispatch's first group, the buffers, then the scalars. The
+/// first kPushedSlots are push constants and the rest lie in a uniform buffer.
+///
+/// With kDeviceAddress a buffer's slot holds its address. Without, the kernel sees kWindows storage bindings as one
+/// address space of kWindowBytes for each, and the slot holds a position in that. Specialisation constant N then tells
+/// which window all of buffer N lies in, or is kAnyWindow, so that only a buffer that spans windows pays for choosing.
+namespace isorun::module::spirv {
+
+inline constexpr std::string_view kArchitecture = "spirv";
+
+inline constexpr int kPushedSlots = 16;
+inline constexpr int kUniformSlots = 2048;
+inline constexpr uint32_t kUniformBinding = 0;
+
+inline constexpr uint32_t kFirstWindowBinding = 1;
+inline constexpr uint32_t kWindows = 4;
+inline constexpr uint32_t kAnyWindow = kWindows;
+inline constexpr int kWindowBits = 27;
+inline constexpr uint64_t kWindowBytes = uint64_t{1} << kWindowBits;
+
+/// Buffer device addresses. feature::kSmallInts is offered only with it.
+inline constexpr std::string_view kDeviceAddress = "device-address";
+
+/// Division and square root are correctly rounded, which Vulkan itself does not promise.
+inline constexpr std::string_view kExactDivision = "exact-division";
+
+/// Float controls. Each is a feature once a width is added, as in "round-even-32".
+inline constexpr std::string_view kKeepSpecials = "keep-specials";
+inline constexpr std::string_view kKeepSubnormals = "keep-subnormals";
+inline constexpr std::string_view kRoundEven = "round-even";
+
+inline std::string float_control(std::string_view control, int width) {
+  return std::string(control) + "-" + std::to_string(width);
+}
+
+}  // namespace isorun::module::spirv
