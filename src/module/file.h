@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/function_ref.h"
+#include "base/output_file.h"
 #include "module/module.h"
 
 /// The .isorun file. docs/module-format.md describes it.
@@ -8,8 +10,10 @@ namespace isorun::module {
 /// Whether `file` starts as a module file does.
 bool is_module_file(const Bytes& file);
 
-/// Writes `module`, holding only a few weights in memory at a time. The file appears whole or not at all.
-void write_module(const Module& module, const std::string& path, int threads = 1);
+/// Writes `module`, holding only a few weights in memory at a time. Then commits `file`.
+/// `progress` is told how many weights are done; its calls do not overlap.
+void write_module(const Module& module, OutputFile& file, int threads = 1,
+                  FunctionRef<void(size_t done, size_t total)> progress = {});
 
 /// Checks `file` and gives its module, whose weights and code point into it. Weights are not left resident.
 /// Throws a UserError, starting with `name`, for a file that is damaged or of another version.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <mutex>
 
 #include "base/error.h"
 #include "base/host_tensor.h"
@@ -39,10 +40,13 @@ class BlobWriter {
   uint64_t end_ = sizeof(FileHeader);
 };
 
-std::vector<schema::Weight> write_weights(const std::vector<Weight>& weights, BlobWriter& blobs, int threads) {
+std::vector<schema::Weight> write_weights(const std::vector<Weight>& weights, BlobWriter& blobs, int threads,
+                                          FunctionRef<void(size_t, size_t)> progress) {
   std::vector<uint64_t> offsets;
   for (const Weight& weight : weights) offsets.push_back(blobs.reserve(weight.size));
   std::vector<schema::Weight> written(weights.size());
+  std::mutex progress_mutex;
+  size_t done = 0;
   parallel_for(weights.size(), std::min(threads, kMaxProducers), [&](size_t index) {
     const Weight& weight = weights[index];
     Bytes bytes = weight.bytes;
@@ -53,6 +57,8 @@ std::vector<schema::Weight> write_weights(const std::vector<Weight>& weights, Bl
     }
     ISORUN_ASSERT(bytes.size() == weight.size);
     written[index] = {blobs.write(offsets[index], bytes), weight.key.low, weight.key.high};
+    const std::lock_guard lock(progress_mutex);
+    if (progress) progress(++done, weights.size());
   });
   return written;
 }
@@ -170,12 +176,11 @@ class Encoder {
 
 }  // namespace
 
-void write_module(const Module& module, const std::string& path, int threads) {
-  OutputFile file(path);
+void write_module(const Module& module, OutputFile& file, int threads, FunctionRef<void(size_t, size_t)> progress) {
   BlobWriter blobs(file);
   Encoder encoder(blobs);
   const std::span<const std::byte> description =
-      encoder.describe(module, write_weights(module.weights, blobs, threads));
+      encoder.describe(module, write_weights(module.weights, blobs, threads, progress));
   const FileHeader header = {.description_offset = blobs.reserve(description.size()),
                              .description_size = description.size(),
                              .description_checksum = hash_bytes(description)};

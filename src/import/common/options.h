@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
+
+#include "base/bytes.h"
 
 namespace isorun::import {
 
@@ -15,6 +18,8 @@ struct Options {
   std::vector<std::pair<std::string, int64_t>> dimensions;
   /// Fixes the whole shape of the input of that name.
   std::vector<std::pair<std::string, std::vector<int64_t>>> shapes;
+  /// If set, is told of each other file that the model is read from, by a path that starts as `path` does.
+  std::function<void(const std::string& path, const Bytes& contents)> on_external_file;
 };
 
 }  // namespace isorun::import

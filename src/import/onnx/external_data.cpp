@@ -41,7 +41,11 @@ std::string ExternalData::resolve(const std::string& location) const {
 
 Bytes ExternalData::read(const std::string& location, uint64_t offset, uint64_t length) {
   auto found = files_.find(location);
-  if (found == files_.end()) found = files_.emplace(location, map_file(resolve(location))).first;
+  if (found == files_.end()) {
+    found = files_.emplace(location, map_file(resolve(location))).first;
+    if (on_file_)
+      on_file_((fs::path(model_path_).parent_path() / fs::path(location).lexically_normal()).string(), found->second);
+  }
   const Bytes& file = found->second;
   if (offset > file.size() || length > file.size() - offset) {
     user_error("external data file \"{}\" is too short: it has {} bytes, and {} are needed from offset {}", location,

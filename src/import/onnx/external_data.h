@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/bytes.h"
+#include "import/common/options.h"
 
 namespace isorun::import::onnx {
 
@@ -14,7 +15,7 @@ namespace isorun::import::onnx {
 /// symbolic links are followed. If the model is itself a link, as in a Hugging Face cache, its target's folder counts.
 class ExternalData {
  public:
-  explicit ExternalData(std::string model_path) : model_path_(std::move(model_path)) {}
+  explicit ExternalData(const Options& options) : model_path_(options.path), on_file_(options.on_external_file) {}
 
   Bytes read(const std::string& location, uint64_t offset, uint64_t length);
 
@@ -22,6 +23,7 @@ class ExternalData {
   std::string resolve(const std::string& location) const;
 
   std::string model_path_;
+  decltype(Options::on_external_file) on_file_;
   std::unordered_map<std::string, Bytes> files_;
 };
 

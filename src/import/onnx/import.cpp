@@ -54,7 +54,7 @@ bool try_add_form(const Model& model, const Options& options, Form form, tensor:
 }
 
 tensor::Program import_model(const Bytes& file, const Options& options) {
-  Model model = parse_model(file, options.path);
+  Model model = parse_model(file, options);
   require_supported_operators(model);
   check_options(model.graph, options);
 

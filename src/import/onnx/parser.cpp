@@ -108,7 +108,7 @@ ValueInfo read_value_info(std::string_view bytes) {
 /// Reads the messages that may hold tensors.
 class Parser {
  public:
-  Parser(Bytes file, const std::string& path) : file_(std::move(file)), external_(path) {}
+  Parser(Bytes file, const Options& options) : file_(std::move(file)), external_(options) {}
 
   Model read_model(std::string_view bytes) {
     Model model{file_};
@@ -239,11 +239,11 @@ void refuse_other_content(std::string_view bytes) {
 
 }  // namespace
 
-Model parse_model(const Bytes& file, const std::string& path) {
+Model parse_model(const Bytes& file, const Options& options) {
   const std::string_view bytes(reinterpret_cast<const char*>(file.data()), file.size());
   refuse_other_content(bytes);
   try {
-    return Parser(file, path).read_model(bytes);
+    return Parser(file, options).read_model(bytes);
   } catch (const protozero::end_of_buffer_exception&) {
     user_error("the file is truncated or is not an ONNX model: a field runs past the end of its {} bytes", file.size());
   } catch (const protozero::exception&) {

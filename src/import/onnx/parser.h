@@ -1,10 +1,11 @@
 #pragma once
 
+#include "import/common/options.h"
 #include "import/onnx/model.h"
 
 namespace isorun::import::onnx {
 
-/// Decodes a ModelProto. `path` is where external data is looked for. Nodes stay in the file's order.
-Model parse_model(const Bytes& file, const std::string& path);
+/// Decodes a ModelProto. External data is looked for beside `options.path`. Nodes stay in the file's order.
+Model parse_model(const Bytes& file, const Options& options);
 
 }  // namespace isorun::import::onnx

@@ -1,0 +1,5 @@
+add_executable(isorun EXCLUDE_FROM_ALL isorun.cpp)
+target_link_libraries(isorun PRIVATE isorun_cli_compiling)
+
+add_executable(isorun-rt isorun_rt.cpp)
+target_link_libraries(isorun-rt PRIVATE isorun_cli)

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "cli/common/model_arguments.h"
+#include "runtime/device.h"
+
+/// The commands of both programs. What needs the compiler is passed in, and is null in isorun-rt.
+namespace isorun::cli {
+
+using SelfTest = void (*)(const std::shared_ptr<runtime::Device>& device, const Target& target);
+
+std::shared_ptr<Command> run_command(Compiler compiler);
+std::shared_ptr<Command> inspect_command(Compiler compiler);
+std::shared_ptr<Command> devices_command(SelfTest self_test);
+
+}  // namespace isorun::cli

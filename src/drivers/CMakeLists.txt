@@ -1,0 +1,17 @@
+isorun_layer(drivers USES runtime)
+
+# A build has the drivers whose folders are present, less those it is told to leave out.
+set(ISORUN_WITHOUT_DRIVERS "" CACHE STRING "Drivers to leave out, such as cuda;vulkan")
+file(GLOB headers CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" "*/driver.h")
+list(TRANSFORM headers REPLACE "/driver.h" "" OUTPUT_VARIABLE kinds)
+set(includes "")
+set(entries "")
+foreach(kind IN LISTS kinds)
+  if(NOT kind IN_LIST ISORUN_WITHOUT_DRIVERS)
+    target_link_libraries(isorun_drivers PRIVATE isorun_driver_${kind})
+    string(APPEND includes "#include \"drivers/${kind}/driver.h\"\n")
+    string(APPEND entries " X(${kind})")
+  endif()
+endforeach()
+file(CONFIGURE OUTPUT built_drivers.h CONTENT "${includes}#define ISORUN_FOR_EACH_DRIVER(X)${entries}\n")
+target_include_directories(isorun_drivers PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

@@ -1,0 +1,114 @@
+#include "drivers/registry.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "built_drivers.h"
+#include "target/limits.h"
+
+namespace isorun::runtime {
+namespace {
+
+struct Entry {
+  std::string_view kind;
+  Driver (*driver)();
+  std::optional<Target> (*profile)(std::string_view);
+  std::vector<std::string> (*profile_names)();
+};
+
+std::optional<Entry> find_entry(DeviceKind kind) {
+#define ISORUN_ENTRY(name) {#name, name##_driver, name##_profile, name##_profile_names},
+  for (const Entry& entry : std::initializer_list<Entry>{ISORUN_FOR_EACH_DRIVER(ISORUN_ENTRY)}) {
+    if (entry.kind == to_string(kind)) return entry;
+  }
+#undef ISORUN_ENTRY
+  return std::nullopt;
+}
+
+Entry require_entry(DeviceKind kind) {
+  const std::optional<Entry> entry = find_entry(kind);
+  if (!entry) device_error("this build of isorun has no {} driver", to_string(kind));
+  return *entry;
+}
+
+DeviceInfo require_device(const DeviceName& name) {
+  const Backend backend = survey(name.kind);
+  if (backend.devices.empty()) {
+    device_error("device {} is not available: {}\n`isorun devices` lists those that are", to_string(name.kind),
+                 backend.problem);
+  }
+  if (name.index >= std::ssize(backend.devices)) {
+    device_error(
+        "there is no device {}:{}; this machine has {}", to_string(name.kind), name.index,
+        join(backend.devices, ", ", [](const DeviceInfo& info) { return format("{} ({})", info.id, info.name); }));
+  }
+  return backend.devices[name.index];
+}
+
+/// The named profile of any GPU kind, for the simulator.
+std::optional<Target> simulated_profile(std::string_view profile) {
+  for (const DeviceKind kind : built_kinds()) {
+    std::optional<Target> target = require_entry(kind).profile(profile);
+    if (!target || !target->has_workgroups()) continue;
+    target->kind = DeviceKind::Sim;
+    return target;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<DeviceKind> built_kinds() {
+  std::vector<DeviceKind> kinds;
+  for (int kind = 0; kind < kDeviceKindCount; ++kind) {
+    if (find_entry(static_cast<DeviceKind>(kind))) kinds.push_back(static_cast<DeviceKind>(kind));
+  }
+  return kinds;
+}
+
+Backend survey(DeviceKind kind) {
+  Backend backend = {kind};
+  try {
+    const Entry entry = require_entry(kind);
+    backend.profiles = entry.profile_names();
+    backend.devices = entry.driver().enumerate();
+    if (backend.devices.empty()) backend.problem = "the driver found no device";
+  } catch (const DeviceError& error) {
+    backend.problem = error.what();
+  }
+  return backend;
+}
+
+DeviceName best_device(std::span<const DeviceKind> kinds) {
+  using enum DeviceKind;
+  for (const DeviceKind kind : {Cuda, Hip, Metal, Vulkan, Cpu, Vm}) {
+    if (std::ranges::find(kinds, kind) == kinds.end()) continue;
+    const std::vector<DeviceInfo> devices = survey(kind).devices;
+    const auto real =
+        std::ranges::find_if(devices, [&](const DeviceInfo& info) { return !info.software || kind == Vm; });
+    if (real != devices.end()) return {kind, static_cast<int>(real - devices.begin())};
+  }
+  device_error("this machine has no real device of these kinds: {}; choose another with -d",
+               join(kinds, ", ", [](DeviceKind kind) { return to_string(kind); }));
+}
+
+std::shared_ptr<Device> open_device(const DeviceName& name, const DeviceOptions& options) {
+  if (!name.profile.empty()) find_target(name);
+  require_device(name);
+  return require_entry(name.kind).driver().open(name.index, options);
+}
+
+Target find_target(const DeviceName& name) {
+  if (name.profile.empty()) return require_device(name).target;
+  const Entry entry = require_entry(name.kind);
+  std::optional<Target> target = entry.profile(name.profile);
+  if (!target && name.kind == DeviceKind::Sim) target = simulated_profile(name.profile);
+  if (!target) {
+    const std::vector<std::string> names = entry.profile_names();
+    user_error("{} has no profile \"{}\"; it has: {}", entry.kind, name.profile,
+               names.empty() ? "none" : join(names, ", "));
+  }
+  return *target;
+}
+
+}  // namespace isorun::runtime

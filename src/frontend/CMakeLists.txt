@@ -1,0 +1,2 @@
+isorun_layer(frontend USES compiler import_common session cache)
+target_link_libraries(isorun_frontend PRIVATE isorun_import_onnx)
