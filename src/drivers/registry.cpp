@@ -45,15 +45,24 @@ DeviceInfo require_device(const DeviceName& name) {
   return backend.devices[name.index];
 }
 
-/// The named profile of any GPU kind, for the simulator.
-std::optional<Target> simulated_profile(std::string_view profile) {
-  for (const DeviceKind kind : built_kinds()) {
-    std::optional<Target> target = require_entry(kind).profile(profile);
-    if (!target || !target->has_workgroups()) continue;
-    target->kind = DeviceKind::Sim;
-    return target;
+std::vector<Target> own_profiles(DeviceKind kind) {
+  const Entry entry = require_entry(kind);
+  std::vector<Target> targets;
+  for (const std::string& name : entry.profile_names()) targets.push_back(entry.profile(name).value());
+  return targets;
+}
+
+/// The simulator has the profiles of every GPU.
+std::vector<Target> profiles(DeviceKind kind) {
+  std::vector<Target> targets = own_profiles(kind);
+  if (kind != DeviceKind::Sim) return targets;
+  for (const DeviceKind other : built_kinds()) {
+    for (Target& target : own_profiles(other)) {
+      target.kind = DeviceKind::Sim;
+      if (target.has_workgroups()) targets.push_back(std::move(target));
+    }
   }
-  return std::nullopt;
+  return targets;
 }
 
 }  // namespace
@@ -69,9 +78,8 @@ std::vector<DeviceKind> built_kinds() {
 Backend survey(DeviceKind kind) {
   Backend backend = {kind};
   try {
-    const Entry entry = require_entry(kind);
-    backend.profiles = entry.profile_names();
-    backend.devices = entry.driver().enumerate();
+    for (const Target& target : profiles(kind)) backend.profiles.push_back(target.name);
+    backend.devices = require_entry(kind).driver().enumerate();
     if (backend.devices.empty()) backend.problem = "the driver found no device";
   } catch (const DeviceError& error) {
     backend.problem = error.what();
@@ -100,13 +108,11 @@ std::shared_ptr<Device> open_device(const DeviceName& name, const DeviceOptions&
 
 Target find_target(const DeviceName& name) {
   if (name.profile.empty()) return require_device(name).target;
-  const Entry entry = require_entry(name.kind);
-  std::optional<Target> target = entry.profile(name.profile);
-  if (!target && name.kind == DeviceKind::Sim) target = simulated_profile(name.profile);
-  if (!target) {
-    const std::vector<std::string> names = entry.profile_names();
-    user_error("{} has no profile \"{}\"; it has: {}", entry.kind, name.profile,
-               names.empty() ? "none" : join(names, ", "));
+  const std::vector<Target> targets = profiles(name.kind);
+  const auto target = std::ranges::find(targets, name.profile, &Target::name);
+  if (target == targets.end()) {
+    user_error("{} has no profile \"{}\"; it has: {}", to_string(name.kind), name.profile,
+               targets.empty() ? "none" : join(targets, ", ", [](const Target& other) { return other.name; }));
   }
   return *target;
 }

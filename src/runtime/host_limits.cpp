@@ -82,4 +82,12 @@ uint64_t available_memory() {
   return bytes;
 }
 
+uint64_t peak_resident_bytes() {
+  // getrusage would also count the peak of the process that started this one.
+  constexpr std::string_view kKey = "VmHWM:";
+  const std::string status = read_text("/proc/self/status");
+  const size_t place = status.find(kKey);
+  return place == std::string::npos ? 0 : leading_number(status.substr(place + kKey.size())) << 10;
+}
+
 }  // namespace isorun::runtime

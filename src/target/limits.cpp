@@ -1,24 +1,8 @@
 #include "target/limits.h"
 
-#include <cstdlib>
-
 #include "base/format.h"
 
 namespace isorun {
-namespace {
-
-bool runs_architecture(const Target& code, const Target& device) {
-  if (code.architecture == device.architecture) return true;
-  // What a version of SPIR-V needs is stated by features.
-  if (code.kind == DeviceKind::Vulkan || code.kind == DeviceKind::Metal) return true;
-  if (!code.architecture.starts_with("sm_") || !device.architecture.starts_with("sm_")) return false;
-  // PTX runs on later GPUs too, unless it was written for one generation alone.
-  const int needed = std::atoi(code.architecture.c_str() + 3);
-  const int present = std::atoi(device.architecture.c_str() + 3);
-  return code.architecture.ends_with('a') ? needed == present : needed <= present;
-}
-
-}  // namespace
 
 std::optional<DeviceKind> parse_device_kind(std::string_view name) {
   for (int kind = 0; kind < kDeviceKindCount; ++kind) {
@@ -29,7 +13,9 @@ std::optional<DeviceKind> parse_device_kind(std::string_view name) {
 
 std::string why_not_runnable(const Target& code, const Target& device) {
   if (device.kind == DeviceKind::Sim) return "";
-  if (!runs_architecture(code, device)) {
+  // PTX and SPIR-V also run on later devices, so features say which generation they need.
+  const bool is_machine_code = code.kind == DeviceKind::Cpu || code.kind == DeviceKind::Hip;
+  if (is_machine_code && code.architecture != device.architecture) {
     return format("it is for {}, and the device is {}", code.architecture, device.architecture);
   }
   std::vector<std::string> missing;

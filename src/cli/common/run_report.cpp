@@ -1,13 +1,12 @@
 #include "cli/common/run_report.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 
 #include "base/format.h"
 #include "base/units.h"
 #include "cli/common/console.h"
 #include "cli/common/json.h"
+#include "runtime/host_limits.h"
 
 namespace isorun::cli {
 namespace {
@@ -82,12 +81,6 @@ Json launch_json(const LaunchProfile& entry, const module::Module& module) {
   return json;
 }
 
-uint64_t peak_resident_bytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<uint64_t>(usage.ru_maxrss) << 10;
-}
-
 }  // namespace
 
 std::string to_text(const RunReport& report, const runtime::Session& session) {
@@ -117,7 +110,7 @@ std::string to_json(const RunReport& report, const runtime::Session& session) {
     json["median_ms"] = median(report.seconds) * 1e3;
     json["min_ms"] = report.seconds.front() * 1e3;
   }
-  json["peak_resident_bytes"] = peak_resident_bytes();
+  json["peak_resident_bytes"] = runtime::peak_resident_bytes();
   json["outputs"] = Json::array();
   for (const io::NamedTensor& output : report.outputs) {
     json["outputs"].push_back(
