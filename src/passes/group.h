@@ -1,0 +1,79 @@
+#pragma once
+
+#include "base/function_ref.h"
+#include "expr/expr.h"
+
+/// Fused groups: the work of one dispatch, over flat buffers. A group knows neither its graph nor its target, so equal
+/// groups, such as the layers of a transformer, are scheduled and compiled once.
+namespace isorun::passes {
+
+/// A flat array. Each Load in a group has one coordinate, and its id is a place in Group::buffers.
+struct Buffer {
+  DType type = DType::F32;
+  Expr elements;
+  /// A weight, which a schedule may have laid out anew.
+  bool constant = false;
+};
+
+struct Store {
+  int buffer = 0;
+  Expr address;
+  Expr value;
+  Expr condition = boolean(true);
+};
+
+/// One pass over `inner`, at one point of the group's axes. The fields mean what they do in tensor::Node.
+struct Stage {
+  Exprs inner;
+  Exprs values;
+  Exprs init;
+  Exprs combine;
+  /// The Variables that stand for the outcome. Their ids are never those of `combine`.
+  Exprs results;
+  /// Done at each point of `inner`.
+  std::vector<Store> stores;
+};
+
+enum class GroupKind : uint8_t {
+  /// At each point, the stages run in order. Each may fold `values` into `results`, which later stages use, and may
+  /// store. Stages have the same `inner` or none, and nothing that is stored is loaded. This covers elementwise work,
+  /// pooling, softmax and the norms.
+  Rows,
+  /// Stage 0 sums values[0] * values[1], cast to the type of results[0]. Stage 1 has no `inner`, and stores.
+  /// values[1] has an axis that values[0] lacks, and is the constant factor if there is just one such.
+  Contract,
+  /// One stage with one inner axis. Its stores see in `results` the scanned or sorted tuple at each place.
+  Scan,
+  Sort,
+  /// One stage, whose stores are the node's writes, to buffers that already hold the operands.
+  Scatter,
+  Serial,
+};
+
+struct Group {
+  GroupKind kind = GroupKind::Rows;
+  std::vector<Buffer> buffers;
+  /// Here and in `inner`, axes run from the outermost in memory to the innermost. Axes of extent 1 are left out, but
+  /// for the inner axis of Scan and Sort, which is then the constant 0. Ids are below kFirstFreeId.
+  Exprs axes;
+  std::vector<Stage> stages;
+};
+
+/// Schedules number their own axes and variables from here.
+inline constexpr int64_t kFirstFreeId = 1 << 20;
+
+/// The values, addresses and conditions of a group.
+Exprs exprs_of(const Group& group);
+void change_exprs(Group& group, FunctionRef<Expr(const Expr&)> change);
+
+/// The floating-point operations that a group does, and the bytes it must move, as host values.
+Expr count_flops(const Group& group);
+Expr count_bytes(const Group& group);
+
+Hash hash_of(const Group& group);
+std::string to_string(const Group& group);
+
+/// How many distinct operations an expression has: a measure of both its cost and its size.
+int weight_of(std::span<const Expr> exprs);
+
+}  // namespace isorun::passes

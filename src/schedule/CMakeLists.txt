@@ -1,0 +1,1 @@
+isorun_layer(schedule USES passes kernel)

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "schedule/plan.h"
+
+/// Each generator adds to `plan` the launches that compute `group`. One that returns false has left the plan as it was,
+/// and a more general one takes over.
+namespace isorun::schedule {
+
+void rows_cpu(Group group, const Target& target, Plan& plan);
+void rows_gpu(Group group, const Target& target, Plan& plan);
+bool contract_cpu(const Group& group, const Target& target, Plan& plan);
+
+void scan(const Group& group, const Target& target, Plan& plan);
+void sort(const Group& group, const Target& target, Plan& plan);
+void scatter(const Group& group, const Target& target, Plan& plan);
+void serial(const Group& group, const Target& target, Plan& plan);
+
+}  // namespace isorun::schedule

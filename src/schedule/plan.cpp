@@ -1,0 +1,54 @@
+#include "schedule/plan.h"
+
+#include <algorithm>
+
+#include "expr/affine.h"
+#include "expr/rewrite.h"
+#include "schedule/generators.h"
+#include "schedule/reshape_axes.h"
+#include "schedule/stages.h"
+
+namespace isorun::schedule {
+
+int Plan::add_temporary(DType type, const Expr& elements) {
+  buffers.push_back({type, elements});
+  return static_cast<int>(buffers.size()) - 1;
+}
+
+int Plan::add_packing(const Exprs& axes, const Expr& element) {
+  buffers.push_back({element.type(), product(extents_of(axes)), true});
+  packings.push_back({static_cast<int>(buffers.size()) - 1, axes, element});
+  return packings.back().buffer;
+}
+
+bool Plan::is_packable(const Expr& e) const {
+  return e.contains(ExprKind::Load) && !e.contains(ExprKind::Symbol) && !e.contains(ExprKind::Variable) &&
+         std::ranges::all_of(collect(e, ExprKind::Load),
+                             [&](const Expr& load) { return buffers[load.id()].constant; }) &&
+         std::ranges::all_of(extents_of(collect(e, ExprKind::Axis)), &Expr::is_constant);
+}
+
+Expr Plan::load(int buffer, const Expr& address, const Expr& predicate) const {
+  return isorun::load(buffer, buffers[buffer].type, {&address, 1}, predicate);
+}
+
+Plan schedule(Group group, const Target& target) {
+  Plan plan{.buffers = group.buffers};
+  if (product(extents_of(group.axes)).as_int() == 0) return plan;
+  if (group.kind == GroupKind::Rows || group.kind == GroupKind::Contract) reshape_axes(group);
+  const bool gpu = target.has_workgroups();
+  switch (group.kind) {
+    case GroupKind::Contract:
+      if (!gpu && contract_cpu(group, target, plan)) break;
+      group = contraction_as_rows(group);
+      [[fallthrough]];
+    case GroupKind::Rows: (gpu ? rows_gpu : rows_cpu)(group, target, plan); break;
+    case GroupKind::Scan: scan(group, target, plan); break;
+    case GroupKind::Sort: sort(group, target, plan); break;
+    case GroupKind::Scatter: scatter(group, target, plan); break;
+    case GroupKind::Serial: serial(group, target, plan); break;
+  }
+  return plan;
+}
+
+}  // namespace isorun::schedule

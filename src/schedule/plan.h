@@ -1,0 +1,53 @@
+#pragma once
+
+#include "kernel/ir.h"
+#include "passes/group.h"
+#include "target/target.h"
+
+/// Schedules: generators that turn a fused group into kernels for a target.
+namespace isorun::schedule {
+
+using passes::Buffer;
+using passes::Group;
+using passes::GroupKind;
+using passes::Stage;
+using passes::Store;
+
+/// A constant buffer made at compile time from other constant buffers: `element`, row-major over `axes`.
+struct Packing {
+  int buffer = 0;
+  Exprs axes;
+  Expr element;
+};
+
+struct Launch {
+  kernel::Kernel kernel;
+  /// A host value; nothing runs if it is 0.
+  Expr groups;
+  /// For each Global memory of the kernel, a place in Plan::buffers.
+  std::vector<int> buffers;
+  /// For each argument of the kernel, a host value.
+  Exprs arguments;
+};
+
+/// How a group runs: launches in order, over its buffers and some more.
+struct Plan {
+  /// The group's buffers, then those added below.
+  std::vector<Buffer> buffers;
+  std::vector<Packing> packings;
+  std::vector<Launch> launches;
+
+  /// An uninitialised buffer that lasts through the launches.
+  int add_temporary(DType type, const Expr& elements);
+  /// A new constant buffer. `element` must pass `is_packable` with `axes`.
+  int add_packing(const Exprs& axes, const Expr& element);
+  /// Whether `e` loads constants alone, at least one, and depends on no size or extent that is open.
+  bool is_packable(const Expr& e) const;
+
+  Expr load(int buffer, const Expr& address, const Expr& predicate = boolean(true)) const;
+};
+
+/// Chooses a generator and runs it.
+Plan schedule(Group group, const Target& target);
+
+}  // namespace isorun::schedule

@@ -1,0 +1,156 @@
+#include "schedule/stages.h"
+
+#include <algorithm>
+
+#include "expr/affine.h"
+
+namespace isorun::schedule {
+
+Stage instantiate(const Stage& stage, const ExprMap& replacements, const Expr& valid) {
+  const auto place = [&](const Expr& e) {
+    const Expr placed = substitute(e, replacements);
+    if (valid.is_true()) return placed;
+    return transform(placed, ExprKind::Load, [&](const Expr& source) { return guard(source, valid); });
+  };
+  Stage step = stage;
+  for (Expr& e : step.init) e = substitute(e, replacements);
+  for (size_t i = 0; i < step.values.size(); ++i) {
+    step.values[i] = place(step.values[i]);
+    if (i < step.init.size()) step.values[i] = select(valid, step.values[i], step.init[i]);
+  }
+  for (Store& store : step.stores) {
+    store = {store.buffer, place(store.address), place(store.value), place(store.condition) & valid};
+  }
+  return step;
+}
+
+ExprMap with(ExprMap replacements, const Exprs& axes, const Exprs& position) {
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (!axes[i].is_constant()) replacements[axes[i]] = position.at(i);
+  }
+  return replacements;
+}
+
+Exprs combine_tuples(const Stage& stage, const Exprs& first, const Exprs& second) {
+  ExprMap operands;
+  const auto count = std::ssize(first);
+  for (int64_t i = 0; i < count; ++i) {
+    operands[variable(i, first[i].type())] = first[i];
+    operands[variable(count + i, second[i].type())] = second[i];
+  }
+  Exprs combined;
+  for (size_t i = 0; i < stage.combine.size(); ++i) {
+    const Expr e = substitute(stage.combine[i], operands);
+    const bool sums_product =
+        is_float(e.type()) && e.is(ScalarOp::Add) && e.operand(1) == second[i] && second[i].is(ScalarOp::Mul);
+    combined.push_back(sums_product ? mul_add(second[i].operand(0), second[i].operand(1), e.operand(0)) : e);
+  }
+  return combined;
+}
+
+Exprs run_step(Writer& writer, const Stage& step, const Exprs& folded) {
+  writer.store(step.stores);
+  return writer.compute(combine_tuples(step, folded, step.values));
+}
+
+Exprs run_in_order(Writer& writer, const Exprs& axes, const ExprMap& at, const Exprs& folded, int lanes,
+                   FunctionRef<Exprs(const ExprMap&, const Exprs&)> step) {
+  if (axes.empty()) return step(at, folded);
+  const Exprs rest(axes.begin() + 1, axes.end());
+  const auto trip = [&](const Expr& i, const Exprs& carried) {
+    return run_in_order(writer, rest, with(at, {axes[0]}, {i}), carried, lanes, step);
+  };
+  constexpr int64_t kMostUnrolled = 9;
+  const Exprs extents = extents_of(axes);
+  const auto steps = product(extents).as_int();
+  if (!steps || *steps > kMostUnrolled || *steps == 0) return writer.fold(extents[0], folded, lanes, trip);
+  Exprs carried = folded;
+  for (int64_t i = 0; i < *extents[0].as_int(); ++i) carried = trip(i, carried);
+  return carried;
+}
+
+Exprs combine_lanes(Writer& writer, const Stage& stage, const Exprs& tuple) {
+  kernel::Values values = writer.values(tuple);
+  int lanes = 1;
+  for (const kernel::Value value : values) lanes = std::max(lanes, writer.ir().type(value).lanes);
+  const auto part = [&](int first, int count) {
+    Exprs parts;
+    for (const kernel::Value value : values) {
+      parts.push_back(writer.wrap(writer.ir().extract(writer.ir().splat(value, lanes), first, count)));
+    }
+    return parts;
+  };
+  std::vector<Exprs> odd_lanes;
+  for (; lanes > 1; lanes /= 2) {
+    if (lanes % 2 != 0) odd_lanes.push_back(part(lanes - 1, 1));
+    const Exprs low = part(0, lanes / 2);
+    values = writer.values(combine_tuples(stage, low, part(lanes / 2, lanes / 2)));
+  }
+  Exprs result = writer.wrap(values);
+  for (const Exprs& odd : odd_lanes) result = writer.compute(combine_tuples(stage, result, odd));
+  return result;
+}
+
+Exprs inner_axes(const Group& group) {
+  const auto found = std::ranges::find_if(group.stages, [](const Stage& stage) { return !stage.inner.empty(); });
+  return found == group.stages.end() ? Exprs{} : found->inner;
+}
+
+bool runs_along_rows(const Group& group) {
+  const Exprs inner = inner_axes(group);
+  if (inner.empty()) return false;
+  if (group.axes.empty()) return true;
+  // Each access votes for the axes it is contiguous along, by the share of a vector that they fill.
+  const auto votes = [&](const Expr& axis) {
+    int64_t total = 0;
+    for (const Expr& load : collect(exprs_of(group), ExprKind::Load)) {
+      const bool counts = !group.buffers[load.id()].constant || load.position()[0].contains(ExprKind::Load);
+      if (counts && typical_stride(load.position()[0], axis) == 1) ++total;
+    }
+    constexpr int64_t kFull = 16;
+    return (8 * total + 1) * std::min(estimate(axis.extent()), kFull);
+  };
+  return votes(inner.back()) > votes(group.axes.back());
+}
+
+void pack_constants_along(Group& group, const Expr& axis, Plan& plan) {
+  ExprMap packed;
+  for (const Expr& load : collect(exprs_of(group), ExprKind::Load)) {
+    if (!plan.is_packable(load) || typical_stride(load.position()[0], axis) == 0) continue;
+    if (const auto affine = split_affine(load.position()[0], axis); affine && affine->stride.as_int() == 1) continue;
+    Exprs axes;
+    for (const Exprs& list : {inner_axes(group), group.axes}) {
+      for (const Expr& other : list) {
+        if (other != axis && depends_on(load, other)) axes.push_back(other);
+      }
+    }
+    axes.push_back(axis);
+    const Exprs shape = extents_of(axes);
+    if (*product(shape).as_int() > 2 * estimate(plan.buffers[load.id()].elements)) continue;
+    packed[load] = plan.load(plan.add_packing(axes, load), linearize(axes, shape));
+  }
+  change_exprs(group, [&](const Expr& e) { return substitute(e, packed); });
+  group.buffers = plan.buffers;
+}
+
+Group contraction_as_rows(Group group) {
+  Stage& sum = group.stages[0];
+  const DType type = sum.results[0].type();
+  sum.values = {cast(type, sum.values[0]) * cast(type, sum.values[1])};
+  sum.init = {constant(type, 0)};
+  sum.combine = {variable(0, type) + variable(1, type)};
+  group.kind = GroupKind::Rows;
+  return group;
+}
+
+ContractAxes classify_axes(const Group& group) {
+  ContractAxes axes;
+  for (const Expr& axis : group.axes) {
+    const bool in_first = depends_on(group.stages[0].values[0], axis);
+    const bool in_second = depends_on(group.stages[0].values[1], axis);
+    (!in_second ? axes.rows : in_first ? axes.batch : axes.columns).push_back(axis);
+  }
+  return axes;
+}
+
+}  // namespace isorun::schedule

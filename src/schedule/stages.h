@@ -1,0 +1,52 @@
+#pragma once
+
+#include "schedule/writer.h"
+
+/// What the generators for Rows groups, and the epilogues of contractions, have in common.
+namespace isorun::schedule {
+
+/// `stage` with `replacements` made, and reading and writing nothing where `valid` is false. There its values are the
+/// fold's identity.
+Stage instantiate(const Stage& stage, const ExprMap& replacements, const Expr& valid = boolean(true));
+
+/// `replacements`, with `axes` also replaced by `position`.
+ExprMap with(ExprMap replacements, const Exprs& axes, const Exprs& position);
+
+/// The stage's `combine` of two tuples. A product that is summed becomes a multiply-add.
+Exprs combine_tuples(const Stage& stage, const Exprs& first, const Exprs& second);
+
+/// Does an instantiated stage's stores, and gives `folded` combined with its values.
+Exprs run_step(Writer& writer, const Stage& step, const Exprs& folded);
+
+/// Runs a stage over `axes`, some of its inner ones, in row-major order. Short loops are unrolled.
+Exprs run_in_order(Writer& writer, const Exprs& axes, const ExprMap& at, const Exprs& folded, int lanes,
+                   FunctionRef<Exprs(const ExprMap&, const Exprs&)> step);
+
+/// Combines the lanes of each value of a tuple into one.
+Exprs combine_lanes(Writer& writer, const Stage& stage, const Exprs& tuple);
+
+/// The inner axes that the group's stages share.
+Exprs inner_axes(const Group& group);
+
+/// Whether the group's memory is more nearly contiguous along its last inner axis than along its last outer one.
+bool runs_along_rows(const Group& group);
+
+/// Lays out anew the constants that are read with a stride along `axis`, so that they are contiguous along it.
+void pack_constants_along(Group& group, const Expr& axis, Plan& plan);
+
+/// The Rows group that a contraction expands to.
+Group contraction_as_rows(Group group);
+
+/// A contraction's axes by role, each list in the group's order. Rows are the axes of the first factor alone, and
+/// columns those of the second.
+struct ContractAxes {
+  Exprs batch;
+  Exprs rows;
+  Exprs columns;
+};
+
+ContractAxes classify_axes(const Group& group);
+
+inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+}  // namespace isorun::schedule
