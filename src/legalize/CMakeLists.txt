@@ -1,1 +1,1 @@
-isorun_layer(legalize USES kernel)
+isorun_layer(legalize USES kernel module)

@@ -4,16 +4,49 @@
 
 #include "legalize/passes.h"
 #include "legalize/rewriter.h"
+#include "module/spirv_abi.h"
 
 namespace isorun::kernel {
+namespace {
+
+bool divides_floats(const Kernel& kernel, const Block& block) {
+  return std::ranges::any_of(block.instructions, [&](const Instruction& instruction) {
+    if (instruction.op == Op::Scalar && (instruction.scalar == ScalarOp::Div || instruction.scalar == ScalarOp::Sqrt)) {
+      return is_float(kernel.type(instruction.results[0]).element);
+    }
+    return std::ranges::any_of(instruction.blocks, [&](const Block& inner) { return divides_floats(kernel, inner); });
+  });
+}
+
+bool is_wide(DType type) { return bit_width(type) == 64; }
+
+}  // namespace
 
 Kernel legalize(const Kernel& kernel, const Target& target) {
   Kernel result = kernel;
+  bool changed = false;
+  const auto replace = [&](Kernel next) {
+    result = std::move(next);
+    changed = true;
+  };
+  const auto uses = [&](bool (*matches)(DType)) { return uses_type(result, matches); };
+
   const auto holds_bools = [](const Memory& memory) { return memory.element == DType::Bool; };
-  if (std::ranges::any_of(result.memories, holds_bools) ||
-      uses_type(result, [](DType type) { return is_storage_only(type); })) {
-    result = lower_storage_types(result, target.has(feature::kFloat16));
+  if (std::ranges::any_of(result.memories, holds_bools) || uses(is_storage_only)) {
+    replace(lower_storage_types(result, target.has(feature::kFloat16)));
   }
+
+  const bool has_int64 = target.has(feature::kInt64);
+  const FloatGaps gaps{
+      .float64 = !has_int64 || !target.has(feature::kFloat64),
+      .int64 = !has_int64,
+      .division = target.architecture == module::spirv::kArchitecture && !target.has(module::spirv::kExactDivision)};
+  if ((gaps.float64 && uses(is_wide)) || (gaps.division && divides_floats(result, result.body))) {
+    replace(emulate_floats(result, gaps));
+  }
+  if (!has_int64 && uses(is_wide)) replace(split_int64(result));
+  if (!target.has(feature::kSmallInts) && uses(is_small_int)) replace(widen_small_ints(result, target.shared_bytes));
+  if (changed) remove_dead_code(result);
   return result;
 }
 

@@ -10,4 +10,26 @@ namespace isorun::kernel {
 /// `keep_float16`, cast only to and from F32.
 Kernel lower_storage_types(const Kernel& kernel, bool keep_float16);
 
+/// What a target cannot do with floats.
+struct FloatGaps {
+  /// F64 becomes U64.
+  bool float64 = false;
+  /// Casts between floats and 64-bit integers.
+  bool int64 = false;
+  /// Correctly rounded Div and Sqrt.
+  bool division = false;
+};
+
+/// Fills the gaps with integer arithmetic.
+Kernel emulate_floats(const Kernel& kernel, const FloatGaps& gaps);
+
+/// I64 and U64 become pairs of U32.
+Kernel split_int64(const Kernel& kernel);
+
+bool is_small_int(DType type);
+
+/// 8- and 16-bit integers become 32-bit ones. Global memory keeps its bytes and is accessed by the word, so a kernel
+/// may touch the whole of a buffer's last word. Shared memory is widened, if it then fits in `shared_bytes`.
+Kernel widen_small_ints(const Kernel& kernel, int64_t shared_bytes);
+
 }  // namespace isorun::kernel

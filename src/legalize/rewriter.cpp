@@ -14,7 +14,11 @@ Rewriter::Rewriter(const Kernel& source)
 
 Kernel Rewriter::run() {
   for (const Memory& memory : source_.memories) builder_.add_memory(lower_memory(memory));
-  for (const DType argument : source_.arguments) result_.arguments.push_back(lower({argument}).element);
+  for (const DType argument : source_.arguments) {
+    // One that is split is read as two words, and keeps its type.
+    const Type lowered = lower({argument});
+    result_.arguments.push_back(lowered.lanes == 1 ? lowered.element : argument);
+  }
   rewrite_block(source_.body, {});
   return std::move(result_);
 }

@@ -26,6 +26,7 @@ class Rig {
   explicit Rig(const std::string& device);
 
   const Target& target() const { return target_; }
+  runtime::Device& device() { return *device_; }
   runtime::Queue& queue() { return *queue_; }
 
   /// A kernel that `build` fills in.

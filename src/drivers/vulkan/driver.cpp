@@ -51,6 +51,7 @@ std::optional<Target> vulkan_profile(std::string_view profile) {
                 .loop_budget = 65535};
   if (profile == "min") return target;
   if (profile != "android") return std::nullopt;
+  // The Android Baseline profile of 2022 adds nothing that kernels use, so only the cost model differs.
   target.compute_units = 8;
   return target;
 }

@@ -68,10 +68,20 @@ Id Arithmetic::on_floats(ScalarOp op, DType type, const Words& x) {
     case ScalarOp::Abs: return out_.extended(GLSLstd450FAbs, result, x);
     case ScalarOp::Sqrt: return strict(out_.extended(GLSLstd450Sqrt, result, x));
     case ScalarOp::Floor: return out_.extended(GLSLstd450Floor, result, x);
-    case ScalarOp::RoundEven: return out_.extended(GLSLstd450RoundEven, result, x);
+    case ScalarOp::RoundEven: return round_even(type, x[0]);
     case ScalarOp::MulAdd: return strict(out_.extended(GLSLstd450Fma, result, x));
     default: internal_error("{} does not take floats", to_string(op));
   }
+}
+
+Id Arithmetic::round_even(DType type, Id x) {
+  const Id rounded = out_.extended(GLSLstd450RoundEven, out_.type(type), {x});
+  if (type != DType::F64) return rounded;
+  // Mesa's expansion for doubles loses the sign of a zero.
+  Words words = to_words(type, rounded);
+  const Id sign = with_number(ScalarOp::And, to_words(type, x)[1], 0x80000000, DType::U32);
+  words[1] = apply(ScalarOp::Or, DType::U32, DType::U32, {words[1], sign});
+  return from_words(type, words);
 }
 
 Id Arithmetic::on_integers(ScalarOp op, DType type, const Words& x) {

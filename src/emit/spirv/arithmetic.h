@@ -34,6 +34,7 @@ class Arithmetic {
   Id on_floats(ScalarOp op, DType type, const Words& x);
   Id on_integers(ScalarOp op, DType type, const Words& x);
   Id on_bools(ScalarOp op, const Words& x);
+  Id round_even(DType type, Id x);
   Id add(DType type, Id a, Id b);
   Id divide(ScalarOp op, DType type, Id a, Id b);
   Id shift(ScalarOp op, DType type, Id x, Id count);
