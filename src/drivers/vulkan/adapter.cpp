@@ -103,8 +103,7 @@ void add_subgroups(Adapter& adapter, const Survey& survey) {
                             (one_size || (sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0);
   if (!can_fix_size || (survey.subgroups.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) == 0) return;
 
-  adapter.least_subgroup = sizes.minSubgroupSize;
-  adapter.greatest_subgroup = sizes.maxSubgroupSize;
+  adapter.subgroup_size_varies = !one_size;
   Target& target = adapter.info.target;
   target.features.emplace_back(feature::kSubgroupShuffle);
   target.subgroup_size = static_cast<int>(std::clamp(32u, sizes.minSubgroupSize, sizes.maxSubgroupSize));

@@ -17,9 +17,8 @@ struct Adapter {
   uint32_t queue_family = 0;
   uint32_t timestamp_bits = 0;
   uint64_t largest_allocation = 0;
-  /// The subgroup sizes that a pipeline can be held to, if the target has feature::kSubgroupShuffle.
-  uint32_t least_subgroup = 0;
-  uint32_t greatest_subgroup = 0;
+  /// Whether a pipeline must ask for the target's subgroup size.
+  bool subgroup_size_varies = false;
 };
 
 /// The usable devices: discrete GPUs first and software last. Throws a DeviceError if there is none.

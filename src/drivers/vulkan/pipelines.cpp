@@ -40,16 +40,6 @@ Pipelines::Pipelines(const Context& context, const module::Code& code, const Tar
 void Pipelines::check_limits() const {
   const Adapter& adapter = context_.adapter();
   const Target& offered = adapter.info.target;
-  const auto subgroup = static_cast<uint32_t>(target_.subgroup_size);
-  if (target_.has(feature::kSubgroupShuffle) &&
-      (subgroup < adapter.least_subgroup || subgroup > adapter.greatest_subgroup)) {
-    device_error("{} has no subgroups of {} threads, which {} needs: compile for this device", adapter.info.name,
-                 subgroup, to_string(target_));
-  }
-  if (offered.loop_budget != 0 && (target_.loop_budget == 0 || target_.loop_budget > offered.loop_budget)) {
-    device_error("{} stops loops after {} iterations, which {} does not allow for: compile for this device",
-                 adapter.info.name, offered.loop_budget, to_string(target_));
-  }
   for (const module::KernelInfo& kernel : code_.kernels) {
     if (kernel.threads <= offered.max_threads && kernel.shared_bytes <= offered.shared_bytes) continue;
     device_error(
@@ -118,7 +108,7 @@ Owned<VkPipeline> Pipelines::create(const Variant& variant) const {
       .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
       .requiredSubgroupSize = static_cast<uint32_t>(target_.subgroup_size)};
   if (target_.has(feature::kSubgroupShuffle)) {
-    if (context_.adapter().least_subgroup != context_.adapter().greatest_subgroup) chain(info.stage, subgroup);
+    if (context_.adapter().subgroup_size_varies) chain(info.stage, subgroup);
     if (kernel.threads % target_.subgroup_size == 0) {
       info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
     }

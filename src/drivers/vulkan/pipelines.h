@@ -17,7 +17,7 @@ struct Variant {
 /// The pipelines of one Code, which all have one layout.
 class Pipelines {
  public:
-  /// Throws a DeviceError if `target` asks for more than the device has.
+  /// Throws a DeviceError if a kernel asks for more than the device has.
   Pipelines(const Context& context, const module::Code& code, const Target& target);
 
   const module::Code& code() const { return code_; }

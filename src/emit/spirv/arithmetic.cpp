@@ -75,9 +75,17 @@ Id Arithmetic::on_floats(ScalarOp op, DType type, const Words& x) {
 }
 
 Id Arithmetic::round_even(DType type, Id x) {
-  const Id rounded = out_.extended(GLSLstd450RoundEven, out_.type(type), {x});
-  if (type != DType::F64) return rounded;
-  // Mesa's expansion for doubles loses the sign of a zero.
+  if (type != DType::F64) return out_.extended(GLSLstd450RoundEven, out_.type(type), {x});
+  // Lavapipe truncates doubles when asked to round them.
+  const auto on = [&](ScalarOp op, const Words& operands) { return on_floats(op, type, operands); };
+  const Id half = out_.constant(type, from_double(type, 0.5));
+  const Id size = on(ScalarOp::Abs, {x});
+  const Id whole = on(ScalarOp::Floor, {size});
+  const Id fraction = on(ScalarOp::Sub, {size, whole});
+  const Id halved = on(ScalarOp::Mul, {whole, half});
+  const Id is_odd = on(ScalarOp::Lt, {on(ScalarOp::Floor, {halved}), halved});
+  const Id up = select(DType::Bool, is_odd, on(ScalarOp::Le, {half, fraction}), on(ScalarOp::Lt, {half, fraction}));
+  const Id rounded = on(ScalarOp::Add, {whole, cast(type, DType::Bool, up)});
   Words words = to_words(type, rounded);
   const Id sign = with_number(ScalarOp::And, to_words(type, x)[1], 0x80000000, DType::U32);
   words[1] = apply(ScalarOp::Or, DType::U32, DType::U32, {words[1], sign});
