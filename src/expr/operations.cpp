@@ -216,7 +216,7 @@ Expr cast(DType type, const Expr& a) {
     if (widens(source.type(), a.type()) || size_in_i32) return cast(type, source);
   }
   if (type == DType::Bool) return ne(cast(compute_type(a.type()), a), 0);
-  if (a.type() == DType::Bool && type == DType::I64) return cast(type, cast(DType::Index, a));
+  if (a.type() == DType::Bool && type == DType::I64) return plain(ScalarOp::Cast, type, {cast(DType::Index, a)});
   return plain(ScalarOp::Cast, type, {a});
 }
 
