@@ -9,15 +9,18 @@
 namespace isorun::ops {
 namespace {
 
-/// Exporters write "to the end" as the largest integer of 32 or 64 bits, or as 10^9.
+/// Exporters write "to the end" as the largest integer of 32 or 64 bits, which are taken to mean that, or as 10^9,
+/// which is only likely to.
 constexpr int64_t kMeansEnd = 1'000'000'000;
 
 /// A slice's bound, counted from the end if negative and then kept from `low` to `extent + low`.
 Expr clamp_bound(Builder& b, const Expr& bound, const Expr& extent, int64_t low) {
   const Expr high = extent + low;
   if (const std::optional<int64_t> value = bound.as_int()) {
-    const bool past_end = *value >= kMaxExtent || (*value >= kMeansEnd && likely(b, ge(bound, high)));
-    const bool before_start = *value < -kMaxExtent || (*value <= -kMeansEnd && likely(b, lt(bound, -extent)));
+    const bool past_end =
+        *value >= kMaxExtent || *value == INT32_MAX || (*value >= kMeansEnd && likely(b, ge(bound, high)));
+    const bool before_start =
+        *value < -kMaxExtent || *value == INT32_MIN || (*value <= -kMeansEnd && likely(b, lt(bound, -extent)));
     if (past_end) return high;
     if (before_start) return low;
   }

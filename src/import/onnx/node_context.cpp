@@ -90,6 +90,14 @@ std::string_view NodeContext::text(std::string_view name, std::string_view fallb
   return has(name) ? text(name) : fallback;
 }
 
+Ints NodeContext::per_axis(std::string_view name, size_t count, int64_t fallback) const {
+  Ints values = integers(name, {});
+  if (values.empty()) values.assign(count, fallback);
+  if (values.size() != count)
+    user_error("attribute \"{}\" must have {} values, not [{}]", name, count, join(values, ","));
+  return values;
+}
+
 std::vector<float> NodeContext::reals(std::string_view name) const {
   return has(name) ? required(name).floats : std::vector<float>();
 }

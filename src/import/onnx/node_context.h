@@ -6,7 +6,6 @@
 
 namespace isorun::import::onnx {
 
-using tensor::Builder;
 using tensor::Position;
 using tensor::Shape;
 using Ints = std::vector<int64_t>;
@@ -81,6 +80,8 @@ class NodeContext {
   std::string_view text(std::string_view name, std::string_view fallback) const;
   const Ints& integers(std::string_view name) const { return required(name).ints; }
   Ints integers(std::string_view name, const Ints& fallback) const { return has(name) ? integers(name) : fallback; }
+  /// Exactly `count` integers, each `fallback` if the attribute is absent or empty.
+  Ints per_axis(std::string_view name, size_t count, int64_t fallback) const;
   /// Empty if absent.
   std::vector<float> reals(std::string_view name) const;
   std::vector<std::string_view> texts(std::string_view name) const;

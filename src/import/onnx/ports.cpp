@@ -10,6 +10,11 @@ namespace {
 constexpr int64_t kTypicalBatch = 1;
 constexpr int64_t kTypicalSize = 128;
 
+// The endings of the names of the tensors that sequences and optionals are passed as.
+constexpr std::string_view kValues = ".values";
+constexpr std::string_view kShapes = ".shapes";
+constexpr std::string_view kPresent = ".present";
+
 template <typename Setting>
 const Setting* find_setting(const std::vector<std::pair<std::string, Setting>>& settings, std::string_view name) {
   for (const auto& [key, setting] : settings) {
@@ -58,8 +63,6 @@ Shape given_shape(const Ints& sizes, const Type& type) {
 }
 
 const Type& content_of(const Type& type) { return type.content.empty() ? type : type.content[0]; }
-
-std::string item_name(const std::string& sequence, size_t i) { return isorun::format("{}[{}]", sequence, i); }
 
 std::unordered_map<std::string_view, const StoredTensor*> initializers_by_name(const Graph& graph) {
   std::unordered_map<std::string_view, const StoredTensor*> initializers;
@@ -110,19 +113,23 @@ Tensor Ports::declare_tensor(const std::string& name, const Type& type) {
   return builder_.input(make_port(name, type, shape.size()), element, shape);
 }
 
+PackedList Ports::declare_sequence(const std::string& name, const Type& item) {
+  const auto declare = [&](std::string_view part, DType type, const Shape& shape) {
+    return builder_.input(make_port(name + std::string(part), {}, shape.size()), type, shape);
+  };
+  const bool has_rank = item.shape && std::ssize(*item.shape) <= ops::kMaxItemRank;
+  return {declare(kValues, element_type(item.type_code), {builder_.input_size(kTypicalSize)}),
+          declare(kShapes, DType::I64, {builder_.input_size(kTypicalSize), ops::kMaxItemRank}),
+          has_rank ? 1U << item.shape->size() : ~0U};
+}
+
 Value Ports::declare_input(const std::string& name, const Type& type) {
   switch (type.kind) {
     case Type::Kind::Tensor: return declare_tensor(name, type);
-    case Type::Kind::Optional: return Optional{std::make_shared<Value>(declare_input(name, content_of(type)))};
-    case Type::Kind::Sequence: {
-      Sequence sequence{element_type(content_of(type).type_code)};
-      for (size_t i = 0; find_setting(options_.shapes, item_name(name, i)); ++i) {
-        sequence.items.push_back(declare_tensor(item_name(name, i), content_of(type)));
-      }
-      if (sequence.items.empty()) {
-        user_error("it is a sequence; give each item's shape, as in --shape '{}=2x3'", item_name(name, 0));
-      }
-      return sequence;
+    case Type::Kind::Sequence: return declare_sequence(name, content_of(type));
+    case Type::Kind::Optional: {
+      const Tensor present = builder_.input({name + std::string(kPresent)}, DType::Bool, {});
+      return Optional{present, std::make_shared<Value>(declare_input(name, content_of(type)))};
     }
     case Type::Kind::Map: user_error("maps are not supported");
     case Type::Kind::Unknown: break;
@@ -155,12 +162,12 @@ Values Ports::declare_inputs() {
 }
 
 void Ports::declare_output(const std::string& name, const Type& type, const Value& value) {
-  if (const auto* sequence = std::get_if<Sequence>(&value)) {
-    for (size_t i = 0; i < sequence->items.size(); ++i) {
-      declare_output(item_name(name, i), content_of(type), sequence->items[i]);
-    }
+  if (const auto* list = std::get_if<PackedList>(&value)) {
+    declare_output(name + std::string(kValues), {}, list->values);
+    declare_output(name + std::string(kShapes), {}, list->shapes);
   } else if (const auto* optional = std::get_if<Optional>(&value)) {
-    if (optional->content) declare_output(name, content_of(type), *optional->content);
+    declare_output(name + std::string(kPresent), {}, optional->present);
+    declare_output(name, content_of(type), *optional->content);
   } else {
     const Tensor& tensor = as_tensor(value, isorun::format("output \"{}\"", name));
     builder_.output(make_port(name, type, tensor.rank()), tensor);
@@ -169,7 +176,7 @@ void Ports::declare_output(const std::string& name, const Type& type, const Valu
 
 void Ports::declare_outputs(const Values& values) {
   for (size_t i = 0; i < values.size(); ++i) {
-    declare_output(std::string(graph_.outputs[i].name), graph_.outputs[i].type, values[i]);
+    declare_output(std::string(graph_.outputs[i].name), graph_.outputs[i].type, packed(builder_, {values[i]})[0]);
   }
 }
 
@@ -192,8 +199,7 @@ void check_options(const Graph& graph, const Options& options) {
                dimensions.empty() ? "none" : join(dimensions, ", "));
   }
   for (const auto& [name, shape] : options.shapes) {
-    if (initializers.contains(name) || inputs.contains(name) || inputs.contains(name.substr(0, name.rfind('['))))
-      continue;
+    if (initializers.contains(name) || inputs.contains(name)) continue;
     user_error("there is no input named \"{}\"; the inputs are: {}", name, join(inputs, ", "));
   }
 }

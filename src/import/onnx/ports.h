@@ -16,6 +16,9 @@ struct Form {
 };
 
 /// Declares the inputs and outputs of one form of the main graph.
+///
+/// Ports are tensors. A sequence NAME is passed as NAME.values and NAME.shapes, the tensors of a PackedList; an
+/// optional as the Bool NAME.present, followed by its content.
 class Ports {
  public:
   Ports(const Graph& graph, const Options& options, Form form, Builder& builder);
@@ -30,6 +33,7 @@ class Ports {
  private:
   Value declare_input(const std::string& name, const Type& type);
   Tensor declare_tensor(const std::string& name, const Type& type);
+  PackedList declare_sequence(const std::string& name, const Type& item);
   Shape open_shape(const std::vector<Dimension>& dimensions);
   void declare_output(const std::string& name, const Type& type, const Value& value);
 

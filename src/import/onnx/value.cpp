@@ -1,39 +1,40 @@
 #include "import/onnx/value.h"
 
-#include <algorithm>
-
-#include "base/error.h"
-
 namespace isorun::import::onnx {
 namespace {
 
-bool same_type_and_rank(const Tensor& a, const Tensor& b) { return a.type == b.type && a.rank() == b.rank(); }
+Optional holding(const Tensor& present, Value content) {
+  return {present, std::make_shared<Value>(std::move(content))};
+}
 
-/// `value` with each of its tensors, in order, passed through `change`.
+/// A packed value with each of its tensors, in order, passed through `change`.
 Value change_tensors(const Value& value, FunctionRef<Tensor(const Tensor&)> change) {
-  if (const auto* tensor = std::get_if<Tensor>(&value)) return change(*tensor);
-  if (const auto* sequence = std::get_if<Sequence>(&value)) {
-    Sequence changed{sequence->type};
-    for (const Tensor& item : sequence->items) changed.items.push_back(change(item));
-    return changed;
+  if (const auto* list = std::get_if<PackedList>(&value)) {
+    return PackedList{change(list->values), change(list->shapes), list->ranks};
   }
-  const auto* optional = std::get_if<Optional>(&value);
-  if (!optional || !optional->content) return value;
-  return Optional{std::make_shared<Value>(change_tensors(*optional->content, change))};
+  if (const auto* optional = std::get_if<Optional>(&value)) {
+    const Tensor present = change(optional->present);
+    return holding(present, change_tensors(*optional->content, change));
+  }
+  return change(as_tensor(value, "each value of a branch or loop"));
 }
 
 }  // namespace
+
+Optional make_optional(Builder& b, bool present, Value content) {
+  return holding(b.from_elements(DType::Bool, {}, {boolean(present)}), std::move(content));
+}
 
 std::string describe(const Value& value) {
   if (const auto* tensor = std::get_if<Tensor>(&value)) {
     return isorun::format("{}{}", to_string(tensor->type), to_string(tensor->shape));
   }
   if (const auto* sequence = std::get_if<Sequence>(&value)) {
-    return isorun::format("a sequence of {} tensors", sequence->items.size());
+    return isorun::format("a sequence of {}", to_string(sequence->type));
   }
-  if (const auto* optional = std::get_if<Optional>(&value)) {
-    return optional->content ? "an optional holding " + describe(*optional->content) : "an empty optional";
-  }
+  if (const auto* list = std::get_if<PackedList>(&value)) return describe(Sequence{list->values.type});
+  if (const auto* optional = std::get_if<Optional>(&value))
+    return "an optional holding " + describe(*optional->content);
   return "missing";
 }
 
@@ -43,17 +44,46 @@ const Tensor& as_tensor(const Value& value, std::string_view what) {
   return *tensor;
 }
 
-bool same_structure(const Value& a, const Value& b) {
-  if (a.index() != b.index()) return false;
-  if (const auto* tensor = std::get_if<Tensor>(&a)) return same_type_and_rank(*tensor, std::get<Tensor>(b));
-  if (const auto* sequence = std::get_if<Sequence>(&a)) {
-    return std::ranges::equal(sequence->items, std::get<Sequence>(b).items, same_type_and_rank);
+PackedList as_packed_list(Builder& b, const Value& value, std::string_view what) {
+  if (const auto* sequence = std::get_if<Sequence>(&value)) return ops::pack(b, sequence->type, sequence->items);
+  const auto* list = std::get_if<PackedList>(&value);
+  if (!list) user_error("{} must be a sequence, but is {}", what, describe(value));
+  return *list;
+}
+
+Values packed(Builder& b, Values values) {
+  for (Value& value : values) {
+    if (std::holds_alternative<Sequence>(value)) {
+      value = as_packed_list(b, value, "");
+    } else if (const auto* optional = std::get_if<Optional>(&value)) {
+      value = holding(optional->present, packed(b, {*optional->content})[0]);
+    }
+  }
+  return values;
+}
+
+std::optional<Value> common_structure(const Value& a, const Value& b) {
+  if (a.index() != b.index()) return std::nullopt;
+  if (const auto* list = std::get_if<PackedList>(&a)) {
+    const auto& other = std::get<PackedList>(b);
+    if (list->values.type != other.values.type) return std::nullopt;
+    return PackedList{list->values, list->shapes, list->ranks | other.ranks};
   }
   if (const auto* optional = std::get_if<Optional>(&a)) {
-    const auto& other = std::get<Optional>(b).content;
-    return optional->content && other ? same_structure(*optional->content, *other) : optional->content == other;
+    std::optional<Value> content = common_structure(*optional->content, *std::get<Optional>(b).content);
+    if (!content) return std::nullopt;
+    return holding(optional->present, std::move(*content));
   }
-  return true;
+  const auto* tensor = std::get_if<Tensor>(&a);
+  if (tensor && tensor->type == std::get<Tensor>(b).type && tensor->rank() == std::get<Tensor>(b).rank()) return a;
+  return std::nullopt;
+}
+
+bool covers(const Value& a, const Value& b) {
+  if (const auto* optional = std::get_if<Optional>(&a))
+    return covers(*optional->content, *std::get<Optional>(b).content);
+  const auto* list = std::get_if<PackedList>(&a);
+  return !list || (std::get<PackedList>(b).ranks & ~list->ranks) == 0;
 }
 
 Tensors flatten(const Values& values) {

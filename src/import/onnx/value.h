@@ -3,17 +3,20 @@
 #include <memory>
 #include <variant>
 
-#include "tensor/builder.h"
+#include "import/onnx/model.h"
+#include "ops/packed_list.h"
 
 namespace isorun::import::onnx {
 
+using ops::PackedList;
+using tensor::Builder;
 using tensor::Tensor;
 using tensor::Tensors;
 
 /// An input or output that a node leaves out.
 struct Omitted {};
 
-/// A sequence whose length is known before the run.
+/// A sequence whose length is known before the run. It costs nothing; any other sequence is a PackedList.
 struct Sequence {
   DType type = DType::F32;
   Tensors items;
@@ -22,24 +25,34 @@ struct Sequence {
 struct Optional;
 
 /// What a name in a graph stands for.
-using Value = std::variant<Omitted, Tensor, Sequence, Optional>;
+using Value = std::variant<Omitted, Tensor, Sequence, PackedList, Optional>;
 using Values = std::vector<Value>;
 
 struct Optional {
-  /// Null if there is nothing in it.
+  /// A Bool scalar.
+  Tensor present;
+  /// Never null: where nothing is present, it stands in for that.
   std::shared_ptr<const Value> content;
 };
 
-/// "f32[2,3]", "a sequence of 2 tensors", ...
+Optional make_optional(Builder& b, bool present, Value content);
+
+/// "f32[2,3]", "a sequence of f32", ...
 std::string describe(const Value& value);
 
 /// Throws a UserError that starts with `what` if `value` is something else.
 const Tensor& as_tensor(const Value& value, std::string_view what);
+PackedList as_packed_list(Builder& b, const Value& value, std::string_view what);
 
 // Control flow passes values on as the tensors they are made of.
 
-/// Whether two values differ in nothing but sizes and elements.
-bool same_structure(const Value& a, const Value& b);
+/// `values` with every Sequence in them packed.
+Values packed(Builder& b, Values values);
+/// The structure that can hold either of two packed values, if there is one. Its tensors are those of `a`.
+std::optional<Value> common_structure(const Value& a, const Value& b);
+/// Whether everything that `b` may hold fits the structure of `a`, given that they have a common one.
+bool covers(const Value& a, const Value& b);
+
 Tensors flatten(const Values& values);
 /// Values with the structure of `like`, made of `tensors`.
 Values unflatten(const Values& like, std::span<const Tensor> tensors);

@@ -9,7 +9,4 @@ namespace isorun::import::onnx {
 /// [batch, channels, spatial...]. What is absent keeps its default.
 ops::Window read_window(const NodeContext& node, const Tensor& x);
 
-/// An attribute with `count` integers, each `fallback` if it is absent or empty.
-Ints read_per_axis(const NodeContext& node, std::string_view name, size_t count, int64_t fallback);
-
 }  // namespace isorun::import::onnx

@@ -13,19 +13,31 @@ class Mismatch : public NodeError {
 
 using Side = FunctionRef<Values()>;
 
-void require_joinable(const NodeContext& node, const Values& first, const Values& second) {
-  if (first.size() != second.size()) user_error("its branches give {} and {} results", first.size(), second.size());
+/// Widens the structure of `first` so that it can hold `second`.
+void join_structures(const NodeContext& node, Values& first, const Values& second) {
+  if (first.size() != second.size()) {
+    throw Mismatch(
+        isorun::format("{}: its branches give {} and {} results", describe(node.node()), first.size(), second.size()));
+  }
   for (size_t i = 0; i < first.size(); ++i) {
-    if (same_structure(first[i], second[i])) continue;
-    throw Mismatch(isorun::format("{}: its branches lead to results of different kinds, types or ranks: {} and {}",
-                                  describe(node.node()), describe(first[i]), describe(second[i])));
+    std::optional<Value> common = common_structure(first[i], second[i]);
+    if (!common) {
+      throw Mismatch(isorun::format("{}: its branches lead to results of different kinds, types or ranks: {} and {}",
+                                    describe(node.node()), describe(first[i]), describe(second[i])));
+    }
+    first[i] = std::move(*common);
   }
 }
 
 /// Lowers a side that is known to be taken. If it throws, it leaves nothing behind.
 Values lower_taken(Builder& b, Side side) {
   Values values;
-  b.branch(boolean(true), [&] { return flatten(values = side()); }, {});
+  b.branch(boolean(true),
+           [&] {
+             values = side();
+             return Tensors();
+           },
+           {});
   return values;
 }
 
@@ -36,10 +48,10 @@ Values choose(NodeContext& node, const Expr& condition, Side then, Side otherwis
   std::optional<Values> first;
   try {
     const Tensors results = b.branch(
-        condition, [&] { return flatten(first.emplace(then())); },
+        condition, [&] { return flatten(first.emplace(packed(b, then()))); },
         [&] {
-          const Values second = otherwise();
-          require_joinable(node, *first, second);
+          const Values second = packed(b, otherwise());
+          join_structures(node, *first, second);
           return flatten(second);
         });
     return unflatten(*first, results);

@@ -17,7 +17,7 @@ ops::Window transposed_window(const NodeContext& node, const Tensor& x, const Te
   ops::Window window = read_window(node, x);
   ops::require_rank(weights, x.rank(), "the weights");
   const size_t rank = window.axes.size();
-  const Ints extra = read_per_axis(node, "output_padding", rank, 0);
+  const Ints extra = node.per_axis("output_padding", rank, 0);
   const Ints wanted = node.integers("output_shape", {});
   if (!wanted.empty() && wanted.size() != rank && wanted.size() != rank + 2) {
     user_error("output_shape [{}] does not fit {} spatial dimensions", join(wanted, ","), rank);
