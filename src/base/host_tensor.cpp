@@ -1,5 +1,7 @@
 #include "base/host_tensor.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -7,6 +9,24 @@
 #include "base/units.h"
 
 namespace isorun {
+namespace {
+
+constexpr size_t kAlignment = 64;
+/// The heap keeps freed blocks, so larger ones are mapped: a stream of weights would otherwise stay resident.
+constexpr size_t kMappedBytes = size_t{2} << 20;
+
+std::shared_ptr<void> obtain(size_t size) {
+  // Not aligned_alloc: glibc cannot reuse a freed aligned block for another of the same size.
+  if (size < kMappedBytes) return {std::malloc(size + kAlignment), [](void* start) { std::free(start); }};
+  void* mapped = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+#ifdef MADV_HUGEPAGE
+  madvise(mapped, size, MADV_HUGEPAGE);
+#endif
+  return {mapped, [size](void* start) { munmap(start, size); }};
+}
+
+}  // namespace
 
 std::optional<size_t> tensor_bytes(DType type, std::span<const int64_t> shape) {
   if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) return std::nullopt;
@@ -23,12 +43,11 @@ std::string type_text(DType type, std::span<const int64_t> shape) {
 }
 
 FreshBytes::FreshBytes(size_t size) {
-  void* start = nullptr;
-  if (posix_memalign(&start, 64, std::max<size_t>(size, 1)) != 0) {
-    device_error("out of host memory: cannot allocate {}", bytes_text(size));
-  }
-  writable = {static_cast<std::byte*>(start), size};
-  bytes = Bytes(std::shared_ptr<void>(start, [](void* block) { std::free(block); }), writable);
+  std::shared_ptr<void> block = obtain(size);
+  if (block == nullptr) device_error("out of host memory: cannot allocate {}", bytes_text(size));
+  const size_t padding = -reinterpret_cast<uintptr_t>(block.get()) % kAlignment;
+  writable = {static_cast<std::byte*>(block.get()) + padding, size};
+  bytes = Bytes(std::move(block), writable);
 }
 
 }  // namespace isorun

@@ -1,53 +1,32 @@
 #include "runtime/host_device.h"
 
-#include <sys/mman.h>
-
 #include <chrono>
-#include <cstdlib>
 #include <cstring>
 
 #include "base/error.h"
+#include "base/host_tensor.h"
 #include "base/units.h"
 
 namespace isorun::runtime {
 namespace {
 
-/// Blocks from this size up are mapped, so that freeing one gives its pages back to the system at once.
-constexpr size_t kMappedBytes = size_t{128} << 10;
-constexpr size_t kAlignment = 64;
-
 class BorrowedMemory : public Memory {
  public:
-  BorrowedMemory(std::byte* start, size_t size) : Memory(reinterpret_cast<uintptr_t>(start), size, start) {}
+  explicit BorrowedMemory(std::span<const std::byte> bytes)
+      : Memory(reinterpret_cast<uintptr_t>(bytes.data()), bytes.size(), const_cast<std::byte*>(bytes.data())) {}
 };
 
 class OwnedMemory final : public BorrowedMemory {
  public:
-  OwnedMemory(size_t size, std::shared_ptr<std::atomic<uint64_t>> total)
-      : BorrowedMemory(obtain(size), size), total_(std::move(total)) {
-    *total_ += size;
+  OwnedMemory(const FreshBytes& fresh, std::shared_ptr<std::atomic<uint64_t>> total)
+      : BorrowedMemory(fresh.writable), storage_(fresh.bytes), total_(std::move(total)) {
+    *total_ += size();
   }
 
-  ~OwnedMemory() override {
-    *total_ -= size();
-    if (size() < kMappedBytes) {
-      std::free(host());
-    } else {
-      munmap(host(), size());
-    }
-  }
+  ~OwnedMemory() override { *total_ -= size(); }
 
  private:
-  static std::byte* obtain(size_t size) {
-    void* start = size < kMappedBytes ? std::aligned_alloc(kAlignment, (size / kAlignment + 1) * kAlignment)
-                                      : mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == nullptr || start == MAP_FAILED) device_error("out of memory: cannot allocate {}", bytes_text(size));
-#ifdef MADV_HUGEPAGE
-    if (size >= kMappedBytes) madvise(start, size, MADV_HUGEPAGE);
-#endif
-    return static_cast<std::byte*>(start);
-  }
-
+  Bytes storage_;
   std::shared_ptr<std::atomic<uint64_t>> total_;
 };
 
@@ -66,11 +45,11 @@ std::shared_ptr<Memory> HostDevice::allocate(size_t bytes) {
     device_error("{}: out of memory: cannot allocate {} with {} of {} in use", info_.id, bytes_text(bytes),
                  bytes_text(used), bytes_text(info_.memory_bytes));
   }
-  return std::make_shared<OwnedMemory>(bytes, allocated_bytes_);
+  return std::make_shared<OwnedMemory>(FreshBytes(bytes), allocated_bytes_);
 }
 
 std::shared_ptr<Memory> HostDevice::borrow(std::span<const std::byte> bytes) {
-  return std::make_shared<BorrowedMemory>(const_cast<std::byte*>(bytes.data()), bytes.size());
+  return std::make_shared<BorrowedMemory>(bytes);
 }
 
 void HostQueue::submit(const Batch& batch) {

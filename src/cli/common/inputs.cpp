@@ -84,6 +84,13 @@ std::vector<int64_t> seeded_shape(const Port& port, const ModelArguments& model)
 
 void check_fixed_names(const module::Function& entry, const ModelArguments& model) {
   const std::string inputs = module::ports_text(entry.inputs);
+  for (const auto& dimension : model.dimensions()) {
+    const auto has_it = [&](const Port& port) {
+      return std::ranges::count(port.shape, dimension.first, &module::Dimension::name) > 0;
+    };
+    if (std::ranges::none_of(entry.inputs, has_it))
+      user_error("--dim: there is no dimension \"{}\" in {}", dimension.first, inputs);
+  }
   for (const auto& [name, shape] : model.shapes()) {
     if (module::find_port(entry.inputs, name) < 0)
       user_error("--shape: there is no input \"{}\" among {}", name, inputs);
