@@ -13,6 +13,10 @@
 /// With kDeviceAddress a buffer's slot holds its address. Without, the kernel sees kWindows storage bindings as one
 /// address space of kWindowBytes for each, and the slot holds a position in that. Specialisation constant N then tells
 /// which window all of buffer N lies in, or is kAnyWindow, so that only a buffer that spans windows pays for choosing.
+///
+/// A device with a loop budget leaves every loop after one iteration once the budget is spent, and does not say so. On
+/// a target with a budget, a kernel therefore takes one more buffer, the alarm, and two more scalars, a number of steps
+/// and a tag. If it may overrun, it ends with a loop of that many steps, and stores the tag if that is cut short.
 namespace isorun::module::spirv {
 
 inline constexpr std::string_view kArchitecture = "spirv";

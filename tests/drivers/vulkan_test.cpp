@@ -137,6 +137,25 @@ TEST_P(OnVulkan, NeighbouringBytesInALargeSharedMemoryDoNotRace) {
                    array_of(DType::I8, kThreads, [](int64_t i) { return i + 1 - kThreads; })));
 }
 
+TEST_P(OnVulkan, ALongLoopIsRightOrAnError) {
+  rig_->load({rig_->make_kernel(kThreads, [](Builder& b) {
+    const auto add = [&](Value i, const kernel::Values& sum) {
+      return kernel::Values{plus(b, sum[0], modulo(b, i, 2))};
+    };
+    b.store(b.add_memory({.element = DType::I32}), b.thread_id(),
+            b.loop(b.add_argument(DType::I32), {b.index(0)}, add)[0]);
+  })});
+  const auto count_odd = [&](Bits count) {
+    return rig_->run(0, 1, {filled(DType::I32, kThreads)}, {count})[0].elements[0];
+  };
+  try {
+    EXPECT_EQ(count_odd(200000), 100000);
+  } catch (const DeviceError& error) {
+    EXPECT_GT(rig_->device().info().target.loop_budget, 0) << error.what();
+  }
+  EXPECT_EQ(count_odd(65000), 32500);
+}
+
 TEST_P(OnVulkan, RefusesWhatTheDeviceCannotDo) {
   EXPECT_THROW(rig_->device().allocate(size_t{1} << 50), DeviceError);
   const int threads = 2 * rig_->device().info().target.max_threads;

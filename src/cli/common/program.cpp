@@ -2,6 +2,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <csignal>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "cli/common/command.h"
@@ -60,6 +61,8 @@ int run_program(const std::string& name, const std::string& summary,
                 const std::vector<std::shared_ptr<Command>>& commands, int argc, char** argv) {
   // A limit on file sizes then fails a write, with a message, instead of killing the process.
   std::signal(SIGXFSZ, SIG_IGN);
+  // With no desktop session, Mesa's layer for choosing the display's GPU only prints errors.
+  if (std::getenv("XDG_RUNTIME_DIR") == nullptr) setenv("NODEVICE_SELECT", "1", /*replace=*/0);
   const auto fail = [&](ExitCode code, std::string_view message) {
     note(format("{}: {}: {}", name, code == kInternalError ? "internal error (please report it)" : "error", message));
     return code;

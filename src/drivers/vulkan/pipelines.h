@@ -21,6 +21,7 @@ class Pipelines {
   Pipelines(const Context& context, const module::Code& code, const Target& target);
 
   const module::Code& code() const { return code_; }
+  const Target& target() const { return target_; }
   /// Whether buffers are bound as windows, and not given by address.
   bool windowed() const { return windowed_; }
   VkDescriptorSetLayout set_layout() const { return set_layout_.get(); }

@@ -17,10 +17,13 @@ class VulkanQueue final : public Queue {
               const Target& target)
       : context_(std::move(context)),
         allocator_(std::move(allocator)),
-        placeholder_(allocator_->allocate(kGranule)),
+        reserved_(allocator_->allocate(2 * kGranule)),
         pipelines_(*context_, code, target),
-        tools_{*context_, *allocator_, pipelines_, extent_of({placeholder_.get(), 0, kGranule})},
-        stream_(*context_) {}
+        tools_{*context_, *allocator_, pipelines_, extent_of({reserved_.get(), 0, kGranule}),
+               extent_of({reserved_.get(), kGranule, loop_budget() > 0 ? sizeof(uint32_t) : 0})},
+        stream_(*context_) {
+    clear_alarm();
+  }
 
   void submit(const Batch& batch) override {
     if (!batch.dispatches.empty()) recording_of(batch).submit(stream_);
@@ -37,7 +40,7 @@ class VulkanQueue final : public Queue {
         kDoing);
     Recording recording(tools_, batch, queries.get());
     recording.submit(stream_);
-    stream_.wait();
+    wait();
 
     std::vector<uint64_t> ticks(count);
     check(context_->vkGetQueryPoolResults(context_->device(), queries.get(), 0, count, count * sizeof(uint64_t),
@@ -58,13 +61,17 @@ class VulkanQueue final : public Queue {
 
   void download(const Range& source, std::span<std::byte> destination) override {
     stream_.download(extent_of(source), destination);
+    check_alarm();
   }
 
   void copy(const Range& source, const Range& destination) override {
     stream_.copy(extent_of(source), extent_of(destination));
   }
 
-  void wait() override { stream_.wait(); }
+  void wait() override {
+    stream_.wait();
+    check_alarm();
+  }
 
  private:
   struct Entry {
@@ -74,6 +81,24 @@ class VulkanQueue final : public Queue {
     std::vector<uint64_t> key;
     Recording recording;
   };
+
+  int64_t loop_budget() const { return context_->adapter().info.target.loop_budget; }
+
+  void clear_alarm() {
+    const uint32_t none = 0;
+    stream_.upload(std::as_bytes(std::span(&none, 1)).first(tools_.alarm.size), tools_.alarm);
+  }
+
+  void check_alarm() {
+    uint32_t tag = 0;
+    stream_.download(tools_.alarm, std::as_writable_bytes(std::span(&tag, 1)).first(tools_.alarm.size));
+    if (tag == 0) return;
+    clear_alarm();
+    device_error(
+        "kernel {} needs more than the {} loop iterations that {} allows a thread: use smaller inputs or another "
+        "device",
+        pipelines_.code().kernels.at(tag - 1).name, loop_budget(), context_->adapter().info.name);
+  }
 
   /// Names memory by identity and not by pointer, since a new Memory may take the place of a freed one.
   void make_key(const Batch& batch) {
@@ -105,7 +130,8 @@ class VulkanQueue final : public Queue {
 
   std::shared_ptr<const Context> context_;
   std::shared_ptr<Allocator> allocator_;
-  std::shared_ptr<Memory> placeholder_;
+  /// Holds the placeholder and the alarm.
+  std::shared_ptr<Memory> reserved_;
   Pipelines pipelines_;
   Recording::Tools tools_;
   /// The most recently used first.

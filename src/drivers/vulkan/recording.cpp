@@ -52,13 +52,22 @@ Recording::Step Recording::make_step(const Batch& batch, const Dispatch& dispatc
     device_error("kernel {} needs {} groups, and Vulkan code counts in 32 bits: use smaller inputs", kernel.name,
                  dispatch.groups);
   }
-  Step step{
-      .variant = {dispatch.kernel}, .groups = dispatch.groups, .slots = std::vector<Bits>(1 + kernel.writes.size())};
+  const bool has_probe = tools_.pipelines.target().loop_budget > 0;
+  Step step{.variant = {dispatch.kernel}, .groups = dispatch.groups, .writes = kernel.writes};
   for (const Range& range : std::span(batch.buffers).subspan(dispatch.first_buffer, kernel.writes.size())) {
     step.buffers.push_back(extent_of(range));
   }
+  if (has_probe) {
+    step.buffers.push_back(tools_.alarm);
+    step.writes.push_back(true);
+  }
+  step.slots.resize(1 + step.buffers.size());
   const auto scalars = std::span(batch.scalars).subspan(dispatch.first_scalar, kernel.scalar_count);
   step.slots.insert(step.slots.end(), scalars.begin(), scalars.end());
+  if (has_probe) {
+    step.slots.push_back(tools_.alarm.size > 0 ? 2 : 0);
+    step.slots.push_back(dispatch.kernel + 1);
+  }
   return step;
 }
 
@@ -168,7 +177,7 @@ void Recording::record_in_order(const std::vector<Step>& steps, VkQueryPool time
     record_dispatch(step);
     if (!step.gathered.empty()) commands_.full_barrier();
     for (const size_t i : step.gathered) {
-      if (tools_.pipelines.code().kernels[step.variant.kernel].writes[i]) commands_.copy(step.seen[i], step.buffers[i]);
+      if (step.writes[i]) commands_.copy(step.seen[i], step.buffers[i]);
     }
     stamp();
     if (scratch_) {

@@ -15,6 +15,8 @@ class Recording {
     Pipelines& pipelines;
     /// Where empty buffers point, since a load that is masked off may read the start of its buffer.
     Extent placeholder;
+    /// Receives 1 more than the number of a kernel that overruns the loop budget. Empty if the device has none.
+    Extent alarm;
   };
 
   /// With `timestamps`, dispatches run one at a time, and a timestamp is written before them and after each.
@@ -29,6 +31,7 @@ class Recording {
   struct Step {
     Variant variant;
     int64_t groups = 0;
+    std::vector<bool> writes;
     std::vector<Bits> slots;
     std::vector<Extent> windows;
     /// The buffers as the batch has them and as the kernel sees them, and the places where the two differ.

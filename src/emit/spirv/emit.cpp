@@ -1,6 +1,7 @@
 #include "emit/spirv/emit.h"
 
 #include "base/parallel.h"
+#include "emit/spirv/loop_probe.h"
 #include "emit/spirv/shader.h"
 
 namespace isorun::emit {
@@ -10,7 +11,8 @@ module::Code emit_spirv(std::span<const kernel::Kernel> kernels, const Target& t
   code.images.resize(kernels.size());
   code.kernels.resize(kernels.size());
   parallel_for(kernels.size(), options.threads, [&](size_t number) {
-    const std::vector<uint32_t> words = spirv::write_shader(kernels[number], target);
+    const std::vector<uint32_t> words = spirv::write_shader(
+        target.loop_budget > 0 ? spirv::with_loop_probe(kernels[number], target.loop_budget) : kernels[number], target);
     const Bytes& image = code.images[number] = Bytes::copy_of(std::as_bytes(std::span(words)));
     module::KernelInfo& info = code.kernels[number] = describe(kernels[number], number);
     info.image = static_cast<int32_t>(number);
