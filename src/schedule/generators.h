@@ -9,6 +9,7 @@ namespace isorun::schedule {
 void rows_cpu(Group group, const Target& target, Plan& plan);
 void rows_gpu(Group group, const Target& target, Plan& plan);
 bool contract_cpu(const Group& group, const Target& target, Plan& plan);
+bool contract_gpu(const Group& group, const Target& target, Plan& plan);
 
 void scan(const Group& group, const Target& target, Plan& plan);
 void sort(const Group& group, const Target& target, Plan& plan);

@@ -1,0 +1,187 @@
+#include "schedule/gpu_multiplier.h"
+
+#include "expr/affine.h"
+
+namespace isorun::schedule {
+namespace {
+
+using kernel::Value;
+using kernel::Values;
+
+/// What both kinds of multiplier share: a worker's place in the group, and the walk through a step's depth.
+class Worker : public TileMultiplier {
+ public:
+  Worker(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling)
+      : writer_(writer), ir_(writer.ir()), product_(product), tiling_(tiling) {
+    const Exprs shape = {tiling.slices, tiling.workers[0], tiling.workers[1]};
+    const Exprs place = delinearize(floor_div(writer.thread_id(), tiling.worker_threads), shape);
+    slice_ = writer.compute_index(place[0], shape[0]);
+    place_ = {writer.compute_index(place[1], shape[1]), writer.compute_index(place[2], shape[2])};
+  }
+
+  Exprs add_product(const std::array<SharedTile, 2>& factors, const Exprs& sums) final {
+    const int chunk = worker_depth(product_);
+    const int chunks = tiling_.depth / (tiling_.slices * chunk);
+    const int unrolled = std::min(chunks, most_unrolled());
+    return writer_.fold(chunks / unrolled, sums, 1, [&](const Expr& round, const Exprs& carried) {
+      Values values = writer_.values(carried);
+      for (int i = 0; i < unrolled; ++i) {
+        add_chunk(factors, ((round * unrolled + i) * tiling_.slices + slice_) * chunk, values);
+      }
+      return writer_.wrap(values);
+    });
+  }
+
+ protected:
+  /// A power of two. A kernel runs for microseconds, so fetching long code costs more than looping does.
+  virtual int most_unrolled() const = 0;
+  /// Adds the products over worker_depth() from `depth` on.
+  virtual void add_chunk(const std::array<SharedTile, 2>& factors, const Expr& depth, Values& sums) = 0;
+
+  Expr address(const SharedTile& tile, int which, const Expr& side, const Expr& depth) const {
+    return product_.factors[which].along_depth ? tile.address(side, depth) : tile.address(depth, side);
+  }
+
+  Writer& writer_;
+  kernel::Builder& ir_;
+  const MatrixProduct& product_;
+  const GpuTiling& tiling_;
+  Expr slice_;
+  std::array<Expr, 2> place_;
+};
+
+/// Each thread multiplies by itself. It has one vector of sums for each of its rows.
+class ThreadWorker final : public Worker {
+ public:
+  using Worker::Worker;
+
+  Exprs zeros() override {
+    return writer_.wrap(Values(tiling_.worker_tile[0], ir_.constant({product_.sum_type, tiling_.worker_tile[1]}, 0)));
+  }
+
+  void store(const Exprs& sums, const SharedTile& tile) override {
+    const Values rows = writer_.values(sums);
+    const int run = run_length(1);
+    for (int row = 0; row < tiling_.worker_tile[0]; ++row) {
+      for (int column = 0; column < tiling_.worker_tile[1]; column += run) {
+        const Expr start = tile.address(slice_ * tiling_.tile(0) + own(0, row), own(1, column));
+        writer_.store(tile.buffer, start + lane_axis(run), writer_.wrap(ir_.extract(rows[row], column, run)));
+      }
+    }
+  }
+
+ private:
+  static constexpr int kVector = 4;
+
+  int most_unrolled() const override { return tiling_.worker_tile[0] * tiling_.worker_tile[1] > 32 ? 2 : 4; }
+
+  /// How many of a thread's rows or columns are neighbours. Threads take turns in such runs, so that a subgroup's reads
+  /// fall in different banks.
+  int run_length(int which) const { return product_.factors[which].along_depth ? 1 : kVector; }
+
+  /// The place in the tile of the thread's row or column number `i`.
+  Expr own(int which, int i) const {
+    const int run = run_length(which);
+    return (place_[which] + i / run * tiling_.workers[which]) * run + i % run;
+  }
+
+  /// The thread's scalars of one factor, by depth and then by row or column.
+  std::array<Values, kVector> read(const SharedTile& tile, int which, const Expr& depth) {
+    const bool along_depth = product_.factors[which].along_depth;
+    const auto vector = [&](int i, int k) {
+      return writer_.value(
+          writer_.load(tile.buffer, address(tile, which, own(which, i), depth + k) + lane_axis(kVector)));
+    };
+    std::array<Values, kVector> scalars;
+    for (int k = 0; k < (along_depth ? 1 : kVector); ++k) {
+      for (int i = 0; i < tiling_.worker_tile[which]; i += run_length(which)) {
+        const Value loaded = vector(i, k);
+        for (int lane = 0; lane < kVector; ++lane) scalars[along_depth ? lane : k].push_back(ir_.extract(loaded, lane));
+      }
+    }
+    return scalars;
+  }
+
+  void add_chunk(const std::array<SharedTile, 2>& factors, const Expr& depth, Values& sums) override {
+    const std::array<Values, kVector> first = read(factors[0], 0, depth);
+    const std::array<Values, kVector> second = read(factors[1], 1, depth);
+    for (int k = 0; k < kVector; ++k) {
+      const Value columns = ir_.build(second[k]);
+      for (size_t row = 0; row < sums.size(); ++row) {
+        sums[row] = is_float(product_.sum_type)
+                        ? ir_.scalar(ScalarOp::MulAdd, {first[k][row], columns, sums[row]})
+                        : ir_.scalar(ScalarOp::Add, {ir_.scalar(ScalarOp::Mul, {first[k][row], columns}), sums[row]});
+      }
+    }
+  }
+};
+
+/// Each subgroup drives the matrix unit. Its sums are fragments of 16 rows by 8 columns, in row-major order.
+class SubgroupWorker final : public Worker {
+ public:
+  SubgroupWorker(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling)
+      : Worker(writer, product, tiling),
+        lane_(writer.compute_index(floor_mod(writer.thread_id(), tiling.worker_threads), tiling.worker_threads)),
+        down_(tiling.worker_tile[0] / 16),
+        across_(tiling.worker_tile[1] / 8) {}
+
+  Exprs zeros() override {
+    return writer_.wrap(Values(static_cast<size_t>(down_) * across_, ir_.constant({DType::F32, 4}, 0)));
+  }
+
+  void store(const Exprs& sums, const SharedTile& tile) override {
+    const Values fragments = writer_.values(sums);
+    const Expr row = slice_ * tiling_.tile(0) + place_[0] * tiling_.worker_tile[0] + floor_div(lane_, 4);
+    const Expr column = place_[1] * tiling_.worker_tile[1] + floor_mod(lane_, 4) * 2;
+    for (int i = 0; i < down_ * across_; ++i) {
+      for (const int half : {0, 1}) {
+        const Expr start = tile.address(row + i / across_ * 16 + half * 8, column + i % across_ * 8);
+        writer_.store(tile.buffer, start + lane_axis(2), writer_.wrap(ir_.extract(fragments[i], 2 * half, 2)));
+      }
+    }
+  }
+
+ private:
+  int most_unrolled() const override { return 4; }
+
+  /// A 16 by 16 block as four 8 by 8 matrices, in the order in which MatrixMultiply takes them: the side changes first
+  /// in the first factor, and the depth in the second.
+  Value read_block(const SharedTile& tile, int which, int block, const Expr& depth) {
+    const Expr line = floor_mod(lane_, 8);
+    const std::array<Expr, 2> halves = {floor_mod(floor_div(lane_, 8), 2) * 8, floor_div(lane_, 16) * 8};
+    const Expr side = place_[which] * tiling_.worker_tile[which] + block * 16 + halves[which];
+    const Expr position = address(tile, which, side, depth + halves[1 - which]) + line * tile.layout.pitch;
+    return ir_.append({.op = kernel::Op::MatrixLoad,
+                       .memory = writer_.memory_of(tile.buffer),
+                       .number = product_.factors[which].along_depth ? 0 : 1,
+                       .operands = {writer_.value(position)}},
+                      {{product_.tile_type, 8}})[0];
+  }
+
+  void add_chunk(const std::array<SharedTile, 2>& factors, const Expr& depth, Values& sums) override {
+    std::array<Values, 2> blocks;
+    for (const int which : {0, 1}) {
+      for (int block = 0; block < tiling_.worker_tile[which] / 16; ++block) {
+        blocks[which].push_back(read_block(factors[which], which, block, depth));
+      }
+    }
+    for (int i = 0; i < down_ * across_; ++i) {
+      const Value second = ir_.extract(blocks[1][i % across_ / 2], i % 2 * 4, 4);
+      sums[i] = ir_.append({.op = kernel::Op::MatrixMultiply, .operands = {blocks[0][i / across_], second, sums[i]}},
+                           {{DType::F32, 4}})[0];
+    }
+  }
+
+  Expr lane_;
+  int down_;
+  int across_;
+};
+
+}  // namespace
+
+std::unique_ptr<TileMultiplier> make_multiplier(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling) {
+  if (product.uses_matrix_unit()) return std::make_unique<SubgroupWorker>(writer, product, tiling);
+  return std::make_unique<ThreadWorker>(writer, product, tiling);
+}
+
+}  // namespace isorun::schedule

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+
+#include "schedule/gpu_tiling.h"
+
+namespace isorun::schedule {
+
+/// A matrix that starts at `start` in a Shared memory of the kernel.
+struct SharedTile {
+  int buffer = 0;
+  Expr start;
+  TileLayout layout;
+
+  Expr address(const Expr& line, const Expr& place) const { return start + line * layout.pitch + place; }
+};
+
+/// Multiplies tiles in shared memory into sums that the group's threads keep in registers, in a layout of its own.
+class TileMultiplier {
+ public:
+  virtual ~TileMultiplier() = default;
+
+  virtual Exprs zeros() = 0;
+  /// `sums` plus the product of one step.
+  virtual Exprs add_product(const std::array<SharedTile, 2>& factors, const Exprs& sums) = 0;
+  /// Writes the sums out as sums_layout describes.
+  virtual void store(const Exprs& sums, const SharedTile& tile) = 0;
+};
+
+/// The arguments must outlive the result.
+std::unique_ptr<TileMultiplier> make_multiplier(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling);
+
+}  // namespace isorun::schedule

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+
+#include "schedule/gpu_factor.h"
+
+namespace isorun::schedule {
+
+/// How a matrix product is cut among groups and threads. Arrays have the rows first and the columns second.
+///
+/// A worker is a subgroup where the matrix unit multiplies, and else a thread. A group's workers form `slices` grids of
+/// `workers`: all grids cover the group's tile, each for its own share of the depth.
+struct GpuTiling {
+  /// The sums that one worker keeps in registers.
+  std::array<int, 2> worker_tile = {4, 4};
+  std::array<int, 2> workers = {1, 1};
+  int slices = 1;
+  int worker_threads = 1;
+  /// The depth of one step, and how many steps' tiles are in shared memory at once.
+  int depth = 16;
+  int stages = 2;
+  /// How many groups share the depth. If several, a second launch adds up their sums, always in the same order.
+  int splits = 1;
+
+  int tile(int which) const { return worker_tile[which] * workers[which]; }
+  int threads() const { return workers[0] * workers[1] * slices * worker_threads; }
+};
+
+/// The depth that a worker takes at once.
+inline int worker_depth(const MatrixProduct& product) { return product.uses_matrix_unit() ? 16 : 4; }
+
+/// A matrix in shared memory. Lines are padded so that neighbouring ones start in different banks.
+struct TileLayout {
+  int lines = 1;
+  int length = 1;
+  int pitch = 1;
+
+  int elements() const { return lines * pitch; }
+};
+
+/// One stage of a factor.
+TileLayout factor_layout(const MatrixProduct& product, const GpuTiling& tiling, int which);
+/// The sums of all slices, a line for each row of each.
+TileLayout sums_layout(const MatrixProduct& product, const GpuTiling& tiling);
+
+/// The tiling with the least estimated time, with open sizes at their hints, if any fits the target.
+std::optional<GpuTiling> choose_gpu_tiling(const MatrixProduct& product, const Target& target);
+
+}  // namespace isorun::schedule

@@ -1,0 +1,213 @@
+// Contractions at sizes that fit no tile. The data are small integers, so every order of summing gives the same bits.
+#include "drivers/rig.h"
+#include "expr/affine.h"
+#include "expr/rewrite.h"
+#include "schedule/plan.h"
+#include "tensor/constant.h"
+
+namespace isorun::testing {
+namespace {
+
+using tensor::Constant;
+using tensor::ConstantPtr;
+
+ConstantPtr to_constant(const Array& array) {
+  const size_t size = byte_size(array.type);
+  std::vector<std::byte> bytes(array.elements.size() * size);
+  for (size_t i = 0; i < array.elements.size(); ++i) store_scalar(array.type, array.elements[i], &bytes[i * size]);
+  return Constant::stored(array.type, Bytes(std::move(bytes)));
+}
+
+/// Builds a Contract group, and checks what a device computes for it against its definition.
+class Contraction {
+ public:
+  Exprs axes(const Exprs& shape) {
+    next_id_ += std::ssize(shape);
+    return make_axes(shape, next_id_ - std::ssize(shape));
+  }
+
+  /// A size that is only known at run time.
+  Expr open_size(int64_t hint, int64_t actual) {
+    const Expr size = symbol(std::ssize(sizes_), {0, kMaxExtent}, hint);
+    sizes_[size] = actual;
+    return size;
+  }
+
+  /// An element of a new buffer.
+  Expr input(DType type, const Exprs& shape, const Exprs& position, bool constant = false,
+             const Expr& predicate = boolean(true)) {
+    const Expr address = linearize(position, shape);
+    return load(add_buffer({type, product(shape), constant}), type, {&address, 1}, predicate);
+  }
+
+  /// Stores finish(sum) row-major over `stored`, which are `outer` in some order.
+  void check(Rig& rig, const Exprs& outer, const Exprs& summed, const Expr& first, const Expr& second,
+             FunctionRef<Expr(const Expr&)> finish = {}, Exprs stored = {}) {
+    if (stored.empty()) stored = outer;
+    const Expr sum = variable(10, is_float(first.type()) ? DType::F32 : DType::I32);
+    const Expr result = finish ? finish(sum) : sum;
+    const int output = add_buffer({result.type(), product(extents_of(stored))});
+    const schedule::Plan plan =
+        schedule::schedule({.kind = passes::GroupKind::Contract,
+                            .buffers = buffers_,
+                            .axes = outer,
+                            .stages = {{.inner = summed, .values = {first, second}, .results = {sum}},
+                                       {.stores = {{output, linearize(stored, extents_of(stored)), result}}}}},
+                           rig.target());
+
+    Exprs all = stored;
+    all.insert(all.end(), summed.begin(), summed.end());
+    const Array products = evaluate(all, cast(sum.type(), first) * cast(sum.type(), second));
+    const int64_t depth = actual(product(extents_of(summed)));
+    sources_.push_back(to_constant(array_of(sum.type(), std::ssize(arrays_[output].elements), [&](int64_t i) {
+      double total = 0;
+      for (int64_t k = 0; k < depth; ++k) total += to_double(sum.type(), products.elements[i * depth + k]);
+      return total;
+    })));
+    const Expr place = linearize(stored, extents_of(stored));
+    const Expr total = load(std::ssize(sources_) - 1, sum.type(), {&place, 1});
+    EXPECT_TRUE(same(run(rig, plan, output), evaluate(stored, substitute(result, {{sum, total}}))))
+        << plan.launches[0].kernel.name;
+    launches_ = plan.launches.size();
+  }
+
+  size_t launches() const { return launches_; }
+
+ private:
+  int64_t actual(const Expr& size) const { return *substitute(size, sizes_).as_int(); }
+
+  int add_buffer(const passes::Buffer& buffer) {
+    const auto seed = static_cast<uint64_t>(buffers_.size());
+    buffers_.push_back(buffer);
+    arrays_.push_back(array_of(buffer.type, actual(buffer.elements), [&](int64_t i) {
+      return static_cast<double>(((i + 1000 * seed) * 0x9e3779b97f4a7c15 >> 40) % 7) - 3;
+    }));
+    sources_.push_back(to_constant(arrays_.back()));
+    return static_cast<int>(seed);
+  }
+
+  Array evaluate(const Exprs& axes, const Expr& element) const {
+    Exprs shape;
+    for (const Expr& extent : extents_of(axes)) shape.emplace_back(actual(extent));
+    const Exprs fixed = make_axes(shape, 1000);
+    const ConstantPtr values = Constant::derived(fixed, substitute(substitute(element, axes, fixed), sizes_), sources_);
+    std::vector<std::byte> bytes(values->byte_count());
+    values->write_to(bytes);
+    Array array{element.type()};
+    for (size_t i = 0; i < bytes.size(); i += byte_size(array.type))
+      array.elements.push_back(load_scalar(array.type, &bytes[i]));
+    return array;
+  }
+
+  Array run(Rig& rig, const schedule::Plan& plan, int output) const {
+    std::vector<Array> arrays = arrays_;
+    for (size_t i = arrays.size(); i < plan.buffers.size(); ++i) {
+      arrays.push_back(filled(plan.buffers[i].type, actual(plan.buffers[i].elements), 99));
+    }
+    for (const schedule::Packing& packing : plan.packings)
+      arrays[packing.buffer] = evaluate(packing.axes, packing.element);
+    for (const schedule::Launch& launch : plan.launches) {
+      std::vector<Array> buffers;
+      for (const int buffer : launch.buffers) buffers.push_back(arrays[buffer]);
+      std::vector<Bits> scalars;
+      for (const Expr& argument : launch.arguments) scalars.push_back(substitute(argument, sizes_).bits());
+      rig.load({launch.kernel});
+      buffers = rig.run(0, actual(launch.groups), buffers, scalars);
+      for (size_t i = 0; i < buffers.size(); ++i) arrays[launch.buffers[i]] = buffers[i];
+    }
+    return arrays[output];
+  }
+
+  int64_t next_id_ = 0;
+  ExprMap sizes_;
+  std::vector<passes::Buffer> buffers_;
+  std::vector<Array> arrays_;
+  std::vector<ConstantPtr> sources_;
+  size_t launches_ = 0;
+};
+
+constexpr DType kFloats[] = {DType::F32, DType::F16};
+
+TEST_P(OnDevice, MultipliesByWeightsWithAnEpilogue) {
+  for (const DType type : {DType::F32, DType::F16, DType::BF16, DType::I8}) {
+    for (const auto& [m, n, k] : {std::array{49, 40, 72}, {5, 9, 11}, {70, 66, 130}}) {
+      Contraction c;
+      const Exprs x = c.axes({m, n, k});
+      const Expr bias = c.input(type, {n}, {x[1]}, true);
+      const Expr residual = c.input(type, {m, n}, {x[0], x[1]});
+      const Expr first = c.input(type, {m, k}, {x[0], x[2]});
+      c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(type, {k, n}, {x[2], x[1]}, true), [&](const Expr& sum) {
+        return cast(type, max(sum + cast(sum.type(), bias) + cast(sum.type(), residual), 0));
+      });
+    }
+  }
+}
+
+TEST_P(OnDevice, MultipliesBatchesInEveryOrderOfFactorsAndResult) {
+  for (const DType type : kFloats) {
+    for (int order = 0; order < 8; ++order) {
+      Contraction c;
+      const Exprs x = order < 4 ? c.axes({3, 24, 40, 48}) : c.axes({2, 37, 18, 21});
+      const auto factor = [&](const Expr& side, bool transposed) {
+        const Exprs position = transposed ? Exprs{x[0], x[3], side} : Exprs{x[0], side, x[3]};
+        return c.input(type, extents_of(position), position);
+      };
+      const Expr first = factor(x[1], (order & 1) != 0);
+      c.check(*rig_, {x[0], x[1], x[2]}, {x[3]}, first, factor(x[2], (order & 2) != 0), {},
+              order % 3 == 0 ? Exprs{x[0], x[2], x[1]} : Exprs{});
+    }
+  }
+}
+
+TEST_P(OnDevice, ConvolvesWithPaddingAndStride) {
+  for (const DType type : kFloats) {
+    for (const auto& [channels, stride] : {std::array{3, 2}, {16, 1}, {24, 2}}) {
+      Contraction c;
+      const Exprs x = c.axes({2, 7, 5, 20, 3, 3, channels});
+      const Expr row = x[1] * stride + x[4] - 1;
+      const Expr column = x[2] * stride + x[5] - 1;
+      const Expr inside = in_range(row, 7 * stride) & in_range(column, 5 * stride);
+      const Expr image = c.input(type, {2, 7 * stride, 5 * stride, channels}, {x[0], row, column, x[6]}, false, inside);
+      const Expr filter = c.input(type, {20, channels, 3, 3}, {x[3], x[6], x[4], x[5]}, true);
+      c.check(*rig_, {x[0], x[1], x[2], x[3]}, {x[4], x[5], x[6]}, image, filter);
+    }
+  }
+}
+
+TEST_P(OnDevice, ComputesAFactorThatIsNotZeroBeyondItsEdge) {
+  for (const DType type : kFloats) {
+    Contraction c;
+    const Exprs x = c.axes({19, 24, 40});
+    const Expr scale = c.input(type, {40}, {x[2]});
+    const Expr first = c.input(type, {19, 40}, {x[0], x[2]}) * scale + 1;
+    c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(type, {24, 40}, {x[1], x[2]}) + 2);
+  }
+}
+
+TEST_P(OnDevice, MultipliesAtSizesFarFromTheirHints) {
+  for (const DType type : kFloats) {
+    for (const auto& [hint, size] : {std::array{128, 1}, {128, 37}, {4, 150}, {2000, 33}}) {
+      Contraction c;
+      const Expr length = c.open_size(hint, size);
+      const Exprs x = c.axes({length, 16, length});
+      const Expr first = c.input(type, {length, length}, {x[0], x[2]});
+      c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(type, {length, 16}, {x[2], x[1]}));
+    }
+  }
+}
+
+TEST_P(OnDevice, SplitsALongSumAmongGroups) {
+  for (const DType type : kFloats) {
+    Contraction c;
+    const Exprs x = c.axes({7, 12, 12008});
+    const Expr first = c.input(type, {7, 12008}, {x[0], x[2]});
+    c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(type, {12, 12008}, {x[1], x[2]}, true),
+            [](const Expr& sum) { return abs(sum); });
+    if (target().compute_units >= 32) EXPECT_EQ(c.launches(), 2);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Profiles, OnDevice, ::testing::Values("sim:sm_75", "sim:sm_90"));
+
+}  // namespace
+}  // namespace isorun::testing
