@@ -166,8 +166,8 @@ std::array<Operand, 4> operands_of(const Instruction& instruction, DType index_t
   const Operand index{index_type, 1};
   const Operand mask{DType::Bool, instruction.mask_lanes};
   switch (instruction.op) {
-    case Opcode::Constant: return {data};
-    case Opcode::Argument: return {element};
+    case Opcode::Constant:
+    case Opcode::Argument: return {data};
     case Opcode::GroupId:
     case Opcode::ThreadId: return {index};
     case Opcode::Lanewise:

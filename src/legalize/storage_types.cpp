@@ -75,13 +75,12 @@ Term encode_float(DType type, Term bits) {
   return select(is_nan, largest, sign | min(code, largest));
 }
 
-/// An F64 as an F32 whose last bit is set if any was lost, so that rounding it again is as good as rounding once.
+/// An F64 cut to 13 bits after the point, the last of them set if any was lost. That is exact as an F32, and rounds to
+/// a small float as the F64 itself does.
 Term round_to_odd(Term wide) {
-  const Term nearest = wide.cast(DType::F32);
-  const Term size = wide.apply(ScalarOp::Abs);
-  const Term rounded_size = nearest.cast(DType::F64).apply(ScalarOp::Abs);
-  const Term truncated = nearest.bitcast(DType::U32) - (size < rounded_size).cast(DType::U32);
-  return (truncated | differs(size, rounded_size).cast(DType::U32)).bitcast(DType::F32);
+  constexpr int64_t kLost = (int64_t{1} << (52 - 13)) - 1;
+  const Term bits = wide.bitcast(DType::U64);
+  return ((bits | ((bits & kLost) + kLost)) & ~kLost).bitcast(DType::F64).cast(DType::F32);
 }
 
 /// Drops the bits of a byte that `type` does not have.

@@ -120,7 +120,7 @@ kernel::Value global_id(kernel::Builder& b) {
   return plus(b, times(b, b.group_id(), b.kernel().threads), b.thread_id());
 }
 
-INSTANTIATE_TEST_SUITE_P(Drivers, OnDevice, ::testing::Values("cpu", "vm", "sim", "vulkan", "vulkan:min", "cuda"),
-                         test_name);
+INSTANTIATE_TEST_SUITE_P(Drivers, OnDevice,
+                         ::testing::Values("cpu", "vm", "sim", "sim:min", "vulkan", "vulkan:min", "cuda"), test_name);
 
 }  // namespace isorun::testing

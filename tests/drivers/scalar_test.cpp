@@ -144,8 +144,28 @@ struct Table {
     return matches(from_double(type, type == DType::F64 ? std::fma(x, y, z) : std::fmaf(x, y, z)));
   }
 
+  /// Vulkan lets a device that does not promise to keep subnormals read or write any of them as zero.
+  bool is_right_if_flushed(const Target& target, Operation operation, Bits actual, const std::vector<Bits>& x) const {
+    const auto flush = [&](DType of, Bits bits, bool chosen) {
+      const bool flushes = chosen && target.kind == DeviceKind::Vulkan && is_float(of) && of != DType::F16 &&
+                           !target.has(format("keep-subnormals-{}", bit_width(compute_type(of))));
+      const double value = to_double(of, bits);
+      return flushes && std::fabs(value) < (of == DType::F64 ? 0x1p-1022 : 0x1p-126) ? from_double(of, value * 0)
+                                                                                     : bits;
+    };
+    for (int chosen = 0; chosen < 8 && operation.op != Select; ++chosen) {
+      const Bits a = flush(type, x[0], (chosen & 1) != 0);
+      const Bits b = flush(type, x[1], (chosen & 2) != 0);
+      const Bits c = flush(type, x[2], (chosen & 4) != 0);
+      if (is_right(operation, actual, a, b, c)) return true;
+      const Bits expected = apply(operation.op, operation.result, type, a, b, c);
+      if (flush(operation.result, actual, true) == flush(operation.result, expected, true)) return true;
+    }
+    return false;
+  }
+
   /// Reports each operation's first wrong result, and how many there are.
-  void check(const Array& output) const {
+  void check(const Target& target, const Array& output) const {
     for (size_t i = 0; i < operations.size(); ++i) {
       std::string first;
       int wrong = 0;
@@ -154,7 +174,8 @@ struct Table {
         const Bits actual = output.elements[i * cases() + j];
         const std::vector<Bits> x = {op == Select ? j % 2 : operands.elements[j], operands.elements[cases() + j],
                                      operands.elements[2 * cases() + j]};
-        if (is_right(operations[i], actual, x[0], x[1], x[2]) || wrong++ > 0) continue;
+        if (is_right(operations[i], actual, x[0], x[1], x[2])) continue;
+        if (is_right_if_flushed(target, operations[i], actual, x) || wrong++ > 0) continue;
         first =
             format("{} of {}x{} ({}) gives {} {} (bits {:#x}), not {}", to_string(op), to_string(type), lanes,
                    join(std::span(x).first(arity(op)), ", ", [&](Bits bits) { return scalar_to_string(type, bits); }),
@@ -174,7 +195,8 @@ void check_tables(Rig& rig, const std::vector<Table>& tables) {
     const Table& table = tables[i];
     const Array conditions = array_of(DType::Bool, table.cases(), [](int64_t j) { return j % 2; });
     const Array output = filled(DType::U64, table.cases() * std::ssize(table.operations));
-    table.check(rig.run(i, table.cases() / table.lanes / kernels[i].threads, {table.operands, conditions, output})[2]);
+    table.check(rig.target(),
+                rig.run(i, table.cases() / table.lanes / kernels[i].threads, {table.operands, conditions, output})[2]);
   }
 }
 
@@ -232,6 +254,21 @@ TEST_P(OnDevice, ArgumentsAndConstantsOfEveryTypeKeepTheirValues) {
     expected.elements.insert(expected.elements.end(), 2, apply(Cast, DType::F32, type, sample(type)));
   }
   EXPECT_TRUE(same(rig_->run(0, 1, {filled(DType::F32, 2 * std::ssize(types))}, arguments)[0], expected));
+}
+
+TEST_P(OnDevice, ACastThereAndBackRounds) {
+  const std::vector<std::pair<DType, DType>> trips = {
+      {DType::F64, DType::F32}, {DType::F32, DType::F16}, {DType::I32, DType::F32}, {DType::F32, DType::I32}};
+  for (const auto& trip : trips) {
+    const DType from = trip.first;
+    const DType via = trip.second;
+    rig_->load({rig_->make_kernel(1, [&](Builder& b) {
+      const int data = b.add_memory({.element = from});
+      b.store(data, b.index(0), b.cast(from, b.cast(via, b.load(data, b.index(0)))));
+    })});
+    const Bits x = from_double(from, is_float(from) ? 3.1 : 16777217);
+    EXPECT_TRUE(same(rig_->run(0, 1, {{from, {x}}})[0], {from, {apply(Cast, from, via, apply(Cast, via, from, x))}}));
+  }
 }
 
 TEST_P(OnDevice, MulAndAddAreNotFused) {

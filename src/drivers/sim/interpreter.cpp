@@ -38,7 +38,7 @@ class SimInterpreter final : public Interpreter {
     launch_ = &launch;
     width_ = program.threads;
     index_bytes_ = byte_size(program.index_type);
-    workspace_.bind(launch);
+    workspace_.bind(launch, !target_.has(feature::kSmallInts));
     memory_.begin(launch);
     execute(0, program.entry);
   }
@@ -113,7 +113,10 @@ class SimInterpreter final : public Interpreter {
   void perform(const Instruction& i) {
     switch (i.op) {
       case Opcode::Constant: return fill(i, i.lanes, i.number);
-      case Opcode::Argument: return fill(i, 1, launch_->arguments[i.number]);
+      case Opcode::Argument:
+        // A second lane is the high word of a 64-bit argument.
+        fill(i, i.lanes, launch_->arguments[i.number] >> 32);
+        return fill(i, 1, launch_->arguments[i.number]);
       case Opcode::GroupId: return threads_.each_active([&](int thread) { set_index(i.data, thread, group_); });
       case Opcode::ThreadId: return threads_.each_active([&](int thread) { set_index(i.data, thread, thread); });
       case Opcode::Lanewise:

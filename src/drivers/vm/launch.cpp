@@ -36,7 +36,7 @@ BytecodeKernel load_kernel(const module::Code& code, const module::KernelInfo& i
 
 }  // namespace
 
-void Workspace::bind(const BytecodeLaunch& launch) {
+void Workspace::bind(const BytecodeLaunch& launch, bool whole_words) {
   const bytecode::Program& program = launch.kernel->program;
   const size_t frame_bytes = aligned(size_t{program.frame_bytes} * program.threads);
   size_t bytes = kAlignment + frame_bytes;
@@ -50,7 +50,7 @@ void Workspace::bind(const BytecodeLaunch& launch) {
   for (const bytecode::Memory& memory : program.memories) {
     const auto size = static_cast<uint32_t>(byte_size(memory.element));
     if (memory.space == Space::Global) {
-      memories_.push_back({host_address(*buffer), buffer->size / size, size});
+      memories_.push_back({host_address(*buffer), (buffer->size + (whole_words && size == 4 ? 3 : 0)) / size, size});
       ++buffer;
     } else {
       memories_.push_back({next, static_cast<uint64_t>(memory.elements), size});

@@ -42,7 +42,8 @@ struct BoundMemory {
 class Workspace {
  public:
   /// Makes room for each thread's frame and Private memory. That of thread t follows that of thread t - 1.
-  void bind(const BytecodeLaunch& launch);
+  /// With `whole_words`, a buffer includes the rest of its last 32-bit word, as on targets without small integers.
+  void bind(const BytecodeLaunch& launch, bool whole_words = false);
 
   std::byte* frame() const { return frame_; }
   const BoundMemory& memory(uint32_t index) const { return memories_[index]; }

@@ -178,14 +178,16 @@ Id Arithmetic::shift(ScalarOp op, DType type, Id x, Id count) {
 Id Arithmetic::cast(DType to, DType from, Id x) {
   if (to == from) return x;
   const Id result = out_.type(to);
-  if (from == DType::F16) return out_.op(spv::OpFConvert, result, {out_.op(spv::OpBitcast, out_.half_type(), {x})});
-  if (to == DType::F16) return out_.op(spv::OpBitcast, result, {out_.op(spv::OpFConvert, out_.half_type(), {x})});
+  // Drivers drop a conversion there and back unless it is strict.
+  const auto convert = [&](spv::Op opcode, Id type, Id value) { return strict(out_.op(opcode, type, {value})); };
+  if (from == DType::F16) return convert(spv::OpFConvert, result, out_.op(spv::OpBitcast, out_.half_type(), {x}));
+  if (to == DType::F16) return out_.op(spv::OpBitcast, result, {convert(spv::OpFConvert, out_.half_type(), x)});
   if (from == DType::Bool) return select(to, x, out_.constant(to, from_int(to, 1)), out_.constant(to, 0));
   if (to == DType::Bool) {
     return test(is_float(from) ? spv::OpFUnordNotEqual : spv::OpINotEqual, {x, out_.constant(from, 0)});
   }
-  if (is_float(from)) return is_float(to) ? out_.op(spv::OpFConvert, result, {x}) : saturate(to, from, x);
-  if (is_float(to)) return out_.op(is_signed(from) ? spv::OpConvertSToF : spv::OpConvertUToF, result, {x});
+  if (is_float(from)) return is_float(to) ? convert(spv::OpFConvert, result, x) : saturate(to, from, x);
+  if (is_float(to)) return convert(is_signed(from) ? spv::OpConvertSToF : spv::OpConvertUToF, result, x);
   if (bit_width(to) == bit_width(from)) return x;
   return out_.op(is_signed(from) ? spv::OpSConvert : spv::OpUConvert, result, {x});
 }
