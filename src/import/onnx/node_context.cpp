@@ -55,13 +55,13 @@ std::optional<Exprs> NodeContext::ints_from(size_t i, std::string_view attribute
 
 Expr NodeContext::scalar(size_t i) const { return ops::only_element(builder, input(i), isorun::format("input {}", i)); }
 
-const Type* NodeContext::declared_type(size_t i) const {
+std::optional<int> NodeContext::declared_rank(size_t i) const {
   for (const auto* infos : {&scope_.graph->outputs, &scope_.graph->value_infos}) {
     for (const ValueInfo& info : *infos) {
-      if (wants_output(i) && info.name == node_.outputs[i]) return &info.type;
+      if (wants_output(i) && info.name == node_.outputs[i] && info.type.shape) return info.type.shape->size();
     }
   }
-  return nullptr;
+  return std::nullopt;
 }
 
 const Attribute* NodeContext::find(std::string_view name) const {

@@ -63,8 +63,8 @@ class NodeContext {
 
   size_t output_count() const { return node_.outputs.size(); }
   bool wants_output(size_t i) const { return i < node_.outputs.size() && !node_.outputs[i].empty(); }
-  /// What the model says of output `i`, if anything. Files often have this wrong: it may only settle what is open.
-  const Type* declared_type(size_t i) const;
+  /// The rank that the model gives output `i`, if any. Files often have this wrong: it may only settle what is open.
+  std::optional<int> declared_rank(size_t i) const;
 
   // Attributes. Those without a fallback are required.
 

@@ -1,5 +1,6 @@
 #include "ops/indexing.h"
 #include "import/onnx/registry.h"
+#include "ops/movement.h"
 
 namespace isorun::import::onnx {
 namespace {
@@ -22,8 +23,20 @@ Outputs gather_elements(NodeContext& node) {
   return ops::gather_elements(node.builder, node.input(0), node.input(1), data_axis(node));
 }
 
+/// Input 1. An open number of coordinates in an index follows from the rank of the `parts` that the indices stand for.
+Tensor nd_indices(NodeContext& node, std::optional<int> parts_rank, int batch_rank) {
+  const Tensor& indices = node.input(1);
+  ops::require_min_rank(indices, 1, "the indices");
+  if (indices.shape.back().is_constant() || !parts_rank) return indices;
+  const int last = indices.rank() - 1;
+  const Expr count = node.input(0).rank() - batch_rank - (*parts_rank - last);
+  ops::require_equal(node.builder, indices.shape[last], count, "the given and the needed number of coordinates");
+  return ops::slice_axis(node.builder, indices, last, {0, count});
+}
+
 Outputs gather_nd(NodeContext& node) {
-  return ops::gather_nd(node.builder, node.input(0), node.input(1), node.axis("batch_dims", 0, node.input(0).rank()));
+  const int batch_rank = node.axis("batch_dims", 0, node.input(0).rank());
+  return ops::gather_nd(node.builder, node.input(0), nd_indices(node, node.declared_rank(0), batch_rank), batch_rank);
 }
 
 Outputs scatter_elements(NodeContext& node) {
@@ -32,7 +45,8 @@ Outputs scatter_elements(NodeContext& node) {
 }
 
 Outputs scatter_nd(NodeContext& node) {
-  return ops::scatter_nd(node.builder, node.input(0), node.input(1), node.input(2), reduction(node));
+  return ops::scatter_nd(node.builder, node.input(0), nd_indices(node, node.input(2).rank(), 0), node.input(2),
+                         reduction(node));
 }
 
 Outputs tensor_scatter(NodeContext& node) {

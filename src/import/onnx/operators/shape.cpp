@@ -43,8 +43,7 @@ Outputs flatten(NodeContext& node) {
 /// declares, the first ones going first; without one they stay.
 Exprs unit_axes(NodeContext& node, const Tensor& x) {
   Builder& b = node.builder;
-  const Type* declared = node.declared_type(0);
-  int64_t spare = declared && declared->shape ? x.rank() - std::ssize(*declared->shape) : 0;
+  int spare = x.rank() - node.declared_rank(0).value_or(x.rank());
   for (const Expr& size : x.shape) spare -= ops::proves(b, eq(size, 1)) ? 1 : 0;
   Exprs axes;
   for (int d = 0; d < x.rank(); ++d) {
