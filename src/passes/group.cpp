@@ -44,6 +44,16 @@ void change_exprs(Group& group, FunctionRef<Expr(const Expr&)> change) {
   for (Stage& stage : group.stages) for_each_expr(stage, [&](Expr& e) { e = change(e); });
 }
 
+Group contraction_as_rows(Group group) {
+  Stage& sum = group.stages[0];
+  const DType type = sum.results[0].type();
+  sum.values = {cast(type, sum.values[0]) * cast(type, sum.values[1])};
+  sum.init = {constant(type, 0)};
+  sum.combine = {variable(0, type) + variable(1, type)};
+  group.kind = GroupKind::Rows;
+  return group;
+}
+
 Expr count_flops(const Group& group) {
   Expr per_point = 0;
   for (const Stage& stage : group.stages) {

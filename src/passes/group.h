@@ -66,6 +66,9 @@ inline constexpr int64_t kFirstFreeId = 1 << 20;
 Exprs exprs_of(const Group& group);
 void change_exprs(Group& group, FunctionRef<Expr(const Expr&)> change);
 
+/// The Rows group that a contraction expands to.
+Group contraction_as_rows(Group group);
+
 /// The floating-point operations that a group does, and the bytes it must move, as host values.
 Expr count_flops(const Group& group);
 Expr count_bytes(const Group& group);

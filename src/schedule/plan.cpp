@@ -6,7 +6,6 @@
 #include "expr/rewrite.h"
 #include "schedule/generators.h"
 #include "schedule/reshape_axes.h"
-#include "schedule/stages.h"
 
 namespace isorun::schedule {
 

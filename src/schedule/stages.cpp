@@ -133,16 +133,6 @@ void pack_constants_along(Group& group, const Expr& axis, Plan& plan) {
   group.buffers = plan.buffers;
 }
 
-Group contraction_as_rows(Group group) {
-  Stage& sum = group.stages[0];
-  const DType type = sum.results[0].type();
-  sum.values = {cast(type, sum.values[0]) * cast(type, sum.values[1])};
-  sum.init = {constant(type, 0)};
-  sum.combine = {variable(0, type) + variable(1, type)};
-  group.kind = GroupKind::Rows;
-  return group;
-}
-
 ContractAxes classify_axes(const Group& group) {
   ContractAxes axes;
   for (const Expr& axis : group.axes) {

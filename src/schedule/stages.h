@@ -34,9 +34,6 @@ bool runs_along_rows(const Group& group);
 /// Lays out anew the constants that are read with a stride along `axis`, so that they are contiguous along it.
 void pack_constants_along(Group& group, const Expr& axis, Plan& plan);
 
-/// The Rows group that a contraction expands to.
-Group contraction_as_rows(Group group);
-
 /// A contraction's axes by role, each list in the group's order. Rows are the axes of the first factor alone, and
 /// columns those of the second.
 struct ContractAxes {

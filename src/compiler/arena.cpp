@@ -1,0 +1,60 @@
+#include "compiler/arena.h"
+
+#include <algorithm>
+#include <map>
+
+#include "expr/rewrite.h"
+#include "kernel/ir.h"
+
+namespace isorun::compiler {
+
+Arena plan_arena(const std::vector<Lifetime>& lifetimes) {
+  struct Slot {
+    Exprs sizes;
+    int64_t typical = 0;
+  };
+  std::vector<Slot> slots;
+  std::multimap<int64_t, size_t> free_by_size;
+  std::multimap<size_t, size_t> busy_until;
+  std::vector<size_t> slot_of;
+
+  for (const Lifetime& lifetime : lifetimes) {
+    while (!busy_until.empty() && busy_until.begin()->first < lifetime.first) {
+      const size_t freed = busy_until.extract(busy_until.begin()).mapped();
+      free_by_size.emplace(slots[freed].typical, freed);
+    }
+    // The smallest free slot that is large enough, else the largest. A small buffer may not hold up a much larger slot.
+    constexpr int64_t kMostWaste = 8;
+    const int64_t typical = estimate(lifetime.bytes);
+    auto best = free_by_size.lower_bound(typical);
+    if (best != free_by_size.end() && best->first / kMostWaste > typical + kernel::kBufferAlignment)
+      best = free_by_size.end();
+    if (best == free_by_size.end() && !free_by_size.empty() && free_by_size.begin()->first < typical) {
+      best = std::prev(free_by_size.lower_bound(typical));
+    }
+    const size_t chosen = best == free_by_size.end() ? slots.size() : free_by_size.extract(best).mapped();
+    if (chosen == slots.size()) slots.emplace_back();
+
+    Slot& slot = slots[chosen];
+    slot.typical = std::max(slot.typical, typical);
+    if (std::ranges::none_of(slot.sizes, [&](const Expr& size) { return le(lifetime.bytes, size).is_true(); })) {
+      std::erase_if(slot.sizes, [&](const Expr& size) { return le(size, lifetime.bytes).is_true(); });
+      slot.sizes.push_back(lifetime.bytes);
+    }
+    busy_until.emplace(lifetime.last, chosen);
+    slot_of.push_back(chosen);
+  }
+
+  Arena arena{.bytes = 0};
+  Exprs starts;
+  for (const Slot& slot : slots) {
+    starts.push_back(arena.bytes);
+    Expr largest = 0;
+    for (const Expr& size : slot.sizes) largest = max(largest, size);
+    arena.bytes = arena.bytes + round_up(largest, kernel::kBufferAlignment);
+  }
+  for (const size_t slot : slot_of) arena.offsets.push_back(starts[slot]);
+  return arena;
+}
+
+}  // namespace isorun::compiler

@@ -1,0 +1,137 @@
+#include "compiler/compile.h"
+
+#include <algorithm>
+#include <fstream>
+#include <mutex>
+
+#include "base/error.h"
+#include "compiler/host_program.h"
+#include "emit/bytecode/emit.h"
+#include "emit/llvm/emit.h"
+#include "emit/spirv/emit.h"
+#include "passes/passes.h"
+
+namespace isorun::compiler {
+namespace {
+
+/// Writes the texts that --dump-ir asks for, for one target.
+class Dumper {
+ public:
+  Dumper(const Options& options, const Target& target) : folder_(options.dump_folder), prefix_(to_string(target)) {
+    std::ranges::replace_if(prefix_, [](char c) { return c == ':' || c == '/' || c == ' '; }, '-');
+  }
+
+  bool is_on() const { return !folder_.empty(); }
+
+  void write(std::string_view name, std::string_view text) const {
+    if (!is_on()) return;
+    const std::string path = format("{}/{}.{}", folder_, prefix_, name);
+    if (!(std::ofstream(path, std::ios::binary) << text << std::flush)) user_error("{}: cannot write", path);
+  }
+
+ private:
+  std::string folder_;
+  std::string prefix_;
+};
+
+/// Runs the passes over Tensor IR. `log`, if given, receives the function after each one that changed it.
+tensor::Function optimise(tensor::Function function, const Target& target, Precision precision, std::string* log) {
+  std::string last;
+  const auto done = [&](std::string_view pass) {
+    if (log == nullptr) return;
+    tensor::verify(function);
+    const std::string text = to_string(function);
+    if (std::exchange(last, text) != text) *log += format("==== after {}\n{}\n", pass, text);
+  };
+  passes::prune(function);
+  done("import");
+  passes::expand_concats(function);
+  passes::inline_views_and_fold(function);
+  passes::prune(function);
+  done("inlining views");
+  passes::hoist_scales(function);
+  if (precision == Precision::F16 || precision == Precision::BF16) {
+    passes::demote_contractions(function, precision == Precision::F16 ? DType::F16 : DType::BF16);
+  }
+  passes::prune(function);
+  done("preparing contractions");
+  passes::inline_single_uses(function);
+  passes::split_long_reductions(function, target.has_workgroups() ? 1 << 15 : 1 << 18);
+  passes::prune(function);
+  done("inlining single uses");
+  tensor::verify(function);
+  return function;
+}
+
+emit::Emitter emitter_for(const Target& target) {
+  switch (target.kind) {
+    case DeviceKind::Cpu:
+    case DeviceKind::Cuda:
+    case DeviceKind::Hip: return emit::emit_llvm;
+    case DeviceKind::Vulkan:
+    case DeviceKind::Metal: return emit::emit_spirv;
+    case DeviceKind::Vm:
+    case DeviceKind::Sim: return emit::emit_bytecode;
+  }
+  internal_error("no emitter for {}", to_string(target));
+}
+
+module::Code emit_kernels(const std::vector<kernel::Kernel>& kernels, const Target& target, const Options& options,
+                          const Dumper& dumper) {
+  emit::Options settings{.threads = options.threads};
+  if (dumper.is_on()) {
+    std::string text;
+    for (size_t i = 0; i < kernels.size(); ++i) text += format("// kernel {}\n{}\n", i, to_string(kernels[i]));
+    dumper.write("kernels.txt", text);
+    settings.dump = [&](const std::string& name, std::string_view contents) { dumper.write(name, contents); };
+  }
+  std::mutex progress_lock;
+  size_t finished = 0;
+  if (options.progress) {
+    settings.advance = [&](size_t count) {
+      const std::scoped_lock lock(progress_lock);
+      options.progress("generating code", finished += count, kernels.size());
+    };
+  }
+  return emitter_for(target)(kernels, target, settings);
+}
+
+module::Executable compile_for(const tensor::Program& program, const Target& target, const Options& options,
+                               WeightTable& weights) {
+  const Dumper dumper(options, target);
+  std::string tensors;
+  std::string refusals;
+  std::string groups;
+  const auto log = [&](std::string& text) { return dumper.is_on() ? &text : nullptr; };
+
+  module::Executable executable{.target = target};
+  KernelTable kernels(target, log(groups));
+  for (const tensor::Function& source : program.functions) {
+    if (options.progress) options.progress("scheduling", executable.functions.size(), program.functions.size());
+    const tensor::Function function = optimise(source, target, options.precision, log(tensors));
+    dumper.write("tensor.txt", tensors);
+    const std::vector<passes::Step> steps = passes::form_steps(function, log(refusals));
+    executable.functions.push_back(write_host_program(function, steps, kernels, weights));
+  }
+  dumper.write("fusion.txt", refusals);
+  dumper.write("groups.txt", groups);
+  executable.code = emit_kernels(kernels.kernels(), target, options, dumper);
+  return executable;
+}
+
+}  // namespace
+
+module::Module compile(const tensor::Program& program, const std::vector<Target>& targets, const Options& options) {
+  module::Module module{.metadata = program.metadata};
+  WeightTable weights(module.weights);
+  for (const Target& target : targets) module.executables.push_back(compile_for(program, target, options, weights));
+  for (const tensor::Variable& variable : program.variables) {
+    module::Variable& stored = module.variables.emplace_back(module::Variable{
+        .name = variable.name, .type = variable.initial.type, .initial = weights.add(variable.initial.constant)});
+    for (const Expr& size : variable.initial.shape) stored.shape.push_back(*size.as_int());
+  }
+  for (const tensor::Origin& origin : program.origins) module.origins.push_back({origin.name, origin.op_type});
+  return module;
+}
+
+}  // namespace isorun::compiler

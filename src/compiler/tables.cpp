@@ -1,0 +1,36 @@
+#include "compiler/tables.h"
+
+#include "base/format.h"
+#include "legalize/legalize.h"
+
+namespace isorun::compiler {
+
+int32_t WeightTable::add(const tensor::ConstantPtr& data) {
+  const auto [place, is_new] = places_.emplace(data->key(), static_cast<int32_t>(weights_.size()));
+  if (is_new) {
+    weights_.push_back({.key = data->key(), .size = data->byte_count(), .produce = [data](std::span<std::byte> out) {
+                          data->write_to(out);
+                        }});
+  }
+  return place->second;
+}
+
+const KernelTable::Entry& KernelTable::add(const passes::Group& group) {
+  const Hash key = hash_of(group);
+  if (const auto found = entries_.find(key); found != entries_.end()) return found->second;
+
+  Entry entry{.plan = schedule::schedule(group, target_), .flops = count_flops(group), .bytes = count_bytes(group)};
+  for (schedule::Launch& launch : entry.plan.launches) {
+    const auto [place, is_new] = places_.emplace(kernel::hash_of(launch.kernel), static_cast<int32_t>(kernels_.size()));
+    if (is_new) {
+      kernel::verify(launch.kernel);
+      kernels_.push_back(kernel::legalize(launch.kernel, target_));
+    }
+    entry.kernels.push_back(place->second);
+    launch.kernel = {};
+  }
+  if (log_ != nullptr) *log_ += format("kernels {}: {}\n", join(entry.kernels, ", "), to_string(group));
+  return entries_[key] = std::move(entry);
+}
+
+}  // namespace isorun::compiler

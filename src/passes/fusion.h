@@ -1,0 +1,37 @@
+#pragma once
+
+#include "passes/editing.h"
+#include "passes/group.h"
+
+namespace isorun::passes {
+
+/// A tensor that a cluster computes.
+struct Member {
+  ValueId value = -1;
+  /// Which element, in terms of the cluster's axes. Each element has exactly one point.
+  Exprs position;
+  Expr element;
+  /// Whether the position also depends on the inner axes.
+  bool per_step = false;
+  /// Whether anything outside the cluster needs it.
+  bool escapes = false;
+};
+
+/// Nodes that run as one, before layouts are chosen: Loads still name tensors, and there are no stores yet.
+struct Cluster {
+  /// The first node. If it is not a Map, Reduce or Contract, it is the only one.
+  const Node* anchor = nullptr;
+  Exprs axes;
+  Exprs inner;
+  std::vector<Stage> stages;
+  std::vector<Member> members;
+  std::vector<int> origins;
+};
+
+/// Clusters the nodes of one block, in an order that runs each after those it reads. A Map joins the cluster that
+/// computes its input element by element, which makes epilogues; reductions and Maps over the same rows join, which
+/// makes softmax and the norms. `refusals`, if given, receives a line for each node that could not join a cluster it
+/// reads.
+std::vector<Cluster> fuse(const Function& function, const Block& block, std::string* refusals);
+
+}  // namespace isorun::passes

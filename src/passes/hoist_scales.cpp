@@ -1,0 +1,60 @@
+#include <cmath>
+
+#include "expr/rewrite.h"
+#include "passes/editing.h"
+#include "passes/passes.h"
+
+namespace isorun::passes {
+namespace {
+
+/// The scale of a Map that is one load times a constant. Only a moderate one counts: without it, the sum must overflow
+/// or underflow hardly sooner than with it.
+std::optional<size_t> scale_operand(const Node& map) {
+  const Expr& body = map.values[0];
+  if (!body.is(ScalarOp::Mul) || !is_float(body.type())) return std::nullopt;
+  const size_t place = body.operand(0).is_constant() ? 0 : 1;
+  const Expr& source = body.operand(1 - place);
+  if (!body.operand(place).is_constant() || source.kind() != ExprKind::Load) return std::nullopt;
+  const double size = std::fabs(to_double(body.type(), body.operand(place).bits()));
+  return size >= 1.0 / 64 && size <= 64 && collect(source, ExprKind::Load).size() == 1 ? std::optional(place)
+                                                                                       : std::nullopt;
+}
+
+struct Scaled {
+  Node unscaled;
+  Expr scale;
+};
+
+}  // namespace
+
+void hoist_scales(Function& function) {
+  for_each_block(function.body, [&](Block& block) {
+    std::unordered_map<int64_t, Scaled> scaled;
+    expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
+      if (const auto place = node.op == Op::Map ? scale_operand(node) : std::nullopt) {
+        Scaled& entry = scaled[node.results[0]] = {node, node.values[0].operand(*place)};
+        entry.unscaled.values = {node.values[0].operand(1 - *place)};
+      }
+      Expr scale;
+      for (size_t i = 0; node.op == Op::Contract && i < node.values.size(); ++i) {
+        Expr& factor = node.values[i];
+        const auto found = factor.kind() == ExprKind::Load ? scaled.find(factor.id()) : scaled.end();
+        if (found == scaled.end() || factor.type() != function.values[node.results[0]].type) continue;
+        factor = element_of(found->second.unscaled, factor);
+        scale = scale.defined() ? scale * found->second.scale : found->second.scale;
+        merge_origins(node.origins, found->second.unscaled.origins);
+      }
+      if (!scale.defined()) {
+        nodes.push_back(std::move(node));
+        return;
+      }
+      const ValueId result = node.results[0];
+      const ValueId sum = node.results[0] = add_value(function, scale.type(), function.values[result].shape);
+      nodes.push_back(node);
+      nodes.push_back(
+          make_map(function, result, node, [&](const Exprs& at) { return load_of(function, sum, at) * scale; }));
+    });
+  });
+}
+
+}  // namespace isorun::passes

@@ -1,0 +1,92 @@
+#include <algorithm>
+
+#include "expr/affine.h"
+#include "expr/rewrite.h"
+#include "passes/editing.h"
+#include "passes/group.h"
+#include "passes/passes.h"
+
+namespace isorun::passes {
+namespace {
+
+/// Past this, index arithmetic costs more than a copy, and compile time stops being linear.
+constexpr int kMostViewWeight = 48;
+constexpr int kMostGeneratedWeight = 16;
+/// Constants this small are evaluated at once, so that chains of recipes stay short.
+constexpr int64_t kSmallConstant = 4096;
+
+bool is_view(const Node& map) {
+  const Expr& body = map.values[0];
+  if (!body.contains(ExprKind::Load)) return weight_of(map.values) <= kMostGeneratedWeight;
+  const auto loads = [](const Expr& e) { return e.contains(ExprKind::Load); };
+  return body.kind() == ExprKind::Load && std::ranges::none_of(body.operands(), loads) &&
+         weight_of(map.values) <= kMostViewWeight;
+}
+
+/// The result of a Map of constants, unless it is much larger than they are.
+tensor::ConstantPtr fold(const Function& function, const Node& map) {
+  const tensor::Value& result = function.values[map.results[0]];
+  const auto count = product(result.shape).as_int();
+  if (!count || map.values[0].contains(ExprKind::Symbol)) return nullptr;
+  const std::vector<ValueId> ids = uses_of(map);
+  std::vector<tensor::ConstantPtr> sources;
+  int64_t read = 0;
+  for (const ValueId id : ids) {
+    if (!function.values[id].constant) return nullptr;
+    read += sources.emplace_back(function.values[id].constant)->elements();
+  }
+  if (*count < 0 || *count > std::max(2 * read, kSmallConstant)) return nullptr;
+
+  const Expr element = transform(map.values[0], ExprKind::Load, [&](const Expr& e) {
+    const Expr offset = linearize(e.position(), function.values[e.id()].shape);
+    return load(std::ranges::lower_bound(ids, e.id()) - ids.begin(), e.type(), {&offset, 1}, e.predicate());
+  });
+  tensor::ConstantPtr folded = tensor::Constant::derived(map.axes, element, std::move(sources));
+  if (*count > kSmallConstant) return folded;
+  std::vector<std::byte> bytes(folded->byte_count());
+  folded->write_to(bytes);
+  return tensor::Constant::stored(result.type, Bytes(std::move(bytes)));
+}
+
+class ViewInliner {
+ public:
+  explicit ViewInliner(Function& function)
+      : function_(function), whole_(find_whole_uses(function)), views_(function.values.size()) {}
+
+  void run(Block& block) {
+    for (Node& node : block.nodes) {
+      if (node.op != Op::Bind) {
+        change_element_exprs(node, [&](const Expr& e) {
+          return transform(e, ExprKind::Load, [&](const Expr& load) { return see_through(load, node); });
+        });
+      }
+      for (Block& inner : node.blocks) run(inner);
+      if (node.op != Op::Map) continue;
+      const ValueId result = node.results[0];
+      if (is_view(node)) views_[result] = &node;
+      if (views_[result] == nullptr || whole_[result]) function_.values[result].constant = fold(function_, node);
+    }
+    std::erase_if(block.nodes,
+                  [&](const Node& node) { return node.op == Op::Map && function_.values[node.results[0]].constant; });
+  }
+
+ private:
+  Expr see_through(const Expr& load, Node& user) const {
+    if (const Node* view = views_[load.id()]) {
+      merge_origins(user.origins, view->origins);
+      return element_of(*view, load);
+    }
+    const tensor::ConstantPtr& data = function_.values[load.id()].constant;
+    return data && data->elements() == 1 ? guard(constant_bits(load.type(), data->at(0)), load.predicate()) : load;
+  }
+
+  Function& function_;
+  std::vector<bool> whole_;
+  std::vector<const Node*> views_;
+};
+
+}  // namespace
+
+void inline_views_and_fold(Function& function) { ViewInliner(function).run(function.body); }
+
+}  // namespace isorun::passes

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "tensor/ir.h"
+
+/// Rewrites of Tensor IR. Each keeps a function valid, and takes time linear in its size.
+namespace isorun::passes {
+
+/// Removes nodes whose results nothing needs, and moves each Check up to where its symbols are defined.
+void prune(tensor::Function& function);
+
+/// Turns each Concat into Maps that choose between their parts.
+void expand_concats(tensor::Function& function);
+
+/// Substitutes views, which are Maps that only move elements or load nothing, into their users, and turns Maps of
+/// constants into constants.
+void inline_views_and_fold(tensor::Function& function);
+
+/// Takes constant scales out of the factors of contractions, so that the factors are plain loads.
+void hoist_scales(tensor::Function& function);
+
+/// Stores as `type` the F32 tensors that contractions read, and multiplies in it. Sums stay in F32.
+void demote_contractions(tensor::Function& function, DType type);
+
+/// Substitutes each Map that is read in one place, and no more often than it has elements, into its reader.
+void inline_single_uses(tensor::Function& function);
+
+/// Splits in two each reduction that has few results and at least `least_steps` steps for each.
+void split_long_reductions(tensor::Function& function, int64_t least_steps);
+
+}  // namespace isorun::passes
