@@ -126,7 +126,8 @@ Stride python_slice(Builder& b, const Expr& extent, const Expr& start, const Exp
     return Stride{first, count_steps(b, clamp_bound(b, end, extent, 0) - first, max(stride, 1)), stride};
   };
   const auto backward = [&] {
-    const Expr first = clamp_bound(b, start, extent, -1);
+    const Expr bounded = clamp_bound(b, start, extent, -1);
+    const Expr first = bounded == extent - 1 || proves(b, ge(bounded, 0)) ? bounded : min(max(bounded, 0), extent - 1);
     return Stride{first, count_steps(b, first - clamp_bound(b, end, extent, -1), max(-stride, 1)), stride};
   };
   if (const std::optional<bool> ascends = b.decide(gt(step, 0))) return *ascends ? forward() : backward();

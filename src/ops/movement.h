@@ -16,7 +16,8 @@ struct Stride {
   Expr step = 1;
 };
 
-/// What Python's start:end:step selects of `extent` positions.
+/// What Python's start:end:step selects of `extent` positions, except that going backwards a start before the first
+/// position means that one.
 Stride python_slice(Builder& b, const Expr& extent, const Expr& start, const Expr& end, const Expr& step);
 
 /// One Stride for each dimension. The caller vouches that they stay in bounds, as for the next three.

@@ -146,6 +146,7 @@ def test_all_unsupported_operators_are_listed_at_once(isorun):
         ("s = Constant<value_ints = [5, -1]>()  y = Reshape(x, s)", r"cannot reshape \[3,4\] to \[5,-1\]"),
         ("k = Constant<value_int = 3>()  y = Gather(x, k)", "index 3 is out of range for a dimension of size 3"),
         ('y = Gelu<approximate = "fast">(x)', "must be one of: none, tanh"),
+        ("y = Reshape(x, x)", "input 1 must hold integers"),
         ("y = Add(x)", "input 1 is missing"),
     ],
 )

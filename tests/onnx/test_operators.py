@@ -66,6 +66,7 @@ CASES = [
     case("with_unsorted_axes", "Squeeze", f(1, 2, 1, 3, 1), Setting([-1, 0])),
     case("keeps_larger_sizes", "Expand", f(3, 1), Setting([2, 1, 4])),
     case("backwards", "Slice", f(5, 7), *map(Setting, ([-1, 9], [-END, 1], [1, 0], [-3, -1]))),
+    case("backwards_from_before_the_start", "Slice", f(5), *map(Setting, ([-9], [-END], [0], [-1]))),
     case("to_nothing", "Slice", f(5, 7), *map(Setting, ([4], [2], [1]))),
     case("past_both_ends", "Slice", f(5, 7), *map(Setting, ([-99, 2], [END, 99], [0, -1], [2, END]))),
     case("unevenly", "Split", f(2, 7), outputs=3, axis=1, num_outputs=3),

@@ -41,6 +41,11 @@ Tensors NodeContext::inputs(size_t first) const {
   return tensors;
 }
 
+Exprs NodeContext::read_ints(size_t i) const {
+  if (is_float(input(i).type)) user_error("input {} must hold integers, but is {}", i, describe(value(i)));
+  return builder.read_ints(input(i));
+}
+
 Expr NodeContext::read_int(size_t i) const {
   const Exprs values = read_ints(i);
   if (values.size() != 1) user_error("input {} must have one element, but is {}", i, describe(value(i)));

@@ -53,7 +53,7 @@ class NodeContext {
   const Values& values() const { return inputs_; }
 
   /// The elements of an integer input as Index host values, read back at run time if they are not known before.
-  Exprs read_ints(size_t i) const { return builder.read_ints(input(i)); }
+  Exprs read_ints(size_t i) const;
   /// The same, for an input of one element.
   Expr read_int(size_t i) const;
   /// Input `i`, else the attribute that older versions have in its place, else nothing.

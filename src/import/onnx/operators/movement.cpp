@@ -33,6 +33,14 @@ Outputs split(NodeContext& node) {
   return ops::split(node.builder, x, axis, sizes);
 }
 
+/// Keeps the extremes of int64 from overflowing where they are chosen among at run time.
+Exprs within_reach(Exprs bounds) {
+  for (Expr& bound : bounds) {
+    if (bound.is_constant()) bound = clamp(bound, -tensor::kMaxHostInt, tensor::kMaxHostInt);
+  }
+  return bounds;
+}
+
 Outputs slice(NodeContext& node) {
   Builder& b = node.builder;
   const Tensor& x = node.input(0);
@@ -41,9 +49,10 @@ Outputs slice(NodeContext& node) {
   if (!starts || !ends) user_error("its starts or ends are missing");
   const int count = static_cast<int>(starts->size());
   const Exprs axes = ops::normalize_axes(b, node.ints_from(3, "axes").value_or(ops::axis_range(0, count)), x.rank());
-  const Exprs first = ops::spread(Exprs(x.rank(), 0), axes, *starts);
-  const Exprs end = ops::spread(x.shape, axes, *ends);
-  const Exprs step = ops::spread(Exprs(x.rank(), 1), axes, node.has_input(4) ? node.read_ints(4) : Exprs(count, 1));
+  const Exprs first = ops::spread(Exprs(x.rank(), 0), axes, within_reach(*starts));
+  const Exprs end = ops::spread(x.shape, axes, within_reach(*ends));
+  const Exprs step =
+      ops::spread(Exprs(x.rank(), 1), axes, node.has_input(4) ? within_reach(node.read_ints(4)) : Exprs(count, 1));
   std::vector<ops::Stride> strides;
   for (int d = 0; d < x.rank(); ++d) {
     const bool is_whole = ops::is_among(d, axes).is_false();
