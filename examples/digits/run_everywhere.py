@@ -51,7 +51,7 @@ def run_everywhere(binaries: Path, folder: Path) -> list[Result]:
     results = []
     for device in devices:
         files = ["-i", f"images={folder / 'images.npy'}", "-o", folder]
-        report = report_of(binaries / "isorun-rt", "run", module, "-d", device, *files, "--repeat", 10)
+        report = report_of(binaries / "isorun-rt", "run", module, "-d", device, *files, "--repeat", 3)
         results.append(Result(device, report["device_name"], report["median_ms"], np.load(folder / "output_0.npy")))
     return results
 
