@@ -44,7 +44,8 @@ void choose_tile(Tiling& tiling, const Expr& m, const Expr& n, DType type, const
   const int64_t columns = std::max<int64_t>(estimate(n), 1);
   double best = 0;
   for (int vectors = 1; vectors <= 4; ++vectors) {
-    const int most_rows = std::min((target.vector_registers - vectors - 1) / vectors, 12);
+    // Beside the sums and one row of the panel, two registers take broadcasts in turn. With one, LLVM spills.
+    const int most_rows = std::min((target.vector_registers - vectors - 2) / vectors, 12);
     for (int height = 1; height <= most_rows; ++height) {
       // Cycles a step, with two multiply-adds of latency 4 and two loads a cycle. Loads never come quite free.
       const double loads = height + 1.5 * vectors;
