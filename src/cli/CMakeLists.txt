@@ -1,4 +1,4 @@
-add_executable(isorun EXCLUDE_FROM_ALL isorun.cpp)
+add_executable(isorun isorun.cpp)
 target_link_libraries(isorun PRIVATE isorun_cli_compiling)
 
 add_executable(isorun-rt isorun_rt.cpp)
