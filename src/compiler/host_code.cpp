@@ -35,6 +35,21 @@ void HostCode::conditionally(FunctionRef<void()> write) {
   computed_.resize(known);
 }
 
+void HostCode::count(const Expr& counter, const Expr& limit, FunctionRef<void()> write) {
+  using module::HostOp;
+  const int32_t end = scalar(limit);
+  const int32_t next = register_of(counter);
+  add(HostOp::Move, {next, scalar(0)});
+  conditionally([&] {
+    const int32_t start = here();
+    const size_t to_end = add(HostOp::JumpUnless, {0, apply(ScalarOp::Lt, DType::Bool, DType::I64, {next, end})});
+    write();
+    add(HostOp::Move, {next, scalar(counter + 1)});
+    add(HostOp::Jump, {start});
+    land(to_end);
+  });
+}
+
 int32_t HostCode::lower(const Expr& e) {
   if (e.is_constant()) return register_of(e);
   if (const auto found = registers_.find(e); found != registers_.end()) return found->second;

@@ -30,6 +30,9 @@ class HostCode {
   /// Runs `write`, for code that may be skipped or repeated, and then forgets what it computed.
   void conditionally(FunctionRef<void()> write);
 
+  /// Runs `write` for the body of a loop in which the Symbol `counter` goes from 0 below `limit`.
+  void count(const Expr& counter, const Expr& limit, FunctionRef<void()> write);
+
  private:
   int32_t lower(const Expr& e);
   int32_t compute(const Expr& e);

@@ -223,6 +223,25 @@ class Writer {
     return tensor::Constant::derived(packing.axes, element, std::move(sources));
   }
 
+  /// Completes `launch` and queues it once for each round. The first round is credited with all the work.
+  void write_rounds(module::Launch launch, const schedule::Launch& source, const Expr& flops, const Expr& bytes) {
+    const Expr round = schedule::launch_round();
+    const bool runs_once = source.rounds.as_int() == 1;
+    const auto scalar = [&](const Expr& value) {
+      return code_.scalar(runs_once ? substitute(value, {{round, 0}}) : value);
+    };
+    const auto write = [&] {
+      launch.groups = scalar(source.groups);
+      launch.flops = scalar(select(eq(round, 0), flops, 0));
+      launch.bytes = scalar(select(eq(round, 0), bytes, 0));
+      for (const Expr& argument : source.arguments) launch.scalars.push_back(scalar(argument));
+      result_.launches.push_back(std::move(launch));
+      code_.add(HostOp::Launch, {static_cast<int32_t>(result_.launches.size()) - 1});
+    };
+    if (runs_once) return write();
+    code_.count(round, source.rounds, write);
+  }
+
   void write_dispatch(Frame& frame, size_t place) {
     const Step& step = frame.steps[place];
     const KernelTable::Entry& entry = kernels_.add(*step.group);
@@ -248,18 +267,12 @@ class Writer {
 
     for (size_t i = 0; i < plan.launches.size(); ++i) {
       const schedule::Launch& source = plan.launches[i];
-      module::Launch launch{.kernel = entry.kernels[i],
-                            .groups = code_.scalar(source.groups),
-                            .flops = code_.scalar(i == 0 ? entry.flops : Expr(0)),
-                            .bytes = code_.scalar(i == 0 ? entry.bytes : Expr(0)),
-                            .origins = step.origins};
+      module::Launch launch{.kernel = entry.kernels[i], .origins = step.origins};
       for (const int b : source.buffers) {
         if (registers[b] < 0) registers[b] = load_weight(constant_in(step, plan, b));
         launch.buffers.push_back(registers[b]);
       }
-      for (const Expr& argument : source.arguments) launch.scalars.push_back(code_.scalar(argument));
-      result_.launches.push_back(std::move(launch));
-      code_.add(HostOp::Launch, {static_cast<int32_t>(result_.launches.size()) - 1});
+      write_rounds(std::move(launch), source, i == 0 ? entry.flops : Expr(0), i == 0 ? entry.bytes : Expr(0));
     }
     for (size_t b = step.buffers.size(); b < registers.size(); ++b) {
       if (is_temporary(plan, b)) code_.add(HostOp::Release, {registers[b]});

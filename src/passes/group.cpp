@@ -88,6 +88,7 @@ Hash hash_of(const Group& group) {
   for (const Stage& stage : group.stages) {
     hash = add_list(add_list(add_list(hash, stage.inner), stage.results), exprs_of(stage));
     for (const Store& store : stage.stores) hash = combine(hash, store.buffer);
+    hash = combine(hash, stage.kept);
   }
   return hash;
 }

@@ -32,6 +32,8 @@ struct Stage {
   Exprs results;
   /// Done at each point of `inner`.
   std::vector<Store> stores;
+  /// Of a Sort: only this many places at the start of each row are ever read, so the others need not be stored.
+  int64_t kept = kMaxExtent;
 };
 
 enum class GroupKind : uint8_t {

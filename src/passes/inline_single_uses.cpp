@@ -24,8 +24,8 @@ double points_of(const Node& user) {
 }
 
 bool try_inline(const Node& map, Node& user) {
-  // A contraction reads each factor many times, and so does a sort.
-  if (user.op != Op::Map && user.op != Op::Reduce && user.op != Op::Scan && user.op != Op::Scatter) return false;
+  // A contraction reads each factor many times.
+  if (user.op == Op::Contract || user.op > Op::Scatter) return false;
   Exprs exprs = element_exprs(user);
   const Exprs loads = collect(exprs, ExprKind::Load);
   const auto is_of_map = [&](const Expr& load) { return load.id() == map.results[0]; };

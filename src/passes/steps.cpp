@@ -29,10 +29,27 @@ void sort_by_stride(Exprs& axes, const Expr& address) {
   });
 }
 
+/// Raises each tensor's entry in `reach` to how far along its last dimension `block` may load it.
+void note_reach(const Block& block, std::vector<int64_t>& reach) {
+  for (const Node& node : block.nodes) {
+    for (const Expr& load : collect(element_exprs(node), ExprKind::Load)) {
+      if (load.position().empty()) continue;
+      reach[load.id()] = std::max(reach[load.id()], std::min(load.position().back().interval().high, kMaxExtent) + 1);
+    }
+    for (const Block& inner : node.blocks) note_reach(inner, reach);
+  }
+}
+
 class StepFormer {
  public:
   StepFormer(const Function& function, std::string* refusals)
-      : function_(function), refusals_(refusals), whole_(find_whole_uses(function)), orders_(function.values.size()) {}
+      : function_(function),
+        refusals_(refusals),
+        whole_(find_whole_uses(function)),
+        orders_(function.values.size()),
+        reach_(function.values.size()) {
+    note_reach(function.body, reach_);
+  }
 
   std::vector<Step> form(const Block& block) {
     std::vector<Step> steps;
@@ -91,6 +108,10 @@ class StepFormer {
             variable(2 * std::ssize(node.results) + std::ssize(stage.results), function_.values[id].type));
         stage.stores.push_back({buffer_of(id, step), address_of(id, position), stage.results.back()});
       }
+    }
+    if (node.op == Op::Sort) {
+      stage.kept = 1;
+      for (const ValueId id : node.results) stage.kept = std::max(stage.kept, whole_[id] ? kMaxExtent : reach_[id]);
     }
     for (const tensor::Write& write : node.writes) {
       const ValueId id = node.results[write.result];
@@ -200,6 +221,7 @@ class StepFormer {
   std::vector<bool> whole_;
   /// Each tensor's dimensions from the outermost in memory; empty for row-major.
   std::vector<std::vector<int>> orders_;
+  std::vector<int64_t> reach_;
 };
 
 }  // namespace

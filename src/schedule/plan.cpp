@@ -9,6 +9,8 @@
 
 namespace isorun::schedule {
 
+Expr launch_round() { return symbol(-1, {0, INT32_MAX}, 0); }
+
 int Plan::add_temporary(DType type, const Expr& elements) {
   buffers.push_back({type, elements});
   return static_cast<int>(buffers.size()) - 1;

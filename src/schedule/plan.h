@@ -28,7 +28,15 @@ struct Launch {
   std::vector<int> buffers;
   /// For each argument of the kernel, a host value.
   Exprs arguments;
+  /// A host value: how many times the kernel is launched. `groups` and `arguments` may use launch_round().
+  Expr rounds = 1;
+
+  /// `condition` is a host value.
+  void run_only_if(const Expr& condition) { rounds = select(condition, rounds, 0); }
 };
+
+/// The Symbol that counts a Launch's rounds from 0.
+Expr launch_round();
 
 /// How a group runs: launches in order, over its buffers and some more.
 struct Plan {

@@ -132,26 +132,12 @@ class Generator {
     return combine_team(stage, shape_.along ? combine_lanes(writer_, stage, folded) : folded);
   }
 
-  Expr shuffled(const Expr& e, int distance) {
-    kernel::Builder& ir = writer_.ir();
-    const kernel::Value value = writer_.value(e);
-    kernel::Values parts;
-    for (int lane = 0; lane < ir.type(value).lanes; ++lane) {
-      parts.push_back(ir.append(
-          {.op = kernel::Op::ShuffleXor, .number = distance, .operands = {ir.extract(value, lane)}}, {{e.type()}})[0]);
-    }
-    return writer_.wrap(ir.build(parts));
-  }
-
   /// Gives every thread of a team the fold of all their tuples.
   Exprs combine_team(const Stage& stage, Exprs tuple) {
-    const Target& target = writer_.target();
-    const int reach =
-        target.has(feature::kSubgroupShuffle) && shape_.threads % target.subgroup_size == 0 ? target.subgroup_size : 1;
+    const int reach = shuffle_reach(writer_);
     int joined = 1;
     for (; joined < shape_.team && joined * shape_.spacing() < reach; joined *= 2) {
-      Exprs other;
-      for (const Expr& e : tuple) other.push_back(shuffled(e, joined * shape_.spacing()));
+      const Exprs other = shuffle_xor(writer_, tuple, joined * shape_.spacing());
       tuple = writer_.compute(combine_tuples(stage, tuple, other));
     }
     if (joined == shape_.team) return tuple;

@@ -91,6 +91,28 @@ Exprs combine_lanes(Writer& writer, const Stage& stage, const Exprs& tuple) {
   return result;
 }
 
+int shuffle_reach(Writer& writer) {
+  const Target& target = writer.target();
+  const bool has_whole_subgroups = writer.ir().kernel().threads % target.subgroup_size == 0;
+  return target.has(feature::kSubgroupShuffle) && has_whole_subgroups ? target.subgroup_size : 1;
+}
+
+Exprs shuffle_xor(Writer& writer, const Exprs& tuple, int distance) {
+  kernel::Builder& ir = writer.ir();
+  Exprs other;
+  for (const kernel::Value value : writer.values(tuple)) {
+    const kernel::Type type = ir.type(value);
+    kernel::Values parts;
+    for (int lane = 0; lane < type.lanes; ++lane) {
+      parts.push_back(
+          ir.append({.op = kernel::Op::ShuffleXor, .number = distance, .operands = {ir.extract(value, lane)}},
+                    {{type.element}})[0]);
+    }
+    other.push_back(writer.wrap(ir.build(parts)));
+  }
+  return other;
+}
+
 Exprs inner_axes(const Group& group) {
   const auto found = std::ranges::find_if(group.stages, [](const Stage& stage) { return !stage.inner.empty(); });
   return found == group.stages.end() ? Exprs{} : found->inner;

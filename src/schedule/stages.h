@@ -25,6 +25,12 @@ Exprs run_in_order(Writer& writer, const Exprs& axes, const ExprMap& at, const E
 /// Combines the lanes of each value of a tuple into one.
 Exprs combine_lanes(Writer& writer, const Stage& stage, const Exprs& tuple);
 
+/// How many neighbouring threads of the writer's groups can exchange values by `shuffle_xor`; 1 if none can.
+int shuffle_reach(Writer& writer);
+
+/// The tuple of the thread whose number is this one's XOR `distance`, which is below the reach.
+Exprs shuffle_xor(Writer& writer, const Exprs& tuple, int distance);
+
 /// The inner axes that the group's stages share.
 Exprs inner_axes(const Group& group);
 

@@ -75,6 +75,12 @@ Exprs Writer::wrap(const Values& values) {
   return names;
 }
 
+Exprs Writer::wrap_like(const Exprs& like, const Values& values) {
+  Exprs names = wrap(values);
+  for (size_t i = 0; i < names.size(); ++i) names[i] = cast(like[i].type(), names[i]);
+  return names;
+}
+
 Expr Writer::bind(Value value, const Expr& extent) {
   Expr name = axis(next_id_++, extent);
   if (!name.is_constant()) pure_[name] = value;
@@ -122,19 +128,14 @@ Exprs Writer::fold(const Expr& count, const Exprs& initial, int lanes,
                    FunctionRef<Exprs(const Expr&, const Exprs&)> body, int unroll) {
   if (count.interval().high <= 0) return initial;
   if (count.as_int() == 1) return compute(body(0, initial));
-  const auto named = [&](const Values& carried) {
-    Exprs names = wrap(carried);
-    for (size_t i = 0; i < names.size(); ++i) names[i] = cast(initial[i].type(), names[i]);
-    return names;
-  };
   Values start = values(initial);
   for (Value& value : start) value = ir_.splat(value, std::max(lanes, ir_.type(value).lanes));
   const auto trip = [&](Value counter, const Values& carried) {
-    Values next = values(body(bind(counter, count), named(carried)));
+    Values next = values(body(bind(counter, count), wrap_like(initial, carried)));
     for (size_t i = 0; i < next.size(); ++i) next[i] = ir_.splat(next[i], ir_.type(carried[i]).lanes);
     return next;
   };
-  return named(ir_.loop(value(count), start, trip, unroll));
+  return wrap_like(initial, ir_.loop(value(count), start, trip, unroll));
 }
 
 void Writer::loop(const Expr& count, FunctionRef<void(const Expr&)> body) {
@@ -142,6 +143,19 @@ void Writer::loop(const Expr& count, FunctionRef<void(const Expr&)> body) {
     body(i);
     return Exprs{};
   });
+}
+
+Exprs Writer::repeat(const Exprs& initial, FunctionRef<Expr(const Exprs&)> proceed,
+                     FunctionRef<Exprs(const Exprs&)> body) {
+  const auto trip = [&](const Values& carried) {
+    Values next = values(body(wrap_like(initial, carried)));
+    next.insert(next.begin(), value(proceed(wrap_like(initial, next))));
+    return next;
+  };
+  const Values start = values(initial);
+  const Value enters = value(proceed(wrap_like(initial, start)));
+  return wrap_like(initial,
+                   ir_.branch(enters, [&] { return ir_.repeat(start, trip); }, [&]() -> Values { return start; }));
 }
 
 void Writer::when(const Expr& condition, FunctionRef<void()> body) {

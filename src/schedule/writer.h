@@ -60,6 +60,8 @@ class Writer {
   Exprs fold(const Expr& count, const Exprs& initial, int lanes, FunctionRef<Exprs(const Expr&, const Exprs&)> body,
              int unroll = 0);
   void loop(const Expr& count, FunctionRef<void(const Expr&)> body);
+  /// Carries scalars through `body` for as long as `proceed` holds of them, which may be not at all.
+  Exprs repeat(const Exprs& initial, FunctionRef<Expr(const Exprs&)> proceed, FunctionRef<Exprs(const Exprs&)> body);
   /// `condition` has one lane.
   void when(const Expr& condition, FunctionRef<void()> body);
   void barrier();
@@ -76,6 +78,8 @@ class Writer {
   };
 
   DType kernel_type(DType type) const { return type == DType::Index ? kernel_.index_type : type; }
+  /// As `wrap`, with Index where `like` has it.
+  Exprs wrap_like(const Exprs& like, const kernel::Values& values);
   kernel::Value lower(const Expr& e);
   kernel::Value lower_new(const Expr& e);
   kernel::Value lower_argument(const Expr& e);
