@@ -1,0 +1,1 @@
+isorun_test(arena USES compiler)

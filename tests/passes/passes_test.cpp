@@ -1,0 +1,205 @@
+#include "passes/passes.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "expr/affine.h"
+#include "expr/rewrite.h"
+#include "math/functions.h"
+#include "passes/steps.h"
+#include "tensor/builder.h"
+
+namespace isorun::passes {
+namespace {
+
+using tensor::Position;
+using tensor::Shape;
+using tensor::Tensor;
+
+class Passes : public ::testing::Test {
+ protected:
+  Tensor input(const Shape& shape) { return b.input({"x"}, DType::F32, shape); }
+
+  Tensor weights(const Shape& shape) {
+    return b.constant(DType::F32, shape, Bytes(std::vector<std::byte>(*product(shape).as_int() * 4)));
+  }
+
+  Tensor apply(const Tensor& x, FunctionRef<Expr(const Expr&)> f) {
+    return b.map(x.shape, [&](const Position& p) { return f(x.at(p)); });
+  }
+
+  Tensor relu(const Tensor& x) {
+    return apply(x, [](const Expr& e) { return max(e, 0); });
+  }
+
+  Tensor scaled(const Tensor& x, double scale) {
+    return apply(x, [&](const Expr& e) { return e * constant(DType::F32, scale); });
+  }
+
+  Tensor transposed(const Tensor& x) {
+    return b.map({x.shape[1], x.shape[0]}, [&](const Position& p) { return x.at({p[1], p[0]}); });
+  }
+
+  Tensor matmul(const Tensor& x, const Tensor& y) {
+    return b.contract(DType::F32, {x.shape[0], y.shape[1]}, {x.shape[1]}, [&](const Position& p, const Position& k) {
+      return Exprs{x.at({p[0], k[0]}), y.at({k[0], p[1]})};
+    });
+  }
+
+  Tensor row_sums(const Tensor& x) {
+    return b.reduce(ScalarOp::Add, {x.shape[0]}, {x.shape[1]},
+                    [&](const Position& p, const Position& k) { return x.at({p[0], k[0]}); });
+  }
+
+  /// The groups that `outputs` take.
+  std::vector<Group> groups_for(const tensor::Tensors& outputs) {
+    for (const Tensor& output : outputs) b.output({"y"}, output);
+    expand_concats(function);
+    inline_views_and_fold(function);
+    hoist_scales(function);
+    prune(function);
+    inline_single_uses(function);
+    verify(function);
+    std::vector<Group> groups;
+    for (const Step& step : form_steps(function)) {
+      if (step.group) groups.push_back(*step.group);
+    }
+    return groups;
+  }
+
+  Function function;
+  tensor::Builder b{function};
+};
+
+TEST_F(Passes, ViewsAndEpiloguesJoinAContraction) {
+  const Tensor product = matmul(transposed(input({32, b.input_size(8)})), weights({32, 48}));
+  const auto groups = groups_for({transposed(relu(product))});
+  ASSERT_EQ(groups.size(), 1U);
+  EXPECT_EQ(groups[0].kind, GroupKind::Contract);
+  EXPECT_EQ(groups[0].stages[1].stores.size(), 1U);
+}
+
+TEST_F(Passes, AMapThatReadsTwoElementsIsNoEpilogue) {
+  const Tensor y = matmul(input({16, 32}), weights({32, 16}));
+  const Tensor symmetric = b.map(y.shape, [&](const Position& p) { return y.at(p) + y.at({p[1], p[0]}); });
+  EXPECT_EQ(groups_for({symmetric}).size(), 2U);
+}
+
+TEST_F(Passes, AMapOfASliceIsNoEpilogue) {
+  const Tensor y = matmul(input({16, 32}), weights({32, 16}));
+  EXPECT_EQ(groups_for({b.map({15, 16}, [&](const Position& p) { return y.at(p) + 1; })}).size(), 2U);
+}
+
+TEST_F(Passes, ArithmeticIsNotRepeatedInsideAContraction) {
+  EXPECT_EQ(groups_for({matmul(relu(input({16, 32})), weights({32, 16}))}).size(), 2U);
+}
+
+TEST_F(Passes, ArithmeticIsNotRepeatedForABroadcast) {
+  const Tensor row = apply(input({100}), [](const Expr& e) { return math::exp(e); });
+  const Tensor x = input({b.input_size(1), 100});
+  EXPECT_EQ(groups_for({b.map(x.shape, [&](const Position& p) { return x.at(p) * row.at({p[1]}); })}).size(), 2U);
+}
+
+TEST_F(Passes, ModerateScalesLeaveAContraction) {
+  EXPECT_EQ(groups_for({matmul(scaled(input({16, 32}), 0.125), input({32, 16}))}).size(), 1U);
+}
+
+TEST_F(Passes, ExtremeScalesStayBeforeAContraction) {
+  EXPECT_EQ(groups_for({matmul(scaled(input({16, 32}), 1e-20), input({32, 16}))}).size(), 2U);
+}
+
+TEST_F(Passes, ReductionsOverTheSameRowsAreOneGroup) {
+  const Tensor x = input({b.input_size(4), b.input_size(100)});
+  const Tensor sums = row_sums(x);
+  const Tensor centred = b.map(x.shape, [&](const Position& p) { return x.at(p) - sums.at({p[0]}); });
+  const Tensor spread = row_sums(relu(centred));
+  const auto groups =
+      groups_for({b.map(x.shape, [&](const Position& p) { return centred.at(p) / spread.at({p[0]}); })});
+  ASSERT_EQ(groups.size(), 1U);
+  EXPECT_EQ(groups[0].buffers.size(), 2U);
+}
+
+TEST_F(Passes, AReductionOverColumnsStaysApartFromOneOverRows) {
+  const Tensor x = input({20, 20});
+  const Tensor sums = row_sums(x);
+  const Tensor centred = b.map(x.shape, [&](const Position& p) { return x.at(p) - sums.at({p[0]}); });
+  EXPECT_EQ(groups_for({centred, row_sums(transposed(centred))}).size(), 2U);
+}
+
+TEST_F(Passes, ConvolutionsPassChannelsLast) {
+  const auto pointwise = [&](const Tensor& x) {
+    const Tensor w = weights({16, 16});
+    return b.contract(DType::F32, x.shape, {16}, [&](const Position& p, const Position& k) {
+      return Exprs{x.at({k[0], p[1]}), w.at({p[0], k[0]})};
+    });
+  };
+  const auto groups = groups_for({pointwise(relu(pointwise(input({16, 49}))))});
+  ASSERT_EQ(groups.size(), 2U);
+  const Stage& sum = groups[1].stages[0];
+  EXPECT_EQ(typical_stride(sum.values[0].position()[0], sum.inner[0]), 1);
+}
+
+TEST_F(Passes, MapsOfConstantsFold) {
+  const Tensor x = input({100, 100});
+  const Tensor w = relu(weights({100, 100}));
+  EXPECT_EQ(groups_for({matmul(x, w)}).size(), 1U);
+}
+
+TEST_F(Passes, ALargeBroadcastOfAConstantDoesNotFold) {
+  const Tensor w = weights({100});
+  EXPECT_EQ(groups_for({b.map({1000, 100}, [&](const Position& p) { return w.at({p[1]}) + 1; })}).size(), 1U);
+}
+
+TEST_F(Passes, ChecksOutliveTheirResultsAndRunFirst) {
+  const Expr n = b.input_size(4);
+  const Tensor y = relu(input({n}));
+  b.check(le(n, 10), "too long");
+  relu(y);
+  groups_for({y});
+  ASSERT_EQ(function.body.nodes.size(), 2U);
+  EXPECT_EQ(function.body.nodes[0].op, Op::Check);
+}
+
+TEST_F(Passes, FactsOfABranchStayInIt) {
+  const Expr n = b.input_size(4);
+  const Tensor x = input({n});
+  b.branch(
+      eq(n, 1),
+      [&] {
+        EXPECT_EQ(b.decide(lt(n, 2)), true);
+        return tensor::Tensors{x};
+      },
+      [&] {
+        EXPECT_THROW(b.check(eq(n, 1), "never"), UserError);
+        return tensor::Tensors{x};
+      });
+  EXPECT_EQ(b.decide(lt(n, 2)), std::nullopt);
+}
+
+TEST_F(Passes, DemotionKeepsSumsAndOutputsInF32) {
+  const Tensor y = matmul(matmul(input({16, 32}), weights({32, 32})), weights({32, 16}));
+  demote_contractions(function, DType::F16);
+  const Group last = groups_for({y}).back();
+  EXPECT_EQ(last.stages[0].values[0].kind(), ExprKind::Load);
+  EXPECT_EQ(last.stages[0].values[0].type(), DType::F16);
+  EXPECT_EQ(last.stages[0].results[0].type(), DType::F32);
+  EXPECT_EQ(last.stages[1].stores[0].value.type(), DType::F32);
+}
+
+TEST_F(Passes, ShortSumsAreNotDemoted) {
+  const Tensor y = matmul(input({16, 2}), weights({2, 32}));
+  demote_contractions(function, DType::F16);
+  EXPECT_EQ(groups_for({y}).back().stages[0].values[0].type(), DType::F32);
+}
+
+TEST_F(Passes, OnlyLongReductionsWithFewResultsSplit) {
+  const tensor::Tensors sums = {row_sums(input({2, 100000})), row_sums(input({1000, 100000})),
+                                row_sums(input({2, 999}))};
+  split_long_reductions(function, 50000);
+  EXPECT_EQ(groups_for(sums).size(), 4U);
+}
+
+}  // namespace
+}  // namespace isorun::passes
