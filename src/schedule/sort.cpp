@@ -48,19 +48,31 @@ class Sorter {
   }
 
   void write() {
-    sort_tiles();
+    if (inserts()) {
+      insert_tiles();
+    } else {
+      sort_tiles();
+    }
     if (halves_) merge_tiles();
   }
 
  private:
   int64_t tile() const { return int64_t{team_} * share_; }
 
+  /// Whether tiles are sorted by insertion. With few places to keep, most elements then cost one comparison.
+  bool inserts() const {
+    constexpr int64_t kFewPlaces = 64;
+    return !target_.has_workgroups() && kept_.interval().high <= kFewPlaces;
+  }
+
+  Expr tiles() const { return halves_ ? ceil_div(length_, tile()) : 1; }
+
   /// Neighbouring threads work a share apart. A gap after every 32 elements puts them in different banks.
   Expr padded(const Expr& place) const { return target_.has_workgroups() ? place + floor_div(place, 32) : place; }
 
   void choose_tile() {
     if (!target_.has_workgroups()) {
-      share_ = team_size(length_, 1, 4096);
+      share_ = team_size(length_, 1, inserts() ? 32768 : 4096);
       return;
     }
     // Some devices widen each element of shared memory to a word.
@@ -108,6 +120,10 @@ class Sorter {
 
   ExprMap at_row(const Expr& row) const { return with({}, group_.axes, delinearize(row, extents_of(group_.axes))); }
 
+  Exprs input_at(const Expr& row, const Expr& place, const Expr& valid = boolean(true)) const {
+    return instantiate({.values = stage_.values}, with(at_row(row), stage_.inner, {place}), valid).values;
+  }
+
   /// Where the runs that round `round` merges lie.
   Expr half_of(const Expr& round, const Expr& row) const { return (floor_mod(round, 2) * rows_ + row) * length_; }
 
@@ -134,13 +150,38 @@ class Sorter {
     writer.fold(share_, {}, 1, trip, share_);
   }
 
+  void insert_tiles() {
+    Writer writer(plan_, target_, "sort_insert", rows_ * tiles());
+    const Expr row = floor_div(writer.group_id(), tiles());
+    const Expr offset = floor_mod(writer.group_id(), tiles()) * tile();
+    const Expr count = min(length_ - offset, tile());
+    const Tuples best(writer, stage_.values, kept_.interval().high);
+    writer.loop(count, [&](const Expr& i) {
+      const Exprs tuple = writer.compute(input_at(row, offset + i));
+      const auto passes = [&](const Expr& place, const Expr& is_filled) {
+        return is_filled & combine_tuples(stage_, tuple, best.load(writer, place, is_filled))[0];
+      };
+      writer.when(lt(i, kept_) | passes(kept_ - 1, ge(i, kept_)), [&] {
+        const auto rises = [&](const Exprs& gap) { return passes(gap[0] - 1, gt(gap[0], 0)); };
+        const Exprs place = writer.repeat({min(i, kept_ - 1)}, rises, [&](const Exprs& gap) {
+          best.store(writer, gap[0], best.load(writer, gap[0] - 1));
+          return Exprs{gap[0] - 1};
+        });
+        best.store(writer, place[0], tuple);
+      });
+    });
+    writer.loop(min(count, kept_), [&](const Expr& place) {
+      pass_on(writer, 0, row, offset + place, best.load(writer, place), boolean(true));
+    });
+    writer.finish();
+  }
+
   void sort_tiles() {
-    const Expr tiles = halves_ ? ceil_div(length_, tile()) : 1;
-    const Expr units = rows_ * tiles;
+    const Expr units = rows_ * tiles();
     Writer writer(plan_, target_, "sort_tiles", ceil_div(units, threads_ / team_), threads_);
     const Team team(writer, units, team_);
-    const Expr row = floor_div(team.unit, tiles);
-    const Expr offset = floor_mod(team.unit, tiles) * tile();
+    const Expr row = floor_div(team.unit, tiles());
+    const Expr offset = floor_mod(team.unit, tiles()) * tile();
     const Expr count = select(team.active, min(length_ - offset, tile()), 0);
     const int64_t half = int64_t{threads_} * share_;
     const Tuples board(writer, stage_.values, *padded(2 * half).as_int());
@@ -153,10 +194,7 @@ class Sorter {
 
     writer.wait_for_inputs();
     spread(writer, team, count, [&](const Expr& place, const Expr& valid) {
-      Stage reading = stage_;
-      reading.stores.clear();
-      board.store(writer, address(0, place),
-                  instantiate(reading, with(at_row(row), stage_.inner, {offset + place}), valid).values, valid);
+      board.store(writer, address(0, place), input_at(row, offset + place, valid), valid);
     });
     synchronise();
     const Expr rounds = count_doublings(1, length_, tile());

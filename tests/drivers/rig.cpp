@@ -5,24 +5,16 @@
 #include "base/error.h"
 #include "drivers/registry.h"
 #include "emit/bytecode/emit.h"
-#include "legalize/legalize.h"
-#if __has_include("emit/llvm/emit.h")
 #include "emit/llvm/emit.h"
-#endif
-#if __has_include("emit/spirv/emit.h")
 #include "emit/spirv/emit.h"
-#endif
+#include "legalize/legalize.h"
 
 namespace isorun::testing {
 namespace {
 
 emit::Emitter emitter_for(const Target& target) {
-#if __has_include("emit/llvm/emit.h")
   if (target.kind == DeviceKind::Cpu || target.kind == DeviceKind::Cuda) return emit::emit_llvm;
-#endif
-#if __has_include("emit/spirv/emit.h")
   if (target.kind == DeviceKind::Vulkan) return emit::emit_spirv;
-#endif
   return emit::emit_bytecode;
 }
 

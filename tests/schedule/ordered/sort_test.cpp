@@ -54,7 +54,7 @@ TEST_P(Schedules, SortGivesTheFirstPlacesWhenOnlyThoseAreRead) {
       check_ranks(function, size, most, rising);
     };
     for_sizes(
-        {{2, 0}, {3, 4}, {2, 8300}}, {{3, 1000}},
+        {{2, 0}, {3, 4}, {2, most < 100 ? 33000 : 8300}}, {{3, 1000}},
         [&](Builder& b, const Expr& rows, const Expr& length) { return rank(b, rows, length, most, kDescending); },
         check);
   }
