@@ -45,15 +45,31 @@ Term less(Wide a, Wide b, bool has_sign) {
   return select(equal(a.high, b.high), a.low < b.low, by_high);
 }
 
-/// Leans on a word's shift giving zero from 32 on, and so for negative counts.
+Term shift_high(Wide x, Operand count, bool has_sign) {
+  const Term by = count.beside(x.high);
+  return has_sign ? (as_signed(x.high) >> as_signed(by)).bitcast(DType::U32) : x.high >> by;
+}
+
 Wide shift(ScalarOp op, Wide x, Wide count, bool has_sign) {
-  const Term n = select(equal(count.high, 0), min(count.low, 64), count.low.constant(64));
-  const Term rest = n.constant(32) - n;
-  if (op == ScalarOp::Shl) return {x.low << n, (x.high << n) | (x.low >> rest) | (x.low << (n - 32))};
-  const auto high_by = [&](Term by) {
-    return has_sign ? (as_signed(x.high) >> as_signed(by)).bitcast(DType::U32) : x.high >> by;
+  const Term n = count.low & 31;
+  const Term within_word = equal(count.low & 32, 0);
+  const Term fill = op == ScalarOp::Shr && has_sign ? sign_fill(x.high) : n.constant(0);
+  const auto limited = [&](Wide near, Wide far) {
+    return select(equal(count.high, 0) & (count.low < 64), select(within_word, near, far), {fill, fill});
   };
-  return {select(n < 32, (x.low >> n) | (x.high << rest), high_by(n - 32)), high_by(n)};
+  if (op == ScalarOp::Shl) return limited({x.low << n, (x.high << n) | (x.low >> 1 >> (n ^ 31))}, {fill, x.low << n});
+  const Term high = shift_high(x, n, has_sign);
+  return limited({(x.low >> n) | (x.high << 1 << (n ^ 31)), high}, {high, fill});
+}
+
+/// For a count from 1 to 63.
+Wide shift(ScalarOp op, Wide x, int count, bool has_sign) {
+  if (op == ScalarOp::Shl) {
+    if (count >= 32) return {x.low.constant(0), x.low << (count - 32)};
+    return {x.low << count, (x.high << count) | (x.low >> (32 - count))};
+  }
+  if (count >= 32) return {shift_high(x, count - 32, has_sign), has_sign ? sign_fill(x.high) : x.low.constant(0)};
+  return {(x.low >> count) | (x.high << (32 - count)), shift_high(x, count, has_sign)};
 }
 
 /// The quotient and remainder of unsigned numbers. Each step takes off an F32 estimate of the quotient that is too
@@ -143,6 +159,7 @@ class Int64 final : public Rewriter {
     const auto bits = static_cast<Bits>(old.number);
     switch (old.op) {
       case Op::Constant:
+        if (bits > 0 && bits < 64) shift_counts_.emplace(old.results[0].id, static_cast<int>(bits));
         return {join({term(builder().constant(word, bits & 0xffffffff)), term(builder().constant(word, bits >> 32))})};
       case Op::Argument: return copy(old, operands);
       case Op::Scalar: return {widen(term(operands[0]))};
@@ -169,6 +186,10 @@ class Int64 final : public Rewriter {
     const Wide a = split(operands[0]);
     const bool has_sign = is_signed(operand_type(old, 0).element);
     const Type result = result_type(old);
+    if (old.scalar == ScalarOp::Shl || old.scalar == ScalarOp::Shr) {
+      const auto count = shift_counts_.find(old.operands[1].id);
+      if (count != shift_counts_.end()) return join(shift(old.scalar, a, count->second, has_sign));
+    }
     if (is_wide(result)) return join(compute(old.scalar, a, b, has_sign));
     switch (old.scalar) {
       case ScalarOp::Eq: return equal(a.low, b.low) & equal(a.high, b.high);
@@ -221,6 +242,8 @@ class Int64 final : public Rewriter {
   }
 
   std::unordered_map<int32_t, Wide> halves_;
+  /// The old values that are constants from 1 to 63.
+  std::unordered_map<int32_t, int> shift_counts_;
 };
 
 }  // namespace

@@ -48,6 +48,8 @@ Term right_jammed(Term x, Term count) {
   return jam(kept, differs(left(kept, count), x));
 }
 
+Term right_jammed(Term x, int count) { return jam(x >> count, differs(x & ((int64_t{1} << count) - 1), 0)); }
+
 /// The place of the highest set bit of a nonzero number, as an I32.
 Term top_bit(Term x) {
   if (x.type().element == DType::U64) {
@@ -87,13 +89,18 @@ Parts unpack_normalised(Term x) {
   return {exponent - count, left(significand, count)};
 }
 
-/// Rounds a normalised significand that has two more bits than the format, the last of them jammed.
-Term round_normalised(Term exponent, Term significand) {
+/// Rounds a significand that has two more bits than the format, the last of them jammed. It is normalised unless the
+/// exponent is 1.
+Term round(Term exponent, Term significand) {
   const Format& format = format_of(significand);
-  const Term stored = min(max(exponent, 1), 2 * format.bias + 1);
-  const Term aligned = right_jammed(significand, min(max(stored - exponent, 0), format.width - 1));
-  const Term rounded = (aligned + 1 + ((aligned >> 2) & 1)) >> 2;
-  return min(((stored - 1).cast(format.word) << format.mantissa) + rounded, format.infinity());
+  const Term rounded = (significand + 1 + ((significand >> 2) & 1)) >> 2;
+  return min((min(exponent - 1, 2 * format.bias).cast(format.word) << format.mantissa) + rounded, format.infinity());
+}
+
+/// As round, for a normalised significand and any exponent.
+Term round_normalised(Term exponent, Term significand) {
+  const Term stored = max(exponent, 1);
+  return round(stored, right_jammed(significand, stored - exponent));
 }
 
 /// The magnitude nearest to number * 2^scale, for any unsigned number.
@@ -101,8 +108,7 @@ Term pack(const Format& format, Term number, Term scale) {
   if (format.width == 64) number = number.cast(DType::U64);
   const int last = format_of(number).width - 1;
   const Term top = top_bit(number);
-  const Term significand =
-      right_jammed(left(number, top.constant(last) - top), top.constant(last - format.mantissa - 2));
+  const Term significand = right_jammed(left(number, top.constant(last) - top), last - format.mantissa - 2);
   return select(equal(number, 0), 0, round_normalised(top + scale + format.bias, significand.cast(format.word)));
 }
 
@@ -117,15 +123,19 @@ Term add(Term a, Term b) {
   const Term opposed = is_negative(a ^ b);
   const Term addend = right_jammed(y.significand << spare, x.exponent - y.exponent);
   const Term sum = (x.significand << spare) + select(opposed, -addend, addend);
-  const Term size = pack(format, sum, x.exponent - (format.bias + format.mantissa + spare));
-  const Term finite = size | sign(select(equal(sum, 0), a & b, large));
+  // A subnormal sum stops short of being normalised.
+  const Term count = min(x.exponent.constant(format.width - 1) - top_bit(sum), x.exponent);
+  const Term size = round(x.exponent + 1 - count, right_jammed(left(sum, count), spare - 1));
+  const Term finite = select(equal(sum, 0), sign(a & b), size | sign(large));
   return select(is_finite(large), finite, select(opposed & !is_finite(small), format.nan(), large));
 }
 
 Term multiply(Term a, Term b) {
   ISORUN_ASSERT(a.type().element == DType::U64);
-  const Parts x = unpack_normalised(a);
-  const Parts y = unpack_normalised(b);
+  // If the larger is subnormal too, the product vanishes whatever its bits are.
+  const Term swapped = magnitude(a) < magnitude(b);
+  const Parts x = unpack(select(swapped, b, a));
+  const Parts y = unpack_normalised(select(swapped, a, b));
   const auto low = [](Term word) { return word.cast(DType::U32).cast(DType::U64); };
   const Term bottom = low(x.significand) * low(y.significand);
   const Term middle =
@@ -134,8 +144,9 @@ Term multiply(Term a, Term b) {
 
   // The product has 105 or 106 bits, of which 55 are kept.
   const Term product = jam((top << 14) + (middle >> 18), differs(low(bottom) | (middle & 0x3ffff), 0));
-  const Term carry = (product >> 55).cast(DType::I32);
-  const Term size = round_normalised(x.exponent + y.exponent + carry - kDouble.bias, right_jammed(product, carry));
+  const Term carry = differs(product >> 55, 0);
+  const Term size = round_normalised(x.exponent + y.exponent + carry.cast(DType::I32) - kDouble.bias,
+                                     select(carry, right_jammed(product, 1), product));
 
   const Term has_zero = is_zero(a) | is_zero(b);
   const Term special = select(has_zero | is_nan(a) | is_nan(b), kDouble.nan(), a.constant(kDouble.infinity()));

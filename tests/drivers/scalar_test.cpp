@@ -256,6 +256,47 @@ TEST_P(OnDevice, ArgumentsAndConstantsOfEveryTypeKeepTheirValues) {
   EXPECT_TRUE(same(rig_->run(0, 1, {filled(DType::F32, 2 * std::ssize(types))}, arguments)[0], expected));
 }
 
+TEST_P(OnDevice, IdentitiesThatFailOnSpecialValuesAreNotApplied) {
+  const std::vector<double> specials = {0.0, -0.0, 1.0, -1.0, HUGE_VAL, -HUGE_VAL, std::nan("")};
+  const auto count = std::ssize(specials);
+  const Array values = array_of(DType::F32, count, [&](int64_t i) { return specials[i]; });
+  // The other operand is each special value as a constant, and then the operand itself.
+  const auto each_case = [&](const auto& visit) {
+    int64_t row = 0;
+    for (const ScalarOp op : {Add, Sub, Mul, Div, Min, Max, Eq, Lt, Le}) {
+      for (int64_t other = 0; other <= count; ++other) {
+        for (const bool swapped : {false, true}) visit(op, other, swapped, count * row++);
+      }
+    }
+    return count * row;
+  };
+  int64_t size = 0;
+  rig_->load({rig_->make_kernel(1, [&](Builder& b) {
+    const Value x = b.load(b.add_memory({}), b.group_id());
+    const int output = b.add_memory({});
+    size = each_case([&](ScalarOp op, int64_t other, bool swapped, int64_t start) {
+      const Value y = other < count ? b.constant({}, values.elements[other]) : x;
+      b.store(output, plus(b, b.group_id(), start),
+              b.cast(DType::F32, b.scalar(op, {swapped ? y : x, swapped ? x : y})));
+    });
+  })});
+  const Array output = rig_->run(0, count, {values, filled(DType::F32, size)})[1];
+  each_case([&](ScalarOp op, int64_t other, bool swapped, int64_t start) {
+    for (int64_t i = 0; i < count; ++i) {
+      Bits x = values.elements[i];
+      Bits y = values.elements[other < count ? other : i];
+      if (swapped) std::swap(x, y);
+      const DType type = op >= Eq ? DType::Bool : DType::F32;
+      const Bits expected = apply(Cast, DType::F32, type, apply(op, type, DType::F32, x, y));
+      const Bits actual = output.elements[start + i];
+      EXPECT_TRUE(actual == expected ||
+                  (std::isnan(to_double(DType::F32, actual)) && std::isnan(to_double(DType::F32, expected))))
+          << format("{} of {} and {} gives {}", to_string(op), to_double(DType::F32, x), to_double(DType::F32, y),
+                    to_double(DType::F32, actual));
+    }
+  });
+}
+
 TEST_P(OnDevice, ACastThereAndBackRounds) {
   const std::vector<std::pair<DType, DType>> trips = {
       {DType::F64, DType::F32}, {DType::F32, DType::F16}, {DType::I32, DType::F32}, {DType::F32, DType::I32}};

@@ -49,19 +49,42 @@ Id Arithmetic::strict(Id id) {
   return id;
 }
 
+/// `x`, in a form that the driver cannot recognise.
+Id Arithmetic::hide(DType type, Id x) {
+  Words words = to_words(type, x);
+  words[0] = out_.op(spv::OpBitwiseOr, out_.word_type(), {words[0], hidden_zero_});
+  return from_words(type, words);
+}
+
+/// Drivers take x * 0 for 0, lavapipe even where it is told to be strict.
+Words Arithmetic::hide_zeros(DType type, Words operands) {
+  for (Id& x : operands) {
+    if (const auto value = out_.constant_value(type, x); value && to_double(type, *value) == 0) x = hide(type, x);
+  }
+  return operands;
+}
+
+Id Arithmetic::is_nan(DType type, Id x) {
+  if (keeps_nans_) return test(spv::OpIsNan, {x});
+  const DType word = unsigned_of_size(type);
+  const Id doubled = with_number(ScalarOp::Shl, bitcast(word, type, x), 1, word);
+  return test(spv::OpUGreaterThan, {doubled, out_.constant(word, highest_value(type) << 1)});
+}
+
 Id Arithmetic::on_floats(ScalarOp op, DType type, const Words& x) {
   const Id result = out_.type(type);
   switch (op) {
-    case ScalarOp::Add: return strict(out_.op(spv::OpFAdd, result, x));
-    case ScalarOp::Sub: return strict(out_.op(spv::OpFSub, result, x));
-    case ScalarOp::Mul: return strict(out_.op(spv::OpFMul, result, x));
-    case ScalarOp::Div: return strict(out_.op(spv::OpFDiv, result, x));
+    case ScalarOp::Add: return strict(out_.op(spv::OpFAdd, result, hide_zeros(type, x)));
+    case ScalarOp::Sub:
+      return strict(out_.op(spv::OpFSub, result, x[0] == x[1] ? Words{x[0], hide(type, x[1])} : hide_zeros(type, x)));
+    case ScalarOp::Mul: return strict(out_.op(spv::OpFMul, result, hide_zeros(type, x)));
+    case ScalarOp::Div: return strict(out_.op(spv::OpFDiv, result, hide_zeros(type, x)));
     case ScalarOp::Min:
     case ScalarOp::Max: {
       const Id beats = test(op == ScalarOp::Min ? spv::OpFOrdGreaterThan : spv::OpFOrdLessThan, x);
-      return select(type, test(spv::OpLogicalOr, {beats, test(spv::OpIsNan, {x[1]})}), x[1], x[0]);
+      return select(type, test(spv::OpLogicalOr, {beats, is_nan(type, x[1])}), x[1], x[0]);
     }
-    case ScalarOp::Eq: return test(spv::OpFOrdEqual, x);
+    case ScalarOp::Eq: return x[0] == x[1] ? test(spv::OpLogicalNot, {is_nan(type, x[0])}) : test(spv::OpFOrdEqual, x);
     case ScalarOp::Lt: return test(spv::OpFOrdLessThan, x);
     case ScalarOp::Le: return test(spv::OpFOrdLessThanEqual, x);
     case ScalarOp::Neg: return strict(out_.op(spv::OpFNegate, result, x));
@@ -69,7 +92,7 @@ Id Arithmetic::on_floats(ScalarOp op, DType type, const Words& x) {
     case ScalarOp::Sqrt: return strict(out_.extended(GLSLstd450Sqrt, result, x));
     case ScalarOp::Floor: return out_.extended(GLSLstd450Floor, result, x);
     case ScalarOp::RoundEven: return round_even(type, x[0]);
-    case ScalarOp::MulAdd: return strict(out_.extended(GLSLstd450Fma, result, x));
+    case ScalarOp::MulAdd: return strict(out_.extended(GLSLstd450Fma, result, hide_zeros(type, x)));
     default: internal_error("{} does not take floats", to_string(op));
   }
 }
@@ -103,9 +126,9 @@ Id Arithmetic::on_integers(ScalarOp op, DType type, const Words& x) {
     case ScalarOp::Rem: return divide(op, type, x[0], x[1]);
     case ScalarOp::Min: return out_.extended(sign ? GLSLstd450SMin : GLSLstd450UMin, result, x);
     case ScalarOp::Max: return out_.extended(sign ? GLSLstd450SMax : GLSLstd450UMax, result, x);
-    case ScalarOp::And: return out_.op(spv::OpBitwiseAnd, result, x);
+    case ScalarOp::And: return bounded(out_.op(spv::OpBitwiseAnd, result, x), bits_of(x[0]) & bits_of(x[1]));
     case ScalarOp::Or: return out_.op(spv::OpBitwiseOr, result, x);
-    case ScalarOp::Xor: return out_.op(spv::OpBitwiseXor, result, x);
+    case ScalarOp::Xor: return bounded(out_.op(spv::OpBitwiseXor, result, x), bits_of(x[0]) | bits_of(x[1]));
     case ScalarOp::Shl:
     case ScalarOp::Shr: return shift(op, type, x[0], x[1]);
     case ScalarOp::Eq: return test(spv::OpIEqual, x);
@@ -165,14 +188,27 @@ Id Arithmetic::divide(ScalarOp op, DType type, Id a, Id b) {
 
 Id Arithmetic::shift(ScalarOp op, DType type, Id x, Id count) {
   if (out_.constant_value(type, count) == 0) return x;
+  const bool extends = op == ScalarOp::Shr && is_signed(type);
+  const spv::Op opcode = op == ScalarOp::Shl ? spv::OpShiftLeftLogical
+                         : extends           ? spv::OpShiftRightArithmetic
+                                             : spv::OpShiftRightLogical;
+  if (bits_of(count) < bit_width(type)) return out_.op(opcode, out_.type(type), {x, count});
+
   const DType count_type = unsigned_of_size(type);
   const Id last = out_.constant(type, bit_width(type) - 1);
-  const Id limited = apply(ScalarOp::Min, count_type, count_type, {count, last});
-  if (op == ScalarOp::Shr && is_signed(type))
-    return out_.op(spv::OpShiftRightArithmetic, out_.type(type), {x, limited});
-  const spv::Op opcode = op == ScalarOp::Shl ? spv::OpShiftLeftLogical : spv::OpShiftRightLogical;
-  const Id shifted = out_.op(opcode, out_.type(type), {x, limited});
+  const Id shifted = out_.op(opcode, out_.type(type), {x, apply(ScalarOp::Min, count_type, count_type, {count, last})});
+  if (extends) return shifted;
   return select(type, apply(ScalarOp::Le, DType::Bool, count_type, {count, last}), shifted, out_.constant(type, 0));
+}
+
+Bits Arithmetic::bits_of(Id x) const {
+  const auto found = possible_bits_.find(x);
+  return found != possible_bits_.end() ? found->second : out_.constant_value(DType::U64, x).value_or(~Bits{0});
+}
+
+Id Arithmetic::bounded(Id x, Bits possible) {
+  if (possible < 64) possible_bits_.emplace(x, possible);
+  return x;
 }
 
 Id Arithmetic::cast(DType to, DType from, Id x) {
@@ -197,7 +233,7 @@ Id Arithmetic::saturate(DType to, DType from, Id x) {
   const Id too_high = test(spv::OpFOrdGreaterThanEqual, {x, bound(std::ldexp(1.0, bit_width(to) - is_signed(to)))});
   const Id lowest = bound(to_double(to, lowest_value(to)));
   const Id too_low = test(spv::OpFOrdLessThan, {x, lowest});
-  const Id unusable = test(spv::OpLogicalOr, {too_high, test(spv::OpIsNan, {x})});
+  const Id unusable = test(spv::OpLogicalOr, {too_high, is_nan(from, x)});
   const Id safe = select(from, too_low, lowest, select(from, unusable, bound(0), x));
   const Id converted = out_.op(is_signed(to) ? spv::OpConvertFToS : spv::OpConvertFToU, out_.type(to), {safe});
   return select(to, too_high, out_.constant(to, highest_value(to)), converted);

@@ -7,7 +7,10 @@ namespace isorun::emit::spirv {
 /// ScalarOps on single lanes, with a guard wherever SPIR-V leaves a result undefined.
 class Arithmetic {
  public:
-  explicit Arithmetic(Assembler& out) : out_(out) {}
+  /// `hidden_zero` is a word that is zero, which the driver cannot know. Unless it `keeps_nans`, the driver may assume
+  /// that no float is NaN.
+  Arithmetic(Assembler& out, Id hidden_zero, bool keeps_nans)
+      : out_(out), hidden_zero_(hidden_zero), keeps_nans_(keeps_nans) {}
 
   /// As isorun::apply.
   Id apply(ScalarOp op, DType result, DType operand, const Words& operands);
@@ -38,13 +41,22 @@ class Arithmetic {
   Id add(DType type, Id a, Id b);
   Id divide(ScalarOp op, DType type, Id a, Id b);
   Id shift(ScalarOp op, DType type, Id x, Id count);
+  /// The bits that an integer may have set, which are followed only far enough to spare shifts their guards.
+  Bits bits_of(Id x) const;
+  Id bounded(Id x, Bits possible);
+  Id is_nan(DType type, Id x);
+  Id hide(DType type, Id x);
+  Words hide_zeros(DType type, Words operands);
   Id saturate(DType to, DType from, Id x);
   Id test(spv::Op opcode, const Words& operands) { return out_.op(opcode, out_.type(DType::Bool), operands); }
   /// Forbids the driver to fuse or reassociate the instruction that made `id`.
   Id strict(Id id);
 
   Assembler& out_;
+  Id hidden_zero_;
+  bool keeps_nans_;
   std::unordered_map<Id, Sum> sums_;
+  std::unordered_map<Id, Bits> possible_bits_;
 };
 
 }  // namespace isorun::emit::spirv

@@ -11,6 +11,8 @@ class Parameters {
   Parameters(Assembler& out, const kernel::Kernel& kernel);
 
   Id first_group() { return read(0)[0]; }
+  /// Groups are counted in 32 bits, so the rest of their slot is zero.
+  Id zero() { return read(0)[1]; }
   Words buffer(int number) { return read(1 + number); }
   Words scalar(int number) { return read(1 + buffer_count_ + number); }
 

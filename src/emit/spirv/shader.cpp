@@ -39,8 +39,8 @@ class ShaderWriter {
   ShaderWriter(const kernel::Kernel& kernel, const Target& target)
       : kernel_(kernel),
         target_(target),
-        math_(out_),
         parameters_(out_, kernel),
+        math_(out_, parameters_.zero(), target.has(abi::float_control(abi::kKeepSpecials, 32))),
         uses_(find_memory_use(kernel)),
         storage_(declare_storage(out_, math_, parameters_, kernel, uses_, target)),
         lanes_(kernel.types.size()) {}
@@ -370,8 +370,8 @@ class ShaderWriter {
   const kernel::Kernel& kernel_;
   const Target& target_;
   Assembler out_;
-  Arithmetic math_;
   Parameters parameters_;
+  Arithmetic math_;
   std::vector<MemoryUse> uses_;
   std::vector<std::unique_ptr<Storage>> storage_;
   std::vector<Words> lanes_;
