@@ -1,6 +1,7 @@
 #include "drivers/vulkan/api.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 
 #include "base/error.h"
@@ -85,7 +86,10 @@ Instance::Instance() {
 
 Instance::~Instance() {
   if (messenger_ != VK_NULL_HANDLE) vkDestroyDebugUtilsMessengerEXT(handle_, messenger_, nullptr);
-  vkDestroyInstance(handle_, nullptr);
+  // The loader unloads the drivers with the last instance. NVIDIA's fails to load again after a dozen times or so, so
+  // one instance stays for the life of the process.
+  static std::atomic_flag one_is_kept;
+  if (one_is_kept.test_and_set()) vkDestroyInstance(handle_, nullptr);
 }
 
 void Instance::listen_to_validation() {
