@@ -51,6 +51,10 @@ void FunctionWriter::write() {
   ir_.CreateRetVoid();
 }
 
+llvm::Value* FunctionWriter::scalar_op(ScalarOp op, kernel::Type result, kernel::Type operand, const Values& operands) {
+  return write_scalar_op(ir_, op, result, operand, operands, has_fma_);
+}
+
 llvm::Type* FunctionWriter::type_of(kernel::Type type) { return llvm_type(ir_.getContext(), type); }
 
 llvm::Value* FunctionWriter::address(int memory, llvm::Value* position) {
@@ -175,9 +179,7 @@ llvm::Value* FunctionWriter::write_pure(const kernel::Instruction& instruction, 
     }
     case Op::GroupId: return ir_.CreateZExtOrTrunc(group_id(), type_of(type));
     case Op::ThreadId: return ir_.CreateZExtOrTrunc(thread_id(), type_of(type));
-    case Op::Scalar:
-      return write_scalar_op(ir_, instruction.scalar, type, kernel_.type(instruction.operands.back()), operands,
-                             has_fma_);
+    case Op::Scalar: return scalar_op(instruction.scalar, type, kernel_.type(instruction.operands.back()), operands);
     case Op::Splat: return type.lanes == 1 ? operands[0] : ir_.CreateVectorSplat(type.lanes, operands[0]);
     case Op::Build: return concatenate(operands);
     case Op::Extract: return extract(operands[0], number, type.lanes);

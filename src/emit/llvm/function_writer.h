@@ -43,6 +43,9 @@ class FunctionWriter {
   /// Prefetch, Atomic and the operations of workgroups. Gives the result, if there is one.
   virtual llvm::Value* device_operation(const kernel::Instruction& instruction, const Values& operands) = 0;
 
+  /// `operand` is the type of the last operand. A subclass may steer round its back end's faults.
+  virtual llvm::Value* scalar_op(ScalarOp op, kernel::Type result, kernel::Type operand, const Values& operands);
+
   llvm::IRBuilder<>& ir() { return ir_; }
   llvm::Module& module() { return *function_->getParent(); }
   llvm::Function& function() { return *function_; }

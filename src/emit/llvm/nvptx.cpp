@@ -79,6 +79,22 @@ class PtxWriter final : public FunctionWriter {
     return value;
   }
 
+  /// ptxas 13.0 widens the result of a 16-bit neg or abs without wrapping it, so that -(-32768) becomes 32768.
+  llvm::Value* scalar_op(ScalarOp op, kernel::Type result, kernel::Type operand, const Values& operands) override {
+    const auto* first = llvm::dyn_cast<llvm::Constant>(operands[0]);
+    const bool negates = op == ScalarOp::Neg || (op == ScalarOp::Sub && first != nullptr && first->isNullValue());
+    if (result.element != DType::I16 || (!negates && op != ScalarOp::Abs)) {
+      return FunctionWriter::scalar_op(op, result, operand, operands);
+    }
+    Values lanes;
+    for (int lane = 0; lane < result.lanes; ++lane) {
+      llvm::Value* wide = ir().CreateSExt(extract(operands.back(), lane), ir().getInt32Ty());
+      wide = assembly(negates ? "neg.s32 $0, $1;" : "abs.s32 $0, $1;", ir().getInt32Ty(), 1, {wide}, true)[0];
+      lanes.push_back(ir().CreateTrunc(wide, ir().getInt16Ty()));
+    }
+    return concatenate(lanes);
+  }
+
   llvm::Value* load(const Access& access) override {
     Values parts;
     for (const Piece& piece : split(access)) parts.push_back(load_piece(access.memory, piece));
