@@ -69,6 +69,12 @@ void Api::check(Result result, std::string_view action) const {
   device_error("cannot {}: {} (CUDA error {})", action, why != nullptr ? why : "unknown error", result);
 }
 
+int Api::attribute(DeviceAttribute which, int device) const {
+  int value = 0;
+  check(device_attribute(&value, which, device), "query the GPU");
+  return value;
+}
+
 Context::Context(const Api& api, int device) : api_(api), device_(device) {
   api_.check(api_.context_retain(&handle_, device), "open the GPU");
 }

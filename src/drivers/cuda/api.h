@@ -63,6 +63,7 @@ struct Api {
 
   /// Throws a DeviceError, "cannot `action`: why", unless `result` is success.
   void check(Result result, std::string_view action) const;
+  int attribute(DeviceAttribute which, int device) const;
 
   /// 12030 for CUDA 12.3.
   int version = 0;
@@ -122,6 +123,7 @@ class Context {
   ~Context() { api_.context_release(device_); }
 
   const Api& api() const { return api_; }
+  int attribute(DeviceAttribute which) const { return api_.attribute(which, device_); }
 
   /// Makes the context current on this thread for a scope, and then restores the caller's.
   class Scope {

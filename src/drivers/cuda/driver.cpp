@@ -67,11 +67,7 @@ int device_handle(const Api& api, int index) {
 
 DeviceInfo describe(const Api& api, int index) {
   const int device = device_handle(api, index);
-  const auto attribute = [&](cuda::DeviceAttribute which) {
-    int value = 0;
-    api.check(api.device_attribute(&value, which, device), "query the GPU");
-    return value;
-  };
+  const auto attribute = [&](cuda::DeviceAttribute which) { return api.attribute(which, device); };
   std::array<char, 256> name{};
   size_t memory_bytes = 0;
   api.check(api.device_name(name.data(), name.size() - 1, device), "query the GPU");

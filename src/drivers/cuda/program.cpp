@@ -1,5 +1,6 @@
 #include "drivers/cuda/program.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/error.h"
@@ -8,18 +9,24 @@
 
 namespace isorun::runtime::cuda {
 
-Launch::Launch(Function function, const module::KernelInfo& kernel, std::span<const uint64_t> words) {
+Launch::Launch(Function function, const module::KernelInfo& kernel, int64_t shared_bytes,
+               std::span<const uint64_t> words) {
   if (words[0] > INT32_MAX) device_error("kernel {} needs {} groups, more than CUDA allows", kernel.name, words[0]);
   for (const uint64_t& word : words.subspan(1)) pointers_.push_back(const_cast<uint64_t*>(&word));
   parameters_ = {.function = function,
                  .grid = {static_cast<unsigned>(words[0]), 1, 1},
                  .block = {static_cast<unsigned>(kernel.threads), 1, 1},
-                 .shared_bytes = static_cast<unsigned>(kernel.shared_bytes),
+                 .shared_bytes = static_cast<unsigned>(shared_bytes),
                  .arguments = pointers_.data()};
 }
 
 Program::Program(const Context& context, const module::Code& code)
-    : context_(context), code_(code), modules_(code.images.size()), functions_(code.kernels.size()) {
+    : context_(context),
+      code_(code),
+      multiprocessors_(context.attribute(DeviceAttribute::Multiprocessors)),
+      most_shared_bytes_(context.attribute(DeviceAttribute::SharedBytesPerBlock)),
+      modules_(code.images.size()),
+      functions_(code.kernels.size()) {
   parallel_for(code.images.size(), available_cpus(), [&](size_t image) { load_image(image); });
 }
 
@@ -44,8 +51,11 @@ void Program::load_image(size_t image) {
     if (kernel.image != image) continue;
     api.check(api.module_function(&functions_[i], module, kernel.name.c_str()), format("find kernel {}", kernel.name));
     api.check(api.function_set_attribute(functions_[i], FunctionAttribute::MaxDynamicSharedBytes,
-                                         static_cast<int>(kernel.shared_bytes)),
+                                         static_cast<int>(std::max<int64_t>(kernel.shared_bytes, most_shared_bytes_))),
               format("give kernel {} its {} bytes of shared memory", kernel.name, kernel.shared_bytes));
+    // A multiprocessor must drain before it divides its memory anew, which would stop launches from overlapping.
+    api.check(api.function_set_attribute(functions_[i], FunctionAttribute::PreferredSharedCarveout, 100),
+              "configure shared memory");
   }
 }
 
@@ -70,7 +80,19 @@ std::span<const uint64_t> Program::take(int32_t kernel, std::span<const uint64_t
 }
 
 Launch Program::prepare(int32_t kernel, std::span<const uint64_t> words) const {
-  return {functions_[kernel], code_.kernels[kernel], words};
+  const module::KernelInfo& info = code_.kernels[kernel];
+  return {functions_[kernel], info, shared_bytes_for(info, static_cast<int64_t>(words[0])), words};
+}
+
+/// Groups that start early go wherever there is room, so the multiprocessors that the previous launch left idle would
+/// take more than their share, and the launch twice as long. Claiming spare shared memory caps that share. It is only
+/// worth it for kernels that work on tiles: the others are too short.
+int64_t Program::shared_bytes_for(const module::KernelInfo& kernel, int64_t groups) const {
+  constexpr int64_t kSmallestTiles = 4 << 10;
+  constexpr int64_t kReservedForEachGroup = 1 << 10;
+  if (!kernel.starts_early || kernel.shared_bytes < kSmallestTiles) return kernel.shared_bytes;
+  const int64_t share = (groups + multiprocessors_ - 1) / multiprocessors_;
+  return std::max(kernel.shared_bytes, (most_shared_bytes_ + kReservedForEachGroup) / (share + 1));
 }
 
 }  // namespace isorun::runtime::cuda

@@ -12,7 +12,7 @@ using Arguments = std::vector<uint64_t>;
 class Launch {
  public:
   /// `words` is the dispatch's run of Arguments, and must outlive this.
-  Launch(Function function, const module::KernelInfo& kernel, std::span<const uint64_t> words);
+  Launch(Function function, const module::KernelInfo& kernel, int64_t shared_bytes, std::span<const uint64_t> words);
   Launch(Launch&&) = default;
 
   const KernelNodeParameters& parameters() const { return parameters_; }
@@ -39,9 +39,12 @@ class Program {
 
  private:
   void load_image(size_t image);
+  int64_t shared_bytes_for(const module::KernelInfo& kernel, int64_t groups) const;
 
   const Context& context_;
   const module::Code& code_;
+  int multiprocessors_;
+  int most_shared_bytes_;
   std::vector<Context::Owned<Module>> modules_;
   std::vector<Function> functions_;
 };
