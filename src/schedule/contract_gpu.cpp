@@ -7,6 +7,7 @@
 
 #include "base/format.h"
 #include "expr/affine.h"
+#include "math/functions.h"
 #include "schedule/generators.h"
 #include "schedule/gpu_multiplier.h"
 
@@ -41,7 +42,6 @@ class Generator {
         tiling_(tiling),
         epilogue_(epilogue),
         sum_(sum),
-        plan_(plan),
         steps_(ceil_div(ceil_div(product.depth, tiling.depth), tiling.splits)),
         writer_(plan, target, name(), isorun::product(grid()), tiling.threads()),
         multiplier_(make_multiplier(writer_, product, tiling)) {
@@ -60,7 +60,6 @@ class Generator {
     const int ahead = std::max(tiling_.stages - 1, 1);
     const auto is_early = [](const Factor& factor) { return factor.is_constant; };
     writer_.loop(ahead, [&](const Expr& step) { writer_.store(fetch(step, step, is_early)); });
-    prefetch_weights();
     writer_.wait_for_inputs();
     writer_.loop(ahead, [&](const Expr& step) {
       writer_.store(fetch(step, step, [&](const Factor& factor) { return !is_early(factor); }));
@@ -69,7 +68,7 @@ class Generator {
 
     // A short epilogue reads its own inputs now, so that their latency passes during the product.
     std::vector<Store> last_stores;
-    if (epilogue_trips_ <= kTripsAtOnce) last_stores = preload(epilogue_stores(0, epilogue_trips_));
+    if (epilogue_trips_ <= trips_at_once_) last_stores = preload(epilogue_stores(0, epilogue_trips_));
 
     const Exprs sums = writer_.fold(steps_, multiplier_->zeros(), 1,
                                     [&](const Expr& step, const Exprs& carried) { return run_step(step, carried); });
@@ -78,19 +77,16 @@ class Generator {
     multiplier_->store(sums, sums_);
     writer_.barrier();
 
-    if (epilogue_trips_ <= kTripsAtOnce) {
+    if (epilogue_trips_ <= trips_at_once_) {
       writer_.store(last_stores);
     } else {
-      writer_.loop(divide_up(epilogue_trips_, kTripsAtOnce),
-                   [&](const Expr& round) { writer_.store(epilogue_stores(round * kTripsAtOnce, kTripsAtOnce)); });
+      writer_.loop(divide_up(epilogue_trips_, trips_at_once_),
+                   [&](const Expr& round) { writer_.store(epilogue_stores(round * trips_at_once_, trips_at_once_)); });
     }
     writer_.finish();
   }
 
  private:
-  /// The epilogue has this many vectors in flight in each thread.
-  static constexpr int kTripsAtOnce = 4;
-
   std::string name() const {
     return format("{}_{}x{}x{}{}", product_.uses_matrix_unit() ? "mma" : "contract", tiling_.tile(0), tiling_.tile(1),
                   tiling_.depth, tiling_.splits > 1 ? format("_split{}", tiling_.splits) : "");
@@ -106,10 +102,10 @@ class Generator {
   void allocate_shared() {
     layouts_ = {factor_layout(product_, tiling_, 0), factor_layout(product_, tiling_, 1)};
     sums_ = {.start = 0, .layout = sums_layout(product_, tiling_)};
-    const int ring_elements = tiling_.stages * (layouts_[0].elements() + layouts_[1].elements());
+    const int64_t ring_elements = tiling_.stages * (layouts_[0].elements() + layouts_[1].elements());
     const bool shares = product_.tile_type == product_.sum_type;
     ring_ = writer_.add_memory(kernel::Space::Shared, product_.tile_type,
-                               std::max(ring_elements, shares ? sums_.layout.elements() : 0));
+                               std::max<int64_t>(ring_elements, shares ? sums_.layout.elements() : 0));
     sums_.buffer =
         shares ? ring_ : writer_.add_memory(kernel::Space::Shared, product_.sum_type, sums_.layout.elements());
   }
@@ -192,29 +188,6 @@ class Generator {
     return next;
   }
 
-  /// A kernel that starts early has time to bring all its weights into the L2 cache, each group a part.
-  void prefetch_weights() {
-    const Target& target = writer_.target();
-    const Expr& weights = product_.factors[1].value;
-    if (!target.has(feature::kGridDependency) || !product_.factors[1].is_constant || weights.kind() != ExprKind::Load)
-      return;
-    const Buffer& buffer = plan_.buffers[weights.id()];
-    const Expr threads = product(grid()) * tiling_.threads();
-    if (estimate(steps_) < tiling_.stages || estimate(buffer.elements) * byte_size(buffer.type) > target.l2_bytes / 4)
-      return;
-
-    const int line = 128 / byte_size(buffer.type);
-    writer_.loop(ceil_div(ceil_div(buffer.elements, line), max(threads, 1)), [&](const Expr& trip) {
-      const Expr position = (trip * threads + writer_.group_id() * tiling_.threads() + writer_.thread_id()) * line;
-      writer_.when(lt(position, buffer.elements), [&] {
-        writer_.ir().append({.op = Op::Prefetch,
-                             .memory = writer_.memory_of(static_cast<int>(weights.id())),
-                             .number = 2,
-                             .operands = {writer_.value(position)}});
-      });
-    });
-  }
-
   /// Chooses the direction and the width of the epilogue's vectors from its first store.
   void shape_epilogue() {
     const Store& store = epilogue_.stores.at(0);
@@ -227,6 +200,12 @@ class Generator {
       epilogue_width_ /= 2;
     }
     epilogue_trips_ = trips_over(tiling_.tile(0), tiling_.tile(1), epilogue_width_);
+
+    // Code that runs once is slow to fetch, so a long epilogue is a loop.
+    constexpr int kMostOperations = 700;
+    const int weight = 1 + passes::weight_of(Exprs{math::expand_math(store.value)});
+    trips_at_once_ = std::clamp(kMostOperations / (weight * epilogue_width_), 1, 6);
+    trips_at_once_ = static_cast<int>(divide_up(epilogue_trips_, divide_up(epilogue_trips_, trips_at_once_)));
   }
 
   std::vector<Store> epilogue_stores(const Expr& first_trip, int trips) {
@@ -290,7 +269,6 @@ class Generator {
   const GpuTiling& tiling_;
   const Stage& epilogue_;
   Expr sum_;
-  Plan& plan_;
   /// The steps of one group.
   Expr steps_;
   Writer writer_;
@@ -308,6 +286,8 @@ class Generator {
   bool along_rows_ = false;
   int epilogue_width_ = 1;
   int epilogue_trips_ = 1;
+  /// How many of the epilogue's vectors a thread has in flight.
+  int trips_at_once_ = 1;
 };
 
 }  // namespace

@@ -86,7 +86,10 @@ class Generator {
     const Expr clamped = writer_.compute_index(active.is_true() ? unit : min(unit, units_ - 1), units_);
     ExprMap at = place({}, group_.axes, clamped, point_lanes());
 
+    const auto [weights, inputs] = loads_to_hold(at);
+    hold(weights);
     writer_.wait_for_inputs();
+    hold(inputs);
     for (Stage stage : group_.stages) {
       for (Store& store : stage.stores) {
         store.condition = store.condition & active & (stage.inner.empty() ? eq(member_, 0) : boolean(true));
@@ -110,24 +113,70 @@ class Generator {
     return with(std::move(at), axes, position);
   }
 
-  Exprs run(const Stage& stage, const ExprMap& at) {
-    if (stage.inner.empty() || (shape_.team == 1 && !shape_.along)) {
+  bool is_shared(const Stage& stage) const { return !stage.inner.empty() && (shape_.team > 1 || shape_.along); }
+  int row_lanes() const { return shape_.along ? shape_.lanes : 1; }
+  Expr row_vectors(const Stage& stage) const { return floor_div(product(extents_of(stage.inner)), row_lanes()); }
+
+  /// The steps that one thread takes in a stage.
+  Expr trips(const Stage& stage) const {
+    return is_shared(stage) ? ceil_div(row_vectors(stage), shape_.team) : product(extents_of(stage.inner));
+  }
+
+  /// Folds `take` over this thread's steps of a stage, each instantiated.
+  Exprs walk(const Stage& stage, const ExprMap& at, const Exprs& start,
+             FunctionRef<Exprs(const Stage&, const Exprs&)> take) {
+    if (!is_shared(stage)) {
       const auto step = [&](const ExprMap& where, const Exprs& folded) {
-        return run_step(writer_, instantiate(stage, where), folded);
+        return take(instantiate(stage, where), folded);
       };
-      return run_in_order(writer_, stage.inner, at, stage.init, point_lanes(), step);
+      return run_in_order(writer_, stage.inner, at, start, point_lanes(), step);
     }
-    const int row_lanes = shape_.along ? shape_.lanes : 1;
-    const Expr vectors = floor_div(product(extents_of(stage.inner)), row_lanes);
-    const Expr trip = axis(passes::kFirstFreeId, ceil_div(vectors, shape_.team));
+    const Expr vectors = row_vectors(stage);
+    const Expr trip = axis(passes::kFirstFreeId, trips(stage));
     const auto step = [&](const ExprMap& where, const Exprs& folded) {
       const Expr vector = substitute(trip, where) * shape_.team + member_;
       const Expr valid = known_divisor(vectors) % shape_.team == 0 ? boolean(true) : lt(vector, vectors);
-      return run_step(writer_, instantiate(stage, place(where, stage.inner, vector, row_lanes), valid), folded);
+      return take(instantiate(stage, place(where, stage.inner, vector, row_lanes()), valid), folded);
     };
+    return run_in_order(writer_, {trip}, at, start, shape_.lanes, step);
+  }
+
+  /// If a thread's work is short, its loads of weights and of inputs. Done at the start and kept in registers, they
+  /// cost one wait for memory in all, and not one in each stage.
+  std::pair<Exprs, Exprs> loads_to_hold(const ExprMap& at) {
+    constexpr size_t kMostLanes = 96;
+    Group unrolled;
+    for (const Stage& stage : group_.stages) {
+      const int64_t count = trips(stage).as_int().value_or(0);
+      if (count == 0 || count > kMostUnrolled) return {};
+      walk(stage, at, {}, [&](const Stage& step, const Exprs&) {
+        unrolled.stages.push_back(step);
+        return Exprs{};
+      });
+    }
+    Exprs weights;
+    Exprs inputs;
+    for (const Expr& load : collect(exprs_of(unrolled), ExprKind::Load)) {
+      const auto is_known = [](const Expr& e) {
+        return !e.contains(ExprKind::Load) && !e.contains(ExprKind::Variable);
+      };
+      if (!std::ranges::all_of(load.operands(), is_known)) continue;
+      (group_.buffers[load.id()].constant ? weights : inputs).push_back(load);
+    }
+    if ((weights.size() + inputs.size()) * shape_.lanes > kMostLanes) return {};
+    return {weights, inputs};
+  }
+
+  void hold(const Exprs& loads) { held_ = with(std::move(held_), loads, writer_.compute(loads)); }
+
+  Exprs run(const Stage& stage, const ExprMap& at) {
+    const auto take = [&](const Stage& step, const Exprs& folded) {
+      return run_step(writer_, instantiate(step, held_), folded);
+    };
+    if (!is_shared(stage)) return walk(stage, at, stage.init, take);
     kernel::Values start = writer_.values(stage.init);
     for (kernel::Value& value : start) value = writer_.ir().splat(value, shape_.lanes);
-    const Exprs folded = run_in_order(writer_, {trip}, at, writer_.wrap(start), shape_.lanes, step);
+    const Exprs folded = walk(stage, at, writer_.wrap(start), take);
     if (folded.empty()) return folded;
     return combine_team(stage, shape_.along ? combine_lanes(writer_, stage, folded) : folded);
   }
@@ -172,6 +221,8 @@ class Generator {
   Expr units_;
   Writer writer_;
   Expr member_;
+  /// Loads that are already done.
+  ExprMap held_;
   /// Shared memory for tuples, by their types.
   std::unordered_map<std::string, std::vector<int>> boards_;
   bool boards_used_ = false;

@@ -60,7 +60,6 @@ Exprs run_in_order(Writer& writer, const Exprs& axes, const ExprMap& at, const E
   const auto trip = [&](const Expr& i, const Exprs& carried) {
     return run_in_order(writer, rest, with(at, {axes[0]}, {i}), carried, lanes, step);
   };
-  constexpr int64_t kMostUnrolled = 9;
   const Exprs extents = extents_of(axes);
   const auto steps = product(extents).as_int();
   if (!steps || *steps > kMostUnrolled || *steps == 0) return writer.fold(extents[0], folded, lanes, trip);

@@ -18,7 +18,9 @@ Exprs combine_tuples(const Stage& stage, const Exprs& first, const Exprs& second
 /// Does an instantiated stage's stores, and gives `folded` combined with its values.
 Exprs run_step(Writer& writer, const Stage& step, const Exprs& folded);
 
-/// Runs a stage over `axes`, some of its inner ones, in row-major order. Short loops are unrolled.
+inline constexpr int64_t kMostUnrolled = 9;
+
+/// Runs a stage over `axes`, some of its inner ones, in row-major order. Up to kMostUnrolled steps need no loop.
 Exprs run_in_order(Writer& writer, const Exprs& axes, const ExprMap& at, const Exprs& folded, int lanes,
                    FunctionRef<Exprs(const ExprMap&, const Exprs&)> step);
 
