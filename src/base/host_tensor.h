@@ -12,6 +12,8 @@ struct HostTensor {
   DType type = DType::F32;
   std::vector<int64_t> shape;
   Bytes bytes;
+  /// Whether it holds strings. See base/text.h.
+  bool is_text = false;
 };
 
 /// The size of a tensor; nothing if a dimension is negative or the size does not fit in 63 bits.

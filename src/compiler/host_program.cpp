@@ -82,7 +82,7 @@ class Writer {
 
   module::Port port(const tensor::Port& source, ValueId id, bool is_input) {
     const tensor::Value& value = function_.values[id];
-    module::Port port{.name = source.name, .type = value.type};
+    module::Port port{.name = source.name, .type = value.type, .is_text = source.is_text};
     for (size_t d = 0; d < value.shape.size(); ++d) {
       const Expr& size = value.shape[d];
       port.shape.push_back({size.as_int().value_or(-1),
@@ -289,8 +289,18 @@ class Writer {
       case Op::While: write_while(frame, place); break;
       case Op::ReadVariable: code_.add(HostOp::ReadVariable, {buffer_of(node.results[0]), node.dimension}); break;
       case Op::WriteVariable: code_.add(HostOp::WriteVariable, {node.dimension, buffer_of(node.operands[0])}); break;
+      case Op::HostCall: write_host_call(node); break;
       default: internal_error("the host cannot run {}", to_string(node.op));
     }
+  }
+
+  void write_host_call(const Node& node) {
+    module::HostCall call{.function = node.message, .attributes = node.attributes, .origins = node.origins};
+    for (const ValueId id : node.operands) call.operands.push_back(port({}, id, false));
+    for (const Expr& symbol : node.symbols) call.sizes.push_back(code_.register_of(symbol));
+    for (const ValueId id : node.results) call.results.push_back(port({}, id, false));
+    result_.host_calls.push_back(std::move(call));
+    code_.add(HostOp::HostCall, {static_cast<int32_t>(result_.host_calls.size()) - 1});
   }
 
   /// Symbols are held to their ranges, which all later index arithmetic trusts.

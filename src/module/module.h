@@ -33,8 +33,9 @@ enum class HostOp : uint8_t {
   ReadVariable,   ///< b[a0] = variable a1.
   WriteVariable,  ///< Variable a0 = b[a1]. Memory that belongs to the caller is copied.
 
-  Launch,  ///< Queues launches[a0], unless it has no groups.
-  Read,    ///< Waits for the queue; r[a0] = element r[a2] of b[a1], whose elements are `type`.
+  Launch,    ///< Queues launches[a0], unless it has no groups.
+  Read,      ///< Waits for the queue; r[a0] = element r[a2] of b[a1], whose elements are `type`.
+  HostCall,  ///< Waits for the queue, and runs host_calls[a0].
 };
 
 struct HostInstruction {
@@ -83,6 +84,21 @@ struct Port {
   /// For an input that may be left out, a place in Module::weights and its shape; else -1.
   int32_t default_weight = -1;
   std::vector<int64_t> default_shape;
+  /// Whether it holds strings, whose bytes lie along its last dimension. See base/text.h.
+  bool is_text = false;
+};
+
+/// A call of a function that the program around the runtime supplies, on copies of tensors in host memory.
+struct HostCall {
+  std::string function;
+  std::vector<std::string> attributes;
+  std::vector<Port> operands;
+  /// Their buffer registers get new memory.
+  std::vector<Port> results;
+  /// The scalar registers, among the results' dimensions, that the call sets. The others say what it must give.
+  std::vector<int32_t> sizes;
+  /// Places in Module::origins.
+  std::vector<int32_t> origins;
 };
 
 /// One form of an entry point.
@@ -104,6 +120,7 @@ struct Function {
 
   /// The planned memory for intermediate tensors, with open sizes at typical values. For reports.
   int64_t arena_bytes = 0;
+  std::vector<HostCall> host_calls;
 };
 
 /// What a driver must know to launch a kernel.

@@ -92,7 +92,17 @@ class Decoder {
 
   Port decode(const schema::Port& port) const {
     return {port.name()->str(), DType{port.type()},    decode_all<Dimension>(port.shape()),
-            port.buffer(),      port.default_weight(), numbers(port.default_shape())};
+            port.buffer(),      port.default_weight(), numbers(port.default_shape()),
+            port.is_text()};
+  }
+
+  HostCall decode(const schema::HostCall& call) const {
+    return {.function = call.function()->str(),
+            .attributes = decode_all<std::string>(call.attributes()),
+            .operands = decode_all<Port>(call.operands()),
+            .results = decode_all<Port>(call.results()),
+            .sizes = numbers(call.sizes()),
+            .origins = numbers(call.origins())};
   }
 
   Function decode(const schema::Function& function) const {
@@ -106,7 +116,8 @@ class Decoder {
             .body = decode_all<HostInstruction>(function.body()),
             .launches = decode_all<Launch>(function.launches()),
             .messages = decode_all<std::string>(function.messages()),
-            .arena_bytes = function.arena_bytes()};
+            .arena_bytes = function.arena_bytes(),
+            .host_calls = decode_all<HostCall>(function.host_calls())};
   }
 
   Target decode(const schema::Target& stored) const {

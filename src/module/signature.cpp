@@ -1,8 +1,10 @@
 #include "module/signature.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace isorun::module {
 
@@ -24,8 +26,24 @@ const Function& general_form(const Executable& executable, std::string_view entr
   return *form;
 }
 
+std::vector<std::string> host_operators(const Module& module) {
+  std::set<std::string> types;
+  // All executables make the same host calls.
+  for (const Function& function : module.executables.front().functions) {
+    for (const HostCall& call : function.host_calls) {
+      for (const int32_t origin : call.origins) types.insert(module.origins[origin].op_type);
+    }
+  }
+  return {types.begin(), types.end()};
+}
+
+std::span<const Dimension> visible_shape(const Port& port) {
+  return std::span(port.shape).first(port.shape.size() - (port.is_text ? 1 : 0));
+}
+
 std::string type_text(const Port& port) {
-  return format("{}[{}]", to_string(port.type), join(port.shape, ",", [](const Dimension& dimension) {
+  return format("{}[{}]", element_name(port.type, port.is_text),
+                join(visible_shape(port), ",", [](const Dimension& dimension) {
                   if (dimension.size >= 0) return std::to_string(dimension.size);
                   return dimension.name.empty() ? "?" : dimension.name;
                 }));

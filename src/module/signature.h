@@ -11,6 +11,12 @@ std::vector<std::string> entry_names(const Executable& executable);
 /// Throws a UserError that lists the entry points if there is none of that name.
 const Function& general_form(const Executable& executable, std::string_view entry);
 
+/// The model's operator types that have a part which runs on the host, whatever the device. Sorted and distinct.
+std::vector<std::string> host_operators(const Module& module);
+
+/// The dimensions as a user sees them: for strings, without that of their bytes.
+std::span<const Dimension> visible_shape(const Port& port);
+
 /// "f32[batch,3,?,?]"
 std::string type_text(const Port& port);
 

@@ -22,8 +22,8 @@ void require_weight(const Module& module, int32_t weight, DType type, std::span<
     user_error("weight {} is too small for {}", weight, type_text(type, shape));
 }
 
-/// A letter for each operand: r and b are registers, i an instruction, m a message, w a weight, v a variable and l a
-/// launch. Any further operands are scalar registers.
+/// A letter for each operand: r and b are registers, i an instruction, m a message, w a weight, v a variable, l a
+/// launch and h a host call. Any further operands are scalar registers.
 std::string_view signature(const HostInstruction& instruction) {
   switch (instruction.op) {
     case HostOp::Scalar: return std::string_view("rrrr").substr(0, 1 + arity(instruction.scalar));
@@ -41,6 +41,7 @@ std::string_view signature(const HostInstruction& instruction) {
     case HostOp::WriteVariable: return "vb";
     case HostOp::Launch: return "l";
     case HostOp::Read: return "rbr";
+    case HostOp::HostCall: return "h";
   }
   user_error("host operation {} is unknown", static_cast<int>(instruction.op));
 }
@@ -56,6 +57,7 @@ class FunctionVerifier {
     for (const Port& port : function_.inputs) check(port);
     for (const Port& port : function_.outputs) check(port);
     for (const Launch& launch : function_.launches) check(launch);
+    for (const HostCall& call : function_.host_calls) check(call);
     for (const HostInstruction& instruction : function_.body) check(instruction);
     for (const HostInstruction& instruction : function_.guard) {
       if (instruction.op != HostOp::Scalar && instruction.op != HostOp::Move) user_error("a guard is not scalar");
@@ -70,6 +72,7 @@ class FunctionVerifier {
   void check(const Port& port) const {
     require_type(port.type);
     require_buffer(port.buffer);
+    if (port.is_text && (port.type != DType::U8 || port.shape.empty())) user_error("a tensor of strings has no bytes");
     for (const Dimension& dimension : port.shape) {
       if (dimension.size < 0) require_scalar(dimension.scalar);
     }
@@ -86,6 +89,13 @@ class FunctionVerifier {
     for (const int32_t index : launch.scalars) require_scalar(index);
     for (const int32_t index : launch.buffers) require_buffer(index);
     for (const int32_t index : launch.origins) require_index(index, module_.origins.size(), "model node");
+  }
+
+  void check(const HostCall& call) const {
+    for (const Port& port : call.operands) check(port);
+    for (const Port& port : call.results) check(port);
+    for (const int32_t index : call.sizes) require_scalar(index);
+    for (const int32_t index : call.origins) require_index(index, module_.origins.size(), "model node");
   }
 
   void check(const HostInstruction& instruction) const {
@@ -106,6 +116,7 @@ class FunctionVerifier {
       case 'w': return require_index(operand, module_.weights.size(), "weight");
       case 'v': return require_index(operand, module_.variables.size(), "variable");
       case 'l': return require_index(operand, function_.launches.size(), "launch");
+      case 'h': return require_index(operand, function_.host_calls.size(), "host call");
       default: return require_scalar(operand);
     }
   }

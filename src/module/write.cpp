@@ -125,7 +125,17 @@ class Encoder {
     const auto name = encode(port.name);
     const auto shape = encode_all<schema::Dimension>(port.shape);
     return schema::CreatePort(out_, name, number(port.type), shape, port.buffer, port.default_weight,
-                              out_.CreateVector(port.default_shape));
+                              out_.CreateVector(port.default_shape), port.is_text);
+  }
+
+  Offset<schema::HostCall> encode(const HostCall& call) {
+    const auto function = encode(call.function);
+    const auto attributes = encode_all<flatbuffers::String>(call.attributes);
+    const auto operands = encode_all<schema::Port>(call.operands);
+    const auto results = encode_all<schema::Port>(call.results);
+    const auto sizes = out_.CreateVector(call.sizes);
+    return schema::CreateHostCall(out_, function, attributes, operands, results, sizes,
+                                  out_.CreateVector(call.origins));
   }
 
   Offset<schema::Function> encode(const Function& function) {
@@ -137,8 +147,9 @@ class Encoder {
     const auto body = encode_all<schema::Instruction>(function.body);
     const auto launches = encode_all<schema::Launch>(function.launches);
     const auto messages = encode_all<flatbuffers::String>(function.messages);
+    const auto host_calls = encode_all<schema::HostCall>(function.host_calls);
     return schema::CreateFunction(out_, name, inputs, outputs, scalars, function.buffer_count, guard, function.applies,
-                                  body, launches, messages, function.arena_bytes);
+                                  body, launches, messages, function.arena_bytes, host_calls);
   }
 
   Offset<schema::Target> encode(const Target& target) {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "module/signature.h"
 
 namespace isorun::runtime {
@@ -11,7 +12,10 @@ namespace {
 
 using module::Port;
 
-std::string given_text(const Input& input) { return type_text(type_of(input.tensor), shape_of(input.tensor)); }
+std::string given_text(const Input& input) {
+  const std::span<const int64_t> shape = shape_of(input.tensor);
+  return type_text(HostTensor{type_of(input.tensor), {shape.begin(), shape.end()}, {}, is_text(input.tensor)});
+}
 
 void check_names(const module::Function& form, std::span<const Input> inputs) {
   for (const Input& input : inputs) {
@@ -33,8 +37,10 @@ void check_type(const Port& port, const Input& input) {
                module::type_text(port), detail);
   };
   const std::span<const int64_t> shape = shape_of(input.tensor);
-  if (type_of(input.tensor) != port.type) refuse("element type", format("; convert it to {}", to_string(port.type)));
-  if (shape.size() != port.shape.size()) refuse("shape", format("; its rank must be {}", port.shape.size()));
+  if (!has_element_type(input.tensor, port)) {
+    refuse("element type", format("; convert it to {}", element_name(port.type, port.is_text)));
+  }
+  if (shape.size() != port.shape.size()) refuse("shape", format("; its rank must be {}", visible_shape(port).size()));
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const int64_t fixed = port.shape[axis].size;
     if (fixed >= 0 && shape[axis] != fixed) refuse("shape", format("; dimension {} must be {}", axis, fixed));

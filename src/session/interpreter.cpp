@@ -1,5 +1,7 @@
 #include "session/interpreter.h"
 
+#include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "base/error.h"
@@ -18,9 +20,10 @@ constexpr size_t kLoopBatch = 512;
 }  // namespace
 
 Interpreter::Interpreter(const module::Module& module, const module::Executable& executable, Device& device,
-                         int threads)
+                         int threads, HostFunctionTable host_functions)
     : module_(module),
       executable_(executable),
+      host_calls_(module, executable, host_functions),
       pool_(device, [this] { drain(); }),
       queue_(device.load(executable.code, executable.target)) {
   weights_ = load_weights(module, executable, device, *queue_, threads);
@@ -46,7 +49,7 @@ bool Interpreter::guard_holds() {
 
 void Interpreter::execute(Profile* profile) {
   profile_ = profile;
-  if (profile != nullptr) profile->assign(function_->launches.size(), {});
+  if (profile != nullptr) profile->assign(function_->launches.size() + function_->host_calls.size(), {});
 
   const std::vector<HostInstruction>& body = function_->body;
   for (size_t next = 0; next < body.size();) {
@@ -79,6 +82,7 @@ void Interpreter::execute(Profile* profile) {
       case HostOp::WriteVariable: write_variable(a[0], buffers_[a[1]]); break;
       case HostOp::Launch: launch(a[0]); break;
       case HostOp::Read: read(instruction); break;
+      case HostOp::HostCall: call_host(a[0]); break;
     }
   }
   flush();
@@ -166,6 +170,48 @@ void Interpreter::read(const HostInstruction& instruction) {
   std::byte bytes[sizeof(Bits)];
   download({source.memory.get(), source.offset + element * size, size}, {bytes, size});
   scalars_[instruction.a[0]] = load_scalar(instruction.type, bytes);
+}
+
+void Interpreter::call_host(int32_t index) {
+  const module::HostCall& call = function_->host_calls[index];
+  std::vector<HostTensor> operands;
+  for (const module::Port& port : call.operands) operands.push_back(download_operand(port));
+  const auto start = std::chrono::steady_clock::now();
+  const std::vector<HostTensor> results = host_calls_.run(call, operands);
+  if (profile_ != nullptr) {
+    LaunchProfile& entry = (*profile_)[function_->launches.size() + index];
+    entry.host_call = &call;
+    entry.calls += 1;
+    entry.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+  if (results.size() != call.results.size()) internal_error("{} gave {} results", call.function, results.size());
+  for (size_t i = 0; i < results.size(); ++i) upload_result(call, call.results[i], results[i]);
+}
+
+HostTensor Interpreter::download_operand(const module::Port& port) {
+  HostTensor operand{port.type};
+  for (const module::Dimension& dimension : port.shape) operand.shape.push_back(size_of(dimension));
+  const Buffer& source = buffers_[port.buffer];
+  const std::optional<size_t> size = tensor_bytes(port.type, operand.shape);
+  if (!size || *size > source.size) {
+    internal_error("an operand is {} but has {} bytes", type_text(port.type, operand.shape), source.size);
+  }
+  const FreshBytes fresh(*size);
+  download({source.memory.get(), source.offset, *size}, fresh.writable);
+  operand.bytes = fresh.bytes;
+  return operand;
+}
+
+void Interpreter::upload_result(const module::HostCall& call, const module::Port& port, const HostTensor& result) {
+  bool fits = result.type == port.type && result.shape.size() == port.shape.size();
+  for (size_t axis = 0; fits && axis < port.shape.size(); ++axis) {
+    const module::Dimension& dimension = port.shape[axis];
+    if (std::ranges::count(call.sizes, dimension.scalar) > 0) scalars_[dimension.scalar] = result.shape[axis];
+    fits = size_of(dimension) == result.shape[axis];
+  }
+  if (!fits) internal_error("{} gave an unexpected {}", call.function, type_text(result.type, result.shape));
+  buffers_[port.buffer] = {};
+  buffers_[port.buffer] = upload(result.bytes.span());
 }
 
 Buffer Interpreter::upload(std::span<const std::byte> bytes) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "session/host_calls.h"
 #include "session/memory_pool.h"
 #include "session/profile.h"
 
@@ -10,7 +11,8 @@ namespace isorun::runtime {
 class Interpreter {
  public:
   /// All three must outlive the interpreter. `threads` may produce weights.
-  Interpreter(const module::Module& module, const module::Executable& executable, Device& device, int threads);
+  Interpreter(const module::Module& module, const module::Executable& executable, Device& device, int threads,
+              HostFunctionTable host_functions);
 
   void begin(const module::Function& function);
   Bits& scalar(int32_t index) { return scalars_[index]; }
@@ -47,11 +49,15 @@ class Interpreter {
   void write_variable(int32_t variable, const Buffer& value);
   void launch(int32_t index);
   void read(const module::HostInstruction& instruction);
+  void call_host(int32_t index);
+  HostTensor download_operand(const module::Port& port);
+  void upload_result(const module::HostCall& call, const module::Port& port, const HostTensor& result);
   void flush();
   void clear_batch();
 
   const module::Module& module_;
   const module::Executable& executable_;
+  HostCalls host_calls_;
   std::vector<Buffer> weights_;
   std::vector<Buffer> variables_;
   MemoryPool pool_;

@@ -6,7 +6,7 @@
 
 namespace isorun::runtime {
 
-/// The totals of one launch instruction over a run. The pointers last as long as the module.
+/// The totals of one launch or host call over a run. The pointers last as long as the module.
 struct LaunchProfile {
   const module::Launch* launch = nullptr;
   const module::KernelInfo* kernel = nullptr;
@@ -14,9 +14,14 @@ struct LaunchProfile {
   double seconds = 0;
   double flops = 0;
   double bytes = 0;
+  /// If set, `launch` and `kernel` are null.
+  const module::HostCall* host_call = nullptr;
+
+  const std::string& name() const { return host_call != nullptr ? host_call->function : kernel->name; }
+  const std::vector<int32_t>& origins() const { return host_call != nullptr ? host_call->origins : launch->origins; }
 };
 
-/// The launches that ran, in the program's order.
+/// The launches that ran, in the program's order, and then the host calls.
 using Profile = std::vector<LaunchProfile>;
 
 }  // namespace isorun::runtime

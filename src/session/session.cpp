@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "module/signature.h"
 #include "session/input_errors.h"
 #include "session/interpreter.h"
@@ -55,7 +56,8 @@ Session::Session(std::shared_ptr<const module::Module> module, std::shared_ptr<D
     : module_(std::move(module)),
       device_(std::move(device)),
       executable_(choose_executable(*module_, device_->info(), options.profile)),
-      interpreter_(std::make_unique<Interpreter>(*module_, executable_, *device_, options.threads)) {}
+      interpreter_(
+          std::make_unique<Interpreter>(*module_, executable_, *device_, options.threads, options.host_functions)) {}
 
 Session::~Session() = default;
 
@@ -92,7 +94,7 @@ bool Session::bind_sizes(const Function& form, std::span<const Input> inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const bool in_order = i < form.inputs.size() && form.inputs[i].name == inputs[i].name;
     const int place = in_order ? static_cast<int>(i) : module::find_port(form.inputs, inputs[i].name);
-    if (place < 0 || given_[place] != nullptr || type_of(inputs[i].tensor) != form.inputs[place].type) return false;
+    if (place < 0 || given_[place] != nullptr || !has_element_type(inputs[i].tensor, form.inputs[place])) return false;
     given_[place] = &inputs[i];
   }
   // Dimensions may share a register, so all are stored before any is compared.
@@ -127,7 +129,7 @@ Buffer Session::buffer_of(const Input& input) {
     require_size(input.name, tensor->type, tensor->shape, tensor->buffer.size);
     return {tensor->buffer.memory, tensor->buffer.offset, tensor->buffer.size, Buffer::Owner::Caller};
   }
-  const auto& [type, shape, bytes] = std::get<HostTensor>(input.tensor);
+  const auto& [type, shape, bytes, is_text] = std::get<HostTensor>(input.tensor);
   require_size(input.name, type, shape, bytes.size());
   if (!bytes.empty() && reinterpret_cast<uintptr_t>(bytes.data()) % 64 == 0) {
     if (std::shared_ptr<Memory> memory = device_->borrow(bytes.span())) {
@@ -157,7 +159,10 @@ std::vector<Tensor> Session::collect_outputs(const Function& form, bool on_devic
     buffer.size = *size;
     if (on_device) {
       if (!can_give_away(buffer)) buffer = interpreter_->copy_of(buffer);
-      outputs.emplace_back(DeviceTensor{port.type, std::move(shape), std::move(buffer), device_});
+      outputs.emplace_back(DeviceTensor{port.type, std::move(shape), std::move(buffer), device_, port.is_text});
+    } else if (port.is_text) {
+      const HostTensor padded{port.type, std::move(shape), download(buffer)};
+      outputs.emplace_back(make_text(text_shape(padded), strings_of(padded)));
     } else if (buffer.size > 0 && buffer.memory->host() != nullptr && can_give_away(buffer)) {
       const std::span<const std::byte> view(buffer.memory->host() + buffer.offset, buffer.size);
       outputs.emplace_back(HostTensor{port.type, std::move(shape), Bytes(std::move(buffer.memory), view)});
@@ -185,13 +190,13 @@ DeviceTensor Session::to_device(const HostTensor& tensor) {
   require_size("", tensor.type, tensor.shape, tensor.bytes.size());
   Buffer buffer = interpreter_->upload(tensor.bytes.span());
   interpreter_->drain();
-  return {tensor.type, tensor.shape, std::move(buffer), device_};
+  return {tensor.type, tensor.shape, std::move(buffer), device_, tensor.is_text};
 }
 
 HostTensor Session::to_host(const DeviceTensor& tensor) {
   const std::lock_guard lock(mutex_);
   if (tensor.device != device_) user_error("the tensor is not on this session's {}", device_->info().id);
-  return {tensor.type, tensor.shape, download(tensor.buffer)};
+  return {tensor.type, tensor.shape, download(tensor.buffer), tensor.is_text};
 }
 
 size_t Session::pooled_bytes() {

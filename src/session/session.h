@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "base/host_tensor.h"
+#include "runtime/host_function.h"
 #include "session/buffer.h"
 #include "session/profile.h"
 
@@ -17,6 +18,8 @@ struct DeviceTensor {
   std::vector<int64_t> shape;
   Buffer buffer;
   std::shared_ptr<Device> device;
+  /// As in HostTensor.
+  bool is_text = false;
 };
 
 using Tensor = std::variant<HostTensor, DeviceTensor>;
@@ -42,6 +45,8 @@ struct SessionOptions {
   std::string profile;
   /// How many threads may prepare weights.
   int threads = 1;
+  /// Without it, a module that makes host calls is refused.
+  HostFunctionTable host_functions = nullptr;
 };
 
 /// The executable that makes most use of a device. If there is none that it can run, a DeviceError says why.

@@ -43,6 +43,12 @@ struct LoopState {
   Exprs sizes;
 };
 
+/// A result of a host call. A dimension that is undefined is for the function to decide.
+struct HostResult {
+  DType type = DType::U8;
+  Shape shape;
+};
+
 /// Appends nodes to a function. Invalid models raise UserError; what cannot be known until run time becomes a Check.
 ///
 /// Small tensors that follow from constants and sizes are tracked as expressions, so chains of shape arithmetic leave
@@ -96,6 +102,9 @@ class Builder {
                  FunctionRef<std::vector<Write>(const Tensors&, const Position&, const Position&)> step);
   /// The other dimensions must already have been checked to agree; the first part's are used.
   Tensor concat(const Tensors& parts, int dimension);
+  /// For work that no kernel can do. docs/module-format.md lists the functions.
+  Tensors host_call(std::string function, std::vector<std::string> attributes, const Tensors& operands,
+                    const std::vector<HostResult>& results);
 
   // What is known before the run.
 

@@ -1,4 +1,4 @@
-// The Builder's branches and loops.
+// The Builder's branches, loops and host calls.
 #include <algorithm>
 
 #include "base/error.h"
@@ -93,6 +93,25 @@ Tensors Builder::branch(const Expr& condition, FunctionRef<Tensors()> then, Func
   }
   append(std::move(node));
   return results;
+}
+
+Tensors Builder::host_call(std::string function, std::vector<std::string> attributes, const Tensors& operands,
+                           const std::vector<HostResult>& results) {
+  constexpr int64_t kTypicalSize = 64;
+  Node node{.op = Op::HostCall,
+            .operands = ids_of(operands),
+            .message = std::move(function),
+            .attributes = std::move(attributes)};
+  Tensors values;
+  for (HostResult result : results) {
+    for (Expr& size : result.shape) {
+      if (!size.defined()) size = node.symbols.emplace_back(new_symbol({0, kMaxExtent}, kTypicalSize));
+    }
+    values.push_back(new_value(result.type, std::move(result.shape)));
+  }
+  node.results = ids_of(values);
+  append(std::move(node));
+  return values;
 }
 
 LoopState Builder::loop(const LoopState& initial, FunctionRef<Expr(const Exprs&)> proceed,

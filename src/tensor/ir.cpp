@@ -32,9 +32,9 @@ void add_uses(const Node& node, std::vector<ValueId>& uses) {
 }  // namespace
 
 std::string_view to_string(Op op) {
-  constexpr std::array<std::string_view, 14> kNames = {"map",     "reduce", "contract",      "scan",          "sort",
-                                                       "scatter", "serial", "concat",        "bind",          "check",
-                                                       "if",      "while",  "read_variable", "write_variable"};
+  constexpr std::array<std::string_view, 15> kNames = {
+      "map",  "reduce", "contract", "scan",  "sort",          "scatter",        "serial",   "concat",
+      "bind", "check",  "if",       "while", "read_variable", "write_variable", "host_call"};
   return kNames.at(static_cast<size_t>(op));
 }
 

@@ -61,6 +61,9 @@ enum class Op : uint8_t {
   ReadVariable,
   /// Variable number `dimension` becomes operands[0].
   WriteVariable,
+  /// results = the host function named `message`, given `attributes`, of `operands`. Each of `symbols` is a dimension
+  /// of a result, which the function decides. It has no effects.
+  HostCall,
 };
 
 std::string_view to_string(Op op);
@@ -96,6 +99,7 @@ struct Node {
   std::vector<Block> blocks;
   int dimension = 0;
   std::string message;
+  std::vector<std::string> attributes;
 
   /// The model nodes this one came from, as places in Program::origins. Sorted.
   std::vector<int> origins;
@@ -116,6 +120,8 @@ struct Port {
   std::vector<std::string> dimension_names;
   /// An input that the user may leave out.
   ConstantPtr default_value;
+  /// Whether it holds strings, whose bytes lie along its last dimension. See base/text.h.
+  bool is_text = false;
 };
 
 /// One form of an entry point. Each dimension of a parameter is a constant or a Symbol, which that defines.

@@ -1,4 +1,5 @@
 #include "base/format.h"
+#include "base/text.h"
 #include "expr/affine.h"
 #include "tensor/ir.h"
 
@@ -47,7 +48,9 @@ class Printer {
     const auto add = [&](std::string_view label, const Exprs& list) {
       if (!list.empty()) text += format(" {}{}", label, to_string(list));
     };
-    if (node.op == Op::Concat || node.op >= Op::ReadVariable) text += format(" #{}", node.dimension);
+    if (node.op == Op::Concat || node.op == Op::ReadVariable || node.op == Op::WriteVariable) {
+      text += format(" #{}", node.dimension);
+    }
     if (node.op == Op::Scatter || node.op == Op::Serial) add("for", extents_of(node.axes));
     add("over", extents_of(node.inner));
     add("defines", node.symbols);
@@ -56,6 +59,7 @@ class Printer {
     add("by", node.combine);
     if (node.condition.defined()) text += " " + to_string(node.condition);
     if (!node.message.empty()) text += format(" \"{}\"", node.message);
+    if (!node.attributes.empty()) text += format(" with {}", join(node.attributes, ", ", quoted_text));
     line(depth, text);
     for (const Write& write : node.writes) {
       line(depth + 1, format("%{}{} <- {} if {}", node.results[write.result], to_string(write.position),

@@ -84,6 +84,14 @@ class Verifier {
     require(std::ranges::equal(node.results, exprs, alike), "expressions and results differ in number or type");
   }
 
+  void host_call(const Node& node) const {
+    require(!node.message.empty(), "a host call names no function");
+    for (const Expr& symbol : node.symbols) {
+      const auto has_it = [&](ValueId id) { return std::ranges::count(value(id).shape, symbol) > 0; };
+      require(std::ranges::any_of(node.results, has_it), "a symbol is no dimension of a result");
+    }
+  }
+
   void form(const Node& node) const {
     if (node.op <= Op::Sort) {
       Shape shape = extents_of(node.axes);
@@ -98,6 +106,7 @@ class Verifier {
     if (node.op == Op::Contract) require(node.values.size() == 2, "a contraction needs two factors");
     if (node.op == Op::Scatter || node.op == Op::Serial || node.op == Op::While)
       same_types(node.results, node.operands);
+    if (node.op == Op::HostCall) host_call(node);
     for (const Write& write : node.writes) {
       const Value& target = value(node.results.at(write.result));
       require(write.position.size() == target.shape.size() && write.condition.type() == DType::Bool,

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "base/format.h"
-#include "base/host_tensor.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "cli/common/console.h"
 #include "cli/common/json.h"
@@ -61,9 +61,9 @@ Json ports_json(const std::vector<Port>& ports) {
   for (const Port& port : ports) {
     Json& json = list.emplace_back();
     json["name"] = port.name;
-    json["type"] = to_string(port.type);
+    json["type"] = element_name(port.type, port.is_text);
     json["shape"] = Json::array();
-    for (const module::Dimension& dimension : port.shape) {
+    for (const module::Dimension& dimension : visible_shape(port)) {
       const Json open = dimension.name.empty() ? Json() : Json(dimension.name);
       json["shape"].push_back(dimension.size >= 0 ? Json(dimension.size) : open);
     }
@@ -101,6 +101,8 @@ std::string to_text(const Module& module) {
   }
   facts.push_back({"operators", join(operator_counts(module), ", ",
                                      [](const auto& count) { return format("{} {}", count.second, count.first); })});
+  if (const auto types = module::host_operators(module); !types.empty())
+    facts.push_back({"on the host", join(types, ", ")});
   facts.push_back({"weights", bytes_text(weight_bytes(module))});
   return text + table_text(facts, "ll") + "\n" + executables_text(module);
 }
@@ -120,6 +122,7 @@ std::string to_json(const Module& module) {
   }
   json["metadata"] = std::map(module.metadata.begin(), module.metadata.end());
   json["operators"] = operator_counts(module);
+  json["host_operators"] = module::host_operators(module);
   json["weight_bytes"] = weight_bytes(module);
   for (const Executable& executable : module.executables) json["executables"].push_back(executable_json(executable));
   return json_text(json);

@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "cli/common/console.h"
 #include "cli/common/json.h"
+#include "module/signature.h"
 #include "runtime/host_limits.h"
 
 namespace isorun::cli {
@@ -16,7 +18,14 @@ using runtime::LaunchProfile;
 constexpr size_t kElementsShown = 10;
 constexpr size_t kNodesShown = 4;
 
+std::string strings_text(const std::vector<std::string_view>& strings) {
+  const size_t shown = std::min(strings.size(), kElementsShown);
+  return format("[{}{}]", join(std::span(strings).first(shown), ", ", quoted_text),
+                shown < strings.size() ? ", ..." : "");
+}
+
 std::string elements_text(const HostTensor& tensor) {
+  if (tensor.is_text) return strings_text(strings_of(tensor));
   const size_t width = byte_size(tensor.type);
   const size_t count = tensor.bytes.size() / width;
   std::vector<std::string> texts;
@@ -36,13 +45,13 @@ double median(const std::vector<double>& sorted) {
 /// In thousands of millions a second.
 double rate(double amount, double seconds) { return seconds > 0 ? amount / seconds / 1e9 : 0; }
 
-std::string nodes_text(const module::Launch& launch, const module::Module& module) {
-  const size_t shown = std::min(launch.origins.size(), kNodesShown);
-  const std::string text = join(std::span(launch.origins).first(shown), ", ", [&](int32_t place) {
+std::string nodes_text(const std::vector<int32_t>& origins, const module::Module& module) {
+  const size_t shown = std::min(origins.size(), kNodesShown);
+  const std::string text = join(std::span(origins).first(shown), ", ", [&](int32_t place) {
     const module::Origin& origin = module.origins[place];
     return origin.name.empty() ? origin.op_type : format("{} ({})", origin.name, origin.op_type);
   });
-  return shown == launch.origins.size() ? text : format("{} and {} more", text, launch.origins.size() - shown);
+  return shown == origins.size() ? text : format("{} and {} more", text, origins.size() - shown);
 }
 
 std::string profile_text(runtime::Profile profile, const module::Module& module) {
@@ -62,20 +71,24 @@ std::string profile_text(runtime::Profile profile, const module::Module& module)
                     format("{:.1f}", rate(entry.bytes, entry.seconds)), kernel, nodes});
   };
   std::ranges::sort(profile, std::greater(), &LaunchProfile::seconds);
-  for (const LaunchProfile& entry : profile) add_row(entry, entry.kernel->name, nodes_text(*entry.launch, module));
+  for (const LaunchProfile& entry : profile) {
+    add_row(entry, entry.name() + (entry.host_call != nullptr ? " (on the host)" : ""),
+            nodes_text(entry.origins(), module));
+  }
   add_row(total, "total", "");
   return table_text(rows, "rrrrrll");
 }
 
 Json launch_json(const LaunchProfile& entry, const module::Module& module) {
   Json json;
-  json["kernel"] = entry.kernel->name;
+  json["kernel"] = entry.name();
+  if (entry.host_call != nullptr) json["on_host"] = true;
   json["calls"] = entry.calls;
   json["ms"] = entry.seconds * 1e3;
   json["gflop_per_s"] = rate(entry.flops, entry.seconds);
   json["gb_per_s"] = rate(entry.bytes, entry.seconds);
   json["nodes"] = Json::array();
-  for (const int32_t place : entry.launch->origins) {
+  for (const int32_t place : entry.origins()) {
     json["nodes"].push_back({{"name", module.origins[place].name}, {"op_type", module.origins[place].op_type}});
   }
   return json;
@@ -86,7 +99,7 @@ Json launch_json(const LaunchProfile& entry, const module::Module& module) {
 std::string to_text(const RunReport& report, const runtime::Session& session) {
   std::vector<std::vector<std::string>> rows;
   for (const io::NamedTensor& output : report.outputs) {
-    rows.push_back({output.name, type_text(output.tensor.type, output.tensor.shape), elements_text(output.tensor)});
+    rows.push_back({output.name, type_text(output.tensor), elements_text(output.tensor)});
   }
   std::string text = table_text(rows, "lll");
   if (report.profile) text += "\n" + profile_text(*report.profile, session.module());
@@ -103,6 +116,7 @@ std::string to_json(const RunReport& report, const runtime::Session& session) {
   json["device"] = session.device()->info().id;
   json["device_name"] = session.device()->info().name;
   json["target"] = to_string(session.executable().target);
+  json["host_operators"] = module::host_operators(session.module());
   json["load_ms"] = report.load_seconds * 1e3;
   json["first_run_ms"] = report.first_run_seconds * 1e3;
   if (!report.seconds.empty()) {
@@ -113,8 +127,9 @@ std::string to_json(const RunReport& report, const runtime::Session& session) {
   json["peak_resident_bytes"] = runtime::peak_resident_bytes();
   json["outputs"] = Json::array();
   for (const io::NamedTensor& output : report.outputs) {
-    json["outputs"].push_back(
-        {{"name", output.name}, {"type", to_string(output.tensor.type)}, {"shape", output.tensor.shape}});
+    json["outputs"].push_back({{"name", output.name},
+                               {"type", element_name(output.tensor.type, output.tensor.is_text)},
+                               {"shape", visible_shape(output.tensor)}});
   }
   if (report.profile) {
     json["profile"] = Json::array();
