@@ -50,12 +50,14 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   passes::prune(function);
   done("inlining views");
   passes::hoist_scales(function);
+  passes::trim_windows(function);
   if (precision == Precision::F16 || precision == Precision::BF16) {
     passes::demote_contractions(function, precision == Precision::F16 ? DType::F16 : DType::BF16);
   }
   passes::prune(function);
   done("preparing contractions");
   passes::inline_single_uses(function);
+  if (!target.has_workgroups()) passes::pad_windows(function);
   passes::split_long_reductions(function, target.has_workgroups() ? 1 << 15 : 1 << 18);
   passes::prune(function);
   done("inlining single uses");

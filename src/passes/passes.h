@@ -18,6 +18,12 @@ void inline_views_and_fold(tensor::Function& function);
 /// Takes constant scales out of the factors of contractions, so that the factors are plain loads.
 void hoist_scales(tensor::Function& function);
 
+/// Drops the taps at the ends of a contraction's window that only ever meet padding.
+void trim_windows(tensor::Function& function);
+
+/// Gives each contraction over padded windows a padded copy of its input, which it reads with no tests.
+void pad_windows(tensor::Function& function);
+
 /// Stores as `type` the F32 tensors that contractions read, and multiplies in it. Sums stay in F32.
 void demote_contractions(tensor::Function& function, DType type);
 

@@ -3,6 +3,7 @@
 // A task owns a block of rows and columns, whose sums it keeps in scratch. It goes through the summed axes a slab at a
 // time, so that a panel of the second factor stays in L1 and the block of the first in L2, and then runs the epilogue.
 #include <algorithm>
+#include <numeric>
 
 #include "base/format.h"
 #include "expr/affine.h"
@@ -42,10 +43,12 @@ void choose_tile(Tiling& tiling, const Expr& m, const Expr& n, DType type, const
   // An open size may be far above its hint, so its tile must not be tiny.
   const int64_t rows = std::max<int64_t>(estimate(m), m.is_constant() ? 1 : 4);
   const int64_t columns = std::max<int64_t>(estimate(n), 1);
+  // Each row has its address in a scalar register.
+  constexpr int kMostRows = 8;
   double best = 0;
   for (int vectors = 1; vectors <= 4; ++vectors) {
     // Beside the sums and one row of the panel, two registers take broadcasts in turn. With one, LLVM spills.
-    const int most_rows = std::min((target.vector_registers - vectors - 2) / vectors, 12);
+    const int most_rows = std::min((target.vector_registers - vectors - 2) / vectors, kMostRows);
     for (int height = 1; height <= most_rows; ++height) {
       // Cycles a step, with two multiply-adds of latency 4 and two loads a cycle. Loads never come quite free.
       const double loads = height + 1.5 * vectors;
@@ -349,7 +352,11 @@ class Generator {
       }
       return sums;
     };
-    const int unroll = known_divisor(slab.extents.back()) % 2 == 0 ? 2 : 1;
+    // A short innermost extent, such as a window's width, is unrolled whole.
+    const int64_t run = slab.extents.back().as_int().value_or(0);
+    const int unroll = run > 0 && run <= 9                           ? static_cast<int>(run)
+                       : known_divisor(slab.extents.back()) % 2 == 0 ? 2
+                                                                     : 1;
     const bool prefetches =
         is_prepacked_ && estimate(plan_.buffers[panels_].elements) * byte_size(type_) > writer_.target().l1_bytes * 4;
     const Exprs sums =
@@ -384,9 +391,10 @@ class Generator {
     const Stage& epilogue = group_.stages[1];
     const Expr first_column = column_block_ * tiling_.block_columns();
     // Lanes must not straddle two rows of the innermost column axis.
-    const Expr period = axes_.columns.size() > 1 ? axes_.columns.back().extent() : column_count_;
-    const int lanes =
-        std::min(choose_lanes(column_count_, writer_.target(), 4), choose_lanes(period, writer_.target(), 4));
+    const int64_t period = axes_.columns.size() > 1 ? known_divisor(axes_.columns.back().extent()) : 0;
+    const int64_t run = std::gcd(period, tiling_.block_columns());
+    const bool is_ragged = period % tiling_.lanes != 0;
+    const int lanes = choose_lanes(period == 0 || is_ragged ? column_count_ : Expr(run), writer_.target(), 4);
     writer_.loop(row_count_, [&](const Expr& row) {
       const ExprMap at_row = at_flat(batch_, axes_.rows, writer_.compute_index(first_row_ + row, m_));
       vector_loop(writer_, column_count_, lanes, [&](const VectorTrip& trip) {

@@ -1,6 +1,6 @@
 """Seeded random graphs of views, broadcasts, windows, reductions and contractions, against ONNX Runtime.
 
-They test fusion, layouts and schedules in combinations that no one wrote down. ISORUN_SEEDS=FIRST:END picks other seeds.
+They test fusion, layouts and schedules in combinations that no one wrote down. ISORUN_SEEDS=FIRST:END picks the seeds.
 """
 
 import math

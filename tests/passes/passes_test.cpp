@@ -48,6 +48,15 @@ class Passes : public ::testing::Test {
     });
   }
 
+  /// Three taps, `dilation` apart, over the first `length` elements of `x` with zeros around them.
+  Tensor convolved(const Tensor& x, int dilation, int length) {
+    const Tensor w = weights({4, 3});
+    return b.contract(DType::F32, {4, 10}, {3}, [&](const Position& p, const Position& k) {
+      const Expr place = p[1] + (k[0] - 1) * dilation;
+      return Exprs{x.at({place}, in_range(place, length)), w.at({p[0], k[0]})};
+    });
+  }
+
   Tensor row_sums(const Tensor& x) {
     return b.reduce(ScalarOp::Add, {x.shape[0]}, {x.shape[1]},
                     [&](const Position& p, const Position& k) { return x.at({p[0], k[0]}); });
@@ -192,6 +201,25 @@ TEST_F(Passes, ShortSumsAreNotDemoted) {
   const Tensor y = matmul(input({16, 2}), weights({2, 32}));
   demote_contractions(function, DType::F16);
   EXPECT_EQ(groups_for({y}).back().stages[0].values[0].type(), DType::F32);
+}
+
+TEST_F(Passes, TapsThatOnlyMeetPaddingAreDropped) {
+  const Tensor x = input({10});
+  const tensor::Tensors results = {convolved(x, 10, 10), convolved(x, 9, 10)};
+  trim_windows(function);
+  const auto groups = groups_for(results);
+  EXPECT_TRUE(groups.at(0).stages[0].inner.empty());
+  EXPECT_EQ(groups.at(1).stages[0].inner.at(0).extent().as_int(), 3);
+}
+
+TEST_F(Passes, PaddedWindowsReadACopyUnlessTheyAreOfASlice) {
+  const Tensor x = input({10});
+  for (const Tensor& y : {convolved(x, 1, 10), convolved(x, 1, 8)}) b.output({"y"}, y);
+  pad_windows(function);
+  verify(function);
+  ASSERT_EQ(function.body.nodes.size(), 3U);
+  EXPECT_TRUE(function.body.nodes[1].values[0].predicate().is_true());
+  EXPECT_FALSE(function.body.nodes[2].values[0].predicate().is_true());
 }
 
 TEST_F(Passes, OnlyLongReductionsWithFewResultsSplit) {

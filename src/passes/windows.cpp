@@ -1,0 +1,117 @@
+// Rewrites of contractions that read padded windows.
+#include <algorithm>
+
+#include "expr/affine.h"
+#include "expr/rewrite.h"
+#include "passes/editing.h"
+#include "passes/passes.h"
+
+namespace isorun::passes {
+namespace {
+
+bool is_padded_load(const Expr& factor) { return factor.kind() == ExprKind::Load && !factor.predicate().is_true(); }
+
+void trim(Node& node, const Expr& predicate) {
+  constexpr int64_t kLongestWindow = 64;
+  Exprs trimmed = node.inner;
+  Exprs moved = node.inner;
+  for (size_t i = 0; i < node.inner.size(); ++i) {
+    const Expr& tap = node.inner[i];
+    if (!depends_on(predicate, tap) || tap.interval().high >= kLongestWindow || !tap.extent().is_constant()) continue;
+    const auto misses = [&](int64_t place) { return substitute(predicate, {{tap, place}}).is_false(); };
+    int64_t first = 0;
+    int64_t last = tap.interval().high;
+    while (first < last && misses(first)) ++first;
+    while (first < last && misses(last)) --last;
+    trimmed[i] = axis(tap.id(), last - first + 1);
+    moved[i] = trimmed[i] + first;
+  }
+  for (Expr& factor : node.values) factor = substitute(factor, node.inner, moved);
+  node.inner = std::move(trimmed);
+}
+
+/// The first and last value of a coordinate that rises with each of its axes.
+std::optional<std::pair<Expr, Expr>> span_of(const Expr& coordinate) {
+  Expr first = coordinate;
+  Expr length = 0;
+  for (const Expr& axis : collect(coordinate, ExprKind::Axis)) {
+    const auto affine = split_affine(first, axis);
+    if (!affine || affine->stride.as_int().value_or(0) <= 0) return std::nullopt;
+    first = affine->base;
+    length = length + affine->stride * (axis.extent() - 1);
+  }
+  return first.is_host_value() ? std::optional(std::pair(first, first + length)) : std::nullopt;
+}
+
+void add_conjuncts(const Expr& condition, Exprs& parts) {
+  if (condition.is(ScalarOp::And)) {
+    for (const Expr& part : condition.operands()) add_conjuncts(part, parts);
+  } else if (!condition.is_true()) {
+    parts.push_back(condition);
+  }
+}
+
+/// A depthwise convolution does too little with each element to pay for a copy.
+bool is_depthwise(const Node& node) {
+  const auto in_weights = [&](const Expr& axis) { return depends_on(node.values[1], axis); };
+  const auto is_column = [&](const Expr& axis) { return in_weights(axis) && !depends_on(node.values[0], axis); };
+  return std::ranges::any_of(node.axes, in_weights) && std::ranges::none_of(node.axes, is_column);
+}
+
+void pad(Function& function, Node& node, std::vector<Node>& nodes) {
+  const Expr window = node.values[0];
+  const auto source = static_cast<ValueId>(window.id());
+  const tensor::Shape shape = function.values[source].shape;
+  Exprs tests;
+  add_conjuncts(window.predicate(), tests);
+
+  tensor::Shape padded = shape;
+  Exprs starts(shape.size(), 0);
+  Exprs position(window.position().begin(), window.position().end());
+  std::vector<bool> is_padded(shape.size());
+  for (size_t d = 0; d < shape.size(); ++d) {
+    Exprs bounds;
+    add_conjuncts(in_range(position[d], shape[d]), bounds);
+    if (std::erase_if(tests, [&](const Expr& test) { return std::ranges::count(bounds, test) != 0; }) == 0) continue;
+    const auto span = span_of(position[d]);
+    if (!span) return;
+    is_padded[d] = true;
+    starts[d] = span->first;
+    padded[d] = max(span->second - span->first + 1, 0);
+    position[d] = position[d] - span->first;
+  }
+  // Any other test is of more than the bounds, as when a slice is padded.
+  if (!tests.empty() || estimate(product(padded)) > 2 * estimate(product(shape))) return;
+
+  const ValueId copy = add_value(function, window.type(), padded);
+  nodes.push_back(make_map(function, copy, node, [&](Exprs at) {
+    Expr inside = boolean(true);
+    for (size_t d = 0; d < at.size(); ++d) {
+      at[d] = at[d] + starts[d];
+      if (is_padded[d]) inside = inside & in_range(at[d], shape[d]);
+    }
+    return load_of(function, source, at, inside);
+  }));
+  node.values[0] = load_of(function, copy, position);
+}
+
+}  // namespace
+
+void trim_windows(Function& function) {
+  for_each_block(function.body, [](Block& block) {
+    for (Node& node : block.nodes) {
+      if (node.op == Op::Contract && is_padded_load(node.values[0])) trim(node, Expr(node.values[0].predicate()));
+    }
+  });
+}
+
+void pad_windows(Function& function) {
+  for_each_block(function.body, [&](Block& block) {
+    expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
+      if (node.op == Op::Contract && is_padded_load(node.values[0]) && !is_depthwise(node)) pad(function, node, nodes);
+      nodes.push_back(std::move(node));
+    });
+  });
+}
+
+}  // namespace isorun::passes
