@@ -1,11 +1,13 @@
 #include "cli/common/commands.h"
 #include "cli/compiling/commands.h"
+#include "cli/harness/commands.h"
 #include "frontend/self_test.h"
 
 int main(int argc, char** argv) {
   using namespace isorun::cli;
-  return run_program("isorun", "Compiles machine learning models, and runs them on CPUs, GPUs and a portable VM",
-                     {run_command(compile_through_cache), compile_command(), inspect_command(compile_through_cache),
-                      devices_command(isorun::frontend::run_self_test)},
-                     argc, argv);
+  return run_program(
+      "isorun", "Compiles machine learning models, and runs them on CPUs, GPUs and a portable VM",
+      {run_command(compile_through_cache), compile_command(), inspect_command(compile_through_cache),
+       devices_command(isorun::frontend::run_self_test), check_command(), worker_command(compile_for_worker)},
+      argc, argv);
 }

@@ -105,10 +105,10 @@ NamedTensor read_tensor_proto(const Bytes& file) {
   const Fields fields = read_fields(file);
   if (fields.type_code.size() != 1) user_error("not an ONNX TensorProto");
   const int64_t code = fields.type_code[0];
-  if (code < 0 || code >= std::ssize(kTypes) || !kTypes[code]) {
+  if (!onnx_type(code)) {
     user_error("ONNX element type {} is not supported; a tensor must hold booleans, integers or real numbers", code);
   }
-  const DType type = *kTypes[code];
+  const DType type = *onnx_type(code);
   const std::optional<size_t> size = tensor_bytes(type, fields.shape);
   const Bytes raw = raw_data(fields, type, file);
   const size_t per_byte = is_packed(type) ? 8 / bit_width(type) : 1;
@@ -119,12 +119,18 @@ NamedTensor read_tensor_proto(const Bytes& file) {
           {type, fields.shape, is_packed(type) ? unpack(raw, type, *size) : canonical_elements(raw, type)}};
 }
 
+std::optional<DType> onnx_type(int64_t code) {
+  return code >= 0 && code < std::ssize(kTypes) ? kTypes[code] : std::nullopt;
+}
+
+int64_t onnx_code(DType type) { return std::ranges::find(kTypes, std::optional(type)) - kTypes; }
+
 void write_tensor_proto(const std::string& path, std::string_view name, const HostTensor& tensor) {
   const Bytes raw = is_packed(tensor.type) ? pack(tensor.bytes, tensor.type) : tensor.bytes;
   std::string head;
   protozero::pbf_writer writer(head);
   for (const int64_t size : tensor.shape) writer.add_int64(kDims, size);
-  writer.add_int64(kDataType, std::ranges::find(kTypes, std::optional(tensor.type)) - kTypes);
+  writer.add_int64(kDataType, onnx_code(tensor.type));
   writer.add_string(kName, std::string(name));
   // The last field is opened by hand, so that the elements go to the file without a copy.
   protozero::add_varint_to_buffer(&head, protozero::tag_and_type(kRawData, pbf_wire_type::length_delimited));

@@ -2,6 +2,7 @@
 
 #include "cli/common/model_arguments.h"
 #include "runtime/device.h"
+#include "worker/worker.h"
 
 /// The commands of both programs. What needs the compiler is passed in, and is null in isorun-rt.
 namespace isorun::cli {
@@ -11,5 +12,6 @@ using SelfTest = void (*)(const std::shared_ptr<runtime::Device>& device, const 
 std::shared_ptr<Command> run_command(Compiler compiler);
 std::shared_ptr<Command> inspect_command(Compiler compiler);
 std::shared_ptr<Command> devices_command(SelfTest self_test);
+std::shared_ptr<Command> worker_command(worker::Compiler compiler);
 
 }  // namespace isorun::cli

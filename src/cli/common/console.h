@@ -1,8 +1,9 @@
 #pragma once
 
-#include <chrono>
 #include <string>
 #include <vector>
+
+#include "base/stopwatch.h"
 
 namespace isorun::cli {
 
@@ -18,14 +19,6 @@ void report(std::string_view text, std::string_view json, const std::string& jso
 
 /// Lines up `rows` in columns. `alignment` has an 'l' or an 'r' for each column.
 std::string table_text(const std::vector<std::vector<std::string>>& rows, std::string_view alignment);
-
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
 
 /// Shows on standard error how long work is going: a bar on a terminal, else a line now and then. Short work shows
 /// nothing.

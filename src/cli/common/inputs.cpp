@@ -10,6 +10,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "io/seeded.h"
 #include "module/signature.h"
 #include "runtime/host_limits.h"
 
@@ -97,21 +98,6 @@ void check_fixed_names(const module::Function& entry, const ModelArguments& mode
   }
 }
 
-/// Floats lie in [0, 1), where logarithms and roots are defined. Wide integers are 0 or 1, since they are usually
-/// masks or indices.
-Bits seeded_element(DType type, uint64_t random) {
-  if (is_float(type)) return from_double(type, static_cast<double>(random >> 40) / (1 << 24));
-  return from_int(type, static_cast<int64_t>(bit_width(type) == 8 ? random & 0xff : random & 1));
-}
-
-/// Steele, Lea and Flood's SplitMix64.
-uint64_t next_random(uint64_t& state) {
-  uint64_t z = state += 0x9e3779b97f4a7c15;
-  z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
-  z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
-  return z ^ (z >> 31);
-}
-
 }  // namespace
 
 std::vector<GivenTensor> read_given(const std::vector<std::string>& files, const std::string& folder) {
@@ -155,12 +141,7 @@ std::vector<runtime::Input> seeded_inputs(const module::Function& entry, const M
       device_error("input \"{}\" would be {}, which is too large for this machine's memory", port.name,
                    type_text(port.type, shape));
     }
-    const FreshBytes elements(*size);
-    uint64_t state = hash_text(port.name).low;
-    for (size_t offset = 0; offset < *size; offset += byte_size(port.type)) {
-      store_scalar(port.type, seeded_element(port.type, next_random(state)), &elements.writable[offset]);
-    }
-    inputs.push_back({port.name, HostTensor{port.type, shape, elements.bytes}});
+    inputs.push_back({port.name, io::seeded_tensor(port.name, port.type, shape)});
   }
   return inputs;
 }

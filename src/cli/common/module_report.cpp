@@ -3,10 +3,10 @@
 #include <map>
 
 #include "base/format.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/common/console.h"
-#include "cli/common/json.h"
 #include "module/signature.h"
 
 namespace isorun::cli {

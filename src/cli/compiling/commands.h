@@ -3,6 +3,7 @@
 #include "cli/common/console.h"
 #include "cli/common/model_arguments.h"
 #include "frontend/frontend.h"
+#include "worker/worker.h"
 
 /// The commands, and parts of commands, that need the compiler.
 namespace isorun::cli {
@@ -13,6 +14,9 @@ frontend::Options frontend_options(const ModelArguments& model, Progress& progre
 /// The Compiler of `isorun`.
 module::Module compile_through_cache(const ModelArguments& model, const Bytes& file,
                                      const std::vector<Target>& targets);
+
+/// The compiler of `isorun worker`. It never uses the cache, since it is the compiler that is being checked.
+module::Module compile_for_worker(const worker::CompileRequest& request);
 
 std::shared_ptr<Command> compile_command();
 

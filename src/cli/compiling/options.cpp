@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "cache/module_cache.h"
 #include "cli/compiling/commands.h"
 
@@ -25,6 +27,18 @@ module::Module compile_through_cache(const ModelArguments& model, const Bytes& f
                                      const std::vector<Target>& targets) {
   Progress progress;
   return frontend::load_model(file, targets, frontend_options(model, progress));
+}
+
+module::Module compile_for_worker(const worker::CompileRequest& request) {
+  frontend::Options options;
+  options.import.path = request.path;
+  options.compiler.precision = frontend::parse_precision(request.precision);
+  options.compiler.threads = request.threads;
+  bool is_imported = false;
+  options.compiler.progress = [&](std::string_view stage, size_t, size_t) {
+    if (stage != "importing" && !std::exchange(is_imported, true)) request.on_imported();
+  };
+  return frontend::compile_model(request.model, {request.target}, options);
 }
 
 }  // namespace isorun::cli

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace isorun::cli {
+namespace isorun {
 
 using Json = nlohmann::ordered_json;
 
@@ -11,4 +11,4 @@ inline std::string json_text(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun

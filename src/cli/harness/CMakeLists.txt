@@ -1,0 +1,1 @@
+isorun_layer(cli_harness USES cli harness)

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "cli/common/command.h"
+
+/// The commands that reach engines only through workers.
+namespace isorun::cli {
+
+std::shared_ptr<Command> check_command();
+
+}  // namespace isorun::cli

@@ -1,0 +1,75 @@
+#include "harness/expectations/expectations.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/format.h"
+#include "harness/cases/selection.h"
+
+namespace isorun::harness {
+namespace {
+
+std::string lower_case(std::string_view text) {
+  std::string result;
+  for (const unsigned char letter : text) result += static_cast<char>(std::tolower(letter));
+  return result;
+}
+
+bool fits(const std::vector<std::string>& patterns, std::string_view text) {
+  return patterns.empty() || std::ranges::any_of(patterns, [&](const std::string& pattern) {
+           return matches(lower_case(pattern), lower_case(text));
+         });
+}
+
+}  // namespace
+
+bool Conditions::hold_for(const Column& column) const {
+  const protocol::Identity& identity = column.identity;
+  const auto is_met = [&](const std::string& capability) {
+    const bool is_negated = capability.starts_with('!');
+    return (std::ranges::count(identity.capabilities, capability.substr(is_negated ? 1 : 0)) > 0) != is_negated;
+  };
+  return fits(engines, identity.engine) && (fits(devices, identity.kind) || fits(devices, column.device)) &&
+         fits(modes, to_string(column.mode)) && fits(vendors, identity.vendor) && fits(drivers, identity.driver) &&
+         std::ranges::all_of(capabilities, is_met);
+}
+
+const Expectation* Expectations::find(std::string_view name, const Column& column) const {
+  const auto is_named = [&](const CasePattern& pattern) { return matches_case(pattern.text, name); };
+  for (const Expectation& entry : entries) {
+    if (std::ranges::any_of(entry.cases, is_named) && entry.conditions.hold_for(column)) return &entry;
+  }
+  return nullptr;
+}
+
+void apply(const Expectation& entry, Result& result) {
+  result.tracking = entry.tracking;
+  const std::string stages = join(entry.stages, " or ", [](Stage stage) { return std::string(to_string(stage)); });
+  if (result.status == Status::Pass && entry.policy == Policy::Strict) {
+    result.status = Status::UnexpectedPass;
+    result.message =
+        format("it passed, but line {} of the expectations says that it fails at {}", entry.first_line, stages);
+  } else if (result.status == Status::Fail) {
+    if (entry.stages.empty() || std::ranges::count(entry.stages, result.stage) > 0) {
+      result.status = Status::ExpectedFailure;
+    } else {
+      result.message += format("\nline {} of the expectations says that it fails at {}", entry.first_line, stages);
+    }
+  }
+}
+
+bool Universe::covers(std::string_view pattern) const {
+  const size_t slash = pattern.find('/');
+  if (slash == std::string_view::npos) return !whole_suites.empty();
+  return whole_suites.contains(std::string(pattern.substr(0, slash)));
+}
+
+std::vector<std::string> Universe::matching(std::string_view pattern) const {
+  std::vector<std::string> result;
+  for (const std::string& name : names) {
+    if (matches_case(pattern, name)) result.push_back(name);
+  }
+  return result;
+}
+
+}  // namespace isorun::harness

@@ -1,0 +1,1 @@
+isorun_layer(protocol USES base)

@@ -1,0 +1,167 @@
+#include "worker/worker.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "base/error.h"
+#include "base/stopwatch.h"
+#include "drivers/inventory.h"
+#include "module/file.h"
+#include "module/signature.h"
+#include "protocol/message.h"
+#include "worker/ports.h"
+
+namespace isorun::worker {
+namespace {
+
+using protocol::Message;
+
+/// Standard input and output. What a driver prints goes to standard error instead, so that it cannot pass for a reply.
+class StandardStream final : public protocol::Stream {
+ public:
+  StandardStream() : output_(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) { dup2(STDERR_FILENO, STDOUT_FILENO); }
+
+  void write(std::span<const std::byte> bytes) override {
+    while (!bytes.empty()) {
+      const ssize_t count = ::write(output_, bytes.data(), bytes.size());
+      if (count < 0 && errno != EINTR) throw protocol::Closed();
+      if (count > 0) bytes = bytes.subspan(count);
+    }
+  }
+
+ private:
+  size_t read_some(std::span<std::byte> bytes) override {
+    while (true) {
+      const ssize_t count = ::read(STDIN_FILENO, bytes.data(), bytes.size());
+      if (count > 0) return count;
+      if (count == 0 || errno != EINTR) throw protocol::Closed();
+    }
+  }
+
+  int output_;
+};
+
+Message reply(Json header) { return {.header = std::move(header)}; }
+
+Message error_reply(std::string_view cause, std::string_view text) {
+  return reply({{"type", "error"}, {"cause", cause}, {"message", text}});
+}
+
+protocol::Port describe(const module::Port& port) {
+  protocol::Port result = {port.name, port.type, {}, port.default_weight >= 0};
+  for (const module::Dimension& dimension : port.shape) result.shape.push_back(dimension.size);
+  return result;
+}
+
+class Worker {
+ public:
+  Worker(protocol::Stream& stream, Compiler compiler) : stream_(stream), compiler_(compiler) {}
+
+  Message answer(const Message& request) {
+    try {
+      const std::string type = request.type();
+      if (type == "open") return open(request.header);
+      if (type == "compile") return compile_for_another(request);
+      if (type == "load" && device_) return load(request);
+      if (type == "run" && session_) return run(request);
+      user_error("a \"{}\" request is unknown, or out of turn", type);
+    } catch (const UserError& error) {
+      return error_reply("model", error.what());
+    } catch (const DeviceError& error) {
+      return error_reply("device", error.what());
+    } catch (const std::bad_alloc&) {
+      return error_reply("device", "out of host memory");
+    } catch (const std::exception& error) {
+      return error_reply("internal", format("internal error: {}", error.what()));
+    }
+  }
+
+ private:
+  Message open(const Json& request) {
+    if (request.at("protocol") != protocol::kVersion)
+      user_error("this worker speaks version {} of the protocol", protocol::kVersion);
+    name_ = runtime::parse_device_name(request.at("device").get<std::string>());
+    threads_ = request.value("threads", 1);
+    device_ = runtime::open_device(name_, {threads_});
+    runtime::DeviceInfo info = device_->info();
+    if (!name_.profile.empty()) info.target = runtime::find_target(name_);
+    target_ = info.target;
+    const protocol::Identity identity = {"isorun",      ISORUN_VERSION,  std::string(to_string(name_.kind)),
+                                         info.name,     info.vendor,     info.driver,
+                                         info.software, target_.features};
+    const runtime::Backend backend = {name_.kind, {info}};
+    return reply({{"type", "opened"},
+                  {"identity", identity},
+                  {"target", {{"id", info.id}, {"inventory", runtime::inventory_to_json({&backend, 1})}}}});
+  }
+
+  void announce(std::string_view stage) { send(stream_, reply({{"type", "stage"}, {"stage", stage}})); }
+
+  module::Module module_for(const Message& request, const Target& target) {
+    const Json& header = request.header;
+    const std::string path = header.at("path");
+    const Bytes model = header.contains("model") ? request.blob(header["model"]) : map_file(path);
+    if (module::is_module_file(model)) return module::read_module(model, path, threads_);
+    if (compiler_ == nullptr) user_error("{}: this worker has no compiler, and takes only modules", path);
+    return compiler_({path, model, target, header.value("precision", "model"), threads_, [&] { announce("compile"); }});
+  }
+
+  Message compile_for_another(const Message& request) {
+    const Json& target = request.header.at("target");
+    threads_ = request.header.value("threads", 1);
+    const std::vector<Target> targets =
+        runtime::targets_from_json(target.at("inventory").get<std::string>(), target.at("id").get<std::string>());
+    const std::string path = request.header.at("output");
+    const module::Module module = module_for(request, targets.at(0));
+    OutputFile file(path);
+    module::write_module(module, file, threads_);
+    return reply({{"type", "compiled"}});
+  }
+
+  Message load(const Message& request) {
+    session_.reset();
+    const auto module = std::make_shared<module::Module>(module_for(request, target_));
+    announce("compile");
+    session_ = std::make_unique<runtime::Session>(
+        module, device_, runtime::SessionOptions{name_.profile.empty() ? "" : target_.name, threads_});
+    Json inputs = Json::array();
+    for (const module::Port& port : entry().inputs) inputs.push_back(describe(port));
+    return reply({{"type", "loaded"}, {"inputs", std::move(inputs)}});
+  }
+
+  Message run(const Message& request) {
+    const std::vector<runtime::Input> inputs = to_tensors(request.values("inputs"), entry().inputs);
+    session_->reset();
+    const Stopwatch stopwatch;
+    const std::vector<runtime::Tensor> outputs = session_->run(inputs);
+    Message message = reply({{"type", "outputs"}, {"seconds", stopwatch.seconds()}});
+    message.set_values("outputs", from_tensors(outputs, entry().outputs));
+    return message;
+  }
+
+  const module::Function& entry() const { return module::general_form(session_->executable(), ""); }
+
+  protocol::Stream& stream_;
+  Compiler compiler_;
+  runtime::DeviceName name_;
+  int threads_ = 1;
+  Target target_;
+  std::shared_ptr<runtime::Device> device_;
+  std::unique_ptr<runtime::Session> session_;
+};
+
+}  // namespace
+
+void serve(Compiler compiler) {
+  StandardStream stream;
+  Worker worker(stream, compiler);
+  try {
+    while (true) send(stream, worker.answer(receive(stream)));
+  } catch (const protocol::Closed&) {
+    return;
+  }
+}
+
+}  // namespace isorun::worker

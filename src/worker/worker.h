@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+
+#include "module/module.h"
+
+/// isorun's own side of the worker protocol.
+namespace isorun::worker {
+
+struct CompileRequest {
+  std::string path;
+  Bytes model;
+  Target target;
+  std::string precision;
+  int threads = 1;
+  /// To be called when the model is imported and compiling starts.
+  std::function<void()> on_imported;
+};
+
+using Compiler = module::Module (*)(const CompileRequest& request);
+
+/// Answers requests on standard input and output until the input ends. With no compiler, only modules can be loaded.
+void serve(Compiler compiler);
+
+}  // namespace isorun::worker
