@@ -58,41 +58,46 @@ bool is_depthwise(const Node& node) {
   return std::ranges::any_of(node.axes, in_weights) && std::ranges::none_of(node.axes, is_column);
 }
 
+/// `test`, if it compares `coordinate` with a host value, as the same test of `other`.
+std::optional<Expr> restate(const Expr& test, const Expr& coordinate, const Expr& other) {
+  if (!test.is(ScalarOp::Le) || operand_type(test) != DType::Index) return std::nullopt;
+  for (const int sign : {1, -1}) {
+    const Expr rest = test.operand(1) - test.operand(0) - coordinate * sign;
+    if (rest.is_host_value()) return le(0, rest + other * sign);
+  }
+  return std::nullopt;
+}
+
 void pad(Function& function, Node& node, std::vector<Node>& nodes) {
   const Expr window = node.values[0];
   const auto source = static_cast<ValueId>(window.id());
-  const tensor::Shape shape = function.values[source].shape;
   Exprs tests;
   add_conjuncts(window.predicate(), tests);
 
-  tensor::Shape padded = shape;
-  Exprs starts(shape.size(), 0);
-  Exprs position(window.position().begin(), window.position().end());
-  std::vector<bool> is_padded(shape.size());
+  // The copy spans what the windows read, in each dimension where that can be told.
+  tensor::Shape shape = function.values[source].shape;
+  Exprs read(window.position().begin(), window.position().end());
+  Exprs copied;
+  Expr inside = boolean(true);
   for (size_t d = 0; d < shape.size(); ++d) {
-    Exprs bounds;
-    add_conjuncts(in_range(position[d], shape[d]), bounds);
-    if (std::erase_if(tests, [&](const Expr& test) { return std::ranges::count(bounds, test) != 0; }) == 0) continue;
-    const auto span = span_of(position[d]);
-    if (!span) return;
-    is_padded[d] = true;
-    starts[d] = span->first;
-    padded[d] = max(span->second - span->first + 1, 0);
-    position[d] = position[d] - span->first;
+    const auto span = span_of(read[d]);
+    if (span) shape[d] = max(span->second - span->first + 1, 0);
+    const Expr start = span ? span->first : Expr(0);
+    copied.push_back(axis(static_cast<int64_t>(d), shape[d]) + start);
+    std::erase_if(tests, [&](const Expr& test) {
+      const auto restated = span ? restate(test, read[d], copied[d]) : std::nullopt;
+      if (restated) inside = inside & *restated;
+      return restated.has_value();
+    });
+    inside = inside & in_range(copied[d], function.values[source].shape[d]);
+    read[d] = read[d] - start;
   }
-  // Any other test is of more than the bounds, as when a slice is padded.
-  if (!tests.empty() || estimate(product(padded)) > 2 * estimate(product(shape))) return;
+  if (!tests.empty() || estimate(product(shape)) > 2 * estimate(product(function.values[source].shape))) return;
 
-  const ValueId copy = add_value(function, window.type(), padded);
-  nodes.push_back(make_map(function, copy, node, [&](Exprs at) {
-    Expr inside = boolean(true);
-    for (size_t d = 0; d < at.size(); ++d) {
-      at[d] = at[d] + starts[d];
-      if (is_padded[d]) inside = inside & in_range(at[d], shape[d]);
-    }
-    return load_of(function, source, at, inside);
-  }));
-  node.values[0] = load_of(function, copy, position);
+  const ValueId copy = add_value(function, window.type(), shape);
+  nodes.push_back(
+      make_map(function, copy, node, [&](const Exprs&) { return load_of(function, source, copied, inside); }));
+  node.values[0] = load_of(function, copy, read);
 }
 
 }  // namespace

@@ -43,9 +43,7 @@ void across_points(Group& group, const Target& target, Plan& plan) {
   if (!group.axes.empty()) pack_constants_along(group, last, plan);
   const Exprs outer(group.axes.begin(), group.axes.end() - (group.axes.empty() ? 0 : 1));
   const Expr length = extents_of({&last, 1})[0];
-  // Each register is one chain of dependent steps, and a fold needs more chains than its latency.
-  constexpr int kChains = 6;
-  const int lanes = choose_lanes(length, target, inner_axes(group).empty() ? registers_for(group) : kChains);
+  const int lanes = choose_lanes(length, target, registers_for(group));
 
   // A long last axis is cut into pieces; short ones are taken several to a task.
   const int64_t points = std::max<int64_t>(kTaskWork / work_per_point(group), 1);

@@ -12,7 +12,8 @@ int choose_lanes(const Expr& extent, const Target& target, int registers) {
   const int natural = natural_lanes(target);
   if (const auto fixed = extent.as_int(); fixed && *fixed <= natural) return std::max(static_cast<int>(*fixed), 1);
   const int64_t divisor = known_divisor(extent);
-  for (int count = registers; count > 0; --count) {
+  // LLVM takes a vector apart wherever one whose length is no power of two lives across a branch.
+  for (int count = registers; count > 0; count /= 2) {
     const int lanes = count * natural;
     if (divisor % lanes == 0) return lanes;
   }

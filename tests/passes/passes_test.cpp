@@ -212,9 +212,9 @@ TEST_F(Passes, TapsThatOnlyMeetPaddingAreDropped) {
   EXPECT_EQ(groups.at(1).stages[0].inner.at(0).extent().as_int(), 3);
 }
 
-TEST_F(Passes, PaddedWindowsReadACopyUnlessTheyAreOfASlice) {
+TEST_F(Passes, PaddedWindowsReadACopyUnlessItIsMostlyPadding) {
   const Tensor x = input({10});
-  for (const Tensor& y : {convolved(x, 1, 10), convolved(x, 1, 8)}) b.output({"y"}, y);
+  for (const Tensor& y : {convolved(x, 1, 8), convolved(x, 9, 10)}) b.output({"y"}, y);
   pad_windows(function);
   verify(function);
   ASSERT_EQ(function.body.nodes.size(), 3U);
