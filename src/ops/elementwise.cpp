@@ -1,5 +1,7 @@
 #include "ops/elementwise.h"
 
+#include "expr/rewrite.h"
+
 namespace isorun::ops {
 namespace {
 
@@ -10,10 +12,16 @@ void check_broadcast(Builder& b, const Expr& condition, const Shape& first, cons
       joined(first, second));
 }
 
+/// Sizes that are not typically 1 can only broadcast by being equal, whatever their typical values suggest: a mask's
+/// length is that of the cache plus that of the new tokens.
+bool taken_as_equal(Builder& b, const Expr& x, const Expr& y) {
+  return b.assume(eq(x, y), estimate(x) != 1 && estimate(y) != 1);
+}
+
 Expr broadcast_sizes(Builder& b, const Expr& x, const Expr& y, const Shape& first, const Shape& second) {
   if (x == y || proves(b, eq(y, 1))) return x;
   if (proves(b, eq(x, 1))) return y;
-  if (likely(b, eq(x, y))) return simpler(x, y);
+  if (taken_as_equal(b, x, y)) return simpler(x, y);
   check_broadcast(b, eq(x, y) | eq(x, 1) | eq(y, 1), first, second);
   if (proves(b, ne(y, 1))) return y;
   // Broadcasting again with an operand of an earlier broadcast changes nothing, and must not grow the expression.
@@ -41,7 +49,7 @@ void require_broadcastable(Builder& b, const Shape& from, const Shape& to) {
   for (size_t k = 1; k <= from.size(); ++k) {
     const Expr& size = from[from.size() - k];
     const Expr& full = to[to.size() - k];
-    if (proves(b, eq(size, 1)) || likely(b, eq(size, full))) continue;
+    if (proves(b, eq(size, 1)) || taken_as_equal(b, size, full)) continue;
     check_broadcast(b, eq(size, full) | eq(size, 1), from, to);
   }
 }

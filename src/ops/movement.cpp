@@ -24,7 +24,10 @@ Expr clamp_bound(Builder& b, const Expr& bound, const Expr& extent, int64_t low)
     if (past_end) return high;
     if (before_start) return low;
   }
-  const auto from_start = [&] { return likely(b, le(bound, high)) ? bound : choose(b, le(bound, high), bound, high); };
+  // A bound computed from sizes is meant to lie inside, whatever the typical sizes suggest.
+  const auto from_start = [&] {
+    return b.assume(le(bound, high), !bound.is_constant()) ? bound : choose(b, le(bound, high), bound, high);
+  };
   const auto from_end = [&] { return likely(b, ge(bound + extent, low)) ? bound + extent : max(bound + extent, low); };
   if (likely(b, ge(bound, 0))) return from_start();
   if (likely(b, lt(bound, 0))) return from_end();

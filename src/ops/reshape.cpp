@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "expr/affine.h"
-#include "expr/rewrite.h"
 #include "ops/elementwise.h"
 
 namespace isorun::ops {
@@ -79,10 +78,15 @@ Expr quotient(const Exprs& dividend, const Exprs& divisor) {
 }
 
 Expr copy_if_zero(Builder& b, const Expr& size, const Expr& original) {
-  const bool zero_together = size.kind() == ExprKind::Symbol && substitute(original, {{size, 0}}).as_int() == 0;
-  if (size == original || zero_together) return size;
-  if (!size.is_constant() && b.assume(ne(size, 0))) return size;
-  return choose(b, eq(size, 0), original, size);
+  if (size == original) return size;
+  if (size.is_constant() || !proves(b, ge(size, 0))) {
+    return !size.is_constant() && likely(b, ne(size, 0)) ? size : choose(b, eq(size, 0), original, size);
+  }
+  // A size computed from other sizes never means "copy". Choosing at run time would nest one choice in the next all
+  // through a model, for runs that are invalid or give a shape that nobody meant; so those are refused.
+  b.check(ne(size, 0) | eq(original, 0),
+          "a computed size is 0, which here means a copy of the input's size {}; set allowzero to mean 0", {original});
+  return size;
 }
 
 /// How many of `axes` come before `place`.

@@ -123,7 +123,8 @@ class Builder {
   void fail(const std::string& message);
   /// Whether the caller may take `condition` as true. When speculating, a likely condition on the input sizes becomes
   /// an assumption of the function, and the importer adds a general form for the other sizes.
-  bool assume(const Expr& condition);
+  /// It counts as likely if it holds for the typical sizes, or with `trust_caller` whatever those are.
+  bool assume(const Expr& condition, bool trust_caller = false);
 
   // Control flow. If a callback throws, the builder is left as it was before the call.
 

@@ -232,11 +232,11 @@ void Builder::fail(const std::string& message) {
   append({.op = Op::Check, .condition = boolean(false), .message = message});
 }
 
-bool Builder::assume(const Expr& condition) {
+bool Builder::assume(const Expr& condition, bool trust_caller) {
   if (const auto known = decide(condition)) return *known;
   const auto is_input_size = [&](const Expr& symbol) { return std::ranges::count(input_sizes_, symbol) != 0; };
   if (!speculate_ || !std::ranges::all_of(collect(condition, ExprKind::Symbol), is_input_size) ||
-      estimate(condition) == 0) {
+      (!trust_caller && estimate(condition) == 0)) {
     return false;
   }
   function_.assumptions.push_back(condition);

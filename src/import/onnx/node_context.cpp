@@ -43,7 +43,12 @@ Tensors NodeContext::inputs(size_t first) const {
 
 Exprs NodeContext::read_ints(size_t i) const {
   if (is_float(input(i).type)) user_error("input {} must hold integers, but is {}", i, describe(value(i)));
-  return builder.read_ints(input(i));
+  Exprs values = builder.read_ints(input(i));
+  for (Expr& value : values) {
+    // PyTorch guards each size of an Expand against being -1.
+    if (value.is(ScalarOp::Select)) value = ops::choose(builder, value.operand(0), value.operand(1), value.operand(2));
+  }
+  return values;
 }
 
 Expr NodeContext::read_int(size_t i) const {

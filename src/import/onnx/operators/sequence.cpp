@@ -73,7 +73,8 @@ Outputs split_to_sequence(NodeContext& node) {
   const Expr size = node.has_input(1) ? node.read_int(1) : 1;
   b.check(gt(size, 0), "cannot split into parts of {}", {size});
   const Expr step = clamp(size, 1, kMaxExtent);
-  const bool keeps_axis = node.has_input(1) || node.flag("keepdims", true);
+  // The standard ignores keepdims when there is a size, but PyTorch exports unbind with both.
+  const bool keeps_axis = size.as_int() != 1 || node.flag("keepdims", true);
   const std::optional<int64_t> count = ceil_div(x.shape[axis], step).as_int();
   if (!count || *count > kMostListedItems) return Value(ops::pack_parts(b, x, axis, step, keeps_axis));
   Sequence sequence{x.type};
