@@ -34,10 +34,27 @@ std::string fill_in(const std::string& message, const Exprs& shown) {
   return text;
 }
 
+/// Whether subtracting one comparison from the other may cancel a term. Far cheaper than trying.
+bool may_cancel(const Expr& fact, const Expr& claim) {
+  const auto terms = [](const Expr& side) {
+    return side.kind() == ExprKind::Sum ? std::span(side.operands()) : std::span(&side, side.is_constant() ? 0 : 1);
+  };
+  for (const Expr& side : claim.operands()) {
+    for (const Expr& term : terms(side)) {
+      if (term.is(ScalarOp::Min) || term.is(ScalarOp::Max)) return true;
+      for (const Expr& other : fact.operands()) {
+        if (std::ranges::count(terms(other), term) != 0) return true;
+      }
+    }
+  }
+  return false;
+}
+
 /// Whether `fact` implies `claim`, where both compare Index values.
 bool implies(const Expr& fact, const Expr& claim) {
   const auto on_sizes = [](const Expr& e, ScalarOp op) { return e.is(op) && operand_type(e) == DType::Index; };
   if (!on_sizes(claim, ScalarOp::Le) || !(on_sizes(fact, ScalarOp::Le) || on_sizes(fact, ScalarOp::Eq))) return false;
+  if (!may_cancel(fact, claim)) return false;
   const Expr slack = fact.operand(1) - fact.operand(0);
   const Expr wanted = claim.operand(1) - claim.operand(0);
   return le(slack, wanted).is_true() || (fact.is(ScalarOp::Eq) && le(-slack, wanted).is_true());
@@ -46,14 +63,13 @@ bool implies(const Expr& fact, const Expr& claim) {
 std::optional<bool> decide_from(const Exprs& facts, const Expr& condition) {
   if (condition.is_constant()) return condition.is_true();
   const Expr opposite = !condition;
+  const bool equates_sizes = condition.is(ScalarOp::Eq) && operand_type(condition) == DType::Index;
+  const Expr below = equates_sizes ? lt(condition.operand(0), condition.operand(1)) : Expr();
+  const Expr above = equates_sizes ? gt(condition.operand(0), condition.operand(1)) : Expr();
   for (const Expr& fact : facts) {
     if (fact == condition || implies(fact, condition)) return true;
     if (fact == opposite || implies(fact, opposite)) return false;
-    if (condition.is(ScalarOp::Eq) && operand_type(condition) == DType::Index &&
-        (implies(fact, lt(condition.operand(0), condition.operand(1))) ||
-         implies(fact, gt(condition.operand(0), condition.operand(1))))) {
-      return false;
-    }
+    if (equates_sizes && (implies(fact, below) || implies(fact, above))) return false;
   }
   if (condition.kind() != ExprKind::Scalar || operand_type(condition) != DType::Bool) return std::nullopt;
   Exprs operands = condition.operands();
