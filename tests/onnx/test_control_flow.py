@@ -87,6 +87,14 @@ def test_a_sequence_is_edited_at_places_known_at_run_time(isorun, floats):
     isorun.refuses(model, "position 5 is out of range for a sequence of 3 tensors", {"x": x, "size": 3, "at": 5})
 
 
+def test_splitting_into_ones_drops_the_axis_as_pytorch_expects(isorun, floats):
+    model = """g (float[n,2] x) => (float[2] y) <int64 one = {1}> {
+        rows = SplitToSequence<keepdims = 0>(x, one)
+        y = SequenceAt(rows, one)
+    }"""
+    isorun.agrees_with_onnxruntime(model, {"x": floats(3, 2)})
+
+
 def test_a_loop_builds_a_sequence(isorun, floats):
     model = """g (int64 n, float[2] x) => (float[2,?] y) <bool yes = {1}> {
         none = SequenceEmpty()

@@ -60,6 +60,23 @@ def test_sizes_that_break_the_likely_form_take_the_general_one(isorun, floats):
     isorun.agrees_with_onnxruntime(model, *({"x": floats(n)} for n in (9, 3, 2, 1, 0)))
 
 
+def test_a_mask_need_not_be_as_long_as_the_cache_and_the_new_tokens(isorun, floats):
+    model = """g (float[past] cache, float[new] x, float[total] mask) => (float[?] y) {
+        all = Concat<axis = 0>(cache, x)
+        y = Add(all, mask)
+    }"""
+    sizes = [(3, 2, 5), (0, 2, 2), (3, 2, 1), (0, 1, 4)]
+    isorun.agrees_with_onnxruntime(
+        model, *({"cache": floats(p), "x": floats(n), "mask": floats(t)} for p, n, t in sizes)
+    )
+
+
+def test_a_computed_size_of_zero_never_copies_another_size(isorun, floats):
+    model = """g (float[a,b] x, float[c,d] like) => (float[?,?] y) { s = Shape(like)  y = Reshape(x, s) }"""
+    isorun.agrees_with_onnxruntime(model, {"x": floats(0, 3), "like": floats(0, 5)})
+    isorun.refuses(model, "a computed size is 0.*allowzero", {"x": floats(2, 3), "like": floats(0, 3)})
+
+
 def test_an_input_with_an_initializer_may_be_replaced(isorun):
     model = isorun.parse(SCALE)
     model.graph.input.append(helper.make_tensor_value_info("w", TensorProto.FLOAT, [2]))
