@@ -143,6 +143,7 @@ class ShaderWriter {
       return out_.built_in(spv::BuiltInLocalInvocationId, 3);
     }
     // Vulkan does not say which invocations make up a subgroup, so threads are numbered by their place in one.
+    out_.require(spv::CapabilityGroupNonUniform);
     const Id first = math_.with_number(ScalarOp::Mul, out_.built_in(spv::BuiltInSubgroupId, 1), target_.subgroup_size);
     return add(first, out_.built_in(spv::BuiltInSubgroupLocalInvocationId, 1));
   }
