@@ -51,6 +51,11 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   done("inlining views");
   passes::hoist_scales(function);
   passes::trim_windows(function);
+  if (target.has_workgroups()) {
+    passes::prune(function);
+    passes::stack_siblings(function);
+    passes::prune(function);
+  }
   if (precision == Precision::F16 || precision == Precision::BF16) {
     passes::demote_contractions(function, precision == Precision::F16 ? DType::F16 : DType::BF16);
   }

@@ -18,6 +18,10 @@ void inline_views_and_fold(tensor::Function& function);
 /// Takes constant scales out of the factors of contractions, so that the factors are plain loads.
 void hoist_scales(tensor::Function& function);
 
+/// Makes one contraction of those that multiply one input by weights of one shape, such as attention's three
+/// projections, together with their epilogues. Refuses where that would cost a dispatch elsewhere.
+void stack_siblings(tensor::Function& function);
+
 /// Drops the taps at the ends of a contraction's window that only ever meet padding.
 void trim_windows(tensor::Function& function);
 

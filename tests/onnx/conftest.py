@@ -34,17 +34,17 @@ class Isorun:
         path.write_bytes(model.SerializeToString())
         return path
 
-    def launch(self, model, inputs, options):
+    def launch(self, model, inputs, options, device=DEVICE):
         folder = Path(tempfile.mkdtemp(dir=self.folder))
-        command = [COMMAND, "run", self.save(model), "-d", DEVICE, "-o", folder, *options]
+        command = [COMMAND, "run", self.save(model), "-d", device, "-o", folder, *options]
         for number, (name, value) in enumerate(inputs.items()):
             np.save(folder / f"input_{number}.npy", value)
             command += ["-i", f"{name}={folder}/input_{number}.npy"]
         environment = {**os.environ, "ISORUN_CACHE_DIR": str(self.folder / "cache")}
         return folder, subprocess.run(command, capture_output=True, text=True, env=environment, timeout=120)
 
-    def run(self, model, inputs, *options):
-        folder, process = self.launch(model, inputs, options)
+    def run(self, model, inputs, *options, device=DEVICE):
+        folder, process = self.launch(model, inputs, options, device)
         assert process.returncode == 0, process.stderr
         return [np.load(folder / f"output_{n}.npy") for n in range(len(list(folder.glob("output_*"))))]
 

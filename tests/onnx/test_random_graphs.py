@@ -9,6 +9,7 @@ import os
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 SIZES = [1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 24, 33]
 MOST_ELEMENTS = 60_000
@@ -148,9 +149,10 @@ class Graph:
             result = self.pick(steps)(x, list(self.shapes[x]))
             if math.prod(self.shapes[result]) <= MOST_ELEMENTS:
                 made.append(result)
-        outputs = [
-            helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in sorted({made[-1], self.pick(made)})
-        ]
+        return self.finish(sorted({made[-1], self.pick(made)}))
+
+    def finish(self, names):
+        outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names]
         graph = helper.make_graph(self.nodes, "random", self.ports, outputs, self.weights)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
 
@@ -159,3 +161,19 @@ class Graph:
 def test_random_graph_agrees_with_onnxruntime(isorun, seed):
     graph = Graph(seed)
     isorun.agrees_with_onnxruntime(graph.model(), graph.inputs)
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim:sm_90"])
+def test_attention_over_sibling_projections(isorun, device):
+    graph = Graph(0)
+    x = graph.input([2, 9, 24])
+
+    def project(order):
+        y = graph.add("MatMul", [x, graph.constant(graph.random.standard_normal((24, 16), np.float32) / 5)], [])
+        y = graph.add("Add", [y, graph.constant(graph.random.standard_normal(16, np.float32))], [])
+        return graph.add("Transpose", [graph.add("Reshape", [y, graph.ints([2, 9, 2, 8])], [])], [], perm=order)
+
+    scores = graph.add("MatMul", [project([0, 2, 1, 3]), project([0, 2, 3, 1])], [])
+    model = graph.finish([graph.add("MatMul", [graph.add("Softmax", [scores], []), project([0, 2, 1, 3])], [])])
+    expected = ReferenceEvaluator(model).run(None, graph.inputs)[0]
+    np.testing.assert_allclose(isorun.run(model, graph.inputs, device=device)[0], expected, rtol=1e-4, atol=1e-5)

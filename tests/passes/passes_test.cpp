@@ -222,6 +222,27 @@ TEST_F(Passes, PaddedWindowsReadACopyUnlessItIsMostlyPadding) {
   EXPECT_FALSE(function.body.nodes[2].values[0].predicate().is_true());
 }
 
+TEST_F(Passes, SiblingContractionsStackWithTheirEpilogues) {
+  const Tensor x = input({16, 32});
+  const auto project = [&] { return relu(matmul(x, weights({32, 32}))); };
+  b.output({"y"}, matmul(project(), transposed(project())));
+  inline_views_and_fold(function);
+  prune(function);
+  stack_siblings(function);
+  EXPECT_EQ(groups_for({}).size(), 2U);
+}
+
+TEST_F(Passes, SiblingsWithUnlikeEpiloguesStayApart) {
+  const Tensor x = input({16, 32});
+  b.output({"y"}, matmul(relu(matmul(x, weights({32, 32}))), transposed(scaled(matmul(x, weights({32, 32})), 1000))));
+  inline_views_and_fold(function);
+  prune(function);
+  stack_siblings(function);
+  const auto groups = groups_for({});
+  EXPECT_EQ(std::ranges::count(groups, GroupKind::Contract, &Group::kind), 3);
+  EXPECT_EQ(groups.size(), 3U);
+}
+
 TEST_F(Passes, OnlyLongReductionsWithFewResultsSplit) {
   const tensor::Tensors sums = {row_sums(input({2, 100000})), row_sums(input({1000, 100000})),
                                 row_sums(input({2, 999}))};
