@@ -12,7 +12,7 @@ class Flattener {
   Hash hash() {
     add(kernel_.threads, kernel_.index_type, kernel_.memories.size(), kernel_.arguments.size());
     for (const Memory& memory : kernel_.memories) {
-      add(memory.space, memory.element, memory.elements, memory.written, memory.constant);
+      add(memory.space, memory.element, memory.elements, memory.written, memory.constant, memory.overlays);
     }
     for (const DType argument : kernel_.arguments) add(argument);
     add_block(kernel_.body);

@@ -49,6 +49,9 @@ struct Memory {
   bool written = false;
   /// Of Global memory: whether it is a weight, which no kernel ever writes.
   bool constant = false;
+  /// Of Shared memory: whether it may lie over the previous Shared memory, whose last use is a barrier before its
+  /// first.
+  bool overlays = false;
 };
 
 /// Operands are listed in order; `number` and `memory` are the fields of Instruction.

@@ -58,22 +58,23 @@ class Generator {
 
   void write() {
     const int ahead = std::max(tiling_.stages - 1, 1);
-    const auto is_early = [](const Factor& factor) { return factor.is_constant; };
+    const bool starts_early = writer_.target().has(feature::kGridDependency);
+    const auto is_early = [&](const Factor& factor) { return starts_early && factor.is_constant; };
     writer_.loop(ahead, [&](const Expr& step) { writer_.store(fetch(step, step, is_early)); });
     writer_.wait_for_inputs();
+
+    // A short epilogue reads its own inputs now, so that their latency passes during the product.
+    std::vector<Store> last_stores;
+    if (epilogue_trips_ <= trips_at_once_) last_stores = preload(epilogue_stores(0, epilogue_trips_));
     writer_.loop(ahead, [&](const Expr& step) {
       writer_.store(fetch(step, step, [&](const Factor& factor) { return !is_early(factor); }));
       commit_copies();
     });
 
-    // A short epilogue reads its own inputs now, so that their latency passes during the product.
-    std::vector<Store> last_stores;
-    if (epilogue_trips_ <= trips_at_once_) last_stores = preload(epilogue_stores(0, epilogue_trips_));
-
     const Exprs sums = writer_.fold(steps_, multiplier_->zeros(), 1,
                                     [&](const Expr& step, const Exprs& carried) { return run_step(step, carried); });
     wait_for_copies(0);
-    if (sums_.buffer == ring_) writer_.barrier();
+    writer_.barrier();
     multiplier_->store(sums, sums_);
     writer_.barrier();
 
@@ -102,12 +103,16 @@ class Generator {
   void allocate_shared() {
     layouts_ = {factor_layout(product_, tiling_, 0), factor_layout(product_, tiling_, 1)};
     sums_ = {.start = 0, .layout = sums_layout(product_, tiling_)};
-    const int64_t ring_elements = tiling_.stages * (layouts_[0].elements() + layouts_[1].elements());
-    const bool shares = product_.tile_type == product_.sum_type;
-    ring_ = writer_.add_memory(kernel::Space::Shared, product_.tile_type,
-                               std::max<int64_t>(ring_elements, shares ? sums_.layout.elements() : 0));
-    sums_.buffer =
-        shares ? ring_ : writer_.add_memory(kernel::Space::Shared, product_.sum_type, sums_.layout.elements());
+    const int ring_elements = tiling_.stages * (layouts_[0].elements() + layouts_[1].elements());
+    // Not every emitter can overlay two memories, so factors and sums of one type share one.
+    if (product_.tile_type == product_.sum_type) {
+      ring_ = sums_.buffer = writer_.add_memory(kernel::Space::Shared, product_.tile_type,
+                                                std::max(ring_elements, sums_.layout.elements()));
+      return;
+    }
+    ring_ = writer_.add_memory(kernel::Space::Shared, product_.tile_type, ring_elements);
+    sums_.buffer = writer_.add_memory(kernel::Space::Shared, product_.sum_type, sums_.layout.elements());
+    writer_.ir().kernel().memories[writer_.memory_of(sums_.buffer)].overlays = true;
   }
 
   SharedTile stage_tile(int which, const Expr& stage) const {
@@ -290,28 +295,18 @@ class Generator {
   int trips_at_once_ = 1;
 };
 
-}  // namespace
-
-bool contract_gpu(const Group& group, const Target& target, Plan& plan) {
-  if (!is_worth_tiling(group)) return false;
-  Plan extended = plan;
-  const MatrixProduct matrices = as_matrix_product(group, target, extended);
-  const std::optional<GpuTiling> tiling = choose_gpu_tiling(matrices, target);
-  if (!tiling) return false;
-  plan = std::move(extended);
-
+void add_launches(const Group& group, const MatrixProduct& matrices, const TilingChoice& choice, const Target& target,
+                  Plan& plan) {
   const Expr& sum = group.stages[0].results[0];
-  const Expr split = axis(passes::kFirstFreeId + 200, tiling->splits);
-  if (tiling->splits == 1) {
-    Generator(matrices, *tiling, group.stages[1], sum, split, target, plan).write();
-    return true;
-  }
+  const Expr split = axis(passes::kFirstFreeId + 200, choice.tiling.splits);
+  if (choice.tiling.splits == 1)
+    return Generator(matrices, choice.tiling, group.stages[1], sum, split, target, plan).write();
 
   Exprs axes = {split};
   axes.insert(axes.end(), group.axes.begin(), group.axes.end());
-  const int partials = plan.add_temporary(sum.type(), product(extents_of(axes)));
+  const int partials = plan.add_temporary(sum.type(), select(choice.applies, product(extents_of(axes)), 0));
   const Expr address = linearize(axes, extents_of(axes));
-  Generator(matrices, *tiling, Stage{.stores = {{partials, address, sum}}}, sum, split, target, plan).write();
+  Generator(matrices, choice.tiling, Stage{.stores = {{partials, address, sum}}}, sum, split, target, plan).write();
 
   const Stage total{.inner = {split},
                     .values = {plan.load(partials, address)},
@@ -319,6 +314,24 @@ bool contract_gpu(const Group& group, const Target& target, Plan& plan) {
                     .combine = {variable(0, sum.type()) + variable(1, sum.type())},
                     .results = {sum}};
   rows_gpu({.buffers = plan.buffers, .axes = group.axes, .stages = {total, group.stages[1]}}, target, plan);
+}
+
+}  // namespace
+
+bool contract_gpu(const Group& group, const Target& target, Plan& plan) {
+  if (!is_worth_tiling(group)) return false;
+  Plan extended = plan;
+  const MatrixProduct matrices = as_matrix_product(group, target, extended);
+  const std::vector<TilingChoice> choices = choose_gpu_tilings(matrices, target);
+  if (choices.empty()) return false;
+
+  plan = std::move(extended);
+  for (const TilingChoice& choice : choices) {
+    const size_t first = plan.launches.size();
+    add_launches(group, matrices, choice, target, plan);
+    for (Launch& launch : std::span(plan.launches).subspan(first))
+      launch.groups = select(choice.applies, launch.groups, 0);
+  }
   return true;
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "schedule/gpu_factor.h"
 
 namespace isorun::schedule {
@@ -43,7 +41,14 @@ TileLayout factor_layout(const MatrixProduct& product, const GpuTiling& tiling, 
 /// The sums of all slices, a line for each row of each.
 TileLayout sums_layout(const MatrixProduct& product, const GpuTiling& tiling);
 
-/// The tiling with the least estimated time, with open sizes at their hints, if any fits the target.
-std::optional<GpuTiling> choose_gpu_tiling(const MatrixProduct& product, const Target& target);
+/// A tiling and the sizes that it is for: `applies` is a host value.
+struct TilingChoice {
+  GpuTiling tiling;
+  Expr applies = boolean(true);
+};
+
+/// The tiling with the least estimated time, with open sizes at their hints, and perhaps a second for far greater
+/// sizes. Exactly one applies. None, if no tiling fits the target.
+std::vector<TilingChoice> choose_gpu_tilings(const MatrixProduct& product, const Target& target);
 
 }  // namespace isorun::schedule

@@ -26,8 +26,15 @@ Program::Program(const Context& context, const module::Code& code)
       multiprocessors_(context.attribute(DeviceAttribute::Multiprocessors)),
       most_shared_bytes_(context.attribute(DeviceAttribute::SharedBytesPerBlock)),
       modules_(code.images.size()),
-      functions_(code.kernels.size()) {
-  parallel_for(code.images.size(), available_cpus(), [&](size_t image) { load_image(image); });
+      functions_(code.kernels.size()) {}
+
+void Program::load(const Batch& batch) {
+  std::vector<int32_t> missing;
+  for (const Dispatch& dispatch : batch.dispatches) {
+    const int32_t image = code_.kernels[dispatch.kernel].image;
+    if (!modules_.at(image) && std::ranges::count(missing, image) == 0) missing.push_back(image);
+  }
+  if (!missing.empty()) parallel_for(missing.size(), available_cpus(), [&](size_t i) { load_image(missing[i]); });
 }
 
 void Program::load_image(size_t image) {
@@ -44,7 +51,7 @@ void Program::load_image(size_t image) {
   Module module = nullptr;
   const Result result = api.module_load(&module, text.data(), options.size(), options.data(), values.data());
   api.check(result, format("load the kernels{}{}", log[0] != 0 ? "; the driver says: " : "", log.data()));
-  modules_[image] = context_.own(module, api.module_unload);
+  Context::Owned<Module> loaded = context_.own(module, api.module_unload);
 
   for (size_t i = 0; i < functions_.size(); ++i) {
     const module::KernelInfo& kernel = code_.kernels[i];
@@ -57,6 +64,7 @@ void Program::load_image(size_t image) {
     api.check(api.function_set_attribute(functions_[i], FunctionAttribute::PreferredSharedCarveout, 100),
               "configure shared memory");
   }
+  modules_[image] = std::move(loaded);
 }
 
 void Program::gather(const Batch& batch, Arguments& arguments) const {

@@ -31,6 +31,9 @@ class Program {
   const Context& context() const { return context_; }
   const module::Code& code() const { return code_; }
 
+  /// Has the driver compile, side by side, the images that `batch` is the first to need. Kernels for other sizes and
+  /// for branches that are never taken so cost nothing.
+  void load(const Batch& batch);
   /// Replaces `arguments` with those of `batch`.
   void gather(const Batch& batch, Arguments& arguments) const;
   /// Takes the run of Arguments of one launch of `kernel` off the front of `rest`.

@@ -37,6 +37,7 @@ class CudaQueue final : public Queue {
 
   void submit(const Batch& batch) override {
     const Context::Scope scope(*context_);
+    program_.load(batch);
     program_.gather(batch, arguments_);
     if (batch.dispatches.size() > kMaxDirectLaunches) return graphs_.launch(batch, arguments_, stream_.get());
 
@@ -52,6 +53,7 @@ class CudaQueue final : public Queue {
 
   std::vector<double> profile(const Batch& batch) override {
     const Context::Scope scope(*context_);
+    program_.load(batch);
     program_.gather(batch, arguments_);
     return time_dispatches(program_, batch, arguments_, stream_.get());
   }

@@ -21,10 +21,14 @@ module::KernelInfo describe(const kernel::Kernel& kernel, size_t number) {
 
 SharedLayout lay_out_shared(const kernel::Kernel& kernel, int64_t alignment) {
   SharedLayout layout;
+  int64_t start = 0;
   for (const kernel::Memory& memory : kernel.memories) {
-    layout.offsets.push_back(layout.bytes);
-    if (memory.space != kernel::Space::Shared) continue;
-    layout.bytes += (memory.elements * byte_size(memory.element) + alignment - 1) / alignment * alignment;
+    if (memory.space == kernel::Space::Shared) {
+      if (!memory.overlays) start = layout.bytes;
+      const int64_t bytes = (memory.elements * byte_size(memory.element) + alignment - 1) / alignment * alignment;
+      layout.bytes = std::max(layout.bytes, start + bytes);
+    }
+    layout.offsets.push_back(start);
   }
   return layout;
 }

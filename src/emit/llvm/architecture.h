@@ -22,6 +22,9 @@ struct Architecture {
   /// Whether an image is assembly text rather than an object file.
   bool textual = false;
   int64_t shared_alignment = kernel::kBufferAlignment;
+  /// An image is closed once its kernels define this many values: enough to repay setting up a back end, and few enough
+  /// to keep all threads busy.
+  size_t values_per_image = 1500;
 
   /// Makes the back end known to LLVM. It may be called again, but by one thread at a time.
   void (*initialize)() = nullptr;

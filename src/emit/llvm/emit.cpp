@@ -22,10 +22,6 @@
 namespace isorun::emit {
 namespace {
 
-/// An image is closed once its kernels define this many values: enough to repay setting up a back end, and few enough
-/// to keep all threads busy.
-constexpr size_t kValuesPerImage = 1500;
-
 /// A run of kernels that share an image.
 struct Part {
   size_t first = 0;
@@ -33,10 +29,10 @@ struct Part {
   size_t values = 0;
 };
 
-std::vector<Part> partition(std::span<const kernel::Kernel> kernels) {
+std::vector<Part> partition(std::span<const kernel::Kernel> kernels, size_t values_per_image) {
   std::vector<Part> parts;
   for (size_t i = 0; i < kernels.size(); ++i) {
-    if (parts.empty() || parts.back().values >= kValuesPerImage) parts.push_back({.first = i});
+    if (parts.empty() || parts.back().values >= values_per_image) parts.push_back({.first = i});
     parts.back().count += 1;
     parts.back().values += kernels[i].types.size();
   }
@@ -125,7 +121,7 @@ std::vector<std::byte> generate(llvm::Module& module, llvm::TargetMachine& machi
 module::Code emit_llvm(std::span<const kernel::Kernel> kernels, const Target& target, const Options& options) {
   const Architecture architecture = architecture_of(target);
   const BackEnd back_end(architecture, target);
-  const std::vector<Part> parts = partition(kernels);
+  const std::vector<Part> parts = partition(kernels, architecture.values_per_image);
 
   // The largest first, so that no thread is left with a long job at the end.
   std::vector<size_t> order(parts.size());

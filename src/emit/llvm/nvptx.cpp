@@ -367,6 +367,8 @@ Architecture nvptx_architecture(const Target& target) {
           .fixed_features = "+ptx80",
           .textual = true,
           .shared_alignment = kSharedAlignment,
+          // The driver compiles an image only when one of its kernels first runs.
+          .values_per_image = 200,
           .initialize = initialize,
           .write_kernel = write_kernel,
           .finish = [](std::vector<std::byte>& image) { image.push_back(std::byte{0}); }};
