@@ -5,9 +5,9 @@
 
 int main(int argc, char** argv) {
   using namespace isorun::cli;
-  return run_program(
-      "isorun", "Compiles machine learning models, and runs them on CPUs, GPUs and a portable VM",
-      {run_command(compile_through_cache), compile_command(), inspect_command(compile_through_cache),
-       devices_command(isorun::frontend::run_self_test), check_command(), worker_command(compile_for_worker)},
-      argc, argv);
+  return run_program("isorun", "Compiles machine learning models, and runs them on CPUs, GPUs and a portable VM",
+                     {run_command(compile_through_cache), compile_command(), inspect_command(compile_through_cache),
+                      devices_command(isorun::frontend::run_self_test), check_command(), report_command(),
+                      worker_command(compile_for_worker)},
+                     argc, argv);
 }

@@ -93,6 +93,9 @@ harness::EngineSpec default_reference(const harness::Roster& roster, const harne
   } catch (const std::runtime_error&) {
     note("ONNX Runtime is not installed, so the reference is vm");
     return roster.find("vm");
+  } catch (const harness::Interrupted&) {
+    // The run itself notices, and reports it.
+    return independent;
   }
 }
 

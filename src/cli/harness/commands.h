@@ -6,5 +6,6 @@
 namespace isorun::cli {
 
 std::shared_ptr<Command> check_command();
+std::shared_ptr<Command> report_command();
 
 }  // namespace isorun::cli

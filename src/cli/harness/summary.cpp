@@ -57,7 +57,7 @@ std::string slowest_text(const Results& all) {
 std::string summary_text(const Results& results) {
   std::string text =
       details_text(results) + slowest_text(results) + table_text(harness::count_rows(results), "lrrrrrrl");
-  for (const std::string& line : harness::remarks(results)) text += line + "\n";
+  for (const std::string& line : results.remarks()) text += line + "\n";
   for (const std::string& problem : results.problems()) text += format("problem: {}\n", problem);
   return harness::printable(text + harness::verdict(results) + "\n");
 }

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -14,7 +15,6 @@
 namespace isorun::harness {
 
 std::string read_text(const std::string& path) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   const Bytes file = map_file(path);
   std::string_view bytes(reinterpret_cast<const char*>(file.data()), file.size());
   if (bytes.find('\0') != std::string_view::npos) user_error("{}: this is not UTF-8 text; save it as UTF-8", path);
@@ -34,6 +34,10 @@ bool is_file(const std::string& path) {
 bool is_folder(const std::string& path) {
   struct stat status = {};
   return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+bool is_stream(const std::string& path) {
+  return access(path.c_str(), F_OK) == 0 && !is_file(path) && !is_folder(path);
 }
 
 std::vector<std::string> folder_contents(const std::string& folder) {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/output_file.h"
 #include "harness/cases/files.h"
 
 namespace isorun::harness {
@@ -51,6 +52,19 @@ Settings read_settings(const std::string& path, const Tolerance& defaults) {
   } catch (const std::exception& error) {
     user_error("{}: {}", path, error.what());
   }
+}
+
+void write_tolerances(const std::string& path, const std::vector<Tolerance>& tolerances) {
+  const auto one_or_list = [](const std::vector<double>& list) {
+    return list.size() == 1 ? Json(list[0]) : Json(list);
+  };
+  Json outputs = Json::object();
+  for (const Tolerance& tolerance : tolerances) {
+    Json& json = outputs[std::to_string(outputs.size())];
+    json = {{"rtol", one_or_list(tolerance.rtol)}, {"atol", one_or_list(tolerance.atol)}};
+    if (tolerance.mean_atol) json["mean_atol"] = *tolerance.mean_atol;
+  }
+  write_file(path, json_text({{"outputs", outputs}}));
 }
 
 }  // namespace isorun::harness

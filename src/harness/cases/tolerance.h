@@ -27,4 +27,7 @@ struct Settings {
 /// `defaults` serves for what the file leaves out. Throws a UserError that names the file and the key.
 Settings read_settings(const std::string& path, const Tolerance& defaults);
 
+/// Writes a data.json with a tolerance for each output.
+void write_tolerances(const std::string& path, const std::vector<Tolerance>& tolerances);
+
 }  // namespace isorun::harness

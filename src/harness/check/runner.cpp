@@ -4,8 +4,10 @@
 #include <atomic>
 #include <mutex>
 
+#include "base/format.h"
 #include "base/parallel.h"
 #include "base/stopwatch.h"
+#include "harness/check/localize.h"
 #include "harness/check/trial.h"
 
 namespace isorun::harness {
@@ -51,6 +53,7 @@ class Runner {
     }
     run_everything();
     for (int i = 0; i < plan_.reruns; ++i) rerun_failures();
+    if (!plan_.localize_folder.empty()) localize_failures();
     return all_;
   }
 
@@ -95,7 +98,7 @@ class Runner {
                         : try_case(test, all_.columns[column].mode, crew.engine(column), crew.reference());
     result.test = place;
     result.column = column;
-    if (entry != nullptr) apply(*entry, result);
+    apply(entry, result);
     if (result.status != Status::Pass && result.status != Status::Skip)
       result.repeat = plan_.repeat_command(test, all_.columns[column]);
     return result;
@@ -129,6 +132,24 @@ class Runner {
           ++failed[item]->attempts;
           if (status != Status::Fail && status != Status::Skip) failed[item]->status = Status::Flaky;
         });
+  }
+
+  std::string localize_one(const Result& result, Crew& crew) const {
+    const Case& test = plan_.cases[result.test];
+    const Column& column = all_.columns[result.column];
+    std::string name = format("{}-{}{}{}", test.name, column.device, column.mode == Mode::Plain ? "" : "-",
+                              column.mode == Mode::Plain ? "" : to_string(column.mode));
+    std::ranges::replace_if(name, [](char letter) { return letter == '/' || letter == ':'; }, '-');
+    return localize(test, *std::ranges::find(test.data_sets, result.data_set, &DataSet::name), column.mode,
+                    crew.engine(result.column), *crew.reference(), format("{}/{}", plan_.localize_folder, name));
+  }
+
+  void localize_failures() {
+    std::vector<Result*> failed = failures();
+    std::erase_if(failed, [](const Result* result) { return result->stage != Stage::Numeric; });
+    in_parallel(
+        "localizing", failed.size(), [&](size_t item, Crew& crew) { return localize_one(*failed[item], crew); },
+        [&](size_t item, std::string finding) { failed[item]->localization = std::move(finding); });
   }
 
   const Plan& plan_;

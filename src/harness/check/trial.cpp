@@ -61,6 +61,7 @@ class Trial {
         return fail(result, Stage::Run, "it ran, and should be refused with: " + test_.refusal);
       const Values want = set.outputs.empty() ? ask_reference(inputs, result) : read_outputs(test_, set);
       if (std::optional<Mismatch> mismatch = compare(got, want, test_.settings)) {
+        result.data_set = set.name;
         result.worst = std::move(mismatch->worst);
         return fail(result, Stage::Numeric, format("{}: {}", set.name, mismatch->message));
       }

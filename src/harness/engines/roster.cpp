@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "harness/engines/adapters.h"
 
 namespace isorun::harness {
 namespace {
@@ -23,8 +24,10 @@ EngineSpec Roster::find(const std::string& name) const {
   const std::string engine = name.substr(0, slash);
   const std::string device = slash == std::string::npos ? "cpu" : name.substr(slash + 1);
   if (commands.contains(engine)) return {name, device, through_shell(commands.at(engine), {})};
+  if (std::optional<CommandLine> adapter = adapter_command(engine)) return {name, device, std::move(*adapter)};
   if (slash != std::string::npos) {
-    user_error("unknown engine \"{}\"; say how to start its worker with --engine {}=COMMAND", engine, engine);
+    user_error("unknown engine \"{}\"; choose {}, or say how to start its worker with --engine {}=COMMAND", engine,
+               join(adapter_names(), " or "), engine);
   }
   const CommandLine own = {{this_program(), "worker"}};
   if (launcher.empty()) return {name, name, own};

@@ -42,20 +42,20 @@ const Expectation* Expectations::find(std::string_view name, const Column& colum
   return nullptr;
 }
 
-void apply(const Expectation& entry, Result& result) {
-  result.tracking = entry.tracking;
-  const std::string stages = join(entry.stages, " or ", [](Stage stage) { return std::string(to_string(stage)); });
-  if (result.status == Status::Pass && entry.policy == Policy::Strict) {
-    result.status = Status::UnexpectedPass;
-    result.message =
-        format("it passed, but line {} of the expectations says that it fails at {}", entry.first_line, stages);
-  } else if (result.status == Status::Fail) {
-    if (entry.stages.empty() || std::ranges::count(entry.stages, result.stage) > 0) {
-      result.status = Status::ExpectedFailure;
-    } else {
-      result.message += format("\nline {} of the expectations says that it fails at {}", entry.first_line, stages);
-    }
+void apply(const Expectation* entry, Result& result) {
+  result.tracking = entry != nullptr ? entry->tracking : Tracking();
+  result.surprise.clear();
+  if (result.status == Status::Skip) return;
+  const bool has_failed = result.stage != Stage::None;
+  result.status = has_failed ? Status::Fail : Status::Pass;
+  if (entry == nullptr || (!has_failed && entry->policy != Policy::Strict)) return;
+  if (has_failed && (entry->stages.empty() || std::ranges::count(entry->stages, result.stage) > 0)) {
+    result.status = Status::ExpectedFailure;
+    return;
   }
+  if (!has_failed) result.status = Status::UnexpectedPass;
+  result.surprise = format("line {} of the expectations says that it fails at {}", entry->first_line,
+                           join(entry->stages, " or ", [](Stage stage) { return std::string(to_string(stage)); }));
 }
 
 bool Universe::covers(std::string_view pattern) const {

@@ -73,8 +73,8 @@ struct Expectations {
 /// Throws a UserError that gives the line at fault.
 Expectations parse_expectations(std::string text, const std::string& path);
 
-/// Turns a Pass or Fail into what it is in the light of `entry`.
-void apply(const Expectation& entry, Result& result);
+/// Gives a result the status that it has in the light of `entry`, which may be null, whatever entry it had before.
+void apply(const Expectation* entry, Result& result);
 
 /// What there was to choose cases from, by which a pattern can be seen to match nothing.
 struct Universe {

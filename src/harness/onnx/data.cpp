@@ -77,4 +77,10 @@ Fields value_info_proto(const NamedValue& named) {
   return Fields().add(value_info::kName, named.name).add(value_info::kType, Fields().add(type::kTensor, dense));
 }
 
+Bytes with_graph(Fields model, const Fields& graph) {
+  constexpr int64_t kFirstIrWithConstants = 4;
+  model.set(model::kIrVersion, std::max(model.integer(model::kIrVersion), kFirstIrWithConstants));
+  return as_bytes(model.set(model::kGraph, graph).encode());
+}
+
 }  // namespace isorun::harness::onnx

@@ -64,7 +64,7 @@ namespace model {
 inline constexpr uint32_t kIrVersion = 1, kProducer = 2, kGraph = 7;
 }
 namespace graph {
-inline constexpr uint32_t kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kValueInfo = 13;
+inline constexpr uint32_t kNode = 1, kName = 2, kInitializer = 5, kInput = 11, kOutput = 12, kValueInfo = 13;
 inline constexpr uint32_t kSparseInitializer = 15;
 }  // namespace graph
 namespace node {

@@ -8,9 +8,6 @@
 namespace isorun::harness::onnx {
 namespace {
 
-/// From this version of the format on, an initializer need not be listed as an input.
-constexpr int64_t kFirstIrWithConstants = 4;
-
 bool is_tensor(const Fields& info) { return info.message(value_info::kType).has(type::kTensor); }
 
 /// `info` with its sizes named PREFIX_0, PREFIX_1, ...
@@ -27,7 +24,7 @@ Fields with_named_sizes(Fields info, const std::string& prefix) {
 }  // namespace
 
 Bytes with_constant_inputs(const Bytes& model, protocol::Values& inputs) {
-  Fields file(as_text(model));
+  const Fields file(as_text(model));
   const Fields original = file.message(model::kGraph);
   Fields main = Fields(original).remove(graph::kInput).remove(graph::kInitializer);
   std::set<std::string_view> fixed;
@@ -44,8 +41,7 @@ Bytes with_constant_inputs(const Bytes& model, protocol::Values& inputs) {
   for (const Fields& initializer : original.messages(graph::kInitializer)) {
     if (!fixed.contains(initializer.text(tensor::kName))) main.add(graph::kInitializer, initializer);
   }
-  file.set(model::kIrVersion, std::max(file.integer(model::kIrVersion), kFirstIrWithConstants));
-  return as_bytes(file.set(model::kGraph, main).encode());
+  return with_graph(file, main);
 }
 
 Bytes with_symbolic_sizes(const Bytes& model) {

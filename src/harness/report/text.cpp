@@ -39,11 +39,11 @@ std::string printable(std::string_view text) {
 }
 
 std::string details(const Result& result) {
-  std::string text = result.message;
+  std::string text = result.message + (result.message.empty() || result.surprise.empty() ? "" : "\n") + result.surprise;
   const auto add = [&](std::string_view label, const std::string& line) {
     if (!line.empty()) text += format("\n{}: {}", label, line);
   };
-  if (result.status == Status::Flaky) text += format("\nit did not fail so on attempt {}", result.attempts);
+  if (result.status == Status::Flaky) text += format("\nattempt {} did not fail in this way", result.attempts);
   if (result.stage == Stage::Numeric) add("reference", result.reference);
   if (result.tracking.reason != result.message) add("known reason", result.tracking.reason);
   add("localized", result.localization);
@@ -61,22 +61,6 @@ std::vector<std::vector<std::string>> count_rows(const Results& results) {
     row.push_back(device_text(results.columns[column].identity));
   }
   return rows;
-}
-
-std::vector<std::string> remarks(const Results& results) {
-  std::map<std::pair<std::string, bool>, int> counts;
-  for (const Result& result : results.results) {
-    if (!result.reference.empty() && result.status != Status::Skip)
-      ++counts[{result.reference, result.consistency_only}];
-  }
-  std::vector<std::string> lines;
-  lines.reserve(counts.size());
-  for (const auto& [key, count] : counts) {
-    lines.push_back(format("{} compared with {}, for want of stored outputs{}",
-                           count == 1 ? "1 result was" : format("{} results were", count), key.first,
-                           key.second ? ": consistency only, since it is the same engine" : ""));
-  }
-  return lines;
 }
 
 std::string verdict(const Results& results) {

@@ -14,9 +14,6 @@ std::string details(const Result& result);
 /// A row of headings, then for each column its label, how many results have each status, and its device.
 std::vector<std::vector<std::string>> count_rows(const Results& results);
 
-/// Says which results had a reference engine in place of stored outputs.
-std::vector<std::string> remarks(const Results& results);
-
 /// "passed: 12 results in 3.1 s"
 std::string verdict(const Results& results);
 

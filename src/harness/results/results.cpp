@@ -71,6 +71,22 @@ std::vector<std::string> Results::problems() const {
   return all;
 }
 
+std::vector<std::string> Results::remarks() const {
+  std::map<std::pair<std::string, bool>, int> counts;
+  for (const Result& result : results) {
+    if (!result.reference.empty() && result.status != Status::Skip)
+      ++counts[{result.reference, result.consistency_only}];
+  }
+  std::vector<std::string> lines;
+  lines.reserve(counts.size());
+  for (const auto& [key, count] : counts) {
+    lines.push_back(format("{} compared with {}, for want of stored outputs{}",
+                           count == 1 ? "1 result was" : format("{} results were", count), key.first,
+                           key.second ? ": consistency only, since it is the same engine" : ""));
+  }
+  return lines;
+}
+
 bool Results::passed() const { return problems().empty() && std::ranges::none_of(results, is_bad, &Result::status); }
 
 std::string device_text(const protocol::Identity& identity) {

@@ -38,6 +38,10 @@ struct Result {
   Stage stage = Stage::None;
   /// Why it failed, or was skipped.
   std::string message;
+  /// How it goes against its expectation.
+  std::string surprise;
+  /// Of a numeric failure: the name of its data set.
+  std::string data_set;
   std::optional<WorstElement> worst;
   double seconds = 0;
   int attempts = 1;
@@ -84,6 +88,8 @@ struct Results {
   std::vector<const Result*> sorted() const;
   /// All that fails the run besides its results, such as an interruption or a missing shard.
   std::vector<std::string> problems() const;
+  /// Says which results had a reference engine in place of stored outputs.
+  std::vector<std::string> remarks() const;
   bool passed() const;
 };
 

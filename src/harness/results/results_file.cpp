@@ -30,6 +30,8 @@ constexpr int kMaxShards = 1 << 16;
 template <typename AnyResult, typename Visit>
 void for_each_text(AnyResult& result, const Visit& visit) {
   visit("message", result.message);
+  visit("surprise", result.surprise);
+  visit("data_set", result.data_set);
   visit("reference", result.reference);
   visit("repeat", result.repeat);
   visit("localization", result.localization);
@@ -119,6 +121,7 @@ std::string to_json(const Results& results) {
                     {"version", kFormatVersion},
                     {"passed", results.passed()},
                     {"problems", results.problems()},
+                    {"remarks", results.remarks()},
                     {"parts", results.parts},
                     {"columns", columns},
                     {"cases", results.cases},

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "cli/common/command.h"
+#include "harness/results/results.h"
+
+namespace isorun::cli {
+
+/// Where `check` and `report` put results. "-" is standard output, where one format may replace the summary.
+struct ReportFiles {
+  std::string json;
+  std::string junit;
+  std::string markdown;
+  std::string html;
+
+  /// `others`, followed by the declarations of these.
+  std::vector<Argument> declare(std::vector<Argument> others);
+
+  /// Throws a UserError if one could not be written. That is better learnt before a long run than after it.
+  void check_writable() const;
+
+  /// Writes the JSON alone, if it goes to a file.
+  void checkpoint(const harness::Results& results) const;
+
+  /// Writes them all, prints the summary, and gives the exit code.
+  int finish(const harness::Results& results) const;
+};
+
+}  // namespace isorun::cli
