@@ -12,6 +12,8 @@ namespace {
 /// Past this, index arithmetic costs more than a copy, and compile time stops being linear.
 constexpr int kMostViewWeight = 48;
 constexpr int kMostGeneratedWeight = 16;
+/// Each view of a chain would otherwise list all those before it, in memory quadratic in its length.
+constexpr size_t kMostViewOrigins = 64;
 /// Constants this small are evaluated at once, so that chains of recipes stay short.
 constexpr int64_t kSmallConstant = 4096;
 
@@ -73,7 +75,7 @@ class ViewInliner {
  private:
   Expr see_through(const Expr& load, Node& user) const {
     if (const Node* view = views_[load.id()]) {
-      merge_origins(user.origins, view->origins);
+      if (view->origins.size() <= kMostViewOrigins) merge_origins(user.origins, view->origins);
       return element_of(*view, load);
     }
     const tensor::ConstantPtr& data = function_.values[load.id()].constant;

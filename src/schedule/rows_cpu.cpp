@@ -37,16 +37,34 @@ void for_each_unit(Plan& plan, const Target& target, const std::string& name, co
   writer.finish();
 }
 
+/// Whether neighbouring points read windows that overlap, and so wide that they would push each other out of L1.
+bool has_wide_windows(const Group& group, const Target& target) {
+  constexpr int64_t kLargestWindow = 128;
+  const int64_t steps = estimate(product(extents_of(inner_axes(group))));
+  return group.axes.size() > 2 && steps > 1 && steps <= kLargestWindow &&
+         steps * estimate(group.axes.back().extent()) * 4 > target.l1_bytes / 4;
+}
+
 /// Each lane is a point of its own, and steps through the inner axes.
 void across_points(Group& group, const Target& target, Plan& plan) {
-  const Expr last = group.axes.empty() ? Expr(0) : group.axes.back();
-  if (!group.axes.empty()) pack_constants_along(group, last, plan);
-  const Exprs outer(group.axes.begin(), group.axes.end() - (group.axes.empty() ? 0 : 1));
+  const bool sweeps = has_wide_windows(group, target);
+  if (!group.axes.empty()) pack_constants_along(group, group.axes.back(), plan);
+  Exprs outer = group.axes;
+  const auto take_axis = [&](bool wanted) {
+    Expr taken = wanted ? outer.back() : Expr(0);
+    if (wanted) outer.pop_back();
+    return taken;
+  };
+  const Expr last = take_axis(!outer.empty());
+  // Each vector of a wide window goes along this axis before the next vector starts.
+  const Expr swept = take_axis(sweeps);
   const Expr length = extents_of({&last, 1})[0];
+  const Expr sweep = extents_of({&swept, 1})[0];
   const int lanes = choose_lanes(length, target, registers_for(group));
 
   // A long last axis is cut into pieces; short ones are taken several to a task.
-  const int64_t points = std::max<int64_t>(kTaskWork / work_per_point(group), 1);
+  const int64_t points =
+      std::max<int64_t>(kTaskWork / work_per_point(group) / std::max<int64_t>(estimate(sweep), 1), 1);
   const bool cut = estimate(length) > 2 * points || (outer.empty() && !length.is_constant());
   const int64_t piece = divide_up(points, lanes) * lanes;
   Exprs shape = extents_of(outer);
@@ -57,14 +75,16 @@ void across_points(Group& group, const Target& target, Plan& plan) {
   for_each_unit(plan, target, name, shape, per_task, [&](Writer& writer, const Exprs& unit) {
     const Expr start = unit.back() * piece;
     vector_loop(writer, cut ? min(length - start, piece) : length, lanes, [&](const VectorTrip& trip) {
-      ExprMap at = with(with({}, outer, unit), {last}, {start + trip.position});
-      for (const Stage& stage : group.stages) {
-        const auto step = [&](const ExprMap& place, const Exprs& folded) {
-          return run_step(writer, instantiate(stage, place, trip.valid), folded);
-        };
-        const Exprs results = run_in_order(writer, stage.inner, at, stage.init, trip.lanes, step);
-        at = with(std::move(at), stage.results, results);
-      }
+      writer.loop(sweep, [&](const Expr& i) {
+        ExprMap at = with(with({}, outer, unit), {swept, last}, {i, start + trip.position});
+        for (const Stage& stage : group.stages) {
+          const auto step = [&](const ExprMap& place, const Exprs& folded) {
+            return run_step(writer, instantiate(stage, place, trip.valid), folded);
+          };
+          const Exprs results = run_in_order(writer, stage.inner, at, stage.init, trip.lanes, step);
+          at = with(std::move(at), stage.results, results);
+        }
+      });
     });
   });
 }
