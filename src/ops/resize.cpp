@@ -115,15 +115,6 @@ Tensor resize_nearest(Builder& b, const Tensor& x, const Ruler& ruler, const Res
                [&](const Position& p) { return x.at(replaced(p, axis, cast(DType::Index, sources.at({p[axis]})))); });
 }
 
-Expr filter(const ResizeMethod& method, const Expr& distance) {
-  const Expr t = abs(distance);
-  if (method.interpolation == Interpolation::Linear) return max(1 - t, 0);
-  const Expr a = like(t, method.cubic_coefficient);
-  const Expr near = ((a + 2) * t - (a + 3)) * t * t + 1;
-  const Expr far = (((t - 5) * t + 8) * t - 4) * a;
-  return select(le(t, 1), near, select(lt(t, 2), far, like(t, 0)));
-}
-
 /// For each output and tap: the position in the input, and its weight.
 struct Taps {
   Tensor sources;
@@ -142,7 +133,7 @@ Taps find_taps(Builder& b, const Ruler& ruler, const ResizeMethod& method) {
   Taps taps;
   taps.sources = b.map(shape, [&](const Position& p) { return ruler.clamped(source(p)); });
   taps.weights = b.map(shape, [&](const Position& p) {
-    const Expr weight = filter(method, (source(p) - ruler.coordinate(p[0])) * stretch);
+    const Expr weight = filter_weight(method, (source(p) - ruler.coordinate(p[0])) * stretch);
     const Expr inside = ge(source(p), 0) & lt(source(p), ruler.number(ruler.extent()));
     return method.exclude_outside ? select(inside, weight, like(weight, 0)) : weight;
   });
@@ -173,6 +164,15 @@ Tensor resize_filtered(Builder& b, const Tensor& x, const Ruler& ruler, const Re
 }
 
 }  // namespace
+
+Expr filter_weight(const ResizeMethod& method, const Expr& distance) {
+  const Expr t = abs(distance);
+  if (method.interpolation == Interpolation::Linear) return max(1 - t, 0);
+  const Expr a = like(t, method.cubic_coefficient);
+  const Expr near = ((a + 2) * t - (a + 3)) * t * t + 1;
+  const Expr far = (((t - 5) * t + 8) * t - 4) * a;
+  return select(le(t, 1), near, select(lt(t, 2), far, like(t, 0)));
+}
 
 Expr scaled_size(Builder& b, const Expr& size, const Expr& scale) {
   // Most scales are exact in a few bits, and keep the size a simple expression.

@@ -42,6 +42,9 @@ struct ResizeAxis {
   Expr end;
 };
 
+/// The weight that Linear or Cubic interpolation gives an element at `distance`.
+Expr filter_weight(const ResizeMethod& method, const Expr& distance);
+
 /// floor(size * scale)
 Expr scaled_size(Builder& b, const Expr& size, const Expr& scale);
 

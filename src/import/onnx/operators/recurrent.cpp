@@ -1,11 +1,7 @@
 #include "ops/recurrent.h"
 
-#include <algorithm>
-#include <cctype>
-
+#include "import/onnx/named_activations.h"
 #include "import/onnx/registry.h"
-#include "math/functions.h"
-#include "ops/activation.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 
@@ -13,36 +9,6 @@ namespace isorun::import::onnx {
 namespace {
 
 using ops::like;
-
-struct ActivationKind {
-  std::string_view name;
-  /// The defaults of the parameters that it takes.
-  std::optional<float> alpha;
-  std::optional<float> beta;
-  Expr (*apply)(const Expr& x, double alpha, double beta);
-};
-
-constexpr ActivationKind kActivations[] = {
-    {"Sigmoid", {}, {}, [](const Expr& x, double, double) { return math::sigmoid(x); }},
-    {"Tanh", {}, {}, [](const Expr& x, double, double) { return math::tanh(x); }},
-    {"Relu", {}, {}, [](const Expr& x, double, double) { return ops::relu(x); }},
-    {"Softsign", {}, {}, [](const Expr& x, double, double) { return ops::softsign(x); }},
-    {"Softplus", {}, {}, [](const Expr& x, double, double) { return ops::softplus(x); }},
-    {"LeakyRelu", 0.01f, {}, [](const Expr& x, double a, double) { return ops::leaky_relu(x, like(x, a)); }},
-    {"ThresholdedRelu", 1, {}, [](const Expr& x, double a, double) { return ops::thresholded_relu(x, a); }},
-    {"Elu", 1, {}, [](const Expr& x, double a, double) { return ops::elu(x, a); }},
-    {"HardSigmoid", 0.2f, 0.5f, ops::hard_sigmoid},
-    {"Affine", 1, 0, [](const Expr& x, double a, double b) { return x * like(x, a) + like(x, b); }},
-    {"ScaledTanh", 1, 1, [](const Expr& x, double a, double b) { return like(x, a) * math::tanh(x * like(x, b)); }},
-};
-
-const ActivationKind& find_activation(std::string_view name) {
-  const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); };
-  for (const ActivationKind& kind : kActivations) {
-    if (std::ranges::equal(kind.name, name, same_letter)) return kind;
-  }
-  user_error("\"{}\" is not an activation", name);
-}
 
 /// The parameters of the activations that take one, in their order.
 class Parameters {
