@@ -4,6 +4,7 @@
 #include "import/onnx/node_order.h"
 #include "import/onnx/parser.h"
 #include "import/onnx/ports.h"
+#include "import/onnx/random_state.h"
 #include "import/onnx/support.h"
 
 namespace isorun::import {
@@ -74,6 +75,7 @@ tensor::Program import_model(const Bytes& file, const Options& options) {
   if (model.ir_version >= kFirstIrWithDefaults && has_default_inputs(model.graph)) {
     try_add_form(model, options, {.takes_defaults = true}, program);
   }
+  declare_random_state(program);
   return program;
 }
 

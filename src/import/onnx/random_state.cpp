@@ -1,0 +1,33 @@
+#include "import/onnx/random_state.h"
+
+#include <algorithm>
+
+#include "ops/elementwise.h"
+
+namespace isorun::import::onnx {
+namespace {
+
+/// The only variable that an ONNX model has.
+constexpr int kDraws = 0;
+
+bool draws(const tensor::Block& block) {
+  return std::ranges::any_of(block.nodes, [](const tensor::Node& node) {
+    return node.op == tensor::Op::ReadVariable || std::ranges::any_of(node.blocks, draws);
+  });
+}
+
+}  // namespace
+
+ops::RandomKey next_key(tensor::Builder& b, uint32_t seed) {
+  const tensor::Tensor count = b.read_variable(kDraws, {DType::U32});
+  b.write_variable(kDraws, ops::unary(b, count, [](const Expr& before) { return before + 1; }));
+  return {int_constant(DType::U32, seed), count.at({})};
+}
+
+void declare_random_state(tensor::Program& program) {
+  if (!std::ranges::any_of(program.functions, draws, &tensor::Function::body)) return;
+  const Bytes zero(std::vector<std::byte>(byte_size(DType::U32)));
+  program.variables.push_back({"random_draws", {DType::U32, {}, tensor::Constant::stored(DType::U32, zero)}});
+}
+
+}  // namespace isorun::import::onnx

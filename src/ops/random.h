@@ -1,0 +1,24 @@
+#pragma once
+
+#include "ops/dimensions.h"
+
+/// Random numbers from the Threefry-2x32 cipher. An element follows from the key and its own offset alone, so it is
+/// computed in parallel, and is the same on every device.
+namespace isorun::ops {
+
+/// Two U32 scalars, which may come from data.
+struct RandomKey {
+  Expr seed;
+  Expr draw;
+};
+
+/// From 0 up to, not including, 1. The type is F64 if `type` is, else F32, as for the next.
+Tensor random_uniform(Builder& b, const RandomKey& key, DType type, const Shape& shape);
+
+/// With mean 0 and variance 1.
+Tensor random_normal(Builder& b, const RandomKey& key, DType type, const Shape& shape);
+
+/// [batch, count]: classes drawn with the probabilities that the softmax of `logits`, [batch, classes], gives.
+Tensor random_classes(Builder& b, const RandomKey& key, const Tensor& logits, const Expr& count);
+
+}  // namespace isorun::ops
