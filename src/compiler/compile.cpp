@@ -117,8 +117,7 @@ module::Executable compile_for(const tensor::Program& program, const Target& tar
     if (options.progress) options.progress("scheduling", executable.functions.size(), program.functions.size());
     const tensor::Function function = optimise(source, target, options.precision, log(tensors));
     dumper.write("tensor.txt", tensors);
-    std::vector<passes::Step> steps = passes::form_steps(function, log(refusals));
-    if (target.has_workgroups()) passes::merge_sibling_contractions(steps);
+    const std::vector<passes::Step> steps = passes::form_steps(function, log(refusals));
     executable.functions.push_back(write_host_program(function, steps, kernels, weights));
   }
   dumper.write("fusion.txt", refusals);

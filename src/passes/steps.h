@@ -28,8 +28,4 @@ struct Step {
 /// channels-last by itself. All other tensors are row-major.
 std::vector<Step> form_steps(const Function& function, std::string* refusals = nullptr);
 
-/// Makes one dispatch of contractions that multiply the same tensor by different weights of one shape, as the
-/// projections of attention do. On a GPU, one wide product takes less time than several narrow ones.
-void merge_sibling_contractions(std::vector<Step>& steps);
-
 }  // namespace isorun::passes
