@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "module/signature.h"
 
 namespace isorun::worker {
@@ -36,7 +37,8 @@ class Packer {
     const bool is_present = value.kind != Value::Kind::None;
     if (find(name + kPresent) && (find(name) || find(name + kValues)))
       inputs.push_back({name + kPresent, tensor_of<uint8_t>(DType::Bool, {}, {is_present})});
-    if (value.kind == Value::Kind::Strings) user_error("input \"{}\": the module takes no strings", name);
+    if (value.kind == Value::Kind::Strings)
+      return inputs.push_back({name, make_text(value.tensor.shape, value.strings)});
     if (value.kind == Value::Kind::Tensor) return inputs.push_back({name, value.tensor});
     if (const Port* port = find(name + kValues)) return add_sequence(name, port->type, value.items);
     if (is_present || !find(name)) user_error("input \"{}\" cannot be {}", name, type_text(value));
@@ -84,6 +86,11 @@ Value unpack_sequence(const HostTensor& elements, const HostTensor& shapes) {
   return sequence;
 }
 
+Value unpack_strings(const HostTensor& text) {
+  const std::vector<std::string_view> strings = strings_of(text);
+  return {Value::Kind::Strings, {.shape = text_shape(text)}, {strings.begin(), strings.end()}};
+}
+
 class Unpacker {
  public:
   Unpacker(const std::vector<runtime::Tensor>& tensors, const std::vector<Port>& ports)
@@ -104,7 +111,7 @@ class Unpacker {
         ports_[next_].shape.size() == 2 && ports_[next_].shape[1].size == kItemRank) {
       return {stem, unpack_sequence(tensor, std::get<HostTensor>(tensors_[next_++]))};
     }
-    return {name, Value::of(tensor)};
+    return {name, tensor.is_text ? unpack_strings(tensor) : Value::of(tensor)};
   }
 
  private:

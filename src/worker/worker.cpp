@@ -50,8 +50,9 @@ Message error_reply(std::string_view cause, std::string_view text) {
 }
 
 protocol::Port describe(const module::Port& port) {
-  protocol::Port result = {port.name, port.type, {}, port.default_weight >= 0};
-  for (const module::Dimension& dimension : port.shape) result.shape.push_back(dimension.size);
+  protocol::Port result = {
+      port.name, port.is_text ? std::nullopt : std::optional(port.type), {}, port.default_weight >= 0};
+  for (const module::Dimension& dimension : visible_shape(port)) result.shape.push_back(dimension.size);
   return result;
 }
 

@@ -115,6 +115,8 @@ std::string to_json(const Results& results) {
                        {"identity", column.identity},
                        {"counts", counts}});
   }
+  std::vector<CaseInfo> cases = results.cases;
+  std::ranges::sort(cases, {}, &CaseInfo::name);
   Json list = Json::array();
   for (const Result* result : results.sorted()) list.push_back(result_json(*result, results));
   return json_text({{"format", kFormat},
@@ -124,7 +126,7 @@ std::string to_json(const Results& results) {
                     {"remarks", results.remarks()},
                     {"parts", results.parts},
                     {"columns", columns},
-                    {"cases", results.cases},
+                    {"cases", cases},
                     {"results", list}});
 }
 

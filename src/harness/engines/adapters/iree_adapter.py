@@ -114,8 +114,26 @@ class Iree:
             raise ValueError("this adapter passes only tensors of numbers")
         return self.numpy.frombuffer(value.data, self.numpy_type(value.type)).reshape(value.shape)
 
+    def to_host(self, result: Any) -> Any:
+        """Through a staging buffer: IREE's own transfer imports memory that is not aligned as Vulkan needs."""
+        runtime, device = self.runtime, self.config.device
+        view = result._buffer_view
+        source = view.get_buffer()
+        if self.identity.kind != "vulkan" or source.byte_length() == 0:
+            return result.to_host()
+        staging = device.allocator.allocate_buffer(
+            memory_type=int(runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE),
+            allowed_usage=int(runtime.BufferUsage.TRANSFER_TARGET | runtime.BufferUsage.MAPPING_SCOPED),
+            allocation_size=source.byte_length(),
+        )
+        semaphore = device.create_semaphore(0)
+        ready, copied = (runtime.HalFence.create_at(semaphore, step) for step in (0, 1))
+        device.queue_copy(source, staging, wait_semaphores=ready, signal_semaphores=copied)
+        copied.wait()
+        return staging.map().asarray(view.shape, result.dtype).copy()
+
     def from_array(self, result: Any, onnx_type: int) -> Tensor:
-        array = self.numpy.asarray(result)
+        array = self.to_host(result)
         declared = self.onnx.helper.tensor_dtype_to_np_dtype(onnx_type)
         # IREE's integers have no sign, and its bools are bytes.
         if array.dtype.kind in "iub" and declared.kind in "iub" and array.itemsize == declared.itemsize:
