@@ -59,9 +59,9 @@ Tensor advance(Builder& b, const LinearAttention& layer, Tensor state, const Exp
 
 }  // namespace
 
-Tensor split_heads(Builder& b, const Tensor& x, int64_t heads) {
+Tensor split_heads(Builder& b, const Tensor& x, const Expr& heads) {
   require_rank(x, 3, "an input with merged heads");
-  if (heads < 1 || heads > INT32_MAX) user_error("{} is not a number of heads", heads);
+  b.check(ge(heads, 1) & le(heads, INT32_MAX), "{} is not a number of heads", {heads});
   b.check(eq(floor_mod(x.shape[2], heads), 0), "{} elements do not divide into {} heads", {x.shape[2], heads});
   const Expr size = floor_div(x.shape[2], heads);
   return b.map({x.shape[0], heads, x.shape[1], size},
@@ -92,10 +92,9 @@ Tensor soft_cap(Builder& b, const Tensor& scores, double cap) {
 }
 
 Tensor add_score_bias(Builder& b, const Tensor& scores, const Tensor& bias) {
-  if (!bias.defined()) return scores;
+  if (bias.type != DType::Bool) return add_bias(b, scores, bias);
   const Tensor whole = broadcast_to(b, bias, scores.shape);
-  if (bias.type == DType::Bool) return hide_scores(b, scores, [&](const Position& p) { return whole.at(p); });
-  return b.map(scores.shape, [&](const Position& p) { return scores.at(p) + cast(scores.type, whole.at(p)); });
+  return hide_scores(b, scores, [&](const Position& p) { return whole.at(p); });
 }
 
 Tensor hide_scores(Builder& b, const Tensor& scores, FunctionRef<Expr(const Position&)> is_seen, double penalty) {
@@ -117,6 +116,13 @@ Tensor attention_weights(Builder& b, const Tensor& scores, const Tensor& sinks) 
   const Tensor column =
       b.map(replaced(scores.shape, 3, 1), [&](const Position& p) { return cast(scores.type, sinks.at({p[1]})); });
   return slice_axis(b, softmax(b, concat(b, {scores, column}, 3), {3}), 3, {0, scores.shape[3]});
+}
+
+Tensor silence_blind_queries(Builder& b, const Tensor& weights, const Tensor& scores) {
+  const Expr hidden = tensor::identity_of(ScalarOp::Max, scores.type);
+  return b.map(weights.shape, [&](const Position& p) {
+    return select(eq(scores.at(p), hidden), constant(weights.type, 0), weights.at(p));
+  });
 }
 
 Tensor mix_values(Builder& b, const Tensor& weights, const Tensor& values) {

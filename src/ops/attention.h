@@ -9,7 +9,7 @@
 namespace isorun::ops {
 
 /// From and to [batch, length, heads * head size].
-Tensor split_heads(Builder& b, const Tensor& x, int64_t heads);
+Tensor split_heads(Builder& b, const Tensor& x, const Expr& heads);
 Tensor merge_heads(Builder& b, const Tensor& x);
 
 /// `past`, which may be undefined, followed by `fresh` along the length.
@@ -33,6 +33,9 @@ Tensor hide_future(Builder& b, const Tensor& scores, const Expr& offset);
 
 /// The softmax over the keys. `sinks`, if defined, holds one more score for each head, whose share is dropped.
 Tensor attention_weights(Builder& b, const Tensor& scores, const Tensor& sinks = {});
+
+/// `weights` with zeros, not NaN, for the queries whose `scores` hide every key.
+Tensor silence_blind_queries(Builder& b, const Tensor& weights, const Tensor& scores);
 
 /// The weighted sums of `values`, in their type.
 Tensor mix_values(Builder& b, const Tensor& weights, const Tensor& values);

@@ -51,6 +51,12 @@ Tensor matmul(Builder& b, const Tensor& x, const Tensor& y) {
   return convert(b, matmul_sums(b, x, y), x.type);
 }
 
+Tensor add_bias(Builder& b, const Tensor& x, const Tensor& bias) {
+  if (!bias.defined()) return x;
+  require_broadcastable(b, bias.shape, x.shape);
+  return b.map(x.shape, [&](const Position& p) { return x.at(p) + cast(x.type, broadcast_at(b, bias, x.shape, p)); });
+}
+
 Tensor gemm(Builder& b, const Tensor& x, const Tensor& y, const Tensor& addend, double alpha, double beta) {
   require_rank(x, 2, "each operand");
   require_rank(y, 2, "each operand");

@@ -4,6 +4,7 @@
 
 #include "ops/conversion.h"
 #include "ops/elementwise.h"
+#include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "ops/reshape.h"
 
@@ -119,6 +120,12 @@ Tensor centered(Builder& b, const Tensor& x, const Tensor& zero_point) {
   });
 }
 
+Tensor rescale(Builder& b, const Tensor& sums, const Tensor& first_scale, const Tensor& second_scale) {
+  const Tensor first = widen(b, first_scale);
+  const Tensor scale = binary(b, first, widen(b, second_scale), std::multiplies<Expr>());
+  return dequantize(b, sums, {scale, {}}, scale.type);
+}
+
 Tensor requantize(Builder& b, const Tensor& sums, const Tensor& first_scale, const Tensor& second_scale,
                   const Quantization& result, DType type) {
   const Tensor factor = elementwise(b, {first_scale, second_scale, result.scale}, [](const Exprs& scales) {
@@ -140,6 +147,11 @@ void PackedBlocks::validate(Builder& b, const Expr& length) const {
   const Shape rows = erased(data.shape, data.rank() - 1);
   const Expr blocks = ceil_div(length, block);
   require_shape(b, scales, joined(rows, {blocks}), "the scales");
+  if (members.defined()) {
+    require_integer(members, "the block indices");
+    require_rank(members, 1, "the block indices");
+    b.check(le(length, members.shape[0]), "there are {} block indices for {} elements", {members.shape[0], length});
+  }
   if (!zero_points.defined()) return;
   if (!is_float(zero_points.type)) require_type(zero_points, DType::U8, "the zero points");
   const Expr per_row = is_float(zero_points.type) ? blocks : ceil_div(blocks * bits, 8);
@@ -147,7 +159,7 @@ void PackedBlocks::validate(Builder& b, const Expr& length) const {
 }
 
 Expr PackedBlocks::at(const Position& row, const Expr& place) const {
-  const Expr which = floor_div(place, block);
+  const Expr which = members.defined() ? safe_index(members.at({place}), scales.shape.back()) : floor_div(place, block);
   const Expr scale = widen(scales.at(joined(row, {which})));
   const Expr zero = !zero_points.defined()       ? Expr(1 << (bits - 1))
                     : is_float(zero_points.type) ? zero_points.at(joined(row, {which}))

@@ -31,7 +31,10 @@ Quantized quantize_dynamically(Builder& b, const Tensor& x);
 /// Integers of at most 8 bits less their zero point, ready for matmul_sums or convolve: padding is then a true zero.
 Tensor centered(Builder& b, const Tensor& x, const Tensor& zero_point);
 
-/// Integer sums of products whose factors have the two scales, quantised as `result` says.
+/// Integer sums of products whose factors have the two scales, as real numbers in the compute type of those.
+Tensor rescale(Builder& b, const Tensor& sums, const Tensor& first_scale, const Tensor& second_scale);
+
+/// The same, quantised as `result` says.
 Tensor requantize(Builder& b, const Tensor& sums, const Tensor& first_scale, const Tensor& second_scale,
                   const Quantization& result, DType type);
 
@@ -46,6 +49,8 @@ struct PackedBlocks {
   Tensor zero_points;
   int64_t bits = 4;
   int64_t block = 32;
+  /// If defined, the block of each place along the last dimension; otherwise blocks are runs of `block` places.
+  Tensor members;
 
   /// Checks that the parts fit together and hold `length` elements in each row.
   void validate(Builder& b, const Expr& length) const;

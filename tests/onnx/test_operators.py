@@ -1,38 +1,9 @@
 """Single operators at the corners that ONNX's own node tests leave out, against ONNX Runtime."""
 
 import numpy as np
-import pytest
-from onnx import helper, numpy_helper
+from operator_cases import Setting, case, each_form, f, i, model_of, reals, weights
 
-RANDOM = np.random.default_rng(0)
 END = np.iinfo(np.int64).max
-
-
-class Setting:
-    """An input that holds sizes, axes or weights: a constant in the fixed form, a run-time input in the open one."""
-
-    def __init__(self, values, dtype=np.int64):
-        self.array = np.asarray(values, dtype)
-
-
-def f(*shape, dtype=np.float32):
-    return RANDOM.standard_normal(shape).astype(dtype)
-
-
-def i(low, high, *shape, dtype=np.int64):
-    return RANDOM.integers(low, high, shape).astype(dtype)
-
-
-def weights(*shape):
-    return Setting(f(*shape) / 2, np.float32)
-
-
-def reals(*values):
-    return Setting(values, np.float32)
-
-
-def case(name, op, *inputs, opset=21, outputs=1, **attributes):
-    return pytest.param(op, inputs, opset, outputs, attributes, id=f"{op}-{name}")
 
 
 def resize(name, shape, scales=None, sizes=None, coordinates="half_pixel", **attributes):
@@ -149,29 +120,9 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("form", ["fixed", "open"])
-@pytest.mark.parametrize(("op", "operands", "opset", "outputs", "attributes"), CASES)
-def test_operator_agrees_with_onnxruntime(isorun, form, op, operands, opset, outputs, attributes):
-    names = ["" if operand is None else f"x{n}" for n, operand in enumerate(operands)]
-    declared, constants, inputs = [], [], {}
-    for name, operand in zip(names, operands, strict=True):
-        if operand is None:
-            continue
-        is_setting = isinstance(operand, Setting)
-        array = operand.array if is_setting else operand
-        if is_setting and form == "fixed":
-            constants.append(numpy_helper.from_array(array, name))
-            continue
-        # The number of coordinates in GatherND's indices decides a rank, which these models do not declare.
-        is_open = form == "open" and not is_setting and (op, name) != ("GatherND", "x1")
-        shape = [None] * array.ndim if is_open else array.shape
-        declared.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), shape))
-        inputs[name] = array
-    results = [f"y{n}" for n in range(outputs)]
-    node = helper.make_node(op, names, results, **attributes)
-    graph = helper.make_graph([node], op, declared, list(map(helper.make_empty_tensor_value_info, results)), constants)
-    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)])
-    isorun.agrees_with_onnxruntime(model, inputs)
+@each_form(CASES)
+def test_operator_agrees_with_onnxruntime(isorun, node, form):
+    isorun.agrees_with_onnxruntime(*model_of(node, form))
 
 
 def test_indices_out_of_range_touch_no_other_memory(isorun):

@@ -52,7 +52,8 @@ Outputs attention(NodeContext& node) {
     masked = ops::hide_scores(b, masked,
                               [&](const Position& p) { return lt(cast(lengths.type, p[3]), lengths.at({p[0]})); });
   }
-  const Tensor weights = ops::attention_weights(b, in_softmax_type(node, masked));
+  Tensor weights = ops::attention_weights(b, in_softmax_type(node, masked));
+  if (node.has_input(3) || node.has_input(6)) weights = ops::silence_blind_queries(b, weights, masked);
   const Tensor mixed = ops::convert(b, ops::mix_values(b, weights, values), queries.type);
 
   const Tensors stages{products, capped, masked, weights};

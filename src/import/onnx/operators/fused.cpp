@@ -17,10 +17,7 @@ namespace {
 Tensor wide_sum(Builder& b, const Tensor& x, const Tensors& addends) {
   ops::require_float(x, "the input");
   Tensor sum = ops::widen(b, x);
-  for (const Tensor& addend : addends) {
-    if (!addend.defined()) continue;
-    sum = ops::binary(b, sum, ops::convert(b, ops::broadcast_to(b, addend, x.shape), sum.type), std::plus<Expr>());
-  }
+  for (const Tensor& addend : addends) sum = ops::add_bias(b, sum, addend);
   return sum;
 }
 

@@ -5,6 +5,8 @@
 #include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/normalization.h"
+#include "ops/quantization.h"
 #include "ops/reshape.h"
 
 namespace isorun::import::onnx {
@@ -12,17 +14,6 @@ namespace {
 
 void refuse_if(bool is_used, std::string_view what) {
   if (is_used) user_error("{} is not supported; export the model without it", what);
-}
-
-/// Cuts the last dimension into the parts for queries, keys and values.
-Tensors split_three(Builder& b, const Tensor& x, const Exprs& sizes) {
-  if (sizes.size() != 3) user_error("there must be three hidden sizes, not {}", sizes.size());
-  return ops::split(b, x, x.rank() - 1, sizes);
-}
-
-Tensor biased(Builder& b, const Tensor& x, const Tensor& bias) {
-  if (!bias.defined()) return x;
-  return ops::binary(b, x, ops::convert(b, ops::broadcast_to(b, bias, x.shape), x.type), std::plus<Expr>());
 }
 
 /// `mask` holds each sample's number of keys, perhaps followed by each one's first key; or flags for each sample and
@@ -63,31 +54,45 @@ Tensor attend(const NodeContext& node, const Tensors& qkv, const Expr& past, con
   return ops::merge_heads(b, ops::mix_values(b, ops::attention_weights(b, scores), qkv[2]));
 }
 
-Outputs attention(NodeContext& node) {
+/// The rest of Attention and QAttention, once the input has been multiplied by the weights into `sums`.
+Tensors attend_projected(const NodeContext& node, const Tensor& sums, DType type, const Tensor& mask,
+                         const Tensor& cache, const Tensor& bias) {
   Builder& b = node.builder;
   refuse_if(node.flag("past_present_share_buffer"), "past_present_share_buffer");
   refuse_if(node.flag("do_rotary"), "do_rotary");
-  const Tensor& x = node.input(0);
-  const Tensor& weights = node.input(1);
-  ops::require_rank(x, 3, "the input");
-  ops::require_rank(weights, 2, "the weights");
-  ops::require_same_type({x, weights});
-  const Tensor projected = ops::convert(b, biased(b, ops::matmul_sums(b, x, weights), node.optional_input(2)), x.type);
+  ops::require_rank(node.input(0), 3, "the input");
+  ops::require_rank(node.input(1), 2, "the weights");
+  const Tensor projected = ops::convert(b, ops::add_bias(b, sums, node.optional_input(2)), type);
   const Ints sizes = node.integers("qkv_hidden_sizes", {});
-  Tensors qkv = split_three(b, projected, sizes.empty() ? Exprs(3, floor_div(weights.shape[1], 3)) : to_exprs(sizes));
+  if (!sizes.empty() && sizes.size() != 3) user_error("there must be three hidden sizes, not {}", sizes.size());
+  Tensors qkv = ops::split(b, projected, 2, sizes.empty() ? Exprs(3, floor_div(sums.shape[2], 3)) : to_exprs(sizes));
   for (Tensor& part : qkv) part = ops::split_heads(b, part, node.integer("num_heads"));
 
   Expr past = 0;
-  if (node.has_input(4)) {
-    const Tensor& cache = node.input(4);
+  if (cache.defined()) {
     ops::require_rank(cache, 5, "the past");
     past = cache.shape[3];
     ops::require_shape(b, cache, ops::inserted(ops::replaced(qkv[1].shape, 2, past), 0, 2), "the past");
     for (int k = 1; k < 3; ++k) qkv[k] = ops::extend_cache(b, ops::take(b, cache, 0, k - 1), qkv[k]);
   }
-  Tensors results{attend(node, qkv, past, node.optional_input(3), node.optional_input(5))};
+  Tensors results{attend(node, qkv, past, mask, bias)};
   if (node.wants_output(1)) results.push_back(ops::stack(b, {qkv[1], qkv[2]}, 0));
   return results;
+}
+
+Outputs attention(NodeContext& node) {
+  const Tensor& x = node.input(0);
+  ops::require_same_type({x, node.input(1)});
+  return attend_projected(node, ops::matmul_sums(node.builder, x, node.input(1)), x.type, node.optional_input(3),
+                          node.optional_input(4), node.optional_input(5));
+}
+
+Outputs quantized_attention(NodeContext& node) {
+  Builder& b = node.builder;
+  const Tensor x = ops::centered(b, node.input(0), node.optional_input(6));
+  const Tensor sums = ops::matmul_sums(b, x, ops::centered(b, node.input(1), node.optional_input(7)));
+  return attend_projected(node, ops::rescale(b, sums, node.input(3), node.input(4)), node.input(3).type,
+                          node.optional_input(5), node.optional_input(8), {});
 }
 
 /// Queries, keys and values with split heads, from any of the forms that MultiHeadAttention takes them in.
@@ -116,7 +121,7 @@ Tensors multi_head_operands(const NodeContext& node) {
       const Tensor& bias = node.input(3);
       ops::require_rank(bias, 1, "the bias");
       b.check(le(offset + part.shape[2], bias.shape[0]), "a bias of {} elements is too short", {bias.shape[0]});
-      part = biased(b, part, ops::slice_axis(b, bias, 0, {offset, part.shape[2]}));
+      part = ops::add_bias(b, part, ops::slice_axis(b, bias, 0, {offset, part.shape[2]}));
       offset = offset + part.shape[2];
     }
     part = ops::split_heads(b, part, node.integer("num_heads"));
@@ -163,8 +168,7 @@ Outputs rotary_embedding(NodeContext& node) {
   if (is_merged) {
     ops::require_rank(x, 3, "the input");
     const int64_t heads = node.integer("num_heads", 0);
-    x = ops::split_heads(
-        b, x, heads > 0 ? heads : ops::fixed(floor_div(x.shape[2], max(pairs * 2, 1)), "the number of heads"));
+    x = ops::split_heads(b, x, heads > 0 ? heads : floor_div(x.shape[2], max(pairs * 2, 1)));
   }
   const Tensor turned = rotate_at(b, x, every_position(b, node.input(1), x.shape[2]), {node.input(2), node.input(3)},
                                   pairs, node.flag("interleaved"));
@@ -190,9 +194,9 @@ class GroupQuery {
   }
 
   Tensors lower() const {
-    const Tensor keys = updated(3, rotated(qkv_[1]));
+    const Tensor keys = updated(3, rotated(normalized(qkv_[1], 15)));
     const Tensor values = updated(4, qkv_[2]);
-    Tensor scores = ops::attention_scores(b_, rotated(qkv_[0]), keys, node_.real("scale", 0));
+    Tensor scores = ops::attention_scores(b_, rotated(normalized(qkv_[0], 14)), keys, node_.real("scale", 0));
     scores = ops::add_score_bias(b_, ops::soft_cap(b_, scores, node_.real("softcap", 0)), bias());
     scores = ops::hide_scores(b_, scores, [&](const Position& p) { return is_seen(p); });
     const bool has_zero_sinks = !node_.has_input(11) && node_.integer("smooth_softmax", 0) == 1;
@@ -219,6 +223,14 @@ class GroupQuery {
   }
 
   Expr start(const Position& p) const { return cast(DType::Index, starts_.at({p[0]})); }
+
+  /// Each head over its root mean square, if input `i` gives weights for that.
+  Tensor normalized(const Tensor& x, size_t i) const {
+    if (!node_.has_input(i)) return x;
+    const auto shared = static_cast<float>(node_.real("qk_norm_epsilon", 1e-6f));
+    return ops::rms_norm(b_, x, {3}, node_.input(i), node_.real(i == 14 ? "q_norm_epsilon" : "k_norm_epsilon", shared))
+        .result;
+  }
 
   Tensor rotated(const Tensor& x) const {
     if (!node_.flag("do_rotary")) return x;
@@ -273,7 +285,6 @@ class GroupQuery {
 
 Outputs group_query_attention(NodeContext& node) {
   refuse_if(node.has_input(12) || node.has_input(13), "a quantised cache");
-  refuse_if(node.has_input(14) || node.has_input(15), "normalising queries and keys inside the operator");
   refuse_if(node.has_input(16), "query_seqlens");
   refuse_if(node.flag("sliding_window_cache"), "sliding_window_cache");
   refuse_if(node.wants_output(3), "the output output_qk");
@@ -284,6 +295,7 @@ Outputs group_query_attention(NodeContext& node) {
 
 void add_fused_attention_operators(Registry& registry) {
   registry.add("com.microsoft", "Attention", 1, attention);
+  registry.add("com.microsoft", "QAttention", 1, quantized_attention);
   registry.add("com.microsoft", "MultiHeadAttention", 1, multi_head_attention);
   registry.add("com.microsoft", "GroupQueryAttention", 1, group_query_attention);
   registry.add("com.microsoft", "RotaryEmbedding", 1, rotary_embedding);

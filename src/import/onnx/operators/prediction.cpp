@@ -68,9 +68,7 @@ Tensor list_of(Builder& b, DType type, const std::vector<double>& values) {
 
 /// `scores` plus `offsets`, one for each column, if there are any.
 Tensor shifted(Builder& b, const Tensor& scores, const std::vector<double>& offsets) {
-  if (offsets.empty()) return scores;
-  return ops::binary(b, scores, ops::broadcast_to(b, list_of(b, scores.type, offsets), scores.shape),
-                     std::plus<Expr>());
+  return offsets.empty() ? scores : ops::add_bias(b, scores, list_of(b, scores.type, offsets));
 }
 
 const Ints& class_labels(const NodeContext& node, std::string_view name) {

@@ -100,31 +100,19 @@ Outputs qlinear_matmul(NodeContext& node) {
   return ops::requantize(b, sums, first_scale, by_column(b, node.input(4)), {rows(6), rows(7)}, node.input(7).type);
 }
 
-Tensor plus(Builder& b, const Tensor& x, const Tensor& bias) {
-  if (!bias.defined()) return x;
-  return ops::binary(b, x, ops::broadcast_to(b, ops::widen(b, bias), x.shape), std::plus<Expr>());
-}
-
-/// Integer sums as real numbers, in the compute type of the scales.
-Tensor rescale(Builder& b, const Tensor& sums, const Tensor& left_scale, const Tensor& right_scale) {
-  const Tensor left = ops::widen(b, by_row(b, left_scale, sums));
-  const Tensor scale = ops::binary(b, left, ops::widen(b, by_column(b, right_scale)), std::multiplies<Expr>());
-  return ops::dequantize(b, sums, {scale, {}}, scale.type);
-}
-
 Outputs matmul_integer_to_float(NodeContext& node) {
   Builder& b = node.builder;
   const Tensor sums = integer_product(b, node.input(0), node.optional_input(4), node.input(1), node.optional_input(5));
-  const Tensor reals = rescale(b, sums, node.input(2), node.input(3));
-  return ops::convert(b, plus(b, reals, node.optional_input(6)), node.input(2).type);
+  const Tensor reals = ops::rescale(b, sums, by_row(b, node.input(2), sums), by_column(b, node.input(3)));
+  return ops::convert(b, ops::add_bias(b, reals, node.optional_input(6)), node.input(2).type);
 }
 
 Outputs dynamic_quantize_matmul(NodeContext& node) {
   Builder& b = node.builder;
   const ops::Quantized x = ops::quantize_dynamically(b, node.input(0));
   const Tensor sums = integer_product(b, x.values, x.how.zero_point, node.input(1), node.optional_input(3));
-  const Tensor reals = rescale(b, sums, x.how.scale, node.input(2));
-  return ops::convert(b, plus(b, reals, node.optional_input(4)), node.input(0).type);
+  const Tensor reals = ops::rescale(b, sums, x.how.scale, by_column(b, node.input(2)));
+  return ops::convert(b, ops::add_bias(b, reals, node.optional_input(4)), node.input(0).type);
 }
 
 Outputs qgemm(NodeContext& node) {
@@ -135,10 +123,10 @@ Outputs qgemm(NodeContext& node) {
   };
   const Tensor x = operand(0, "transA");
   const Tensor products = integer_product(b, x, node.input(2), operand(3, "transB"), node.input(5));
-  const Tensor sums = plus(b, products, node.optional_input(6));
+  const Tensor sums = ops::add_bias(b, products, node.optional_input(6));
   const Tensor scale =
       ops::unary(b, node.input(1), [&](const Expr& e) { return e * ops::like(e, node.real("alpha", 1)); });
-  if (!node.has_input(7)) return rescale(b, sums, scale, node.input(4));
+  if (!node.has_input(7)) return ops::rescale(b, sums, scale, node.input(4));
   return ops::requantize(b, sums, scale, node.input(4), {node.input(7), node.input(8)}, node.input(8).type);
 }
 
@@ -146,7 +134,6 @@ Outputs qgemm(NodeContext& node) {
 
 Outputs matmul_n_bits(NodeContext& node) {
   Builder& b = node.builder;
-  if (node.has_input(4)) user_error("g_idx is not supported; quantise the model without reordering activations");
   if (node.flag("weight_prepacked")) user_error("weights that are packed for one kind of GPU are not supported");
   const Tensor& x = node.input(0);
   ops::require_min_rank(x, 1, "the input");
@@ -155,10 +142,10 @@ Outputs matmul_n_bits(NodeContext& node) {
     if (!flat.defined()) return flat;
     return ops::reshape(b, flat, ops::resolve_shape(b, flat.shape, {node.integer("N"), -1}, false));
   };
-  const ops::PackedBlocks weights{as_rows(node.input(1)), as_rows(node.input(2)), as_rows(node.optional_input(3)),
-                                  node.integer("bits", 4), node.integer("block_size")};
+  const ops::PackedBlocks weights{as_rows(node.input(1)),  as_rows(node.input(2)),     as_rows(node.optional_input(3)),
+                                  node.integer("bits", 4), node.integer("block_size"), node.optional_input(4)};
   const Tensor sums = ops::matmul_packed(b, ops::reshape(b, x, ops::replaced(x.shape, x.rank() - 1, depth)), weights);
-  return ops::convert(b, plus(b, sums, node.optional_input(5)), x.type);
+  return ops::convert(b, ops::add_bias(b, sums, node.optional_input(5)), x.type);
 }
 
 /// Gathers first, so that only the chosen rows are ever made real.
