@@ -77,6 +77,16 @@ def test_a_computed_size_of_zero_never_copies_another_size(isorun, floats):
     isorun.refuses(model, "a computed size is 0.*allowzero", {"x": floats(2, 3), "like": floats(0, 3)})
 
 
+def test_lists_of_axes_and_sizes_may_have_an_open_length(isorun, floats):
+    model = """g (float[2,3,4] x, int64[a] axes, int64[s] shape) => (float[?,?,?] sums, float[?,?] flat) {
+        sums = ReduceSum(x, axes)
+        flat = Reshape(x, shape)
+    }"""
+    inputs = [{"x": floats(2, 3, 4), "axes": np.int64(axes), "shape": [4, -1]} for axes in ([], [1], [2, 0])]
+    isorun.agrees_with_onnxruntime(model, *inputs)
+    isorun.refuses(model, r"\(Reshape\): input 1 cannot have 1 elements", {**inputs[0], "shape": [24]})
+
+
 def test_an_input_with_an_initializer_may_be_replaced(isorun):
     model = isorun.parse(SCALE)
     model.graph.input.append(helper.make_tensor_value_info("w", TensorProto.FLOAT, [2]))

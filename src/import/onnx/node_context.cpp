@@ -1,7 +1,7 @@
 #include "import/onnx/node_context.h"
 
 #include "import/onnx/graph_lowering.h"
-#include "ops/dimensions.h"
+#include "ops/reshape.h"
 
 namespace isorun::import::onnx {
 namespace {
@@ -43,6 +43,7 @@ Tensors NodeContext::inputs(size_t first) const {
 
 Exprs NodeContext::read_ints(size_t i) const {
   if (is_float(input(i).type)) user_error("input {} must hold integers, but is {}", i, describe(value(i)));
+  if (!input(i).elements().is_constant()) throw OpenLength{i};
   Exprs values = builder.read_ints(input(i));
   for (Expr& value : values) {
     // PyTorch guards each size of an Expand against being -1.
@@ -51,10 +52,16 @@ Exprs NodeContext::read_ints(size_t i) const {
   return values;
 }
 
-Expr NodeContext::read_int(size_t i) const {
-  const Exprs values = read_ints(i);
-  if (values.size() != 1) user_error("input {} must have one element, but is {}", i, describe(value(i)));
-  return values[0];
+Exprs NodeContext::read_ints(size_t i, size_t count) const {
+  const Expr length = input(i).elements();
+  builder.check(eq(length, count), "input {} has {} elements, and must have {}", {i, length, count});
+  return with_input(i, ops::reshape(builder, input(i), {count})).read_ints(i);
+}
+
+NodeContext NodeContext::with_input(size_t i, Value value) const {
+  NodeContext changed = *this;
+  changed.inputs_.at(i) = std::move(value);
+  return changed;
 }
 
 std::optional<Exprs> NodeContext::ints_from(size_t i, std::string_view attribute) const {

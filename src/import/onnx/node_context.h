@@ -25,6 +25,11 @@ struct Outputs {
   bool ends_graph = false;
 };
 
+/// Thrown by NodeContext::read_ints for a list whose length is open, and handled by lower_for_any_length.
+struct OpenLength {
+  size_t input;
+};
+
 /// Takes a graph's outputs and lowers whatever follows it.
 using Continuation = FunctionRef<Values(Values)>;
 
@@ -51,11 +56,14 @@ class NodeContext {
   Tensors inputs(size_t first = 0) const;
   const Value& value(size_t i) const;
   const Values& values() const { return inputs_; }
+  NodeContext with_input(size_t i, Value value) const;
 
   /// The elements of an integer input as Index host values, read back at run time if they are not known before.
   Exprs read_ints(size_t i) const;
+  /// The same, for an input that must have `count` elements.
+  Exprs read_ints(size_t i, size_t count) const;
   /// The same, for an input of one element.
-  Expr read_int(size_t i) const;
+  Expr read_int(size_t i) const { return read_ints(i, 1)[0]; }
   /// Input `i`, else the attribute that older versions have in its place, else nothing.
   std::optional<Exprs> ints_from(size_t i, std::string_view attribute) const;
   /// The one element of input `i`, to be used in expressions.

@@ -45,14 +45,16 @@ Outputs slice(NodeContext& node) {
   Builder& b = node.builder;
   const Tensor& x = node.input(0);
   const std::optional<Exprs> starts = node.ints_from(1, "starts");
-  const std::optional<Exprs> ends = node.ints_from(2, "ends");
-  if (!starts || !ends) user_error("its starts or ends are missing");
+  if (!starts || !(node.has_input(2) || node.has("ends"))) user_error("its starts or ends are missing");
   const int count = static_cast<int>(starts->size());
-  const Exprs axes = ops::normalize_axes(b, node.ints_from(3, "axes").value_or(ops::axis_range(0, count)), x.rank());
+  const auto setting = [&](size_t input, std::string_view attribute, const Exprs& fallback) {
+    if (node.has_input(input)) return node.read_ints(input, count);
+    return node.has(attribute) ? to_exprs(node.integers(attribute)) : fallback;
+  };
+  const Exprs axes = ops::normalize_axes(b, setting(3, "axes", ops::axis_range(0, count)), x.rank());
   const Exprs first = ops::spread(Exprs(x.rank(), 0), axes, within_reach(*starts));
-  const Exprs end = ops::spread(x.shape, axes, within_reach(*ends));
-  const Exprs step =
-      ops::spread(Exprs(x.rank(), 1), axes, node.has_input(4) ? within_reach(node.read_ints(4)) : Exprs(count, 1));
+  const Exprs end = ops::spread(x.shape, axes, within_reach(setting(2, "ends", {})));
+  const Exprs step = ops::spread(Exprs(x.rank(), 1), axes, within_reach(setting(4, "steps", Exprs(count, 1))));
   std::vector<ops::Stride> strides;
   for (int d = 0; d < x.rank(); ++d) {
     const bool is_whole = ops::is_among(d, axes).is_false();
@@ -62,7 +64,9 @@ Outputs slice(NodeContext& node) {
   return ops::slice(b, x, strides);
 }
 
-Outputs tile(NodeContext& node) { return ops::tile(node.builder, node.input(0), node.read_ints(1)); }
+Outputs tile(NodeContext& node) {
+  return ops::tile(node.builder, node.input(0), node.read_ints(1, node.input(0).rank()));
+}
 
 Outputs pad(NodeContext& node) {
   using ops::PadMode;
@@ -72,9 +76,10 @@ Outputs pad(NodeContext& node) {
                                                   {"reflect", PadMode::Reflect},
                                                   {"edge", PadMode::Edge},
                                                   {"wrap", PadMode::Wrap}});
-  const Exprs pads = node.ints_from(1, node.opset() < 2 ? "paddings" : "pads").value_or(Exprs());
   const Exprs axes =
       node.has_input(3) ? ops::normalize_axes(b, node.read_ints(3), x.rank()) : ops::axis_range(0, x.rank());
+  const Exprs pads = node.has_input(1) ? node.read_ints(1, 2 * axes.size())
+                                       : to_exprs(node.integers(node.opset() < 2 ? "paddings" : "pads"));
   if (pads.size() != 2 * axes.size()) user_error("there are {} pads for {} axes", pads.size(), axes.size());
   const bool has_value = node.has_input(2) && node.input(2).elements().as_int() != 0;
   const Expr value = has_value ? cast(x.type, node.scalar(2)) : constant(x.type, node.real("value", 0));
@@ -88,7 +93,7 @@ Outputs center_crop_pad(NodeContext& node) {
   Builder& b = node.builder;
   const Tensor& x = node.input(0);
   const Exprs axes = node.has("axes") ? to_exprs(node.integers("axes")) : ops::axis_range(0, x.rank());
-  const Shape shape = ops::spread(x.shape, ops::normalize_axes(b, axes, x.rank()), node.read_ints(1));
+  const Shape shape = ops::spread(x.shape, ops::normalize_axes(b, axes, x.rank()), node.read_ints(1, axes.size()));
   Exprs before;
   Exprs after;
   for (int d = 0; d < x.rank(); ++d) {

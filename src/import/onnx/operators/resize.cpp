@@ -70,7 +70,6 @@ void set_scales(NodeContext& node, std::vector<ResizeAxis>& axes, const Exprs& s
 }
 
 void set_sizes(NodeContext& node, std::vector<ResizeAxis>& axes, const Exprs& sizes) {
-  if (sizes.size() != axes.size()) user_error("there are {} sizes for {} axes", sizes.size(), axes.size());
   const auto policy = node.choice<std::optional<ScalarOp>>(
       "keep_aspect_ratio_policy",
       {{"stretch", std::nullopt}, {"not_larger", ScalarOp::Min}, {"not_smaller", ScalarOp::Max}});
@@ -92,7 +91,7 @@ Outputs resize(NodeContext& node) {
   const ops::ResizeMethod method = read_method(node);
   std::vector<ResizeAxis> axes = resized_axes(node);
   if (is_given(node, 3)) {
-    set_sizes(node, axes, node.read_ints(3));
+    set_sizes(node, axes, node.read_ints(3, axes.size()));
   } else {
     set_scales(node, axes, read_floats(node, 2, axes.size(), "the scales"));
   }

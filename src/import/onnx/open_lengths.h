@@ -1,0 +1,11 @@
+#pragma once
+
+#include "import/onnx/registry.h"
+
+namespace isorun::import::onnx {
+
+/// Calls `lower`. If that needs the length of a list of sizes or axes that is open, the node is lowered for each short
+/// length that is valid and gives the declared ranks, and the run chooses among those.
+Outputs lower_for_any_length(NodeContext& node, Lowering lower);
+
+}  // namespace isorun::import::onnx
