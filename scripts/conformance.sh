@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# Runs `isorun check` on one of the project's suites, against tests/expectations.toml. It needs scripts/build.sh to
+# have run. Further arguments go to `isorun check`; --update brings the expectations up to date.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+usage() {
+  cat >&2 <<'END'
+usage: scripts/conformance.sh SUITE [OPTION]...
+  cases    ONNX's node tests; on cpu unless -d says otherwise
+  devices  the same on vm, vulkan and vulkan:min
+  modes    the node tests on cpu, with inputs made constant and with sizes made symbolic
+  large    ONNX's other test sets; on cpu unless -d says otherwise
+END
+  exit 2
+}
+
+[[ $# -gt 0 ]] || usage
+data=$(.venv/bin/python -c 'import importlib.util; print(importlib.util.find_spec("onnx").submodule_search_locations[0])')
+data+=/backend/test/data
+
+# Cases and models that lie beside the checkout join in.
+cases=("$data/node")
+large=("$data"/{simple,pytorch-converted,pytorch-operator,light})
+[[ ! -d ../shared/cases ]] || cases+=(../shared/cases)
+[[ ! -d ../shared/models ]] || large+=(../shared/models)
+
+case $1 in
+  cases) arguments=("${cases[@]}") ;;
+  devices) arguments=("${cases[@]}" -d "vm,vulkan,vulkan:min") ;;
+  modes) arguments=("$data/node" --mode "constants,symbolic") ;;
+  large) arguments=("${large[@]}") ;;
+  *) usage ;;
+esac
+
+export ISORUN_PYTHON=${ISORUN_PYTHON:-$PWD/.venv/bin/python}
+exec build/release/bin/isorun check "${arguments[@]}" --expect tests/expectations.toml "${@:2}"
