@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "expr/affine.h"
-#include "expr/rewrite.h"
 #include "math/functions.h"
 #include "ops/control_flow.h"
 #include "ops/elementwise.h"
@@ -13,9 +12,8 @@
 namespace isorun::ops {
 namespace {
 
-/// A long row is ranked in groups of this size, of which only the best few go on.
-constexpr int64_t kGroupSize = 1024;
-constexpr int64_t kMostKeptOfGroup = kGroupSize / 4;
+/// To find the best few of a long row, it is first cut into groups of this size.
+constexpr int64_t kGroupSize = 32;
 
 /// A type that holds the numbers from 0 to `extent`.
 DType place_type(Builder& b, const Expr& extent) { return likely(b, le(extent, INT32_MAX)) ? DType::I32 : DType::I64; }
@@ -27,38 +25,61 @@ Expr precedes(const Expr& first, const Expr& second) {
   return lt(first, second) | (math::is_nan(second) & !math::is_nan(first));
 }
 
+Expr ranks_before(const Expr& first, const Expr& second, bool greatest) {
+  return greatest ? precedes(second, first) : precedes(first, second);
+}
+
 /// `entry` gives a sort key and a place.
 Ranking rank_rows(Builder& b, const Shape& shape, bool greatest, FunctionRef<Exprs(const Position&)> entry) {
   const auto before = [&](const Exprs& first, const Exprs& second) {
-    return greatest ? precedes(second[0], first[0]) : precedes(first[0], second[0]);
+    return ranks_before(first[0], second[0], greatest);
   };
   const Tensors sorted = b.sort(shape, before, entry);
   return {sorted[0], sorted[1]};
 }
 
-/// Shorter rows that still hold the best `count` of each row, with equal elements in their old order.
-Ranking shortlist(Builder& b, const Ranking& rows, int64_t count, bool greatest) {
-  const int last = rows.values.rank() - 1;
-  const DType type = rows.values.type;
-  const Expr length = rows.values.shape[last];
-  const Shape groups = replaced(rows.values.shape, last, ceil_div(length, kGroupSize));
-  // The filler ranks last and lies last, so it never displaces an element.
-  const Expr filler = !greatest && is_float(type) ? constant(type, NAN)
-                                                  : tensor::identity_of(greatest ? ScalarOp::Max : ScalarOp::Min, type);
-  const Ranking ranked = rank_rows(b, joined(groups, {kGroupSize}), greatest, [&](const Position& p) {
-    const Position source = joined(sublist(p, 0, last), {p[last] * kGroupSize + p[last + 1]});
-    const Expr exists = lt(source[last], length);
-    return Exprs{select(exists, rows.values.at(source, exists), filler), rows.places.at(source, exists)};
-  });
-  const auto best = [&](const Tensor& x) {
-    return reshape(b, slice_axis(b, x, last + 1, {0, count}), replaced(groups, last, groups[last] * count));
-  };
-  return {best(ranked.values), best(ranked.places)};
-}
-
 Tensor places_along(Builder& b, const Shape& shape) {
   const DType type = place_type(b, shape.back());
   return b.map(shape, [&](const Position& p) { return cast(type, p.back()); });
+}
+
+/// The first `count` of each row once it is sorted.
+Ranking best_of(Builder& b, const Ranking& rows, const Expr& count, bool greatest) {
+  const Ranking ranked = rank_rows(b, rows.values.shape, greatest,
+                                   [&](const Position& p) { return Exprs{rows.values.at(p), rows.places.at(p)}; });
+  const int last = rows.values.rank() - 1;
+  return {slice_axis(b, ranked.values, last, {0, count}), slice_axis(b, ranked.places, last, {0, count})};
+}
+
+/// Shorter rows that still hold the best `count` of each row of `keys`, in their old order: those can only lie in the
+/// `count` groups whose own best rank first.
+Ranking shortlist(Builder& b, const Tensor& keys, const Expr& count, bool greatest) {
+  const int last = keys.rank() - 1;
+  // The filler ranks last and lies last, so it never displaces an element.
+  const Expr filler = !greatest && is_float(keys.type)
+                          ? constant(keys.type, NAN)
+                          : tensor::identity_of(greatest ? ScalarOp::Max : ScalarOp::Min, keys.type);
+  const auto key_at = [&](const Position& p, const Expr& place) {
+    const Expr exists = lt(place, keys.shape[last]);
+    return select(exists, keys.at(replaced(p, last, place), exists), filler);
+  };
+  const auto better = [&](const Exprs& first, const Exprs& second) {
+    return Exprs{select(ranks_before(second[0], first[0], greatest), second[0], first[0])};
+  };
+  const Shape groups = replaced(keys.shape, last, ceil_div(keys.shape[last], kGroupSize));
+  const Tensor peaks = b.reduce(groups, {kGroupSize}, {{filler}, better}, [&](const Position& p, const Position& k) {
+    return Exprs{key_at(p, p[last] * kGroupSize + k[0])};
+  })[0];
+  const Expr kept = min(count, groups[last]);
+  const Tensor by_rank = best_of(b, {peaks, places_along(b, groups)}, kept, greatest).places;
+  const Tensor chosen = best_of(b, {by_rank, by_rank}, kept, false).values;
+
+  const DType type = place_type(b, groups[last] * kGroupSize);
+  const Tensor places = b.map(replaced(keys.shape, last, kept * kGroupSize), [&](const Position& p) {
+    const Expr group = cast(type, chosen.at(replaced(p, last, floor_div(p[last], kGroupSize))));
+    return group * kGroupSize + cast(type, floor_mod(p[last], kGroupSize));
+  });
+  return {b.map(places.shape, [&](const Position& p) { return key_at(p, place_at(places, p)); }), places};
 }
 
 /// The order of the rows of a matrix. Stable sorts by each column, from the last, give the lexicographic one.
@@ -131,14 +152,11 @@ Ranking top_k(Builder& b, const Tensor& x, int axis, const Expr& count, bool gre
   b.check(ge(count, 0) & le(count, x.shape[axis]), "cannot take the top {} of {} elements", {count, x.shape[axis]});
   const int last = x.rank() - 1;
   const Tensor keys = unary(b, move_axis(b, x, axis, last), [](const Expr& e) { return sort_key(e); });
-  Ranking rows{keys, places_along(b, keys.shape)};
-  if (const int64_t few = count.as_int().value_or(0); few > 0 && few <= kMostKeptOfGroup) {
-    while (estimate(rows.values.shape[last]) > 2 * kGroupSize) rows = shortlist(b, rows, few, greatest);
-  }
-  const Ranking ranked = rank_rows(b, rows.values.shape, greatest,
-                                   [&](const Position& p) { return Exprs{rows.values.at(p), rows.places.at(p)}; });
-  const auto best = [&](const Tensor& all) { return move_axis(b, slice_axis(b, all, last, {0, count}), last, axis); };
-  return {convert(b, best(ranked.values), x.type), best(ranked.places)};
+  // Open sizes are taken to be large, where a shortlist saves much, rather than small, where it costs little.
+  const bool wants_few = count != keys.shape[last] && !le(keys.shape[last], count * kGroupSize * 2).is_true();
+  const Ranking rows = wants_few ? shortlist(b, keys, count, greatest) : Ranking{keys, places_along(b, keys.shape)};
+  const Ranking best = best_of(b, rows, count, greatest);
+  return {convert(b, move_axis(b, best.values, last, axis), x.type), move_axis(b, best.places, last, axis)};
 }
 
 Distinct unique(Builder& b, const Tensor& x, int axis, bool sorted) {

@@ -4,6 +4,7 @@
 
 #include "expr/affine.h"
 #include "ops/elementwise.h"
+#include "ops/indexing.h"
 #include "ops/selection.h"
 
 namespace isorun::ops {
@@ -31,26 +32,52 @@ Expr flag_at(const Tensor& words, const Position& p, const Expr& place) {
   return ne((word >> cast(DType::U32, floor_mod(place, kWordBits))) & 1, 0);
 }
 
+/// Lists of one length, with the boxes of each sample and class that pass the threshold, by falling score.
+struct Lists {
+  Tensor places;
+  /// False where a list is only filled up.
+  Tensor passes;
+};
+
+Lists rank_passing(Builder& b, const Tensor& scores, const Expr& threshold) {
+  if (!threshold.defined()) {
+    return {top_k(b, scores, 2, scores.shape[2], true).places, fill(b, scores.shape, boolean(true))};
+  }
+  const DType type = compute_type(scores.type);
+  const auto passes = [&](const Position& p) { return gt(widen(scores.at(p)), cast(type, threshold)); };
+  const Tensor counts = running_count(b, scores.shape, passes);
+  const Expr& all = scores.shape[2];
+  const auto count_of = [&](const Position& p) { return counts.at({p[0], p[1], all - 1}, gt(all, 0)); };
+  const Tensor most = b.reduce(ScalarOp::Max, {}, sublist(scores.shape, 0, 2),
+                               [&](const Position&, const Position& p) { return count_of(p); });
+  const Shape shape = replaced(scores.shape, 2, read_size(b, only_element(b, most, "the count")));
+  const Tensor places = b.scatter(
+      zeros(b, counts.type, shape), scores.shape, {}, [](const Expr&, const Expr& update) { return update; },
+      [&](const Position& p, const Position&) {
+        return tensor::Write{0, replaced(p, 2, place_at(counts, p) - 1), cast(counts.type, p[2]), passes(p)};
+      });
+  const Tensor is_real = b.map(shape, [&](const Position& p) { return lt(cast(counts.type, p[2]), count_of(p)); });
+  const Tensor passing = b.map(shape, [&](const Position& p) {
+    const Expr score = widen(scores.at(replaced(p, 2, place_at(places, p))));
+    return select(is_real.at(p), score, tensor::identity_of(ScalarOp::Max, type));
+  });
+  return {gather_elements(b, places, top_k(b, passing, 2, shape[2], true).places, 2), is_real};
+}
+
 /// The boxes of each sample and class by falling score. Positions start with the sample and the class.
 class Candidates {
  public:
-  Candidates(Builder& b, const Tensor& boxes, const Tensor& scores, const Suppression& how)
+  Candidates(Builder& b, const Tensor& boxes, const Lists& lists, const Suppression& how)
       : b_(b),
         how_(how),
-        lists_(sublist(scores.shape, 0, 2)),
-        count_(scores.shape[2]),
-        ranked_(top_k(b, scores, 2, count_, true)) {
+        lists_(sublist(lists.places.shape, 0, 2)),
+        count_(lists.places.shape[2]),
+        passes_(lists.passes) {
     const Tensor corners = corners_of(b, boxes, how.has_centers);
     corners_ = b.map(joined(lists_, {4, count_}), [&](const Position& p) {
-      return corners.at({p[0], place_at(ranked_.places, {p[0], p[1], p[3]}), p[2]});
-    });
-    passes_ = unary(b, ranked_.values, [&](const Expr& score) {
-      const Expr& least = how.score_threshold;
-      return least.defined() ? gt(widen(score), cast(compute_type(score.type()), least)) : boolean(true);
+      return corners.at({p[0], place_at(lists.places, {p[0], p[1], p[3]}), p[2]});
     });
   }
-
-  const Tensor& places() const { return ranked_.places; }
 
   /// `kept`, which is settled before `start`, with the next round's candidates settled too.
   Tensor settle(const Tensor& kept, const Expr& start) const {
@@ -117,10 +144,9 @@ class Candidates {
   const Suppression& how_;
   Shape lists_;
   Expr count_;
-  Ranking ranked_;
+  Tensor passes_;
   /// [batch, classes, 4, count]
   Tensor corners_;
-  Tensor passes_;
 };
 
 }  // namespace
@@ -130,23 +156,24 @@ Tensor suppress_overlaps(Builder& b, const Tensor& boxes, const Tensor& scores, 
   require_float(scores, "the scores");
   require_rank(scores, 3, "the scores");
   require_shape(b, boxes, {scores.shape[0], scores.shape[2], 4}, "the boxes");
-  const Candidates candidates(b, boxes, scores, how);
+  const Lists lists = rank_passing(b, scores, how.score_threshold);
+  const Shape& shape = lists.places.shape;
+  const Candidates candidates(b, boxes, lists, how);
 
-  const auto proceed = [&](const Exprs& sizes) { return lt(sizes[0], scores.shape[2]) & ne(sizes[1], 0); };
-  const Tensor kept =
-      b.loop({{zeros(b, DType::Bool, scores.shape)}, {0, 1}}, proceed, [&](const tensor::LoopState& now) {
-         const Expr start = max(now.sizes[0], 0);
-         const Tensor settled = candidates.settle(now.tensors[0], start);
-         return tensor::LoopState{{settled},
-                                  {start + kRoundSize, candidates.is_unfinished(settled, start + kRoundSize)}};
-       }).tensors[0];
+  const auto proceed = [&](const Exprs& sizes) { return lt(sizes[0], shape[2]) & ne(sizes[1], 0); };
+  const Tensor kept = b.loop({{zeros(b, DType::Bool, shape)}, {0, 1}}, proceed, [&](const tensor::LoopState& now) {
+                         const Expr start = max(now.sizes[0], 0);
+                         const Tensor settled = candidates.settle(now.tensors[0], start);
+                         return tensor::LoopState{
+                             {settled}, {start + kRoundSize, candidates.is_unfinished(settled, start + kRoundSize)}};
+                       }).tensors[0];
 
-  const Tensor ranks = running_count(b, scores.shape, [&](const Position& p) { return kept.at(p); });
+  const Tensor ranks = running_count(b, shape, [&](const Position& p) { return kept.at(p); });
   const Tensor offsets = chosen_offsets(
-      b, scores.shape, [&](const Position& p) { return kept.at(p) & le(cast(DType::I64, ranks.at(p)), how.limit); });
+      b, shape, [&](const Position& p) { return kept.at(p) & le(cast(DType::I64, ranks.at(p)), how.limit); });
   return b.map({offsets.shape[0], 3}, [&](const Position& p) {
-    const Position source = delinearize(place_at(offsets, {p[0]}), scores.shape);
-    return cast(DType::I64, pick(replaced(source, 2, place_at(candidates.places(), source)), p[1]));
+    const Position source = delinearize(place_at(offsets, {p[0]}), shape);
+    return cast(DType::I64, pick(replaced(source, 2, place_at(lists.places, source)), p[1]));
   });
 }
 

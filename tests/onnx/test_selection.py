@@ -16,6 +16,7 @@ CASES = [
     case("ties", "TopK", i(0, 4, 2, 9, 3), Setting([5]), outputs=2, axis=1),
     case("none", "TopK", f(2, 3), Setting([0]), outputs=2),
     case("few_of_many", "TopK", i(0, 900, 2, 2500).astype(np.float32), Setting([7]), outputs=2, largest=0),
+    case("equal_to_the_filler", "TopK", np.full(70, -np.inf, np.float32), Setting([1]), outputs=2),
     case("cube", "NonZero", i(0, 2, 3, 4, 5).astype(np.float32)),
     case("nothing", "NonZero", np.zeros((2, 3), bool)),
     case("empty", "NonZero", f(0, 3)),
