@@ -1,9 +1,12 @@
 #include "worker/worker.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
+#include <thread>
 
 #include "base/error.h"
 #include "base/stopwatch.h"
@@ -22,6 +25,17 @@ using protocol::Message;
 class StandardStream final : public protocol::Stream {
  public:
   StandardStream() : output_(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) { dup2(STDERR_FILENO, STDOUT_FILENO); }
+
+  /// Ends the program, even in the middle of a case, when no one is listening any more. The harness cannot kill a
+  /// worker on another machine.
+  void exit_on_hangup() const {
+    std::thread([output = output_] {
+      pollfd watched = {output, 0};
+      while (poll(&watched, 1, -1) < 0 && errno == EINTR) {
+      }
+      _exit(EXIT_SUCCESS);
+    }).detach();
+  }
 
   void write(std::span<const std::byte> bytes) override {
     while (!bytes.empty()) {
@@ -157,6 +171,7 @@ class Worker {
 
 void serve(Compiler compiler) {
   StandardStream stream;
+  stream.exit_on_hangup();
   Worker worker(stream, compiler);
   try {
     while (true) send(stream, worker.answer(receive(stream)));

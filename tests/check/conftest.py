@@ -32,6 +32,7 @@ class Outcome:
 class Workspace:
     def __init__(self, folder):
         self.folder = folder
+        self.mock_command = MOCK.removeprefix("mock=")
         self.environment = {**os.environ, "ISORUN_PYTHON": sys.executable, "PATH": f"{BIN}:{os.environ['PATH']}"}
         self.environment.pop("ISORUN_SKIP_DEVICES", None)
 

@@ -25,12 +25,13 @@ class Mock:
     def __init__(self, device, _threads):
         if device == "absent":
             raise DeviceError("no such card; plug one in")
-        self.identity = Identity("mock", "1", device, "Mock Card", "Acme", "Driver 7.1", capabilities=["float64"])
+        self.identity = Identity("mock", "1", "cpu", "Mock Card", "Acme", "Driver 7.1", capabilities=["float64"])
+        self.is_sound = device == "sound"
         self.is_lost = False
 
     def load(self, model):
         self.folder = Path(model.path).parent
-        self.fault = "" if self.identity.kind == "sound" else self.folder.name
+        self.fault = "" if self.is_sound else self.folder.name
         print("chatter on standard output", flush=True)
         if self.fault.startswith("import_error"):
             raise ValueError(f"{model.path}: no such operator")

@@ -161,6 +161,12 @@ def test_update_narrows_a_pattern_and_a_device_list(space):
     assert entries[1]["reason"] == "known"
 
 
+def test_update_tells_a_device_from_others_of_its_kind(space):
+    space.cases("wrong_value")
+    text = update(space, "", "--engine", f"cpu={space.mock_command}", devices="cpu,cpu/sound")
+    assert tomllib.loads(text)["expect"][0]["device"] == ["cpu", "!cpu/sound"]
+
+
 def test_update_leaves_cases_that_were_not_run(space):
     space.cases("fine", "fine_too", "wrong_value")
     (only,) = tomllib.loads(update(space, entry("suite/*"), "--filter", "fine"))["expect"]

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -88,6 +89,12 @@ def test_an_interrupted_run_leaves_its_results_and_no_worker(space, ending):
     assert process.returncode != 0
     assert [(result["case"], result["status"]) for result in report["results"]] == [("suite/early", "pass")]
     assert report["problems"] == ["the run on mock was interrupted after 1 of 3 results"]
+
+
+def test_a_worker_exits_when_no_one_listens(space):
+    with subprocess.Popen(**space.command("worker"), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
+        worker.stdout.close()
+        assert worker.wait(timeout=120) == 0
 
 
 def test_a_missing_device_is_never_a_green_run(space):

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <filesystem>
 
 #include "base/error.h"
@@ -107,7 +108,10 @@ void make_names_unique(std::vector<Case>& cases) {
     for (const Case& test : cases) ++uses[test.name];
     if (uses.size() == cases.size()) return;
     for (Case& test : cases) {
-      if (uses[test.name] > 1) test.name = path_ending(test.path, parts);
+      if (uses[test.name] == 1) continue;
+      const std::string longer = path_ending(test.path, parts);
+      if (parts > PATH_MAX / 2) user_error("two cases are both called {}; give their paths without \"..\"", longer);
+      test.name = longer;
     }
   }
 }

@@ -15,10 +15,20 @@ std::string lower_case(std::string_view text) {
   return result;
 }
 
-bool fits(const std::vector<std::string>& patterns, std::string_view text) {
-  return patterns.empty() || std::ranges::any_of(patterns, [&](const std::string& pattern) {
-           return matches(lower_case(pattern), lower_case(text));
-         });
+/// A pattern is met if any of `names` matches it.
+bool fits(const std::vector<std::string>& patterns, std::initializer_list<std::string_view> names) {
+  bool is_open = true;
+  bool is_named = false;
+  for (const std::string& pattern : patterns) {
+    const bool is_negated = pattern.starts_with('!');
+    const std::string wanted = lower_case(pattern.substr(is_negated ? 1 : 0));
+    const bool is_met =
+        std::ranges::any_of(names, [&](std::string_view name) { return matches(wanted, lower_case(name)); });
+    if (is_negated && is_met) return false;
+    is_open &= is_negated;
+    is_named |= is_met;
+  }
+  return is_open || is_named;
 }
 
 }  // namespace
@@ -29,9 +39,9 @@ bool Conditions::hold_for(const Column& column) const {
     const bool is_negated = capability.starts_with('!');
     return (std::ranges::count(identity.capabilities, capability.substr(is_negated ? 1 : 0)) > 0) != is_negated;
   };
-  return fits(engines, identity.engine) && (fits(devices, identity.kind) || fits(devices, column.device)) &&
-         fits(modes, to_string(column.mode)) && fits(vendors, identity.vendor) && fits(drivers, identity.driver) &&
-         std::ranges::all_of(capabilities, is_met);
+  return fits(engines, {identity.engine}) && fits(devices, {identity.kind, column.device}) &&
+         fits(modes, {to_string(column.mode)}) && fits(vendors, {identity.vendor}) &&
+         fits(drivers, {identity.driver}) && std::ranges::all_of(capabilities, is_met);
 }
 
 const Expectation* Expectations::find(std::string_view name, const Column& column) const {

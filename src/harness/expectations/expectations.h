@@ -33,8 +33,8 @@ struct CasePattern {
   TextRange range;
 };
 
-/// A column must fit one pattern of each list that is not empty, and have all the capabilities, but none of those that
-/// start with "!".
+/// A column must fit one pattern of each list that has any, and have all the capabilities. What starts with "!" must
+/// not hold instead.
 struct Conditions {
   std::vector<std::string> engines;
   std::vector<std::string> devices;

@@ -72,6 +72,17 @@ struct Fault {
   auto operator<=>(const Fault&) const = default;
 };
 
+/// A name such as "vulkan" is also a kind, so the other devices of that kind have to be ruled out.
+std::vector<std::string> patterns_for(const std::vector<std::string>& devices, const std::string& engine,
+                                      const std::vector<Column>& columns) {
+  Conditions conditions = {.engines = {engine}, .devices = devices};
+  for (const Column& column : columns) {
+    if (std::ranges::count(devices, column.device) == 0 && conditions.hold_for(column))
+      conditions.devices.push_back("!" + column.device);
+  }
+  return conditions.devices;
+}
+
 /// Conditions that hold for the columns of `failures` and for no other of this run. Devices go unnamed where the
 /// failure seems not to depend on them.
 std::vector<Conditions> conditions_for(const Fault& fault, const std::vector<const Result*>& failures,
@@ -91,7 +102,7 @@ std::vector<Conditions> conditions_for(const Fault& fault, const std::vector<con
     Conditions& conditions = result.emplace_back(Conditions{.engines = {fault.engine}});
     const bool is_general =
         devices.size() == every_device.size() && (devices.size() > 1 || fault.stage == Stage::Import);
-    if (!is_general) conditions.devices = devices;
+    if (!is_general) conditions.devices = patterns_for(devices, fault.engine, all.columns);
     if (modes.size() == kModeNames.size()) continue;
     for (const Mode mode : modes) conditions.modes.emplace_back(to_string(mode));
   }

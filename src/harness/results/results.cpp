@@ -12,11 +12,14 @@ void add_shard_problems(const std::vector<const Part*>& parts, std::vector<std::
   const Part& first = *parts[0];
   std::map<int, int> uses;
   for (const Part* part : parts) ++uses[part->shard];
+  const auto name = [&](int shard) { return format("{}/{}", shard, first.shards); };
+  std::vector<std::string> missing;
   for (int shard = 1; shard <= first.shards; ++shard) {
-    const std::string name = format("shard {}/{} of the run on {}", shard, first.shards, first.devices);
-    if (uses[shard] == 0) problems.push_back(name + " is missing");
-    if (uses[shard] > 1) problems.push_back(format("{} is given {} times", name, uses[shard]));
+    if (uses[shard] == 0) missing.push_back(name(shard));
+    if (uses[shard] > 1) problems.push_back(format("shard {} of the run on {} is given {} times", name(shard), first.devices, uses[shard]));
   }
+  if (missing.size() == 1) problems.push_back(format("shard {} of the run on {} is missing", missing[0], first.devices));
+  if (missing.size() > 1) problems.push_back(format("shards {} of the run on {} are missing", join(missing, ", "), first.devices));
 }
 
 template <typename Key>
