@@ -12,6 +12,8 @@ packages=(
   # Formats and small libraries
   flatbuffers-compiler libcli11-dev libflatbuffers-dev libfmt-dev libgtest-dev libprotozero-dev libsqlite3-dev
   libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev
+  # The host functions for strings and images
+  libjpeg-dev libopenjp2-7-dev libpng-dev libre2-dev libtiff-dev libutf8proc-dev libwebp-dev pkg-config
   # Vulkan, with Mesa's lavapipe as the device where there is no GPU
   libvulkan-dev mesa-vulkan-drivers vulkan-validationlayers
 )

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/utf8.h"
 
 namespace isorun {
 
@@ -55,10 +56,15 @@ std::string type_text(const HostTensor& tensor) {
 
 std::string quoted_text(std::string_view text) {
   std::string result = "\"";
-  for (const char c : text) {
-    const auto code = static_cast<unsigned char>(c);
-    if (c == '"' || c == '\\') result += '\\';
-    result += code < 0x20 || code == 0x7f ? format("\\x{:02x}", code) : std::string(1, c);
+  while (!text.empty()) {
+    const auto lead = static_cast<uint8_t>(text[0]);
+    if (lead == '"' || lead == '\\') result += '\\';
+    if (const std::optional<uint32_t> point = lead < 0x20 || lead == 0x7f ? std::nullopt : take_utf8(text)) {
+      append_utf8(*point, result);
+    } else {
+      result += format("\\x{:02x}", lead);
+      text.remove_prefix(1);
+    }
   }
   return result + '"';
 }

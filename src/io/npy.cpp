@@ -5,7 +5,9 @@
 
 #include "base/error.h"
 #include "base/output_file.h"
+#include "base/text.h"
 #include "io/elements.h"
+#include "io/npy_text.h"
 
 namespace isorun::io {
 namespace {
@@ -45,7 +47,30 @@ DType parse_type(std::string_view code) {
   for (const auto& [known, type] : kTypeCodes) {
     if (known == code) return type;
   }
-  user_error("the NumPy type '{}' is not supported; save an array of booleans, integers or real numbers", code);
+  user_error("the NumPy type '{}' is not supported; save an array of booleans, integers, real numbers or str", code);
+}
+
+/// The length of each string of the type "S5" or "U5"; nothing for any other type.
+std::optional<int64_t> string_length(std::string_view code) {
+  int64_t length = 0;
+  if (!code.starts_with('S') && !code.starts_with('U')) return std::nullopt;
+  std::from_chars(code.data() + 1, code.data() + code.size(), length);
+  return length > 0 ? std::optional(length) : std::nullopt;
+}
+
+/// `characters` has the strings along its last dimension.
+HostTensor to_text(HostTensor characters, bool is_column_major) {
+  if (is_column_major) {
+    // Each string is in one piece, so its characters are the first dimension in column-major order.
+    const int64_t length = characters.shape.back();
+    std::vector<int64_t> shape = characters.shape;
+    std::ranges::rotate(shape, shape.end() - 1);
+    const Bytes planes = from_column_major({characters.type, shape, characters.bytes});
+    const int64_t count = std::ssize(planes) / byte_size(characters.type) / length;
+    characters.bytes = from_column_major({characters.type, {count, length}, planes});
+  }
+  return characters.type == DType::U32 ? text_from_code_points(characters)
+                                       : make_text(text_shape(characters), strings_of(characters));
 }
 
 std::string type_code(DType type) {
@@ -53,6 +78,16 @@ std::string type_code(DType type) {
   const auto* entry = std::ranges::find(kTypeCodes, type, &std::pair<std::string_view, DType>::second);
   return format("{}{}", byte_size(type) == 1 ? '|' : '<',
                 is_native ? std::string(entry->first) : format("V{}", byte_size(type)));
+}
+
+std::string npy_header(std::string_view code, std::span<const int64_t> shape) {
+  std::string header = format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}", code, join(shape, ", "),
+                              shape.size() == 1 ? "," : "");
+  // The elements start at a multiple of 64.
+  header.append(63 - (kMagic.size() + 4 + header.size()) % 64, ' ').push_back('\n');
+  const auto low = static_cast<char>(header.size() & 0xff);
+  const auto high = static_cast<char>(header.size() >> 8);
+  return std::string(kMagic) + std::string{1, 0, low, high} + header;
 }
 
 }  // namespace
@@ -73,7 +108,10 @@ NamedTensor read_npy(const Bytes& file) {
   const std::string_view description = value_of(header, "descr");
   if (description.starts_with('[')) user_error("structured NumPy arrays are not supported");
   const std::string_view code = skip(description.substr(0, description.find_first_of("'\"")), "<>|=");
-  HostTensor tensor = {parse_type(code), parse_shape(value_of(header, "shape"))};
+  const std::optional<int64_t> length = string_length(code);
+  const DType character = code.starts_with('U') ? DType::U32 : DType::U8;
+  HostTensor tensor = {length ? character : parse_type(code), parse_shape(value_of(header, "shape"))};
+  if (length) tensor.shape.push_back(*length);
 
   const size_t start = header_start + header_size;
   const std::optional<size_t> size = tensor_bytes(tensor.type, tensor.shape);
@@ -83,25 +121,24 @@ NamedTensor read_npy(const Bytes& file) {
   }
   tensor.bytes = canonical_elements(file.slice(start, *size), tensor.type);
   if (description.starts_with('>')) tensor.bytes = swap_byte_order(tensor.bytes, tensor.type);
-  if (value_of(header, "fortran_order").starts_with("True")) tensor.bytes = from_column_major(tensor);
+  const bool is_column_major = value_of(header, "fortran_order").starts_with("True");
+  if (length) return {"", to_text(std::move(tensor), is_column_major)};
+  if (is_column_major) tensor.bytes = from_column_major(tensor);
   return {"", std::move(tensor), code.starts_with('V')};
 }
 
-std::string npy_header(const HostTensor& tensor) {
-  std::string header = format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}", type_code(tensor.type),
-                              join(tensor.shape, ", "), tensor.shape.size() == 1 ? "," : "");
-  // The elements start at a multiple of 64.
-  header.append(63 - (kMagic.size() + 4 + header.size()) % 64, ' ').push_back('\n');
-  const auto low = static_cast<char>(header.size() & 0xff);
-  const auto high = static_cast<char>(header.size() >> 8);
-  return std::string(kMagic) + std::string{1, 0, low, high} + header;
+NpyParts encode_npy(const HostTensor& tensor) {
+  if (!tensor.is_text) return {npy_header(type_code(tensor.type), tensor.shape), tensor.bytes};
+  const std::optional<HostTensor> points = to_code_points(tensor);
+  return {npy_header(format("{}{}", points ? "<U" : "|S", tensor.shape.back()), text_shape(tensor)),
+          points ? points->bytes : tensor.bytes};
 }
 
 void write_npy(const std::string& path, const HostTensor& tensor) {
-  const std::string header = npy_header(tensor);
+  const auto [header, elements] = encode_npy(tensor);
   OutputFile file(path);
   file.append(std::as_bytes(std::span(header)));
-  file.append(tensor.bytes.span());
+  file.append(elements.span());
   file.commit();
 }
 

@@ -169,15 +169,15 @@ void write_npz(const std::string& path, std::span<const NamedTensor> tensors) {
   std::string directory;
   uint64_t offset = 0;
   for (const NamedTensor& named : tensors) {
-    const std::string header = npy_header(named.tensor);
+    const auto [header, elements] = encode_npy(named.tensor);
     const Entry entry = {.name = named.name + ".npy",
-                         .crc = crc(named.tensor.bytes.span(), crc(std::as_bytes(std::span(header)))),
-                         .size = header.size() + named.tensor.bytes.size(),
+                         .crc = crc(elements.span(), crc(std::as_bytes(std::span(header)))),
+                         .size = header.size() + elements.size(),
                          .offset = offset};
     const std::string prefix = local_header(entry) + header;
     file.append(std::as_bytes(std::span(prefix)));
-    file.append(named.tensor.bytes.span());
-    offset += prefix.size() + named.tensor.bytes.size();
+    file.append(elements.span());
+    offset += prefix.size() + elements.size();
     directory += directory_entry(entry);
   }
   directory += end_records(tensors.size(), offset, directory.size());

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/scalar.h"
+#include "base/text.h"
 
 namespace isorun::io {
 namespace {
@@ -33,6 +34,13 @@ HostTensor seeded_tensor(std::string_view name, DType type, const std::vector<in
     store_scalar(type, seeded_element(type, next_random(state)), &elements.writable[offset]);
   }
   return {type, shape, elements.bytes};
+}
+
+HostTensor seeded_text(std::string_view name, const std::vector<int64_t>& shape) {
+  const HostTensor numbers = seeded_tensor(name, DType::U8, shape);
+  std::vector<std::string> strings;
+  for (const std::byte number : numbers.bytes.span()) strings.push_back(std::to_string(std::to_integer<int>(number)));
+  return make_text(shape, strings);
 }
 
 }  // namespace isorun::io

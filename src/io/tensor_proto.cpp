@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/output_file.h"
+#include "base/text.h"
 #include "io/elements.h"
 
 namespace isorun::io {
@@ -18,6 +19,7 @@ enum Field : uint8_t {
   kDataType = 2,
   kFloatData = 4,
   kInt32Data = 5,
+  kStringData = 6,
   kInt64Data = 7,
   kName = 8,
   kRawData = 9,
@@ -25,6 +27,8 @@ enum Field : uint8_t {
   kUint64Data = 11,
   kExternalData = 13,
 };
+
+constexpr int64_t kStringCode = 8;
 
 using enum DType;
 /// By TensorProto.DataType. The gaps are undefined, string and the two complex types.
@@ -39,6 +43,7 @@ struct Fields {
   /// Runs of little-endian elements.
   std::vector<std::string_view> raw;
   std::vector<int64_t> integers;
+  std::vector<std::string_view> strings;
 };
 
 std::string_view read_bytes(protozero::pbf_reader& reader) {
@@ -73,6 +78,7 @@ Fields read_fields(const Bytes& file) {
         case kDataType: read_integers(reader, fields.type_code); break;
         case kName: fields.name = read_bytes(reader); break;
         case kRawData: fields.raw.push_back(read_bytes(reader)); break;
+        case kStringData: fields.strings.push_back(read_bytes(reader)); break;
         case kFloatData:
         case kDoubleData: fields.raw.push_back(read_floats(reader)); break;
         case kInt32Data:
@@ -105,8 +111,10 @@ NamedTensor read_tensor_proto(const Bytes& file) {
   const Fields fields = read_fields(file);
   if (fields.type_code.size() != 1) user_error("not an ONNX TensorProto");
   const int64_t code = fields.type_code[0];
+  if (code == kStringCode) return {fields.name, make_text(fields.shape, fields.strings)};
   if (!onnx_type(code)) {
-    user_error("ONNX element type {} is not supported; a tensor must hold booleans, integers or real numbers", code);
+    user_error("ONNX element type {} is not supported; a tensor must hold booleans, integers, real numbers or strings",
+               code);
   }
   const DType type = *onnx_type(code);
   const std::optional<size_t> size = tensor_bytes(type, fields.shape);
@@ -126,15 +134,20 @@ std::optional<DType> onnx_type(int64_t code) {
 int64_t onnx_code(DType type) { return std::ranges::find(kTypes, std::optional(type)) - kTypes; }
 
 void write_tensor_proto(const std::string& path, std::string_view name, const HostTensor& tensor) {
-  const Bytes raw = is_packed(tensor.type) ? pack(tensor.bytes, tensor.type) : tensor.bytes;
+  Bytes raw;
   std::string head;
   protozero::pbf_writer writer(head);
-  for (const int64_t size : tensor.shape) writer.add_int64(kDims, size);
-  writer.add_int64(kDataType, onnx_code(tensor.type));
+  for (const int64_t size : visible_shape(tensor)) writer.add_int64(kDims, size);
+  writer.add_int64(kDataType, tensor.is_text ? kStringCode : onnx_code(tensor.type));
   writer.add_string(kName, std::string(name));
-  // The last field is opened by hand, so that the elements go to the file without a copy.
-  protozero::add_varint_to_buffer(&head, protozero::tag_and_type(kRawData, pbf_wire_type::length_delimited));
-  protozero::add_varint_to_buffer(&head, raw.size());
+  if (tensor.is_text) {
+    for (const std::string_view text : strings_of(tensor)) writer.add_bytes(kStringData, text.data(), text.size());
+  } else {
+    raw = is_packed(tensor.type) ? pack(tensor.bytes, tensor.type) : tensor.bytes;
+    // The last field is opened by hand, so that the elements go to the file without a copy.
+    protozero::add_varint_to_buffer(&head, protozero::tag_and_type(kRawData, pbf_wire_type::length_delimited));
+    protozero::add_varint_to_buffer(&head, raw.size());
+  }
 
   OutputFile file(path);
   file.append(std::as_bytes(std::span(head)));

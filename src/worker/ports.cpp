@@ -26,7 +26,9 @@ HostTensor tensor_of(DType type, std::vector<int64_t> shape, const std::vector<E
 HostTensor zeros_for(const Port& port) {
   std::vector<int64_t> shape;
   for (const module::Dimension& dimension : port.shape) shape.push_back(dimension.size >= 0 ? dimension.size : 1);
-  return tensor_of(port.type, shape, std::vector<std::byte>(tensor_bytes(port.type, shape).value_or(0)));
+  HostTensor zeros = tensor_of(port.type, shape, std::vector<std::byte>(tensor_bytes(port.type, shape).value_or(0)));
+  zeros.is_text = port.is_text;
+  return zeros;
 }
 
 class Packer {

@@ -72,7 +72,8 @@ protocol::Port describe(const module::Port& port) {
 
 class Worker {
  public:
-  Worker(protocol::Stream& stream, Compiler compiler) : stream_(stream), compiler_(compiler) {}
+  Worker(protocol::Stream& stream, Compiler compiler, runtime::HostFunctionTable host_functions)
+      : stream_(stream), compiler_(compiler), host_functions_(host_functions) {}
 
   Message answer(const Message& request) {
     try {
@@ -140,10 +141,11 @@ class Worker {
     const auto module = std::make_shared<module::Module>(module_for(request, target_));
     announce("compile");
     session_ = std::make_unique<runtime::Session>(
-        module, device_, runtime::SessionOptions{name_.profile.empty() ? "" : target_.name, threads_});
+        module, device_, runtime::SessionOptions{name_.profile.empty() ? "" : target_.name, threads_, host_functions_});
     Json inputs = Json::array();
     for (const module::Port& port : entry().inputs) inputs.push_back(describe(port));
-    return reply({{"type", "loaded"}, {"inputs", std::move(inputs)}});
+    return reply(
+        {{"type", "loaded"}, {"inputs", std::move(inputs)}, {"host_operators", module::host_operators(*module)}});
   }
 
   Message run(const Message& request) {
@@ -160,6 +162,7 @@ class Worker {
 
   protocol::Stream& stream_;
   Compiler compiler_;
+  runtime::HostFunctionTable host_functions_;
   runtime::DeviceName name_;
   int threads_ = 1;
   Target target_;
@@ -169,10 +172,10 @@ class Worker {
 
 }  // namespace
 
-void serve(Compiler compiler) {
+void serve(Compiler compiler, runtime::HostFunctionTable host_functions) {
   StandardStream stream;
   stream.exit_on_hangup();
-  Worker worker(stream, compiler);
+  Worker worker(stream, compiler, host_functions);
   try {
     while (true) send(stream, worker.answer(receive(stream)));
   } catch (const protocol::Closed&) {

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "module/module.h"
+#include "runtime/host_function.h"
 
 /// isorun's own side of the worker protocol.
 namespace isorun::worker {
@@ -20,6 +21,6 @@ struct CompileRequest {
 using Compiler = module::Module (*)(const CompileRequest& request);
 
 /// Answers requests on standard input and output until the input ends. With no compiler, only modules can be loaded.
-void serve(Compiler compiler);
+void serve(Compiler compiler, runtime::HostFunctionTable host_functions);
 
 }  // namespace isorun::worker

@@ -109,7 +109,7 @@ TEST_F(TensorFile, DamageIsNeverACrash) {
   const HostTensor tensor = sample(DType::F32, {2, 3});
   write_tensor_proto(path_, "x", tensor);
   for (const std::string& whole :
-       {text_of(map_file(path_)), npy_header(tensor) + text_of(tensor.bytes), kCompressedNpz}) {
+       {text_of(map_file(path_)), encode_npy(tensor).header + text_of(tensor.bytes), kCompressedNpz}) {
     for (size_t place = 0; place < whole.size(); ++place) {
       EXPECT_THROW(read(whole.substr(0, place)), UserError) << place;
       std::string changed = whole;

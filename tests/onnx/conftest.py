@@ -19,6 +19,8 @@ TOLERANCES = {np.dtype(np.float16): 2e-3, np.dtype(np.float32): 2e-5, np.dtype(n
 class Isorun:
     """A model is a ModelProto, a path, or the text of a graph in ONNX's syntax."""
 
+    device = DEVICE
+
     def __init__(self, folder):
         self.folder = folder
 
@@ -33,6 +35,10 @@ class Isorun:
         path = self.folder / "model.onnx"
         path.write_bytes(model.SerializeToString())
         return path
+
+    @staticmethod
+    def command(*arguments, program="isorun"):
+        return subprocess.run([COMMAND.with_name(program), *arguments], capture_output=True, text=True, timeout=120)
 
     def launch(self, model, inputs, options, device=DEVICE):
         folder = Path(tempfile.mkdtemp(dir=self.folder))

@@ -74,7 +74,7 @@ std::vector<int64_t> seeded_shape(const Port& port, const ModelArguments& model)
     if (name == port.name) return shape;
   }
   std::vector<int64_t> shape;
-  for (const module::Dimension& dimension : port.shape) {
+  for (const module::Dimension& dimension : visible_shape(port)) {
     shape.push_back(dimension.size >= 0 ? dimension.size : 1);
     for (const auto& [name, size] : model.dimensions()) {
       if (name == dimension.name) shape.back() = size;
@@ -141,7 +141,8 @@ std::vector<runtime::Input> seeded_inputs(const module::Function& entry, const M
       device_error("input \"{}\" would be {}, which is too large for this machine's memory", port.name,
                    type_text(port.type, shape));
     }
-    inputs.push_back({port.name, io::seeded_tensor(port.name, port.type, shape)});
+    inputs.push_back(
+        {port.name, port.is_text ? io::seeded_text(port.name, shape) : io::seeded_tensor(port.name, port.type, shape)});
   }
   return inputs;
 }

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/output_file.h"
+#include "base/text.h"
 #include "cli/common/commands.h"
 #include "cli/common/console.h"
 #include "cli/common/inputs.h"
@@ -60,7 +61,8 @@ runtime::Profile profile_runs(Session& session, const std::vector<Input>& inputs
 
 class RunCommand final : public Command {
  public:
-  explicit RunCommand(Compiler compiler) : Command("run", "Run a model on a device"), compiler_(compiler) {}
+  RunCommand(Compiler compiler, runtime::HostFunctionTable host_functions)
+      : Command("run", "Run a model on a device"), compiler_(compiler), host_functions_(host_functions) {}
 
   std::vector<Argument> arguments() override {
     return model_.declare({
@@ -122,8 +124,8 @@ class RunCommand final : public Command {
 
     const Target target = name.profile.empty() ? device->info().target : runtime::find_target(name);
     if (!module) module = std::make_shared<module::Module>(compiler_(model_, file, {target}));
-    return std::make_unique<Session>(module, device,
-                                     runtime::SessionOptions{name.profile.empty() ? "" : target.name, threads});
+    return std::make_unique<Session>(
+        module, device, runtime::SessionOptions{name.profile.empty() ? "" : target.name, threads, host_functions_});
   }
 
   std::vector<Input> choose_inputs(const module::Function& entry, const std::vector<GivenTensor>& given) const {
@@ -132,7 +134,7 @@ class RunCommand final : public Command {
     if (inputs.empty()) return inputs;
     note("no inputs given, so using seeded random ones: " + join(inputs, ", ", [](const Input& input) {
            const auto& tensor = std::get<HostTensor>(input.tensor);
-           return format("\"{}\" {}", input.name, type_text(tensor.type, tensor.shape));
+           return format("\"{}\" {}", input.name, type_text(tensor));
          }));
     return inputs;
   }
@@ -162,6 +164,7 @@ class RunCommand final : public Command {
   }
 
   Compiler compiler_;
+  runtime::HostFunctionTable host_functions_;
   ModelArguments model_;
   std::string device_ = "cpu";
   std::vector<std::string> input_files_;
@@ -176,6 +179,8 @@ class RunCommand final : public Command {
 
 }  // namespace
 
-std::shared_ptr<Command> run_command(Compiler compiler) { return std::make_shared<RunCommand>(compiler); }
+std::shared_ptr<Command> run_command(Compiler compiler, runtime::HostFunctionTable host_functions) {
+  return std::make_shared<RunCommand>(compiler, host_functions);
+}
 
 }  // namespace isorun::cli

@@ -57,6 +57,7 @@ class Trial {
     for (const DataSet& set : test_.data_sets) {
       const Values inputs = read_inputs(test_, set, slots_);
       const Values got = run_engine(inputs);
+      result.host_operators = engine_.host_operators();
       if (!test_.refusal.empty())
         return fail(result, Stage::Run, "it ran, and should be refused with: " + test_.refusal);
       const Values want = set.outputs.empty() ? ask_reference(inputs, result) : read_outputs(test_, set);

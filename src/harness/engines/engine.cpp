@@ -131,8 +131,9 @@ std::vector<protocol::Port> Engine::load(const ModelSource& model) {
     const Bytes module = compile_here(std::exchange(request, make_request(header)));
     request.header["model"] = request.attach(module);
   }
-  return ask(worker_, request, spec_.compiler ? Stage::Compile : Stage::Import, [](const Message& reply) {
+  return ask(worker_, request, spec_.compiler ? Stage::Compile : Stage::Import, [this](const Message& reply) {
     if (reply.type() != "loaded") user_error("it sent \"{}\" in place of \"loaded\"", reply.type());
+    host_operators_ = reply.header.value("host_operators", std::vector<std::string>());
     return reply.header.value("inputs", std::vector<protocol::Port>());
   });
 }

@@ -52,6 +52,8 @@ class Engine {
   void begin_case();
   /// Gives the model's inputs, if the engine names them.
   std::vector<protocol::Port> load(const ModelSource& model);
+  /// The operators of the model last loaded that the engine says it runs on the host, not on its device.
+  const std::vector<std::string>& host_operators() const { return host_operators_; }
   protocol::Values run(const protocol::Values& inputs);
 
  private:
@@ -66,6 +68,7 @@ class Engine {
   std::unique_ptr<Process> worker_;
   std::unique_ptr<Process> compiler_;
   protocol::Identity identity_;
+  std::vector<std::string> host_operators_;
   /// The JSON that tells the compiler what the worker's device is.
   std::string target_;
   double allowed_seconds_ = 0;

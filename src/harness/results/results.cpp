@@ -1,6 +1,7 @@
 #include "harness/results/results.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/format.h"
 
@@ -87,6 +88,10 @@ std::vector<std::string> Results::remarks() const {
                            count == 1 ? "1 result was" : format("{} results were", count), key.first,
                            key.second ? ": consistency only, since it is the same engine" : ""));
   }
+  std::set<std::string> on_host;
+  for (const Result& result : results) on_host.insert(result.host_operators.begin(), result.host_operators.end());
+  if (!on_host.empty())
+    lines.push_back("work on strings or encoded images ran on the host, for " + join(on_host, ", "));
   return lines;
 }
 

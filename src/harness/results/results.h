@@ -53,6 +53,8 @@ struct Result {
   std::string repeat;
   std::string localization;
   Tracking tracking;
+  /// The operators that ran on the host, not on the device.
+  std::vector<std::string> host_operators;
 };
 
 /// One call of `isorun check`.

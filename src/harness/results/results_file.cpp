@@ -52,6 +52,7 @@ Json result_json(const Result& result, const Results& all) {
     if (!text.empty()) json[key] = text;
   });
   if (result.consistency_only) json["consistency_only"] = true;
+  if (!result.host_operators.empty()) json["host_operators"] = result.host_operators;
   if (result.worst) json["worst"] = *result.worst;
   return json;
 }
@@ -76,6 +77,7 @@ Result read_result(const Json& json, const std::map<std::string, size_t>& cases,
                    .attempts = json.at("attempts"),
                    .consistency_only = json.value("consistency_only", false)};
   for_each_text(result, [&](const char* key, std::string& text) { text = json.value(key, ""); });
+  result.host_operators = json.value("host_operators", std::vector<std::string>());
   if (json.contains("worst")) result.worst = json["worst"].get<WorstElement>();
   return result;
 }

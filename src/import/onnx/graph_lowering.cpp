@@ -1,6 +1,6 @@
 #include "import/onnx/graph_lowering.h"
 
-#include "import/onnx/open_lengths.h"
+#include "import/onnx/text_inputs.h"
 
 namespace isorun::import::onnx {
 namespace {
@@ -114,7 +114,7 @@ Outputs GraphLowering::lower_node(const Node& node, Scope& scope, Continuation r
     if (const Function* function = model_.callee(node)) return call(*function, context);
     const Operator* entry = Registry::built_in().find(node.domain, node.op_type, context.opset());
     if (!entry) user_error("this operator is not supported");
-    return lower_for_any_length(context, entry->lower);
+    return lower_with_text(*entry, context);
   } catch (const NodeError&) {
     throw;
   } catch (const UserError& error) {

@@ -11,7 +11,7 @@ DType element_type(int64_t code) {
   if (const std::optional<DType> type = find_element_type(code)) return *type;
   switch (code) {
     case 0: user_error("a tensor has no element type");
-    case 8: user_error("string tensors are not supported");
+    case kStringCode: user_error("strings are not supported here");
     case 14:
     case 15: user_error("complex tensors are not supported");
     default: user_error("element type number {} is not supported", code);

@@ -13,6 +13,9 @@ namespace isorun::import::onnx {
 /// How deep subgraphs, types and function calls may lie inside each other.
 inline constexpr int kMaxNesting = 64;
 
+/// ONNX's number for strings, which have no DType.
+inline constexpr int64_t kStringCode = 8;
+
 /// The element type with ONNX's number `code`. Throws a UserError for those that have none.
 DType element_type(int64_t code);
 

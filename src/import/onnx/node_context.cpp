@@ -1,5 +1,7 @@
 #include "import/onnx/node_context.h"
 
+#include <algorithm>
+
 #include "import/onnx/graph_lowering.h"
 #include "ops/reshape.h"
 
@@ -33,6 +35,16 @@ const Value& NodeContext::value(size_t i) const {
 const Tensor& NodeContext::input(size_t i) const {
   if (const auto* tensor = std::get_if<Tensor>(&value(i))) return *tensor;
   return as_tensor(value(i), isorun::format("input {}", i));
+}
+
+const Text& NodeContext::text_input(size_t i) const {
+  const auto* text = std::get_if<Text>(&value(i));
+  if (!text) user_error("input {} must hold strings, but is {}", i, describe(value(i)));
+  return *text;
+}
+
+bool NodeContext::has_text_input() const {
+  return std::ranges::any_of(inputs_, [](const Value& value) { return std::holds_alternative<Text>(value); });
 }
 
 Tensors NodeContext::inputs(size_t first) const {
@@ -127,7 +139,9 @@ const StoredTensor& NodeContext::stored(std::string_view name) const {
   return only(required(name).tensors, name, "a tensor");
 }
 
-Tensor NodeContext::tensor(std::string_view name) const { return make_constant(builder, stored(name)); }
+Tensor NodeContext::tensor(std::string_view name) const {
+  return as_tensor(make_constant(builder, stored(name)), isorun::format("attribute \"{}\"", name));
+}
 
 const Graph& NodeContext::graph(std::string_view name) const { return only(required(name).graphs, name, "a graph"); }
 
@@ -148,7 +162,8 @@ Values NodeContext::lower(const Graph& graph, Values arguments, Continuation nex
 
 int64_t NodeContext::next_symbol() const { return lowering_.function().symbol_count; }
 
-Tensor make_constant(Builder& builder, const StoredTensor& stored) {
+Value make_constant(Builder& builder, const StoredTensor& stored) {
+  if (stored.type_code == kStringCode) return ops::text_constant(builder, stored.shape, stored.strings);
   element_type(stored.type_code);
   return builder.constant(stored.data, to_exprs(stored.shape));
 }

@@ -57,6 +57,10 @@ class NodeContext {
   const Value& value(size_t i) const;
   const Values& values() const { return inputs_; }
   NodeContext with_input(size_t i, Value value) const;
+  const Text& text_input(size_t i) const;
+  /// Whether any input holds strings.
+  bool has_text_input() const;
+  void replace_input(size_t i, Value value) { inputs_.at(i) = std::move(value); }
 
   /// The elements of an integer input as Index host values, read back at run time if they are not known before.
   Exprs read_ints(size_t i) const;
@@ -133,7 +137,8 @@ class NodeContext {
   Values inputs_;
 };
 
-Tensor make_constant(Builder& builder, const StoredTensor& stored);
+/// A Tensor or a Text.
+Value make_constant(Builder& builder, const StoredTensor& stored);
 
 inline Exprs to_exprs(const Ints& values) { return {values.begin(), values.end()}; }
 

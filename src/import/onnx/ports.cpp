@@ -4,11 +4,14 @@
 #include <cctype>
 #include <set>
 
+#include "base/text.h"
+
 namespace isorun::import::onnx {
 namespace {
 
 constexpr int64_t kTypicalBatch = 1;
 constexpr int64_t kTypicalSize = 128;
+constexpr int64_t kTypicalStringBytes = 16;
 
 // The endings of the names of the tensors that sequences and optionals are passed as.
 constexpr std::string_view kValues = ".values";
@@ -104,13 +107,31 @@ Shape Ports::open_shape(const std::vector<Dimension>& dimensions) {
   return shape;
 }
 
-Tensor Ports::declare_tensor(const std::string& name, const Type& type) {
-  const DType element = element_type(type.type_code);
+Text Ports::declare_text(tensor::Port port, Shape shape, int64_t typical_width) {
+  port.is_text = true;
+  shape.push_back(builder_.input_size(typical_width));
+  return {builder_.input(std::move(port), DType::U8, std::move(shape))};
+}
+
+Value Ports::declare_default(const std::string& name, const StoredTensor& stored) {
+  tensor::Port port = make_port(name, {}, stored.shape.size());
+  if (stored.type_code == kStringCode) {
+    const HostTensor text = make_text(stored.shape, stored.strings);
+    port.default_value = tensor::Constant::stored(DType::U8, text.bytes);
+    return declare_text(std::move(port), to_exprs(stored.shape), text.shape.back());
+  }
+  port.default_value = stored.data;
+  return builder_.input(std::move(port), element_type(stored.type_code), to_exprs(stored.shape));
+}
+
+Value Ports::declare_tensor(const std::string& name, const Type& type) {
   const Ints* given = find_setting(options_.shapes, name);
   if (!given && !type.shape)
     user_error("the model does not give its rank; say --shape {}=1x3x224x224 or the like", name);
   const Shape shape = given ? given_shape(*given, type) : open_shape(*type.shape);
-  return builder_.input(make_port(name, type, shape.size()), element, shape);
+  if (type.type_code == kStringCode)
+    return declare_text(make_port(name, type, shape.size()), shape, kTypicalStringBytes);
+  return builder_.input(make_port(name, type, shape.size()), element_type(type.type_code), shape);
 }
 
 PackedList Ports::declare_sequence(const std::string& name, const Type& item) {
@@ -147,10 +168,7 @@ Values Ports::declare_inputs() {
       if (found == initializers.end()) {
         values.push_back(declare_input(name, input.type));
       } else if (form_.takes_defaults) {
-        const StoredTensor& stored = *found->second;
-        tensor::Port port = make_port(name, {}, stored.shape.size());
-        port.default_value = stored.data;
-        values.emplace_back(builder_.input(std::move(port), element_type(stored.type_code), to_exprs(stored.shape)));
+        values.push_back(declare_default(name, *found->second));
       } else {
         values.emplace_back();
       }
@@ -168,6 +186,10 @@ void Ports::declare_output(const std::string& name, const Type& type, const Valu
   } else if (const auto* optional = std::get_if<Optional>(&value)) {
     declare_output(name + std::string(kPresent), {}, optional->present);
     declare_output(name, content_of(type), *optional->content);
+  } else if (const auto* text = std::get_if<Text>(&value)) {
+    tensor::Port port = make_port(name, type, text->shape().size());
+    port.is_text = true;
+    builder_.output(std::move(port), text->bytes);
   } else {
     const Tensor& tensor = as_tensor(value, isorun::format("output \"{}\"", name));
     builder_.output(make_port(name, type, tensor.rank()), tensor);

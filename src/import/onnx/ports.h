@@ -32,7 +32,9 @@ class Ports {
 
  private:
   Value declare_input(const std::string& name, const Type& type);
-  Tensor declare_tensor(const std::string& name, const Type& type);
+  Value declare_tensor(const std::string& name, const Type& type);
+  Value declare_default(const std::string& name, const StoredTensor& stored);
+  Text declare_text(tensor::Port port, Shape shape, int64_t typical_width);
   PackedList declare_sequence(const std::string& name, const Type& item);
   Shape open_shape(const std::vector<Dimension>& dimensions);
   void declare_output(const std::string& name, const Type& type, const Value& value);

@@ -99,6 +99,9 @@ Bytes as_zeros_and_ones(const Bytes& bools) {
 void decode(StoredTensor& tensor, const Payload& payload, const Bytes& file, ExternalData& external) {
   const int64_t count = count_elements(tensor.shape);
   const std::optional<DType> type = find_element_type(tensor.type_code);
+  if (tensor.type_code == kStringCode && std::ssize(tensor.strings) != count) {
+    user_error("it holds {} strings, but its shape is [{}]", tensor.strings.size(), join(tensor.shape, ","));
+  }
   if (!type) return;
   const size_t expected = is_packed(*type) ? (count * bit_width(*type) + 7) / 8 : count * byte_size(*type);
   Bytes bytes = raw_bytes(payload, *type, expected, file, external);

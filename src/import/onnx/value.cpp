@@ -16,6 +16,7 @@ Value change_tensors(const Value& value, FunctionRef<Tensor(const Tensor&)> chan
     const Tensor present = change(optional->present);
     return holding(present, change_tensors(*optional->content, change));
   }
+  if (const auto* text = std::get_if<Text>(&value)) return Text{change(text->bytes)};
   return change(as_tensor(value, "each value of a branch or loop"));
 }
 
@@ -29,6 +30,7 @@ std::string describe(const Value& value) {
   if (const auto* tensor = std::get_if<Tensor>(&value)) {
     return isorun::format("{}{}", to_string(tensor->type), to_string(tensor->shape));
   }
+  if (const auto* text = std::get_if<Text>(&value)) return "string" + to_string(text->shape());
   if (const auto* sequence = std::get_if<Sequence>(&value)) {
     return isorun::format("a sequence of {}", to_string(sequence->type));
   }
@@ -40,7 +42,9 @@ std::string describe(const Value& value) {
 
 const Tensor& as_tensor(const Value& value, std::string_view what) {
   const auto* tensor = std::get_if<Tensor>(&value);
-  if (!tensor) user_error("{} must be a tensor, but is {}", what, describe(value));
+  if (!tensor)
+    user_error("{} must be a tensor{}, but is {}", what, std::holds_alternative<Text>(value) ? " of numbers" : "",
+               describe(value));
   return *tensor;
 }
 
@@ -74,6 +78,7 @@ std::optional<Value> common_structure(const Value& a, const Value& b) {
     if (!content) return std::nullopt;
     return holding(optional->present, std::move(*content));
   }
+  if (const auto* text = std::get_if<Text>(&a); text && text->bytes.rank() == std::get<Text>(b).bytes.rank()) return a;
   const auto* tensor = std::get_if<Tensor>(&a);
   if (tensor && tensor->type == std::get<Tensor>(b).type && tensor->rank() == std::get<Tensor>(b).rank()) return a;
   return std::nullopt;

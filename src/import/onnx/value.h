@@ -5,10 +5,12 @@
 
 #include "import/onnx/model.h"
 #include "ops/packed_list.h"
+#include "ops/text.h"
 
 namespace isorun::import::onnx {
 
 using ops::PackedList;
+using ops::Text;
 using tensor::Builder;
 using tensor::Tensor;
 using tensor::Tensors;
@@ -25,7 +27,7 @@ struct Sequence {
 struct Optional;
 
 /// What a name in a graph stands for.
-using Value = std::variant<Omitted, Tensor, Sequence, PackedList, Optional>;
+using Value = std::variant<Omitted, Tensor, Sequence, PackedList, Optional, Text>;
 using Values = std::vector<Value>;
 
 struct Optional {

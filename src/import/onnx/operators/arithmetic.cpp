@@ -39,6 +39,11 @@ Outputs binary(NodeContext& node) {
   return apply(node, kRequire, kFunction);
 }
 
+Outputs equal(NodeContext& node) {
+  if (node.has_text_input()) return ops::text_equal(node.builder, node.text_input(0), node.text_input(1));
+  return binary<eq, require_anything>(node);
+}
+
 Expr complement(const Expr& x) { return x ^ int_constant(x.type(), -1); }
 
 template <ScalarOp kOp, bool kAverages = false>
@@ -127,7 +132,7 @@ void add_arithmetic_operators(Registry& registry) {
   registry.add("Min", 1, variadic<ScalarOp::Min>);
   registry.add("Max", 1, variadic<ScalarOp::Max>);
 
-  registry.add("Equal", 1, binary<eq, require_anything>);
+  registry.add("Equal", 1, equal);
   registry.add("Less", 1, binary<lt>);
   registry.add("LessOrEqual", 12, binary<le>);
   registry.add("Greater", 1, binary<gt>);

@@ -7,7 +7,8 @@ namespace {
 
 Outputs cast_to(NodeContext& node, DType type) {
   using ops::Rounding;
-  const Tensor& x = node.input(0);
+  const auto* text = std::get_if<Text>(&node.value(0));
+  const Tensor x = text ? ops::text_to_numbers(node.builder, *text, type) : node.input(0);
   if (x.type == type) return x;
   const bool saturates = node.flag("saturate", true);
   return ops::unary(node.builder, x, [&](const Expr& e) {
@@ -25,9 +26,19 @@ Outputs cast_to(NodeContext& node, DType type) {
   });
 }
 
-Outputs cast(NodeContext& node) { return cast_to(node, element_type(node.integer("to"))); }
+Outputs cast_to_text(NodeContext& node) {
+  if (std::holds_alternative<Text>(node.value(0))) return node.value(0);
+  return Value(ops::text_from_numbers(node.builder, node.input(0)));
+}
 
-Outputs cast_like(NodeContext& node) { return cast_to(node, node.input(1).type); }
+Outputs cast(NodeContext& node) {
+  const int64_t code = node.integer("to");
+  return code == kStringCode ? cast_to_text(node) : cast_to(node, element_type(code));
+}
+
+Outputs cast_like(NodeContext& node) {
+  return std::holds_alternative<Text>(node.value(1)) ? cast_to_text(node) : cast_to(node, node.input(1).type);
+}
 
 Outputs bit_cast(NodeContext& node) {
   const DType type = element_type(node.integer("to"));

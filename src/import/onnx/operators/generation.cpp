@@ -7,7 +7,7 @@ namespace {
 
 Outputs constant_node(NodeContext& node) {
   for (const std::string_view name : {"value", "sparse_value"}) {
-    if (node.has(name)) return node.tensor(name);
+    if (node.has(name)) return make_constant(node.builder, node.stored(name));
   }
   Builder& b = node.builder;
   if (node.has("value_int")) return b.from_elements(DType::I64, {}, {node.integer("value_int")});
@@ -20,7 +20,11 @@ Outputs constant_node(NodeContext& node) {
     const std::vector<float> values = node.reals("value_floats");
     return b.constant(DType::F32, {values.size()}, Bytes::copy_of(std::as_bytes(std::span(values))));
   }
-  if (node.has("value_string") || node.has("value_strings")) user_error("string tensors are not supported");
+  if (node.has("value_string")) return Value(ops::text_constant(b, {}, node.texts("value_string")));
+  if (node.has("value_strings")) {
+    const std::vector<std::string_view> values = node.texts("value_strings");
+    return Value(ops::text_constant(b, {std::ssize(values)}, values));
+  }
   user_error("it has no value");
 }
 
