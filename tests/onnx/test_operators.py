@@ -154,3 +154,13 @@ def test_old_opsets_broadcast_from_an_axis(isorun, floats):
     )
     x, y = floats(2, 3, 4), floats(3)
     isorun.gives(model, {"x": x, "y": y}, x - y[:, None])
+
+
+def test_a_widened_integer_compares_with_a_constant(isorun):
+    model = """g (int32[4] x) => (bool[4] less, bool[4] greater) <int64 two = {2}> {
+        wide = Cast<to = 7>(x)
+        less = Less(wide, two)
+        greater = Greater(wide, two)
+    }"""
+    x = np.array([1, 2, -3, 70000], np.int32)
+    isorun.gives(model, {"x": x}, x < 2, x > 2)

@@ -225,7 +225,9 @@ Id Arithmetic::cast(DType to, DType from, Id x) {
   if (is_float(from)) return is_float(to) ? convert(spv::OpFConvert, result, x) : saturate(to, from, x);
   if (is_float(to)) return convert(is_signed(from) ? spv::OpConvertSToF : spv::OpConvertUToF, result, x);
   if (bit_width(to) == bit_width(from)) return x;
-  return out_.op(is_signed(from) ? spv::OpSConvert : spv::OpUConvert, result, {x});
+  const Id resized = out_.op(is_signed(from) ? spv::OpSConvert : spv::OpUConvert, result, {x});
+  // Mesa 22 wrongly folds the comparison of a constant with what it knows to be a widened i32.
+  return from == DType::I32 && bit_width(to) == 64 ? hide(to, resized) : resized;
 }
 
 Id Arithmetic::saturate(DType to, DType from, Id x) {
