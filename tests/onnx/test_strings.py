@@ -154,6 +154,15 @@ def test_categories_are_mapped_both_ways_and_one_hot(isorun):
     isorun.refuses(strict, "no known category", {"x": WORDS})
 
 
+def test_classes_may_be_labelled_by_strings(isorun):
+    weights = {"coefficients": [1.0, 0.0, 0.0, 1.0, -1.0, -1.0], "intercepts": [0.0] * 3}
+    model = one_node(
+        "LinearClassifier", FLOAT, STRING, "ai.onnx.ml", 2, classlabels_strings=["a", "bb", "é"], **weights
+    )
+    x = np.array([[-1, -1], [2, 1], [1, 2]], np.float32)
+    assert lists(isorun, model, x=x) == [["é", "a", "bb"]]
+
+
 @pytest.mark.parametrize(("mode", "source", "shortest"), [("TF", INT64, 1), ("TFIDF", STRING, 1), ("IDF", INT64, 2)])
 def test_ngrams_are_counted_with_skips(isorun, mode, source, shortest):
     pool = np.array([0, 2, 0, 1, 2, 2, 1, 0, 0, 1, 2, 1, 1, 1])

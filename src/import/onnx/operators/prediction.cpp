@@ -71,20 +71,31 @@ Tensor shifted(Builder& b, const Tensor& scores, const std::vector<double>& offs
   return offsets.empty() ? scores : ops::add_bias(b, scores, list_of(b, scores.type, offsets));
 }
 
-const Ints& class_labels(const NodeContext& node, std::string_view name) {
-  if (!node.has(name)) user_error("classes must be labelled by integers, in attribute \"{}\"", name);
-  return node.integers(name);
+/// A row of `table` for each class: an integer, or the bytes of a string.
+struct Labels {
+  Tensor table;
+  int64_t count = 0;
+  bool is_text = false;
+};
+
+/// From the attribute `integers_name`, or else from classlabels_strings.
+Labels class_labels(const NodeContext& node, std::string_view integers_name) {
+  const std::vector<std::string_view> names = node.texts("classlabels_strings");
+  if (!names.empty())
+    return {ops::text_constant(node.builder, {std::ssize(names)}, names).bytes, std::ssize(names), true};
+  const Ints& numbers = node.integers(integers_name);
+  return {node.builder.from_elements(DType::I64, {numbers.size()}, to_exprs(numbers)), std::ssize(numbers)};
 }
 
 /// The best label and the scores. One column for two labels scores the second, and `total` minus it the first.
-Tensors classify(const NodeContext& node, Tensor scores, const Ints& labels, double total) {
+Values classify(const NodeContext& node, Tensor scores, const Labels& labels, double total) {
   Builder& b = node.builder;
-  if (labels.size() == 2 && scores.shape[1].as_int() == 1) {
+  if (labels.count == 2 && scores.shape[1].as_int() == 1) {
     scores = ops::concat(b, {ops::unary(b, scores, [&](const Expr& x) { return like(x, total) - x; }), scores}, 1);
   }
-  ops::require_equal(b, scores.shape[1], labels.size(), "the numbers of scores and labels");
-  const Tensor table = b.from_elements(DType::I64, {labels.size()}, to_exprs(labels));
-  return {ops::gather(b, table, ops::arg_extreme(b, scores, 1, true, false), 0),
+  ops::require_equal(b, scores.shape[1], labels.count, "the numbers of scores and labels");
+  const Tensor best = ops::gather(b, labels.table, ops::arg_extreme(b, scores, 1, true, false), 0);
+  return {labels.is_text ? Value(Text{best}) : Value(best),
           ops::convert(b, linked(b, scores, named_link(node)), DType::F32)};
 }
 
@@ -113,10 +124,10 @@ Outputs tree_ensemble_regressor(NodeContext& node) {
 
 Outputs tree_ensemble_classifier(NodeContext& node) {
   Builder& b = node.builder;
-  const Ints& labels = class_labels(node, "classlabels_int64s");
+  const Labels labels = class_labels(node, "classlabels_int64s");
   const Ints& voted = node.integers("class_ids");
-  const bool is_binary = labels.size() == 2 && !voted.empty() && std::ranges::min(voted) == std::ranges::max(voted);
-  const ops::Forest forest = read_numbered_trees(node, "class", std::ssize(labels));
+  const bool is_binary = labels.count == 2 && !voted.empty() && std::ranges::min(voted) == std::ranges::max(voted);
+  const ops::Forest forest = read_numbered_trees(node, "class", labels.count);
   Tensor scores = shifted(b, ops::evaluate_forest(b, feature_rows(node), forest, ops::Tally::Sum),
                           read_numbers(node, "base_values"));
   if (is_binary) scores = ops::slice_axis(b, scores, 1, {voted[0], 1});
@@ -140,8 +151,8 @@ Outputs linear_regressor(NodeContext& node) {
 }
 
 Outputs linear_classifier(NodeContext& node) {
-  const Ints& labels = class_labels(node, "classlabels_ints");
-  const int64_t columns = node.has("intercepts") ? std::ssize(node.reals("intercepts")) : std::ssize(labels);
+  const Labels labels = class_labels(node, "classlabels_ints");
+  const int64_t columns = node.has("intercepts") ? std::ssize(node.reals("intercepts")) : labels.count;
   return classify(node, linear_scores(node, columns), labels, 0);
 }
 
