@@ -12,6 +12,12 @@ foreach(name IN LISTS names)
   list(APPEND archives "${ISORUN_ARCHIVE_${name}}")
 endforeach()
 
-# Twice, as the archives call each other.
-isorun_layer(host_functions USES runtime PRIVATE ${archives} ${archives} ZLIB::ZLIB Threads::Threads)
+# Distributions' archives are not position-independent, so a shared library links the shared ones instead.
+set(in_program "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>")
+set(shared ${CODECS_LINK_LIBRARIES})
+list(TRANSFORM archives REPLACE "^(.+)$" "$<${in_program}:\\1>")
+list(TRANSFORM shared REPLACE "^(.+)$" "$<$<NOT:${in_program}>:\\1>")
+
+# The archives come twice, as they call each other.
+isorun_layer(host_functions USES runtime PRIVATE ${archives} ${archives} ${shared} ZLIB::ZLIB Threads::Threads)
 target_include_directories(isorun_host_functions SYSTEM PRIVATE ${CODECS_INCLUDE_DIRS})
