@@ -142,6 +142,16 @@ def test_half_precision_is_summed_in_single(isorun):
     isorun.gives(model, {"x": np.full((1, 5000), 16, np.float16)}, np.float16(16), np.float16([[1250]]))
 
 
+def test_widened_integers_keep_their_order_with_constants(isorun):
+    model = """g (int32[4] x) => (bool[4] below, bool[4] above) <int64 limit = {3}> {
+        wide = Cast<to = 7>(x)
+        below = Less(wide, limit)
+        above = GreaterOrEqual(wide, limit)
+    }"""
+    x = np.int32([-(2**31), 2, 3, 2**31 - 1])
+    isorun.gives(model, {"x": x}, x < 3, x >= 3)
+
+
 def test_integer_powers_are_exact(isorun):
     model = "g (int64[5] x, int64[5] y) => (int64[5] z) { z = Pow(x, y) }"
     inputs = {"x": np.int64([3, -1, 2, -1, 0]), "y": np.int64([39, -3, -1, 1 << 40, 0])}
