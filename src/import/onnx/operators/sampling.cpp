@@ -72,9 +72,11 @@ Outputs deform_conv(NodeContext& node) {
 
 Outputs col2im(NodeContext& node) {
   const Shape spatial = ops::checked_shape(node.builder, node.read_ints(1));
-  const Exprs block = node.read_ints(2);
-  if (block.size() != spatial.size())
-    user_error("the image has {} dimensions, but the block {}", spatial.size(), block.size());
+  // The number of blocks is a polynomial in the sizes, whose terms multiply with each dimension.
+  constexpr size_t kMostDimensions = 5;
+  if (spatial.size() > kMostDimensions)
+    user_error("images may have at most {} dimensions, not {}", kMostDimensions, spatial.size());
+  const Exprs block = node.read_ints(2, spatial.size());
   ops::Window window = read_window(node, {.shape = ops::joined({1, 1}, spatial)});
   for (size_t d = 0; d < block.size(); ++d) window.axes[d].size = block[d];
   return ops::fold_windows(node.builder, node.input(0), spatial, window);
@@ -85,8 +87,7 @@ Outputs max_unpool(NodeContext& node) {
   Builder& b = node.builder;
   const Tensor y = ops::max_unpool(b, node.input(0), node.input(1), read_window(node, node.input(0)));
   if (!node.has_input(2)) return y;
-  Exprs added = ops::checked_shape(b, node.read_ints(2));
-  if (std::ssize(added) != y.rank()) user_error("output_shape must have {} values, not {}", y.rank(), added.size());
+  Exprs added = ops::checked_shape(b, node.read_ints(2, y.rank()));
   for (int d = 0; d < y.rank(); ++d) added[d] = added[d] - y.shape[d];
   return ops::pad(b, y, Exprs(y.rank(), 0), added);
 }
