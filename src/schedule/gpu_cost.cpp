@@ -76,8 +76,10 @@ constexpr Costs kThreads = {.multiply = 0.0087,
                             .split = 1380,
                             .partial = 0.13};
 
-/// What a launch costs more where it cannot start before the previous one ends.
+/// What a launch costs more where it cannot start before the previous one ends: in itself, and to fetch the code for
+/// each sum that a thread keeps.
 constexpr double kLateStart = 1500;
+constexpr double kLateCode = 40;
 
 constexpr int64_t kUnitRegisters = 65536;
 constexpr int64_t kThreadRegisters = 240;
@@ -169,11 +171,13 @@ double GpuCostModel::cycles(const GpuTiling& tiling) const {
 
   const double finish = area * (tiling.slices * costs.sum_slice + costs.sum);
   const double ends = costs.start + memory + accesses * costs.code + finish * costs.lone_sum / subgroups;
-  const double total = real(steps(tiling)) * step + waves * ends + load * finish;
+  const bool is_late = !target_.has(feature::kGridDependency);
+  const double thread_sums = real(tiling.worker_tile[0]) * tiling.worker_tile[1] / tiling.worker_threads;
+  const double total =
+      real(steps(tiling)) * step + waves * ends + load * finish + (is_late ? thread_sums * kLateCode : 0);
   if (tiling.splits == 1) return total;
   const double partials = real(sizes_.batch) * real(sizes_.sides[0]) * real(sizes_.sides[1]) * tiling.splits;
-  return total + costs.split + (target_.has(feature::kGridDependency) ? 0 : kLateStart) +
-         partials * costs.partial / target_.compute_units;
+  return total + costs.split + (is_late ? kLateStart : 0) + partials * costs.partial / target_.compute_units;
 }
 
 }  // namespace isorun::schedule

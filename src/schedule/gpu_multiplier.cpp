@@ -73,7 +73,10 @@ class ThreadWorker final : public Worker {
  private:
   static constexpr int kVector = 4;
 
-  int most_unrolled() const override { return tiling_.worker_tile[0] * tiling_.worker_tile[1] > 32 ? 2 : 4; }
+  int most_unrolled() const override {
+    const bool starts_early = writer_.target().has(feature::kGridDependency);
+    return starts_early && tiling_.worker_tile[0] * tiling_.worker_tile[1] <= 32 ? 4 : 2;
+  }
 
   /// How many of a thread's rows or columns are neighbours. Threads take turns in such runs, so that a subgroup's reads
   /// fall in different banks.

@@ -8,6 +8,7 @@
 namespace isorun::schedule {
 namespace {
 
+/// Tries every tiling of a few plain forms.
 class Search {
  public:
   Search(const MatrixProduct& product, const Target& target, const ProductSizes& sizes)
@@ -32,9 +33,10 @@ class Search {
   /// Pairs of a worker's tile and a number of workers, along one side.
   std::vector<std::pair<int, int>> side_options(int which) const {
     const bool unit = product_.uses_matrix_unit();
-    const std::vector<int> tiles = unit                                                ? std::vector{16, 32, 48, 64}
-                                   : which == 0 && product_.factors[which].along_depth ? std::vector{2, 4, 5, 6, 7, 8}
-                                                                                       : std::vector{4, 8};
+    // A thread reads four neighbours at once, so only rows that it reads one by one may come in any number.
+    std::vector<int> tiles = {4, 8};
+    if (which == 0 && product_.factors[which].along_depth) tiles = {2, 4, 5, 6, 7, 8};
+    if (unit) tiles = {16, 32, 48, 64};
     std::vector<std::pair<int, int>> options;
     for (const int tile : tiles) {
       for (const int workers : unit ? std::vector{1, 2, 4} : std::vector{4, 8, 16, 32}) {

@@ -32,7 +32,11 @@ Shape choose_shape(const Group& group, const Target& target) {
   const int64_t steps = std::max<int64_t>(estimate(product(extents_of(inner))), 1);
   // Enough threads to keep every compute unit's memory system busy.
   const int64_t wanted = int64_t{512} * target.compute_units;
-  const int most_threads = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(target.max_threads, 256))));
+  // One long reduction down a few columns, as in global pooling, fills few groups, and so takes large ones.
+  const bool is_deep = !runs_along_rows(group) && group.stages.size() <= 2 && steps >= 1024 &&
+                       points <= 8 * target.compute_units && target.shared_bytes >= (48 << 10);
+  const auto most_threads =
+      static_cast<int>(std::bit_floor<unsigned>(std::min(target.max_threads, is_deep ? 1024 : 256)));
 
   Shape shape{.threads = std::min(most_threads, 128), .along = runs_along_rows(group)};
   const Exprs& vector_axes = shape.along ? inner : group.axes;
@@ -52,7 +56,9 @@ Shape choose_shape(const Group& group, const Target& target) {
   constexpr int64_t kWindow = 32;
   const bool is_open = !product(extents_of(inner)).is_constant();
   if (shape.along) {
-    const int64_t needed = std::max<int64_t>(power_of_two_above(divide_up(wanted, points)), 32);
+    // A team that is one subgroup needs no barrier.
+    const bool is_short = steps / shape.lanes <= 4 * kWindow && points >= target.compute_units;
+    const int64_t needed = is_short ? 32 : std::max<int64_t>(power_of_two_above(divide_up(wanted, points)), 32);
     const int64_t useful = power_of_two_above(std::max(steps / shape.lanes, is_open ? kWindow : 1));
     shape.team = static_cast<int>(std::min({std::max(needed, useful / 64), useful, int64_t{most_threads}}));
   } else if (steps > kWindow) {

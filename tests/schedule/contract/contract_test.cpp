@@ -68,9 +68,9 @@ class Contraction {
     const Expr total = load(std::ssize(sources_) - 1, sum.type(), {&place, 1});
     EXPECT_TRUE(same(run(rig, plan, output), evaluate(stored, substitute(result, {{sum, total}}))))
         << plan.launches[0].kernel.name;
-    launches_ = plan.launches.size();
   }
 
+  /// How many kernels ran.
   size_t launches() const { return launches_; }
 
  private:
@@ -99,7 +99,7 @@ class Contraction {
     return array;
   }
 
-  Array run(Rig& rig, const schedule::Plan& plan, int output) const {
+  Array run(Rig& rig, const schedule::Plan& plan, int output) {
     std::vector<Array> arrays = arrays_;
     for (size_t i = arrays.size(); i < plan.buffers.size(); ++i) {
       arrays.push_back(filled(plan.buffers[i].type, actual(plan.buffers[i].elements), 99));
@@ -107,6 +107,8 @@ class Contraction {
     for (const schedule::Packing& packing : plan.packings)
       arrays[packing.buffer] = evaluate(packing.axes, packing.element);
     for (const schedule::Launch& launch : plan.launches) {
+      if (actual(launch.groups) == 0) continue;
+      ++launches_;
       std::vector<Array> buffers;
       for (const int buffer : launch.buffers) buffers.push_back(arrays[buffer]);
       std::vector<Bits> scalars;
@@ -193,6 +195,17 @@ TEST_P(OnDevice, MultipliesAtSizesFarFromTheirHints) {
       const Expr first = c.input(type, {length, length}, {x[0], x[2]});
       c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(type, {length, 16}, {x[2], x[1]}));
     }
+  }
+}
+
+TEST_P(OnDevice, RunsOneTilingForEachBatchSize) {
+  for (const int batch : {1, 3, 20}) {
+    Contraction c;
+    const Expr rows = c.open_size(1, batch) * 40;
+    const Exprs x = c.axes({rows, 256, 8});
+    const Expr first = c.input(DType::F16, {rows, 8}, {x[0], x[2]});
+    c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(DType::F16, {8, 256}, {x[2], x[1]}, true));
+    EXPECT_EQ(c.launches(), 1);
   }
 }
 
