@@ -125,7 +125,11 @@ Id Arithmetic::on_integers(ScalarOp op, DType type, const Words& x) {
   }
   switch (op) {
     case ScalarOp::Add: return add(type, x[0], x[1]);
-    case ScalarOp::Sub: return out_.op(spv::OpISub, result, x);
+    case ScalarOp::Sub: {
+      // NVIDIA's driver does not wrap a narrow negation, so it must not see one.
+      const bool negates = byte_size(type) < 4 && out_.constant_value(type, x[0]) == 0;
+      return out_.op(spv::OpISub, result, {negates ? hide(type, x[0]) : x[0], x[1]});
+    }
     case ScalarOp::Mul: return out_.op(spv::OpIMul, result, x);
     case ScalarOp::Div:
     case ScalarOp::Rem: return divide(op, type, x[0], x[1]);
@@ -139,7 +143,7 @@ Id Arithmetic::on_integers(ScalarOp op, DType type, const Words& x) {
     case ScalarOp::Eq: return test(spv::OpIEqual, x);
     case ScalarOp::Lt: return test(sign ? spv::OpSLessThan : spv::OpULessThan, x);
     case ScalarOp::Le: return test(sign ? spv::OpSLessThanEqual : spv::OpULessThanEqual, x);
-    case ScalarOp::Neg: return out_.op(spv::OpSNegate, result, x);
+    case ScalarOp::Neg: return on_integers(ScalarOp::Sub, type, {out_.constant(type, 0), x[0]});
     case ScalarOp::Abs: return sign ? out_.extended(GLSLstd450SAbs, result, x) : x[0];
     default: internal_error("{} does not take integers", to_string(op));
   }
@@ -219,10 +223,11 @@ Id Arithmetic::bounded(Id x, Bits possible) {
 Id Arithmetic::cast(DType to, DType from, Id x) {
   if (to == from) return x;
   const Id result = out_.type(to);
-  // Drivers drop a conversion there and back unless it is strict.
+  // Drivers drop a conversion there and back unless it is strict; NVIDIA's drops one by way of F16 even then.
   const auto convert = [&](spv::Op opcode, Id type, Id value) { return strict(out_.op(opcode, type, {value})); };
   if (from == DType::F16) return convert(spv::OpFConvert, result, out_.op(spv::OpBitcast, out_.half_type(), {x}));
-  if (to == DType::F16) return out_.op(spv::OpBitcast, result, {convert(spv::OpFConvert, out_.half_type(), x)});
+  if (to == DType::F16)
+    return hide(to, out_.op(spv::OpBitcast, result, {convert(spv::OpFConvert, out_.half_type(), x)}));
   if (from == DType::Bool) return select(to, x, out_.constant(to, from_int(to, 1)), out_.constant(to, 0));
   if (to == DType::Bool) {
     return test(is_float(from) ? spv::OpFUnordNotEqual : spv::OpINotEqual, {x, out_.constant(from, 0)});
