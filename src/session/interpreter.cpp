@@ -47,7 +47,7 @@ bool Interpreter::guard_holds() {
   return scalars_[function_->applies] != 0;
 }
 
-void Interpreter::execute(Profile* profile) {
+void Interpreter::execute(Profile* profile, FunctionRef<void()> each_trip) {
   profile_ = profile;
   if (profile != nullptr) profile->assign(function_->launches.size() + function_->host_calls.size(), {});
 
@@ -62,7 +62,10 @@ void Interpreter::execute(Profile* profile) {
         if (scalars_[a[1]] != 0) break;
         [[fallthrough]];
       case HostOp::Jump:
-        if (static_cast<size_t>(a[0]) < next && batch_.dispatches.size() >= kLoopBatch) flush();
+        if (static_cast<size_t>(a[0]) < next) {
+          if (batch_.dispatches.size() >= kLoopBatch) flush();
+          if (each_trip) each_trip();
+        }
         next = a[0];
         break;
       case HostOp::Check:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/function_ref.h"
 #include "session/host_calls.h"
 #include "session/memory_pool.h"
 #include "session/profile.h"
@@ -22,7 +23,7 @@ class Interpreter {
   }
   bool guard_holds();
   /// Runs the body. Launches may still be queued afterwards.
-  void execute(Profile* profile);
+  void execute(Profile* profile, FunctionRef<void()> each_trip);
   /// Empties the buffer registers.
   void release_buffers();
   /// Waits for the queue, and keeps what the run wrote to variables.

@@ -66,7 +66,7 @@ std::vector<Tensor> Session::run(std::span<const Input> inputs, const RunOptions
   try {
     const Function& form = begin_fitting_form(inputs, options.entry);
     bind_buffers(form);
-    interpreter_->execute(options.profile);
+    interpreter_->execute(options.profile, options.each_trip);
     std::vector<Tensor> outputs = collect_outputs(form, options.outputs_on_device);
     interpreter_->commit();
     borrowed_.clear();

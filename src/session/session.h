@@ -3,6 +3,7 @@
 #include <mutex>
 #include <variant>
 
+#include "base/function_ref.h"
 #include "base/host_tensor.h"
 #include "runtime/host_function.h"
 #include "session/buffer.h"
@@ -38,6 +39,8 @@ struct RunOptions {
   bool outputs_on_device = false;
   /// If set, each launch is timed, which slows the run.
   Profile* profile = nullptr;
+  /// If set, is called between the trips of the model's loops. It may end the run by throwing.
+  FunctionRef<void()> each_trip;
 };
 
 struct SessionOptions {

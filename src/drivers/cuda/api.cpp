@@ -33,6 +33,7 @@ Api::Api() {
   library.bind(context_release, "cuDevicePrimaryCtxRelease_v2");
   library.bind(context_push, "cuCtxPushCurrent_v2");
   library.bind(context_pop, "cuCtxPopCurrent_v2");
+  library.bind(context_synchronize, "cuCtxSynchronize");
   library.bind(allocate, "cuMemAlloc_v2");
   library.bind(free, "cuMemFree_v2");
   library.bind(allocate_pinned, "cuMemHostAlloc");

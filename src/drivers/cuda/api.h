@@ -79,6 +79,7 @@ struct Api {
   Result (*context_release)(int device);
   Result (*context_push)(ContextHandle);
   Result (*context_pop)(ContextHandle*);
+  Result (*context_synchronize)();
 
   Result (*allocate)(Address*, size_t);
   Result (*free)(Address);

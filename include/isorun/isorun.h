@@ -1,0 +1,179 @@
+#pragma once
+
+/* The C interface of isorun. docs/c-api.md is its manual.
+ *
+ * A function that can fail returns a status, and leaves its results untouched unless that is ISORUN_OK. The others
+ * need valid handles. Each `_free` accepts NULL, and handles may be freed in any order. Text is UTF-8. A pointer that
+ * a handle gives lasts as long as that handle. Any number of threads may use a handle, except to set options. */
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define ISORUN_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct isorun_options isorun_options;
+typedef struct isorun_model isorun_model;
+typedef struct isorun_session isorun_session;
+typedef struct isorun_port isorun_port;
+typedef struct isorun_tensor isorun_tensor;
+
+/* Later releases may add statuses and types. None is ever renumbered. */
+typedef int32_t isorun_status;
+enum {
+  ISORUN_OK = 0,
+  ISORUN_INTERRUPTED = 1,   /* See isorun_options_set_interrupt. */
+  ISORUN_INVALID = 2,       /* Bad usage, or an invalid or unsupported model or input. */
+  ISORUN_DEVICE_FAILED = 3, /* The device is missing, has failed or is out of memory. */
+  ISORUN_INTERNAL = 4       /* A bug in isorun. */
+};
+
+/* An element takes a whole number of bytes: a bool is a byte holding 0 or 1, and the 2- and 4-bit types take a byte
+ * each, signed integers sign-extended. */
+typedef int32_t isorun_type;
+enum {
+  ISORUN_BOOL = 1,
+  ISORUN_I8 = 2,
+  ISORUN_I16 = 3,
+  ISORUN_I32 = 4,
+  ISORUN_I64 = 5,
+  ISORUN_U8 = 6,
+  ISORUN_U16 = 7,
+  ISORUN_U32 = 8,
+  ISORUN_U64 = 9,
+  ISORUN_F16 = 10,
+  ISORUN_BF16 = 11,
+  ISORUN_F32 = 12,
+  ISORUN_F64 = 13,
+  ISORUN_STRING = 14,
+  ISORUN_I4 = 15,
+  ISORUN_U4 = 16,
+  ISORUN_I2 = 17,
+  ISORUN_U2 = 18,
+  ISORUN_F8E4M3FN = 19,
+  ISORUN_F8E4M3FNUZ = 20,
+  ISORUN_F8E5M2 = 21,
+  ISORUN_F8E5M2FNUZ = 22,
+  ISORUN_F8E8M0 = 23,
+  ISORUN_F4E2M1 = 24
+};
+
+/* "MAJOR.MINOR.PATCH" */
+ISORUN_API const char* isorun_version(void);
+
+/* The message of this thread's latest failure. It lasts until the next one. */
+ISORUN_API const char* isorun_last_error(void);
+
+/* This machine's devices, as `isorun devices --json` gives them. */
+ISORUN_API isorun_status isorun_devices_json(char** json);
+ISORUN_API void isorun_text_free(char* text);
+
+/* Options. Whatever takes them copies them, and takes NULL for the defaults. */
+
+ISORUN_API isorun_status isorun_options_create(isorun_options** options);
+ISORUN_API void isorun_options_free(isorun_options* options);
+/* KIND[:INDEX][:PROFILE] or "auto". The default is "cpu". */
+ISORUN_API isorun_status isorun_options_set_device(isorun_options* options, const char* device);
+/* The default, 0, is one for each available CPU. */
+ISORUN_API isorun_status isorun_options_set_threads(isorun_options* options, int32_t threads);
+/* "model" (the default), "tf32", "f16" or "bf16". */
+ISORUN_API isorun_status isorun_options_set_precision(isorun_options* options, const char* precision);
+/* Compiles for one size of every input dimension of that name. */
+ISORUN_API isorun_status isorun_options_set_dimension(isorun_options* options, const char* name, int64_t size);
+/* Compiles for one shape of an input. */
+ISORUN_API isorun_status isorun_options_set_shape(isorun_options* options, const char* input, const int64_t* shape,
+                                                  size_t rank);
+/* Where sessions keep compiled models; "" for nowhere. The default is the isorun command's cache. */
+ISORUN_API isorun_status isorun_options_set_cache(isorun_options* options, const char* folder);
+/* Long calls ask `should_stop` now and then, on the thread that made the call, and end with ISORUN_INTERRUPTED if it
+ * gives nonzero. It must not use the session that is asking. */
+ISORUN_API isorun_status isorun_options_set_interrupt(isorun_options* options, int (*should_stop)(void* context),
+                                                      void* context);
+
+/* Models: either a source model, such as ONNX, or a compiled module. They are told apart by content. */
+
+/* The file is mapped, so it must not be rewritten in place while the model or its sessions live. */
+ISORUN_API isorun_status isorun_model_from_file(const char* path, isorun_model** model);
+/* Copies the bytes. Messages call the model `name`, and external data is looked for as if that were its path. */
+ISORUN_API isorun_status isorun_model_from_bytes(const void* bytes, size_t size, const char* name,
+                                                 isorun_model** model);
+/* Compiles a source model for targets that are named as in `isorun compile -t`. isorun::runtime refuses. */
+ISORUN_API isorun_status isorun_model_compile(const isorun_model* model, const char* const* targets, size_t count,
+                                              const isorun_options* options, isorun_model** compiled);
+/* Writes a compiled module as a .isorun file. */
+ISORUN_API isorun_status isorun_model_save(const isorun_model* compiled, const char* path);
+ISORUN_API void isorun_model_free(isorun_model* model);
+
+/* Tensors: dense and row-major. */
+
+/* Refers to the caller's `size` bytes, which must outlive the tensor and are never written. `device` is "cpu" or
+ * "cuda:INDEX". Host memory is used in place if it is aligned to 64 bytes; CUDA memory must be so aligned. */
+ISORUN_API isorun_status isorun_tensor_wrap(isorun_type type, const int64_t* shape, size_t rank, const void* data,
+                                            size_t size, const char* device, isorun_tensor** tensor);
+/* Copies `count` strings. None may end with a zero byte. */
+ISORUN_API isorun_status isorun_tensor_from_strings(const int64_t* shape, size_t rank, const char* const* strings,
+                                                    const size_t* sizes, size_t count, isorun_tensor** tensor);
+/* A tensor in host memory with the same elements. If `tensor` is there already, the two share them. */
+ISORUN_API isorun_status isorun_tensor_to_host(const isorun_tensor* tensor, isorun_tensor** host);
+ISORUN_API void isorun_tensor_free(isorun_tensor* tensor);
+
+ISORUN_API isorun_type isorun_tensor_type(const isorun_tensor* tensor);
+ISORUN_API size_t isorun_tensor_rank(const isorun_tensor* tensor);
+ISORUN_API const int64_t* isorun_tensor_shape(const isorun_tensor* tensor);
+/* "cpu" for host memory; else a device, such as "cuda:0". */
+ISORUN_API const char* isorun_tensor_device(const isorun_tensor* tensor);
+/* The address of the elements in host or CUDA memory; NULL on other devices, and for strings. An output's elements are
+ * the caller's to write. Once a CUDA output's address is taken, freeing it waits for the work queued on that GPU. */
+ISORUN_API void* isorun_tensor_data(const isorun_tensor* tensor);
+/* The size of the elements in bytes; 0 for strings. */
+ISORUN_API size_t isorun_tensor_size(const isorun_tensor* tensor);
+/* One string of a tensor in host memory, by its row-major place. No zero byte need follow it. */
+ISORUN_API isorun_status isorun_tensor_string(const isorun_tensor* tensor, size_t index, const char** text,
+                                              size_t* size);
+
+/* Sessions: a model loaded on a device. Runs from several threads take turns. */
+
+/* A source model is compiled first, through the cache; isorun::runtime takes compiled modules only. */
+ISORUN_API isorun_status isorun_session_create(const isorun_model* model, const isorun_options* options,
+                                               isorun_session** session);
+ISORUN_API void isorun_session_free(isorun_session* session);
+
+/* Fills `outputs`, whose length is isorun_session_output_count, with new and complete tensors in host memory. Inputs in
+ * the caller's CUDA memory are read after the work queued on the legacy default stream. A failed run changes nothing.
+ */
+ISORUN_API isorun_status isorun_session_run(isorun_session* session, const char* const* names,
+                                            const isorun_tensor* const* inputs, size_t input_count,
+                                            isorun_tensor** outputs, size_t output_count);
+/* The same, but the outputs stay in the device's memory, and keep the session's resources alive. */
+ISORUN_API isorun_status isorun_session_run_on_device(isorun_session* session, const char* const* names,
+                                                      const isorun_tensor* const* inputs, size_t input_count,
+                                                      isorun_tensor** outputs, size_t output_count);
+
+/* The device in use, such as "cuda:0". */
+ISORUN_API const char* isorun_session_device(const isorun_session* session);
+ISORUN_API size_t isorun_session_input_count(const isorun_session* session);
+ISORUN_API size_t isorun_session_output_count(const isorun_session* session);
+/* These four give NULL for an index past the end. */
+ISORUN_API const isorun_port* isorun_session_input(const isorun_session* session, size_t index);
+ISORUN_API const isorun_port* isorun_session_output(const isorun_session* session, size_t index);
+ISORUN_API const char* isorun_session_metadata_key(const isorun_session* session, size_t index);
+ISORUN_API const char* isorun_session_metadata_value(const isorun_session* session, size_t index);
+
+/* Ports: what a session takes and gives. */
+
+ISORUN_API const char* isorun_port_name(const isorun_port* port);
+ISORUN_API isorun_type isorun_port_type(const isorun_port* port);
+ISORUN_API size_t isorun_port_rank(const isorun_port* port);
+/* A size that is not fixed is -1. */
+ISORUN_API const int64_t* isorun_port_shape(const isorun_port* port);
+/* The model's name for a dimension, or "". */
+ISORUN_API const char* isorun_port_dimension_name(const isorun_port* port, size_t axis);
+/* Nonzero for an input that may be left out. */
+ISORUN_API int isorun_port_has_default(const isorun_port* port);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,221 @@
+#pragma once
+
+#include <isorun/isorun.h>
+
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+/// Owning handles and exceptions over isorun.h, which states the contracts. It needs C++17.
+namespace isorun {
+// Keeps these names apart from the library's own in a program that is built from both.
+inline namespace v1 {
+
+class Error : public std::runtime_error {
+ public:
+  Error(isorun_status status, const char* message) : std::runtime_error(message), status_(status) {}
+
+  isorun_status status() const { return status_; }
+
+ private:
+  isorun_status status_;
+};
+
+namespace detail {
+
+inline void check(isorun_status status) {
+  if (status != ISORUN_OK) throw Error(status, isorun_last_error());
+}
+
+/// Calls a function whose last argument receives its result.
+template <typename Result, typename Function, typename... Arguments>
+Result* make(Function function, Arguments... arguments) {
+  Result* result = nullptr;
+  check(function(arguments..., &result));
+  return result;
+}
+
+template <typename Object, void (*kFree)(Object*)>
+class Handle {
+ public:
+  /// Takes ownership.
+  explicit Handle(Object* object) : object_(object) {}
+
+  Object* get() const { return object_.get(); }
+
+ private:
+  struct Free {
+    void operator()(Object* object) const { kFree(object); }
+  };
+
+  std::unique_ptr<Object, Free> object_;
+};
+
+}  // namespace detail
+
+inline std::string devices_json() {
+  return detail::Handle<char, isorun_text_free>(detail::make<char>(isorun_devices_json)).get();
+}
+
+class Options : public detail::Handle<isorun_options, isorun_options_free> {
+ public:
+  Options() : Handle(detail::make<isorun_options>(isorun_options_create)) {}
+
+  void set_device(const std::string& device) { detail::check(isorun_options_set_device(get(), device.c_str())); }
+  void set_threads(int32_t threads) { detail::check(isorun_options_set_threads(get(), threads)); }
+  void set_precision(const std::string& name) { detail::check(isorun_options_set_precision(get(), name.c_str())); }
+  void set_cache(const std::string& folder) { detail::check(isorun_options_set_cache(get(), folder.c_str())); }
+
+  void set_dimension(const std::string& name, int64_t size) {
+    detail::check(isorun_options_set_dimension(get(), name.c_str(), size));
+  }
+
+  void set_shape(const std::string& input, const std::vector<int64_t>& shape) {
+    detail::check(isorun_options_set_shape(get(), input.c_str(), shape.data(), shape.size()));
+  }
+
+  void set_interrupt(int (*should_stop)(void*), void* context) {
+    detail::check(isorun_options_set_interrupt(get(), should_stop, context));
+  }
+};
+
+class Model : public detail::Handle<isorun_model, isorun_model_free> {
+ public:
+  using Handle::Handle;
+
+  static Model from_file(const std::string& path) {
+    return Model(detail::make<isorun_model>(isorun_model_from_file, path.c_str()));
+  }
+
+  static Model from_bytes(const void* bytes, size_t size, const std::string& name = "model") {
+    return Model(detail::make<isorun_model>(isorun_model_from_bytes, bytes, size, name.c_str()));
+  }
+
+  Model compile(const std::vector<std::string>& targets, const Options& options = {}) const {
+    std::vector<const char*> names;
+    for (const std::string& target : targets) names.push_back(target.c_str());
+    return Model(detail::make<isorun_model>(isorun_model_compile, get(), names.data(), names.size(), options.get()));
+  }
+
+  void save(const std::string& path) const { detail::check(isorun_model_save(get(), path.c_str())); }
+};
+
+class Tensor : public detail::Handle<isorun_tensor, isorun_tensor_free> {
+ public:
+  using Handle::Handle;
+
+  /// The `size` bytes must outlive the tensor.
+  static Tensor wrap(isorun_type type, const std::vector<int64_t>& shape, const void* data, size_t size,
+                     const char* device = "cpu") {
+    return Tensor(
+        detail::make<isorun_tensor>(isorun_tensor_wrap, type, shape.data(), shape.size(), data, size, device));
+  }
+
+  static Tensor from_strings(const std::vector<int64_t>& shape, const std::vector<std::string_view>& strings) {
+    std::vector<const char*> starts;
+    std::vector<size_t> sizes;
+    for (const std::string_view text : strings) {
+      starts.push_back(text.data());
+      sizes.push_back(text.size());
+    }
+    return Tensor(detail::make<isorun_tensor>(isorun_tensor_from_strings, shape.data(), shape.size(), starts.data(),
+                                              sizes.data(), strings.size()));
+  }
+
+  Tensor to_host() const { return Tensor(detail::make<isorun_tensor>(isorun_tensor_to_host, get())); }
+
+  isorun_type type() const { return isorun_tensor_type(get()); }
+  const char* device() const { return isorun_tensor_device(get()); }
+  void* data() const { return isorun_tensor_data(get()); }
+  /// In bytes.
+  size_t size() const { return isorun_tensor_size(get()); }
+
+  std::vector<int64_t> shape() const {
+    const int64_t* sizes = isorun_tensor_shape(get());
+    return {sizes, sizes + isorun_tensor_rank(get())};
+  }
+
+  std::string_view string(size_t index) const {
+    const char* text = nullptr;
+    size_t size = 0;
+    detail::check(isorun_tensor_string(get(), index, &text, &size));
+    return {text, size};
+  }
+};
+
+/// It lasts as long as its session.
+class Port {
+ public:
+  explicit Port(const isorun_port* port) : port_(port) {}
+
+  const char* name() const { return isorun_port_name(port_); }
+  isorun_type type() const { return isorun_port_type(port_); }
+  const char* dimension_name(size_t axis) const { return isorun_port_dimension_name(port_, axis); }
+  bool has_default() const { return isorun_port_has_default(port_) != 0; }
+
+  std::vector<int64_t> shape() const {
+    const int64_t* sizes = isorun_port_shape(port_);
+    return {sizes, sizes + isorun_port_rank(port_)};
+  }
+
+ private:
+  const isorun_port* port_;
+};
+
+struct Input {
+  const char* name;
+  const Tensor& tensor;
+};
+
+class Session : public detail::Handle<isorun_session, isorun_session_free> {
+ public:
+  explicit Session(const Model& model, const Options& options = {})
+      : Handle(detail::make<isorun_session>(isorun_session_create, model.get(), options.get())) {}
+
+  std::vector<Tensor> run(const std::vector<Input>& inputs) { return run_with(isorun_session_run, inputs); }
+
+  std::vector<Tensor> run_on_device(const std::vector<Input>& inputs) {
+    return run_with(isorun_session_run_on_device, inputs);
+  }
+
+  const char* device() const { return isorun_session_device(get()); }
+  std::vector<Port> inputs() const { return ports(isorun_session_input); }
+  std::vector<Port> outputs() const { return ports(isorun_session_output); }
+
+  std::vector<std::pair<std::string, std::string>> metadata() const {
+    std::vector<std::pair<std::string, std::string>> entries;
+    while (const char* key = isorun_session_metadata_key(get(), entries.size())) {
+      entries.emplace_back(key, isorun_session_metadata_value(get(), entries.size()));
+    }
+    return entries;
+  }
+
+ private:
+  std::vector<Port> ports(decltype(isorun_session_input)* port_at) const {
+    std::vector<Port> found;
+    while (const isorun_port* port = port_at(get(), found.size())) found.emplace_back(port);
+    return found;
+  }
+
+  std::vector<Tensor> run_with(decltype(isorun_session_run)* function, const std::vector<Input>& inputs) {
+    std::vector<const char*> names(inputs.size());
+    std::vector<const isorun_tensor*> tensors(inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      names[i] = inputs[i].name;
+      tensors[i] = inputs[i].tensor.get();
+    }
+    std::vector<isorun_tensor*> results(isorun_session_output_count(get()));
+    std::vector<Tensor> outputs;
+    // Reserved first, so that nothing can throw while the results have no owner.
+    outputs.reserve(results.size());
+    detail::check(function(get(), names.data(), tensors.data(), inputs.size(), results.data(), results.size()));
+    for (isorun_tensor* result : results) outputs.emplace_back(result);
+    return outputs;
+  }
+};
+
+}  // namespace v1
+}  // namespace isorun

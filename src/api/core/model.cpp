@@ -1,0 +1,69 @@
+#include <algorithm>
+
+#include "api/core/compiler.h"
+#include "api/core/status.h"
+#include "base/host_tensor.h"
+#include "drivers/inventory.h"
+#include "module/file.h"
+#include "runtime/host_limits.h"
+
+using namespace isorun;
+using api::required;
+
+namespace {
+
+isorun_model model_of(const std::string& path, const Bytes& file) {
+  if (!module::is_module_file(file)) return {path, file};
+  return {path, {}, std::make_shared<module::Module>(module::read_module(file, path, runtime::available_cpus()))};
+}
+
+std::vector<Target> distinct_targets(std::span<const char* const> names) {
+  if (names.empty()) user_error("no target is given; name at least one, such as \"cpu\"");
+  std::vector<Target> targets;
+  for (const char* name : names) {
+    for (const Target& target : runtime::resolve_targets(required(name, "targets"))) {
+      if (std::ranges::find(targets, target) == targets.end()) targets.push_back(target);
+    }
+  }
+  return targets;
+}
+
+}  // namespace
+
+isorun_status isorun_model_from_file(const char* path, isorun_model** model) {
+  return api::create(model, [&] {
+    required(path, "path");
+    return model_of(path, map_file(path));
+  });
+}
+
+isorun_status isorun_model_from_bytes(const void* bytes, size_t size, const char* name, isorun_model** model) {
+  return api::create(model, [&] {
+    const std::span<const std::byte> source = required(static_cast<const std::byte*>(bytes), size, "bytes");
+    const FreshBytes copy(size);
+    std::ranges::copy(source, copy.writable.begin());
+    return model_of(required(name, "name"), copy.bytes);
+  });
+}
+
+isorun_status isorun_model_compile(const isorun_model* model, const char* const* targets, size_t count,
+                                   const isorun_options* options, isorun_model** compiled) {
+  return api::create(compiled, [&] {
+    if (required(model, "model")->module) {
+      user_error("{}: this is a compiled module; give the model it came from", model->path);
+    }
+    module::Module module = api::compile(*model, distinct_targets(required(targets, count, "targets")),
+                                         api::or_defaults(options), api::Caching::Off);
+    return isorun_model{model->path, {}, std::make_shared<module::Module>(std::move(module))};
+  });
+}
+
+isorun_status isorun_model_save(const isorun_model* compiled, const char* path) {
+  return api::attempt([&] {
+    if (!required(compiled, "compiled")->module) user_error("{}: compile the model before saving it", compiled->path);
+    OutputFile file(required(path, "path"));
+    module::write_module(*compiled->module, file, runtime::available_cpus());
+  });
+}
+
+void isorun_model_free(isorun_model* model) { delete model; }

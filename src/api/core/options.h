@@ -1,0 +1,41 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+struct isorun_options {
+  std::string device = "cpu";
+  int threads = 0;
+  std::string precision = "model";
+  std::vector<std::pair<std::string, int64_t>> dimensions;
+  std::vector<std::pair<std::string, std::vector<int64_t>>> shapes;
+  /// Nothing for the default folder.
+  std::optional<std::string> cache_folder;
+  int (*should_stop)(void*) = nullptr;
+  void* stop_context = nullptr;
+
+  int thread_count() const;
+};
+
+namespace isorun::api {
+
+inline isorun_options or_defaults(const isorun_options* options) { return options ? *options : isorun_options(); }
+
+/// Asks, for the length of one call, whether the caller wants to stop.
+class InterruptPoll {
+ public:
+  explicit InterruptPoll(const isorun_options& options) : options_(options) {}
+
+  /// Throws Interrupted if so. It is cheap, and does nothing on other threads than the call's own.
+  void operator()();
+
+ private:
+  const isorun_options& options_;
+  std::thread::id thread_ = std::this_thread::get_id();
+  std::optional<std::chrono::steady_clock::time_point> next_;
+};
+
+}  // namespace isorun::api

@@ -1,0 +1,186 @@
+#include "api/core/compiler.h"
+#include "api/core/status.h"
+#include "api/core/tensor.h"
+#include "drivers/registry.h"
+#include "module/signature.h"
+
+using namespace isorun;
+using api::required;
+using runtime::DeviceTensor;
+
+struct isorun_port {
+  const module::Port* port;
+  std::vector<int64_t> shape;
+};
+
+struct isorun_session {
+  std::shared_ptr<api::Engine> engine;
+  isorun_options options;
+  std::vector<isorun_port> inputs;
+  std::vector<isorun_port> outputs;
+
+  const runtime::DeviceInfo& device() const { return engine->session.device()->info(); }
+  const auto& metadata() const { return engine->session.module().metadata; }
+};
+
+namespace {
+
+runtime::DeviceName choose_device(const isorun_model& model, const std::string& text) {
+  if (text != "auto") return runtime::parse_device_name(text);
+  if (!model.module) return runtime::best_device(runtime::built_kinds());
+  std::vector<DeviceKind> kinds;
+  for (const module::Executable& executable : model.module->executables) kinds.push_back(executable.target.kind);
+  return runtime::best_device(kinds);
+}
+
+std::shared_ptr<api::Engine> start_engine(const isorun_model& model, const isorun_options& options) {
+  if (model.module && (options.precision != "model" || !options.dimensions.empty() || !options.shapes.empty())) {
+    user_error("{}: the module is already compiled; set its precision and sizes when compiling it", model.path);
+  }
+  const runtime::DeviceName name = choose_device(model, options.device);
+  const int threads = options.thread_count();
+  const std::shared_ptr<runtime::Device> device = runtime::open_device(name, {threads});
+  const Target target = name.profile.empty() ? device->info().target : runtime::find_target(name);
+  std::shared_ptr<const module::Module> module = model.module;
+  if (!module) {
+    module = std::make_shared<module::Module>(api::compile(model, {target}, options, api::Caching::AsOptionsSay));
+  }
+  const runtime::SessionOptions settings{name.profile.empty() ? "" : target.name, threads};
+  return std::shared_ptr<api::Engine>(
+      new api::Engine{runtime::Session(module, device, settings),
+                      name.kind == DeviceKind::Cuda ? std::make_unique<api::CudaSharing>(name.index) : nullptr});
+}
+
+std::vector<isorun_port> describe(const std::vector<module::Port>& ports) {
+  std::vector<isorun_port> described;
+  for (const module::Port& port : ports) {
+    std::vector<int64_t> shape;
+    for (const module::Dimension& dimension : module::visible_shape(port)) shape.push_back(dimension.size);
+    described.push_back({&port, std::move(shape)});
+  }
+  return described;
+}
+
+/// An input in the form that `session` takes.
+runtime::Tensor admit(const isorun_session& session, const char* name, const isorun_tensor& input) {
+  if (std::holds_alternative<HostTensor>(input.value) || input.engine == session.engine) return input.value;
+  if (input.device != session.device().id) {
+    user_error("input \"{}\" is on {}, and the session is on {}; copy it to the host first", name, input.device,
+               session.device().id);
+  }
+  // All sessions on an NVIDIA GPU share its primary context. Other devices have memory of their own for each session.
+  DeviceTensor tensor = std::get<DeviceTensor>(input.value);
+  if (!session.engine->cuda) return input.engine->session.to_host(tensor);
+  tensor.device = session.engine->session.device();
+  return tensor;
+}
+
+std::vector<runtime::Input> admit_all(const isorun_session& session, std::span<const char* const> names,
+                                      std::span<const isorun_tensor* const> tensors) {
+  std::vector<runtime::Input> inputs;
+  inputs.reserve(names.size());
+  bool others_may_write = false;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const isorun_tensor& tensor = *required(tensors[i], "inputs");
+    const char* name = required(names[i], "names");
+    inputs.push_back({name, admit(session, name, tensor)});
+    others_may_write |=
+        std::holds_alternative<DeviceTensor>(tensor.value) && (!tensor.engine || tensor.is_address_taken);
+  }
+  if (others_may_write && session.engine->cuda) session.engine->cuda->wait_for_inputs();
+  return inputs;
+}
+
+void hand_over(const isorun_session& session, std::vector<runtime::Tensor> results, std::span<isorun_tensor*> outputs) {
+  std::vector<std::unique_ptr<isorun_tensor>> handles;
+  handles.reserve(results.size());
+  for (runtime::Tensor& result : results) {
+    isorun_tensor& handle = *handles.emplace_back(new isorun_tensor{std::move(result)});
+    if (std::holds_alternative<HostTensor>(handle.value)) continue;
+    handle.device = session.device().id;
+    handle.engine = session.engine;
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = handles[i].release();
+}
+
+isorun_status run(isorun_session* session, const char* const* names, const isorun_tensor* const* inputs,
+                  size_t input_count, isorun_tensor** outputs, size_t output_count, bool on_device) {
+  return api::attempt([&] {
+    if (output_count != required(session, "session")->outputs.size()) {
+      user_error("there is room for {} outputs, and the model has {}", output_count, session->outputs.size());
+    }
+    const std::span<isorun_tensor*> results = required(outputs, output_count, "outputs");
+    const std::vector<runtime::Input> admitted =
+        admit_all(*session, required(names, input_count, "names"), required(inputs, input_count, "inputs"));
+    // These two compute in host memory, so their outputs are on the device as they are.
+    const DeviceKind kind = session->device().target.kind;
+    const bool has_own_memory = kind != DeviceKind::Cpu && kind != DeviceKind::Vm;
+    api::InterruptPoll poll(session->options);
+    const auto check_interrupt = [&] { poll(); };
+    const runtime::RunOptions options{.outputs_on_device = on_device && has_own_memory, .each_trip = check_interrupt};
+    hand_over(*session, session->engine->session.run(admitted, options), results);
+  });
+}
+
+}  // namespace
+
+isorun_status isorun_session_create(const isorun_model* model, const isorun_options* options,
+                                    isorun_session** session) {
+  return api::create(session, [&] {
+    const isorun_options settings = api::or_defaults(options);
+    const std::shared_ptr<api::Engine> engine = start_engine(*required(model, "model"), settings);
+    const module::Function& entry = module::general_form(engine->session.executable(), "");
+    return isorun_session{engine, settings, describe(entry.inputs), describe(entry.outputs)};
+  });
+}
+
+void isorun_session_free(isorun_session* session) { delete session; }
+
+isorun_status isorun_session_run(isorun_session* session, const char* const* names, const isorun_tensor* const* inputs,
+                                 size_t input_count, isorun_tensor** outputs, size_t output_count) {
+  return run(session, names, inputs, input_count, outputs, output_count, false);
+}
+
+isorun_status isorun_session_run_on_device(isorun_session* session, const char* const* names,
+                                           const isorun_tensor* const* inputs, size_t input_count,
+                                           isorun_tensor** outputs, size_t output_count) {
+  return run(session, names, inputs, input_count, outputs, output_count, true);
+}
+
+const char* isorun_session_device(const isorun_session* session) { return session->device().id.c_str(); }
+
+size_t isorun_session_input_count(const isorun_session* session) { return session->inputs.size(); }
+
+size_t isorun_session_output_count(const isorun_session* session) { return session->outputs.size(); }
+
+const isorun_port* isorun_session_input(const isorun_session* session, size_t index) {
+  return index < session->inputs.size() ? &session->inputs[index] : nullptr;
+}
+
+const isorun_port* isorun_session_output(const isorun_session* session, size_t index) {
+  return index < session->outputs.size() ? &session->outputs[index] : nullptr;
+}
+
+const char* isorun_session_metadata_key(const isorun_session* session, size_t index) {
+  return index < session->metadata().size() ? session->metadata()[index].first.c_str() : nullptr;
+}
+
+const char* isorun_session_metadata_value(const isorun_session* session, size_t index) {
+  return index < session->metadata().size() ? session->metadata()[index].second.c_str() : nullptr;
+}
+
+const char* isorun_port_name(const isorun_port* port) { return port->port->name.c_str(); }
+
+isorun_type isorun_port_type(const isorun_port* port) {
+  return api::public_type(port->port->type, port->port->is_text);
+}
+
+size_t isorun_port_rank(const isorun_port* port) { return port->shape.size(); }
+
+const int64_t* isorun_port_shape(const isorun_port* port) { return port->shape.data(); }
+
+const char* isorun_port_dimension_name(const isorun_port* port, size_t axis) {
+  return axis < port->shape.size() ? port->port->shape[axis].name.c_str() : "";
+}
+
+int isorun_port_has_default(const isorun_port* port) { return port->port->default_weight >= 0; }

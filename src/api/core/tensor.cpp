@@ -1,0 +1,164 @@
+#include "api/core/tensor.h"
+
+#include <algorithm>
+
+#include "api/core/status.h"
+#include "base/text.h"
+#include "drivers/device_name.h"
+#include "session/input_errors.h"
+
+using namespace isorun;
+using api::required;
+using runtime::DeviceTensor;
+
+namespace {
+
+constexpr size_t kAlignment = 64;
+
+struct TypeNumber {
+  isorun_type number;
+  DType type;
+};
+
+constexpr TypeNumber kTypes[] = {
+    {ISORUN_F32, DType::F32},
+    {ISORUN_F16, DType::F16},
+    {ISORUN_BF16, DType::BF16},
+    {ISORUN_F64, DType::F64},
+    {ISORUN_BOOL, DType::Bool},
+    {ISORUN_I8, DType::I8},
+    {ISORUN_I16, DType::I16},
+    {ISORUN_I32, DType::I32},
+    {ISORUN_I64, DType::I64},
+    {ISORUN_U8, DType::U8},
+    {ISORUN_U16, DType::U16},
+    {ISORUN_U32, DType::U32},
+    {ISORUN_U64, DType::U64},
+    {ISORUN_I4, DType::I4},
+    {ISORUN_U4, DType::U4},
+    {ISORUN_I2, DType::I2},
+    {ISORUN_U2, DType::U2},
+    {ISORUN_F8E4M3FN, DType::F8E4M3FN},
+    {ISORUN_F8E4M3FNUZ, DType::F8E4M3FNUZ},
+    {ISORUN_F8E5M2, DType::F8E5M2},
+    {ISORUN_F8E5M2FNUZ, DType::F8E5M2FNUZ},
+    {ISORUN_F8E8M0, DType::F8E8M0},
+    {ISORUN_F4E2M1, DType::F4E2M1},
+};
+static_assert(std::size(kTypes) == kDTypeCount - 1, "every type but Index needs a public number");
+
+DType numeric_type(isorun_type number) {
+  if (number == ISORUN_STRING) user_error("strings cannot be wrapped; use isorun_tensor_from_strings");
+  const auto* entry = std::ranges::find(kTypes, number, &TypeNumber::number);
+  if (entry == std::end(kTypes)) user_error("there is no element type {}", number);
+  return entry->type;
+}
+
+std::vector<int64_t> shape_from(const int64_t* shape, size_t rank) {
+  const std::span<const int64_t> sizes = required(shape, rank, "shape");
+  return {sizes.begin(), sizes.end()};
+}
+
+class CallerMemory final : public runtime::Memory {
+ public:
+  explicit CallerMemory(std::span<const std::byte> bytes)
+      : Memory(reinterpret_cast<uintptr_t>(bytes.data()), bytes.size(), nullptr) {}
+};
+
+isorun_tensor wrap_cuda(DType type, std::vector<int64_t> shape, std::span<const std::byte> bytes, const char* device) {
+  const runtime::DeviceName name = runtime::parse_device_name(device);
+  if (name.kind != DeviceKind::Cuda) user_error("memory on \"{}\" cannot be wrapped; give cpu or cuda:INDEX", device);
+  if (!bytes.empty() && reinterpret_cast<uintptr_t>(bytes.data()) % kAlignment != 0) {
+    user_error("a tensor in CUDA memory must be aligned to {} bytes; pass a copy of it", kAlignment);
+  }
+  runtime::Buffer buffer{std::make_shared<CallerMemory>(bytes), 0, bytes.size(), runtime::Buffer::Owner::Caller};
+  return {DeviceTensor{type, std::move(shape), std::move(buffer)}, format("cuda:{}", name.index)};
+}
+
+}  // namespace
+
+isorun_type api::public_type(DType type, bool is_text) {
+  return is_text ? ISORUN_STRING : std::ranges::find(kTypes, type, &TypeNumber::type)->number;
+}
+
+isorun_tensor::~isorun_tensor() {
+  if (is_address_taken && engine && engine->cuda) engine->cuda->wait_for_readers();
+}
+
+isorun_status isorun_tensor_wrap(isorun_type type, const int64_t* shape, size_t rank, const void* data, size_t size,
+                                 const char* device, isorun_tensor** tensor) {
+  return api::create(tensor, [&]() -> isorun_tensor {
+    const DType element = numeric_type(type);
+    std::vector<int64_t> sizes = shape_from(shape, rank);
+    if (tensor_bytes(element, sizes) != size) user_error("{} bytes are not a {}", size, type_text(element, sizes));
+    const std::span<const std::byte> bytes = required(static_cast<const std::byte*>(data), size, "data");
+    if (std::string_view(required(device, "device")) != "cpu") {
+      return wrap_cuda(element, std::move(sizes), bytes, device);
+    }
+    return {HostTensor{element, std::move(sizes), Bytes(nullptr, bytes)}};
+  });
+}
+
+isorun_status isorun_tensor_from_strings(const int64_t* shape, size_t rank, const char* const* strings,
+                                         const size_t* sizes, size_t count, isorun_tensor** tensor) {
+  return api::create(tensor, [&]() -> isorun_tensor {
+    required(strings, count, "strings");
+    required(sizes, count, "sizes");
+    std::vector<std::string_view> texts;
+    for (size_t i = 0; i < count; ++i) texts.emplace_back(required(strings[i], sizes[i], "strings").data(), sizes[i]);
+    return {make_text(shape_from(shape, rank), texts)};
+  });
+}
+
+isorun_status isorun_tensor_to_host(const isorun_tensor* tensor, isorun_tensor** host) {
+  return api::create(host, [&]() -> isorun_tensor {
+    const auto* remote = std::get_if<DeviceTensor>(&required(tensor, "tensor")->value);
+    if (remote == nullptr) return {tensor->value};
+    if (!tensor->engine) user_error("a tensor that wraps memory on {} cannot be copied to the host", tensor->device);
+    if (tensor->is_address_taken && tensor->engine->cuda) tensor->engine->cuda->wait_for_inputs();
+    return {tensor->engine->session.to_host(*remote)};
+  });
+}
+
+void isorun_tensor_free(isorun_tensor* tensor) { delete tensor; }
+
+isorun_type isorun_tensor_type(const isorun_tensor* tensor) {
+  return api::public_type(runtime::type_of(tensor->value), runtime::is_text(tensor->value));
+}
+
+size_t isorun_tensor_rank(const isorun_tensor* tensor) {
+  return runtime::shape_of(tensor->value).size() - (runtime::is_text(tensor->value) ? 1 : 0);
+}
+
+const int64_t* isorun_tensor_shape(const isorun_tensor* tensor) { return runtime::shape_of(tensor->value).data(); }
+
+const char* isorun_tensor_device(const isorun_tensor* tensor) { return tensor->device.c_str(); }
+
+void* isorun_tensor_data(const isorun_tensor* tensor) {
+  if (runtime::is_text(tensor->value)) return nullptr;
+  if (const auto* host = std::get_if<HostTensor>(&tensor->value)) return const_cast<std::byte*>(host->bytes.data());
+  const runtime::Buffer& buffer = std::get<DeviceTensor>(tensor->value).buffer;
+  if (!buffer.memory || (tensor->engine && !tensor->engine->cuda)) return nullptr;
+  tensor->is_address_taken = true;
+  return reinterpret_cast<void*>(buffer.memory->address() + buffer.offset);
+}
+
+size_t isorun_tensor_size(const isorun_tensor* tensor) {
+  if (runtime::is_text(tensor->value)) return 0;
+  return tensor_bytes(runtime::type_of(tensor->value), runtime::shape_of(tensor->value)).value_or(0);
+}
+
+isorun_status isorun_tensor_string(const isorun_tensor* tensor, size_t index, const char** text, size_t* size) {
+  return api::attempt([&] {
+    required(text, "text");
+    required(size, "size");
+    const auto* host = std::get_if<HostTensor>(&required(tensor, "tensor")->value);
+    if (host == nullptr || !host->is_text) user_error("the tensor does not hold strings in host memory");
+    const size_t width = host->shape.back();
+    if (index >= tensor_bytes(DType::U8, text_shape(*host))) user_error("{} has no string {}", type_text(*host), index);
+    const HostTensor one{DType::U8, {host->shape.back()}, host->bytes.slice(index * width, width), true};
+    const std::string_view found = strings_of(one).front();
+    *text = found.data();
+    *size = found.size();
+  });
+}

@@ -1,0 +1,1 @@
+isorun_layer(api_with_compiler USES api frontend)

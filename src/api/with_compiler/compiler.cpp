@@ -1,0 +1,22 @@
+#include "api/core/compiler.h"
+
+#include "cache/module_cache.h"
+#include "frontend/frontend.h"
+
+namespace isorun::api {
+
+module::Module compile(const isorun_model& model, const std::vector<Target>& targets, const isorun_options& options,
+                       Caching caching) {
+  InterruptPoll poll(options);
+  frontend::Options settings;
+  settings.import.path = model.path;
+  settings.import.dimensions = options.dimensions;
+  settings.import.shapes = options.shapes;
+  settings.compiler.precision = frontend::parse_precision(options.precision);
+  settings.compiler.threads = options.thread_count();
+  settings.compiler.progress = [&](std::string_view, size_t, size_t) { poll(); };
+  if (caching == Caching::AsOptionsSay) settings.cache_folder = options.cache_folder.value_or(cache::default_folder());
+  return frontend::load_model(model.file, targets, settings);
+}
+
+}  // namespace isorun::api

@@ -1,0 +1,1 @@
+isorun_layer(api_without_compiler USES api)

@@ -1,0 +1,14 @@
+#include "api/core/compiler.h"
+
+#include "base/error.h"
+
+namespace isorun::api {
+
+module::Module compile(const isorun_model& model, const std::vector<Target>&, const isorun_options&, Caching) {
+  user_error(
+      "{}: this is not a compiled module, and isorun::runtime has no compiler; use `isorun compile` first, or link "
+      "isorun::isorun",
+      model.path);
+}
+
+}  // namespace isorun::api

@@ -1,0 +1,1 @@
+isorun_test(api USES base PRIVATE isorun::isorun)

@@ -1,0 +1,106 @@
+#include <isorun/isorun.hpp>
+
+#include "cli/tiny_model.h"
+#include "support/files.h"
+
+namespace isorun {
+namespace {
+
+using test::contains;
+using test::fails_with;
+using Floats = std::vector<float>;
+
+const Floats kInput = {1, 2, 3, 4};
+const Floats kOutput = {11, 42, 33, 84};
+
+Model tiny_model() {
+  const std::string bytes = test::tiny_model();
+  return Model::from_bytes(bytes.data(), bytes.size(), "tiny.onnx");
+}
+
+Session open(const Model& model, const std::string& device = "cpu") {
+  Options options;
+  options.set_device(device);
+  options.set_cache("");
+  return Session(model, options);
+}
+
+Tensor wrap(const std::vector<int64_t>& shape) { return Tensor::wrap(ISORUN_F32, shape, kInput.data(), 16); }
+
+Floats floats_of(const Tensor& tensor) {
+  const Tensor host = tensor.to_host();
+  const auto* first = static_cast<const float*>(host.data());
+  return {first, first + host.size() / sizeof(float)};
+}
+
+TEST(Api, OutputsOutliveTheirSessionAndModel) {
+  const std::vector<Tensor> outputs = open(tiny_model()).run({{"x", wrap({2, 2})}});
+  EXPECT_EQ(outputs[0].type(), ISORUN_F32);
+  EXPECT_EQ(outputs[0].shape(), (std::vector<int64_t>{2, 2}));
+  EXPECT_EQ(floats_of(outputs[0]), kOutput);
+}
+
+TEST(Api, DescribesPorts) {
+  const Session session = open(tiny_model());
+  const Port input = session.inputs().at(0);
+  EXPECT_STREQ(input.name(), "x");
+  EXPECT_EQ(input.shape(), (std::vector<int64_t>{-1, 2}));
+  EXPECT_STREQ(input.dimension_name(0), "n");
+  EXPECT_FALSE(input.has_default());
+  EXPECT_STREQ(session.outputs().at(0).name(), "y");
+}
+
+TEST(Api, ASavedModuleRunsOnEachOfItsTargets) {
+  const test::ScratchFolder folder;
+  tiny_model().compile({"cpu", "vm"}).save(folder / "tiny.isorun");
+  const Model module = Model::from_file(folder / "tiny.isorun");
+  for (const char* device : {"cpu", "vm", "auto"}) {
+    EXPECT_EQ(floats_of(open(module, device).run({{"x", wrap({2, 2})}})[0]), kOutput) << device;
+  }
+  EXPECT_TRUE(fails_with<Error>("compiled module", [&] { module.compile({"cpu"}); }));
+  EXPECT_TRUE(fails_with<Error>("compile the model", [&] { tiny_model().save(folder / "source"); }));
+}
+
+TEST(Api, DeviceOutputsFeedSessionsOnThatDeviceOnly) {
+  Session session = open(tiny_model(), "sim:sm_80");
+  const std::vector<Tensor> first = session.run_on_device({{"x", wrap({2, 2})}});
+  EXPECT_STREQ(first[0].device(), session.device());
+  EXPECT_EQ(first[0].data(), nullptr);
+  const Floats twice = {121, 882, 363, 1764};
+  EXPECT_EQ(floats_of(session.run_on_device({{"x", first[0]}})[0]), twice);
+  EXPECT_EQ(floats_of(open(tiny_model(), "sim:sm_80").run({{"x", first[0]}})[0]), twice);
+  EXPECT_TRUE(fails_with<Error>("input \"x\" is on sim", [&] { open(tiny_model()).run({{"x", first[0]}}); }));
+}
+
+TEST(Api, ASessionStaysUsableAfterBadInputs) {
+  Session session = open(tiny_model());
+  EXPECT_TRUE(fails_with<Error>("no input \"z\"", [&] { session.run({{"z", wrap({2, 2})}}); }));
+  EXPECT_TRUE(fails_with<Error>("given f32[4], expected f32[n,2]", [&] { session.run({{"x", wrap({4})}}); }));
+  EXPECT_EQ(floats_of(session.run({{"x", wrap({2, 2})}})[0]), kOutput);
+}
+
+TEST(Api, BadArgumentsGiveAStatusAndAMessage) {
+  isorun_session* session = nullptr;
+  EXPECT_EQ(isorun_session_create(nullptr, nullptr, &session), ISORUN_INVALID);
+  EXPECT_TRUE(contains(isorun_last_error(), "\"model\" is NULL"));
+  EXPECT_EQ(session, nullptr);
+  EXPECT_EQ(isorun_session_run(open(tiny_model()).get(), nullptr, nullptr, 0, nullptr, 0), ISORUN_INVALID);
+  EXPECT_TRUE(contains(isorun_last_error(), "room for 0 outputs"));
+  EXPECT_TRUE(fails_with<Error>("16 bytes are not a f32[3]", [] { wrap({3}); }));
+  EXPECT_TRUE(fails_with<Error>("f32[-4]", [] { wrap({-4}); }));
+  EXPECT_TRUE(fails_with<Error>("no element type 99", [] { Tensor::wrap(99, {0}, nullptr, 0); }));
+  EXPECT_TRUE(fails_with<Error>("cannot be wrapped", [] { Tensor::wrap(ISORUN_U8, {0}, nullptr, 0, "vulkan"); }));
+  EXPECT_TRUE(fails_with<Error>("threads is -1", [] { Options().set_threads(-1); }));
+}
+
+TEST(Api, StringsKeepTheirBytes) {
+  const Tensor tensor = Tensor::from_strings({3}, {"one", "", "three"});
+  EXPECT_EQ(tensor.type(), ISORUN_STRING);
+  EXPECT_EQ(tensor.shape(), std::vector<int64_t>{3});
+  EXPECT_EQ(tensor.string(0), "one");
+  EXPECT_EQ(tensor.string(1), "");
+  EXPECT_TRUE(fails_with<Error>("has no string 3", [&] { tensor.string(3); }));
+}
+
+}  // namespace
+}  // namespace isorun
