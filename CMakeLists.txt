@@ -7,8 +7,13 @@ option(ISORUN_BUILD_TESTS "Build the test suite" ON)
 
 include(cmake/BuildSettings.cmake)
 include(cmake/Layers.cmake)
+include(cmake/Prerequisites.cmake)
 
 isorun_add_folders(src)
+add_subdirectory(python)
+if(NOT SKBUILD)
+  include(cmake/Install.cmake)
+endif()
 
 if(ISORUN_BUILD_TESTS)
   enable_testing()

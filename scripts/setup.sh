@@ -6,14 +6,15 @@ cd "$(dirname "$0")/.."
 
 packages=(
   # Tools
-  ca-certificates ccache clang-19 clang-format-19 clang-tidy-19 cmake g++ lld ninja-build python3 python3-venv
+  ca-certificates ccache clang-19 clang-format-19 clang-tidy-19 cmake g++ lld ninja-build pkg-config
+  python3 python3-dev python3-venv
   # Code generation
   liblld-19-dev libzstd-dev llvm-19-dev spirv-headers spirv-tools zlib1g-dev
   # Formats and small libraries
   flatbuffers-compiler libcli11-dev libflatbuffers-dev libfmt-dev libgtest-dev libprotozero-dev libsqlite3-dev
   libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev
   # The host functions for strings and images
-  libjpeg-dev libopenjp2-7-dev libpng-dev libre2-dev libtiff-dev libutf8proc-dev libwebp-dev pkg-config
+  libjpeg-dev libopenjp2-7-dev libpng-dev libre2-dev libtiff-dev libutf8proc-dev libwebp-dev
   # Vulkan, with Mesa's lavapipe as the device where there is no GPU
   libvulkan-dev mesa-vulkan-drivers vulkan-validationlayers
 )

@@ -1,0 +1,121 @@
+"""A model's inputs and outputs. The module passes a sequence or an optional as several tensors: see docs/onnx.md."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isorun import _native
+from isorun._errors import InvalidArgument
+from isorun._tensor import as_array, to_array, to_native
+from isorun._types import BY_NUMBER, ElementType
+
+_ITEM_RANK = 8
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or output, as onnxruntime describes one. An open size is its name, or None."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Port:
+    name: str
+    element: ElementType
+    shape: list[int | str | None]
+    has_default: bool
+    is_sequence: bool
+    is_optional: bool
+    # The place of its first tensor among the module's.
+    place: int
+
+    def describe(self) -> NodeArg:
+        text = f"tensor({self.element.onnx_name})"
+        text = f"seq({text})" if self.is_sequence else text
+        return NodeArg(self.name, f"optional({text})" if self.is_optional else text, list(self.shape))
+
+    def pack(self, value: Any, feed: dict[str, _native.Tensor]) -> None:
+        """Adds to `feed` the tensors that stand for `value`."""
+        if self.is_optional:
+            feed[f"{self.name}.present"] = to_native(self.name, np.array(value is not None), None)
+            value = self._placeholder() if value is None else value
+        if self.is_sequence:
+            for suffix, array in zip(("values", "shapes"), self._flatten(value), strict=True):
+                feed[f"{self.name}.{suffix}"] = to_native(self.name, array, None)
+        else:
+            feed[self.name] = to_native(self.name, value, self.element)
+
+    def unpack(self, tensors: list[_native.Tensor], convert: Callable[[_native.Tensor], Any]) -> Any:
+        """This output's value, given all of a run's tensors. Sequences always come to the host."""
+        place = self.place
+        if self.is_optional:
+            if not to_array(tensors[place].to_host()):
+                return None
+            place += 1
+        if self.is_sequence:
+            return list(_split(to_array(tensors[place].to_host()), to_array(tensors[place + 1].to_host())))
+        return convert(tensors[place])
+
+    def _placeholder(self) -> Any:
+        if self.is_sequence:
+            return []
+        return np.zeros([size if isinstance(size, int) else 1 for size in self.shape], self.element.dtype)
+
+    def _flatten(self, value: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+        expected = self.describe().type
+        if not isinstance(value, list | tuple):
+            raise InvalidArgument(f'input "{self.name}" is a {type(value).__name__}, expected a list for {expected}')
+        items = [as_array(self.name, item, self.element) for item in value]
+        shapes = np.full((len(items), _ITEM_RANK), -1, np.int64)
+        for item, shape in zip(items, shapes, strict=True):
+            if item.dtype != self.element.dtype or item.ndim > _ITEM_RANK:
+                raise InvalidArgument(
+                    f'input "{self.name}" holds {item.dtype}{list(item.shape)}, '
+                    f"expected {expected} with at most {_ITEM_RANK} dimensions"
+                )
+            shape[: item.ndim] = item.shape
+        return np.concatenate([np.empty(0, self.element.dtype), *(item.ravel() for item in items)]), shapes
+
+
+def _split(values: NDArray[Any], shapes: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    start = 0
+    for padded in shapes.tolist():
+        shape = [size for size in padded if size >= 0]
+        end = start + math.prod(shape)
+        yield values[start:end].reshape(shape)
+        start = end
+
+
+def _sequence_name(ports: list[_native.Port]) -> str | None:
+    """The name of the sequence that `ports` start with, if they do."""
+    stem = ports[0].name.removesuffix(".values")
+    names = [port.name for port in ports[:2]]
+    return stem if names == [f"{stem}.values", f"{stem}.shapes"] and ports[1].shape[1:] == [_ITEM_RANK] else None
+
+
+def _starts_with_optional(ports: list[_native.Port]) -> bool:
+    stem, _, suffix = ports[0].name.rpartition(".")
+    is_flag = suffix == "present" and not ports[0].shape and BY_NUMBER[ports[0].type].onnx_name == "bool"
+    return is_flag and len(ports) > 1 and stem in (ports[1].name, _sequence_name(ports[1:]))
+
+
+def group_ports(ports: list[_native.Port]) -> list[Port]:
+    grouped = []
+    place = 0
+    while place < len(ports):
+        is_optional = _starts_with_optional(ports[place : place + 3])
+        start = place + is_optional
+        port, sequence = ports[start], _sequence_name(ports[start : start + 2])
+        shape = [size if size >= 0 else port.dimension_name(axis) or None for axis, size in enumerate(port.shape)]
+        name, is_sequence = (port.name, False) if sequence is None else (sequence, True)
+        shape = [] if is_sequence else shape
+        grouped.append(Port(name, BY_NUMBER[port.type], shape, port.has_default, is_sequence, is_optional, place))
+        place = start + 1 + is_sequence
+    return grouped

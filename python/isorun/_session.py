@@ -1,0 +1,126 @@
+"""Running a model."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from isorun import _native
+from isorun._devices import Provider, devices, devices_for, provider_of
+from isorun._errors import InvalidArgument
+from isorun._model import ModelSource, make_options, read_model
+from isorun._ports import NodeArg, Port, group_ports
+from isorun._session_options import SessionOptions
+from isorun._tensor import Tensor, to_array, to_native
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str
+    custom_metadata_map: dict[str, str]
+
+
+class InferenceSession:
+    """A model compiled for one device and loaded on it. Any number of threads may run it; they take turns.
+
+    `device` and `threads` take precedence over onnxruntime's `providers` and `sess_options`. `dims` and `shapes` fix
+    input sizes when compiling, and `cache=False` neither reads nor writes the cache of compiled models.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: ModelSource,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        device: str | None = None,
+        threads: int | None = None,
+        precision: str = "model",
+        dims: Mapping[str, int] | None = None,
+        shapes: Mapping[str, Sequence[int]] | None = None,
+        cache: bool = True,
+    ) -> None:
+        if sess_options is not None:
+            threads = threads or sess_options.intra_op_num_threads
+            # onnxruntime's own class is accepted too, but does not reveal its overrides.
+            dims = {**getattr(sess_options, "_dimensions", {}), **(dims or {})}
+        options = make_options(threads, precision, dims, shapes)
+        options.set_device(device or (_choose_device(providers, provider_options) if providers else "cpu"))
+        if not cache:
+            options.set_cache("")
+        self._native = _native.Session(read_model(path_or_bytes), options)
+        self._inputs = {port.name: port for port in group_ports(self._native.inputs())}
+        self._outputs = group_ports(self._native.outputs())
+        self._outputs_by_name = {port.name: port for port in self._outputs}
+        self._optional_inputs = [port for port in self._inputs.values() if port.is_optional]
+
+    @property
+    def device(self) -> str:
+        """The device in use, such as "cuda:0"."""
+        return self._native.device
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
+    ) -> list[Any]:
+        """Gives the named outputs, or all of them, as NumPy arrays. `run_options` has no effect."""
+        return self._run(output_names, input_feed, False, to_array)
+
+    def run_on_device(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
+        """Like `run`, but gives Tensors that stay in the device's memory."""
+        return self._run(output_names, input_feed, True, Tensor)
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [port.describe() for port in self._inputs.values() if not port.has_default]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return [port.describe() for port in self._inputs.values() if port.has_default]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [port.describe() for port in self._outputs]
+
+    def get_providers(self) -> list[str]:
+        return [provider_of(self.device)]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        # The importer's entries come first, up to "opset". The model's own follow, and may have the same keys.
+        entries = self._native.metadata()
+        own = next((place + 1 for place, (key, _) in enumerate(entries) if key == "opset"), 0)
+        return ModelMetadata(dict(entries[:own]).get("producer", ""), dict(entries[own:]))
+
+    def _run(
+        self,
+        names: Sequence[str] | None,
+        values: Mapping[str, Any],
+        on_device: bool,
+        convert: Callable[[_native.Tensor], Any],
+    ) -> list[Any]:
+        outputs = [self._output(name) for name in names] if names else self._outputs
+        feed: dict[str, _native.Tensor] = {}
+        for optional in self._optional_inputs:
+            optional.pack(None, feed)
+        for name, value in values.items():
+            if port := self._inputs.get(name):
+                port.pack(value, feed)
+            else:  # The runtime refuses it, and lists the inputs.
+                feed[str(name)] = to_native(name, value, None)
+        tensors = self._native.run(feed, on_device)
+        return [output.unpack(tensors, convert) for output in outputs]
+
+    def _output(self, name: str) -> Port:
+        if name not in self._outputs_by_name:
+            known = ", ".join(f'"{other}"' for other in self._outputs_by_name)
+            raise InvalidArgument(f'the model has no output "{name}"; its outputs are: {known}')
+        return self._outputs_by_name[name]
+
+
+def _choose_device(providers: Sequence[Provider], options: Sequence[Mapping[str, Any]] | None) -> str:
+    """The first device named that is present, or else the last, whose opening then says what is missing."""
+    *preferred, last = devices_for(providers, options)
+    if not preferred or preferred[0] == "cpu:0":
+        return [*preferred, last][0]
+    present = {"cpu:0", *(device.id for device in devices())}
+    chosen = next((name for name in preferred if name in present), last)
+    if chosen != preferred[0]:
+        warnings.warn(f"there is no device {preferred[0]}; using the later provider {chosen}", stacklevel=3)
+    return chosen

@@ -1,0 +1,145 @@
+"""Tensors, and their exchange with NumPy and through DLPack."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from isorun import _native
+from isorun._errors import InvalidArgument
+from isorun._types import BY_DLPACK, BY_DTYPE, BY_NUMBER, STRING, ElementType
+
+_DLPACK_CPU, _DLPACK_CUDA, _DLPACK_PINNED = 1, 2, 3
+_LEGACY_DEFAULT_STREAM = 1
+
+
+class Tensor:
+    """An output that stays in its device's memory. Feed it to a run, or read it by `numpy()` or DLPack."""
+
+    __slots__ = ("_native",)
+
+    def __init__(self, native: _native.Tensor) -> None:
+        self._native = native
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._native.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return BY_NUMBER[self._native.type].dtype
+
+    @property
+    def device(self) -> str:
+        """The device whose memory holds it, such as "cuda:0"; "cpu" for host memory."""
+        return self._native.device
+
+    def numpy(self) -> NDArray[Any]:
+        """The elements: a view of them if they are in host memory, else a copy."""
+        return to_array(self._native.to_host())
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False and self.device != "cpu":
+            raise ValueError(f"a tensor on {self.device} cannot be read without a copy")
+        return np.asarray(self.numpy(), dtype, copy=copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        kind, _, index = self.device.partition(":")
+        if kind not in ("cpu", "cuda"):
+            raise BufferError(f"memory on {self.device} cannot be shared through DLPack; use numpy()")
+        return (_DLPACK_CPU, 0) if kind == "cpu" else (_DLPACK_CUDA, int(index))
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        # A run's outputs are complete, so no stream need wait for them.
+        code, device = BY_NUMBER[self._native.type].dlpack_code, self.__dlpack_device__()
+        if code is None:
+            raise BufferError(f"{self.dtype} cannot be shared through DLPack; use numpy()")
+        if copy or dl_device not in (None, device):
+            raise BufferError("a tensor is only shared where it lies, without a copy")
+        return self._native.to_dlpack(code, 8 * self.dtype.itemsize, *device).__dlpack__(max_version=max_version)
+
+    def __repr__(self) -> str:
+        return f"isorun.Tensor(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+
+def to_array(tensor: _native.Tensor) -> NDArray[Any]:
+    """A view, where the element type allows one, of a tensor in host memory."""
+    element, shape = BY_NUMBER[tensor.type], tensor.shape
+    if element is STRING:
+        return np.array([tensor.string(index) for index in range(math.prod(shape))], object).reshape(shape)
+    if element.stored_as is not None:
+        return np.ndarray(shape, element.stored_as, tensor).astype(element.dtype)
+    return np.ndarray(shape, element.dtype, tensor)
+
+
+def to_native(name: str, value: Any, expected: ElementType | None) -> _native.Tensor:
+    """The input `name`. Plain Python values take the `expected` type; arrays keep their own."""
+    if isinstance(value, np.ndarray):
+        return _from_array(name, value)
+    if isinstance(value, Tensor):
+        return value._native
+    if hasattr(value, "__dlpack__") and not isinstance(value, np.generic):
+        return _from_dlpack(name, value)
+    return _from_array(name, as_array(name, value, expected))
+
+
+def as_array(name: str, value: Any, expected: ElementType | None) -> NDArray[Any]:
+    try:
+        array = np.asarray(value)
+        if expected is None or hasattr(value, "dtype") or (array.size > 0 and array.dtype.kind not in "biuf"):
+            return array
+        # Floats may be rounded to a narrower float, and nothing else may change.
+        converted = np.asarray(value, expected.dtype)
+        return converted if converted.dtype.kind not in "biu" or np.array_equal(converted, array) else array
+    except (ValueError, OverflowError) as error:
+        raise InvalidArgument(f'input "{name}" is not a tensor of the expected type: {error}') from error
+
+
+def _from_array(name: str, array: NDArray[Any]) -> _native.Tensor:
+    element = BY_DTYPE.get(array.dtype)
+    if element is None:
+        if array.dtype.kind in "OSTU":
+            return _native.from_strings(array.shape, [_encode(name, text) for text in array.flat])
+        if array.dtype.isnative:
+            raise InvalidArgument(f'input "{name}" has the element type {array.dtype}, which no model takes')
+        return _from_array(name, array.astype(array.dtype.newbyteorder("=")))
+    return _native.from_buffer(np.asarray(array, element.stored_as, "C"), element.number)
+
+
+def _encode(name: str, text: object) -> bytes:
+    if not isinstance(text, str | bytes):
+        raise InvalidArgument(f'input "{name}" holds a {type(text).__name__}; give an array of numbers or of strings')
+    return text.encode() if isinstance(text, str) else text
+
+
+def _from_dlpack(name: str, value: Any) -> _native.Tensor:
+    def type_number(code: int, bits: int, lanes: int) -> int:
+        if lanes != 1 or (code, bits) not in BY_DLPACK:
+            raise InvalidArgument(f"no model takes DLPack's type {code} with {lanes} x {bits} bits")
+        return BY_DLPACK[code, bits].number
+
+    kind, index = value.__dlpack_device__()
+    if kind not in (_DLPACK_CPU, _DLPACK_PINNED, _DLPACK_CUDA):
+        raise InvalidArgument(f'input "{name}" is in neither host nor CUDA memory; copy it to the host')
+    # The producer makes this stream wait for the tensor, and the run waits for the stream.
+    device, stream = (f"cuda:{index}", _LEGACY_DEFAULT_STREAM) if kind == _DLPACK_CUDA else ("cpu", None)
+    try:
+        capsule = value.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:  # The producer is older than DLPack 1.0.
+        capsule = value.__dlpack__(stream=stream)
+    try:
+        return _native.from_dlpack(capsule, type_number, device)
+    except InvalidArgument as error:
+        raise InvalidArgument(f'input "{name}": {error}') from None
+    except TypeError:  # The binding takes contiguous tensors only.
+        if device != "cpu":
+            raise InvalidArgument(f'input "{name}" on {device} is not contiguous; pass a contiguous copy') from None
+        return _from_array(name, np.from_dlpack(value))

@@ -1,0 +1,204 @@
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from numpy.testing import assert_array_equal
+
+import isorun
+
+X = np.array([[1, 2], [3, 4]], np.float32)
+ENDLESS = """g (int64 trips) => (float y) {
+  one = Constant<value = float {1}>()
+  y = Loop(trips, "", one) <body = b (int64 i, bool go, float a) => (bool next, float c) {
+    next = Identity(go)
+    c = Neg(a)
+  }>
+}"""
+
+
+def squares(session, x=X):
+    (y,) = session.run(None, {"x": x})
+    assert_array_equal(y, np.asarray(x, np.float32) ** 2, strict=True)
+
+
+def test_takes_a_model_in_every_form(square, tmp_path):
+    module = isorun.compile(square, targets=["cpu", "vm"])
+    module.save(tmp_path / "m.isorun")
+    saved = tmp_path / "m.isorun"
+    for model in [square, str(square), square.read_bytes(), onnx.load(square), module, saved, saved.read_bytes()]:
+        squares(isorun.InferenceSession(model))
+
+
+@pytest.mark.parametrize("package", [isorun, onnxruntime])
+def test_takes_what_onnxruntime_code_passes(square, package):
+    options = package.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = package.GraphOptimizationLevel.ORT_ENABLE_ALL
+    session = isorun.InferenceSession(square, options, providers=["CPUExecutionProvider"])
+    assert session.get_providers() == ["CPUExecutionProvider"]
+    squares(session)
+
+
+def test_a_later_provider_stands_in_with_a_warning(square):
+    absent = ("CUDAExecutionProvider", {"device_id": 99})
+    with pytest.warns(UserWarning, match="no device cuda:99"):
+        squares(isorun.InferenceSession(square, providers=[absent, "CPUExecutionProvider"]))
+    with pytest.raises(isorun.DeviceError):
+        isorun.InferenceSession(square, providers=[absent])
+
+
+def test_describes_a_model_as_onnxruntime_does(parse):
+    model = parse("""g (float[n, ?] x, seq(int64[?]) s, float[1] w) => (float[n, ?] y, int64 k) <float[1] w = {2}> {
+      y = Mul(x, w)
+      k = SequenceLength(s)
+    }""")
+    model.producer_name = "maker"
+    onnx.helper.set_model_props(model, {"format": "mine"})
+    ours, theirs = isorun.InferenceSession(model), onnxruntime.InferenceSession(model.SerializeToString())
+    for method in ["get_inputs", "get_outputs", "get_overridable_initializers"]:
+        described = [[(p.name, p.type, p.shape) for p in getattr(session, method)()] for session in (ours, theirs)]
+        assert described[0] == described[1]
+    assert ours.get_modelmeta() == isorun.ModelMetadata("maker", {"format": "mine"})
+
+
+@pytest.mark.parametrize(
+    "x",
+    [X.T, X[::-1], np.broadcast_to(X[0], (5, 2)), np.frombuffer(b"." + X.tobytes(), "f4", offset=1).reshape(2, 2),
+     X[:0], X.astype(">f4"), X.tolist()],
+)  # fmt: skip
+def test_takes_any_layout(square, x):
+    squares(isorun.InferenceSession(square), x)
+
+
+@pytest.mark.parametrize(
+    "name",
+    "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float double int4 uint4 "  # noqa: SIM905
+    "float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz".split(),
+)
+def test_every_element_type_keeps_its_values(parse, name):
+    model = parse(f"g ({name}[n] x) => ({name}[n] y, float[n] z) {{ y = Identity(x) z = Cast<to = 1>(x) }}")
+    x = np.array([0, 1, -2]).astype(onnx.helper.tensor_dtype_to_np_dtype(getattr(onnx.TensorProto, name.upper())))
+    session = isorun.InferenceSession(model, device="vm")
+    y, z = session.run(None, {"x": x})
+    assert session.get_inputs()[0].type == f"tensor({name})"
+    assert_array_equal(y, x, strict=True)
+    assert_array_equal(z, x.astype(np.float32))
+
+
+def test_sequences_and_optionals_are_lists_and_none(parse):
+    model = parse("""g (seq(float[?, ?]) s, optional(float[2]) o) => (seq(float[?, ?]) t, bool has) {
+      t = Identity(s)
+      has = OptionalHasElement(o)
+    }""")
+    session = isorun.InferenceSession(model)
+    items, has = session.run(None, {"s": [X, X[:1]], "o": X[0]})
+    assert ([item.tolist() for item in items], has) == ([X.tolist(), X[:1].tolist()], True)
+    assert session.run(["has", "t"], {"s": []}) == [False, []]
+
+
+@pytest.mark.parametrize(
+    ("outputs", "feed", "message"),
+    [
+        (None, {"z": X}, r'no input "z"; its inputs are: "x" f32\[n,2\]'),
+        (None, {}, 'missing input: "x"'),
+        (None, {"x": X.astype(np.float64)}, r"given f64\[2,2\], expected f32\[n,2\]"),
+        (None, {"x": X[:, :1]}, r"given f32\[2,1\], expected f32\[n,2\]"),
+        (None, {"x": [["a", "b"]]}, r"given string\[1,2\], expected f32\[n,2\]"),
+        (None, {"x": X.astype(np.complex64)}, '"x" has the element type complex64'),
+        (None, {"x": None}, '"x" holds a NoneType'),
+        (["q"], {"x": X}, 'no output "q"; its outputs are: "y"'),
+    ],
+)
+def test_a_bad_call_is_explained_and_leaves_the_session_usable(square, outputs, feed, message):
+    session = isorun.InferenceSession(square)
+    with pytest.raises(isorun.InvalidArgument, match=message):
+        session.run(outputs, feed)
+    squares(session)
+
+
+def test_a_fraction_is_not_truncated_to_an_integer(parse):
+    session = isorun.InferenceSession(parse("g (int32[n] x) => (int32[n] y) { y = Neg(x) }"))
+    assert session.run(None, {"x": [1, 2]})[0].tolist() == [-1, -2]
+    with pytest.raises(isorun.InvalidArgument, match="given f64"):
+        session.run(None, {"x": [1.5]})
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim:sm_80"])
+def test_outputs_feed_back_from_the_device(square, device):
+    session = isorun.InferenceSession(square, device=device)
+    (first,) = session.run_on_device(None, {"x": X})
+    (second,) = session.run_on_device(None, {"x": first})
+    del session
+    assert (second.shape, second.dtype) == (X.shape, X.dtype)
+    assert_array_equal([first.numpy(), second.numpy()], [X**2, X**4])
+
+
+def test_dlpack_goes_in_and_comes_out_without_a_copy(square):
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    session = isorun.InferenceSession(square)
+    for x in [X, X.T, X[:0], np.broadcast_to(X, X.shape)]:
+        (y,) = session.run_on_device(None, {"x": Foreign(x)})
+        shared = np.from_dlpack(y)
+        assert x.size == 0 or np.shares_memory(shared, y.numpy())
+        del y
+        session.run(None, {"x": X + 1})
+        assert_array_equal(shared, x**2, strict=True)
+
+
+def test_threads_share_a_session(square):
+    session = isorun.InferenceSession(square)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: squares(session, np.full((n, 2), n, np.float32)), range(500)))
+
+
+def test_ctrl_c_ends_a_run_during_which_other_threads_go_on(parse):
+    session = isorun.InferenceSession(parse(ENDLESS))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            session.run(None, {"trips": 2**62})
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert session.run(None, {"trips": 3}) == [-1]
+
+
+def test_memory_is_flat_over_many_runs_and_shapes(square):
+    def resident_after(repeats):
+        for _ in range(repeats):
+            for rows in range(1000):
+                session.run(None, {"x": x[:rows]})
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    session, x = isorun.InferenceSession(square, threads=1), np.ones((1000, 2), np.float32)
+    before = resident_after(1)
+    assert resident_after(100) - before < 1 << 20
+
+
+def test_only_sessions_that_may_use_the_cache_write_it(square, tmp_path):
+    isorun.InferenceSession(square, cache=False)
+    assert not (tmp_path / "cache").exists()
+    isorun.InferenceSession(square)
+    assert len(list((tmp_path / "cache").iterdir())) == 1
+
+
+def test_sizes_can_be_fixed(square):
+    assert isorun.InferenceSession(square, dims={"n": 3}).get_inputs()[0].shape == [3, 2]
+
+
+def test_lists_devices():
+    assert {"cpu:0", "vm:0"} <= {device.id for device in isorun.devices()}
+
+
+def test_the_backend_takes_inputs_by_place_or_name(square):
+    for inputs in [X, [X], {"x": X}]:
+        assert_array_equal(isorun.backend.run_model(onnx.load(square), inputs)[0], X**2)
