@@ -118,11 +118,6 @@ Id Arithmetic::round_even(DType type, Id x) {
 Id Arithmetic::on_integers(ScalarOp op, DType type, const Words& x) {
   const Id result = out_.type(type);
   const bool sign = is_signed(type);
-  if (type == DType::I64 && (op == ScalarOp::Lt || op == ScalarOp::Le)) {
-    // Mesa 22 gets the signed order of a constant and a widened I32 wrong. With the sign bits flipped it is unsigned.
-    const auto flipped = [&](Id value) { return with_number(ScalarOp::Xor, value, INT64_MIN, type); };
-    return test(op == ScalarOp::Lt ? spv::OpULessThan : spv::OpULessThanEqual, {flipped(x[0]), flipped(x[1])});
-  }
   switch (op) {
     case ScalarOp::Add: return add(type, x[0], x[1]);
     case ScalarOp::Sub: {

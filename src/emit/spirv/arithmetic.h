@@ -18,7 +18,7 @@ class Arithmetic {
   Id cast(DType to, DType from, Id x);
   Id bitcast(DType to, DType from, Id x);
 
-  /// `op` on an integer and a number.
+  /// `op` on a 32-bit integer and a number.
   Id with_number(ScalarOp op, Id x, int64_t number, DType type = DType::I32);
 
   /// A 32-bit integer as the sum of a value and a number, which lets an access use an immediate offset.
