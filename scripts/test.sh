@@ -4,9 +4,13 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 case "$*" in
-  "") selection=(-m "not long") ;;
+  "")
+    selection=(-m "not long")
+    suites=(cases)
+    ;;
   --long)
     selection=()
+    suites=(cases devices modes large)
     export ISORUN_MATH_SAMPLES=300000
     ;;
   *)
@@ -18,3 +22,4 @@ esac
 scripts/build.sh
 ctest --preset release --parallel "$(nproc)"
 .venv/bin/python -m pytest "${selection[@]}"
+for suite in "${suites[@]}"; do scripts/conformance.sh "$suite"; done

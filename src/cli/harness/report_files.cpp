@@ -8,6 +8,12 @@
 #include "harness/report/formats.h"
 
 namespace isorun::cli {
+namespace {
+
+/// As against a pipe or terminal, which may be opened and written only once.
+bool is_file_name(const std::string& path) { return !path.empty() && path != "-" && !harness::is_stream(path); }
+
+}  // namespace
 
 std::vector<Argument> ReportFiles::declare(std::vector<Argument> others) {
   others.insert(others.end(), {{"--json", "FILE", &json, "Write the results as JSON; - is standard output"},
@@ -21,13 +27,13 @@ void ReportFiles::check_writable() const {
   int printed = 0;
   for (const std::string& path : {json, junit, markdown, html}) {
     if (path == "-" && ++printed > 1) user_error("only one format can go to standard output");
-    if (!path.empty() && path != "-") OutputFile{path};
+    if (!is_file_name(path)) continue;
+    const OutputFile never_committed(path);
   }
 }
 
 void ReportFiles::checkpoint(const harness::Results& results) const {
-  // A pipe or terminal would get every version, one after the other.
-  if (!json.empty() && json != "-" && !harness::is_stream(json)) write_file(json, to_json(results));
+  if (is_file_name(json)) write_file(json, to_json(results));
 }
 
 int ReportFiles::finish(const harness::Results& results) const {
