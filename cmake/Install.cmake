@@ -2,7 +2,7 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-install(TARGETS isorun isorun-rt)
+install(TARGETS isorun isorun-rt libisorun-host LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 install(TARGETS libisorun libisorun-runtime EXPORT isorun INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(DIRECTORY include/isorun TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)

@@ -11,9 +11,15 @@ function(isorun_check_prerequisites)
       libcli11-dev=CLI/CLI.hpp
       libflatbuffers-dev=flatbuffers/flatbuffers.h
       libfmt-dev=fmt/core.h
+      libjpeg-dev=jpeglib.h
+      libpng-dev=png.h
       libprotozero-dev=protozero/pbf_reader.hpp
+      libre2-dev=re2/re2.h
+      libtiff-dev=tiffio.h
       libtomlplusplus-dev=toml++/toml.h
+      libutf8proc-dev=utf8proc.h
       libvulkan-dev=vulkan/vulkan_core.h
+      libwebp-dev=webp/decode.h
       libxxhash-dev=xxhash.h
       libzstd-dev=zstd.h
       nlohmann-json3-dev=nlohmann/json.hpp
@@ -36,6 +42,16 @@ function(isorun_check_prerequisites)
   find_program(ISORUN_FLATC flatc)
   if(NOT ISORUN_FLATC)
     list(APPEND missing flatbuffers-compiler)
+  endif()
+  find_package(PkgConfig QUIET)
+  if(PKG_CONFIG_FOUND)
+    # Its header is in a folder named for its version.
+    pkg_check_modules(ISORUN_OPENJPEG QUIET libopenjp2)
+  else()
+    list(APPEND missing pkg-config)
+  endif()
+  if(NOT ISORUN_OPENJPEG_FOUND)
+    list(APPEND missing libopenjp2-7-dev)
   endif()
   find_package(LLVM 19.1 QUIET CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
   if(NOT LLVM_FOUND)

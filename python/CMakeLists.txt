@@ -34,6 +34,6 @@ foreach(file IN LISTS files)
 endforeach()
 
 if(SKBUILD)
-  install(TARGETS isorun_python libisorun LIBRARY DESTINATION isorun NAMELINK_SKIP)
+  install(TARGETS isorun_python libisorun libisorun-host LIBRARY DESTINATION isorun NAMELINK_SKIP)
   install(TARGETS isorun RUNTIME DESTINATION "${SKBUILD_SCRIPTS_DIR}")
 endif()

@@ -91,6 +91,17 @@ def test_every_element_type_keeps_its_values(parse, name):
     assert_array_equal(z, x.astype(np.float32))
 
 
+def test_strings_reach_host_functions_whose_errors_keep_their_type(parse):
+    text = """g (string[n] x) => (string[n] y, bool[n] m) {
+      y = StringConcat(x, x)
+      m = RegexFullMatch<pattern = "a+">(y)
+    }"""
+    y, matches = isorun.InferenceSession(parse(text)).run(None, {"x": ["a", "", "é"]})
+    assert (y.tolist(), matches.tolist()) == (["aa", "", "éé"], [True, False, False])
+    with pytest.raises(isorun.InvalidArgument, match="RegexFullMatch"):
+        isorun.InferenceSession(parse(text.replace("a+", "(")))
+
+
 def test_sequences_and_optionals_are_lists_and_none(parse):
     model = parse("""g (seq(float[?, ?]) s, optional(float[2]) o) => (seq(float[?, ?]) t, bool has) {
       t = Identity(s)

@@ -1,4 +1,5 @@
 #include "api/core/compiler.h"
+#include "api/core/host_plugin.h"
 #include "api/core/status.h"
 #include "api/core/tensor.h"
 #include "drivers/registry.h"
@@ -45,7 +46,7 @@ std::shared_ptr<api::Engine> start_engine(const isorun_model& model, const isoru
   if (!module) {
     module = std::make_shared<module::Module>(api::compile(model, {target}, options, api::Caching::AsOptionsSay));
   }
-  const runtime::SessionOptions settings{name.profile.empty() ? "" : target.name, threads};
+  const runtime::SessionOptions settings{name.profile.empty() ? "" : target.name, threads, api::prepare_host_function};
   return std::shared_ptr<api::Engine>(
       new api::Engine{runtime::Session(module, device, settings),
                       name.kind == DeviceKind::Cuda ? std::make_unique<api::CudaSharing>(name.index) : nullptr});
