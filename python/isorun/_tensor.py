@@ -75,9 +75,11 @@ def to_array(tensor: _native.Tensor) -> NDArray[Any]:
     element, shape = BY_NUMBER[tensor.type], tensor.shape
     if element is STRING:
         return np.array([tensor.string(index) for index in range(math.prod(shape))], object).reshape(shape)
+    # Before Python 3.12, NumPy's annotations cannot say "any buffer".
+    buffer: Any = tensor
     if element.stored_as is not None:
-        return np.ndarray(shape, element.stored_as, tensor).astype(element.dtype)
-    return np.ndarray(shape, element.dtype, tensor)
+        return np.ndarray(shape, element.stored_as, buffer).astype(element.dtype)
+    return np.ndarray(shape, element.dtype, buffer)
 
 
 def to_native(name: str, value: Any, expected: ElementType | None) -> _native.Tensor:
