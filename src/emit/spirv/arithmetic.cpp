@@ -82,7 +82,9 @@ Id Arithmetic::on_floats(ScalarOp op, DType type, const Words& x) {
     case ScalarOp::Min:
     case ScalarOp::Max: {
       const Id beats = test(op == ScalarOp::Min ? spv::OpFOrdGreaterThan : spv::OpFOrdLessThan, x);
-      return select(type, test(spv::OpLogicalOr, {beats, is_nan(type, x[1])}), x[1], x[0]);
+      const Id chosen = select(type, test(spv::OpLogicalOr, {beats, is_nan(type, x[1])}), x[1], x[0]);
+      // A driver that may assume no NaN turns that choice into an instruction that drops one.
+      return keeps_nans_ ? chosen : select(type, is_nan(type, x[0]), x[0], chosen);
     }
     case ScalarOp::Eq: return x[0] == x[1] ? test(spv::OpLogicalNot, {is_nan(type, x[0])}) : test(spv::OpFOrdEqual, x);
     case ScalarOp::Lt: return test(spv::OpFOrdLessThan, x);
