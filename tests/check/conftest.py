@@ -1,8 +1,10 @@
 """Makes cases in a temporary folder, and runs `isorun check` and `isorun report` there."""
 
+import functools
 import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -65,7 +67,9 @@ class Workspace:
 
     def start_check(self, *options):
         words = ["check", "suite", "-d", "mock", "--engine", MOCK, "--json", "results.json", *options]
-        return subprocess.Popen(**self.command(*words), stdout=subprocess.PIPE)
+        # A shell's background job ignores SIGINT, its children inherit that, and isorun respects it.
+        restore = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        return subprocess.Popen(**self.command(*words), stdout=subprocess.PIPE, preexec_fn=restore)
 
 
 @pytest.fixture
