@@ -17,10 +17,14 @@ void add_shard_problems(const std::vector<const Part*>& parts, std::vector<std::
   std::vector<std::string> missing;
   for (int shard = 1; shard <= first.shards; ++shard) {
     if (uses[shard] == 0) missing.push_back(name(shard));
-    if (uses[shard] > 1) problems.push_back(format("shard {} of the run on {} is given {} times", name(shard), first.devices, uses[shard]));
+    if (uses[shard] > 1)
+      problems.push_back(
+          format("shard {} of the run on {} is given {} times", name(shard), first.devices, uses[shard]));
   }
-  if (missing.size() == 1) problems.push_back(format("shard {} of the run on {} is missing", missing[0], first.devices));
-  if (missing.size() > 1) problems.push_back(format("shards {} of the run on {} are missing", join(missing, ", "), first.devices));
+  if (missing.size() == 1)
+    problems.push_back(format("shard {} of the run on {} is missing", missing[0], first.devices));
+  if (missing.size() > 1)
+    problems.push_back(format("shards {} of the run on {} are missing", join(missing, ", "), first.devices));
 }
 
 template <typename Key>
