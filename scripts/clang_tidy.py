@@ -54,7 +54,8 @@ def find_units(build: Path) -> list[Unit]:
     units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
-        if source.is_relative_to(build):
+        # Generated files, and nanobind's own sources, are not the project's to lint.
+        if source.is_relative_to(build) or "site-packages" in source.parts:
             continue
         marker = None
         if source in inputs:
