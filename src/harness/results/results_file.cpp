@@ -2,19 +2,11 @@
 
 #include "base/error.h"
 #include "harness/cases/files.h"
+#include "harness/results/json_members.h"
 #include "harness/results/results.h"
 #include "protocol/message.h"
 
 namespace isorun::harness {
-
-// nlohmann's own macro for this serves only its unordered type.
-#define ISORUN_JSON_MEMBERS(Type, ...)                                         \
-  static void to_json(Json& nlohmann_json_j, const Type& nlohmann_json_t) {    \
-    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__))   \
-  }                                                                            \
-  static void from_json(const Json& nlohmann_json_j, Type& nlohmann_json_t) {  \
-    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_FROM, __VA_ARGS__)) \
-  }
 
 ISORUN_JSON_MEMBERS(Part, plan, devices, shard, shards, host, seconds, finished, planned, problems)
 ISORUN_JSON_MEMBERS(CaseInfo, name, operators, tags)
