@@ -7,8 +7,8 @@
 
 #include "base/format.h"
 #include "expr/affine.h"
-#include "math/functions.h"
 #include "schedule/generators.h"
+#include "schedule/gpu_epilogue.h"
 #include "schedule/gpu_multiplier.h"
 
 namespace isorun::schedule {
@@ -25,13 +25,6 @@ bool is_worth_tiling(const Group& group) {
   return at_least(axes.rows, 4) && at_least(axes.columns, 8) && at_least(group.stages[0].inner, 8) &&
          byte_size(group.stages[0].results[0].type()) == 4;
 }
-
-/// One thread's turn at a matrix that the group covers in vectors.
-struct Share {
-  Expr line;
-  Expr place;
-  Expr valid;
-};
 
 class Generator {
  public:
@@ -53,7 +46,6 @@ class Generator {
     first_step_ = last[-3] * steps_;
     corner_ = {last[-2] * tiling.tile(0), last[-1] * tiling.tile(1)};
     allocate_shared();
-    shape_epilogue();
   }
 
   void write() {
@@ -63,9 +55,14 @@ class Generator {
     writer_.loop(ahead, [&](const Expr& step) { writer_.store(fetch(step, step, is_early)); });
     writer_.wait_for_inputs();
 
-    // A short epilogue reads its own inputs now, so that their latency passes during the product.
-    std::vector<Store> last_stores;
-    if (epilogue_trips_ <= trips_at_once_) last_stores = preload(epilogue_stores(0, epilogue_trips_));
+    TileEpilogue epilogue(writer_, epilogue_, sum_,
+                          {.batch = at_,
+                           .axes = {product_.axes.rows, product_.axes.columns},
+                           .corner = corner_,
+                           .size = {tiling_.tile(0), tiling_.tile(1)},
+                           .sums = sums_,
+                           .slices = tiling_.slices});
+    epilogue.read_inputs();
     writer_.loop(ahead, [&](const Expr& step) {
       writer_.store(fetch(step, step, [&](const Factor& factor) { return !is_early(factor); }));
       commit_copies();
@@ -77,13 +74,7 @@ class Generator {
     writer_.barrier();
     multiplier_->store(sums, sums_);
     writer_.barrier();
-
-    if (epilogue_trips_ <= trips_at_once_) {
-      writer_.store(last_stores);
-    } else {
-      writer_.loop(divide_up(epilogue_trips_, trips_at_once_),
-                   [&](const Expr& round) { writer_.store(epilogue_stores(round * trips_at_once_, trips_at_once_)); });
-    }
+    epilogue.write();
     writer_.finish();
   }
 
@@ -120,49 +111,16 @@ class Generator {
     return {ring_, start + which * layouts_[0].elements(), layouts_[which]};
   }
 
-  int trips_over(int lines, int length, int width) const {
-    return static_cast<int>(divide_up(lines * length / width, tiling_.threads()));
-  }
-
-  Share share_of(int lines, int length, int width, const Expr& trip) const {
-    const Expr number = trip * tiling_.threads() + writer_.thread_id();
-    const Expr line = floor_div(number, length / width);
-    return {line, floor_mod(number, length / width) * width, lt(line, lines)};
-  }
-
-  /// Starts to bring step `step` of the chosen factors into `stage`. Copies are under way when this returns; the rest
-  /// is in registers, and the stores that it gives finish the job.
+  /// Starts to bring step `step` of the chosen factors into `stage`, and gives the stores that finish the job.
   std::vector<Store> fetch(const Expr& step, const Expr& stage, FunctionRef<bool(const Factor&)> chosen) {
     std::vector<Store> pending;
     for (const int which : {0, 1}) {
       const Factor& factor = product_.factors[which];
       if (!chosen(factor)) continue;
-      const SharedTile tile = stage_tile(which, stage);
-      for (int trip = 0; trip < trips_over(tile.layout.lines, tile.layout.length, factor.width); ++trip) {
-        const Share share = share_of(tile.layout.lines, tile.layout.length, factor.width, trip);
-        const Expr side = corner_[which] + (factor.along_depth ? share.line : share.place);
-        const Expr depth = (first_step_ + step) * tiling_.depth + (factor.along_depth ? share.place : share.line);
-        const Expr value =
-            factor.read(at_, side, depth, lt(step, steps_) & (factor.is_copy ? boolean(true) : share.valid));
-        const Expr address = tile.address(share.line, share.place);
-        if (factor.is_copy && value.kind() == ExprKind::Load) {
-          writer_.when(share.valid, [&] { start_copy(value, address, factor.width); });
-        } else {
-          pending.push_back({ring_, address + lane_axis(factor.width), writer_.compute({value})[0], share.valid});
-        }
-      }
+      fetch_tile(writer_, factor, at_, corner_[which], (first_step_ + step) * tiling_.depth, lt(step, steps_),
+                 stage_tile(which, stage), pending);
     }
     return pending;
-  }
-
-  void start_copy(const Expr& source, const Expr& address, int width) {
-    Exprs operands = {address, substitute(source.position()[0], with({}, {lane_axis(width)}, {0}))};
-    if (!source.predicate().is_true()) operands.push_back(source.predicate());
-    writer_.ir().append({.op = Op::AsyncCopy,
-                         .memory = writer_.memory_of(ring_),
-                         .source = writer_.memory_of(static_cast<int>(source.id())),
-                         .number = width,
-                         .operands = writer_.values(operands)});
   }
 
   bool has_copies() const { return product_.factors[0].is_copy || product_.factors[1].is_copy; }
@@ -193,83 +151,6 @@ class Generator {
     return next;
   }
 
-  /// Chooses the direction and the width of the epilogue's vectors from its first store.
-  void shape_epilogue() {
-    const Store& store = epilogue_.stores.at(0);
-    const auto stride = [&](const Exprs& axes) { return typical_stride(store.address, axes.back()); };
-    along_rows_ = stride(product_.axes.rows) == 1 && stride(product_.axes.columns) != 1;
-    const int elements = tiling_.tile(0) * tiling_.tile(1);
-    epilogue_width_ = along_rows_ ? 1 : std::clamp(16 / byte_size(store.value.type()), 1, 8);
-    const int64_t divisor = known_divisor(product_.axes.columns.back().extent());
-    while (epilogue_width_ > 1 && (divisor % epilogue_width_ != 0 || elements / epilogue_width_ < tiling_.threads())) {
-      epilogue_width_ /= 2;
-    }
-    epilogue_trips_ = trips_over(tiling_.tile(0), tiling_.tile(1), epilogue_width_);
-
-    // Code that runs once is slow to fetch, so a long epilogue is a loop.
-    constexpr int kMostOperations = 700;
-    const int weight = 1 + passes::weight_of(Exprs{math::expand_math(store.value)});
-    trips_at_once_ = std::clamp(kMostOperations / (weight * epilogue_width_), 1, 6);
-    trips_at_once_ = static_cast<int>(divide_up(epilogue_trips_, divide_up(epilogue_trips_, trips_at_once_)));
-  }
-
-  std::vector<Store> epilogue_stores(const Expr& first_trip, int trips) {
-    const int inner = along_rows_ ? 0 : 1;
-    const int width = epilogue_width_;
-    const std::array<Expr, 2> extents = {product_.rows, product_.columns};
-    const std::array<const Exprs*, 2> axes = {&product_.axes.rows, &product_.axes.columns};
-    std::vector<Store> stores;
-    for (int trip = 0; trip < trips; ++trip) {
-      const Share share = share_of(tiling_.tile(1 - inner), tiling_.tile(inner), width, first_trip + trip);
-      std::array<Expr, 2> local;
-      local[inner] = share.place;
-      local[1 - inner] = min(share.line, tiling_.tile(1 - inner) - 1);
-
-      // Places past the edge read the last one, so that no load needs a predicate and equal loads merge.
-      ExprMap at = at_;
-      Expr valid = share.valid;
-      for (const int which : {0, 1}) {
-        const int lanes = which == inner ? width : 1;
-        const Expr count = floor_div(extents[which], lanes);
-        const Expr vector = floor_div(corner_[which] + local[which], lanes);
-        const bool is_whole = known_divisor(extents[which]) % tiling_.tile(which) == 0;
-        if (!is_whole) valid = valid & lt(vector, count);
-        const Expr index = (is_whole ? vector : min(vector, count - 1)) * lanes + lane_axis(lanes);
-        at = with(std::move(at), *axes[which], delinearize(index, extents_of(*axes[which])));
-      }
-      at[sum_] = total_at(local[0], local[1] + lane_axis(width));
-      for (Store store : instantiate(epilogue_, at).stores) {
-        store.condition = store.condition & valid;
-        stores.push_back(std::move(store));
-      }
-    }
-    return stores;
-  }
-
-  Expr total_at(const Expr& row, const Expr& column) const {
-    Expr total = writer_.load(sums_.buffer, sums_.address(row, column));
-    for (int slice = 1; slice < tiling_.slices; ++slice) {
-      total = total + writer_.load(sums_.buffer, sums_.address(row + slice * tiling_.tile(0), column));
-    }
-    return total;
-  }
-
-  /// Does now the loads of `stores` that depend on no other load, as far as registers can be spared.
-  std::vector<Store> preload(std::vector<Store> stores) {
-    constexpr size_t kMostLanes = 48;
-    Exprs values;
-    for (const Store& store : stores) values.push_back(store.value);
-    Exprs loads = collect(values, ExprKind::Load);
-    std::erase_if(loads, [&](const Expr& load) {
-      return load.id() == sums_.buffer || load.position()[0].contains(ExprKind::Load) ||
-             load.predicate().contains(ExprKind::Load);
-    });
-    loads.resize(std::min(loads.size(), kMostLanes / epilogue_width_));
-    const ExprMap ready = make_substitution(loads, writer_.compute(loads));
-    for (Store& store : stores) store.value = substitute(store.value, ready);
-    return stores;
-  }
-
   const MatrixProduct& product_;
   const GpuTiling& tiling_;
   const Stage& epilogue_;
@@ -287,12 +168,6 @@ class Generator {
   int ring_ = 0;
   std::array<TileLayout, 2> layouts_;
   SharedTile sums_;
-
-  bool along_rows_ = false;
-  int epilogue_width_ = 1;
-  int epilogue_trips_ = 1;
-  /// How many of the epilogue's vectors a thread has in flight.
-  int trips_at_once_ = 1;
 };
 
 void add_launches(const Group& group, const MatrixProduct& matrices, const TilingChoice& choice, const Target& target,

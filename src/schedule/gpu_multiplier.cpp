@@ -134,38 +134,24 @@ class SubgroupWorker final : public Worker {
 
   void store(const Exprs& sums, const SharedTile& tile) override {
     const Values fragments = writer_.values(sums);
-    const Expr row = slice_ * tiling_.tile(0) + place_[0] * tiling_.worker_tile[0] + floor_div(lane_, 4);
-    const Expr column = place_[1] * tiling_.worker_tile[1] + floor_mod(lane_, 4) * 2;
-    for (int i = 0; i < down_ * across_; ++i) {
-      for (const int half : {0, 1}) {
-        const Expr start = tile.address(row + i / across_ * 16 + half * 8, column + i % across_ * 8);
-        writer_.store(tile.buffer, start + lane_axis(2), writer_.wrap(ir_.extract(fragments[i], 2 * half, 2)));
-      }
+    for (int block = 0; block < down_; ++block) {
+      const auto first = fragments.begin() + ptrdiff_t{block} * across_;
+      store_fragments(writer_, {first, first + across_}, tile, lane_,
+                      slice_ * tiling_.tile(0) + place_[0] * tiling_.worker_tile[0] + block * 16,
+                      place_[1] * tiling_.worker_tile[1]);
     }
   }
 
  private:
   int most_unrolled() const override { return 4; }
 
-  /// A 16 by 16 block as four 8 by 8 matrices, in the order in which MatrixMultiply takes them: the side changes first
-  /// in the first factor, and the depth in the second.
-  Value read_block(const SharedTile& tile, int which, int block, const Expr& depth) {
-    const Expr line = floor_mod(lane_, 8);
-    const std::array<Expr, 2> halves = {floor_mod(floor_div(lane_, 8), 2) * 8, floor_div(lane_, 16) * 8};
-    const Expr side = place_[which] * tiling_.worker_tile[which] + block * 16 + halves[which];
-    const Expr position = address(tile, which, side, depth + halves[1 - which]) + line * tile.layout.pitch;
-    return ir_.append({.op = kernel::Op::MatrixLoad,
-                       .memory = writer_.memory_of(tile.buffer),
-                       .number = product_.factors[which].along_depth ? 0 : 1,
-                       .operands = {writer_.value(position)}},
-                      {{product_.tile_type, 8}})[0];
-  }
-
   void add_chunk(const std::array<SharedTile, 2>& factors, const Expr& depth, Values& sums) override {
     std::array<Values, 2> blocks;
     for (const int which : {0, 1}) {
       for (int block = 0; block < tiling_.worker_tile[which] / 16; ++block) {
-        blocks[which].push_back(read_block(factors[which], which, block, depth));
+        const Expr side = place_[which] * tiling_.worker_tile[which] + block * 16;
+        blocks[which].push_back(
+            read_fragments(writer_, product_.factors[which], which, factors[which], lane_, side, depth));
       }
     }
     for (int i = 0; i < down_ * across_; ++i) {

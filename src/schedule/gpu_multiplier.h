@@ -6,15 +6,6 @@
 
 namespace isorun::schedule {
 
-/// A matrix that starts at `start` in a Shared memory of the kernel.
-struct SharedTile {
-  int buffer = 0;
-  Expr start;
-  TileLayout layout;
-
-  Expr address(const Expr& line, const Expr& place) const { return start + line * layout.pitch + place; }
-};
-
 /// Multiplies tiles in shared memory into sums that the group's threads keep in registers, in a layout of its own.
 class TileMultiplier {
  public:

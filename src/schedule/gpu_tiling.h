@@ -1,6 +1,6 @@
 #pragma once
 
-#include "schedule/gpu_factor.h"
+#include "schedule/gpu_tile.h"
 
 namespace isorun::schedule {
 
@@ -26,15 +26,6 @@ struct GpuTiling {
 
 /// The depth that a worker takes at once.
 inline int worker_depth(const MatrixProduct& product) { return product.uses_matrix_unit() ? 16 : 4; }
-
-/// A matrix in shared memory. Lines are padded so that neighbouring ones start in different banks.
-struct TileLayout {
-  int lines = 1;
-  int length = 1;
-  int pitch = 1;
-
-  int elements() const { return lines * pitch; }
-};
 
 /// One stage of a factor.
 TileLayout factor_layout(const MatrixProduct& product, const GpuTiling& tiling, int which);
