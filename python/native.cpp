@@ -63,13 +63,22 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
     PyErr_SetString(PyExc_BufferError, "the tensor is not in host memory");
     return -1;
   }
-  return PyBuffer_FillInfo(view, self, tensor.data(), static_cast<Py_ssize_t>(tensor.size()), 0, flags);
+  return PyBuffer_FillInfo(view, self, tensor.data(), static_cast<Py_ssize_t>(tensor.byte_size()), 0, flags);
 }
 
 /// Runs signal handlers. One that raises, as that of Ctrl-C does, leaves its exception set.
-int was_signalled(void*) {
+int was_signalled(void* main_thread) {
+  // Handlers run nowhere else. Other threads would only wait for the GIL, or be ended by taking it as Python exits.
+  if (PyThread_get_thread_ident() != reinterpret_cast<uintptr_t>(main_thread)) return 0;
   const nb::gil_scoped_acquire gil;
   return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+}
+
+void init_options(Options* self) {
+  const auto main_thread = nb::cast<uintptr_t>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
+  Options options;
+  options.set_interrupt(was_signalled, reinterpret_cast<void*>(main_thread));
+  new (self) Options(std::move(options));
 }
 
 void raise_error(const std::exception_ptr& failure, void*) {
@@ -122,7 +131,7 @@ void define_tensor(nb::module_& module) {
 
 void define_model(nb::module_& module) {
   nb::class_<Options>(module, "Options")
-      .def("__init__", [](Options* self) { (new (self) Options())->set_interrupt(was_signalled, nullptr); })
+      .def("__init__", init_options)
       .def("set_device", &Options::set_device)
       .def("set_threads", &Options::set_threads)
       .def("set_precision", &Options::set_precision)
@@ -146,6 +155,9 @@ void define_session(nb::module_& module) {
   nb::class_<Session>(module, "Session")
       .def(nb::init<const Model&, const Options&>(), WithoutGil())
       .def_prop_ro("device", &Session::device)
+      .def("for_entry", &Session::for_entry)
+      .def("entry_names", &Session::entry_names)
+      .def("reset", &Session::reset, WithoutGil())
       .def("inputs", &Session::inputs)
       .def("outputs", &Session::outputs)
       .def("metadata", &Session::metadata)

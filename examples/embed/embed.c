@@ -41,7 +41,7 @@ int main(int argc, char** argv) {
   check(isorun_session_run(session, names, inputs, 1, &output, 1));
 
   const float* results = isorun_tensor_data(output);
-  for (size_t i = 0; i < isorun_tensor_size(output) / sizeof(float); ++i) printf("%g\n", results[i]);
+  for (size_t i = 0; i < isorun_tensor_byte_size(output) / sizeof(float); ++i) printf("%g\n", results[i]);
 
   isorun_tensor_free(output);
   isorun_tensor_free(input);

@@ -89,7 +89,7 @@ ISORUN_API isorun_status isorun_options_set_shape(isorun_options* options, const
 /* Where sessions keep compiled models; "" for nowhere. The default is the isorun command's cache. */
 ISORUN_API isorun_status isorun_options_set_cache(isorun_options* options, const char* folder);
 /* Long calls ask `should_stop` now and then, on the thread that made the call, and end with ISORUN_INTERRUPTED if it
- * gives nonzero. It must not use the session that is asking. */
+ * gives nonzero. The session that is asking refuses to be run or reset from it. */
 ISORUN_API isorun_status isorun_options_set_interrupt(isorun_options* options, int (*should_stop)(void* context),
                                                       void* context);
 
@@ -128,18 +128,26 @@ ISORUN_API const char* isorun_tensor_device(const isorun_tensor* tensor);
 /* The address of the elements in host or CUDA memory; NULL on other devices, and for strings. An output's elements are
  * the caller's to write. Once a CUDA output's address is taken, freeing it waits for the work queued on that GPU. */
 ISORUN_API void* isorun_tensor_data(const isorun_tensor* tensor);
-/* The size of the elements in bytes; 0 for strings. */
-ISORUN_API size_t isorun_tensor_size(const isorun_tensor* tensor);
+/* Of all the elements; 0 for strings. */
+ISORUN_API size_t isorun_tensor_byte_size(const isorun_tensor* tensor);
 /* One string of a tensor in host memory, by its row-major place. No zero byte need follow it. */
 ISORUN_API isorun_status isorun_tensor_string(const isorun_tensor* tensor, size_t index, const char** text,
                                               size_t* size);
 
-/* Sessions: a model loaded on a device. Runs from several threads take turns. */
+/* Sessions: one entry point of a model that is loaded on a device. Runs from several threads take turns. */
 
-/* A source model is compiled first, through the cache; isorun::runtime takes compiled modules only. */
+/* For the model's first entry point. A source model is compiled first, through the cache; isorun::runtime takes
+ * compiled modules only. */
 ISORUN_API isorun_status isorun_session_create(const isorun_model* model, const isorun_options* options,
                                                isorun_session** session);
+/* A session for another entry point, such as a LiteRT signature. It shares the loaded model with `session`: weights,
+ * variables and tensors on the device. Their runs take turns. */
+ISORUN_API isorun_status isorun_session_for_entry(const isorun_session* session, const char* entry,
+                                                  isorun_session** other);
 ISORUN_API void isorun_session_free(isorun_session* session);
+
+/* Gives the model's variables, which last from run to run, their initial values again. */
+ISORUN_API isorun_status isorun_session_reset(isorun_session* session);
 
 /* Fills `outputs`, whose length is isorun_session_output_count, with new and complete tensors in host memory. Inputs in
  * the caller's CUDA memory are read after the work queued on the legacy default stream. A failed run changes nothing.
@@ -156,7 +164,8 @@ ISORUN_API isorun_status isorun_session_run_on_device(isorun_session* session, c
 ISORUN_API const char* isorun_session_device(const isorun_session* session);
 ISORUN_API size_t isorun_session_input_count(const isorun_session* session);
 ISORUN_API size_t isorun_session_output_count(const isorun_session* session);
-/* These four give NULL for an index past the end. */
+/* These five give NULL for an index past the end. The first names all the model's entry points. */
+ISORUN_API const char* isorun_session_entry_name(const isorun_session* session, size_t index);
 ISORUN_API const isorun_port* isorun_session_input(const isorun_session* session, size_t index);
 ISORUN_API const isorun_port* isorun_session_output(const isorun_session* session, size_t index);
 ISORUN_API const char* isorun_session_metadata_key(const isorun_session* session, size_t index);

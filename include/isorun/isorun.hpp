@@ -130,8 +130,7 @@ class Tensor : public detail::Handle<isorun_tensor, isorun_tensor_free> {
   isorun_type type() const { return isorun_tensor_type(get()); }
   const char* device() const { return isorun_tensor_device(get()); }
   void* data() const { return isorun_tensor_data(get()); }
-  /// In bytes.
-  size_t size() const { return isorun_tensor_size(get()); }
+  size_t byte_size() const { return isorun_tensor_byte_size(get()); }
 
   std::vector<int64_t> shape() const {
     const int64_t* sizes = isorun_tensor_shape(get());
@@ -172,8 +171,16 @@ struct Input {
 
 class Session : public detail::Handle<isorun_session, isorun_session_free> {
  public:
+  using Handle::Handle;
+
   explicit Session(const Model& model, const Options& options = {})
       : Handle(detail::make<isorun_session>(isorun_session_create, model.get(), options.get())) {}
+
+  Session for_entry(const std::string& entry) const {
+    return Session(detail::make<isorun_session>(isorun_session_for_entry, get(), entry.c_str()));
+  }
+
+  void reset() { detail::check(isorun_session_reset(get())); }
 
   std::vector<Tensor> run(const std::vector<Input>& inputs) { return run_with(isorun_session_run, inputs); }
 
@@ -184,6 +191,12 @@ class Session : public detail::Handle<isorun_session, isorun_session_free> {
   const char* device() const { return isorun_session_device(get()); }
   std::vector<Port> inputs() const { return ports(isorun_session_input); }
   std::vector<Port> outputs() const { return ports(isorun_session_output); }
+
+  std::vector<std::string> entry_names() const {
+    std::vector<std::string> names;
+    while (const char* name = isorun_session_entry_name(get(), names.size())) names.emplace_back(name);
+    return names;
+  }
 
   std::vector<std::pair<std::string, std::string>> metadata() const {
     std::vector<std::pair<std::string, std::string>> entries;

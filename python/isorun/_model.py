@@ -29,7 +29,7 @@ class Module:
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Message | Module
 
 
-def read_model(model: ModelSource) -> _native.Model:
+def read_model(model: ModelSource | None) -> _native.Model:
     if isinstance(model, Module):
         return model._native
     if isinstance(model, str | os.PathLike):

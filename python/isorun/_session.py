@@ -1,9 +1,10 @@
 """Running a model."""
 
+import copy
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from isorun import _native
 from isorun._devices import Provider, devices, devices_for, provider_of
@@ -25,11 +26,12 @@ class InferenceSession:
 
     `device` and `threads` take precedence over onnxruntime's `providers` and `sess_options`. `dims` and `shapes` fix
     input sizes when compiling, and `cache=False` neither reads nor writes the cache of compiled models.
+    `path_or_bytes` is onnxruntime's name for `model`. The session runs the model's first entry point.
     """
 
     def __init__(
         self,
-        path_or_bytes: ModelSource,
+        model: ModelSource | None = None,
         sess_options: SessionOptions | None = None,
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
@@ -40,6 +42,7 @@ class InferenceSession:
         dims: Mapping[str, int] | None = None,
         shapes: Mapping[str, Sequence[int]] | None = None,
         cache: bool = True,
+        path_or_bytes: ModelSource | None = None,
     ) -> None:
         if sess_options is not None:
             threads = threads or sess_options.intra_op_num_threads
@@ -49,7 +52,10 @@ class InferenceSession:
         options.set_device(device or (_choose_device(providers, provider_options) if providers else "cpu"))
         if not cache:
             options.set_cache("")
-        self._native = _native.Session(read_model(path_or_bytes), options)
+        self._adopt(_native.Session(read_model(path_or_bytes if model is None else model), options))
+
+    def _adopt(self, native: _native.Session) -> None:
+        self._native = native
         self._inputs = {port.name: port for port in group_ports(self._native.inputs())}
         self._outputs = group_ports(self._native.outputs())
         self._outputs_by_name = {port.name: port for port in self._outputs}
@@ -59,6 +65,21 @@ class InferenceSession:
     def device(self) -> str:
         """The device in use, such as "cuda:0"."""
         return self._native.device
+
+    @property
+    def entry_names(self) -> list[str]:
+        """The model's entry points, such as LiteRT's signatures."""
+        return self._native.entry_names()
+
+    def for_entry(self, entry: str) -> Self:
+        """A session for another entry point, which shares this one's weights and variables."""
+        other = copy.copy(self)
+        other._adopt(self._native.for_entry(entry))
+        return other
+
+    def reset(self) -> None:
+        """Gives the model's variables, which last from run to run, their initial values again."""
+        self._native.reset()
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None

@@ -16,6 +16,12 @@ using module::HostOp;
 constexpr size_t kMaxBatch = 4096;
 /// Cutting a loop's launches between iterations makes its batches alike, so a GPU records one and replays it.
 constexpr size_t kLoopBatch = 512;
+/// Operations and bytes between checkpoints: some milliseconds of native code, and about a second of bytecode.
+constexpr uint64_t kCheckpointWork = uint64_t{1} << 28;
+
+bool is_synchronous(DeviceKind kind) {
+  return kind == DeviceKind::Cpu || kind == DeviceKind::Vm || kind == DeviceKind::Sim;
+}
 
 }  // namespace
 
@@ -23,6 +29,7 @@ Interpreter::Interpreter(const module::Module& module, const module::Executable&
                          int threads, HostFunctionTable host_functions)
     : module_(module),
       executable_(executable),
+      is_synchronous_(is_synchronous(executable.target.kind)),
       host_calls_(module, executable, host_functions),
       pool_(device, [this] { drain(); }),
       queue_(device.load(executable.code, executable.target)) {
@@ -47,7 +54,7 @@ bool Interpreter::guard_holds() {
   return scalars_[function_->applies] != 0;
 }
 
-void Interpreter::execute(Profile* profile, FunctionRef<void()> each_trip) {
+void Interpreter::execute(Profile* profile, FunctionRef<void()> checkpoint) {
   profile_ = profile;
   if (profile != nullptr) profile->assign(function_->launches.size() + function_->host_calls.size(), {});
 
@@ -64,7 +71,7 @@ void Interpreter::execute(Profile* profile, FunctionRef<void()> each_trip) {
       case HostOp::Jump:
         if (static_cast<size_t>(a[0]) < next) {
           if (batch_.dispatches.size() >= kLoopBatch) flush();
-          if (each_trip) each_trip();
+          if (checkpoint) checkpoint();
         }
         next = a[0];
         break;
@@ -83,7 +90,13 @@ void Interpreter::execute(Profile* profile, FunctionRef<void()> each_trip) {
       case HostOp::Take: take(a[0], a[1]); break;
       case HostOp::ReadVariable: buffers_[a[0]] = next_variables_[a[1]]; break;
       case HostOp::WriteVariable: write_variable(a[0], buffers_[a[1]]); break;
-      case HostOp::Launch: launch(a[0]); break;
+      case HostOp::Launch:
+        launch(a[0]);
+        if (checkpoint && is_synchronous_ && batch_work_ >= kCheckpointWork) {
+          flush();
+          checkpoint();
+        }
+        break;
       case HostOp::Read: read(instruction); break;
       case HostOp::HostCall: call_host(a[0]); break;
     }
@@ -152,6 +165,7 @@ void Interpreter::launch(int32_t index) {
                                static_cast<uint32_t>(batch_.scalars.size()), groups});
   for (const int32_t buffer : launch.buffers) batch_.buffers.push_back(buffers_[buffer].range());
   for (const int32_t scalar : launch.scalars) batch_.scalars.push_back(scalars_[scalar]);
+  batch_work_ += scalars_[launch.flops] + scalars_[launch.bytes];
   if (profile_ != nullptr) {
     LaunchProfile& entry = (*profile_)[index];
     entry.launch = &launch;
@@ -257,6 +271,7 @@ void Interpreter::clear_batch() {
   batch_.dispatches.clear();
   batch_.buffers.clear();
   batch_.scalars.clear();
+  batch_work_ = 0;
   profiled_launches_.clear();
 }
 

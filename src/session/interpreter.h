@@ -23,7 +23,7 @@ class Interpreter {
   }
   bool guard_holds();
   /// Runs the body. Launches may still be queued afterwards.
-  void execute(Profile* profile, FunctionRef<void()> each_trip);
+  void execute(Profile* profile, FunctionRef<void()> checkpoint);
   /// Empties the buffer registers.
   void release_buffers();
   /// Waits for the queue, and keeps what the run wrote to variables.
@@ -58,6 +58,8 @@ class Interpreter {
 
   const module::Module& module_;
   const module::Executable& executable_;
+  /// Whether a batch is done by the time it is submitted.
+  bool is_synchronous_;
   HostCalls host_calls_;
   std::vector<Buffer> weights_;
   std::vector<Buffer> variables_;
@@ -69,6 +71,8 @@ class Interpreter {
   /// The variables as the present run sees them.
   std::vector<Buffer> next_variables_;
   Batch batch_;
+  /// The operations and bytes of its launches.
+  uint64_t batch_work_ = 0;
   /// Whether the queue may be at work.
   bool busy_ = false;
 

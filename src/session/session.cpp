@@ -51,6 +51,25 @@ const module::Executable& choose_executable(const module::Module& module, const 
       wanted, join(module.executables, ", ", [](const auto& other) { return to_string(other.target); }));
 }
 
+/// Sole use of a session. A checkpoint that calls back into it, as a signal handler may, would wait for itself.
+class Session::Turn {
+ public:
+  explicit Turn(Session& session) : session_(session) {
+    if (session.user_ == std::this_thread::get_id()) user_error("the session cannot be used from within its own run");
+    session.mutex_.lock();
+    session.user_ = std::this_thread::get_id();
+  }
+  Turn(const Turn&) = delete;
+
+  ~Turn() {
+    session_.user_ = std::thread::id();
+    session_.mutex_.unlock();
+  }
+
+ private:
+  Session& session_;
+};
+
 Session::Session(std::shared_ptr<const module::Module> module, std::shared_ptr<Device> device,
                  const SessionOptions& options)
     : module_(std::move(module)),
@@ -62,11 +81,11 @@ Session::Session(std::shared_ptr<const module::Module> module, std::shared_ptr<D
 Session::~Session() = default;
 
 std::vector<Tensor> Session::run(std::span<const Input> inputs, const RunOptions& options) {
-  const std::lock_guard lock(mutex_);
+  const Turn turn(*this);
   try {
     const Function& form = begin_fitting_form(inputs, options.entry);
     bind_buffers(form);
-    interpreter_->execute(options.profile, options.each_trip);
+    interpreter_->execute(options.profile, options.checkpoint);
     std::vector<Tensor> outputs = collect_outputs(form, options.outputs_on_device);
     interpreter_->commit();
     borrowed_.clear();
@@ -181,12 +200,12 @@ Bytes Session::download(const Buffer& buffer) {
 }
 
 void Session::reset() {
-  const std::lock_guard lock(mutex_);
+  const Turn turn(*this);
   interpreter_->reset_variables();
 }
 
 DeviceTensor Session::to_device(const HostTensor& tensor) {
-  const std::lock_guard lock(mutex_);
+  const Turn turn(*this);
   require_size("", tensor.type, tensor.shape, tensor.bytes.size());
   Buffer buffer = interpreter_->upload(tensor.bytes.span());
   interpreter_->drain();
@@ -194,13 +213,13 @@ DeviceTensor Session::to_device(const HostTensor& tensor) {
 }
 
 HostTensor Session::to_host(const DeviceTensor& tensor) {
-  const std::lock_guard lock(mutex_);
+  const Turn turn(*this);
   if (tensor.device != device_) user_error("the tensor is not on this session's {}", device_->info().id);
   return {tensor.type, tensor.shape, download(tensor.buffer), tensor.is_text};
 }
 
 size_t Session::pooled_bytes() {
-  const std::lock_guard lock(mutex_);
+  const Turn turn(*this);
   return interpreter_->pooled_bytes();
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
+#include <thread>
 #include <variant>
 
 #include "base/function_ref.h"
@@ -39,8 +41,9 @@ struct RunOptions {
   bool outputs_on_device = false;
   /// If set, each launch is timed, which slows the run.
   Profile* profile = nullptr;
-  /// If set, is called between the trips of the model's loops. It may end the run by throwing.
-  FunctionRef<void()> each_trip;
+  /// If set, is called between the trips of the model's loops and, on a device that computes on the caller's thread,
+  /// between large launches. It may end the run by throwing.
+  FunctionRef<void()> checkpoint;
 };
 
 struct SessionOptions {
@@ -82,6 +85,8 @@ class Session {
   size_t pooled_bytes();
 
  private:
+  class Turn;
+
   const module::Function& begin_fitting_form(std::span<const Input> inputs, std::string_view entry);
   bool bind_sizes(const module::Function& form, std::span<const Input> inputs);
   void bind_buffers(const module::Function& form);
@@ -93,6 +98,8 @@ class Session {
   std::shared_ptr<Device> device_;
   const module::Executable& executable_;
   std::mutex mutex_;
+  /// The thread that holds `mutex_`.
+  std::atomic<std::thread::id> user_;
   std::unique_ptr<Interpreter> interpreter_;
 
   // Of the present run. They are members only so that their storage is reused.

@@ -1,1 +1,1 @@
-isorun_test(api USES base PRIVATE isorun::isorun)
+isorun_test(api USES module PRIVATE isorun::isorun)

@@ -1,6 +1,7 @@
 #include <isorun/isorun.hpp>
 
 #include "cli/tiny_model.h"
+#include "module/file.h"
 #include "support/files.h"
 
 namespace isorun {
@@ -30,7 +31,43 @@ Tensor wrap(const std::vector<int64_t>& shape) { return Tensor::wrap(ISORUN_F32,
 Floats floats_of(const Tensor& tensor) {
   const Tensor host = tensor.to_host();
   const auto* first = static_cast<const float*>(host.data());
-  return {first, first + host.size() / sizeof(float)};
+  return {first, first + host.byte_size() / sizeof(float)};
+}
+
+/// Its entry point "store" puts x in a variable, which starts as kOutput, and "fetch" gives that as y.
+Model stateful_model(const test::ScratchFolder& folder) {
+  using enum module::HostOp;
+  const std::string path = folder / "stateful.isorun";
+  tiny_model().compile({"vm"}).save(path);
+  module::Module stateful = module::read_module(map_file(path), path);
+  stateful.weights = {{.size = 16, .bytes = Bytes(nullptr, std::as_bytes(std::span(kOutput)))}};
+  stateful.variables = {{"state", DType::F32, {4}, 0}};
+  module::Function store{.name = "store", .scalars = {1}, .buffer_count = 1};
+  module::Function fetch{.name = "fetch", .scalars = {1}, .buffer_count = 1};
+  store.inputs = {{"x", DType::F32, {{4}}}};
+  store.body = {{.op = WriteVariable, .a = {0, 0}}};
+  fetch.outputs = {{"y", DType::F32, {{4}}}};
+  fetch.body = {{.op = ReadVariable, .a = {0, 0}}};
+  stateful.executables[0].functions = {store, fetch};
+  OutputFile file(path);
+  module::write_module(stateful, file);
+  return Model::from_file(path);
+}
+
+TEST(Api, EntryPointsShareVariablesUntilReset) {
+  const test::ScratchFolder folder;
+  const Model model = stateful_model(folder);
+  Session store = open(model, "vm");
+  EXPECT_EQ(store.entry_names(), (std::vector<std::string>{"store", "fetch"}));
+  EXPECT_TRUE(fails_with<Error>("the model has: store, fetch", [&] { store.for_entry("other"); }));
+  Session fetch = store.for_entry("fetch");
+  EXPECT_TRUE(fetch.inputs().empty());
+
+  store.run({{"x", wrap({4})}});
+  EXPECT_EQ(floats_of(fetch.run({})[0]), kInput);
+  EXPECT_EQ(floats_of(open(model, "vm").for_entry("fetch").run({})[0]), kOutput);
+  store.reset();
+  EXPECT_EQ(floats_of(fetch.run({})[0]), kOutput);
 }
 
 TEST(Api, OutputsOutliveTheirSessionAndModel) {

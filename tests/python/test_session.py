@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -33,6 +34,8 @@ def test_takes_a_model_in_every_form(square, tmp_path):
     saved = tmp_path / "m.isorun"
     for model in [square, str(square), square.read_bytes(), onnx.load(square), module, saved, saved.read_bytes()]:
         squares(isorun.InferenceSession(model))
+    squares(isorun.InferenceSession(model=square))
+    squares(isorun.InferenceSession(path_or_bytes=square))
 
 
 @pytest.mark.parametrize("package", [isorun, onnxruntime])
@@ -181,6 +184,51 @@ def test_ctrl_c_ends_a_run_during_which_other_threads_go_on(parse):
     finally:
         signal.signal(signal.SIGINT, previous)
     assert session.run(None, {"trips": 3}) == [-1]
+
+
+def test_ctrl_c_ends_a_run_that_has_no_loop(parse):
+    steps = " ".join(f"x{i + 1} = MatMul(x{i}, x{i})" for i in range(200))
+    session = isorun.InferenceSession(parse(f"g (float[n, n] x0) => (float[n, n] x200) {{ {steps} }}"), threads=1)
+
+    def run_again(*_):
+        # Python would also run this handler after the run had ended, but then the session would be free.
+        with pytest.raises(isorun.InvalidArgument, match="within its own run"):
+            session.reset()
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGINT, run_again)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+            session.run(None, {"x0": np.zeros((1024, 1024), np.float32)})
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert session.run(None, {"x0": [[1]]}) == [1]
+
+
+def test_python_exits_cleanly_while_daemon_threads_run(call, parse, square, tmp_path):
+    onnx.save(parse(ENDLESS), tmp_path / "endless.onnx")
+    script = """if True:
+        import isorun, threading, time
+        def repeat(session, feed):
+            while True:
+                session.run(None, feed)
+        for model, feed in ("endless.onnx", {"trips": 2**62}), ("square.onnx", {"x": [[1, 2]]}):
+            threading.Thread(target=repeat, args=(isorun.InferenceSession(model), feed), daemon=True).start()
+        time.sleep(0.1)
+        print("done")"""
+    assert call(sys.executable, "-c", script) == "done\n"
+
+
+def test_entry_points_share_variables_until_reset(parse):
+    session = isorun.InferenceSession(parse("g () => (float[4] y) { y = RandomUniform<shape = [4]>() }"))
+    assert session.entry_names == ["main"]
+    first, second = (each.run(None, {})[0] for each in (session, session.for_entry("main")))
+    assert not np.array_equal(first, second)
+    session.reset()
+    assert_array_equal(session.run(None, {})[0], first)
+    with pytest.raises(isorun.InvalidArgument, match='no entry point "decode"; the model has: main'):
+        session.for_entry("decode")
 
 
 def test_memory_is_flat_over_many_runs_and_shapes(square):

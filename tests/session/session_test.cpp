@@ -187,6 +187,17 @@ TEST_P(SessionTest, VariablesLastUntilResetAndSurviveFailedRuns) {
   EXPECT_EQ(answer({1, 1}), (Ints{11, 21}));
 }
 
+TEST_P(SessionTest, ACheckpointFollowsALargeLaunchAndMayEndTheRun) {
+  Function large = function({op(Take, {kY, kX}), op(Launch, {kYInPlace}), op(Launch, {kYInPlace})});
+  large.scalars[kCount] = Bits{1} << 40;
+  large.launches[kYInPlace].flops = kCount;
+  load({large});
+  const auto reenter = [&] { session_->reset(); };
+  EXPECT_TRUE(fails_with<UserError>("within its own run", [&] { run({{"x", tensor({1})}}, {.checkpoint = reenter}); }));
+  EXPECT_EQ(device_->batches.at(0).dispatches.size(), 1);
+  EXPECT_EQ(answer({1}), Ints{3});
+}
+
 TEST_P(SessionTest, AVariableCopiesTheCallersMemory) {
   load({function({op(ReadVariable, {kY, 0}), op(WriteVariable, {0, kX})})});
   const HostTensor x = tensor({1, 2});

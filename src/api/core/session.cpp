@@ -17,6 +17,9 @@ struct isorun_port {
 struct isorun_session {
   std::shared_ptr<api::Engine> engine;
   isorun_options options;
+  std::vector<std::string> entry_names;
+  /// In the engine's module.
+  std::string_view entry;
   std::vector<isorun_port> inputs;
   std::vector<isorun_port> outputs;
 
@@ -60,6 +63,14 @@ std::vector<isorun_port> describe(const std::vector<module::Port>& ports) {
     described.push_back({&port, std::move(shape)});
   }
   return described;
+}
+
+isorun_session open_entry(const std::shared_ptr<api::Engine>& engine, const isorun_options& options,
+                          std::string_view name) {
+  const module::Executable& executable = engine->session.executable();
+  const module::Function& entry = module::general_form(executable, name);
+  return {
+      engine, options, module::entry_names(executable), entry.name, describe(entry.inputs), describe(entry.outputs)};
 }
 
 /// An input in the form that `session` takes.
@@ -118,7 +129,8 @@ isorun_status run(isorun_session* session, const char* const* names, const isoru
     const bool has_own_memory = kind != DeviceKind::Cpu && kind != DeviceKind::Vm;
     api::InterruptPoll poll(session->options);
     const auto check_interrupt = [&] { poll(); };
-    const runtime::RunOptions options{.outputs_on_device = on_device && has_own_memory, .each_trip = check_interrupt};
+    const runtime::RunOptions options{
+        .entry = session->entry, .outputs_on_device = on_device && has_own_memory, .checkpoint = check_interrupt};
     hand_over(*session, session->engine->session.run(admitted, options), results);
   });
 }
@@ -129,13 +141,22 @@ isorun_status isorun_session_create(const isorun_model* model, const isorun_opti
                                     isorun_session** session) {
   return api::create(session, [&] {
     const isorun_options settings = api::or_defaults(options);
-    const std::shared_ptr<api::Engine> engine = start_engine(*required(model, "model"), settings);
-    const module::Function& entry = module::general_form(engine->session.executable(), "");
-    return isorun_session{engine, settings, describe(entry.inputs), describe(entry.outputs)};
+    return open_entry(start_engine(*required(model, "model"), settings), settings, "");
+  });
+}
+
+isorun_status isorun_session_for_entry(const isorun_session* session, const char* entry, isorun_session** other) {
+  return api::create(other, [&] {
+    required(session, "session");
+    return open_entry(session->engine, session->options, required(entry, "entry"));
   });
 }
 
 void isorun_session_free(isorun_session* session) { delete session; }
+
+isorun_status isorun_session_reset(isorun_session* session) {
+  return api::attempt([&] { required(session, "session")->engine->session.reset(); });
+}
 
 isorun_status isorun_session_run(isorun_session* session, const char* const* names, const isorun_tensor* const* inputs,
                                  size_t input_count, isorun_tensor** outputs, size_t output_count) {
@@ -153,6 +174,10 @@ const char* isorun_session_device(const isorun_session* session) { return sessio
 size_t isorun_session_input_count(const isorun_session* session) { return session->inputs.size(); }
 
 size_t isorun_session_output_count(const isorun_session* session) { return session->outputs.size(); }
+
+const char* isorun_session_entry_name(const isorun_session* session, size_t index) {
+  return index < session->entry_names.size() ? session->entry_names[index].c_str() : nullptr;
+}
 
 const isorun_port* isorun_session_input(const isorun_session* session, size_t index) {
   return index < session->inputs.size() ? &session->inputs[index] : nullptr;

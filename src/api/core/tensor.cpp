@@ -143,7 +143,7 @@ void* isorun_tensor_data(const isorun_tensor* tensor) {
   return reinterpret_cast<void*>(buffer.memory->address() + buffer.offset);
 }
 
-size_t isorun_tensor_size(const isorun_tensor* tensor) {
+size_t isorun_tensor_byte_size(const isorun_tensor* tensor) {
   if (runtime::is_text(tensor->value)) return 0;
   return tensor_bytes(runtime::type_of(tensor->value), runtime::shape_of(tensor->value)).value_or(0);
 }
