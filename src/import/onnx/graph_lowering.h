@@ -2,21 +2,10 @@
 
 #include <unordered_map>
 
+#include "import/common/errors.h"
 #include "import/onnx/node_context.h"
 
 namespace isorun::import::onnx {
-
-/// An error whose message already names its node.
-class NodeError : public UserError {
- public:
-  using UserError::UserError;
-};
-
-/// Lowering has grown past a limit. No operator may catch this to try another way.
-class LimitError : public NodeError {
- public:
-  using NodeError::NodeError;
-};
 
 /// The names of one graph while it is lowered.
 struct Scope {

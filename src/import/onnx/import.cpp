@@ -1,5 +1,6 @@
 #include "import/onnx/import.h"
 
+#include "import/common/forms.h"
 #include "import/onnx/graph_lowering.h"
 #include "import/onnx/node_order.h"
 #include "import/onnx/parser.h"
@@ -42,18 +43,6 @@ bool add_form(const Model& model, const Options& options, Form form, tensor::Pro
   return is_general;
 }
 
-/// For the forms that a model can do without: a wrong guess, or a shape that is no longer constant, may make a valid
-/// model impossible to lower.
-bool try_add_form(const Model& model, const Options& options, Form form, tensor::Program& program) {
-  try {
-    return add_form(model, options, form, program);
-  } catch (const LimitError&) {
-    throw;
-  } catch (const UserError&) {
-    return false;
-  }
-}
-
 tensor::Program import_model(const Bytes& file, const Options& options) {
   Model model = parse_model(file, options);
   require_supported_operators(model);
@@ -68,12 +57,9 @@ tensor::Program import_model(const Bytes& file, const Options& options) {
     number_nodes(function.body, program.origins);
   }
 
-  if (!try_add_form(model, options, {.speculate = true}, program)) {
-    const auto add = program.functions.empty() ? add_form : try_add_form;
-    add(model, options, {}, program);
-  }
+  add_forms([&](bool speculate) { return add_form(model, options, {.speculate = speculate}, program); });
   if (model.ir_version >= kFirstIrWithDefaults && has_default_inputs(model.graph)) {
-    try_add_form(model, options, {.takes_defaults = true}, program);
+    try_add_form([&] { return add_form(model, options, {.takes_defaults = true}, program); });
   }
   declare_random_state(program);
   return program;

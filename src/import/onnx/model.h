@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "import/common/input_shapes.h"
 #include "tensor/constant.h"
 
 /// The parts of an ONNX file that the importer uses. Names and weights are views of the file's bytes.
@@ -26,12 +27,6 @@ struct StoredTensor {
   /// Null for strings and other types that have no DType.
   tensor::ConstantPtr data;
   std::vector<std::string_view> strings;
-};
-
-struct Dimension {
-  /// Negative if open.
-  int64_t size = -1;
-  std::string_view name;
 };
 
 struct Type {

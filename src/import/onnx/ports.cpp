@@ -1,7 +1,6 @@
 #include "import/onnx/ports.h"
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 
 #include "base/text.h"
@@ -9,7 +8,6 @@
 namespace isorun::import::onnx {
 namespace {
 
-constexpr int64_t kTypicalBatch = 1;
 constexpr int64_t kTypicalSize = 128;
 constexpr int64_t kTypicalStringBytes = 16;
 
@@ -18,51 +16,11 @@ constexpr std::string_view kValues = ".values";
 constexpr std::string_view kShapes = ".shapes";
 constexpr std::string_view kPresent = ".present";
 
-template <typename Setting>
-const Setting* find_setting(const std::vector<std::pair<std::string, Setting>>& settings, std::string_view name) {
-  for (const auto& [key, setting] : settings) {
-    if (key == name) return &setting;
-  }
-  return nullptr;
-}
-
-std::string lower_case(std::string_view text) {
-  std::string result;
-  for (const unsigned char c : text) result += static_cast<char>(std::tolower(c));
-  return result;
-}
-
-/// Exporters write "?", "-1" or "None" for any open dimension.
-bool is_real_name(std::string_view name) {
-  return std::ranges::any_of(name, [](unsigned char c) { return std::isalpha(c); }) && lower_case(name) != "none";
-}
-
-int64_t typical_size(const Dimension& dimension, size_t place, size_t rank) {
-  const bool is_batch = (place == 0 && rank > 1) || lower_case(dimension.name).find("batch") != std::string::npos;
-  return is_batch ? kTypicalBatch : kTypicalSize;
-}
-
-Expr checked_size(int64_t size) {
-  if (size < 0 || size > kMaxExtent) user_error("a dimension of size {} is negative or too large", size);
-  return size;
-}
-
 tensor::Port make_port(const std::string& name, const Type& type, size_t rank) {
   tensor::Port port{name, std::vector<std::string>(rank)};
   if (!type.shape || type.shape->size() != rank) return port;
   for (size_t d = 0; d < rank; ++d) port.dimension_names[d] = (*type.shape)[d].name;
   return port;
-}
-
-Shape given_shape(const Ints& sizes, const Type& type) {
-  const auto fits = [](const Dimension& declared, int64_t size) { return declared.size < 0 || declared.size == size; };
-  if (type.shape && !std::ranges::equal(*type.shape, sizes, fits)) {
-    const auto text = [](const Dimension& d) { return d.size < 0 ? std::string("?") : std::to_string(d.size); };
-    user_error("the shape given, [{}], does not fit the model's [{}]", join(sizes, ","), join(*type.shape, ",", text));
-  }
-  Shape shape;
-  for (const int64_t size : sizes) shape.push_back(checked_size(size));
-  return shape;
 }
 
 const Type& content_of(const Type& type) { return type.content.empty() ? type : type.content[0]; }
@@ -84,28 +42,7 @@ void collect_dimension_names(const Type& type, std::set<std::string_view>& names
 }  // namespace
 
 Ports::Ports(const Graph& graph, const Options& options, Form form, Builder& builder)
-    : graph_(graph), options_(options), form_(form), builder_(builder) {}
-
-Shape Ports::open_shape(const std::vector<Dimension>& dimensions) {
-  Shape shape;
-  std::set<std::string_view> seen;
-  for (const Dimension& dimension : dimensions) {
-    // A name that one input uses twice, such as "dynamic" for height and width, says nothing about the second.
-    const bool may_share = form_.speculate && is_real_name(dimension.name) && seen.insert(dimension.name).second;
-    if (dimension.size >= 0) {
-      shape.push_back(checked_size(dimension.size));
-    } else if (const int64_t* fixed = find_setting(options_.dimensions, dimension.name)) {
-      shape.push_back(checked_size(*fixed));
-    } else if (may_share && named_sizes_.contains(dimension.name)) {
-      shape.push_back(named_sizes_[dimension.name]);
-      shares_sizes_ = true;
-    } else {
-      shape.push_back(builder_.input_size(typical_size(dimension, shape.size(), dimensions.size())));
-      if (may_share) named_sizes_[dimension.name] = shape.back();
-    }
-  }
-  return shape;
-}
+    : graph_(graph), form_(form), builder_(builder), shapes_(options, builder, form.speculate) {}
 
 Text Ports::declare_text(tensor::Port port, Shape shape, int64_t typical_width) {
   port.is_text = true;
@@ -125,10 +62,7 @@ Value Ports::declare_default(const std::string& name, const StoredTensor& stored
 }
 
 Value Ports::declare_tensor(const std::string& name, const Type& type) {
-  const Ints* given = find_setting(options_.shapes, name);
-  if (!given && !type.shape)
-    user_error("the model does not give its rank; say --shape {}=1x3x224x224 or the like", name);
-  const Shape shape = given ? given_shape(*given, type) : open_shape(*type.shape);
+  const Shape shape = shapes_.shape_of(name, type.shape);
   if (type.type_code == kStringCode)
     return declare_text(make_port(name, type, shape.size()), shape, kTypicalStringBytes);
   return builder_.input(make_port(name, type, shape.size()), element_type(type.type_code), shape);
@@ -215,15 +149,9 @@ void check_options(const Graph& graph, const Options& options) {
     if (!initializers.contains(input.name)) inputs.insert(input.name);
     collect_dimension_names(input.type, dimensions);
   }
-  for (const auto& [name, size] : options.dimensions) {
-    if (dimensions.contains(name)) continue;
-    user_error("no input has a dimension named \"{}\"; the names are: {}", name,
-               dimensions.empty() ? "none" : join(dimensions, ", "));
-  }
-  for (const auto& [name, shape] : options.shapes) {
-    if (initializers.contains(name) || inputs.contains(name)) continue;
-    user_error("there is no input named \"{}\"; the inputs are: {}", name, join(inputs, ", "));
-  }
+  Options for_inputs = options;
+  std::erase_if(for_inputs.shapes, [&](const auto& entry) { return initializers.contains(entry.first); });
+  import::check_options(for_inputs, inputs, dimensions);
 }
 
 }  // namespace isorun::import::onnx

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <unordered_map>
-
-#include "import/common/options.h"
+#include "import/common/input_shapes.h"
 #include "import/onnx/node_context.h"
 
 namespace isorun::import::onnx {
@@ -28,7 +26,7 @@ class Ports {
   void declare_outputs(const Values& values);
 
   /// Whether two dimensions were given one symbol because of their name.
-  bool shares_sizes() const { return shares_sizes_; }
+  bool shares_sizes() const { return shapes_.shares_sizes(); }
 
  private:
   Value declare_input(const std::string& name, const Type& type);
@@ -36,15 +34,12 @@ class Ports {
   Value declare_default(const std::string& name, const StoredTensor& stored);
   Text declare_text(tensor::Port port, Shape shape, int64_t typical_width);
   PackedList declare_sequence(const std::string& name, const Type& item);
-  Shape open_shape(const std::vector<Dimension>& dimensions);
   void declare_output(const std::string& name, const Type& type, const Value& value);
 
   const Graph& graph_;
-  const Options& options_;
   Form form_;
   Builder& builder_;
-  std::unordered_map<std::string_view, Expr> named_sizes_;
-  bool shares_sizes_ = false;
+  InputShapes shapes_;
 };
 
 /// Whether some input of `graph` has an initializer.

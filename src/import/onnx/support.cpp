@@ -1,6 +1,5 @@
 #include "import/onnx/support.h"
 
-#include <map>
 #include <set>
 
 #include "import/onnx/graph_lowering.h"
@@ -9,17 +8,7 @@
 namespace isorun::import::onnx {
 namespace {
 
-constexpr size_t kNodesShown = 3;
-
 std::string_view shown_domain(std::string_view domain) { return domain.empty() ? "ai.onnx" : domain; }
-
-std::string list_nodes(const std::vector<std::string_view>& names) {
-  const auto shown = std::span(names).first(std::min(names.size(), kNodesShown));
-  const std::string text = join(shown, ", ", [](std::string_view name) { return isorun::format("\"{}\"", name); });
-  if (names.size() == 1) return "node " + text;
-  if (names.size() == shown.size()) return "nodes " + text;
-  return isorun::format("nodes {} and {} more", text, names.size() - shown.size());
-}
 
 /// Visits the main graph and the functions that it comes to call.
 class Survey {
@@ -33,8 +22,7 @@ class Survey {
     }
   }
 
-  /// The names of the nodes, by operator.
-  std::map<std::string, std::vector<std::string_view>> unsupported;
+  Unsupported unsupported;
 
  private:
   void visit(const Graph& graph, const Function* function) {
@@ -69,14 +57,6 @@ class Survey {
 
 }  // namespace
 
-void require_supported_operators(const Model& model) {
-  const Survey survey(model);
-  if (survey.unsupported.empty()) return;
-  const std::string lines = join(survey.unsupported, "\n  ", [](const auto& entry) {
-    return isorun::format("{} in {}", entry.first, list_nodes(entry.second));
-  });
-  if (survey.unsupported.size() == 1) user_error("unsupported operator {}", lines);
-  user_error("{} unsupported operators:\n  {}", survey.unsupported.size(), lines);
-}
+void require_supported_operators(const Model& model) { refuse_unsupported(Survey(model).unsupported); }
 
 }  // namespace isorun::import::onnx

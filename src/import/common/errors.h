@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "base/error.h"
+
+namespace isorun::import {
+
+/// An error whose message already names its node.
+class NodeError : public UserError {
+ public:
+  using UserError::UserError;
+};
+
+/// Lowering has grown past a limit. No operator may catch this to try another way.
+class LimitError : public NodeError {
+ public:
+  using NodeError::NodeError;
+};
+
+/// For each operator that an importer lacks, the names of the nodes that use it.
+using Unsupported = std::map<std::string, std::vector<std::string_view>>;
+
+/// Throws one UserError that lists them all, if there are any.
+void refuse_unsupported(const Unsupported& operators);
+
+}  // namespace isorun::import
