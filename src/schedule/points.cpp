@@ -74,6 +74,13 @@ int team_size(const Expr& length, int share, int threads) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(divide_up(longest, share))));
 }
 
+Expr count_doublings(int64_t width, const Expr& length, int64_t longest) {
+  Expr count = 0;
+  for (; width < std::min(longest, length.interval().high); width *= 2)
+    count = count + cast(DType::Index, gt(length, width));
+  return count;
+}
+
 Team::Team(Writer& writer, const Expr& units, int team)
     : slot(floor_div(writer.thread_id(), team)), member(floor_mod(writer.thread_id(), team)) {
   const int teams = writer.ir().kernel().threads / team;

@@ -26,6 +26,9 @@ int row_threads(const Target& target);
 /// The threads that share a row of `length` elements, at `share` elements each: a power of two up to `threads`.
 int team_size(const Expr& length, int share, int threads);
 
+/// How often `width` must double to reach `length`, which is at most `longest`.
+Expr count_doublings(int64_t width, const Expr& length, int64_t longest);
+
 /// A thread's part in a launch where each of `units` has a team of `team` neighbouring threads.
 struct Team {
   Team(Writer& writer, const Expr& units, int team);

@@ -1,6 +1,7 @@
 // Sort groups, by stable merging. One launch sorts tiles in shared memory; then each round of a second merges pairs of
-// runs, between the halves of a temporary. Each thread makes one piece of a merged run, and finds where that starts in
-// the two inputs by binary search. Runs are cut to the places that are kept, so the first few of many cost less.
+// runs, between the halves of a temporary. Each group makes one tile of a merged run, and on a GPU each of its threads
+// one piece of that. Both find where they start in the two inputs by binary search. Runs are cut to the places that are
+// kept, so the first few of many cost less.
 #include <algorithm>
 #include <bit>
 
@@ -12,24 +13,24 @@
 namespace isorun::schedule {
 namespace {
 
-/// Sorted runs, each starting at a multiple of `width` in a row of `length`.
-struct Runs {
-  Expr length;
-  Expr width;
-  /// The tuple at a place in the row.
+/// A sorted range of places.
+struct Run {
+  Expr start;
+  Expr size;
+};
+
+/// Two runs to be merged. The left one lies first.
+struct Pair {
+  Run left;
+  Run right;
+  /// The tuple at a place.
   FunctionRef<Exprs(const Expr&)> load;
+
+  Expr size() const { return left.size + right.size; }
 };
 
 Expr power_of_two(const Expr& exponent, DType index_type) {
   return clamp(cast(DType::Index, int_constant(index_type, 1) << cast(index_type, exponent)), 1, kMaxExtent);
-}
-
-/// How often `width` must double to reach `length`, which is at most `longest`.
-Expr count_doublings(int64_t width, const Expr& length, int64_t longest) {
-  Expr count = 0;
-  for (; width < std::min(longest, length.interval().high); width *= 2)
-    count = count + cast(DType::Index, gt(length, width));
-  return count;
 }
 
 class Sorter {
@@ -80,41 +81,83 @@ class Sorter {
     for (const Expr& value : stage_.values) tuple_bytes += std::max(byte_size(value.type()), 4);
     threads_ = row_threads(target_);
     share_ = 8;
-    const auto bytes = [&] { return *padded(2 * threads_ * share_).as_int() * tuple_bytes; };
+    constexpr int64_t kEdgeBytes = 16;
+    const auto bytes = [&] { return *padded(2 * threads_ * share_).as_int() * tuple_bytes + kEdgeBytes; };
     while (threads_ > 1 && bytes() > target_.shared_bytes) threads_ /= 2;
     team_ = team_size(length_, share_, threads_);
   }
 
-  /// Gives `put` up to `count` places of the merged runs from `first` on, each with its tuple.
-  void merge_piece(Writer& writer, const Runs& runs, const Expr& start, const Expr& first, const Expr& count,
-                   FunctionRef<void(const Expr&, const Exprs&)> put) const {
-    const Expr longest = min(runs.width, kept_);
-    const Expr second = start + runs.width;
-    const Exprs sizes =
-        writer.compute({clamp(runs.length - start, 0, longest), clamp(runs.length - second, 0, longest)});
-    const Expr steps = writer.compute({min(min(sizes[0] + sizes[1], kept_) - first, count)})[0];
-    const auto overtakes = [&](const Expr& right, const Expr& left) {
-      return combine_tuples(stage_, runs.load(right), runs.load(left))[0];
+  /// The runs of `width` at `start` and after it, in a row of `length`.
+  Pair pair_at(Writer& writer, const Expr& start, const Expr& width, const Expr& length,
+               FunctionRef<Exprs(const Expr&)> load) const {
+    const Expr longest = min(width, kept_);
+    const Exprs sizes = writer.compute({clamp(length - start, 0, longest), clamp(length - start - width, 0, longest)});
+    return {{start, sizes[0]}, {start + width, sizes[1]}, load};
+  }
+
+  Expr overtakes(const Pair& pair, const Expr& right, const Expr& left) const {
+    return combine_tuples(stage_, pair.load(right), pair.load(left))[0];
+  }
+
+  /// How many of the first `count` merged places come from the left run.
+  Expr taken_from_left(Writer& writer, const Pair& pair, const Expr& count) const {
+    const auto is_open = [](const Exprs& range) { return lt(range[0], range[1]); };
+    const auto halve = [&](const Exprs& range) {
+      const Expr middle = range[0] + floor_div(range[1] - range[0], 2);
+      const Expr fewer = overtakes(pair, pair.right.start + count - 1 - middle, pair.left.start + middle);
+      return Exprs{select(fewer, range[0], middle + 1), select(fewer, middle, range[1])};
     };
+    return writer.repeat({max(count - pair.right.size, 0), min(count, pair.left.size)}, is_open, halve)[0];
+  }
+
+  /// Gives `put` up to `count` merged places from `first` on, each with its tuple.
+  void merge_piece(Writer& writer, const Pair& pair, const Expr& first, const Expr& count,
+                   FunctionRef<void(const Expr&, const Exprs&)> put) const {
+    const Expr steps = writer.compute({min(min(pair.size(), kept_) - first, count)})[0];
     writer.when(gt(steps, 0), [&] {
-      // How many of the places before `first` come from the left run.
-      const Exprs found = writer.repeat(
-          {max(first - sizes[1], 0), min(first, sizes[0])}, [](const Exprs& range) { return lt(range[0], range[1]); },
-          [&](const Exprs& range) {
-            const Expr middle = range[0] + floor_div(range[1] - range[0], 2);
-            const Expr fewer = overtakes(second + first - 1 - middle, start + middle);
-            return Exprs{select(fewer, range[0], middle + 1), select(fewer, middle, range[1])};
-          });
-      writer.fold(steps, {found[0]}, 1, [&](const Expr& step, const Exprs& taken) {
+      writer.fold(steps, {taken_from_left(writer, pair, first)}, 1, [&](const Expr& step, const Exprs& taken) {
         const Expr from_right = first + step - taken[0];
-        const Expr has_left = lt(taken[0], sizes[0]);
+        const Expr has_left = lt(taken[0], pair.left.size);
         // A run that is used up stands in for the other, which keeps every load in bounds whatever the comparison does.
-        const Expr left = select(has_left, start + taken[0], second + from_right);
-        const Expr right = select(lt(from_right, sizes[1]), second + from_right, left);
-        const Expr source = writer.compute({select(overtakes(right, left), right, left)})[0];
-        put(first + step, runs.load(source));
-        return Exprs{taken[0] + cast(DType::Index, lt(source, second))};
+        const Expr left = select(has_left, pair.left.start + taken[0], pair.right.start + from_right);
+        const Expr right = select(lt(from_right, pair.right.size), pair.right.start + from_right, left);
+        const Expr source = writer.compute({select(overtakes(pair, right, left), right, left)})[0];
+        put(first + step, pair.load(source));
+        return Exprs{taken[0] + cast(DType::Index, lt(source, pair.right.start))};
       });
+    });
+  }
+
+  /// As merge_piece for a tile, by all the threads of a group. Going through shared memory lets neighbouring threads
+  /// read and write neighbouring places of the runs.
+  void merge_together(Writer& writer, const Team& team, const Pair& pair, const Expr& wanted,
+                      FunctionRef<void(const Expr&, const Exprs&, const Expr&)> put) const {
+    const Expr total = min(pair.size(), kept_);
+    const Expr first = writer.compute({min(wanted, total)})[0];
+    const Expr count = writer.compute({min(total - first, tile())})[0];
+    const Tuples edges(writer, {first}, 2);
+    writer.when(lt(team.member, 2), [&] {
+      edges.store(writer, team.member, {taken_from_left(writer, pair, first + team.member * count)});
+    });
+    writer.barrier();
+    const auto edge = [&](int i) { return cast(DType::Index, edges.load(writer, i)[0]); };
+    const Expr skipped = writer.compute({edge(0)})[0];
+    // The limits only bind if the comparison contradicts itself.
+    const Expr lefts = writer.compute({clamp(edge(1) - skipped, 0, count)})[0];
+
+    const Tuples board(writer, stage_.values, *padded(2 * tile()).as_int());
+    spread(writer, team, count, [&](const Expr& place, const Expr& valid) {
+      const Expr source = select(lt(place, lefts), pair.left.start + skipped + place,
+                                 pair.right.start + first - skipped + place - lefts);
+      board.store(writer, padded(place), pair.load(select(valid, source, pair.left.start)), valid);
+    });
+    writer.barrier();
+    const auto load = [&](const Expr& place) { return board.load(writer, padded(place)); };
+    merge_piece(writer, {{0, lefts}, {lefts, count - lefts}, load}, team.member * share_, share_,
+                [&](const Expr& at, const Exprs& tuple) { board.store(writer, padded(tile() + at), tuple); });
+    writer.barrier();
+    spread(writer, team, count, [&](const Expr& place, const Expr& valid) {
+      put(first + place, board.load(writer, padded(tile() + place), valid), valid);
     });
   }
 
@@ -200,13 +243,14 @@ class Sorter {
     const Expr rounds = count_doublings(1, length_, tile());
     writer.loop(rounds, [&](const Expr& round) {
       const auto load = [&](const Expr& place) { return board.load(writer, address(round, place)); };
-      const Runs runs{count, writer.compute({power_of_two(round, target_.index_type)})[0], load};
+      const Expr width = writer.compute({power_of_two(round, target_.index_type)})[0];
       // While merged runs are shorter than a share, a thread makes several.
-      const Expr piece = min(2 * runs.width, share_);
+      const Expr piece = min(2 * width, share_);
       writer.loop(ceil_div(clamp(count - team.member * share_, 0, share_), max(piece, 1)), [&](const Expr& i) {
         const Expr place = team.member * share_ + i * piece;
-        const Expr first = place & (2 * runs.width - 1);
-        merge_piece(writer, runs, place - first, first, piece, [&](const Expr& at, const Exprs& tuple) {
+        const Expr first = place & (2 * width - 1);
+        const Pair pair = pair_at(writer, place - first, width, count, load);
+        merge_piece(writer, pair, first, piece, [&](const Expr& at, const Exprs& tuple) {
           board.store(writer, address(round + 1, place - first + at), tuple);
         });
       });
@@ -221,19 +265,24 @@ class Sorter {
   void merge_tiles() {
     const Expr round = launch_round();
     const Expr width = power_of_two(round, DType::I64) * tile();
-    const Exprs shape = {rows_, ceil_div(length_, 2 * width), ceil_div(min(2 * width, kept_), share_)};
-    const Expr pieces = product(shape);
-    Writer writer(plan_, target_, "sort_merge", ceil_div(pieces, threads_), threads_);
-    const Team team(writer, pieces, 1);
+    const Exprs shape = {rows_, ceil_div(length_, 2 * width), ceil_div(min(2 * width, kept_), tile())};
+    Writer writer(plan_, target_, "sort_merge", product(shape), team_);
+    const Team team(writer, product(shape), team_);
     const Exprs position = delinearize(team.unit, shape);
     const Expr& row = position[0];
     const Expr start = position[1] * 2 * width;
     const auto load = [&](const Expr& place) { return halves_->load(writer, half_of(round, row) + place); };
+    const auto put = [&](const Expr& at, const Exprs& tuple, const Expr& valid = boolean(true)) {
+      pass_on(writer, round + 1, row, start + at, tuple, valid);
+    };
 
     writer.wait_for_inputs();
-    merge_piece(
-        writer, {length_, width, load}, start, position[2] * share_, select(team.active, share_, 0),
-        [&](const Expr& at, const Exprs& tuple) { pass_on(writer, round + 1, row, start + at, tuple, boolean(true)); });
+    const Pair pair = pair_at(writer, start, width, length_, load);
+    if (team_ > 1) {
+      merge_together(writer, team, pair, position[2] * tile(), put);
+    } else {
+      merge_piece(writer, pair, position[2] * tile(), tile(), put);
+    }
     writer.finish();
     plan_.launches.back().rounds = rounds_;
   }
