@@ -77,7 +77,10 @@ def measure(operator: Operator, isorun: Path, devices: list[str], folder: Path) 
     for device in devices:
         options = ["-d", device, "--input-dir", folder, "-o", folder, "--no-cache", "--repeat", REPEAT, "--json", "-"]
         figures[device] = json.loads(run([isorun, "run", folder / "model.onnx", *options]))["median_ms"]
-        np.testing.assert_allclose(saved_outputs(folder)[0], expected, rtol=1e-4 if expected.dtype.kind == "f" else 0)
+        output = saved_outputs(folder)[0]
+        np.testing.assert_allclose(output, expected, rtol=1e-4 if expected.dtype.kind == "f" else 0)
+        run([isorun, "run", folder / "model.onnx", *options])
+        np.testing.assert_array_equal(saved_outputs(folder)[0], output, "a rerun gives other bits")
     return figures
 
 

@@ -1,10 +1,12 @@
-// Scatter groups. Updates that meet apply in order, so atomics are of no use. Where a GPU has too few points to give
-// each a thread, the steps are sorted by the element they update, and each run of steps that meet gets a thread.
+// Scatter groups. Updates that meet apply in order. Where a GPU has too few points to give each a thread, the steps are
+// sorted by the element they update, and each run of steps that meet gets a thread. Large f32 sums are the exception:
+// see scatter_sum.cpp.
 #include <algorithm>
 
 #include "expr/affine.h"
 #include "schedule/generators.h"
 #include "schedule/points.h"
+#include "schedule/scatter_sum.h"
 #include "schedule/stages.h"
 
 namespace isorun::schedule {
@@ -192,15 +194,19 @@ void scatter(const Group& group, const Target& target, Plan& plan) {
   const Expr has_few_steps = le(product(extents_of(group.stages[0].inner)), kFewSteps);
   const Expr has_many_points = ge(product(extents_of(group.axes)), int64_t{64} * target.compute_units);
   const Expr in_order = target.has_workgroups() ? has_few_steps | has_many_points : boolean(true);
-  if (!in_order.is_false()) {
-    scatter_in_order(group, target, plan);
-    plan.launches.back().run_only_if(in_order);
-  }
-  if (!in_order.is_true()) {
+  const Expr summed = (!in_order) & suits_fixed_point_sum(group);
+  const auto add_case = [&](const Expr& condition, FunctionRef<void()> write) {
+    if (condition.is_false()) return;
     const size_t first = plan.launches.size();
-    SortedScatter(group, target, plan).write();
-    for (Launch& launch : std::span(plan.launches).subspan(first)) launch.run_only_if(!in_order);
-  }
+    const size_t first_temporary = plan.buffers.size();
+    write();
+    for (Launch& launch : std::span(plan.launches).subspan(first)) launch.run_only_if(condition);
+    for (Buffer& buffer : std::span(plan.buffers).subspan(first_temporary))
+      buffer.elements = select(condition, buffer.elements, 0);
+  };
+  add_case(in_order, [&] { scatter_in_order(group, target, plan); });
+  add_case(summed, [&] { sum_in_fixed_point(group, target, plan); });
+  add_case((!in_order) & !summed, [&] { SortedScatter(group, target, plan).write(); });
 }
 
 }  // namespace isorun::schedule

@@ -270,7 +270,8 @@ class PtxWriter final : public FunctionWriter {
     const bool bitwise = instruction.scalar == ScalarOp::And || instruction.scalar == ScalarOp::Or;
     const char* arithmetic = is_signed(kernel().memories[instruction.memory].element) ? "s32" : "u32";
     const Location where = locate(address(instruction.memory, operands[0]), 1);
-    return assembly(format("atom.acq_rel.gpu.{}.{}.{} $0, {}, $2;", space_name(instruction.memory),
+    const char* order = instruction.number == kernel::kUnordered ? "relaxed" : "acq_rel";
+    return assembly(format("atom.{}.gpu.{}.{}.{} $0, {}, $2;", order, space_name(instruction.memory),
                            to_string(instruction.scalar), bitwise ? "b32" : arithmetic, where.text),
                     ir().getInt32Ty(), 1, {where.base, operands[1]})[0];
   }

@@ -1,3 +1,7 @@
+#include <bit>
+#include <cfloat>
+#include <cmath>
+
 #include "schedule/ordered/compiled.h"
 
 namespace isorun::testing {
@@ -52,7 +56,7 @@ const auto kReplace = [](auto /*old*/, auto update) { return update; };
 TEST_P(Schedules, ScatterAddsFloatsInOrder) {
   for (const bool whole_rows : {false, true}) {
     for_sizes(
-        kSizes, {{1, 300}},
+        {{0, 30}, {2, 0}, {1, 1}, {3, 20}, {3, 40}, {600, 30}, {2, 4000}}, {{1, 300}},
         [&](Builder& b, const Expr& rows, const Expr& length) {
           return scatter_to_bins(b, rows, length, DType::F32, whole_rows, kAdd);
         },
@@ -63,12 +67,80 @@ TEST_P(Schedules, ScatterAddsFloatsInOrder) {
 }
 
 TEST_P(Schedules, ScatterTakesMoreUpdatesOfOneElementThanAnyLoopBudget) {
+  const auto subtract = [](auto old, auto update) { return old - update; };
   for_sizes(
       {{1, 70000}}, {},
-      [](Builder& b, const Expr& rows, const Expr& length) {
-        return scatter_to_bins(b, rows, length, DType::F32, false, kAdd);
+      [&](Builder& b, const Expr& rows, const Expr& length) {
+        return scatter_to_bins(b, rows, length, DType::F32, false, subtract);
       },
-      [](Compiled& function, Size size) { check_bins<float>(function, size, DType::F32, false, 1, kAdd); });
+      [&](Compiled& function, Size size) { check_bins<float>(function, size, DType::F32, false, 1, subtract); });
+}
+
+/// Adds each list to its first element, among enough skipped steps to make the scatter a large one.
+std::vector<float> large_sums(const std::string& device, const std::vector<std::vector<float>>& lists) {
+  std::vector<float> starts;
+  std::vector<int32_t> indices(5000, -1);
+  std::vector<float> updates(indices.size(), NAN);
+  for (const std::vector<float>& list : lists) {
+    updates.insert(updates.end(), list.begin() + 1, list.end());
+    indices.resize(updates.size(), static_cast<int32_t>(starts.size()));
+    starts.push_back(list[0]);
+  }
+  Compiled function(device, [](Builder& b) {
+    const Tensor base = b.input({"0"}, DType::F32, {1, b.input_size(10)});
+    const Tensor places = b.input({"1"}, DType::I32, {1, b.input_size(10)});
+    const Tensor terms = b.input({"2"}, DType::F32, places.shape);
+    return tensor::Tensors{b.scatter(base, {}, places.shape, kAdd, [&](const Position&, const Position& step) {
+      return Write{0, {0, cast(DType::Index, max(places.at(step), 0))}, terms.at(step), ge(places.at(step), 0)};
+    })};
+  });
+  const Size steps{1, std::ssize(updates)};
+  return elements_of<float>(function.run({matrix(DType::F32, {1, std::ssize(starts)}, starts),
+                                          matrix(DType::I32, steps, indices), matrix(DType::F32, steps, updates)})[0]);
+}
+
+TEST_P(Schedules, LargeScatterSumsAreRoundedOnceOnGpus) {
+  if (GetParam() == "cpu" || GetParam() == "vm") GTEST_SKIP() << "it adds in order";
+  std::vector<std::vector<float>> lists;
+  std::vector<float> expected;
+  for (const int exponent : {-120, -30, 0, 90}) {
+    for (const float offset : {0, 1 << 23, 1 << 24}) {
+      std::vector<float>& list = lists.emplace_back(noise<float>(700, 1 << 24, lists.size()));
+      double sum = 0;
+      for (float& term : list) sum += term = std::ldexp(term - offset, exponent);
+      expected.push_back(static_cast<float>(sum));
+    }
+  }
+  lists.emplace_back(8000, 0x1.fffffep0F);
+  expected.push_back(8000 * 0x1.fffffep0F);
+  EXPECT_EQ(large_sums(GetParam(), lists), expected);
+}
+
+TEST_P(Schedules, LargeScatterSumsKeepSpecialValues) {
+  const std::vector<std::vector<float>> lists = {{-0.0F},
+                                                 {-0.0F, -0.0F},
+                                                 {-0.0F, 0},
+                                                 {-3, 3},
+                                                 {1e-40F},
+                                                 {1, INFINITY, 2},
+                                                 {-INFINITY, 5, -INFINITY},
+                                                 {INFINITY, -INFINITY},
+                                                 {1, NAN, INFINITY},
+                                                 {1, -INFINITY, INFINITY},
+                                                 {NAN, 1},
+                                                 {FLT_MAX, FLT_MAX},
+                                                 {-FLT_MAX, FLT_MAX, FLT_MAX},
+                                                 {1e30F, 1e-30F}};
+  const std::vector<float> sums = large_sums(GetParam(), lists);
+  for (size_t i = 0; i < lists.size(); ++i) {
+    float expected = -0.0F;
+    for (const float term : lists[i]) expected += term;
+    if (std::isnan(expected)) {
+      EXPECT_TRUE(std::isnan(sums[i])) << i;
+    } else {
+      EXPECT_EQ(std::bit_cast<uint32_t>(sums[i]), std::bit_cast<uint32_t>(expected)) << i;
+    }
+  }
 }
 
 TEST_P(Schedules, ScatterAddsIntegers) {
