@@ -65,6 +65,15 @@ def fits() -> list[Fit]:
             terms={"f32": 5, "f64": 11},
         ),
         Fit(
+            name="ShortExp",
+            comment="The same, for results that are rounded to 16 bits.",
+            low=-half_ln2,
+            high=half_ln2,
+            target=exp_tail,
+            weight=lambda r: r**2 / mp.exp(r),
+            terms={"f32": 3},
+        ),
+        Fit(
             name="Log",
             comment="log((1 + s) / (1 - s)) = 2 s + s^3 P(s^2), for |s| <= 3 - sqrt(8).",
             low=0,

@@ -10,6 +10,7 @@
 #include "emit/llvm/emit.h"
 #include "emit/spirv/emit.h"
 #include "passes/passes.h"
+#include "schedule/generators.h"
 
 namespace isorun::compiler {
 namespace {
@@ -113,11 +114,14 @@ module::Executable compile_for(const tensor::Program& program, const Target& tar
 
   module::Executable executable{.target = target};
   KernelTable kernels(target, log(groups));
+  const auto fuses_attention = [&](const Exprs& factors, const Expr& key_size, const Expr& value_size) {
+    return schedule::can_fuse_attention(factors, key_size, value_size, target);
+  };
   for (const tensor::Function& source : program.functions) {
     if (options.progress) options.progress("scheduling", executable.functions.size(), program.functions.size());
     const tensor::Function function = optimise(source, target, options.precision, log(tensors));
     dumper.write("tensor.txt", tensors);
-    const std::vector<passes::Step> steps = passes::form_steps(function, log(refusals));
+    const std::vector<passes::Step> steps = passes::form_steps(function, log(refusals), fuses_attention);
     executable.functions.push_back(write_host_program(function, steps, kernels, weights));
   }
   dumper.write("fusion.txt", refusals);

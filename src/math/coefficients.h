@@ -23,6 +23,10 @@ inline constexpr double kExpF64[] = {0.5,
                                      2.5109306003808272e-08,
                                      2.088964415205141e-09};
 
+// The same, for results that are rounded to 16 bits.
+/// Relative error 2^-17.5.
+inline constexpr double kShortExpF32[] = {0.500051737, 0.16753988, 0.0412754603};
+
 // log((1 + s) / (1 - s)) = 2 s + s^3 P(s^2), for |s| <= 3 - sqrt(8).
 /// Relative error 2^-30.2.
 inline constexpr double kLogF32[] = {0.666667759, 0.399775803, 0.298709422};

@@ -3,6 +3,7 @@
 
 #include "math/coefficients.h"
 #include "math/definitions.h"
+#include "math/functions.h"
 
 namespace isorun::math {
 namespace {
@@ -76,6 +77,17 @@ Expr define_exp(const Expr& x) {
   const Expr r = remainder_of(bounded, n.count);
   const Expr one = like(x, 1);
   return scale(mul_add(mul_add(exp_series_tail(r), r, one), r, one), n.biased);
+}
+
+Expr exp_for_half(const Expr& x) {
+  // At this bound the exponent's field is zero, and with it the power.
+  const Expr bounded = max(x, -88);
+  const Format format(x);
+  const Doublings n = count_doublings(bounded, format.bias);
+  const Expr r = mul_add(n.count, like(x, -std::numbers::ln2), bounded);
+  const Expr one = like(x, 1);
+  const Expr power = bitcast(format.type, n.biased << format.mantissa_bits);
+  return mul_add(mul_add(polynomial(r, kShortExpF32), r, one), r, one) * power;
 }
 
 Expr exp_of_pair(const Pair& x) {

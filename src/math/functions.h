@@ -23,6 +23,10 @@ inline Expr fmod(const Expr& x, const Expr& y) { return math_call(MathFunction::
 /// Small whole constant exponents become multiplications.
 Expr pow(const Expr& x, const Expr& y);
 
+/// exp(x) for an F32 that is not positive, in half the operations: good to 2^-15, which is enough for a result that is
+/// rounded to a 16-bit float. It is 0 below -87.7.
+Expr exp_for_half(const Expr& x);
+
 Expr sigmoid(const Expr& x);
 Expr asin(const Expr& x);
 Expr acos(const Expr& x);

@@ -24,40 +24,6 @@ const Member* find_member(const Cluster& cluster, int64_t value) {
   return found == cluster.members.end() ? nullptr : &*found;
 }
 
-/// Solves `read` = `written` for the axes that `read` uses, where it reads each element of `shape` exactly once.
-std::optional<ExprMap> invert(std::span<const Expr> read, const Exprs& written, const tensor::Shape& shape) {
-  ExprMap solution;
-  bool is_permutation = true;
-  for (size_t d = 0; d < shape.size(); ++d) {
-    if (shape[d].as_int() == 1) continue;
-    is_permutation = is_permutation && read[d].kind() == ExprKind::Axis && read[d].extent() == shape[d] &&
-                     solution.emplace(read[d], written[d]).second;
-  }
-  if (is_permutation) return solution;
-
-  // Otherwise the flat offset must be a number whose digits are the axes.
-  Expr offset = linearize(read, shape);
-  Exprs unplaced = collect(offset, ExprKind::Axis);
-  Exprs digits;
-  Expr weight = 1;
-  while (!unplaced.empty()) {
-    const auto next = std::ranges::find_if(unplaced, [&](const Expr& axis) {
-      const auto affine = split_affine(offset, axis);
-      return affine && affine->stride == weight;
-    });
-    if (next == unplaced.end()) return std::nullopt;
-    offset = offset - *next * weight;
-    weight = weight * next->extent();
-    digits.insert(digits.begin(), *next);
-    unplaced.erase(next);
-  }
-  if (offset.as_int() != 0 || weight != product(shape)) return std::nullopt;
-  const Exprs values = delinearize(linearize(written, shape), extents_of(digits));
-  solution.clear();
-  for (size_t i = 0; i < digits.size(); ++i) solution[digits[i]] = values[i];
-  return solution;
-}
-
 class Fuser {
  public:
   Fuser(const Function& function, std::string* refusals) : function_(function), refusals_(refusals) {}
@@ -85,7 +51,9 @@ class Fuser {
     if (found == home_.end() || found->second == reader) return;
     Draft& draft = drafts_[found->second];
     draft.is_read = true;
-    for (Member& member : draft.cluster.members) member.escapes = member.escapes || member.value == id;
+    const auto [last, is_first] = last_reader_.emplace(id, reader);
+    if (!is_first && std::exchange(last->second, reader) == reader) return;
+    for (Member& member : draft.cluster.members) member.readers += member.value != id ? 0 : reader == SIZE_MAX ? 2 : 1;
   }
 
   void place(const Node& node) {
@@ -211,11 +179,45 @@ class Fuser {
   std::string* refusals_;
   std::vector<Draft> drafts_;
   std::unordered_map<ValueId, size_t> home_;
+  std::unordered_map<ValueId, size_t> last_reader_;
   int64_t clock_ = 0;
   int64_t last_host_step_ = 0;
 };
 
 }  // namespace
+
+std::optional<ExprMap> invert(std::span<const Expr> read, const Exprs& written, const tensor::Shape& shape) {
+  ExprMap solution;
+  bool is_permutation = true;
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (shape[d].as_int() == 1) continue;
+    is_permutation = is_permutation && read[d].kind() == ExprKind::Axis && read[d].extent() == shape[d] &&
+                     solution.emplace(read[d], written[d]).second;
+  }
+  if (is_permutation) return solution;
+
+  // Otherwise the flat offset must be a number whose digits are the axes.
+  Expr offset = linearize(read, shape);
+  Exprs unplaced = collect(offset, ExprKind::Axis);
+  Exprs digits;
+  Expr weight = 1;
+  while (!unplaced.empty()) {
+    const auto next = std::ranges::find_if(unplaced, [&](const Expr& axis) {
+      const auto affine = split_affine(offset, axis);
+      return affine && affine->stride == weight;
+    });
+    if (next == unplaced.end()) return std::nullopt;
+    offset = offset - *next * weight;
+    weight = weight * next->extent();
+    digits.insert(digits.begin(), *next);
+    unplaced.erase(next);
+  }
+  if (offset.as_int() != 0 || weight != product(shape)) return std::nullopt;
+  const Exprs values = delinearize(linearize(written, shape), extents_of(digits));
+  solution.clear();
+  for (size_t i = 0; i < digits.size(); ++i) solution[digits[i]] = values[i];
+  return solution;
+}
 
 std::vector<Cluster> fuse(const Function& function, const Block& block, std::string* refusals) {
   return Fuser(function, refusals).run(block);

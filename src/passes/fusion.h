@@ -1,5 +1,6 @@
 #pragma once
 
+#include "expr/rewrite.h"
 #include "passes/editing.h"
 #include "passes/group.h"
 
@@ -13,8 +14,8 @@ struct Member {
   Expr element;
   /// Whether the position also depends on the inner axes.
   bool per_step = false;
-  /// Whether anything outside the cluster needs it.
-  bool escapes = false;
+  /// How many other clusters need it, or more. A block's result counts for two.
+  int readers = 0;
 };
 
 /// Nodes that run as one, before layouts are chosen: Loads still name tensors, and there are no stores yet.
@@ -27,6 +28,9 @@ struct Cluster {
   std::vector<Member> members;
   std::vector<int> origins;
 };
+
+/// Solves `read` = `written` for the axes that `read` uses, where it reads each element of `shape` exactly once.
+std::optional<ExprMap> invert(std::span<const Expr> read, const Exprs& written, const tensor::Shape& shape);
 
 /// Clusters the nodes of one block, in an order that runs each after those it reads. A Map joins the cluster that
 /// computes its input element by element, which makes epilogues; reductions and Maps over the same rows join, which

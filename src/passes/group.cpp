@@ -1,5 +1,6 @@
 #include "passes/group.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/format.h"
@@ -44,6 +45,17 @@ void change_exprs(Group& group, FunctionRef<Expr(const Expr&)> change) {
   for (Stage& stage : group.stages) for_each_expr(stage, [&](Expr& e) { e = change(e); });
 }
 
+Exprs value_axes(const Exprs& axes, const std::vector<Stage>& stages) {
+  Exprs found;
+  for (const Expr& axis : axes) {
+    const auto varies = [&](const Expr& e) { return depends_on(e, axis); };
+    if (varies(stages[1].values[1]) && !varies(stages[1].values[0]) && std::ranges::none_of(stages[0].values, varies)) {
+      found.push_back(axis);
+    }
+  }
+  return found;
+}
+
 Group contraction_as_rows(Group group) {
   Stage& sum = group.stages[0];
   const DType type = sum.results[0].type();
@@ -55,6 +67,13 @@ Group contraction_as_rows(Group group) {
 }
 
 Expr count_flops(const Group& group) {
+  if (group.kind == GroupKind::Attention) {
+    const Exprs columns = value_axes(group.axes, group.stages);
+    Expr scores = group.stages[1].inner[0].extent();
+    for (const Expr& axis : group.axes)
+      scores = std::ranges::count(columns, axis) == 0 ? scores * axis.extent() : scores;
+    return 2 * scores * (product(extents_of(group.stages[0].inner)) + product(extents_of(columns)));
+  }
   Expr per_point = 0;
   for (const Stage& stage : group.stages) {
     int operations = group.kind == GroupKind::Contract && !stage.results.empty() ? 2 : 0;
@@ -94,7 +113,8 @@ Hash hash_of(const Group& group) {
 }
 
 std::string to_string(const Group& group) {
-  constexpr std::array<std::string_view, 6> kNames = {"rows", "contract", "scan", "sort", "scatter", "serial"};
+  constexpr std::array<std::string_view, 7> kNames = {"rows",    "contract", "scan",     "sort",
+                                                      "scatter", "serial",   "attention"};
   const auto domain = [](const Exprs& axes) {
     return join(axes, ", ", [](const Expr& axis) {
       return format("{} < {}", to_string(axis), to_string(extents_of({&axis, 1})[0]));

@@ -50,6 +50,13 @@ enum class GroupKind : uint8_t {
   /// One stage, whose stores are the node's writes, to buffers that already hold the operands.
   Scatter,
   Serial,
+  /// At each point and each key, which is the one inner axis of stage 1, stage 0 sums values[0] * values[1]: a query,
+  /// which does not depend on the key, and a key. values[0] of stage 1 makes an F32 score of that sum. The stage's
+  /// result
+  /// is values[1] weighted by the softmax of the scores, or init[0] where their exponentials have no positive sum,
+  /// which
+  /// it sees as Variable 0. Stage 2 has no `inner`, and stores.
+  Attention,
 };
 
 struct Group {
@@ -67,6 +74,9 @@ inline constexpr int64_t kFirstFreeId = 1 << 20;
 /// The values, addresses and conditions of a group.
 Exprs exprs_of(const Group& group);
 void change_exprs(Group& group, FunctionRef<Expr(const Expr&)> change);
+
+/// Those of `axes` that only the values of attention's `stages` depend on.
+Exprs value_axes(const Exprs& axes, const std::vector<Stage>& stages);
 
 /// The Rows group that a contraction expands to.
 Group contraction_as_rows(Group group);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <deque>
 
 #include "expr/affine.h"
 #include "expr/rewrite.h"
@@ -64,6 +65,7 @@ class ViewInliner {
       }
       for (Block& inner : node.blocks) run(inner);
       if (node.op != Op::Map) continue;
+      if (!is_view(node) && !whole_[node.results[0]]) drop_ignored_axes(node);
       const ValueId result = node.results[0];
       if (is_view(node)) views_[result] = &node;
       if (views_[result] == nullptr || whole_[result]) function_.values[result].constant = fold(function_, node);
@@ -73,6 +75,32 @@ class ViewInliner {
   }
 
  private:
+  /// Whether `load` stays in bounds at a point of its node's other axes, even if some axis that it ignores is empty.
+  bool is_always_valid(const Expr& load) const {
+    const tensor::Shape& shape = function_.values[load.id()].shape;
+    return std::ranges::equal(load.position(), shape, [](const Expr& place, const Expr& size) {
+      return size.as_int().value_or(0) > 0 || (place.kind() == ExprKind::Axis && place.extent() == size);
+    });
+  }
+
+  /// Makes a Map that repeats its values along some axes compute each once, for a view to repeat.
+  void drop_ignored_axes(Node& map) {
+    const Exprs used = collect(map.values, ExprKind::Axis);
+    Exprs kept = map.axes;
+    for (Expr& axis : kept) axis = std::ranges::count(used, axis) == 0 ? Expr(0) : axis;
+    if (kept == map.axes || product(extents_of(map.axes)).as_int() == 0 ||
+        !std::ranges::all_of(collect(map.values, ExprKind::Load), [&](const Expr& e) { return is_always_valid(e); })) {
+      return;
+    }
+    const ValueId distinct = add_value(function_, map.values[0].type(), extents_of(kept));
+    whole_.push_back(false);
+    views_.push_back(nullptr);
+    views_[map.results[0]] = &broadcasts_.emplace_back(
+        Node{.results = map.results, .axes = map.axes, .values = {load_of(function_, distinct, kept)}});
+    map.results = {distinct};
+    map.axes = kept;
+  }
+
   Expr see_through(const Expr& load, Node& user) const {
     if (const Node* view = views_[load.id()]) {
       if (view->origins.size() <= kMostViewOrigins) merge_origins(user.origins, view->origins);
@@ -85,6 +113,7 @@ class ViewInliner {
   Function& function_;
   std::vector<bool> whole_;
   std::vector<const Node*> views_;
+  std::deque<Node> broadcasts_;
 };
 
 }  // namespace

@@ -12,7 +12,7 @@ void prune(tensor::Function& function);
 void expand_concats(tensor::Function& function);
 
 /// Substitutes views, which are Maps that only move elements or load nothing, into their users, and turns Maps of
-/// constants into constants.
+/// constants into constants. A Map that repeats its values along an axis becomes a smaller one and a view.
 void inline_views_and_fold(tensor::Function& function);
 
 /// Takes constant scales out of the factors of contractions, so that the factors are plain loads.

@@ -42,9 +42,10 @@ void note_reach(const Block& block, std::vector<int64_t>& reach) {
 
 class StepFormer {
  public:
-  StepFormer(const Function& function, std::string* refusals)
+  StepFormer(const Function& function, std::string* refusals, AttentionFilter fuses_attention)
       : function_(function),
         refusals_(refusals),
+        fuses_attention_(fuses_attention),
         whole_(find_whole_uses(function)),
         orders_(function.values.size()),
         reach_(function.values.size()) {
@@ -53,7 +54,9 @@ class StepFormer {
 
   std::vector<Step> form(const Block& block) {
     std::vector<Step> steps;
-    for (Cluster& cluster : fuse(function_, block, refusals_)) {
+    std::vector<Cluster> clusters = fuse(function_, block, refusals_);
+    if (fuses_attention_) fuse_attention(function_, clusters, fuses_attention_);
+    for (Cluster& cluster : clusters) {
       const Node& node = *cluster.anchor;
       Step& step = steps.emplace_back(Step{.node = &node, .origins = cluster.origins});
       if (node.op <= Op::Contract) {
@@ -148,6 +151,16 @@ class StepFormer {
     return true;
   }
 
+  /// Orders the axes of attention as its queries lie, with the axes of a value last. That undoes a split into heads.
+  static void order_attention(Group& group) {
+    const Exprs loads = collect(group.stages[0].values[0], ExprKind::Load);
+    for (Exprs* axes : {&group.axes, &group.stages[0].inner}) {
+      if (!loads.empty()) sort_by_stride(*axes, loads[0].position()[0]);
+    }
+    const Exprs columns = value_axes(group.axes, group.stages);
+    sort_by<Expr>(group.axes, [&](const Expr& axis) { return std::ranges::count(columns, axis); });
+  }
+
   /// The address whose order a Rows group follows: that of its largest input that varies with every axis.
   static Expr leading_address(const Group& group, const Exprs& exprs, const Exprs& axes) {
     Expr leader;
@@ -180,13 +193,17 @@ class StepFormer {
 
   void form_fused(Cluster& cluster, Step& step) {
     Group& group = step.group.emplace(Group{.axes = cluster.axes, .stages = cluster.stages});
-    std::erase_if(cluster.members, [](const Member& member) { return !member.escapes; });
+    std::erase_if(cluster.members, [](const Member& member) { return member.readers == 0; });
     change_exprs(group, [&](const Expr& e) { return flatten(e, step); });
     Exprs exprs = exprs_of(group);
     for (Member& member : cluster.members) exprs.push_back(member.element = flatten(member.element, step));
 
     Exprs order = group.axes;
-    if (cluster.anchor->op == Op::Contract && order_contraction(group, order, cluster.inner)) {
+    if (cluster.anchor->op == Op::Contract && group.stages.size() == 2) {
+      group.kind = GroupKind::Attention;
+      order_attention(group);
+      order = group.axes;
+    } else if (cluster.anchor->op == Op::Contract && order_contraction(group, order, cluster.inner)) {
       group.kind = GroupKind::Contract;
       group.axes = order;
     } else {
@@ -202,7 +219,7 @@ class StepFormer {
         for (Exprs* axes : {&order, &group.axes, &cluster.inner}) sort_by_stride(*axes, leader);
       }
     }
-    for (Stage& stage : group.stages) stage.inner = cluster.inner;
+    for (Stage& stage : group.stages) stage.inner = group.kind == GroupKind::Attention ? stage.inner : cluster.inner;
 
     Stage per_point;
     Stage per_step{.inner = cluster.inner};
@@ -212,12 +229,13 @@ class StepFormer {
       (member.per_step ? per_step : per_point)
           .stores.push_back({buffer_of(member.value, step), address_of(member.value, member.position), member.element});
     }
-    if (!per_point.stores.empty() || group.kind == GroupKind::Contract) group.stages.push_back(std::move(per_point));
+    if (!per_point.stores.empty() || group.kind != GroupKind::Rows) group.stages.push_back(std::move(per_point));
     if (!per_step.stores.empty()) group.stages.push_back(std::move(per_step));
   }
 
   const Function& function_;
   std::string* refusals_;
+  AttentionFilter fuses_attention_;
   std::vector<bool> whole_;
   /// Each tensor's dimensions from the outermost in memory; empty for row-major.
   std::vector<std::vector<int>> orders_;
@@ -226,8 +244,8 @@ class StepFormer {
 
 }  // namespace
 
-std::vector<Step> form_steps(const Function& function, std::string* refusals) {
-  return StepFormer(function, refusals).form(function.body);
+std::vector<Step> form_steps(const Function& function, std::string* refusals, AttentionFilter fuses_attention) {
+  return StepFormer(function, refusals, fuses_attention).form(function.body);
 }
 
 }  // namespace isorun::passes

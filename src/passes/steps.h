@@ -1,7 +1,6 @@
 #pragma once
 
-#include "passes/editing.h"
-#include "passes/group.h"
+#include "passes/attention.h"
 
 namespace isorun::passes {
 
@@ -26,6 +25,9 @@ struct Step {
 /// A tensor that is only read element by element takes the order of dimensions that its producer writes fastest. A
 /// contraction writes its columns innermost, and other work follows what it reads, so a convolutional network becomes
 /// channels-last by itself. All other tensors are row-major.
-std::vector<Step> form_steps(const Function& function, std::string* refusals = nullptr);
+///
+/// Attention becomes one group where `fuses_attention` is given and accepts it.
+std::vector<Step> form_steps(const Function& function, std::string* refusals = nullptr,
+                             AttentionFilter fuses_attention = {});
 
 }  // namespace isorun::passes

@@ -10,10 +10,14 @@ void rows_cpu(Group group, const Target& target, Plan& plan);
 void rows_gpu(Group group, const Target& target, Plan& plan);
 bool contract_cpu(const Group& group, const Target& target, Plan& plan);
 bool contract_gpu(const Group& group, const Target& target, Plan& plan);
+void attention_gpu(const Group& group, const Target& target, Plan& plan);
 
 void scan(const Group& group, const Target& target, Plan& plan);
 void sort(const Group& group, const Target& target, Plan& plan);
 void scatter(const Group& group, const Target& target, Plan& plan);
 void serial(const Group& group, const Target& target, Plan& plan);
+
+/// Whether attention_gpu takes attention with these factors and sizes, which are those of passes::AttentionFilter.
+bool can_fuse_attention(const Exprs& factors, const Expr& key_size, const Expr& value_size, const Target& target);
 
 }  // namespace isorun::schedule

@@ -68,17 +68,27 @@ void pack(Factor& factor, const MatrixProduct& product, Plan& plan) {
   factor.value = plan.load(plan.add_packing(axes, element), linearize(axes, extents_of(axes)));
 }
 
-Factor describe_factor(int which, const Group& group, const MatrixProduct& product, const Target& target, Plan& plan) {
-  const Exprs& summed = group.stages[0].inner;
-  const Exprs& own = which == 0 ? product.axes.rows : product.axes.columns;
-  const Expr source = narrowest(group.stages[0].values[which]);
-
-  Factor factor{.side = axis(kFirstId, which == 0 ? product.rows : product.columns),
-                .depth = axis(kFirstId + 1, product.depth),
+Factor flatten(const Expr& source, const Exprs& own, const Exprs& summed) {
+  Factor factor{.side = axis(kFirstId, product(extents_of(own))),
+                .depth = axis(kFirstId + 1, product(extents_of(summed))),
                 .along_depth = stride_along(source, summed) <= stride_along(source, own)};
   const ExprMap flat = with(with({}, own, delinearize(factor.side, extents_of(own))), summed,
                             delinearize(factor.depth, extents_of(summed)));
   factor.value = substitute(source, flat);
+  return factor;
+}
+
+void choose_access(Factor& factor, const Target& target) {
+  const DType type = factor.value.type();
+  factor.width = widest_access(factor, type);
+  factor.is_copy = target.has(feature::kAsyncCopy) && factor.value.kind() == ExprKind::Load &&
+                   factor.width * byte_size(type) >= 4 &&
+                   depends_on(factor.value, factor.along_depth ? factor.depth : factor.side);
+}
+
+Factor describe_factor(int which, const Group& group, const MatrixProduct& product, const Target& target, Plan& plan) {
+  const Expr source = narrowest(group.stages[0].values[which]);
+  Factor factor = flatten(source, which == 0 ? product.axes.rows : product.axes.columns, group.stages[0].inner);
 
   // Packing a weight that is read through a window or a broadcast would multiply its size.
   int64_t stored = 0;
@@ -95,10 +105,7 @@ Factor describe_factor(int which, const Group& group, const MatrixProduct& produ
   }
 
   factor.value = cast(product.tile_type, factor.value);
-  factor.width = widest_access(factor, product.tile_type);
-  factor.is_copy = target.has(feature::kAsyncCopy) && factor.value.kind() == ExprKind::Load &&
-                   factor.width * byte_size(product.tile_type) >= 4 &&
-                   depends_on(factor.value, factor.along_depth ? factor.depth : factor.side);
+  choose_access(factor, target);
   factor.is_constant = std::ranges::all_of(collect(factor.value, ExprKind::Load),
                                            [&](const Expr& load) { return plan.buffers[load.id()].constant; });
   return factor;
@@ -113,6 +120,17 @@ Expr Factor::read(const ExprMap& batch, const Expr& side_index, const Expr& dept
   place[along_depth ? 1 : 0] = place[along_depth ? 1 : 0] + lane_axis(width);
   const Expr inside = lt(side_index, extents[0]) & lt(depth_index, extents[1]);
   return guard(substitute(value, with(batch, axes, place)), inside & wanted);
+}
+
+Factor as_factor(const Expr& source, const Exprs& own, const Exprs& summed, const Target& target) {
+  Factor factor = flatten(narrowest(source), own, summed);
+  choose_access(factor, target);
+  return factor;
+}
+
+DType half_type_of(const Expr& first, const Expr& second) {
+  const DType type = narrowest(first).type();
+  return is_half(type) && narrowest(second).type() == type ? type : DType::F32;
 }
 
 MatrixProduct as_matrix_product(const Group& group, const Target& target, Plan& plan) {

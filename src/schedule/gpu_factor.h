@@ -27,6 +27,12 @@ struct Factor {
   Expr read(const ExprMap& batch, const Expr& side_index, const Expr& depth_index, const Expr& wanted) const;
 };
 
+/// `source`, a 16-bit float or a cast that widens one, as a factor of that narrow type with `own` axes along its side.
+Factor as_factor(const Expr& source, const Exprs& own, const Exprs& summed, const Target& target);
+
+/// The 16-bit float type that two factors both have, casts that widen them aside; F32 if there is none.
+DType half_type_of(const Expr& first, const Expr& second);
+
 /// A contraction as a batch of matrix products.
 struct MatrixProduct {
   ContractAxes axes;

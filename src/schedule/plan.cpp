@@ -44,6 +44,7 @@ Plan schedule(Group group, const Target& target) {
       group = contraction_as_rows(group);
       [[fallthrough]];
     case GroupKind::Rows: (gpu ? rows_gpu : rows_cpu)(group, target, plan); break;
+    case GroupKind::Attention: attention_gpu(group, target, plan); break;
     case GroupKind::Scan: scan(group, target, plan); break;
     case GroupKind::Sort: sort(group, target, plan); break;
     case GroupKind::Scatter: scatter(group, target, plan); break;
