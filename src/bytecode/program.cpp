@@ -101,9 +101,23 @@ bool is_valid_access(const Instruction& access, const Program& program) {
   }
 }
 
+bool is_valid_cooperation(const Instruction& instruction, const Program& program) {
+  const MatrixForm form = MatrixForm::of(instruction.number);
+  if (form.rows == 0 || form.columns == 0 || instruction.lanes > form.rows * form.columns) return false;
+  if (instruction.op == Opcode::CooperativeMultiply) {
+    const uint32_t products = instruction.lanes * form.depth;
+    return instruction.type == DType::F32 && is_half(instruction.operand_type) && products > 0 &&
+           products % form.rows == 0 && products % form.columns == 0;
+  }
+  if (instruction.memory >= program.memories.size()) return false;
+  const Memory& memory = program.memories[instruction.memory];
+  return memory.space != Space::Private && byte_size(memory.element) == byte_size(instruction.type) &&
+         (instruction.op == Opcode::CooperativeLoad || memory.space == Space::Shared || memory.written);
+}
+
 /// Checks all but the registers.
 bool is_valid(const Instruction& instruction, const Program& program) {
-  if (instruction.op > Opcode::GridWait || static_cast<int>(instruction.scalar) >= kScalarOpCount ||
+  if (instruction.op > Opcode::CooperativeMultiply || static_cast<int>(instruction.scalar) >= kScalarOpCount ||
       !is_valid(instruction.type) || !is_valid(instruction.operand_type) || instruction.lanes == 0 ||
       (instruction.mask_lanes > 1 && instruction.mask_lanes != instruction.lanes)) {
     return false;
@@ -125,6 +139,9 @@ bool is_valid(const Instruction& instruction, const Program& program) {
     case Opcode::ShuffleXor:
     case Opcode::AsyncWait: return instruction.number >= 0;
     case Opcode::MatrixMultiply: return is_half(instruction.operand_type);
+    case Opcode::CooperativeLoad:
+    case Opcode::CooperativeStore:
+    case Opcode::CooperativeMultiply: return is_valid_cooperation(instruction, program);
     default: return true;
   }
 }
@@ -158,6 +175,11 @@ void verify(const Program& program, const Reader& reader) {
 }
 
 }  // namespace
+
+MatrixForm MatrixForm::of(int64_t number) {
+  const auto byte = [&](int place) { return static_cast<uint8_t>(number >> 8 * place); };
+  return {byte(0), byte(1), byte(2), byte(3) != 0};
+}
 
 std::array<Operand, 4> operands_of(const Instruction& instruction, DType index_type) {
   const Operand none;
@@ -193,6 +215,14 @@ std::array<Operand, 4> operands_of(const Instruction& instruction, DType index_t
     case Opcode::MatrixMultiply: {
       const Operand sums{DType::F32, 4};
       return {sums, Operand{instruction.operand_type, 8}, Operand{instruction.operand_type, 4}, sums};
+    }
+    case Opcode::CooperativeLoad:
+    case Opcode::CooperativeStore: return {data, index, index};
+    case Opcode::CooperativeMultiply: {
+      const MatrixForm form = MatrixForm::of(instruction.number);
+      const uint32_t products = instruction.lanes * form.depth;
+      return {data, Operand{instruction.operand_type, products / form.columns},
+              Operand{instruction.operand_type, products / form.rows}, data};
     }
     default: return {};
   }

@@ -51,6 +51,21 @@ enum class Opcode : uint8_t {
   MatrixLoad,
   MatrixMultiply,  ///< `operand_type` is that of a and b.
   GridWait,
+  /// For these three `number` is a MatrixForm. A thread's lanes are its run of the matrix in row-major order.
+  CooperativeLoad,
+  CooperativeStore,     ///< Of `data`.
+  CooperativeMultiply,  ///< `operand_type` is that of a and b.
+};
+
+/// The sizes of the cooperative matrix in `data`, with the depth of a product or the order of an access.
+struct MatrixForm {
+  uint8_t rows = 0;
+  uint8_t columns = 0;
+  uint8_t depth = 0;
+  bool by_columns = false;
+
+  static MatrixForm of(int64_t number);
+  int64_t number() const { return rows | columns << 8 | depth << 16 | int{by_columns} << 24; }
 };
 
 inline bool is_jump(Opcode op) { return op >= Opcode::Jump && op <= Opcode::NextLoop; }

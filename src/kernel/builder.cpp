@@ -100,7 +100,9 @@ Values Builder::branch(Value condition, FunctionRef<Values()> then, FunctionRef<
 
 Values Builder::append(Instruction instruction, const std::vector<Type>& results) {
   if (is_pure(instruction.op)) return {pure(std::move(instruction), results.at(0))};
-  if (instruction.op == Op::Store || instruction.op == Op::Atomic) kernel_.memories[instruction.memory].written = true;
+  if (instruction.op == Op::Store || instruction.op == Op::Atomic || instruction.op == Op::CooperativeStore) {
+    kernel_.memories[instruction.memory].written = true;
+  }
   instruction.results.clear();
   for (const Type& type : results) instruction.results.push_back(new_value(type, static_cast<int>(levels_.size()) - 1));
   return levels_.back().block->instructions.emplace_back(std::move(instruction)).results;
@@ -114,7 +116,9 @@ Value Builder::new_value(Type type, int depth) {
 
 Value Builder::pure(Instruction instruction, Type type) {
   const uint64_t head = static_cast<uint64_t>(instruction.op) | static_cast<uint64_t>(instruction.scalar) << 8 |
-                        static_cast<uint64_t>(type.element) << 16 | static_cast<uint64_t>(type.lanes) << 24;
+                        static_cast<uint64_t>(type.element) << 16 | static_cast<uint64_t>(type.lanes) << 24 |
+                        static_cast<uint64_t>(type.matrix.role) << 46 | uint64_t{type.matrix.rows} << 48 |
+                        uint64_t{type.matrix.columns} << 56;
   const Hash key = combine(Hash{head, static_cast<uint64_t>(instruction.number)},
                            hash_bytes(std::as_bytes(std::span(instruction.operands))));
   if (const auto found = numbered_.find(key); found != numbered_.end()) return found->second;

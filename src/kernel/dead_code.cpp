@@ -5,7 +5,7 @@
 namespace isorun::kernel {
 namespace {
 
-bool is_removable(Op op) { return is_pure(op) || op == Op::Load || op == Op::MatrixLoad; }
+bool is_removable(Op op) { return is_pure(op) || op == Op::Load || op == Op::MatrixLoad || op == Op::CooperativeLoad; }
 
 /// Walks backwards, so that every use is seen before its definition.
 void sweep(Block& block, std::vector<bool>& used) {

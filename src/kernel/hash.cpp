@@ -29,7 +29,8 @@ class Flattener {
     add(values.size());
     for (const Value value : values) {
       numbers_[value.id] = defined_++;
-      add(kernel_.type(value).element, kernel_.type(value).lanes);
+      const Type& type = kernel_.type(value);
+      add(type.element, type.lanes, type.matrix.role, type.matrix.rows, type.matrix.columns);
     }
   }
 

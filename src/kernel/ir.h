@@ -12,11 +12,27 @@
 /// each has `threads` threads; elsewhere a group is one task for one thread.
 namespace isorun::kernel {
 
+/// A cooperative matrix: one that a subgroup's threads hold between them, in a layout that only the device knows.
+struct Matrix {
+  /// Its place in a multiplication.
+  enum class Role : uint8_t { None, Left, Right, Sums };
+
+  Role role = Role::None;
+  uint8_t rows = 0;
+  uint8_t columns = 0;
+
+  bool operator==(const Matrix&) const = default;
+};
+
 /// A scalar, or a vector of any number of lanes. The element is never Index: positions have Kernel::index_type.
 struct Type {
   DType element = DType::F32;
   int lanes = 1;
+  /// With a role, the lanes are one thread's equal share of that matrix. Only Constant, the Cooperative operations and
+  /// control flow give or take such a value.
+  Matrix matrix = {};
 
+  bool is_matrix() const { return matrix.role != Matrix::Role::None; }
   bool operator==(const Type&) const = default;
 };
 
@@ -103,12 +119,19 @@ enum class Op : uint8_t {
   /// and
   /// F32 `c` and result (4).
   MatrixMultiply,
+  /// (position, pitch): a cooperative matrix from Shared or Global `memory`, whose elements are of its size. Its rows,
+  /// or its columns if `number` is kByColumns, start `pitch` elements apart. Both operands are the same in the whole
+  /// subgroup, and multiples of 16 bytes.
+  CooperativeLoad,
+  CooperativeStore,     ///< (position, pitch, matrix), as CooperativeLoad.
+  CooperativeMultiply,  ///< (left, right, sums): sums + left x right, of a shape and type that the target offers.
   /// Waits for all earlier launches. A kernel that has it may start early, and until then reads only constant memory.
   GridWait,
   GridRelease,  ///< Lets the next launch start, if it has a GridWait.
 };
 
 inline constexpr int64_t kUnordered = 1;
+inline constexpr int64_t kByColumns = 1;
 
 std::string_view to_string(Op op);
 /// Whether an instruction may be moved, merged with its twin or dropped.

@@ -6,11 +6,33 @@
 namespace isorun::kernel {
 namespace {
 
-constexpr auto kOpNames = std::to_array<std::string_view>(
-    {"constant",     "argument",   "group_id",    "thread_id",       "scalar",      "splat",
-     "build",        "extract",    "load",        "store",           "prefetch",    "atomic",
-     "for",          "repeat",     "if",          "barrier",         "shuffle_xor", "async_copy",
-     "async_commit", "async_wait", "matrix_load", "matrix_multiply", "grid_wait",   "grid_release"});
+constexpr auto kOpNames = std::to_array<std::string_view>({"constant",
+                                                           "argument",
+                                                           "group_id",
+                                                           "thread_id",
+                                                           "scalar",
+                                                           "splat",
+                                                           "build",
+                                                           "extract",
+                                                           "load",
+                                                           "store",
+                                                           "prefetch",
+                                                           "atomic",
+                                                           "for",
+                                                           "repeat",
+                                                           "if",
+                                                           "barrier",
+                                                           "shuffle_xor",
+                                                           "async_copy",
+                                                           "async_commit",
+                                                           "async_wait",
+                                                           "matrix_load",
+                                                           "matrix_multiply",
+                                                           "cooperative_load",
+                                                           "cooperative_store",
+                                                           "cooperative_multiply",
+                                                           "grid_wait",
+                                                           "grid_release"});
 static_assert(kOpNames.size() == static_cast<size_t>(Op::GridRelease) + 1);
 
 /// Scalar constants are shown where they are used, and not as instructions. The kernel need not be valid.
@@ -79,6 +101,10 @@ class Printer {
         return format("async_copy {} = {} x{}{}", target, place(instruction.source, instruction, 1), instruction.number,
                       qualifiers(instruction, 2));
       case Op::MatrixLoad: return format("matrix_load {}{}", target, instruction.number == 1 ? " transposed" : "");
+      case Op::CooperativeLoad:
+      case Op::CooperativeStore:
+        return format("{} {}, {}{}", name, target, uses(operands, 1),
+                      instruction.number == kByColumns ? " by columns" : "");
       case Op::For:
         return format("for {}{}", uses(operands),
                       instruction.number > 1 ? format(" unroll {}", instruction.number) : "");
@@ -105,7 +131,7 @@ class Printer {
   void print_instruction(const Instruction& instruction, int depth) {
     const Values& results = instruction.results;
     if (instruction.op == Op::Constant && results.size() == 1 && exists(results[0]) &&
-        kernel_.type(results[0]).lanes == 1) {
+        kernel_.type(results[0]).lanes == 1 && !kernel_.type(results[0]).is_matrix()) {
       literals_[results[0].id] = literal(instruction);
       return;
     }
@@ -135,6 +161,11 @@ class Printer {
 std::string_view to_string(Op op) { return kOpNames.at(static_cast<size_t>(op)); }
 
 std::string to_string(const Type& type) {
+  if (type.is_matrix()) {
+    constexpr auto kRoles = std::to_array<std::string_view>({"", "left", "right", "sums"});
+    const auto [role, rows, columns] = type.matrix;
+    return format("{}<{}x{} {}>", kRoles.at(static_cast<size_t>(role)), rows, columns, to_string(type.element));
+  }
   return type.lanes == 1 ? std::string(to_string(type.element)) : format("{}x{}", to_string(type.element), type.lanes);
 }
 

@@ -111,9 +111,16 @@ class Verifier {
     }
     const Types results = define(instruction.results);
     const bool has_result = is_pure(op) || op == Op::Load || op == Op::Atomic || op == Op::ShuffleXor ||
-                            op == Op::MatrixLoad || op == Op::MatrixMultiply;
+                            op == Op::MatrixLoad || op == Op::MatrixMultiply || op == Op::CooperativeLoad ||
+                            op == Op::CooperativeMultiply;
     require(results.size() == (has_result ? 1 : 0), "wrong number of results");
     const Type result = has_result ? results[0] : Type{};
+    if (op == Op::CooperativeMultiply) return check_cooperative_multiply(operands, result);
+    if (op == Op::CooperativeLoad || op == Op::CooperativeStore) {
+      return check_cooperative_access(instruction, operands, result);
+    }
+    require(std::ranges::none_of(operands, &Type::is_matrix) && (op == Op::Constant || !result.is_matrix()),
+            "cannot give or take a cooperative matrix");
     if (is_pure(op)) {
       check_pure(instruction, operands, result);
     } else if (op <= Op::Atomic) {
@@ -219,6 +226,32 @@ class Verifier {
     require(instruction.number >= 0 && std::popcount(static_cast<uint64_t>(instruction.number)) <= 1,
             "the alignment must be a power of two");
     if (operands.size() > mask) check_mask(operands[mask], data.lanes);
+  }
+
+  void check_cooperative_access(const Instruction& instruction, const Types& operands, Type result) const {
+    const Memory& memory = memory_at(instruction.memory);
+    const bool loads = instruction.op == Op::CooperativeLoad;
+    require(operands.size() == (loads ? 2 : 3) && operands[0] == index_ && operands[1] == index_,
+            "needs a position and a pitch");
+    const Type data = loads ? result : operands[2];
+    require(data.is_matrix() && byte_size(data.element) == byte_size(memory.element),
+            "needs a cooperative matrix with elements of the memory's size");
+    require(memory.space != Space::Private, "needs shared or global memory");
+    require(loads || memory.space != Space::Global || memory.written, "the memory is not marked as written");
+    require(instruction.number == 0 || instruction.number == kByColumns, "must go by rows or by columns");
+  }
+
+  void check_cooperative_multiply(const Types& operands, Type result) const {
+    using enum Matrix::Role;
+    require(operands.size() == 3 && operands[2] == result && result.matrix.role == Sums && result.element == DType::F32,
+            "needs f32 sums");
+    const uint8_t depth = operands[0].matrix.columns;
+    require(operands[0].matrix == Matrix{Left, result.matrix.rows, depth} &&
+                operands[1].matrix == Matrix{Right, depth, result.matrix.columns},
+            "the matrices do not fit one another");
+    const DType element = operands[0].element;
+    require(operands[1].element == element && (element == DType::F16 || element == DType::BF16),
+            "needs factors of f16 or bf16");
   }
 
   void check_workgroup(const Instruction& instruction, const Types& operands, Type result) const {

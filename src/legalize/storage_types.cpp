@@ -99,7 +99,7 @@ class StorageTypes final : public Rewriter {
     return is_float(type) ? unsigned_of_size(type) : compute_type(type);
   }
 
-  Type lower(Type type) const override { return {holder(type.element), type.lanes}; }
+  Type lower(Type type) const override { return type.is_matrix() ? type : Type{holder(type.element), type.lanes}; }
 
   Memory lower_memory(Memory memory) const override {
     memory.element = memory.element == DType::Bool ? DType::U8 : holder(memory.element);

@@ -68,6 +68,8 @@ class Queue {
   /// May return before the work is done. A GPU driver records a batch once for its sequence of kernels and replays it,
   /// patching the arguments that changed.
   virtual void submit(const Batch& batch) = 0;
+  /// How many recordings `submit` has made, where the driver counts them.
+  virtual int64_t recording_count() const { return 0; }
   /// Runs a batch to its end, and gives the seconds that each dispatch took.
   virtual std::vector<double> profile(const Batch& batch) = 0;
 

@@ -9,6 +9,8 @@ namespace isorun::schedule {
 /// The axis whose `count` values are the lanes of a vector. An expression that depends on it becomes a vector, and a
 /// load whose address grows with it by one becomes a vector load. An expression may use lanes of one count only.
 Expr lane_axis(int count);
+/// The count of the lane axis that `e` depends on, or 1.
+int lanes_of(const Expr& e);
 
 /// Writes one kernel of a plan in terms of expressions, so that the simplifier sees all of its index arithmetic.
 ///

@@ -20,6 +20,12 @@ bool is_lane(const Expr& e) { return e.kind() == ExprKind::Axis && e.id() == kLa
 
 Expr lane_axis(int count) { return axis(kLaneId, count); }
 
+int lanes_of(const Expr& e) {
+  const Exprs axes = collect(e, ExprKind::Axis);
+  const auto lane = std::ranges::find_if(axes, is_lane);
+  return lane == axes.end() ? 1 : static_cast<int>(*lane->extent().as_int());
+}
+
 Value Writer::lower(const Expr& e) {
   Cache& cache = e.contains(ExprKind::Load) ? loaded_ : pure_;
   if (const auto found = cache.find(e); found != cache.end()) return found->second;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "drivers/sim/interpreter.h"
+#include "target/matrix_shape.h"
 
 namespace isorun::runtime {
 namespace {
@@ -33,7 +34,7 @@ DeviceInfo sim_info() {
 }
 
 /// Empty if every target has it.
-std::string_view feature_for(const bytecode::Instruction& instruction) {
+std::string_view fixed_feature_for(const bytecode::Instruction& instruction) {
   switch (instruction.op) {
     case Opcode::ShuffleXor: return feature::kSubgroupShuffle;
     case Opcode::AsyncCopy: return feature::kAsyncCopy;
@@ -44,6 +45,12 @@ std::string_view feature_for(const bytecode::Instruction& instruction) {
   }
   if (instruction.type == DType::F64) return feature::kFloat64;
   return instruction.type == DType::I64 || instruction.type == DType::U64 ? feature::kInt64 : "";
+}
+
+std::string feature_for(const bytecode::Instruction& instruction) {
+  if (instruction.op != Opcode::CooperativeMultiply) return std::string(fixed_feature_for(instruction));
+  const auto form = bytecode::MatrixForm::of(instruction.number);
+  return cooperative_feature(instruction.operand_type, {form.rows, form.columns, form.depth});
 }
 
 /// Refuses what the real device would.
@@ -57,7 +64,7 @@ void check_limits(const BytecodeKernel& kernel, const module::KernelInfo& info, 
                  to_string(target), target.shared_bytes);
   }
   for (const Step& step : kernel.steps) {
-    const std::string_view needed = feature_for(step.instruction);
+    const std::string needed = feature_for(step.instruction);
     if (!needed.empty() && !target.has(needed)) {
       device_error("sim: kernel {} uses {}, which {} lacks", kernel.name, needed, to_string(target));
     }
@@ -86,7 +93,21 @@ Driver sim_driver() {
   return {[] { return std::vector{sim_info()}; }, open_sim};
 }
 
-std::optional<Target> sim_profile(std::string_view /*profile*/) { return std::nullopt; }
-std::vector<std::string> sim_profile_names() { return {}; }
+std::optional<Target> sim_profile(std::string_view profile) {
+  if (profile != "cooperative") return std::nullopt;
+  // A desktop GPU as Vulkan shows it. The two shapes differ, so that both a square and an oblong one can be tried.
+  Target target = sim_info().target;
+  target.name = profile;
+  target.shared_bytes = 48 << 10;
+  std::erase_if(target.features, [](const std::string& name) {
+    return name == feature::kAsyncCopy || name == feature::kWarpMatrix || name == feature::kGridDependency;
+  });
+  target.features.push_back(cooperative_feature(DType::F16, {16, 16, 16}));
+  target.features.push_back(cooperative_feature(DType::BF16, {8, 16, 32}));
+  std::ranges::sort(target.features);
+  return target;
+}
+
+std::vector<std::string> sim_profile_names() { return {"cooperative"}; }
 
 }  // namespace isorun::runtime

@@ -13,6 +13,7 @@ namespace isorun::runtime {
 namespace {
 
 using bytecode::Instruction;
+using bytecode::MatrixForm;
 using bytecode::Opcode;
 using bytecode::Register;
 using Span = CheckedMemory::Span;
@@ -136,6 +137,9 @@ class SimInterpreter final : public Interpreter {
         return threads_.each_active([&](int thread) { memory_.wait_for_copies(thread, i.number); });
       case Opcode::MatrixLoad: return each_warp("a matrix_load", [&](int warp) { load_matrices(i, warp); });
       case Opcode::MatrixMultiply: return each_warp("a matrix_multiply", [&](int warp) { multiply_matrices(i, warp); });
+      case Opcode::CooperativeLoad:
+      case Opcode::CooperativeStore: return each_subgroup(i, [&](int first) { transfer_cooperatively(i, first); });
+      case Opcode::CooperativeMultiply: return each_subgroup(i, [&](int first) { multiply_cooperatively(i, first); });
       case Opcode::GridWait: return threads_.each_active([&](int thread) { memory_.pass_grid_wait(thread); });
       default: ISORUN_ASSERT(!is_jump(i.op));
     }
@@ -247,11 +251,81 @@ class SimInterpreter final : public Interpreter {
     });
   }
 
-  /// Calls `visit` with the first thread of each active warp.
-  void each_warp(const char* operation, FunctionRef<void(int)> visit) const {
-    require_whole(kWarpSize, operation, "warp");
+  /// Calls `visit` with the first thread of each active team of `size`.
+  void each_team(int size, const char* operation, const char* team, FunctionRef<void(int)> visit) const {
+    require_whole(size, operation, team);
     for (const Threads::Run& run : threads_.active()) {
-      for (int warp = run.first; warp < run.first + run.count; warp += kWarpSize) visit(warp);
+      for (int first = run.first; first < run.first + run.count; first += size) visit(first);
+    }
+  }
+
+  void each_warp(const char* operation, FunctionRef<void(int)> visit) const {
+    each_team(kWarpSize, operation, "warp", visit);
+  }
+
+  void each_subgroup(const Instruction& cooperation, FunctionRef<void(int)> visit) const {
+    const MatrixForm form = MatrixForm::of(cooperation.number);
+    if (int64_t{cooperation.lanes} * target_.subgroup_size != int64_t{form.rows} * form.columns) {
+      memory_.fail(0, format("has a cooperative matrix that does not suit subgroups of {}", target_.subgroup_size));
+    }
+    each_team(target_.subgroup_size, "a cooperative matrix operation", "subgroup", visit);
+  }
+
+  /// Element `number` of a subgroup's cooperative matrix, of which each thread has `lanes`.
+  std::byte* element_of(Register place, size_t size, int first, int lanes, int number) const {
+    return at(place, size, first + number / lanes, number % lanes);
+  }
+
+  void transfer_cooperatively(const Instruction& access, int first) {
+    const int64_t start = index(access.a, first);
+    const int64_t pitch = index(access.b, first);
+    for (int thread = first; thread < first + target_.subgroup_size; ++thread) {
+      if (index(access.a, thread) == start && index(access.b, thread) == pitch) continue;
+      memory_.fail(thread, format("places a cooperative matrix elsewhere than thread {} does", first));
+    }
+    const MatrixForm form = MatrixForm::of(access.number);
+    const int size = byte_size(access.type);
+    const auto lanes = static_cast<int>(access.lanes);
+    const uint32_t length = form.by_columns ? form.rows : form.columns;
+    staging_.resize(size_t{length} * size);
+    for (int line = 0; line < (form.by_columns ? form.columns : form.rows); ++line) {
+      const Span span{access.memory, first, sum(start, static_cast<uint64_t>(pitch) * line), length};
+      memory_.check_alignment(span, 16 / size);
+      const auto held = [&](size_t i) {
+        const size_t number = form.by_columns ? i * form.columns + line : size_t{form.columns} * line + i;
+        return element_of(access.data, size, first, lanes, static_cast<int>(number));
+      };
+      // Any thread may hold any element, so the line counts as accessed by two.
+      const Span again{span.memory, first + (target_.subgroup_size > 1 ? 1 : 0), span.position, span.count};
+      if (access.op == Opcode::CooperativeLoad) {
+        memory_.access(Access::Read, span);
+        const std::byte* const elements = memory_.access(Access::Read, again);
+        for (size_t i = 0; i < length; ++i) copy_element(held(i), elements + i * size, size);
+      } else {
+        for (size_t i = 0; i < length; ++i) copy_element(&staging_[i * size], held(i), size);
+        memory_.write(span, staging_.data());
+        memory_.write(again, staging_.data());
+      }
+    }
+  }
+
+  /// A subgroup's cooperative matrix of `count` elements, in row-major order.
+  std::vector<float> gather_matrix(Register place, DType type, int first, int count) const {
+    std::vector<float> matrix(count);
+    for (int i = 0; i < count; ++i) {
+      const std::byte* const element = element_of(place, byte_size(type), first, count / target_.subgroup_size, i);
+      matrix[i] = static_cast<float>(to_double(type, load_scalar(type, element)));
+    }
+    return matrix;
+  }
+
+  void multiply_cooperatively(const Instruction& multiply, int first) {
+    const auto [rows, columns, depth, by_columns] = MatrixForm::of(multiply.number);
+    std::vector<float> sums = gather_matrix(multiply.c, DType::F32, first, rows * columns);
+    add_product(gather_matrix(multiply.a, multiply.operand_type, first, rows * depth),
+                gather_matrix(multiply.b, multiply.operand_type, first, depth * columns), depth, sums);
+    for (int i = 0; i < rows * columns; ++i) {
+      std::memcpy(element_of(multiply.data, 4, first, static_cast<int>(multiply.lanes), i), &sums[i], 4);
     }
   }
 

@@ -2,6 +2,15 @@
 
 namespace isorun::runtime {
 
+void add_product(std::span<const float> left, std::span<const float> right, size_t depth, std::span<float> sums) {
+  const size_t columns = right.size() / depth;
+  for (size_t i = 0; i < left.size(); ++i) {
+    for (size_t column = 0; column < columns; ++column) {
+      sums[i / depth * columns + column] += left[i] * right[i % depth * columns + column];
+    }
+  }
+}
+
 void multiply_fragments(const Fragments<8>& a, const Fragments<4>& b, Fragments<4>& sums) {
   // Lanes 2j and 2j + 1 of thread t lie in 8x8 block j of an operand, at row t / 4 and columns 2(t % 4) and the next.
   // The blocks of `a` go down first. `b` is held transposed.

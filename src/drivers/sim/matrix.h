@@ -1,8 +1,9 @@
 #pragma once
 
 #include <array>
+#include <span>
 
-/// The warp-wide matrix operations of NVIDIA GPUs, by the fragment layouts in the PTX ISA.
+/// Matrix operations of a whole subgroup. Those of NVIDIA GPUs follow the fragment layouts in the PTX ISA.
 namespace isorun::runtime {
 
 inline constexpr int kWarpSize = 32;
@@ -10,6 +11,9 @@ inline constexpr int kWarpSize = 32;
 /// One operand of a warp, by lane and then by thread.
 template <int kLanes>
 using Fragments = std::array<std::array<float, kWarpSize>, kLanes>;
+
+/// sums += left x right, all in row-major order.
+void add_product(std::span<const float> left, std::span<const float> right, size_t depth, std::span<float> sums);
 
 /// mma.m16n8k16.row.col: sums += a x b.
 void multiply_fragments(const Fragments<8>& a, const Fragments<4>& b, Fragments<4>& sums);

@@ -255,6 +255,18 @@ class Flattener {
     added.memory = copy.memory;
   }
 
+  void add_cooperative_access(Opcode op, const Instruction& access, Value data) {
+    const kernel::Matrix matrix = kernel_.type(data).matrix;
+    const bytecode::MatrixForm form{matrix.rows, matrix.columns, 0, access.number == kernel::kByColumns};
+    add(op, data, {access.operands[0], access.operands[1]}, form.number()).memory = access.memory;
+  }
+
+  void add_cooperative_multiply(Value result, const Values& operands) {
+    const Type left = kernel_.type(operands[0]);
+    const bytecode::MatrixForm form{left.matrix.rows, kernel_.type(result).matrix.columns, left.matrix.columns};
+    add(Opcode::CooperativeMultiply, result, operands, form.number()).operand_type = left.element;
+  }
+
   void add_build(Value result, const Values& parts) {
     int lane = 0;
     for (const Value part : parts) {
@@ -299,6 +311,9 @@ class Flattener {
       case Op::AsyncWait: add_as(Opcode::AsyncWait); break;
       case Op::MatrixLoad: add_as(Opcode::MatrixLoad); break;
       case Op::MatrixMultiply: add_as(Opcode::MatrixMultiply).operand_type = kernel_.type(operands[0]).element; break;
+      case Op::CooperativeLoad: add_cooperative_access(Opcode::CooperativeLoad, instruction, result); break;
+      case Op::CooperativeStore: add_cooperative_access(Opcode::CooperativeStore, instruction, operands[2]); break;
+      case Op::CooperativeMultiply: add_cooperative_multiply(result, operands); break;
       case Op::GridWait: add_as(Opcode::GridWait); break;
       // An interpreter gains nothing from these hints.
       case Op::Prefetch:

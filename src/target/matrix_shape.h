@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+
+#include "target/target.h"
+
+namespace isorun {
+
+/// The sizes of one multiplication of cooperative matrices: rows by depth, times depth by columns.
+struct MatrixShape {
+  int rows = 16;
+  int columns = 16;
+  int depth = 16;
+
+  bool operator==(const MatrixShape&) const = default;
+};
+
+/// The feature of multiplying cooperative matrices of `factors` into F32 sums, as in "cooperative-f16-16x16x16".
+/// A target has at most one for each type.
+std::string cooperative_feature(DType factors, const MatrixShape& shape);
+
+/// The shape in which `target` multiplies cooperative matrices of `factors`, if it does.
+std::optional<MatrixShape> cooperative_shape(const Target& target, DType factors);
+
+}  // namespace isorun
