@@ -80,7 +80,7 @@ bool is_below(int64_t number, uint64_t limit) { return static_cast<uint64_t>(num
 bool is_valid_access(const Instruction& access, const Program& program) {
   if (access.memory >= program.memories.size()) return false;
   const Memory& memory = program.memories[access.memory];
-  if (memory.element != access.type) return false;
+  if (memory.element != access.type && access.op != Opcode::WideMultiply) return false;
   const bool writable = memory.space != Space::Global || memory.written;
   switch (access.op) {
     case Opcode::Load: return access.number >= 1;
@@ -95,6 +95,9 @@ bool is_valid_access(const Instruction& access, const Program& program) {
       return memory.space == Space::Shared && source.space == Space::Global && source.element == access.type &&
              access.mask_lanes <= 1 && access.lanes <= 16 / byte_size(access.type);
     }
+    case Opcode::WideMultiply:
+      return memory.space == Space::Shared && byte_size(memory.element) == 2 && is_half(access.operand_type) &&
+             access.type == DType::F32 && access.lanes % 4 == 0 && access.lanes <= 128;
     case Opcode::MatrixLoad:
       return memory.space == Space::Shared && byte_size(access.type) == 2 && access.lanes <= 8 && access.lanes % 2 == 0;
     default: return true;
@@ -117,7 +120,7 @@ bool is_valid_cooperation(const Instruction& instruction, const Program& program
 
 /// Checks all but the registers.
 bool is_valid(const Instruction& instruction, const Program& program) {
-  if (instruction.op > Opcode::CooperativeMultiply || static_cast<int>(instruction.scalar) >= kScalarOpCount ||
+  if (instruction.op > Opcode::WideWait || static_cast<int>(instruction.scalar) >= kScalarOpCount ||
       !is_valid(instruction.type) || !is_valid(instruction.operand_type) || instruction.lanes == 0 ||
       (instruction.mask_lanes > 1 && instruction.mask_lanes != instruction.lanes)) {
     return false;
@@ -135,8 +138,10 @@ bool is_valid(const Instruction& instruction, const Program& program) {
     case Opcode::Scatter:
     case Opcode::Atomic:
     case Opcode::AsyncCopy:
+    case Opcode::WideMultiply:
     case Opcode::MatrixLoad: return is_valid_access(instruction, program);
     case Opcode::ShuffleXor:
+    case Opcode::WideWait:
     case Opcode::AsyncWait: return instruction.number >= 0;
     case Opcode::MatrixMultiply: return is_half(instruction.operand_type);
     case Opcode::CooperativeLoad:
@@ -212,6 +217,8 @@ std::array<Operand, 4> operands_of(const Instruction& instruction, DType index_t
     case Opcode::ShuffleXor: return {element, element};
     case Opcode::AsyncCopy: return {none, index, index, mask};
     case Opcode::MatrixLoad: return {data, index};
+    case Opcode::WideMultiply: return {data, index, index, data};
+    case Opcode::WideWait: return {data, data};
     case Opcode::MatrixMultiply: {
       const Operand sums{DType::F32, 4};
       return {sums, Operand{instruction.operand_type, 8}, Operand{instruction.operand_type, 4}, sums};

@@ -55,6 +55,8 @@ enum class Opcode : uint8_t {
   CooperativeLoad,
   CooperativeStore,     ///< Of `data`.
   CooperativeMultiply,  ///< `operand_type` is that of a and b.
+  WideMultiply,         ///< `operand_type` is that of the factors.
+  WideWait,
 };
 
 /// The sizes of the cooperative matrix in `data`, with the depth of a product or the order of an access.

@@ -116,8 +116,7 @@ enum class Op : uint8_t {
   /// 2(t % 4) and the next, of matrix j, or of its transpose if `number` is 1.
   MatrixLoad,
   /// (a, b, c): PTX's mma.sync.m16n8k16.row.col with its fragment layouts, for F16 or BF16 `a` (8 lanes) and `b` (4)
-  /// and
-  /// F32 `c` and result (4).
+  /// and F32 `c` and result (4).
   MatrixMultiply,
   /// (position, pitch): a cooperative matrix from Shared or Global `memory`, whose elements are of its size. Its rows,
   /// or its columns if `number` is kByColumns, start `pitch` elements apart. Both operands are the same in the whole
@@ -125,6 +124,15 @@ enum class Op : uint8_t {
   CooperativeLoad,
   CooperativeStore,     ///< (position, pitch, matrix), as CooperativeLoad.
   CooperativeMultiply,  ///< (left, right, sums): sums + left x right, of a shape and type that the target offers.
+  /// (a, b, sums): Hopper's wgmma. Each run of 128 threads starts to add to its F32 `sums` the product of two matrices
+  /// of
+  /// F16 or BF16 in `memory`, the first Shared one, from positions that are multiples of 512. `a` has 64 lines, and `b`
+  /// twice as many as `sums` has lanes, a multiple of 8 up to 256. A line has 64 elements along the depth in runs of 8,
+  /// and run j of line i lies at place j XOR i % 8. Each subgroup holds 16 rows as a row of MatrixMultiply's results.
+  /// `number` is the factors' DType.
+  /// Until a WideWait has seen it finish, the factors must not change, and only Wide operations may take the result.
+  WideMultiply,
+  WideWait,  ///< (sums): gives them back once at most `number` of the threads' multiplications are unfinished.
   /// Waits for all earlier launches. A kernel that has it may start early, and until then reads only constant memory.
   GridWait,
   GridRelease,  ///< Lets the next launch start, if it has a GridWait.

@@ -31,6 +31,8 @@ constexpr auto kOpNames = std::to_array<std::string_view>({"constant",
                                                            "cooperative_load",
                                                            "cooperative_store",
                                                            "cooperative_multiply",
+                                                           "wide_multiply",
+                                                           "wide_wait",
                                                            "grid_wait",
                                                            "grid_release"});
 static_assert(kOpNames.size() == static_cast<size_t>(Op::GridRelease) + 1);
@@ -101,6 +103,7 @@ class Printer {
         return format("async_copy {} = {} x{}{}", target, place(instruction.source, instruction, 1), instruction.number,
                       qualifiers(instruction, 2));
       case Op::MatrixLoad: return format("matrix_load {}{}", target, instruction.number == 1 ? " transposed" : "");
+      case Op::WideMultiply: return format("{} {}, {}", name, target, uses(operands, 1));
       case Op::CooperativeLoad:
       case Op::CooperativeStore:
         return format("{} {}, {}{}", name, target, uses(operands, 1),

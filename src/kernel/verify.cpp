@@ -111,8 +111,8 @@ class Verifier {
     }
     const Types results = define(instruction.results);
     const bool has_result = is_pure(op) || op == Op::Load || op == Op::Atomic || op == Op::ShuffleXor ||
-                            op == Op::MatrixLoad || op == Op::MatrixMultiply || op == Op::CooperativeLoad ||
-                            op == Op::CooperativeMultiply;
+                            op == Op::WideMultiply || op == Op::WideWait || op == Op::MatrixLoad ||
+                            op == Op::MatrixMultiply || op == Op::CooperativeLoad || op == Op::CooperativeMultiply;
     require(results.size() == (has_result ? 1 : 0), "wrong number of results");
     const Type result = has_result ? results[0] : Type{};
     if (op == Op::CooperativeMultiply) return check_cooperative_multiply(operands, result);
@@ -277,6 +277,17 @@ class Verifier {
             result.element == memory.element && (result.lanes == 2 || result.lanes == 4 || result.lanes == 8),
             "must give 2, 4 or 8 of the memory's elements");
       }
+      case Op::WideMultiply: {
+        const auto first = std::ranges::find(kernel_.memories, Space::Shared, &Memory::space);
+        require(instruction.memory == first - kernel_.memories.begin() &&
+                    byte_size(memory_at(instruction.memory).element) == 2,
+                "needs the first shared memory, of 16-bit elements");
+        require(number == static_cast<int>(DType::F16) || number == static_cast<int>(DType::BF16), "needs f16 or bf16");
+        return require(operands == Types{index_, index_, result} && result.element == DType::F32 &&
+                           result.lanes % 4 == 0 && result.lanes <= 128,
+                       "needs two positions, and up to 128 lanes of f32 in fours");
+      }
+      case Op::WideWait: return require(operands == Types{result} && number >= 0, "needs the sums");
       case Op::MatrixMultiply: {
         const DType element = !operands.empty() && operands[0].element == DType::BF16 ? DType::BF16 : DType::F16;
         return require(result == Type{DType::F32, 4} && operands == Types{{element, 8}, {element, 4}, result},

@@ -49,7 +49,7 @@ class Generator {
   }
 
   void write() {
-    const int ahead = std::max(tiling_.stages - 1, 1);
+    const int ahead = tiling_.ahead();
     const bool starts_early = writer_.target().has(feature::kGridDependency);
     const auto is_early = [&](const Factor& factor) { return starts_early && factor.is_constant; };
     writer_.loop(ahead, [&](const Expr& step) { writer_.store(fetch(step, step, is_early)); });
@@ -68,8 +68,8 @@ class Generator {
       commit_copies();
     });
 
-    const Exprs sums = writer_.fold(steps_, multiplier_->zeros(), 1,
-                                    [&](const Expr& step, const Exprs& carried) { return run_step(step, carried); });
+    const auto step = [&](const Expr& number, const Exprs& carried) { return run_step(number, carried); };
+    const Exprs sums = multiplier_->wait(writer_.fold(steps_, multiplier_->zeros(), 1, step), 0);
     wait_for_copies(0);
     writer_.barrier();
     multiplier_->store(sums, sums_);
@@ -80,8 +80,12 @@ class Generator {
 
  private:
   std::string name() const {
-    return format("{}_{}x{}x{}{}", product_.uses_matrix_unit() ? "mma" : "contract", tiling_.tile(0), tiling_.tile(1),
-                  tiling_.depth, tiling_.splits > 1 ? format("_split{}", tiling_.splits) : "");
+    return format("{}_{}x{}x{}{}",
+                  tiling_.is_wide               ? "wgmma"
+                  : product_.uses_matrix_unit() ? "mma"
+                                                : "contract",
+                  tiling_.tile(0), tiling_.tile(1), tiling_.depth,
+                  tiling_.splits > 1 ? format("_split{}", tiling_.splits) : "");
   }
 
   Exprs grid() const {
@@ -133,22 +137,27 @@ class Generator {
     if (has_copies()) writer_.ir().append({.op = Op::AsyncWait, .number = unfinished});
   }
 
-  /// One barrier serves twice: this step's stage is now complete, and the previous step's is free to be refilled.
-  Exprs run_step(const Expr& step, const Exprs& sums) {
+  /// One barrier serves twice: this step's stage is now complete, and that of the last finished step is free to be
+  /// refilled. Whatever goes on by itself starts first: a wide multiplication, and else the fetch.
+  Exprs run_step(const Expr& step, Exprs sums) {
     const int stages = tiling_.stages;
-    wait_for_copies(std::max(stages - 2, 0));
+    const auto stage_of = [&](const Expr& number) { return writer_.compute_index(floor_mod(number, stages), stages); };
+    const auto multiply = [&] {
+      const Expr stage = stage_of(step);
+      sums = multiplier_->add_product({stage_tile(0, stage), stage_tile(1, stage)}, sums);
+    };
+    wait_for_copies(tiling_.ahead() - 1);
     writer_.barrier();
+    if (tiling_.is_wide) multiply();
     std::vector<Store> pending;
     if (stages > 1) {
-      const Expr later = step + (stages - 1);
-      pending =
-          fetch(later, writer_.compute_index(floor_mod(later, stages), stages), [](const Factor&) { return true; });
+      const Expr later = step + tiling_.ahead();
+      pending = fetch(later, stage_of(later), [](const Factor&) { return true; });
       commit_copies();
     }
-    const Expr stage = writer_.compute_index(floor_mod(step, stages), stages);
-    Exprs next = multiplier_->add_product({stage_tile(0, stage), stage_tile(1, stage)}, sums);
+    if (!tiling_.is_wide) multiply();
     writer_.store(pending);
-    return next;
+    return multiplier_->wait(sums, tiling_.lag);
   }
 
   const MatrixProduct& product_;
@@ -170,18 +179,18 @@ class Generator {
   SharedTile sums_;
 };
 
-void add_launches(const Group& group, const MatrixProduct& matrices, const TilingChoice& choice, const Target& target,
-                  Plan& plan) {
+void add_launches(const Group& group, const MatrixProduct& matrices, const Variant<GpuTiling>& variant,
+                  const Target& target, Plan& plan) {
+  const auto& [tiling, applies] = variant;
   const Expr& sum = group.stages[0].results[0];
-  const Expr split = axis(passes::kFirstFreeId + 200, choice.tiling.splits);
-  if (choice.tiling.splits == 1)
-    return Generator(matrices, choice.tiling, group.stages[1], sum, split, target, plan).write();
+  const Expr split = axis(passes::kFirstFreeId + 200, tiling.splits);
+  if (tiling.splits == 1) return Generator(matrices, tiling, group.stages[1], sum, split, target, plan).write();
 
   Exprs axes = {split};
   axes.insert(axes.end(), group.axes.begin(), group.axes.end());
-  const int partials = plan.add_temporary(sum.type(), select(choice.applies, product(extents_of(axes)), 0));
+  const int partials = plan.add_temporary(sum.type(), select(applies, product(extents_of(axes)), 0));
   const Expr address = linearize(axes, extents_of(axes));
-  Generator(matrices, choice.tiling, Stage{.stores = {{partials, address, sum}}}, sum, split, target, plan).write();
+  Generator(matrices, tiling, Stage{.stores = {{partials, address, sum}}}, sum, split, target, plan).write();
 
   const Stage total{.inner = {split},
                     .values = {plan.load(partials, address)},
@@ -197,11 +206,11 @@ bool contract_gpu(const Group& group, const Target& target, Plan& plan) {
   if (!is_worth_tiling(group)) return false;
   Plan extended = plan;
   const MatrixProduct matrices = as_matrix_product(group, target, extended);
-  const std::vector<TilingChoice> choices = choose_gpu_tilings(matrices, target);
+  const std::vector<Variant<GpuTiling>> choices = choose_gpu_tilings(matrices, target);
   if (choices.empty()) return false;
 
   plan = std::move(extended);
-  for (const TilingChoice& choice : choices) {
+  for (const Variant<GpuTiling>& choice : choices) {
     const size_t first = plan.launches.size();
     add_launches(group, matrices, choice, target, plan);
     for (Launch& launch : std::span(plan.launches).subspan(first))

@@ -57,6 +57,25 @@ constexpr Costs kMatrixUnit = {.multiply = 0.00059,
                                .split = 1500,
                                .partial = 0.21};
 
+constexpr Costs kWideUnit = {.multiply = 0.00049,
+                             .read_issue = 0,
+                             .fetch = 1.0,
+                             .staged_fetch = 1.3,
+                             .shared_read = 0.008,
+                             .unit_byte = 0.0034,
+                             .device_byte = 0.014,
+                             .step = 96,
+                             .lone = 0.3,
+                             .latency = 700,
+                             .staged_latency = 1180,
+                             .start = 1500,
+                             .code = 4.3,
+                             .sum_slice = 0.062,
+                             .sum = 0.1,
+                             .lone_sum = 0.89,
+                             .split = 1500,
+                             .partial = 0.21};
+
 constexpr Costs kThreads = {.multiply = 0.0087,
                             .read_issue = 0.0014,
                             .fetch = 3.3,
@@ -107,7 +126,7 @@ int64_t GpuCostModel::fetches(const GpuTiling& tiling, int which) const {
 int64_t GpuCostModel::registers(const GpuTiling& tiling) const {
   const auto [rows, columns] = tiling.worker_tile;
   int64_t count = 32 + rows * columns / tiling.worker_threads;
-  count += product_.uses_matrix_unit() ? (rows + columns) / 2 : 4 * (rows + columns);
+  count += tiling.is_wide ? 0 : product_.uses_matrix_unit() ? (rows + columns) / 2 : 4 * (rows + columns);
   for (const int which : {0, 1}) {
     const Factor& factor = product_.factors[which];
     const int64_t words = factor.is_copy ? 0 : divide_up(int64_t{factor.width} * byte_size(product_.tile_type), 4);
@@ -138,7 +157,7 @@ bool GpuCostModel::fits(const GpuTiling& tiling) const {
 }
 
 double GpuCostModel::cycles(const GpuTiling& tiling) const {
-  const Costs& costs = product_.uses_matrix_unit() ? kMatrixUnit : kThreads;
+  const Costs& costs = tiling.is_wide ? kWideUnit : product_.uses_matrix_unit() ? kMatrixUnit : kThreads;
   const int64_t groups = tiles(tiling) * tiling.splits;
   const int64_t unit_groups = divide_up(groups, target_.compute_units);
   const double load = real(unit_groups);
@@ -164,9 +183,7 @@ double GpuCostModel::cycles(const GpuTiling& tiling) const {
   const double memory = bytes * (costs.unit_byte + costs.device_byte * real(groups) / (load * target_.compute_units));
   const double busy = overlapped(issue, reads * costs.shared_read, memory);
   const double exposed = costs.step + issue * costs.lone / subgroups;
-  const double latency = tiling.stages == 1 ? 0
-                         : staged > 0       ? costs.staged_latency
-                                            : costs.latency / (tiling.stages - 1);
+  const double latency = tiling.stages == 1 ? 0 : staged > 0 ? costs.staged_latency : costs.latency / tiling.ahead();
   const double step = overlapped(load * busy + waves * exposed, waves * latency);
 
   const double finish = area * (tiling.slices * costs.sum_slice + costs.sum);

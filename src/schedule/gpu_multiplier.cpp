@@ -169,6 +169,7 @@ class SubgroupWorker final : public Worker {
 }  // namespace
 
 std::unique_ptr<TileMultiplier> make_multiplier(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling) {
+  if (tiling.is_wide) return make_wide_multiplier(writer, product, tiling);
   if (product.uses_matrix_unit()) return std::make_unique<SubgroupWorker>(writer, product, tiling);
   return std::make_unique<ThreadWorker>(writer, product, tiling);
 }

@@ -1,5 +1,7 @@
 #include "schedule/gpu_tile.h"
 
+#include "target/matrix_shape.h"
+
 namespace isorun::schedule {
 namespace {
 
@@ -19,7 +21,7 @@ void start_copy(Writer& writer, const Expr& source, int buffer, const Expr& addr
 
 Expr SharedTile::address(const Expr& line, const Expr& place) const {
   if (!layout.swizzled) return start + line * layout.pitch + place;
-  constexpr int kPanel = 64;
+  constexpr int kPanel = kWideDepth;
   constexpr int kRun = 8;
   const Expr run = floor_mod(floor_div(place, kRun), kPanel / kRun) ^ floor_mod(line, kPanel / kRun);
   return start + (floor_div(place, kPanel) * layout.lines + line) * kPanel + run * kRun + floor_mod(place, kRun);

@@ -10,7 +10,7 @@ struct TileLayout {
   int lines = 1;
   int length = 1;
   int pitch = 1;
-  /// Whether it is cut into panels, each laid out as TileMultiply reads them. `pitch` is then `length`.
+  /// Whether it is cut into panels, each laid out as WideMultiply reads them. `pitch` is then `length`.
   bool swizzled = false;
 
   int elements() const { return lines * pitch; }

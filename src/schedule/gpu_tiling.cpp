@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "schedule/gpu_cost.h"
+#include "target/matrix_shape.h"
 
 namespace isorun::schedule {
 namespace {
@@ -26,6 +27,7 @@ class Search {
         }
       }
     }
+    if (can_be_wide()) try_wide();
     return best_;
   }
 
@@ -50,7 +52,7 @@ class Search {
 
   void try_depths(GpuTiling tiling) {
     const bool copies = product_.factors[0].is_copy && product_.factors[1].is_copy;
-    const int least = std::max(tiling.slices * worker_depth(product_), 8);
+    const int least = std::max(tiling.slices * (tiling.is_wide ? kWideDepth : worker_depth(product_)), 8);
     for (tiling.depth = least; tiling.depth <= 256; tiling.depth *= 2) {
       const int64_t all_steps = divide_up(sizes_.depth, tiling.depth);
       for (const int splits : {1, 2, 3, 4, 6, 8, 9, 12, 16, 32, 64}) {
@@ -59,14 +61,33 @@ class Search {
             (steps * (splits - 1) >= all_steps || model_.tiles(tiling) * splits > 4 * target_.compute_units))
           continue;
         tiling.splits = splits;
-        for (const int stages : {1, 2, 3, 4, 6, 8}) {
+        for (const int stages : {1, 2, 3, 4, 5, 6, 8}) {
           const bool at_once = steps == 1 && product_.depth.is_constant();
           if ((stages == 1) != at_once || stages > (copies ? steps + 1 : 2)) continue;
           tiling.stages = stages;
-          consider(tiling);
+          for (tiling.lag = 0; tiling.lag <= (tiling.is_wide && stages > 2 ? 1 : 0); ++tiling.lag) consider(tiling);
         }
       }
       if (all_steps == 1) break;
+    }
+  }
+
+  bool can_be_wide() const {
+    return target_.has(feature::kWideMatrix) && product_.uses_matrix_unit() && product_.depth.is_constant() &&
+           product_.factors[0].along_depth && product_.factors[1].along_depth;
+  }
+
+  void try_wide() {
+    GpuTiling tiling{.worker_threads = kWideThreads, .is_wide = true};
+    for (const int columns : {16, 32, 48, 64, 96, 128, 144, 160, 192, 224, 256}) {
+      if (columns > 16 && columns >= 2 * sizes_.sides[1]) break;
+      for (const auto& [workers, slices] : {std::pair{1, 1}, {2, 1}, {3, 1}, {4, 1}, {1, 2}, {2, 2}, {1, 4}}) {
+        if (workers > divide_up(sizes_.sides[0], kWideRows)) continue;
+        tiling.worker_tile = {kWideRows, columns};
+        tiling.workers = {workers, 1};
+        tiling.slices = slices;
+        try_depths(tiling);
+      }
     }
   }
 
@@ -89,6 +110,7 @@ class Search {
 }  // namespace
 
 TileLayout factor_layout(const MatrixProduct& product, const GpuTiling& tiling, int which) {
+  if (tiling.is_wide) return {tiling.tile(which), tiling.depth, tiling.depth, true};
   const int padding = 16 / byte_size(product.tile_type);
   if (product.factors[which].along_depth) return {tiling.tile(which), tiling.depth, tiling.depth + padding};
   return {tiling.depth, tiling.tile(which), tiling.tile(which) + (product.uses_matrix_unit() ? padding : 0)};
@@ -98,30 +120,20 @@ TileLayout sums_layout(const MatrixProduct& product, const GpuTiling& tiling) {
   return {tiling.slices * tiling.tile(0), tiling.tile(1), tiling.tile(1) + (product.uses_matrix_unit() ? 8 : 0)};
 }
 
-std::vector<TilingChoice> choose_gpu_tilings(const MatrixProduct& product, const Target& target) {
-  const auto typical = [](const Expr& size) { return std::max<int64_t>(estimate(size), 1); };
-  const auto scaled = [&](int64_t scale) {
-    ProductSizes sizes{
-        typical(product.batch), {typical(product.rows), typical(product.columns)}, typical(product.depth)};
-    (product.batch.is_constant() ? sizes.sides[0] : sizes.batch) *= scale;
-    return sizes;
+std::vector<Variant<GpuTiling>> choose_gpu_tilings(const MatrixProduct& product, const Target& target) {
+  const auto scaled = [&](double scale) {
+    const auto [batch, rows] = scaled_sizes(product.batch, product.rows, scale);
+    return ProductSizes{batch, {rows, typical_size(product.columns)}, typical_size(product.depth)};
   };
   const std::optional<GpuTiling> usual = Search(product, target, scaled(1)).run();
   if (!usual) return {};
-  const Expr work = product.batch * product.rows;
-  if (work.is_constant()) return {{*usual}};
-
-  const auto cycles = [&](int64_t scale, const GpuTiling& tiling) {
+  const auto best = [&](double scale) {
+    return scale == 1 ? *usual : Search(product, target, scaled(scale)).run().value_or(*usual);
+  };
+  const auto cycles = [&](const GpuTiling& tiling, double scale) {
     return GpuCostModel(product, target, scaled(scale)).cycles(tiling);
   };
-  constexpr int64_t kLargeScale = 16;
-  constexpr double kWorthAKernel = 1.15;
-  const std::optional<GpuTiling> large = Search(product, target, scaled(kLargeScale)).run();
-  if (!large || cycles(kLargeScale, *usual) < kWorthAKernel * cycles(kLargeScale, *large)) return {{*usual}};
-  int64_t scale = 2;
-  while (cycles(scale, *usual) < cycles(scale, *large)) ++scale;
-  const Expr is_large = ge(work, typical(work) * scale);
-  return {{*usual, !is_large}, {*large, is_large}};
+  return choose_variants<GpuTiling>(product.batch * product.rows, best, cycles);
 }
 
 }  // namespace isorun::schedule

@@ -1,12 +1,13 @@
 #pragma once
 
 #include "schedule/gpu_tile.h"
+#include "schedule/variants.h"
 
 namespace isorun::schedule {
 
 /// How a matrix product is cut among groups and threads. Arrays have the rows first and the columns second.
 ///
-/// A worker is a subgroup where the matrix unit multiplies, and else a thread. A group's workers form `slices` grids of
+/// A worker is a thread, or the subgroups that drive the matrix unit together. A group's workers form `slices` grids of
 /// `workers`: all grids cover the group's tile, each for its own share of the depth.
 struct GpuTiling {
   /// The sums that one worker keeps in registers.
@@ -19,8 +20,13 @@ struct GpuTiling {
   int stages = 2;
   /// How many groups share the depth. If several, a second launch adds up their sums, always in the same order.
   int splits = 1;
+  /// Whether workers use WideMultiply, and then how many steps' products may be unfinished when the next begins.
+  bool is_wide = false;
+  int lag = 0;
 
   int tile(int which) const { return worker_tile[which] * workers[which]; }
+  /// How many steps before its product a tile is fetched.
+  int ahead() const { return std::max(stages - 1 - lag, 1); }
   int threads() const { return workers[0] * workers[1] * slices * worker_threads; }
 };
 
@@ -32,14 +38,7 @@ TileLayout factor_layout(const MatrixProduct& product, const GpuTiling& tiling, 
 /// The sums of all slices, a line for each row of each.
 TileLayout sums_layout(const MatrixProduct& product, const GpuTiling& tiling);
 
-/// A tiling and the sizes that it is for: `applies` is a host value.
-struct TilingChoice {
-  GpuTiling tiling;
-  Expr applies = boolean(true);
-};
-
-/// The tiling with the least estimated time, with open sizes at their hints, and perhaps a second for far greater
-/// sizes. Exactly one applies. None, if no tiling fits the target.
-std::vector<TilingChoice> choose_gpu_tilings(const MatrixProduct& product, const Target& target);
+/// The tilings with the least estimated time. None, if no tiling fits the target.
+std::vector<Variant<GpuTiling>> choose_gpu_tilings(const MatrixProduct& product, const Target& target);
 
 }  // namespace isorun::schedule

@@ -6,6 +6,15 @@
 
 namespace isorun {
 
+namespace feature {
+inline constexpr std::string_view kWideMatrix = "wide-matrix";  ///< WideMultiply and WideWait.
+}  // namespace feature
+
+/// The threads that do a WideMultiply together, and the rows and the depth of its product.
+inline constexpr int kWideThreads = 128;
+inline constexpr int kWideRows = 64;
+inline constexpr int kWideDepth = 64;
+
 /// The sizes of one multiplication of cooperative matrices: rows by depth, times depth by columns.
 struct MatrixShape {
   int rows = 16;

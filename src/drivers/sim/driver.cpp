@@ -40,6 +40,8 @@ std::string_view fixed_feature_for(const bytecode::Instruction& instruction) {
     case Opcode::AsyncCopy: return feature::kAsyncCopy;
     case Opcode::MatrixLoad:
     case Opcode::MatrixMultiply: return feature::kWarpMatrix;
+    case Opcode::WideMultiply:
+    case Opcode::WideWait: return feature::kWideMatrix;
     case Opcode::GridWait: return feature::kGridDependency;
     default: break;
   }

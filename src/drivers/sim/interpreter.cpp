@@ -8,6 +8,7 @@
 #include "drivers/sim/matrix.h"
 #include "drivers/sim/memory.h"
 #include "drivers/sim/threads.h"
+#include "drivers/sim/wide_unit.h"
 
 namespace isorun::runtime {
 namespace {
@@ -48,6 +49,7 @@ class SimInterpreter final : public Interpreter {
     group_ = group;
     memory_.start_group(group);
     iterations_.assign(width_, 0);
+    wide_.start_group(width_);
     execute(launch_->kernel->program.entry, launch_->kernel->steps.size());
   }
 
@@ -140,6 +142,8 @@ class SimInterpreter final : public Interpreter {
       case Opcode::CooperativeLoad:
       case Opcode::CooperativeStore: return each_subgroup(i, [&](int first) { transfer_cooperatively(i, first); });
       case Opcode::CooperativeMultiply: return each_subgroup(i, [&](int first) { multiply_cooperatively(i, first); });
+      case Opcode::WideMultiply: return multiply_wide(i);
+      case Opcode::WideWait: return wait_wide(i);
       case Opcode::GridWait: return threads_.each_active([&](int thread) { memory_.pass_grid_wait(thread); });
       default: ISORUN_ASSERT(!is_jump(i.op));
     }
@@ -370,6 +374,38 @@ class SimInterpreter final : public Interpreter {
       std::memcpy(at(multiply.data, 4, warp, lane), sums[lane].data(), sizeof sums[lane]);
   }
 
+  /// Calls `visit` with the first thread of each active team of WideMultiply, and that team's sums in `from`. The sums
+  /// then go to `data`.
+  void each_wide_team(const Instruction& instruction, Register from, FunctionRef<void(int, std::span<float>)> visit) {
+    require_whole(kWideThreads, "a wide operation", "team");
+    std::vector<float> sums(size_t{instruction.lanes} * kWideThreads);
+    constexpr size_t kLaneBytes = kWideThreads * sizeof(float);
+    for (const Threads::Run& run : threads_.active()) {
+      for (int team = run.first; team < run.first + run.count; team += kWideThreads) {
+        for (size_t lane = 0; lane < instruction.lanes; ++lane)
+          std::memcpy(&sums[lane * kWideThreads], at(from, 4, team, lane), kLaneBytes);
+        visit(team, sums);
+        for (size_t lane = 0; lane < instruction.lanes; ++lane)
+          std::memcpy(at(instruction.data, 4, team, lane), &sums[lane * kWideThreads], kLaneBytes);
+      }
+    }
+  }
+
+  void multiply_wide(const Instruction& multiply) {
+    each_wide_team(multiply, multiply.c, [&](int team, std::span<float> sums) {
+      const std::array<int64_t, 2> starts = {index(multiply.a, team), index(multiply.b, team)};
+      for (int thread = team; thread < team + kWideThreads; ++thread) {
+        if (starts != std::array{index(multiply.a, thread), index(multiply.b, thread)})
+          memory_.fail(thread, "gives a wide_multiply other positions than its team does");
+      }
+      wide_.multiply(team, multiply.memory, starts, multiply.operand_type, sums);
+    });
+  }
+
+  void wait_wide(const Instruction& wait) {
+    each_wide_team(wait, wait.a, [&](int team, std::span<float>) { wide_.wait(team, wait.number); });
+  }
+
   const Target& target_;
   const BytecodeLaunch* launch_ = nullptr;
   /// Threads in a group.
@@ -378,6 +414,7 @@ class SimInterpreter final : public Interpreter {
   int64_t group_ = 0;
   Workspace workspace_;
   CheckedMemory memory_;
+  WideUnit wide_{memory_};
   Threads threads_;
   /// By thread.
   std::vector<int64_t> iterations_;

@@ -314,6 +314,8 @@ class Flattener {
       case Op::CooperativeLoad: add_cooperative_access(Opcode::CooperativeLoad, instruction, result); break;
       case Op::CooperativeStore: add_cooperative_access(Opcode::CooperativeStore, instruction, operands[2]); break;
       case Op::CooperativeMultiply: add_cooperative_multiply(result, operands); break;
+      case Op::WideMultiply: add_as(Opcode::WideMultiply).operand_type = static_cast<DType>(instruction.number); break;
+      case Op::WideWait: add_as(Opcode::WideWait); break;
       case Op::GridWait: add_as(Opcode::GridWait); break;
       // An interpreter gains nothing from these hints.
       case Op::Prefetch:

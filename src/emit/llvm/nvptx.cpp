@@ -11,6 +11,7 @@
 #include "emit/common/emitter.h"
 #include "emit/llvm/architecture.h"
 #include "emit/llvm/function_writer.h"
+#include "target/matrix_shape.h"
 
 namespace isorun::emit {
 namespace {
@@ -22,6 +23,8 @@ constexpr unsigned kGlobalSpace = 1;
 constexpr unsigned kSharedSpace = 3;
 /// One row of banks, so that a schedule's padding and swizzles mean the same in every Shared memory.
 constexpr int64_t kSharedAlignment = 128;
+/// The period of WideMultiply's swizzle, which the hardware takes from the address itself.
+constexpr int64_t kSwizzleBytes = 1024;
 
 /// "{$2, $3}": a vector of operands of inline assembly.
 std::string operand_list(size_t first, size_t count) {
@@ -35,6 +38,14 @@ std::string_view register_class(const llvm::Type* type) {
   if (type->isIntegerTy(1)) return "b";
   if (type->isIntegerTy(16)) return "h";
   return type->isIntegerTy(32) ? "r" : "l";
+}
+
+bool has_operation(const kernel::Block& block, Op op) {
+  return std::ranges::any_of(block.instructions, [&](const kernel::Instruction& instruction) {
+    return instruction.op == op || std::ranges::any_of(instruction.blocks, [&](const kernel::Block& inner) {
+             return has_operation(inner, op);
+           });
+  });
 }
 
 class PtxWriter final : public FunctionWriter {
@@ -62,7 +73,7 @@ class PtxWriter final : public FunctionWriter {
       block = new llvm::GlobalVariable(module(), llvm::ArrayType::get(ir().getInt8Ty(), 0), false,
                                        llvm::GlobalValue::ExternalLinkage, nullptr, "shared", nullptr,
                                        llvm::GlobalValue::NotThreadLocal, kSharedSpace);
-      block->setAlignment(llvm::Align(kSharedAlignment));
+      block->setAlignment(llvm::Align(kSwizzleBytes));
     }
     return ir().CreateConstGEP1_64(ir().getInt8Ty(), block, layout_.offsets[memory]);
   }
@@ -217,12 +228,16 @@ class PtxWriter final : public FunctionWriter {
   }
 
   /// Inline PTX with `count` results of type `result`, which are its first operands. It keeps its place among memory
-  /// accesses unless `pure`.
-  Values assembly(const std::string& text, llvm::Type* result, int count, const Values& inputs, bool pure = false) {
-    std::vector<std::string> constraints(count, count > 0 ? format("=&{}", register_class(result)) : "");
+  /// accesses unless `pure`. If `in_place`, its results start as the last `count` inputs.
+  Values assembly(const std::string& text, llvm::Type* result, int count, const Values& inputs, bool pure = false,
+                  bool in_place = false) {
+    std::vector<std::string> constraints(count,
+                                         count > 0 ? format("={}{}", in_place ? "" : "&", register_class(result)) : "");
     llvm::SmallVector<llvm::Type*> types;
     for (llvm::Value* input : inputs) {
-      constraints.emplace_back(register_class(input->getType()));
+      const auto tied = std::ssize(types) + count - std::ssize(inputs);
+      constraints.push_back(in_place && tied >= 0 ? std::to_string(tied)
+                                                  : std::string(register_class(input->getType())));
       types.push_back(input->getType());
     }
     if (!pure) constraints.emplace_back("~{memory}");
@@ -247,13 +262,15 @@ class PtxWriter final : public FunctionWriter {
     switch (instruction.op) {
       case Op::Prefetch: return prefetch(instruction, operands[0]);
       case Op::Atomic: return atomic(instruction, operands);
-      case Op::Barrier: return ir().CreateIntrinsic(llvm::Intrinsic::nvvm_barrier0, {}, {});
+      case Op::Barrier: return barrier();
       case Op::ShuffleXor: return shuffle(operands[0], instruction.number);
       case Op::AsyncCopy: return async_copy(instruction, operands);
       case Op::AsyncCommit: return assembly("cp.async.commit_group;");
       case Op::AsyncWait: return assembly(format("cp.async.wait_group {};", instruction.number));
       case Op::MatrixLoad: return matrix_load(instruction, operands[0]);
       case Op::MatrixMultiply: return matrix_multiply(instruction, operands);
+      case Op::WideMultiply: return wide_multiply(instruction, operands);
+      case Op::WideWait: return wide_wait(instruction.number, operands[0]);
       case Op::GridWait: return assembly("griddepcontrol.wait;");
       case Op::GridRelease: return assembly("griddepcontrol.launch_dependents;");
       default: internal_error("kernel {} has an operation that PTX lacks", kernel().name);
@@ -319,6 +336,44 @@ class PtxWriter final : public FunctionWriter {
     return concatenate(assembly(text, ir().getFloatTy(), 4, inputs, true));
   }
 
+  llvm::Value* barrier() {
+    // wgmma reads shared memory by another path than the threads write it.
+    if (has_wide_multiply_) assembly("fence.proxy.async.shared::cta;");
+    return ir().CreateIntrinsic(llvm::Intrinsic::nvvm_barrier0, {}, {});
+  }
+
+  /// Runs `text` on the lanes of `sums`, which are its first operands, and `inputs`, which follow.
+  llvm::Value* update_sums(const std::string& text, llvm::Value* sums, Values inputs) {
+    const auto lanes = static_cast<int>(llvm::cast<llvm::FixedVectorType>(sums->getType())->getNumElements());
+    for (int lane = 0; lane < lanes; ++lane) inputs.push_back(extract(sums, lane));
+    return concatenate(assembly(text, ir().getFloatTy(), lanes, inputs, false, true));
+  }
+
+  llvm::Value* wide_multiply(const kernel::Instruction& instruction, const Values& operands) {
+    // A descriptor counts in 16 bytes. Beside the address it gives the distance between runs of 8 lines, and the
+    // swizzle.
+    constexpr uint64_t kLayout = uint64_t{1} << 16 | uint64_t{kSwizzleBytes / 16} << 32 | uint64_t{1} << 62;
+    const int lanes = kernel().type(instruction.results[0]).lanes;
+    Values descriptors;
+    std::string text = "wgmma.fence.sync.aligned;";
+    for (int depth = 0; depth < kWideDepth; depth += 16) {
+      text += format("\n\twgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, ${3}, ${4}, 1, 1, 1, 0, 0;",
+                     2 * lanes, to_string(static_cast<DType>(instruction.number)), operand_list(0, lanes),
+                     lanes + descriptors.size(), lanes + descriptors.size() + 1);
+      for (const int which : {0, 1}) {
+        llvm::Value* start = ir().CreatePtrToInt(address(instruction.memory, operands[which]), ir().getInt32Ty());
+        llvm::Value* field = ir().CreateAnd(ir().CreateLShr(start, 4), 0x3fff);
+        field = ir().CreateAdd(field, ir().getInt32(static_cast<uint32_t>(kLayout) + depth / 8));
+        descriptors.push_back(ir().CreateOr(ir().CreateZExt(field, ir().getInt64Ty()), kLayout >> 32 << 32));
+      }
+    }
+    return update_sums(text + "\n\twgmma.commit_group.sync.aligned;", operands[2], descriptors);
+  }
+
+  llvm::Value* wide_wait(int64_t unfinished, llvm::Value* sums) {
+    return update_sums(format("wgmma.wait_group.sync.aligned {};", unfinished), sums, {});
+  }
+
   Values to_words(llvm::Value* value) {
     const unsigned count = value->getType()->getPrimitiveSizeInBits() / 32;
     llvm::Value* vector = ir().CreateBitCast(value, type_of({DType::U32, static_cast<int>(count)}));
@@ -329,6 +384,7 @@ class PtxWriter final : public FunctionWriter {
 
   const module::KernelInfo& info_;
   SharedLayout layout_;
+  bool has_wide_multiply_ = has_operation(kernel().body, Op::WideMultiply);
 };
 
 void annotate(llvm::Function* function, llvm::StringRef key, int value) {

@@ -3,6 +3,7 @@
 #include "expr/affine.h"
 #include "expr/rewrite.h"
 #include "schedule/plan.h"
+#include "target/matrix_shape.h"
 #include "tensor/constant.h"
 
 namespace isorun::testing {
@@ -47,13 +48,16 @@ class Contraction {
     const Expr sum = variable(10, is_float(first.type()) ? DType::F32 : DType::I32);
     const Expr result = finish ? finish(sum) : sum;
     const int output = add_buffer({result.type(), product(extents_of(stored))});
+    Target target = rig.target();
+    if (compute_units_ > 0) target.compute_units = compute_units_;
     const schedule::Plan plan =
         schedule::schedule({.kind = passes::GroupKind::Contract,
                             .buffers = buffers_,
                             .axes = outer,
                             .stages = {{.inner = summed, .values = {first, second}, .results = {sum}},
                                        {.stores = {{output, linearize(stored, extents_of(stored)), result}}}}},
-                           rig.target());
+                           target);
+    kernel_name_ = plan.launches[0].kernel.name;
 
     Exprs all = stored;
     all.insert(all.end(), summed.begin(), summed.end());
@@ -69,6 +73,10 @@ class Contraction {
     EXPECT_TRUE(same(run(rig, plan, output), evaluate(stored, substitute(result, {{sum, total}}))))
         << plan.launches[0].kernel.name;
   }
+
+  /// Plans as if for a small device, which makes a small product take the tilings of a large one.
+  void plan_for(int compute_units) { compute_units_ = compute_units; }
+  const std::string& kernel_name() const { return kernel_name_; }
 
   /// How many kernels ran.
   size_t launches() const { return launches_; }
@@ -126,6 +134,8 @@ class Contraction {
   std::vector<Array> arrays_;
   std::vector<ConstantPtr> sources_;
   size_t launches_ = 0;
+  int compute_units_ = 0;
+  std::string kernel_name_;
 };
 
 constexpr DType kFloats[] = {DType::F32, DType::F16};
@@ -220,7 +230,22 @@ TEST_P(OnDevice, SplitsALongSumAmongGroups) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Profiles, OnDevice, ::testing::Values("sim:sm_75", "sim:sm_90"));
+TEST_P(OnDevice, MultipliesLargeTilesOnTheWideUnit) {
+  if (!target().has(feature::kWideMatrix)) GTEST_SKIP();
+  for (const auto& [m, n, k] : {std::array{130, 190, 328}, {250, 100, 200}, {100, 250, 136}}) {
+    Contraction c;
+    c.plan_for(1);
+    const DType type = m == 250 ? DType::BF16 : DType::F16;
+    const Exprs x = c.axes({m, n, k});
+    const Expr residual = c.input(DType::F32, {m, n}, {x[0], x[1]});
+    const Expr first = c.input(type, {m, k}, {x[0], x[2]});
+    c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(type, {k, n}, {x[2], x[1]}, true),
+            [&](const Expr& sum) { return sum + residual; });
+    EXPECT_TRUE(c.kernel_name().starts_with("wgmma")) << c.kernel_name();
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Profiles, OnDevice, ::testing::Values("sim:sm_75", "sim:sm_90", "sim:sm_90a"));
 
 }  // namespace
 }  // namespace isorun::testing
