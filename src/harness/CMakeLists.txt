@@ -1,4 +1,6 @@
-isorun_layer(harness USES protocol io)
+# Static, so that `isorun` starts on a machine that has no SQLite.
+find_library(ISORUN_ARCHIVE_sqlite3 libsqlite3.a REQUIRED)
+isorun_layer(harness USES protocol io PRIVATE "${ISORUN_ARCHIVE_sqlite3}" Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB sources CONFIGURE_DEPENDS "*/*.cpp")
 target_sources(isorun_harness PRIVATE ${sources})
@@ -7,12 +9,12 @@ list(FILTER sources EXCLUDE REGEX "/compare\\.cpp$")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O1)
 
 # Each becomes NAME.inc, a string literal, so that the program needs no files beside it.
-file(GLOB embedded CONFIGURE_DEPENDS "engines/adapters/*.py" "report/*.html")
+file(GLOB embedded CONFIGURE_DEPENDS "engines/adapters/*.py" "*/*.html" "history/*.js")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${embedded})
 foreach(path IN LISTS embedded)
   get_filename_component(name "${path}" NAME)
   file(READ "${path}" text)
   file(CONFIGURE OUTPUT "embedded/${name}.inc" CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
 endforeach()
-set_source_files_properties(engines/adapters.cpp report/html.cpp
+set_source_files_properties(engines/adapters.cpp history/dashboard.cpp report/html.cpp
                             PROPERTIES INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/embedded")

@@ -6,6 +6,7 @@
 namespace isorun::cli {
 
 std::shared_ptr<Command> check_command();
+std::shared_ptr<Command> compare_command();
 std::shared_ptr<Command> report_command();
 
 }  // namespace isorun::cli

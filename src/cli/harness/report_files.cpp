@@ -18,8 +18,8 @@ bool is_file_name(const std::string& path) { return !path.empty() && path != "-"
 std::vector<Argument> ReportFiles::declare(std::vector<Argument> others) {
   others.insert(others.end(), {{"--json", "FILE", &json, "Write the results as JSON; - is standard output"},
                                {"--junit", "FILE", &junit, "Write them as JUnit XML"},
-                               {"--markdown", "FILE", &markdown, "Write a table for tracking failures"},
-                               {"--html", "FILE", &html, "Write the matrix as one page"}});
+                               {"--markdown", "FILE", &markdown, "Write them as Markdown tables"},
+                               {"--html", "FILE", &html, "Write them as one page that needs no other file"}});
   return others;
 }
 
@@ -36,21 +36,26 @@ void ReportFiles::checkpoint(const harness::Results& results) const {
   if (is_file_name(json)) write_file(json, to_json(results));
 }
 
-int ReportFiles::finish(const harness::Results& results) const {
-  std::string printed = summary_text(results);
-  using Format = std::string (*)(const harness::Results&);
-  const auto write = [&](const std::string& path, Format text_of) {
+void ReportFiles::write(std::string summary, const Formats& formats) const {
+  const auto write_one = [&](const std::string& path, const std::function<std::string()>& text) {
     if (path == "-") {
-      printed = text_of(results);
+      summary = text();
     } else if (!path.empty()) {
-      write_file(path, text_of(results));
+      write_file(path, text());
     }
   };
-  write(json, harness::to_json);
-  write(junit, harness::to_junit);
-  write(markdown, harness::to_markdown);
-  write(html, harness::to_html);
-  print(printed);
+  write_one(json, formats.json);
+  write_one(junit, formats.junit);
+  write_one(markdown, formats.markdown);
+  write_one(html, formats.html);
+  print(summary);
+}
+
+int ReportFiles::finish(const harness::Results& results) const {
+  write(summary_text(results), {.json = [&] { return to_json(results); },
+                                .junit = [&] { return to_junit(results); },
+                                .markdown = [&] { return to_markdown(results); },
+                                .html = [&] { return to_html(results); }});
   return results.passed() ? 0 : 1;
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
+
 #include "cli/common/command.h"
 #include "harness/results/results.h"
 
 namespace isorun::cli {
 
-/// Where `check` and `report` put results. "-" is standard output, where one format may replace the summary.
+/// Where `check`, `compare` and `report` put results. "-" is standard output, where one format may replace the summary.
 struct ReportFiles {
   std::string json;
   std::string junit;
@@ -20,6 +22,17 @@ struct ReportFiles {
 
   /// Writes the JSON alone, if it goes to a file.
   void checkpoint(const harness::Results& results) const;
+
+  /// How each format is made. Only those that were asked for are called.
+  struct Formats {
+    std::function<std::string()> json;
+    std::function<std::string()> junit;
+    std::function<std::string()> markdown;
+    std::function<std::string()> html;
+  };
+
+  /// Writes them all, and prints `summary`.
+  void write(std::string summary, const Formats& formats) const;
 
   /// Writes them all, prints the summary, and gives the exit code.
   int finish(const harness::Results& results) const;

@@ -2,32 +2,16 @@
 
 #include "base/format.h"
 #include "harness/report/formats.h"
+#include "harness/report/markup.h"
 #include "harness/report/text.h"
 
 namespace isorun::harness {
 namespace {
 
-using Row = std::vector<std::string>;
-
-/// On one line, and with nothing that Markdown or GitHub would take for markup.
-std::string plain(std::string_view text) {
-  std::string result;
-  for (const char letter : printable(text)) {
-    if (std::string_view("\\`*_[]<>|&~#$@!").find(letter) != std::string_view::npos) result += '\\';
-    result += letter == '\n' ? ' ' : letter;
-  }
-  return result;
-}
-
 std::string link_or_plain(const std::string& text) {
   const bool is_link = (text.starts_with("https://") || text.starts_with("http://")) && text == printable(text) &&
                        text.find_first_of(" \t\n<>|\\") == std::string::npos;
-  return is_link ? "<" + text + ">" : plain(text);
-}
-
-std::string table(const std::vector<Row>& rows) {
-  const auto line = [](const Row& row) { return "| " + join(row, " | ") + " |\n"; };
-  return line(rows[0]) + line(Row(rows[0].size(), "---")) + join(std::span(rows).subspan(1), "", line) + "\n";
+  return is_link ? "<" + text + ">" : markdown_text(text);
 }
 
 /// One row for each way in which a case fails, on however many columns. The surprises come first.
@@ -44,12 +28,14 @@ std::vector<Row> tracking_rows(const Results& all) {
     const Tracking& tracking = first.tracking;
     const std::string outcome(to_string(first.status));
     const bool is_explained = first.status == Status::ExpectedFailure || first.message.empty();
-    const std::string status =
-        is_bad(first.status) ? "**" + outcome + "**" : plain(tracking.status.empty() ? outcome : tracking.status);
-    rows.push_back({plain(all.cases[first.test].name), std::string(to_string(first.stage)),
-                    join(group.second, ", ", [&](const Result* result) { return plain(all.label(result->column)); }),
-                    plain(is_explained ? tracking.reason : first.message), status, plain(tracking.owner),
-                    link_or_plain(tracking.fix)});
+    const std::string status = is_bad(first.status)
+                                   ? "**" + outcome + "**"
+                                   : markdown_text(tracking.status.empty() ? outcome : tracking.status);
+    rows.push_back(
+        {markdown_text(all.cases[first.test].name), std::string(to_string(first.stage)),
+         join(group.second, ", ", [&](const Result* result) { return markdown_text(all.label(result->column)); }),
+         markdown_text(is_explained ? tracking.reason : first.message), status, markdown_text(tracking.owner),
+         link_or_plain(tracking.fix)});
   }
   return rows;
 }
@@ -58,13 +44,13 @@ std::vector<Row> tracking_rows(const Results& all) {
 
 std::string to_markdown(const Results& results) {
   std::string text = format("## isorun check {}\n\n", verdict(results));
-  for (const std::string& problem : results.problems()) text += format("**Problem:** {}\n\n", plain(problem));
+  for (const std::string& problem : results.problems()) text += format("**Problem:** {}\n\n", markdown_text(problem));
   std::vector<Row> counts = count_rows(results);
-  for (Row& row : counts) std::ranges::transform(row, row.begin(), plain);
-  text += table(counts);
-  for (const std::string& remark : results.remarks()) text += plain(remark) + ".\n\n";
+  for (Row& row : counts) std::ranges::transform(row, row.begin(), markdown_text);
+  text += markdown_table(counts);
+  for (const std::string& remark : results.remarks()) text += markdown_text(remark) + ".\n\n";
   const std::vector<Row> rows = tracking_rows(results);
-  if (rows.size() > 1) text += table(rows);
+  if (rows.size() > 1) text += markdown_table(rows);
   text.pop_back();
   return text;
 }

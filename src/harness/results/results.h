@@ -102,7 +102,8 @@ std::string device_text(const protocol::Identity& identity);
 Results merge(const std::vector<Results>& all);
 
 std::string to_json(const Results& results);
-/// Throws a UserError that names the file.
+/// These throw a UserError that names the file.
+Results parse_results(std::string_view text, const std::string& path);
 Results read_results(const std::string& path);
 
 }  // namespace isorun::harness

@@ -124,13 +124,14 @@ std::string to_json(const Results& results) {
                     {"results", list}});
 }
 
-Results read_results(const std::string& path) {
-  const std::string text = read_text(path);
+Results parse_results(std::string_view text, const std::string& path) {
   try {
     return results_from(Json::parse(text));
   } catch (const std::exception& error) {
     user_error("{}: {}", path, error.what());
   }
 }
+
+Results read_results(const std::string& path) { return parse_results(read_text(path), path); }
 
 }  // namespace isorun::harness

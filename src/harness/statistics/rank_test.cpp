@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "harness/bench/summary.h"
 
 // Both tests count how many of their contrasts are negative: the differences across two samples, or the means of any
 // two paired differences. With no shift, that count has a distribution that depends on the sizes alone.
@@ -120,12 +121,7 @@ std::vector<double> holm_adjusted(std::span<const double> p_values) {
   return adjusted;
 }
 
-double median_of(std::vector<double> values) {
-  ISORUN_ASSERT(!values.empty());
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::nth_element(values.begin(), middle, values.end());
-  return values.size() % 2 == 1 ? *middle : (*std::max_element(values.begin(), middle) + *middle) / 2;
-}
+double median_of(std::vector<double> values) { return bench::quantile(std::move(values), 0.5); }
 
 double robust_deviation(std::vector<double> values) {
   const double centre = median_of(values);

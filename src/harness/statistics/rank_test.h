@@ -31,7 +31,7 @@ size_t least_sample_size(double level, bool is_paired);
 /// tests depend on each other.
 std::vector<double> holm_adjusted(std::span<const double> p_values);
 
-/// Of at least one value.
+/// 0 if there are no values.
 double median_of(std::vector<double> values);
 
 /// The median distance from the median, scaled to be the standard deviation of normal values.

@@ -56,8 +56,9 @@ std::vector<Judgement> judge(const std::vector<TimesToCompare>& benchmarks, cons
     const Shift& shift = shifts[i];
     const Verdict verdict = verdict_of(shift, p_values[i] <= criteria.false_alarm_rate, least_shift);
     const double level = criteria.false_alarm_rate / static_cast<double>(shifts.size());
-    judgements.push_back({verdict, std::exp(shift.estimate), std::exp(shift.low), std::exp(shift.high), p_values[i],
-                          verdict == Verdict::Inconclusive ? runs_needed(benchmarks[i], shift, least_shift, level) : 0});
+    judgements.push_back(
+        {verdict, std::exp(shift.estimate), std::exp(shift.low), std::exp(shift.high), p_values[i],
+         verdict == Verdict::Inconclusive ? runs_needed(benchmarks[i], shift, least_shift, level) : 0});
   }
   return judgements;
 }

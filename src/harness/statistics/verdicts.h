@@ -19,6 +19,8 @@ enum class Verdict : uint8_t { Regression, Improvement, Inconclusive, Unchanged 
 inline constexpr std::array<std::string_view, 4> kVerdictNames = {"regression", "improvement", "inconclusive",
                                                                   "unchanged"};
 
+inline std::string_view to_string(Verdict verdict) { return kVerdictNames[static_cast<size_t>(verdict)]; }
+
 struct Criteria {
   /// One time must be longer than the other by this fraction to count as a change.
   double min_effect = 0.05;
@@ -38,8 +40,8 @@ struct Judgement {
   size_t runs_needed = 0;
 };
 
-/// Judges all the benchmarks of a report together. A change must be both significant and as large as the minimum effect.
-/// "Unchanged" needs evidence too: an interval that lies within the minimum effect.
+/// Judges all the benchmarks of a report together. A change must be both significant and as large as the minimum
+/// effect. "Unchanged" needs evidence too: an interval that lies within the minimum effect.
 std::vector<Judgement> judge(const std::vector<TimesToCompare>& benchmarks, const Criteria& criteria);
 
 }  // namespace isorun::harness

@@ -98,7 +98,8 @@ TEST(RankTest, SignedRankAgreesWithCountingEverySigning) {
                           signed_rank_test(differences).p_value);
   }
   for (const auto& signing : signings) {
-    const auto as_far = std::ranges::count_if(signings, [&](const auto& other) { return other.first >= signing.first; });
+    const auto as_far =
+        std::ranges::count_if(signings, [&](const auto& other) { return other.first >= signing.first; });
     EXPECT_NEAR(signing.second, static_cast<double>(as_far) / 128, 1e-12);
   }
 }
@@ -132,7 +133,8 @@ TEST(Verdicts, FalseAlarmsAreRareAcrossAWholeReport) {
   for (const bool is_paired : {false, true}) {
     Machine machine(0.15, is_paired ? 0.3 : 0);
     int alarms = 0;
-    for (int i = 0; i < 200; ++i) alarms += std::ranges::any_of(judge(machine.report(20, 16, 1, is_paired), {}), is_alarm);
+    for (int i = 0; i < 200; ++i)
+      alarms += std::ranges::any_of(judge(machine.report(20, 16, 1, is_paired), {}), is_alarm);
     EXPECT_LE(alarms, 200 / 20);
   }
 }
