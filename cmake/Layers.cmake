@@ -32,6 +32,19 @@ function(isorun_layer name)
   target_link_libraries(isorun_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
 endfunction()
 
+# isorun_operator_families(NAME)
+#
+# Adds each operators/FAMILY.cpp to an importer's layer, and lists them as ISORUN_FAMILY(FAMILY) in
+# operator_families.inc, so that its registry.cpp can call add_FAMILY_operators.
+function(isorun_operator_families name)
+  file(GLOB operators CONFIGURE_DEPENDS "operators/*.cpp")
+  target_sources(isorun_${name} PRIVATE ${operators})
+  list(TRANSFORM operators REPLACE "^.*/(.*)\\.cpp$" "ISORUN_FAMILY(\\1)" OUTPUT_VARIABLE families)
+  list(JOIN families "\n" families)
+  file(CONFIGURE OUTPUT operator_families.inc CONTENT "${families}\n")
+  set_source_files_properties(registry.cpp PROPERTIES INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}")
+endfunction()
+
 # isorun_test(NAME [USES layer...] [PRIVATE library...])
 #
 # Makes the current folder's sources the GoogleTest program NAME_test.

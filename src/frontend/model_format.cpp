@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "import/litert/import.h"
 #include "import/onnx/import.h"
 
 namespace isorun::frontend {
@@ -12,7 +13,6 @@ namespace {
 std::string_view recognise_other(std::string_view start) {
   const auto contains = [&](std::string_view text) { return start.find(text) != std::string_view::npos; };
   if (start.empty()) return "it is empty";
-  if (start.size() >= 8 && start.substr(4, 4) == "TFL3") return "it is a LiteRT model; convert it to ONNX";
   if (start.starts_with("\x93NUMPY")) return "it is a NumPy array; give inputs with -i";
   if (start.starts_with("PK\x03\x04")) return "it is a zip archive, such as a PyTorch checkpoint; export it to ONNX";
   if (start.starts_with("\x1f\x8b")) return "it is compressed with gzip; unpack it";
@@ -32,6 +32,7 @@ std::string_view recognise_other(std::string_view start) {
 
 tensor::Program import_model(const Bytes& model, const import::Options& options) {
   const std::string_view start(reinterpret_cast<const char*>(model.data()), std::min<size_t>(model.size(), 1024));
+  if (start.size() >= 8 && start.substr(4, 4) == "TFL3") return import::import_litert(model, options);
   if (const std::string_view other = recognise_other(start); !other.empty()) {
     user_error("{}: not an ONNX model or an isorun module: {}", options.path, other);
   }

@@ -74,14 +74,14 @@ struct Phases {
 
 /// [batch, channels..., step, phase, step, phase, ...]
 Tensor contract_phases(Builder& b, const Tensor& x, const Tensor& weights, const Channels& channels,
-                       const std::vector<Phases>& phases) {
+                       const std::vector<Phases>& phases, DType type) {
   Shape shape = inserted(channels.outer(), 0, x.shape[0]);
   Shape taps;
   for (size_t d = 0; d < phases.size(); ++d) {
     shape = joined(shape, {x.shape[d + 2] + (phases[d].taps - 1) * phases[d].shift, phases[d].count});
     taps.push_back(phases[d].taps);
   }
-  return b.contract(sum_type(x.type), shape, joined(taps, channels.inner()), [&](const Position& p, const Position& k) {
+  return b.contract(type, shape, joined(taps, channels.inner()), [&](const Position& p, const Position& k) {
     const Expr channel = channels.group(p) * channels.inputs + channels.input(k);
     Position source{p[0], channel};
     Position weight{channel, channels.output(p)};
@@ -100,14 +100,15 @@ Tensor contract_phases(Builder& b, const Tensor& x, const Tensor& weights, const
 
 }  // namespace
 
-Tensor convolve(Builder& b, const Tensor& x, const Tensor& weights, Window window, int64_t groups) {
+Tensor convolve(Builder& b, const Tensor& x, const Tensor& weights, Window window, int64_t groups,
+                std::optional<DType> type) {
   take_sizes(window, x, weights, groups);
   b.check(eq(x.shape[1], weights.shape[1] * groups), "the input has {} channels, but the weights take {}",
           {x.shape[1], weights.shape[1] * groups});
   const Channels channels{groups, weights.shape[1], per_group(b, weights.shape[0], groups)};
   const Sliding sliding(b, window, x);
   const Shape shape = joined(inserted(channels.outer(), 0, x.shape[0]), sliding.places());
-  const Tensor sums = b.contract(sum_type(x.type), shape, joined(window.sizes(), channels.inner()),
+  const Tensor sums = b.contract(type.value_or(sum_type(x.type)), shape, joined(window.sizes(), channels.inner()),
                                  [&](const Position& p, const Position& k) {
                                    const Position offset = sublist(k, 0, x.rank() - 2);
                                    const Position source = sliding.source(sublist(p, channels.first_spatial()), offset);
@@ -119,13 +120,14 @@ Tensor convolve(Builder& b, const Tensor& x, const Tensor& weights, Window windo
   return reshape(b, sums, joined({x.shape[0], weights.shape[0]}, sliding.places()));
 }
 
-Tensor convolve_transposed(Builder& b, const Tensor& x, const Tensor& weights, Window window, int64_t groups) {
+Tensor convolve_transposed(Builder& b, const Tensor& x, const Tensor& weights, Window window, int64_t groups,
+                           std::optional<DType> type) {
   take_sizes(window, x, weights, groups);
   b.check(eq(x.shape[1], weights.shape[0]), "the input has {} channels, but the weights take {}",
           {x.shape[1], weights.shape[0]});
   const Channels channels{groups, per_group(b, weights.shape[0], groups), weights.shape[1]};
   const std::vector<Phases> phases(window.axes.begin(), window.axes.end());
-  const Tensor sums = contract_phases(b, x, weights, channels, phases);
+  const Tensor sums = contract_phases(b, x, weights, channels, phases, type.value_or(sum_type(x.type)));
 
   Shape shape{x.shape[0], channels.outputs * groups};
   for (const WindowAxis& axis : window.axes) {

@@ -19,7 +19,7 @@ DType sum_type(DType type) {
   return is_float(type) || bit_width(type) >= 32 ? compute_type(type) : DType::I32;
 }
 
-Tensor matmul_sums(Builder& b, const Tensor& x, const Tensor& y) {
+Tensor matmul_sums(Builder& b, const Tensor& x, const Tensor& y, std::optional<DType> type) {
   require_min_rank(x, 1, "each operand");
   require_min_rank(y, 1, "each operand");
   const bool has_rows = x.rank() > 1;
@@ -36,7 +36,7 @@ Tensor matmul_sums(Builder& b, const Tensor& x, const Tensor& y) {
   if (has_rows) shape.push_back(x.shape[x.rank() - 2]);
   if (has_columns) shape.push_back(y.shape.back());
 
-  return b.contract(sum_type(x.type), shape, {simpler(depth, x.shape.back())},
+  return b.contract(type.value_or(sum_type(x.type)), shape, {simpler(depth, x.shape.back())},
                     [&](const Position& p, const Position& k) {
                       Position left = broadcast_position(b, x_batch, batch, p);
                       Position right = joined(broadcast_position(b, y_batch, batch, p), k);

@@ -7,8 +7,8 @@ namespace isorun::ops {
 /// The type that products of `type` are summed in: at least 32 bits.
 DType sum_type(DType type);
 
-/// NumPy's matmul, in sum_type(x.type). The type of `y` may differ.
-Tensor matmul_sums(Builder& b, const Tensor& x, const Tensor& y);
+/// NumPy's matmul, in `type` or else sum_type(x.type). The type of `y` may differ.
+Tensor matmul_sums(Builder& b, const Tensor& x, const Tensor& y, std::optional<DType> type = {});
 Tensor matmul(Builder& b, const Tensor& x, const Tensor& y);
 
 /// `x` plus `bias`, which is broadcast to it and may be undefined, in the type of `x`.

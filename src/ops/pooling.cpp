@@ -63,6 +63,18 @@ Tensor average_pool(Builder& b, const Tensor& x, const Window& window, bool padd
   });
 }
 
+Tensor rounded_average_pool(Builder& b, const Tensor& x, const Window& window) {
+  if (!is_integer(x.type) || bit_width(x.type) > 16) user_error("cannot average {}", to_string(x.type));
+  const Sliding sliding(b, window, x);
+  const auto term = [](const Expr& element, const Expr&) { return cast(DType::I32, element); };
+  const Tensor sums = fold_windows(b, ScalarOp::Add, x, window, sliding, term);
+  return b.map(sums.shape, [&](const Position& p) {
+    const Expr count = cast(DType::I32, max(sliding.count(sublist(p, 2), false), 1));
+    const Expr sum = sums.at(p);
+    return cast(x.type, select(gt(sum, 0), sum + count / 2, sum - count / 2) / count);
+  });
+}
+
 Tensor lp_pool(Builder& b, const Tensor& x, const Window& window, double p) {
   require_float(x, "the input");
   if (!(p > 0)) user_error("p must be positive, not {}", p);

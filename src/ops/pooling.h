@@ -13,6 +13,9 @@ Tensor max_pool_offsets(Builder& b, const Tensor& x, const Window& window, bool 
 /// With `padding_counts`, padding is averaged in as zeros.
 Tensor average_pool(Builder& b, const Tensor& x, const Window& window, bool padding_counts);
 
+/// Of integers of at most 16 bits, without the padding. Ties go away from zero.
+Tensor rounded_average_pool(Builder& b, const Tensor& x, const Window& window);
+
 /// The p-norm of each window.
 Tensor lp_pool(Builder& b, const Tensor& x, const Window& window, double p);
 

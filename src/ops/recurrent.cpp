@@ -3,6 +3,7 @@
 #include "ops/control_flow.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
+#include "ops/normalization.h"
 
 namespace isorun::ops {
 namespace {
@@ -10,7 +11,9 @@ namespace {
 /// What the kinds of cell share. A position `p` is one in a state: [direction, sample, unit].
 class Recurrence {
  public:
-  Recurrence(Builder& b, const RecurrentLayer& layer, int gates) : b_(b), layer_(layer), gates_(gates) {
+  /// `units` is given where their number differs from the size of the hidden state.
+  Recurrence(Builder& b, const RecurrentLayer& layer, int gates, const Expr& units = {})
+      : b_(b), layer_(layer), gates_(gates) {
     const Tensor& x = layer.input;
     require_float(x, "the input");
     require_rank(x, 3, "the input");
@@ -18,28 +21,33 @@ class Recurrence {
     require_same_type(joined_tensors());
     const Expr directions = layer.directions.size();
     type_ = compute_type(x.type);
-    hidden_ = layer.recurrence.shape[2];
+    hidden_ = units.defined() ? units : layer.recurrence.shape[2];
     shape_ = {directions, x.shape[1], hidden_};
-    require_shape(b, layer.recurrence, {directions, gates * hidden_, hidden_}, "the recurrence weights");
+    require_shape(b, layer.recurrence, {directions, gates * hidden_, layer.recurrence.shape[2]},
+                  "the recurrence weights");
     require_shape(b, layer.weights, {directions, gates * hidden_, x.shape[2]}, "the weights");
     if (layer.bias.defined()) require_shape(b, layer.bias, {directions, 2 * gates * hidden_}, "the bias");
     if (layer.lengths.defined()) {
       require_integer(layer.lengths, "the lengths");
       require_shape(b, layer.lengths, {x.shape[1]}, "the lengths");
     }
+    const Tensor rounded = as_factor(x);
     projected_ = b.contract(type_, {x.shape[0], x.shape[1], directions, gates * hidden_}, {layer.weights.shape[2]},
                             [&](const Position& p, const Position& k) {
-                              return Exprs{x.at({p[0], p[1], k[0]}), layer.weights.at({p[2], p[3], k[0]})};
+                              return Exprs{rounded.at({p[0], p[1], k[0]}), layer.weights.at({p[2], p[3], k[0]})};
                             });
   }
 
   const Shape& shape() const { return shape_; }
 
+  Tensor as_factor(const Tensor& x) const { return layer_.round_factor ? layer_.round_factor(x) : x; }
+
   /// The products of `state` with the recurrence weights of `count` gates from `first`.
   Tensor recur(const Tensor& state, int first, int count) const {
+    const Tensor rounded = as_factor(state);
     return b_.contract(
-        type_, replaced(shape_, 2, count * hidden_), {hidden_}, [&](const Position& p, const Position& k) {
-          return Exprs{state.at({p[0], p[1], k[0]}), layer_.recurrence.at({p[0], first * hidden_ + p[2], k[0]})};
+        type_, replaced(shape_, 2, count * hidden_), {state.shape[2]}, [&](const Position& p, const Position& k) {
+          return Exprs{rounded.at({p[0], p[1], k[0]}), layer_.recurrence.at({p[0], first * hidden_ + p[2], k[0]})};
         });
   }
 
@@ -65,16 +73,18 @@ class Recurrence {
     const Expr& steps = layer_.input.shape[0];
     Tensors carried;
     for (const Tensor& initial : layer_.initial) {
-      if (initial.defined()) require_shape(b_, initial, shape_, "the initial state");
+      const Shape shape = carried.empty() ? replaced(shape_, 2, layer_.recurrence.shape[2]) : shape_;
+      if (initial.defined()) require_shape(b_, initial, shape, "the initial state");
       carried.push_back(b_.map(
-          shape_, [&](const Position& p) { return initial.defined() ? widen(initial.at(p)) : constant(type_, 0); }));
+          shape, [&](const Position& p) { return initial.defined() ? widen(initial.at(p)) : constant(type_, 0); }));
     }
-    carried.push_back(zeros(b_, type_, inserted(shape_, 0, steps)));
+    carried.push_back(zeros(b_, type_, inserted(carried[0].shape, 0, steps)));
     carried = repeat(b_, steps, carried, [&](const Expr& step, const Tensors& before) {
       Tensors after = cell(step, before);
       for (size_t k = 0; k < after.size(); ++k) {
-        after[k] = b_.map(
-            shape_, [&](const Position& p) { return select(is_active(step, p[1]), after[k].at(p), before[k].at(p)); });
+        after[k] = b_.map(before[k].shape, [&](const Position& p) {
+          return select(is_active(step, p[1]), after[k].at(p), before[k].at(p));
+        });
       }
       after.push_back(put(b_, before.back(), 0, step, after[0]));
       return after;
@@ -127,6 +137,84 @@ class Recurrence {
   Tensor projected_;
 };
 
+Expr clipped(const Expr& x, double clip) { return clip > 0 ? clamp(x, like(x, -clip), like(x, clip)) : x; }
+
+class Lstm {
+ public:
+  Lstm(Builder& b, const RecurrentLayer& layer, const LstmCell& cell)
+      : b_(b), cell_(cell), rnn_(b, layer, kGates, cell.projection.defined() ? cell.projection.shape.back() : Expr()) {
+    require_same_type(
+        {layer.input, cell.peepholes, cell.norm_scales, cell.norm_biases, cell.projection, cell.projection_bias});
+    const auto require = [&](const Tensor& x, const Shape& shape, std::string_view what) {
+      if (x.defined()) require_shape(b, x, inserted(shape, 0, rnn_.shape()[0]), what);
+    };
+    const Expr& outputs = layer.recurrence.shape[2];
+    require(cell.peepholes, {3 * units()}, "the peepholes");
+    require(cell.norm_scales, {4 * units()}, "the scales of the gates");
+    require(cell.norm_biases, {4 * units()}, "the bias");
+    require(cell.projection, {outputs, units()}, "the projection");
+    require(cell.projection_bias, {outputs}, "the projection's bias");
+  }
+
+  Tensors run() const {
+    return rnn_.run([&](const Expr& step, const Tensors& states) {
+      const Tensor products = rnn_.recur(states[0], 0, kGates);
+      const auto gate = [&](Gate which, const Tensor& memory) { return gate_of(which, step, products, memory); };
+      const Tensor input = gate(cell_.coupling == Coupling::ToForget ? kForget : kInput, states[1]);
+      const Tensor forget = cell_.coupling == Coupling::None ? gate(kForget, states[1]) : input;
+      const Tensor candidate = gate(kCandidate, states[1]);
+      const Tensor memory = b_.map(rnn_.shape(), [&](const Position& p) {
+        const Expr kept = cell_.coupling == Coupling::ToInput ? 1 - input.at(p) : forget.at(p);
+        const Expr taken = cell_.coupling == Coupling::ToForget ? 1 - forget.at(p) : input.at(p);
+        return clipped(kept * states[1].at(p) + taken * candidate.at(p), cell_.clip);
+      });
+      const Tensor output = gate(kOutput, memory);
+      const auto hidden = [&](const Position& p) { return output.at(p) * rnn_.activate(2, memory.at(p), p); };
+      return Tensors{projected(b_.map(rnn_.shape(), hidden)), memory};
+    });
+  }
+
+ private:
+  enum Gate : uint8_t { kInput, kOutput, kForget, kCandidate, kGates };
+
+  const Expr& units() const { return rnn_.shape()[2]; }
+
+  Tensor gate_of(int which, const Expr& step, const Tensor& products, const Tensor& memory) const {
+    const auto own = [&](const Tensor& x, const Position& p) { return widen(x.at({p[0], which * units() + p[2]})); };
+    const auto sum = [&](const Position& p) {
+      const Expr both = rnn_.from_input(step, which, p) + rnn_.from_state(products, 0, which, p);
+      return cell_.peepholes.defined() && which != kCandidate ? both + own(cell_.peepholes, p) * memory.at(p) : both;
+    };
+    constexpr double kEpsilon = 1e-8;
+    const bool normalizes = cell_.norm_scales.defined();
+    const Tensor normal =
+        normalizes ? layer_norm(b_, b_.map(rnn_.shape(), sum), {2}, {}, {}, kEpsilon).result : Tensor();
+    return b_.map(rnn_.shape(), [&](const Position& p) {
+      Expr value = normalizes ? normal.at(p) * own(cell_.norm_scales, p) : sum(p);
+      if (cell_.norm_biases.defined()) value = value + own(cell_.norm_biases, p);
+      return rnn_.activate(which == kCandidate ? 1 : 0, value, p);
+    });
+  }
+
+  Tensor projected(const Tensor& hidden) const {
+    if (!cell_.projection.defined()) return hidden;
+    const Tensor rounded = rnn_.as_factor(hidden);
+    const Tensor sums =
+        b_.contract(hidden.type, replaced(hidden.shape, 2, cell_.projection.shape[1]), {units()},
+                    [&](const Position& p, const Position& k) {
+                      return Exprs{rounded.at({p[0], p[1], k[0]}), cell_.projection.at({p[0], p[2], k[0]})};
+                    });
+    return b_.map(sums.shape, [&](const Position& p) {
+      const Tensor& bias = cell_.projection_bias;
+      return clipped(bias.defined() ? sums.at(p) + widen(bias.at({p[0], p[2]})) : sums.at(p), cell_.projection_clip);
+    });
+  }
+
+  Builder& b_;
+  const LstmCell& cell_;
+  Recurrence rnn_;
+};
+
 }  // namespace
 
 Tensors simple_rnn(Builder& b, const RecurrentLayer& layer) {
@@ -159,29 +247,6 @@ Tensors gru(Builder& b, const RecurrentLayer& layer, bool reset_after) {
   });
 }
 
-Tensors lstm(Builder& b, const RecurrentLayer& layer, const Tensor& peepholes, bool coupled) {
-  enum Gate : uint8_t { kInput, kOutput, kForget, kCandidate, kGates };
-  const Recurrence rnn(b, layer, kGates);
-  const Expr& units = rnn.shape()[2];
-  require_same_type({layer.input, peepholes});
-  if (peepholes.defined()) require_shape(b, peepholes, {rnn.shape()[0], 3 * units}, "the peepholes");
-  return rnn.run([&](const Expr& step, const Tensors& states) {
-    const Tensor products = rnn.recur(states[0], 0, kGates);
-    const auto sum = [&](int which, const Position& p) {
-      return rnn.from_input(step, which, p) + rnn.from_state(products, 0, which, p);
-    };
-    const auto gate = [&](int which, const Tensor& cell, const Position& p) {
-      if (!peepholes.defined()) return rnn.activate(0, sum(which, p), p);
-      return rnn.activate(0, sum(which, p) + widen(peepholes.at({p[0], which * units + p[2]})) * cell.at(p), p);
-    };
-    const Tensor cell = b.map(rnn.shape(), [&](const Position& p) {
-      const Expr input = gate(kInput, states[1], p);
-      const Expr forget = coupled ? 1 - input : gate(kForget, states[1], p);
-      return forget * states[1].at(p) + input * rnn.activate(1, sum(kCandidate, p), p);
-    });
-    const auto hidden = [&](const Position& p) { return gate(kOutput, cell, p) * rnn.activate(2, cell.at(p), p); };
-    return Tensors{b.map(rnn.shape(), hidden), cell};
-  });
-}
+Tensors lstm(Builder& b, const RecurrentLayer& layer, const LstmCell& cell) { return Lstm(b, layer, cell).run(); }
 
 }  // namespace isorun::ops

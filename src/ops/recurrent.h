@@ -29,6 +29,28 @@ struct RecurrentLayer {
   Tensor lengths;
   /// [directions, batch, hidden]: the hidden state, then for an LSTM the cell state.
   Tensors initial;
+  /// If set, the input and the state pass through this before they are multiplied with weights.
+  std::function<Tensor(const Tensor&)> round_factor;
+};
+
+/// Which of an LSTM's input and forget gates is computed; the other is then 1 minus that.
+enum class Coupling : uint8_t { None, ToInput, ToForget };
+
+/// The variations of an LSTM. Each tensor may be undefined, and a clip that is not positive does nothing.
+struct LstmCell {
+  /// [directions, 3 * hidden]
+  Tensor peepholes;
+  Coupling coupling = Coupling::None;
+  /// The greatest magnitude of the cell state.
+  double clip = 0;
+  /// [directions, 4 * hidden]: each gate's sum is normalised over its units, and then scaled and shifted by these.
+  Tensor norm_scales;
+  Tensor norm_biases;
+  /// [directions, outputs, hidden] and [directions, outputs]. With a projection, the hidden state and the last
+  /// dimension of the recurrence weights have the size `outputs`.
+  Tensor projection;
+  Tensor projection_bias;
+  double projection_clip = 0;
 };
 
 // Each gives the hidden states [time, directions, batch, hidden], and then the last states, shaped as `initial`.
@@ -36,8 +58,7 @@ struct RecurrentLayer {
 Tensors simple_rnn(Builder& b, const RecurrentLayer& layer);
 /// The gates are update, reset, candidate. With `reset_after`, the reset gate scales the recurrence's result.
 Tensors gru(Builder& b, const RecurrentLayer& layer, bool reset_after);
-/// The gates are input, output, forget, candidate. `peepholes`, [directions, 3 * hidden], may be undefined. With
-/// `coupled`, the forget gate is 1 minus the input gate.
-Tensors lstm(Builder& b, const RecurrentLayer& layer, const Tensor& peepholes, bool coupled);
+/// The gates are input, output, forget, candidate.
+Tensors lstm(Builder& b, const RecurrentLayer& layer, const LstmCell& cell);
 
 }  // namespace isorun::ops

@@ -1,30 +1,10 @@
 #include "import/onnx/graph_lowering.h"
 
+#include "import/common/limits.h"
 #include "import/onnx/text_inputs.h"
 
 namespace isorun::import::onnx {
 namespace {
-
-/// Inlining and duplicating can grow a small file without bound.
-constexpr int64_t kMaxLoweredNodes = 2'000'000;
-constexpr int kMaxDepth = 2 * kMaxNesting;
-
-/// Counts one level of recursion while it lives.
-class Level {
- public:
-  explicit Level(int& depth) : depth_(depth) {
-    if (depth_ == kMaxDepth) {
-      throw LimitError(isorun::format("functions and branches are recursive or nested more than {} deep", kMaxDepth));
-    }
-    ++depth_;
-  }
-  Level(const Level&) = delete;
-  Level& operator=(const Level&) = delete;
-  ~Level() { --depth_; }
-
- private:
-  int& depth_;
-};
 
 void bind_outputs(const Node& node, Values values, Scope& scope) {
   for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -105,9 +85,7 @@ Values GraphLowering::lower_from(size_t first, Scope& scope, Continuation next) 
 }
 
 Outputs GraphLowering::lower_node(const Node& node, Scope& scope, Continuation rest) {
-  if (++lowered_nodes_ > kMaxLoweredNodes) {
-    throw LimitError(isorun::format("the model is too large: it expands to more than {} nodes", kMaxLoweredNodes));
-  }
+  count_lowered_node(lowered_nodes_);
   builder_.set_origin(node.origin, describe(node));
   try {
     NodeContext context(*this, scope, node, rest);

@@ -77,7 +77,8 @@ Outputs gru(NodeContext& node) {
 
 Outputs lstm(NodeContext& node) {
   const ops::RecurrentLayer layer = read_layer(node, {"Sigmoid", "Tanh", "Tanh"}, 2);
-  return in_layout(node, ops::lstm(node.builder, layer, node.optional_input(7), node.flag("input_forget")));
+  const ops::Coupling coupling = node.flag("input_forget") ? ops::Coupling::ToInput : ops::Coupling::None;
+  return in_layout(node, ops::lstm(node.builder, layer, {node.optional_input(7), coupling}));
 }
 
 }  // namespace

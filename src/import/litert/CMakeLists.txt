@@ -1,0 +1,2 @@
+isorun_layer(import_litert USES import_common ops)
+isorun_operator_families(import_litert)

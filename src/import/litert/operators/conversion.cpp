@@ -1,0 +1,98 @@
+#include <algorithm>
+#include <cmath>
+
+#include "import/litert/quantized.h"
+#include "import/litert/registry.h"
+#include "ops/elementwise.h"
+
+namespace isorun::import::litert {
+namespace {
+
+Outputs quantize(NodeContext& node) {
+  if (is_float(node.input(0).type)) {
+    if (!node.output_info().is_quantized()) user_error("its output has no scale");
+    return as_output(node, node.input(0));
+  }
+  // Without a scale, LiteRT takes it as 0.
+  const double scale = node.input_info(0).is_quantized() ? node.input_affine().scale : 0;
+  const int32_t zero_point = node.input_info(0).is_quantized() ? node.input_affine().zero_point : 0;
+  const Affine out = node.output_affine();
+  return ops::unary(node.builder, node.input(0), [&](const Expr& x) {
+    const Expr steps = cast(DType::I32, x) - zero_point;
+    return stored_of(scale == out.scale ? steps : Multiplier(scale / out.scale)(steps), out);
+  });
+}
+
+Outputs dequantize(NodeContext& node) {
+  const Tensor& x = node.input(0);
+  if (is_float(x.type)) return ops::convert(node.builder, x, node.output_type());
+  return ops::dequantize(node.builder, x, quantization_of(node.builder, node.input_info(0)), node.output_type());
+}
+
+/// Rounds to one of 2^bits levels, of a range that is moved so that 0 is one of them.
+Outputs fake_quantize(NodeContext& node) {
+  const Settings& s = node.settings;
+  ops::require_type(node.input(0), DType::F32, "the input");
+  if (s.count < 2 || s.count > 16 || !(s.low < s.high)) {
+    user_error("cannot quantise the range from {} to {} in {} bits", s.low, s.high, s.count);
+  }
+  const float first = s.has_narrow_range ? 1 : 0;
+  const auto last = static_cast<float>((1 << s.count) - 1);
+  const float scale = (s.high - s.low) / (last - first);
+  const float zero = std::round(std::clamp(first - s.low / scale, first, last));
+  return ops::unary(node.builder, node.input(0), [&](const Expr& x) {
+    const Expr low = ops::like(x, (first - zero) * scale);
+    const Expr above = clamp(x, low, ops::like(x, (last - zero) * scale)) - low;
+    return cast(DType::F32, round_away(above * ops::like(x, 1 / scale))) * ops::like(x, scale) + low;
+  });
+}
+
+Outputs cast_elements(NodeContext& node) {
+  if (node.output_info().kind != TensorInfo::Kind::Complex) {
+    return ops::convert(node.builder, node.input(0), node.output_type());
+  }
+  return ops::unary(node.builder, node.input(0),
+                    [](const Expr& x) { return cast(DType::U64, bitcast(DType::U32, cast(DType::F32, x))); });
+}
+
+/// Wider elements are cut into narrower ones along a new last dimension, or the reverse.
+Outputs reinterpret_bytes(NodeContext& node) {
+  Builder& b = node.builder;
+  const Tensor& x = node.input(0);
+  const DType type = node.output_type();
+  if (x.type == DType::Bool || type == DType::Bool) user_error("cannot reinterpret bool");
+  const DType from = unsigned_of_size(x.type);
+  const DType to = unsigned_of_size(type);
+  if (from == to) return ops::unary(b, x, [&](const Expr& e) { return bitcast(type, e); });
+  if (byte_size(from) > byte_size(to)) {
+    return b.map(ops::joined(x.shape, {byte_size(from) / byte_size(to)}), [&](const Position& p) {
+      const Expr whole = bitcast(from, x.at(ops::erased(p, x.rank())));
+      return bitcast(type, cast(to, whole >> cast(from, p.back() * bit_width(to))));
+    });
+  }
+  const int parts = byte_size(to) / byte_size(from);
+  ops::require_min_rank(x, 1, "the input");
+  ops::require_equal(b, x.shape.back(), parts, "the last dimension and the ratio of the types' sizes");
+  return b.map(ops::erased(x.shape, x.rank() - 1), [&](const Position& p) {
+    Expr whole = int_constant(to, 0);
+    for (int k = 0; k < parts; ++k) {
+      whole = whole | (cast(to, bitcast(from, x.at(ops::joined(p, {k})))) << k * bit_width(from));
+    }
+    return bitcast(type, whole);
+  });
+}
+
+}  // namespace
+
+void add_conversion_operators(Registry& registry) {
+  using enum Treatment;
+  registry.add("QUANTIZE", Quantized, quantize);
+  registry.add("DEQUANTIZE", Quantized, dequantize);
+  registry.add("FAKE_QUANT", Stored, fake_quantize);
+  registry.add("CAST", Stored, cast_elements);
+  registry.add("BITCAST", Stored, reinterpret_bytes);
+  // Sparse weights are filled out when the file is read.
+  registry.add("DENSIFY", Opaque, [](NodeContext& node) -> Outputs { return node.input(0); });
+}
+
+}  // namespace isorun::import::litert
