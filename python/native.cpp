@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <isorun/isorun.hpp>
 
@@ -14,7 +15,26 @@ namespace nb = nanobind;
 namespace isorun {
 namespace {
 
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+/// Unlike nanobind's, it survives the end of the interpreter.
+class GilRelease {
+ public:
+  GilRelease() = default;
+  GilRelease(const GilRelease&) = delete;
+
+  ~GilRelease() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      // An exiting Python ends a daemon thread here by unwinding it, which would abort. Python 3.14 parks it too.
+      while (true) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
+using WithoutGil = nb::call_guard<GilRelease>;
 using DlpackArray = nb::ndarray<nb::ro, nb::c_contig>;
 
 /// A contiguous view of an object's bytes.
@@ -102,7 +122,7 @@ nb::list run(Session& session, const nb::dict& feed, bool on_device) {
   }
   std::vector<Tensor> outputs;
   {
-    const nb::gil_scoped_release released;
+    const GilRelease released;
     outputs = on_device ? session.run_on_device(inputs) : session.run(inputs);
   }
   nb::list results;

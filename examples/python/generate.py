@@ -1,6 +1,7 @@
 """Continues a text greedily, token by token, with the key-value cache kept on the device.
 
 The model is an f32 decoder with Optimum's names: `past_key_values.*` inputs, and `present.*` outputs.
+export_decoder.py makes one.
 """
 
 import argparse
@@ -42,7 +43,10 @@ def main() -> None:
     parser.add_argument("-d", "--device", default="cpu")
     arguments = parser.parse_args()
 
-    tokenizer = Tokenizer.from_file(arguments.tokenizer).compile()
+    tokenizer: Any = Tokenizer.from_file(arguments.tokenizer)
+    # tokenizers 1.0 has this extra step. transformers, which the export needs, installs an older release.
+    if hasattr(tokenizer, "compile"):
+        tokenizer = tokenizer.compile()
     session = isorun.InferenceSession(arguments.model, device=arguments.device)
     prompt = tokenizer.encode(arguments.prompt).ids
     print(tokenizer.decode([*prompt, *islice(generate(session, prompt), arguments.tokens)]))

@@ -15,9 +15,16 @@ from isorun._session_options import SessionOptions
 from isorun._tensor import Tensor, to_array, to_native
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelMetadata:
+    """What a model says about itself. What it leaves unsaid is empty, or 0."""
+
     producer_name: str
+    graph_name: str
+    graph_description: str
+    domain: str
+    description: str
+    version: int
     custom_metadata_map: dict[str, str]
 
 
@@ -104,10 +111,18 @@ class InferenceSession:
         return [provider_of(self.device)]
 
     def get_modelmeta(self) -> ModelMetadata:
-        # The importer's entries come first, up to "opset". The model's own follow, and may have the same keys.
-        entries = self._native.metadata()
-        own = next((place + 1 for place, (key, _) in enumerate(entries) if key == "opset"), 0)
-        return ModelMetadata(dict(entries[:own]).get("producer", ""), dict(entries[own:]))
+        entries = dict(self._native.metadata())
+        return ModelMetadata(
+            producer_name=entries.get("producer", ""),
+            graph_name=entries.get("graph", ""),
+            graph_description=entries.get("graph_description", ""),
+            domain=entries.get("domain", ""),
+            description=entries.get("description", ""),
+            version=int(entries.get("version", 0)),
+            custom_metadata_map={
+                key.removeprefix("custom."): value for key, value in entries.items() if key.startswith("custom.")
+            },
+        )
 
     def _run(
         self,

@@ -122,6 +122,13 @@ def _encode(name: str, text: object) -> bytes:
     return text.encode() if isinstance(text, str) else text
 
 
+def _capsule_of(producer: Any, stream: int | None) -> object:
+    try:
+        return producer.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:  # The producer is older than DLPack 1.0.
+        return producer.__dlpack__(stream=stream)
+
+
 def _from_dlpack(name: str, value: Any) -> _native.Tensor:
     def type_number(code: int, bits: int, lanes: int) -> int:
         if lanes != 1 or (code, bits) not in BY_DLPACK:
@@ -134,12 +141,8 @@ def _from_dlpack(name: str, value: Any) -> _native.Tensor:
     # The producer makes this stream wait for the tensor, and the run waits for the stream.
     device, stream = (f"cuda:{index}", _LEGACY_DEFAULT_STREAM) if kind == _DLPACK_CUDA else ("cpu", None)
     try:
-        capsule = value.__dlpack__(stream=stream, max_version=(1, 0))
-    except TypeError:  # The producer is older than DLPack 1.0.
-        capsule = value.__dlpack__(stream=stream)
-    try:
-        return _native.from_dlpack(capsule, type_number, device)
-    except InvalidArgument as error:
+        return _native.from_dlpack(_capsule_of(value, stream), type_number, device)
+    except (InvalidArgument, BufferError) as error:
         raise InvalidArgument(f'input "{name}": {error}') from None
     except TypeError:  # The binding takes contiguous tensors only.
         if device != "cpu":

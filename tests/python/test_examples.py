@@ -56,3 +56,17 @@ def test_similarity_puts_the_paraphrase_first(call):
     sentences = ["A man plays a guitar.", "Shares fell on Monday.", "Someone is making music."]
     lines = call(sys.executable, EXAMPLES / "similarity.py", *sentences, timeout=600).splitlines()
     assert [line.split(" ", 1)[1] for line in lines] == [sentences[2], sentences[1]]
+
+
+@pytest.mark.long
+def test_an_exported_distilgpt2_writes_what_transformers_does(call, tmp_path):
+    pytest.importorskip("torch")
+    transformers = pytest.importorskip("transformers")
+    name, prompt = "distilbert/distilgpt2", "The capital of France is"
+    call(sys.executable, EXAMPLES / "export_decoder.py", name, ".", timeout=900)
+    text = call(sys.executable, EXAMPLES / "generate.py", "model.onnx", "tokenizer.json", prompt, "-n24", timeout=600)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    model = transformers.AutoModelForCausalLM.from_pretrained(name)
+    (expected,) = model.generate(**tokenizer(prompt, return_tensors="pt"), max_new_tokens=24, do_sample=False)
+    assert text == tokenizer.decode(expected) + "\n"
+    assert len(list((tmp_path / "cache").iterdir())) == 1

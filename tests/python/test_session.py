@@ -61,13 +61,15 @@ def test_describes_a_model_as_onnxruntime_does(parse):
       y = Mul(x, w)
       k = SequenceLength(s)
     }""")
-    model.producer_name = "maker"
+    model.producer_name, model.domain, model.model_version = "maker", "org.example", 3
+    model.doc_string, model.graph.doc_string = "Scales x.", "Two nodes."
     onnx.helper.set_model_props(model, {"format": "mine"})
     ours, theirs = isorun.InferenceSession(model), onnxruntime.InferenceSession(model.SerializeToString())
     for method in ["get_inputs", "get_outputs", "get_overridable_initializers"]:
         described = [[(p.name, p.type, p.shape) for p in getattr(session, method)()] for session in (ours, theirs)]
         assert described[0] == described[1]
-    assert ours.get_modelmeta() == isorun.ModelMetadata("maker", {"format": "mine"})
+    for field, value in vars(ours.get_modelmeta()).items():
+        assert value == getattr(theirs.get_modelmeta(), field)
 
 
 @pytest.mark.parametrize(
@@ -168,6 +170,18 @@ def test_dlpack_goes_in_and_comes_out_without_a_copy(square):
         assert_array_equal(shared, x**2, strict=True)
 
 
+def test_a_producer_that_refuses_is_named(square):
+    class Refusing:
+        def __dlpack_device__(self):
+            return 1, 0
+
+        def __dlpack__(self, **_):
+            raise BufferError("detach it first")
+
+    with pytest.raises(isorun.InvalidArgument, match='input "x": detach it first'):
+        isorun.InferenceSession(square).run(None, {"x": Refusing()})
+
+
 def test_threads_share_a_session(square):
     session = isorun.InferenceSession(square)
     with ThreadPoolExecutor(4) as pool:
@@ -190,13 +204,13 @@ def test_ctrl_c_ends_a_run_that_has_no_loop(parse):
     steps = " ".join(f"x{i + 1} = MatMul(x{i}, x{i})" for i in range(200))
     session = isorun.InferenceSession(parse(f"g (float[n, n] x0) => (float[n, n] x200) {{ {steps} }}"), threads=1)
 
-    def run_again(*_):
+    def interrupt(*_):
         # Python would also run this handler after the run had ended, but then the session would be free.
         with pytest.raises(isorun.InvalidArgument, match="within its own run"):
             session.reset()
         raise KeyboardInterrupt
 
-    previous = signal.signal(signal.SIGINT, run_again)
+    previous = signal.signal(signal.SIGINT, interrupt)
     try:
         with pytest.raises(KeyboardInterrupt):
             threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -206,15 +220,20 @@ def test_ctrl_c_ends_a_run_that_has_no_loop(parse):
     assert session.run(None, {"x0": [[1]]}) == [1]
 
 
-def test_python_exits_cleanly_while_daemon_threads_run(call, parse, square, tmp_path):
+def test_python_exits_cleanly_while_a_daemon_thread_runs(call, parse, tmp_path):
     onnx.save(parse(ENDLESS), tmp_path / "endless.onnx")
     script = """if True:
         import isorun, threading, time
         def repeat(session, feed):
             while True:
                 session.run(None, feed)
-        for model, feed in ("endless.onnx", {"trips": 2**62}), ("square.onnx", {"x": [[1, 2]]}):
-            threading.Thread(target=repeat, args=(isorun.InferenceSession(model), feed), daemon=True).start()
+        session = isorun.InferenceSession("endless.onnx", device="vm")
+        threading.Thread(target=repeat, args=(session, {"trips": 1000}), daemon=True).start()
+        class Lingering:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)
+        # It is destroyed once the interpreter is exiting, and gives the thread time to ask for the GIL.
+        time.lingering = Lingering()
         time.sleep(0.1)
         print("done")"""
     assert call(sys.executable, "-c", script) == "done\n"
@@ -256,8 +275,3 @@ def test_sizes_can_be_fixed(square):
 
 def test_lists_devices():
     assert {"cpu:0", "vm:0"} <= {device.id for device in isorun.devices()}
-
-
-def test_the_backend_takes_inputs_by_place_or_name(square):
-    for inputs in [X, [X], {"x": X}]:
-        assert_array_equal(isorun.backend.run_model(onnx.load(square), inputs)[0], X**2)

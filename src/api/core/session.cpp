@@ -42,7 +42,7 @@ std::shared_ptr<api::Engine> start_engine(const isorun_model& model, const isoru
     user_error("{}: the module is already compiled; set its precision and sizes when compiling it", model.path);
   }
   const runtime::DeviceName name = choose_device(model, options.device);
-  const int threads = options.thread_count();
+  const int threads = options.threads;
   const std::shared_ptr<runtime::Device> device = runtime::open_device(name, {threads});
   const Target target = name.profile.empty() ? device->info().target : runtime::find_target(name);
   std::shared_ptr<const module::Module> module = model.module;
@@ -140,7 +140,9 @@ isorun_status run(isorun_session* session, const char* const* names, const isoru
 isorun_status isorun_session_create(const isorun_model* model, const isorun_options* options,
                                     isorun_session** session) {
   return api::create(session, [&] {
-    const isorun_options settings = api::or_defaults(options);
+    isorun_options settings = api::or_defaults(options);
+    // Counted once, since that reads several of the system's files.
+    settings.threads = settings.thread_count();
     return open_entry(start_engine(*required(model, "model"), settings), settings, "");
   });
 }

@@ -100,9 +100,7 @@ std::string brand() {
 
 #endif
 
-}  // namespace
-
-DeviceInfo describe_host() {
+DeviceInfo describe_processor() {
 #if defined(__x86_64__)
   const uint32_t state = saved_state();
   Target target = make_target("host", [&](const Extension& extension) {
@@ -120,11 +118,20 @@ DeviceInfo describe_host() {
           .name = brand(),
           .vendor = to_text(std::array{maker[kEbx], maker[kEdx], maker[kEcx]}),
           .driver = "native code",
-          .memory_bytes = available_memory(),
           .target = std::move(target)};
 #else
   device_error("the cpu device needs an x86-64 processor; use the vm device");
 #endif
+}
+
+}  // namespace
+
+DeviceInfo describe_host() {
+  // Asked once, since under a hypervisor each CPUID instruction traps.
+  static const DeviceInfo processor = describe_processor();
+  DeviceInfo info = processor;
+  info.memory_bytes = available_memory();
+  return info;
 }
 
 std::vector<std::string> cpu_profile_names() { return {"x86-64-v2", "x86-64-v3", "x86-64-v4"}; }

@@ -2,6 +2,7 @@
 
 #include "import/common/forms.h"
 #include "import/onnx/graph_lowering.h"
+#include "import/onnx/metadata.h"
 #include "import/onnx/node_order.h"
 #include "import/onnx/parser.h"
 #include "import/onnx/ports.h"
@@ -25,13 +26,6 @@ void number_nodes(Graph& graph, std::vector<tensor::Origin>& origins) {
   }
 }
 
-void add_metadata(const Model& model, tensor::Program& program) {
-  program.metadata.emplace_back("format", "onnx");
-  if (!model.producer.empty()) program.metadata.emplace_back("producer", model.producer);
-  program.metadata.emplace_back("opset", std::to_string(version_of(model.opsets, "")));
-  for (const auto& [key, value] : model.metadata) program.metadata.emplace_back(key, value);
-}
-
 /// Appends one form, and says whether it serves inputs of every size.
 bool add_form(const Model& model, const Options& options, Form form, tensor::Program& program) {
   tensor::Function function{"main"};
@@ -49,7 +43,7 @@ tensor::Program import_model(const Bytes& file, const Options& options) {
   check_options(model.graph, options);
 
   tensor::Program program;
-  add_metadata(model, program);
+  program.metadata = metadata_of(model);
   sort_nodes(model.graph);
   number_nodes(model.graph, program.origins);
   for (Function& function : model.functions) {
