@@ -73,7 +73,7 @@ constexpr Costs kWideUnit = {.multiply = 0.00049,
                              .sum_slice = 0.062,
                              .sum = 0.1,
                              .lone_sum = 0.89,
-                             .split = 1500,
+                             .split = 900,
                              .partial = 0.21};
 
 constexpr Costs kThreads = {.multiply = 0.0087,

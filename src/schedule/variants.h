@@ -36,29 +36,37 @@ std::vector<Variant<Choice>> choose_variants(const Expr& work, FunctionRef<Choic
   const Choice usual = best(1);
   if (work.is_constant()) return {{usual}};
   constexpr double kWorthAKernel = 1.08;
+  constexpr int kProbes = 8;
   const auto typical = static_cast<double>(typical_size(work));
+
+  // Walks away from the typical work, and gives each better choice with the work at which it takes over.
+  const auto walk = [&](std::initializer_list<double> scales) {
+    std::vector<std::pair<Choice, int64_t>> found;
+    Choice previous = usual;
+    double previous_scale = 1;
+    for (const double scale : scales) {
+      const Choice next = best(scale);
+      if (cost(previous, scale) < kWorthAKernel * cost(next, scale)) continue;
+      const double step = std::pow(previous_scale / scale, 1.0 / kProbes);
+      double turn = scale;
+      for (int i = 1; i < kProbes && cost(next, turn * step) < cost(previous, turn * step); ++i) turn *= step;
+      found.emplace_back(next, static_cast<int64_t>(std::ceil(typical * turn * std::sqrt(step))));
+      previous = next;
+      previous_scale = scale;
+    }
+    return found;
+  };
 
   // Each entry is a choice and the least work that it takes.
   std::vector<std::pair<Choice, int64_t>> ladder = {{usual, 0}};
-  constexpr double kSmall = 0.25;
   // A size whose typical value is 1 cannot be less.
   if (std::ranges::any_of(collect(work, ExprKind::Symbol), [](const Expr& size) { return size.hint() > 1; })) {
-    const Choice small = best(kSmall);
-    if (cost(usual, kSmall) > kWorthAKernel * cost(small, kSmall)) {
-      const double most = cost(small, 2 * kSmall) < cost(usual, 2 * kSmall) ? 2 * kSmall : kSmall;
-      ladder = {{small, 0}, {usual, static_cast<int64_t>(typical * most) + 1}};
+    for (const auto& [smaller, bound] : walk({1.0 / 4, 1.0 / 32})) {
+      ladder.front().second = bound;
+      ladder.insert(ladder.begin(), {smaller, 0});
     }
   }
-  double last_scale = 1;
-  for (const double scale : {2, 4, 8, 16, 32}) {
-    const Choice larger = best(scale);
-    const Choice previous = ladder.back().first;
-    if (cost(previous, scale) < kWorthAKernel * cost(larger, scale)) continue;
-    double least = scale;
-    while (least - 1 > last_scale && cost(larger, least - 1) < cost(previous, least - 1)) --least;
-    ladder.emplace_back(larger, static_cast<int64_t>(typical * (least - 0.5)));
-    last_scale = scale;
-  }
+  std::ranges::copy(walk({2, 4, 8, 16, 32}), std::back_inserter(ladder));
 
   std::vector<Variant<Choice>> variants;
   for (size_t i = 0; i < ladder.size(); ++i) {

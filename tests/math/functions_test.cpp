@@ -331,5 +331,20 @@ TEST(Math, ClassifiesAndCopiesSignsInEveryWidth) {
   }
 }
 
+TEST(ExpForHalf, IsCloseAndKeepsTheSpecialValues) {
+  Interpreter exp(math::exp_for_half(variable(0, DType::F32)));
+  const auto at = [&](double x, bool fused = true) {
+    return to_double(DType::F32, exp.run(from_double(DType::F32, x), 0, fused));
+  };
+  for (int step = 0; step < 86 * 256; ++step) {
+    const double x = step / -256.0;
+    for (const bool fused : {false, true}) ASSERT_NEAR(at(x, fused) / std::exp(x), 1, 0x1p-15) << x;
+  }
+  EXPECT_EQ(at(0), 1);
+  EXPECT_EQ(at(-87.75), 0);
+  EXPECT_EQ(at(-kInfinity), 0);
+  EXPECT_TRUE(std::isnan(at(NAN)));
+}
+
 }  // namespace
 }  // namespace isorun

@@ -250,5 +250,21 @@ TEST_F(Passes, OnlyLongReductionsWithFewResultsSplit) {
   EXPECT_EQ(groups_for(sums).size(), 4U);
 }
 
+TEST_F(Passes, AMapThatRepeatsItsValuesComputesEachOnce) {
+  const Tensor row = input({16});
+  const Tensor mask = b.map({16, 16}, [&](const Position& p) { return math::exp(row.at({p[1]})); });
+  const std::vector<Group> groups = groups_for({matmul(mask, input({16, 8}))});
+  ASSERT_EQ(groups.size(), 2);
+  EXPECT_EQ(product(extents_of(groups[0].axes)), Expr(16));
+}
+
+TEST_F(Passes, AMapKeepsAnAxisWithoutWhichItWouldReadAnEmptyTensor) {
+  const Tensor rows = input({b.input_size(4), 16});
+  const Tensor first = b.map(rows.shape, [&](const Position& p) { return math::exp(rows.at({0, p[1]})); });
+  const std::vector<Group> groups = groups_for({matmul(first, input({16, 8}))});
+  ASSERT_EQ(groups.size(), 2);
+  EXPECT_EQ(product(extents_of(groups[0].axes)), product(rows.shape));
+}
+
 }  // namespace
 }  // namespace isorun::passes
