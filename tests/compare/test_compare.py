@@ -62,9 +62,13 @@ def test_other_hardware_is_warned_of(lab):
 
 
 def test_a_change_in_another_engine_is_blamed_on_the_machine(lab):
-    outcome = compare(lab, suite(lab, {"a": 1}, engine="peer"), suite(lab, {"a": 2}, engine="peer"))
+    outcome = compare(lab, suite(lab, {"a": 1}, engine="peer"), suite(lab, {"a": 2}, engine="peer"), pair="")
     assert outcome.returncode == 0
     assert "the machine may be the cause" in outcome.stdout
+
+
+def test_other_engines_in_one_half_of_a_pair_are_not_called_added(lab):
+    assert compare(lab, [], suite(lab, {"a": 1}, engine="peer")).report["uncompared"] == []
 
 
 def test_what_cannot_be_compared_is_listed_and_a_new_failure_fails(lab):

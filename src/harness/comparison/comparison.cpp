@@ -85,6 +85,8 @@ class Comparer {
   /// Either may be null.
   void add(const Measurement* before, const Measurement* after) {
     const auto is_ok = [](const Measurement* one) { return one != nullptr && one->outcome == Outcome::Ok; };
+    // A paired run has other engines in one half only.
+    if (result_.is_paired && (before == nullptr ? after : before)->engine != kOwnEngine) return;
     if (after == nullptr) return leave_out(*before, Absence::Missing);
     if (!is_ok(after))
       return leave_out(*after, before == nullptr || is_ok(before) ? Absence::Broken : Absence::StillFailing);

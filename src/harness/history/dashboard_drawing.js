@@ -65,8 +65,8 @@ class Frame {
     return shape("path", { class: "trend", d: points.map((point, i) => (i ? "L" : "M") + this.point(point)).join("") });
   }
 
-  dots(points) {
-    return shape("path", { class: "dots", d: points.map((point) => `M${this.point(point)}h0`).join("") });
+  dots(points, kind = "dots") {
+    return shape("path", { class: kind, d: points.map((point) => `M${this.point(point)}h0`).join("") });
   }
 
   /** From one place to another, at least two pixels wide. */
@@ -81,11 +81,15 @@ class Frame {
   }
 }
 
+const medianPoint = (points) => points.toSorted((a, b) => a[1] - b[1])[points.length >> 1];
+
+/** A running median of five, which drops outliers and keeps steps. */
+const smoothed = (points) => points.map(([place], i) => [place, medianPoint(points.slice(Math.max(0, i - 2), i + 3))[1]]);
+
 /** At most `count` points, each the median of its neighbours. */
 function thinned(points, count) {
   const size = Math.ceil(points.length / count);
-  return [...groupBy(points.keys(), (i) => Math.floor(i / size)).values()].map(
-    (indices) => indices.map((i) => points[i]).sort((a, b) => a[1] - b[1])[indices.length >> 1]);
+  return [...groupBy(points.keys(), (i) => Math.floor(i / size)).values()].map((indices) => medianPoint(indices.map((i) => points[i])));
 }
 
 function sparkline(series, metric, range) {
@@ -128,8 +132,12 @@ function seriesShape(frame, series, metric) {
   const track = series.track(metric);
   const points = pointsIn(track, frame.range);
   const bands = track.bands.filter((band) => band.last >= frame.range[0] && band.first <= frame.range[1]);
-  const group = shape("g", { style: colourOf(series) }, ...bands.map((band) => frame.band(band)), frame.line(points));
-  if (points.length <= MOST_DOTS) group.append(frame.dots(points), metric === "time" ? quartileBars(frame, series) : "");
+  const group = shape("g", { style: colourOf(series) }, ...bands.map((band) => frame.band(band)));
+  if (points.length <= MOST_DOTS) {
+    group.append(frame.line(points), frame.dots(points), metric === "time" ? quartileBars(frame, series) : "");
+  } else {
+    group.append(frame.dots(points, "dots dense"), frame.line(track.isExact ? points : smoothed(points)));
+  }
   const failed = series.places.filter((place) => isWithin(place, frame.range) && valueAt(series.failures, place));
   group.append(shape("path", { class: "failed", d: failed.map((place) => `M${frame.x(place) - 3},${frame.bottom - 8}l6,6m0,-6l-6,6`).join("") }));
   return group;

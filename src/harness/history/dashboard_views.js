@@ -26,7 +26,7 @@ function changeBadge(ratio) {
 function ratioBadge(ratio) {
   if (!ratio) return "";
   const margin = 1 + data.min_effect;
-  return element("span", { className: ratio > margin ? "better" : ratio < 1 / margin ? "worse" : "" }, `${ratio.toFixed(2)}×`);
+  return element("span", { className: ratio > margin ? "better" : ratio < 1 / margin ? "worse" : "even" }, `${ratio.toFixed(2)}×`);
 }
 
 function latestCell(series, range) {
