@@ -11,6 +11,8 @@ namespace {
 
 /// Bounds a fused body, and with it register pressure and the cost of this pass.
 constexpr int kMostWeight = 256;
+/// A load, its position and an operation or two.
+constexpr int kTrivialWeight = 6;
 /// Within what every device can bind to one kernel.
 constexpr size_t kMostInputs = 16;
 
@@ -34,7 +36,10 @@ bool try_inline(const Node& map, Node& user) {
 
   // Sizes are only typical, so a load that ignores an axis is taken to repeat whatever its extent.
   const auto repeats = [&](const Expr& axis) { return !axis.is_constant() && !depends_on(load, axis); };
-  if (points_of(user) > points_of(map) || std::ranges::any_of(user.axes, repeats) ||
+  // One half of a concatenation, as in a rotary embedding, is computed at the other half's points too.
+  const double most_points =
+      points_of(map) * (!load.predicate().is_true() && weight_of(map.values) <= kTrivialWeight ? 2 : 1);
+  if (points_of(user) > most_points || std::ranges::any_of(user.axes, repeats) ||
       std::ranges::any_of(user.inner, repeats)) {
     return false;
   }

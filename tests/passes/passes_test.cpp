@@ -250,6 +250,18 @@ TEST_F(Passes, OnlyLongReductionsWithFewResultsSplit) {
   EXPECT_EQ(groups_for(sums).size(), 4U);
 }
 
+TEST_F(Passes, ATrivialHalfOfAConcatenationNeedsNoDispatch) {
+  const auto beside_itself = [&](FunctionRef<Expr(const Expr&)> f) {
+    const Tensor x = input({4, 8});
+    const Tensor half = apply(x, f);
+    return b.map({4, 16}, [&](const Position& p) {
+      return select(lt(p[1], 8), half.at(p, lt(p[1], 8)), x.at({p[0], p[1] - 8}, ge(p[1], 8)));
+    });
+  };
+  const Tensor trivial = beside_itself([](const Expr& e) { return -e; });
+  EXPECT_EQ(groups_for({trivial, beside_itself([](const Expr& e) { return math::exp(e); })}).size(), 3);
+}
+
 TEST_F(Passes, AMapThatRepeatsItsValuesComputesEachOnce) {
   const Tensor row = input({16});
   const Tensor mask = b.map({16, 16}, [&](const Position& p) { return math::exp(row.at({p[1]})); });
