@@ -1,5 +1,6 @@
 #include "emit/llvm/cpu_writer.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
 
 #include "base/error.h"
@@ -40,6 +41,7 @@ class CpuWriter final : public FunctionWriter {
   llvm::Value* load(const Access& access) override {
     llvm::Type* type = type_of(access.type);
     const llvm::Align alignment(access.alignment);
+    if (llvm::Value* strided = load_strided(access)) return strided;
     llvm::Value* pointer = address(access.memory, access.position);
     const bool gathers = pointer->getType()->isVectorTy();
     if (access.mask != nullptr && access.mask->getType()->isVectorTy() && !gathers) {
@@ -53,6 +55,30 @@ class CpuWriter final : public FunctionWriter {
     }
     if (gathers) return ir().CreateMaskedGather(type, pointer, alignment);
     return ir().CreateAlignedLoad(type, pointer, alignment);
+  }
+
+  /// One lane of a vector that is made of scalars and constants by sums and products; null for any other.
+  llvm::Value* lane_of(llvm::Value* vector, int lane) {
+    if (auto* constant = llvm::dyn_cast<llvm::Constant>(vector)) return constant->getAggregateElement(lane);
+    if (llvm::Value* scalar = llvm::getSplatValue(vector)) return scalar;
+    auto* step = llvm::dyn_cast<llvm::BinaryOperator>(vector);
+    if (step == nullptr || (step->getOpcode() != llvm::Instruction::Add && step->getOpcode() != llvm::Instruction::Mul))
+      return nullptr;
+    llvm::Value* a = lane_of(step->getOperand(0), lane);
+    llvm::Value* b = a != nullptr ? lane_of(step->getOperand(1), lane) : nullptr;
+    return b != nullptr ? ir().CreateBinOp(step->getOpcode(), a, b) : nullptr;
+  }
+
+  /// A gather at evenly spaced places, as scalar loads whose addresses never pass through a vector. Null for others.
+  llvm::Value* load_strided(const Access& access) {
+    if (!access.position->getType()->isVectorTy() || access.mask != nullptr || lane_of(access.position, 0) == nullptr)
+      return nullptr;
+    llvm::Value* vector = llvm::PoisonValue::get(type_of(access.type));
+    for (int lane = 0; lane < access.type.lanes; ++lane) {
+      llvm::Value* pointer = address(access.memory, lane_of(access.position, lane));
+      vector = ir().CreateInsertElement(vector, ir().CreateLoad(type_of({access.type.element}), pointer), lane);
+    }
+    return vector;
   }
 
   void store(const Access& access, llvm::Value* value) override {
