@@ -1,5 +1,6 @@
 #include "ops/resize.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "expr/rewrite.h"
@@ -195,6 +196,11 @@ Tensor resize(Builder& b, const Tensor& x, const std::vector<ResizeAxis>& axes, 
     shape[change.axis] = checked_size(b, change.size, "cannot resize to {} elements", {change.size});
     if (!ruler.changes_nothing()) rulers.push_back(ruler);
   }
+  // Along the last dimensions elements are fetched one by one, so those are done while the tensor is smallest.
+  std::ranges::stable_sort(rulers, {}, [&](const Ruler& ruler) {
+    const bool grows = estimate(ruler.size()) > estimate(ruler.extent());
+    return grows ? 2 * x.rank() - ruler.axis() : ruler.axis();
+  });
   Tensor result = x;
   for (const Ruler& ruler : rulers) {
     b.check(gt(ruler.extent(), 0) | eq(ruler.size(), 0), "cannot resize an empty dimension to {} elements",

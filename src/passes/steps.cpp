@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
+#include <unordered_set>
 
 #include "expr/affine.h"
 #include "expr/rewrite.h"
@@ -40,6 +42,27 @@ void note_reach(const Block& block, std::vector<int64_t>& reach) {
   }
 }
 
+/// Where a gather enlarges another gather into a row-major result, as in resizing, the smaller one changes the order.
+void spread_row_major(const Function& function, const Block& block, std::vector<bool>& row_major) {
+  constexpr int64_t kMuchLarger = 2;
+  const auto size_of = [&](ValueId id) { return estimate(product(function.values[id].shape)); };
+  std::unordered_set<ValueId> wanted;
+  for (const Node& node : std::views::reverse(block.nodes)) {
+    for (const Block& inner : node.blocks) spread_row_major(function, inner, row_major);
+    if (node.op != Op::Map) continue;
+    const ValueId result = node.results[0];
+    const bool is_whole = row_major[result];
+    const bool gathers = std::ranges::any_of(collect(node.values, ExprKind::Load), [](const Expr& load) {
+      return std::ranges::any_of(load.position(), [](const Expr& e) { return e.contains(ExprKind::Load); });
+    });
+    if (!gathers) continue;
+    row_major[result] = is_whole || wanted.contains(result);
+    for (const ValueId id : is_whole ? uses_of(node) : std::vector<ValueId>{}) {
+      if (size_of(id) <= size_of(result) / kMuchLarger) wanted.insert(id);
+    }
+  }
+}
+
 class StepFormer {
  public:
   StepFormer(const Function& function, std::string* refusals, AttentionFilter fuses_attention)
@@ -47,9 +70,11 @@ class StepFormer {
         refusals_(refusals),
         fuses_attention_(fuses_attention),
         whole_(find_whole_uses(function)),
+        row_major_(whole_),
         orders_(function.values.size()),
         reach_(function.values.size()) {
     note_reach(function.body, reach_);
+    spread_row_major(function, function.body, row_major_);
   }
 
   std::vector<Step> form(const Block& block) {
@@ -179,7 +204,7 @@ class StepFormer {
 
   /// Lays a tensor out so that it is written in order when the axes run in `order`.
   void choose_layout(const Member& member, const Exprs& order) {
-    if (whole_[member.value]) return;
+    if (row_major_[member.value]) return;
     std::vector<int>& dimensions = orders_[member.value];
     dimensions.resize(member.position.size());
     std::iota(dimensions.begin(), dimensions.end(), 0);
@@ -211,7 +236,7 @@ class StepFormer {
       order.insert(order.end(), cluster.inner.begin(), cluster.inner.end());
       // Gathering is cheaper than scattering, so a plain map follows a result whose layout is fixed.
       const auto fixed =
-          std::ranges::find_if(cluster.members, [&](const Member& member) { return whole_[member.value]; });
+          std::ranges::find_if(cluster.members, [&](const Member& member) { return row_major_[member.value]; });
       const Expr leader = fixed != cluster.members.end() && cluster.inner.empty()
                               ? address_of(fixed->value, fixed->position)
                               : leading_address(group, exprs, order);
@@ -237,6 +262,7 @@ class StepFormer {
   std::string* refusals_;
   AttentionFilter fuses_attention_;
   std::vector<bool> whole_;
+  std::vector<bool> row_major_;
   /// Each tensor's dimensions from the outermost in memory; empty for row-major.
   std::vector<std::vector<int>> orders_;
   std::vector<int64_t> reach_;
