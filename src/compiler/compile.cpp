@@ -11,6 +11,7 @@
 #include "emit/spirv/emit.h"
 #include "passes/passes.h"
 #include "schedule/generators.h"
+#include "schedule/winograd_choice.h"
 
 namespace isorun::compiler {
 namespace {
@@ -63,7 +64,10 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   passes::prune(function);
   done("preparing contractions");
   passes::inline_single_uses(function);
-  if (!target.has_workgroups()) passes::pad_windows(function);
+  if (!target.has_workgroups()) {
+    passes::pad_windows(function,
+                        [&](const tensor::Node& node) { return schedule::takes_winograd(function, node, target); });
+  }
   passes::split_long_reductions(function, target.has_workgroups() ? 1 << 15 : 1 << 18);
   passes::prune(function);
   done("inlining single uses");

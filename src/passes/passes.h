@@ -25,8 +25,9 @@ void stack_siblings(tensor::Function& function);
 /// Drops the taps at the ends of a contraction's window that only ever meet padding.
 void trim_windows(tensor::Function& function);
 
-/// Gives each contraction over padded windows a padded copy of its input, which it reads with no tests.
-void pad_windows(tensor::Function& function);
+/// Gives each contraction over padded windows a padded copy of its input, which it reads with no tests. Those
+/// that `copies_input` names make a copy of their own anyway, and are left alone.
+void pad_windows(tensor::Function& function, FunctionRef<bool(const tensor::Node&)> copies_input = {});
 
 /// Stores as `type` the F32 tensors that contractions read, and multiplies in it. Sums stay in F32.
 void demote_contractions(tensor::Function& function, DType type);

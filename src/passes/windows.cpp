@@ -110,10 +110,11 @@ void trim_windows(Function& function) {
   });
 }
 
-void pad_windows(Function& function) {
+void pad_windows(Function& function, FunctionRef<bool(const Node&)> copies_input) {
   for_each_block(function.body, [&](Block& block) {
     expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
-      if (node.op == Op::Contract && is_padded_load(node.values[0]) && !is_depthwise(node)) pad(function, node, nodes);
+      const bool is_padded = node.op == Op::Contract && is_padded_load(node.values[0]);
+      if (is_padded && !is_depthwise(node) && !(copies_input && copies_input(node))) pad(function, node, nodes);
       nodes.push_back(std::move(node));
     });
   });

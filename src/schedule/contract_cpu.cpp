@@ -1,113 +1,20 @@
 // Contractions without workgroups: register tiles over packed panels.
 //
-// A task owns a block of rows and columns, whose sums it keeps in scratch. It goes through the summed axes a slab at a
-// time, so that a panel of the second factor stays in L1 and the block of the first in L2, and then runs the epilogue.
+// A task owns a block of rows and columns. If the sum is short and the epilogue light, each tile goes straight from its
+// registers through the epilogue. Otherwise the block's sums are kept in scratch, the summed axes are taken a slab at a
+// time, so that both factors stay in cache, and the epilogue runs last.
 #include <algorithm>
 #include <numeric>
 
 #include "base/format.h"
 #include "expr/affine.h"
+#include "schedule/cpu_tiling.h"
 #include "schedule/generators.h"
 #include "schedule/stages.h"
 #include "schedule/vector_loop.h"
 
 namespace isorun::schedule {
 namespace {
-
-struct Tiling {
-  /// The register tile.
-  int rows = 1;
-  int vectors = 1;
-  int lanes = 1;
-  /// A task's block, in tiles.
-  int64_t row_tiles = 1;
-  int64_t panels = 1;
-  /// Summed axes before `cut` are walked one step a slab, that one `chunk` steps a slab, and later ones whole.
-  size_t cut = 0;
-  int64_t chunk = 1;
-  /// The steps in a slab, at most.
-  int64_t depth = 1;
-
-  int columns() const { return vectors * lanes; }
-  int64_t block_rows() const { return row_tiles * rows; }
-  int64_t block_columns() const { return panels * columns(); }
-};
-
-/// The size of the parts when `total` is cut evenly into parts of at most `most`.
-int64_t even_part(int64_t total, int64_t most) {
-  return divide_up(total, divide_up(total, std::max<int64_t>(most, 1)));
-}
-
-void choose_tile(Tiling& tiling, const Expr& m, const Expr& n, DType type, const Target& target) {
-  tiling.lanes = std::max(target.vector_bytes / std::max(byte_size(type), 4), 1);
-  // An open size may be far above its hint, so its tile must not be tiny.
-  const int64_t rows = std::max<int64_t>(estimate(m), m.is_constant() ? 1 : 4);
-  const int64_t columns = std::max<int64_t>(estimate(n), 1);
-  // Each row has its address in a scalar register.
-  constexpr int kMostRows = 8;
-  double best = 0;
-  for (int vectors = 1; vectors <= 4; ++vectors) {
-    // Beside the sums and one row of the panel, two registers take broadcasts in turn. With one, LLVM spills.
-    const int most_rows = std::min((target.vector_registers - vectors - 2) / vectors, kMostRows);
-    for (int height = 1; height <= most_rows; ++height) {
-      // Cycles a step, with two multiply-adds of latency 4 and two loads a cycle. Loads never come quite free.
-      const double loads = height + 1.5 * vectors;
-      const double cycles = std::max({height * vectors / 2.0, 4.3, loads / 2}) + 0.05 * loads;
-      const double cost = cycles * static_cast<double>(divide_up(rows, height)) *
-                          static_cast<double>(divide_up(columns, int64_t{vectors} * tiling.lanes));
-      if (best != 0 && cost >= best) continue;
-      best = cost;
-      tiling.rows = height;
-      tiling.vectors = vectors;
-    }
-  }
-}
-
-void choose_slab(Tiling& tiling, const Exprs& summed, int64_t most) {
-  tiling.cut = summed.size() - 1;
-  int64_t whole = 1;
-  while (tiling.cut > 0 && summed[tiling.cut].is_constant() && whole * *summed[tiling.cut].as_int() <= most) {
-    whole *= *summed[tiling.cut--].as_int();
-  }
-  tiling.chunk = most / whole;
-  if (const auto extent = summed[tiling.cut].as_int()) {
-    const int64_t limit = tiling.chunk;
-    tiling.chunk = even_part(*extent, limit);
-    for (int64_t part = std::min(limit, *extent); 2 * part > limit; --part) {
-      if (*extent % part != 0) continue;
-      tiling.chunk = part;
-      break;
-    }
-  }
-  tiling.depth = tiling.chunk * whole;
-}
-
-Tiling choose_tiling(const Expr& batch, const Expr& m, const Expr& n, const Exprs& summed, DType type, bool packs_rows,
-                     const Target& target) {
-  Tiling tiling;
-  choose_tile(tiling, m, n, type, target);
-  const int64_t size = byte_size(type);
-  choose_slab(tiling, summed, std::max<int64_t>(target.l1_bytes * 3 / 4 / (tiling.columns() * size), 128));
-
-  const int64_t row_tiles = divide_up(std::max<int64_t>(estimate(m), m.is_constant() ? 1 : 16), tiling.rows);
-  const int64_t panels = divide_up(std::max<int64_t>(estimate(n), 1), tiling.columns());
-  const int64_t steps = std::max<int64_t>(estimate(product(summed)), 1);
-  // A second factor that stays in L2 may be swept often, by blocks so low that their sums stay in L1.
-  const bool stays_cached = steps * panels * tiling.columns() * size <= target.l2_bytes / 2;
-  const int64_t most_rows = stays_cached ? 48 : std::min<int64_t>(target.l2_bytes / 2 / (tiling.depth * size), 256);
-  tiling.row_tiles = even_part(row_tiles, most_rows / tiling.rows);
-  tiling.panels = even_part(panels, target.l2_bytes / 4 / (tiling.block_rows() * tiling.columns() * size));
-
-  // Narrower blocks give more threads a task, but each packs its rows again.
-  constexpr int64_t kWantedTasks = 16;
-  constexpr int64_t kLeastTaskWork = 1 << 19;
-  const int64_t row_blocks = std::max<int64_t>(estimate(batch), 1) * divide_up(row_tiles, tiling.row_tiles);
-  const int64_t least_columns =
-      std::max<int64_t>(packs_rows ? 128 : 64, kLeastTaskWork / (tiling.block_rows() * steps));
-  const int64_t shared = std::max(panels * row_blocks / kWantedTasks, divide_up(least_columns, tiling.columns()));
-  tiling.panels = even_part(panels, std::min(tiling.panels, shared));
-  return tiling;
-}
 
 /// Whether the tile can read the first factor where it lies.
 bool reads_in_place(const Expr& factor, const Exprs& summed, DType type) {
@@ -117,42 +24,93 @@ bool reads_in_place(const Expr& factor, const Exprs& summed, DType type) {
          std::ranges::all_of(summed, [&](const Expr& axis) { return split_affine(address, axis).has_value(); });
 }
 
+/// A short extent, such as a window's width, is unrolled whole.
+int64_t unroll_for(const Expr& steps) {
+  constexpr int64_t kShort = 7;
+  constexpr int64_t kLong = 64;
+  if (steps.is_constant() && estimate(steps) <= kShort) return estimate(steps);
+  for (const int64_t times : {estimate(steps) >= kLong ? 4 : 2, 2, 3}) {
+    if (known_divisor(steps) % times == 0) return times;
+  }
+  return 1;
+}
+
+ProductShape shape_of(const Group& group, const Plan& plan) {
+  const ContractAxes axes = classify_axes(group);
+  const Stage& sum = group.stages[0];
+  const DType type = sum.results[0].type();
+  return {.batch = product(extents_of(axes.batch)),
+          .rows = product(extents_of(axes.rows)),
+          .columns = product(extents_of(axes.columns)),
+          .summed = extents_of(sum.inner),
+          .type = type,
+          .packs_rows = !reads_in_place(sum.values[0], sum.inner, type),
+          .packs_columns = !plan.is_packable(sum.values[1]) || !product(extents_of(sum.inner)).is_constant()};
+}
+
+/// Lays the second factor out by batch, panel, step and column.
+int pack_weights(const Group& group, int panel_columns, Plan& plan) {
+  const ContractAxes roles = classify_axes(group);
+  const Expr columns = product(extents_of(roles.columns));
+  const Expr panel = axis(passes::kFirstFreeId, ceil_div(columns, panel_columns));
+  const Expr within = axis(passes::kFirstFreeId + 1, panel_columns);
+  Exprs axes = appended(roles.batch, panel);
+  axes.insert(axes.end(), group.stages[0].inner.begin(), group.stages[0].inner.end());
+  const Expr column = panel * panel_columns + within;
+  const Expr element = substitute(group.stages[0].values[1], with_flat({}, roles.columns, column));
+  return plan.add_packing(appended(axes, within), guard(element, lt(column, columns)));
+}
+
+/// Where there are several column axes, lays out the epilogue's constants over them all, so that no vector gathers.
+void spread_constants(Group& group, Plan& plan) {
+  const Exprs columns = classify_axes(group).columns;
+  if (columns.size() == 1 || !product(extents_of(columns)).is_constant()) return;
+  const auto is_column = [&](const Expr& axis) { return std::ranges::count(columns, axis) != 0; };
+  for (Store& store : group.stages[1].stores) {
+    store.value = transform(store.value, ExprKind::Load, [&](const Expr& load) {
+      if (!plan.is_packable(load) || !std::ranges::all_of(collect(load, ExprKind::Axis), is_column)) return load;
+      return plan.load(plan.add_packing(columns, load), linearize(columns, extents_of(columns)));
+    });
+  }
+  group.buffers = plan.buffers;
+}
+
 class Generator {
  public:
-  Generator(const Group& group, const Target& target, Plan& plan)
+  /// `weights` is the packed second factor, unless the shape says that tasks pack it.
+  Generator(const Group& group, const ProductShape& shape, const CpuTiling& tiling, int weights, const Target& target,
+            Plan& plan)
       : group_(group),
-        plan_(plan),
+        shape_(shape),
+        tiling_(tiling),
+        tile_(tiling.tile),
         axes_(classify_axes(group)),
         summed_(group.stages[0].inner),
         first_(group.stages[0].values[0]),
         second_(group.stages[0].values[1]),
-        type_(group.stages[0].results[0].type()),
-        m_(product(extents_of(axes_.rows))),
-        n_(product(extents_of(axes_.columns))),
-        packs_rows_(!reads_in_place(first_, summed_, type_)),
-        tiling_(
-            choose_tiling(product(extents_of(axes_.batch)), m_, n_, extents_of(summed_), type_, packs_rows_, target)),
-        writer_(plan, target, format("contract_{}x{}", tiling_.rows, tiling_.columns()), product(task_shape())) {}
+        writer_(plan, target, format("contract_{}x{}", tile_.rows, tile_.columns()), product(task_shape())),
+        panels_(weights) {}
 
   void write() {
-    const Exprs shape = task_shape();
-    Exprs task = delinearize(writer_.group_id(), shape);
-    for (size_t i = 0; i < task.size(); ++i) task[i] = writer_.compute_index(task[i], shape[i]);
+    const Exprs task = writer_.compute_position(writer_.group_id(), task_shape());
     batch_ = with({}, axes_.batch, task);
-    column_block_ = task.back();
     first_row_ = task.end()[-2] * tiling_.block_rows();
-    row_count_ = part_of(m_, first_row_, tiling_.block_rows());
-    column_count_ = part_of(n_, column_block_ * tiling_.block_columns(), tiling_.block_columns());
-
-    sums_ = scratch(tiling_.block_rows() * tiling_.block_columns());
-    if (packs_rows_) packed_rows_ = scratch(tiling_.block_rows() * tiling_.depth);
-    is_prepacked_ = plan_.is_packable(second_) && product(extents_of(summed_)).is_constant();
-    panels_ = is_prepacked_ ? pack_weights() : scratch(tiling_.depth * tiling_.columns());
+    first_column_ = task.back() * tiling_.block_columns();
+    row_count_ = part_of(shape_.rows, first_row_, tiling_.block_rows());
+    column_count_ = part_of(shape_.columns, first_column_, tiling_.block_columns());
+    if (shape_.packs_rows) packed_rows_ = scratch(tiling_.block_rows() * tiling_.depth);
+    if (shape_.packs_columns) panels_ = scratch(tiling_.depth * tile_.columns());
 
     const Expr slabs = product(slab_shape());
-    writer_.when(eq(slabs, 0), [&] { clear_sums(); });
-    writer_.loop(slabs, [&](const Expr& slab) { add_slab(slab); });
-    finish_block();
+    if (slabs.as_int() == 1 && shape_.columns.is_constant() && axes_.columns.size() == 1 &&
+        is_light(group_.stages[1])) {
+      add_slab(0);
+    } else {
+      sums_ = scratch(tiling_.block_rows() * tiling_.block_columns());
+      writer_.when(eq(slabs, 0), [&] { clear_sums(); });
+      writer_.loop(slabs, [&](const Expr& slab) { add_slab(slab); });
+      finish_block();
+    }
     writer_.finish();
   }
 
@@ -165,17 +123,18 @@ class Generator {
     Exprs extents;
   };
 
-  static Expr part_of(const Expr& total, const Expr& start, int64_t most) {
-    if (known_divisor(total) % most == 0) return most;
-    return start.as_int() == 0 ? min(total, most) : min(total - start, most);
-  }
+  /// The columns of a tile: where they start in the block, and how many there are.
+  struct Strip {
+    Expr start;
+    int width = 0;
+  };
 
-  int scratch(int64_t elements) { return writer_.add_memory(kernel::Space::Shared, type_, elements); }
+  int scratch(int64_t elements) { return writer_.add_memory(kernel::Space::Shared, shape_.type, elements); }
 
   Exprs task_shape() const {
     Exprs shape = extents_of(axes_.batch);
-    shape.push_back(ceil_div(m_, tiling_.block_rows()));
-    shape.push_back(ceil_div(n_, tiling_.block_columns()));
+    shape.push_back(ceil_div(shape_.rows, tiling_.block_rows()));
+    shape.push_back(ceil_div(shape_.columns, tiling_.block_columns()));
     return shape;
   }
 
@@ -192,13 +151,11 @@ class Generator {
     return shape;
   }
 
-  Slab slab_at(const Expr& number, const Exprs& position, ExprMap at) const {
-    const Expr start = position.back() * tiling_.chunk;
-    Slab slab{
-        number,
-        with(std::move(at), Exprs(summed_.begin(), summed_.begin() + static_cast<ptrdiff_t>(tiling_.cut)), position),
-        start, step_shape()};
-    slab.extents[0] = part_of(summed_[tiling_.cut].extent(), start, tiling_.chunk);
+  Slab slab_at(const Expr& number) const {
+    const Exprs position = delinearize(number, slab_shape());
+    const Exprs fixed(summed_.begin(), summed_.begin() + static_cast<ptrdiff_t>(tiling_.cut));
+    Slab slab{number, with(batch_, fixed, position), position.back() * tiling_.chunk, step_shape()};
+    slab.extents[0] = part_of(summed_[tiling_.cut].extent(), slab.start, tiling_.chunk);
     return slab;
   }
 
@@ -207,40 +164,14 @@ class Generator {
     return with(slab.at, Exprs(summed_.begin() + static_cast<ptrdiff_t>(tiling_.cut), summed_.end()), step);
   }
 
-  static ExprMap at_flat(ExprMap at, const Exprs& axes, const Expr& flat) {
-    return with(std::move(at), axes, delinearize(flat, extents_of(axes)));
-  }
-
-  Expr second_at(const ExprMap& at, const Expr& column) const {
-    const bool is_whole = known_divisor(n_) % tiling_.block_columns() == 0;
-    return guard(substitute(second_, at_flat(at, axes_.columns, column)), is_whole ? boolean(true) : lt(column, n_));
-  }
-
-  /// Lays the second factor out in the order the tiles read it: batch, column block, slab, panel, step, column.
-  int pack_weights() {
-    int64_t next_id = passes::kFirstFreeId;
-    Exprs axes = axes_.batch;
-    const auto add = [&](const Exprs& shape) {
-      const Exprs added = make_axes(shape, next_id);
-      next_id += std::ssize(shape);
-      axes.insert(axes.end(), added.begin(), added.end());
-      return added;
-    };
-    const Expr block = add({task_shape().back()})[0];
-    const Exprs slab_position = add(slab_shape());
-    const Expr panel = add({tiling_.panels})[0];
-    const Exprs step = add(step_shape());
-    const Expr column = (block * tiling_.panels + panel) * tiling_.columns() + add({tiling_.columns()})[0];
-    const Slab slab = slab_at(0, slab_position, {});
-    const Expr inside = lt(slab.start + step[0], summed_[tiling_.cut].extent());
-    return plan_.add_packing(axes, guard(second_at(at_step(slab, step), column), inside));
-  }
-
-  Expr panel_start(const Slab& slab, const Expr& panel) const {
-    if (!is_prepacked_) return 0;
+  /// Where in `panels_` the slab's first step is, for a column of the block.
+  Expr panel_address(const Slab& slab, const Expr& column) const {
+    if (shape_.packs_columns) return floor_mod(column, tile_.columns());
+    const int width = tiling_.panel_columns;
     const Expr batch = substitute(linearize(axes_.batch, extents_of(axes_.batch)), batch_);
-    const Expr slab_number = (batch * task_shape().back() + column_block_) * product(slab_shape()) + slab.number;
-    return (slab_number * tiling_.panels + panel) * (tiling_.depth * tiling_.columns());
+    const Expr panel = batch * ceil_div(shape_.columns, width) + floor_div(first_column_ + column, width);
+    const Expr step = substitute(linearize(summed_, shape_.summed), at_step(slab, Exprs(slab.extents.size(), 0)));
+    return (panel * product(shape_.summed) + step) * width + floor_mod(column, width);
   }
 
   /// Loops over the steps of a slab; `last` loops over the innermost extent, given the other coordinates.
@@ -255,186 +186,271 @@ class Generator {
     });
   }
 
-  static Exprs appended(Exprs list, const Expr& e) {
-    list.push_back(e);
-    return list;
+  /// The row axes at a row of the block. Rows past the end repeat the last one.
+  ExprMap at_row(const Expr& row) {
+    const Expr last = shape_.rows - 1;
+    const Exprs extents = extents_of(axes_.rows);
+    return with(batch_, axes_.rows, writer_.compute_position(min(first_row_ + row, last), extents));
   }
 
-  Expr padded_rows() const { return round_up(row_count_, tiling_.rows); }
-
-  /// A row of the block; rows past the end repeat the last one, and their sums are never stored.
-  Expr row_at(const Expr& row) {
-    const bool is_whole = known_divisor(m_) % tiling_.rows == 0;
-    return writer_.compute_index(is_whole ? first_row_ + row : min(first_row_ + row, m_ - 1), m_);
+  /// The same for each row of a tile. Where tiles fit the innermost row axis, their addresses differ by constants.
+  std::vector<ExprMap> rows_of(const Expr& tile) {
+    std::vector<ExprMap> rows;
+    Exprs extents = extents_of(axes_.rows);
+    if (extents.empty() || known_divisor(extents.back()) % tile_.rows != 0) {
+      for (int r = 0; r < tile_.rows; ++r) rows.push_back(at_row(tile * tile_.rows + r));
+      return rows;
+    }
+    extents.back() = floor_div(extents.back(), tile_.rows);
+    const Exprs first = writer_.compute_position(floor_div(first_row_, tile_.rows) + tile, extents);
+    for (int r = 0; r < tile_.rows; ++r) {
+      Exprs position = first;
+      position.back() = position.back() * tile_.rows + r;
+      rows.push_back(with(batch_, axes_.rows, position));
+    }
+    return rows;
   }
 
   void pack_rows(const Slab& slab) {
     const int lanes = choose_lanes(slab.extents.back(), writer_.target(), 4);
-    writer_.loop(padded_rows(), [&](const Expr& row) {
-      const Expr source = substitute(first_, at_flat({}, axes_.rows, row_at(row)));
+    writer_.loop(round_up(row_count_, tile_.rows), [&](const Expr& row) {
+      const Expr source = substitute(first_, at_row(row));
       fold_steps(slab.extents, {}, {}, [&](const Exprs& outer, const Exprs&) {
         vector_loop(writer_, slab.extents.back(), lanes, [&](const VectorTrip& trip) {
           const Exprs step = appended(outer, trip.position);
           writer_.store(packed_rows_, row * tiling_.depth + linearize(step, step_shape()),
-                        cast(type_, guard(substitute(source, at_step(slab, step)), trip.valid)), trip.valid);
+                        cast(shape_.type, guard(substitute(source, at_step(slab, step)), trip.valid)), trip.valid);
         });
         return Exprs{};
       });
     });
   }
 
-  void pack_panel(const Slab& slab, const Expr& panel) {
-    const Expr first_column = (column_block_ * tiling_.panels + panel) * tiling_.columns();
-    fold_steps(slab.extents, {}, {}, [&](const Exprs& outer, const Exprs&) {
-      writer_.loop(slab.extents.back(), [&](const Expr& i) {
-        const Exprs step = appended(outer, i);
-        for (int v = 0; v < tiling_.vectors; ++v) {
-          const Expr column = v * tiling_.lanes + lane_axis(tiling_.lanes);
-          writer_.store(panels_, linearize(step, step_shape()) * tiling_.columns() + column,
-                        cast(type_, second_at(at_step(slab, step), first_column + column)));
-        }
+  void pack_panel(const Slab& slab, const Strip& strip) {
+    const auto pack = [&](bool is_whole) {
+      fold_steps(slab.extents, {}, {}, [&](const Exprs& outer, const Exprs&) {
+        writer_.loop(slab.extents.back(), [&](const Expr& i) {
+          const Exprs step = appended(outer, i);
+          for (int first = 0; first < strip.width; first += tile_.lanes) {
+            const Expr within = first + lane_axis(tile_.lanes);
+            const Expr column = first_column_ + strip.start + within;
+            const Expr element = substitute(second_, with_flat(at_step(slab, step), axes_.columns, column));
+            const Expr inside = is_whole ? lt(within, strip.width) : lt(column, shape_.columns);
+            writer_.store(panels_, linearize(step, step_shape()) * tile_.columns() + within,
+                          cast(shape_.type, guard(element, inside)));
+          }
+        });
+        return Exprs{};
       });
-      return Exprs{};
-    });
+    };
+    const bool has_exact_strips = shape_.columns.is_constant() || known_divisor(shape_.columns) % strip.width == 0;
+    const Expr is_whole = has_exact_strips ? boolean(true) : le(strip.start + strip.width, column_count_);
+    writer_.when(is_whole, [&] { pack(true); });
+    writer_.when(!is_whole, [&] { pack(false); });
+  }
+
+  /// With a fixed number of columns the last strip is as narrow as it can be; otherwise it is padded.
+  void for_each_strip(FunctionRef<void(const Strip&)> body) {
+    const int width = tile_.columns();
+    const int64_t columns = shape_.columns.as_int().value_or(0);
+    const int rest = static_cast<int>(columns % width);
+    const Expr whole = rest == 0 ? ceil_div(column_count_, width) : floor_div(column_count_, width);
+    writer_.loop(whole, [&](const Expr& i) { body({i * width, width}); });
+    if (rest == 0) return;
+    writer_.when(ge(first_column_ + tiling_.block_columns(), columns),
+                 [&] { body({(columns - rest) % tiling_.block_columns(), rest}); });
   }
 
   void add_slab(const Expr& number) {
-    const Slab slab = slab_at(number, delinearize(number, slab_shape()), batch_);
-    if (packs_rows_) pack_rows(slab);
-    writer_.loop(ceil_div(column_count_, tiling_.columns()), [&](const Expr& panel) {
-      if (!is_prepacked_) pack_panel(slab, panel);
-      writer_.loop(ceil_div(row_count_, tiling_.rows), [&](const Expr& tile) { add_tile(slab, panel, tile); });
+    const Slab slab = slab_at(number);
+    if (shape_.packs_rows) pack_rows(slab);
+    const Expr tiles = ceil_div(row_count_, tile_.rows);
+    if (tiling_.rows_first) {
+      writer_.loop(tiles,
+                   [&](const Expr& tile) { for_each_strip([&](const Strip& strip) { add_tile(slab, strip, tile); }); });
+      return;
+    }
+    for_each_strip([&](const Strip& strip) {
+      if (shape_.packs_columns) pack_panel(slab, strip);
+      writer_.loop(tiles, [&](const Expr& tile) { add_tile(slab, strip, tile); });
     });
   }
 
   Expr sum_address(const Expr& row, const Expr& column) const { return row * tiling_.block_columns() + column; }
 
   /// The tiles of a block take turns to fetch the next panel of weights, so that it arrives while they compute.
-  void prefetch_next_panel(const Expr& start, const Expr& tile, const Expr& step) {
-    const int64_t pace = divide_up(tiling_.columns(), tiling_.row_tiles);
-    const Expr ahead = start + tiling_.depth * tiling_.columns() + (tile * tiling_.depth + step) * pace;
-    writer_.ir().append({.op = kernel::Op::Prefetch,
-                         .memory = writer_.memory_of(panels_),
-                         .number = 2,
-                         .operands = {writer_.value(ahead)}});
+  void prefetch_next_panel(const Slab& slab, const Strip& strip, const Expr& tile, const Expr& step) {
+    const int width = tile_.columns();
+    const Expr goes_on = lt(strip.start + width, column_count_) | eq(slab.number + 1, product(slab_shape()));
+    const Expr next =
+        select(goes_on, panel_address(slab, strip.start + width), panel_address(slab, 0) + tiling_.depth * width);
+    writer_.prefetch(panels_, next + (tile * tiling_.depth + step) * divide_up(width, tiling_.row_tiles));
   }
 
-  void add_tile(const Slab& slab, const Expr& panel, const Expr& tile) {
-    const Expr lane = lane_axis(tiling_.lanes);
-    Exprs addresses;
-    Exprs rows;
-    for (int r = 0; r < tiling_.rows; ++r) {
-      const Expr row = tile * tiling_.rows + r;
-      const bool is_whole = known_divisor(m_) % tiling_.rows == 0;
-      const Expr source = is_whole ? first_row_ + row : row_at(row);
-      rows.push_back(packs_rows_ ? row : substitute(first_, at_flat({}, axes_.rows, source)));
-      for (int v = 0; v < tiling_.vectors; ++v) {
-        addresses.push_back(sum_address(row, panel * tiling_.columns() + v * tiling_.lanes + lane));
+  /// A short sum would otherwise wait for the lines that the epilogue loads and stores, unless they stay in L2.
+  void prefetch_next_outputs(const std::vector<ExprMap>& rows, const Strip& strip) {
+    constexpr int64_t kLine = 64;
+    const int64_t size = byte_size(shape_.type);
+    if (axes_.rows.empty() || estimate(shape_.rows * shape_.columns) * size <= writer_.target().l2_bytes) return;
+    for (const Store& store : group_.stages[1].stores) {
+      for (const Expr& access :
+           collect(Exprs{store.value, writer_.load(store.buffer, store.address)}, ExprKind::Load)) {
+        const Expr& address = access.position()[0];
+        const int64_t ahead = tile_.rows * typical_stride(address, axes_.rows.back());
+        if (ahead == 0 || typical_stride(address, axes_.columns[0]) != 1 || address.contains(ExprKind::Load)) continue;
+        for (const ExprMap& row : rows) {
+          for (int64_t first = 0; first < strip.width; first += kLine / size) {
+            const ExprMap at = with(row, axes_.columns, {first_column_ + strip.start + first});
+            writer_.prefetch(static_cast<int>(access.id()), substitute(address, at) + ahead);
+          }
+        }
       }
     }
+  }
 
-    const Expr start = panel_start(slab, panel);
+  bool prefetches() const {
+    const int64_t bytes = estimate(product(shape_.summed) * shape_.columns) * byte_size(shape_.type);
+    return !shape_.packs_columns && !tiling_.rows_first && tile_.rows > 1 && bytes > writer_.target().l1_bytes;
+  }
+
+  /// False where a slab holds only padding for all these rows of the first factor, as in widely dilated convolutions.
+  Expr meets_input(const Slab& slab, const Exprs& firsts) const {
+    if (first_.kind() != ExprKind::Load || first_.predicate().contains(ExprKind::Load)) return boolean(true);
+    for (const Expr& axis : std::span(summed_).subspan(tiling_.cut)) {
+      if (depends_on(first_.predicate(), axis)) return boolean(true);
+    }
+    Expr any = boolean(false);
+    for (const Expr& first : firsts) {
+      if (first.kind() == ExprKind::Load) any = any | substitute(first.predicate(), slab.at);
+    }
+    return any;
+  }
+
+  void add_tile(const Slab& slab, const Strip& strip, const Expr& tile) {
+    const std::vector<ExprMap> rows = rows_of(tile);
+    const Expr lane = lane_axis(tile_.lanes);
+    Exprs columns;
+    for (int first = 0; first < strip.width; first += tile_.lanes) columns.push_back(strip.start + first);
+    Exprs firsts;
+    Exprs addresses;
+    for (int r = 0; r < tile_.rows; ++r) {
+      firsts.push_back(substitute(first_, rows[r]));
+      for (const Expr& column : columns) addresses.push_back(sum_address(tile * tile_.rows + r, column + lane));
+    }
+    for (Expr& column : columns) column = panel_address(slab, column) + lane;
+
     const auto add_step = [&](const Exprs& step, Exprs sums) {
       const Expr flat = linearize(step, step_shape());
-      Exprs columns;
-      for (int v = 0; v < tiling_.vectors; ++v) {
-        columns.push_back(
-            cast(type_, writer_.load(panels_, start + flat * tiling_.columns() + v * tiling_.lanes + lane)));
-      }
-      columns = writer_.compute(columns);
       const ExprMap at = at_step(slab, step);
-      for (int r = 0; r < tiling_.rows; ++r) {
-        const Expr x =
-            packs_rows_ ? writer_.load(packed_rows_, rows[r] * tiling_.depth + flat) : substitute(rows[r], at);
-        Exprs next;
-        for (int v = 0; v < tiling_.vectors; ++v) next.push_back(mul_add(x, columns[v], sums[r * tiling_.vectors + v]));
-        std::ranges::copy(writer_.compute(next), sums.begin() + static_cast<ptrdiff_t>(r) * tiling_.vectors);
+      Exprs scalars;
+      for (int r = 0; r < tile_.rows; ++r) {
+        const Expr packed = (tile * tile_.rows + r) * tiling_.depth + flat;
+        scalars.push_back(shape_.packs_rows ? writer_.load(packed_rows_, packed) : substitute(firsts[r], at));
       }
-      return sums;
+      Exprs vectors;
+      for (const Expr& column : columns) {
+        vectors.push_back(cast(shape_.type, writer_.load(panels_, column + flat * tiling_.panel_columns)));
+      }
+      return RegisterTile::add_step(writer_, scalars, vectors, std::move(sums));
     };
-    // A short innermost extent, such as a window's width, is unrolled whole.
-    const int64_t run = slab.extents.back().as_int().value_or(0);
-    const int unroll = run > 0 && run <= 9                           ? static_cast<int>(run)
-                       : known_divisor(slab.extents.back()) % 2 == 0 ? 2
-                                                                     : 1;
-    const bool prefetches =
-        is_prepacked_ && estimate(plan_.buffers[panels_].elements) * byte_size(type_) > writer_.target().l1_bytes * 4;
-    const Exprs sums =
-        fold_steps(slab.extents, {}, first_sums(slab, addresses), [&](const Exprs& outer, const Exprs& carried) {
-          return writer_.fold(floor_div(slab.extents.back(), unroll), carried, 1, [&](const Expr& i, Exprs inner) {
-            if (prefetches) prefetch_next_panel(start, tile, linearize(appended(outer, i * unroll), step_shape()));
-            for (int u = 0; u < unroll; ++u) inner = add_step(appended(outer, i * unroll + u), std::move(inner));
-            return inner;
-          });
-        });
+    const Expr& run = slab.extents.back();
+    const int64_t unroll = unroll_for(run);
+    if (sums_ < 0) prefetch_next_outputs(rows, strip);
+    const Expr trips = select(meets_input(slab, firsts), floor_div(run, unroll), 0);
+    const Exprs start = tile_.resume(writer_, eq(slab.number, 0), sums_, addresses, shape_.type);
+    const Exprs sums = fold_steps(slab.extents, {}, start, [&](const Exprs& outer, const Exprs& carried) {
+      return writer_.fold(trips, carried, 1, [&](const Expr& i, Exprs inner) {
+        if (prefetches()) prefetch_next_panel(slab, strip, tile, linearize(appended(outer, i * unroll), step_shape()));
+        for (int u = 0; u < unroll; ++u) inner = add_step(appended(outer, i * unroll + u), std::move(inner));
+        return inner;
+      });
+    });
+    if (sums_ < 0) return finish_tile(rows, strip, sums);
     for (size_t i = 0; i < sums.size(); ++i) writer_.store(sums_, addresses[i], sums[i]);
   }
 
-  /// Zeros for the first slab, and the sums so far for the others.
-  Exprs first_sums(const Slab& slab, const Exprs& addresses) {
-    const kernel::Values zeros(addresses.size(), writer_.ir().constant({type_, tiling_.lanes}, 0));
-    if (slab.number.is_constant()) return writer_.wrap(zeros);
-    Exprs loads;
-    for (const Expr& address : addresses) loads.push_back(writer_.load(sums_, address));
-    return writer_.wrap(writer_.ir().branch(
-        writer_.value(eq(slab.number, 0)), [&] { return kernel::Values(zeros); },
-        [&] { return writer_.values(loads); }));
-  }
-
   void clear_sums() {
-    writer_.loop(tiling_.block_rows() * tiling_.panels * tiling_.vectors, [&](const Expr& i) {
-      writer_.store(sums_, i * tiling_.lanes + lane_axis(tiling_.lanes), constant(type_, 0));
+    writer_.loop(tiling_.block_rows() * tiling_.column_tiles * tile_.vectors, [&](const Expr& i) {
+      writer_.store(sums_, i * tile_.lanes + lane_axis(tile_.lanes), constant(shape_.type, 0));
     });
   }
 
+  void finish(const ExprMap& row, const Expr& column, const Expr& sum, const Expr& valid = boolean(true)) {
+    ExprMap at = with_flat(row, axes_.columns, first_column_ + column);
+    at[group_.stages[0].results[0]] = sum;
+    writer_.store(instantiate(group_.stages[1], at, valid).stores);
+  }
+
+  /// A row that is repeated stores the same values again.
+  void finish_tile(const std::vector<ExprMap>& rows, const Strip& strip, const Exprs& sums) {
+    auto sum = sums.begin();
+    for (const ExprMap& row : rows) {
+      for (int first = 0; first < strip.width; first += tile_.lanes) {
+        const int lanes = std::min(tile_.lanes, strip.width - first);
+        const kernel::Value part = writer_.ir().extract(writer_.value(*sum++), 0, lanes);
+        finish(row, strip.start + first + lane_axis(lanes), writer_.wrap(part));
+      }
+    }
+  }
+
   void finish_block() {
-    const Stage& epilogue = group_.stages[1];
-    const Expr first_column = column_block_ * tiling_.block_columns();
-    // Lanes must not straddle two rows of the innermost column axis.
-    const int64_t period = axes_.columns.size() > 1 ? known_divisor(axes_.columns.back().extent()) : 0;
-    const int64_t run = std::gcd(period, tiling_.block_columns());
-    const bool is_ragged = period % tiling_.lanes != 0;
-    const int lanes = choose_lanes(period == 0 || is_ragged ? column_count_ : Expr(run), writer_.target(), 4);
+    const int lanes = choose_lanes(column_count_, writer_.target(), 4);
     writer_.loop(row_count_, [&](const Expr& row) {
-      const ExprMap at_row = at_flat(batch_, axes_.rows, writer_.compute_index(first_row_ + row, m_));
+      const ExprMap at = at_row(row);
       vector_loop(writer_, column_count_, lanes, [&](const VectorTrip& trip) {
-        ExprMap at = at_flat(at_row, axes_.columns, first_column + trip.position);
-        at[group_.stages[0].results[0]] = writer_.load(sums_, sum_address(row, trip.position));
-        writer_.store(instantiate(epilogue, at, trip.valid).stores);
+        finish(at, trip.position, writer_.load(sums_, sum_address(row, trip.position)), trip.valid);
       });
     });
   }
 
   const Group& group_;
-  Plan& plan_;
+  const ProductShape& shape_;
+  const CpuTiling& tiling_;
+  const RegisterTile& tile_;
   ContractAxes axes_;
   Exprs summed_;
   Expr first_;
   Expr second_;
-  DType type_;
-  Expr m_;
-  Expr n_;
-  bool packs_rows_;
-  Tiling tiling_;
   Writer writer_;
 
   ExprMap batch_;
-  Expr column_block_;
   Expr first_row_;
+  Expr first_column_;
   Expr row_count_;
   Expr column_count_;
-  bool is_prepacked_ = false;
+  int panels_;
   int sums_ = -1;
   int packed_rows_ = -1;
-  int panels_ = -1;
 };
 
 }  // namespace
 
-bool contract_cpu(const Group& group, const Target& target, Plan& plan) {
-  const Exprs& summed = group.stages[0].inner;
-  if (summed.empty() || product(extents_of(summed)).as_int() == 0 || classify_axes(group).columns.empty()) return false;
-  Generator(group, target, plan).write();
+bool contract_cpu(const Group& source, const Target& target, Plan& plan) {
+  const Exprs& summed = source.stages[0].inner;
+  if (summed.empty() || product(extents_of(summed)).as_int() == 0 || classify_axes(source).columns.empty())
+    return false;
+  Group group = source;
+  spread_constants(group, plan);
+  ProductShape shape = shape_of(group, plan);
+  const CpuTiling tiling = choose_tiling(shape, target);
+  const int weights = shape.packs_columns ? -1 : pack_weights(group, tiling.panel_columns, plan);
+
+  // A single row, as in decoding one token, gets a kernel of its own.
+  const Expr is_one_row = known_divisor(shape.rows) == 1 ? eq(shape.rows, 1) : boolean(false);
+  if (!is_one_row.is_true()) {
+    Generator(group, shape, tiling, weights, target, plan).write();
+    plan.launches.back().run_only_if(!is_one_row);
+  }
+  if (is_one_row.is_false()) return true;
+  if (shape.packs_columns) {
+    // Packing a factor that is used once would cost more than the product.
+    group.buffers = plan.buffers;
+    rows_cpu(contraction_as_rows(group), target, plan);
+  } else {
+    shape.rows = 1;
+    Generator(group, shape, one_row_tiling(shape, tiling), weights, target, plan).write();
+  }
+  plan.launches.back().run_only_if(is_one_row);
   return true;
 }
 

@@ -7,8 +7,10 @@
 namespace isorun::schedule {
 
 void rows_cpu(Group group, const Target& target, Plan& plan);
+bool sliding_cpu(Group& group, const Target& target, Plan& plan);
 void rows_gpu(Group group, const Target& target, Plan& plan);
 bool contract_cpu(const Group& group, const Target& target, Plan& plan);
+bool winograd_cpu(const Group& group, const Target& target, Plan& plan);
 bool contract_gpu(const Group& group, const Target& target, Plan& plan);
 void attention_gpu(const Group& group, const Target& target, Plan& plan);
 

@@ -36,6 +36,7 @@ Expr Plan::load(int buffer, const Expr& address, const Expr& predicate) const {
 Plan schedule(Group group, const Target& target) {
   Plan plan{.buffers = group.buffers};
   if (product(extents_of(group.axes)).as_int() == 0) return plan;
+  if (group.kind == GroupKind::Contract && winograd_cpu(group, target, plan)) return plan;
   if (group.kind == GroupKind::Rows || group.kind == GroupKind::Contract) reshape_axes(group);
   const bool gpu = target.has_workgroups();
   switch (group.kind) {

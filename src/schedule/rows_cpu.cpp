@@ -3,6 +3,7 @@
 
 #include "expr/affine.h"
 #include "schedule/generators.h"
+#include "schedule/segments.h"
 #include "schedule/stages.h"
 #include "schedule/vector_loop.h"
 
@@ -29,11 +30,8 @@ void for_each_unit(Plan& plan, const Target& target, const std::string& name, co
   const Expr units = product(shape);
   Writer writer(plan, target, name, ceil_div(units, per_task));
   const Expr first = writer.group_id() * per_task;
-  writer.loop(per_task == 1 ? Expr(1) : min(units - first, per_task), [&](const Expr& i) {
-    Exprs position = delinearize(writer.compute_index(first + i, units), shape);
-    for (size_t d = 0; d < shape.size(); ++d) position[d] = writer.compute_index(position[d], shape[d]);
-    body(writer, position);
-  });
+  writer.loop(per_task == 1 ? Expr(1) : min(units - first, per_task),
+              [&](const Expr& i) { body(writer, writer.compute_position(first + i, shape)); });
   writer.finish();
 }
 
@@ -43,6 +41,16 @@ bool has_wide_windows(const Group& group, const Target& target) {
   const int64_t steps = estimate(product(extents_of(inner_axes(group))));
   return group.axes.size() > 2 && steps > 1 && steps <= kLargestWindow &&
          steps * estimate(group.axes.back().extent()) * 4 > target.l1_bytes / 4;
+}
+
+void run_point(Writer& writer, const std::vector<Stage>& stages, ExprMap at, const VectorTrip& trip) {
+  for (const Stage& stage : stages) {
+    const auto step = [&](const ExprMap& place, const Exprs& folded) {
+      return run_step(writer, instantiate(stage, place, trip.valid), folded);
+    };
+    const Exprs results = run_in_order(writer, stage.inner, at, stage.init, trip.lanes, step);
+    at = with(std::move(at), stage.results, results);
+  }
 }
 
 /// Each lane is a point of its own, and steps through the inner axes.
@@ -60,7 +68,9 @@ void across_points(Group& group, const Target& target, Plan& plan) {
   const Expr swept = take_axis(sweeps);
   const Expr length = extents_of({&last, 1})[0];
   const Expr sweep = extents_of({&swept, 1})[0];
-  const int lanes = choose_lanes(length, target, registers_for(group));
+  const int registers = registers_for(group);
+  const int lanes = choose_lanes(length, target, registers);
+  const std::vector<Segment> segments = split_at_tests(group, last);
 
   // A long last axis is cut into pieces; short ones are taken several to a task.
   const int64_t points =
@@ -73,19 +83,18 @@ void across_points(Group& group, const Target& target, Plan& plan) {
 
   const std::string name = inner_axes(group).empty() ? "map" : "window";
   for_each_unit(plan, target, name, shape, per_task, [&](Writer& writer, const Exprs& unit) {
-    const Expr start = unit.back() * piece;
-    vector_loop(writer, cut ? min(length - start, piece) : length, lanes, [&](const VectorTrip& trip) {
-      writer.loop(sweep, [&](const Expr& i) {
-        ExprMap at = with(with({}, outer, unit), {swept, last}, {i, start + trip.position});
-        for (const Stage& stage : group.stages) {
-          const auto step = [&](const ExprMap& place, const Exprs& folded) {
-            return run_step(writer, instantiate(stage, place, trip.valid), folded);
-          };
-          const Exprs results = run_in_order(writer, stage.inner, at, stage.init, trip.lanes, step);
-          at = with(std::move(at), stage.results, results);
-        }
+    for (const Segment& segment : segments) {
+      const Expr start = cut ? max(unit.back() * piece, segment.start) : segment.start;
+      const Expr end = cut ? min(unit.back() * piece + piece, segment.end) : segment.end;
+      const Expr count = cut && segments.size() == 1 ? part_of(length, start, piece) : max(end - start, 0);
+      const int fitting = segments.size() == 1 ? lanes : choose_lanes(segment.end - segment.start, target, registers);
+      vector_loop(writer, count, fitting, [&](const VectorTrip& trip) {
+        writer.loop(sweep, [&](const Expr& i) {
+          run_point(writer, segment.stages, with(with({}, outer, unit), {swept, last}, {i, start + trip.position}),
+                    trip);
+        });
       });
-    });
+    }
   });
 }
 
@@ -111,10 +120,31 @@ Exprs fold_along(Writer& writer, const Stage& stage, const ExprMap& at, int lane
   return combine_lanes(writer, stage, run_in_order(writer, outer, at, writer.wrap(start), lanes, row));
 }
 
+/// Where a fold computes a function that the last stage needs again, as softmax does, it keeps the values in the row
+/// that the last stage will overwrite.
+void keep_functions(Group& group, const Plan& plan) {
+  Stage& last = group.stages.back();
+  if (last.inner.empty() || last.stores.empty() || !last.stores[0].condition.is_true()) return;
+  const Store row = last.stores[0];
+  const Exprs wanted = collect(row.value, ExprKind::Math);
+  for (auto fold = group.stages.rbegin() + 1; fold != group.stages.rend(); ++fold) {
+    const Exprs computed = collect(fold->values, ExprKind::Math);
+    const auto shared = std::ranges::find_first_of(computed, wanted);
+    if (shared == computed.end() || shared->type() != row.value.type() || !depends_on(*shared, last.inner.back()))
+      continue;
+    const ExprMap kept{{*shared, plan.load(row.buffer, row.address)}};
+    for (Expr& value : fold->values) value = substitute(value, kept);
+    for (Store& store : last.stores) store.value = substitute(store.value, kept);
+    fold->stores.push_back({row.buffer, row.address, *shared});
+    return;
+  }
+}
+
 /// One point at a time, with the lanes along its row.
 void along_rows(Group& group, const Target& target, Plan& plan) {
   const Expr last = inner_axes(group).back();
   pack_constants_along(group, last, plan);
+  keep_functions(group, plan);
   const int lanes = choose_lanes(last.extent(), target, registers_for(group));
   const int64_t per_task = divide_up(kTaskWork, work_per_point(group));
   for_each_unit(plan, target, "rows", extents_of(group.axes), per_task, [&](Writer& writer, const Exprs& point) {
@@ -130,7 +160,11 @@ void along_rows(Group& group, const Target& target, Plan& plan) {
 }  // namespace
 
 void rows_cpu(Group group, const Target& target, Plan& plan) {
-  (runs_along_rows(group) ? along_rows : across_points)(group, target, plan);
+  if (runs_along_rows(group)) {
+    along_rows(group, target, plan);
+  } else if (!sliding_cpu(group, target, plan)) {
+    across_points(group, target, plan);
+  }
 }
 
 }  // namespace isorun::schedule

@@ -31,6 +31,26 @@ ExprMap with(ExprMap replacements, const Exprs& axes, const Exprs& position) {
   return replacements;
 }
 
+ExprMap with_flat(ExprMap replacements, const Exprs& axes, const Expr& flat) {
+  return with(std::move(replacements), axes, delinearize(flat, extents_of(axes)));
+}
+
+Exprs appended(Exprs list, const Expr& e) {
+  list.push_back(e);
+  return list;
+}
+
+Expr part_of(const Expr& total, const Expr& start, int64_t most) {
+  return known_divisor(total) % most == 0 ? Expr(most) : min(total - start, most);
+}
+
+bool is_light(const Stage& epilogue) {
+  constexpr int kMostWeight = 16;
+  Exprs values;
+  for (const Store& store : epilogue.stores) values.push_back(store.value);
+  return passes::weight_of(values) <= kMostWeight;
+}
+
 Exprs combine_tuples(const Stage& stage, const Exprs& first, const Exprs& second) {
   ExprMap operands;
   const auto count = std::ssize(first);

@@ -12,6 +12,17 @@ Stage instantiate(const Stage& stage, const ExprMap& replacements, const Expr& v
 /// `replacements`, with `axes` also replaced by `position`.
 ExprMap with(ExprMap replacements, const Exprs& axes, const Exprs& position);
 
+/// The same, given the row-major offset of the position.
+ExprMap with_flat(ExprMap replacements, const Exprs& axes, const Expr& flat);
+
+Exprs appended(Exprs list, const Expr& e);
+
+/// The length of the part of [0, total) that begins at `start`, a multiple of `most`, and has at most that many places.
+Expr part_of(const Expr& total, const Expr& start, int64_t most);
+
+/// Whether an epilogue is so short that each register of a tile may have its own copy.
+bool is_light(const Stage& epilogue);
+
 /// The stage's `combine` of two tuples. A product that is summed becomes a multiply-add.
 Exprs combine_tuples(const Stage& stage, const Exprs& first, const Exprs& second);
 

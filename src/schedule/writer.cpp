@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "expr/affine.h"
 #include "math/functions.h"
 
 namespace isorun::schedule {
@@ -96,6 +97,12 @@ Exprs Writer::compute(const Exprs& exprs) {
 
 Expr Writer::compute_index(const Expr& e, const Expr& extent) { return e.is_constant() ? e : bind(value(e), extent); }
 
+Exprs Writer::compute_position(const Expr& flat, const Exprs& shape) {
+  Exprs position = delinearize(compute_index(flat, product(shape)), shape);
+  for (size_t d = 0; d < shape.size(); ++d) position[d] = compute_index(position[d], shape[d]);
+  return position;
+}
+
 Expr Writer::load(int buffer, const Expr& address, const Expr& predicate) const {
   if (buffer < kFirstLocalBuffer) return plan_.load(buffer, address, predicate);
   return isorun::load(buffer, kernel_.memories[memories_.at(buffer)].element, {&address, 1}, predicate);
@@ -122,6 +129,10 @@ void Writer::store(const std::vector<Store>& stores) {
 
 void Writer::store(int buffer, const Expr& address, const Expr& value, const Expr& condition) {
   store({{buffer, address, value, condition}});
+}
+
+void Writer::prefetch(int buffer, const Expr& address) {
+  ir_.append({.op = kernel::Op::Prefetch, .memory = memory_of(buffer), .number = 2, .operands = {value(address)}});
 }
 
 Exprs Writer::fold(const Expr& count, const Exprs& initial, int lanes,

@@ -52,11 +52,15 @@ class Writer {
   Exprs compute(const Exprs& exprs);
   /// Computes an Index in [0, extent), and gives an Axis for it. Expressions built on that stay small.
   Expr compute_index(const Expr& e, const Expr& extent);
+  /// The same for each coordinate of the place `flat` in `shape`.
+  Exprs compute_position(const Expr& flat, const Exprs& shape);
 
   Expr load(int buffer, const Expr& address, const Expr& predicate = boolean(true)) const;
   /// Computes all the addresses, values and conditions, and then stores.
   void store(const std::vector<Store>& stores);
   void store(int buffer, const Expr& address, const Expr& value, const Expr& condition = boolean(true));
+  /// Asks for the line at `address`, which may be out of bounds, to be brought to the second-level cache.
+  void prefetch(int buffer, const Expr& address);
 
   /// Carries values with `lanes` lanes, or more if `initial` has more, through `count` trips.
   Exprs fold(const Expr& count, const Exprs& initial, int lanes, FunctionRef<Exprs(const Expr&, const Exprs&)> body,

@@ -1,0 +1,121 @@
+"""The schedules for targets without workgroups, at sizes that fit no tile, against ONNX Runtime."""
+
+import math
+
+import numpy as np
+import pytest
+from onnx import numpy_helper
+
+SILU = "g = Sigmoid(c) y = Mul(c, g)"
+
+
+def model_of(isorun, body, declared, **weights):
+    model = isorun.parse(f"g (float[{','.join(map(str, declared))}] x) => (float[] y) {{ {body} }}")
+    model.graph.initializer.extend(numpy_helper.from_array(np.asarray(w), name) for name, w in weights.items())
+    return model
+
+
+def channels_last(isorun, body, declared, **weights):
+    """`body` makes y from t, which is x with its last dimension moved to second place."""
+    rank = len(declared)
+    return model_of(isorun, f"t = Transpose<perm={[0, rank - 1, *range(1, rank - 1)]}>(x) {body}", declared, **weights)
+
+
+def convolution(isorun, floats, declared, columns, window, attributes="", ending="y = Relu(c)", groups=1):
+    shape = [columns, declared[-1] // groups, *window]
+    pads = [k // 2 for k in window] * 2
+    attributes = attributes if "pads" in attributes else f"{attributes} pads={pads}"
+    body = f"c = Conv<group={groups}, {attributes}>(t, w, b) {ending}"
+    weights = floats(*shape) / np.float32(math.sqrt(math.prod(shape[1:])))
+    return channels_last(isorun, body, declared, w=weights, b=floats(columns))
+
+
+def kernels_run(isorun, model, x):
+    if isorun.device != "cpu":
+        pytest.skip("the names are those of the cpu device")
+    return isorun.launch(model, {"x": x}, ["--profile"])[1].stdout
+
+
+@pytest.mark.parametrize(
+    ("shape", "columns", "window", "attributes"),
+    [
+        ([1, 13, 15, 70], 41, [3, 3], ""),
+        ([2, 37, 30, 24], 24, [3, 3], "pads=[0,2,1,0]"),
+        ([1, 11, 12, 64], 48, [5, 5], ""),
+        ([3, 101, 67], 50, [5], ""),
+        ([1, 21, 9, 64], 64, [3, 1], ""),
+    ],
+)
+def test_winograd_at_ragged_sizes(isorun, floats, shape, columns, window, attributes):
+    model = convolution(isorun, floats, shape, columns, window, attributes)
+    isorun.agrees_with_onnxruntime(model, {"x": floats(*shape)})
+    assert "winograd" in kernels_run(isorun, model, floats(*shape))
+
+
+@pytest.mark.parametrize("declared", [["N", "H", "W", 32], ["N", 9, 10, 128]])
+def test_winograd_at_open_sizes(isorun, floats, declared):
+    model = convolution(isorun, floats, declared, 64, [3, 3], ending=SILU)
+    sizes = [(1, 1, 1), (2, 5, 23), (1, 30, 19)] if "H" in declared else [(1, 9, 10), (7, 9, 10)]
+    inputs = [{"x": floats(*size, declared[-1])} for size in sizes]
+    isorun.agrees_with_onnxruntime(model, *inputs)
+    assert "winograd" in kernels_run(isorun, model, inputs[0]["x"])
+
+
+@pytest.mark.parametrize(
+    ("channels", "attributes", "groups"),
+    [(64, "strides=[2,2],", 1), (200, "dilations=[9,9], pads=[9,9,9,9]", 1), (64, "", 2), (5, "", 1)],
+)
+def test_winograd_leaves_other_convolutions_alone(isorun, floats, channels, attributes, groups):
+    shape = [1, 14, 13, channels]
+    model = convolution(isorun, floats, shape, 64, [3, 3], attributes, groups=groups)
+    isorun.agrees_with_onnxruntime(model, {"x": floats(*shape)})
+    assert "winograd" not in kernels_run(isorun, model, floats(*shape))
+
+
+@pytest.mark.parametrize(
+    ("shape", "window", "attributes", "ending"),
+    [
+        ([2, 5, 19, 21], [3, 3], "", "y = Relu(c)"),
+        ([1, 9, 23, 331], [5, 5], "strides=[2,2],", SILU),
+        ([1, 7, 7, 16], [3, 3], "dilations=[2,3],", "y = Neg(c)"),
+        ([3, 50, 12], [7], "", "y = Relu(c)"),
+        ([1, 3, 4, 10, 8], [3, 2, 3], "", SILU),
+    ],
+)
+def test_depthwise_runs_at_ragged_sizes(isorun, floats, shape, window, attributes, ending):
+    model = convolution(isorun, floats, shape, shape[-1], window, attributes, ending, groups=shape[-1])
+    isorun.agrees_with_onnxruntime(model, {"x": floats(*shape)})
+    assert "sliding" in kernels_run(isorun, model, floats(*shape))
+
+
+@pytest.mark.parametrize("pool", ["MaxPool<", "AveragePool<", "AveragePool<count_include_pad=1,"])
+def test_pools_at_open_sizes(isorun, floats, pool):
+    body = f"y = {pool} kernel_shape=[3,3], strides=[2,1], pads=[1,1,1,1]>(t)"
+    model = channels_last(isorun, body, ["N", "H", "W", "C"])
+    isorun.agrees_with_onnxruntime(model, *({"x": floats(*s) - 3} for s in [(1, 1, 1, 1), (2, 6, 19, 203)]))
+
+
+@pytest.mark.parametrize(("depth", "columns", "ending"), [(33, 77, "y = Relu(c)"), (1100, 203, SILU)])
+def test_one_row_and_many_by_the_same_weights(isorun, floats, depth, columns, ending):
+    weights = floats(depth, columns) / np.float32(math.sqrt(depth))
+    model = model_of(isorun, f"c = MatMul(x, w) {ending}", ["M", depth], w=weights)
+    isorun.agrees_with_onnxruntime(model, *({"x": floats(rows, depth)} for rows in [1, 2, 55]))
+    assert "contract_1x" in kernels_run(isorun, model, floats(1, depth))
+
+
+def test_joins_and_padding_along_the_last_axis(isorun, floats):
+    body = "n = Neg(x) j = Concat<axis=1>(x, w, n) y = Pad(j, pads)"
+    model = model_of(isorun, body, [2, "L"], w=floats(2, 11), pads=np.array([0, 3, 0, 5]))
+    isorun.agrees_with_onnxruntime(model, *({"x": floats(2, length)} for length in [0, 1, 45, 40_000]))
+
+
+def test_softmax_keeps_its_powers_in_the_result(isorun, floats):
+    model = model_of(isorun, "y = Softmax(x)", [3, "L"])
+    isorun.agrees_with_onnxruntime(model, *({"x": floats(3, length)} for length in [1, 32, 197]))
+
+
+def test_enlarging_an_image_that_is_channels_last(isorun, floats):
+    ending = 'y = Resize<mode="linear">(c, "", scales)'
+    model = convolution(isorun, floats, [1, 5, 7, 3], 9, [1, 1], ending=ending)
+    model.graph.initializer.append(numpy_helper.from_array(np.array([1, 1, 3, 2.5], np.float32), "scales"))
+    isorun.agrees_with_onnxruntime(model, {"x": floats(1, 5, 7, 3)})
