@@ -93,6 +93,9 @@ class Parser {
     Subgraph graph;
     graph.tensors =
         read_each(table.tables(kTensors), "tensor", [&](const FlatTable& t) { return read_tensor(t, buffers_); });
+    for (const TensorInfo& info : graph.tensors) {
+      if (info.blocks) require_tensor(info.blocks->scales, graph);
+    }
     graph.inputs = read_tensor_indices(table, kInputs, graph, false);
     graph.outputs = read_tensor_indices(table, kOutputs, graph, false);
     graph.nodes = read_each(table.tables(kNodes), "operator", [&](const FlatTable& t) { return read_node(t, graph); });

@@ -18,6 +18,16 @@ struct Quantization {
   int axis = 0;
 };
 
+/// A place in Subgraph::tensors.
+using TensorIndex = int32_t;
+inline constexpr TensorIndex kOmitted = -1;
+
+/// Quantisation with no zero point, and a scale for each run of `size` elements along the last dimension.
+struct Blocks {
+  TensorIndex scales = kOmitted;
+  int32_t size = 0;
+};
+
 struct TensorInfo {
   enum class Kind : uint8_t {
     Numbers,
@@ -35,8 +45,9 @@ struct TensorInfo {
   Ints shape;
   /// As `shape`, with -1 for the sizes that are open.
   Ints open_shape;
-  /// Without scales if the tensor is not quantised.
+  /// Without scales if the tensor is not quantised, or is quantised in blocks.
   Quantization quantization;
+  std::optional<Blocks> blocks;
   tensor::ConstantPtr data;
   /// Its contents last from one run to the next.
   bool is_state = false;
@@ -45,10 +56,6 @@ struct TensorInfo {
 
   bool is_quantized() const { return !quantization.scales.empty(); }
 };
-
-/// A place in Subgraph::tensors.
-using TensorIndex = int32_t;
-inline constexpr TensorIndex kOmitted = -1;
 
 struct Node {
   /// A builtin's name, or a custom operator's.

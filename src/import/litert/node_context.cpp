@@ -1,6 +1,8 @@
 #include "import/litert/node_context.h"
 
 #include "import/litert/graph_lowering.h"
+#include "ops/elementwise.h"
+#include "ops/quantization.h"
 #include "ops/reshape.h"
 
 namespace isorun::import::litert {
@@ -59,6 +61,19 @@ void NodeContext::update_state(size_t i, const Tensor& tensor) const {
   if (!info.is_state) user_error("input {} (\"{}\") must be a variable", i, info.name);
   const Shape shape = ops::resolve_shape(builder, tensor.shape, to_exprs(info.shape), false);
   lowering.variables.write(builder, lowering.variables.of_state(info), ops::reshape(builder, tensor, shape));
+}
+
+Tensor NodeContext::block_scales(size_t i) const {
+  const Blocks& blocks = input_info(i).blocks.value();
+  const TensorInfo& info = graph_.tensors[blocks.scales];
+  if (!info.data || !is_float(info.type)) user_error("the scales \"{}\" must be constant floats", info.name);
+  ops::require_rank(input(i), 2, "a tensor that is quantised in blocks");
+  const Shape& shape = input(i).shape;
+  const Tensor listed = builder.constant(info.data, to_exprs(info.shape));
+  const Exprs counts{shape[0], ceil_div(shape[1], blocks.size)};
+  const Tensor scales = ops::reshape(builder, listed, ops::resolve_shape(builder, listed.shape, counts, false));
+  const Tensor spread = ops::along_axis(builder, ops::convert(builder, scales, DType::F32), shape, 1, blocks.size);
+  return ops::broadcast_to(builder, spread, shape);
 }
 
 bool NodeContext::is_quantized(size_t i) const {

@@ -86,6 +86,8 @@ class NodeContext {
   const TensorInfo& input_info(size_t i) const;
   const TensorInfo& output_info(size_t i = 0) const;
   const TensorInfo& intermediate_info(size_t i) const;
+  /// For a matrix that is quantised in blocks: the scale of each element, as F32.
+  Tensor block_scales(size_t i) const;
   DType output_type(size_t i = 0) const { return output_info(i).type; }
   /// Whether input `i` holds quantised integers of at most 16 bits.
   bool is_quantized(size_t i = 0) const;

@@ -54,6 +54,34 @@ Tensor finish_real(const NodeContext& node, const Product& product, const Tensor
                     [&](const Expr& x) { return cast(node.output_type(), activated(x, node.settings.activation)); });
 }
 
+/// Floats as I8, with a scale for each run of the last `sample_rank` dimensions.
+ops::Quantized quantize_samples(Builder& b, const Tensor& x, int sample_rank, bool is_asymmetric) {
+  ops::require_type(x, DType::F32, "with quantised weights, the input");
+  ops::require_min_rank(x, sample_rank, "the input");
+  const ops::Reduction over(b, x.shape, ops::axis_range(x.rank() - sample_rank, x.rank()));
+  const auto or_one = [](const Expr& span, const Expr& value) {
+    return select(gt(span, 0), value, ops::like(span, 1));
+  };
+  if (!is_asymmetric) {
+    const Tensor peak = over.fold(ScalarOp::Max, [&](const Position& p) { return abs(x.at(p)); });
+    const Tensor inverse = ops::unary(b, peak, [&](const Expr& e) { return or_one(e, INT8_MAX / e); });
+    const auto stored = [](const Expr& e, const Expr& factor) { return stored_of(round_away(e * factor), {}); };
+    return {ops::binary(b, x, inverse, stored),
+            {ops::unary(b, peak, [&](const Expr& e) { return or_one(e, e / INT8_MAX); })}};
+  }
+  const Tensor least = over.fold(ScalarOp::Min, [&](const Position& p) { return min(x.at(p), 0); });
+  const Tensor most = over.fold(ScalarOp::Max, [&](const Position& p) { return max(x.at(p), 0); });
+  const Tensor scale = ops::binary(
+      b, least, most, [&](const Expr& low, const Expr& high) { return or_one(high - low, (high - low) / UINT8_MAX); });
+  const Tensor zero_point = ops::binary(b, least, scale, [](const Expr& low, const Expr& step) {
+    return stored_of(round_away(INT8_MIN - low / step), {});
+  });
+  const Tensor values = ops::elementwise(b, {x, scale, zero_point}, [](const Exprs& e) {
+    return stored_of(round_away(cast(DType::F32, e[2]) + e[0] * (1 / e[1])), {});
+  });
+  return {values, {scale, zero_point}};
+}
+
 Tensor hybrid_product(const NodeContext& node, const Tensor& x, const Product& product, Multiply multiply) {
   Builder& b = node.builder;
   const ops::Quantized input = quantize_samples(b, x, product.sample_rank, product.is_asymmetric);
@@ -122,31 +150,25 @@ Tensor lower_product(const NodeContext& node, const Tensor& x, const Product& pr
   return finish_real(node, product, multiply(x, node.input(product.weights), ops::sum_type(x.type)));
 }
 
-ops::Quantized quantize_samples(Builder& b, const Tensor& x, int sample_rank, bool is_asymmetric) {
-  ops::require_type(x, DType::F32, "with quantised weights, the input");
-  ops::require_min_rank(x, sample_rank, "the input");
-  const ops::Reduction over(b, x.shape, ops::axis_range(x.rank() - sample_rank, x.rank()));
-  const auto or_one = [](const Expr& span, const Expr& value) {
-    return select(gt(span, 0), value, ops::like(span, 1));
+Tensor lower_product_of_blocks(const NodeContext& node, const Tensor& x) {
+  Builder& b = node.builder;
+  const Tensor rounded = rounded_rows(b, x, true);
+  const Tensor& weights = node.input(1);
+  const Tensor scales = node.block_scales(1);
+  const int last = x.rank() - 1;
+  const Expr depth = ops::require_equal(b, x.shape[last], weights.shape[1], "the inner sizes");
+  // The weights are scaled as they are read, so that they stay small.
+  const auto factors = [&](const Position& p, const Position& k) {
+    const Position place{p[last], k[0]};
+    return Exprs{rounded.at(ops::replaced(p, last, k[0])), cast(DType::F32, weights.at(place)) * scales.at(place)};
   };
-  if (!is_asymmetric) {
-    const Tensor peak = over.fold(ScalarOp::Max, [&](const Position& p) { return abs(x.at(p)); });
-    const Tensor inverse = ops::unary(b, peak, [&](const Expr& e) { return or_one(e, INT8_MAX / e); });
-    const auto stored = [](const Expr& e, const Expr& factor) { return stored_of(round_away(e * factor), {}); };
-    return {ops::binary(b, x, inverse, stored),
-            {ops::unary(b, peak, [&](const Expr& e) { return or_one(e, e / INT8_MAX); })}};
-  }
-  const Tensor least = over.fold(ScalarOp::Min, [&](const Position& p) { return min(x.at(p), 0); });
-  const Tensor most = over.fold(ScalarOp::Max, [&](const Position& p) { return max(x.at(p), 0); });
-  const Tensor scale = ops::binary(
-      b, least, most, [&](const Expr& low, const Expr& high) { return or_one(high - low, (high - low) / UINT8_MAX); });
-  const Tensor zero_point = ops::binary(b, least, scale, [](const Expr& low, const Expr& step) {
-    return stored_of(round_away(INT8_MIN - low / step), {});
-  });
-  const Tensor values = ops::elementwise(b, {x, scale, zero_point}, [](const Exprs& e) {
-    return stored_of(round_away(cast(DType::F32, e[2]) + e[0] * (1 / e[1])), {});
-  });
-  return {values, {scale, zero_point}};
+  return finish_real(node, {},
+                     b.contract(DType::F32, ops::replaced(x.shape, last, weights.shape[0]), {depth}, factors));
+}
+
+Tensor rounded_rows(Builder& b, const Tensor& x, bool is_asymmetric) {
+  const ops::Quantized rounded = quantize_samples(b, x, 1, is_asymmetric);
+  return ops::dequantize(b, rounded.values, rounded.how, DType::F32);
 }
 
 }  // namespace isorun::import::litert

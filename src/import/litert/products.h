@@ -1,7 +1,6 @@
 #pragma once
 
 #include "import/litert/node_context.h"
-#include "ops/quantization.h"
 
 /// What convolutions and matrix products share: how floats, quantised integers and a mix of the two are multiplied.
 namespace isorun::import::litert {
@@ -30,7 +29,10 @@ using Multiply = FunctionRef<Tensor(const Tensor& input, const Tensor& weights, 
 /// The node's output: the sums, with the bias and the activation. `x` is the input, perhaps reshaped.
 Tensor lower_product(const NodeContext& node, const Tensor& x, const Product& product, Multiply multiply);
 
-/// Floats as I8, with a scale for each run of the last `sample_rank` dimensions.
-ops::Quantized quantize_samples(Builder& b, const Tensor& x, int sample_rank, bool is_asymmetric);
+/// The same for `x`, [..., depth], and weights [channels, depth] that are quantised in blocks.
+Tensor lower_product_of_blocks(const NodeContext& node, const Tensor& x);
+
+/// `x` rounded to 8 bits with a scale for each row, as F32.
+Tensor rounded_rows(Builder& b, const Tensor& x, bool is_asymmetric);
 
 }  // namespace isorun::import::litert

@@ -61,9 +61,21 @@ int64_t count_elements(const Ints& shape) {
   return std::ranges::count(shape, 0) > 0 ? 0 : bound;
 }
 
+/// From a member of the union QuantizationDetails.
+void read_blocks(uint8_t type, const FlatTable& table, TensorInfo& info) {
+  constexpr uint8_t kBlockwise = 2;
+  enum Field : uint8_t { kScales, kZeroPoints, kSize };
+  if (type != kBlockwise || table.scalar<TensorIndex>(kZeroPoints) != kOmitted) {
+    info.refusal = "custom quantisation, and blocks with zero points or along several axes, are not supported";
+    return;
+  }
+  info.blocks = {table.scalar<TensorIndex>(kScales), table.scalar<int32_t>(kSize)};
+  if (info.blocks->size < 1) user_error("a block size of {} is out of range", info.blocks->size);
+}
+
 void read_quantization(const FlatTable& table, TensorInfo& info) {
-  enum Field : uint8_t { kScales = 2, kZeroPoints, kDetailsType, kAxis = 6 };
-  if (table.scalar<uint8_t>(kDetailsType) != 0) info.refusal = "blockwise and custom quantisation are not supported";
+  enum Field : uint8_t { kScales = 2, kZeroPoints, kDetailsType, kDetails, kAxis };
+  if (const auto type = table.scalar<uint8_t>(kDetailsType)) return read_blocks(type, table.table(kDetails), info);
   std::vector<float> scales = table.list<float>(kScales);
   if (!is_integer(info.type) || scales.empty() || (scales.size() == 1 && scales[0] == 0)) return;
   for (const float scale : scales) {

@@ -32,6 +32,9 @@ Outputs embedding_lookup(NodeContext& node) {
   ops::require_rank(ids, 1, "the indices");
   ops::require_min_rank(node.input(1), 2, "the table");
   const Tensor rows = ops::gather(b, node.input(1), ids, 0);
+  if (node.input_info(1).blocks) {
+    return ops::dequantize(b, rows, {ops::gather(b, node.block_scales(1), ids, 0)}, node.output_type());
+  }
   if (!node.is_quantized(1) || !is_float(node.output_type())) return rows;
   // LiteRT reads the elements as signed, and takes no zero point.
   Tensor scale = quantization_of(b, node.input_info(1)).scale;

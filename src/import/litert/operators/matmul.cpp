@@ -18,6 +18,7 @@ Outputs fully_connected(NodeContext& node) {
   if (!node.settings.keeps_dimensions) {
     rows = ops::reshape(b, rows, ops::resolve_shape(b, rows.shape, {-1, node.input(1).shape[1]}, false));
   }
+  if (node.input_info(1).blocks) return lower_product_of_blocks(node, rows);
   const Product product{.is_asymmetric = node.settings.asymmetric_inputs, .scales_in_f64 = true};
   return lower_product(node, rows, product, [&](const Tensor& x, const Tensor& weights, DType type) {
     return ops::matmul_sums(b, x, transposed(b, weights), type);

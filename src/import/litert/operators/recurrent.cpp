@@ -39,9 +39,7 @@ Tensor weights_at(const NodeContext& node, size_t i, int rank) {
 
 /// `x` as it is multiplied with the weights at input `i`.
 Tensor as_factor(const NodeContext& node, size_t i, const Tensor& x) {
-  if (!node.is_quantized(i)) return x;
-  const ops::Quantized rounded = quantize_samples(node.builder, x, 1, node.settings.asymmetric_inputs);
-  return ops::dequantize(node.builder, rounded.values, rounded.how, DType::F32);
+  return node.is_quantized(i) ? rounded_rows(node.builder, x, node.settings.asymmetric_inputs) : x;
 }
 
 Tensor of_one_direction(Builder& b, const Tensor& x) { return ops::unsqueeze(b, x, {0}); }
@@ -141,14 +139,25 @@ Outputs bidirectional_lstm(NodeContext& node) {
                          {lstm(node, Time::Forward, {1, 35, false}), lstm(node, Time::Backward, {18, 37, false})});
 }
 
+/// [batch, filters]: what the filters of an SVDF make of this run's input, in the type of its state.
+Tensor responses_of(const NodeContext& node) {
+  Builder& b = node.builder;
+  const Tensor& x = node.input(0);
+  for (size_t i = 0; i < 3; ++i) ops::require_rank(node.input(i), 2, isorun::format("input {}", i));
+  if (!node.is_quantized())
+    return ops::matmul(b, as_factor(node, 1, x), ops::move_axis(b, weights_at(node, 1, 2), 0, 1));
+  const Affine state = node.input_affine(4);
+  const Tensor centered = ops::centered(b, x, quantization_of(b, node.input_info(0)).zero_point);
+  const Multiplier factor(node.input_affine().scale * node.input_affine(1).scale / state.scale);
+  return ops::unary(b, ops::matmul_sums(b, centered, ops::move_axis(b, node.input(1), 0, 1)),
+                    [&](const Expr& sum) { return stored_of(factor(sum), state); });
+}
+
 /// Each filter keeps its last few responses and weighs them over time; `rank` filters add up to one output.
 Outputs svdf(NodeContext& node) {
   Builder& b = node.builder;
-  ops::require_type(node.input(0), DType::F32, "the input");
-  ops::require_rank(node.input(0), 2, "the input");
-  const Tensor over_time = weights_at(node, 2, 2);
-  const Tensor responses =
-      ops::matmul(b, as_factor(node, 1, node.input(0)), ops::move_axis(b, weights_at(node, 1, 2), 0, 1));
+  const Tensor responses = responses_of(node);
+  const Tensor over_time = node.is_quantized() ? node.input(2) : weights_at(node, 2, 2);
   const Expr filters = ops::require_equal(b, responses.shape[1], over_time.shape[0], "the numbers of filters");
   const Expr& length = over_time.shape[1];
   const int rank = node.settings.count;
@@ -156,18 +165,24 @@ Outputs svdf(NodeContext& node) {
   b.check(eq(floor_mod(filters, rank), 0), "{} filters do not divide by the rank {}", {filters, rank});
 
   const Tensor before = state_in_shape(node, 4, {responses.shape[0], filters, length});
+  ops::require_type(before, responses.type, "the state");
   const Tensor memory = b.map(before.shape, [&](const Position& p) {
     const Expr is_old = lt(p[2] + 1, length);
-    return select(is_old, cast(DType::F32, before.at({p[0], p[1], p[2] + 1}, is_old)), responses.at({p[0], p[1]}));
+    return select(is_old, before.at({p[0], p[1], p[2] + 1}, is_old), responses.at({p[0], p[1]}));
   });
   node.update_state(4, memory);
-  const Tensor sums = b.reduce(ScalarOp::Add, {memory.shape[0], floor_div(filters, rank)}, {rank, length},
-                               [&](const Position& p, const Position& k) {
-                                 const Expr filter = p[1] * rank + k[0];
-                                 return memory.at({p[0], filter, k[1]}) * over_time.at({filter, k[1]});
-                               });
-  return ops::unary(b, ops::add_bias(b, sums, node.optional_input(3)),
-                    [&](const Expr& x) { return activated(x, node.settings.activation); });
+  const auto factors = [&](const Position& p, const Position& k) {
+    const Expr filter = p[1] * rank + k[0];
+    return Exprs{memory.at({p[0], filter, k[1]}), over_time.at({filter, k[1]})};
+  };
+  const Shape shape{memory.shape[0], floor_div(filters, rank)};
+  const Tensor sums = b.contract(ops::sum_type(memory.type), shape, {rank, length}, factors);
+  return ops::unary(b, ops::add_bias(b, sums, node.optional_input(3)), [&](const Expr& sum) {
+    if (!node.is_quantized()) return activated(sum, node.settings.activation);
+    // LiteRT leaves the activation to the output's range.
+    const Affine out = node.output_affine();
+    return stored_of(Multiplier(node.input_affine(4).scale * node.input_affine(2).scale / out.scale)(sum), out);
+  });
 }
 
 }  // namespace
