@@ -1,13 +1,13 @@
 #include "io/tensor_proto.h"
 
 #include <algorithm>
-#include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
 #include "base/error.h"
 #include "base/output_file.h"
 #include "base/text.h"
 #include "io/elements.h"
+#include "io/wire.h"
 
 namespace isorun::io {
 namespace {
@@ -26,9 +26,8 @@ enum Field : uint8_t {
   kDoubleData = 10,
   kUint64Data = 11,
   kExternalData = 13,
+  kDataLocation = 14,
 };
-
-constexpr int64_t kStringCode = 8;
 
 using enum DType;
 /// By TensorProto.DataType. The gaps are undefined, string and the two complex types.
@@ -36,95 +35,91 @@ constexpr std::optional<DType> kTypes[] = {{},         F32,    U8,         I8,  
                                            Bool,       F16,    F64,        U32, U64, {},     {},     BF16, F8E4M3FN,
                                            F8E4M3FNUZ, F8E5M2, F8E5M2FNUZ, U4,  I4,  F4E2M1, F8E8M0, U2,   I2};
 
-struct Fields {
-  std::string name;
-  std::vector<int64_t> type_code;
-  std::vector<int64_t> shape;
-  /// Runs of little-endian elements.
-  std::vector<std::string_view> raw;
-  std::vector<int64_t> integers;
-  std::vector<std::string_view> strings;
-};
-
-std::string_view read_bytes(protozero::pbf_reader& reader) {
-  if (reader.wire_type() != pbf_wire_type::length_delimited) user_error("not an ONNX TensorProto");
-  const protozero::data_view view = reader.get_view();
-  return {view.data(), view.size()};
+std::pair<std::string_view, std::string_view> read_entry(std::string_view bytes) {
+  std::pair<std::string_view, std::string_view> entry;
+  for (Message message(bytes); message.next();) {
+    if (message.field() == 1) entry.first = message.bytes();
+    if (message.field() == 2) entry.second = message.bytes();
+  }
+  return entry;
 }
 
-void read_integers(protozero::pbf_reader& reader, std::vector<int64_t>& integers) {
-  if (reader.wire_type() == pbf_wire_type::varint) return integers.push_back(reader.get_int64());
-  const std::string_view packed = read_bytes(reader);
-  const char* end = packed.data() + packed.size();
-  for (const char* next = packed.data(); next != end;)
-    integers.push_back(static_cast<int64_t>(protozero::decode_varint(&next, end)));
-}
-
-/// The bytes of a packed run of floats, or of a single one.
-std::string_view read_floats(protozero::pbf_reader& reader) {
-  if (reader.wire_type() != pbf_wire_type::fixed32 && reader.wire_type() != pbf_wire_type::fixed64)
-    return read_bytes(reader);
-  const char* start = reader.data().data();
-  reader.skip();
-  return {start, reader.data().data()};
-}
-
-Fields read_fields(const Bytes& file) {
-  Fields fields;
+TensorProto parse_file(const Bytes& file) {
   try {
-    for (protozero::pbf_reader reader(reinterpret_cast<const char*>(file.data()), file.size()); reader.next();) {
-      switch (reader.tag()) {
-        case kDims: read_integers(reader, fields.shape); break;
-        case kDataType: read_integers(reader, fields.type_code); break;
-        case kName: fields.name = read_bytes(reader); break;
-        case kRawData: fields.raw.push_back(read_bytes(reader)); break;
-        case kStringData: fields.strings.push_back(read_bytes(reader)); break;
-        case kFloatData:
-        case kDoubleData: fields.raw.push_back(read_floats(reader)); break;
-        case kInt32Data:
-        case kInt64Data:
-        case kUint64Data: read_integers(reader, fields.integers); break;
-        case kExternalData: user_error("a tensor file may not refer to external data");
-        default: reader.skip();
-      }
-    }
+    return TensorProto::parse({reinterpret_cast<const char*>(file.data()), file.size()});
   } catch (const protozero::exception&) {
     user_error("not an ONNX TensorProto, or a truncated one");
   }
-  return fields;
 }
 
-/// The elements as raw_data would hold them.
-Bytes raw_data(const Fields& fields, DType type, const Bytes& file) {
-  if (fields.raw.size() == 1 && fields.integers.empty()) {
-    return file.slice(reinterpret_cast<const std::byte*>(fields.raw[0].data()) - file.data(), fields.raw[0].size());
-  }
-  std::string bytes;
-  for (const int64_t& integer : fields.integers) bytes.append(reinterpret_cast<const char*>(&integer), byte_size(type));
-  for (const std::string_view run : fields.raw) bytes += run;
-  return Bytes::copy_of(std::as_bytes(std::span(bytes)));
+/// The size of the elements in memory.
+size_t decoded_size(DType type, const std::vector<int64_t>& shape) {
+  const std::optional<size_t> size = tensor_bytes(type, shape);
+  if (!size) user_error("its shape [{}] is negative or too large", join(shape, ","));
+  return *size;
 }
 
 }  // namespace
 
-NamedTensor read_tensor_proto(const Bytes& file) {
-  const Fields fields = read_fields(file);
-  if (fields.type_code.size() != 1) user_error("not an ONNX TensorProto");
-  const int64_t code = fields.type_code[0];
-  if (code == kStringCode) return {fields.name, make_text(fields.shape, fields.strings)};
-  if (!onnx_type(code)) {
-    user_error("ONNX element type {} is not supported; a tensor must hold booleans, integers, real numbers or strings",
-               code);
+TensorProto TensorProto::parse(std::string_view message) {
+  TensorProto proto;
+  for (Message fields(message); fields.next();) {
+    switch (fields.field()) {
+      case kDims: fields.append_to(proto.shape); break;
+      case kDataType: proto.type_code = fields.integer(); break;
+      case kName: proto.name = fields.bytes(); break;
+      case kRawData: proto.raw.push_back(fields.bytes()); break;
+      case kStringData: proto.strings.push_back(fields.bytes()); break;
+      case kFloatData: proto.raw.push_back(fields.fixed_bytes(sizeof(float))); break;
+      case kDoubleData: proto.raw.push_back(fields.fixed_bytes(sizeof(double))); break;
+      case kInt32Data:
+      case kInt64Data:
+      case kUint64Data: fields.append_to(proto.integers); break;
+      case kExternalData: proto.external.push_back(read_entry(fields.bytes())); break;
+      case kDataLocation: proto.is_external = fields.integer() == 1; break;
+      default: break;
+    }
   }
-  const DType type = *onnx_type(code);
-  const std::optional<size_t> size = tensor_bytes(type, fields.shape);
-  const Bytes raw = raw_data(fields, type, file);
+  return proto;
+}
+
+size_t TensorProto::stored_size() const {
+  const DType type = onnx_type(type_code).value();
   const size_t per_byte = is_packed(type) ? 8 / bit_width(type) : 1;
-  if (!size || raw.size() != (*size + per_byte - 1) / per_byte) {
-    user_error("its {} bytes of data do not match its type, {}", raw.size(), type_text(type, fields.shape));
+  return (decoded_size(type, shape) + per_byte - 1) / per_byte;
+}
+
+Bytes TensorProto::stored_bytes(const Bytes& file) const {
+  if (raw.size() == 1 && integers.empty()) {
+    return file.slice(reinterpret_cast<const std::byte*>(raw[0].data()) - file.data(), raw[0].size());
   }
-  return {fields.name,
-          {type, fields.shape, is_packed(type) ? unpack(raw, type, *size) : canonical_elements(raw, type)}};
+  const size_t width = byte_size(onnx_type(type_code).value());
+  std::string bytes;
+  for (const int64_t& integer : integers) bytes.append(reinterpret_cast<const char*>(&integer), width);
+  for (const std::string_view run : raw) bytes += run;
+  return Bytes::copy_of(std::as_bytes(std::span(bytes)));
+}
+
+Bytes TensorProto::decode(const Bytes& stored) const {
+  const DType type = onnx_type(type_code).value();
+  if (stored.size() != stored_size()) {
+    user_error("its {} bytes of data do not match its type, {}", stored.size(), type_text(type, shape));
+  }
+  return is_packed(type) ? unpack(stored, type, decoded_size(type, shape)) : canonical_elements(stored, type);
+}
+
+NamedTensor read_tensor_proto(const Bytes& file) {
+  const TensorProto proto = parse_file(file);
+  if (proto.type_code == 0) user_error("not an ONNX TensorProto");
+  if (proto.is_external) user_error("a tensor file may not refer to external data");
+  const std::string name(proto.name);
+  if (proto.type_code == kOnnxString) return {name, make_text(proto.shape, proto.strings)};
+  const std::optional<DType> type = onnx_type(proto.type_code);
+  if (!type) {
+    user_error("ONNX element type {} is not supported; a tensor must hold booleans, integers, real numbers or strings",
+               proto.type_code);
+  }
+  return {name, {*type, proto.shape, proto.decode(proto.stored_bytes(file))}};
 }
 
 std::optional<DType> onnx_type(int64_t code) {
@@ -138,7 +133,7 @@ void write_tensor_proto(const std::string& path, std::string_view name, const Ho
   std::string head;
   protozero::pbf_writer writer(head);
   for (const int64_t size : visible_shape(tensor)) writer.add_int64(kDims, size);
-  writer.add_int64(kDataType, tensor.is_text ? kStringCode : onnx_code(tensor.type));
+  writer.add_int64(kDataType, tensor.is_text ? kOnnxString : onnx_code(tensor.type));
   writer.add_string(kName, std::string(name));
   if (tensor.is_text) {
     for (const std::string_view text : strings_of(tensor)) writer.add_bytes(kStringData, text.data(), text.size());

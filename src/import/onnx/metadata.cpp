@@ -1,7 +1,7 @@
 #include "import/onnx/metadata.h"
 
 #include "base/error.h"
-#include "import/onnx/wire.h"
+#include "io/wire.h"
 
 namespace isorun::import::onnx {
 namespace {
@@ -14,13 +14,13 @@ void add(Entries& entries, std::string_view key, std::string_view value) {
 
 /// These fields have no bearing on what a model computes, so the parser passes over them.
 void add_descriptions(Entries& entries, std::string_view file) {
-  for (Message message(file); message.next();) {
+  for (io::Message message(file); message.next();) {
     switch (message.field()) {
       case 4: add(entries, "domain", message.bytes()); break;
       case 5: add(entries, "version", std::to_string(message.integer())); break;
       case 6: add(entries, "description", message.bytes()); break;
       case 7:
-        for (Message graph(message.bytes()); graph.next();) {
+        for (io::Message graph(message.bytes()); graph.next();) {
           if (graph.field() == 10) add(entries, "graph_description", graph.bytes());
         }
         break;

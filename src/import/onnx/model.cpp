@@ -3,15 +3,14 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "import/onnx/tensor_data.h"
 
 namespace isorun::import::onnx {
 
 DType element_type(int64_t code) {
-  if (const std::optional<DType> type = find_element_type(code)) return *type;
+  if (const std::optional<DType> type = io::onnx_type(code)) return *type;
   switch (code) {
     case 0: user_error("a tensor has no element type");
-    case kStringCode: user_error("strings are not supported here");
+    case io::kOnnxString: user_error("strings are not supported here");
     case 14:
     case 15: user_error("complex tensors are not supported");
     default: user_error("element type number {} is not supported", code);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "import/common/input_shapes.h"
+#include "io/tensor_proto.h"
 #include "tensor/constant.h"
 
 /// The parts of an ONNX file that the importer uses. Names and weights are views of the file's bytes.
@@ -13,9 +14,6 @@ namespace isorun::import::onnx {
 
 /// How deep subgraphs, types and function calls may lie inside each other.
 inline constexpr int kMaxNesting = 64;
-
-/// ONNX's number for strings, which have no DType.
-inline constexpr int64_t kStringCode = 8;
 
 /// The element type with ONNX's number `code`. Throws a UserError for those that have none.
 DType element_type(int64_t code);

@@ -163,7 +163,7 @@ Values NodeContext::lower(const Graph& graph, Values arguments, Continuation nex
 int64_t NodeContext::next_symbol() const { return lowering_.function().symbol_count; }
 
 Value make_constant(Builder& builder, const StoredTensor& stored) {
-  if (stored.type_code == kStringCode) return ops::text_constant(builder, stored.shape, stored.strings);
+  if (stored.type_code == io::kOnnxString) return ops::text_constant(builder, stored.shape, stored.strings);
   element_type(stored.type_code);
   return builder.constant(stored.data, to_exprs(stored.shape));
 }

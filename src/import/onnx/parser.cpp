@@ -4,11 +4,13 @@
 
 #include "base/error.h"
 #include "import/onnx/tensor_data.h"
-#include "import/onnx/wire.h"
+#include "io/wire.h"
 
 // The field numbers are those of onnx.proto.
 namespace isorun::import::onnx {
 namespace {
+
+using io::Message;
 
 std::string_view domain_named(std::string_view name) { return name == "ai.onnx" ? "" : name; }
 

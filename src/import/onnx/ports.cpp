@@ -52,7 +52,7 @@ Text Ports::declare_text(tensor::Port port, Shape shape, int64_t typical_width) 
 
 Value Ports::declare_default(const std::string& name, const StoredTensor& stored) {
   tensor::Port port = make_port(name, {}, stored.shape.size());
-  if (stored.type_code == kStringCode) {
+  if (stored.type_code == io::kOnnxString) {
     const HostTensor text = make_text(stored.shape, stored.strings);
     port.default_value = tensor::Constant::stored(DType::U8, text.bytes);
     return declare_text(std::move(port), to_exprs(stored.shape), text.shape.back());
@@ -63,7 +63,7 @@ Value Ports::declare_default(const std::string& name, const StoredTensor& stored
 
 Value Ports::declare_tensor(const std::string& name, const Type& type) {
   const Shape shape = shapes_.shape_of(name, type.shape);
-  if (type.type_code == kStringCode)
+  if (type.type_code == io::kOnnxString)
     return declare_text(make_port(name, type, shape.size()), shape, kTypicalStringBytes);
   return builder_.input(make_port(name, type, shape.size()), element_type(type.type_code), shape);
 }

@@ -1,27 +1,16 @@
 #include "import/onnx/tensor_data.h"
 
-#include <algorithm>
 #include <charconv>
 
 #include "base/error.h"
-#include "import/onnx/wire.h"
+#include "io/tensor_proto.h"
+#include "io/wire.h"
 
 namespace isorun::import::onnx {
 namespace {
 
 /// A sparse tensor is made dense in memory, so a few bytes of a file must not be able to ask for all of it.
 constexpr int64_t kMaxSparseElements = int64_t{1} << 30;
-
-/// The places where a TensorProto may keep its elements.
-struct Payload {
-  /// Runs of little-endian elements.
-  std::vector<std::string_view> raw;
-  std::vector<int64_t> integers;
-  bool is_external = false;
-  std::string location;
-  uint64_t offset = 0;
-  std::optional<uint64_t> length;
-};
 
 uint64_t parse_count(std::string_view key, std::string_view text) {
   uint64_t value = 0;
@@ -32,19 +21,16 @@ uint64_t parse_count(std::string_view key, std::string_view text) {
   return value;
 }
 
-void read_external_entry(std::string_view bytes, Payload& payload) {
-  std::string_view key;
-  std::string_view value;
-  for (Message message(bytes); message.next();) {
-    if (message.field() == 1) {
-      key = message.bytes();
-    } else if (message.field() == 2) {
-      value = message.bytes();
-    }
+Bytes read_external(const io::TensorProto& proto, ExternalData& external) {
+  std::string location;
+  uint64_t offset = 0;
+  uint64_t length = proto.stored_size();
+  for (const auto& [key, value] : proto.external) {
+    if (key == "location") location = value;
+    if (key == "offset") offset = parse_count(key, value);
+    if (key == "length") length = parse_count(key, value);
   }
-  if (key == "location") payload.location = value;
-  if (key == "offset") payload.offset = parse_count(key, value);
-  if (key == "length") payload.length = parse_count(key, value);
+  return external.read(location, offset, length);
 }
 
 int64_t count_elements(const std::vector<int64_t>& shape) {
@@ -57,61 +43,16 @@ int64_t count_elements(const std::vector<int64_t>& shape) {
   return count;
 }
 
-bool is_packed(DType type) { return type != DType::Bool && bit_width(type) < 8; }
-
-/// The payload as raw_data would hold it.
-Bytes raw_bytes(const Payload& payload, DType type, size_t expected, const Bytes& file, ExternalData& external) {
-  if (payload.is_external) return external.read(payload.location, payload.offset, payload.length.value_or(expected));
-  if (payload.raw.size() == 1 && payload.integers.empty()) {
-    const auto* start = reinterpret_cast<const std::byte*>(payload.raw[0].data());
-    return file.slice(start - file.data(), payload.raw[0].size());
+/// Null if the type has no DType.
+tensor::ConstantPtr read_elements(const io::TensorProto& proto, const Bytes& file, ExternalData& external) {
+  const int64_t count = count_elements(proto.shape);
+  if (proto.type_code == io::kOnnxString && std::ssize(proto.strings) != count) {
+    user_error("it holds {} strings, but its shape is [{}]", proto.strings.size(), join(proto.shape, ","));
   }
-  const size_t width = byte_size(type);
-  std::vector<std::byte> bytes(payload.integers.size() * width);
-  for (size_t i = 0; i < payload.integers.size(); ++i) {
-    store_scalar(unsigned_of_size(type), payload.integers[i], &bytes[i * width]);
-  }
-  for (const std::string_view run : payload.raw) {
-    const auto more = std::as_bytes(std::span(run));
-    bytes.insert(bytes.end(), more.begin(), more.end());
-  }
-  return Bytes(std::move(bytes));
-}
-
-/// Gives each element of a 2- or 4-bit type a byte. The first one lies in the lowest bits.
-Bytes unpack(const Bytes& packed, DType type, int64_t count) {
-  const int width = bit_width(type);
-  const int sign = is_signed(type) ? 1 << (width - 1) : 0;
-  std::vector<std::byte> bytes(count);
-  for (int64_t i = 0; i < count; ++i) {
-    const int bits = (std::to_integer<int>(packed.data()[i * width / 8]) >> (i * width % 8)) & ((1 << width) - 1);
-    bytes[i] = static_cast<std::byte>((bits ^ sign) - sign);
-  }
-  return Bytes(std::move(bytes));
-}
-
-Bytes as_zeros_and_ones(const Bytes& bools) {
-  std::vector<std::byte> bytes(bools.size());
-  std::ranges::transform(bools.span(), bytes.begin(), [](std::byte b) { return std::byte{b != std::byte{0}}; });
-  return Bytes(std::move(bytes));
-}
-
-void decode(StoredTensor& tensor, const Payload& payload, const Bytes& file, ExternalData& external) {
-  const int64_t count = count_elements(tensor.shape);
-  const std::optional<DType> type = find_element_type(tensor.type_code);
-  if (tensor.type_code == kStringCode && std::ssize(tensor.strings) != count) {
-    user_error("it holds {} strings, but its shape is [{}]", tensor.strings.size(), join(tensor.shape, ","));
-  }
-  if (!type) return;
-  const size_t expected = is_packed(*type) ? (count * bit_width(*type) + 7) / 8 : count * byte_size(*type);
-  Bytes bytes = raw_bytes(payload, *type, expected, file, external);
-  if (bytes.size() != expected) {
-    user_error("it holds {} bytes, but {}[{}] takes {}", bytes.size(), to_string(*type), join(tensor.shape, ","),
-               expected);
-  }
-  if (is_packed(*type)) bytes = unpack(bytes, *type, count);
-  if (*type == DType::Bool) bytes = as_zeros_and_ones(bytes);
-  tensor.data = tensor::Constant::stored(*type, std::move(bytes));
+  const std::optional<DType> type = io::onnx_type(proto.type_code);
+  if (!type) return nullptr;
+  return tensor::Constant::stored(
+      *type, proto.decode(proto.is_external ? read_external(proto, external) : proto.stored_bytes(file)));
 }
 
 /// The row-major offset of entry `entry` of a sparse tensor, whose `indices` are offsets or rows of coordinates.
@@ -131,47 +72,20 @@ int64_t sparse_offset(const StoredTensor& indices, int64_t entry, const std::vec
 
 }  // namespace
 
-std::optional<DType> find_element_type(int64_t code) {
-  using enum DType;
-  static constexpr std::optional<DType> kTypes[] = {
-      {}, F32, U8,   I8,       U16,        I16,    I32,        I64, {}, Bool,   F16,    F64, U32, U64,
-      {}, {},  BF16, F8E4M3FN, F8E4M3FNUZ, F8E5M2, F8E5M2FNUZ, U4,  I4, F4E2M1, F8E8M0, U2,  I2};
-  return code >= 0 && code < std::ssize(kTypes) ? kTypes[code] : std::nullopt;
-}
-
 StoredTensor read_tensor(std::string_view bytes, const Bytes& file, ExternalData& external) {
-  StoredTensor tensor;
-  Payload payload;
-  for (Message message(bytes); message.next();) {
-    switch (message.field()) {
-      case 1: message.append_to(tensor.shape); break;
-      case 2: tensor.type_code = message.integer(); break;
-      case 4: payload.raw.push_back(message.fixed_bytes(sizeof(float))); break;
-      case 5:
-      case 7:
-      case 11: message.append_to(payload.integers); break;
-      case 6: tensor.strings.push_back(message.bytes()); break;
-      case 8: tensor.name = message.bytes(); break;
-      case 9: payload.raw.push_back(message.bytes()); break;
-      case 10: payload.raw.push_back(message.fixed_bytes(sizeof(double))); break;
-      case 13: read_external_entry(message.bytes(), payload); break;
-      case 14: payload.is_external = message.integer() == 1; break;
-      default: break;
-    }
-  }
+  const io::TensorProto proto = io::TensorProto::parse(bytes);
   try {
-    decode(tensor, payload, file, external);
+    return {proto.name, proto.type_code, proto.shape, read_elements(proto, file, external), proto.strings};
   } catch (const UserError& error) {
-    user_error("tensor \"{}\": {}", tensor.name, error.what());
+    user_error("tensor \"{}\": {}", proto.name, error.what());
   }
-  return tensor;
 }
 
 StoredTensor read_sparse_tensor(std::string_view bytes, const Bytes& file, ExternalData& external) {
   StoredTensor values;
   StoredTensor indices;
   std::vector<int64_t> shape;
-  for (Message message(bytes); message.next();) {
+  for (io::Message message(bytes); message.next();) {
     switch (message.field()) {
       case 1: values = read_tensor(message.bytes(), file, external); break;
       case 2: indices = read_tensor(message.bytes(), file, external); break;

@@ -5,8 +5,6 @@
 
 namespace isorun::import::onnx {
 
-std::optional<DType> find_element_type(int64_t code);
-
 /// Decodes a TensorProto that lies in `file`. The elements are only copied if their encoding differs from ours.
 StoredTensor read_tensor(std::string_view message, const Bytes& file, ExternalData& external);
 

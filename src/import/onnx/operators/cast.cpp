@@ -33,7 +33,7 @@ Outputs cast_to_text(NodeContext& node) {
 
 Outputs cast(NodeContext& node) {
   const int64_t code = node.integer("to");
-  return code == kStringCode ? cast_to_text(node) : cast_to(node, element_type(code));
+  return code == io::kOnnxString ? cast_to_text(node) : cast_to(node, element_type(code));
 }
 
 Outputs cast_like(NodeContext& node) {

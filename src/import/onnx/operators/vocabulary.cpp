@@ -31,7 +31,7 @@ List list_of(const std::vector<float>& values) {
 }
 
 List list_of(const StoredTensor& stored) {
-  if (stored.type_code == kStringCode) return list_of(stored.strings);
+  if (stored.type_code == io::kOnnxString) return list_of(stored.strings);
   List list{element_type(stored.type_code)};
   for (int64_t i = 0; i < stored.data->elements(); ++i) list.numbers.push_back(stored.data->at(i));
   return list;

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace isorun::import::onnx {
+namespace isorun::io {
 
 /// Steps through the fields of a protobuf message. Unlike pbf_reader it checks each field's encoding in every build.
 /// Damaged bytes raise a protozero::exception.
@@ -58,4 +58,4 @@ class Message {
   bool unread_ = false;
 };
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::io
