@@ -77,15 +77,26 @@ Expr quotient(const Exprs& dividend, const Exprs& divisor) {
   return floor_div(top.value(), bottom.value());
 }
 
-Expr copy_if_zero(Builder& b, const Expr& size, const Expr& original) {
-  if (size == original) return size;
-  if (size.is_constant() || !proves(b, ge(size, 0))) {
-    return !size.is_constant() && likely(b, ne(size, 0)) ? size : choose(b, eq(size, 0), original, size);
+/// Whether `size` is made of factors of the sizes in `shape`, so that it is only 0 if one of those is.
+bool vanishes_only_with(const Expr& size, const Shape& shape) {
+  Factors part;
+  Factors whole;
+  part.multiply(size);
+  for (const Expr& extent : shape) whole.multiply(extent);
+  return std::ranges::all_of(part.others,
+                             [&](const Expr& factor) { return std::ranges::count(whole.others, factor) > 0; });
+}
+
+Expr copy_if_zero(Builder& b, const Expr& size, const Shape& from, size_t d) {
+  if (size == from[d]) return size;
+  if (size.is_constant()) return size.as_int() == 0 ? from[d] : size;
+  if (!vanishes_only_with(size, from)) {
+    return likely(b, ne(size, 0) | eq(from[d], 0)) ? size : choose(b, eq(size, 0), from[d], size);
   }
-  // A size computed from other sizes never means "copy". Choosing at run time would nest one choice in the next all
-  // through a model, for runs that are invalid or give a shape that nobody meant; so those are refused.
-  b.check(ne(size, 0) | eq(original, 0),
-          "a computed size is 0, which here means a copy of the input's size {}; set allowzero to mean 0", {original});
+  // This is how models split and join their dimensions. Choosing at run time would nest one choice in the next all
+  // through them, only to give an empty tensor a shape that nobody meant; so such runs are refused.
+  b.check(ne(size, 0) | eq(from[d], 0),
+          "the input is empty, and a size of 0 here means a copy of its size {}; set allowzero to mean 0", {from[d]});
   return size;
 }
 
@@ -125,7 +136,7 @@ Shape resolve_shape(Builder& b, const Shape& from, const Exprs& requested, bool 
   Expr inferred_count = 0;
   for (size_t d = 0; d < shape.size(); ++d) {
     b.check(ge(shape[d], -1), message, shown);
-    if (zero_copies && d < from.size()) shape[d] = copy_if_zero(b, shape[d], from[d]);
+    if (zero_copies && d < from.size()) shape[d] = copy_if_zero(b, shape[d], from, d);
     // A size computed from other sizes is all but never meant as -1.
     if (!shape[d].is_constant()) likely(b, ge(shape[d], 0));
     given.push_back(choose(b, lt(shape[d], 0), 1, shape[d]));

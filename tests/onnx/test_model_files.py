@@ -71,10 +71,20 @@ def test_a_mask_need_not_be_as_long_as_the_cache_and_the_new_tokens(isorun, floa
     )
 
 
-def test_a_computed_size_of_zero_never_copies_another_size(isorun, floats):
+def test_a_computed_size_of_zero_copies_the_inputs_size(isorun, floats):
     model = """g (float[a,b] x, float[c,d] like) => (float[?,?] y) { s = Shape(like)  y = Reshape(x, s) }"""
-    isorun.agrees_with_onnxruntime(model, {"x": floats(0, 3), "like": floats(0, 5)})
-    isorun.refuses(model, "a computed size is 0.*allowzero", {"x": floats(2, 3), "like": floats(0, 3)})
+    shapes = [((0, 3), (0, 5)), ((2, 3), (0, 3)), ((2, 3), (0, 0)), ((2, 3), (3, 2))]
+    isorun.agrees_with_onnxruntime(model, *({"x": floats(*x), "like": floats(*like)} for x, like in shapes))
+
+
+def test_an_empty_inputs_own_size_of_zero_never_copies_another(isorun, floats):
+    model = """g (float[1,n,4] x) => (float[?,?] y) <int64[1] rest = {-1}> {
+        n = Shape<start = 1, end = 2>(x)
+        s = Concat<axis = 0>(n, rest)
+        y = Reshape(x, s)
+    }"""
+    isorun.agrees_with_onnxruntime(model, {"x": floats(1, 3, 4)})
+    isorun.refuses(model, "the input is empty.*allowzero", {"x": floats(1, 0, 4)})
 
 
 def test_lists_of_axes_and_sizes_may_have_an_open_length(isorun, floats):
@@ -85,6 +95,23 @@ def test_lists_of_axes_and_sizes_may_have_an_open_length(isorun, floats):
     inputs = [{"x": floats(2, 3, 4), "axes": np.int64(axes), "shape": [4, -1]} for axes in ([], [1], [2, 0])]
     isorun.agrees_with_onnxruntime(model, *inputs)
     isorun.refuses(model, r"\(Reshape\): input 1 cannot have 1 elements", {**inputs[0], "shape": [24]})
+
+
+def test_an_open_length_may_set_the_rank_of_an_inner_value(isorun, floats):
+    model = """g (float[2,3,4] x, int64[a] axes) => (float[?] y) <int64[1] flat = {-1}> {
+        sums = ReduceSum<keepdims = 0>(x, axes)
+        y = Reshape(sums, flat)
+    }"""
+    isorun.agrees_with_onnxruntime(model, *({"x": floats(2, 3, 4), "axes": np.int64(a)} for a in ([], [1], [2, 0])))
+
+
+def test_the_declared_rank_of_an_output_settles_an_open_length_in_a_function(isorun, floats):
+    model = """g (float[2,3,4] x, int64[a] axes) => (float[?,?] y) { sums = local.Sum(x, axes)  y = Neg(sums) }
+    <domain: "local", opset_import: ["" : 21]>
+    Sum (x, axes) => (y) { y = ReduceSum<keepdims = 0>(x, axes) }"""
+    x = floats(2, 3, 4)
+    isorun.gives(model, {"x": x, "axes": [1]}, -x.sum(1))
+    isorun.refuses(model, r'output "y" would be f32\[.*gives it rank 2', {"x": x, "axes": [0, 1]})
 
 
 def test_an_input_with_an_initializer_may_be_replaced(isorun):

@@ -1,6 +1,7 @@
 #include "import/onnx/graph_lowering.h"
 
 #include "import/common/limits.h"
+#include "import/onnx/alternatives.h"
 #include "import/onnx/text_inputs.h"
 
 namespace isorun::import::onnx {
@@ -13,6 +14,17 @@ void bind_outputs(const Node& node, Values values, Scope& scope) {
       throw NodeError(isorun::format("{}: it has no output {} (\"{}\")", describe(node), i, node.outputs[i]));
     }
     scope.values.insert_or_assign(node.outputs[i], std::move(values[i]));
+  }
+}
+
+void require_declared_ranks(const Graph& graph, const Values& outputs) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto* tensor = std::get_if<Tensor>(&outputs[i]);
+    const ValueInfo& declared = graph.outputs[i];
+    if (tensor && declared.type.shape && std::ssize(*declared.type.shape) != tensor->rank()) {
+      throw NodeError(isorun::format("output \"{}\" would be {}, but the model gives it rank {}", declared.name,
+                                     describe(outputs[i]), declared.type.shape->size()));
+    }
   }
 }
 
@@ -43,6 +55,17 @@ int64_t GraphLowering::opset(const Scope& scope, std::string_view domain) const 
   return opset_in(model_, scope.function, domain);
 }
 
+Values GraphLowering::lower_main(const Values& arguments) {
+  try {
+    return lower_taken(builder_, [&] { return lower_graph({&model_.graph}, arguments, {}); });
+  } catch (const Mismatch&) {
+    return lower_graph({&model_.graph}, arguments, [&](Values outputs) {
+      require_declared_ranks(model_.graph, outputs);
+      return outputs;
+    });
+  }
+}
+
 Values GraphLowering::lower_subgraph(const Graph& graph, const Scope& around, Values arguments, Continuation next) {
   if (arguments.size() > graph.inputs.size() || arguments.size() + graph.initializers.size() < graph.inputs.size()) {
     user_error("subgraph \"{}\" has {} inputs, but is given {}", graph.name, graph.inputs.size(), arguments.size());
@@ -50,11 +73,11 @@ Values GraphLowering::lower_subgraph(const Graph& graph, const Scope& around, Va
   return lower_graph({&graph, &around, around.function, around.call}, std::move(arguments), next);
 }
 
-Values GraphLowering::call(const Function& function, const NodeContext& caller) {
+Values GraphLowering::call(const Function& function, const NodeContext& caller, Continuation next) {
   if (caller.input_count() > function.body.inputs.size()) {
     user_error("the function has {} inputs, but is given {}", function.body.inputs.size(), caller.input_count());
   }
-  return lower_graph({&function.body, nullptr, &function, &caller}, caller.values(), {});
+  return lower_graph({&function.body, nullptr, &function, &caller}, caller.values(), next);
 }
 
 Values GraphLowering::lower_graph(Scope scope, Values arguments, Continuation next) {
@@ -89,7 +112,11 @@ Outputs GraphLowering::lower_node(const Node& node, Scope& scope, Continuation r
   builder_.set_origin(node.origin, describe(node));
   try {
     NodeContext context(*this, scope, node, rest);
-    if (const Function* function = model_.callee(node)) return call(*function, context);
+    if (const Function* function = model_.callee(node)) {
+      return lower_alternatives(context, [&](Continuation next) {
+        return lower_taken(builder_, [&] { return call(*function, context, next); });
+      });
+    }
     const Operator* entry = Registry::built_in().find(node.domain, node.op_type, context.opset());
     if (!entry) user_error("this operator is not supported");
     return lower_with_text(*entry, context);

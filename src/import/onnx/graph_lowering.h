@@ -28,8 +28,9 @@ class GraphLowering {
   GraphLowering(const Model& model, const tensor::Function& function, Builder& builder)
       : model_(model), function_(function), builder_(builder) {}
 
-  /// `arguments` has a value for each input; an omitted one takes its initializer.
-  Values lower_main(Values arguments) { return lower_graph({&model_.graph}, std::move(arguments), {}); }
+  /// `arguments` has a value for each input; an omitted one takes its initializer. Where a run could
+  /// choose the rank of an output, only the choices that give the declared rank are valid.
+  Values lower_main(const Values& arguments);
   Values lower_subgraph(const Graph& graph, const Scope& around, Values arguments, Continuation next);
 
   Builder& builder() const { return builder_; }
@@ -40,7 +41,7 @@ class GraphLowering {
   Values lower_graph(Scope scope, Values arguments, Continuation next);
   Values lower_from(size_t first, Scope& scope, Continuation next);
   Outputs lower_node(const Node& node, Scope& scope, Continuation rest);
-  Values call(const Function& function, const NodeContext& caller);
+  Values call(const Function& function, const NodeContext& caller, Continuation next);
 
   const Model& model_;
   const tensor::Function& function_;

@@ -49,11 +49,13 @@ Outputs move_strings(const Operator& entry, const Mover& mover, NodeContext& nod
     const bool is_moved = (mover.inputs >> std::min<size_t>(i, 7) & 1) != 0;
     if (is_moved && node.has_input(i)) node.replace_input(i, pool.add(node.text_input(i)));
   }
-  Outputs outputs = lower_for_any_length(node, entry.lower);
-  for (Value& value : outputs.values) {
-    if (const auto* numbers = std::get_if<Tensor>(&value)) value = pool.strings(*numbers);
-  }
-  return outputs;
+  return lower_for_any_length(node, [&](NodeContext& fixed) {
+    Outputs outputs = entry.lower(fixed);
+    for (Value& value : outputs.values) {
+      if (const auto* numbers = std::get_if<Tensor>(&value)) value = pool.strings(*numbers);
+    }
+    return outputs;
+  });
 }
 
 }  // namespace
