@@ -1,6 +1,9 @@
 """Attention, and the other fused operators of com.microsoft."""
 
+import math
+
 import numpy as np
+import pytest
 from operator_cases import Setting, case, each_form, f, i, model_of, weights
 
 
@@ -112,6 +115,32 @@ def test_linear_attention_corrects_its_state_at_each_step(isorun, floats):
         outputs.append(q[0, t] @ state / np.sqrt(3))
     node = ("LinearAttention", [q, k, v, None, decay, rate], 27, [1, 1], {"q_num_heads": 1, "kv_num_heads": 1})
     isorun.gives(*model_of(node, "open"), np.float32([outputs]), np.float32([[state]]))
+
+
+def test_bias_add_adds_the_bias_and_the_residual(isorun, floats):
+    x, bias, residual = floats(2, 3, 8), floats(8), floats(2, 3, 8)
+    isorun.gives(*model_of(("com.microsoft.BiasAdd", [x, bias, residual], 21, [1], {}), "open"), x + bias + residual)
+
+
+def test_bias_split_gelu_gates_the_first_half_by_the_second(isorun, floats):
+    x, bias = floats(2, 3, 8), floats(8)
+    value, gate = np.split(x + bias, 2, -1)
+    expected = value * gate * (1 + np.vectorize(math.erf)(gate / math.sqrt(2))) / 2
+    isorun.gives(*model_of(("com.microsoft.BiasSplitGelu", [x, bias], 21, [1], {}), "open"), np.float32(expected))
+
+
+@pytest.mark.parametrize(("channels_last", "activation"), [(1, 1), (0, 0)])
+def test_group_norm_takes_either_layout_and_may_activate(isorun, floats, channels_last, activation):
+    x, scale, bias = floats(2, 3, 5, 6), floats(6), floats(6)
+    groups = x.reshape(2, 15, 2, 3)
+    normal = (groups - groups.mean((1, 3), keepdims=True)) / np.sqrt(groups.var((1, 3), keepdims=True) + 1e-5)
+    y = normal.reshape(x.shape) * scale + bias
+    if activation:
+        y /= 1 + np.exp(-y)
+    if not channels_last:
+        x, y = (np.moveaxis(array, -1, 1) for array in (x, y))
+    attributes = {"groups": 2, "channels_last": channels_last, "activation": activation}
+    isorun.gives(*model_of(("com.microsoft.GroupNorm", [x, scale, bias], 21, [1], attributes), "open"), y)
 
 
 def test_heads_must_divide_evenly(isorun):

@@ -31,8 +31,25 @@ def test_a_branch_that_makes_the_rest_invalid_fails_only_when_taken(isorun, floa
     isorun.refuses(model, r'branch that is invalid: node "z" \(Transpose\)', {"c": False, "x": x})
 
 
-def test_an_output_whose_rank_depends_on_a_branch_is_refused(isorun):
-    isorun.refuses(RANKS_DIFFER.replace("REST", "Abs(y)"), r"different kinds, types or ranks: f32\[3\] and f32\[1,3\]")
+def test_an_output_whose_rank_depends_on_a_branch_must_have_the_declared_one(isorun, floats):
+    model, x = RANKS_DIFFER.replace("REST", "Abs(y)"), floats(1, 3)
+    isorun.gives(model, {"c": True, "x": x}, abs(x[0]))
+    isorun.refuses(model, r'output "z" would be f32\[1,3\], but the model gives it rank 1', {"c": False, "x": x})
+    isorun.refuses(
+        model.replace("float[?] z", "float[] z"), r"different kinds, types or ranks: f32\[3\] and f32\[1,3\]"
+    )
+
+
+def test_the_first_scan_stops_each_sample_at_its_length(isorun, floats):
+    graph = """g (int64[n] lengths, float[n,2] start, float[n,t,2] x) => (float[n,2] last, float[n,t,2] all) {
+        last, all = Scan<num_scan_inputs = 1, directions = [BACKWARD], body = b (float[2] sum, float[2] row) =>
+            (float[2] next, float[2] out) { next = Add(sum, row)  out = Neg(next) }>(lengths, start, x)
+    }"""
+    inputs = {"lengths": [4, 1, 3], "start": floats(3, 2), "x": floats(3, 4, 2)}
+    for backward in "01":
+        model = isorun.parse(graph.replace("BACKWARD", backward), 8)
+        isorun.agrees_with_onnxruntime(model, inputs)
+    isorun.refuses(model, "cannot scan 5 of 4 steps", {**inputs, "lengths": [4, 5, 3]})
 
 
 def test_a_counted_loop_stacks_its_outputs(isorun, floats):

@@ -36,6 +36,24 @@ def classifier(name, labels, targets, weights, **attributes):
     return ml(name, "TreeEnsembleClassifier", ROWS, outputs=2, classlabels_int64s=labels, **attributes)
 
 
+def machine(name, op, kernel, rows, outputs=1, **attributes):
+    """Has 7 support vectors, and `rows` of coefficients."""
+    attributes |= {"support_vectors": f(21).tolist(), "coefficients": f(7 * rows).tolist()}
+    return ml(name, op, f(9, 3), outputs=outputs, kernel_type=kernel, kernel_params=[0.3, 0.5, 3.0], **attributes)
+
+
+def voters(name, kernel, counts, calibrated=False):
+    pairs = len(counts) * (len(counts) - 1) // 2
+    attributes = {
+        "vectors_per_class": counts,
+        "classlabels_ints": [5, 3, 8, 1][: len(counts)],
+        "rho": f(pairs).tolist(),
+    }
+    if calibrated:
+        attributes |= {"prob_a": (-abs(f(pairs))).tolist(), "prob_b": f(pairs).tolist()}
+    return machine(name, "SVMClassifier", kernel, len(counts) - 1, outputs=2, **attributes)
+
+
 LINEAR = {"coefficients": f(6).tolist(), "intercepts": [0.5, -0.5]}
 
 CASES = [
@@ -49,6 +67,23 @@ CASES = [
     ml("two_targets", "LinearRegressor", f(5, 3), targets=2, **LINEAR),
     ml(
         "logistic", "LinearClassifier", f(5, 3), outputs=2, classlabels_ints=[4, 2], post_transform="LOGISTIC", **LINEAR
+    ),
+    machine("polynomial", "SVMRegressor", "POLY", 1, n_supports=7, rho=[0.5]),
+    machine("one_class", "SVMRegressor", "RBF", 1, n_supports=7, rho=[0.1], one_class=1),
+    ml("no_vectors", "SVMRegressor", f(5, 3), coefficients=f(3).tolist(), rho=[0.5], kernel_params=[0.0] * 3),
+    voters("two", "LINEAR", [3, 4]),
+    voters("four", "SIGMOID", [2, 1, 3, 1]),
+    voters("two_calibrated", "RBF", [3, 4], calibrated=True),
+    voters("four_calibrated", "RBF", [2, 1, 3, 1], calibrated=True),
+    ml(
+        "no_vectors",
+        "SVMClassifier",
+        f(5, 3),
+        outputs=2,
+        classlabels_ints=[4, 2, 9],
+        coefficients=f(9).tolist(),
+        rho=[0.5],
+        kernel_params=[0.0] * 3,
     ),
     ml("by_feature", "Scaler", i(-9, 9, 2, 3), offset=[1.0, 2.0, 3.0], scale=[0.5, 2.0, -1.0]),
     ml("nan", "Imputer", ROWS, imputed_value_floats=[1.0, 2.0, 3.0], replaced_value_float=np.nan),

@@ -1,6 +1,9 @@
 """Single operators at the corners that ONNX's own node tests leave out, against ONNX Runtime."""
 
+import re
+
 import numpy as np
+from onnx import defs, helper
 from operator_cases import Setting, case, each_form, f, i, model_of, reals, weights
 
 END = np.iinfo(np.int64).max
@@ -174,3 +177,13 @@ def test_a_widened_integer_compares_with_a_constant(isorun):
     }"""
     x = np.array([1, 2, -3, 70000], np.int32)
     isorun.gives(model, {"x": x}, x < 2, x > 2)
+
+
+def test_every_standard_operator_is_known_from_opset_7_on(isorun):
+    schemas = [schema for schema in defs.get_all_schemas_with_history() if not schema.domain]
+    for opset in range(7, defs.onnx_opset_version() + 1):
+        names = {schema.name for schema in schemas if schema.since_version <= opset} | {"Unheard"}
+        graph = helper.make_graph([helper.make_node(name, [], [name]) for name in sorted(names)], "g", [], [])
+        model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)])
+        _, process = isorun.launch(model, {}, [])
+        assert re.findall(r"(\w+) \(ai.onnx, opset", process.stderr) == ["Unheard"]

@@ -25,6 +25,15 @@ def qlinear(name, op, x, **attributes):
     return case(name, f"com.microsoft.{op}", x, *how(0.0313, 120), *how(0.0171, 77), **attributes)
 
 
+def lstm(name, directions, *parameter_shape, **attributes):
+    """Has 5 inputs and 3 hidden units."""
+    operands = [f(4, 2, 5), held(i8(directions, 5, 12)), held(i8(directions, 3, 12)), weights(directions, 24), None]
+    operands += [f(directions, 2, 3), f(directions, 2, 3), None]
+    for _ in "WR":
+        operands += [held(abs(f(*parameter_shape)) / 64), held(np.zeros(parameter_shape, np.int8))]
+    return case(name, "com.microsoft.DynamicQuantizeLSTM", *operands, outputs=3, hidden_size=3, **attributes)
+
+
 def n_bits(name, bits, zero_points=None, bias=None):
     operands = [f(2, 3, 40), held(u8(5, 3, 2 * bits)), Setting(f(15) / 2**bits, np.float32), zero_points, None, bias]
     return case(name, "com.microsoft.MatMulNBits", *operands, K=40, N=5, bits=bits, block_size=16)
@@ -99,6 +108,8 @@ CASES = [
     qlinear("plain", "QLinearSigmoid", u8(3, 17)),
     qlinear("padded", "QLinearAveragePool", u8(1, 2, 5, 6), kernel_shape=[3, 3], pads=[1] * 4),
     qlinear("channels_last", "QLinearGlobalAveragePool", u8(2, 5, 6, 3), channels_last=1),
+    lstm("by_tensor", 1, 1),
+    lstm("by_column", 2, 2, 12, direction="bidirectional"),
 ]
 
 
@@ -112,6 +123,13 @@ def test_quantized_softmax_rounds_the_real_one(isorun):
     node = ("com.microsoft.QLinearSoftmax", [x, *how(1 / 32, 9), *how(1 / 256, 0)], 21, [True], {"opset": 13})
     powers = np.exp(x / 32)
     isorun.gives(*model_of(node, "fixed"), np.uint8(np.rint(256 * powers / powers.sum(-1, keepdims=True))))
+
+
+def test_quantized_mean_rounds_the_real_one(isorun):
+    x = u8(5, 2, 7)
+    operands = [x, *how(1 / 32, 120), *how(1 / 64, 77)]
+    node = ("com.microsoft.QLinearReduceMean", operands, 21, [True], {"axes": [0, -1], "keepdims": 0})
+    isorun.gives(*model_of(node, "fixed"), np.uint8(np.rint((x.mean((0, 2)) - 120) * 2 + 77)))
 
 
 def test_integer_products_do_not_saturate(isorun):

@@ -52,11 +52,16 @@ Outputs loop(NodeContext& node) {
 }
 
 /// `operands` are the states and then the scanned inputs.
-Tensors scan_operands(NodeContext& node, const Tensors& operands) {
-  Builder& b = node.builder;
+size_t count_states(const NodeContext& node, const Tensors& operands) {
   const int64_t count = node.integer("num_scan_inputs");
   if (count < 1 || count > std::ssize(operands)) user_error("it cannot scan {} of {} inputs", count, operands.size());
-  const size_t states = operands.size() - count;
+  return operands.size() - count;
+}
+
+Tensors scan_operands(NodeContext& node, const Tensors& operands) {
+  Builder& b = node.builder;
+  const size_t states = count_states(node, operands);
+  const auto count = static_cast<int64_t>(operands.size() - states);
   const Ints axes = node.per_axis("scan_input_axes", count, 0);
   const Ints backward = node.per_axis(node.opset() < 9 ? "directions" : "scan_input_directions", count, 0);
   Tensors scanned;
@@ -87,18 +92,43 @@ Tensors scan_operands(NodeContext& node, const Tensors& operands) {
 
 Outputs scan(NodeContext& node) { return scan_operands(node, node.inputs()); }
 
+/// Scans the first `length` steps of one sample, and fills the scanned outputs up with zeros.
+Tensors scan_prefix(NodeContext& node, Tensors operands, const Expr& length) {
+  Builder& b = node.builder;
+  const size_t states = count_states(node, operands);
+  Expr longest;
+  for (Tensor& x : std::span(operands).subspan(states)) {
+    ops::require_min_rank(x, 1, "each sample of a scanned input");
+    longest = longest.defined() ? ops::require_equal(b, longest, x.shape[0], "the scanned lengths") : x.shape[0];
+    b.check(ge(length, 0) & le(length, longest), "cannot scan {} of {} steps", {length, longest});
+    x = ops::slice_axis(b, x, 0, {0, max(length, 0)});
+  }
+  Tensors results = scan_operands(node, operands);
+  for (Tensor& rows : std::span(results).subspan(states)) {
+    rows =
+        b.map(ops::replaced(rows.shape, 0, longest), [&](const Position& p) { return rows.at(p, lt(p[0], length)); });
+  }
+  return results;
+}
+
 /// The first version scans each sample of a batch.
 Outputs scan_batch(NodeContext& node) {
-  if (node.has_input(0)) user_error("sequence_lens is not supported; export the model for opset 9 or later");
+  Builder& b = node.builder;
   const Tensors operands = node.inputs(1);
   for (const Tensor& x : operands) {
     ops::require_min_rank(x, 1, "each input");
-    ops::require_equal(node.builder, operands[0].shape[0], x.shape[0], "the batch sizes");
+    ops::require_equal(b, operands[0].shape[0], x.shape[0], "the batch sizes");
+  }
+  const Tensor lengths = node.optional_input(0);
+  if (lengths.defined()) {
+    ops::require_integer(lengths, "sequence_lens");
+    ops::require_shape(b, lengths, {operands[0].shape[0]}, "sequence_lens");
   }
   return all_outputs(iterate(node, operands[0].shape[0], {}, [&](const Expr& sample, const Values&) {
     Tensors parts;
-    for (const Tensor& x : operands) parts.push_back(ops::take(node.builder, x, 0, sample));
-    return Trip{.rows = scan_operands(node, parts)};
+    for (const Tensor& x : operands) parts.push_back(ops::take(b, x, 0, sample));
+    if (!lengths.defined()) return Trip{.rows = scan_operands(node, parts)};
+    return Trip{.rows = scan_prefix(node, parts, b.read_ints(ops::take(b, lengths, 0, sample))[0])};
   }));
 }
 

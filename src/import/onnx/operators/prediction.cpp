@@ -1,4 +1,4 @@
-// The tree and linear models of ai.onnx.ml.
+// The trees, linear models and support vector machines of ai.onnx.ml.
 #include <algorithm>
 #include <numbers>
 
@@ -11,6 +11,7 @@
 #include "ops/movement.h"
 #include "ops/normalization.h"
 #include "ops/reshape.h"
+#include "ops/support_vectors.h"
 
 namespace isorun::import::onnx {
 namespace {
@@ -87,16 +88,25 @@ Labels class_labels(const NodeContext& node, std::string_view integers_name) {
   return {node.builder.from_elements(DType::I64, {numbers.size()}, to_exprs(numbers)), std::ssize(numbers)};
 }
 
-/// The best label and the scores. One column for two labels scores the second, and `total` minus it the first.
-Values classify(const NodeContext& node, Tensor scores, const Labels& labels, double total) {
+/// One column for two labels scores the second, and `total` minus it the first.
+Tensor with_both_columns(Builder& b, const Tensor& scores, const Labels& labels, double total) {
+  if (labels.count != 2 || scores.shape[1].as_int() != 1) return scores;
+  return ops::concat(b, {ops::unary(b, scores, [&](const Expr& x) { return like(x, total) - x; }), scores}, 1);
+}
+
+/// The label with the greatest of `merits`, and the scores.
+Values decide(const NodeContext& node, const Tensor& merits, const Tensor& scores, const Labels& labels) {
   Builder& b = node.builder;
-  if (labels.count == 2 && scores.shape[1].as_int() == 1) {
-    scores = ops::concat(b, {ops::unary(b, scores, [&](const Expr& x) { return like(x, total) - x; }), scores}, 1);
-  }
-  ops::require_equal(b, scores.shape[1], labels.count, "the numbers of scores and labels");
-  const Tensor best = ops::gather(b, labels.table, ops::arg_extreme(b, scores, 1, true, false), 0);
+  ops::require_equal(b, merits.shape[1], labels.count, "the numbers of scores and labels");
+  const Tensor best = ops::gather(b, labels.table, ops::arg_extreme(b, merits, 1, true, false), 0);
   return {labels.is_text ? Value(Text{best}) : Value(best),
           ops::convert(b, linked(b, scores, named_link(node)), DType::F32)};
+}
+
+/// The best label and the scores. `total` is as for with_both_columns.
+Values classify(const NodeContext& node, const Tensor& scores, const Labels& labels, double total) {
+  const Tensor columns = with_both_columns(node.builder, scores, labels, total);
+  return decide(node, columns, columns, labels);
 }
 
 Outputs tree_ensemble(NodeContext& node) {
@@ -137,23 +147,94 @@ Outputs tree_ensemble_classifier(NodeContext& node) {
   return classify(node, scores, labels, has_chances ? 1 : 0);
 }
 
-Tensor linear_scores(const NodeContext& node, int64_t targets) {
+/// A list of numbers, cut into `rows`.
+Tensor matrix_of(const NodeContext& node, const std::string& name, DType type, int64_t rows) {
   Builder& b = node.builder;
-  const Tensor x = feature_rows(node);
-  const Tensor list = list_of(b, x.type, read_numbers(node, "coefficients"));
-  const Tensor weights = ops::reshape(b, list, ops::resolve_shape(b, list.shape, {targets, -1}, false));
-  return shifted(b, ops::matmul(b, x, ops::transpose(b, weights, {1, 0})), read_numbers(node, "intercepts"));
+  const Tensor list = list_of(b, type, read_numbers(node, name));
+  return ops::reshape(b, list, ops::resolve_shape(b, list.shape, {rows, -1}, false));
+}
+
+/// `x` times the transpose of the coefficients, plus the attribute `offsets`.
+Tensor linear_scores(const NodeContext& node, const Tensor& x, int64_t targets, const std::string& offsets) {
+  Builder& b = node.builder;
+  const Tensor weights = matrix_of(node, "coefficients", x.type, targets);
+  return shifted(b, ops::matmul(b, x, ops::transpose(b, weights, {1, 0})), read_numbers(node, offsets));
 }
 
 Outputs linear_regressor(NodeContext& node) {
-  const Tensor scores = linear_scores(node, node.integer("targets", 1));
+  const Tensor scores = linear_scores(node, feature_rows(node), node.integer("targets", 1), "intercepts");
   return ops::convert(node.builder, linked(node.builder, scores, named_link(node)), DType::F32);
 }
 
 Outputs linear_classifier(NodeContext& node) {
   const Labels labels = class_labels(node, "classlabels_ints");
   const int64_t columns = node.has("intercepts") ? std::ssize(node.reals("intercepts")) : labels.count;
-  return classify(node, linear_scores(node, columns), labels, 0);
+  return classify(node, linear_scores(node, feature_rows(node), columns, "intercepts"), labels, 0);
+}
+
+/// [samples, vectors]
+Tensor similarities(const NodeContext& node, int64_t vectors) {
+  using enum ops::SvmKernel::Kind;
+  const auto kind = node.choice<ops::SvmKernel::Kind>(
+      "kernel_type", {{"LINEAR", Linear}, {"POLY", Polynomial}, {"RBF", Radial}, {"SIGMOID", Sigmoid}});
+  std::vector<float> parameters = node.reals("kernel_params");
+  parameters.resize(3);
+  const Tensor x = feature_rows(node);
+  return ops::svm_similarities(node.builder, x, matrix_of(node, "support_vectors", x.type, vectors),
+                               {kind, parameters[0], parameters[1], parameters[2]});
+}
+
+Outputs svm_regressor(NodeContext& node) {
+  Builder& b = node.builder;
+  const int64_t vectors = node.integer("n_supports", 0);
+  Tensor scores = linear_scores(node, vectors > 0 ? similarities(node, vectors) : feature_rows(node), 1, "rho");
+  if (node.flag("one_class")) {
+    scores = ops::unary(b, scores, [](const Expr& x) { return select(gt(x, 0), like(x, 1), like(x, -1)); });
+  }
+  return ops::convert(b, linked(b, scores, named_link(node)), DType::F32);
+}
+
+/// The class of each support vector.
+Exprs vector_owners(const NodeContext& node) {
+  const Ints counts = node.integers("vectors_per_class", {});
+  const int64_t most = std::ssize(node.reals("coefficients"));
+  Exprs owners;
+  for (size_t owner = 0; owner < counts.size(); ++owner) {
+    if (counts[owner] < 0 || counts[owner] > most - std::ssize(owners)) {
+      user_error("vectors_per_class, [{}], does not fit {} coefficients", join(counts, ","), most);
+    }
+    owners.insert(owners.end(), counts[owner], owner);
+  }
+  return owners;
+}
+
+/// Platt's scaling of each margin.
+Tensor pair_chances(const NodeContext& node, const Tensor& margins) {
+  Builder& b = node.builder;
+  const Tensors operands{margins, matrix_of(node, "prob_a", margins.type, 1),
+                         matrix_of(node, "prob_b", margins.type, 1)};
+  return ops::elementwise(b, operands, [](const Exprs& e) {
+    constexpr double kLeast = 1e-7;
+    return clamp(math::sigmoid(-(e[0] * e[1] + e[2])), like(e[0], kLeast), like(e[0], 1 - kLeast));
+  });
+}
+
+Outputs svm_classifier(NodeContext& node) {
+  Builder& b = node.builder;
+  const Labels labels = class_labels(node, "classlabels_ints");
+  const Exprs owners = vector_owners(node);
+  if (owners.empty()) return classify(node, linear_scores(node, feature_rows(node), labels.count, "rho"), labels, 0);
+
+  ops::require_equal(b, node.integers("vectors_per_class").size(), labels.count, "the numbers of classes and labels");
+  if (labels.count < 2) user_error("it needs at least 2 classes");
+  const Tensor near = similarities(node, std::ssize(owners));
+  const Tensor coefficients = matrix_of(node, "coefficients", near.type, labels.count - 1);
+  const Tensor sums =
+      ops::svm_margins(b, near, b.from_elements(DType::I32, {owners.size()}, owners), coefficients, labels.count);
+  const Tensor margins = shifted(b, sums, read_numbers(node, "rho"));
+  const Tensor scores = node.reals("prob_a").empty() ? with_both_columns(b, margins, labels, 0)
+                                                     : ops::couple_pairs(b, pair_chances(node, margins), labels.count);
+  return decide(node, ops::svm_votes(b, margins, labels.count), scores, labels);
 }
 
 }  // namespace
@@ -164,6 +245,8 @@ void add_prediction_operators(Registry& registry) {
   registry.add("ai.onnx.ml", "TreeEnsembleClassifier", 1, tree_ensemble_classifier);
   registry.add("ai.onnx.ml", "LinearRegressor", 1, linear_regressor);
   registry.add("ai.onnx.ml", "LinearClassifier", 1, linear_classifier);
+  registry.add("ai.onnx.ml", "SVMRegressor", 1, svm_regressor);
+  registry.add("ai.onnx.ml", "SVMClassifier", 1, svm_classifier);
 }
 
 }  // namespace isorun::import::onnx

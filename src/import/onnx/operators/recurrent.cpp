@@ -4,6 +4,8 @@
 #include "import/onnx/registry.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
+#include "ops/quantization.h"
+#include "ops/reshape.h"
 
 namespace isorun::import::onnx {
 namespace {
@@ -75,10 +77,44 @@ Outputs gru(NodeContext& node) {
   return in_layout(node, ops::gru(node.builder, layer, node.flag("linear_before_reset")));
 }
 
+ops::LstmCell read_cell(const NodeContext& node) {
+  return {node.optional_input(7), node.flag("input_forget") ? ops::Coupling::ToInput : ops::Coupling::None};
+}
+
 Outputs lstm(NodeContext& node) {
   const ops::RecurrentLayer layer = read_layer(node, {"Sigmoid", "Tanh", "Tanh"}, 2);
-  const ops::Coupling coupling = node.flag("input_forget") ? ops::Coupling::ToInput : ops::Coupling::None;
-  return in_layout(node, ops::lstm(node.builder, layer, {node.optional_input(7), coupling}));
+  return in_layout(node, ops::lstm(node.builder, layer, read_cell(node)));
+}
+
+/// Quantised weights [directions, inputs, columns] as those of an LSTM. Input `scale`, and the zero point after it,
+/// have an element for each direction or for each column of each.
+Tensor real_weights(const NodeContext& node, const Tensor& weights, size_t scale) {
+  Builder& b = node.builder;
+  const auto parameter = [&](size_t i) {
+    return ops::unsqueeze(b, node.input(i), node.input(i).rank() == 1 ? Exprs{1, 2} : Exprs{1});
+  };
+  ops::require_rank(weights, 3, "the weights");
+  return ops::move_axis(b, ops::dequantize(b, weights, {parameter(scale), parameter(scale + 1)}, DType::F32), 2, 1);
+}
+
+Tensor rounded_to_bytes(Builder& b, const Tensor& x) {
+  const ops::Quantized quantized = ops::quantize_dynamically(b, x);
+  return ops::dequantize(b, quantized.values, quantized.how, x.type);
+}
+
+/// The input is quantised as a whole, and each direction's hidden state at each step.
+Outputs dynamic_quantize_lstm(NodeContext& node) {
+  Builder& b = node.builder;
+  ops::RecurrentLayer layer = read_layer(node, {"Sigmoid", "Tanh", "Tanh"}, 2);
+  layer.weights = real_weights(node, layer.weights, 8);
+  layer.recurrence = real_weights(node, layer.recurrence, 10);
+  layer.round_factor = [&](const Tensor& x) {
+    if (x.id == layer.input.id) return rounded_to_bytes(b, x);
+    Tensors parts = ops::split(b, x, 0, Exprs(layer.directions.size(), 1));
+    for (Tensor& part : parts) part = rounded_to_bytes(b, part);
+    return ops::concat(b, parts, 0);
+  };
+  return ops::lstm(b, layer, read_cell(node));
 }
 
 }  // namespace
@@ -87,6 +123,7 @@ void add_recurrent_operators(Registry& registry) {
   registry.add("RNN", 1, rnn);
   registry.add("GRU", 1, gru);
   registry.add("LSTM", 1, lstm);
+  registry.add("com.microsoft", "DynamicQuantizeLSTM", 1, dynamic_quantize_lstm);
 }
 
 }  // namespace isorun::import::onnx
