@@ -23,6 +23,8 @@ defaults:
 env:
   CCACHE_DIR: ${{ github.workspace }}/.cache/ccache
   CCACHE_MAXSIZE: 300M
+  ISORUN_PYTHON: ${{ github.workspace }}/.venv/bin/python
+  NIGHTLY_PRESETS: quick,large
 
 jobs:
   build:
@@ -131,10 +133,149 @@ jobs:
         with:
           name: results-${{ matrix.suite }}-${{ matrix.shard }}
 
+  compare:
+    # Nothing here can write or has a secret, so it is the same for forks. benchmark-comment.yml posts the result.
+    if: github.event_name == 'pull_request'
+    needs: build
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    permissions:
+      contents: read
+      pull-requests: read
+    steps:
+      # This is the merge of the pull request: its first parent is the base, and its second the head.
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - name: Read the labels and trailers
+        env:
+          GH_TOKEN: ${{ github.token }}
+          PULL: repos/${{ github.repository }}/pulls/${{ github.event.pull_request.number }}
+        # The event's own labels are those at the time of the push, even when the job is run again.
+        run: |
+          gh api "$PULL" --jq '.labels[].name' >requests.txt
+          git log --format='%(trailers:only,unfold)' HEAD^1..HEAD^2 >>requests.txt
+      - uses: ./.github/actions/use-build
+      - name: Build the base
+        run: |
+          git worktree add --detach "$RUNNER_TEMP/base" HEAD^1
+          cd "$RUNNER_TEMP/base"
+          cmake --preset release -DISORUN_BUILD_TESTS=OFF
+          cmake --build --preset release -- isorun isorun-rt
+      - name: Time both builds in alternation
+        # A benchmark that fails is for the comparison to judge: it may have failed before.
+        run: |
+          mkdir results
+          build/release/bin/isorun bench benchmarks/suite.toml --presets-from requests.txt \
+            --shard cpu=1/1 --vs none --rounds 24 \
+            --commit HEAD^2 --json results/new.json --base "$RUNNER_TEMP/base/build/release/bin/isorun" \
+            --base-commit HEAD^1 --base-json results/base.json || (($? == 1))
+      - name: Compare
+        run: |
+          status=0
+          build/release/bin/isorun compare results/base.json results/new.json \
+            --json results/comparison.json --markdown results/comment.md || status=$?
+          cat results/comment.md >>"$GITHUB_STEP_SUMMARY"
+          if ((status == 1)) && grep -qix 'Benchmark-changes: accepted' requests.txt; then status=0; fi
+          exit "$status"
+      - if: ${{ !cancelled() }}
+        uses: ./.github/actions/upload-results
+        with:
+          name: comparison
+
+  bench-plan:
+    # Only what has been merged runs on our own machines, or joins the history.
+    if: (github.event_name == 'schedule' || github.event_name == 'workflow_dispatch') && github.ref == 'refs/heads/main'
+    needs: build
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    outputs:
+      matrix: ${{ steps.plan.outputs.matrix }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/use-build
+      - id: plan
+        run: |
+          matrix=$(build/release/bin/isorun bench benchmarks/suite.toml --preset "$NIGHTLY_PRESETS" \
+            --matrix gpu=1,cpu=2,default=1)
+          echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
+          # All shards must be balanced by the same durations.
+          scripts/benchmark_history.sh get history
+          mkdir results
+          echo "$matrix" >results/matrix.json
+          [[ ! -f history/latest.json ]] || cp history/latest.json results/durations.json
+      - uses: ./.github/actions/upload-results
+        with:
+          name: bench-plan
+
+  bench:
+    needs: bench-plan
+    runs-on: ${{ contains(matrix.tags, 'gpu') && fromJSON('["self-hosted", "linux", "x64", "nvidia"]') || 'ubuntu-24.04' }}
+    timeout-minutes: 180
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.bench-plan.outputs.matrix) }}
+    env:
+      SHARD: ${{ matrix.shard }}
+      PLACE: ${{ strategy.job-index }}
+      # The only other engine that scripts/setup.sh installs.
+      PEERS: ${{ matrix.device == 'cpu' && 'onnxruntime' || 'none' }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/use-build
+      - uses: actions/download-artifact@v4
+        with:
+          name: bench-plan
+          path: plan
+      - run: |
+          mkdir results
+          options=(--preset "$NIGHTLY_PRESETS" --shard "$SHARD" --vs "$PEERS" --commit HEAD --json "results/$PLACE.json")
+          [[ ! -f plan/durations.json ]] || options+=(--durations plan/durations.json)
+          build/release/bin/isorun bench benchmarks/suite.toml "${options[@]}"
+      - if: ${{ !cancelled() }}
+        uses: ./.github/actions/upload-results
+        with:
+          name: bench-shard-${{ strategy.job-index }}
+
+  bench-history:
+    # One shard's failure must not lose the others' results.
+    if: ${{ !cancelled() && needs.bench-plan.result == 'success' }}
+    needs: [bench-plan, bench]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    concurrency: bench-history
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/use-build
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: bench-shard-*
+          path: parts
+          merge-multiple: true
+      - run: |
+          mkdir results
+          scripts/benchmark_history.sh get history
+          status=0
+          build/release/bin/isorun report parts/*.json --history history/history.db --json history/latest.json \
+            --markdown results/benchmarks.md --html results/dashboard.html || status=$?
+          ((status <= 1)) || exit "$status"
+          scripts/benchmark_history.sh put history
+          cat results/benchmarks.md >>"$GITHUB_STEP_SUMMARY"
+          exit "$status"
+      - if: ${{ !cancelled() }}
+        uses: ./.github/actions/upload-results
+        with:
+          name: dashboard
+
   summary:
     # A job that is skipped counts as passed, so this one must never be.
     if: always()
-    needs: [build, lint, unit, presubmit, gpu, nightly]
+    needs: [build, lint, unit, presubmit, gpu, nightly, compare, bench-plan, bench, bench-history]
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     steps:
@@ -144,6 +285,8 @@ jobs:
           NOT_DUE: >-
             ${{ (github.event_name == 'pull_request' || github.ref != 'refs/heads/main') && 'gpu' || '' }}
             ${{ (github.event_name == 'pull_request' || github.event_name == 'push') && 'nightly' || '' }}
+            ${{ github.event_name != 'pull_request' && 'compare' || '' }}
+            ${{ (github.event_name == 'pull_request' || github.event_name == 'push' || github.ref != 'refs/heads/main') && 'bench-plan bench bench-history' || '' }}
         run: |
           status=0
           while read -r job result; do
