@@ -10,7 +10,7 @@ int main(int argc, char** argv) {
   return run_program(
       "isorun", "Compiles machine learning models, and runs them on CPUs, GPUs and a portable VM",
       {run_command(compile_through_cache, host_functions), compile_command(), inspect_command(compile_through_cache),
-       devices_command(isorun::frontend::run_self_test), check_command(), compare_command(), report_command(),
-       worker_command(compile_for_worker, host_functions)},
+       devices_command(isorun::frontend::run_self_test), check_command(), bench_command(), strip_command(),
+       compare_command(), report_command(), worker_command(compile_for_worker, host_functions)},
       argc, argv);
 }

@@ -15,23 +15,17 @@ Bits seeded_element(DType type, uint64_t random) {
   return from_int(type, static_cast<int64_t>(bit_width(type) == 8 ? random & 0xff : random & 1));
 }
 
-/// Steele, Lea and Flood's SplitMix64.
-uint64_t next_random(uint64_t& state) {
-  uint64_t z = state += 0x9e3779b97f4a7c15;
-  z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
-  z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
-  return z ^ (z >> 31);
-}
-
 }  // namespace
+
+SeededNumbers::SeededNumbers(std::string_view name) : state_(hash_text(name).low) {}
 
 HostTensor seeded_tensor(std::string_view name, DType type, const std::vector<int64_t>& shape) {
   const std::optional<size_t> size = tensor_bytes(type, shape);
   if (!size) user_error("input \"{}\" cannot be {}", name, type_text(type, shape));
   const FreshBytes elements(*size);
-  uint64_t state = hash_text(name).low;
+  SeededNumbers numbers(name);
   for (size_t offset = 0; offset < *size; offset += byte_size(type)) {
-    store_scalar(type, seeded_element(type, next_random(state)), &elements.writable[offset]);
+    store_scalar(type, seeded_element(type, numbers.next()), &elements.writable[offset]);
   }
   return {type, shape, elements.bytes};
 }

@@ -12,8 +12,11 @@
 #include "base/stopwatch.h"
 #include "drivers/inventory.h"
 #include "module/file.h"
+#include "module/footprint.h"
 #include "module/signature.h"
 #include "protocol/message.h"
+#include "runtime/host_limits.h"
+#include "worker/measurement.h"
 #include "worker/ports.h"
 
 namespace isorun::worker {
@@ -70,6 +73,20 @@ protocol::Port describe(const module::Port& port) {
   return result;
 }
 
+/// The members of an object that may be left out.
+template <typename Value>
+std::vector<std::pair<std::string, Value>> members_of(const Json& header, const char* key) {
+  const auto members = header.value(key, std::map<std::string, Value>());
+  return {members.begin(), members.end()};
+}
+
+/// `target` is a name, or what another worker said of its device.
+Target requested_target(const Json& target) {
+  if (target.is_string()) return runtime::resolve_targets(target).at(0);
+  return runtime::targets_from_json(target.at("inventory").get<std::string>(), target.at("id").get<std::string>())
+      .at(0);
+}
+
 class Worker {
  public:
   Worker(protocol::Stream& stream, Compiler compiler, runtime::HostFunctionTable host_functions)
@@ -82,6 +99,8 @@ class Worker {
       if (type == "compile") return compile_for_another(request);
       if (type == "load" && device_) return load(request);
       if (type == "run" && session_) return run(request);
+      if (type == "time" && inputs_) return time(request.header);
+      if (type == "usage" && inputs_) return usage(request.header);
       user_error("a \"{}\" request is unknown, or out of turn", type);
     } catch (const UserError& error) {
       return error_reply("model", error.what());
@@ -99,7 +118,9 @@ class Worker {
     if (request.at("protocol") != protocol::kVersion)
       user_error("this worker speaks version {} of the protocol", protocol::kVersion);
     name_ = runtime::parse_device_name(request.at("device").get<std::string>());
+    if (request.contains("cores")) pin_to_cores(request["cores"]);
     threads_ = request.value("threads", 1);
+    if (threads_ == 0) threads_ = runtime::available_cpus();
     device_ = runtime::open_device(name_, {threads_});
     runtime::DeviceInfo info = device_->info();
     if (!name_.profile.empty()) info.target = runtime::find_target(name_);
@@ -110,6 +131,7 @@ class Worker {
     const runtime::Backend backend = {name_.kind, {info}};
     return reply({{"type", "opened"},
                   {"identity", identity},
+                  {"architecture", machine_architecture()},
                   {"target", {{"id", info.id}, {"inventory", runtime::inventory_to_json({&backend, 1})}}}});
   }
 
@@ -121,22 +143,27 @@ class Worker {
     const Bytes model = header.contains("model") ? request.blob(header["model"]) : map_file(path);
     if (module::is_module_file(model)) return module::read_module(model, path, threads_);
     if (compiler_ == nullptr) user_error("{}: this worker has no compiler, and takes only modules", path);
-    return compiler_({path, model, target, header.value("precision", "model"), threads_, [&] { announce("compile"); }});
+    return compiler_({path, model, target, header.value("precision", "model"), threads_, [&] { announce("compile"); },
+                      members_of<int64_t>(header, "dimensions"), members_of<std::vector<int64_t>>(header, "shapes")});
   }
 
   Message compile_for_another(const Message& request) {
-    const Json& target = request.header.at("target");
     threads_ = request.header.value("threads", 1);
-    const std::vector<Target> targets =
-        runtime::targets_from_json(target.at("inventory").get<std::string>(), target.at("id").get<std::string>());
+    const Target target = requested_target(request.header.at("target"));
     const std::string path = request.header.at("output");
-    const module::Module module = module_for(request, targets.at(0));
+    const Stopwatch stopwatch;
+    const module::Module module = module_for(request, target);
     OutputFile file(path);
     module::write_module(module, file, threads_);
-    return reply({{"type", "compiled"}});
+    const double seconds = stopwatch.seconds();
+    Json counters = counters_of(module);
+    counters["module_bytes"] = map_file(path).size();
+    return reply({{"type", "compiled"}, {"seconds", seconds}, {"counters", std::move(counters)}});
   }
 
   Message load(const Message& request) {
+    repeater_.reset();
+    inputs_.reset();
     session_.reset();
     const auto module = std::make_shared<module::Module>(module_for(request, target_));
     announce("compile");
@@ -149,13 +176,31 @@ class Worker {
   }
 
   Message run(const Message& request) {
-    const std::vector<runtime::Input> inputs = to_tensors(request.values("inputs"), entry().inputs);
+    repeater_.reset();
+    inputs_ = to_tensors(request.values("inputs"), entry().inputs);
     session_->reset();
     const Stopwatch stopwatch;
-    const std::vector<runtime::Tensor> outputs = session_->run(inputs);
+    const std::vector<runtime::Tensor> outputs = session_->run(*inputs_);
     Message message = reply({{"type", "outputs"}, {"seconds", stopwatch.seconds()}});
     message.set_values("outputs", from_tensors(outputs, entry().outputs));
     return message;
+  }
+
+  Repeater& repeater() { return repeater_ ? *repeater_ : repeater_.emplace(*session_, inputs_.value()); }
+
+  Message time(const Json& request) {
+    const std::vector<double> times = repeater().time(request.at("seconds"));
+    Message message = reply({{"type", "timed"}});
+    message.header["times"] = message.attach(Bytes::copy_of(std::as_bytes(std::span(times))));
+    return message;
+  }
+
+  Message usage(const Json& request) {
+    Json header = {{"type", "used"}, {"peak_host_bytes", runtime::peak_resident_bytes()}};
+    if (name_.kind != DeviceKind::Cpu && name_.kind != DeviceKind::Vm)
+      header["peak_device_bytes"] = module::weight_bytes(session_->module()) + session_->pooled_bytes();
+    if (request.value("count_flops", false)) header["flops"] = repeater().flops();
+    return reply(std::move(header));
   }
 
   const module::Function& entry() const { return module::general_form(session_->executable(), ""); }
@@ -168,6 +213,9 @@ class Worker {
   Target target_;
   std::shared_ptr<runtime::Device> device_;
   std::unique_ptr<runtime::Session> session_;
+  /// Those of the last `run`.
+  std::optional<std::vector<runtime::Input>> inputs_;
+  std::optional<Repeater> repeater_;
 };
 
 }  // namespace

@@ -16,6 +16,9 @@ struct CompileRequest {
   int threads = 1;
   /// To be called when the model is imported and compiling starts.
   std::function<void()> on_imported;
+  /// The sizes to fix, as `--dim` and `--shape` do.
+  std::vector<std::pair<std::string, int64_t>> dimensions;
+  std::vector<std::pair<std::string, std::vector<int64_t>>> shapes;
 };
 
 using Compiler = module::Module (*)(const CompileRequest& request);

@@ -15,13 +15,13 @@ from pathlib import Path
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).parents[2] / "src/harness/engines/adapters"))
 
-from isorun_worker import DeviceError, Identity, Tensor, serve  # noqa: E402
+from isorun_worker import DeviceError, Engine, Identity, Tensor, serve  # noqa: E402
 from onnxruntime_adapter import OnnxRuntime  # noqa: E402
 
 HOSTILE = "<img src=x onerror=\"document.title='hacked'\"></script> | *a* ]]> & \x1b[31m\n# b"
 
 
-class Mock:
+class Mock(Engine):
     def __init__(self, device, _threads):
         if device == "absent":
             raise DeviceError("no such card; plug one in")

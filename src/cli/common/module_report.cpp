@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/common/console.h"
+#include "module/footprint.h"
 #include "module/signature.h"
 
 namespace isorun::cli {
@@ -17,18 +18,6 @@ using module::Module;
 using module::Port;
 
 constexpr size_t kMetadataShown = 100;
-
-uint64_t weight_bytes(const Module& module) {
-  uint64_t bytes = 0;
-  for (const module::Weight& weight : module.weights) bytes += weight.size;
-  return bytes;
-}
-
-uint64_t code_bytes(const Executable& executable) {
-  uint64_t bytes = 0;
-  for (const Bytes& image : executable.code.images) bytes += image.size();
-  return bytes;
-}
 
 std::map<std::string, int> operator_counts(const Module& module) {
   std::map<std::string, int> counts;

@@ -6,7 +6,7 @@ namespace {
 class WorkerCommand final : public Command {
  public:
   WorkerCommand(worker::Compiler compiler, runtime::HostFunctionTable host_functions)
-      : Command("worker", "Serve the worker protocol on standard input and output, as `check` needs"),
+      : Command("worker", "Serve the worker protocol on standard input and output, for `check` and `bench`"),
         compiler_(compiler),
         host_functions_(host_functions) {}
 

@@ -32,6 +32,8 @@ module::Module compile_through_cache(const ModelArguments& model, const Bytes& f
 module::Module compile_for_worker(const worker::CompileRequest& request) {
   frontend::Options options;
   options.import.path = request.path;
+  options.import.dimensions = request.dimensions;
+  options.import.shapes = request.shapes;
   options.compiler.precision = frontend::parse_precision(request.precision);
   options.compiler.threads = request.threads;
   bool is_imported = false;

@@ -1,1 +1,1 @@
-isorun_layer(cli_harness USES cli harness)
+isorun_layer(cli_harness USES cli harness cache)

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <climits>
 #include <cstdlib>
 
@@ -19,39 +18,7 @@ namespace {
 using harness::Case;
 using harness::Plan;
 
-constexpr double kLongestTimeout = 1e6;
-constexpr int kMaxShards = 1 << 16;
 constexpr int kMaxReruns = 100;
-
-/// Splits at commas, and drops repeats.
-std::vector<std::string> items_of(const std::vector<std::string>& lists) {
-  std::vector<std::string> items;
-  for (const std::string& list : lists) {
-    for (size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
-      end = list.find(',', start);
-      const std::string item = list.substr(start, end - start);
-      if (!item.empty() && std::ranges::count(items, item) == 0) items.push_back(item);
-    }
-  }
-  return items;
-}
-
-template <typename Number>
-std::optional<Number> number_in(std::string_view text, Number least, Number most) {
-  Number number = 0;
-  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error == std::errc() && rest == text.data() + text.size() && number >= least && number <= most) return number;
-  return std::nullopt;
-}
-
-std::pair<int, int> parse_shard(std::string_view text) {
-  if (text.empty()) return {1, 1};
-  const size_t slash = text.find('/');
-  const auto count = slash == std::string_view::npos ? std::nullopt : number_in(text.substr(slash + 1), 1, kMaxShards);
-  const auto index = count ? number_in(text.substr(0, slash), 1, *count) : std::nullopt;
-  if (!count || !index) user_error("--shard {}: write I/N, with I from 1 to N", text);
-  return {*index, *count};
-}
 
 std::vector<harness::Mode> parse_modes(const std::vector<std::string>& names) {
   std::vector<harness::Mode> modes;
@@ -102,7 +69,7 @@ harness::EngineSpec default_reference(const harness::Roster& roster, const harne
 }  // namespace
 
 std::vector<Argument> CheckArguments::declare() {
-  return {
+  return reach.declare({
       {"PATH", "", &paths, "Cases, models, or folders to search for them", true},
       {"-d,--device", "DEVICE,...", &devices, "Devices of isorun, and other engines as ENGINE[/DEVICE] (default: cpu)"},
       {"--skip-device", "PATTERN,...", &skipped_devices, "Leave these devices out, as ISORUN_SKIP_DEVICES does"},
@@ -124,21 +91,7 @@ std::vector<Argument> CheckArguments::declare() {
       {"--reference", "ENGINE", &reference, "Gives the outputs that are not stored (default: onnxruntime, else vm)"},
       {"--localize", "", &localize, "Trace each numeric failure to a node, and write that as a small case"},
       {"--localize-dir", "DIR", &localize_folder, "Where those cases go (default: localized)"},
-      {"--launcher", "COMMAND", &launcher, "Compile here, and run through this command, such as ssh or qemu"},
-      {"--runtime", "PATH", &runtime, "The isorun-rt that the launcher starts (default: the one beside isorun)"},
-      {"--engine", "NAME=COMMAND", &engines, "Add an engine, by the command that starts its worker"},
-  };
-}
-
-harness::Roster CheckArguments::roster() const {
-  if (launcher.empty() && !runtime.empty()) user_error("--runtime needs --launcher; `env` is one that does nothing");
-  harness::Roster result = {launcher, runtime};
-  for (const std::string& text : engines) {
-    const size_t equals = text.find('=');
-    if (equals == std::string::npos || equals == 0) user_error("--engine {}: write NAME=COMMAND", text);
-    result.commands[text.substr(0, equals)] = text.substr(equals + 1);
-  }
-  return result;
+  });
 }
 
 std::vector<std::string> CheckArguments::chosen_devices() const {
@@ -196,9 +149,9 @@ std::string CheckArguments::repeat_command(const Case& test, const harness::Colu
   add("--timeout", timeout);
   add("--expect", expectations);
   add("--reference", reference);
-  add("--launcher", launcher);
-  add("--runtime", runtime);
-  for (const std::string& engine : engines) add("--engine", engine);
+  add("--launcher", reach.launcher);
+  add("--runtime", reach.runtime);
+  for (const std::string& engine : reach.engines) add("--engine", engine);
   return join(words, " ", shell_word);
 }
 
@@ -213,7 +166,7 @@ Plan CheckArguments::plan(const harness::Catalog& catalog, const harness::Interr
     plan.expectations = harness::parse_expectations(is_new ? "" : harness::read_text(expectations), expectations);
   }
 
-  const harness::Roster known = roster();
+  const harness::Roster known = reach.roster();
   const std::vector<std::string> names = chosen_devices();
   for (const std::string& name : names) plan.engines.push_back(known.find(name));
   plan.part.devices = join(names, ",");
@@ -223,16 +176,14 @@ Plan CheckArguments::plan(const harness::Catalog& catalog, const harness::Interr
     plan.reference = reference.empty() ? default_reference(local, interruption) : local.find(reference);
   }
 
-  const std::optional<double> seconds =
-      timeout.empty() ? plan.options.seconds : number_in(timeout, 1e-3, kLongestTimeout);
-  if (!seconds) user_error("--timeout {}: give a number of seconds, from 0.001 to {}", timeout, kLongestTimeout);
   const std::optional<int> rerun_count = number_in(reruns, 0, kMaxReruns);
   if (!rerun_count) user_error("--reruns {}: give a count, from 0 to {}", reruns, kMaxReruns);
   plan.reruns = *rerun_count;
   const int cpus = runtime::available_cpus();
   const size_t results = plan.cases.size() * plan.engines.size() * plan.modes.size();
   plan.jobs = static_cast<int>(std::clamp<size_t>(results, 1, jobs > 0 ? jobs : cpus));
-  plan.options = {threads > 0 ? threads : std::max(1, cpus / plan.jobs), precision, *seconds};
+  plan.options = {threads > 0 ? threads : std::max(1, cpus / plan.jobs), precision,
+                  parse_timeout(timeout).value_or(plan.options.seconds)};
   return plan;
 }
 

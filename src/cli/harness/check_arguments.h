@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/common/command.h"
+#include "cli/harness/shared_arguments.h"
 #include "harness/cases/selection.h"
 #include "harness/check/runner.h"
 
@@ -26,9 +26,7 @@ struct CheckArguments {
   std::string reference;
   bool localize = false;
   std::string localize_folder = "localized";
-  std::string launcher;
-  std::string runtime;
-  std::vector<std::string> engines;
+  RosterArguments reach;
 
   std::vector<Argument> declare();
 
@@ -36,7 +34,6 @@ struct CheckArguments {
   harness::Plan plan(const harness::Catalog& catalog, const harness::Interruption& interruption) const;
 
  private:
-  harness::Roster roster() const;
   std::vector<std::string> chosen_devices() const;
   void choose_cases(const harness::Catalog& catalog, harness::Plan& plan) const;
   std::string repeat_command(const harness::Case& test, const harness::Column& column) const;

@@ -6,6 +6,8 @@
 namespace isorun::cli {
 
 std::shared_ptr<Command> check_command();
+std::shared_ptr<Command> bench_command();
+std::shared_ptr<Command> strip_command();
 std::shared_ptr<Command> compare_command();
 std::shared_ptr<Command> report_command();
 

@@ -56,12 +56,7 @@ void verify(const Results& results) {
 
 std::string_view to_string(Outcome outcome) { return kOutcomeNames[static_cast<size_t>(outcome)]; }
 
-double Measurement::median() const {
-  std::vector<double> medians;
-  medians.reserve(runs.size());
-  for (const ProcessRun& run : runs) medians.push_back(run.median);
-  return quantile(std::move(medians), 0.5);
-}
+double Measurement::median() const { return pooled(runs).median; }
 
 const Measurement* Results::find(std::string_view id, std::string_view engine) const {
   const auto found = std::ranges::find_if(measurements, [&](const Measurement& measurement) {

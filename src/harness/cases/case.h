@@ -46,6 +46,9 @@ struct Catalog {
   std::set<std::string> whole_suites;
 };
 
+/// The model.onnx, or model file of another format, that makes a folder a case.
+std::optional<std::string> model_in(const std::string& folder);
+
 /// The cases at and below `paths`.
 Catalog find_cases(const std::vector<std::string>& paths);
 

@@ -83,10 +83,8 @@ class Finder {
     // Links may lead in a circle, and paths may overlap.
     if (!seen_.insert(fs::canonical(path)).second) return;
     if (!is_folder(path)) return catalog.cases.push_back(file_case(path));
-    for (const std::string_view suffix : kModelSuffixes) {
-      const std::string model = format("{}/model{}", path, suffix);
-      if (is_file(model)) return catalog.cases.push_back(folder_case(path, model));
-    }
+    if (const std::optional<std::string> model = model_in(path))
+      return catalog.cases.push_back(folder_case(path, *model));
     catalog.whole_suites.insert(path_ending(path, 1));
     for (const std::string& name : folder_contents(path)) {
       const std::string inner = format("{}/{}", path, name);
@@ -117,6 +115,13 @@ void make_names_unique(std::vector<Case>& cases) {
 }
 
 }  // namespace
+
+std::optional<std::string> model_in(const std::string& folder) {
+  for (const std::string_view suffix : kModelSuffixes) {
+    if (std::string model = format("{}/model{}", folder, suffix); is_file(model)) return model;
+  }
+  return std::nullopt;
+}
 
 Catalog find_cases(const std::vector<std::string>& paths) {
   Finder finder;

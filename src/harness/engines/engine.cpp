@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cmath>
 #include <cstring>
 #include <filesystem>
 #include <utility>
@@ -46,6 +48,19 @@ Message await_reply(Process& process, Stage& stage) {
   }
 }
 
+Compilation compilation_in(const Message& reply) {
+  return {reply.header.value("seconds", 0.0), reply.header.value("counters", std::map<std::string, int64_t>())};
+}
+
+std::vector<double> times_in(const Message& reply) {
+  const Bytes& blob = reply.blob(reply.header.at("times"));
+  std::vector<double> times(blob.size() / sizeof(double));
+  if (!times.empty()) std::memcpy(times.data(), blob.data(), times.size() * sizeof(double));
+  if (times.empty() || !std::ranges::all_of(times, [](double seconds) { return seconds > 0 && seconds < HUGE_VAL; }))
+    user_error("it must give times, all above zero");
+  return times;
+}
+
 }  // namespace
 
 Engine::Engine(EngineSpec spec, EngineOptions options, const Interruption& interruption)
@@ -64,6 +79,7 @@ auto Engine::ask(std::unique_ptr<Process>& process, const Message& request, Stag
   std::string cause;
   std::string text;
   try {
+    if (std::exchange(is_paused_, false)) process->set_paused(false);
     process->set_deadline(deadline_);
     send(*process, request);
     const Message reply = await_reply(*process, stage);
@@ -81,17 +97,25 @@ auto Engine::ask(std::unique_ptr<Process>& process, const Message& request, Stag
   throw EngineFailure(stage, text, cause != "internal");
 }
 
-const protocol::Identity& Engine::open() {
-  if (worker_) return identity_;
+void Engine::start() {
+  if (worker_) return;
   worker_ = std::make_unique<Process>(spec_.worker, interruption_);
+  is_open_ = false;
+}
+
+const protocol::Identity& Engine::open() {
+  start();
+  if (std::exchange(is_open_, true)) return identity_;
   allowed_seconds_ = std::max(kSecondsToOpen, options_.seconds);
   deadline_ = deadline_in(allowed_seconds_);
-  const Message request = make_request(
+  Message request = make_request(
       {{"type", "open"}, {"protocol", protocol::kVersion}, {"device", spec_.device}, {"threads", options_.threads}});
+  if (!options_.cores.empty()) request.header["cores"] = options_.cores;
   try {
     ask(worker_, request, Stage::None, [&](const Message& reply) {
       identity_ = reply.header.at("identity");
-      if (spec_.compiler) target_ = reply.header.at("target").dump();
+      architecture_ = reply.header.value("architecture", "");
+      if (spec_.compiler || reply.header.contains("target")) target_ = reply.header.at("target").dump();
     });
   } catch (const EngineFailure& failure) {
     // A worker that is still there has its device, if any, and objects to the request.
@@ -113,35 +137,70 @@ void Engine::begin_case() {
   deadline_ = deadline_in(allowed_seconds_);
 }
 
-Bytes Engine::compile_here(Message request) {
+Message Engine::model_request(const char* type, const ModelSource& model) const {
+  Message request = make_request({{"type", type}, {"path", model.path}, {"precision", options_.precision}});
+  Json& header = request.header;
+  if (model.contents) header["model"] = request.attach(*model.contents);
+  if (!model.sizes.dimensions.empty()) header["dimensions"] = model.sizes.dimensions;
+  if (!model.sizes.shapes.empty()) header["shapes"] = model.sizes.shapes;
+  if (model.examples) request.set_values("examples", *model.examples);
+  if (const std::optional<Definition>& given = model.definition)
+    header["definition"] = {{"file", given->file}, {"function", given->function}, {"name", given->name}};
+  return request;
+}
+
+Compilation Engine::compile_in(std::unique_ptr<Process>& process, const ModelSource& model, const std::string& target,
+                               const std::string& output) {
+  Message request = model_request("compile", model);
+  request.header.update({{"target", Json::parse(target)}, {"threads", options_.threads}, {"output", output}});
+  return ask(process, request, Stage::Import, compilation_in);
+}
+
+Compilation Engine::compile(const ModelSource& model, const std::string& target, const std::string& output) {
+  return compile_in(worker_, model, target, output);
+}
+
+Bytes Engine::compile_here(const ModelSource& model) {
   if (!compiler_) compiler_ = std::make_unique<Process>(spec_.compiler.value(), interruption_);
   const TemporaryFile module;
-  request.header.update({{"type", "compile"},
-                         {"target", Json::parse(target_)},
-                         {"threads", options_.threads},
-                         {"output", module.path()}});
-  return ask(compiler_, request, Stage::Import, [&](const Message&) { return map_file(module.path()); });
+  compile_in(compiler_, model, target_, module.path());
+  return map_file(module.path());
 }
 
 std::vector<protocol::Port> Engine::load(const ModelSource& model) {
-  const Json header = {{"type", "load"}, {"path", model.path}, {"precision", options_.precision}};
-  Message request = make_request(header);
-  if (model.contents) request.header["model"] = request.attach(*model.contents);
-  if (spec_.compiler) {
-    const Bytes module = compile_here(std::exchange(request, make_request(header)));
-    request.header["model"] = request.attach(module);
-  }
+  const Message request = model_request("load", spec_.compiler ? ModelSource{model.path, compile_here(model)} : model);
   return ask(worker_, request, spec_.compiler ? Stage::Compile : Stage::Import, [this](const Message& reply) {
     if (reply.type() != "loaded") user_error("it sent \"{}\" in place of \"loaded\"", reply.type());
+    compilation_ = compilation_in(reply);
     host_operators_ = reply.header.value("host_operators", std::vector<std::string>());
     return reply.header.value("inputs", std::vector<protocol::Port>());
   });
 }
 
-protocol::Values Engine::run(const protocol::Values& inputs) {
+Answer Engine::answer(const protocol::Values& inputs) {
   Message request = make_request({{"type", "run"}});
   request.set_values("inputs", inputs);
-  return ask(worker_, request, Stage::Run, [](const Message& reply) { return reply.values("outputs"); });
+  return ask(worker_, request, Stage::Run, [](const Message& reply) {
+    Answer answer = {.outputs = reply.values("outputs"), .seconds = reply.header.value("seconds", 0.0)};
+    if (reply.header.contains("expected")) answer.expected = reply.values("expected");
+    return answer;
+  });
+}
+
+std::vector<double> Engine::time(double seconds) {
+  return ask(worker_, make_request({{"type", "time"}, {"seconds", seconds}}), Stage::Run, times_in);
+}
+
+Usage Engine::usage(bool count_flops) {
+  const Message request = make_request({{"type", "usage"}, {"count_flops", count_flops}});
+  return ask(worker_, request, Stage::Run, [](const Message& reply) {
+    return Usage{reply.header.value("peak_host_bytes", uint64_t{0}),
+                 reply.header.value("peak_device_bytes", uint64_t{0}), reply.header.value("flops", 0.0)};
+  });
+}
+
+void Engine::pause() {
+  if (worker_ && !std::exchange(is_paused_, true)) worker_->set_paused(true);
 }
 
 }  // namespace isorun::harness

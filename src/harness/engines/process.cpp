@@ -106,6 +106,8 @@ Process::~Process() {
   if (error_pipe_ >= 0) close(error_pipe_);
 }
 
+void Process::set_paused(bool is_paused) const { kill(id_, is_paused ? SIGSTOP : SIGCONT); }
+
 void Process::collect_errors() {
   if (error_pipe_ < 0) return;
   std::array<char, 1 << 16> piece;
@@ -157,6 +159,11 @@ std::string Process::fate() {
     std::this_thread::sleep_for(5ms);
   }
   return "closed its output";
+}
+
+bool Process::has_succeeded() const {
+  const std::optional<siginfo_t> ending = ending_of(id_);
+  return ending && ending->si_code == CLD_EXITED && ending->si_status == 0;
 }
 
 std::string Process::take_errors() {

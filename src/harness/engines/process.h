@@ -35,8 +35,13 @@ class Process final : public protocol::Stream {
   void set_deadline(Deadline deadline) { deadline_ = deadline; }
   void write(std::span<const std::byte> bytes) override;
 
+  /// A paused child takes no processor time, even if it has threads that spin while they wait.
+  void set_paused(bool is_paused) const;
+
   /// After Closed: "was killed by signal 11 (Segmentation fault)" or "exited with status 1".
   std::string fate();
+  /// After `fate`: whether it exited with status 0.
+  bool has_succeeded() const;
 
   /// The last lines of its standard error since the previous call.
   std::string take_errors();

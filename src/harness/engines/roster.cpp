@@ -3,12 +3,18 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "harness/cases/files.h"
 #include "harness/engines/adapters.h"
 
 namespace isorun::harness {
 namespace {
 
-std::filesystem::path this_program() { return std::filesystem::read_symlink("/proc/self/exe"); }
+std::filesystem::path isorun_of(const Roster& roster) {
+  if (roster.program.empty()) return std::filesystem::read_symlink("/proc/self/exe");
+  return std::filesystem::absolute(roster.program);
+}
+
+std::string runtime_beside(const Roster& roster) { return isorun_of(roster).replace_filename("isorun-rt"); }
 
 /// The shell replaces itself with the command, so that the command is the child that is watched.
 CommandLine through_shell(const std::string& command, const std::vector<std::string>& arguments) {
@@ -19,6 +25,10 @@ CommandLine through_shell(const std::string& command, const std::vector<std::str
 
 }  // namespace
 
+bool Roster::is_peer(const std::string& name) const {
+  return name.find('/') != std::string::npos || commands.contains(name) || adapter_command(name);
+}
+
 EngineSpec Roster::find(const std::string& name) const {
   const size_t slash = name.find('/');
   const std::string engine = name.substr(0, slash);
@@ -26,13 +36,22 @@ EngineSpec Roster::find(const std::string& name) const {
   if (commands.contains(engine)) return {name, device, through_shell(commands.at(engine), {})};
   if (std::optional<CommandLine> adapter = adapter_command(engine)) return {name, device, std::move(*adapter)};
   if (slash != std::string::npos) {
-    user_error("unknown engine \"{}\"; choose {}, or say how to start its worker with --engine {}=COMMAND", engine,
-               join(adapter_names(), " or "), engine);
+    user_error("unknown engine \"{}\"; choose from {}, or say how to start its worker with --engine {}=COMMAND", engine,
+               join(adapter_names(), ", "), engine);
   }
-  const CommandLine own = {{this_program(), "worker"}};
+  const CommandLine own = {{isorun_of(*this), "worker"}};
   if (launcher.empty()) return {name, name, own};
-  const std::string remote = runtime.empty() ? this_program().replace_filename("isorun-rt").string() : runtime;
+  const std::string remote = runtime.empty() ? runtime_beside(*this) : runtime;
   return {name, name, through_shell(launcher, {remote, "worker"}), own};
 }
+
+EngineSpec Roster::find_runtime(const std::string& device) const {
+  EngineSpec spec = find(device);
+  spec.compiler.reset();
+  if (launcher.empty() && is_file(runtime_beside(*this))) spec.worker = {{runtime_beside(*this), "worker"}};
+  return spec;
+}
+
+EngineSpec Roster::find_compiler() const { return {"vm", "vm", {{isorun_of(*this), "worker"}}}; }
 
 }  // namespace isorun::harness

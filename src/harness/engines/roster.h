@@ -22,13 +22,21 @@ struct EngineSpec {
 struct Roster {
   /// If not "", a shell command that isorun's devices are reached through.
   std::string launcher;
-  /// isorun-rt, as the launcher finds it; "" for the one beside this program.
+  /// isorun-rt, as the launcher finds it; "" for the one beside `program`.
   std::string runtime;
   /// The shell commands that start the workers of further engines.
   std::map<std::string, std::string> commands;
+  /// The isorun whose devices are meant; "" for this program.
+  std::string program;
 
+  /// Whether `name` is ENGINE[/DEVICE], as against a device of isorun's.
+  bool is_peer(const std::string& name) const;
   /// A name that is no ENGINE[/DEVICE] is taken as a device of isorun's, and left for its worker to judge.
   EngineSpec find(const std::string& name) const;
+  /// One of isorun's devices, through isorun-rt if there is one, so that the worker holds no compiler.
+  EngineSpec find_runtime(const std::string& device) const;
+  /// A worker of isorun's on this machine, which needs no device.
+  EngineSpec find_compiler() const;
 };
 
 }  // namespace isorun::harness

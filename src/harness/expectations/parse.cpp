@@ -1,9 +1,6 @@
-#define TOML_ENABLE_FORMATTERS 0
-#include <toml++/toml.h>
-
 #include <algorithm>
 
-#include "base/error.h"
+#include "harness/cases/toml_reader.h"
 #include "harness/expectations/expectations.h"
 
 namespace isorun::harness {
@@ -17,9 +14,9 @@ TextRange range_of(const toml::node& node) {
   return {{region.begin.line, region.begin.column}, {region.end.line, region.end.column}};
 }
 
-class Reader {
+class Reader : public TomlReader {
  public:
-  explicit Reader(const std::string& path) : path_(path) {}
+  using TomlReader::TomlReader;
 
   std::vector<Expectation> read_file(const toml::table& file) const {
     std::vector<Expectation> entries;
@@ -32,30 +29,6 @@ class Reader {
   }
 
  private:
-  [[noreturn]] void fail(const toml::node& node, const std::string& message) const {
-    user_error("{}:{}: {}", path_, node.source().begin.line, message);
-  }
-
-  std::string text(std::string_view key, const toml::node& node) const {
-    if (!node.is_string()) fail(node, format("\"{}\" takes text in quotes", key));
-    return node.as_string()->get();
-  }
-
-  /// One value stands for a list of it.
-  std::vector<const toml::node*> items(std::string_view key, const toml::node& node) const {
-    if (!node.is_array()) return {&node};
-    std::vector<const toml::node*> result;
-    for (const toml::node& item : *node.as_array()) result.push_back(&item);
-    if (result.empty()) fail(node, format("\"{}\" is an empty list", key));
-    return result;
-  }
-
-  std::vector<std::string> texts(std::string_view key, const toml::node& node) const {
-    std::vector<std::string> result;
-    for (const toml::node* item : items(key, node)) result.push_back(text(key, *item));
-    return result;
-  }
-
   template <typename Enum, size_t Count>
   Enum name(std::string_view key, const toml::node& node, const std::array<std::string_view, Count>& names) const {
     const std::string given = text(key, node);
@@ -108,19 +81,14 @@ class Reader {
       fail(table, "this entry needs the \"stage\" that fails, or a \"policy\" of flaky or skip");
     return entry;
   }
-
-  const std::string& path_;
 };
 
 }  // namespace
 
 Expectations parse_expectations(std::string text, const std::string& path) {
-  try {
-    std::vector<Expectation> entries = Reader(path).read_file(toml::parse(text));
-    return {path, std::move(text), std::move(entries)};
-  } catch (const toml::parse_error& error) {
-    user_error("{}:{}: {}", path, error.source().begin.line, error.description());
-  }
+  const Reader reader(path);
+  std::vector<Expectation> entries = reader.read_file(reader.parse(text));
+  return {path, std::move(text), std::move(entries)};
 }
 
 }  // namespace isorun::harness

@@ -61,7 +61,10 @@ inline Bytes as_bytes(std::string_view text) { return Bytes::copy_of(std::as_byt
 
 // Field numbers, from onnx.proto.
 namespace model {
-inline constexpr uint32_t kIrVersion = 1, kProducer = 2, kGraph = 7;
+inline constexpr uint32_t kIrVersion = 1, kProducer = 2, kGraph = 7, kOperatorSet = 8;
+}
+namespace operator_set {
+inline constexpr uint32_t kVersion = 2;
 }
 namespace graph {
 inline constexpr uint32_t kNode = 1, kName = 2, kInitializer = 5, kInput = 11, kOutput = 12, kValueInfo = 13;
@@ -88,6 +91,7 @@ inline constexpr uint32_t kSize = 1, kName = 2;
 }  // namespace shape
 namespace tensor {
 inline constexpr uint32_t kDimensions = 1, kType = 2, kStrings = 6, kName = 8, kRawData = 9, kExternalData = 13;
+inline constexpr uint32_t kDocumentation = 12;
 inline constexpr int64_t kStringType = 8;
 }  // namespace tensor
 

@@ -23,8 +23,10 @@ Slot read_slot(const Fields& info, std::set<std::string>& type_names) {
   add_type_names(declared, type_names);
   const Fields dense = declared.message(type::kTensor);
   Slot slot = {{std::string(info.text(value_info::kName)), io::onnx_type(dense.integer(type::kElement))}};
-  for (const Fields& dimension : dense.message(type::kShape).messages(shape::kDimension))
+  for (const Fields& dimension : dense.message(type::kShape).messages(shape::kDimension)) {
     slot.port.shape.push_back(dimension.has(shape::kSize) ? dimension.integer(shape::kSize) : -1);
+    slot.size_names.emplace_back(dimension.text(shape::kName));
+  }
   if (declared.has(type::kSequence)) slot.container = Container::Sequence;
   if (declared.has(type::kOptional)) slot.container = Container::Optional;
   return slot;

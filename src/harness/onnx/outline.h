@@ -13,6 +13,8 @@ enum class Container : uint8_t { Tensor, Sequence, Optional };
 struct Slot {
   protocol::Port port;
   Container container = Container::Tensor;
+  /// For each dimension, the model's name for it, or "".
+  std::vector<std::string> size_names;
 };
 
 /// What can be said of a model without understanding its operators.

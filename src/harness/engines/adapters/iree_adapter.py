@@ -5,10 +5,10 @@ It needs the packages iree-base-compiler, iree-base-runtime and onnx.
 
 import importlib
 import importlib.metadata
-import os
 from typing import Any
 
-from isorun_worker import NARROW_TYPES, NUMPY_TYPES, DeviceError, Identity, Model, Tensor, Value, serve
+from conversions import read_onnx
+from isorun_worker import NARROW_TYPES, NUMPY_TYPES, Call, Compilation, DeviceError, Engine, Identity, Model, Tensor, Value, serve
 
 # Each device's driver, and the flags that compile for it.
 DEVICES = {
@@ -34,7 +34,7 @@ def first_diagnostic(report: str) -> str:
     return line.split("error: ", 1)[-1][:LONGEST_DIAGNOSTIC]
 
 
-class Iree:
+class Iree(Engine):
     def __init__(self, device: str, threads: int) -> None:
         # Imported late, so that their absence is reported through the protocol.
         self.runtime = importlib.import_module("iree.runtime")
@@ -63,13 +63,6 @@ class Iree:
         self.input_names: list[str] = []
         self.output_types: list[int] = []
 
-    def read(self, model: Model) -> Any:
-        if model.contents is None:
-            return self.onnx.load(model.path)
-        proto = self.onnx.load_from_string(model.contents)
-        self.onnx.load_external_data_for_model(proto, os.path.dirname(model.path))
-        return proto
-
     def to_mlir(self, proto: Any) -> bytes:
         with self.ir.Context() as context:
             info = self.importer.ModelInfo(proto)
@@ -80,11 +73,11 @@ class Iree:
             text: bytes = module.get_asm(binary=True, assume_verified=True)
             return text
 
-    def load(self, model: Model) -> None:
+    def load(self, model: Model) -> Compilation:
         if model.precision != "model":
             raise ValueError("this adapter compiles only for the model's own precision")
         self.function = None
-        proto = self.onnx.shape_inference.infer_shapes(self.read(model), data_prop=True)
+        proto = self.onnx.shape_inference.infer_shapes(read_onnx(model), data_prop=True)
         proto.graph.name = "main"
         self.output_types = [output.type.tensor_type.elem_type for output in proto.graph.output]
         source = self.to_mlir(proto)
@@ -96,6 +89,7 @@ class Iree:
             raise ValueError(first_diagnostic(str(error))) from error
         module = self.runtime.VmModule.copy_buffer(self.config.vm_instance, binary)
         self.function = self.runtime.load_vm_module(module, self.config)["main"]
+        return Compilation(counters={"module_bytes": len(binary)})
 
     def run(self, inputs: dict[str, Value]) -> list[Value]:
         if unknown := inputs.keys() - set(self.input_names):
@@ -103,6 +97,12 @@ class Iree:
         results = self.function(*(self.to_array(inputs[name]) for name in self.input_names))
         results = results if isinstance(results, tuple | list) else [results]
         return [self.from_array(result, number) for result, number in zip(results, self.output_types, strict=True)]
+
+    def bind(self, inputs: dict[str, Value]) -> Call:
+        device = self.config.device
+        arrays = [self.runtime.asdevicearray(device, self.to_array(inputs[name])) for name in self.input_names]
+        # A function that is compiled with the default options returns when its results are ready.
+        return lambda: self.function(*arrays)
 
     def numpy_type(self, name: str) -> Any:
         if name in NUMPY_TYPES:

@@ -1,15 +1,18 @@
 """The worker protocol, for engines that are driven from Python. docs/worker-protocol.md describes it.
 
-An adapter implements Engine and calls serve. This module needs only the standard library.
+An adapter subclasses Engine and calls serve. This module needs only the standard library.
 """
 
+import array
+import gc
 import json
 import os
 import sys
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 VERSION = 1
 
@@ -69,6 +72,15 @@ class Identity:
 
 
 @dataclass
+class Definition:
+    """A model as a PyTorch module, which `function(name)` in the Python file gives."""
+
+    file: str
+    function: str
+    name: str
+
+
+@dataclass
 class Model:
     path: str
     # If not None, stands in for what the file holds.
@@ -76,18 +88,50 @@ class Model:
     precision: str
     # To be called when importing is over and compiling starts.
     on_imported: Callable[[], None]
+    # Sizes that will not change, by the names of dimensions.
+    dimensions: dict[str, int] = field(default_factory=dict)
+    # If not None, the only inputs that will be run.
+    examples: dict[str, Value] | None = None
+    definition: Definition | None = None
+
+
+@dataclass
+class Compilation:
+    # 0 if all the time of loading is to count.
+    seconds: float = 0
+    counters: dict[str, int] = field(default_factory=dict)
+
+
+Call = Callable[[], object]
 
 
 class DeviceError(Exception):
     """The device is missing or lost. The worker is replaced."""
 
 
-class Engine(Protocol):
+class Engine(ABC):
     identity: Identity
 
-    def load(self, model: Model) -> None: ...
+    @abstractmethod
+    def load(self, model: Model) -> Compilation | None: ...
 
+    @abstractmethod
     def run(self, inputs: dict[str, Value]) -> list[Value]: ...
+
+    def bind(self, inputs: dict[str, Value]) -> Call:
+        """What is timed: a whole call on the inputs of the last run, with the wait for the device.
+
+        Converting the inputs and moving them to the device belongs here, outside the call.
+        """
+        return lambda: self.run(inputs)
+
+    def expected(self) -> list[Value] | None:
+        """For an engine that has weights of its own: the plain f32 answer to the last run."""
+        return None
+
+    def device_bytes(self) -> int:
+        """The device memory in use; 0 if it is not known."""
+        return 0
 
 
 def decode(value: dict[str, Any], blobs: list[bytes]) -> Value:
@@ -111,9 +155,41 @@ def encode(value: Value, blobs: list[bytes]) -> dict[str, Any]:
     return {"kind": "none"}
 
 
+def decode_named(values: list[dict[str, Any]], blobs: list[bytes]) -> dict[str, Value]:
+    return {value["name"]: decode(value, blobs) for value in values}
+
+
+def pin_to_cores(cores: set[int]) -> None:
+    if not cores <= os.sched_getaffinity(0):
+        raise DeviceError(f"this machine does not offer all of the cores {sorted(cores)}")
+    os.sched_setaffinity(0, cores)
+
+
+def peak_resident_bytes() -> int:
+    """getrusage would also count the peak of the process that started this one."""
+    with open("/proc/self/status") as status:
+        return next((int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM:")), 0)
+
+
+def time_calls(call: Call, seconds: float) -> bytes:
+    times = array.array("d")
+    clock = time.perf_counter
+    gc.disable()
+    end = clock() + seconds
+    while not times or clock() < end:
+        start = clock()
+        call()
+        times.append(clock() - start)
+    gc.enable()
+    return times.tobytes()
+
+
 class Worker:
     def __init__(self, open_engine: Callable[[str, int], Engine]) -> None:
         self.open_engine = open_engine
+        self.inputs: dict[str, Value] = {}
+        self.call: Call | None = None
+        self.interpreter_bytes = 0
         # What an engine prints goes to standard error, so that it cannot pass for a reply.
         self.output = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)
@@ -126,28 +202,46 @@ class Worker:
     def open(self, request: dict[str, Any]) -> None:
         if request["protocol"] != VERSION:
             raise ValueError(f"this worker speaks version {VERSION} of the protocol")
+        if "cores" in request:
+            pin_to_cores(set(request["cores"]))
+        self.interpreter_bytes = peak_resident_bytes()
         try:
             self.engine = self.open_engine(request["device"], request["threads"])
         except ImportError as error:
             raise DeviceError(f"{error} in {sys.executable}; install it, or set ISORUN_PYTHON") from error
-        self.send({"type": "opened", "identity": asdict(self.engine.identity)})
+        self.send({"type": "opened", "identity": asdict(self.engine.identity), "architecture": os.uname().machine})
 
     def load(self, request: dict[str, Any], blobs: list[bytes]) -> None:
         def announce() -> None:
             self.send({"type": "stage", "stage": "compile"})
 
         contents = blobs[request["model"]] if "model" in request else None
-        self.engine.load(Model(request["path"], contents, request["precision"], announce))
-        self.send({"type": "loaded"})
+        model = Model(request["path"], contents, request["precision"], announce, request.get("dimensions", {}))
+        if "examples" in request:
+            model.examples = decode_named(request["examples"], blobs)
+        if given := request.get("definition"):
+            model.definition = Definition(given["file"], given["function"], given["name"])
+        self.call = None
+        self.send({"type": "loaded", **asdict(self.engine.load(model) or Compilation())})
 
     def run(self, request: dict[str, Any], blobs: list[bytes]) -> None:
-        inputs = {value["name"]: decode(value, blobs) for value in request["inputs"]}
+        self.inputs, self.call = decode_named(request["inputs"], blobs), None
         start = time.perf_counter()
-        values = self.engine.run(inputs)
-        seconds = time.perf_counter() - start
+        values = self.engine.run(self.inputs)
+        reply: dict[str, Any] = {"type": "outputs", "seconds": time.perf_counter() - start}
         results: list[bytes] = []
-        outputs = [encode(value, results) for value in values]
-        self.send({"type": "outputs", "outputs": outputs, "seconds": seconds}, *results)
+        for key, outputs in ("outputs", values), ("expected", self.engine.expected()):
+            if outputs is not None:
+                reply[key] = [encode(value, results) for value in outputs]
+        self.send(reply, *results)
+
+    def time(self, request: dict[str, Any]) -> None:
+        self.call = self.call or self.engine.bind(self.inputs)
+        self.send({"type": "timed", "times": 0}, time_calls(self.call, request["seconds"]))
+
+    def usage(self) -> None:
+        host_bytes = peak_resident_bytes() - self.interpreter_bytes
+        self.send({"type": "used", "peak_host_bytes": host_bytes, "peak_device_bytes": self.engine.device_bytes()})
 
     def answer(self, request: dict[str, Any], blobs: list[bytes]) -> None:
         try:
@@ -158,6 +252,10 @@ class Worker:
                     self.load(request, blobs)
                 case "run":
                     self.run(request, blobs)
+                case "time":
+                    self.time(request)
+                case "usage":
+                    self.usage()
                 case other:
                     raise ValueError(f'a "{other}" request is unknown')
         except Exception as error:

@@ -5,10 +5,10 @@ import math
 import os
 from typing import Any
 
-from isorun_worker import NARROW_TYPES, NUMPY_TYPES, DeviceError, Identity, Model, Strings, Tensor, Value, serve
+from conversions import from_array, to_array
+from isorun_worker import NARROW_TYPES, NUMPY_TYPES, Call, DeviceError, Engine, Identity, Model, Strings, Tensor, Value, serve
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
-TYPES_BY_NUMPY_NAME = {theirs: ours for ours, theirs in NUMPY_TYPES.items()}
 TYPES_BY_ONNX_NUMBER = {number: name for name, (number, _) in NARROW_TYPES.items()}
 FATAL_ONLY = 4
 
@@ -35,7 +35,7 @@ def unpack(name: str, shape: list[int], address: int) -> Tensor:
     return Tensor(name, shape, bytes(((field ^ sign) - sign) % 256 for field in fields))
 
 
-class OnnxRuntime:
+class OnnxRuntime(Engine):
     def __init__(self, device: str, threads: int) -> None:
         # Imported late, so that their absence is reported through the protocol.
         import numpy
@@ -58,11 +58,14 @@ class OnnxRuntime:
         options = self.ort.SessionOptions()
         options.intra_op_num_threads = self.threads
         options.log_severity_level = FATAL_ONLY
+        for name, size in model.dimensions.items():
+            options.add_free_dimension_override_by_name(name, size)
         if model.contents is not None:
             folder = os.path.dirname(os.path.abspath(model.path))
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         self.session = None
-        self.session = self.ort.InferenceSession(model.contents or model.path, options, providers=[self.provider])
+        provider = (self.provider, {"use_tf32": 0} if self.identity.kind == "cuda" else {})
+        self.session = self.ort.InferenceSession(model.contents or model.path, options, providers=[provider])
         self.session.disable_fallback()
         if self.provider not in self.session.get_providers():
             raise DeviceError(f"{self.provider} did not start")
@@ -79,6 +82,21 @@ class OnnxRuntime:
         }
         return [self.from_ort_value(result) for result in self.session.run_with_ort_values(None, values)]
 
+    def bind(self, inputs: dict[str, Value]) -> Call:
+        outputs = self.session.get_outputs()
+        are_plain = all(isinstance(value, Tensor) and value.type in NUMPY_TYPES for value in inputs.values())
+        if not are_plain or not all(output.type.startswith("tensor") for output in outputs):
+            return super().bind(inputs)
+        device = self.identity.kind
+        binding = self.session.io_binding()
+        # The binding does not keep the arrays alive.
+        self.bound = {name: self.ort.OrtValue.ortvalue_from_numpy(to_array(x), device) for name, x in inputs.items()}
+        for name, value in self.bound.items():
+            binding.bind_ortvalue_input(name, value)
+        for output in outputs:
+            binding.bind_output(output.name, device)
+        return lambda: self.session.run_with_iobinding(binding)
+
     def to_feed(self, value: Value) -> Any:
         if isinstance(value, list):
             return [self.to_feed(item) for item in value]
@@ -87,7 +105,7 @@ class OnnxRuntime:
         if value is None:
             return None
         if value.type in NUMPY_TYPES:
-            return self.numpy.frombuffer(value.data, NUMPY_TYPES[value.type]).reshape(value.shape).copy()
+            return to_array(value)
         number, bits = NARROW_TYPES[value.type]
         raw = self.numpy.frombuffer(pack(value), f"uint{max(bits, 8)}").reshape(value.shape).copy()
         return self.ort.OrtValue.ortvalue_from_numpy_with_onnx_type(raw, number)
@@ -101,7 +119,7 @@ class OnnxRuntime:
             raise ValueError("the worker protocol has no maps")
         if result.dtype.kind in "OU":
             return Strings(list(result.shape), [str(item) for item in result.flat])
-        return Tensor(TYPES_BY_NUMPY_NAME[result.dtype.name], list(result.shape), result.tobytes())
+        return from_array(result)
 
     def from_ort_value(self, result: Any) -> Value:
         name = TYPES_BY_ONNX_NUMBER.get(result.element_type())

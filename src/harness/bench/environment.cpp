@@ -1,0 +1,52 @@
+#include "harness/bench/environment.h"
+
+#include <sys/utsname.h>
+
+#include <fstream>
+#include <random>
+
+#include "base/error.h"
+#include "harness/bench/programs.h"
+
+namespace isorun::harness::bench {
+namespace {
+
+std::string cpu_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    const size_t colon = line.find(": ");
+    // x86, Arm and RISC-V each have their own key.
+    const bool is_name = line.starts_with("model name") || line.starts_with("CPU part") || line.starts_with("uarch");
+    if (is_name && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "";
+}
+
+}  // namespace
+
+Machine this_machine(int cores) {
+  utsname system = {};
+  uname(&system);
+  return {system.nodename, cpu_name(), cores, format("{} {} {}", system.sysname, system.release, system.machine)};
+}
+
+Commit find_commit(const std::string& folder, const std::string& revision, const Interruption& interruption) {
+  try {
+    const std::vector<std::string> lines = lines_from({"git", "-C", folder, "log", "-1", "--format=%H%n%ct%n%s",
+                                                       "--end-of-options", revision.empty() ? "HEAD" : revision, "--"},
+                                                      interruption);
+    const bool is_dirty =
+        revision.empty() &&
+        !lines_from({"git", "-C", folder, "status", "--porcelain", "--untracked-files=no"}, interruption).empty();
+    return {lines.at(0), lines.at(2), std::stoll(lines.at(1)), is_dirty};
+  } catch (const std::exception&) {
+    return {revision};
+  }
+}
+
+std::string new_run_id() {
+  std::random_device random;
+  return format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
+}
+
+}  // namespace isorun::harness::bench

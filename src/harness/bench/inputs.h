@@ -1,0 +1,19 @@
+#pragma once
+
+#include "harness/bench/suite.h"
+#include "harness/cases/case.h"
+
+namespace isorun::harness::bench {
+
+struct InputSet {
+  protocol::Values inputs;
+  /// The outputs that a case stores for them, and its tolerances.
+  std::optional<protocol::Values> outputs;
+  Settings settings;
+};
+
+/// If `path` is the model of a case, the first of its data sets that has the model's sizes. Else seeded inputs, whose
+/// open sizes are 1.
+InputSet choose_inputs(const Model& model, const std::string& path, const std::vector<onnx::Slot>& slots);
+
+}  // namespace isorun::harness::bench
