@@ -18,7 +18,7 @@ constexpr double kWarmUpShare = 0.25;
 
 /// Turns are short, so that all engines meet the same noise. But the first call of a turn finds the caches cold, so a
 /// turn should hold several.
-constexpr double kShortestTurn = 1e-3;
+constexpr double kShortestTurn = 1e-4;
 constexpr double kCallsPerTurn = 5;
 constexpr double kFewestTurns = 2;
 constexpr double kMostTurns = 40;
