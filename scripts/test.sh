@@ -23,3 +23,4 @@ scripts/build.sh
 ctest --preset release --parallel "$(nproc)"
 .venv/bin/python -m pytest "${selection[@]}"
 for suite in "${suites[@]}"; do scripts/conformance.sh "$suite"; done
+[[ $* != --long ]] || scripts/test_cooperative.sh

@@ -4,11 +4,14 @@
 #include <string>
 #include <string_view>
 
-/// What the SPIR-V emitter and the Vulkan driver agree on. An image is one SPIR-V 1.3 module with the entry point
-/// "main".
+/// What the SPIR-V emitter and the Vulkan driver agree on. An image is one SPIR-V module with the entry point "main",
+/// of version 1.3. One with cooperative matrices is of version 1.5, and needs Vulkan's memory model and explicit
+/// layouts of shared memory.
 ///
 /// A launch's parameters are 8-byte slots: the number of the dispatch's first group, the buffers, then the scalars. The
-/// first kPushedSlots are push constants and the rest lie in a uniform buffer.
+/// first kPushedSlots are push constants, and the rest lie at their own places in a uniform buffer. If the first has
+/// the bit kAllInBuffer, all the others are taken from that buffer, so that they can change without a new command
+/// buffer.
 ///
 /// With kDeviceAddress a buffer's slot holds its address. Without, the kernel sees kWindows storage bindings as one
 /// address space of kWindowBytes for each, and the slot holds a position in that. Specialisation constant N then tells
@@ -24,6 +27,7 @@ inline constexpr std::string_view kArchitecture = "spirv";
 inline constexpr int kPushedSlots = 16;
 inline constexpr int kUniformSlots = 2048;
 inline constexpr uint32_t kUniformBinding = 0;
+inline constexpr uint32_t kAllInBuffer = 1u << 31;
 
 inline constexpr uint32_t kFirstWindowBinding = 1;
 inline constexpr uint32_t kWindows = 4;

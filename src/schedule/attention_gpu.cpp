@@ -5,13 +5,13 @@
 // too few queries to fill the device, several subgroups share the keys of the same queries and join their results.
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "base/format.h"
 #include "expr/affine.h"
 #include "math/functions.h"
+#include "schedule/attention_cooperative.h"
+#include "schedule/attention_scores.h"
 #include "schedule/generators.h"
-#include "schedule/gpu_attention_tiling.h"
 #include "schedule/gpu_epilogue.h"
 
 namespace isorun::schedule {
@@ -27,10 +27,6 @@ constexpr int kHalves[] = {0, 1};
 constexpr int kSharers = 4;
 
 Expr number(double value) { return constant(DType::F32, value); }
-Expr hidden() { return number(-std::numeric_limits<double>::infinity()); }
-
-/// What to subtract from scores whose greatest is `peak`.
-Expr offset_for(const Expr& peak) { return select(eq(peak, hidden()), number(0), peak); }
 
 /// What a thread knows of its two rows.
 struct Progress {
@@ -95,7 +91,8 @@ class Generator {
                            .slices = tiling_.slices});
     epilogue.read_inputs();
 
-    const Progress start{{hidden(), hidden()}, {number(0), number(0)}, writer_.wrap(zeros(layouts_.value_size))};
+    const Progress start{
+        {hidden_score(), hidden_score()}, {number(0), number(0)}, writer_.wrap(zeros(layouts_.value_size))};
     const Exprs end = writer_.fold(steps_, start.flat(), 1, [&](const Expr& step, const Exprs& carried) {
       return run_step(step, Progress::from(carried)).flat();
     });
@@ -154,18 +151,8 @@ class Generator {
 
   /// The score that a pair of lanes of a fragment gives. Places past the edges read the last one.
   Expr score_of(const Expr& dot, int half, const Expr& first_key) {
-    const Expr count = attention_.key.extent();
-    const Expr pair = floor_div(first_key, 2) + floor_mod(lane_, kSharers);
-    const Expr key = pair * 2 + lane_axis(2);
-    const bool is_whole = known_divisor(count) % tiling_.step_keys() == 0;
-    const Expr read = is_whole                        ? key
-                      : known_divisor(count) % 2 == 0 ? min(pair, floor_div(count, 2) - 1) * 2 + lane_axis(2)
-                                                      : min(key, count - 1);
-    const Expr query = min(first_query_ + row_of(half), attention_.query_count() - 1);
-    ExprMap at = with(at_, attention_.axes.rows, delinearize(query, extents_of(attention_.axes.rows)));
-    at = with(std::move(at), {attention_.key, group_.stages[0].results[0]}, {read, dot});
-    const Expr score = substitute(group_.stages[1].values[0], at);
-    return is_whole ? score : select(lt(key, count), score, hidden());
+    return scores_of(group_, attention_, at_, first_query_ + row_of(half),
+                     floor_div(first_key, 2) + floor_mod(lane_, kSharers), 2, tiling_.step_keys(), dot);
   }
 
   Expr row_of(int half) const { return first_row_ + floor_div(lane_, kSharers) + half * 8; }
@@ -282,8 +269,7 @@ class Generator {
 
     const Expr total = by_rows(progress.totals);
     const Expr scale = by_rows({shares[0] / progress.totals[0], shares[1] / progress.totals[1]});
-    const Expr blind = substitute(group_.stages[1].init[0], {{variable(0, DType::F32), total}});
-    for (Expr& fragment : progress.mixture) fragment = select(gt(total, 0), fragment * scale, blind);
+    for (Expr& fragment : progress.mixture) fragment = mixture_or_default(group_, fragment * scale, total);
     store_fragments(writer_, writer_.values(progress.mixture), sums_, lane_, slice_ * tiling_.queries() + first_row_,
                     0);
   }
@@ -317,12 +303,16 @@ bool can_fuse_attention(const Exprs& factors, const Expr& key_size, const Expr& 
   const auto fits = [](const Expr& size) {
     return size.is_constant() && *size.as_int() >= 8 && *size.as_int() <= kLargestAttentionHead;
   };
-  return target.has(feature::kWarpMatrix) && type != DType::F32 && half_type_of(factors[2], factors[3]) == type &&
-         fits(key_size) && fits(value_size);
+  if (type == DType::F32 || half_type_of(factors[2], factors[3]) != type || !fits(key_size) || !fits(value_size)) {
+    return false;
+  }
+  return target.has(feature::kWarpMatrix) ||
+         can_attend_cooperatively(type, *key_size.as_int(), *value_size.as_int(), target);
 }
 
 void attention_gpu(const Group& group, const Target& target, Plan& plan) {
   const Attention attention = describe_attention(group, target);
+  if (!target.has(feature::kWarpMatrix)) return attend_cooperatively(group, attention, target, plan);
   for (const auto& [tiling, applies] : choose_attention_tilings(attention, target)) {
     Generator(group, attention, tiling, target, plan).write();
     plan.launches.back().groups = select(applies, plan.launches.back().groups, 0);

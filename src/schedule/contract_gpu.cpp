@@ -10,6 +10,7 @@
 #include "schedule/generators.h"
 #include "schedule/gpu_epilogue.h"
 #include "schedule/gpu_multiplier.h"
+#include "schedule/register_pipeline.h"
 
 namespace isorun::schedule {
 namespace {
@@ -49,36 +50,66 @@ class Generator {
   }
 
   void write() {
+    const Exprs sums = tiling_.held > 0 ? multiply_through_registers() : multiply_through_ring();
+    writer_.barrier();
+    multiplier_->store(sums, sums_);
+    writer_.barrier();
+    finisher_->write();
+    writer_.finish();
+  }
+
+ private:
+  void start_epilogue() {
+    finisher_.emplace(writer_, epilogue_, sum_,
+                      ResultTile{.batch = at_,
+                                 .axes = {product_.axes.rows, product_.axes.columns},
+                                 .corner = corner_,
+                                 .size = {tiling_.tile(0), tiling_.tile(1)},
+                                 .sums = sums_,
+                                 .slices = tiling_.slices});
+    finisher_->read_inputs();
+  }
+
+  Exprs multiply_through_ring() {
     const int ahead = tiling_.ahead();
     const bool starts_early = writer_.target().has(feature::kGridDependency);
     const auto is_early = [&](const Factor& factor) { return starts_early && factor.is_constant; };
     writer_.loop(ahead, [&](const Expr& step) { writer_.store(fetch(step, step, is_early)); });
     writer_.wait_for_inputs();
 
-    TileEpilogue epilogue(writer_, epilogue_, sum_,
-                          {.batch = at_,
-                           .axes = {product_.axes.rows, product_.axes.columns},
-                           .corner = corner_,
-                           .size = {tiling_.tile(0), tiling_.tile(1)},
-                           .sums = sums_,
-                           .slices = tiling_.slices});
-    epilogue.read_inputs();
+    start_epilogue();
     writer_.loop(ahead, [&](const Expr& step) {
       writer_.store(fetch(step, step, [&](const Factor& factor) { return !is_early(factor); }));
       commit_copies();
     });
 
     const auto step = [&](const Expr& number, const Exprs& carried) { return run_step(number, carried); };
-    const Exprs sums = multiplier_->wait(writer_.fold(steps_, multiplier_->zeros(), 1, step), 0);
+    Exprs sums = multiplier_->wait(writer_.fold(steps_, multiplier_->zeros(), 1, step), 0);
     wait_for_copies(0);
-    writer_.barrier();
-    multiplier_->store(sums, sums_);
-    writer_.barrier();
-    epilogue.write();
-    writer_.finish();
+    return sums;
   }
 
- private:
+  Exprs multiply_through_registers() {
+    const Expr step = axis(passes::kFirstFreeId + 201, steps_);
+    std::vector<Store> stores;
+    for (const int which : {0, 1}) {
+      add_tile_stores(writer_, product_.factors[which], at_, corner_[which], (first_step_ + step) * tiling_.depth,
+                      stage_tile(which, floor_mod(step, tiling_.stages)), stores);
+    }
+    writer_.wait_for_inputs();
+    RegisterPipeline pipeline(writer_, step, steps_, tiling_.held, std::move(stores));
+    start_epilogue();
+    // With two stages, the last step's barrier has already freed the one that is filled next.
+    const auto free_stage = [&](const Expr&) {
+      if (tiling_.stages == 1 && steps_.as_int() != 1) writer_.barrier();
+    };
+    return pipeline.run(multiplier_->zeros(), free_stage, [&](const Expr& now, const Exprs& sums) {
+      writer_.barrier();
+      const Expr stage = floor_mod(now, tiling_.stages);
+      return multiplier_->add_product({stage_tile(0, stage), stage_tile(1, stage)}, sums);
+    });
+  }
+
   std::string name() const {
     return format("{}_{}x{}x{}{}",
                   tiling_.is_wide               ? "wgmma"
@@ -177,6 +208,7 @@ class Generator {
   int ring_ = 0;
   std::array<TileLayout, 2> layouts_;
   SharedTile sums_;
+  std::optional<TileEpilogue> finisher_;
 };
 
 void add_launches(const Group& group, const MatrixProduct& matrices, const Variant<GpuTiling>& variant,

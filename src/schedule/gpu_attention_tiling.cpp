@@ -9,11 +9,6 @@ namespace {
 
 int padded(const Expr& side) { return static_cast<int>(*round_up(side.extent(), kAttentionBlock).as_int()); }
 
-TileLayout layout_of(const Factor& factor, int side, int depth) {
-  constexpr int kPadding = 8;
-  return factor.along_depth ? TileLayout{side, depth, depth + kPadding} : TileLayout{depth, side, side + kPadding};
-}
-
 int64_t shared_bytes(const AttentionLayouts& layouts) {
   return int64_t{4} * layouts.board + std::max(2 * layouts.tile_elements, 4 * layouts.sums.elements()) + 256;
 }
@@ -89,14 +84,19 @@ Attention describe_attention(const Group& group, const Target& target) {
 AttentionLayouts attention_layouts(const Attention& attention, const AttentionTiling& tiling) {
   AttentionLayouts layouts{.key_size = padded(attention.keys.depth), .value_size = padded(attention.values.side)};
   layouts.stages = ceil_div(attention.key.extent(), tiling.step_keys()).as_int() == 1 ? 1 : 2;
-  layouts.queries = layout_of(attention.queries, tiling.queries(), layouts.key_size);
-  layouts.keys = layout_of(attention.keys, tiling.step_keys(), layouts.key_size);
-  layouts.values = layout_of(attention.values, layouts.value_size, tiling.step_keys());
+  layouts.queries = padded_layout(attention.queries.along_depth, tiling.queries(), layouts.key_size);
+  layouts.keys = padded_layout(attention.keys.along_depth, tiling.step_keys(), layouts.key_size);
+  layouts.values = padded_layout(attention.values.along_depth, layouts.value_size, tiling.step_keys());
   layouts.tile_elements =
       layouts.queries.elements() + layouts.stages * (layouts.keys.elements() + layouts.values.elements());
   layouts.sums = {tiling.slices * tiling.queries(), layouts.value_size, layouts.value_size + 8};
   layouts.board = 2 * layouts.sums.lines;
   return layouts;
+}
+
+TileLayout padded_layout(bool along_depth, int side, int depth) {
+  constexpr int kPadding = 8;
+  return along_depth ? TileLayout{side, depth, depth + kPadding} : TileLayout{depth, side, side + kPadding};
 }
 
 std::vector<Variant<AttentionTiling>> choose_attention_tilings(const Attention& attention, const Target& target) {

@@ -23,6 +23,9 @@ struct Attention {
 
 Attention describe_attention(const Group& group, const Target& target);
 
+/// A tile of 16-bit elements, whose lines lie along its depth or along its side.
+TileLayout padded_layout(bool along_depth, int side, int depth);
+
 /// A group has `query_blocks` subgroups for each of its `slices`. Each slice takes `keys` of a step's keys.
 struct AttentionTiling {
   int query_blocks = 1;

@@ -76,6 +76,24 @@ constexpr Costs kWideUnit = {.multiply = 0.00049,
                              .split = 900,
                              .partial = 0.21};
 
+/// Cooperative matrices, with every factor through registers.
+constexpr Costs kCooperative = {.multiply = 0.0006,
+                                .read_issue = 0.0011,
+                                .fetch = 4.6,
+                                .shared_read = 0.015,
+                                .unit_byte = 0.0023,
+                                .device_byte = 0.014,
+                                .step = 210,
+                                .lone = 3.8,
+                                .staged_latency = 510,
+                                .start = 440,
+                                .code = 3.8,
+                                .sum_slice = 0.036,
+                                .sum = 0.12,
+                                .lone_sum = 0.92,
+                                .split = 3300,
+                                .partial = 0.23};
+
 constexpr Costs kThreads = {.multiply = 0.0087,
                             .read_issue = 0.0014,
                             .fetch = 3.3,
@@ -99,6 +117,8 @@ constexpr Costs kThreads = {.multiply = 0.0087,
 /// each sum that a thread keeps.
 constexpr double kLateStart = 1500;
 constexpr double kLateCode = 40;
+/// What a step costs more where its tiles take the place of the last step's.
+constexpr double kSecondBarrier = 70;
 
 constexpr int64_t kUnitRegisters = 65536;
 constexpr int64_t kThreadRegisters = 240;
@@ -106,6 +126,19 @@ constexpr int64_t kMostFetches = 40;
 
 /// The time of work that runs side by side. The slowest part sets it, yet the overlap is never perfect.
 double overlapped(double a, double b, double c = 0) { return std::sqrt(a * a + b * b + c * c); }
+
+const Costs& costs_of(const MatrixProduct& product, const GpuTiling& tiling) {
+  if (tiling.is_wide) return kWideUnit;
+  if (product.cooperative) return kCooperative;
+  return product.uses_matrix_unit() ? kMatrixUnit : kThreads;
+}
+
+/// The latency of fetching that falls to each step.
+double latency_of(const Costs& costs, const GpuTiling& tiling, int64_t steps, bool is_staged) {
+  if (tiling.held > 0) return steps > tiling.held ? costs.staged_latency / tiling.held : 0;
+  if (tiling.stages == 1) return 0;
+  return is_staged ? costs.staged_latency : costs.latency / tiling.ahead();
+}
 
 double real(int64_t number) { return static_cast<double>(number); }
 
@@ -130,7 +163,7 @@ int64_t GpuCostModel::registers(const GpuTiling& tiling) const {
   for (const int which : {0, 1}) {
     const Factor& factor = product_.factors[which];
     const int64_t words = factor.is_copy ? 0 : divide_up(int64_t{factor.width} * byte_size(product_.tile_type), 4);
-    count += fetches(tiling, which) * (words + 2);
+    count += fetches(tiling, which) * (words * std::max(tiling.held, 1) + 2);
   }
   return count;
 }
@@ -157,7 +190,7 @@ bool GpuCostModel::fits(const GpuTiling& tiling) const {
 }
 
 double GpuCostModel::cycles(const GpuTiling& tiling) const {
-  const Costs& costs = tiling.is_wide ? kWideUnit : product_.uses_matrix_unit() ? kMatrixUnit : kThreads;
+  const Costs& costs = costs_of(product_, tiling);
   const int64_t groups = tiles(tiling) * tiling.splits;
   const int64_t unit_groups = divide_up(groups, target_.compute_units);
   const double load = real(unit_groups);
@@ -182,12 +215,14 @@ double GpuCostModel::cycles(const GpuTiling& tiling) const {
                        subgroups * (accesses * costs.fetch + staged * costs.staged_fetch);
   const double memory = bytes * (costs.unit_byte + costs.device_byte * real(groups) / (load * target_.compute_units));
   const double busy = overlapped(issue, reads * costs.shared_read, memory);
-  const double exposed = costs.step + issue * costs.lone / subgroups;
-  const double latency = tiling.stages == 1 ? 0 : staged > 0 ? costs.staged_latency : costs.latency / tiling.ahead();
+  const double barriers = tiling.held > 0 && tiling.stages == 1 ? kSecondBarrier : 0;
+  const double exposed = costs.step + barriers + issue * costs.lone / subgroups;
+  const double latency = latency_of(costs, tiling, steps(tiling), staged > 0);
   const double step = overlapped(load * busy + waves * exposed, waves * latency);
 
   const double finish = area * (tiling.slices * costs.sum_slice + costs.sum);
-  const double ends = costs.start + memory + accesses * costs.code + finish * costs.lone_sum / subgroups;
+  const double ends =
+      costs.start + memory + accesses * std::max(tiling.held, 1) * costs.code + finish * costs.lone_sum / subgroups;
   const bool is_late = !target_.has(feature::kGridDependency);
   const double thread_sums = real(tiling.worker_tile[0]) * tiling.worker_tile[1] / tiling.worker_threads;
   const double total =

@@ -111,15 +111,23 @@ Factor describe_factor(int which, const Group& group, const MatrixProduct& produ
   return factor;
 }
 
+Expr value_at(const Factor& factor, const ExprMap& batch, const Expr& side_index, const Expr& depth_index) {
+  Exprs place = {side_index, depth_index};
+  Expr& inner = place[factor.along_depth ? 1 : 0];
+  inner = inner + lane_axis(factor.width);
+  return substitute(factor.value, with(batch, {factor.side, factor.depth}, place));
+}
+
 }  // namespace
 
 Expr Factor::read(const ExprMap& batch, const Expr& side_index, const Expr& depth_index, const Expr& wanted) const {
-  const Exprs axes = {side, depth};
-  const Exprs extents = extents_of(axes);
-  Exprs place = {side_index, depth_index};
-  place[along_depth ? 1 : 0] = place[along_depth ? 1 : 0] + lane_axis(width);
+  const Exprs extents = extents_of(Exprs{side, depth});
   const Expr inside = lt(side_index, extents[0]) & lt(depth_index, extents[1]);
-  return guard(substitute(value, with(batch, axes, place)), inside & wanted);
+  return guard(value_at(*this, batch, side_index, depth_index), inside & wanted);
+}
+
+Expr Factor::read_within(const ExprMap& batch, const Expr& side_index, const Expr& depth_index) const {
+  return guard(value_at(*this, batch, side_index, depth_index), lt(depth_index, extents_of({&depth, 1})[0]));
 }
 
 Factor as_factor(const Expr& source, const Exprs& own, const Exprs& summed, const Target& target) {
@@ -142,8 +150,9 @@ MatrixProduct as_matrix_product(const Group& group, const Target& target, Plan& 
   result.depth = product(extents_of(sum.inner));
 
   const DType first = narrowest(sum.values[0]).type();
-  const bool has_unit = target.has(feature::kWarpMatrix) && result.sum_type == DType::F32 && is_half(first) &&
-                        narrowest(sum.values[1]).type() == first;
+  const bool suits_unit = result.sum_type == DType::F32 && is_half(first) && narrowest(sum.values[1]).type() == first;
+  if (suits_unit) result.cooperative = cooperative_shape(target, first);
+  const bool has_unit = result.cooperative || (suits_unit && target.has(feature::kWarpMatrix));
   result.tile_type = has_unit ? first : result.sum_type;
   for (const int which : {0, 1}) result.factors[which] = describe_factor(which, group, result, target, plan);
   return result;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "schedule/stages.h"
+#include "target/matrix_shape.h"
 
 namespace isorun::schedule {
 
@@ -25,6 +26,8 @@ struct Factor {
   /// The value at a place, which may lie outside the matrix: there it is zero, as it is where `wanted` is false.
   /// `width` lanes run on from that place.
   Expr read(const ExprMap& batch, const Expr& side_index, const Expr& depth_index, const Expr& wanted) const;
+  /// As `read`, for a `side_index` that is known to lie inside.
+  Expr read_within(const ExprMap& batch, const Expr& side_index, const Expr& depth_index) const;
 };
 
 /// `source`, a 16-bit float or a cast that widens one, as a factor of that narrow type with `own` axes along its side.
@@ -43,6 +46,8 @@ struct MatrixProduct {
   /// The type of the factors' tiles, and that of the sums. They differ when the target's matrix unit does the work.
   DType tile_type = DType::F32;
   DType sum_type = DType::F32;
+  /// Set if that unit is reached through cooperative matrices.
+  std::optional<MatrixShape> cooperative;
   std::array<Factor, 2> factors;
 
   bool uses_matrix_unit() const { return tile_type != sum_type; }

@@ -1,54 +1,12 @@
 #include "schedule/gpu_multiplier.h"
 
-#include "expr/affine.h"
+#include "schedule/gpu_worker.h"
 
 namespace isorun::schedule {
 namespace {
 
 using kernel::Value;
 using kernel::Values;
-
-/// What both kinds of multiplier share: a worker's place in the group, and the walk through a step's depth.
-class Worker : public TileMultiplier {
- public:
-  Worker(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling)
-      : writer_(writer), ir_(writer.ir()), product_(product), tiling_(tiling) {
-    const Exprs shape = {tiling.slices, tiling.workers[0], tiling.workers[1]};
-    const Exprs place = delinearize(floor_div(writer.thread_id(), tiling.worker_threads), shape);
-    slice_ = writer.compute_index(place[0], shape[0]);
-    place_ = {writer.compute_index(place[1], shape[1]), writer.compute_index(place[2], shape[2])};
-  }
-
-  Exprs add_product(const std::array<SharedTile, 2>& factors, const Exprs& sums) final {
-    const int chunk = worker_depth(product_);
-    const int chunks = tiling_.depth / (tiling_.slices * chunk);
-    const int unrolled = std::min(chunks, most_unrolled());
-    return writer_.fold(chunks / unrolled, sums, 1, [&](const Expr& round, const Exprs& carried) {
-      Values values = writer_.values(carried);
-      for (int i = 0; i < unrolled; ++i) {
-        add_chunk(factors, ((round * unrolled + i) * tiling_.slices + slice_) * chunk, values);
-      }
-      return writer_.wrap(values);
-    });
-  }
-
- protected:
-  /// A power of two. A kernel runs for microseconds, so fetching long code costs more than looping does.
-  virtual int most_unrolled() const = 0;
-  /// Adds the products over worker_depth() from `depth` on.
-  virtual void add_chunk(const std::array<SharedTile, 2>& factors, const Expr& depth, Values& sums) = 0;
-
-  Expr address(const SharedTile& tile, int which, const Expr& side, const Expr& depth) const {
-    return product_.factors[which].along_depth ? tile.address(side, depth) : tile.address(depth, side);
-  }
-
-  Writer& writer_;
-  kernel::Builder& ir_;
-  const MatrixProduct& product_;
-  const GpuTiling& tiling_;
-  Expr slice_;
-  std::array<Expr, 2> place_;
-};
 
 /// Each thread multiplies by itself. It has one vector of sums for each of its rows.
 class ThreadWorker final : public Worker {
@@ -170,6 +128,7 @@ class SubgroupWorker final : public Worker {
 
 std::unique_ptr<TileMultiplier> make_multiplier(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling) {
   if (tiling.is_wide) return make_wide_multiplier(writer, product, tiling);
+  if (product.cooperative) return make_cooperative_worker(writer, product, tiling);
   if (product.uses_matrix_unit()) return std::make_unique<SubgroupWorker>(writer, product, tiling);
   return std::make_unique<ThreadWorker>(writer, product, tiling);
 }

@@ -1,5 +1,6 @@
 #include "schedule/gpu_tile.h"
 
+#include "expr/affine.h"
 #include "target/matrix_shape.h"
 
 namespace isorun::schedule {
@@ -51,6 +52,21 @@ void fetch_tile(Writer& writer, const Factor& factor, const ExprMap& batch, cons
     } else {
       pending.push_back({tile.buffer, address + lane_axis(factor.width), writer.compute({value})[0], share.valid});
     }
+  }
+}
+
+void add_tile_stores(Writer& writer, const Factor& factor, const ExprMap& batch, const Expr& side, const Expr& depth,
+                     const SharedTile& tile, std::vector<Store>& stores) {
+  const TileLayout& layout = tile.layout;
+  const int run = factor.along_depth ? 1 : factor.width;
+  const Expr runs = floor_div(extents_of({&factor.side, 1})[0], run);
+  for (int trip = 0; trip < trips_over(writer, layout.lines, layout.length, factor.width); ++trip) {
+    const Share share = share_of(writer, layout.lines, layout.length, factor.width, trip);
+    const Expr line = min(share.line, layout.lines - 1);
+    const Expr clamped = min(floor_div(side + (factor.along_depth ? line : share.place), run), runs - 1);
+    const Expr value = factor.read_within(batch, clamped * run, depth + (factor.along_depth ? share.place : line));
+    stores.push_back(
+        {tile.buffer, tile.address(share.line, share.place) + lane_axis(factor.width), value, share.valid});
   }
 }
 

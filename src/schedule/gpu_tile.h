@@ -41,6 +41,11 @@ Share share_of(Writer& writer, int lines, int length, int width, const Expr& tri
 void fetch_tile(Writer& writer, const Factor& factor, const ExprMap& batch, const Expr& side, const Expr& depth,
                 const Expr& wanted, const SharedTile& tile, std::vector<Store>& pending);
 
+/// Adds to `stores` the thread's part in filling `tile` with the part of `factor` that begins at `side` and `depth`,
+/// with their loads still to be done. Past the end of the side the last line is repeated, which needs no mask.
+void add_tile_stores(Writer& writer, const Factor& factor, const ExprMap& batch, const Expr& side, const Expr& depth,
+                     const SharedTile& tile, std::vector<Store>& stores);
+
 /// The 16 by 16 block of a factor's tile that begins at `side` and `depth`, as MatrixMultiply takes it: whole if it is
 /// the first factor, and in two halves of 8 columns if it is the second. `lane` is the thread's place in its subgroup.
 kernel::Value read_fragments(Writer& writer, const Factor& factor, int which, const SharedTile& tile, const Expr& lane,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "schedule/gpu_cooperative.h"
 #include "schedule/gpu_cost.h"
 #include "target/matrix_shape.h"
 
@@ -39,6 +40,7 @@ class Search {
     std::vector<int> tiles = {4, 8};
     if (which == 0 && product_.factors[which].along_depth) tiles = {2, 4, 5, 6, 7, 8};
     if (unit) tiles = {16, 32, 48, 64};
+    if (unit && emulates_matrices(target_)) tiles = {16};
     std::vector<std::pair<int, int>> options;
     for (const int tile : tiles) {
       for (const int workers : unit ? std::vector{1, 2, 4} : std::vector{4, 8, 16, 32}) {
@@ -51,7 +53,6 @@ class Search {
   }
 
   void try_depths(GpuTiling tiling) {
-    const bool copies = product_.factors[0].is_copy && product_.factors[1].is_copy;
     const int least = std::max(tiling.slices * (tiling.is_wide ? kWideDepth : worker_depth(product_)), 8);
     for (tiling.depth = least; tiling.depth <= 256; tiling.depth *= 2) {
       const int64_t all_steps = divide_up(sizes_.depth, tiling.depth);
@@ -61,14 +62,31 @@ class Search {
             (steps * (splits - 1) >= all_steps || model_.tiles(tiling) * splits > 4 * target_.compute_units))
           continue;
         tiling.splits = splits;
-        for (const int stages : {1, 2, 3, 4, 5, 6, 8}) {
-          const bool at_once = steps == 1 && product_.depth.is_constant();
-          if ((stages == 1) != at_once || stages > (copies ? steps + 1 : 2)) continue;
-          tiling.stages = stages;
-          for (tiling.lag = 0; tiling.lag <= (tiling.is_wide && stages > 2 ? 1 : 0); ++tiling.lag) consider(tiling);
+        if (target_.has(feature::kAsyncCopy)) {
+          try_stages(tiling, steps);
+        } else {
+          try_holding(tiling, steps);
         }
       }
       if (all_steps == 1) break;
+    }
+  }
+
+  void try_stages(GpuTiling tiling, int64_t steps) {
+    const bool copies = product_.factors[0].is_copy && product_.factors[1].is_copy;
+    const bool at_once = steps == 1 && product_.depth.is_constant();
+    for (const int stages : {1, 2, 3, 4, 5, 6, 8}) {
+      if ((stages == 1) != at_once || stages > (copies ? steps + 1 : 2)) continue;
+      tiling.stages = stages;
+      for (tiling.lag = 0; tiling.lag <= (tiling.is_wide && stages > 2 ? 1 : 0); ++tiling.lag) consider(tiling);
+    }
+  }
+
+  void try_holding(GpuTiling tiling, int64_t steps) {
+    const int most_held = product_.depth.is_constant() && target_.loop_budget == 0 ? 4 : 1;
+    for (tiling.held = 1; tiling.held <= most_held; ++tiling.held) {
+      if (steps % tiling.held != 0) continue;
+      for (tiling.stages = 1; tiling.stages <= std::min<int64_t>(steps, 2); ++tiling.stages) consider(tiling);
     }
   }
 

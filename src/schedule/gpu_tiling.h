@@ -18,6 +18,9 @@ struct GpuTiling {
   /// The depth of one step, and how many steps' tiles are in shared memory at once.
   int depth = 16;
   int stages = 2;
+  /// On targets without asynchronous copies, how many steps' tiles are on their way to registers at once. It divides
+  /// the number of steps. 0 on other targets.
+  int held = 0;
   /// How many groups share the depth. If several, a second launch adds up their sums, always in the same order.
   int splits = 1;
   /// Whether workers use WideMultiply, and then how many steps' products may be unfinished when the next begins.
@@ -31,7 +34,10 @@ struct GpuTiling {
 };
 
 /// The depth that a worker takes at once.
-inline int worker_depth(const MatrixProduct& product) { return product.uses_matrix_unit() ? 16 : 4; }
+inline int worker_depth(const MatrixProduct& product) {
+  if (product.cooperative) return std::max(product.cooperative->depth, 16);
+  return product.uses_matrix_unit() ? 16 : 4;
+}
 
 /// One stage of a factor.
 TileLayout factor_layout(const MatrixProduct& product, const GpuTiling& tiling, int which);

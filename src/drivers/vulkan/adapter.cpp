@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "base/error.h"
+#include "drivers/vulkan/cooperative.h"
 #include "drivers/vulkan/driver.h"
 #include "module/spirv_abi.h"
 
@@ -178,7 +179,6 @@ void describe(Adapter& adapter, const Survey& survey) {
   add_feature(target, abi::kExactDivision, lavapipe);
   add_types(target, survey);
   add_subgroups(adapter, survey);
-  std::ranges::sort(target.features);
 }
 
 /// Prefers a queue family without graphics, which no display's work holds up.
@@ -225,6 +225,8 @@ std::vector<Adapter> find_adapters(const Instance& instance) {
       check(instance.vkEnumerateDeviceExtensionProperties(handle, nullptr, count, items), "list a device's extensions");
     });
     describe(adapter, Survey(instance, adapter));
+    add_cooperative_matrices(instance, adapter);
+    std::ranges::sort(adapter.info.target.features);
     adapters.push_back(std::move(adapter));
   }
   if (adapters.empty()) {
@@ -242,6 +244,7 @@ std::vector<Adapter> find_adapters(const Instance& instance) {
 VkDevice create_device(const Instance& instance, const Adapter& adapter) {
   const Target& target = adapter.info.target;
   const bool small_ints = target.has(feature::kSmallInts);
+  const bool cooperates = has_cooperative_matrices(target);
   const VkPhysicalDeviceFeatures core{.shaderFloat64 = target.has(feature::kFloat64),
                                       .shaderInt64 = target.has(feature::kInt64),
                                       .shaderInt16 = small_ints};
@@ -249,9 +252,11 @@ VkDevice create_device(const Instance& instance, const Adapter& adapter) {
                                               .storageBuffer16BitAccess = small_ints};
   VkPhysicalDeviceVulkan12Features features12{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
                                               .storageBuffer8BitAccess = small_ints,
-                                              .shaderFloat16 = target.has(feature::kFloat16),
+                                              .shaderFloat16 = target.has(feature::kFloat16) || cooperates,
                                               .shaderInt8 = small_ints,
-                                              .bufferDeviceAddress = target.has(abi::kDeviceAddress)};
+                                              .bufferDeviceAddress = target.has(abi::kDeviceAddress),
+                                              .vulkanMemoryModel = cooperates,
+                                              .vulkanMemoryModelDeviceScope = cooperates};
   VkPhysicalDeviceSubgroupSizeControlFeatures size_control{
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES,
       .subgroupSizeControl = VK_TRUE,
@@ -276,6 +281,8 @@ VkDevice create_device(const Instance& instance, const Adapter& adapter) {
     chain(info, size_control);
     if (adapter.version < VK_API_VERSION_1_3) extensions.push_back(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
   }
+  CooperativeFeatures cooperative;
+  enable_cooperative_matrices(target, cooperative, info, extensions);
   info.enabledExtensionCount = static_cast<uint32_t>(extensions.size());
   info.ppEnabledExtensionNames = extensions.data();
 

@@ -38,13 +38,12 @@ bool has_extension(const std::vector<VkExtensionProperties>& extensions, std::st
   return std::ranges::any_of(extensions, [&](const auto& extension) { return extension.extensionName == name; });
 }
 
-#define ISORUN_VULKAN_FIND(instance, name) reinterpret_cast<PFN_##name>(find(instance, #name))
+#define ISORUN_VULKAN_FIND(instance, name) reinterpret_cast<PFN_##name>(find_(instance, #name))
 
 Instance::Instance() {
   const SharedLibrary loader({"libvulkan.so.1", "libvulkan.so", "libvulkan.1.dylib"},
                              "install the Vulkan loader (libvulkan1) and your GPU's driver, or mesa-vulkan-drivers");
-  PFN_vkGetInstanceProcAddr find = nullptr;
-  loader.bind(find, "vkGetInstanceProcAddr");
+  loader.bind(find_, "vkGetInstanceProcAddr");
   if (const auto get_version = ISORUN_VULKAN_FIND(nullptr, vkEnumerateInstanceVersion)) get_version(&version_);
   if (version_ < VK_API_VERSION_1_1)
     device_error("the Vulkan loader has only version 1.0, and 1.1 is needed: update it");
@@ -70,6 +69,12 @@ Instance::Instance() {
                                  .enabledValidationFeatureCount = 1,
                                  .pEnabledValidationFeatures = &synchronisation};
   if (validate) {
+    const auto layers = list_of<VkLayerProperties>([&](uint32_t* count, VkLayerProperties* items) {
+      check(ISORUN_VULKAN_FIND(nullptr, vkEnumerateInstanceLayerProperties)(count, items), "list layers");
+    });
+    const auto is_ours = [&](const VkLayerProperties& each) { return each.layerName == std::string_view(layer); };
+    if (const auto found = std::ranges::find_if(layers, is_ours); found != layers.end())
+      layer_release_ = found->specVersion;
     info.enabledLayerCount = 1;
     info.ppEnabledLayerNames = &layer;
     extensions.insert(extensions.end(), {VK_EXT_DEBUG_UTILS_EXTENSION_NAME, VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME});

@@ -27,7 +27,7 @@
   X(vkCreateFence) X(vkDestroyFence) X(vkResetFences) X(vkGetFenceStatus) X(vkWaitForFences) \
   X(vkCreateQueryPool) X(vkDestroyQueryPool) X(vkGetQueryPoolResults) \
   X(vkCmdBindPipeline) X(vkCmdBindDescriptorSets) X(vkCmdPushConstants) X(vkCmdDispatch) X(vkCmdPipelineBarrier) \
-  X(vkCmdCopyBuffer) X(vkCmdResetQueryPool) X(vkCmdWriteTimestamp)
+  X(vkCmdDispatchIndirect) X(vkCmdCopyBuffer) X(vkCmdResetQueryPool) X(vkCmdWriteTimestamp)
 // clang-format on
 
 #define ISORUN_VULKAN_DECLARE(name) PFN_##name name = nullptr;
@@ -69,6 +69,10 @@ class Instance {
   VkInstance handle() const { return handle_; }
   /// The newest version of Vulkan that devices may be used as.
   uint32_t version() const { return version_; }
+  /// Whether an extension of that release of Vulkan may be used: a validation layer refuses what it does not know.
+  bool allows(uint32_t release) const { return release <= layer_release_; }
+  /// Null if there is no such function.
+  PFN_vkVoidFunction find(const char* name) const { return find_(handle_, name); }
   /// Throws an InternalError if the validation layer has found a fault.
   void check_validation() const;
 
@@ -77,8 +81,10 @@ class Instance {
  private:
   void listen_to_validation();
 
+  PFN_vkGetInstanceProcAddr find_ = nullptr;
   VkInstance handle_ = VK_NULL_HANDLE;
   uint32_t version_ = VK_API_VERSION_1_0;
+  uint32_t layer_release_ = UINT32_MAX;
   VkDebugUtilsMessengerEXT messenger_ = VK_NULL_HANDLE;
   mutable std::mutex mutex_;
   std::string first_fault_;

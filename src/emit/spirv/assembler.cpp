@@ -8,6 +8,7 @@ namespace isorun::emit::spirv {
 namespace {
 
 constexpr uint32_t kVersion13 = 0x00010300;
+constexpr uint32_t kVersion15 = 0x00010500;
 
 void append(Words& words, const Words& more) { words.insert(words.end(), more.begin(), more.end()); }
 
@@ -27,7 +28,11 @@ Words literal(std::string_view text) {
 
 }  // namespace
 
-Assembler::Assembler() {
+Assembler::Assembler(bool cooperates) : cooperates_(cooperates) {
+  if (cooperates) {
+    require(spv::CapabilityVulkanMemoryModel);
+    require(spv::CapabilityVulkanMemoryModelDeviceScope);
+  }
   void_type_ = declare(spv::OpTypeVoid, 0, {}).first;
   main_type_ = declare(spv::OpTypeFunction, 0, {void_type_}).first;
 }
@@ -129,7 +134,8 @@ Id Assembler::variable(spv::StorageClass storage, Id pointee) {
   const Id pointer = pointer_type(storage, pointee);
   const Id id = fresh();
   write(storage == spv::StorageClassFunction ? locals_ : declarations_, spv::OpVariable, {pointer, id, storage});
-  if (storage == spv::StorageClassInput) inputs_.push_back(id);
+  // From SPIR-V 1.4 on an entry point lists all its global variables.
+  if (cooperates_ ? storage != spv::StorageClassFunction : storage == spv::StorageClassInput) interface_.push_back(id);
   return id;
 }
 
@@ -207,17 +213,17 @@ Assembler::OpenPhi Assembler::open_phi(Id result_type, Id initial, Id entry_bloc
 }
 
 Words Assembler::finish() const {
-  Words words{spv::MagicNumber, kVersion13, 0, next_id_, 0};
+  Words words{spv::MagicNumber, cooperates_ ? kVersion15 : kVersion13, 0, next_id_, 0};
   for (const spv::Capability capability : capabilities_) write(words, spv::OpCapability, {capability});
   for (const std::string_view extension : extensions_) write(words, spv::OpExtension, literal(extension));
   write(words, spv::OpExtInstImport, {glsl_}, literal("GLSL.std.450"));
   const bool physical = capabilities_.contains(spv::CapabilityPhysicalStorageBufferAddresses);
-  write(
-      words, spv::OpMemoryModel,
-      {physical ? spv::AddressingModelPhysicalStorageBuffer64 : spv::AddressingModelLogical, spv::MemoryModelGLSL450});
+  write(words, spv::OpMemoryModel,
+        {physical ? spv::AddressingModelPhysicalStorageBuffer64 : spv::AddressingModelLogical,
+         cooperates_ ? spv::MemoryModelVulkan : spv::MemoryModelGLSL450});
   Words entry{spv::ExecutionModelGLCompute, main_};
   append(entry, literal("main"));
-  write(words, spv::OpEntryPoint, entry, inputs_);
+  write(words, spv::OpEntryPoint, entry, interface_);
   for (const Words* section : {&modes_, &decorations_, &declarations_}) append(words, *section);
 
   write(words, spv::OpFunction, {void_type_, main_, spv::FunctionControlMaskNone, main_type_});

@@ -19,7 +19,11 @@ using Words = std::vector<uint32_t>;
 /// Writes a SPIR-V module of one compute function, keeping its sections in order and its declarations unique.
 class Assembler {
  public:
-  Assembler();
+  /// A module with cooperative matrices is SPIR-V 1.5 under Vulkan's memory model, which they need. Any other is
+  /// SPIR-V 1.3 under that of GLSL.
+  explicit Assembler(bool cooperates);
+
+  bool cooperates() const { return cooperates_; }
 
   Id fresh() { return next_id_++; }
   void require(spv::Capability capability, std::string_view extension = {});
@@ -36,6 +40,11 @@ class Assembler {
   Id strided_array_type(Id element, uint32_t stride, uint32_t count);
   /// A Block of `members` that lie `stride` bytes apart, each with `decoration` if there is one.
   Id block_type(const Words& members, uint32_t stride = 0, std::optional<spv::Decoration> decoration = {});
+
+  /// Any other type, for which `result_type` is 0, or constant.
+  Id declaration(spv::Op opcode, Id result_type, const Words& operands) {
+    return declare(opcode, result_type, operands).first;
+  }
 
   Id constant(DType element, Bits bits);
   Id word(uint32_t value) { return constant(DType::U32, value); }
@@ -73,6 +82,7 @@ class Assembler {
   /// A type or a constant, and whether this call made it. `variant` tells apart those that differ in decorations alone.
   std::pair<Id, bool> declare(spv::Op opcode, Id result_type, const Words& operands, uint32_t variant = 0);
 
+  bool cooperates_;
   Id next_id_ = 1;
   Id glsl_ = fresh();
   Id main_ = fresh();
@@ -83,7 +93,7 @@ class Assembler {
 
   std::set<spv::Capability> capabilities_{spv::CapabilityShader};
   std::set<std::string_view> extensions_;
-  Words inputs_;
+  Words interface_;
   Words modes_;
   Words decorations_;
   Words declarations_;

@@ -24,8 +24,10 @@ class Survey {
     for (const kernel::Instruction& instruction : block.instructions) {
       const int64_t start = ++clock_;
       if (instruction.op == Op::Barrier || instruction.op == Op::Atomic) last_fence_ = start;
-      if (instruction.op == Op::Load || instruction.op == Op::Store || instruction.op == Op::Atomic)
+      if (instruction.op == Op::Load || instruction.op == Op::Store || instruction.op == Op::Atomic ||
+          instruction.op == Op::CooperativeLoad || instruction.op == Op::CooperativeStore) {
         access(instruction);
+      }
       for (const kernel::Block& inner : instruction.blocks) visit(inner);
       if ((instruction.op == Op::For || instruction.op == Op::Repeat) && last_fence_ > start) {
         for (size_t memory = 0; memory < uses_.size(); ++memory) {
@@ -42,7 +44,7 @@ class Survey {
     MemoryUse& use = uses_[memory];
     if (instruction.op == Op::Atomic) {
       use.atomic = true;
-    } else if (kernel_.type(instruction.operands[0]).lanes == 1) {
+    } else if (instruction.op <= Op::Store && kernel_.type(instruction.operands[0]).lanes == 1) {
       const kernel::Value value = instruction.op == Op::Load ? instruction.results[0] : instruction.operands[1];
       const auto aligned = static_cast<unsigned>(std::min<int64_t>(kernel_.type(value).lanes, instruction.number));
       use.widest = std::max(use.widest, static_cast<int>(std::bit_floor(aligned)));

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "emit/spirv/storage.h"
+#include "emit/spirv/cooperative.h"
 #include "module/spirv_abi.h"
 
 namespace isorun::emit::spirv {
@@ -22,6 +22,12 @@ bool shuffles(const Block& block) {
   });
 }
 
+/// Whether `lanes` of `element` are narrower than words and fill some exactly. They then stay in those words where they
+/// are only chosen or carried on.
+bool travels_packed(DType element, int lanes) {
+  return element != DType::Bool && byte_size(element) < 4 && lanes * byte_size(element) % 4 == 0;
+}
+
 spv::Op atomic_opcode(ScalarOp op, DType type) {
   switch (op) {
     case ScalarOp::Add: return spv::OpAtomicIAdd;
@@ -33,16 +39,20 @@ spv::Op atomic_opcode(ScalarOp op, DType type) {
   }
 }
 
-/// Each value of the kernel becomes one SPIR-V scalar for each lane. Vectors appear only in memory accesses.
+/// Each value of the kernel becomes one SPIR-V scalar for each lane, or one cooperative matrix. Vectors appear only in
+/// memory accesses.
 class ShaderWriter {
  public:
   ShaderWriter(const kernel::Kernel& kernel, const Target& target)
       : kernel_(kernel),
         target_(target),
+        out_(std::ranges::any_of(kernel.types, &kernel::Type::is_matrix)),
         parameters_(out_, kernel),
         math_(out_, parameters_.zero(), target.has(abi::float_control(abi::kKeepSpecials, 32))),
+        packer_(math_),
+        matrices_(out_, math_),
         uses_(find_memory_use(kernel)),
-        storage_(declare_storage(out_, math_, parameters_, kernel, uses_, target)),
+        storage_(declare_storage(out_, math_, packer_, parameters_, kernel, uses_, target)),
         lanes_(kernel.types.size()) {}
 
   Words run() {
@@ -76,38 +86,73 @@ class ShaderWriter {
   DType element(Value value) const { return kernel_.type(value).element; }
   Id lane(Value value, int number) const { return lanes_[value.id][lanes_[value.id].size() == 1 ? 0 : number]; }
 
-  /// The lanes of `values` end to end, and their types.
+  /// The lanes of `values` end to end.
   Words flatten(const Values& values) const {
     Words ids;
     for (const Value value : values) ids.insert(ids.end(), lanes_[value.id].begin(), lanes_[value.id].end());
     return ids;
   }
 
-  Words flat_types(const Values& values) {
+  /// The type of the parts in which a value crosses between blocks, and their number.
+  std::pair<Id, int> carried_parts(const kernel::Type& type) {
+    if (type.is_matrix()) return {matrices_.type(type), 1};
+    if (is_packed(type)) return {out_.word_type(), type.lanes * byte_size(type.element) / 4};
+    return {out_.type(type.element), type.lanes};
+  }
+
+  static bool is_packed(const kernel::Type& type) {
+    return !type.is_matrix() && travels_packed(type.element, type.lanes);
+  }
+
+  Words carried_types(const Values& values) {
     Words types;
-    for (const Value value : values) types.insert(types.end(), kernel_.type(value).lanes, out_.type(element(value)));
+    for (const Value value : values) {
+      const auto [type, count] = carried_parts(kernel_.type(value));
+      types.insert(types.end(), count, type);
+    }
     return types;
   }
 
+  /// The parts of `values` end to end.
+  Words carry(const Values& values) {
+    Words ids;
+    for (const Value value : values) {
+      const Words& lanes = lanes_[value.id];
+      const Words parts = is_packed(kernel_.type(value)) ? packer_.pack(element(value), lanes) : lanes;
+      ids.insert(ids.end(), parts.begin(), parts.end());
+    }
+    return ids;
+  }
+
+  /// The reverse of `carry`.
   void bind(const Values& values, const Words& ids) {
     auto next = ids.begin();
     for (const Value value : values) {
-      lanes_[value.id].assign(next, next + kernel_.type(value).lanes);
-      next += kernel_.type(value).lanes;
+      const Words parts(next, next + carried_parts(kernel_.type(value)).second);
+      lanes_[value.id] = is_packed(kernel_.type(value)) ? packer_.unpack(element(value), parts) : parts;
+      next += std::ssize(parts);
     }
   }
 
   Words write_block(const Block& block, const Words& parameters) {
     bind(block.parameters, parameters);
-    for (const Instruction& instruction : block.instructions) bind(instruction.results, write(instruction));
-    return flatten(block.yields);
+    for (const Instruction& instruction : block.instructions) {
+      const Words ids = write(instruction);
+      if (!instruction.blocks.empty()) {
+        bind(instruction.results, ids);
+      } else if (!instruction.results.empty()) {
+        lanes_[instruction.results[0].id] = ids;
+      }
+    }
+    return carry(block.yields);
   }
 
+  /// Gives the lanes of the result, or for control flow the parts of all results.
   Words write(const Instruction& instruction) {
     const Values& operands = instruction.operands;
     const kernel::Type type = instruction.results.empty() ? kernel::Type{} : kernel_.type(instruction.results[0]);
     switch (instruction.op) {
-      case Op::Constant: return Words(type.lanes, out_.constant(type.element, static_cast<Bits>(instruction.number)));
+      case Op::Constant: return constant(type, static_cast<Bits>(instruction.number));
       case Op::Argument: return argument(static_cast<int>(instruction.number), type);
       case Op::GroupId: return {add(parameters_.first_group(), out_.built_in(spv::BuiltInWorkgroupId, 3))};
       case Op::ThreadId: return {thread_id()};
@@ -127,8 +172,23 @@ class ShaderWriter {
       case Op::If: return branch(instruction);
       case Op::Barrier: barrier(); return {};
       case Op::ShuffleXor: return shuffle(instruction, type.element);
+      case Op::CooperativeLoad: return {matrices_.load(type, matrix_place(instruction))};
+      case Op::CooperativeStore:
+        matrices_.store(kernel_.type(operands[2]), matrix_place(instruction), lane(operands[2], 0));
+        return {};
+      case Op::CooperativeMultiply: return {matrices_.multiply(type, flatten(operands))};
       default: internal_error("kernel {}: SPIR-V has no {}", kernel_.name, to_string(instruction.op));
     }
+  }
+
+  Words constant(const kernel::Type& type, Bits bits) {
+    return type.is_matrix() ? Words{matrices_.constant(type, bits)}
+                            : Words(type.lanes, out_.constant(type.element, bits));
+  }
+
+  CooperativeMatrices::Place matrix_place(const Instruction& access) const {
+    return {*storage_[access.memory], lane(access.operands[0], 0), lane(access.operands[1], 0),
+            access.number == kernel::kByColumns};
   }
 
   Id add(Id a, Id b) { return math_.apply(ScalarOp::Add, DType::I32, DType::I32, {a, b}); }
@@ -139,7 +199,7 @@ class ShaderWriter {
   }
 
   Id thread_id() {
-    if (!shuffles(kernel_.body) || kernel_.threads % target_.subgroup_size != 0) {
+    if (!(out_.cooperates() || shuffles(kernel_.body)) || kernel_.threads % target_.subgroup_size != 0) {
       return out_.built_in(spv::BuiltInLocalInvocationId, 3);
     }
     // Vulkan does not say which invocations make up a subgroup, so threads are numbered by their place in one.
@@ -201,17 +261,28 @@ class ShaderWriter {
   Words load_run(int number, const Run& run) {
     const kernel::Memory& memory = kernel_.memories[number];
     Storage& storage = *storage_[number];
-    const Id zero = out_.constant(memory.element, 0);
-    const auto read = [&] { return storage.read(run.position, run.count); };
-    const auto zeros = [&] { return Words(run.count, zero); };
-    if (const auto known = out_.constant_value(DType::Bool, run.mask)) return *known != 0 ? read() : zeros();
-    if (memory.space != kernel::Space::Global || memory.written) {
-      return out_.branch(run.mask, Words(run.count, out_.type(memory.element)), read, zeros);
+    const kernel::Type type{memory.element, run.count};
+    if (const auto known = out_.constant_value(DType::Bool, run.mask)) {
+      return *known != 0 ? storage.read(run.position, run.count) : constant(type, 0);
     }
-    // The driver makes the start of every buffer readable, and loads that need no branch can be issued together.
-    Words values = storage.read(math_.select(DType::I32, run.mask, run.position, out_.word(0)), run.count);
-    for (Id& value : values) value = math_.select(memory.element, run.mask, value, zero);
-    return values;
+    const bool packed = is_packed(type);
+    const DType part_type = packed ? DType::U32 : memory.element;
+    const Words zeros = constant({part_type, carried_parts(type).second}, 0);
+    const auto read = [&](Id position) {
+      const Words values = storage.read(position, run.count);
+      return packed ? packer_.pack(memory.element, values) : values;
+    };
+    Words parts;
+    if (memory.space != kernel::Space::Global || memory.written) {
+      parts = out_.branch(
+          run.mask, Words(zeros.size(), out_.type(part_type)), [&] { return read(run.position); },
+          [&]() -> Words { return zeros; });
+    } else {
+      // The driver makes the start of every buffer readable, and loads that need no branch can be issued together.
+      parts = read(math_.select(DType::I32, run.mask, run.position, out_.word(0)));
+      for (Id& part : parts) part = math_.select(part_type, run.mask, part, zeros[0]);
+    }
+    return packed ? packer_.unpack(memory.element, parts) : parts;
   }
 
   void store(const Instruction& instruction) {
@@ -233,10 +304,16 @@ class ShaderWriter {
     }
   }
 
+  /// The semantics of a fence that passes on earlier stores, and receives those of others.
+  uint32_t exchange() const {
+    const uint32_t flushes = spv::MemorySemanticsMakeAvailableMask | spv::MemorySemanticsMakeVisibleMask;
+    return spv::MemorySemanticsAcquireReleaseMask | (out_.cooperates() ? flushes : 0);
+  }
+
   Id atomic(const Instruction& instruction) {
     const auto fence = [&] {
       if (instruction.number == kernel::kUnordered) return;
-      const uint32_t semantics = spv::MemorySemanticsAcquireReleaseMask | spv::MemorySemanticsUniformMemoryMask;
+      const uint32_t semantics = exchange() | spv::MemorySemanticsUniformMemoryMask;
       out_.statement(spv::OpMemoryBarrier, {out_.word(spv::ScopeDevice), out_.word(semantics)});
     };
     const Value value = instruction.operands[1];
@@ -248,7 +325,7 @@ class ShaderWriter {
   }
 
   void barrier() {
-    uint32_t semantics = spv::MemorySemanticsAcquireReleaseMask | spv::MemorySemanticsWorkgroupMemoryMask;
+    uint32_t semantics = exchange() | spv::MemorySemanticsWorkgroupMemoryMask;
     if (std::ranges::any_of(uses_, &MemoryUse::coherent)) semantics |= spv::MemorySemanticsUniformMemoryMask;
     const Id group = out_.word(spv::ScopeWorkgroup);
     out_.statement(spv::OpControlBarrier, {group, group, out_.word(semantics)});
@@ -276,7 +353,7 @@ class ShaderWriter {
     const auto then = [&] { return write_block(instruction.blocks[0], {}); };
     const auto otherwise = [&] { return write_block(instruction.blocks[1], {}); };
     if (const auto known = out_.constant_value(DType::Bool, condition)) return *known != 0 ? then() : otherwise();
-    return out_.branch(condition, flat_types(instruction.results), then, otherwise);
+    return out_.branch(condition, carried_types(instruction.results), then, otherwise);
   }
 
   /// The blocks and phis of a loop that is being written.
@@ -308,7 +385,7 @@ class ShaderWriter {
   }
 
   Words repeat(const Instruction& instruction) {
-    const Loop loop = open_loop(flat_types(instruction.operands), flatten(instruction.operands));
+    const Loop loop = open_loop(carried_types(instruction.operands), carry(instruction.operands));
     out_.statement(spv::OpLoopMerge, {loop.merge, loop.next, spv::LoopControlMaskNone});
     out_.statement(spv::OpBranch, {loop.body});
     out_.begin_block(loop.body);
@@ -326,7 +403,7 @@ class ShaderWriter {
     const DType type = element(instruction.operands[0]);
     const Id count = lane(instruction.operands[0], 0);
     const int64_t unroll = std::max<int64_t>(instruction.number, 1);
-    Words state = flatten(instruction.operands);
+    Words state = carry(instruction.operands);
     state[0] = out_.constant(type, 0);
 
     if (const auto known = out_.constant_value(type, count)) {
@@ -348,7 +425,7 @@ class ShaderWriter {
 
   /// `state` is the counter and then the carried values.
   Words loop_until(const Instruction& instruction, const Words& state, Id end, int64_t step) {
-    const Loop loop = open_loop(flat_types(instruction.operands), state);
+    const Loop loop = open_loop(carried_types(instruction.operands), state);
     const Id more = math_.apply(ScalarOp::Lt, DType::Bool, element(instruction.operands[0]), {loop.values[0], end});
     out_.statement(spv::OpLoopMerge, {loop.merge, loop.next, spv::LoopControlMaskNone});
     out_.statement(spv::OpBranchConditional, {more, loop.body, loop.merge});
@@ -373,6 +450,8 @@ class ShaderWriter {
   Assembler out_;
   Parameters parameters_;
   Arithmetic math_;
+  Packer packer_;
+  CooperativeMatrices matrices_;
   std::vector<MemoryUse> uses_;
   std::vector<std::unique_ptr<Storage>> storage_;
   std::vector<Words> lanes_;

@@ -4,14 +4,13 @@
 #include <bit>
 
 #include "base/error.h"
+#include "emit/common/emitter.h"
 #include "module/spirv_abi.h"
 
 namespace isorun::emit::spirv {
 namespace {
 
 namespace abi = module::spirv;
-
-constexpr int kWidestAccess = 16;
 
 int log2_of(int power) { return std::countr_zero(static_cast<unsigned>(power)); }
 
@@ -25,6 +24,15 @@ Words split_vector(Assembler& out, DType element, Id vector, int lanes) {
 Id join_vector(Assembler& out, DType element, const Words& parts) {
   if (parts.size() == 1) return parts[0];
   return out.op(spv::OpCompositeConstruct, out.type(element, static_cast<int>(parts.size())), parts);
+}
+
+/// The number of the unit of `lanes` elements that holds `position`. Whole units of a constant offset are added after
+/// the shift, where the driver can see them.
+Id unit_number(Arithmetic& math, Id position, int lanes) {
+  const auto [base, offset] = math.as_sum(position);
+  const Id rest = math.with_number(ScalarOp::Add, base, offset & (lanes - 1));
+  return math.with_number(ScalarOp::Add, math.with_number(ScalarOp::Shr, rest, log2_of(lanes)),
+                          offset >> log2_of(lanes));
 }
 
 Id relaxed_atomic(Assembler& out, spv::Op opcode, spv::Scope scope, Id pointer, Id value) {
@@ -64,11 +72,9 @@ class LocalArray final : public Storage {
   Id pointer(Id position, int count) {
     Words path{variable_, position};
     if (lanes_ > 1) {
-      // Whole vectors of a constant offset are added after the shift, where the driver can see them.
+      path[1] = unit_number(math_, position, lanes_);
       const auto [base, offset] = math_.as_sum(position);
       const Id rest = math_.with_number(ScalarOp::Add, base, offset & (lanes_ - 1));
-      const Id vector = math_.with_number(ScalarOp::Shr, rest, log2_of(lanes_));
-      path[1] = math_.with_number(ScalarOp::Add, vector, offset >> log2_of(lanes_));
       if (count == 1) path.push_back(math_.with_number(ScalarOp::And, rest, lanes_ - 1));
     }
     return out_.op(spv::OpAccessChain, out_.pointer_type(storage_, out_.type(element_, count)), path);
@@ -82,10 +88,16 @@ class LocalArray final : public Storage {
   Id variable_ = 0;
 };
 
-/// Global memory, which is accessed as single small integers or as one, two or four words, whatever its elements.
+/// Memory with a layout, which is accessed as single small integers or as one, two or four words, whatever its
+/// elements.
 class Buffer : public Storage {
  public:
-  Buffer(Assembler& out, Arithmetic& math, DType element) : out_(out), math_(math), element_(element) {}
+  Buffer(Assembler& out, Arithmetic& math, Packer& packer, const kernel::Memory& memory)
+      : out_(out),
+        math_(math),
+        packer_(packer),
+        element_(memory.element),
+        is_shared_(memory.space == kernel::Space::Shared) {}
 
   bool has_access_of(int count) const final { return count * size() >= 4 && count * size() <= kWidestAccess; }
 
@@ -95,12 +107,12 @@ class Buffer : public Storage {
     const Id unit = access(position, bytes, type, [&](Id pointer, const Words& attributes) {
       return out_.op(spv::OpLoad, type, with({pointer}, attributes));
     });
-    return bytes < 4 ? Words{unit} : unpack(split_vector(out_, DType::U32, unit, bytes / 4), count);
+    return bytes < 4 ? Words{unit} : packer_.unpack(element_, split_vector(out_, DType::U32, unit, bytes / 4));
   }
 
   void write(Id position, const Words& values) final {
     const int bytes = static_cast<int>(values.size()) * size();
-    const Id unit = bytes < 4 ? values[0] : join_vector(out_, DType::U32, pack(values));
+    const Id unit = bytes < 4 ? values[0] : join_vector(out_, DType::U32, packer_.pack(element_, values));
     access(position, bytes, 0, [&](Id pointer, const Words& attributes) {
       out_.statement(spv::OpStore, with({pointer, unit}, attributes));
       return Id{0};
@@ -109,7 +121,7 @@ class Buffer : public Storage {
 
   Id update(spv::Op opcode, Id position, Id value) final {
     return access(position, 4, out_.word_type(), [&](Id pointer, const Words&) {
-      return relaxed_atomic(out_, opcode, spv::ScopeDevice, pointer, value);
+      return relaxed_atomic(out_, opcode, is_shared_ ? spv::ScopeWorkgroup : spv::ScopeDevice, pointer, value);
     });
   }
 
@@ -123,8 +135,13 @@ class Buffer : public Storage {
   int size() const { return byte_size(element_); }
 
   Id unit_type(int bytes) {
-    if (bytes == 1) out_.require(spv::CapabilityStorageBuffer8BitAccess, "SPV_KHR_8bit_storage");
-    if (bytes == 2) out_.require(spv::CapabilityStorageBuffer16BitAccess);
+    if (is_shared_) {
+      ISORUN_ASSERT(bytes > 1);
+      if (bytes == 2) out_.require(spv::CapabilityWorkgroupMemoryExplicitLayout16BitAccessKHR);
+    } else {
+      if (bytes == 1) out_.require(spv::CapabilityStorageBuffer8BitAccess, "SPV_KHR_8bit_storage");
+      if (bytes == 2) out_.require(spv::CapabilityStorageBuffer16BitAccess);
+    }
     return bytes < 4 ? out_.type(element_) : out_.word_type(bytes / 4);
   }
 
@@ -137,46 +154,84 @@ class Buffer : public Storage {
     return operands;
   }
 
-  Words unpack(const Words& words, int count) {
-    Words values;
-    for (int byte = 0; byte < count * size(); byte += size()) {
-      Words parts{math_.with_number(ScalarOp::Shr, words[byte / 4], byte % 4 * 8, DType::U32)};
-      if (size() == 8) parts.push_back(words[byte / 4 + 1]);
-      values.push_back(math_.from_words(element_, parts));
-    }
-    return values;
-  }
-
-  Words pack(const Words& values) {
-    Words words;
-    for (size_t i = 0; i < values.size(); ++i) {
-      const Words parts = math_.to_words(element_, values[i]);
-      if (const size_t byte = i * size() % 4; byte == 0) {
-        words.insert(words.end(), parts.begin(), parts.end());
-      } else {
-        const Id shifted = math_.with_number(ScalarOp::Shl, parts[0], static_cast<int64_t>(byte) * 8, DType::U32);
-        words.back() = math_.apply(ScalarOp::Or, DType::U32, DType::U32, {words.back(), shifted});
-      }
-    }
-    return words;
-  }
-
+  Packer& packer_;
   DType element_;
+  bool is_shared_;
+};
+
+/// All of a group's shared memory, declared once for every type of unit that is accessed in it.
+class SharedViews {
+ public:
+  SharedViews(Assembler& out, int64_t bytes) : out_(out), bytes_(bytes) {}
+
+  Id view(Id unit, int bytes) {
+    Id& variable = views_[bytes];
+    if (variable != 0) return variable;
+    out_.require(spv::CapabilityWorkgroupMemoryExplicitLayoutKHR, "SPV_KHR_workgroup_memory_explicit_layout");
+    const Id array = out_.strided_array_type(unit, bytes, static_cast<uint32_t>(bytes_ / bytes));
+    variable = out_.variable(spv::StorageClassWorkgroup, out_.block_type({array}));
+    out_.decorate(variable, spv::DecorationAliased);
+    return variable;
+  }
+
+ private:
+  Assembler& out_;
+  int64_t bytes_;
+  std::map<int, Id> views_;
+};
+
+/// Shared memory at a known offset, in a kernel with cooperative matrices. Unlike a LocalArray it takes accesses of
+/// every width from two bytes on, and may lie over another.
+class SharedBuffer final : public Buffer {
+ public:
+  SharedBuffer(Assembler& out, Arithmetic& math, Packer& packer, const kernel::Memory& memory,
+               std::shared_ptr<SharedViews> views, int64_t offset)
+      : Buffer(out, math, packer, memory), views_(std::move(views)), offset_(offset) {}
+
+  Pointer point_into_array(Id position) override { return point(position, kWidestAccess); }
+
+ private:
+  Id access(Id position, int bytes, Id /*result_type*/, Use use) override {
+    const Pointer pointer = point(position, bytes);
+    return use(pointer.id, pointer.attributes);
+  }
+
+  Pointer point(Id position, int bytes) {
+    const Id unit = unit_type(bytes);
+    const Id index = math_.with_number(ScalarOp::Add, unit_number(math_, position, bytes / size()), offset_ / bytes);
+    const Id pointer = out_.op(spv::OpAccessChain, out_.pointer_type(spv::StorageClassWorkgroup, unit),
+                               {views_->view(unit, bytes), out_.word(0), index});
+    return {pointer, {spv::MemoryAccessNonPrivatePointerMask}};
+  }
+
+  std::shared_ptr<SharedViews> views_;
+  int64_t offset_;
 };
 
 /// A buffer given by its device address.
 class AddressedBuffer final : public Buffer {
  public:
-  AddressedBuffer(Assembler& out, Arithmetic& math, const kernel::Memory& memory, const MemoryUse& use,
+  AddressedBuffer(Assembler& out, Arithmetic& math, Packer& packer, const kernel::Memory& memory, const MemoryUse& use,
                   const Words& slot)
-      : Buffer(out, math, memory.element), address_(math.from_words(DType::U64, slot)) {
+      : Buffer(out, math, packer, memory), address_(math.from_words(DType::U64, slot)) {
     out_.require(spv::CapabilityPhysicalStorageBufferAddresses, "SPV_KHR_physical_storage_buffer");
     if (!memory.written) decoration_ = spv::DecorationNonWritable;
-    if (use.coherent) decoration_ = spv::DecorationCoherent;
+    if (use.coherent && out.cooperates()) {
+      attributes_ |= spv::MemoryAccessNonPrivatePointerMask;
+    } else if (use.coherent) {
+      decoration_ = spv::DecorationCoherent;
+    }
   }
+
+  Pointer point_into_array(Id position) override { return point(position, kWidestAccess, /*in_array=*/true); }
 
  private:
   Id access(Id position, int bytes, Id /*result_type*/, Use use) override {
+    const Pointer pointer = point(position, bytes, /*in_array=*/false);
+    return use(pointer.id, pointer.attributes);
+  }
+
+  Pointer point(Id position, int bytes, bool in_array) {
     constexpr auto kStorage = spv::StorageClassPhysicalStorageBuffer;
     const auto [base, offset] = math_.as_sum(position);
     const Id wide = math_.apply(ScalarOp::Cast, DType::I64, DType::I32, {base});
@@ -186,13 +241,16 @@ class AddressedBuffer final : public Buffer {
 
     // Only a member of a block can say that it is read-only or coherent.
     const Id unit = unit_type(bytes);
-    const Id block_pointer = out_.pointer_type(kStorage, out_.block_type({unit}, 0, decoration_));
-    const Id block = out_.op(spv::OpConvertUToPtr, block_pointer, {address});
-    const Id pointer = out_.op(spv::OpAccessChain, out_.pointer_type(kStorage, unit), {block, out_.word(0)});
-    return use(pointer, {spv::MemoryAccessAlignedMask, static_cast<uint32_t>(bytes)});
+    const Id member = in_array ? out_.strided_array_type(unit, bytes, 0) : unit;
+    const Id block_pointer = out_.pointer_type(kStorage, out_.block_type({member}, 0, decoration_));
+    Words path{out_.op(spv::OpConvertUToPtr, block_pointer, {address}), out_.word(0)};
+    if (in_array) path.push_back(out_.word(0));
+    return {out_.op(spv::OpAccessChain, out_.pointer_type(kStorage, unit), path),
+            {attributes_, static_cast<uint32_t>(bytes)}};
   }
 
   Id address_;
+  uint32_t attributes_ = spv::MemoryAccessAlignedMask;
   std::optional<spv::Decoration> decoration_;
 };
 
@@ -222,9 +280,9 @@ class Windows {
 /// A buffer given by its position among the windows.
 class WindowedBuffer final : public Buffer {
  public:
-  WindowedBuffer(Assembler& out, Arithmetic& math, DType element, std::shared_ptr<Windows> windows, int number,
-                 Id start)
-      : Buffer(out, math, element),
+  WindowedBuffer(Assembler& out, Arithmetic& math, Packer& packer, const kernel::Memory& memory,
+                 std::shared_ptr<Windows> windows, int number, Id start)
+      : Buffer(out, math, packer, memory),
         windows_(std::move(windows)),
         start_(start),
         window_(out.specialisation_constant(number)),
@@ -256,14 +314,25 @@ class WindowedBuffer final : public Buffer {
 
 }  // namespace
 
-std::vector<std::unique_ptr<Storage>> declare_storage(Assembler& out, Arithmetic& math, Parameters& parameters,
-                                                      const kernel::Kernel& kernel, const std::vector<MemoryUse>& uses,
-                                                      const Target& target) {
+Storage::Pointer Storage::point_into_array(Id /*position*/) {
+  internal_error("a cooperative matrix lies in memory that cannot hold one");
+}
+
+std::vector<std::unique_ptr<Storage>> declare_storage(Assembler& out, Arithmetic& math, Packer& packer,
+                                                      Parameters& parameters, const kernel::Kernel& kernel,
+                                                      const std::vector<MemoryUse>& uses, const Target& target) {
   const auto windows = std::make_shared<Windows>(out, std::ranges::any_of(uses, &MemoryUse::coherent));
+  const SharedLayout layout = lay_out_shared(kernel, kWidestAccess);
+  const auto shared = std::make_shared<SharedViews>(out, layout.bytes);
   std::vector<std::unique_ptr<Storage>> result;
   int buffers = 0;
   for (const kernel::Memory& memory : kernel.memories) {
     const MemoryUse& use = uses[result.size()];
+    if (memory.space == kernel::Space::Shared && out.cooperates()) {
+      result.push_back(
+          std::make_unique<SharedBuffer>(out, math, packer, memory, shared, layout.offsets[result.size()]));
+      continue;
+    }
     if (memory.space != kernel::Space::Global) {
       result.push_back(std::make_unique<LocalArray>(out, math, memory, use));
       continue;
@@ -271,9 +340,9 @@ std::vector<std::unique_ptr<Storage>> declare_storage(Assembler& out, Arithmetic
     const int number = buffers++;
     const Words slot = parameters.buffer(number);
     if (target.has(abi::kDeviceAddress)) {
-      result.push_back(std::make_unique<AddressedBuffer>(out, math, memory, use, slot));
+      result.push_back(std::make_unique<AddressedBuffer>(out, math, packer, memory, use, slot));
     } else {
-      result.push_back(std::make_unique<WindowedBuffer>(out, math, memory.element, windows, number, slot[0]));
+      result.push_back(std::make_unique<WindowedBuffer>(out, math, packer, memory, windows, number, slot[0]));
     }
   }
   return result;

@@ -2,12 +2,15 @@
 
 #include <memory>
 
-#include "emit/spirv/arithmetic.h"
 #include "emit/spirv/memory_use.h"
+#include "emit/spirv/packing.h"
 #include "emit/spirv/parameters.h"
 #include "target/target.h"
 
 namespace isorun::emit::spirv {
+
+/// In bytes.
+inline constexpr int kWidestAccess = 16;
 
 /// One of a kernel's memories. Positions are 32-bit counts of elements.
 class Storage {
@@ -20,11 +23,19 @@ class Storage {
   virtual void write(Id position, const Words& values) = 0;
   /// An atomic instruction that orders no other access. Gives the old value.
   virtual Id update(spv::Op opcode, Id position, Id value) = 0;
+
+  /// A pointer, and the memory operands that go with it.
+  struct Pointer {
+    Id id;
+    Words attributes;
+  };
+  /// Sees the memory as an array of the widest accesses. Only memory that may hold a cooperative matrix can do that.
+  virtual Pointer point_into_array(Id position);
 };
 
-/// Declares the memories of `kernel`, in their order. The function must still be in its first block.
-std::vector<std::unique_ptr<Storage>> declare_storage(Assembler& out, Arithmetic& math, Parameters& parameters,
-                                                      const kernel::Kernel& kernel, const std::vector<MemoryUse>& uses,
-                                                      const Target& target);
+/// Declares the memories of `kernel`, in their order. The function must not be inside a branch or a loop.
+std::vector<std::unique_ptr<Storage>> declare_storage(Assembler& out, Arithmetic& math, Packer& packer,
+                                                      Parameters& parameters, const kernel::Kernel& kernel,
+                                                      const std::vector<MemoryUse>& uses, const Target& target);
 
 }  // namespace isorun::emit::spirv

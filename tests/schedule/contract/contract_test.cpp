@@ -245,7 +245,7 @@ TEST_P(OnDevice, MultipliesLargeTilesOnTheWideUnit) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Profiles, OnDevice, ::testing::Values("sim:sm_75", "sim:sm_90", "sim:sm_90a"));
+INSTANTIATE_TEST_SUITE_P(Profiles, OnDevice, ::testing::Values("sim:sm_75", "sim:sm_90", "sim:sm_90a", "sim:cooperative"));
 
 }  // namespace
 }  // namespace isorun::testing
