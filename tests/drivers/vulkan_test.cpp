@@ -108,8 +108,63 @@ TEST_P(OnVulkan, TransfersMayBeLargerThanTheStagingBuffer) {
 TEST_P(OnVulkan, OldRecordingsMakeWayForNewOnes) {
   load_sum(0, 1);
   const runtime::Range sum = rig_->upload(filled(DType::I32, 1));
-  for (Bits i = 0; i < 600; ++i) rig_->queue().submit({.dispatches = {{}}, .buffers = {sum}, .scalars = {i % 300}});
-  EXPECT_EQ(read(sum, 0), 299 * 300);
+  // A batch that comes twice running gets a recording of its own.
+  for (Bits i = 0; i < 1200; ++i)
+    rig_->queue().submit({.dispatches = {{}}, .buffers = {sum}, .scalars = {i / 2 % 300}});
+  EXPECT_EQ(read(sum, 0), 2 * 299 * 300);
+  EXPECT_GE(rig_->queue().recording_count(), 600);
+}
+
+TEST_P(OnVulkan, AGrowingCacheIsNotRecordedAgainForEachStep) {
+  // Copies a cache, adding 1 to each entry and appending its length.
+  rig_->load({rig_->make_kernel(kThreads, [](Builder& b) {
+    const int past = b.add_memory({.element = DType::I32});
+    const int present = b.add_memory({.element = DType::I32});
+    const Value length = b.add_argument(DType::I32);
+    const Value i = global_id(b);
+    const Value is_old = b.scalar(Lt, {i, length});
+    const Value entry = b.scalar(Select, {is_old, plus(b, b.load(past, i, 1, is_old), 1), length});
+    b.store(present, i, entry, b.scalar(Le, {i, length}));
+  })});
+  constexpr size_t kLength = 300;
+  runtime::Range cache = reserve(4);
+  write(cache, 0, 0);
+  for (size_t length = 1; length < kLength; ++length) {
+    const runtime::Range longer = reserve((length + 1) * 4);
+    rig_->queue().submit({.dispatches = {{.groups = static_cast<int64_t>(length / kThreads + 1)}},
+                          .buffers = {cache, longer},
+                          .scalars = {length}});
+    cache = longer;
+  }
+  EXPECT_TRUE(same(rig_->download(cache, DType::I32), filled(DType::I32, kLength, kLength - 1)));
+  EXPECT_EQ(rig_->queue().recording_count(), 3);
+}
+
+TEST_P(OnVulkan, ABatchThatSettlesIsRecordedOnceMore) {
+  load_sum(0, 20);
+  const runtime::Range sum = rig_->upload(filled(DType::I32, 1));
+  for (const Bits step : {1, 2, 3, 4, 4, 4, 4, 1, 5}) {
+    rig_->queue().submit({.dispatches = {{}}, .buffers = {sum}, .scalars = std::vector<Bits>(20, step)});
+  }
+  EXPECT_EQ(read(sum, 0), 20 * 28);
+  EXPECT_EQ(rig_->queue().recording_count(), 3);
+}
+
+TEST_P(OnVulkan, LaunchesThatComeToConflictAreGivenABarrier) {
+  load_sum(1, 0);
+  const runtime::Range one = rig_->upload(filled(DType::I32, 1, 1));
+  const auto fresh = [&] { return rig_->upload(filled(DType::I32, 1)); };
+  const auto submit = [&](const std::vector<runtime::Range>& buffers) {
+    rig_->queue().submit({.dispatches = {{}, {.first_buffer = 2}}, .buffers = buffers});
+  };
+  for (int i = 0; i < 3; ++i) submit({one, fresh(), one, fresh()});
+  EXPECT_EQ(rig_->queue().recording_count(), 2);
+  const runtime::Range between = fresh();
+  const runtime::Range last = fresh();
+  submit({one, between, between, last});
+  EXPECT_EQ(read(last, 0), 1);
+  // Without device addresses there is a barrier after every launch already.
+  EXPECT_EQ(rig_->queue().recording_count(), target().has("device-address") ? 3 : 2);
 }
 
 TEST_P(OnVulkan, RecordingsDoNotOutliveTheirMemory) {

@@ -34,8 +34,10 @@ void Commands::end() { check(context_->vkEndCommandBuffer(buffer_), kDoing); }
 void Commands::compute_barrier() { barrier(kCompute, VK_ACCESS_SHADER_WRITE_BIT, kCompute, kShaderAccess); }
 
 void Commands::full_barrier() {
-  barrier(kCompute | kTransfer, VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT, kCompute | kTransfer,
-          kShaderAccess | VK_ACCESS_UNIFORM_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT);
+  constexpr VkPipelineStageFlags kAll = VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT | kCompute | kTransfer;
+  barrier(kAll, VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT, kAll,
+          kShaderAccess | VK_ACCESS_INDIRECT_COMMAND_READ_BIT | VK_ACCESS_UNIFORM_READ_BIT |
+              VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT);
 }
 
 void Commands::host_barrier() {

@@ -9,8 +9,42 @@ namespace isorun::runtime::vulkan {
 namespace {
 
 constexpr size_t kMostRecordings = 256;
+constexpr size_t kMostPassing = 8;
 
-/// Keeps the latest recordings by all that went into them, so that a batch seen before costs one submission.
+/// Keys name memory by identity and not by pointer, since a new Memory may take the place of a freed one. Those of the
+/// two kinds differ in their first word.
+using Key = std::vector<uint64_t>;
+
+/// All that goes into a fixed recording.
+Key exact_key(const Batch& batch) {
+  Key key{0, batch.dispatches.size(), batch.scalars.size()};
+  key.reserve(key.size() + batch.scalars.size() + 3 * batch.dispatches.size() + 2 * batch.buffers.size());
+  key.insert(key.end(), batch.scalars.begin(), batch.scalars.end());
+  for (const Dispatch& dispatch : batch.dispatches) {
+    key.push_back(static_cast<uint64_t>(dispatch.kernel));
+    key.push_back(static_cast<uint64_t>(dispatch.groups));
+    key.push_back(uint64_t{dispatch.first_buffer} << 32 | dispatch.first_scalar);
+  }
+  for (const Range& range : batch.buffers) {
+    key.push_back(identity_of(range));
+    key.push_back(range.size);
+  }
+  return key;
+}
+
+/// All that a flexible recording cannot change: the kernels and, if buffers are bound, their blocks.
+Key outline_key(const Batch& batch, bool windowed) {
+  Key key{1, batch.dispatches.size()};
+  for (const Dispatch& dispatch : batch.dispatches) {
+    key.push_back(uint64_t{dispatch.first_buffer} << 32 | static_cast<uint32_t>(dispatch.kernel));
+  }
+  if (!windowed) return key;
+  for (const Range& range : batch.buffers) key.push_back(identity_of(range) - extent_of(range).offset);
+  return key;
+}
+
+/// Keeps the latest recordings, so that a batch seen before costs one submission. A batch gets a fixed recording, the
+/// faster kind, when its kernels are new or it comes again unchanged. The others share a flexible one.
 class VulkanQueue final : public Queue {
  public:
   VulkanQueue(std::shared_ptr<const Context> context, std::shared_ptr<Allocator> allocator, const module::Code& code,
@@ -28,6 +62,8 @@ class VulkanQueue final : public Queue {
   void submit(const Batch& batch) override {
     if (!batch.dispatches.empty()) recording_of(batch).submit(stream_);
   }
+
+  int64_t recording_count() const override { return recording_count_; }
 
   std::vector<double> profile(const Batch& batch) override {
     constexpr std::string_view kDoing = "time kernels";
@@ -75,10 +111,13 @@ class VulkanQueue final : public Queue {
 
  private:
   struct Entry {
-    Entry(std::vector<uint64_t> key, const Recording::Tools& tools, const Batch& batch)
-        : key(std::move(key)), recording(tools, batch) {}
+    template <typename Source>
+    Entry(Key key, Key outline, const Tools& tools, Source&& source)
+        : key(std::move(key)), outline(std::move(outline)), recording(tools, std::forward<Source>(source)) {}
 
-    std::vector<uint64_t> key;
+    /// The outline again, for a flexible recording.
+    Key key;
+    Key outline;
     Recording recording;
   };
 
@@ -100,32 +139,51 @@ class VulkanQueue final : public Queue {
         pipelines_.code().kernels.at(tag - 1).name, loop_budget(), context_->adapter().info.name);
   }
 
-  /// Names memory by identity and not by pointer, since a new Memory may take the place of a freed one.
-  void make_key(const Batch& batch) {
-    key_.assign({batch.dispatches.size(), batch.scalars.size()});
-    key_.insert(key_.end(), batch.scalars.begin(), batch.scalars.end());
-    for (const Dispatch& dispatch : batch.dispatches) {
-      key_.push_back(static_cast<uint64_t>(dispatch.kernel));
-      key_.push_back(static_cast<uint64_t>(dispatch.groups));
-      key_.push_back(uint64_t{dispatch.first_buffer} << 32 | dispatch.first_scalar);
+  Recording& recording_of(const Batch& batch) {
+    Key key = exact_key(batch);
+    if (Recording* const known = find(key)) return *known;
+    Key outline = outline_key(batch, pipelines_.windowed());
+    const bool is_varied = std::ranges::find(recordings_, outline, &Entry::outline) != recordings_.end();
+    const bool recurs = std::ranges::find(passing_, key) != passing_.end();
+    if (is_varied && !recurs) {
+      if (std::optional<Steps> steps = flexible_steps(tools_, batch)) {
+        if (passing_.size() == kMostPassing) passing_.pop_back();
+        passing_.push_front(std::move(key));
+        return flexible_recording_of(outline, std::move(*steps));
+      }
     }
-    for (const Range& range : batch.buffers) {
-      key_.push_back(identity_of(range));
-      key_.push_back(range.size);
-    }
+    make_room();
+    return recordings_.emplace_front(std::move(key), std::move(outline), tools_, batch).recording;
   }
 
-  Recording& recording_of(const Batch& batch) {
-    make_key(batch);
-    if (const auto found = std::ranges::find(recordings_, key_, &Entry::key); found != recordings_.end()) {
-      recordings_.splice(recordings_.begin(), recordings_, found);
-      return found->recording;
+  Recording& flexible_recording_of(const Key& outline, Steps steps) {
+    Recording* const known = find(outline);
+    if (known != nullptr && can_run(known->steps(), steps)) {
+      known->set_arguments(steps);
+      return *known;
     }
-    if (recordings_.size() == kMostRecordings) {
-      stream_.wait_for(recordings_.back().recording.last_ticket());
-      recordings_.pop_back();
-    }
-    return recordings_.emplace_front(key_, tools_, batch).recording;
+    loosen(steps, known != nullptr ? known->steps() : Steps{});
+    if (known != nullptr) drop(recordings_.begin());
+    make_room();
+    return recordings_.emplace_front(outline, outline, tools_, std::move(steps)).recording;
+  }
+
+  /// Moves what it finds to the front.
+  Recording* find(const Key& key) {
+    const auto found = std::ranges::find(recordings_, key, &Entry::key);
+    if (found == recordings_.end()) return nullptr;
+    recordings_.splice(recordings_.begin(), recordings_, found);
+    return &found->recording;
+  }
+
+  void make_room() {
+    if (recordings_.size() == kMostRecordings) drop(std::prev(recordings_.end()));
+    ++recording_count_;
+  }
+
+  void drop(std::list<Entry>::iterator entry) {
+    stream_.wait_for(entry->recording.last_ticket());
+    recordings_.erase(entry);
   }
 
   std::shared_ptr<const Context> context_;
@@ -133,10 +191,12 @@ class VulkanQueue final : public Queue {
   /// Holds the placeholder and the alarm.
   std::shared_ptr<Memory> reserved_;
   Pipelines pipelines_;
-  Recording::Tools tools_;
+  Tools tools_;
   /// The most recently used first.
   std::list<Entry> recordings_;
-  std::vector<uint64_t> key_;
+  /// The latest batches that a flexible recording has run.
+  std::deque<Key> passing_;
+  int64_t recording_count_ = 0;
   /// Last, so that it has waited for the device before anything else is destroyed.
   Stream stream_;
 };

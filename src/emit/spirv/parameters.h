@@ -17,12 +17,15 @@ class Parameters {
   Words scalar(int number) { return read(1 + buffer_count_ + number); }
 
  private:
-  Words read(int slot);
+  Words read(size_t slot);
+  Words fetch(uint32_t place, bool pushed);
 
   Assembler& out_;
   int buffer_count_;
   Id pushed_ = 0;
   Id uniform_ = 0;
+  /// The words of the slots that may be pushed, from wherever this launch has them.
+  Words leading_;
 };
 
 }  // namespace isorun::emit::spirv
