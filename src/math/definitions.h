@@ -8,6 +8,8 @@ namespace isorun::math {
 
 // exponential.cpp
 Expr define_exp(const Expr& x);
+/// 1 / (1 + exp(x)) for F32, in fewer steps than its parts take. A subnormal result may be 0.
+Expr define_falling_logistic(const Expr& x);
 Expr define_expm1(const Expr& x);
 Expr define_tanh(const Expr& x);
 Expr define_erf(const Expr& x);

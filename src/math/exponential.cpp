@@ -90,6 +90,17 @@ Expr exp_for_half(const Expr& x) {
   return mul_add(mul_add(polynomial(r, kShortExpF32), r, one), r, one) * power;
 }
 
+Expr define_falling_logistic(const Expr& x) {
+  // One factor will do: the sum hides an underflow, and at the upper bound the power is infinite.
+  const Format format(x);
+  const Expr bounded = clamp(x, like(x, -80), like(x, 89));
+  const Doublings n = count_doublings(bounded, format.bias);
+  const Expr r = remainder_of(bounded, n.count);
+  const Expr one = like(x, 1);
+  const Expr power = bitcast(format.type, n.biased << format.mantissa_bits);
+  return one / mul_add(mul_add(mul_add(exp_series_tail(r), r, one), r, one), power, one);
+}
+
 Expr exp_of_pair(const Pair& x) {
   const Expr one = like(x.head, 1);
   const Expr bounded = clamp_exponent(x.head);

@@ -57,6 +57,17 @@ Expr log_of_about_twice(const Expr& x, const Expr& excess) {
   return log1p(select(large, x, excess)) + select(large, like(x, std::numbers::ln2), like(x, 0));
 }
 
+/// Defines `e` as a whole if it is 1 / (1 + exp(x)), which is what `sigmoid` builds.
+Expr define_if_logistic(const Expr& e) {
+  const auto is_one = [](const Expr& part) { return part == like(part, 1); };
+  if (!e.is(ScalarOp::Div) || e.type() != DType::F32 || !is_one(e.operand(0)) || !e.operand(1).is(ScalarOp::Add))
+    return e;
+  const Exprs& terms = e.operand(1).operands();
+  const Expr& call = terms[is_one(terms[0]) ? 1 : 0];
+  const bool is_exp = call.kind() == ExprKind::Math && static_cast<MathFunction>(call.id()) == MathFunction::Exp;
+  return is_exp && (is_one(terms[0]) || is_one(terms[1])) ? define_falling_logistic(call.operand(0)) : e;
+}
+
 Expr define(const Expr& call) {
   const Expr& first = call.operands().front();
   const Expr& last = call.operands().back();
@@ -155,7 +166,8 @@ Expr is_inf(const Expr& x) {
 
 Expr expand_math(const Expr& e) {
   if (!e.contains(ExprKind::Math)) return e;
-  return transform(e, ExprKind::Math, [](const Expr& call) { return define(call); });
+  const Expr rest = transform(e, ExprKind::Scalar, [](const Expr& part) { return define_if_logistic(part); });
+  return transform(rest, ExprKind::Math, [](const Expr& call) { return define(call); });
 }
 
 }  // namespace isorun::math
