@@ -150,10 +150,11 @@ class StepFormer {
   }
 
   /// Orders the axes of a contraction, columns last, and its factors. False if it has no columns.
-  static bool order_contraction(Group& group, Exprs& order, Exprs& inner) {
+  static bool order_contraction(Group& group, Exprs& order, Exprs& inner, bool has_free_layout) {
     Exprs& factors = group.stages[0].values;
     const auto is_weight = [&](const Expr& factor) {
-      return std::ranges::all_of(collect(factor, ExprKind::Load),
+      return factor.contains(ExprKind::Load) &&
+             std::ranges::all_of(collect(factor, ExprKind::Load),
                                  [&](const Expr& e) { return group.buffers[e.id()].constant; });
     };
     const auto owns = [&](size_t which, const Expr& axis) {
@@ -171,6 +172,13 @@ class StepFormer {
     const bool has_weights = is_weight(factors[1]);
     sort_by<Expr>(order,
                   [&](const Expr& axis) { return owns(1, axis) ? 2 : has_weights && depends_on(factors[1], axis); });
+    // Columns too short to fill a vector, such as the phases of a transposed convolution, go outside the others.
+    constexpr int64_t kShortest = 8;
+    if (has_free_layout && has_weights) {
+      sort_by<Expr>(order, [&](const Expr& axis) {
+        return !owns(1, axis) ? 0 : estimate(axis.extent()) < kShortest ? 1 : 2;
+      });
+    }
     const Exprs loads = collect(factors[0], ExprKind::Load);
     if (!loads.empty()) sort_by_stride(inner, loads[0].position()[0]);
     return true;
@@ -224,19 +232,20 @@ class StepFormer {
     for (Member& member : cluster.members) exprs.push_back(member.element = flatten(member.element, step));
 
     Exprs order = group.axes;
+    const auto fixed =
+        std::ranges::find_if(cluster.members, [&](const Member& member) { return row_major_[member.value]; });
     if (cluster.anchor->op == Op::Contract && group.stages.size() == 2) {
       group.kind = GroupKind::Attention;
       order_attention(group);
       order = group.axes;
-    } else if (cluster.anchor->op == Op::Contract && order_contraction(group, order, cluster.inner)) {
+    } else if (cluster.anchor->op == Op::Contract &&
+               order_contraction(group, order, cluster.inner, fixed == cluster.members.end())) {
       group.kind = GroupKind::Contract;
       group.axes = order;
     } else {
       if (cluster.anchor->op == Op::Contract) group = contraction_as_rows(std::move(group));
       order.insert(order.end(), cluster.inner.begin(), cluster.inner.end());
       // Gathering is cheaper than scattering, so a plain map follows a result whose layout is fixed.
-      const auto fixed =
-          std::ranges::find_if(cluster.members, [&](const Member& member) { return row_major_[member.value]; });
       const Expr leader = fixed != cluster.members.end() && cluster.inner.empty()
                               ? address_of(fixed->value, fixed->position)
                               : leading_address(group, exprs, order);

@@ -10,7 +10,7 @@ namespace {
 
 /// Multiply-adds that must be independent to keep two units of latency 4 busy.
 constexpr int kSumsInFlight = 8;
-constexpr int64_t kWantedTasks = 16;
+constexpr int64_t kWantedTasks = 24;
 constexpr int64_t kLeastTaskWork = 1 << 19;
 
 int64_t typical(const Expr& size, int64_t least_if_open = 1) {
@@ -110,10 +110,13 @@ CpuTiling choose_tiling(const ProductShape& shape, const Target& target) {
   tiling.row_tiles = even_part(row_tiles, most_rows / tile.rows);
   const int64_t most_tiles = target.l2_bytes / 4 / (tiling.block_rows() * tile.columns() * size);
 
-  // Narrower blocks give more threads a task, but each packs its rows again.
+  // Narrower blocks give more threads a task, but each fetches or packs its rows again, unless they stay in L2.
   const int64_t row_blocks = typical(shape.batch) * divide_up(row_tiles, tiling.row_tiles);
-  const int64_t least_columns =
-      std::max<int64_t>(shape.packs_rows ? 128 : 64, kLeastTaskWork / (tiling.block_rows() * steps));
+  const bool rows_stay = row_blocks == 1 && tiling.block_rows() * steps * size <= target.l2_bytes / 2;
+  const int64_t least_columns = std::max<int64_t>(shape.packs_rows ? 128
+                                                  : rows_stay      ? 1
+                                                                   : 64,
+                                                  kLeastTaskWork / (tiling.block_rows() * steps));
   const int64_t shared = std::max(column_tiles * row_blocks / kWantedTasks, divide_up(least_columns, tile.columns()));
   tiling.column_tiles = even_part(column_tiles, std::min(most_tiles, shared));
   return tiling;

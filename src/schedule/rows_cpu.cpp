@@ -13,6 +13,9 @@ namespace {
 /// Scalar operations in one task: enough to hide its start, few enough to share small tensors between threads.
 constexpr int64_t kTaskWork = 1 << 17;
 
+/// Of 32 bits, in a cache line.
+constexpr int64_t kLineElements = 16;
+
 int64_t work_per_point(const Group& group) {
   const int64_t steps = std::clamp<int64_t>(estimate(product(extents_of(inner_axes(group)))), 1, kTaskWork);
   return steps * std::max(passes::weight_of(exprs_of(group)), 1);
@@ -43,6 +46,22 @@ bool has_wide_windows(const Group& group, const Target& target) {
          steps * estimate(group.axes.back().extent()) * 4 > target.l1_bytes / 4;
 }
 
+/// The outer axis along which a map's input is contiguous, if each lane reads a cache line of its own.
+Expr transposed_axis(const Group& group, const Target& target) {
+  if (group.axes.size() < 2 || !inner_axes(group).empty()) return 0;
+  for (const Expr& load : collect(exprs_of(group), ExprKind::Load)) {
+    const Expr& address = load.position()[0];
+    const Buffer& buffer = group.buffers[load.id()];
+    if (buffer.constant || estimate(buffer.elements) * byte_size(buffer.type) <= target.l1_bytes ||
+        typical_stride(address, group.axes.back()) < kLineElements)
+      continue;
+    const auto found =
+        std::ranges::find_if(group.axes, [&](const Expr& axis) { return typical_stride(address, axis) == 1; });
+    if (found != group.axes.end()) return *found;
+  }
+  return 0;
+}
+
 void run_point(Writer& writer, const std::vector<Stage>& stages, ExprMap at, const VectorTrip& trip) {
   for (const Stage& stage : stages) {
     const auto step = [&](const ExprMap& place, const Exprs& folded) {
@@ -55,20 +74,18 @@ void run_point(Writer& writer, const std::vector<Stage>& stages, ExprMap at, con
 
 /// Each lane is a point of its own, and steps through the inner axes.
 void across_points(Group& group, const Target& target, Plan& plan) {
-  const bool sweeps = has_wide_windows(group, target);
-  if (!group.axes.empty()) pack_constants_along(group, group.axes.back(), plan);
+  // Each vector goes along this axis before the next vector starts, to use the lines that it has brought in.
+  const bool sweeps_windows = has_wide_windows(group, target);
+  const Expr swept = sweeps_windows ? group.axes.end()[-2] : transposed_axis(group, target);
+  const Expr last = group.axes.empty() ? Expr(0) : group.axes.back();
+  if (!group.axes.empty()) pack_constants_along(group, last, plan);
   Exprs outer = group.axes;
-  const auto take_axis = [&](bool wanted) {
-    Expr taken = wanted ? outer.back() : Expr(0);
-    if (wanted) outer.pop_back();
-    return taken;
-  };
-  const Expr last = take_axis(!outer.empty());
-  // Each vector of a wide window goes along this axis before the next vector starts.
-  const Expr swept = take_axis(sweeps);
+  std::erase_if(outer, [&](const Expr& axis) { return axis == last || axis == swept; });
   const Expr length = extents_of({&last, 1})[0];
-  const Expr sweep = extents_of({&swept, 1})[0];
-  const int registers = registers_for(group);
+  const Expr breadth = extents_of({&swept, 1})[0];
+  const bool transposes = !sweeps_windows && !swept.is_constant();
+  const Expr sweep = transposes ? kLineElements : breadth;
+  const int registers = transposes ? 1 : registers_for(group);
   const int lanes = choose_lanes(length, target, registers);
   const std::vector<Segment> segments = split_at_tests(group, last);
 
@@ -78,20 +95,22 @@ void across_points(Group& group, const Target& target, Plan& plan) {
   const bool cut = estimate(length) > 2 * points || (outer.empty() && !length.is_constant());
   const int64_t piece = divide_up(points, lanes) * lanes;
   Exprs shape = extents_of(outer);
+  shape.push_back(transposes ? ceil_div(breadth, kLineElements) : Expr(1));
   shape.push_back(cut ? ceil_div(length, piece) : Expr(1));
   const int64_t per_task = cut ? 1 : divide_up(points, std::max<int64_t>(estimate(length), 1));
 
   const std::string name = inner_axes(group).empty() ? "map" : "window";
   for_each_unit(plan, target, name, shape, per_task, [&](Writer& writer, const Exprs& unit) {
+    const Expr first = unit.end()[-2] * kLineElements;
     for (const Segment& segment : segments) {
       const Expr start = cut ? max(unit.back() * piece, segment.start) : segment.start;
       const Expr end = cut ? min(unit.back() * piece + piece, segment.end) : segment.end;
       const Expr count = cut && segments.size() == 1 ? part_of(length, start, piece) : max(end - start, 0);
       const int fitting = segments.size() == 1 ? lanes : choose_lanes(segment.end - segment.start, target, registers);
       vector_loop(writer, count, fitting, [&](const VectorTrip& trip) {
-        writer.loop(sweep, [&](const Expr& i) {
-          run_point(writer, segment.stages, with(with({}, outer, unit), {swept, last}, {i, start + trip.position}),
-                    trip);
+        writer.loop(transposes ? part_of(breadth, first, kLineElements) : breadth, [&](const Expr& i) {
+          run_point(writer, segment.stages,
+                    with(with({}, outer, unit), {swept, last}, {first + i, start + trip.position}), trip);
         });
       });
     }

@@ -119,3 +119,22 @@ def test_enlarging_an_image_that_is_channels_last(isorun, floats):
     model = convolution(isorun, floats, [1, 5, 7, 3], 9, [1, 1], ending=ending)
     model.graph.initializer.append(numpy_helper.from_array(np.array([1, 1, 3, 2.5], np.float32), "scales"))
     isorun.agrees_with_onnxruntime(model, {"x": floats(1, 5, 7, 3)})
+
+
+@pytest.mark.parametrize("declared", [[2, 9, 13, 5], ["N", "H", "W", 5]])
+def test_a_convolution_whose_result_is_channels_first(isorun, floats, declared):
+    model = convolution(isorun, floats, declared, 37, [3, 3], ending=SILU)
+    isorun.agrees_with_onnxruntime(model, {"x": floats(2, 9, 13, 5)})
+
+
+@pytest.mark.parametrize(("channels", "ending"), [(24, "r = Relu(c)"), (40, "r = Tanh(c)"), (11, "r = Relu(c)")])
+def test_phases_of_a_transposed_convolution(isorun, floats, channels, ending):
+    body = f"c = ConvTranspose<strides=[2,2]>(t, w, b) {ending} y = Conv(r, v)"
+    weights = {"w": floats(6, channels, 2, 2) / 3, "b": floats(channels), "v": floats(3, channels, 1, 1) / 5}
+    isorun.agrees_with_onnxruntime(channels_last(isorun, body, [2, 5, 7, 6], **weights), {"x": floats(2, 5, 7, 6)})
+
+
+@pytest.mark.parametrize("declared", [[3, 131, 45], ["N", "H", "W"]])
+def test_transposing_a_line_at_a_time(isorun, floats, declared):
+    model = model_of(isorun, "y = Transpose<perm=[2,0,1]>(x)", declared)
+    isorun.agrees_with_onnxruntime(model, {"x": floats(3, 131, 45)})
