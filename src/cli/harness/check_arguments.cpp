@@ -52,13 +52,19 @@ std::string shell_word(const std::string& word) {
   return quoted + "'";
 }
 
-harness::EngineSpec default_reference(const harness::Roster& roster, const harness::Interruption& interruption) {
-  const harness::EngineSpec independent = roster.find("onnxruntime");
+harness::EngineSpec default_reference(const std::vector<Case>& cases, const harness::Roster& roster,
+                                      const harness::Interruption& interruption) {
+  const auto needs = [&](std::string_view suffix) {
+    return std::ranges::any_of(
+        cases, [&](const Case& test) { return test.needs_reference() && test.model.ends_with(suffix); });
+  };
+  const bool takes_litert = needs(".tflite") && !needs(".onnx");
+  const harness::EngineSpec independent = roster.find(takes_litert ? "litert/reference" : "onnxruntime");
   try {
     harness::Engine(independent, {}, interruption).open();
     return independent;
   } catch (const std::runtime_error&) {
-    note("ONNX Runtime is not installed, so the reference is vm");
+    note(format("{} is not installed, so the reference is vm", takes_litert ? "LiteRT" : "ONNX Runtime"));
     return roster.find("vm");
   } catch (const harness::Interrupted&) {
     // The run itself notices, and reports it.
@@ -88,7 +94,8 @@ std::vector<Argument> CheckArguments::declare() {
       {"--timeout", "SECONDS", &timeout, "The time allowed for a case (default: 120)"},
       {"--reruns", "N", &reruns, "How often to try an unexpected failure again (default: 1)"},
       {"--precision", "model|tf32|f16|bf16", &precision, "What f32 products are computed in (default: model)"},
-      {"--reference", "ENGINE", &reference, "Gives the outputs that are not stored (default: onnxruntime, else vm)"},
+      {"--reference", "ENGINE", &reference,
+       "Gives the outputs that are not stored (default: onnxruntime or litert, else vm)"},
       {"--localize", "", &localize, "Trace each numeric failure to a node, and write that as a small case"},
       {"--localize-dir", "DIR", &localize_folder, "Where those cases go (default: localized)"},
   });
@@ -173,7 +180,7 @@ Plan CheckArguments::plan(const harness::Catalog& catalog, const harness::Interr
   choose_cases(catalog, plan);
   if (localize || std::ranges::any_of(plan.cases, &Case::needs_reference)) {
     const harness::Roster local = {.commands = known.commands};
-    plan.reference = reference.empty() ? default_reference(local, interruption) : local.find(reference);
+    plan.reference = reference.empty() ? default_reference(plan.cases, local, interruption) : local.find(reference);
   }
 
   const std::optional<int> rerun_count = number_in(reruns, 0, kMaxReruns);

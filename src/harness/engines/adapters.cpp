@@ -26,6 +26,9 @@ constexpr std::string_view kTvm =
 constexpr std::string_view kOnnxRuntime =
 #include "onnxruntime_adapter.py.inc"
     ;
+constexpr std::string_view kLiteRt =
+#include "litert_adapter.py.inc"
+    ;
 constexpr std::string_view kIree =
 #include "iree_adapter.py.inc"
     ;
@@ -39,13 +42,8 @@ for name in "isorun_worker", "conversions", "adapter":
 module.main())";
 
 std::map<std::string_view, std::string_view> sources() {
-  return {{"iree", kIree},
-          {"onnxruntime", kOnnxRuntime},
-          {"openvino", kOpenVino},
-          {"torch", kTorch},
-          {"torch-autotune", kTorch},
-          {"torch-channels-last", kTorch},
-          {"torch-eager", kTorch},
+  return {{"iree", kIree},   {"litert", kLiteRt},        {"onnxruntime", kOnnxRuntime},   {"openvino", kOpenVino},
+          {"torch", kTorch}, {"torch-autotune", kTorch}, {"torch-channels-last", kTorch}, {"torch-eager", kTorch},
           {"tvm", kTvm}};
 }
 

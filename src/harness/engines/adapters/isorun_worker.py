@@ -96,10 +96,20 @@ class Model:
 
 
 @dataclass
+class Port:
+    name: str
+    type: str
+    # -1 for an open size.
+    shape: list[int]
+
+
+@dataclass
 class Compilation:
     # 0 if all the time of loading is to count.
     seconds: float = 0
     counters: dict[str, int] = field(default_factory=dict)
+    # Needed for a model that is not ONNX.
+    inputs: list[Port] = field(default_factory=list)
 
 
 Call = Callable[[], object]

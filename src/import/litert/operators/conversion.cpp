@@ -13,14 +13,8 @@ Outputs quantize(NodeContext& node) {
     if (!node.output_info().is_quantized()) user_error("its output has no scale");
     return as_output(node, node.input(0));
   }
-  // Without a scale, LiteRT takes it as 0.
-  const double scale = node.input_info(0).is_quantized() ? node.input_affine().scale : 0;
-  const int32_t zero_point = node.input_info(0).is_quantized() ? node.input_affine().zero_point : 0;
-  const Affine out = node.output_affine();
-  return ops::unary(node.builder, node.input(0), [&](const Expr& x) {
-    const Expr steps = cast(DType::I32, x) - zero_point;
-    return stored_of(scale == out.scale ? steps : Multiplier(scale / out.scale)(steps), out);
-  });
+  const double factor = static_cast<double>(node.input_affine().scale) / node.output_affine().scale;
+  return map_steps(node, [&](const Expr& steps) { return factor == 1 ? steps : Multiplier(factor)(steps); });
 }
 
 Outputs dequantize(NodeContext& node) {

@@ -32,6 +32,7 @@ Tensor in_node_layout(const NodeContext& node, Time time, const Tensor& x) {
 /// Input `i` as real numbers, of `rank` dimensions.
 Tensor weights_at(const NodeContext& node, size_t i, int rank) {
   ops::require_rank(node.input(i), rank, isorun::format("input {}", i));
+  if (node.input(i).type == DType::U8) user_error("input {} is u8; convert the model again, to get i8 weights", i);
   const Tensor real = real_input(node, i);
   ops::require_type(real, DType::F32, isorun::format("input {}", i));
   return real;
