@@ -45,13 +45,17 @@ Arena plan_arena(const std::vector<Lifetime>& lifetimes) {
     slot_of.push_back(chosen);
   }
 
+  // Slots of fixed size come first, so that a new length moves as few buffers as it can.
   Arena arena{.bytes = 0};
-  Exprs starts;
-  for (const Slot& slot : slots) {
-    starts.push_back(arena.bytes);
-    Expr largest = 0;
-    for (const Expr& size : slot.sizes) largest = max(largest, size);
-    arena.bytes = arena.bytes + round_up(largest, kernel::kBufferAlignment);
+  Exprs starts(slots.size());
+  for (const bool is_fixed : {true, false}) {
+    for (size_t i = 0; i < slots.size(); ++i) {
+      Expr largest = 0;
+      for (const Expr& size : slots[i].sizes) largest = max(largest, size);
+      if (largest.is_constant() != is_fixed) continue;
+      starts[i] = arena.bytes;
+      arena.bytes = arena.bytes + round_up(largest, kernel::kBufferAlignment);
+    }
   }
   for (const size_t slot : slot_of) arena.offsets.push_back(starts[slot]);
   return arena;

@@ -66,7 +66,7 @@ std::vector<Variant<Choice>> choose_variants(const Expr& work, FunctionRef<Choic
       ladder.insert(ladder.begin(), {smaller, 0});
     }
   }
-  std::ranges::copy(walk({2, 4, 8, 16, 32}), std::back_inserter(ladder));
+  std::ranges::copy(walk({2, 3, 4, 6, 8, 16, 32}), std::back_inserter(ladder));
 
   std::vector<Variant<Choice>> variants;
   for (size_t i = 0; i < ladder.size(); ++i) {

@@ -15,7 +15,7 @@ constexpr size_t kSmallestBlock = 256;
 constexpr size_t kIdleAllowance = size_t{1} << 20;
 constexpr uint64_t kRunsUntilDisowned = 16;
 
-/// Rounds up by an eighth at most, so that a tensor that grows a little at a time seldom needs a new block.
+/// Rounds up by an eighth at most, so that like sizes share blocks.
 size_t block_size(size_t bytes) {
   const size_t step = std::max(kSmallestBlock, std::bit_floor(bytes) / 8);
   return (bytes + step - 1) / step * step;
@@ -42,7 +42,18 @@ MemoryPool::Block& MemoryPool::add_block(size_t bytes) {
     device_error("{}: out of memory: the run needs a block of {}, which is too large for the device{}", device.id,
                  bytes_text(bytes), device.memory_bytes != 0 ? "'s " + bytes_text(device.memory_bytes) : "");
   }
-  Block block = {.size = block_size(bytes)};
+  // An earlier run's block that is just too small is the sign of a tensor that grows, such as a decoder's cache.
+  const auto is_outgrown = [&](const Block& other) {
+    return other.run < run_ && other.size < bytes && other.size >= bytes - bytes / 8;
+  };
+  const bool grows = std::ranges::any_of(blocks_, is_outgrown);
+  const auto outgrown =
+      std::ranges::find_if(blocks_, [&](const Block& other) { return other.is_idle() && is_outgrown(other); });
+  if (outgrown != blocks_.end()) {
+    drain_();
+    blocks_.erase(outgrown);
+  }
+  Block block = {.size = block_size(grows ? bytes + bytes / 2 : bytes)};
   size_t used = block.size;
   for (const Block& other : blocks_) used += other.is_idle() ? 0 : other.size;
   trim(std::max(peak_used_bytes_, used) + kIdleAllowance);

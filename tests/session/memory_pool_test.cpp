@@ -36,7 +36,7 @@ TEST_F(MemoryPoolTest, GrowingSizesHoldBoundedMemory) {
     pool_.end_run();
   }
   EXPECT_LE(pool_.held_bytes(), 2 * kLargest + (1 << 20));
-  EXPECT_LT(device_.allocations, 100);
+  EXPECT_LT(device_.allocations, 35);
   EXPECT_GT(drains_, 0) << "blocks go back only once queued work is done";
 }
 
