@@ -42,6 +42,17 @@ int64_t even_part(int64_t total, int64_t most) {
   return divide_up(total, divide_up(total, std::max<int64_t>(most, 1)));
 }
 
+int64_t paired_part(int64_t total, int64_t most, int64_t repeats) {
+  constexpr int64_t kMany = 16;
+  const auto leaves_one = [&](int64_t part) {
+    const int64_t tasks = repeats * divide_up(total, part);
+    return tasks > 1 && tasks < kMany && tasks % 2 != 0;
+  };
+  int64_t part = even_part(total, most);
+  while (part > 1 && leaves_one(part)) part = even_part(total, part - 1);
+  return part;
+}
+
 double RegisterTile::step_cycles() const {
   // Two multiply-adds and two loads start each cycle. Loads and loops never come quite free.
   const double loads = rows + 1.5 * vectors;
@@ -118,7 +129,7 @@ CpuTiling choose_tiling(const ProductShape& shape, const Target& target) {
                                                                    : 64,
                                                   kLeastTaskWork / (tiling.block_rows() * steps));
   const int64_t shared = std::max(column_tiles * row_blocks / kWantedTasks, divide_up(least_columns, tile.columns()));
-  tiling.column_tiles = even_part(column_tiles, std::min(most_tiles, shared));
+  tiling.column_tiles = paired_part(column_tiles, std::min(most_tiles, shared), row_blocks);
   return tiling;
 }
 

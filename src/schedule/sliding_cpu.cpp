@@ -27,11 +27,11 @@ Expr find_input(const Group& group) {
   for (const Expr& load : collect(fold.values[0], ExprKind::Load)) {
     const auto stride = [&](const Expr& axis) {
       const auto affine = split_affine(load.position()[0], axis);
-      return affine ? estimate(affine->stride) : 0;
+      return affine && affine->stride.is_host_value() ? estimate(affine->stride) : 0;
     };
     const Expr& channel = group.axes.back();
     if (stride(channel) == 1 && stride(group.axes.end()[-2]) > 1 && stride(fold.inner.back()) > 1 &&
-        !depends_on(load.predicate(), channel)) {
+        !depends_on(load.predicate(), channel) && !load.position()[0].contains(ExprKind::Load)) {
       return load;
     }
   }

@@ -56,7 +56,7 @@ double complete(Winograd& choice, const Target& target) {
   const RegisterTile& tile = choice.tile;
   // A block's inputs should stay in L2, but each block transforms the weights anew.
   const int64_t fitting = std::clamp<int64_t>(target.l2_bytes / 2 / (choice.points() * channels * 4), 30, 96);
-  choice.block_patches = even_part(divide_up(patches, tile.rows), fitting / tile.rows) * tile.rows;
+  choice.block_patches = paired_part(divide_up(patches, tile.rows), fitting / tile.rows) * tile.rows;
 
   const int64_t padded = divide_up(columns, tile.columns()) * tile.columns();
   const double products = 1.1 * tile.step_cycles(patches, padded) * static_cast<double>(channels);

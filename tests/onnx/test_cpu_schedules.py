@@ -30,10 +30,12 @@ def convolution(isorun, floats, declared, columns, window, attributes="", ending
     return channels_last(isorun, body, declared, w=weights, b=floats(columns))
 
 
-def kernels_run(isorun, model, x):
-    if isorun.device != "cpu":
-        pytest.skip("the names are those of the cpu device")
-    return isorun.launch(model, {"x": x}, ["--profile"])[1].stdout
+def kernels_of(isorun, model):
+    """The text of the model's kernels for one profile, so that the choices do not depend on the host."""
+    options = ["-t", "cpu:x86-64-v3", "-o", isorun.folder / "model.isorun", "--dump-ir", isorun.folder, "--no-cache"]
+    process = isorun.command("compile", isorun.save(model), *options)
+    assert process.returncode == 0, process.stderr
+    return next(isorun.folder.glob("*.kernels.txt")).read_text()
 
 
 @pytest.mark.parametrize(
@@ -41,6 +43,7 @@ def kernels_run(isorun, model, x):
     [
         ([1, 13, 15, 70], 41, [3, 3], ""),
         ([2, 37, 30, 24], 24, [3, 3], "pads=[0,2,1,0]"),
+        ([4, 2, 30, 64], 32, [3, 3], ""),
         ([1, 11, 12, 64], 48, [5, 5], ""),
         ([3, 101, 67], 50, [5], ""),
         ([1, 21, 9, 64], 64, [3, 1], ""),
@@ -49,7 +52,7 @@ def kernels_run(isorun, model, x):
 def test_winograd_at_ragged_sizes(isorun, floats, shape, columns, window, attributes):
     model = convolution(isorun, floats, shape, columns, window, attributes)
     isorun.agrees_with_onnxruntime(model, {"x": floats(*shape)})
-    assert "winograd" in kernels_run(isorun, model, floats(*shape))
+    assert "winograd" in kernels_of(isorun, model)
 
 
 @pytest.mark.parametrize("declared", [["N", "H", "W", 32], ["N", 9, 10, 128]])
@@ -58,7 +61,7 @@ def test_winograd_at_open_sizes(isorun, floats, declared):
     sizes = [(1, 1, 1), (2, 5, 23), (1, 30, 19)] if "H" in declared else [(1, 9, 10), (7, 9, 10)]
     inputs = [{"x": floats(*size, declared[-1])} for size in sizes]
     isorun.agrees_with_onnxruntime(model, *inputs)
-    assert "winograd" in kernels_run(isorun, model, inputs[0]["x"])
+    assert "winograd" in kernels_of(isorun, model)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +72,7 @@ def test_winograd_leaves_other_convolutions_alone(isorun, floats, channels, attr
     shape = [1, 14, 13, channels]
     model = convolution(isorun, floats, shape, 64, [3, 3], attributes, groups=groups)
     isorun.agrees_with_onnxruntime(model, {"x": floats(*shape)})
-    assert "winograd" not in kernels_run(isorun, model, floats(*shape))
+    assert "winograd" not in kernels_of(isorun, model)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +88,7 @@ def test_winograd_leaves_other_convolutions_alone(isorun, floats, channels, attr
 def test_depthwise_runs_at_ragged_sizes(isorun, floats, shape, window, attributes, ending):
     model = convolution(isorun, floats, shape, shape[-1], window, attributes, ending, groups=shape[-1])
     isorun.agrees_with_onnxruntime(model, {"x": floats(*shape)})
-    assert "sliding" in kernels_run(isorun, model, floats(*shape))
+    assert "sliding" in kernels_of(isorun, model)
 
 
 @pytest.mark.parametrize("pool", ["MaxPool<", "AveragePool<", "AveragePool<count_include_pad=1,"])
@@ -100,7 +103,7 @@ def test_one_row_and_many_by_the_same_weights(isorun, floats, depth, columns, en
     weights = floats(depth, columns) / np.float32(math.sqrt(depth))
     model = model_of(isorun, f"c = MatMul(x, w) {ending}", ["M", depth], w=weights)
     isorun.agrees_with_onnxruntime(model, *({"x": floats(rows, depth)} for rows in [1, 2, 55]))
-    assert "contract_1x" in kernels_run(isorun, model, floats(1, depth))
+    assert "contract_1x" in kernels_of(isorun, model)
 
 
 def test_joins_and_padding_along_the_last_axis(isorun, floats):
