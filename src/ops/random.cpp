@@ -40,6 +40,11 @@ Expr fraction(DType type, const Expr& word) {
 
 }  // namespace
 
+Expr random_bits(const RandomKey& key, const Expr& counter) {
+  const Words words = encrypt(key, counter);
+  return cast(DType::U64, words[0]) | (cast(DType::U64, words[1]) << 32);
+}
+
 Tensor random_uniform(Builder& b, const RandomKey& key, DType type, const Shape& shape) {
   return b.map(shape, [&](const Position& p) {
     const Words words = encrypt(key, linearize(p, shape));

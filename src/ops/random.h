@@ -12,6 +12,9 @@ struct RandomKey {
   Expr draw;
 };
 
+/// 64 random bits for each value of `counter`, a U64.
+Expr random_bits(const RandomKey& key, const Expr& counter);
+
 /// From 0 up to, not including, 1. The type is F64 if `type` is, else F32, as for the next.
 Tensor random_uniform(Builder& b, const RandomKey& key, DType type, const Shape& shape);
 
