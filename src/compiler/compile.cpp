@@ -10,6 +10,7 @@
 #include "emit/llvm/emit.h"
 #include "emit/spirv/emit.h"
 #include "passes/passes.h"
+#include "passes/sibling_reductions.h"
 #include "schedule/generators.h"
 #include "schedule/winograd_choice.h"
 
@@ -64,6 +65,7 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   passes::prune(function);
   done("preparing contractions");
   passes::inline_single_uses(function);
+  passes::merge_sibling_reductions(function);
   if (!target.has_workgroups()) {
     passes::pad_windows(function,
                         [&](const tensor::Node& node) { return schedule::takes_winograd(function, node, target); });

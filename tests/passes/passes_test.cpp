@@ -8,6 +8,7 @@
 #include "expr/affine.h"
 #include "expr/rewrite.h"
 #include "math/functions.h"
+#include "passes/sibling_reductions.h"
 #include "passes/steps.h"
 #include "tensor/builder.h"
 
@@ -70,6 +71,7 @@ class Passes : public ::testing::Test {
     hoist_scales(function);
     prune(function);
     inline_single_uses(function);
+    merge_sibling_reductions(function);
     verify(function);
     std::vector<Group> groups;
     for (const Step& step : form_steps(function)) {
@@ -135,6 +137,21 @@ TEST_F(Passes, AReductionOverColumnsStaysApartFromOneOverRows) {
   const Tensor sums = row_sums(x);
   const Tensor centred = b.map(x.shape, [&](const Position& p) { return x.at(p) - sums.at({p[0]}); });
   EXPECT_EQ(groups_for({centred, row_sums(transposed(centred))}).size(), 2U);
+}
+
+TEST_F(Passes, IndependentReductionsOfOneTensorAreOnePass) {
+  const Tensor x = input({8, 100});
+  const auto groups = groups_for({row_sums(x), row_sums(apply(x, [](const Expr& e) { return e * e; }))});
+  ASSERT_EQ(groups.size(), 1U);
+  EXPECT_EQ(groups[0].stages[0].values.size(), 2U);
+}
+
+TEST_F(Passes, AReductionDoesNotMoveAboveWhatItReads) {
+  const Tensor x = input({8, 100});
+  const Tensor first = row_sums(x);
+  const Tensor product = matmul(x, weights({100, 100}));
+  const Tensor second = row_sums(b.map(x.shape, [&](const Position& p) { return x.at(p) * product.at(p); }));
+  EXPECT_EQ(groups_for({first, second}).size(), 3U);
 }
 
 TEST_F(Passes, ConvolutionsPassChannelsLast) {
