@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from isorun import _native
 from isorun._devices import Device, devices, get_available_providers
 from isorun._errors import DeviceError, Error, InternalError, InvalidArgument
+from isorun._frameworks import from_jax, from_tensorflow
 from isorun._model import Module, compile
 from isorun._ports import NodeArg
 from isorun._session import InferenceSession, ModelMetadata
@@ -33,6 +34,8 @@ __all__ = [
     "Tensor",
     "compile",
     "devices",
+    "from_jax",
+    "from_tensorflow",
     "get_available_providers",
 ]
 

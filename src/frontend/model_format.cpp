@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "import/litert/import.h"
 #include "import/onnx/import.h"
+#include "import/stablehlo/import.h"
 
 namespace isorun::frontend {
 namespace {
@@ -16,6 +17,7 @@ std::string_view recognise_other(std::string_view start) {
   if (start.starts_with("\x93NUMPY")) return "it is a NumPy array; give inputs with -i";
   if (start.starts_with("PK\x03\x04")) return "it is a zip archive, such as a PyTorch checkpoint; export it to ONNX";
   if (start.starts_with("\x1f\x8b")) return "it is compressed with gzip; unpack it";
+  if (start.starts_with("ML\xefR")) return "it is MLIR bytecode; print it as text";
   if (start.starts_with("GGUF")) return "it is a GGUF file; use an ONNX export of the model";
 
   const auto is_control = [](unsigned char c) { return c < ' ' && c != '\n' && c != '\r' && c != '\t'; };
@@ -25,7 +27,7 @@ std::string_view recognise_other(std::string_view start) {
   if (contains("<html") || contains("<HTML") || contains("<!DOCTYPE") || contains("<!doctype")) {
     return "it is an HTML page; download the model itself";
   }
-  return contains("func.func") ? "it is MLIR text; convert it to ONNX" : "it is a text file";
+  return contains("HloModule") ? "it is XLA's HLO; print the model as StableHLO" : "it is a text file";
 }
 
 }  // namespace
@@ -33,6 +35,7 @@ std::string_view recognise_other(std::string_view start) {
 tensor::Program import_model(const Bytes& model, const import::Options& options) {
   const std::string_view start(reinterpret_cast<const char*>(model.data()), std::min<size_t>(model.size(), 1024));
   if (start.size() >= 8 && start.substr(4, 4) == "TFL3") return import::import_litert(model, options);
+  if (import::is_mlir_text(model)) return import::import_stablehlo(model, options);
   if (const std::string_view other = recognise_other(start); !other.empty()) {
     user_error("{}: not an ONNX model or an isorun module: {}", options.path, other);
   }

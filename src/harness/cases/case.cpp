@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/scalar.h"
+#include "harness/cases/self_checking.h"
 #include "harness/onnx/data.h"
 #include "io/seeded.h"
 
@@ -38,7 +39,8 @@ protocol::NamedValue make_input(Inputs kind, const protocol::Port& port) {
 }  // namespace
 
 bool Case::needs_reference() const {
-  return refusal.empty() && std::ranges::any_of(data_sets, [](const DataSet& set) { return set.outputs.empty(); });
+  const auto lacks_outputs = [](const DataSet& set) { return set.outputs.empty(); };
+  return refusal.empty() && std::ranges::any_of(data_sets, lacks_outputs) && !checks_itself(model);
 }
 
 protocol::Values read_inputs(const Case& test, const DataSet& set, const std::vector<Slot>& slots) {

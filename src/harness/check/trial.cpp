@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/stopwatch.h"
+#include "harness/cases/self_checking.h"
 #include "harness/onnx/variants.h"
 
 namespace isorun::harness {
@@ -39,7 +40,8 @@ class Trial {
       judge(result);
     } catch (const EngineFailure& failure) {
       const bool is_wanted = !test_.refusal.empty() && failure.is_refusal && has_match(test_.refusal, failure.what());
-      if (!is_wanted) fail(result, failure.stage, failure.what());
+      const bool is_mismatch = failure.stage == Stage::Run && reports_mismatch(failure.what());
+      if (!is_wanted) fail(result, is_mismatch ? Stage::Numeric : failure.stage, failure.what());
       if (!is_wanted && !test_.refusal.empty()) result.message += "\nit should be refused with: " + test_.refusal;
     }
     result.seconds = stopwatch.seconds();
@@ -60,6 +62,7 @@ class Trial {
       result.host_operators = engine_.host_operators();
       if (!test_.refusal.empty())
         return fail(result, Stage::Run, "it ran, and should be refused with: " + test_.refusal);
+      if (set.outputs.empty() && checks_itself(test_.model)) continue;
       const Values want = set.outputs.empty() ? ask_reference(inputs, result) : read_outputs(test_, set);
       if (std::optional<Mismatch> mismatch = compare(got, want, test_.settings)) {
         result.data_set = set.name;

@@ -1,0 +1,67 @@
+func.func @a_loop_counts_carries_and_hands_on() {
+  %zero = stablehlo.constant dense<0> : tensor<i32>
+  %one = stablehlo.constant dense<1> : tensor<i32>
+  %three = stablehlo.constant dense<3> : tensor<i32>
+  %list = stablehlo.constant dense<[5, 6, 7]> : tensor<3xi32>
+  %0:3 = stablehlo.while(%i = %zero, %from = %list, %to = %list) : tensor<i32>, tensor<3xi32>, tensor<3xi32>
+  cond {
+    %goes = stablehlo.compare LT, %i, %three : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    stablehlo.return %goes : tensor<i1>
+  } do {
+    %item = stablehlo.dynamic_slice %from, %i, sizes = [1] : (tensor<3xi32>, tensor<i32>) -> tensor<1xi32>
+    %next = stablehlo.add %i, %one : tensor<i32>
+    %written = stablehlo.dynamic_update_slice %to, %item, %next
+      : (tensor<3xi32>, tensor<1xi32>, tensor<i32>) -> tensor<3xi32>
+    stablehlo.return %next, %from, %written : tensor<i32>, tensor<3xi32>, tensor<3xi32>
+  }
+  check.expect_eq %0#0, %three : tensor<i32>
+  check.expect_eq_const %0#2, dense<[5, 5, 7]> : tensor<3xi32>
+  return
+}
+
+func.func private @twice(%x: tensor<2xi32>) -> tensor<2xi32> {
+  %sum = stablehlo.add %x, %x : tensor<2xi32>
+  return %sum : tensor<2xi32>
+}
+
+func.func @an_index_out_of_range_takes_the_last_case() {
+  %x = stablehlo.constant dense<[-1, 4]> : tensor<2xi32>
+  %first = stablehlo.slice %x [0:1] : (tensor<2xi32>) -> tensor<1xi32>
+  %index = stablehlo.reshape %first : (tensor<1xi32>) -> tensor<i32>
+  %0 = "stablehlo.case"(%index) ({
+    %same = stablehlo.tuple %x : tuple<tensor<2xi32>>
+    stablehlo.return %same : tuple<tensor<2xi32>>
+  }, {
+    %doubled = stablehlo.composite "test.twice" %x {decomposition = @twice} : (tensor<2xi32>) -> tensor<2xi32>
+    %other = stablehlo.tuple %doubled : tuple<tensor<2xi32>>
+    stablehlo.return %other : tuple<tensor<2xi32>>
+  }) : (tensor<i32>) -> tuple<tensor<2xi32>>
+  %1 = stablehlo.get_tuple_element %0[0] : (tuple<tensor<2xi32>>) -> tensor<2xi32>
+  check.expect_eq_const %1, dense<[-2, 8]> : tensor<2xi32>
+  return
+}
+
+// The first vector of the cipher's authors.
+func.func @the_bit_generator_is_threefry() {
+  %state = stablehlo.constant dense<[0, 0]> : tensor<2xui64>
+  %next, %bits = stablehlo.rng_bit_generator %state, algorithm = THREE_FRY
+    : (tensor<2xui64>) -> (tensor<2xui64>, tensor<1xui64>)
+  check.expect_eq_const %bits, dense<0x99BA4EFE6B200159> : tensor<1xui64>
+  check.expect_eq_const %next, dense<[0, 1]> : tensor<2xui64>
+  return
+}
+
+func.func @uniform_numbers_fill_their_range_and_no_more() {
+  %low = stablehlo.constant dense<-2> : tensor<i32>
+  %high = stablehlo.constant dense<3> : tensor<i32>
+  %shape = stablehlo.constant dense<200> : tensor<1xi64>
+  %0 = stablehlo.rng %low, %high, %shape, distribution = UNIFORM
+    : (tensor<i32>, tensor<i32>, tensor<1xi64>) -> tensor<200xi32>
+  %least = stablehlo.reduce(%0 init: %high) applies stablehlo.minimum across dimensions = [0]
+    : (tensor<200xi32>, tensor<i32>) -> tensor<i32>
+  %most = stablehlo.reduce(%0 init: %low) applies stablehlo.maximum across dimensions = [0]
+    : (tensor<200xi32>, tensor<i32>) -> tensor<i32>
+  check.expect_eq %least, %low : tensor<i32>
+  check.expect_eq_const %most, dense<2> : tensor<i32>
+  return
+}
