@@ -7,23 +7,27 @@
 namespace isorun::passes {
 namespace {
 
-/// The scale of a Map that is one load times a constant. Only a moderate one counts: without it, the sum must overflow
-/// or underflow hardly sooner than with it.
-std::optional<size_t> scale_operand(const Node& map) {
-  const Expr& body = map.values[0];
-  if (!body.is(ScalarOp::Mul) || !is_float(body.type())) return std::nullopt;
-  const size_t place = body.operand(0).is_constant() ? 0 : 1;
-  const Expr& source = body.operand(1 - place);
-  if (!body.operand(place).is_constant() || source.kind() != ExprKind::Load) return std::nullopt;
-  const double size = std::fabs(to_double(body.type(), body.operand(place).bits()));
-  return size >= 1.0 / 64 && size <= 64 && collect(source, ExprKind::Load).size() == 1 ? std::optional(place)
-                                                                                       : std::nullopt;
-}
-
 struct Scaled {
   Node unscaled;
   Expr scale;
 };
+
+/// Takes apart a Map that is one load times or over a constant. Only a moderate one counts: without it, the sum must
+/// overflow or underflow hardly sooner than with it.
+std::optional<Scaled> split_scale(const Node& map) {
+  const Expr& body = map.values[0];
+  const bool divides = body.is(ScalarOp::Div);
+  if (!(divides || body.is(ScalarOp::Mul)) || !is_float(body.type())) return std::nullopt;
+  const size_t place = !divides && body.operand(0).is_constant() ? 0 : 1;
+  const Expr& number = body.operand(place);
+  const Expr& source = body.operand(1 - place);
+  if (!number.is_constant() || source.kind() != ExprKind::Load) return std::nullopt;
+  const double size = std::fabs(to_double(body.type(), number.bits()));
+  if (!(size >= 1.0 / 64 && size <= 64) || collect(source, ExprKind::Load).size() != 1) return std::nullopt;
+  Scaled parts{map, divides ? 1 / number : number};
+  parts.unscaled.values = {source};
+  return parts;
+}
 
 }  // namespace
 
@@ -31,10 +35,7 @@ void hoist_scales(Function& function) {
   for_each_block(function.body, [&](Block& block) {
     std::unordered_map<int64_t, Scaled> scaled;
     expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
-      if (const auto place = node.op == Op::Map ? scale_operand(node) : std::nullopt) {
-        Scaled& entry = scaled[node.results[0]] = {node, node.values[0].operand(*place)};
-        entry.unscaled.values = {node.values[0].operand(1 - *place)};
-      }
+      if (const auto parts = node.op == Op::Map ? split_scale(node) : std::nullopt) scaled[node.results[0]] = *parts;
       Expr scale;
       for (size_t i = 0; node.op == Op::Contract && i < node.values.size(); ++i) {
         Expr& factor = node.values[i];

@@ -117,6 +117,12 @@ TEST_F(Passes, ModerateScalesLeaveAContraction) {
   EXPECT_EQ(groups_for({matmul(scaled(input({16, 32}), 0.125), input({32, 16}))}).size(), 1U);
 }
 
+TEST_F(Passes, ADivisorLeavesAContractionButADividendDoesNot) {
+  const Tensor over = apply(input({16, 32}), [](const Expr& e) { return e / 8; });
+  const Tensor under = apply(input({16, 32}), [](const Expr& e) { return 8 / e; });
+  EXPECT_EQ(groups_for({matmul(over, input({32, 16})), matmul(under, input({32, 16}))}).size(), 3U);
+}
+
 TEST_F(Passes, ExtremeScalesStayBeforeAContraction) {
   EXPECT_EQ(groups_for({matmul(scaled(input({16, 32}), 1e-20), input({32, 16}))}).size(), 2U);
 }
