@@ -37,7 +37,7 @@ tensor::Program import_model(const Bytes& model, const import::Options& options)
   if (start.size() >= 8 && start.substr(4, 4) == "TFL3") return import::import_litert(model, options);
   if (import::is_mlir_text(model)) return import::import_stablehlo(model, options);
   if (const std::string_view other = recognise_other(start); !other.empty()) {
-    user_error("{}: not an ONNX model or an isorun module: {}", options.path, other);
+    user_error("{}: not an ONNX, LiteRT or StableHLO model, or an isorun module: {}", options.path, other);
   }
   return import::import_onnx(model, options);
 }

@@ -91,7 +91,8 @@ Expr reduce_precision(const Expr& x, int64_t exponent_bits, int64_t mantissa_bit
     const Expr overflows = ge(size, like(wide, std::ldexp(1, greatest + 1)));
     result = cast(x.type(), math::copysign(select(overflows, like(wide, INFINITY), size), wide));
   }
-  return select(math::is_nan(x), x, result);
+  // A format with no mantissa has no NaN.
+  return select(math::is_nan(x), mantissa_bits == 0 ? like(x, INFINITY) : x, result);
 }
 
 Tensor reinterpret_elements(Builder& b, const Tensor& x, DType type) {

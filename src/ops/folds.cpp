@@ -38,10 +38,13 @@ bool is_identity(ScalarOp op, const Expr& value) {
 
 /// Storage-only types are rounded once.
 Tensor fold_plainly(Builder& b, ScalarOp op, const Shape& shape, const Shape& inner, const Expr& init, Terms terms) {
-  const Tensor folded = b.reduce(op, shape, inner, [&](const Position& p, const Position& k) {
+  const auto element = [&](const Position& p, const Position& k) {
     const Term term = terms(p, k);
     return select(term.is_present, widen(term.values[0]), tensor::identity_of(op, compute_type(init.type())));
-  });
+  };
+  const Tensor folded = product(inner).as_int() == 1
+                            ? b.map(shape, [&](const Position& p) { return element(p, Position(inner.size(), 0)); })
+                            : b.reduce(op, shape, inner, element);
   return unary(b, folded, [&](const Expr& e) {
     return cast(init.type(), is_identity(op, init) ? e : scalar_op(op, {widen(init), e}));
   });
@@ -207,8 +210,9 @@ Tensor select_and_scatter(Builder& b, const Tensor& x, const Window& window,
     Expr covers = boolean(true);
     for (int d = 0; d < x.rank(); ++d) {
       const WindowAxis& axis = window.axes[d];
-      place.push_back(floor_div(p[d] + axis.before, axis.stride) - k[d]);
-      offset.push_back(floor_mod(p[d] + axis.before, axis.stride) + k[d] * axis.stride);
+      const Expr back = covering[d] - 1 - k[d];
+      place.push_back(floor_div(p[d] + axis.before, axis.stride) - back);
+      offset.push_back(floor_mod(p[d] + axis.before, axis.stride) + back * axis.stride);
       covers = covers & in_range(place[d], source.shape[d]) & lt(offset[d], axis.size);
     }
     const Expr is_selected = eq(selected.at(place, covers), cast(DType::I32, linearize(offset, window.sizes())));

@@ -1,4 +1,2 @@
 isorun_layer(import_stablehlo USES import_common ops)
-
-file(GLOB operators CONFIGURE_DEPENDS "operators/*.cpp")
-target_sources(isorun_import_stablehlo PRIVATE ${operators})
+isorun_operator_families(import_stablehlo)

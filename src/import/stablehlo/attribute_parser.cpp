@@ -1,6 +1,7 @@
 #include "import/stablehlo/attribute_parser.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "base/format.h"
 #include "base/host_tensor.h"

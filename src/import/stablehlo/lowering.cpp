@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
-#include "import/common/errors.h"
+#include "import/common/limits.h"
 #include "import/stablehlo/registry.h"
 
 namespace isorun::import::stablehlo {
 namespace {
-
-/// Inlining can grow a small file without bound.
-constexpr int64_t kMaxLoweredOperations = 2'000'000;
 
 void replace_tensors(Values& values, Tensors::const_iterator& next) {
   for (Value& value : values) {
@@ -110,9 +107,12 @@ void Lowering::set_origin(const Operation* op) {
 }
 
 void Lowering::lower(const Operation& op) {
-  if (++lowered_count_ > kMaxLoweredOperations || std::ssize(active_) == kMaxNesting) {
-    throw LimitError(isorun::format("{}: the model expands to more than {} operations, or nests more than {} deep",
-                                    to_string(op.place), kMaxLoweredOperations, kMaxNesting));
+  std::optional<Level> level;
+  try {
+    count_lowered_node(lowered_count_);
+    level.emplace(depth_);
+  } catch (const LimitError& error) {
+    throw LimitError(isorun::format("{}: {}", to_string(op.place), error.what()));
   }
   active_.push_back(&op);
   set_origin(&op);

@@ -74,6 +74,7 @@ class Lowering {
   /// The operations under way, the outermost first.
   std::vector<const Operation*> active_;
   int64_t lowered_count_ = 0;
+  int depth_ = 0;
 };
 
 }  // namespace isorun::import::stablehlo

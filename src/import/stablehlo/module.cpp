@@ -28,6 +28,8 @@ void unwrap_composite(Operation& op) {
 void prepare_operations(Region& region, std::vector<tensor::Origin>& origins) {
   for (Operation& op : region.operations) {
     unwrap_composite(op);
+    // Constants would crowd out the work in a profile.
+    if (op.name == "stablehlo.constant") continue;
     op.origin = static_cast<int>(origins.size());
     const std::string type = operator_name(op);
     origins.push_back({format("{}{}line {}", op.label, op.label.empty() ? "" : " in ", op.place.line),

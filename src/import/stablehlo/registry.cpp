@@ -3,15 +3,18 @@
 #include "ops/elementwise.h"
 
 namespace isorun::import::stablehlo {
+
+#define ISORUN_FAMILY(name) void add_##name##_operators(Registry& registry);
+#include "operator_families.inc"
+#undef ISORUN_FAMILY
+
 namespace {
 
 Registry all_families() {
   Registry registry;
-  for (const auto add : {add_arithmetic_operators, add_check_operators, add_contraction_operators,
-                         add_control_operators, add_indexing_operators, add_movement_operators,
-                         add_normalization_operators, add_random_operators, add_reduction_operators}) {
-    add(registry);
-  }
+#define ISORUN_FAMILY(name) add_##name##_operators(registry);
+#include "operator_families.inc"
+#undef ISORUN_FAMILY
   return registry;
 }
 

@@ -20,6 +20,8 @@ struct Operator {
 enum class Takes : uint8_t { Any, Numbers, Floats, Integers, IntegersAndBool };
 
 /// The operators that the importer knows. A name with no dialect is StableHLO's, and "@TARGET" is a custom call.
+///
+/// Each file operators/NAME.cpp defines `void add_NAME_operators(Registry&)`, which the build finds by that name.
 class Registry {
  public:
   static const Registry& built_in();
@@ -42,16 +44,5 @@ class Registry {
 
 /// Refuses elements that differ in type, or are not what an operator takes.
 void require_elements(const Exprs& elements, Takes takes);
-
-// One for each file in operators/.
-void add_arithmetic_operators(Registry& registry);
-void add_check_operators(Registry& registry);
-void add_contraction_operators(Registry& registry);
-void add_control_operators(Registry& registry);
-void add_indexing_operators(Registry& registry);
-void add_movement_operators(Registry& registry);
-void add_normalization_operators(Registry& registry);
-void add_random_operators(Registry& registry);
-void add_reduction_operators(Registry& registry);
 
 }  // namespace isorun::import::stablehlo

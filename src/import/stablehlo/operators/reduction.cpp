@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "import/stablehlo/registry.h"
+#include "ops/bits.h"
 #include "ops/elementwise.h"
 #include "ops/folds.h"
 #include "ops/movement.h"
@@ -119,9 +120,14 @@ Tensors sort(Context& c, Tensors operands, int along) {
 }
 
 Tensors top_k(Context& c, const Expr& count) {
-  ops::require_min_rank(c.input(0), 1, "the operand");
-  const ops::Ranking best = ops::top_k(c.b, c.input(0), c.input(0).rank() - 1, count, true);
-  return {best.values, ops::convert(c.b, best.places, c.result_type(1))};
+  const Tensor x = c.input(0);
+  ops::require_min_rank(x, 1, "the operand");
+  const Tensor keys =
+      ops::unary(c.b, x, [](const Expr& e) { return is_float(e.type()) ? ops::total_order_key(e) : e; });
+  const Tensor places = ops::top_k(c.b, keys, x.rank() - 1, count, true).places;
+  const Tensor values = c.b.map(
+      places.shape, [&](const Position& p) { return x.at(ops::replaced(p, x.rank() - 1, ops::place_at(places, p))); });
+  return {values, ops::convert(c.b, places, c.result_type(1))};
 }
 
 /// The exact answer meets any target of recall.
