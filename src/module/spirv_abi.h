@@ -9,9 +9,10 @@
 /// layouts of shared memory.
 ///
 /// A launch's parameters are 8-byte slots: the number of the dispatch's first group, the buffers, then the scalars. The
-/// first kPushedSlots are push constants, and the rest lie at their own places in a uniform buffer. If the first has
-/// the bit kAllInBuffer, all the others are taken from that buffer, so that they can change without a new command
-/// buffer.
+/// first kPushedSlots are push constants, and the rest lie at their own places in a uniform buffer. Where
+/// specialisation constant kFlexibleConstant is 1, all but the first slot are read from memory, so that they can change
+/// without a new command buffer: from the address in the second pushed slot with kDeviceAddress, and else from the
+/// uniform buffer.
 ///
 /// With kDeviceAddress a buffer's slot holds its address. Without, the kernel sees kWindows storage bindings as one
 /// address space of kWindowBytes for each, and the slot holds a position in that. Specialisation constant N then tells
@@ -27,7 +28,8 @@ inline constexpr std::string_view kArchitecture = "spirv";
 inline constexpr int kPushedSlots = 16;
 inline constexpr int kUniformSlots = 2048;
 inline constexpr uint32_t kUniformBinding = 0;
-inline constexpr uint32_t kAllInBuffer = 1u << 31;
+/// Beyond those of the buffers.
+inline constexpr uint32_t kFlexibleConstant = kUniformSlots;
 
 inline constexpr uint32_t kFirstWindowBinding = 1;
 inline constexpr uint32_t kWindows = 4;

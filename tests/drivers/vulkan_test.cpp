@@ -137,17 +137,18 @@ TEST_P(OnVulkan, AGrowingCacheIsNotRecordedAgainForEachStep) {
     cache = longer;
   }
   EXPECT_TRUE(same(rig_->download(cache, DType::I32), filled(DType::I32, kLength, kLength - 1)));
-  EXPECT_EQ(rig_->queue().recording_count(), 3);
+  // Four are fixed. The flexible one is made again when the grid first grows.
+  EXPECT_EQ(rig_->queue().recording_count(), 6);
 }
 
 TEST_P(OnVulkan, ABatchThatSettlesIsRecordedOnceMore) {
   load_sum(0, 20);
   const runtime::Range sum = rig_->upload(filled(DType::I32, 1));
-  for (const Bits step : {1, 2, 3, 4, 4, 4, 4, 1, 5}) {
+  for (const Bits step : {1, 2, 3, 4, 5, 6, 7, 7, 7, 7, 1, 8}) {
     rig_->queue().submit({.dispatches = {{}}, .buffers = {sum}, .scalars = std::vector<Bits>(20, step)});
   }
-  EXPECT_EQ(read(sum, 0), 20 * 28);
-  EXPECT_EQ(rig_->queue().recording_count(), 3);
+  EXPECT_EQ(read(sum, 0), 20 * 58);
+  EXPECT_EQ(rig_->queue().recording_count(), 6);
 }
 
 TEST_P(OnVulkan, LaunchesThatComeToConflictAreGivenABarrier) {
@@ -157,14 +158,14 @@ TEST_P(OnVulkan, LaunchesThatComeToConflictAreGivenABarrier) {
   const auto submit = [&](const std::vector<runtime::Range>& buffers) {
     rig_->queue().submit({.dispatches = {{}, {.first_buffer = 2}}, .buffers = buffers});
   };
-  for (int i = 0; i < 3; ++i) submit({one, fresh(), one, fresh()});
-  EXPECT_EQ(rig_->queue().recording_count(), 2);
+  for (int i = 0; i < 8; ++i) submit({one, fresh(), one, fresh()});
+  EXPECT_EQ(rig_->queue().recording_count(), 5);
   const runtime::Range between = fresh();
   const runtime::Range last = fresh();
   submit({one, between, between, last});
   EXPECT_EQ(read(last, 0), 1);
   // Without device addresses there is a barrier after every launch already.
-  EXPECT_EQ(rig_->queue().recording_count(), target().has("device-address") ? 3 : 2);
+  EXPECT_EQ(rig_->queue().recording_count(), target().has("device-address") ? 6 : 5);
 }
 
 TEST_P(OnVulkan, RecordingsDoNotOutliveTheirMemory) {

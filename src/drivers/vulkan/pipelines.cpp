@@ -95,14 +95,17 @@ Owned<VkPipeline> Pipelines::create(const Variant& variant) const {
   const auto count = static_cast<uint32_t>(variant.windows.size());
   std::vector<VkSpecializationMapEntry> entries;
   for (uint32_t i = 0; i < count; ++i) entries.push_back({i, i * 4, 4});
-  const VkSpecializationInfo constants{count, entries.data(), size_t{count} * 4, variant.windows.data()};
+  entries.push_back({abi::kFlexibleConstant, count * 4, 4});
+  std::vector<uint32_t> values = variant.windows;
+  values.push_back(variant.flexible ? 1 : 0);
+  const VkSpecializationInfo constants{count + 1, entries.data(), values.size() * 4, values.data()};
 
   VkComputePipelineCreateInfo info{.sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
                                    .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                                              .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                                              .module = shader.get(),
                                              .pName = "main",
-                                             .pSpecializationInfo = count > 0 ? &constants : nullptr},
+                                             .pSpecializationInfo = &constants},
                                    .layout = layout()};
   VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroup{
       .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,

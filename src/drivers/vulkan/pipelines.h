@@ -10,6 +10,8 @@ namespace isorun::runtime::vulkan {
 struct Variant {
   int32_t kernel = 0;
   std::vector<uint32_t> windows;
+  /// Whether it reads its arguments from memory.
+  bool flexible = false;
 
   auto operator<=>(const Variant&) const = default;
 };

@@ -10,6 +10,8 @@ namespace {
 
 constexpr size_t kMostRecordings = 256;
 constexpr size_t kMostPassing = 8;
+/// A flexible recording needs pipelines of its own, which a few changes of buffers do not repay.
+constexpr int kFixedBeforeFlexible = 4;
 
 /// Keys name memory by identity and not by pointer, since a new Memory may take the place of a freed one. Those of the
 /// two kinds differ in their first word.
@@ -44,7 +46,7 @@ Key outline_key(const Batch& batch, bool windowed) {
 }
 
 /// Keeps the latest recordings, so that a batch seen before costs one submission. A batch gets a fixed recording, the
-/// faster kind, when its kernels are new or it comes again unchanged. The others share a flexible one.
+/// faster kind, when it is among the first with its kernels or comes again unchanged. The others share a flexible one.
 class VulkanQueue final : public Queue {
  public:
   VulkanQueue(std::shared_ptr<const Context> context, std::shared_ptr<Allocator> allocator, const module::Code& code,
@@ -143,7 +145,8 @@ class VulkanQueue final : public Queue {
     Key key = exact_key(batch);
     if (Recording* const known = find(key)) return *known;
     Key outline = outline_key(batch, pipelines_.windowed());
-    const bool is_varied = std::ranges::find(recordings_, outline, &Entry::outline) != recordings_.end();
+    const bool is_varied =
+        find(outline) != nullptr || std::ranges::count(recordings_, outline, &Entry::outline) >= kFixedBeforeFlexible;
     const bool recurs = std::ranges::find(passing_, key) != passing_.end();
     if (is_varied && !recurs) {
       if (std::optional<Steps> steps = flexible_steps(tools_, batch)) {

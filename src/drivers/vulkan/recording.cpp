@@ -13,19 +13,22 @@ namespace abi = module::spirv;
 /// The slots that a VkDispatchIndirectCommand takes.
 constexpr size_t kGridSlots = 2;
 
+bool needs_set(const Step& step) { return step.slots.size() > abi::kPushedSlots || !step.windows.empty(); }
+
 }  // namespace
 
 Recording::Recording(const Tools& tools, const Batch& batch, VkQueryPool timestamps)
-    : tools_(tools), is_flexible_(false), commands_(tools.context) {
+    : tools_(tools), commands_(tools.context) {
   record(fixed_steps(tools, batch, timestamps != VK_NULL_HANDLE, scratch_), timestamps);
 }
 
 Recording::Recording(const Tools& tools, Steps steps)
-    : tools_(tools), is_flexible_(true), steps_(std::move(steps)), commands_(tools.context) {
+    : tools_(tools), steps_(std::move(steps)), commands_(tools.context) {
   record(steps_, VK_NULL_HANDLE);
 }
 
 void Recording::set_arguments(const Steps& steps) {
+  if (!parameters_) return;
   pending_.resize(parameters_->size() / sizeof(Bits));
   for (size_t i = 0; i < steps.size(); ++i) {
     if (bindings_[i].slots.size == 0) continue;
@@ -36,8 +39,10 @@ void Recording::set_arguments(const Steps& steps) {
 }
 
 void Recording::submit(Stream& stream) {
-  stream.upload(std::as_bytes(std::span(pending_)), extent_of({parameters_.get(), 0, parameters_->size()}));
-  pending_.clear();
+  if (!pending_.empty()) {
+    stream.upload(std::as_bytes(std::span(pending_)), extent_of({parameters_.get(), 0, parameters_->size()}));
+    pending_.clear();
+  }
   stream.wait_for(last_ticket_);
   last_ticket_ = stream.submit(&commands_);
 }
@@ -63,7 +68,9 @@ void Recording::record(const Steps& steps, VkQueryPool timestamps) {
   }
   stamp();
   for (size_t i = 0; i < steps.size(); ++i) {
-    if (i > 0 && steps[i].waits) scratch_ ? commands_.full_barrier() : commands_.compute_barrier();
+    const bool waits = i > 0 && steps[i].waits;
+    if (waits && scratch_) commands_.full_barrier();
+    if (waits && !scratch_) commands_.compute_barrier();
     record_step(steps[i], bindings_[i]);
     stamp();
   }
@@ -75,13 +82,12 @@ void Recording::place_parameters(const Steps& steps) {
       std::max<uint64_t>(tools_.context.adapter().properties.limits.minUniformBufferOffsetAlignment, 16);
   uint64_t bytes = 0;
   for (const Step& step : steps) {
-    // Every kernel needs something bound. One that does not read it can keep what the last one had.
-    const bool has_set =
-        bindings_.empty() || is_flexible_ || step.slots.size() > abi::kPushedSlots || !step.windows.empty();
+    const bool has_slots = step.variant.flexible || needs_set(step);
     const uint64_t size = step.slots.size() * sizeof(Bits);
-    bindings_.push_back({{nullptr, bytes, has_set ? round_up(size, 16) : 0}});
-    if (has_set) bytes += round_up(size + kGridSlots * sizeof(Bits), alignment);
+    bindings_.push_back({{nullptr, bytes, has_slots ? round_up(size, 16) : 0}});
+    if (has_slots) bytes += round_up(size + kGridSlots * sizeof(Bits), alignment);
   }
+  if (bytes == 0) return;
   parameters_ = tools_.allocator.allocate(bytes);
   for (Binding& binding : bindings_) binding.slots.memory = parameters_.get();
 }
@@ -89,8 +95,8 @@ void Recording::place_parameters(const Steps& steps) {
 void Recording::write_descriptors(const Steps& steps) {
   constexpr std::string_view kDoing = "make descriptor sets";
   const Context& context = tools_.context;
-  const auto needs_set = [](const Binding& binding) { return binding.slots.size > 0; };
-  const auto count = static_cast<uint32_t>(std::ranges::count_if(bindings_, needs_set));
+  const auto count = static_cast<uint32_t>(std::ranges::count_if(steps, needs_set));
+  if (count == 0) return;
   const std::array<VkDescriptorPoolSize, 2> sizes{
       {{VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, count}, {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, count * abi::kWindows}}};
   descriptors_ = context.create(context.vkCreateDescriptorPool, context.vkDestroyDescriptorPool,
@@ -105,8 +111,8 @@ void Recording::write_descriptors(const Steps& steps) {
                                             .descriptorSetCount = 1,
                                             .pSetLayouts = &layout};
   for (size_t number = 0; number < steps.size(); ++number) {
-    if (!needs_set(bindings_[number])) continue;
     const Step& step = steps[number];
+    if (!needs_set(step)) continue;
     VkDescriptorSet& set = bindings_[number].set;
     check(context.vkAllocateDescriptorSets(context.device(), &one_set, &set), kDoing);
     const auto bind = [&](uint32_t binding, VkDescriptorType type, const Extent& extent) {
@@ -149,9 +155,13 @@ void Recording::record_dispatch(const Step& step, const Binding& binding) {
     context.vkCmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipelines.layout(), 0, 1, &binding.set, 0,
                                     nullptr);
   }
-  std::array<Bits, abi::kPushedSlots> pushed{is_flexible_ ? abi::kAllInBuffer : 0};
+  std::array<Bits, abi::kPushedSlots> pushed{};
   const size_t count = std::min(step.slots.size(), pushed.size());
-  if (!is_flexible_) std::copy_n(step.slots.begin(), count, pushed.begin());
+  if (step.variant.flexible) {
+    pushed[1] = parameters_->address() + binding.slots.offset;
+  } else {
+    std::copy_n(step.slots.begin(), count, pushed.begin());
+  }
   push(pushed.data(), count);
 
   if (step.indirect) {

@@ -37,7 +37,6 @@ class Recording {
   void record_dispatch(const Step& step, const Binding& binding);
 
   const Tools& tools_;
-  bool is_flexible_;
   Steps steps_;
   std::optional<Block> scratch_;
   std::vector<Binding> bindings_;

@@ -166,6 +166,7 @@ std::optional<Steps> flexible_steps(const Tools& tools, const Batch& batch) {
   Steps steps = make_steps(tools, batch);
   for (Step& step : steps) {
     if (step.groups > tools.most_groups()) return std::nullopt;
+    step.variant.flexible = true;
     if (!tools.pipelines.windowed()) {
       pass_by_address(tools, step);
     } else if (!pass_by_whole_blocks(tools, step)) {

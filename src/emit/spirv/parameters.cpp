@@ -9,50 +9,70 @@ namespace isorun::emit::spirv {
 
 namespace abi = module::spirv;
 
-Parameters::Parameters(Assembler& out, const kernel::Kernel& kernel)
+Parameters::Parameters(Assembler& out, const kernel::Kernel& kernel, bool has_addresses)
     : out_(out),
       buffer_count_(
-          static_cast<int>(std::ranges::count(kernel.memories, kernel::Space::Global, &kernel::Memory::space))) {
-  const int slots = 1 + buffer_count_ + static_cast<int>(kernel.arguments.size());
-  if (slots > abi::kUniformSlots) {
+          static_cast<int>(std::ranges::count(kernel.memories, kernel::Space::Global, &kernel::Memory::space))),
+      slot_count_(static_cast<uint32_t>(1 + buffer_count_ + kernel.arguments.size())) {
+  if (slot_count_ > abi::kUniformSlots) {
     user_error(
         "kernel {} takes {} buffers and sizes, and Vulkan has room for {}: split the node that has so many inputs",
-        kernel.name, slots - 1, abi::kUniformSlots - 1);
+        kernel.name, slot_count_ - 1, abi::kUniformSlots - 1);
   }
-  const int pushed = std::min(slots, abi::kPushedSlots);
-  pushed_ = out_.variable(spv::StorageClassPushConstant, out_.block_type(Words(pushed, out_.word_type(2)), 8));
-  // The elements of a uniform array lie 16 bytes apart, so each holds two slots.
-  const Id pairs = out_.strided_array_type(out_.word_type(4), 16, (slots + 1) / 2);
-  uniform_ = out_.variable(spv::StorageClassUniform, out_.block_type({pairs}));
-  out_.decorate(uniform_, spv::DecorationDescriptorSet, {0});
-  out_.decorate(uniform_, spv::DecorationBinding, {abi::kUniformBinding});
+  const Words members(std::min<size_t>(slot_count_, abi::kPushedSlots), out_.word_type(2));
+  pushed_ = out_.variable(spv::StorageClassPushConstant, out_.block_type(members, 8));
 
-  const Words first = fetch(0, /*pushed=*/true);
-  const Id in_buffer =
-      out_.op(spv::OpUGreaterThanEqual, out_.type(DType::Bool), {first[0], out_.word(abi::kAllInBuffer)});
-  const auto fetch_others = [&](bool from_pushed) {
+  const auto read_others = [&](bool flexible) {
     Words words;
-    for (int slot = 1; slot < pushed; ++slot) std::ranges::copy(fetch(slot, from_pushed), std::back_inserter(words));
+    for (uint32_t slot = 1; slot < slot_count_; ++slot) {
+      const Words pair = flexible && has_addresses               ? read_by_address(slot)
+                         : !flexible && slot < abi::kPushedSlots ? read_pushed(slot)
+                                                                 : read_uniform(slot);
+      words.insert(words.end(), pair.begin(), pair.end());
+    }
     return words;
   };
-  leading_ = out_.branch(
-      in_buffer, Words(static_cast<size_t>(pushed - 1) * 2, out_.word_type()), [&] { return fetch_others(false); },
-      [&] { return fetch_others(true); });
-  const Id first_group = out_.op(spv::OpBitwiseAnd, out_.word_type(), {first[0], out_.word(~abi::kAllInBuffer)});
-  leading_.insert(leading_.begin(), {first_group, first[1]});
+  const Id flexible = out_.op(spv::OpINotEqual, out_.type(DType::Bool),
+                              {out_.specialisation_constant(abi::kFlexibleConstant), out_.word(0)});
+  const Words others = out_.branch(
+      flexible, Words(size_t{2} * (slot_count_ - 1), out_.word_type()), [&] { return read_others(true); },
+      [&] { return read_others(false); });
+  words_ = read_pushed(0);
+  words_.insert(words_.end(), others.begin(), others.end());
 }
 
-Words Parameters::read(size_t slot) {
-  if (slot >= abi::kPushedSlots) return fetch(static_cast<uint32_t>(slot), /*pushed=*/false);
-  return {leading_[2 * slot], leading_[2 * slot + 1]};
+Words Parameters::read_pushed(uint32_t slot) {
+  return load_pair(spv::StorageClassPushConstant, {pushed_, out_.word(slot)}, 2, 0);
 }
 
-Words Parameters::fetch(uint32_t place, bool pushed) {
-  const Id type = out_.word_type(pushed ? 2 : 4);
-  const Id pointer_type = out_.pointer_type(pushed ? spv::StorageClassPushConstant : spv::StorageClassUniform, type);
-  const Words path = pushed ? Words{pushed_, out_.word(place)} : Words{uniform_, out_.word(0), out_.word(place / 2)};
-  const Id vector = out_.op(spv::OpLoad, type, {out_.op(spv::OpAccessChain, pointer_type, path)});
-  const uint32_t first = pushed ? 0 : place % 2 * 2;
+Words Parameters::read_uniform(uint32_t slot) {
+  // The elements of a uniform array lie 16 bytes apart, so each holds two slots.
+  if (uniform_ == 0) {
+    const Id pairs = out_.strided_array_type(out_.word_type(4), 16, (slot_count_ + 1) / 2);
+    uniform_ = out_.variable(spv::StorageClassUniform, out_.block_type({pairs}));
+    out_.decorate(uniform_, spv::DecorationDescriptorSet, {0});
+    out_.decorate(uniform_, spv::DecorationBinding, {abi::kUniformBinding});
+  }
+  return load_pair(spv::StorageClassUniform, {uniform_, out_.word(0), out_.word(slot / 2)}, 4, slot % 2 * 2);
+}
+
+Words Parameters::read_by_address(uint32_t slot) {
+  constexpr auto kStorage = spv::StorageClassPhysicalStorageBuffer;
+  out_.require(spv::CapabilityPhysicalStorageBufferAddresses, "SPV_KHR_physical_storage_buffer");
+  const Id slots =
+      out_.block_type({out_.strided_array_type(out_.word_type(2), 8, slot_count_)}, 0, spv::DecorationNonWritable);
+  const Id halves = out_.op(spv::OpCompositeConstruct, out_.word_type(2), read_pushed(1));
+  const Id address = out_.op(spv::OpBitcast, out_.type(DType::U64), {halves});
+  const Id start = out_.op(spv::OpConvertUToPtr, out_.pointer_type(kStorage, slots), {address});
+  return load_pair(kStorage, {start, out_.word(0), out_.word(slot)}, 2, 0);
+}
+
+Words Parameters::load_pair(spv::StorageClass storage, const Words& path, int lanes, uint32_t first) {
+  const Id type = out_.word_type(lanes);
+  Words operands{out_.op(spv::OpAccessChain, out_.pointer_type(storage, type), path)};
+  if (storage == spv::StorageClassPhysicalStorageBuffer)
+    operands.insert(operands.end(), {spv::MemoryAccessAlignedMask, 8});
+  const Id vector = out_.op(spv::OpLoad, type, operands);
   return {out_.op(spv::OpCompositeExtract, out_.word_type(), {vector, first}),
           out_.op(spv::OpCompositeExtract, out_.word_type(), {vector, first + 1})};
 }

@@ -47,7 +47,7 @@ class ShaderWriter {
       : kernel_(kernel),
         target_(target),
         out_(std::ranges::any_of(kernel.types, &kernel::Type::is_matrix)),
-        parameters_(out_, kernel),
+        parameters_(out_, kernel, target.has(abi::kDeviceAddress)),
         math_(out_, parameters_.zero(), target.has(abi::float_control(abi::kKeepSpecials, 32))),
         packer_(math_),
         matrices_(out_, math_),
