@@ -28,6 +28,12 @@ def export(name: str, path: Path) -> None:
     else:
         axes, example = {0: "batch", 1: "seq"}, torch.ones(EXAMPLE_BATCH, EXAMPLE_LENGTH, dtype=torch.int64)
     model = architectures.build(name)
+    if names == ["input_ids"]:
+        # With no mask, transformers looks for packed sequences, by an operator that the exporter lacks.
+        model.model.register_forward_pre_hook(
+            lambda _module, inputs, _keywords: (inputs, {"attention_mask": torch.ones_like(inputs[0])}),
+            with_kwargs=True,
+        )
     with torch.no_grad():
         # The exporter merges weights that are equal, as untrained biases and norms are.
         for weight in model.parameters():

@@ -1,4 +1,4 @@
-"""Small models in ONNX's text syntax: the blocks that large ones are made of, and operators that sort, scan or scatter."""
+"""Small models in ONNX's text syntax: the blocks of large ones, and operators that sort, scan or scatter."""
 
 import math
 from dataclasses import dataclass, field
