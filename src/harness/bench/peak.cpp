@@ -17,10 +17,10 @@ using onnx::Fields;
 constexpr int64_t kWidth = 1024;
 constexpr int64_t kMostRows = 16384;
 constexpr int64_t kRowFactor = 4;
-/// Rows are added until a call takes this long.
+/// Rows are added until a call takes this long. Every size counts, since on a busy machine only short calls run
+/// undisturbed.
 constexpr double kLongCall = 2e-3;
-constexpr double kSecondsPerSize = 0.02;
-constexpr double kSecondsAtLastSize = 0.15;
+constexpr double kSecondsPerSize = 0.06;
 
 /// An ONNX model from "x", of any number of rows, to "y".
 class Probe {
@@ -109,10 +109,9 @@ double best_rate(const Probe& probe, Workload workload, const Entry& entry, cons
     engine->load({module, map_file(module)});
     for (int64_t rows = kRowFactor; rows <= kMostRows; rows *= kRowFactor) {
       engine->run({{"x", protocol::Value::of(io::seeded_tensor("x", DType::F32, {rows, kWidth}))}});
-      const bool is_last = rows == kMostRows || std::ranges::min(engine->time(kSecondsPerSize)) > kLongCall;
-      if (!is_last) continue;
-      best = probe.flops(rows) / std::ranges::min(engine->time(kSecondsAtLastSize));
-      break;
+      const double seconds = std::ranges::min(engine->time(kSecondsPerSize));
+      best = std::max(best, probe.flops(rows) / seconds);
+      if (seconds > kLongCall) break;
     }
   } catch (const EngineFailure&) {
     best = 0;

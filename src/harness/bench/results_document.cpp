@@ -86,7 +86,10 @@ class SideBySide {
     return found->outcome == Outcome::Ok ? seconds_text(seconds_of(entry)) : std::string(to_string(found->outcome));
   }
 
-  static std::string ratio_text(double ratio) { return std::isnan(ratio) ? "-" : format("{:.2f}x", ratio); }
+  static std::string ratio_text(double ratio) {
+    if (std::isnan(ratio)) return "-";
+    return ratio < 0.1 ? format("{:.2g}x", ratio) : format("{:.2f}x", ratio);
+  }
 
   std::vector<Row> rows() const {
     std::vector<Row> rows;
@@ -118,12 +121,14 @@ class SideBySide {
   std::vector<size_t> baselines_;
 };
 
-std::string engine_text(const Entry& entry, const Measurement& measurement) {
-  const std::string peak = entry.is_own() && measurement.peak_flops > 0
-                               ? format(", measured peak {:.0f} GFLOP/s", measurement.peak_flops / 1e9)
-                               : "";
-  return format("{}: {}{}", Entry{.engine = entry.engine, .device = entry.device}.label(),
-                device_text(measurement.identity), peak);
+/// Adds lines that say what the engine is, and how fast its device can be.
+void describe_engine(const Workload& workload, const Entry& entry, const Measurement& measurement,
+                     std::set<std::string>& lines) {
+  const std::string label = Entry{.engine = entry.engine, .device = entry.device}.label();
+  lines.insert(format("{}: {}", label, device_text(measurement.identity)));
+  if (!entry.is_own() || measurement.peak_flops == 0) return;
+  lines.insert(format("{}: measured peak {:.0f} GFLOP/s at {} precision{}", label, measurement.peak_flops / 1e9,
+                      workload.precision, workload.threads > 0 ? " on " + counted(workload.threads, "thread") : ""));
 }
 
 }  // namespace
@@ -146,7 +151,7 @@ Document results_document(const Plan& plan, const Results& results) {
       compilations.push_back(compile_row(*found));
       if (found->runs.empty()) continue;
       times.push_back(times_row(*found));
-      engines.insert(engine_text(entry, *found));
+      describe_engine(workload, entry, *found, engines);
       references.insert(found->reference);
     }
   }

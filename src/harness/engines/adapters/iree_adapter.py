@@ -8,7 +8,19 @@ import importlib.metadata
 from typing import Any
 
 from conversions import read_onnx
-from isorun_worker import NARROW_TYPES, NUMPY_TYPES, Call, Compilation, DeviceError, Engine, Identity, Model, Tensor, Value, serve
+from isorun_worker import (
+    NARROW_TYPES,
+    NUMPY_TYPES,
+    Call,
+    Compilation,
+    DeviceError,
+    Engine,
+    Identity,
+    Model,
+    Tensor,
+    Value,
+    serve,
+)
 
 # Each device's driver, and the flags that compile for it.
 DEVICES = {

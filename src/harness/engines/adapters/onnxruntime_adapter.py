@@ -6,7 +6,19 @@ import os
 from typing import Any
 
 from conversions import from_array, to_array
-from isorun_worker import NARROW_TYPES, NUMPY_TYPES, Call, DeviceError, Engine, Identity, Model, Strings, Tensor, Value, serve
+from isorun_worker import (
+    NARROW_TYPES,
+    NUMPY_TYPES,
+    Call,
+    DeviceError,
+    Engine,
+    Identity,
+    Model,
+    Strings,
+    Tensor,
+    Value,
+    serve,
+)
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 TYPES_BY_ONNX_NUMBER = {number: name for name, (number, _) in NARROW_TYPES.items()}
