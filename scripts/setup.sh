@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 
 packages=(
   # Tools
-  ca-certificates ccache clang-19 clang-format-19 clang-tidy-19 cmake g++ lld ninja-build pkg-config
+  ca-certificates ccache clang-19 clang-format-19 clang-tidy-19 cmake curl g++ lld ninja-build pkg-config
   python3 python3-dev python3-venv
   # Code generation
   liblld-19-dev libzstd-dev llvm-19-dev spirv-headers spirv-tools zlib1g-dev
