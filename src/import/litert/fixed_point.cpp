@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "ops/bits.h"
 
 namespace isorun::import::litert {
 namespace {
@@ -43,15 +44,9 @@ Expr rounding_shift(const Expr& x, const Expr& count) {
   return (x >> count) + cast(DType::I32, gt(x & mask, threshold));
 }
 
-Expr leading_zeros(const Expr& x) {
-  Expr highest = i32(0);
-  for (int step = 16; step > 0; step /= 2) highest = select(ne(x >> (highest + step), 0), highest + step, highest);
-  return 31 - highest;
-}
-
 Multiplier inverse_root(const Expr& x) {
   // Shift by pairs of bits into [2^27, 2^29), then take five of Newton's steps, with 3 bits before the point.
-  const Expr pairs = ((leading_zeros(max(x, 1)) - 1) >> 1) - 1;
+  const Expr pairs = ((ops::count_leading_zeros(max(x, 1)) - 1) >> 1) - 1;
   const Expr scaled = select(lt(pairs, 0), x >> 2, x << (2 * pairs));
   const Expr half = rounding_shift(scaled >> 1, i32(1));
   Expr root = i32(1 << 28);

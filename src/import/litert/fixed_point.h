@@ -30,9 +30,6 @@ inline Expr i32(int64_t value) { return int_constant(DType::I32, value); }
 /// x / 2^count with ties away from zero, for a count from 0 to 31.
 Expr rounding_shift(const Expr& x, const Expr& count);
 
-/// How many of the 32 bits of a positive number are zero before the first that is not.
-Expr leading_zeros(const Expr& x);
-
 /// 1 / sqrt(x), for a whole number.
 Multiplier inverse_root(const Expr& x);
 

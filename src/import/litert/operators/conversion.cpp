@@ -3,6 +3,7 @@
 
 #include "import/litert/quantized.h"
 #include "import/litert/registry.h"
+#include "ops/bits.h"
 #include "ops/elementwise.h"
 
 namespace isorun::import::litert {
@@ -49,31 +50,9 @@ Outputs cast_elements(NodeContext& node) {
                     [](const Expr& x) { return cast(DType::U64, bitcast(DType::U32, cast(DType::F32, x))); });
 }
 
-/// Wider elements are cut into narrower ones along a new last dimension, or the reverse.
 Outputs reinterpret_bytes(NodeContext& node) {
-  Builder& b = node.builder;
-  const Tensor& x = node.input(0);
-  const DType type = node.output_type();
-  if (x.type == DType::Bool || type == DType::Bool) user_error("cannot reinterpret bool");
-  const DType from = unsigned_of_size(x.type);
-  const DType to = unsigned_of_size(type);
-  if (from == to) return ops::unary(b, x, [&](const Expr& e) { return bitcast(type, e); });
-  if (byte_size(from) > byte_size(to)) {
-    return b.map(ops::joined(x.shape, {byte_size(from) / byte_size(to)}), [&](const Position& p) {
-      const Expr whole = bitcast(from, x.at(ops::erased(p, x.rank())));
-      return bitcast(type, cast(to, whole >> cast(from, p.back() * bit_width(to))));
-    });
-  }
-  const int parts = byte_size(to) / byte_size(from);
-  ops::require_min_rank(x, 1, "the input");
-  ops::require_equal(b, x.shape.back(), parts, "the last dimension and the ratio of the types' sizes");
-  return b.map(ops::erased(x.shape, x.rank() - 1), [&](const Position& p) {
-    Expr whole = int_constant(to, 0);
-    for (int k = 0; k < parts; ++k) {
-      whole = whole | (cast(to, bitcast(from, x.at(ops::joined(p, {k})))) << k * bit_width(from));
-    }
-    return bitcast(type, whole);
-  });
+  if (node.input(0).type == DType::Bool || node.output_type() == DType::Bool) user_error("cannot reinterpret bool");
+  return ops::reinterpret_elements(node.builder, node.input(0), node.output_type());
 }
 
 }  // namespace

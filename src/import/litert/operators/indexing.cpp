@@ -6,6 +6,7 @@
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/reshape.h"
+#include "ops/slices.h"
 
 namespace isorun::import::litert {
 namespace {
@@ -92,28 +93,13 @@ Outputs unsorted_segments(NodeContext& node) {
   return fold_segments(node, ops::checked_shape(node.builder, {node.read_int(2)})[0], kHow, initial);
 }
 
-/// A start that would put the update past an end is moved back.
 Outputs dynamic_update_slice(NodeContext& node) {
-  Builder& b = node.builder;
   const Tensor& x = node.input(0);
-  const Tensor& update = node.input(1);
-  const Tensor& starts = node.input(2);
-  ops::require_same_type({x, update});
-  ops::require_rank(update, x.rank(), "the update");
-  ops::require_integer(starts, "the starts");
-  ops::require_shape(b, starts, {x.rank()}, "the starts");
-  for (int d = 0; d < x.rank(); ++d) {
-    b.check(le(update.shape[d], x.shape[d]), "cannot write {} elements into {}", {update.shape[d], x.shape[d]});
-  }
-  const auto write = [&](const Position& p, const Position&) {
-    Position target;
-    for (int d = 0; d < x.rank(); ++d) {
-      const Expr room = cast(DType::I64, x.shape[d] - update.shape[d]);
-      target.push_back(p[d] + cast(DType::Index, max(min(cast(DType::I64, starts.at({d})), room), 0)));
-    }
-    return tensor::Write{0, target, update.at(p), boolean(true)};
-  };
-  return b.scatter(x, update.shape, {}, [](const Expr&, const Expr& element) { return element; }, write);
+  ops::require_integer(node.input(2), "the starts");
+  ops::require_shape(node.builder, node.input(2), {x.rank()}, "the starts");
+  Tensors starts;
+  for (int d = 0; d < x.rank(); ++d) starts.push_back(ops::take(node.builder, node.input(2), 0, d));
+  return ops::write_block(node.builder, x, starts, node.input(1));
 }
 
 Outputs reverse_sequences(NodeContext& node) {

@@ -4,6 +4,7 @@
 
 #include "import/litert/quantized.h"
 #include "import/litert/registry.h"
+#include "ops/bits.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 
@@ -41,7 +42,7 @@ Tensor softmax_of_bytes(const NodeContext& node, const ops::Reduction& rows) {
   });
   const Tensor sums =
       rows.fold(ScalarOp::Add, [&](const Position& p) { return rounding_shift(powers.at(p), i32(kSumWholeBits)); });
-  const Tensor zeros = ops::unary(b, sums, [](const Expr& sum) { return leading_zeros(sum); });
+  const Tensor zeros = ops::unary(b, sums, [](const Expr& sum) { return ops::count_leading_zeros(sum); });
   const Tensor inverses = ops::binary(b, sums, zeros, [](const Expr& sum, const Expr& count) {
     return kWord.reciprocal_of_successor((sum << count) & INT32_MAX);
   });
@@ -64,7 +65,7 @@ Tensor softmax_of_shorts(const NodeContext& node, const ops::Reduction& rows) {
   const Tensor powers = ops::unary(b, below_peak(b, rows, node.input(0)),
                                    [&](const Expr& distance) { return exp_curve(scale(-distance) + INT16_MAX); });
   const Tensor sums = rows.fold(ScalarOp::Add, [&](const Position& p) { return powers.at(p); });
-  const Tensor zeros = ops::unary(b, sums, [](const Expr& sum) { return leading_zeros(sum); });
+  const Tensor zeros = ops::unary(b, sums, [](const Expr& sum) { return ops::count_leading_zeros(sum); });
   const Tensor inverses = ops::binary(b, sums, zeros, [&](const Expr& sum, const Expr& count) {
     return inverse_curve(((((sum << (count - 1)) >> 13) + 1) >> 1) - (3 << 15));
   });

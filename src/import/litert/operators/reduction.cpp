@@ -4,6 +4,7 @@
 
 #include "import/litert/quantized.h"
 #include "import/litert/registry.h"
+#include "ops/bits.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/selection.h"
@@ -29,7 +30,7 @@ Outputs reduce(NodeContext& node) {
 
 /// `factor` over `count`, an I32, with as many of its bits as stay in range.
 Multiplier divided(const Multiplier& factor, const Expr& count) {
-  const Expr shift = min(31 - leading_zeros(count), 31 + factor.exponent());
+  const Expr shift = min(31 - ops::count_leading_zeros(count), 31 + factor.exponent());
   const Expr mantissa = (cast(DType::I64, factor.mantissa) << cast(DType::I64, shift)) / cast(DType::I64, count);
   return {cast(DType::I32, mantissa), factor.exponent() - shift};
 }
