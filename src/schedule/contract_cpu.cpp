@@ -117,6 +117,13 @@ class Generator {
 
   using Strip = CpuBlock::Strip;
 
+  /// The rows of a tile: its place among the block's tiles, where they start, and how many there are.
+  struct Band {
+    Expr number;
+    Expr start;
+    int height = 0;
+  };
+
   int scratch(int64_t elements) { return writer_.add_memory(kernel::Space::Shared, shape_.type, elements); }
 
   int64_t sum_count() const { return *block_.sum_address(tiling_.block_rows(), 0).as_int(); }
@@ -210,17 +217,45 @@ class Generator {
   void add_slab(const Expr& number) {
     const Slab slab = slab_at(number);
     if (shape_.packs_rows) pack_rows(slab);
-    const Expr tiles = ceil_div(block_.row_count(), tile_.rows);
     if (tiling_.rows_first) {
-      writer_.loop(tiles, [&](const Expr& tile) {
-        block_.for_each_strip([&](const Strip& strip) { add_tile(slab, strip, tile); });
-      });
+      for_each_band(
+          [&](const Band& band) { block_.for_each_strip([&](const Strip& strip) { add_tile(slab, strip, band); }); });
       return;
     }
     block_.for_each_strip([&](const Strip& strip) {
       if (shape_.packs_columns) pack_panel(slab, strip);
-      writer_.loop(tiles, [&](const Expr& tile) { add_tile(slab, strip, tile); });
+      for_each_band([&](const Band& band) { add_tile(slab, strip, band); });
     });
+  }
+
+  /// Whether a second tile, a row lower and as fast for each row, is worth its code.
+  bool has_lower_tile() const {
+    constexpr int kLeastSums = 10;
+    constexpr int64_t kLeastWeights = 1 << 16;
+    constexpr int64_t kRowsForEachWasted = 64;
+    const int64_t rows = estimate(shape_.rows);
+    const int64_t wasted = divide_up(rows, tile_.rows) * tile_.rows - rows;
+    return (tile_.rows - 1) * tile_.vectors >= kLeastSums && rows > tile_.rows && wasted * kRowsForEachWasted > rows &&
+           estimate(product(shape_.summed) * shape_.columns) >= kLeastWeights;
+  }
+
+  /// Rather than repeat its last row, a block may end in lower tiles: 128 rows are 18 of six and 4 of five.
+  void for_each_band(FunctionRef<void(const Band&)> body) {
+    const Expr tiles = ceil_div(block_.row_count(), tile_.rows);
+    const Expr lower = has_lower_tile() ? min(tiles * tile_.rows - block_.row_count(), tiles) : 0;
+    const Expr full = tiles - lower;
+    writer_.loop(full, [&](const Expr& i) { body({i, i * tile_.rows, tile_.rows}); });
+    writer_.loop(lower, [&](const Expr& i) {
+      body({full + i, writer_.compute_index(full * tile_.rows + i * (tile_.rows - 1), tiling_.block_rows()),
+            tile_.rows - 1});
+    });
+  }
+
+  std::vector<ExprMap> rows_of(const Band& band) {
+    if (band.height == tile_.rows) return block_.rows_of(band.number);
+    std::vector<ExprMap> rows;
+    for (int r = 0; r < band.height; ++r) rows.push_back(block_.at_row(band.start + r));
+    return rows;
   }
 
   /// The tiles of a block take turns to fetch the next panel of weights, so that it arrives while they compute.
@@ -261,16 +296,16 @@ class Generator {
     return any;
   }
 
-  void add_tile(const Slab& slab, const Strip& strip, const Expr& tile) {
-    const std::vector<ExprMap> rows = block_.rows_of(tile);
+  void add_tile(const Slab& slab, const Strip& strip, const Band& band) {
+    const std::vector<ExprMap> rows = rows_of(band);
     const Expr lane = lane_axis(tile_.lanes);
     Exprs columns;
     for (int first = 0; first < strip.width; first += tile_.lanes) columns.push_back(strip.start + first);
     Exprs firsts;
     Exprs addresses;
-    for (int r = 0; r < tile_.rows; ++r) {
+    for (int r = 0; r < band.height; ++r) {
       firsts.push_back(substitute(first_, rows[r]));
-      for (const Expr& column : columns) addresses.push_back(block_.sum_address(tile * tile_.rows + r, column + lane));
+      for (const Expr& column : columns) addresses.push_back(block_.sum_address(band.start + r, column + lane));
     }
     for (Expr& column : columns) column = panel_address(slab, column) + lane;
 
@@ -278,8 +313,8 @@ class Generator {
       const Expr flat = linearize(step, step_shape());
       const ExprMap at = at_step(slab, step);
       Exprs scalars;
-      for (int r = 0; r < tile_.rows; ++r) {
-        const Expr packed = (tile * tile_.rows + r) * tiling_.depth + flat;
+      for (int r = 0; r < band.height; ++r) {
+        const Expr packed = (band.start + r) * tiling_.depth + flat;
         scalars.push_back(shape_.packs_rows ? writer_.load(packed_rows_, packed) : substitute(firsts[r], at));
       }
       Exprs vectors;
@@ -295,8 +330,8 @@ class Generator {
     const Exprs start = tile_.resume(writer_, eq(slab.number, 0), sums_, addresses, shape_.type);
     const Exprs sums = fold_steps(slab.extents, {}, start, [&](const Exprs& outer, const Exprs& carried) {
       return writer_.fold(trips, carried, 1, [&](const Expr& i, Exprs inner) {
-        if (prefetches())
-          prefetch_next_panel(slab, strip, tile, linearize(appended(outer, i * unroll), step_shape()), unroll);
+        const Expr first = linearize(appended(outer, i * unroll), step_shape());
+        if (prefetches()) prefetch_next_panel(slab, strip, band.number, first, unroll);
         for (int u = 0; u < unroll; ++u) inner = add_step(appended(outer, i * unroll + u), std::move(inner));
         return inner;
       });

@@ -98,11 +98,13 @@ def test_pools_at_open_sizes(isorun, floats, pool):
     isorun.agrees_with_onnxruntime(model, *({"x": floats(*s) - 3} for s in [(1, 1, 1, 1), (2, 6, 19, 203)]))
 
 
-@pytest.mark.parametrize(("depth", "columns", "ending"), [(33, 77, "y = Relu(c)"), (1100, 203, SILU)])
+@pytest.mark.parametrize(
+    ("depth", "columns", "ending"), [(33, 77, "y = Relu(c)"), (300, 250, "y = Relu(c)"), (1100, 203, SILU)]
+)
 def test_one_row_and_many_by_the_same_weights(isorun, floats, depth, columns, ending):
     weights = floats(depth, columns) / np.float32(math.sqrt(depth))
     model = model_of(isorun, f"c = MatMul(x, w) {ending}", ["M", depth], w=weights)
-    isorun.agrees_with_onnxruntime(model, *({"x": floats(rows, depth)} for rows in [1, 2, 55]))
+    isorun.agrees_with_onnxruntime(model, *({"x": floats(rows, depth)} for rows in [1, 2, 7, 55, 283]))
     assert "contract_1x" in kernels_of(isorun, model)
 
 
