@@ -26,4 +26,5 @@ fi
 
 build/release/test-bin/drivers_test --gtest_brief=1 --gtest_filter='*Cooperative*/vulkan:*OnVulkan*'
 build/release/test-bin/contract_schedule_test --gtest_brief=1 --gtest_filter='*/vulkan'
-ISORUN_DEVICE=vulkan .venv/bin/python -m pytest tests/onnx/test_fused_attention.py -k vulkan
+# These tests require one kernel. Lavapipe has no bf16 matrices, and too little shared memory for values of 256.
+ISORUN_DEVICE=vulkan .venv/bin/python -m pytest tests/onnx/test_fused_attention.py -k "vulkan and not bf16 and not x256"

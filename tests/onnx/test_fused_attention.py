@@ -65,6 +65,7 @@ def assert_close(got, want, tolerance=2e-3):
     "sizes",
     [(1, 2, 32, 128, 64, 64), (2, 3, 19, 37, 24, 40), (1, 2, 1, 300, 32, 32), (1, 1, 70, 9, 13, 11),
      (1, 1, 17, 50, 128, 256), (3, 50, 40, 70, 16, 8)],
+    ids=lambda sizes: "x".join(map(str, sizes)),
 )  # fmt: skip
 def test_sizes_that_fit_no_tile(run, halves, sizes):
     inputs = halves(*sizes)
