@@ -63,6 +63,8 @@ void set_pretty(Operation& op, std::string_view keyword, Attribute value) {
 
 bool has_known_syntax(std::string_view name) {
   const std::string_view dialect = name.substr(0, name.find('.'));
+  // TensorFlow leaves a few operators of MHLO in its StableHLO, and those have no regions.
+  if (dialect == "mhlo") return name != "mhlo.reduce" && name != "mhlo.while";
   return dialect == "stablehlo" || dialect == "chlo" || dialect == "func" || dialect == "check" ||
          name == "sdy.sharding_constraint";
 }
@@ -273,7 +275,7 @@ class Parser {
     if (in_.peek() == '@' || in_.peek() == '"') item();
     if (in_.peek() == '(') {
       in_.list("(", ")", item);
-      if (op.name != "stablehlo.convolution") return;
+      if (!op.name.ends_with(".convolution")) return;
     }
     if (in_.peek() == ':' || in_.peek() == '{' || in_.peek() == '}' || in_.sees("loc(")) return;
     do {
@@ -304,7 +306,7 @@ class Parser {
 
   /// The index of get_tuple_element, or the ranges of slice.
   void subscript(Operation& op) {
-    if (op.name != "stablehlo.slice") {
+    if (!op.name.ends_with(".slice")) {
       in_.expect("[");
       op.attributes.set("index", Attribute::of(in_.integer()));
       return in_.expect("]");

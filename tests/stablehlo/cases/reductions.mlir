@@ -94,3 +94,12 @@ func.func @batch_norm_and_its_gradient_agree_with_the_formulas() {
   check.expect_almost_eq_const %1#0, dense<[[-0.5], [-0.5], [1.0]]> : tensor<3x1xf32>
   return
 }
+
+func.func @top_k_ranks_a_negative_nan_last() {
+  %x = stablehlo.constant dense<[0xFFC00000, 2.0, 0x7FC00000, -1.0]> : tensor<4xf32>
+  %0:2 = chlo.top_k(%x, k = 3) : tensor<4xf32> -> (tensor<3xf32>, tensor<3xi32>)
+  check.expect_eq_const %0#1, dense<[2, 1, 3]> : tensor<3xi32>
+  %1:2 = mhlo.topk(%x, k = 2, largest = false) : tensor<4xf32> -> (tensor<2xf32>, tensor<2xi32>)
+  check.expect_eq_const %1#1, dense<[0, 3]> : tensor<2xi32>
+  return
+}

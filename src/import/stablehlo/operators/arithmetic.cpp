@@ -120,35 +120,26 @@ void add_functions_of_floats(Registry& registry) {
       {"sqrt", sqrt},
       {"tan", math::tan},
       {"tanh", math::tanh},
-      {"chlo.acos", math::acos},
-      {"chlo.acosh", math::acosh},
-      {"chlo.asin", math::asin},
-      {"chlo.asinh", math::asinh},
       {"chlo.atan", math::atan},
-      {"chlo.atanh", math::atanh},
       {"chlo.bessel_i1e", ops::scaled_bessel_i1},
-      {"chlo.cosh", math::cosh},
       {"chlo.digamma", ops::digamma},
-      {"chlo.erf", math::erf},
       {"chlo.erf_inv", ops::inverse_erf},
       {"chlo.erfc", math::erfc},
       {"chlo.is_inf", math::is_inf},
       {"chlo.is_neg_inf", [](Arg x) { return eq(x, -math::infinity_like(x)); }},
       {"chlo.is_pos_inf", [](Arg x) { return eq(x, math::infinity_like(x)); }},
       {"chlo.lgamma", ops::log_gamma},
-      {"chlo.sinh", math::sinh},
-      {"chlo.tan", math::tan},
-      {"@mhlo.acos", math::acos},
-      {"@mhlo.acosh", math::acosh},
-      {"@mhlo.asin", math::asin},
-      {"@mhlo.asinh", math::asinh},
-      {"@mhlo.atanh", math::atanh},
-      {"@mhlo.cosh", math::cosh},
-      {"@mhlo.erf", math::erf},
-      {"@mhlo.sinh", math::sinh},
-      {"@mhlo.tan", math::tan},
   };
   for (const auto& [name, function] : kUnary) registry.add_unary(name, Floats, function);
+  // These reach a file as CHLO, as MHLO, or as MHLO in a custom call.
+  constexpr std::pair<std::string_view, Expr (*)(Arg)> kAlsoInMhlo[] = {
+      {"acos", math::acos},   {"acosh", math::acosh}, {"asin", math::asin},
+      {"asinh", math::asinh}, {"atanh", math::atanh}, {"cosh", math::cosh},
+      {"erf", math::erf},     {"sinh", math::sinh},   {"tan", math::tan}};
+  for (const auto& [name, function] : kAlsoInMhlo) {
+    for (const char* dialect : {"chlo", "mhlo", "@mhlo"})
+      registry.add_unary(format("{}.{}", dialect, name), Floats, function);
+  }
   registry.add_binary("atan2", Floats, math::atan2);
   registry.add_binary("chlo.polygamma", Floats, ops::polygamma);
   registry.add_binary("chlo.zeta", Floats, ops::hurwitz_zeta);

@@ -119,15 +119,19 @@ Tensors sort(Context& c, Tensors operands, int along) {
   return sorted;
 }
 
-Tensors top_k(Context& c, const Expr& count) {
+Tensors top_k(Context& c, const Expr& count, bool greatest = true) {
   const Tensor x = c.input(0);
   ops::require_min_rank(x, 1, "the operand");
   const Tensor keys =
       ops::unary(c.b, x, [](const Expr& e) { return is_float(e.type()) ? ops::total_order_key(e) : e; });
-  const Tensor places = ops::top_k(c.b, keys, x.rank() - 1, count, true).places;
+  const Tensor places = ops::top_k(c.b, keys, x.rank() - 1, count, greatest).places;
   const Tensor values = c.b.map(
       places.shape, [&](const Position& p) { return x.at(ops::replaced(p, x.rank() - 1, ops::place_at(places, p))); });
   return {values, ops::convert(c.b, places, c.result_type(1))};
+}
+
+Results top_k_with(Context& c, const Attribute& attributes) {
+  return top_k(c, attributes.integer_at("k"), attributes.integer_at("largest", 1) != 0);
 }
 
 /// The exact answer meets any target of recall.
@@ -164,9 +168,10 @@ void add_reduction_operators(Registry& registry) {
   registry.add("sort", [](Context& c) -> Results {
     return sort(c, c.inputs(), c.dimension("dimension", c.input(0).rank(), -1));
   });
-  registry.add("chlo.top_k", [](Context& c) -> Results { return top_k(c, c.attributes.integer_at("k")); });
-  registry.add("@mhlo.topk",
-               [](Context& c) -> Results { return top_k(c, c.attributes.at("mhlo.attributes").integer_at("k")); });
+  for (const std::string_view name : {"chlo.top_k", "mhlo.topk"}) {
+    registry.add(name, [](Context& c) { return top_k_with(c, c.attributes); });
+  }
+  registry.add("@mhlo.topk", [](Context& c) { return top_k_with(c, c.attributes.at("mhlo.attributes")); });
   registry.add("@stablehlo.dynamic_top_k", [](Context& c) -> Results { return top_k(c, c.read_ints(1, 1)[0]); });
   registry.add("@ApproxTopK", approximate_top_k);
 }
