@@ -20,6 +20,7 @@ case "$*" in
 esac
 
 scripts/build.sh
+[[ $* != --long ]] || .venv/bin/python -m pip install --quiet --disable-pip-version-check -r scripts/requirements-long.txt
 ctest --preset release --parallel "$(nproc)"
 .venv/bin/python -m pytest "${selection[@]}"
 for suite in "${suites[@]}"; do scripts/conformance.sh "$suite"; done

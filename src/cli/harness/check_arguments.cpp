@@ -58,6 +58,7 @@ harness::EngineSpec default_reference(const std::vector<Case>& cases, const harn
     return std::ranges::any_of(
         cases, [&](const Case& test) { return test.needs_reference() && test.model.ends_with(suffix); });
   };
+  if (needs(".mlir") && !needs(".onnx") && !needs(".tflite")) return roster.find("vm");
   const bool takes_litert = needs(".tflite") && !needs(".onnx");
   const harness::EngineSpec independent = roster.find(takes_litert ? "litert/reference" : "onnxruntime");
   try {
