@@ -47,6 +47,8 @@ class Survey {
   }
 
   bool finds_checks() const { return finds_checks_; }
+  /// Whether a custom call takes it in place of a region. JAX leaves those public.
+  bool is_combiner(const Operation* function) const { return combiners_.contains(function); }
 
   void refuse_unsupported() const {
     if (unsupported_.empty()) return;
@@ -83,7 +85,10 @@ class Survey {
     if (name == "func.call") reach(op, text_or_empty(op, "callee"));
     if (name == "stablehlo.composite") reach(op, text_or_empty(op, "decomposition"));
     if (const Attribute* called = op.attributes.find("called_computations")) {
-      for (const Attribute& callee : called->items) reach(op, callee.text);
+      for (const Attribute& callee : called->items) {
+        reach(op, callee.text);
+        combiners_.insert(&module_.function(callee.text));
+      }
     }
     visit_regions(op);
   }
@@ -105,6 +110,7 @@ class Survey {
   const Module& module_;
   std::vector<const Operation*> pending_;
   std::set<const Operation*> reached_;
+  std::set<const Operation*> combiners_;
   std::map<std::string, std::vector<Place>> unsupported_;
   bool finds_checks_ = false;
 };
@@ -126,9 +132,10 @@ void fail_in(const Operation& op, std::string_view cause) {
 Module::Module(Region top, std::vector<tensor::Origin>& origins) : top_(std::move(top)) {
   prepare_operations(top_, origins);
   collect(top_);
-  if (entry_points_.empty()) user_error("the file has no public function");
   const Survey survey(*this);
   survey.refuse_unsupported();
+  std::erase_if(entry_points_, [&](const Operation* function) { return survey.is_combiner(function); });
+  if (entry_points_.empty()) user_error("the file has no public function");
   checks_itself_ = survey.finds_checks();
   if (checks_itself_ && !functions_.contains("main")) add_main_of_tests();
 }
