@@ -18,7 +18,7 @@ std::string_view text_of(const Bytes& file) { return {reinterpret_cast<const cha
 void check_options(const Module& module, const Options& options) {
   std::vector<std::string> names;
   for (const Operation* function : module.entry_points()) {
-    std::ranges::move(argument_names(*function), std::back_inserter(names));
+    std::ranges::move(argument_names(module, *function), std::back_inserter(names));
   }
   import::check_options(options, {names.begin(), names.end()}, {});
 }
@@ -47,7 +47,7 @@ class Importer {
     try {
       tensor::Function form{function.attributes.text_at("sym_name")};
       Builder builder(form, speculate);
-      const Values inputs = declare_inputs(builder, function, options_, equal);
+      const Values inputs = declare_inputs(builder, module_, function, options_, equal);
       declare_outputs(builder, function, Lowering(module_, variables_, builder).call(function, inputs));
       return form;
     } catch (const NodeError&) {

@@ -8,11 +8,24 @@
 namespace isorun::import::stablehlo {
 namespace {
 
+constexpr const char* kWrapped = "_wrapped_jax_export_main";
+
 /// A string in the dictionary of argument or result `i`, alone or first in a list; or "".
 std::string annotation(const Operation& function, std::string_view lists, size_t i, std::string_view key) {
   const Attribute* all = function.attributes.find(lists);
   const Attribute* found = all != nullptr && i < all->items.size() ? all->items[i].find(key) : nullptr;
   return found == nullptr ? "" : found->items.empty() ? found->text : found->items[0].text;
+}
+
+/// For open sizes JAX wraps the function in one that tests them, and names the arguments of the inner one alone.
+std::string name_in_wrapped(const Module& module, const Operation& function, const Argument& argument) {
+  for (const Operation& op : function.regions[0].operations) {
+    if (op.name != "func.call" || op.attributes.text_at("callee") != kWrapped) continue;
+    const std::vector<Argument>& inner = module.function(kWrapped).regions[0].arguments;
+    const size_t place = std::ranges::find(op.operands, argument.value) - op.operands.begin();
+    return place < std::min(op.operands.size(), inner.size()) ? inner[place].source_name : "";
+  }
+  return "";
 }
 
 /// The first of `candidates` that is not empty and not yet taken.
@@ -57,19 +70,20 @@ void declare_output(Builder& b, const std::string& name, const Value& value) {
 
 }  // namespace
 
-std::vector<std::string> argument_names(const Operation& function) {
+std::vector<std::string> argument_names(const Module& module, const Operation& function) {
   std::vector<std::string> names;
   for (const Argument& argument : function.regions[0].arguments) {
     const auto recorded = [&](std::string_view key) { return annotation(function, "arg_attrs", names.size(), key); };
     add_name(names, {recorded("tf_saved_model.index_path"), recorded("jax.arg_info"), argument.source_name,
-                     std::string(argument.name)});
+                     name_in_wrapped(module, function, argument), std::string(argument.name)});
   }
   return names;
 }
 
-Values declare_inputs(Builder& b, const Operation& function, const Options& options, const EqualSizes& equal) {
+Values declare_inputs(Builder& b, const Module& module, const Operation& function, const Options& options,
+                      const EqualSizes& equal) {
   InputShapes shapes(options, b, false);
-  const std::vector<std::string> names = argument_names(function);
+  const std::vector<std::string> names = argument_names(module, function);
   Values values;
   for (size_t i = 0; i < names.size(); ++i) {
     const Type& type = function.regions[0].arguments[i].type;

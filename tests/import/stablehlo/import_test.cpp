@@ -123,6 +123,17 @@ TEST(StableHlo, PublicFunctionsAreEntryPointsAndMainIsFirst) {
   EXPECT_EQ(join(program.functions, ",", [](const tensor::Function& function) { return function.name; }), "main,a");
 }
 
+TEST(StableHlo, InputsAreNamedAfterTheFunctionThatJaxWrapped) {
+  const tensor::Program program = import_text(R"(
+    func.func @main(%arg0: tensor<?xf32> loc(unknown)) {
+      %0 = stablehlo.get_dimension_size %arg0, dim = 0 : (tensor<?xf32>) -> tensor<i32>
+      call @_wrapped_jax_export_main(%0, %arg0) : (tensor<i32>, tensor<?xf32>) -> ()
+      return
+    }
+    func.func private @_wrapped_jax_export_main(%arg0: tensor<i32>, %arg1: tensor<?xf32> loc("x")) { return })");
+  EXPECT_EQ(program.functions.at(0).inputs.at(0).name, "x");
+}
+
 TEST(StableHlo, OpenSizesAreSharedOnlyIfTheyMustBeEqual) {
   const tensor::Function function = import_text(R"(
     func.func @main(%a: tensor<?xf32>, %b: tensor<?xf32>, %c: tensor<?xf32>) -> tensor<?xf32> {
