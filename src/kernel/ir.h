@@ -136,10 +136,18 @@ enum class Op : uint8_t {
   /// Waits for all earlier launches. A kernel that has it may start early, and until then reads only constant memory.
   GridWait,
   GridRelease,  ///< Lets the next launch start, if it has a GridWait.
+
+  // On any target.
+  /// (a, b, sums): adds to each lane of the I32 `sums` the dot product of `a`, which is two I16 or four 8-bit integers,
+  /// with the next as many lanes of `b`, whose elements are of the same size. Nothing saturates. For U8 by I8, `number`
+  /// may be
+  /// kSmallPairs, which promises that the first two products, and the last two, have a sum that fits I16.
+  DotProduct,
 };
 
 inline constexpr int64_t kUnordered = 1;
 inline constexpr int64_t kByColumns = 1;
+inline constexpr int64_t kSmallPairs = 1;
 
 std::string_view to_string(Op op);
 /// Whether an instruction may be moved, merged with its twin or dropped.

@@ -34,8 +34,9 @@ constexpr auto kOpNames = std::to_array<std::string_view>({"constant",
                                                            "wide_multiply",
                                                            "wide_wait",
                                                            "grid_wait",
-                                                           "grid_release"});
-static_assert(kOpNames.size() == static_cast<size_t>(Op::GridRelease) + 1);
+                                                           "grid_release",
+                                                           "dot_product"});
+static_assert(kOpNames.size() == static_cast<size_t>(Op::DotProduct) + 1);
 
 /// Scalar constants are shown where they are used, and not as instructions. The kernel need not be valid.
 class Printer {
@@ -98,6 +99,8 @@ class Printer {
         return format("store {} = {}{}", target, operands.size() > 1 ? use(operands[1]) : "?",
                       qualifiers(instruction, 2));
       case Op::Prefetch: return format("prefetch {} level {}", target, instruction.number);
+      case Op::DotProduct:
+        return format("{} {}{}", name, uses(operands), instruction.number == kSmallPairs ? " small" : "");
       case Op::Atomic: return format("atomic {} {}, {}", to_string(instruction.scalar), target, uses(operands, 1));
       case Op::AsyncCopy:
         return format("async_copy {} = {} x{}{}", target, place(instruction.source, instruction, 1), instruction.number,

@@ -110,9 +110,10 @@ class Verifier {
       return;
     }
     const Types results = define(instruction.results);
-    const bool has_result = is_pure(op) || op == Op::Load || op == Op::Atomic || op == Op::ShuffleXor ||
-                            op == Op::WideMultiply || op == Op::WideWait || op == Op::MatrixLoad ||
-                            op == Op::MatrixMultiply || op == Op::CooperativeLoad || op == Op::CooperativeMultiply;
+    const bool has_result = is_pure(op) || op == Op::Load || op == Op::Atomic || op == Op::DotProduct ||
+                            op == Op::ShuffleXor || op == Op::WideMultiply || op == Op::WideWait ||
+                            op == Op::MatrixLoad || op == Op::MatrixMultiply || op == Op::CooperativeLoad ||
+                            op == Op::CooperativeMultiply;
     require(results.size() == (has_result ? 1 : 0), "wrong number of results");
     const Type result = has_result ? results[0] : Type{};
     if (op == Op::CooperativeMultiply) return check_cooperative_multiply(operands, result);
@@ -125,9 +126,22 @@ class Verifier {
       check_pure(instruction, operands, result);
     } else if (op <= Op::Atomic) {
       check_access(instruction, operands, result);
+    } else if (op == Op::DotProduct) {
+      check_dot_product(operands, result);
     } else {
       check_workgroup(instruction, operands, result);
     }
+  }
+
+  void check_dot_product(const Types& operands, Type result) const {
+    require(operands.size() == 3 && operands[2] == result && result.element == DType::I32, "needs I32 sums");
+    const int depth = operands[0].lanes;
+    for (const Type& factor : {operands[0], operands[1]}) {
+      const bool is_byte = factor.element == DType::I8 || factor.element == DType::U8;
+      require(is_byte ? depth == 4 : factor.element == DType::I16 && depth == 2,
+              "needs pairs of I16 or fours of bytes");
+    }
+    require(operands[1].lanes == depth * result.lanes, "the second factor does not match the sums");
   }
 
   Types check_control(const Instruction& instruction, const Types& operands) {

@@ -31,6 +31,8 @@ Kernel legalize(const Kernel& kernel, const Target& target) {
   };
   const auto uses = [&](bool (*matches)(DType)) { return uses_type(result, matches); };
 
+  if (auto expanded = expand_dot_products(result, target)) replace(std::move(*expanded));
+
   const auto holds_bools = [](const Memory& memory) { return memory.element == DType::Bool; };
   if (std::ranges::any_of(result.memories, holds_bools) || uses(is_storage_only)) {
     replace(lower_storage_types(result, target.has(feature::kFloat16)));

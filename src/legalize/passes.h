@@ -1,10 +1,15 @@
 #pragma once
 
+#include <optional>
+
 #include "kernel/ir.h"
 #include "target/target.h"
 
 /// The steps of legalize(), in its order. Each may use the types that later ones remove.
 namespace isorun::kernel {
+
+/// Each DotProduct that the target has no instruction for becomes multiplications. Gives nothing if none is such.
+std::optional<Kernel> expand_dot_products(const Kernel& kernel, const Target& target);
 
 /// Bool memories become U8, and storage-only types become the integers that hold their bits. F16 stays if
 /// `keep_float16`, cast only to and from F32.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error.h"
 #include "base/parallel.h"
 #include "emit/bytecode/registers.h"
 
@@ -320,6 +321,7 @@ class Flattener {
       // An interpreter gains nothing from these hints.
       case Op::Prefetch:
       case Op::GridRelease: break;
+      case Op::DotProduct: internal_error("a dot product was not legalised");
     }
   }
 

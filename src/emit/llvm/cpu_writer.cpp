@@ -24,8 +24,10 @@ llvm::AtomicRMWInst::BinOp atomic_kind(ScalarOp op, bool has_sign) {
 
 class CpuWriter final : public FunctionWriter {
  public:
-  CpuWriter(llvm::Function* function, const kernel::Kernel& kernel, bool has_fma)
-      : FunctionWriter(function, kernel, has_fma), layout_(lay_out_shared(kernel, kernel::kBufferAlignment)) {}
+  CpuWriter(llvm::Function* function, const kernel::Kernel& kernel, const CpuInstructions& instructions)
+      : FunctionWriter(function, kernel, instructions.has_fma),
+        instructions_(instructions),
+        layout_(lay_out_shared(kernel, kernel::kBufferAlignment)) {}
 
  private:
   enum Parameter { kBuffers, kScalars, kGroup, kShared };
@@ -98,7 +100,16 @@ class CpuWriter final : public FunctionWriter {
     branch(access.mask == nullptr || by_lane ? ir().getTrue() : access.mask, write, [] { return Values{}; });
   }
 
+  llvm::Value* scalar_op(ScalarOp op, kernel::Type result, kernel::Type operand, const Values& operands) override {
+    const bool narrows = op == ScalarOp::Cast && operand.element == DType::I64 && result.element == DType::I32;
+    llvm::Value* better =
+        narrows && instructions_.narrow != nullptr ? instructions_.narrow(ir(), operands[0]) : nullptr;
+    return better != nullptr ? better : FunctionWriter::scalar_op(op, result, operand, operands);
+  }
+
   llvm::Value* device_operation(const kernel::Instruction& instruction, const Values& operands) override {
+    if (instruction.op == kernel::Op::DotProduct)
+      return instructions_.dot_product(ir(), operands, instruction.number == kernel::kSmallPairs);
     if (instruction.op == kernel::Op::Prefetch) {
       const int locality = instruction.number == 2 ? 2 : 3;
       return ir().CreateIntrinsic(
@@ -133,13 +144,14 @@ class CpuWriter final : public FunctionWriter {
     return global;
   }
 
+  CpuInstructions instructions_;
   SharedLayout layout_;
 };
 
 }  // namespace
 
 llvm::Function& write_cpu_kernel(llvm::Module& module, const kernel::Kernel& kernel, const std::string& name,
-                                 bool has_fma) {
+                                 const CpuInstructions& instructions) {
   llvm::LLVMContext& context = module.getContext();
   llvm::Type* pointer = llvm::PointerType::get(context, 0);
   llvm::FunctionType* signature = llvm::FunctionType::get(
@@ -148,7 +160,7 @@ llvm::Function& write_cpu_kernel(llvm::Module& module, const kernel::Kernel& ker
   function->setAlignment(llvm::Align(64));
   function->addFnAttr("no-builtins");
   function->addFnAttr("no-jump-tables", "true");
-  CpuWriter(function, kernel, has_fma).write();
+  CpuWriter(function, kernel, instructions).write();
   return *function;
 }
 

@@ -98,10 +98,28 @@ Value* integer_op(llvm::IRBuilder<>& ir, ScalarOp op, bool has_sign, llvm::Array
   }
 }
 
+/// To a vector of 8- or 16-bit integers, whose limits every float type holds.
+Value* saturate_narrow(llvm::IRBuilder<>& ir, kernel::Type to, Value* x) {
+  const auto limit = [&](Bits bits) { return llvm::ConstantFP::get(x->getType(), to_double(to.element, bits)); };
+  Value* low = limit(lowest_value(to.element));
+  Value* high = limit(highest_value(to.element));
+  // NaN becomes the lower limit, which is right if that is zero.
+  if (is_signed(to.element)) x = ir.CreateSelect(ir.CreateFCmpORD(x, x), x, limit(0));
+  x = ir.CreateSelect(ir.CreateFCmpOGT(x, low), x, low);
+  x = ir.CreateSelect(ir.CreateFCmpOLT(x, high), x, high);
+
+  // Clamping again changes nothing, but lets LLVM narrow with saturating packs and no masks.
+  llvm::Type* wide = llvm_type(ir.getContext(), {DType::I32, to.lanes});
+  Value* whole = ir.CreateBinaryIntrinsic(llvm::Intrinsic::smax, ir.CreateFPToSI(x, wide), ir.CreateFPToSI(low, wide));
+  whole = ir.CreateBinaryIntrinsic(llvm::Intrinsic::smin, whole, ir.CreateFPToSI(high, wide));
+  return ir.CreateTrunc(whole, llvm_type(ir.getContext(), to));
+}
+
 /// LLVM's saturating conversions would do, but x86 expands them lane by lane.
 Value* saturate(llvm::IRBuilder<>& ir, kernel::Type to, Value* x) {
   llvm::Type* result = llvm_type(ir.getContext(), to);
   const bool narrow = bit_width(to.element) < 32;
+  if (narrow && to.lanes > 1) return saturate_narrow(ir, to, x);
   llvm::Type* wide = narrow ? result->getWithNewBitWidth(32) : result;
   Value* value = is_signed(to.element) || narrow ? ir.CreateFPToSI(x, wide) : ir.CreateFPToUI(x, wide);
 

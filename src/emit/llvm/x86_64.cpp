@@ -6,6 +6,7 @@
 #include "emit/llvm/architecture.h"
 #include "emit/llvm/cpu_writer.h"
 #include "emit/llvm/relocate.h"
+#include "emit/llvm/x86_64_integers.h"
 
 namespace isorun::emit {
 namespace {
@@ -18,7 +19,8 @@ void initialize() {
 }
 
 void write_kernel(llvm::Module& module, const kernel::Kernel& kernel, const std::string& name, const Target& target) {
-  llvm::Function& function = write_cpu_kernel(module, kernel, name, target.has("fma"));
+  llvm::Function& function =
+      write_cpu_kernel(module, kernel, name, {target.has("fma"), x86_dot_product, x86_narrow_product});
   const std::string vector_bits = std::to_string(8 * target.vector_bytes);
   function.addFnAttr("tune-cpu", "generic");
   function.addFnAttr("prefer-vector-width", vector_bits);

@@ -1,0 +1,54 @@
+#include <algorithm>
+
+#include "legalize/passes.h"
+#include "legalize/rewriter.h"
+#include "target/dot_product.h"
+
+namespace isorun::kernel {
+namespace {
+
+bool is_lacking(const Kernel& kernel, const Instruction& instruction, const Target& target) {
+  if (instruction.op != Op::DotProduct) return false;
+  const auto operand = [&](size_t place) { return kernel.type(instruction.operands[place]); };
+  return dot_product_lanes(target, operand(0).element, operand(1).element, instruction.number == kSmallPairs) !=
+         operand(2).lanes;
+}
+
+bool any_is_lacking(const Kernel& kernel, const Block& block, const Target& target) {
+  return std::ranges::any_of(block.instructions, [&](const Instruction& instruction) {
+    const auto inside = [&](const Block& inner) { return any_is_lacking(kernel, inner, target); };
+    return is_lacking(kernel, instruction, target) || std::ranges::any_of(instruction.blocks, inside);
+  });
+}
+
+class Expander final : public Rewriter {
+ public:
+  Expander(const Kernel& kernel, const Target& target) : Rewriter(kernel), target_(target) {}
+
+ private:
+  Values rewrite(const Instruction& old, const Values& operands) override {
+    if (!is_lacking(source(), old, target_)) return copy(old, operands);
+    Builder& b = builder();
+    const int depth = operand_type(old, 0).lanes;
+    const Value first = b.cast(DType::I32, operands[0]);
+    const Value second = b.cast(DType::I32, operands[1]);
+    Value sums = operands[2];
+    for (int step = 0; step < depth; ++step) {
+      Values lanes;
+      for (int lane = 0; lane < result_type(old).lanes; ++lane) lanes.push_back(b.extract(second, lane * depth + step));
+      sums = b.scalar(ScalarOp::Add, {sums, b.scalar(ScalarOp::Mul, {b.extract(first, step), b.build(lanes)})});
+    }
+    return {sums};
+  }
+
+  const Target& target_;
+};
+
+}  // namespace
+
+std::optional<Kernel> expand_dot_products(const Kernel& kernel, const Target& target) {
+  if (!any_is_lacking(kernel, kernel.body, target)) return std::nullopt;
+  return Expander(kernel, target).run();
+}
+
+}  // namespace isorun::kernel
