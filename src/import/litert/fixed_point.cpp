@@ -32,6 +32,7 @@ Multiplier::Multiplier(Expr mantissa, const Expr& exponent)
 Multiplier::Multiplier(double factor) : Multiplier(split(factor)) {}
 
 Expr Multiplier::operator()(const Expr& x) const {
+  if (x.type() == DType::I32 && right.as_int() > 0 && mantissa.as_int() > 0) return shrink(x, mantissa, right - 1);
   if (x.type() == DType::I32) return rounding_shift(kWord.multiply(x << left, mantissa), right);
   const Expr count = cast(DType::I64, 15 - exponent());
   return cast(DType::I32, (((x * cast(DType::I64, short_mantissa())) >> (count - 1)) + 1) >> 1);
@@ -42,6 +43,13 @@ Expr rounding_shift(const Expr& x, const Expr& count) {
   const Expr mask = (i32(1) << count) - 1;
   const Expr threshold = (mask >> 1) - (x >> 31);
   return (x >> count) + cast(DType::I32, gt(x & mask, threshold));
+}
+
+Expr shrink(const Expr& x, const Expr& mantissa, const Expr& halvings, bool rounds_negatives) {
+  // The product is neither the least I32 nor the greatest, so nothing here wraps.
+  Expr product = kWord.multiply(x, mantissa);
+  if (rounds_negatives) product = product + (product >> 31);
+  return ((product >> halvings) + 1) >> 1;
 }
 
 Multiplier inverse_root(const Expr& x) {

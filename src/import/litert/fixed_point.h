@@ -30,6 +30,10 @@ inline Expr i32(int64_t value) { return int_constant(DType::I32, value); }
 /// x / 2^count with ties away from zero, for a count from 0 to 31.
 Expr rounding_shift(const Expr& x, const Expr& count);
 
+/// What a Multiplier with a positive mantissa and an exponent of -1 - `halvings` gives for an I32, in fewer operations.
+/// Unless `rounds_negatives`, a negative result may be one too high.
+Expr shrink(const Expr& x, const Expr& mantissa, const Expr& halvings, bool rounds_negatives = true);
+
 /// 1 / sqrt(x), for a whole number.
 Multiplier inverse_root(const Expr& x);
 

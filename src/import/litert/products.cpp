@@ -110,13 +110,23 @@ Tensor scale_sums(Builder& b, const Tensor& sums, const std::vector<double>& fac
                  [&](const Position& p) { return finish(round_away(cast(DType::F64, sums.at(p)) * factor.at(p))); });
   }
   std::array<Exprs, 3> parts;
+  bool all_shrink = sums.type == DType::I32;
   for (const double factor : factors) {
     const Multiplier multiplier(factor);
     parts[0].push_back(multiplier.mantissa);
     parts[1].push_back(multiplier.left);
     parts[2].push_back(multiplier.right);
+    all_shrink = all_shrink && factor >= 0 && (multiplier.right.as_int() > 0 || multiplier.mantissa.as_int() == 0);
   }
   const PerChannel mantissa(b, parts[0]);
+  if (all_shrink) {
+    for (Expr& count : parts[2]) count = max(count - 1, 0);
+    const PerChannel halvings(b, parts[2]);
+    const bool keeps_negatives = finish(i32(-1)) != finish(i32(0));
+    return b.map(sums.shape, [&](const Position& p) {
+      return finish(shrink(sums.at(p), mantissa.at(p), halvings.at(p), keeps_negatives));
+    });
+  }
   const PerChannel left(b, parts[1]);
   const PerChannel right(b, parts[2]);
   return b.map(sums.shape, [&](const Position& p) {
