@@ -105,7 +105,11 @@ RegisterTile choose_tile(int64_t rows, int64_t columns, DType type, const Target
 CpuTiling choose_tiling(const ProductShape& shape, const Target& target) {
   // An open size may be far above its hint, so its tile and block must not be tiny.
   const int64_t columns = typical(shape.columns);
-  const RegisterTile tile = choose_tile(typical(shape.rows, 12), columns, shape.type, target);
+  // A single row takes an open size's panels, so that the forms of an entry point share their packed weights.
+  constexpr int64_t kLeastOpenRows = 12;
+  const bool is_one_row = shape.rows.as_int() == 1 && !shape.packs_columns;
+  const RegisterTile tile =
+      choose_tile(is_one_row ? kLeastOpenRows : typical(shape.rows, kLeastOpenRows), columns, shape.type, target);
   CpuTiling tiling{.tile = tile, .panel_columns = tile.columns()};
   const int64_t size = byte_size(shape.type);
   choose_slab(tiling, shape.summed, std::max<int64_t>(target.l1_bytes / (tile.columns() * size), 128));

@@ -53,8 +53,10 @@ ConstantPtr Constant::derived(Exprs axes, Expr element, std::vector<ConstantPtr>
     result->sources_[load.id()] = source;
     result->recipe_count_ += source->recipe_count_;
   }
-  result->axes_ = std::move(axes);
-  result->element_ = std::move(element);
+  // Recipes that differ only in how they number their axes have one key.
+  std::erase_if(axes, [](const Expr& axis) { return axis.is_constant(); });
+  result->axes_ = make_axes(extents_of(axes));
+  result->element_ = substitute(element, axes, result->axes_);
   return result->recipe_count_ > kMostRecipes ? stored(result->type_, result->materialize()) : result;
 }
 
