@@ -13,6 +13,7 @@
 #include "passes/sibling_reductions.h"
 #include "schedule/generators.h"
 #include "schedule/winograd_choice.h"
+#include "target/dot_product.h"
 
 namespace isorun::compiler {
 namespace {
@@ -49,6 +50,7 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   passes::prune(function);
   done("import");
   passes::expand_concats(function);
+  if (dot_product_lanes(target, DType::I16, DType::I16) > 0) passes::keep_narrow(function);
   passes::inline_views_and_fold(function);
   passes::prune(function);
   done("inlining views");

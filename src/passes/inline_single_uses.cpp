@@ -37,8 +37,9 @@ bool try_inline(const Node& map, Node& user) {
   // Sizes are only typical, so a load that ignores an axis is taken to repeat whatever its extent.
   const auto repeats = [&](const Expr& axis) { return !axis.is_constant() && !depends_on(load, axis); };
   // One half of a concatenation, as in a rotary embedding, is computed at the other half's points too.
-  const double most_points =
-      points_of(map) * (!load.predicate().is_true() && weight_of(map.values) <= kTrivialWeight ? 2 : 1);
+  // A Map that makes bytes is better done where its wider input is made.
+  const bool is_trivial = weight_of(map.values) <= kTrivialWeight && byte_size(load.type()) > 1;
+  const double most_points = points_of(map) * (!load.predicate().is_true() && is_trivial ? 2 : 1);
   if (points_of(user) > most_points || std::ranges::any_of(user.axes, repeats) ||
       std::ranges::any_of(user.inner, repeats)) {
     return false;

@@ -53,8 +53,8 @@ tensor::ConstantPtr fold(const Function& function, const Node& map) {
 
 class ViewInliner {
  public:
-  explicit ViewInliner(Function& function)
-      : function_(function), whole_(find_whole_uses(function)), views_(function.values.size()) {}
+  ViewInliner(Function& function, FunctionRef<bool(const Node&)> keeps)
+      : function_(function), keeps_(keeps), whole_(find_whole_uses(function)), views_(function.values.size()) {}
 
   void run(Block& block) {
     for (Node& node : block.nodes) {
@@ -68,6 +68,7 @@ class ViewInliner {
       if (!is_view(node) && !whole_[node.results[0]]) drop_ignored_axes(node);
       const ValueId result = node.results[0];
       if (is_view(node)) views_[result] = &node;
+      if (keeps_ && keeps_(node)) continue;
       if (views_[result] == nullptr || whole_[result]) function_.values[result].constant = fold(function_, node);
     }
     std::erase_if(block.nodes,
@@ -111,6 +112,7 @@ class ViewInliner {
   }
 
   Function& function_;
+  FunctionRef<bool(const Node&)> keeps_;
   std::vector<bool> whole_;
   std::vector<const Node*> views_;
   std::deque<Node> broadcasts_;
@@ -118,6 +120,8 @@ class ViewInliner {
 
 }  // namespace
 
-void inline_views_and_fold(Function& function) { ViewInliner(function).run(function.body); }
+void inline_views_and_fold(Function& function, FunctionRef<bool(const Node&)> keeps) {
+  ViewInliner(function, keeps).run(function.body);
+}
 
 }  // namespace isorun::passes

@@ -12,8 +12,14 @@ void prune(tensor::Function& function);
 void expand_concats(tensor::Function& function);
 
 /// Substitutes views, which are Maps that only move elements or load nothing, into their users, and turns Maps of
-/// constants into constants. A Map that repeats its values along an axis becomes a smaller one and a view.
-void inline_views_and_fold(tensor::Function& function);
+/// constants into constants. A Map that repeats its values along an axis becomes a smaller one and a view. Maps for
+/// which `keeps` holds are not folded.
+void inline_views_and_fold(tensor::Function& function, FunctionRef<bool(const tensor::Node&)> keeps = {});
+
+/// Makes readers of dequantised tensors read the integers. A contraction of such a tensor with such weights sums whole
+/// numbers and scales the sums, where the scales allow it and no sum can overflow. It must run before anything is
+/// folded.
+void keep_narrow(tensor::Function& function);
 
 /// Takes constant scales out of the factors of contractions, so that the factors are plain loads.
 void hoist_scales(tensor::Function& function);

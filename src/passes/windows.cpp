@@ -1,4 +1,6 @@
 // Rewrites of contractions that read padded windows.
+#include "passes/windows.h"
+
 #include <algorithm>
 
 #include "expr/affine.h"
@@ -68,8 +70,10 @@ std::optional<Expr> restate(const Expr& test, const Expr& coordinate, const Expr
   return std::nullopt;
 }
 
-void pad(Function& function, Node& node, std::vector<Node>& nodes) {
-  const Expr window = node.values[0];
+}  // namespace
+
+std::optional<Expr> pad_window(Function& function, const Node& reader, const Expr& window, const Expr& fill,
+                               std::vector<Node>& nodes) {
   const auto source = static_cast<ValueId>(window.id());
   Exprs tests;
   add_conjuncts(window.predicate(), tests);
@@ -92,15 +96,16 @@ void pad(Function& function, Node& node, std::vector<Node>& nodes) {
     inside = inside & in_range(copied[d], function.values[source].shape[d]);
     read[d] = read[d] - start;
   }
-  if (!tests.empty() || estimate(product(shape)) > 2 * estimate(product(function.values[source].shape))) return;
+  const int64_t most_growth = byte_size(window.type()) == 1 ? 4 : 2;
+  if (!tests.empty() || estimate(product(shape)) > most_growth * estimate(product(function.values[source].shape)))
+    return std::nullopt;
 
   const ValueId copy = add_value(function, window.type(), shape);
-  nodes.push_back(
-      make_map(function, copy, node, [&](const Exprs&) { return load_of(function, source, copied, inside); }));
-  node.values[0] = load_of(function, copy, read);
+  nodes.push_back(make_map(function, copy, reader, [&](const Exprs&) {
+    return select(inside, load_of(function, source, copied, inside), fill);
+  }));
+  return load_of(function, copy, read);
 }
-
-}  // namespace
 
 void trim_windows(Function& function) {
   for_each_block(function.body, [](Block& block) {
@@ -114,7 +119,10 @@ void pad_windows(Function& function, FunctionRef<bool(const Node&)> copies_input
   for_each_block(function.body, [&](Block& block) {
     expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
       const bool is_padded = node.op == Op::Contract && is_padded_load(node.values[0]);
-      if (is_padded && !is_depthwise(node) && !(copies_input && copies_input(node))) pad(function, node, nodes);
+      if (is_padded && !is_depthwise(node) && !(copies_input && copies_input(node))) {
+        Expr& window = node.values[0];
+        window = pad_window(function, node, window, constant_bits(window.type(), 0), nodes).value_or(window);
+      }
       nodes.push_back(std::move(node));
     });
   });

@@ -3,6 +3,8 @@
 // A task owns a block of rows and columns. If the sum is short and the epilogue light, each tile goes straight from its
 // registers through the epilogue. Otherwise the block's sums are kept in scratch, the summed axes are taken a slab at a
 // time, so that both factors stay in cache, and the epilogue runs last.
+#include "schedule/contract_cpu.h"
+
 #include <algorithm>
 
 #include "base/format.h"
@@ -58,20 +60,6 @@ int pack_weights(const Group& group, int panel_columns, Plan& plan) {
   const Expr column = panel * panel_columns + within;
   const Expr element = substitute(group.stages[0].values[1], with_flat({}, roles.columns, column));
   return plan.add_packing(appended(axes, within), guard(element, lt(column, columns)));
-}
-
-/// Where there are several column axes, lays out the epilogue's constants over them all, so that no vector gathers.
-void spread_constants(Group& group, Plan& plan) {
-  const Exprs columns = classify_axes(group).columns;
-  if (columns.size() == 1 || !product(extents_of(columns)).is_constant()) return;
-  const auto is_column = [&](const Expr& axis) { return std::ranges::count(columns, axis) != 0; };
-  for (Store& store : group.stages[1].stores) {
-    store.value = transform(store.value, ExprKind::Load, [&](const Expr& load) {
-      if (!plan.is_packable(load) || !std::ranges::all_of(collect(load, ExprKind::Axis), is_column)) return load;
-      return plan.load(plan.add_packing(columns, load), linearize(columns, extents_of(columns)));
-    });
-  }
-  group.buffers = plan.buffers;
 }
 
 class Generator {
@@ -361,6 +349,25 @@ class Generator {
 };
 
 }  // namespace
+
+void spread_constants(Group& group, Plan& plan) {
+  const Exprs columns = classify_axes(group).columns;
+  if (columns.size() == 1 || !product(extents_of(columns)).is_constant()) return;
+  const auto is_column = [&](const Expr& axis) { return std::ranges::count(columns, axis) != 0; };
+  for (Store& store : group.stages[1].stores) {
+    store.value = transform(store.value, ExprKind::Load, [&](const Expr& load) {
+      if (!plan.is_packable(load) || !std::ranges::all_of(collect(load, ExprKind::Axis), is_column)) return load;
+      return plan.load(plan.add_packing(columns, load), linearize(columns, extents_of(columns)));
+    });
+  }
+  group.buffers = plan.buffers;
+}
+
+void contract_expanding(const Group& group, const Target& target, Plan& plan) {
+  ProductShape shape = shape_of(group, plan);
+  shape.packs_columns = true;
+  Generator(group, shape, choose_tiling(shape, target), -1, target, plan).write();
+}
 
 bool contract_cpu(const Group& source, const Target& target, Plan& plan) {
   const Exprs& summed = source.stages[0].inner;

@@ -10,6 +10,8 @@ void rows_cpu(Group group, const Target& target, Plan& plan);
 bool sliding_cpu(Group& group, const Target& target, Plan& plan);
 void rows_gpu(Group group, const Target& target, Plan& plan);
 bool contract_cpu(const Group& group, const Target& target, Plan& plan);
+bool integer_cpu(const Group& group, const Target& target, Plan& plan);
+bool narrow_weights_cpu(const Group& group, const Target& target, Plan& plan);
 bool winograd_cpu(const Group& group, const Target& target, Plan& plan);
 bool contract_gpu(const Group& group, const Target& target, Plan& plan);
 void attention_gpu(const Group& group, const Target& target, Plan& plan);

@@ -41,6 +41,7 @@ Plan schedule(Group group, const Target& target) {
   const bool gpu = target.has_workgroups();
   switch (group.kind) {
     case GroupKind::Contract:
+      if (!gpu && (integer_cpu(group, target, plan) || narrow_weights_cpu(group, target, plan))) break;
       if ((gpu ? contract_gpu : contract_cpu)(group, target, plan)) break;
       group = contraction_as_rows(group);
       [[fallthrough]];

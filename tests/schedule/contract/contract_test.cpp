@@ -50,6 +50,8 @@ class Contraction {
     const int output = add_buffer({result.type(), product(extents_of(stored))});
     Target target = rig.target();
     if (compute_units_ > 0) target.compute_units = compute_units_;
+    if (!x86_features_.empty())
+      target = {.architecture = "x86-64", .features = x86_features_, .index_type = target.index_type};
     const schedule::Plan plan =
         schedule::schedule({.kind = passes::GroupKind::Contract,
                             .buffers = buffers_,
@@ -76,6 +78,8 @@ class Contraction {
 
   /// Plans as if for a small device, which makes a small product take the tilings of a large one.
   void plan_for(int compute_units) { compute_units_ = compute_units; }
+  /// Plans for a processor that this machine need not have. Legalisation expands what the device lacks.
+  void plan_for_x86(std::vector<std::string> features) { x86_features_ = std::move(features); }
   const std::string& kernel_name() const { return kernel_name_; }
 
   /// How many kernels ran.
@@ -135,6 +139,7 @@ class Contraction {
   std::vector<ConstantPtr> sources_;
   size_t launches_ = 0;
   int compute_units_ = 0;
+  std::vector<std::string> x86_features_;
   std::string kernel_name_;
 };
 
@@ -245,7 +250,22 @@ TEST_P(OnDevice, MultipliesLargeTilesOnTheWideUnit) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Profiles, OnDevice, ::testing::Values("sim:sm_75", "sim:sm_90", "sim:sm_90a", "sim:cooperative"));
+TEST_P(OnDevice, SumsIntegersByPairsAndByFours) {
+  for (const auto& [feature, name] : {std::pair{"avx2", "dot2"}, {"avxvnni", "dot4"}}) {
+    for (const DType type : {DType::U8, DType::I8}) {
+      Contraction c;
+      c.plan_for_x86({feature});
+      const Exprs x = c.axes({2, 7, 19, 13});
+      const Expr zero = cast(DType::I16, c.input(type, {7}, {x[1]}));
+      const Expr first = cast(DType::I16, c.input(type, {2, 7, 13}, {x[0], x[1], x[3]})) - zero;
+      c.check(*rig_, {x[0], x[1], x[2]}, {x[3]}, first, c.input(DType::I8, {2, 13, 19}, {x[0], x[3], x[2]}, true));
+      EXPECT_TRUE(c.kernel_name().starts_with(name)) << c.kernel_name();
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Profiles, OnDevice,
+                         ::testing::Values("sim:sm_75", "sim:sm_90", "sim:sm_90a", "sim:cooperative"));
 
 }  // namespace
 }  // namespace isorun::testing

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "schedule/plan.h"
+
+/// What the generators for narrow factors take from the general one.
+namespace isorun::schedule {
+
+/// Where there are several column axes, lays out the epilogue's constants over them all, so that no vector gathers.
+void spread_constants(Group& group, Plan& plan);
+
+/// Adds one launch, whose tasks compute each panel of the second factor in scratch even if it is constant.
+void contract_expanding(const Group& group, const Target& target, Plan& plan);
+
+}  // namespace isorun::schedule

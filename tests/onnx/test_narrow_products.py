@@ -1,0 +1,184 @@
+"""Quantised products at sizes that fit no tile. Scales are powers of two, so that every way of summing is exact."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+RANDOM = np.random.default_rng(2)
+TYPES = {np.uint8: "uint8", np.int8: "int8", np.float32: "float"}
+
+
+def integers(dtype, *shape):
+    return RANDOM.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, shape).astype(dtype)
+
+
+def scales(*shape):
+    return np.asarray(2.0 ** RANDOM.integers(-8, -5, shape), np.float32)
+
+
+def model_of(isorun, dtype, declared, result, body, **constants):
+    model = isorun.parse(f"g ({TYPES[dtype]}[{','.join(map(str, declared))}] x) => ({result}[] y) {{ {body} }}")
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    for name, value in constants.items():
+        is_proto = isinstance(value, TensorProto)
+        model.graph.initializer.append(value if is_proto else numpy_helper.from_array(np.asarray(value), name))
+    return model
+
+
+def runs_kernel(isorun, model, x, *prefixes):
+    if isorun.device != "cpu":
+        pytest.skip("the names are those of the cpu device")
+    profile = isorun.launch(model, {"x": x}, ["--profile"])[1].stdout
+    return any(prefix in profile for prefix in prefixes)
+
+
+def sums_integers(isorun, model, x):
+    return runs_kernel(isorun, model, x, "dot2_", "dot4_")
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns", "x_type", "w_type", "w_zeros"),
+    [
+        (1, 2, 2, np.uint8, np.int8, None),
+        (7, 33, 23, np.int8, np.uint8, []),
+        (67, 130, 201, np.uint8, np.uint8, [201]),
+        ("n", 47, 1160, np.int8, np.int8, None),
+    ],
+)
+def test_integer_products_at_ragged_sizes(isorun, rows, depth, columns, x_type, w_type, w_zeros):
+    w, xz = integers(w_type, depth, columns), integers(x_type)
+    wz = w_type(0) if w_zeros is None else integers(w_type, *w_zeros)
+    model = model_of(isorun, x_type, [rows, depth], "int32", "y = MatMulInteger(x, w, xz, wz)", w=w, xz=xz, wz=wz)
+    for count in (0, 1, 4, 41) if rows == "n" else (rows,):
+        x = integers(x_type, count, depth)
+        isorun.gives(model, {"x": x}, (x.astype(np.int32) - xz) @ (w.astype(np.int32) - wz))
+    assert sums_integers(isorun, model, x)
+
+
+@pytest.mark.parametrize("largest", [64, 65])
+@pytest.mark.parametrize(("rows", "x_type"), [(1, np.uint8), (10, np.int8), (63, np.uint8), ("n", np.int8)])
+def test_weights_of_seven_bits_are_summed_by_fours(isorun, largest, rows, x_type):
+    w, xz = integers(np.int8, 37, 171) // 2, x_type(100)
+    w[:, :2] = [largest, -largest]
+    model = model_of(isorun, x_type, [rows, 37], "int32", "y = MatMulInteger(x, w, xz)", w=w, xz=xz)
+    for count in (1, 5, 38) if rows == "n" else (rows,):
+        x = integers(x_type, count, 37)
+        x[0] = np.iinfo(x_type).max
+        isorun.gives(model, {"x": x}, (x.astype(np.int32) - xz) @ w.astype(np.int32))
+    assert largest > 64 or runs_kernel(isorun, model, x, "dot4_")
+
+
+def dequantized_product(isorun, x, w, w_scale, axis=1):
+    body = f"a = DequantizeLinear(x, one) b = DequantizeLinear<axis={axis}>(w, s) y = MatMul(a, b)"
+    return model_of(isorun, np.uint8, x.shape, "float", body, w=w, s=w_scale, one=np.float32(1))
+
+
+@pytest.mark.parametrize(("depth", "fits"), [(65792, True), (66048, False)])
+def test_extreme_values_neither_saturate_nor_overflow(isorun, depth, fits):
+    x = np.full((2, depth), 255, np.uint8)
+    w = np.tile(np.array([-128, 64, 0], np.int8), (depth, 1))
+    model = dequantized_product(isorun, x, w, np.float32(1))
+    isorun.gives(model, {"x": x}, (x.astype(np.float64) @ w).astype(np.float32))
+    assert sums_integers(isorun, model, x) == fits
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_only_scales_that_are_constant_along_the_sum_leave_it(isorun, axis):
+    x, w = integers(np.uint8, 3, 20), integers(np.int8, 20, 20)
+    model = dequantized_product(isorun, x, w, scales(20), axis)
+    isorun.agrees_with_onnxruntime(model, {"x": x})
+    assert sums_integers(isorun, model, x) == (axis == 1)
+
+
+@pytest.mark.parametrize(
+    ("shape", "columns", "window", "groups", "attributes", "dtype", "zero"),
+    [
+        ([1, 3, 17, 19], 24, 3, 1, "pads=[1,1,1,1], strides=[2,2]", np.uint8, 114),
+        ([2, 10, 6, 7], 14, 3, 2, "pads=[2,0,1,2], dilations=[2,1]", np.int8, -128),
+        ([1, 8, 2, 2], 40, 5, 1, "pads=[4,4,4,4]", np.uint8, 9),
+        (["n", 5, "h", "w"], 9, 3, 1, "pads=[1,1,1,1]", np.uint8, 200),
+        ([1, 16, 5, 5], 33, 3, 1, "pads=[1,1,1,1]", np.uint8, 0),
+        ([1, 19, 9, 11], 19, 3, 19, "pads=[1,1,1,1]", np.int8, 5),
+        ([1, 24, 8, 7], 24, 5, 24, "pads=[2,2,2,2], strides=[2,2]", np.uint8, 0),
+    ],
+)
+def test_convolutions_pad_with_the_zero_point(isorun, shape, columns, window, groups, attributes, dtype, zero):
+    body = f"""a = DequantizeLinear(x, s, z) b = DequantizeLinear<axis=0>(w, ws, wz)
+        c = Conv<group={groups}, {attributes}>(a, b) y = QuantizeLinear(c, ys, z)"""
+    w = integers(np.int8, columns, shape[1] // groups, window, window)
+    weights = {"w": w, "ws": scales(columns), "wz": np.zeros(columns, np.int8)}
+    model = model_of(
+        isorun, dtype, shape, TYPES[dtype], body, s=scales(), z=dtype(zero), ys=np.float32(1 / 8), **weights
+    )
+    x = integers(dtype, *([2, 5, 4, 13] if "n" in shape else shape))
+    isorun.agrees_with_onnxruntime(model, {"x": x})
+    assert sums_integers(isorun, model, x) == (groups < columns)
+
+
+@pytest.mark.parametrize("window", [3, 9])
+def test_depthwise_sums_are_exact_at_the_extremes(isorun, window):
+    x = np.full((1, 9, window, window), 255, np.uint8)
+    w = np.zeros((9, 1, window, window), np.uint8)
+    model = model_of(isorun, np.uint8, x.shape, "int32", 'y = ConvInteger<group=9>(x, w, "", z)', w=w, z=np.uint8(255))
+    isorun.gives(model, {"x": x}, np.full((1, 9, 1, 1), -255 * 255 * window * window, np.int32))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_vectors_saturate_and_take_nan_as_zero(isorun, dtype):
+    x = np.tile(np.array([np.nan, np.inf, -np.inf, 1e20, -129, 255.5, 2.5, -1.5], np.float32), 9)
+    model = model_of(
+        isorun, np.float32, x.shape, TYPES[dtype], "y = QuantizeLinear(x, s, z)", s=np.float32(1), z=dtype(0)
+    )
+    limits = np.iinfo(dtype)
+    isorun.gives(model, {"x": x}, np.clip(np.rint(np.nan_to_num(x)), limits.min, limits.max).astype(dtype))
+
+
+def check_narrow_weights(isorun, model, depth, weight_bytes):
+    inputs = [{"x": integers(np.int8, rows, depth).astype(np.float32) / 16} for rows in (1, 3, 23)]
+    isorun.agrees_with_onnxruntime(model, *inputs)
+    assert runs_kernel(isorun, model, inputs[0]["x"], "stream_")
+    module = isorun.folder / "narrow.isorun"
+    assert isorun.command("compile", isorun.save(model), "-o", module).returncode == 0
+    assert module.stat().st_size < 2 * weight_bytes + 60_000
+
+
+@pytest.mark.parametrize(
+    ("bits", "depth", "block", "has_zeros"), [(4, 512, 32, False), (4, 411, 16, True), (8, 300, 64, True)]
+)
+def test_packed_weights_stay_narrow(isorun, bits, depth, block, has_zeros):
+    columns, blocks = 251, -(-depth // block)
+    constants = {"w": integers(np.uint8, columns, blocks, block * bits // 8), "s": scales(columns * blocks)}
+    if has_zeros:
+        constants["z"] = integers(np.uint8, columns * -(-blocks * bits // 8))
+    attributes = f"K={depth}, N={columns}, bits={bits}, block_size={block}"
+    body = f"y = com.microsoft.MatMulNBits<{attributes}>(x, {','.join(constants)})"
+    model = model_of(isorun, np.float32, ["n", depth], "float", body, **constants)
+    check_narrow_weights(isorun, model, depth, constants["w"].nbytes)
+
+
+@pytest.mark.parametrize(
+    ("code", "low", "high", "block"),
+    [(TensorProto.INT8, -128, 127, 0), (TensorProto.UINT8, 0, 255, 24), (TensorProto.INT4, -8, 7, 32)],
+)
+def test_dequantized_weights_stay_narrow(isorun, code, low, high, block):
+    depth, columns = 333, 187
+    shape = [-(-depth // block), columns] if block else [columns]
+
+    def tensor(name, shape):
+        return helper.make_tensor(name, code, shape, RANDOM.integers(low, high + 1, shape).ravel().tolist())
+
+    body = f"b = DequantizeLinear<axis={0 if block else 1}, block_size={block}>(w, s, z) y = MatMul(x, b)"
+    constants = {"w": tensor("w", [depth, columns]), "s": scales(*shape), "z": tensor("z", shape)}
+    model = model_of(isorun, np.float32, ["n", depth], "float", body, **constants)
+    check_narrow_weights(isorun, model, depth, depth * columns)
+
+
+def test_forms_of_an_entry_point_share_packed_weights(isorun, floats):
+    """The last row is one row where the length is assumed positive, and otherwise one or none."""
+    body = """length = Shape<end=1>(x) shape = Concat<axis=0>(length, width) rows = Reshape(x, shape)
+        last = Slice(rows, start, end) y = MatMul(last, w)"""
+    w = floats(128, 2003)
+    model = model_of(isorun, np.float32, ["n", 2, 64], "float", body, w=w, width=[128], start=[-1], end=[2**62])
+    module = isorun.folder / "forms.isorun"
+    assert isorun.command("compile", isorun.save(model), "-o", module).returncode == 0
+    assert module.stat().st_size < 1.5 * w.nbytes
