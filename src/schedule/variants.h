@@ -29,7 +29,7 @@ inline std::array<int64_t, 2> scaled_sizes(const Expr& batch, const Expr& rows, 
 }
 
 /// Variants of which exactly one applies at any value of `work`. `best` gives the choice for a multiple of the typical
-/// work, and `cost` what a choice takes there.
+/// work, and `cost` the cycles that a choice takes there.
 template <typename Choice>
 std::vector<Variant<Choice>> choose_variants(const Expr& work, FunctionRef<Choice(double)> best,
                                              FunctionRef<double(const Choice&, double)> cost) {
@@ -37,6 +37,8 @@ std::vector<Variant<Choice>> choose_variants(const Expr& work, FunctionRef<Choic
   if (work.is_constant()) return {{usual}};
   constexpr double kWorthAKernel = 1.08;
   constexpr int kProbes = 8;
+  constexpr double kAlwaysTried = 32;
+  constexpr double kLongCycles = 40000;
   const auto typical = static_cast<double>(typical_size(work));
 
   // Walks away from the typical work, and gives each better choice with the work at which it takes over.
@@ -45,6 +47,8 @@ std::vector<Variant<Choice>> choose_variants(const Expr& work, FunctionRef<Choic
     Choice previous = usual;
     double previous_scale = 1;
     for (const double scale : scales) {
+      // Work that keeps the whole device busy for this long has the tiling of any greater work.
+      if (scale > kAlwaysTried && cost(previous, scale / 4) > kLongCycles) break;
       const Choice next = best(scale);
       if (cost(previous, scale) < kWorthAKernel * cost(next, scale)) continue;
       const double step = std::pow(previous_scale / scale, 1.0 / kProbes);
@@ -66,7 +70,7 @@ std::vector<Variant<Choice>> choose_variants(const Expr& work, FunctionRef<Choic
       ladder.insert(ladder.begin(), {smaller, 0});
     }
   }
-  std::ranges::copy(walk({2, 3, 4, 6, 8, 16, 32}), std::back_inserter(ladder));
+  std::ranges::copy(walk({2, 3, 4, 6, 8, 16, 32, 128, 512, 2048, 8192}), std::back_inserter(ladder));
 
   std::vector<Variant<Choice>> variants;
   for (size_t i = 0; i < ladder.size(); ++i) {

@@ -224,6 +224,25 @@ TEST_P(OnDevice, RunsOneTilingForEachBatchSize) {
   }
 }
 
+TEST_P(OnDevice, TakesLargeTilesForFarMoreRowsThanTheHint) {
+  const Expr rows = symbol(0, {0, kMaxExtent}, 1);
+  const Exprs x = make_axes(Exprs{rows, 1024, 1024});
+  const Exprs addresses = {x[0] * 1024 + x[2], x[1] * 1024 + x[2]};
+  const Expr sum = variable(10, DType::F32);
+  const Exprs factors = {load(0, DType::F32, {&addresses[0], 1}), load(1, DType::F32, {&addresses[1], 1})};
+  const schedule::Plan plan = schedule::schedule(
+      {.kind = passes::GroupKind::Contract,
+       .buffers = {{DType::F32, rows * 1024}, {DType::F32, 1024 * 1024, true}, {DType::F32, rows * 1024}},
+       .axes = {x[0], x[1]},
+       .stages = {{.inner = {x[2]}, .values = factors, .results = {sum}}, {.stores = {{2, x[0] * 1024 + x[1], sum}}}}},
+      target());
+  int64_t threads = 0;
+  for (const schedule::Launch& launch : plan.launches) {
+    threads += *substitute(launch.groups, {{rows, 16384}}).as_int() * launch.kernel.threads;
+  }
+  if (target().has_workgroups()) EXPECT_LE(threads, 16384 * 1024 / 32);
+}
+
 TEST_P(OnDevice, SplitsALongSumAmongGroups) {
   for (const DType type : kFloats) {
     Contraction c;
