@@ -147,12 +147,52 @@ class Panels {
   Parameter scale_;
 };
 
+/// Where a row's numbers for a block lie: what to multiply each line's codes by, and then the sum of the inputs.
+Expr block_address(const Panels& panels, const Expr& row, const Expr& block) {
+  return (row * panels.blocks() + block) * (panels.lines_per_block() * panels.per_byte() + 1);
+}
+
+/// Adds a launch that writes those numbers, and gives their buffer.
+int prepare_inputs(const Group& group, const Panels& panels, const Target& target, Plan& plan) {
+  const Stage& sum = group.stages[0];
+  const Exprs rows = classify_axes(group).rows;
+  const int inputs = plan.add_temporary(DType::F32, block_address(panels, kMostStreamedRows, 0));
+  const int64_t lines = panels.lines_per_block();
+  Writer writer(plan, target, "stream_inputs", product(extents_of(rows)));
+  const ExprMap at_row = with({}, rows, writer.compute_position(writer.group_id(), extents_of(rows)));
+  const auto input_at = [&](const Expr& step) {
+    const Expr element = substitute(sum.values[0], with_flat(at_row, sum.inner, step));
+    return writer.compute({cast(DType::F32, guard(element, lt(step, panels.depth())))})[0];
+  };
+  writer.loop(panels.blocks(), [&](const Expr& block) {
+    const Expr start = block_address(panels, writer.group_id(), block);
+    const Exprs total = writer.fold(lines, {constant(DType::F32, 0)}, 1, [&](const Expr& i, const Exprs& carried) {
+      const Expr step = (block * lines + i) * panels.per_byte();
+      const Expr first = input_at(step);
+      if (panels.per_byte() == 1) {
+        writer.store(inputs, start + i, first);
+        return Exprs{carried[0] + first};
+      }
+      // A byte is low + 16 * high, so the whole of it can stand for its high half if the low half makes up for that.
+      const Expr second = input_at(step + 1);
+      const Expr for_byte = second * constant(DType::F32, 1.0 / 16);
+      writer.store(inputs, start + 2 * i, for_byte);
+      writer.store(inputs, start + 2 * i + 1, first - for_byte);
+      return Exprs{carried[0] + (first + second)};
+    });
+    writer.store(inputs, start + lines * panels.per_byte(), total[0]);
+  });
+  writer.finish();
+  return inputs;
+}
+
 /// Each task takes a few panels from end to end, for one row after another.
 class Streamer {
  public:
-  Streamer(const Group& group, const Panels& panels, const Target& target, Plan& plan)
+  Streamer(const Group& group, const Panels& panels, int inputs, const Target& target, Plan& plan)
       : group_(group),
         panels_(panels),
+        inputs_(inputs),
         axes_(classify_axes(group)),
         columns_(estimate(product(extents_of(axes_.columns)))),
         lanes_(panels.width() / kVectors),
@@ -168,7 +208,7 @@ class Streamer {
       writer_.loop(product(shape), [&](const Expr& row) {
         const ExprMap at_row = with({}, axes_.rows, writer_.compute_position(row, shape));
         for (int v = 0; v < kVectors; ++v) writer_.store(sums_, place_of(v), constant(DType::F32, 0));
-        writer_.loop(panels_.blocks(), [&](const Expr& block) { add_block(at_row, first_column, block); });
+        writer_.loop(panels_.blocks(), [&](const Expr& block) { add_block(row, first_column, block); });
         finish(at_row, first_column);
       });
     });
@@ -181,43 +221,34 @@ class Streamer {
   int64_t panel_count() const { return divide_up(columns_, panels_.width()); }
   Expr place_of(int vector) const { return vector * lanes_ + lane_axis(lanes_); }
 
-  Expr input_at(const ExprMap& row, const Expr& step) const {
-    const Stage& sum = group_.stages[0];
-    return cast(DType::F32,
-                guard(substitute(sum.values[0], with_flat(row, sum.inner, step)), lt(step, panels_.depth())));
-  }
-
-  /// `sums` are those of each vector's codes times the inputs, and last that of the inputs alone.
-  Exprs add_line(const ExprMap& row, const Expr& first_column, const Expr& line, Exprs sums) {
+  /// `place` is that of the line's numbers in `inputs_`.
+  Exprs add_line(const Expr& place, const Expr& first_column, const Expr& line, Exprs sums) {
     constexpr int kBytesAhead = 2048;
     writer_.prefetch(panels_.codes(), panels_.line_address(first_column, line) + kBytesAhead);
-    Exprs inputs;
-    for (int i = 0; i < panels_.per_byte(); ++i) inputs.push_back(input_at(row, line * panels_.per_byte() + i));
-    Exprs splats;
-    for (const kernel::Value input : writer_.values(inputs))
-      splats.push_back(writer_.wrap(writer_.ir().splat(input, lanes_)));
-    const bool has_halves = splats.size() == 2;
-    sums.back() = sums.back() + (has_halves ? splats[0] + splats[1] : splats[0]);
-
-    // A byte is low + 16 * high, so the whole of it can stand for its high half if the low half makes up for that.
-    const Expr per_byte = has_halves ? splats[1] * constant(DType::F32, 1.0 / 16) : splats[0];
+    Exprs factors;
+    for (int i = 0; i < panels_.per_byte(); ++i) {
+      factors.push_back(writer_.wrap(writer_.ir().splat(writer_.value(writer_.load(inputs_, place + i)), lanes_)));
+    }
     for (int v = 0; v < kVectors; ++v) {
       const Expr byte = panels_.byte(first_column + place_of(v), line);
-      sums[v] = mul_add(cast(DType::F32, byte), per_byte, sums[v]);
-      if (has_halves) sums[v] = mul_add(cast(DType::F32, byte & 15), splats[0] - per_byte, sums[v]);
+      if (factors.size() == 2) sums[v] = mul_add(cast(DType::F32, byte & 15), factors[1], sums[v]);
+      sums[v] = mul_add(cast(DType::F32, byte), factors[0], sums[v]);
     }
     return sums;
   }
 
-  void add_block(const ExprMap& row, const Expr& first_column, const Expr& block) {
+  void add_block(const Expr& row, const Expr& first_column, const Expr& block) {
     const int64_t lines = panels_.lines_per_block();
-    const Exprs sums = writer_.fold(
-        lines, Exprs(kVectors + 1, constant(DType::F32, 0)), lanes_,
-        [&](const Expr& i, const Exprs& carried) { return add_line(row, first_column, block * lines + i, carried); });
+    const Expr start = block_address(panels_, row, block);
+    const Exprs sums =
+        writer_.fold(lines, Exprs(kVectors, constant(DType::F32, 0)), lanes_, [&](const Expr& i, const Exprs& carried) {
+          return add_line(start + i * panels_.per_byte(), first_column, block * lines + i, carried);
+        });
+    const Expr total = writer_.compute({writer_.load(inputs_, start + lines * panels_.per_byte())})[0];
     for (int v = 0; v < kVectors; ++v) {
       const Expr column = first_column + place_of(v);
       const Expr zero = panels_.zero(column, block);
-      const Expr centered = zero == constant(DType::F32, 0) ? sums[v] : mul_add(-zero, sums.back(), sums[v]);
+      const Expr centered = zero == constant(DType::F32, 0) ? sums[v] : mul_add(-zero, total, sums[v]);
       writer_.store(sums_, place_of(v),
                     mul_add(centered, panels_.scale(column, block), writer_.load(sums_, place_of(v))));
     }
@@ -233,6 +264,7 @@ class Streamer {
 
   const Group& group_;
   const Panels& panels_;
+  int inputs_;
   ContractAxes axes_;
   int64_t columns_;
   int lanes_;
@@ -260,7 +292,9 @@ bool narrow_weights_cpu(const Group& source, const Target& target, Plan& plan) {
   const Panels panels(*weights, natural_lanes(target), plan);
   const Expr has_few_rows = le(product(extents_of(axes.rows)), kMostStreamedRows);
   if (!has_few_rows.is_false()) {
-    Streamer(group, panels, target, plan).write();
+    const int inputs = prepare_inputs(group, panels, target, plan);
+    plan.launches.back().run_only_if(has_few_rows);
+    Streamer(group, panels, inputs, target, plan).write();
     plan.launches.back().run_only_if(has_few_rows);
   }
   if (has_few_rows.is_true()) return true;

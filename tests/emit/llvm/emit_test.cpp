@@ -10,6 +10,7 @@
 #include "drivers/cpu/driver.h"
 #include "drivers/cuda/driver.h"
 #include "kernel/builder.h"
+#include "target/dot_product.h"
 
 namespace isorun::emit {
 namespace {
@@ -124,6 +125,39 @@ TEST(EmitLlvm, CodeDoesNotDependOnTheThreadCount) {
   ASSERT_EQ(one.images.size(), several.images.size());
   for (size_t i = 0; i < one.images.size(); ++i) {
     EXPECT_TRUE(std::ranges::equal(one.images[i].span(), several.images[i].span()));
+  }
+}
+
+Kernel dot_kernel(DType first, DType second, int lanes, int64_t promise) {
+  Kernel kernel{.name = "dot"};
+  Builder b(kernel);
+  const int depth = 4 / byte_size(first);
+  const Value left = b.load(b.add_memory({.element = first}), b.index(0), depth);
+  const Value right = b.load(b.add_memory({.element = second}), b.index(0), depth * lanes);
+  const int sums = b.add_memory({.element = DType::I32});
+  const Values operands{left, right, b.load(sums, b.index(0), lanes)};
+  b.store(sums, b.index(0),
+          b.append({.op = Op::DotProduct, .number = promise, .operands = operands}, {{DType::I32, lanes}})[0]);
+  return kernel;
+}
+
+TEST(EmitLlvm, WritesEveryDotProductThatATargetOffers) {
+  for (const auto& [profile, vnni] :
+       {std::pair{"x86-64-v2", ""}, {"x86-64-v3", "avxvnni"}, {"x86-64-v4", "avx512vnni"}}) {
+    Target target = *runtime::cpu_profile(profile);
+    EXPECT_EQ(dot_product_lanes(target, DType::U8, DType::I8), 0);
+    const int lanes = target.vector_bytes / 4;
+    ASSERT_EQ(dot_product_lanes(target, DType::I16, DType::I16), lanes);
+    ASSERT_EQ(dot_product_lanes(target, DType::U8, DType::I8, true), lanes);
+    std::vector kernels{dot_kernel(DType::I16, DType::I16, lanes, 0),
+                        dot_kernel(DType::U8, DType::I8, lanes, kernel::kSmallPairs)};
+    if (*vnni != 0) {
+      target.features.insert(std::ranges::upper_bound(target.features, vnni), vnni);
+      ASSERT_EQ(dot_product_lanes(target, DType::U8, DType::I8), lanes);
+      kernels.push_back(dot_kernel(DType::U8, DType::I8, lanes, 0));
+    }
+    for (const Kernel& kernel : kernels) verify(kernel);
+    EXPECT_EQ(emit_llvm(kernels, target, {}).kernels.size(), kernels.size());
   }
 }
 

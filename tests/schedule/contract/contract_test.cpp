@@ -283,6 +283,16 @@ TEST_P(OnDevice, SumsIntegersByPairsAndByFours) {
   }
 }
 
+TEST_P(OnDevice, ScalesSumsInFixedPointOverTheirWholeRange) {
+  Contraction c;
+  const Exprs x = c.axes({6, 44, 9});
+  const Expr mantissa = cast(DType::I64, c.input(DType::I32, {44}, {x[1]}, true) * (INT32_MAX / 3));
+  const Expr first = c.input(DType::I8, {6, 9}, {x[0], x[2]});
+  c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(DType::I8, {9, 44}, {x[2], x[1]}, true), [&](const Expr& sum) {
+    return cast(DType::I32, (cast(DType::I64, sum * 987654321) * mantissa + (1 << 30)) >> 31);
+  });
+}
+
 INSTANTIATE_TEST_SUITE_P(Profiles, OnDevice,
                          ::testing::Values("sim:sm_75", "sim:sm_90", "sim:sm_90a", "sim:cooperative"));
 
