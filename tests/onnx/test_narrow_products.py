@@ -182,3 +182,31 @@ def test_forms_of_an_entry_point_share_packed_weights(isorun, floats):
     module = isorun.folder / "forms.isorun"
     assert isorun.command("compile", isorun.save(model), "-o", module).returncode == 0
     assert module.stat().st_size < 1.5 * w.nbytes
+
+
+@pytest.mark.parametrize("has_float_input", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "weights", "axis", "body"),
+    [
+        ([70, 3], [90, 70], 0, "y = MatMul(b, a)"),
+        ([3, 70], [90, 70], 0, "y = Gemm<transB=1, alpha=0.5>(a, b)"),
+        ([2, 3, 70], [2, 70, 90], 2, "y = MatMul(a, b)"),
+        ([5, 70], [70, 1], 1, "y = MatMul(a, b)"),
+        ([5, 1], [1, 4100], 1, "y = MatMul(a, b)"),
+        ([2, 70], [70, 3, 40], 2, 'y = Einsum<equation="mk,khd->hmd">(a, b)'),
+        ([1, 70, 3, 2], [90, 70, 1, 1], 0, "y = Conv<pads=[1,0,0,1]>(a, b)"),
+        ([1, 6, 5, 4], [6, 10, 3, 3], 1, "y = ConvTranspose<strides=[2,2]>(a, b)"),
+        ([1, 6, 5, 4], [12, 1, 3, 3], 0, "y = Conv<group=6, pads=[1,1,1,1]>(a, b)"),
+        ([2, 70], [90, 70], 0, "i = ArgMax<axis=1, keepdims=0>(a) r = Gather(b, i) y = Gemm<transB=1>(r, b)"),
+    ],
+)
+def test_every_arrangement_of_dequantized_weights(isorun, has_float_input, shape, weights, axis, body):
+    first = f"d = DequantizeLinear(x, s, z) a = {'Abs' if has_float_input else 'Identity'}(d)"
+    constants = {
+        "w": integers(np.uint8, *weights),
+        "ws": scales(weights[axis]),
+        "wz": integers(np.uint8, weights[axis]),
+    }
+    body = f"{first} b = DequantizeLinear<axis={axis}>(w, ws, wz) {body}"
+    model = model_of(isorun, np.int8, shape, "float", body, s=scales(), z=np.int8(-7), **constants)
+    isorun.agrees_with_onnxruntime(model, {"x": integers(np.int8, *shape)})
