@@ -89,7 +89,12 @@ Exprs RegisterTile::add_step(Writer& writer, const Exprs& scalars, const Exprs& 
 RegisterTile choose_tile(int64_t rows, int64_t columns, DType type, const Target& target) {
   // Each row has its address in a scalar register.
   constexpr int kMostRows = 8;
-  const int lanes = std::max(target.vector_bytes / std::max(byte_size(type), 4), 1);
+  int lanes = std::max(target.vector_bytes / std::max(byte_size(type), 4), 1);
+  // The vm pays for each lane that it has, so its vectors are cut to fit the columns.
+  constexpr int kVmLaneStep = 16;
+  if (target.kind == DeviceKind::Vm && type == DType::F32) {
+    lanes = static_cast<int>(divide_up(even_part(columns, lanes), kVmLaneStep)) * kVmLaneStep;
+  }
   RegisterTile best{1, 1, lanes};
   for (int vectors = 1; vectors <= std::min<int64_t>(4, divide_up(columns, lanes)); ++vectors) {
     // Beside the sums and one row of the panel, two registers take broadcasts in turn. With one, LLVM spills.
