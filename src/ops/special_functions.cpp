@@ -52,6 +52,28 @@ Expr positive_digamma(const Expr& x) {
   return sum;
 }
 
+/// The sum of (z + k) ^ -s over k from 0, for z of at least kAsymptoticFrom, by the Euler-Maclaurin formula.
+Expr zeta_tail(const Expr& s, const Expr& z) {
+  Expr sum = z / (s - 1) + like(z, 0.5);
+  Expr factor = s / (z * 2);
+  int n = 2;
+  for (const double number : kBernoulli) {
+    sum = sum + factor * like(z, number);
+    factor = factor * (s + (n - 1)) * (s + n) / (z * z * ((n + 1) * (n + 2)));
+    n += 2;
+  }
+  return sum * math::pow(z, -s);
+}
+
+/// The sum of |q + k| ^ -s over the k from 0 for which q + k is negative.
+Expr zeta_below_zero(const Expr& s, const Expr& q) {
+  const Expr count = -floor(q);
+  const Expr nearest = math::ceil(q) - q;
+  Expr sum = select(gt(count, kAsymptoticFrom), zeta_tail(s, nearest + kAsymptoticFrom) - zeta_tail(s, 1 - q), 0);
+  for (int k = kAsymptoticFrom - 1; k >= 0; --k) sum = sum + select(gt(count, k), math::pow(nearest + k, -s), 0);
+  return sum;
+}
+
 /// count terms, each the one before times ratio(its number).
 std::vector<double> series(int count, double first, double (*ratio)(double)) {
   std::vector<double> terms{first};
@@ -112,22 +134,16 @@ Expr polygamma(const Expr& order, const Expr& x) {
 }
 
 Expr hurwitz_zeta(const Expr& s, const Expr& q) {
-  // The first terms, and the Euler-Maclaurin formula for the rest.
   const Expr power = in_f64(s);
   const Expr start = in_f64(q);
-  const Expr z = start + kAsymptoticFrom;
-  Expr rest = z / (power - 1) + like(z, 0.5);
-  Expr factor = power / (z * 2);
-  int n = 2;
-  for (const double number : kBernoulli) {
-    rest = rest + factor * like(z, number);
-    factor = factor * (power + (n - 1)) * (power + n) / (z * z * ((n + 1) * (n + 2)));
-    n += 2;
-  }
-  Expr sum = rest * math::pow(z, -power);
-  for (int k = kAsymptoticFrom - 1; k >= 0; --k) sum = sum + math::pow(start + k, -power);
-  const Expr is_undefined = lt(power, 1) | (le(start, 0) & !is_whole(power)) | (is_pole(start) & !is_whole(power / 2));
-  return cast(s.type(), select(eq(power, 1), math::infinity_like(z), select(is_undefined, math::nan_like(z), sum)));
+  const Expr first = select(lt(start, 0), start - floor(start), start);
+  Expr positive = zeta_tail(power, first + kAsymptoticFrom);
+  for (int k = kAsymptoticFrom - 1; k >= 0; --k) positive = positive + math::pow(first + k, -power);
+  const Expr negative = zeta_below_zero(power, start);
+  const Expr is_even = is_whole(power / 2);
+  const Expr sum = select(eq(start, math::infinity_like(start)), 0, positive + select(is_even, negative, -negative));
+  const Expr is_undefined = lt(power, 1) | (le(start, 0) & !is_whole(power)) | (is_pole(start) & !is_even);
+  return cast(s.type(), select(eq(power, 1), math::infinity_like(sum), select(is_undefined, math::nan_like(sum), sum)));
 }
 
 Expr scaled_bessel_i1(const Expr& x) {
