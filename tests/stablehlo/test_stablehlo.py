@@ -60,6 +60,12 @@ def test_a_comparison_fails_just_past_its_tolerance(tmp_path, comparison, near, 
     assert "the first is at [1]" in results["far.mlir"]["message"]
 
 
+def test_a_shape_assertion_that_fails_shows_its_sizes(tmp_path):
+    text = (HERE / "cases/custom_calls.mlir").read_text()
+    (tmp_path / "m.mlir").write_text(text[text.index("func.func @a_shape_assertion") :].replace("[3]", "[2]"))
+    assert "in { }, 2 is too few" in failures(check(tmp_path))["m.mlir"]
+
+
 def test_one_module_serves_every_size(tmp_path):
     (tmp_path / "m.mlir").write_text("""func.func @mean(%x: tensor<?xf32>) -> tensor<f32> {
       %zero = stablehlo.constant dense<0.0> : tensor<f32>

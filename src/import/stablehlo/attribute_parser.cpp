@@ -147,8 +147,9 @@ Attribute AttributeParser::number(bool may_have_type) {
   const size_t start = in_.offset();
   const std::string_view text = in_.number();
   const bool is_real = text.find('.') != std::string_view::npos;
-  const bool is_typed = may_have_type && in_.accept(":");
-  const DType written = is_typed ? type().element : is_real ? DType::F64 : DType::I64;
+  const Type given = may_have_type && in_.accept(":") ? type() : Type{.element = is_real ? DType::F64 : DType::I64};
+  if (given.kind != Type::Kind::Tensor) return {};
+  const DType written = given.element;
   const size_t end = in_.offset();
   in_.seek(start);
   const Bits bits = read_element(in_, written);
@@ -285,7 +286,11 @@ Attribute AttributeParser::attribute(bool may_have_type) {
       result = Attribute::of_text(in_.string());
       if (may_have_type && in_.accept(":")) type();
       break;
-    case '@': in_.expect("@"); return Attribute::of_text(in_.key());
+    case '@':
+      in_.expect("@");
+      result = Attribute::of_text(in_.key());
+      while (in_.accept("::@")) result.text += "::@" + in_.key();
+      break;
     case '!': type(); break;
     case '<': in_.skip_group(); break;
     case '(':

@@ -70,7 +70,7 @@ bool is_mlir_text(const Bytes& file) {
   stablehlo::Scanner in(stablehlo::text_of(file));
   if (in.accept("#") || in.accept("!")) return in.sees_word() && !in.word().empty() && in.sees("=");
   return in.accept_word("module") || in.accept_word("builtin.module") || in.accept_word("func.func") ||
-         in.sees("\"builtin.module\"") || in.sees("\"func.func\"");
+         in.accept_word("sdy.mesh") || in.sees("\"builtin.module\"") || in.sees("\"func.func\"");
 }
 
 tensor::Program import_stablehlo(const Bytes& model, const Options& options) {

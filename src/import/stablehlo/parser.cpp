@@ -173,6 +173,10 @@ class Parser {
     return result;
   }
 
+  void optional_regions(Operation& op) {
+    if (in_.peek() == '(') in_.list("(", ")", [&] { op.regions.push_back(region()); });
+  }
+
   // Operations.
 
   std::vector<Group> result_groups() {
@@ -214,7 +218,7 @@ class Parser {
       attributes_.dictionary(op.attributes);
       in_.expect(">");
     }
-    if (in_.peek() == '(') in_.list("(", ")", [&] { op.regions.push_back(region()); });
+    optional_regions(op);
     optional_dictionary(op.attributes);
     in_.expect(":");
     attributes_.type_group();
@@ -237,6 +241,7 @@ class Parser {
     }
     optional_dictionary(op.attributes);
     items(op);
+    if (op.name == "stablehlo.composite") optional_regions(op);
     optional_dictionary(op.attributes);
     const Attribute* value = op.attributes.find("value");
     if (value != nullptr && value->dense && result_count == 1 && in_.peek() != ':') {
@@ -274,6 +279,7 @@ class Parser {
     };
     if (in_.peek() == '@' || in_.peek() == '"') item();
     if (in_.peek() == '(') {
+      if (op.name == "stablehlo.composite") return;
       in_.list("(", ")", item);
       if (!op.name.ends_with(".convolution")) return;
     }

@@ -1,7 +1,10 @@
 #include "import/stablehlo/import.h"
 
 #include <fstream>
+#include <set>
 
+#include "import/stablehlo/module.h"
+#include "import/stablehlo/parser.h"
 #include "import/stablehlo/registry.h"
 #include "support/files.h"
 
@@ -67,6 +70,13 @@ TEST(StableHlo, TakesAByteOrderMarkAndWindowsLineEnds) {
   EXPECT_TRUE(is_mlir_text(bytes_of(text)));
   EXPECT_EQ(import_text(text).functions.size(), 1);
   EXPECT_FALSE(is_mlir_text(bytes_of("# A heading\n")));
+}
+
+TEST(StableHlo, MeshesAndForeignAttributesAreSkipped) {
+  const std::string text = "sdy.mesh @mesh = <[\"a\"=1]>\n" +
+                           main_with("%0 = stablehlo.abs %x {a = @m::@f, b = 0x10000000000 : i128} : tensor<2x3xf32>");
+  EXPECT_TRUE(is_mlir_text(bytes_of(text)));
+  EXPECT_EQ(refusal_of(text), "");
 }
 
 TEST(StableHlo, AFileCutAnywhereIsRefusedWithAPlace) {
@@ -144,6 +154,23 @@ TEST(StableHlo, OpenSizesAreSharedOnlyIfTheyMustBeEqual) {
   const auto shape = [&](size_t i) { return function.values[function.body.parameters[i]].shape; };
   EXPECT_TRUE(shape(0) == shape(2));
   EXPECT_TRUE(shape(0) != shape(1));
+}
+
+void collect_operators(const Region& region, std::set<std::string>& names) {
+  for (const Operation& op : region.operations) {
+    names.insert(operator_name(op));
+    for (const Region& inner : op.regions) collect_operators(inner, names);
+  }
+}
+
+TEST(StableHlo, EachOperatorHasASelfCheckingCase) {
+  std::set<std::string> used;
+  for (const auto& file : std::filesystem::directory_iterator(ISORUN_STABLEHLO_CASES)) {
+    collect_operators(parse_text(test::text_of(map_file(file.path()))), used);
+  }
+  for (const auto& [name, entry] : Registry::built_in().operators()) {
+    EXPECT_TRUE(used.contains(name)) << "add a case for " << name << " to tests/stablehlo/cases";
+  }
 }
 
 std::string operator_table() {

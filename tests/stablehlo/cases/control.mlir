@@ -65,3 +65,52 @@ func.func @uniform_numbers_fill_their_range_and_no_more() {
   check.expect_eq_const %most, dense<2> : tensor<i32>
   return
 }
+
+func.func @if_runs_the_branch_that_the_data_picks() {
+  %flags = stablehlo.constant dense<[false]> : tensor<1xi1>
+  %flag = stablehlo.reshape %flags : (tensor<1xi1>) -> tensor<i1>
+  %x = stablehlo.constant dense<[1, -2]> : tensor<2xi32>
+  %y = "stablehlo.if"(%flag) ({
+    stablehlo.return %x : tensor<2xi32>
+  }, {
+    %negated = stablehlo.negate %x : tensor<2xi32>
+    stablehlo.return %negated : tensor<2xi32>
+  }) : (tensor<i1>) -> tensor<2xi32>
+  check.expect_eq_const %y, dense<[-1, 2]> : tensor<2xi32>
+  return
+}
+
+func.func @a_barrier_hands_on_tensors_and_tokens() {
+  %first = stablehlo.create_token : !stablehlo.token
+  %second = stablehlo.after_all %first, %first : !stablehlo.token
+  %x = stablehlo.constant dense<[1, 2]> : tensor<2xi32>
+  %same:2 = stablehlo.optimization_barrier %second, %x : !stablehlo.token, tensor<2xi32>
+  stablehlo.optimization_barrier()
+  check.expect_eq_const %same#1, dense<[1, 2]> : tensor<2xi32>
+  return
+}
+
+sdy.mesh @mesh = <["a"=1]>
+
+func.func @there_is_one_device() {
+  %partition = stablehlo.partition_id : tensor<ui32>
+  check.expect_eq_const %partition, dense<0> : tensor<ui32>
+  %replica = stablehlo.replica_id : tensor<ui32>
+  check.expect_eq_const %replica, dense<0> : tensor<ui32>
+  %x = stablehlo.constant dense<[1, 2]> : tensor<2xi32>
+  %constrained = sdy.sharding_constraint %x <@mesh, [{"a"}]> : tensor<2xi32>
+  %sharded = stablehlo.custom_call @Sharding(%constrained) {mhlo.sharding = "{replicated}"} : (tensor<2xi32>) -> tensor<2xi32>
+  %placed = stablehlo.custom_call @annotate_device_placement(%sharded) : (tensor<2xi32>) -> tensor<2xi32>
+  check.expect_eq_const %placed, dense<[1, 2]> : tensor<2xi32>
+  return
+}
+
+func.func @a_composite_with_regions_runs_its_decomposition() {
+  %x = stablehlo.constant dense<[1, 2]> : tensor<2xi32>
+  %y = stablehlo.composite "mine.twice" %x ({
+  ^bb0(%a: tensor<i32>):
+    stablehlo.return %a : tensor<i32>
+  }) {decomposition = @twice} : (tensor<2xi32>) -> tensor<2xi32>
+  check.expect_eq_const %y, dense<[2, 4]> : tensor<2xi32>
+  return
+}

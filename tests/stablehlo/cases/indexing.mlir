@@ -63,3 +63,14 @@ func.func @shapes_may_come_from_data() {
   check.expect_eq_const %2, dense<[[0, 0], [3, 4], [10, 12]]> : tensor<3x2xi32>
   return
 }
+
+func.func @the_slice_sizes_of_a_gather_may_come_from_data() {
+  %x = stablehlo.constant dense<[[1, 2, 3], [4, 5, 6]]> : tensor<2x3xi32>
+  %starts = stablehlo.constant dense<[[1, 0], [0, 2]]> : tensor<2x2xi32>
+  %sizes = stablehlo.constant dense<[1, 2]> : tensor<2xi32>
+  %pairs = "stablehlo.dynamic_gather"(%x, %starts, %sizes) {
+    dimension_numbers = #stablehlo.gather<offset_dims = [1], collapsed_slice_dims = [0], start_index_map = [0, 1], index_vector_dim = 1>
+  } : (tensor<2x3xi32>, tensor<2x2xi32>, tensor<2xi32>) -> tensor<2x?xi32>
+  check.expect_eq_const %pairs, dense<[[4, 5], [2, 3]]> : tensor<2x2xi32>
+  return
+}

@@ -103,3 +103,28 @@ func.func @top_k_ranks_a_negative_nan_last() {
   check.expect_eq_const %1#1, dense<[0, 3]> : tensor<2xi32>
   return
 }
+
+func.func @batch_norm_scales_the_dimension_of_the_features() {
+  %x = stablehlo.constant dense<[[3.0, 5.0], [2.0, -4.0]]> : tensor<2x2xf32>
+  %scale = stablehlo.constant dense<[2.0, 3.0]> : tensor<2xf32>
+  %offset = stablehlo.constant dense<[10.0, 20.0]> : tensor<2xf32>
+  %mean = stablehlo.constant dense<[1.0, -1.0]> : tensor<2xf32>
+  %variance = stablehlo.constant dense<[3.0, 8.0]> : tensor<2xf32>
+  %y = "stablehlo.batch_norm_inference"(%x, %scale, %offset, %mean, %variance) {epsilon = 1.0 : f32, feature_index = 0 : i64}
+    : (tensor<2x2xf32>, tensor<2xf32>, tensor<2xf32>, tensor<2xf32>, tensor<2xf32>) -> tensor<2x2xf32>
+  check.expect_almost_eq_const %y, dense<[[12.0, 14.0], [23.0, 17.0]]> : tensor<2x2xf32>
+  return
+}
+
+func.func @map_takes_operands_of_different_types() {
+  %x = stablehlo.constant dense<[1.5, -2.0]> : tensor<2xf32>
+  %n = stablehlo.constant dense<[2, 3]> : tensor<2xi32>
+  %y = "stablehlo.map"(%x, %n) ({
+  ^bb0(%a: tensor<f32>, %b: tensor<i32>):
+    %factor = stablehlo.convert %b : (tensor<i32>) -> tensor<f32>
+    %product = stablehlo.multiply %a, %factor : tensor<f32>
+    stablehlo.return %product : tensor<f32>
+  }) {dimensions = array<i64: 0>} : (tensor<2xf32>, tensor<2xi32>) -> tensor<2xf32>
+  check.expect_eq_const %y, dense<[3.0, -6.0]> : tensor<2xf32>
+  return
+}

@@ -41,6 +41,12 @@ Expr select_element(const Operation&, const Exprs& e) {
   return select(e[0], e[1], e[2]);
 }
 
+Expr constant_like(const Operation& op, const Exprs& e) {
+  const DType type = e[0].type();
+  return is_float(type) ? constant(type, op.attributes.real_at("value"))
+                        : int_constant(type, op.attributes.integer_at("value"));
+}
+
 Results bitcast_convert(Context& c) {
   if (c.operands.size() != 1 || !c.operands[0].scalar.defined()) {
     return ops::reinterpret_elements(c.b, c.input(0), c.result_type());
@@ -72,9 +78,7 @@ void add_basic(Registry& registry) {
   registry.add_elementwise("convert", 1, [](const Operation& op, const Exprs& e) {
     return cast(Context::tensor_result(op, 0).element, e[0]);
   });
-  registry.add_elementwise("chlo.constant_like", 1, [](const Operation& op, const Exprs& e) {
-    return constant(e[0].type(), op.attributes.real_at("value"));
-  });
+  registry.add_elementwise("chlo.constant_like", 1, constant_like);
 }
 
 void add_bitwise(Registry& registry) {

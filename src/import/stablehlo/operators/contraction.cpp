@@ -70,6 +70,16 @@ Results dot_general(Context& c) {
   return ops::convert(c.b, sums, c.result_type());
 }
 
+Results einsum(Context& c) {
+  Tensors factors{factor(c, c.input(0)), factor(c, c.input(1))};
+  // ops::einsum takes one type, and rounds its sums to it.
+  if (factors[0].type != c.result_type() || factors[1].type != c.result_type()) {
+    const DType wide = ops::sum_type(factors[0].type);
+    for (Tensor& x : factors) x = ops::convert(c.b, x, wide);
+  }
+  return ops::convert(c.b, ops::einsum(c.b, c.attributes.text_at("einsum_config"), factors), c.result_type());
+}
+
 /// The order of dimensions that puts those called `first` and `second` before the spatial ones.
 Ints standard_order(const Context& c, std::string_view role, std::string_view first, std::string_view second) {
   Ints order = c.attributes.ints_at(format("{}_spatial_dimensions", role));
@@ -185,9 +195,7 @@ void add_contraction_operators(Registry& registry) {
   registry.add("dot", [](Context& c) -> Results {
     return ops::convert(c.b, ops::matmul_sums(c.b, factor(c, c.input(0)), factor(c, c.input(1))), c.result_type());
   });
-  registry.add("einsum", [](Context& c) -> Results {
-    return ops::einsum(c.b, c.attributes.text_at("einsum_config"), c.inputs());
-  });
+  registry.add("einsum", einsum);
   registry.add("convolution", convolution);
   registry.add("dynamic_conv", convolution);
   registry.add("triangular_solve", triangular_solve);

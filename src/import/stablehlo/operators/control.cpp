@@ -148,6 +148,8 @@ Results shape_assertion(Context& c) {
     while (pattern[i] == '{' && operand < c.operands.size() && pattern.compare(i, marker().size(), marker()) != 0)
       ++operand;
     if (pattern[i] != '{' || operand >= c.operands.size()) {
+      // In the message of a check, "{}" would show a value.
+      if (pattern[i] == '}' && i > 0 && pattern[i - 1] == '{') message += ' ';
       message += pattern[i];
       continue;
     }
