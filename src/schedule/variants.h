@@ -38,7 +38,7 @@ std::vector<Variant<Choice>> choose_variants(const Expr& work, FunctionRef<Choic
   constexpr double kWorthAKernel = 1.08;
   constexpr int kProbes = 8;
   constexpr double kAlwaysTried = 32;
-  constexpr double kLongCycles = 40000;
+  constexpr double kLongCycles = 250000;
   const auto typical = static_cast<double>(typical_size(work));
 
   // Walks away from the typical work, and gives each better choice with the work at which it takes over.

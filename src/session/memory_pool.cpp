@@ -32,6 +32,7 @@ Buffer MemoryPool::allocate(size_t bytes) {
   // Orders our use after that of the thread that dropped the last reference.
   std::atomic_thread_fence(std::memory_order_acquire);
   block.run = run_;
+  block.is_outgrown = false;
   block.tick = ++tick_;
   return {block.memory, 0, bytes};
 }
@@ -43,15 +44,10 @@ MemoryPool::Block& MemoryPool::add_block(size_t bytes) {
                  bytes_text(bytes), device.memory_bytes != 0 ? "'s " + bytes_text(device.memory_bytes) : "");
   }
   // An earlier run's block that is just too small is the sign of a tensor that grows, such as a decoder's cache.
-  const auto is_outgrown = [&](const Block& other) {
-    return other.run < run_ && other.size < bytes && other.size >= bytes - bytes / 8;
-  };
-  const bool grows = std::ranges::any_of(blocks_, is_outgrown);
-  const auto outgrown =
-      std::ranges::find_if(blocks_, [&](const Block& other) { return other.is_idle() && is_outgrown(other); });
-  if (outgrown != blocks_.end()) {
-    drain_();
-    blocks_.erase(outgrown);
+  bool grows = false;
+  for (Block& other : blocks_) {
+    if (other.run == run_ || other.size >= bytes || other.size < bytes - bytes / 8) continue;
+    grows = other.is_outgrown = true;
   }
   Block block = {.size = block_size(grows ? bytes + bytes / 2 : bytes)};
   size_t used = block.size;
@@ -88,6 +84,12 @@ void MemoryPool::trim(size_t keep) {
 }
 
 void MemoryPool::end_run() {
+  // Freeing waits for the device, which in the middle of a run would cut its batch in two.
+  const auto is_spare = [](const Block& block) { return block.is_outgrown && block.is_idle(); };
+  if (std::ranges::any_of(blocks_, is_spare)) {
+    drain_();
+    std::erase_if(blocks_, is_spare);
+  }
   if (++run_ % kRunsUntilDisowned != 0) return;
   // Otherwise a caller who keeps every output would make each search longer than the last.
   std::erase_if(blocks_, [&](const Block& block) { return !block.is_idle() && run_ - block.run > kRunsUntilDisowned; });

@@ -34,6 +34,8 @@ class MemoryPool {
     /// When it was last handed out.
     uint64_t run = 0;
     uint64_t tick = 0;
+    /// Whether a larger block has taken its place since it was last used.
+    bool is_outgrown = false;
 
     bool is_idle() const { return memory.use_count() == 1; }
   };

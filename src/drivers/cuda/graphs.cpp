@@ -30,7 +30,9 @@ GraphNode add_kernel(const Api& api, Graph graph, const Launch& launch, std::spa
 }  // namespace
 
 void GraphCache::launch(const Batch& batch, const Arguments& arguments, Stream stream) {
-  recordings_.splice(recordings_.begin(), recordings_, find_or_record(batch, arguments));
+  // The search may replace the front of the list, so it comes first.
+  const auto found = find_or_record(batch, arguments);
+  recordings_.splice(recordings_.begin(), recordings_, found);
   const Api& api = program_.context().api();
   api.check(api.exec_launch(recordings_.front().exec.get(), stream), "launch a CUDA graph");
 }

@@ -240,7 +240,7 @@ TEST_P(OnDevice, TakesLargeTilesForFarMoreRowsThanTheHint) {
   for (const schedule::Launch& launch : plan.launches) {
     threads += *substitute(launch.groups, {{rows, 16384}}).as_int() * launch.kernel.threads;
   }
-  if (target().has_workgroups()) EXPECT_LE(threads, 16384 * 1024 / 32);
+  if (target().shared_bytes >= (48 << 10)) EXPECT_LE(threads, 16384 * 1024 / 32);
 }
 
 TEST_P(OnDevice, SplitsALongSumAmongGroups) {

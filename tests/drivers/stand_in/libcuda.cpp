@@ -1,0 +1,106 @@
+// A stand-in for NVIDIA's driver, so that the host's side of the cuda device runs with no GPU. It shows one H100, keeps
+// device memory on the heap, runs no kernel, and counts what it is asked to do.
+#include <cstdlib>
+#include <cstring>
+
+namespace {
+
+struct Counts {
+  int recordings = 0;
+  int updates = 0;
+  int launches = 0;
+  int allocations = 0;
+};
+
+Counts counts;
+
+int give_handle(void** handle) {
+  *handle = &counts;
+  return 0;
+}
+
+int count(int& counter) {
+  ++counter;
+  return 0;
+}
+
+int allocate(void** address, size_t bytes) { return posix_memalign(address, 256, bytes) == 0 ? 0 : 2; }
+
+int copy(void* to, const void* from, size_t bytes) {
+  std::memcpy(to, from, bytes);
+  return 0;
+}
+
+int give(int* place, int value) {
+  *place = value;
+  return 0;
+}
+
+int release(void* address) {
+  std::free(address);
+  return 0;
+}
+
+}  // namespace
+
+extern "C" {
+
+const Counts* stand_in_counts() { return &counts; }
+
+int cuDriverGetVersion(int* version) { return give(version, 13000); }
+int cuDeviceGetCount(int* devices) { return give(devices, 1); }
+int cuDeviceGet(int* device) { return give(device, 0); }
+int cuDeviceGetName(char* name) { return copy(name, "stand-in", sizeof "stand-in"); }
+
+int cuDeviceTotalMem_v2(size_t* bytes) {
+  *bytes = size_t{80} << 30;
+  return 0;
+}
+
+int cuDeviceGetAttribute(int* value, int attribute) {
+  switch (attribute) {
+    case 16: return give(value, 132);
+    case 38: return give(value, 50 << 20);
+    case 75: return give(value, 9);
+    case 97: return give(value, 227 << 10);
+    default: return give(value, 0);
+  }
+}
+
+int cuMemAlloc_v2(void** address, size_t bytes) { return count(counts.allocations) + allocate(address, bytes); }
+int cuMemHostAlloc(void** address, size_t bytes) { return allocate(address, bytes); }
+int cuMemFree_v2(void* address) { return release(address); }
+int cuMemFreeHost(void* address) { return release(address); }
+int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes) { return copy(to, from, bytes); }
+int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes) { return copy(to, from, bytes); }
+int cuMemcpyDtoDAsync_v2(void* to, const void* from, size_t bytes) { return copy(to, from, bytes); }
+
+int cuDevicePrimaryCtxRetain(void** context) { return give_handle(context); }
+int cuModuleLoadDataEx(void** module) { return give_handle(module); }
+int cuModuleGetFunction(void** function) { return give_handle(function); }
+int cuStreamCreate(void** stream) { return give_handle(stream); }
+int cuGraphCreate(void** graph) { return give_handle(graph); }
+int cuGraphAddKernelNode_v2(void** node) { return give_handle(node); }
+int cuGraphInstantiateWithFlags(void** exec) { return count(counts.recordings) + give_handle(exec); }
+int cuGraphExecKernelNodeSetParams_v2() { return count(counts.updates); }
+int cuGraphLaunch() { return count(counts.launches); }
+
+int cuInit() { return 0; }
+int cuGetErrorString() { return 0; }
+int cuDevicePrimaryCtxRelease_v2() { return 0; }
+int cuCtxPushCurrent_v2() { return 0; }
+int cuCtxPopCurrent_v2() { return 0; }
+int cuCtxSynchronize() { return 0; }
+int cuModuleUnload() { return 0; }
+int cuFuncSetAttribute() { return 0; }
+int cuLaunchKernel() { return 0; }
+int cuStreamDestroy_v2() { return 0; }
+int cuStreamSynchronize() { return 0; }
+int cuEventCreate() { return 0; }
+int cuEventDestroy_v2() { return 0; }
+int cuEventElapsedTime() { return 0; }
+int cuGraphDestroy() { return 0; }
+int cuGraphAddEventRecordNode() { return 0; }
+int cuGraphAddDependencies_v2() { return 0; }
+int cuGraphExecDestroy() { return 0; }
+}

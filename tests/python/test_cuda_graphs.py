@@ -1,0 +1,51 @@
+"""How the cuda device records and replays, seen from a stand-in for the driver."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import onnx
+
+import isorun
+
+STAND_IN = Path(__file__).parents[2] / "build/release/test-bin/stand-in"
+
+DECODE = """
+import ctypes, json, sys
+import numpy as np, isorun
+
+session = isorun.InferenceSession(sys.argv[1], device="cuda")
+cache = np.zeros((2, 0, 64), np.float32)
+for _ in range(300):
+    cache, mixed = session.run_on_device(None, {"key": np.ones((2, 1, 64), np.float32), "past": cache})
+counts = ctypes.CDLL("libcuda.so.1").stand_in_counts
+counts.restype = ctypes.POINTER(ctypes.c_int)
+print(json.dumps(dict(zip(["recordings", "updates", "launches", "allocations"], counts()[:4]))))
+"""
+
+
+def test_a_growing_cache_updates_a_graph_and_records_seldom(parse, tmp_path):
+    model = parse("""g (float[2, 1, 64] key, float[2, n, 64] past) => (float[2, m, 64] present, float[2, 1, 64] y) {
+      present = Concat<axis = 1>(past, key)
+      turned = Transpose<perm = [0, 2, 1]>(present)
+      scores = MatMul(key, turned)
+      weights = Softmax(scores)
+      y = MatMul(weights, present)
+    }""")
+    onnx.save(model, tmp_path / "model.onnx")
+    environment = os.environ | {
+        "LD_LIBRARY_PATH": str(STAND_IN),
+        "PYTHONPATH": str(Path(isorun.__file__).parents[1]),
+        # Freed memory is overwritten at once, so that using it crashes.
+        "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165",
+    }
+    command = [sys.executable, "-c", DECODE, tmp_path / "model.onnx"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    counts = json.loads(done.stdout)
+    assert counts["launches"] == 300
+    assert counts["updates"] >= 290
+    assert counts["recordings"] <= 4
+    assert counts["allocations"] <= 60
