@@ -1,6 +1,6 @@
 """Makes the skeletons in benchmarks/models: those that are named, or all.
 
-The full-size ones need torch, torchvision and transformers.
+The full-size ones need torch, torchvision and transformers. Quantised networks start from the float skeletons.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import onnx
+import quantised_models
 import small_models
 
 HERE = Path(__file__).resolve().parent
@@ -58,6 +59,7 @@ def shorten_names(path: Path) -> None:
     short = {"": ""} | {port.name: port.name for port in (*graph.input, *graph.output)}
     for weight in graph.initializer:
         weight.name = short.setdefault(weight.name, f"w{len(short)}")
+    graph.ClearField("value_info")
     for node in graph.node:
         node.ClearField("name")
         for names in node.input, node.output:
@@ -74,6 +76,7 @@ def main() -> None:
     if not arguments.names:
         architectures = importlib.import_module("architectures")
         arguments.names = [*small_models.GRAPHS, *architectures.CONVOLUTIONAL, *architectures.TRANSFORMERS]
+        arguments.names += quantised_models.WRITERS
 
     arguments.output.mkdir(parents=True, exist_ok=True)
     for name in arguments.names:
@@ -81,7 +84,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             model = Path(folder) / "model.onnx"
             if name in small_models.GRAPHS:
-                onnx.save(small_models.build(name), model)
+                onnx.save(small_models.build(name, small_models.GRAPHS[name]), model)
+            elif name in quantised_models.WRITERS:
+                quantised_models.WRITERS[name](model)
             else:
                 export(name, model)
             subprocess.run([arguments.isorun, "strip", model, "-o", skeleton], check=True)

@@ -79,8 +79,7 @@ GRAPHS = {
 }
 
 
-def build(name: str) -> onnx.ModelProto:
-    graph = GRAPHS[name]
+def build(name: str, graph: Graph) -> onnx.ModelProto:
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {OPSET}]> {name} {graph.text}')
     random = np.random.default_rng(0)
     for weight, (shape, output_axis) in graph.weights.items():
