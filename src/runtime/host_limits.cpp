@@ -62,6 +62,16 @@ uint64_t cpus_in_affinity_mask() {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
+uint64_t read_memory_limit() {
+  uint64_t bytes = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+  for (const std::string& folder : cgroup_folders("memory")) {
+    for (const char* file : {"/memory.max", "/memory.limit_in_bytes"}) {
+      if (const uint64_t limit = leading_number(read_text(folder + file))) bytes = std::min(bytes, limit);
+    }
+  }
+  return bytes;
+}
+
 }  // namespace
 
 int available_cpus() {
@@ -73,12 +83,8 @@ int available_cpus() {
 }
 
 uint64_t available_memory() {
-  uint64_t bytes = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
-  for (const std::string& folder : cgroup_folders("memory")) {
-    for (const char* file : {"/memory.max", "/memory.limit_in_bytes"}) {
-      if (const uint64_t limit = leading_number(read_text(folder + file))) bytes = std::min(bytes, limit);
-    }
-  }
+  // Reading a dozen kernel files would be a quarter of the time that a small session takes to open.
+  static const uint64_t bytes = read_memory_limit();
   return bytes;
 }
 
