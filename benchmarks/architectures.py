@@ -10,6 +10,7 @@ import torch
 
 IMAGE_SHAPE = (3, 224, 224)
 CALIBRATION_IMAGES = 4
+RESIDUAL_GAIN = 0.2
 
 # Of torchvision: the names there, and the options that keep it from downloading weights.
 CONVOLUTIONAL: dict[str, tuple[str, dict[str, Any]]] = {
@@ -59,9 +60,19 @@ class MainOutput(torch.nn.Module):  # type: ignore[misc]
         return next(iter(outputs.values())) if isinstance(outputs, dict) else outputs
 
 
+def damp_residual_branches(model: Any) -> None:
+    """Untrained, each of EfficientNet's gated branches amplifies rounding, until f16 misses any useful tolerance."""
+    for module in model.modules():
+        if getattr(module, "use_res_connect", False):
+            last_norm = module.block[-1][1]
+            torch.nn.init.constant_(last_norm.weight, RESIDUAL_GAIN)
+
+
 def convolutional(name: str) -> Any:
     library_name, options = CONVOLUTIONAL[name]
     model = importlib.import_module("torchvision").models.get_model(library_name, weights=None, **options)
+    if name == "efficientnet_b0":
+        damp_residual_branches(model)
     # With their initial statistics, batch norms let activations grow or vanish from layer to layer.
     torch.optim.swa_utils.update_bn([torch.randn(CALIBRATION_IMAGES, *IMAGE_SHAPE)], model)
     return model
