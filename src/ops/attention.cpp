@@ -106,10 +106,6 @@ Tensor hide_scores(Builder& b, const Tensor& scores, FunctionRef<Expr(const Posi
   });
 }
 
-Tensor hide_future(Builder& b, const Tensor& scores, const Expr& offset) {
-  return hide_scores(b, scores, [&](const Position& p) { return le(p[3], p[2] + offset); });
-}
-
 Tensor attention_weights(Builder& b, const Tensor& scores, const Tensor& sinks) {
   if (!sinks.defined()) return softmax(b, scores, {3});
   require_shape(b, sinks, {scores.shape[1]}, "the sinks");

@@ -28,9 +28,6 @@ Tensor add_score_bias(Builder& b, const Tensor& scores, const Tensor& bias);
 Tensor hide_scores(Builder& b, const Tensor& scores, FunctionRef<Expr(const Position&)> is_seen,
                    double penalty = -std::numeric_limits<double>::infinity());
 
-/// Hides the keys after each query, where the first query lies at key number `offset`.
-Tensor hide_future(Builder& b, const Tensor& scores, const Expr& offset);
-
 /// The softmax over the keys. `sinks`, if defined, holds one more score for each head, whose share is dropped.
 Tensor attention_weights(Builder& b, const Tensor& scores, const Tensor& sinks = {});
 

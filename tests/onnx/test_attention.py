@@ -29,6 +29,12 @@ def grouped(name, length, past, lasts, *rest, packed=False, **attributes):
     return fused(name, "GroupQueryAttention", *operands, num_heads=4, kv_num_heads=2, outputs=3, **attributes)
 
 
+def outer_cache(name, lengths, opset=24, **attributes):
+    """Three queries, and a cache with room for six keys, of which each sample has `lengths`."""
+    operands = [f(2, 2, 3, 4), f(2, 2, 6, 4), f(2, 2, 6, 4), None, None, None, np.int64(lengths)]
+    return case(name, "Attention", *operands, opset=opset, **attributes)
+
+
 ANGLES = [weights(12, 8), weights(12, 8)]
 PADDED = np.int32([[0, 1, 1, 1, 1], [1, 1, 1, 1, 1]])
 
@@ -44,6 +50,7 @@ CASES = [
         kv_num_heads=1,
         is_causal=1,
     ),
+    outer_cache("causal_at_the_end_of_an_outer_cache", [5, 2], is_causal=1),
     case("query_that_sees_no_key", "Attention", *[f(1, 1, 2, 4)] * 3, np.array([[0, 0], [1, 0]], bool), opset=23),
     case("partial", "RotaryEmbedding", f(2, 2, 3, 20), *ANGLES, i(0, 12, 2, 3), opset=23, rotary_embedding_dim=16),
     projected("with_lengths", np.int32([2, 3])),

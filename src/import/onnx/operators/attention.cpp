@@ -36,6 +36,20 @@ Tensor apply_mask(Builder& b, const Tensor& scores, const Tensor& mask, bool may
                           [&](const Position& p) { return lt(p[3], covered); });
 }
 
+/// The number of keys that come before the first query of `sample`. A cache that is kept outside the node already ends
+/// with the queries' own keys, so this is negative if it holds fewer than those.
+Expr earlier_keys(const NodeContext& node, const Tensor& scores, const Expr& sample) {
+  if (node.has_input(4)) return node.input(4).shape[2];
+  if (!node.has_input(6)) return 0;
+  const Tensor& lengths = node.input(6);
+  return cast(DType::Index, clamp(lengths.at({sample}), 0, cast(lengths.type, scores.shape[3]))) - scores.shape[2];
+}
+
+Tensor hide_future(const NodeContext& node, const Tensor& scores) {
+  return ops::hide_scores(node.builder, scores,
+                          [&](const Position& p) { return le(p[3], p[2] + earlier_keys(node, scores, p[0])); });
+}
+
 Outputs attention(NodeContext& node) {
   Builder& b = node.builder;
   const Tensor queries = heads_of(node, 0, "q_num_heads");
@@ -45,13 +59,14 @@ Outputs attention(NodeContext& node) {
   const Tensor products = ops::attention_scores(b, queries, keys, node.real("scale", 0));
   const Tensor capped = ops::soft_cap(b, products, node.real("softcap", 0));
   Tensor masked = apply_mask(b, capped, node.optional_input(3), node.opset() >= 24);
-  if (node.flag("is_causal")) masked = ops::hide_future(b, masked, node.has_input(4) ? node.input(4).shape[2] : 0);
   if (node.has_input(6)) {
     const Tensor& lengths = node.input(6);
+    ops::require_integer(lengths, "nonpad_kv_seqlen");
     ops::require_shape(b, lengths, {queries.shape[0]}, "nonpad_kv_seqlen");
     masked = ops::hide_scores(b, masked,
                               [&](const Position& p) { return lt(cast(lengths.type, p[3]), lengths.at({p[0]})); });
   }
+  if (node.flag("is_causal")) masked = hide_future(node, masked);
   Tensor weights = ops::attention_weights(b, in_softmax_type(node, masked));
   if (node.has_input(3) || node.has_input(6)) weights = ops::silence_blind_queries(b, weights, masked);
   const Tensor mixed = ops::convert(b, ops::mix_values(b, weights, values), queries.type);
