@@ -51,6 +51,19 @@ CASES = [
         is_causal=1,
     ),
     outer_cache("causal_at_the_end_of_an_outer_cache", [5, 2], is_causal=1),
+    outer_cache("windowed_in_an_outer_cache", [6, 4], opset=25, left_window_size=1, right_window_size=1),
+    case(
+        "causal_window_with_past",
+        "Attention",
+        *[*[f(1, 2, 3, 4) for _ in "qkv"], None, f(1, 2, 4, 4), f(1, 2, 4, 4)],
+        opset=25,
+        outputs=3,
+        is_causal=1,
+        left_window_size=2,
+    ),
+    case(
+        "window_past_the_keys", "Attention", f(1, 1, 5, 4), f(1, 1, 3, 4), f(1, 1, 3, 4), opset=25, left_window_size=0
+    ),
     case("query_that_sees_no_key", "Attention", *[f(1, 1, 2, 4)] * 3, np.array([[0, 0], [1, 0]], bool), opset=23),
     case("partial", "RotaryEmbedding", f(2, 2, 3, 20), *ANGLES, i(0, 12, 2, 3), opset=23, rotary_embedding_dim=16),
     projected("with_lengths", np.int32([2, 3])),

@@ -45,9 +45,20 @@ Expr earlier_keys(const NodeContext& node, const Tensor& scores, const Expr& sam
   return cast(DType::Index, clamp(lengths.at({sample}), 0, cast(lengths.type, scores.shape[3]))) - scores.shape[2];
 }
 
-Tensor hide_future(const NodeContext& node, const Tensor& scores) {
-  return ops::hide_scores(node.builder, scores,
-                          [&](const Position& p) { return le(p[3], p[2] + earlier_keys(node, scores, p[0])); });
+/// Hides the keys more than `behind` places before each query, or more than `ahead` after it. A negative number sets no
+/// limit.
+Tensor hide_far_keys(const NodeContext& node, const Tensor& scores, int64_t behind, int64_t ahead) {
+  if (behind < 0 && ahead < 0) return scores;
+  const auto is_within = [&](const Expr& later, const Expr& earlier, int64_t limit) {
+    if (limit < 0) return boolean(true);
+    // No distance is greater, and a kernel may compare in 32 bits.
+    const Expr farthest = scores.shape[2] + scores.shape[3];
+    return le(later, limit == 0 ? earlier : earlier + min(farthest, std::min(limit, kMaxExtent)));
+  };
+  return ops::hide_scores(node.builder, scores, [&](const Position& p) {
+    const Expr query = p[2] + earlier_keys(node, scores, p[0]);
+    return is_within(query, p[3], behind) & is_within(p[3], query, ahead);
+  });
 }
 
 Outputs attention(NodeContext& node) {
@@ -66,9 +77,10 @@ Outputs attention(NodeContext& node) {
     masked = ops::hide_scores(b, masked,
                               [&](const Position& p) { return lt(cast(lengths.type, p[3]), lengths.at({p[0]})); });
   }
-  if (node.flag("is_causal")) masked = hide_future(node, masked);
+  const int64_t behind = node.integer("left_window_size", -1);
+  masked = hide_far_keys(node, masked, behind, node.flag("is_causal") ? 0 : node.integer("right_window_size", -1));
   Tensor weights = ops::attention_weights(b, in_softmax_type(node, masked));
-  if (node.has_input(3) || node.has_input(6)) weights = ops::silence_blind_queries(b, weights, masked);
+  if (node.has_input(3) || node.has_input(6) || behind >= 0) weights = ops::silence_blind_queries(b, weights, masked);
   const Tensor mixed = ops::convert(b, ops::mix_values(b, weights, values), queries.type);
 
   const Tensors stages{products, capped, masked, weights};
