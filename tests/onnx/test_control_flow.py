@@ -77,6 +77,17 @@ def test_a_loop_stops_on_data_and_grows_its_state(isorun):
     isorun.agrees_with_onnxruntime(model, {"x": np.float32([1, 2])}, {"x": np.float32([30])})
 
 
+def test_the_body_can_stop_a_loop_that_has_only_a_count(isorun):
+    model = """g (int64 n, float x) => (float last, float[?] all) <float limit = {10}> {
+        last, all = Loop(n, "", x) <body = b (int64 i, bool go, float v) => (bool more, float w, float row) {
+            w = Add(v, v)
+            row = Neg(w)
+            more = Less(w, limit)
+        }>
+    }"""
+    isorun.agrees_with_onnxruntime(model, *({"n": n, "x": np.float32(1)} for n in (8, 2)))
+
+
 def test_scan_follows_its_axes_and_directions(isorun, floats):
     model = """g (float[2] start, float[2,t] x) => (float[2] last, float[2,t] all) {
         last, all = Scan(start, x) <

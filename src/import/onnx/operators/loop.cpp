@@ -39,14 +39,14 @@ Outputs loop(NodeContext& node) {
   Trip start;
   if (node.has_input(1)) start.proceeds = ops::read_condition(b, node.input(1));
   for (size_t i = 2; i < node.input_count(); ++i) start.carried.push_back(node.value(i));
-  const bool only_counts = node.has_input(0) && !node.has_input(1);
 
   return all_outputs(iterate(node, limit, start, [&](const Expr& number, Values arguments) {
     arguments.insert(arguments.begin(),
                      {body_scalar(node, 0, DType::I64, number), body_scalar(node, 1, DType::Bool, boolean(true))});
     const Values outputs = node.lower(node.graph("body"), std::move(arguments));
     Trip trip = split_outputs(outputs, 1, start.carried.size());
-    if (!only_counts) trip.proceeds = ops::read_condition(b, as_tensor(outputs[0], "the body's condition"));
+    // The standard ignores this where the node has no condition, but ONNX Runtime and the reference do not.
+    trip.proceeds = ops::read_condition(b, as_tensor(outputs[0], "the body's condition"));
     return trip;
   }));
 }
