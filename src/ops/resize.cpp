@@ -80,11 +80,12 @@ class Ruler {
   DType type_;
 };
 
-Expr round_as(NearestRounding rounding, const Expr& x) {
+Expr round_as(NearestRounding rounding, const Expr& x, const Expr& scale) {
   switch (rounding) {
     case NearestRounding::HalfDown: return math::ceil(x - like(x, 0.5));
     case NearestRounding::HalfUp: return floor(x + like(x, 0.5));
     case NearestRounding::Down: return floor(x);
+    case NearestRounding::UpIfShrinking: return select(lt(scale, 1), math::ceil(x), floor(x));
     case NearestRounding::Up: break;
   }
   return math::ceil(x);
@@ -98,7 +99,8 @@ bool repeats_elements(const ResizeMethod& method) {
     case Coordinates::HalfPixelOrZero:
       return method.rounding == NearestRounding::HalfDown || method.rounding == NearestRounding::HalfUp;
     case Coordinates::HalfPixelShifted:
-    case Coordinates::Asymmetric: return method.rounding == NearestRounding::Down;
+    case Coordinates::Asymmetric:
+      return method.rounding == NearestRounding::Down || method.rounding == NearestRounding::UpIfShrinking;
     default: return false;
   }
 }
@@ -110,7 +112,7 @@ Tensor resize_nearest(Builder& b, const Tensor& x, const Ruler& ruler, const Res
     return b.map(shape, [&](const Position& p) { return x.at(replaced(p, axis, floor_div(p[axis], *factor))); });
   }
   const Tensor sources = b.map({ruler.size()}, [&](const Position& o) {
-    return ruler.clamped(round_as(method.rounding, ruler.coordinate(o[0])));
+    return ruler.clamped(round_as(method.rounding, ruler.coordinate(o[0]), ruler.scale()));
   });
   return b.map(shape,
                [&](const Position& p) { return x.at(replaced(p, axis, cast(DType::Index, sources.at({p[axis]})))); });

@@ -16,7 +16,7 @@ enum class Coordinates : uint8_t {
 };
 
 enum class Interpolation : uint8_t { Nearest, Linear, Cubic };
-enum class NearestRounding : uint8_t { HalfDown, HalfUp, Down, Up };
+enum class NearestRounding : uint8_t { HalfDown, HalfUp, Down, Up, UpIfShrinking };
 
 struct ResizeMethod {
   Interpolation interpolation = Interpolation::Nearest;

@@ -111,6 +111,7 @@ CASES = [
     case("cubes", "LpPool", f(1, 2, 6), kernel_shape=[3], p=3),
     resize("repeats", (1, 2, 3, 4), scales=(1, 1, 2, 3), coordinates="asymmetric", nearest_mode="floor"),
     resize("rounds_up", (1, 2, 3, 4), scales=(1, 1, 2, 1.5), coordinates="asymmetric", nearest_mode="ceil"),
+    case("shrinks_upwards_in_opset_10", "Resize", f(1, 1, 3, 7), reals(1, 1, 1.5, 0.6), opset=10),
     resize("linear", (1, 2, 5, 4), sizes=(1, 2, 3, 9), mode="linear", coordinates="pytorch_half_pixel"),
     resize("to_one", (1, 1, 5, 4), sizes=(1, 1, 1, 7), mode="linear", coordinates="align_corners"),
     resize("cubic", (1, 1, 5, 6), scales=(1, 1, 1.7, 0.6), mode="cubic", exclude_outside=1),

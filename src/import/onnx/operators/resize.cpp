@@ -112,7 +112,7 @@ Outputs upsample(NodeContext& node) {
   for (const float scale : node.reals("scales")) scales.push_back(constant(DType::F32, scale));
   set_scales(node, axes, scales.empty() ? read_floats(node, 1, axes.size(), "the scales") : scales);
   return ops::resize(node.builder, node.input(0), axes,
-                     {interpolation(node), Coordinates::Asymmetric, NearestRounding::Down});
+                     {interpolation(node), Coordinates::Asymmetric, NearestRounding::UpIfShrinking});
 }
 
 }  // namespace
