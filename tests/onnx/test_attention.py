@@ -109,6 +109,7 @@ CASES = [
     fused("transposed", "FusedMatMul", f(2, 4, 3), f(2, 5, 4), transA=1, transB=1, alpha=0.25),
     fused("batch_second", "FusedMatMul", f(3, 2, 4), f(5, 2, 4), transBatchA=1, transBatchB=1, transB=1),
     fused("leaky", "FusedGemm", f(3, 4), weights(5, 4), f(5), transB=1, activation="LeakyRelu", activation_alpha=0.3),
+    fused("selu", "FusedGemm", f(3, 4), weights(4, 5), activation="Selu", activation_alpha=1.2, activation_gamma=2.0),
 ]
 
 

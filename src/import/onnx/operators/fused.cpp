@@ -163,7 +163,10 @@ Outputs fused_gemm(NodeContext& node) {
   const Tensor result =
       ops::gemm(node.builder, x, y, node.optional_input(2), node.real("alpha", 1), node.real("beta", 1));
   std::vector<float> parameters = node.reals("activation_alpha");
-  if (node.has("activation_beta")) parameters.push_back(static_cast<float>(node.real("activation_beta")));
+  // Selu calls its second parameter gamma.
+  for (const std::string_view second : {"activation_beta", "activation_gamma"}) {
+    if (node.has(second)) parameters.push_back(static_cast<float>(node.real(second)));
+  }
   return activated(node, result, parameters, x.type);
 }
 
