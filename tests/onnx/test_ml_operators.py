@@ -99,6 +99,15 @@ def test_operator_agrees_with_onnxruntime(isorun, node, form):
     isorun.agrees_with_onnxruntime(*model_of(node, form))
 
 
+def test_nodes_that_no_branch_leads_to_have_no_vote(isorun):
+    (node,) = regressor("pruned").values
+    node[4]["nodes_falsenodeids"] = [4, 0, 4, 0, 0, 2, 0, 0]
+    node[4]["target_ids"] = [0] * 5
+    first = np.where(ROWS[:, 0] > 0, MARGINS[2], MARGINS[0])
+    second = np.where(ROWS[:, 1] >= -0.25, MARGINS[3], MARGINS[4])
+    isorun.gives(*model_of(node, "fixed"), np.float32(np.c_[first + second, np.zeros(len(ROWS))]))
+
+
 def test_trees_with_cycles_are_refused(isorun):
     (node,) = regressor("cyclic").values
     node[4]["nodes_truenodeids"] = [1, 0, 2, 0, 0, 1, 0, 0]

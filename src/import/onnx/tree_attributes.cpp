@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 namespace isorun::import::onnx {
 namespace {
@@ -137,8 +138,10 @@ Forest read_numbered_trees(const NodeContext& node, const std::string& prefix, i
       is_child[*child] = true;
     }
   }
+  // A tree has one root. Any later node without a parent is left over from pruning.
+  std::set<int64_t> rooted;
   for (int64_t i = 0; i < std::ssize(modes); ++i) {
-    if (!is_child[i]) forest.roots.push_back(i);
+    if (!is_child[i] && rooted.insert(trees[i]).second) forest.roots.push_back(i);
   }
 
   const Ints voted = node.integers(prefix + "_ids", {});
