@@ -40,6 +40,12 @@ def test_one_sided_transforms_cut_and_fill(isorun, length):
     isorun.gives(*model_of(back, "fixed"), signal)
 
 
+def test_a_frame_is_the_whole_signal_by_default(isorun):
+    x = f(2, 8, 1)
+    spectrum = parts(np.fft.rfft(x[:, None, :, 0])).astype(np.float32)
+    isorun.gives(*model_of(("STFT", [x, Setting(4)], 21, [1], {}), "fixed"), spectrum)
+
+
 def test_determinants_pivot_and_may_be_zero(isorun):
     x = f(4, 5, 5, dtype=np.float64)
     x[1], x[2, :, 1], x[3, 0, 0] = np.eye(5)[[1, 0, 2, 3, 4]], 0, 0

@@ -20,8 +20,8 @@ Outputs dft(NodeContext& node) {
 Outputs stft(NodeContext& node) {
   // Exporters leave out the last dimension of a real signal.
   const Tensor x = node.input(0).rank() == 2 ? ops::unsqueeze(node.builder, node.input(0), {2}) : node.input(0);
-  if (!node.has_input(2) && !node.has_input(3)) user_error("it needs a window or a frame length");
-  const Expr length = node.has_input(3) ? node.read_int(3) : node.input(2).elements();
+  ops::require_rank(x, 3, "the signal");
+  const Expr length = node.has_input(3) ? node.read_int(3) : node.has_input(2) ? node.input(2).elements() : x.shape[1];
   return ops::short_time_fourier(node.builder, x, node.read_int(1), node.optional_input(2),
                                  {.length = length, .one_sided = node.flag("onesided", true)});
 }
