@@ -9,7 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from litert_cases import Data, accumulator, call_once, control_flow, initializer, open_sizes, products, recurrent
+from litert_cases import (
+    Data,
+    accumulator,
+    blocks,
+    call_once,
+    control_flow,
+    initializer,
+    open_sizes,
+    products,
+    recurrent,
+)
 from litert_models import Graph, Node, constant, describe, given, open_litert, result, run_litert, serialize, table
 
 import isorun
@@ -144,6 +154,28 @@ def test_malformed_files_get_the_place_and_the_cause(save, part, changes, messag
     parts |= {"weights": graph.tensors[1], "output": graph.tensors[2]}
     vars(parts[part]).update(changes)
     assert re.search(message, refusal(save(model)))
+
+
+def test_a_product_with_its_own_scheme_of_quantisation_is_refused(save):
+    options = table("FullyConnectedOptions", quantSpec=[1, 2, 3])
+    node = Node("FULLY_CONNECTED", [given([X]), constant([X])], [result()], options)
+    assert "quant_spec is not supported" in refusal(save(describe(Graph([node]))))
+
+
+def test_the_shape_of_a_block_replaces_its_size_and_must_lie_in_one_row(save):
+    case = next(blocks(Data()))
+    graph = case.graphs[0]
+    details = graph.nodes[0].inputs[1].fields["quantization"].details
+
+    def run():
+        session = isorun.InferenceSession(serialize(describe(graph)), device="vm")
+        return session.run(None, {session.get_inputs()[0].name: graph.inputs[0].values})
+
+    expected = run()
+    details.blockSize, details.blockShape = 0, [1, 32]
+    np.testing.assert_array_equal(run(), expected)
+    details.blockSize, details.blockShape = 32, [2, 16]
+    assert "along several axes" in refusal(save(describe(graph)))
 
 
 @pytest.mark.parametrize(("callee", "message"), [(0, "recursive"), (4, "it refers to subgraph 4 of 1")])

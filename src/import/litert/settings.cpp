@@ -94,7 +94,9 @@ void read_table(uint8_t type, const FlatTable& table, Settings& s) {
       return fields(s.is_unpadded, stride_d, stride_w, stride_h, s.activation, dilation_d, dilation_w, dilation_h);
     case kTransposeConv: return fields(s.is_unpadded, stride_w, stride_h, s.activation);
     case kPool2D: return fields(s.is_unpadded, stride_w, stride_h, s.window[2], s.window[1], s.activation);
-    case kFullyConnected: return fields(s.activation, s.has_shuffled_weights, s.keeps_dimensions, s.asymmetric_inputs);
+    case kFullyConnected:
+      return fields(s.activation, s.has_shuffled_weights, s.keeps_dimensions, s.asymmetric_inputs, kSkip,
+                    s.quantization_scheme);
     case kBatchMatMul: return fields(s.transposes_first, s.transposes_second, s.asymmetric_inputs);
 
     case kSvdf: return fields(s.count, s.activation, s.asymmetric_inputs);

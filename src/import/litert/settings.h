@@ -27,6 +27,8 @@ struct Settings {
 
   // Products.
   bool has_shuffled_weights = false;
+  /// Opaque bytes that ask for another scheme of quantisation than the tensors describe.
+  std::string_view quantization_scheme;
   bool transposes_first = false;
   bool transposes_second = false;
 

@@ -64,12 +64,16 @@ int64_t count_elements(const Ints& shape) {
 /// From a member of the union QuantizationDetails.
 void read_blocks(uint8_t type, const FlatTable& table, TensorInfo& info) {
   constexpr uint8_t kBlockwise = 2;
-  enum Field : uint8_t { kScales, kZeroPoints, kSize };
-  if (type != kBlockwise || table.scalar<TensorIndex>(kZeroPoints) != kOmitted) {
+  enum Field : uint8_t { kScales, kZeroPoints, kSize, kShape };
+  // A block's shape, if there is one, takes the place of its size.
+  const std::vector<int32_t> shape = type == kBlockwise ? table.list<int32_t>(kShape) : std::vector<int32_t>();
+  const bool spans_rows =
+      !shape.empty() && std::any_of(shape.begin(), shape.end() - 1, [](int32_t size) { return size != 1; });
+  if (type != kBlockwise || spans_rows || table.scalar<TensorIndex>(kZeroPoints) != kOmitted) {
     info.refusal = "custom quantisation, and blocks with zero points or along several axes, are not supported";
     return;
   }
-  info.blocks = {table.scalar<TensorIndex>(kScales), table.scalar<int32_t>(kSize)};
+  info.blocks = {table.scalar<TensorIndex>(kScales), shape.empty() ? table.scalar<int32_t>(kSize) : shape.back()};
   if (info.blocks->size < 1) user_error("a block size of {} is out of range", info.blocks->size);
 }
 

@@ -13,6 +13,8 @@ Tensor transposed(Builder& b, const Tensor& x) { return ops::move_axis(b, x, x.r
 Outputs fully_connected(NodeContext& node) {
   Builder& b = node.builder;
   if (node.settings.has_shuffled_weights) user_error("shuffled weights are not supported");
+  if (!node.settings.quantization_scheme.empty())
+    user_error("a quant_spec is not supported; quantise the model without one");
   ops::require_rank(node.input(1), 2, "the weights");
   Tensor rows = node.input(0);
   if (!node.settings.keeps_dimensions) {
