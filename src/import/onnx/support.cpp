@@ -47,7 +47,9 @@ class Survey {
     }
     if (Registry::built_in().find(node.domain, node.op_type, opset)) return;
     const std::string version = opset > 0 ? isorun::format("opset {}", opset) : "whose opset the model does not import";
-    unsupported[isorun::format("{} ({}, {})", node.op_type, domain, version)].push_back(node.name);
+    // Converters end every classifier with this unless they are told not to.
+    const std::string_view advice = node.op_type == "ZipMap" ? "; convert the model with zipmap=False" : "";
+    unsupported[isorun::format("{} ({}, {}{})", node.op_type, domain, version, advice)].push_back(node.name);
   }
 
   const Model& model_;
