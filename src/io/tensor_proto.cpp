@@ -35,15 +35,6 @@ constexpr std::optional<DType> kTypes[] = {{},         F32,    U8,         I8,  
                                            Bool,       F16,    F64,        U32, U64, {},     {},     BF16, F8E4M3FN,
                                            F8E4M3FNUZ, F8E5M2, F8E5M2FNUZ, U4,  I4,  F4E2M1, F8E8M0, U2,   I2};
 
-std::pair<std::string_view, std::string_view> read_entry(std::string_view bytes) {
-  std::pair<std::string_view, std::string_view> entry;
-  for (Message message(bytes); message.next();) {
-    if (message.field() == 1) entry.first = message.bytes();
-    if (message.field() == 2) entry.second = message.bytes();
-  }
-  return entry;
-}
-
 TensorProto parse_file(const Bytes& file) {
   try {
     return TensorProto::parse({reinterpret_cast<const char*>(file.data()), file.size()});

@@ -2,6 +2,7 @@
 
 #include <protozero/pbf_reader.hpp>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace isorun::io {
@@ -57,5 +58,15 @@ class Message {
   protozero::pbf_reader reader_;
   bool unread_ = false;
 };
+
+/// The key and value of a StringStringEntryProto.
+inline std::pair<std::string_view, std::string_view> read_entry(std::string_view bytes) {
+  std::pair<std::string_view, std::string_view> entry;
+  for (Message message(bytes); message.next();) {
+    if (message.field() == 1) entry.first = message.bytes();
+    if (message.field() == 2) entry.second = message.bytes();
+  }
+  return entry;
+}
 
 }  // namespace isorun::io

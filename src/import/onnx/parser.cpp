@@ -30,18 +30,6 @@ Opset read_opset(std::string_view bytes) {
   return opset;
 }
 
-std::pair<std::string_view, std::string_view> read_entry(std::string_view bytes) {
-  std::pair<std::string_view, std::string_view> entry;
-  for (Message message(bytes); message.next();) {
-    switch (message.field()) {
-      case 1: entry.first = message.bytes(); break;
-      case 2: entry.second = message.bytes(); break;
-      default: break;
-    }
-  }
-  return entry;
-}
-
 Dimension read_dimension(std::string_view bytes) {
   Dimension dimension;
   for (Message message(bytes); message.next();) {
@@ -121,7 +109,7 @@ class Parser {
         case 2: model.producer = message.bytes(); break;
         case 7: graph = message.bytes(); break;
         case 8: model.opsets.push_back(read_opset(message.bytes())); break;
-        case 14: model.metadata.push_back(read_entry(message.bytes())); break;
+        case 14: model.metadata.push_back(io::read_entry(message.bytes())); break;
         case 25: model.functions.push_back(read_function(message.bytes())); break;
         default: break;
       }
