@@ -86,6 +86,15 @@ Exprs spread(Exprs defaults, const Exprs& axes, const Exprs& values) {
   return defaults;
 }
 
+Shape sizes_around(const Shape& shape, const Expr& axis) {
+  Shape around{1, pick(shape, axis), 1};
+  for (int d = 0; d < std::ssize(shape); ++d) {
+    around[0] = select(lt(d, axis), around[0] * shape[d], around[0]);
+    around[2] = select(gt(d, axis), around[2] * shape[d], around[2]);
+  }
+  return around;
+}
+
 Expr is_among(const Expr& place, const Exprs& axes) {
   Expr found = boolean(false);
   for (const Expr& axis : axes) found = found | eq(axis, place);

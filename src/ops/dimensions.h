@@ -38,6 +38,8 @@ inline Exprs sublist(const Exprs& list, int first) { return sublist(list, first,
 Expr pick(const Exprs& list, const Expr& which);
 /// `defaults`, with values[k] at place axes[k]. The axes are normalised.
 Exprs spread(Exprs defaults, const Exprs& axes, const Exprs& values);
+/// Three sizes: the product of those before `axis`, which is normalised, its own, and the product of those after it.
+Shape sizes_around(const Shape& shape, const Expr& axis);
 /// Whether `place` is one of `axes`.
 Expr is_among(const Expr& place, const Exprs& axes);
 

@@ -173,11 +173,7 @@ Tensor fourier(Builder& b, const Tensor& x, const Expr& axis, const Transform& h
   b.check(gt(how.length, 0) & le(how.length, INT32_MAX), "a transform of length {} is out of range", {how.length});
   const Transform bounded{max(how.length, 1), how.inverse, how.one_sided};
 
-  Shape around{1, pick(sublist(x.shape, 0, last), axis), 1, x.shape[last]};
-  for (int d = 0; d < last; ++d) {
-    around[0] = select(lt(d, axis), around[0] * x.shape[d], around[0]);
-    around[2] = select(gt(d, axis), around[2] * x.shape[d], around[2]);
-  }
+  const Shape around = joined(sizes_around(sublist(x.shape, 0, last), axis), {x.shape[last]});
   const Expr count = how.one_sided && !how.inverse ? floor_div(how.length, 2) + 1 : how.length;
   const int parts = how.one_sided && how.inverse ? 1 : 2;
   const Tensor result = transform_middle(b, reshape(b, x, around), bounded, {around[0], count, around[2], parts});

@@ -16,6 +16,13 @@ Expr size_in(DType type, const Expr& extent) {
   return cast(type, type == DType::I32 ? min(extent, INT32_MAX) : extent);
 }
 
+/// Whether an integer element lies from `-extent` to `extent - 1`.
+Expr is_valid_index(const Expr& index, const Expr& extent) {
+  const Expr value = as_signed(index);
+  const Expr size = size_in(value.type(), extent);
+  return ge(value, -size) & lt(value, size);
+}
+
 /// Clamping cannot make a read from an empty dimension safe.
 void require_something_to_read(Builder& b, const Expr& extent, const Shape& result) {
   b.check(gt(extent, 0) | eq(product(result), 0), "cannot index an empty dimension");
@@ -78,12 +85,6 @@ Expr safe_index(const Expr& index, const Expr& extent) {
   const Expr value = as_signed(index);
   const Expr size = size_in(value.type(), extent);
   return cast(DType::Index, max(min(select(lt(value, 0), value + size, value), size - 1), 0));
-}
-
-Expr is_valid_index(const Expr& index, const Expr& extent) {
-  const Expr value = as_signed(index);
-  const Expr size = size_in(value.type(), extent);
-  return ge(value, -size) & lt(value, size);
 }
 
 Tensor gather(Builder& b, const Tensor& x, const Tensor& indices, int axis) {

@@ -8,8 +8,6 @@ namespace isorun::ops {
 
 /// An integer element as a position from 0 to `extent - 1`. `extent` must not be 0 where this is evaluated.
 Expr safe_index(const Expr& index, const Expr& extent);
-/// Whether an integer element lies from `-extent` to `extent - 1`.
-Expr is_valid_index(const Expr& index, const Expr& extent);
 
 /// result[outer..., i..., rest...] = x[outer..., indices[i...], rest...]
 Tensor gather(Builder& b, const Tensor& x, const Tensor& indices, int axis);

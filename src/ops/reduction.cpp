@@ -131,11 +131,7 @@ Tensor cumulate(Builder& b, ScalarOp op, const Tensor& x, const Expr& axis, bool
   if (const std::optional<int64_t> known = x.rank() == 1 ? 0 : place.as_int()) {
     return cumulate_along(b, op, x, static_cast<int>(*known), exclusive, backward);
   }
-  Shape around{1, pick(x.shape, place), 1};
-  for (int d = 0; d < x.rank(); ++d) {
-    around[0] = select(lt(d, place), around[0] * x.shape[d], around[0]);
-    around[2] = select(gt(d, place), around[2] * x.shape[d], around[2]);
-  }
+  const Shape around = sizes_around(x.shape, place);
   return reshape(b, cumulate_along(b, op, reshape(b, x, around), 1, exclusive, backward), x.shape);
 }
 
