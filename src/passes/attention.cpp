@@ -12,8 +12,10 @@ namespace {
 /// Clear of the axes of a node, and of the variables of a cluster.
 constexpr int64_t kFirstId = kFirstFreeId / 2;
 
+/// Rounding to fewer than 16 bits changes too much to be left out, so such casts stay.
 Expr without_float_casts(Expr e) {
-  while (e.is(ScalarOp::Cast) && is_float(e.type()) && is_float(operand_type(e))) e = Expr(e.operand(0));
+  const auto is_precise = [](DType type) { return is_float(type) && bit_width(type) >= 16; };
+  while (e.is(ScalarOp::Cast) && is_precise(e.type()) && is_precise(operand_type(e))) e = Expr(e.operand(0));
   return e;
 }
 
@@ -39,8 +41,8 @@ struct Softmax {
   Expr blind;
 };
 
-/// Reads `weight` as a softmax, which may be rounded anywhere, and may be made zero where it is NaN or where the score
-/// is minus infinity.
+/// Reads `weight` as a softmax, which may be rounded to 16 bits anywhere, and may be made zero where it is NaN or where
+/// the score is minus infinity.
 std::optional<Softmax> match_softmax(const std::vector<Stage>& stages, Expr weight) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   if (stages.size() != 2 || !is_fold(stages[0], ScalarOp::Max, -kInfinity) || !is_fold(stages[1], ScalarOp::Add, 0)) {

@@ -72,3 +72,11 @@ def test_heads_that_share_keys_under_a_causal_mask(isorun, floats):
     model = isorun.parse(graph("y = Attention<is_causal = 1, scale = 1.0>(q, k, v)", shapes_of(given)), 23)
     check(isorun, model, given, attend(q, k, v, np.triu(np.full((261, 261), -np.inf), 1)))
     assert "attention_" in kernels_of(isorun, model)
+
+
+def test_weights_that_are_rounded_to_8_bits_stay_rounded(isorun):
+    """Each weight is 1/300, and the nearest E5M2 number is 7/2048."""
+    inputs = {"q": np.zeros((1, 1, 48, 16), np.float32)} | dict.fromkeys("kv", np.ones((1, 1, 300, 16), np.float32))
+    body = """t = Transpose<perm = [0, 1, 3, 2]>(k) s = MatMul(q, t) p = Softmax(s)
+              n = Cast<to = 19, saturate = 0>(p) w = Cast<to = 1>(n) y = MatMul(w, v)"""
+    check(isorun, graph(body, shapes_of(inputs)), inputs, np.full((1, 1, 48, 16), 300 * 7 / 2048))
