@@ -98,6 +98,15 @@ def test_pools_at_open_sizes(isorun, floats, pool):
     isorun.agrees_with_onnxruntime(model, *({"x": floats(*s) - 3} for s in [(1, 1, 1, 1), (2, 6, 19, 203)]))
 
 
+def test_windows_that_lie_far_apart_fetch_nothing_between_them(isorun, floats):
+    body = "s = Slice(x, start, end, axis) y = ReduceSum<keepdims=0>(s, axis)"
+    model = model_of(isorun, body, [16, 128, 128], start=[0], end=[3], axis=[1])
+    isorun.agrees_with_onnxruntime(model, {"x": floats(16, 128, 128)})
+    kernels = kernels_of(isorun, model)
+    assert "sliding" in kernels
+    assert kernels.count("prefetch") == 0
+
+
 @pytest.mark.parametrize(
     ("depth", "columns", "ending"), [(33, 77, "y = Relu(c)"), (300, 250, "y = Relu(c)"), (1100, 203, SILU)]
 )

@@ -126,12 +126,15 @@ class Generator {
 
   /// The window's last row is the one that no earlier output has read. Each trip asks for a share of its lines.
   void prefetch_next_run(ExprMap at, int lanes) {
-    if (!is_large_) return;
-    for (const Expr& axis : fold_.inner) at[axis] = axis.extent() - 1;
+    // Each is an instruction. Windows that would need more lie far apart, and nothing between them is read.
+    constexpr int64_t kMostPrefetches = 128;
     const Expr& address = input_.position()[0];
-    const Expr start = substitute(substitute(address, at), {{lane_axis(lanes), 0}});
     const int64_t step = typical_stride(address, tap_);
-    for (int64_t place = 0; place < run_ * typical_stride(address, output_); place += step) {
+    const int64_t span = run_ * typical_stride(address, output_);
+    if (!is_large_ || span / step > kMostPrefetches) return;
+    for (const Expr& axis : fold_.inner) at[axis] = axis.extent() - 1;
+    const Expr start = substitute(substitute(address, at), {{lane_axis(lanes), 0}});
+    for (int64_t place = 0; place < span; place += step) {
       writer_.prefetch(static_cast<int>(input_.id()), start + place);
     }
   }
