@@ -211,6 +211,13 @@ def test_dequantized_weights_stay_narrow(isorun, code, low, high, block):
     check_narrow_weights(isorun, model, depth, depth * columns)
 
 
+def test_scales_that_follow_from_their_positions(isorun):
+    body = "r = Range(one, end, one) s = Cast<to=1>(r) b = DequantizeLinear<axis=1>(w, s) y = MatMul(x, b)"
+    w, x = integers(np.int8, 32, 640), np.ones((2, 32), np.float32)
+    model = model_of(isorun, np.float32, x.shape, "float", body, w=w, one=np.int64(1), end=np.int64(641))
+    isorun.gives(model, {"x": x}, x @ w * np.arange(1, 641, dtype=np.float32))
+
+
 def test_forms_of_an_entry_point_share_packed_weights(isorun, floats):
     """The last row is one row where the length is assumed positive, and otherwise one or none."""
     body = """length = Shape<end=1>(x) shape = Concat<axis=0>(length, width) rows = Reshape(x, shape)

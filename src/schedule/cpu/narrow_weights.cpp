@@ -76,7 +76,9 @@ class Panels {
     zero_ = pack_parameter(parts.has_plain_zero() ? cast(type, parts.zero_as(DType::I32) + shift)
                                                   : parts.zero_as(DType::F32) + shift);
     const Expr scale = parts.scale.defined() ? parts.scale : constant(DType::F32, 1);
-    scale_ = pack_parameter(scale.is(ScalarOp::Cast) ? scale.operand(0) : scale);
+    // Scales are stored in the type that they were converted from, but no buffer holds Index.
+    const bool is_converted = scale.is(ScalarOp::Cast) && operand_type(scale) != DType::Index;
+    scale_ = pack_parameter(is_converted ? scale.operand(0) : scale);
   }
 
   int width() const { return width_; }
