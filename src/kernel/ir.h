@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "base/hash.h"
 #include "base/scalar.h"
 
@@ -197,6 +198,10 @@ Hash hash_of(const Kernel& kernel);
 
 /// Throws an InternalError if `kernel` breaks a rule stated here.
 void verify(const Kernel& kernel);
+
+/// Whether `matches` holds of an instruction of `block`, or of any block in it.
+bool any_instruction(const Block& block, FunctionRef<bool(const Instruction&)> matches);
+bool has_operation(const Block& block, Op op);
 
 /// Removes pure instructions and loads whose results are unused.
 void remove_dead_code(Kernel& kernel);

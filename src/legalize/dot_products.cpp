@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "legalize/passes.h"
 #include "legalize/rewriter.h"
 #include "target/dot_product.h"
@@ -12,13 +10,6 @@ bool is_lacking(const Kernel& kernel, const Instruction& instruction, const Targ
   const auto operand = [&](size_t place) { return kernel.type(instruction.operands[place]); };
   return target.kind == DeviceKind::Sim || dot_product_lanes(target, operand(0).element, operand(1).element,
                                                              instruction.number == kSmallPairs) != operand(2).lanes;
-}
-
-bool any_is_lacking(const Kernel& kernel, const Block& block, const Target& target) {
-  return std::ranges::any_of(block.instructions, [&](const Instruction& instruction) {
-    const auto inside = [&](const Block& inner) { return any_is_lacking(kernel, inner, target); };
-    return is_lacking(kernel, instruction, target) || std::ranges::any_of(instruction.blocks, inside);
-  });
 }
 
 class Expander final : public Rewriter {
@@ -47,7 +38,8 @@ class Expander final : public Rewriter {
 }  // namespace
 
 std::optional<Kernel> expand_dot_products(const Kernel& kernel, const Target& target) {
-  if (!any_is_lacking(kernel, kernel.body, target)) return std::nullopt;
+  const auto lacks = [&](const Instruction& instruction) { return is_lacking(kernel, instruction, target); };
+  if (!any_instruction(kernel.body, lacks)) return std::nullopt;
   return Expander(kernel, target).run();
 }
 

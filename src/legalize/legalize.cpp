@@ -9,12 +9,10 @@
 namespace isorun::kernel {
 namespace {
 
-bool divides_floats(const Kernel& kernel, const Block& block) {
-  return std::ranges::any_of(block.instructions, [&](const Instruction& instruction) {
-    if (instruction.op == Op::Scalar && (instruction.scalar == ScalarOp::Div || instruction.scalar == ScalarOp::Sqrt)) {
-      return is_float(kernel.type(instruction.results[0]).element);
-    }
-    return std::ranges::any_of(instruction.blocks, [&](const Block& inner) { return divides_floats(kernel, inner); });
+bool divides_floats(const Kernel& kernel) {
+  return any_instruction(kernel.body, [&](const Instruction& instruction) {
+    const bool divides = instruction.scalar == ScalarOp::Div || instruction.scalar == ScalarOp::Sqrt;
+    return instruction.op == Op::Scalar && divides && is_float(kernel.type(instruction.results[0]).element);
   });
 }
 
@@ -43,7 +41,7 @@ Kernel legalize(const Kernel& kernel, const Target& target) {
       .float64 = !has_int64 || !target.has(feature::kFloat64),
       .int64 = !has_int64,
       .division = target.architecture == module::spirv::kArchitecture && !target.has(module::spirv::kExactDivision)};
-  if ((gaps.float64 && uses(is_wide)) || (gaps.division && divides_floats(result, result.body))) {
+  if ((gaps.float64 && uses(is_wide)) || (gaps.division && divides_floats(result))) {
     replace(emulate_floats(result, gaps));
   }
   if (!has_int64 && uses(is_wide)) replace(split_int64(result));

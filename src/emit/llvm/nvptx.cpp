@@ -35,14 +35,6 @@ std::string_view register_class(const llvm::Type* type) {
   return type->isIntegerTy(32) ? "r" : "l";
 }
 
-bool has_operation(const kernel::Block& block, Op op) {
-  return std::ranges::any_of(block.instructions, [&](const kernel::Instruction& instruction) {
-    return instruction.op == op || std::ranges::any_of(instruction.blocks, [&](const kernel::Block& inner) {
-             return has_operation(inner, op);
-           });
-  });
-}
-
 class PtxWriter final : public GpuWriter {
  public:
   PtxWriter(llvm::Function* function, const kernel::Kernel& kernel) : GpuWriter(function, kernel, kSharedAlignment) {}

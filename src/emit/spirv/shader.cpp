@@ -16,12 +16,6 @@ using kernel::Op;
 using kernel::Value;
 using kernel::Values;
 
-bool shuffles(const Block& block) {
-  return std::ranges::any_of(block.instructions, [](const Instruction& instruction) {
-    return instruction.op == Op::ShuffleXor || std::ranges::any_of(instruction.blocks, shuffles);
-  });
-}
-
 /// Whether `lanes` of `element` are narrower than words and fill some exactly. They then stay in those words where they
 /// are only chosen or carried on.
 bool travels_packed(DType element, int lanes) {
@@ -199,7 +193,8 @@ class ShaderWriter {
   }
 
   Id thread_id() {
-    if (!(out_.cooperates() || shuffles(kernel_.body)) || kernel_.threads % target_.subgroup_size != 0) {
+    const bool uses_subgroups = out_.cooperates() || has_operation(kernel_.body, Op::ShuffleXor);
+    if (!uses_subgroups || kernel_.threads % target_.subgroup_size != 0) {
       return out_.built_in(spv::BuiltInLocalInvocationId, 3);
     }
     // Vulkan does not say which invocations make up a subgroup, so threads are numbered by their place in one.
