@@ -189,4 +189,8 @@ ContractAxes classify_axes(const Group& group) {
   return axes;
 }
 
+int64_t typical_size(const Expr& size, int64_t least_if_open) {
+  return std::max<int64_t>(estimate(size), size.is_constant() ? 1 : least_if_open);
+}
+
 }  // namespace isorun::schedule

@@ -63,6 +63,10 @@ struct ContractAxes {
 
 ContractAxes classify_axes(const Group& group);
 
+/// A size for cost models, which is never 0. An open one may be far above its hint, so it counts as `least_if_open` or
+/// more.
+int64_t typical_size(const Expr& size, int64_t least_if_open = 1);
+
 inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 }  // namespace isorun::schedule

@@ -6,6 +6,7 @@
 
 #include "base/function_ref.h"
 #include "expr/rewrite.h"
+#include "schedule/stages.h"
 
 /// Kernels for open sizes: a few, each the best over a range, among which the host chooses.
 namespace isorun::schedule {
@@ -16,8 +17,6 @@ struct Variant {
   Choice choice;
   Expr applies = boolean(true);
 };
-
-inline int64_t typical_size(const Expr& size) { return std::max<int64_t>(estimate(size), 1); }
 
 /// Typical values of a count of matrices and of their rows, changed so that there are `scale` times the rows in all.
 /// More work is taken to come from a larger batch, and less from fewer rows.

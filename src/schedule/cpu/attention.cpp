@@ -97,15 +97,14 @@ class Generator {
     constexpr int64_t kMostPanels = 8;
     constexpr double kCopyShare = 0.25;
     // Open sizes only come here when they are large.
-    const auto typical = [](const Expr& size) {
-      return std::max<int64_t>(estimate(size), size.is_constant() ? 1 : 512);
-    };
-    const auto steps = static_cast<double>(typical(key_.extent()) * (key_size_ + value_size_));
+    constexpr int64_t kLeastOpenSize = 512;
+    const auto steps = static_cast<double>(typical_size(key_.extent(), kLeastOpenSize) * (key_size_ + value_size_));
     const auto cycles = [&](const Area& block) {
       return steps * tile_.step_cycles() / tile_.rows * (1 + kCopyShare / static_cast<double>(block.rows));
     };
-    const int64_t batch = std::max<int64_t>(estimate(product(extents_of(axes_.batch))), 1);
-    return choose_block(batch, {divide_up(typical(queries_), width_), 1}, {kMostPanels, 1}, cycles).rows;
+    const int64_t batch = typical_size(product(extents_of(axes_.batch)));
+    const int64_t panels = divide_up(typical_size(queries_, kLeastOpenSize), width_);
+    return choose_block(batch, {panels, 1}, {kMostPanels, 1}, cycles).rows;
   }
 
   Exprs task_shape() const { return appended(extents_of(axes_.batch), ceil_div(queries_, panels_ * width_)); }

@@ -25,7 +25,7 @@ CpuTiling tiling_for(const ProductShape& shape, const Target& target) {
   CpuTiling tiling{.tile = {std::min((target.vector_registers - columns - 2) / columns, kMostRows), 1, lanes}};
   const double cycles = RegisterTile{tiling.tile.rows, columns, lanes}.step_cycles() *
                         static_cast<double>(estimate(product(shape.summed))) / lanes;
-  const int64_t tiles = divide_up(std::max<int64_t>(estimate(shape.rows), 1), tiling.tile.rows);
+  const int64_t tiles = divide_up(typical_size(shape.rows), tiling.tile.rows);
   tiling.row_tiles = choose_block(1, {tiles, 1}, {kMostTiles, 1}, [&](const Area&) { return cycles; }).rows;
   return tiling;
 }

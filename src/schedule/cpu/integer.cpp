@@ -116,7 +116,7 @@ int64_t choose_chunk(int64_t columns, int panel) {
 Blocking choose_blocking(const ContractAxes& axes, int64_t depth, const Form& form, const Target& target) {
   constexpr int64_t kLeastOpenRows = 32;
   const Expr all_rows = product(extents_of(axes.rows));
-  const int64_t rows = std::max<int64_t>(estimate(all_rows), all_rows.is_constant() ? 1 : kLeastOpenRows);
+  const int64_t rows = typical_size(all_rows, kLeastOpenRows);
   const int64_t columns = estimate(product(extents_of(axes.columns)));
 
   // Beside the sums, registers hold the weights, their zero points, a row's steps and a product.
@@ -138,8 +138,8 @@ Blocking choose_blocking(const ContractAxes& axes, int64_t depth, const Form& fo
             kColumnCost / static_cast<double>(block.rows * blocking.tile_rows));
   };
   const Area block =
-      choose_block(std::max<int64_t>(estimate(product(extents_of(axes.batch))), 1),
-                   {divide_up(rows, blocking.tile_rows), chunks}, {fitting / blocking.tile_rows, chunks}, tile_cycles);
+      choose_block(typical_size(product(extents_of(axes.batch))), {divide_up(rows, blocking.tile_rows), chunks},
+                   {fitting / blocking.tile_rows, chunks}, tile_cycles);
   blocking.block_rows = block.rows * blocking.tile_rows;
   blocking.chunks_per_task = block.columns;
   return blocking;

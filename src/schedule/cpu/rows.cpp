@@ -90,14 +90,13 @@ void across_points(Group& group, const Target& target, Plan& plan) {
   const std::vector<Segment> segments = split_at_tests(group, last);
 
   // A long last axis is cut into pieces; short ones are taken several to a task.
-  const int64_t points =
-      std::max<int64_t>(kTaskWork / work_per_point(group) / std::max<int64_t>(estimate(sweep), 1), 1);
+  const int64_t points = std::max<int64_t>(kTaskWork / work_per_point(group) / typical_size(sweep), 1);
   const bool cut = estimate(length) > 2 * points || (outer.empty() && !length.is_constant());
   const int64_t piece = divide_up(points, lanes) * lanes;
   Exprs shape = extents_of(outer);
   shape.push_back(transposes ? ceil_div(breadth, kLineElements) : Expr(1));
   shape.push_back(cut ? ceil_div(length, piece) : Expr(1));
-  const int64_t per_task = cut ? 1 : divide_up(points, std::max<int64_t>(estimate(length), 1));
+  const int64_t per_task = cut ? 1 : divide_up(points, typical_size(length));
 
   const std::string name = inner_axes(group).empty() ? "map" : "window";
   for_each_unit(plan, target, name, shape, per_task, [&](Writer& writer, const Exprs& unit) {

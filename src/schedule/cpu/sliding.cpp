@@ -43,7 +43,7 @@ int choose_run(const Expr& width, int64_t taps, const Target& target) {
   const int64_t most = std::clamp<int64_t>(target.vector_registers - taps - 3, 4, 8);
   const auto cost = [&](int64_t run) {
     const int64_t unchecked = known_divisor(width) % run == 0 ? 0 : 1;
-    return divide_up(std::max<int64_t>(estimate(width), 1), run) * (std::max<int64_t>(run, 5) + 2 + unchecked);
+    return divide_up(typical_size(width), run) * (std::max<int64_t>(run, 5) + 2 + unchecked);
   };
   int64_t best = most;
   for (int64_t run = most; run > 0; --run) best = cost(run) < cost(best) || width.as_int() == run ? run : best;
@@ -63,8 +63,7 @@ class Generator {
         is_large_(estimate(plan.buffers[input.id()].elements) * byte_size(input.type()) > target.l2_bytes),
         run_(choose_run(output_.extent(), *tap_.extent().as_int(), target)),
         piece_(choose_piece(target)),
-        per_task_(
-            divide_up(kTaskSteps, run_ * piece_ * std::max<int64_t>(estimate(product(extents_of(fold_.inner))), 1))),
+        per_task_(divide_up(kTaskSteps, run_ * piece_ * typical_size(product(extents_of(fold_.inner))))),
         writer_(plan, target, format("sliding_{}", run_), ceil_div(product(unit_shape()), per_task_)) {}
 
   void write() {
@@ -82,7 +81,7 @@ class Generator {
     const int64_t unit = 4 * natural_lanes(target);
     const int64_t places = estimate(product(extents_of(fold_.inner)) * output_.extent()) / *tap_.extent().as_int();
     const int64_t fitting = target.l1_bytes / 2 / 4 / std::max<int64_t>(places, 1);
-    const int64_t channels = std::max<int64_t>(estimate(channel_.extent()), 1);
+    const int64_t channels = typical_size(channel_.extent());
     const int64_t most = std::max<int64_t>(fitting, 160);
     return channels <= most && channel_.extent().is_constant()
                ? channels

@@ -12,10 +12,6 @@ namespace {
 /// Multiply-adds that must be independent to keep two units of latency 4 busy.
 constexpr int kSumsInFlight = 8;
 
-int64_t typical(const Expr& size, int64_t least_if_open = 1) {
-  return std::max<int64_t>(estimate(size), size.is_constant() ? 1 : least_if_open);
-}
-
 void choose_slab(CpuTiling& tiling, const Exprs& summed, int64_t most) {
   tiling.cut = summed.size() - 1;
   int64_t whole = 1;
@@ -114,19 +110,19 @@ RegisterTile choose_tile(int64_t rows, int64_t columns, DType type, const Target
 
 CpuTiling choose_tiling(const ProductShape& shape, const Target& target) {
   // An open size may be far above its hint, so its tile and block must not be tiny.
-  const int64_t columns = typical(shape.columns);
+  const int64_t columns = typical_size(shape.columns);
   // A single row takes an open size's panels, so that the forms of an entry point share their packed weights.
   constexpr int64_t kLeastOpenRows = 12;
   const bool is_one_row = shape.rows.as_int() == 1 && !shape.packs_columns;
   const RegisterTile tile =
-      choose_tile(is_one_row ? kLeastOpenRows : typical(shape.rows, kLeastOpenRows), columns, shape.type, target);
+      choose_tile(is_one_row ? kLeastOpenRows : typical_size(shape.rows, kLeastOpenRows), columns, shape.type, target);
   CpuTiling tiling{.tile = tile, .panel_columns = tile.columns()};
   const int64_t size = byte_size(shape.type);
   choose_slab(tiling, shape.summed, std::max<int64_t>(target.l1_bytes / (tile.columns() * size), 128));
 
-  const int64_t row_tiles = divide_up(typical(shape.rows, 48), tile.rows);
+  const int64_t row_tiles = divide_up(typical_size(shape.rows, 48), tile.rows);
   const int64_t column_tiles = divide_up(columns, tile.columns());
-  const int64_t steps = typical(product(shape.summed));
+  const int64_t steps = typical_size(product(shape.summed));
   // Weights that stay in L2 may be swept often, by blocks so low that their sums stay in L1.
   const int64_t weight_bytes = steps * column_tiles * tile.columns() * size;
   const bool stays_cached = !shape.packs_columns && weight_bytes <= target.l2_bytes / 2;
@@ -146,7 +142,7 @@ CpuTiling choose_tiling(const ProductShape& shape, const Target& target) {
             column_cost / static_cast<double>(block.rows * tile.rows));
   };
   const Area block =
-      choose_block(typical(shape.batch), {row_tiles, column_tiles}, {tiling.row_tiles, most_tiles}, tile_cycles);
+      choose_block(typical_size(shape.batch), {row_tiles, column_tiles}, {tiling.row_tiles, most_tiles}, tile_cycles);
   tiling.row_tiles = block.rows;
   tiling.column_tiles = block.columns;
   return tiling;
@@ -155,10 +151,10 @@ CpuTiling choose_tiling(const ProductShape& shape, const Target& target) {
 CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general) {
   const int vectors = general.tile.vectors * std::max(kSumsInFlight / general.tile.vectors, 1);
   CpuTiling tiling{.tile = {1, vectors, general.tile.lanes}, .panel_columns = general.panel_columns};
-  choose_slab(tiling, shape.summed, typical(product(shape.summed)));
+  choose_slab(tiling, shape.summed, typical_size(product(shape.summed)));
   // Each multiply-add waits for memory, so a task needs fewer of them.
   constexpr int64_t kLeastWeights = 1 << 16;
-  tiling.column_tiles = even_part(divide_up(typical(shape.columns), tiling.tile.columns()),
+  tiling.column_tiles = even_part(divide_up(typical_size(shape.columns), tiling.tile.columns()),
                                   divide_up(kLeastWeights, tiling.depth * tiling.tile.columns()));
   return tiling;
 }

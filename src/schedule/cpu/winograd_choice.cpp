@@ -16,7 +16,7 @@ namespace {
 /// Pairs of an output axis and a tap axis.
 using Slides = std::vector<std::pair<Expr, Expr>>;
 
-int64_t typical_product(const Exprs& extents) { return std::max<int64_t>(estimate(product(extents)), 1); }
+int64_t typical_product(const Exprs& extents) { return typical_size(product(extents)); }
 
 /// Fills in all of a choice but its windows and tile, and gives the windows' axes.
 std::optional<Slides> find_roles(const Exprs& axes, const Exprs& inner, const Expr& input, const Expr& weights,

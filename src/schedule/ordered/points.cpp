@@ -39,7 +39,7 @@ void points_on_cpu(const Group& group, const Target& target, Plan& plan, const s
   Exprs shape = extents_of(axes);
   const Expr extent = shape.back();
   const int lanes = !group.axes.empty() && stores_along(stage, axes.back()) ? choose_lanes(extent, target, 4) : 1;
-  const int64_t steps = std::max<int64_t>(estimate(product(extents_of(stage.inner))), 1);
+  const int64_t steps = typical_size(product(extents_of(stage.inner)));
   const int64_t block = divide_up(divide_up(kStepsInTask, steps), lanes) * lanes;
   shape.back() = ceil_div(extent, block);
 
