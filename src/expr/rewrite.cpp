@@ -75,6 +75,10 @@ bool depends_on(const Expr& e, const Expr& part) {
   return found;
 }
 
+bool depends_on_any(const Expr& e, std::span<const Expr> parts) {
+  return std::ranges::any_of(parts, [&](const Expr& part) { return depends_on(e, part); });
+}
+
 Expr rebuild(const Expr& e, Exprs operands) {
   switch (e.kind()) {
     case ExprKind::Axis: return axis(e.id(), operands[0]);

@@ -18,8 +18,10 @@ void visit(const Expr& root, FunctionRef<bool(const Expr&)> see);
 Exprs collect(std::span<const Expr> roots, ExprKind kind);
 Exprs collect(const Expr& root, ExprKind kind);
 
-/// Whether `part`, an Axis, Symbol, Variable or Load, occurs in `e`.
+/// Whether `part`, an Axis, Symbol, Variable or Load, occurs in `e`. The constant that stands for an axis of extent 1
+/// never does.
 bool depends_on(const Expr& e, const Expr& part);
+bool depends_on_any(const Expr& e, std::span<const Expr> parts);
 
 /// `e` with other operands, simplified again.
 Expr rebuild(const Expr& e, Exprs operands);

@@ -1,3 +1,4 @@
+#include "expr/affine.h"
 #include "expr/rewrite.h"
 #include "math/functions.h"
 #include "passes/editing.h"
@@ -21,8 +22,7 @@ class Demoter {
   /// A short sum gains nothing, and is how models compute positions and angles, which need every bit.
   bool qualifies(const Node& node) const {
     constexpr int64_t kShortestSum = 8;
-    Expr steps = 1;
-    for (const Expr& axis : node.inner) steps = axis.is_constant() ? steps : steps * axis.extent();
+    const Expr steps = product(extents_of(node.inner));
     return node.op == Op::Contract && node.values[0].type() == DType::F32 && node.values[1].type() == DType::F32 &&
            steps.interval().high >= kShortestSum;
   }

@@ -58,11 +58,8 @@ bool makes_window_uneven(const Node& user, const Expr& load, const Expr& source)
   const auto is_even = [](const Expr& e, const Expr& tap) {
     return std::ranges::all_of(e.position(), [&](const Expr& place) { return split_affine(place, tap).has_value(); });
   };
-  const auto moves = [](const Expr& place, const Expr& axis) { return !axis.is_constant() && depends_on(place, axis); };
   return std::ranges::any_of(user.inner, [&](const Expr& tap) {
-    const auto slides = [&](const Expr& place) {
-      return moves(place, tap) && std::ranges::any_of(user.axes, [&](const Expr& axis) { return moves(place, axis); });
-    };
+    const auto slides = [&](const Expr& place) { return depends_on(place, tap) && depends_on_any(place, user.axes); };
     return std::ranges::any_of(load.position(), slides) && is_even(load, tap) && !is_even(source, tap);
   });
 }

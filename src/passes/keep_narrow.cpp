@@ -54,6 +54,7 @@ struct Factor {
   /// Whether it is a whole number times a scale that can leave the sum over `inner`.
   bool is_scaled_integer(const Exprs& inner) const {
     if (!parts || !parts->has_plain_zero()) return false;
+    if (!parts->scale.defined()) return true;
     // Where the predicate fails, the scale's position may be out of range.
     return !depends_on_any(parts->scale, inner) && !depends_on_any(parts->scale, collect(predicate, ExprKind::Axis));
   }
@@ -201,7 +202,7 @@ class Narrower {
                           });
     if (weights.parts && is_weight(weights.element) && is_plain && (wanted == DType::F32 || wanted == DType::I32)) {
       const bool has_columns = std::ranges::any_of(node.axes, [&](const Expr& axis) {
-        return depends_on_any(weights.element, {axis}) && !depends_on_any(input.element, {axis});
+        return depends_on(weights.element, axis) && !depends_on(input.element, axis);
       });
       if (const auto type = exact_type(node, input, weights, wanted, has_columns)) {
         return sum_whole_numbers(node, input, weights, *type, nodes);

@@ -1,9 +1,6 @@
 #include "passes/quantized.h"
 
-#include <algorithm>
 #include <cmath>
-
-#include "expr/rewrite.h"
 
 namespace isorun::passes {
 namespace {
@@ -67,11 +64,6 @@ std::optional<Quantized> match_quantized(const Expr& element) {
     }
   }
   return std::nullopt;
-}
-
-bool depends_on_any(const Expr& e, const Exprs& axes) {
-  return e.defined() &&
-         std::ranges::any_of(axes, [&](const Expr& axis) { return !axis.is_constant() && depends_on(e, axis); });
 }
 
 }  // namespace isorun::passes

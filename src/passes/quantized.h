@@ -25,7 +25,4 @@ struct Quantized {
 /// Takes apart an F32, I32, I16 or narrower element of that form.
 std::optional<Quantized> match_quantized(const Expr& element);
 
-/// False if `e` is undefined.
-bool depends_on_any(const Expr& e, const Exprs& axes);
-
 }  // namespace isorun::passes

@@ -149,8 +149,7 @@ bool runs_along_rows(const Group& group) {
     int64_t total = 0;
     for (const Expr& load : collect(exprs_of(group), ExprKind::Load)) {
       const bool counts = !group.buffers[load.id()].constant || load.position()[0].contains(ExprKind::Load);
-      const auto moves_it = [&](const Expr& step) { return depends_on(load, step); };
-      if (has_long_rows && std::ranges::none_of(inner, moves_it)) continue;
+      if (has_long_rows && !depends_on_any(load, inner)) continue;
       if (counts && typical_stride(load.position()[0], axis) == 1) ++total;
     }
     constexpr int64_t kFull = 16;

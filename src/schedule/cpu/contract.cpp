@@ -319,9 +319,7 @@ class Generator {
   /// False where a slab holds only padding for all these rows of the first factor, as in widely dilated convolutions.
   Expr meets_input(const Slab& slab, const Exprs& firsts) const {
     if (first_.kind() != ExprKind::Load || first_.predicate().contains(ExprKind::Load)) return boolean(true);
-    for (const Expr& axis : std::span(summed_).subspan(tiling_.cut)) {
-      if (depends_on(first_.predicate(), axis)) return boolean(true);
-    }
+    if (depends_on_any(first_.predicate(), std::span(summed_).subspan(tiling_.cut))) return boolean(true);
     Expr any = boolean(false);
     for (const Expr& first : firsts) {
       if (first.kind() == ExprKind::Load) any = any | substitute(first.predicate(), slab.at);

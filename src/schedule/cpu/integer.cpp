@@ -39,7 +39,7 @@ struct Operand {
 /// The factor stored as `type`, U8 or I8, if it can be.
 std::optional<Operand> as_bytes(const Expr& factor, DType type, const Exprs& summed) {
   const auto parts = passes::match_quantized(factor);
-  if (!parts || !parts->has_plain_zero() || passes::depends_on_any(parts->zero, summed)) return std::nullopt;
+  if (!parts || !parts->has_plain_zero() || depends_on_any(parts->zero_as(DType::I16), summed)) return std::nullopt;
   const int shift = type == DType::U8 ? (parts->range.low < 0 ? 128 : 0) : (parts->range.high > INT8_MAX ? -128 : 0);
   return Operand{cast(type, parts->steps) + int_constant(type, shift), parts->zero_as(DType::I16) + shift,
                  std::max(-(parts->range.low + shift), parts->range.high + shift) <= passes::kSmallWeight};

@@ -70,11 +70,8 @@ class SortedScatter {
   /// Where all points have the same steps meet, as when whole rows are updated, one sort serves them all.
   void sort_steps() {
     const Expr at_origin = substitute(store_.address, group_.axes, Exprs(group_.axes.size(), 0));
-    const auto varies = [](const Expr& e, const Exprs& axes) {
-      return std::ranges::any_of(axes, [&](const Expr& axis) { return depends_on(e, axis); });
-    };
     const Expr offset = store_.address - at_origin;
-    const bool shared = !varies(offset, stage_.inner) && !varies(store_.condition, group_.axes);
+    const bool shared = !depends_on_any(offset, stage_.inner) && !depends_on_any(store_.condition, group_.axes);
     const Exprs axes = shared ? Exprs{} : group_.axes;
     offset_ = shared ? offset : 0;
     row_ = linearize(axes, extents_of(axes)) * steps_;
