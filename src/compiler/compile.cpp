@@ -12,7 +12,6 @@
 #include "emit/llvm/emit.h"
 #include "emit/spirv/emit.h"
 #include "passes/passes.h"
-#include "passes/sibling_reductions.h"
 #include "schedule/cpu/winograd_choice.h"
 #include "schedule/generators.h"
 #include "target/dot_product.h"

@@ -45,6 +45,10 @@ void shorten_math(tensor::Function& function, DType type);
 /// Substitutes each Map that is read in one place, and no more often than it has elements, into its reader.
 void inline_single_uses(tensor::Function& function);
 
+/// Makes one reduction of those that read the same elements and do not need each other, such as the mean of x and that
+/// of its square.
+void merge_sibling_reductions(tensor::Function& function);
+
 /// Splits in two each reduction that has few results and at least `least_steps` steps for each.
 void split_long_reductions(tensor::Function& function, int64_t least_steps);
 

@@ -1,9 +1,8 @@
-#include "passes/sibling_reductions.h"
-
 #include <algorithm>
 
 #include "expr/rewrite.h"
 #include "passes/editing.h"
+#include "passes/passes.h"
 
 namespace isorun::passes {
 namespace {

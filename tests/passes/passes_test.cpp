@@ -8,7 +8,6 @@
 #include "expr/affine.h"
 #include "expr/rewrite.h"
 #include "math/functions.h"
-#include "passes/sibling_reductions.h"
 #include "passes/steps.h"
 #include "tensor/builder.h"
 
