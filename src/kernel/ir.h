@@ -126,12 +126,11 @@ enum class Op : uint8_t {
   CooperativeStore,     ///< (position, pitch, matrix), as CooperativeLoad.
   CooperativeMultiply,  ///< (left, right, sums): sums + left x right, of a shape and type that the target offers.
   /// (a, b, sums): Hopper's wgmma. Each run of 128 threads starts to add to its F32 `sums` the product of two matrices
-  /// of
-  /// F16 or BF16 in `memory`, the first Shared one, from positions that are multiples of 512. `a` has 64 lines, and `b`
-  /// twice as many as `sums` has lanes, a multiple of 8 up to 256. A line has 64 elements along the depth in runs of 8,
-  /// and run j of line i lies at place j XOR i % 8. Each subgroup holds 16 rows as a row of MatrixMultiply's results.
-  /// `number` is the factors' DType.
-  /// Until a WideWait has seen it finish, the factors must not change, and only Wide operations may take the result.
+  /// of F16 or BF16 in `memory`, the first Shared one, from positions that are multiples of 512. `a` has 64 lines, and
+  /// `b` twice as many as `sums` has lanes, a multiple of 8 up to 256. A line has 64 elements along the depth in runs
+  /// of 8, and run j of line i lies at place j XOR i % 8. Each subgroup holds 16 rows as a row of MatrixMultiply's
+  /// results. `number` is the factors' DType. Until a WideWait has seen it finish, the factors must not change, and
+  /// only Wide operations may take the result.
   WideMultiply,
   WideWait,  ///< (sums): gives them back once at most `number` of the threads' multiplications are unfinished.
   /// Waits for all earlier launches. A kernel that has it may start early, and until then reads only constant memory.
@@ -141,8 +140,7 @@ enum class Op : uint8_t {
   // On any target.
   /// (a, b, sums): adds to each lane of the I32 `sums` the dot product of `a`, which is two I16 or four 8-bit integers,
   /// with the next as many lanes of `b`, whose elements are of the same size. Nothing saturates. For U8 by I8, `number`
-  /// may be
-  /// kSmallPairs, which promises that the first two products, and the last two, have a sum that fits I16.
+  /// may be kSmallPairs, which promises that the first two products, and the last two, have a sum that fits I16.
   DotProduct,
 };
 

@@ -52,10 +52,8 @@ enum class GroupKind : uint8_t {
   Serial,
   /// At each point and each key, which is the one inner axis of stage 1, stage 0 sums values[0] * values[1]: a query,
   /// which does not depend on the key, and a key. values[0] of stage 1 makes an F32 score of that sum. The stage's
-  /// result
-  /// is values[1] weighted by the softmax of the scores, or init[0] where their exponentials have no positive sum,
-  /// which
-  /// it sees as Variable 0. Stage 2 has no `inner`, and stores.
+  /// result is values[1] weighted by the softmax of the scores, or init[0] where their exponentials have no positive
+  /// sum, which it sees as Variable 0. Stage 2 has no `inner`, and stores.
   Attention,
 };
 

@@ -54,8 +54,7 @@ enum class Op : uint8_t {
   /// `results` and `sizes`.
   If,
   /// `symbols` start as `values`, and the parameters of blocks[0] as `operands`. While `condition`, a host value,
-  /// holds,
-  /// the block runs and its `sizes` and `results` replace them. `symbols` and `results` then hold the last ones.
+  /// holds, the block runs and its `sizes` and `results` replace them. `symbols` and `results` then hold the last ones.
   While,
   /// results[0] = the present contents of variable number `dimension`.
   ReadVariable,
