@@ -95,12 +95,16 @@ def to_native(name: str, value: Any, expected: ElementType | None) -> _native.Te
 
 def as_array(name: str, value: Any, expected: ElementType | None) -> NDArray[Any]:
     try:
+        if expected is None or hasattr(value, "dtype"):
+            return np.asarray(value)
+        if expected is STRING:  # NumPy's own strings would drop final zero bytes, and spell out numbers.
+            return np.asarray(value, object)
         array = np.asarray(value)
-        if expected is None or hasattr(value, "dtype") or (array.size > 0 and array.dtype.kind not in "biuf"):
+        if array.size > 0 and array.dtype.kind not in "biuf":
             return array
         # Floats may be rounded to a narrower float, and nothing else may change.
         converted = np.asarray(value, expected.dtype)
-        return converted if converted.dtype.kind not in "biu" or np.array_equal(converted, array) else array
+        return converted if expected.is_float or np.array_equal(converted, array) else array
     except (ValueError, OverflowError) as error:
         raise InvalidArgument(f'input "{name}" is not a tensor of the expected type: {error}') from error
 

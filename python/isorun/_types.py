@@ -19,6 +19,11 @@ class ElementType:
     # Set where NumPy's bytes are not isorun's: the type whose bytes are.
     stored_as: np.dtype[Any] | None = None
 
+    @property
+    def is_float(self) -> bool:
+        # NumPy gives the types of ml_dtypes no kind that tells.
+        return "float" in self.dtype.name
+
 
 STRING = ElementType(14, np.dtype(object), "string")
 

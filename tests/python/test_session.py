@@ -145,6 +145,22 @@ def test_a_fraction_is_not_truncated_to_an_integer(parse):
         session.run(None, {"x": [1.5]})
 
 
+@pytest.mark.parametrize(
+    ("name", "good", "bad", "message"),
+    [
+        ("int4", [7, -8], [100], "given i64"),
+        ("uint4", [15], [1.5], "given f64"),
+        ("string", ["a", ""], ["a", 1], "an array of numbers or of strings"),
+        ("string", ["a\0b"], ["a\0"], "may not end with a zero byte"),
+    ],
+)
+def test_a_list_that_the_element_type_cannot_hold_is_refused(parse, name, good, bad, message):
+    session = isorun.InferenceSession(parse(f"g ({name}[n] x) => ({name}[n] y) {{ y = Identity(x) }}"), device="vm")
+    assert session.run(None, {"x": good})[0].tolist() == good
+    with pytest.raises(isorun.InvalidArgument, match=message):
+        session.run(None, {"x": bad})
+
+
 @pytest.mark.parametrize("device", ["cpu", "sim:sm_80"])
 def test_outputs_feed_back_from_the_device(square, device):
     session = isorun.InferenceSession(square, device=device)
