@@ -94,6 +94,7 @@ TEST_F(Commands, SavedDevicesAreTargets) {
   EXPECT_TRUE(exits(0, "isorun compile model.onnx -t 'here.json#cpu' -o m.isorun"));
   EXPECT_EQ(answer("isorun-rt run m.isorun -d auto -i x=x.npy"), kAnswer);
   EXPECT_TRUE(contains(err_, "running on cpu:0"));
+  EXPECT_TRUE(exits(0, "mv here.json 'board#2.json' && isorun compile model.onnx -t 'board#2.json' -o m.isorun"));
 }
 
 TEST_F(Commands, TheCacheIsKeyedByModelAndOptions) {
