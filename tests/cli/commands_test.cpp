@@ -77,6 +77,11 @@ TEST_F(Commands, SeededInputsAreAnnouncedAndRepeatable) {
   EXPECT_NE(first.at(0), first.at(2));
 }
 
+TEST_F(Commands, TheLastSizeForANameCounts) {
+  EXPECT_EQ(answer("isorun run model.onnx --dim n=2 --dim n=3").size(), 6);
+  EXPECT_EQ(answer("isorun run model.onnx --shape x=2x2 --shape x=3x2").size(), 6);
+}
+
 TEST_F(Commands, ProfilesNameTheModelsNodes) {
   EXPECT_TRUE(exits(0, "isorun run model.onnx --profile", "scale (Mul), skip (Add)"));
   EXPECT_TRUE(contains(out_, "GFLOP/s"));

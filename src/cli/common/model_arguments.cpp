@@ -1,6 +1,7 @@
 #include "cli/common/model_arguments.h"
 
 #include <charconv>
+#include <map>
 #include <optional>
 
 #include "base/error.h"
@@ -42,23 +43,23 @@ std::vector<Argument> ModelArguments::declare(const std::vector<Argument>& other
 }
 
 std::vector<std::pair<std::string, int64_t>> ModelArguments::dimensions() const {
-  std::vector<std::pair<std::string, int64_t>> result;
+  std::map<std::string, int64_t> result;
   for (const std::string& text : dimension_texts) {
     const auto parsed = parse_sizes(text);
     if (!parsed || parsed->second.size() != 1) user_error("--dim {}: write NAME=SIZE, as in batch=8", text);
-    result.emplace_back(parsed->first, parsed->second[0]);
+    result[parsed->first] = parsed->second[0];
   }
-  return result;
+  return {result.begin(), result.end()};
 }
 
 std::vector<std::pair<std::string, std::vector<int64_t>>> ModelArguments::shapes() const {
-  std::vector<std::pair<std::string, std::vector<int64_t>>> result;
+  std::map<std::string, std::vector<int64_t>> result;
   for (const std::string& text : shape_texts) {
     const auto parsed = parse_sizes(text);
     if (!parsed) user_error("--shape {}: write INPUT=SIZES, as in image=1x3x224x224", text);
-    result.push_back(*parsed);
+    result[parsed->first] = parsed->second;
   }
-  return result;
+  return {result.begin(), result.end()};
 }
 
 int ModelArguments::thread_count() const {

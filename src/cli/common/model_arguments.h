@@ -18,6 +18,7 @@ struct ModelArguments {
   /// The declarations of these, followed by `others`.
   std::vector<Argument> declare(const std::vector<Argument>& others);
 
+  /// Each name once, with the last size or shape that it was given.
   std::vector<std::pair<std::string, int64_t>> dimensions() const;
   std::vector<std::pair<std::string, std::vector<int64_t>>> shapes() const;
   int thread_count() const;
