@@ -93,11 +93,10 @@ std::vector<Target> targets_from_json(std::string_view json, std::string_view id
 }
 
 std::vector<Target> resolve_targets(const std::string& text) {
-  if (text == "auto") return {find_target(best_device(built_kinds()))};
   // A path may hold a "#" of its own.
   const size_t mark = text.ends_with(".json") ? std::string::npos : text.rfind('#');
   const std::string path = text.substr(0, mark);
-  if (!path.ends_with(".json") && path.find('/') == std::string::npos) return {find_target(parse_device_name(text))};
+  if (!path.ends_with(".json") && path.find('/') == std::string::npos) return {find_target(choose_device(text))};
   const Bytes file = map_file(path);
   try {
     return targets_from_json({reinterpret_cast<const char*>(file.data()), file.size()},

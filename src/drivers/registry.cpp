@@ -119,6 +119,11 @@ DeviceName best_device(const module::Module& module) {
   return name ? *name : best_device(kinds);
 }
 
+DeviceName choose_device(std::string_view text, const module::Module* module) {
+  if (text != "auto") return parse_device_name(text);
+  return module != nullptr ? best_device(*module) : best_device(built_kinds());
+}
+
 std::shared_ptr<Device> open_device(const DeviceName& name, const DeviceOptions& options) {
   if (!name.profile.empty()) find_target(name);
   require_device(name);

@@ -24,6 +24,9 @@ DeviceName best_device(std::span<const DeviceKind> kinds);
 /// Likewise, of those that can run one of the module's executables. If none can, the one whose refusal to report.
 DeviceName best_device(const module::Module& module);
 
+/// KIND[:INDEX][:PROFILE], or "auto" for the best device: that for `module`, unless it is null.
+DeviceName choose_device(std::string_view text, const module::Module* module = nullptr);
+
 /// Throws a DeviceError if the device is missing. A profile must exist, and changes nothing.
 std::shared_ptr<Device> open_device(const DeviceName& name, const DeviceOptions& options = {});
 

@@ -74,7 +74,7 @@ class Worker {
   Message open(const Json& request) {
     if (request.at("protocol") != protocol::kVersion)
       user_error("this worker speaks version {} of the protocol", protocol::kVersion);
-    name_ = runtime::parse_device_name(request.at("device").get<std::string>());
+    name_ = runtime::choose_device(request.at("device").get<std::string>());
     if (request.contains("cores")) pin_to_cores(request["cores"]);
     threads_ = request.value("threads", 1);
     if (threads_ == 0) threads_ = runtime::available_cpus();

@@ -105,6 +105,15 @@ def test_narrow_types_reach_isorun_and_onnx_runtime(space):
     assert outcome.code == 0, outcome.out
 
 
+def test_auto_is_a_real_device_that_the_results_name(space):
+    space.case("fine")
+    outcome = space.check(devices="auto")
+    assert outcome.code == 0, outcome.err
+    identity = outcome.report["columns"][0]["identity"]
+    assert not identity["software"]
+    assert identity["name"] in outcome.out
+
+
 def test_iree_is_an_engine(space):
     pytest.importorskip("iree.compiler")
     x = np.array([200, 3], np.uint8)

@@ -30,17 +30,12 @@ struct isorun_session {
 
 namespace {
 
-runtime::DeviceName choose_device(const isorun_model& model, const std::string& text) {
-  if (text != "auto") return runtime::parse_device_name(text);
-  return model.module ? runtime::best_device(*model.module) : runtime::best_device(runtime::built_kinds());
-}
-
 std::shared_ptr<api::Engine> start_engine(const isorun_model& model, const isorun_options& options) {
   if (model.module && (options.precision != "model" || !options.dimensions.empty() || !options.shapes.empty())) {
     user_error("{}: the module is already compiled; set its precision and sizes when compiling it", model.path);
   }
   model.sources.require_unchanged();
-  const runtime::DeviceName name = choose_device(model, options.device);
+  const runtime::DeviceName name = runtime::choose_device(options.device, model.module.get());
   const int threads = options.threads;
   const std::shared_ptr<runtime::Device> device = api::shared_device(name, threads);
   const Target target = name.profile.empty() ? device->info().target : runtime::find_target(name);

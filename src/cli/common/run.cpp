@@ -150,8 +150,7 @@ class RunCommand final : public Command {
 
   /// `module` is null for a model that is still to be compiled.
   runtime::DeviceName choose_device(const module::Module* module) const {
-    if (device_ == "auto") return module ? runtime::best_device(*module) : runtime::best_device(runtime::built_kinds());
-    if (!device_.empty()) return runtime::parse_device_name(device_);
+    if (!device_.empty()) return runtime::choose_device(device_, module);
     return {module != nullptr && needs_fallback(*module) ? DeviceKind::Vm : DeviceKind::Cpu};
   }
 
