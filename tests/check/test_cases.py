@@ -54,6 +54,13 @@ def test_bad_settings_name_their_file(space, text):
     assert "suite/fine/data.json: " in outcome.err
 
 
+def test_an_unknown_precision_is_bad_usage_and_no_failed_case(space):
+    space.case("fine")
+    outcome = space.check("--precision", "f8")
+    assert outcome.code == 2
+    assert "--precision f8: choose from" in outcome.err
+
+
 def test_a_damaged_data_file_fails_only_its_case(space):
     space.cases("fine", "damaged")
     (space.folder / "suite/damaged/test_data_set_0/output_0.pb").write_bytes(b"\x0a\x7f")

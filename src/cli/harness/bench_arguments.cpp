@@ -67,10 +67,7 @@ void BenchArguments::apply_to(bench::Matrix& matrix) const {
   if (!peers.empty()) matrix.peers = items_of(peers);
   std::erase(matrix.peers, "none");
   if (!precisions.empty()) matrix.precisions = items_of(precisions);
-  for (const std::string& precision : matrix.precisions) {
-    if (std::ranges::count(bench::kPrecisions, precision) == 0)
-      user_error("--precision {}: choose from {}", precision, join(bench::kPrecisions, ", "));
-  }
+  for (const std::string& precision : matrix.precisions) require_precision(precision);
   if (model.threads > 0) matrix.threads = {model.thread_count()};
   for (harness::Sizes& sizes : matrix.sizes) {
     for (const auto& [name, size] : model.dimensions()) sizes.dimensions[name] = size;

@@ -167,6 +167,7 @@ Plan CheckArguments::plan(const harness::Catalog& catalog, const harness::Interr
   plan.repeat_command = [this](const Case& test, const harness::Column& column) {
     return repeat_command(test, column);
   };
+  require_precision(precision);
   if (update && expectations.empty()) user_error("--update needs --expect FILE.toml");
   if (!expectations.empty()) {
     const bool is_new = update && !harness::is_file(expectations);

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "harness/bench/suite.h"
 
 namespace isorun::cli {
 
@@ -17,6 +18,12 @@ std::vector<std::string> items_of(const std::vector<std::string>& lists) {
     }
   }
   return items;
+}
+
+void require_precision(std::string_view name) {
+  using harness::bench::kPrecisions;
+  if (std::ranges::count(kPrecisions, name) == 0)
+    user_error("--precision {}: choose from {}", name, join(kPrecisions, ", "));
 }
 
 std::pair<int, int> parse_shard(std::string_view text) {

@@ -22,6 +22,9 @@ std::optional<Number> number_in(std::string_view text, Number least, Number most
   return std::nullopt;
 }
 
+/// Throws a UserError unless it is a value of --precision.
+void require_precision(std::string_view name);
+
 /// Parses I/N; "" is 1/1.
 std::pair<int, int> parse_shard(std::string_view text);
 
