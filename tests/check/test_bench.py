@@ -98,6 +98,17 @@ def test_stored_data_is_used_only_at_its_own_sizes(space):
     assert (other["id"], other["outcome"]) == ("open/cpu/threads=1/x=4x3/symbolic", "ok")
 
 
+def test_given_inputs_are_the_ones_timed(space):
+    model = product_model(space)
+    given = space.case("given", inputs=[np.ones((7, 64), np.float32)]) / "test_data_set_0"
+    outcome = bench(space, model, "--input-dir", given)
+    assert outcome.code == 0, outcome.err
+    assert by_engine(outcome)["isorun"]["flops"] == 2 * 7 * 64 * 32
+    empty = bench(space, model, "--input-dir", model.parent)
+    assert empty.code == 2
+    assert "no input_N.pb" in empty.err
+
+
 def test_compiling_alone_needs_no_device(space):
     outcome = bench(space, product_model(space), "-d", "cuda:sm_90", "--compile-only")
     assert outcome.code == 0, outcome.err

@@ -33,6 +33,7 @@ std::vector<Argument> BenchArguments::declare() {
       {"--threads", "N", &model.threads, "How many threads each engine uses (default: one for each available CPU)"},
       {"--dim", "NAME=SIZE", &model.dimension_texts, "Fix every input dimension of that name"},
       {"--shape", "INPUT=1x3x224x224", &model.shape_texts, "Fix the shape of an input"},
+      {"--input-dir", "DIR", &input_folder, "A folder of input_N.pb files to run"},
       {"--symbolic", "", &symbolic, "Run those sizes, but compile for any"},
       {"--compile-only", "", &compile_only, "Only time compiling, for which a DEVICE with a profile need not be there"},
       {"--torch", "FILE.py[:FUNCTION]", &definition, "Gives the model as a PyTorch module, for the torch engines"},
@@ -57,6 +58,7 @@ void BenchArguments::apply_to(bench::Model& described) const {
   if (const std::string folder = format("{}/{}", models_folder, described.name);
       !models_folder.empty() && harness::model_in(folder))
     described.source = folder;
+  described.input_folder = input_folder;
   if (!definition.empty()) described.definition = bench::parse_definition(definition, described.name);
   if (const std::optional<double> error = parse_positive("--tolerance", tolerance, 1)) described.tolerance = error;
 }

@@ -14,6 +14,7 @@ struct BenchArguments {
   std::vector<std::string> devices;
   std::vector<std::string> peers;
   std::vector<std::string> precisions;
+  std::string input_folder;
   bool symbolic = false;
   bool compile_only = false;
   std::string definition;

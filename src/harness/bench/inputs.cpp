@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/scalar.h"
+#include "harness/cases/files.h"
 #include "io/seeded.h"
 
 namespace isorun::harness::bench {
@@ -55,6 +56,12 @@ std::optional<InputSet> stored_inputs(const std::filesystem::path& model, const 
   return std::nullopt;
 }
 
+InputSet given_inputs(const std::string& folder, const std::vector<Slot>& slots) {
+  const DataSet set = {folder, numbered_paths(folder, "input_", ".pb")};
+  if (set.inputs.empty()) user_error("{}: the folder has no input_N.pb file", folder);
+  return {read_inputs({.inputs = Inputs::Files}, set, slots)};
+}
+
 void fill_from_range(protocol::NamedValue& input, std::pair<int64_t, int64_t> range) {
   HostTensor& tensor = input.value.tensor;
   const FreshBytes elements(tensor.bytes.size());
@@ -71,6 +78,7 @@ void fill_from_range(protocol::NamedValue& input, std::pair<int64_t, int64_t> ra
 
 InputSet choose_inputs(const Model& model, const std::string& path, const std::vector<Slot>& slots) {
   check_names(model, slots);
+  if (!model.input_folder.empty()) return given_inputs(model.input_folder, slots);
   std::vector<Slot> sized;
   sized.reserve(slots.size());
   for (const Slot& slot : slots) sized.push_back(with_sizes(slot, model.sizes));

@@ -17,6 +17,8 @@ struct Model {
   std::optional<Definition> definition;
   /// If set, the relative L2 error that is allowed.
   std::optional<double> tolerance;
+  /// If not "", the input_N.pb files there are the inputs.
+  std::string input_folder;
 };
 
 struct Device {
