@@ -54,6 +54,7 @@ def test_a_model_needs_no_configuration(space):
     assert own["counters"]["module_bytes"] > own["counters"]["weight_bytes"] >= 64 * 32 * 4
     assert all(run["peak_host_bytes"] > 0 for run in own["runs"] + peer["runs"])
     assert "cpu vs onnxruntime" in outcome.out
+    assert "no inputs given for product, so using seeded random ones" in outcome.err
 
 
 def test_the_figures_are_those_of_the_calls(space):
@@ -104,6 +105,7 @@ def test_given_inputs_are_the_ones_timed(space):
     outcome = bench(space, model, "--input-dir", given)
     assert outcome.code == 0, outcome.err
     assert by_engine(outcome)["isorun"]["flops"] == 2 * 7 * 64 * 32
+    assert "seeded" not in outcome.err
     empty = bench(space, model, "--input-dir", model.parent)
     assert empty.code == 2
     assert "no input_N.pb" in empty.err

@@ -145,13 +145,17 @@ class BenchCommand final : public Command {
     if (kept > 0) note(format("resuming after {}", bench::counted(kept, "benchmark")));
     for (Build& build : builds) build.results.is_complete = false;
     Progress progress;
+    bench::RunOptions options = arguments_.run_options();
+    options.on_seeded = [&](const bench::Model& model) {
+      progress.clear();
+      note(format("no inputs given for {}, so using seeded random ones", model.name));
+    };
     size_t saved = 0;
     try {
-      run_workloads(workloads, builds, arguments_.run_options(), interruption,
-                    [&](std::string_view activity, size_t done) {
-                      if (std::exchange(saved, done) != done) save(builds);
-                      progress.update(activity, done, workloads.size());
-                    });
+      run_workloads(workloads, builds, options, interruption, [&](std::string_view activity, size_t done) {
+        if (std::exchange(saved, done) != done) save(builds);
+        progress.update(activity, done, workloads.size());
+      });
       for (Build& build : builds) build.results.is_complete = true;
     } catch (const harness::Interrupted&) {
       progress.clear();

@@ -84,7 +84,7 @@ InputSet choose_inputs(const Model& model, const std::string& path, const std::v
   for (const Slot& slot : slots) sized.push_back(with_sizes(slot, model.sizes));
   if (std::optional<InputSet> stored = stored_inputs(path, sized)) return std::move(*stored);
 
-  InputSet seeded = {read_inputs({.inputs = Inputs::Seeded}, {}, sized)};
+  InputSet seeded = {.inputs = read_inputs({.inputs = Inputs::Seeded}, {}, sized), .is_seeded = true};
   for (protocol::NamedValue& input : seeded.inputs) {
     if (model.ranges.contains(input.name)) fill_from_range(input, model.ranges.at(input.name));
   }

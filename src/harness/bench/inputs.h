@@ -10,6 +10,7 @@ struct InputSet {
   /// The outputs that a case stores for them, and its tolerances.
   std::optional<protocol::Values> outputs;
   Settings settings;
+  bool is_seeded = false;
 };
 
 /// Those in the model's input folder, if it has one. Else, if `path` is the model of a case, the first of its data sets

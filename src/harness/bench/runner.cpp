@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <set>
 
 #include "base/format.h"
 #include "base/parallel.h"
@@ -41,6 +42,7 @@ class Contest {
 
   const Workload& workload() const { return workload_; }
   std::list<Contestant>& contestants() { return contestants_; }
+  bool runs_seeded_inputs() const { return !workload_.compile_only && task_ && task_->has_seeded_inputs(); }
 
   void make_task() {
     workshop_.file_of(workload_.model);
@@ -181,6 +183,9 @@ class Runner {
 
   void finish(Contest& contest) {
     const Workload& workload = contest.workload();
+    const auto& on_seeded = workshop_.options().on_seeded;
+    if (on_seeded && contest.runs_seeded_inputs() && seeded_models_.insert(workload.model.name).second)
+      on_seeded(workload.model);
     observer_("timing " + workload.id(), done_);
     contest.measure();
     if (builds_.size() == 1) add_peaks(contest);
@@ -212,6 +217,7 @@ class Runner {
   const Observer& observer_;
   size_t done_ = 0;
   std::map<std::string, double> peaks_;
+  std::set<std::string> seeded_models_;
 };
 
 }  // namespace

@@ -14,6 +14,7 @@ class Task {
 
   const std::string& path() const { return path_; }
   const protocol::Values& inputs() const { return set_.inputs; }
+  bool has_seeded_inputs() const { return set_.is_seeded && !set_.inputs.empty(); }
 
   /// Asks the reference engine, unless the outputs are stored. Throws an EngineFailure.
   void find_expected();

@@ -18,6 +18,8 @@ struct RunOptions {
   /// Gives the outputs that are not stored; "" for ONNX Runtime where it can, else vm.
   std::string reference;
   std::string cache_folder;
+  /// If set, is told once of each model that is timed on seeded inputs, on the thread that runs the workloads.
+  std::function<void(const Model&)> on_seeded;
 };
 
 struct CompiledModule {
