@@ -1,4 +1,4 @@
-"""How the cuda device records and replays, seen from a stand-in for the driver."""
+"""How the cuda device finds GPUs, records and replays, seen from a stand-in for the driver."""
 
 import json
 import os
@@ -24,6 +24,11 @@ counts = ctypes.CDLL("libcuda.so.1").stand_in_counts
 counts.restype = ctypes.POINTER(ctypes.c_int)
 print(json.dumps(dict(zip(["recordings", "updates", "launches", "allocations"], counts()[:4]))))
 """
+
+
+def test_an_old_gpu_does_not_hide_the_one_before_it(call):
+    script = "import isorun; print(*(device.id for device in isorun.devices() if device.id.startswith('cuda')))"
+    assert call(sys.executable, "-c", script, LD_LIBRARY_PATH=str(STAND_IN)) == "cuda:0\n"
 
 
 def test_a_growing_cache_updates_a_graph_and_records_seldom(parse, tmp_path):

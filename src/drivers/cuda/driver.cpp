@@ -68,6 +68,11 @@ int device_handle(const Api& api, int index) {
   return device;
 }
 
+int capability_of(const Api& api, int device) {
+  return 10 * api.attribute(cuda::DeviceAttribute::CapabilityMajor, device) +
+         api.attribute(cuda::DeviceAttribute::CapabilityMinor, device);
+}
+
 DeviceInfo describe(const Api& api, int index) {
   const int device = device_handle(api, index);
   const auto attribute = [&](cuda::DeviceAttribute which) { return api.attribute(which, device); };
@@ -76,13 +81,14 @@ DeviceInfo describe(const Api& api, int index) {
   api.check(api.device_name(name.data(), name.size() - 1, device), "query the GPU");
   api.check(api.device_memory(&memory_bytes, device), "query the GPU");
 
-  const int capability =
-      10 * attribute(cuda::DeviceAttribute::CapabilityMajor) + attribute(cuda::DeviceAttribute::CapabilityMinor);
+  const int capability = capability_of(api, device);
   const Profile* best = nullptr;
   for (const Profile& profile : kProfiles) best = runs_on(profile, capability) ? &profile : best;
   if (best == nullptr) {
-    device_error("{} has compute capability {}.{}, and the cuda device needs 7.5; use the vulkan device", name.data(),
-                 capability / 10, capability % 10);
+    device_error(
+        "{} has compute capability {}.{}, and the cuda device needs 7.5; use the vulkan device, or name another GPU in "
+        "CUDA_VISIBLE_DEVICES",
+        name.data(), capability / 10, capability % 10);
   }
 
   Target target = make_target(*best);
@@ -111,7 +117,11 @@ std::vector<DeviceInfo> enumerate() {
   api.check(api.device_count(&count), "count the NVIDIA GPUs");
   if (count == 0) device_error("the NVIDIA driver finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES");
   std::vector<DeviceInfo> devices;
-  for (int index = 0; index < count; ++index) devices.push_back(describe(api, index));
+  for (int index = 0; index < count; ++index) {
+    // CUDA numbers the fastest GPU first. An old one, such as a display's, ends the list and spares those before it.
+    if (index > 0 && !runs_on(kProfiles[0], capability_of(api, device_handle(api, index)))) break;
+    devices.push_back(describe(api, index));
+  }
   return devices;
 }
 

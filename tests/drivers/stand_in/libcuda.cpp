@@ -1,5 +1,5 @@
-// A stand-in for NVIDIA's driver, so that the host's side of the cuda device runs with no GPU. It shows one H100, keeps
-// device memory on the heap, runs no kernel, and counts what it is asked to do.
+// A stand-in for NVIDIA's driver, so that the host's side of the cuda device runs with no GPU. It shows an H100 and
+// then a GPU that is too old, keeps device memory on the heap, runs no kernel, and counts what it is asked to do.
 #include <cstdlib>
 #include <cstring>
 
@@ -48,8 +48,8 @@ extern "C" {
 const Counts* stand_in_counts() { return &counts; }
 
 int cuDriverGetVersion(int* version) { return give(version, 13000); }
-int cuDeviceGetCount(int* devices) { return give(devices, 1); }
-int cuDeviceGet(int* device) { return give(device, 0); }
+int cuDeviceGetCount(int* devices) { return give(devices, 2); }
+int cuDeviceGet(int* device, int ordinal) { return give(device, ordinal); }
 int cuDeviceGetName(char* name) { return copy(name, "stand-in", sizeof "stand-in"); }
 
 int cuDeviceTotalMem_v2(size_t* bytes) {
@@ -57,11 +57,11 @@ int cuDeviceTotalMem_v2(size_t* bytes) {
   return 0;
 }
 
-int cuDeviceGetAttribute(int* value, int attribute) {
+int cuDeviceGetAttribute(int* value, int attribute, int device) {
   switch (attribute) {
     case 16: return give(value, 132);
     case 38: return give(value, 50 << 20);
-    case 75: return give(value, 9);
+    case 75: return give(value, device == 0 ? 9 : 6);
     case 97: return give(value, 227 << 10);
     default: return give(value, 0);
   }
