@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <string>
+#include <vector>
 
 namespace isorun {
 
@@ -38,5 +39,8 @@ template <typename Range>
 std::string join(const Range& items, std::string_view separator) {
   return join(items, separator, [](const auto& item) { return isorun::format("{}", item); });
 }
+
+/// The pieces of `text` between any of the characters in `separators`, empty ones included. There is at least one.
+std::vector<std::string_view> split_at(std::string_view text, std::string_view separators);
 
 }  // namespace isorun

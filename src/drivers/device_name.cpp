@@ -19,13 +19,9 @@ namespace {
 }  // namespace
 
 DeviceName parse_device_name(std::string_view text) {
-  std::vector<std::string_view> parts;
-  for (size_t start = 0; start <= text.size(); start += parts.back().size() + 1) {
-    parts.push_back(text.substr(start, text.find(':', start) - start));
-    if (parts.back().empty()) refuse(text);
-  }
+  const std::vector<std::string_view> parts = split_at(text, ":");
   const std::optional<DeviceKind> kind = parse_device_kind(parts[0]);
-  if (!kind) refuse(text);
+  if (!kind || std::ranges::count(parts, std::string_view()) > 0) refuse(text);
 
   DeviceName name = {*kind};
   size_t next = 1;

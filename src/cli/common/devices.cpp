@@ -73,10 +73,7 @@ class DevicesCommand final : public Command {
   std::vector<runtime::DeviceName> required_devices() const {
     std::vector<runtime::DeviceName> names;
     for (const std::string& list : required_) {
-      for (size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
-        end = list.find(',', start);
-        names.push_back(runtime::parse_device_name(list.substr(start, end - start)));
-      }
+      for (const std::string_view text : split_at(list, ",")) names.push_back(runtime::parse_device_name(text));
     }
     return names;
   }

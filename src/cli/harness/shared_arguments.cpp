@@ -11,10 +11,8 @@ namespace isorun::cli {
 std::vector<std::string> items_of(const std::vector<std::string>& lists) {
   std::vector<std::string> items;
   for (const std::string& list : lists) {
-    for (size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
-      end = list.find(',', start);
-      const std::string item = list.substr(start, end - start);
-      if (!item.empty() && std::ranges::count(items, item) == 0) items.push_back(item);
+    for (const std::string_view item : split_at(list, ",")) {
+      if (!item.empty() && std::ranges::count(items, item) == 0) items.emplace_back(item);
     }
   }
   return items;

@@ -13,15 +13,6 @@ namespace {
 constexpr std::string_view kLarge = "large";
 constexpr std::array<std::string_view, 4> kGpuKinds = {"cuda", "vulkan", "hip", "metal"};
 
-std::vector<std::string> pieces_of(std::string_view text, std::string_view separators) {
-  std::vector<std::string> pieces;
-  for (size_t start = 0, end = 0; end != std::string_view::npos; start = end + 1) {
-    end = text.find_first_of(separators, start);
-    if (const std::string_view piece = text.substr(start, end - start); !piece.empty()) pieces.emplace_back(piece);
-  }
-  return pieces;
-}
-
 std::string join_present(std::vector<std::string> parts, std::string_view separator) {
   std::erase(parts, "");
   return join(parts, separator);
@@ -156,10 +147,12 @@ std::vector<Matrix> select_matrices(const std::vector<Matrix>& matrices, const s
 std::vector<std::string> presets_in(std::string_view text) {
   constexpr std::string_view kKey = "benchmarks:";
   std::vector<std::string> presets;
-  for (const std::string& line : pieces_of(text, "\r\n")) {
+  for (const std::string_view line : split_at(text, "\r\n")) {
     const auto lower = [](unsigned char letter) { return std::tolower(letter); };
     if (!std::ranges::equal(line.substr(0, kKey.size()), kKey, {}, lower)) continue;
-    for (std::string& preset : pieces_of(line.substr(kKey.size()), ", \t")) presets.push_back(std::move(preset));
+    for (const std::string_view preset : split_at(line.substr(kKey.size()), ", \t")) {
+      if (!preset.empty()) presets.emplace_back(preset);
+    }
   }
   return presets;
 }

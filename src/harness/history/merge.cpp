@@ -104,15 +104,8 @@ void drop_repeats(std::vector<Results>& all) {
 }  // namespace
 
 std::vector<std::string> run_names(const Results& results) {
-  std::vector<std::string> names(1);
-  for (const char letter : results.run) {
-    if (letter == kRunSeparator) {
-      names.emplace_back();
-    } else {
-      names.back() += letter;
-    }
-  }
-  return names;
+  const std::vector<std::string_view> names = split_at(results.run, kRunSeparator);
+  return {names.begin(), names.end()};
 }
 
 Merged merge(std::vector<Results> all) {
@@ -129,9 +122,8 @@ Merged merge(std::vector<Results> all) {
       user_error("the two halves of a paired run cannot be merged; use `isorun compare`");
   }
   std::vector<std::string> problems = problems_of(all);
-  const std::string separator(1, kRunSeparator);
-  Results results = {.run = distinct(all, separator, [](const Results& part) { return part.run; }),
-                     .pair = pairs.contains("") ? "" : join(pairs, separator),
+  Results results = {.run = distinct(all, kRunSeparator, [](const Results& part) { return part.run; }),
+                     .pair = pairs.contains("") ? "" : join(pairs, kRunSeparator),
                      .started = std::ranges::min_element(all, {}, &Results::started)->started,
                      .machine = machine_of(all),
                      .commit = all[0].commit,

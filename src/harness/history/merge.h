@@ -6,7 +6,7 @@
 namespace isorun::harness::bench {
 
 /// Stands between the names of the runs in the name of their merged results.
-inline constexpr char kRunSeparator = '+';
+inline constexpr std::string_view kRunSeparator = "+";
 
 /// The names of the runs that `results` holds.
 std::vector<std::string> run_names(const Results& results);
