@@ -4,6 +4,9 @@
 
 namespace isorun::runtime {
 
+/// The most threads that a user may ask for.
+inline constexpr int kMaxThreads = 4096;
+
 /// How many threads this process can keep busy, given its affinity mask and its cgroups' quotas. At least 1.
 int available_cpus();
 

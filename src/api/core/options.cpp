@@ -7,10 +7,10 @@
 using namespace isorun;
 using api::attempt;
 using api::required;
+using runtime::kMaxThreads;
 
 namespace {
 
-constexpr int kMaxThreads = 4096;
 /// Asking may be slow: Python must take its interpreter's lock to answer.
 constexpr std::chrono::milliseconds kPollPeriod{50};
 

@@ -11,7 +11,7 @@
 namespace isorun::cli {
 namespace {
 
-constexpr int kMaxThreads = 4096;
+using runtime::kMaxThreads;
 
 /// Parses NAME=1x2x3. Nothing after the "=" is the shape of a scalar.
 std::optional<std::pair<std::string, std::vector<int64_t>>> parse_sizes(const std::string& text) {

@@ -14,6 +14,7 @@
 #include "harness/bench/runner.h"
 #include "harness/bench/sources.h"
 #include "harness/cases/files.h"
+#include "harness/cases/selection.h"
 
 namespace isorun::cli {
 namespace {
@@ -26,7 +27,8 @@ std::map<std::string, int> parse_shard_counts(const std::string& text) {
   std::map<std::string, int> counts;
   for (const std::string& item : items_of({text})) {
     const size_t equals = item.rfind('=');
-    const auto count = equals == std::string::npos ? std::nullopt : number_in(item.substr(equals + 1), 1, kMaxShards);
+    const auto count =
+        equals == std::string::npos ? std::nullopt : number_in(item.substr(equals + 1), 1, harness::kMaxShards);
     if (!count) user_error("--matrix {}: write counts of shards, as in gpu=1,cpu=2,default=1", text);
     counts[item.substr(0, equals)] = *count;
   }

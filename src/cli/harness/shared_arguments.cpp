@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "harness/bench/suite.h"
+#include "harness/cases/selection.h"
 
 namespace isorun::cli {
 
@@ -27,7 +28,8 @@ void require_precision(std::string_view name) {
 std::pair<int, int> parse_shard(std::string_view text) {
   if (text.empty()) return {1, 1};
   const size_t slash = text.find('/');
-  const auto count = slash == std::string_view::npos ? std::nullopt : number_in(text.substr(slash + 1), 1, kMaxShards);
+  const auto count =
+      slash == std::string_view::npos ? std::nullopt : number_in(text.substr(slash + 1), 1, harness::kMaxShards);
   const auto index = count ? number_in(text.substr(0, slash), 1, *count) : std::nullopt;
   if (!count || !index) user_error("--shard {}: write I/N, with I from 1 to N", text);
   return {*index, *count};

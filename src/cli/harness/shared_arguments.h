@@ -9,8 +9,6 @@
 /// What `check` and `bench` are both told.
 namespace isorun::cli {
 
-inline constexpr int kMaxShards = 1 << 16;
-
 /// Splits at commas, and drops repeats.
 std::vector<std::string> items_of(const std::vector<std::string>& lists);
 

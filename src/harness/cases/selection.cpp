@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/error.h"
+
 namespace isorun::harness {
 namespace {
 
@@ -50,6 +52,10 @@ bool Filter::selects(const Case& test) const {
   return (names.empty() || std::ranges::any_of(names, is_named)) && std::ranges::none_of(excluded, is_named) &&
          (operators.empty() || std::ranges::any_of(operators, is_used)) &&
          (tags.empty() || std::ranges::any_of(tags, is_tagged));
+}
+
+void require_shard(int shard, int count) {
+  if (shard < 1 || shard > count || count > kMaxShards) user_error("there is no shard {}/{}", shard, count);
 }
 
 std::vector<int> assign_shards(const std::vector<std::string>& names, const std::map<std::string, double>& seconds,

@@ -21,6 +21,11 @@ struct Filter {
   bool selects(const Case& test) const;
 };
 
+inline constexpr int kMaxShards = 1 << 16;
+
+/// Throws a UserError unless `shard`, counted from 1, is one of `count`, and that is at most kMaxShards.
+void require_shard(int shard, int count);
+
 /// Which of `count` shards each case belongs to, from 0. Cases that `seconds` lacks count as its mean.
 std::vector<int> assign_shards(const std::vector<std::string>& names, const std::map<std::string, double>& seconds,
                                int count);

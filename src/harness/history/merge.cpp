@@ -4,12 +4,11 @@
 #include <set>
 
 #include "base/error.h"
+#include "harness/cases/selection.h"
 #include "harness/comparison/wording.h"
 
 namespace isorun::harness::bench {
 namespace {
-
-constexpr int kMaxShards = 1 << 16;
 
 /// Shard counts differ between devices, so each count is a set of its own. Two devices may have the same count, so a
 /// shard is missing if there are fewer of it than of another.
@@ -17,8 +16,7 @@ std::vector<std::string> problems_of(const std::vector<Results>& all) {
   std::vector<std::string> problems;
   std::map<int, std::map<int, int>> given;
   for (const Results& part : all) {
-    if (part.shard < 1 || part.shard > part.shards || part.shards > kMaxShards)
-      user_error("there is no shard {}/{}", part.shard, part.shards);
+    require_shard(part.shard, part.shards);
     ++given[part.shards][part.shard];
     if (!part.is_complete) problems.push_back(format("Shard {}/{} is incomplete.", part.shard, part.shards));
   }

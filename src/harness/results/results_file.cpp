@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "harness/cases/files.h"
+#include "harness/cases/selection.h"
 #include "harness/results/json_members.h"
 #include "harness/results/results.h"
 #include "protocol/message.h"
@@ -16,7 +17,6 @@ namespace {
 
 constexpr const char* kFormat = "isorun-check";
 constexpr int kFormatVersion = 1;
-constexpr int kMaxShards = 1 << 16;
 
 /// Calls `visit` with the key and member of each text that is left out when empty.
 template <typename AnyResult, typename Visit>
@@ -79,10 +79,7 @@ Results results_from(const Json& json) {
   if (json.at("version") != kFormatVersion)
     user_error("its format has version {}, and this isorun reads {}", json["version"].dump(), kFormatVersion);
   Results all = {.parts = json.at("parts"), .cases = json.at("cases")};
-  for (const Part& part : all.parts) {
-    if (part.shard < 1 || part.shard > part.shards || part.shards > kMaxShards)
-      user_error("there is no shard {}/{}", part.shard, part.shards);
-  }
+  for (const Part& part : all.parts) require_shard(part.shard, part.shards);
   for (const Json& column : json.at("columns")) {
     all.columns.push_back({column.at("device"), read_name<Mode>(kModeNames, column, "mode"), column.at("machine"),
                            column.at("identity")});
