@@ -106,4 +106,14 @@ std::vector<Target> resolve_targets(const std::string& text) {
   }
 }
 
+std::vector<Target> distinct_targets(std::span<const std::string> texts) {
+  std::vector<Target> targets;
+  for (const std::string& text : texts) {
+    for (const Target& target : resolve_targets(text)) {
+      if (std::ranges::find(targets, target) == targets.end()) targets.push_back(target);
+    }
+  }
+  return targets;
+}
+
 }  // namespace isorun::runtime

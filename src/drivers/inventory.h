@@ -13,4 +13,7 @@ std::vector<Target> targets_from_json(std::string_view json, std::string_view id
 /// The targets that a command line names: KIND[:INDEX][:PROFILE], "auto", FILE.json or FILE.json#DEVICE.
 std::vector<Target> resolve_targets(const std::string& text);
 
+/// Those of all the `texts`, each once.
+std::vector<Target> distinct_targets(std::span<const std::string> texts);
+
 }  // namespace isorun::runtime

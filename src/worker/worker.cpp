@@ -126,8 +126,8 @@ class Worker {
     session_.reset();
     const auto module = std::make_shared<module::Module>(module_for(request, target_));
     announce("compile");
-    session_ = std::make_unique<runtime::Session>(
-        module, device_, runtime::SessionOptions{name_.profile.empty() ? "" : target_.name, threads_, host_functions_});
+    session_ = std::make_unique<runtime::Session>(module, device_,
+                                                  runtime::SessionOptions{name_.profile, threads_, host_functions_});
     Json inputs = Json::array();
     for (const module::Port& port : entry().inputs) inputs.push_back(describe(port));
     return reply(

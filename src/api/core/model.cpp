@@ -17,15 +17,11 @@ isorun_model model_of(const std::string& path, const Bytes& file) {
   return {path, {}, std::make_shared<module::Module>(module::read_module(file, path, runtime::available_cpus()))};
 }
 
-std::vector<Target> distinct_targets(std::span<const char* const> names) {
+std::vector<Target> targets_of(std::span<const char* const> names) {
   if (names.empty()) user_error("no target is given; name at least one, such as \"cpu\"");
-  std::vector<Target> targets;
-  for (const char* name : names) {
-    for (const Target& target : runtime::resolve_targets(required(name, "targets"))) {
-      if (std::ranges::find(targets, target) == targets.end()) targets.push_back(target);
-    }
-  }
-  return targets;
+  std::vector<std::string> texts;
+  for (const char* name : names) texts.emplace_back(required(name, "targets"));
+  return runtime::distinct_targets(texts);
 }
 
 }  // namespace
@@ -55,7 +51,7 @@ isorun_status isorun_model_compile(const isorun_model* model, const char* const*
       user_error("{}: this is a compiled module; give the model it came from", model->path);
     }
     model->sources.require_unchanged();
-    return api::compile(*model, distinct_targets(required(targets, count, "targets")), api::or_defaults(options),
+    return api::compile(*model, targets_of(required(targets, count, "targets")), api::or_defaults(options),
                         api::Caching::Off);
   });
 }

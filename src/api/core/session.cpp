@@ -41,7 +41,7 @@ std::shared_ptr<api::Engine> start_engine(const isorun_model& model, const isoru
   const Target target = name.profile.empty() ? device->info().target : runtime::find_target(name);
   const std::shared_ptr<const module::Module> module =
       model.module ? model.module : api::compile(model, {target}, options, api::Caching::AsOptionsSay).module;
-  const runtime::SessionOptions settings{name.profile.empty() ? "" : target.name, threads, api::prepare_host_function};
+  const runtime::SessionOptions settings{name.profile, threads, api::prepare_host_function};
   const auto destroy = [](api::Engine* engine) {
     if (!engine->session.is_lost_to_fork()) delete engine;
   };

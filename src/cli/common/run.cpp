@@ -139,8 +139,8 @@ class RunCommand final : public Command {
 
     const Target target = name.profile.empty() ? device->info().target : runtime::find_target(name);
     if (!module) module = std::make_shared<module::Module>(compiler_(model_, file, {target}));
-    auto session = std::make_unique<Session>(
-        module, device, runtime::SessionOptions{name.profile.empty() ? "" : target.name, threads, host_functions_});
+    auto session =
+        std::make_unique<Session>(module, device, runtime::SessionOptions{name.profile, threads, host_functions_});
     if (device_ == "auto" || (module->executables.size() > 1 && name.profile.empty())) {
       note(format("running on {} ({}), with the code for {}", device->info().id, device->info().name,
                   to_string(session->executable().target)));

@@ -1,7 +1,5 @@
 #include <sys/stat.h>
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/output_file.h"
 #include "base/units.h"
@@ -36,7 +34,7 @@ class CompileCommand final : public Command {
   int run() override {
     const Stopwatch stopwatch;
     const Bytes file = map_file(model_.path);
-    const std::vector<Target> targets = resolve_targets();
+    const std::vector<Target> targets = runtime::distinct_targets(target_texts_);
     if (is_same_file(model_.path, output_path_)) user_error("{}: the output would replace the model", output_path_);
     if (!dump_folder_.empty()) make_folders(dump_folder_);
     // Opened before compiling, so that a path that cannot be written is reported at once.
@@ -57,16 +55,6 @@ class CompileCommand final : public Command {
   }
 
  private:
-  std::vector<Target> resolve_targets() const {
-    std::vector<Target> targets;
-    for (const std::string& text : target_texts_) {
-      for (const Target& target : runtime::resolve_targets(text)) {
-        if (std::ranges::find(targets, target) == targets.end()) targets.push_back(target);
-      }
-    }
-    return targets;
-  }
-
   ModelArguments model_;
   std::vector<std::string> target_texts_ = {"cpu"};
   std::string output_path_;
