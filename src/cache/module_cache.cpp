@@ -13,6 +13,7 @@
 #include "base/output_file.h"
 #include "base/units.h"
 #include "module/file.h"
+#include "module/footprint.h"
 
 namespace isorun::cache {
 namespace {
@@ -35,11 +36,8 @@ bool is_entry_name(std::string_view name) {
 }
 
 uint64_t blob_bytes(const module::Module& module) {
-  uint64_t bytes = 0;
-  for (const module::Weight& weight : module.weights) bytes += weight.size;
-  for (const module::Executable& executable : module.executables) {
-    for (const Bytes& image : executable.code.images) bytes += image.size();
-  }
+  uint64_t bytes = module::weight_bytes(module);
+  for (const module::Executable& executable : module.executables) bytes += module::code_bytes(executable);
   return bytes;
 }
 

@@ -1,15 +1,13 @@
 #include "drivers/inventory.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "target/limits.h"
 
 namespace isorun::runtime {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr int kFormatVersion = 1;
 
@@ -66,7 +64,7 @@ std::string inventory_to_json(std::span<const Backend> backends) {
     if (backend.devices.empty()) json["absent"][kind] = backend.problem;
     json["profiles"][kind] = backend.profiles;
   }
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_text(json);
 }
 
 std::vector<Target> targets_from_json(std::string_view json, std::string_view id) {

@@ -1,10 +1,10 @@
 #include "runtime/host_device.h"
 
-#include <chrono>
 #include <cstring>
 
 #include "base/error.h"
 #include "base/host_tensor.h"
+#include "base/stopwatch.h"
 #include "base/units.h"
 
 namespace isorun::runtime {
@@ -60,9 +60,9 @@ std::vector<double> HostQueue::profile(const Batch& batch) {
   std::vector<double> seconds;
   seconds.reserve(batch.dispatches.size());
   for (const Dispatch& dispatch : batch.dispatches) {
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch stopwatch;
     run(batch, dispatch);
-    seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    seconds.push_back(stopwatch.seconds());
   }
   return seconds;
 }

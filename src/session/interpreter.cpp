@@ -1,10 +1,10 @@
 #include "session/interpreter.h"
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
 #include "base/error.h"
+#include "base/stopwatch.h"
 #include "session/weights.h"
 #include "target/limits.h"
 
@@ -195,13 +195,13 @@ void Interpreter::call_host(int32_t index) {
   const module::HostCall& call = function_->host_calls[index];
   std::vector<HostTensor> operands;
   for (const module::Port& port : call.operands) operands.push_back(download_operand(port));
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch stopwatch;
   const std::vector<HostTensor> results = host_calls_.run(call, operands);
   if (profile_ != nullptr) {
     LaunchProfile& entry = (*profile_)[function_->launches.size() + index];
     entry.host_call = &call;
     entry.calls += 1;
-    entry.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    entry.seconds += stopwatch.seconds();
   }
   if (results.size() != call.results.size()) internal_error("{} gave {} results", call.function, results.size());
   for (size_t i = 0; i < results.size(); ++i) upload_result(call, call.results[i], results[i]);

@@ -1,28 +1,18 @@
 #include "harness/report/text.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "base/format.h"
 #include "base/units.h"
+#include "base/utf8.h"
 
 namespace isorun::harness {
 namespace {
 
-/// The length of the character that `text` starts with; 0 if it is malformed, a control, or barred from XML.
-size_t printable_length(std::string_view text) {
-  constexpr std::array<uint32_t, 5> kLeast = {0, 0, 0xa0, 0x800, 0x10000};
-  const auto first = static_cast<unsigned char>(text[0]);
-  const size_t length = std::countl_one(first);
-  if (length == 0) return (first >= ' ' && first != 0x7f) || first == '\n' || first == '\t' ? 1 : 0;
-  if (length == 1 || length >= kLeast.size() || length > text.size()) return 0;
-  uint32_t code = first & (0x7f >> length);
-  for (const unsigned char byte : text.substr(1, length - 1)) {
-    if (std::countl_one(byte) != 1) return 0;
-    code = code << 6 | (byte & 0x3f);
-  }
-  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-  return code < kLeast[length] || code > 0x10ffff || is_surrogate || code == 0xfffe || code == 0xffff ? 0 : length;
+/// Not a control, nor barred from XML.
+bool is_printable(uint32_t point) {
+  if (point < 0xa0) return (point >= ' ' && point < 0x7f) || point == '\n' || point == '\t';
+  return point != 0xfffe && point != 0xffff;
 }
 
 }  // namespace
@@ -30,10 +20,14 @@ size_t printable_length(std::string_view text) {
 std::string printable(std::string_view text) {
   std::string result;
   while (!text.empty()) {
-    const size_t length = printable_length(text);
-    result +=
-        length == 0 ? format("\\x{:02x}", static_cast<unsigned char>(text[0])) : std::string(text.substr(0, length));
-    text.remove_prefix(std::max<size_t>(length, 1));
+    std::string_view rest = text;
+    if (const std::optional<uint32_t> point = take_utf8(rest); point && is_printable(*point)) {
+      append_utf8(*point, result);
+      text = rest;
+    } else {
+      result += format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+      text.remove_prefix(1);
+    }
   }
   return result;
 }

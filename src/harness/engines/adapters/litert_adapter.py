@@ -6,11 +6,11 @@ It needs the package ai-edge-litert.
 import importlib
 from typing import Any
 
-from isorun_worker import NUMPY_TYPES, Call, Compilation, Engine, Identity, Model, Port, Tensor, Value, serve
+from conversions import TYPES_BY_NUMPY_NAME, to_array
+from isorun_worker import Call, Compilation, Engine, Identity, Model, Port, Tensor, Value, serve
 
 # Each device's set of kernels, and its description.
 KERNELS = {"cpu": ("AUTO", "XNNPACK"), "reference": ("BUILTIN_REF", "reference kernels")}
-TYPES_BY_NUMPY_NAME = {theirs: ours for ours, theirs in NUMPY_TYPES.items()}
 
 
 class LiteRt(Engine):
@@ -48,17 +48,12 @@ class LiteRt(Engine):
     def type_of(self, dtype: Any) -> str:
         return TYPES_BY_NUMPY_NAME.get(self.numpy.dtype(dtype).name, "")
 
-    def to_array(self, value: Value) -> Any:
-        if not isinstance(value, Tensor) or value.type not in NUMPY_TYPES:
-            raise ValueError("this adapter passes only tensors of NumPy's types")
-        return self.numpy.frombuffer(value.data, NUMPY_TYPES[value.type]).reshape(value.shape)
-
     def bind(self, inputs: dict[str, Value]) -> Call:
         interpreter = self.interpreter
         ports = interpreter.get_input_details()
         if missing := [port["name"] for port in ports if port["name"] not in inputs]:
             raise ValueError(f"missing inputs: {', '.join(missing)}")
-        arrays = {port["index"]: self.to_array(inputs[port["name"]]) for port in ports}
+        arrays = {port["index"]: to_array(inputs[port["name"]]) for port in ports}
         resized = [port["index"] for port in ports if tuple(port["shape"]) != arrays[port["index"]].shape]
         for index in resized:
             interpreter.resize_tensor_input(index, arrays[index].shape)
