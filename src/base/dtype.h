@@ -42,6 +42,7 @@ inline constexpr int kDTypeCount = static_cast<int>(DType::F4E2M1) + 1;
 int bit_width(DType type);
 int byte_size(DType type);
 bool is_float(DType type);
+inline bool is_half(DType type) { return type == DType::F16 || type == DType::BF16; }
 /// A signed integer type or Index.
 bool is_signed(DType type);
 bool is_unsigned(DType type);

@@ -74,7 +74,6 @@ class Reader {
 };
 
 bool is_valid(DType type) { return static_cast<int>(type) < kDTypeCount; }
-bool is_half(DType type) { return type == DType::F16 || type == DType::BF16; }
 bool is_below(int64_t number, uint64_t limit) { return static_cast<uint64_t>(number) < limit; }
 
 bool is_valid_access(const Instruction& access, const Program& program) {

@@ -7,7 +7,7 @@
 namespace isorun::kernel {
 namespace {
 
-bool is_matrix_factor(DType type) { return type == DType::F16 || type == DType::BF16 || type == DType::F32; }
+bool is_matrix_factor(DType type) { return is_half(type) || type == DType::F32; }
 
 using Types = std::vector<Type>;
 
@@ -266,8 +266,7 @@ class Verifier {
                 operands[1].matrix == Matrix{Right, depth, result.matrix.columns},
             "the matrices do not fit one another");
     const DType element = operands[0].element;
-    require(operands[1].element == element && (element == DType::F16 || element == DType::BF16),
-            "needs factors of f16 or bf16");
+    require(operands[1].element == element && is_half(element), "needs factors of f16 or bf16");
   }
 
   void check_workgroup(const Instruction& instruction, const Types& operands, Type result) const {

@@ -139,18 +139,18 @@ class AmdgpuWriter final : public GpuWriter {
   llvm::Value* multiply(DType factors, const Values& operands) {
     namespace intrinsic = llvm::Intrinsic;
     // The instructions for BF16 take integers, which is how values of both types are kept.
-    const bool is_half = factors == DType::F16;
-    llvm::Type* type = is_half ? operands[0]->getType()->getWithNewType(ir().getHalfTy()) : operands[0]->getType();
+    const bool is_f16 = factors == DType::F16;
+    llvm::Type* type = is_f16 ? operands[0]->getType()->getWithNewType(ir().getHalfTy()) : operands[0]->getType();
     Values inputs = {ir().CreateBitCast(operands[0], type), ir().CreateBitCast(operands[1], type), operands[2]};
     if (unit_ == AmdMatrixUnit::Wmma) {
       return ir().CreateIntrinsic(
           operands[2]->getType(),
-          is_half ? intrinsic::amdgcn_wmma_f32_16x16x16_f16 : intrinsic::amdgcn_wmma_f32_16x16x16_bf16, inputs);
+          is_f16 ? intrinsic::amdgcn_wmma_f32_16x16x16_f16 : intrinsic::amdgcn_wmma_f32_16x16x16_bf16, inputs);
     }
     // No broadcast or swizzle of the factors.
     inputs.append(3, ir().getInt32(0));
     return ir().CreateIntrinsic(
-        is_half ? intrinsic::amdgcn_mfma_f32_16x16x16f16 : intrinsic::amdgcn_mfma_f32_16x16x16bf16_1k, {}, inputs);
+        is_f16 ? intrinsic::amdgcn_mfma_f32_16x16x16f16 : intrinsic::amdgcn_mfma_f32_16x16x16bf16_1k, {}, inputs);
   }
 
   int wave_size_;

@@ -55,10 +55,10 @@ class Generator {
         tiling_(tiling),
         layouts_(attention_layouts(attention, tiling)),
         steps_(ceil_div(attention.key.extent(), tiling.step_keys())),
-        writer_(plan, target, format("attention_{}x{}", tiling.queries(), tiling.step_keys()), product(grid()),
-                tiling.threads()),
+        writer_(plan, target, format("attention_{}x{}", tiling.queries(), tiling.step_keys()),
+                product(attention.grid(tiling.queries())), tiling.threads()),
         ir_(writer_.ir()) {
-    const Exprs place = writer_.compute_position(writer_.group_id(), grid());
+    const Exprs place = writer_.compute_position(writer_.group_id(), attention.grid(tiling.queries()));
     at_ = with({}, attention.axes.batch, place);
     first_query_ = place.back() * tiling.queries();
     const Exprs role =
@@ -102,12 +102,6 @@ class Generator {
   }
 
  private:
-  Exprs grid() const {
-    Exprs shape = extents_of(attention_.axes.batch);
-    shape.push_back(ceil_div(attention_.query_count(), tiling_.queries()));
-    return shape;
-  }
-
   SharedTile query_tile() const { return {tiles_, 0, layouts_.queries}; }
 
   /// The keys, and after them the values, of a step.

@@ -94,10 +94,10 @@ class Generator {
         heads_(heads),
         tiling_(tiling),
         type_(attention.queries.value.type()),
-        writer_(plan, target, format("attention_{}x{}", tiling.queries, tiling.keys), product(grid()),
-                tiling.threads()),
+        writer_(plan, target, format("attention_{}x{}", tiling.queries, tiling.keys),
+                product(attention.grid(tiling.queries)), tiling.threads()),
         unit_(writer_, type_) {
-    const Exprs place = writer_.compute_position(writer_.group_id(), grid());
+    const Exprs place = writer_.compute_position(writer_.group_id(), attention.grid(tiling.queries));
     at_ = with({}, attention.axes.batch, place);
     first_query_ = place.back() * tiling.queries;
     row_ = writer_.compute_index(floor_div(writer_.thread_id(), tiling.team), tiling.queries);
@@ -151,12 +151,6 @@ class Generator {
   }
 
  private:
-  Exprs grid() const {
-    Exprs shape = extents_of(attention_.axes.batch);
-    shape.push_back(ceil_div(attention_.query_count(), tiling_.queries));
-    return shape;
-  }
-
   /// A team covers a line of `length` by turns. These give the lanes of a turn, the number of turns, and the number
   /// within the line of the vector that the thread takes in one.
   int lanes_along(int length) const { return 1 << std::countr_zero(static_cast<unsigned>(length / tiling_.team | 4)); }

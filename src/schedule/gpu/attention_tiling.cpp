@@ -68,6 +68,12 @@ std::vector<AttentionTiling> list_tilings(const Attention& attention, const Targ
 
 Expr Attention::query_count() const { return product(extents_of(axes.rows)); }
 
+Exprs Attention::grid(int group_queries) const {
+  Exprs shape = extents_of(axes.batch);
+  shape.push_back(ceil_div(query_count(), group_queries));
+  return shape;
+}
+
 Attention describe_attention(const Group& group, const Target& target) {
   const Stage& scoring = group.stages[0];
   const Stage& mixing = group.stages[1];

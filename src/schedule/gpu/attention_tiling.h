@@ -19,6 +19,8 @@ struct Attention {
   Factor values;
 
   Expr query_count() const;
+  /// The shape of the groups, if each takes `group_queries`.
+  Exprs grid(int group_queries) const;
   DType type() const { return keys.value.type(); }
 };
 

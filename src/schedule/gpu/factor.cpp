@@ -14,8 +14,6 @@ constexpr int kLeastF32Depth = 32;
 /// Axes of this file are numbered from here, clear of those of the generator.
 constexpr int64_t kFirstId = passes::kFirstFreeId + 100;
 
-bool is_half(DType type) { return type == DType::F16 || type == DType::BF16; }
-
 /// `e` without a cast that only widens a 16-bit float.
 Expr narrowest(const Expr& e) {
   return e.is(ScalarOp::Cast) && e.type() == DType::F32 && is_half(operand_type(e)) ? e.operand(0) : e;
