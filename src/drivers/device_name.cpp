@@ -4,7 +4,6 @@
 #include <charconv>
 
 #include "base/error.h"
-#include "target/limits.h"
 
 namespace isorun::runtime {
 namespace {

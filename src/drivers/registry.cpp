@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/function_ref.h"
 #include "built_drivers.h"
-#include "target/limits.h"
+#include "target/compatibility.h"
 
 namespace isorun::runtime {
 namespace {

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/host_tensor.h"
-#include "target/limits.h"
 
 namespace isorun::module {
 namespace {

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "session/weights.h"
-#include "target/limits.h"
 
 namespace isorun::runtime {
 namespace {

@@ -9,7 +9,7 @@
 #include "module/signature.h"
 #include "session/input_errors.h"
 #include "session/interpreter.h"
-#include "target/limits.h"
+#include "target/compatibility.h"
 
 namespace isorun::runtime {
 namespace {

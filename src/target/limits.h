@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "target/target.h"
 
 namespace isorun {
@@ -22,15 +20,5 @@ void for_each_limit(MaybeConstTarget& target, const Visit& visit) {
   visit("shared_bytes", shared_bytes);
   visit("loop_budget", loop_budget);
 }
-
-inline constexpr int kDeviceKindCount = static_cast<int>(DeviceKind::Sim) + 1;
-
-std::optional<DeviceKind> parse_device_kind(std::string_view name);
-
-/// Whether such a device is this process's own threads, and no GPU.
-bool computes_in_process(DeviceKind kind);
-
-/// Why a device that offers `device` cannot run code compiled for `code`, a target of its kind; "" if it can.
-std::string why_not_runnable(const Target& code, const Target& device);
 
 }  // namespace isorun

@@ -12,6 +12,17 @@ std::string_view to_string(DeviceKind kind) {
   return kNames.at(static_cast<size_t>(kind));
 }
 
+std::optional<DeviceKind> parse_device_kind(std::string_view name) {
+  for (int kind = 0; kind < kDeviceKindCount; ++kind) {
+    if (to_string(static_cast<DeviceKind>(kind)) == name) return static_cast<DeviceKind>(kind);
+  }
+  return std::nullopt;
+}
+
+bool computes_in_process(DeviceKind kind) {
+  return kind == DeviceKind::Cpu || kind == DeviceKind::Vm || kind == DeviceKind::Sim;
+}
+
 bool Target::has(std::string_view feature) const { return std::ranges::find(features, feature) != features.end(); }
 
 std::string to_string(const Target& target) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,7 +13,13 @@ namespace isorun {
 /// Module files store these numbers: add at the end only.
 enum class DeviceKind : uint8_t { Cpu, Vm, Vulkan, Cuda, Hip, Metal, Sim };
 
+inline constexpr int kDeviceKindCount = static_cast<int>(DeviceKind::Sim) + 1;
+
 std::string_view to_string(DeviceKind kind);
+std::optional<DeviceKind> parse_device_kind(std::string_view name);
+
+/// Whether such a device is this process's own threads, and no GPU.
+bool computes_in_process(DeviceKind kind);
 
 /// Optional abilities that schedules and legalisation ask for. A CPU target's features also hold its instruction set
 /// extensions, as LLVM spells them ("avx2"), and a driver may add names of its own.

@@ -6,7 +6,6 @@
 
 #include "base/os/program.h"
 #include "drivers/registry.h"
-#include "target/limits.h"
 
 namespace isorun::api {
 

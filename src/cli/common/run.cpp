@@ -13,7 +13,7 @@
 #include "io/tensor_proto.h"
 #include "module/file.h"
 #include "module/signature.h"
-#include "target/limits.h"
+#include "target/compatibility.h"
 
 namespace isorun::cli {
 namespace {

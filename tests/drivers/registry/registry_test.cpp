@@ -1,7 +1,7 @@
 #include "base/error.h"
 #include "drivers/inventory.h"
 #include "support/files.h"
-#include "target/limits.h"
+#include "target/compatibility.h"
 
 namespace isorun::runtime {
 namespace {

@@ -1,19 +1,8 @@
-#include "target/limits.h"
+#include "target/compatibility.h"
 
 #include "base/format.h"
 
 namespace isorun {
-
-std::optional<DeviceKind> parse_device_kind(std::string_view name) {
-  for (int kind = 0; kind < kDeviceKindCount; ++kind) {
-    if (to_string(static_cast<DeviceKind>(kind)) == name) return static_cast<DeviceKind>(kind);
-  }
-  return std::nullopt;
-}
-
-bool computes_in_process(DeviceKind kind) {
-  return kind == DeviceKind::Cpu || kind == DeviceKind::Vm || kind == DeviceKind::Sim;
-}
 
 std::string why_not_runnable(const Target& code, const Target& device) {
   if (device.kind == DeviceKind::Sim) return "";
