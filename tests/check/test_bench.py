@@ -99,6 +99,12 @@ def test_stored_data_is_used_only_at_its_own_sizes(space):
     assert (other["id"], other["outcome"]) == ("open/cpu/threads=1/x=4x3/symbolic", "ok")
 
 
+def test_a_model_that_exhausts_the_device_exits_as_run_does(space):
+    huge = "g (float[n] x) => (float[m] y) { size = Constant<value = int64[1] {1099511627776}>() y = Expand(x, size) }"
+    outcome = bench(space, space.case("huge", huge, inputs=(), outputs=()) / "model.onnx", "--reference", "vm")
+    assert outcome.code == 3, outcome.err
+
+
 def test_given_inputs_are_the_ones_timed(space):
     model = product_model(space)
     given = space.case("given", inputs=[np.ones((7, 64), np.float32)]) / "test_data_set_0"

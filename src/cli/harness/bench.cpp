@@ -23,6 +23,12 @@ namespace bench = harness::bench;
 using bench::Build;
 using bench::Workload;
 
+[[noreturn]] void throw_failure_of(const bench::Measurement& measurement) {
+  if (measurement.cause == harness::Cause::Device) throw DeviceError(measurement.message);
+  if (measurement.cause == harness::Cause::Internal) throw InternalError(measurement.message);
+  throw UserError(measurement.message);
+}
+
 std::map<std::string, int> parse_shard_counts(const std::string& text) {
   std::map<std::string, int> counts;
   for (const std::string& item : items_of({text})) {
@@ -174,7 +180,7 @@ class BenchCommand final : public Command {
     const bool has_failed = has(results, bench::Outcome::Failed);
     const bool is_wrong = has(results, bench::Outcome::Wrong);
     if (!arguments_.is_suite() && has_failed && !is_wrong && !has(results, bench::Outcome::Ok))
-      throw UserError(results.measurements.front().message);
+      throw_failure_of(results.measurements.front());
     return results.is_complete && !has_failed && !is_wrong ? 0 : 1;
   }
 

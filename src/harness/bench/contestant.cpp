@@ -56,6 +56,12 @@ void Contestant::fail(Outcome outcome, const std::string& message) {
   engine_.reset();
 }
 
+void Contestant::fail(const EngineFailure& failure) {
+  fail(Outcome::Failed, failure.what());
+  // Running out of time is no sign of a bug.
+  measurement_.cause = failure.stage == Stage::Timeout ? Cause::Model : failure.cause;
+}
+
 template <typename Step>
 void Contestant::attempt(const Step& step) {
   if (!is_alive()) return;
@@ -65,7 +71,7 @@ void Contestant::attempt(const Step& step) {
     step();
     if (engine_) engine_->pause();
   } catch (const EngineFailure& failure) {
-    fail(Outcome::Failed, failure.what());
+    fail(failure);
   }
   measurement_.seconds += stopwatch.seconds();
 }

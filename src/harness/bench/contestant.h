@@ -23,6 +23,7 @@ class Contestant {
   Measurement& measurement() { return measurement_; }
   bool is_alive() const { return measurement_.outcome == Outcome::Ok; }
   void fail(Outcome outcome, const std::string& message);
+  void fail(const EngineFailure& failure);
 
   // Any thread may call these. They throw a DeviceError if the engine or its device is missing.
   void open();

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "harness/results/stage.h"
 #include "protocol/value.h"
 
 /// What `isorun bench` writes, and what `isorun compare` and `isorun report` read.
@@ -47,6 +48,8 @@ struct Measurement {
   Outcome outcome = Outcome::Ok;
   /// Why it is not Ok.
   std::string message;
+  /// Of a failure in this process. Files do not hold it.
+  Cause cause = Cause::Model;
   /// What the outputs were checked against, and their largest relative L2 error.
   std::string reference;
   double error = 0;

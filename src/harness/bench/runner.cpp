@@ -50,7 +50,7 @@ class Contest {
     try {
       task_.emplace(workload_, builds_.front().roster, workshop_);
     } catch (const EngineFailure& failure) {
-      fail_all(failure.what());
+      fail_all(failure);
     }
   }
 
@@ -68,13 +68,13 @@ class Contest {
       try {
         task_->find_expected();
       } catch (const EngineFailure& failure) {
-        missing_reference_ = failure.what();
+        missing_reference_ = failure;
       }
     });
   }
 
   void measure() {
-    if (!missing_reference_.empty()) fail_all(missing_reference_);
+    if (missing_reference_) fail_all(*missing_reference_);
     // Other engines come last among the entries, and must be checked first: their errors can raise isorun's limit.
     std::vector<Contestant*> order;
     for (Contestant& contestant : contestants_) order.insert(order.begin(), &contestant);
@@ -98,9 +98,9 @@ class Contest {
   }
 
  private:
-  void fail_all(const std::string& message) {
+  void fail_all(const EngineFailure& failure) {
     for (Contestant& contestant : contestants_) {
-      if (contestant.is_alive()) contestant.fail(Outcome::Failed, message);
+      if (contestant.is_alive()) contestant.fail(failure);
     }
   }
 
@@ -137,7 +137,7 @@ class Contest {
   Effort effort_;
   std::list<Contestant> contestants_;
   std::optional<Task> task_;
-  std::string missing_reference_;
+  std::optional<EngineFailure> missing_reference_;
 };
 
 class Runner {

@@ -54,7 +54,7 @@ void Task::find_expected() {
       return ask_reference(name);
     } catch (const EngineFailure& failure) {
       if (&name == &choices.back())
-        throw EngineFailure(failure.stage, format("the reference, {}: {}", name, failure.what()));
+        throw EngineFailure(failure.stage, format("the reference, {}: {}", name, failure.what()), failure.cause);
     } catch (const DeviceError&) {
       if (&name == &choices.back()) throw;
     }

@@ -39,7 +39,7 @@ class Trial {
     try {
       judge(result);
     } catch (const EngineFailure& failure) {
-      const bool is_wanted = !test_.refusal.empty() && failure.is_refusal && has_match(test_.refusal, failure.what());
+      const bool is_wanted = !test_.refusal.empty() && failure.is_refusal() && has_match(test_.refusal, failure.what());
       const bool is_mismatch = failure.stage == Stage::Run && reports_mismatch(failure.what());
       if (!is_wanted) fail(result, is_mismatch ? Stage::Numeric : failure.stage, failure.what());
       if (!is_wanted && !test_.refusal.empty()) result.message += "\nit should be refused with: " + test_.refusal;

@@ -93,8 +93,9 @@ auto Engine::ask(std::unique_ptr<Process>& process, const Message& request, Stag
   } catch (const std::exception& error) {
     throw give_up(Stage::Crash, format("broke the protocol ({})", error.what()));
   }
-  if (cause == "device") process.reset();
-  throw EngineFailure(stage, text, cause != "internal");
+  if (cause != "device") throw EngineFailure(stage, text, cause == "internal" ? Cause::Internal : Cause::Model);
+  process.reset();
+  throw EngineFailure(stage, text, Cause::Device);
 }
 
 void Engine::start() {
@@ -121,6 +122,8 @@ const protocol::Identity& Engine::open() {
     // A worker that is still there has its device, if any, and objects to the request.
     const bool is_misuse = std::exchange(worker_, nullptr) != nullptr;
     if (is_misuse) user_error("-d {}: {}", spec_.name, failure.what());
+    const std::string_view message = failure.what();
+    if (message.starts_with(format("device {} is not available", spec_.name))) throw DeviceError(failure.what());
     device_error("{} is not available: {}", spec_.name, failure.what());
   }
   return identity_;

@@ -13,12 +13,14 @@ namespace isorun::harness {
 /// An engine did not do what it was asked.
 class EngineFailure : public std::runtime_error {
  public:
-  EngineFailure(Stage stage, const std::string& message, bool is_refusal = false)
-      : std::runtime_error(message), stage(stage), is_refusal(is_refusal) {}
+  EngineFailure(Stage stage, const std::string& message, Cause cause = Cause::Internal)
+      : std::runtime_error(message), stage(stage), cause(cause) {}
+
+  /// Whether the engine declined in good order, as against crashing or meeting a bug of its own.
+  bool is_refusal() const { return cause != Cause::Internal; }
 
   Stage stage;
-  /// The engine declined in good order, as against crashing or meeting a bug of its own.
-  bool is_refusal;
+  Cause cause;
 };
 
 struct EngineOptions {

@@ -12,6 +12,9 @@ enum class Stage : uint8_t { None, Import, Compile, Run, Numeric, Crash, Timeout
 inline constexpr std::array<std::string_view, 7> kStageNames = {"",        "import", "compile", "run",
                                                                 "numeric", "crash",  "timeout"};
 
+/// What a failure is blamed on.
+enum class Cause : uint8_t { Model, Device, Internal };
+
 /// How a case's model is given to the engine.
 enum class Mode : uint8_t { Plain, Constants, Symbolic };
 inline constexpr std::array<std::string_view, 3> kModeNames = {"plain", "constants", "symbolic"};
