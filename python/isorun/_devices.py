@@ -10,7 +10,13 @@ from isorun._errors import InvalidArgument
 
 Provider = str | tuple[str, Mapping[str, Any]]
 
-_PROVIDER_KINDS = {"CUDAExecutionProvider": "cuda", "VulkanExecutionProvider": "vulkan", "CPUExecutionProvider": "cpu"}
+_PROVIDER_KINDS = {
+    "CUDAExecutionProvider": "cuda",
+    "ROCMExecutionProvider": "hip",
+    "MetalExecutionProvider": "metal",
+    "VulkanExecutionProvider": "vulkan",
+    "CPUExecutionProvider": "cpu",
+}
 
 
 @dataclass(frozen=True)

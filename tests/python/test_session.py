@@ -48,9 +48,10 @@ def test_takes_what_onnxruntime_code_passes(square, package):
     squares(session)
 
 
-def test_a_later_provider_stands_in_with_a_warning(square):
-    absent = ("CUDAExecutionProvider", {"device_id": 99})
-    with pytest.warns(UserWarning, match="no device cuda:99"):
+@pytest.mark.parametrize(("name", "kind"), [("CUDA", "cuda"), ("ROCM", "hip"), ("Metal", "metal")])
+def test_a_later_provider_stands_in_with_a_warning(square, name, kind):
+    absent = (f"{name}ExecutionProvider", {"device_id": 99})
+    with pytest.warns(UserWarning, match=f"no device {kind}:99"):
         squares(isorun.InferenceSession(square, providers=[absent, "CPUExecutionProvider"]))
     with pytest.raises(isorun.DeviceError):
         isorun.InferenceSession(square, providers=[absent])
