@@ -97,7 +97,7 @@ ISORUN_API isorun_status isorun_options_set_interrupt(isorun_options* options, i
 
 /* The file is mapped, so it must not be rewritten in place while the model or its sessions live. */
 ISORUN_API isorun_status isorun_model_from_file(const char* path, isorun_model** model);
-/* Copies the bytes. Messages call the model `name`, and external data is looked for as if that were its path. */
+/* Copies the bytes. Messages call the model `name`. External data is read only if that is the path of a file. */
 ISORUN_API isorun_status isorun_model_from_bytes(const void* bytes, size_t size, const char* name,
                                                  isorun_model** model);
 /* Compiles a source model for targets that are named as in `isorun compile -t`. isorun::runtime refuses. */

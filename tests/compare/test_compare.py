@@ -107,7 +107,7 @@ def test_markdown_leads_with_the_top_three_and_fits_a_comment(lab):
     factors = {f"{'model' * 20}{i}": 1 for i in range(700)} | {f"slow{i}": 1 + i / 10 for i in range(1, 6)}
     markdown = scaled(lab, factors, runs=18).markdown
     shown = markdown.split("<details>")[0]
-    assert "Commit c000000001 (A change) against base c000000000" in shown
+    assert "Compares c000000001 (A change) with the base, c000000000" in shown
     assert "### Regressions (top 3 of 5)" in shown
     assert [line.split()[1] for line in shown.splitlines() if "slow" in line] == ["slow5", "slow4", "slow3"]
     assert "more are only in the JSON" in markdown

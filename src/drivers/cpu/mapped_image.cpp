@@ -11,7 +11,8 @@ namespace isorun::runtime {
 
 MappedImage::MappedImage(std::span<const std::byte> image)
     : functions_(read_functions(image)), pages_(os::map_code(image)) {
-  if (std::getenv("ISORUN_PERF_MAP") != nullptr) write_perf_map();
+  const char* setting = std::getenv("ISORUN_PERF_MAP");
+  if (setting != nullptr && std::string_view(setting) == "1") write_perf_map();
 }
 
 void* MappedImage::function(std::string_view name) const {

@@ -9,7 +9,7 @@ namespace isorun::runtime {
 /// An executable copy of a CPU image: an ELF object that is already relocated to its own file offsets. Its pages are
 /// never writable and executable at once.
 ///
-/// If the environment has ISORUN_PERF_MAP, the functions are listed in /tmp/perf-PID.map, where perf looks for them.
+/// With ISORUN_PERF_MAP=1 in the environment, the functions are listed in /tmp/perf-PID.map, where perf looks for them.
 class MappedImage {
  public:
   explicit MappedImage(std::span<const std::byte> image);

@@ -106,7 +106,7 @@ std::string headline(const Comparison& comparison) {
 
 std::vector<std::string> paragraphs(const Comparison& comparison) {
   std::vector<std::string> all = {
-      format("Commit {} against base {}.", commit_text(comparison.commit), commit_text(comparison.base)),
+      format("Compares {} with the base, {}.", commit_text(comparison.commit), commit_text(comparison.base)),
       format("{} runs on {}.", comparison.is_paired ? "Paired" : "Separate", machine_text(comparison.machine))};
   std::vector<double> needed;
   for (const TimeChange& change : comparison.times) {
