@@ -1,4 +1,5 @@
 #include <isorun/isorun.hpp>
+#include <thread>
 
 #include "cli/tiny_model.h"
 #include "module/file.h"
@@ -76,6 +77,28 @@ TEST(Api, OutputsOutliveTheirSessionAndModel) {
   EXPECT_EQ(outputs[0].type(), ISORUN_F32);
   EXPECT_EQ(outputs[0].shape(), (std::vector<int64_t>{2, 2}));
   EXPECT_EQ(floats_of(outputs[0]), kOutput);
+}
+
+TEST(Api, EightThreadsShareASessionAndItsThreadPool) {
+  for (const char* device : {"cpu", "vm", "sim:sm_80"}) {
+    Options options;
+    options.set_device(device);
+    options.set_cache("");
+    options.set_threads(4);
+    Session session(tiny_model(), options);
+    std::vector<std::jthread> threads;
+    for (int id = 0; id < 8; ++id) {
+      threads.emplace_back([&session, id] {
+        for (const int64_t rows : {1 + id, 40000 + id, 7, 30000}) {
+          const Floats x(2 * rows, static_cast<float>(id));
+          Floats y;
+          for (int64_t row = 0; row < rows; ++row) y.insert(y.end(), {11 * x[0], 21 * x[0]});
+          const Tensor input = Tensor::wrap(ISORUN_F32, {rows, 2}, x.data(), x.size() * sizeof(float));
+          EXPECT_TRUE(floats_of(session.run({{"x", input}})[0]) == y) << rows << " rows in thread " << id;
+        }
+      });
+    }
+  }
 }
 
 TEST(Api, DescribesPorts) {

@@ -30,7 +30,7 @@ INDEXING = {
 }
 
 
-@pytest.mark.parametrize("device", ["cpu", "vulkan", "sim:sm_80", "sim:min"])
+@pytest.mark.parametrize("device", [None, "vulkan", "sim:sm_80", "sim:min"])
 def test_wild_indices_stay_inside_their_tensors(isorun, device):
     """sim checks every access. The others could only crash, but they must agree with it on where indices lead."""
     bodies = [body.replace("y =", f"y{n} =") for n, body in enumerate(INDEXING.values())]
@@ -43,7 +43,7 @@ def test_wild_indices_stay_inside_their_tensors(isorun, device):
     x = np.arange(16, dtype=np.float32).reshape(4, 4)
     f = np.float32([np.nan, np.inf, -np.inf, *WILD[3:]])[:, None]
     inputs = {"x": x, "i": WILD, "i1": WILD[:, None], "f": f}
-    outputs = dict(zip(INDEXING, isorun.run(model, inputs, device=device), strict=True))
+    outputs = dict(zip(INDEXING, isorun.run(model, inputs, device=device or isorun.device), strict=True))
     np.testing.assert_array_equal(outputs["Gather"], x[np.where(WILD < 0, 0, 3)])
     np.testing.assert_array_equal(outputs["GatherND"], outputs["Gather"])
     for name in "ScatterElements", "ScatterElements with sums", "ScatterND":
