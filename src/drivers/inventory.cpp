@@ -72,7 +72,7 @@ std::vector<Target> targets_from_json(std::string_view json, std::string_view id
   std::vector<Target> targets;
   std::vector<std::string> ids;
   try {
-    const Json inventory = Json::parse(json);
+    const Json inventory = parse_json(json);
     if (const int version = inventory.value("version", 1); version > kFormatVersion) {
       user_error("its format has version {}, and this isorun reads {}; use a newer isorun", version, kFormatVersion);
     }

@@ -87,7 +87,7 @@ void send(Stream& stream, const Message& message) {
 Message receive(Stream& stream) {
   const std::string line = stream.read_line();
   Message message;
-  message.header = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+  message.header = parse_json(line, /*is_strict=*/false);
   if (!message.header.contains("type")) user_error("this is no message: {}", line.substr(0, kQuotedCharacters));
   for (const size_t size : message.header.value("blobs", std::vector<size_t>())) {
     const FreshBytes blob(size);

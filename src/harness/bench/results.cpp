@@ -71,11 +71,11 @@ std::string to_json(const Results& results) {
   return json_text(json);
 }
 
-bool is_bench_results(std::string_view text) { return names_format(Json::parse(text, nullptr, false)); }
+bool is_bench_results(std::string_view text) { return names_format(parse_json(text, /*is_strict=*/false)); }
 
 Results parse_results(std::string_view text, const std::string& path) {
   try {
-    const Json json = Json::parse(text);
+    const Json json = parse_json(text);
     if (!names_format(json)) user_error("these are not results of `isorun bench`");
     if (json.at("version") != kFormatVersion)
       user_error("its format has version {}, and this isorun reads {}", json["version"].dump(), kFormatVersion);

@@ -48,7 +48,7 @@ Settings settings_from(const Json& json, const Tolerance& defaults) {
 Settings read_settings(const std::string& path, const Tolerance& defaults) {
   const std::string text = read_text(path);
   try {
-    return settings_from(Json::parse(text), defaults);
+    return settings_from(parse_json(text), defaults);
   } catch (const std::exception& error) {
     user_error("{}: {}", path, error.what());
   }

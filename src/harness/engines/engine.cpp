@@ -155,7 +155,7 @@ Message Engine::model_request(const char* type, const ModelSource& model) const 
 Compilation Engine::compile_in(std::unique_ptr<Process>& process, const ModelSource& model, const std::string& target,
                                const std::string& output) {
   Message request = model_request("compile", model);
-  request.header.update({{"target", Json::parse(target)}, {"threads", options_.threads}, {"output", output}});
+  request.header.update({{"target", parse_json(target)}, {"threads", options_.threads}, {"output", output}});
   return ask(process, request, Stage::Import, compilation_in);
 }
 

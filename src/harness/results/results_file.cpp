@@ -123,7 +123,7 @@ std::string to_json(const Results& results) {
 
 Results parse_results(std::string_view text, const std::string& path) {
   try {
-    return results_from(Json::parse(text));
+    return results_from(parse_json(text));
   } catch (const std::exception& error) {
     user_error("{}: {}", path, error.what());
   }

@@ -1,0 +1,1 @@
+isorun_test(base USES base)
