@@ -17,12 +17,17 @@ constexpr size_t kChecksumPiece = size_t{4} << 20;
 /// Below this size, starting threads takes longer than checking the weights.
 constexpr size_t kParallelBytes = size_t{16} << 20;
 
+/// The verifier does not promise that the elements of a vector are aligned.
+template <typename Item, typename Stored>
+std::vector<Item> aligned_copy(const flatbuffers::Vector<Stored>* stored) {
+  std::vector<Item> result(stored->size());
+  if (!result.empty()) std::memcpy(static_cast<void*>(result.data()), stored->Data(), result.size() * sizeof(Item));
+  return result;
+}
+
 template <typename Number>
 std::vector<Number> numbers(const flatbuffers::Vector<Number>* stored) {
-  // The verifier does not promise that the elements of a vector are aligned.
-  std::vector<Number> result(stored->size());
-  if (!result.empty()) std::memcpy(result.data(), stored->Data(), result.size() * sizeof(Number));
-  return result;
+  return aligned_copy<Number>(stored);
 }
 
 class Decoder {
@@ -30,9 +35,10 @@ class Decoder {
   explicit Decoder(Bytes file) : file_(std::move(file)) {}
 
   Module decode(const schema::Module& stored, int threads) const {
-    std::vector<Weight> weights(stored.weights()->size());
+    const std::vector<schema::Weight> places = aligned_copy<schema::Weight>(stored.weights());
+    std::vector<Weight> weights(places.size());
     parallel_for(weights.size(), file_.size() < kParallelBytes ? 1 : threads,
-                 [&](size_t index) { weights[index] = decode(*stored.weights()->Get(index)); });
+                 [&](size_t index) { weights[index] = decode(places[index]); });
     return {decode_all<Executable>(stored.executables()), std::move(weights), decode_all<Variable>(stored.variables()),
             decode_all<Origin>(stored.origins()), decode_all<std::pair<std::string, std::string>>(stored.metadata())};
   }
@@ -142,7 +148,11 @@ class Decoder {
   std::vector<Item> decode_all(const flatbuffers::Vector<Stored>* stored) const {
     std::vector<Item> items;
     items.reserve(stored->size());
-    for (const auto* item : *stored) items.push_back(decode(*item));
+    if constexpr (std::is_same_v<Stored, const schema::Blob*>) {
+      for (const schema::Blob& blob : aligned_copy<schema::Blob>(stored)) items.push_back(decode(blob));
+    } else {
+      for (const auto* item : *stored) items.push_back(decode(*item));
+    }
     return items;
   }
 

@@ -1,6 +1,9 @@
 #include "module/file.h"
 
+#include <flatbuffers/flatbuffers.h>
+
 #include "base/error.h"
+#include "module/file_header.h"
 #include "module/sample_module.h"
 #include "module/signature.h"
 
@@ -45,6 +48,28 @@ TEST_F(ModuleFile, WeightsAreAlignedAndUsedInPlace) {
 
   const Module shifted = read_module(bytes_of("-" + text_of(file)).slice(1, file.size()), "m");
   EXPECT_EQ(reinterpret_cast<uintptr_t>(shifted.weights[1].bytes.data()) % 64, 0);
+}
+
+// The `asan` preset is what notices a misaligned read.
+TEST_F(ModuleFile, AMisalignedListOfWeightsIsRead) {
+  constexpr flatbuffers::voffset_t kWeightsField = 6;
+  constexpr size_t kWeightBytes = 48;
+  const Module original = sample_module();
+  std::string file = text_of(written(original));
+  FileHeader header;
+  std::memcpy(static_cast<void*>(&header), file.data(), sizeof header);
+  const auto* root = flatbuffers::GetRoot<flatbuffers::Table>(&file[header.description_offset]);
+  const size_t field = reinterpret_cast<const char*>(root->GetAddressOf(kWeightsField)) - file.data();
+  const std::string list(root->GetPointer<const char*>(kWeightsField), 4 + original.weights.size() * kWeightBytes);
+
+  // The list's length takes four bytes.
+  file.resize((file.size() + 7) / 8 * 8);
+  flatbuffers::WriteScalar<uint32_t>(&file[field], file.size() - field);
+  file += list;
+  header.description_size = file.size() - header.description_offset;
+  header.description_checksum = hash_bytes(bytes_of(file.substr(header.description_offset)).span());
+  std::memcpy(file.data(), &header, sizeof header);
+  EXPECT_EQ(text_of(read_module(bytes_of(file), "m").weights[1].bytes), std::string(100, 7));
 }
 
 TEST_F(ModuleFile, AnyChangedByteButPaddingIsNoticed) {
