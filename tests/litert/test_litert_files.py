@@ -156,6 +156,18 @@ def test_malformed_files_get_the_place_and_the_cause(save, part, changes, messag
     assert re.search(message, refusal(save(model)))
 
 
+def test_a_sparse_tensor_with_more_elements_than_its_buffer_is_refused_in_little_memory(save):
+    model = sum_of_two()
+    shape = [2**14, 2**15]
+    levels = [table("DimensionMetadata", denseSize=size) for size in shape]
+    sparsity = table("SparsityParameters", traversalOrder=[0, 1], dimMetadata=levels)
+    vars(model.subgraphs[0].tensors[1]).update(shape=shape, sparsity=sparsity)
+    limited = ["bash", "-c", 'ulimit -v 2000000 && exec "$@"', "bash", COMMAND, "inspect", save(model)]
+    process = subprocess.run(limited, capture_output=True, text=True, timeout=120)
+    assert process.returncode == 2
+    assert "its sparse indices do not fit" in process.stderr
+
+
 def test_a_product_with_its_own_scheme_of_quantisation_is_refused(save):
     options = table("FullyConnectedOptions", quantSpec=[1, 2, 3])
     node = Node("FULLY_CONNECTED", [given([X]), constant([X])], [result()], options)

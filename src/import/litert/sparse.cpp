@@ -70,10 +70,11 @@ std::vector<Level> read_levels(const FlatTable& sparsity, const Ints& shape) {
   return levels;
 }
 
-/// The offsets in the dense tensor of the children of `parents`.
-Ints children_of(const Ints& parents, const Level& level) {
+/// The offsets in the dense tensor of the children of `parents`, of which the file has room for `most`.
+Ints children_of(const Ints& parents, const Level& level, int64_t most) {
   Ints children;
-  if (!level.is_dense) require(level.starts.size() == parents.size() + 1 && level.starts[0] == 0);
+  require(level.is_dense ? std::ssize(parents) * level.extent <= most
+                         : level.starts.size() == parents.size() + 1 && level.starts[0] == 0);
   for (size_t p = 0; p < parents.size(); ++p) {
     const int64_t first = level.is_dense ? 0 : level.starts[p];
     const int64_t end = level.is_dense ? level.extent : level.starts[p + 1];
@@ -93,8 +94,12 @@ Bytes densify(const FlatTable& sparsity, const Bytes& stored, const Ints& shape,
   const int64_t size = std::accumulate(shape.begin(), shape.end(), int64_t{element_size}, std::multiplies());
   if (size > kMostBytes) user_error("it is sparse, and would take {} bytes when filled out", size);
   if (size == 0) return {};
+  const std::vector<Level> levels = read_levels(sparsity, shape);
+  // Each child on a dense level leads to a stored element, or to an entry of the next sparse level.
+  int64_t most = std::ssize(stored) / element_size;
+  for (const Level& level : levels) most = std::max(most, std::ssize(level.starts));
   Ints offsets{0};
-  for (const Level& level : read_levels(sparsity, shape)) offsets = children_of(offsets, level);
+  for (const Level& level : levels) offsets = children_of(offsets, level, most);
   require(offsets.size() * element_size == stored.size());
   std::vector<std::byte> dense(size);
   for (size_t k = 0; k < offsets.size(); ++k) {
