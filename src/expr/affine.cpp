@@ -36,7 +36,10 @@ int64_t known_divisor(const Expr& e) {
   if (e.kind() != ExprKind::Sum && !e.is_constant()) return 1;
   int64_t divisor = e.offset() == Interval{}.low ? 1 : e.offset();
   for (size_t i = 0; i < e.operands().size(); ++i) {
-    divisor = std::gcd(divisor, e.coefficients()[i] * known_divisor(e.operand(i)));
+    const int64_t scale = magnitude(e.coefficients()[i]);
+    int64_t multiple = 0;
+    if (__builtin_mul_overflow(scale, known_divisor(e.operand(i)), &multiple)) multiple = scale;
+    divisor = std::gcd(divisor, multiple);
   }
   return std::abs(divisor);
 }
@@ -74,7 +77,7 @@ Exprs make_axes(std::span<const Expr> shape, int64_t first_id) {
 
 int64_t typical_stride(const Expr& address, const Expr& axis) {
   if (!depends_on(address, axis)) return 0;
-  if (const auto affine = split_affine(address, axis)) return std::abs(estimate(affine->stride));
+  if (const auto affine = split_affine(address, axis)) return magnitude(estimate(affine->stride));
 
   // Take one step in the middle of the domain, away from clamps and padding. A step that moves nothing, as in
   // upsampling, gives way to the mean step.
@@ -86,8 +89,8 @@ int64_t typical_stride(const Expr& address, const Expr& axis) {
   const int64_t middle = (extent - 1) / 2 / 2 * 2;
   const Expr step = at(middle + 1) - at(middle);
   if (step.contains(ExprKind::Load)) return kMaxExtent;
-  if (const int64_t distance = std::abs(estimate(step)); distance != 0) return distance;
-  return std::max<int64_t>(std::abs(estimate(at(extent - 1) - at(0))) / (extent - 1), 1);
+  if (const int64_t distance = magnitude(estimate(step)); distance != 0) return distance;
+  return std::max<int64_t>(magnitude(estimate(at(extent - 1) - at(0))) / (extent - 1), 1);
 }
 
 }  // namespace isorun

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdlib>
 
 #include "expr/node.h"
 #include "expr/polynomial.h"
@@ -70,7 +69,11 @@ Expr compare_with_zero(ScalarOp op, const Expr& difference) {
   Polynomial left;
   Polynomial right;
   for (const Term& term : sum.terms) {
-    (term.coefficient < 0 ? left : right).add(term.monomial, std::abs(term.coefficient));
+    if (term.coefficient < 0 && term.coefficient != Interval{}.low) {
+      left.add(term.monomial, -term.coefficient);
+    } else {
+      right.add(term.monomial, term.coefficient);
+    }
   }
   if (right.terms.empty()) {
     right.offset = sum.offset;
@@ -101,7 +104,7 @@ Expr index_le(const Expr& a, const Expr& b) {
   // 0 <= d just when 0 <= d / g. This drops small terms, such as the lane in 8 * i + lane < 48.
   const Expr difference = b - a;
   std::vector<int64_t> scales;
-  for (const Term& term : Polynomial(difference).terms) scales.push_back(std::abs(term.coefficient));
+  for (const Term& term : Polynomial(difference).terms) scales.push_back(magnitude(term.coefficient));
   std::ranges::sort(scales, std::greater{});
   for (const int64_t scale : scales) {
     if (scale <= 1) break;
@@ -118,8 +121,8 @@ Expr index_eq(const Expr& a, const Expr& b) {
   const Polynomial sum(difference);
   if (sum.terms.empty()) return boolean(sum.offset == 0);
   const int64_t first = sum.terms[0].coefficient;
-  if (std::abs(first) > 1) {
-    const auto division = divide_cleanly(difference, std::abs(first));
+  if (magnitude(first) > 1) {
+    const auto division = divide_cleanly(difference, magnitude(first));
     if (division && division->remainder.is_constant()) {
       return division->remainder.as_int() == 0 ? index_eq(0, division->quotient) : boolean(false);
     }

@@ -31,7 +31,8 @@ Division take_multiples_of_constant(const Expr& a, int64_t divisor) {
     }
   }
   quotient.offset = floor_quotient(sum.offset, divisor);
-  rest.offset = (sum.offset % divisor + divisor) % divisor;
+  rest.offset = sum.offset % divisor;
+  if (rest.offset < 0) rest.offset += divisor;
   return {quotient.build(), rest.build()};
 }
 
@@ -82,10 +83,10 @@ struct CommonFactor {
 
 std::optional<CommonFactor> find_common_factor(const Expr& a, const Expr& divisor) {
   const Polynomial parts(divisor);
-  int64_t content = parts.offset;
-  for (const Term& term : parts.terms) content = std::gcd(content, term.coefficient);
+  int64_t content = magnitude(parts.offset);
+  for (const Term& term : parts.terms) content = std::gcd(content, magnitude(term.coefficient));
   std::vector<int64_t> numbers;
-  for (const Term& term : Polynomial(a).terms) numbers.push_back(std::gcd(content, term.coefficient));
+  for (const Term& term : Polynomial(a).terms) numbers.push_back(std::gcd(content, magnitude(term.coefficient)));
   std::ranges::sort(numbers, std::greater{});
   numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
 

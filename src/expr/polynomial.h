@@ -24,6 +24,9 @@ struct Polynomial {
   Expr build() const;
 };
 
+/// |n|, but half of that for the lowest number. So it always fits, and divides `n`.
+inline int64_t magnitude(int64_t n) { return n == Interval{}.low ? -(n / 2) : n < 0 ? -n : n; }
+
 std::span<const Expr> factors_of(const Expr& monomial);
 
 Expr index_add(const Expr& a, const Expr& b, int64_t scale_of_b);

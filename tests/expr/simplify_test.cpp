@@ -36,6 +36,15 @@ TEST(Simplify, DividesBySumsOfSymbols) {
   EXPECT_EQ(delinearize(linearize(axes, shape), shape), axes);
 }
 
+TEST(Simplify, TheLargestNumbersDoNotOverflow) {
+  const Expr n = size_symbol(0);
+  const Expr i = axis(0, 2);
+  const int64_t huge = (int64_t{3} << 61) + 1;
+  EXPECT_EQ(floor_mod(i + (huge - 2), huge), i + (huge - 2));
+  EXPECT_EQ(known_divisor(i * Interval{}.low) % (int64_t{1} << 62), 0);
+  EXPECT_EQ(known_divisor(min(n * 6, 12) * huge), huge);
+}
+
 TEST(Simplify, AlignedLanesLeaveQuotientsAndBounds) {
   const Expr block = axis(0, 96);
   const Expr lane = axis(1, 8);
