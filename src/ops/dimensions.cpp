@@ -33,6 +33,7 @@ Exprs normalize_axes(Builder& b, const Exprs& axes, int rank) {
     b.check(ge(axis, -rank) & lt(axis, rank), "axis {} is out of range for {} dimensions", {axis, rank});
     const Expr normal = select(lt(axis, 0), axis + rank, axis);
     b.check(!is_among(normal, result), "axis {} is given twice", {axis});
+    if (std::ssize(result) == rank) user_error("there are more axes than the {} dimensions", rank);
     result.push_back(normal);
   }
   return result;

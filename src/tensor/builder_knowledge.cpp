@@ -60,8 +60,10 @@ bool implies(const Expr& fact, const Expr& claim) {
   return le(slack, wanted).is_true() || (fact.is(ScalarOp::Eq) && le(-slack, wanted).is_true());
 }
 
-std::optional<bool> decide_from(const Exprs& facts, const Expr& condition) {
+/// It looks at no more than `budget` parts of the condition. Parts may be shared, so there can be exponentially many.
+std::optional<bool> decide_from(const Exprs& facts, const Expr& condition, int& budget) {
   if (condition.is_constant()) return condition.is_true();
+  if (--budget < 0) return std::nullopt;
   const Expr opposite = !condition;
   const bool equates_sizes = condition.is(ScalarOp::Eq) && operand_type(condition) == DType::Index;
   const Expr below = equates_sizes ? lt(condition.operand(0), condition.operand(1)) : Expr();
@@ -74,7 +76,7 @@ std::optional<bool> decide_from(const Exprs& facts, const Expr& condition) {
   if (condition.kind() != ExprKind::Scalar || operand_type(condition) != DType::Bool) return std::nullopt;
   Exprs operands = condition.operands();
   for (Expr& operand : operands) {
-    if (const auto known = decide_from(facts, operand)) operand = boolean(*known);
+    if (const auto known = decide_from(facts, operand, budget)) operand = boolean(*known);
   }
   const Expr simpler = rebuild(condition, std::move(operands));
   return simpler.is_constant() ? std::optional(simpler.is_true()) : std::nullopt;
@@ -219,7 +221,8 @@ std::optional<bool> Builder::decide(const Expr& condition) const {
   constexpr ptrdiff_t kMostFacts = 48;
   Exprs facts(facts_.end() - std::min(std::ssize(facts_), kMostFacts), facts_.end());
   for (const Expr& assumption : function_.assumptions) add_fact(facts, assumption);
-  if (const auto known = decide_from(facts, condition)) return known;
+  int budget = 1024;
+  if (const auto known = decide_from(facts, condition, budget)) return known;
 
   ExprMap fixed;
   for (const Expr& fact : facts) {
@@ -228,7 +231,7 @@ std::optional<bool> Builder::decide(const Expr& condition) const {
     fixed.emplace(fact.operand(open), fact.operand(1 - open));
   }
   const Expr simpler = substitute(condition, fixed);
-  return simpler == condition ? std::nullopt : decide_from(facts, simpler);
+  return simpler == condition ? std::nullopt : decide_from(facts, simpler, budget);
 }
 
 void Builder::learn(const Expr& condition) { add_fact(facts_, condition); }

@@ -168,6 +168,11 @@ def test_a_sparse_tensor_with_more_elements_than_its_buffer_is_refused_in_little
     assert "its sparse indices do not fit" in process.stderr
 
 
+def test_more_axes_than_dimensions_are_refused_where_they_are_an_input(save):
+    node = Node("SUM", [given([X]), given(np.zeros(60000, np.int32))], [result()], table("ReducerOptions"))
+    assert "more axes than the 2 dimensions" in refusal(save(describe(Graph([node]))))
+
+
 def test_a_product_with_its_own_scheme_of_quantisation_is_refused(save):
     options = table("FullyConnectedOptions", quantSpec=[1, 2, 3])
     node = Node("FULLY_CONNECTED", [given([X]), constant([X])], [result()], options)

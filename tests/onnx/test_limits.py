@@ -69,6 +69,41 @@ def test_an_absurd_rank_is_refused_where_it_is_computed(isorun, node):
     isorun.refuses(model, "20000 dimensions, and the limit is 256")
 
 
+@pytest.mark.parametrize(
+    "node",
+    [
+        "ReduceSum(x, many)",
+        "Squeeze(x, many)",
+        "Unsqueeze(x, many)",
+        "Reshape(x, many)",
+        "Expand(x, many)",
+        "ConstantOfShape(many)",
+        "Slice(x, many, many)",
+        "Slice(x, many, many, many, many)",
+        'Pad(x, many, "", many)',
+        "CenterCropPad(x, many)",
+    ],
+)
+def test_an_absurd_list_of_axes_or_sizes_is_refused_where_it_is_an_input(isorun, node):
+    model = isorun.save(f"g (float[2,1,3] x, int64[20000] many) => (float[] y) {{ y = {node} }}")
+    process = isorun.command("compile", model, "-o", isorun.folder / "model.isorun")
+    assert process.returncode == 2, process.stderr
+    assert node.split("(")[0] in process.stderr
+
+
+def test_a_condition_on_sizes_whose_parts_are_shared_many_times_over_works(isorun):
+    steps = " ".join(
+        f"k{n} = Constant<value_int = {n}>()  a{n} = Greater(size, k{n})  b{n} = Xor(c{n}, a{n})  "
+        f"d{n} = And(c{n}, odd)  c{n + 1} = Or(b{n}, d{n})"
+        for n in range(40)
+    )
+    model = f"""g (float[n] x) => (float[] y) <int64 two = {{2}}> {{
+        size = Size(x)  rest = Mod(size, two)  odd = Cast<to = 9>(rest)  c0 = Less(size, two)  {steps}
+        y = If(c40) <then_branch = t () => (float[] z) {{ z = Neg(x) }},
+                     else_branch = e () => (float[] z) {{ z = Abs(x) }}> }}"""
+    isorun.agrees_with_onnxruntime(model, {"x": np.float32([1, 2])}, {"x": np.float32([1, 2, 3])})
+
+
 @pytest.mark.long
 def test_over_two_gigabytes_of_external_weights(isorun, tmp_path):
     """One tensor is itself that large, and the other lies beyond 4 GiB in the file."""

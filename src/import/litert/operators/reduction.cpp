@@ -19,6 +19,8 @@ Exprs reduced_axes(const NodeContext& node) {
   for (const Expr& given : rank == 0 ? Exprs() : node.read_ints(1)) {
     const Expr axis = given.is_constant() ? ops::normalize_axis(*given.as_int(), rank) : given;
     if (std::ranges::count(axes, axis) == 0) axes.push_back(axis);
+    // One too many is enough to be refused.
+    if (std::ssize(axes) > rank) break;
   }
   return axes;
 }
