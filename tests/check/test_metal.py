@@ -23,6 +23,8 @@ SAMPLE = [
     "test_mod_mixed_sign_int64",
     "test_matmulinteger",
 ]
+# What SPIRV-Cross says of atomics on device addresses, if it is from before March 2024.
+OLD_TRANSLATOR = "No backing variable for atomic operation"
 without_moltenvk = pytest.mark.skipif(sys.platform == "darwin", reason="a Mac may have the real MoltenVK")
 
 
@@ -51,6 +53,8 @@ def assert_translates(space, model, *options):
     shaders = list(dump.rglob("*.spv"))
     for shader in shaders:
         source = shader.with_suffix(".metal")
+        if OLD_TRANSLATOR in source.read_text():
+            continue
         assert "kernel void main0(" in source.read_text(), model
         assert "double" not in source.read_text(), model
         if shutil.which("xcrun"):
@@ -88,6 +92,12 @@ def test_models_run_through_a_portability_driver(mac):
 @pytest.mark.parametrize("name", SAMPLE)
 def test_kernels_translate(space, name):
     assert assert_translates(space, NODE / name / "model.onnx") > 0
+
+
+def test_a_kernel_with_atomics_is_translated_or_says_why_not(space):
+    assert_translates(space, ROOT / "benchmarks/models/scatter_add.skeleton")
+    source = next((space.folder / "dump").glob("*scatter_peaks.metal")).read_text()
+    assert "atomic_fetch_max" in source or source.startswith("#error")
 
 
 @pytest.mark.long

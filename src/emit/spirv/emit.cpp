@@ -20,7 +20,7 @@ module::Code emit_spirv(std::span<const kernel::Kernel> kernels, const Target& t
     info.shared_bytes = lay_out_shared(kernels[number], 16).bytes;
     if (options.dump) options.dump(info.name + ".spv", {reinterpret_cast<const char*>(image.data()), image.size()});
     if (options.dump && target.kind == DeviceKind::Metal)
-      options.dump(info.name + ".metal", spirv::metal_source(words, info.name));
+      options.dump(info.name + ".metal", spirv::metal_source(words));
     if (options.advance) options.advance(1);
   });
   return code;

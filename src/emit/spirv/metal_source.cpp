@@ -2,11 +2,11 @@
 
 #include <spirv_msl.hpp>
 
-#include "base/error.h"
+#include "base/format.h"
 
 namespace isorun::emit::spirv {
 
-std::string metal_source(std::span<const uint32_t> shader, std::string_view kernel) {
+std::string metal_source(std::span<const uint32_t> shader) {
   try {
     spirv_cross::CompilerMSL translator(shader.data(), shader.size());
     spirv_cross::CompilerMSL::Options options;
@@ -15,7 +15,7 @@ std::string metal_source(std::span<const uint32_t> shader, std::string_view kern
     translator.set_msl_options(options);
     return translator.compile();
   } catch (const spirv_cross::CompilerError& error) {
-    internal_error("kernel {} has no translation to the Metal Shading Language: {}", kernel, error.what());
+    return format("#error SPIRV-Cross has no translation of this kernel: {}\n", error.what());
   }
 }
 

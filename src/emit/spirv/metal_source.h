@@ -7,6 +7,7 @@
 namespace isorun::emit::spirv {
 
 /// A shader in the Metal Shading Language, by SPIRV-Cross. It is for reading: MoltenVK makes its own from the SPIR-V.
-std::string metal_source(std::span<const uint32_t> shader, std::string_view kernel);
+/// So where this build's copy of SPIRV-Cross fails, the result is an `#error` line with its reason.
+std::string metal_source(std::span<const uint32_t> shader);
 
 }  // namespace isorun::emit::spirv
