@@ -11,7 +11,10 @@ else()
   set(ISORUN_LINK_DROP_UNUSED_CODE -Wl,--gc-sections)
   set(ISORUN_LINK_DROP_UNUSED_LIBRARIES -Wl,--as-needed)
   set(ISORUN_LINK_BUILD_ID -Wl,--build-id)
-  set(ISORUN_LINK_HIDE_ARCHIVES -Wl,--exclude-libs,ALL)
+  # A sanitizer is an archive too, and the C library must bind to its malloc.
+  if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+    set(ISORUN_LINK_HIDE_ARCHIVES -Wl,--exclude-libs,ALL)
+  endif()
   set(ISORUN_OWN_FOLDER "$ORIGIN")
 endif()
 
