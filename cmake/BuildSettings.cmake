@@ -12,6 +12,13 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 # Constant folding and the interpreters must round as generated code does, so the host compiler may not fuse.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffp-contract=off
                     -ffunction-sections -fdata-sections)
+# Clang warns at length that libstdc++ 12's own stable_sort calls something deprecated.
+include(CheckCXXSourceCompiles)
+check_cxx_source_compiles("#include <algorithm>\nint main() { int a[2]{}; std::stable_sort(a, a + 2); }"
+                          ISORUN_SORTS_QUIETLY FAIL_REGEX deprecated)
+if(NOT ISORUN_SORTS_QUIETLY)
+  add_compile_options(-Wno-deprecated-declarations)
+endif()
 # Files must read the same on every machine, and plain char has no sign on Arm and RISC-V.
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   add_compile_options(-fsigned-char)
