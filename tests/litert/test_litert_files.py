@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from flatbuffers import flexbuffers
 from litert_cases import (
     Data,
     accumulator,
@@ -124,6 +125,23 @@ def test_all_unsupported_operators_are_listed_at_once(save):
         '  LSH_PROJECTION in node "y"',
         '  builtin 9000 in node "w"',
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("use_regular_nms", float("nan"), "is not a number"),
+        ("y_scale", "ten", "is not a number"),
+        ("num_classes", 1e30, "is missing or out of range"),
+    ],
+)
+def test_a_detectors_options_must_be_numbers_that_fit(save, name, value, message):
+    options = {"num_classes": 3, "max_detections": 8, "max_classes_per_detection": 1, name: value}
+    custom = bytes(flexbuffers.Dumps(options))
+    boxes = np.ones((1, 5, 4), np.float32)
+    operands = [given(boxes), given(boxes), constant(boxes[0])]
+    node = Node("TFLite_Detection_PostProcess", operands, [result() for _ in range(4)], custom)
+    assert f"its option {name} {message}" in refusal(save(describe(Graph([node]))))
 
 
 @pytest.mark.parametrize(

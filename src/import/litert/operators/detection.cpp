@@ -64,19 +64,29 @@ struct Detector {
     const std::vector<uint8_t> bytes(first, first + options.size());
     if (!flexbuffers::VerifyBuffer(bytes.data(), bytes.size())) user_error("its options are not a valid FlexBuffer");
     const flexbuffers::Map map = flexbuffers::GetRoot(bytes).AsMap();
-    const auto count = [&](const char* name, int64_t fallback = 0) {
-      const int64_t value = map[name].IsNull() ? fallback : map[name].AsInt64();
+    // The library's other conversions are undefined for a float that does not fit, or text that is no number.
+    const auto number = [&](const char* name, double fallback = 0) {
+      const flexbuffers::Reference option = map[name];
+      if (option.IsNull()) return fallback;
+      if (!(option.IsNumeric() || option.IsBool()) || std::isnan(option.AsDouble())) {
+        user_error("its option {} is not a number", name);
+      }
+      return option.AsDouble();
+    };
+    const auto real = [&](const char* name) { return static_cast<float>(number(name)); };
+    const auto count = [&](const char* name, double fallback = 0) {
+      const double value = number(name, fallback);
       if (value < 1 || value > INT32_MAX) user_error("its option {} is missing or out of range: {}", name, value);
-      return value;
+      return static_cast<int64_t>(value);
     };
     classes = count("num_classes");
     most = count("max_detections");
     most_of_class = count("detections_per_class", 100);
     classes_per_box = count("max_classes_per_detection");
-    is_per_class = map["use_regular_nms"].AsBool();
-    least_score = map["nms_score_threshold"].AsFloat();
-    most_overlap = map["nms_iou_threshold"].AsFloat();
-    scales = {map["y_scale"].AsFloat(), map["x_scale"].AsFloat(), map["h_scale"].AsFloat(), map["w_scale"].AsFloat()};
+    is_per_class = number("use_regular_nms") != 0;
+    least_score = real("nms_score_threshold");
+    most_overlap = real("nms_iou_threshold");
+    scales = {real("y_scale"), real("x_scale"), real("h_scale"), real("w_scale")};
   }
 
   ops::Suppression keeping(int64_t limit) const {
