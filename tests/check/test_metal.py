@@ -53,7 +53,7 @@ def assert_translates(space, model, *options):
     shaders = list(dump.rglob("*.spv"))
     for shader in shaders:
         source = shader.with_suffix(".metal")
-        if OLD_TRANSLATOR in source.read_text():
+        if shader.stem.endswith(("_scatter_peaks", "_scatter_sum")) and OLD_TRANSLATOR in source.read_text():
             continue
         assert "kernel void main0(" in source.read_text(), model
         assert "double" not in source.read_text(), model
