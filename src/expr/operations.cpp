@@ -215,6 +215,9 @@ Expr scalar_op(ScalarOp op, Exprs operands) {
     std::ranges::transform(operands, bits.begin(), &Expr::bits);
     return constant_bits(result, apply(op, result, type, bits[0], bits[1], bits[2]));
   }
+  if (compares(op) && operands[0] == operands[1] && (op == ScalarOp::Lt || !is_float(type))) {
+    return boolean(op != ScalarOp::Lt);
+  }
   if (operands.size() == 2) {
     if (auto kept = drop_identity(op, operands[0], operands[1])) return *kept;
   }

@@ -77,11 +77,12 @@ enum class Op : uint8_t {
   Constant,  ///< The Bits `number` in every lane.
   Argument,  ///< Scalar argument `number`. A 64-bit one may be read as two U32 lanes, the low one first.
   GroupId,
-  ThreadId,  ///< Within the group. Consecutive runs of Target::subgroup_size threads are subgroups.
-  Scalar,    ///< `scalar` on each lane. All operands have the result's lanes, but Select's condition may have one.
-  Splat,     ///< (scalar) in every lane.
-  Build,     ///< (scalars or vectors...) end to end.
-  Extract,   ///< (vector): as many lanes as the result has, from lane `number` on.
+  ThreadId,    ///< Within the group. Consecutive runs of Target::subgroup_size threads are subgroups.
+  HiddenZero,  ///< An I32 zero of which the driver's compiler knows no bit. Only for CUDA, Vulkan and Metal.
+  Scalar,      ///< `scalar` on each lane. All operands have the result's lanes, but Select's condition may have one.
+  Splat,       ///< (scalar) in every lane.
+  Build,       ///< (scalars or vectors...) end to end.
+  Extract,     ///< (vector): as many lanes as the result has, from lane `number` on.
 
   /// (position[, mask]) from `memory`. A scalar position reads consecutive elements, and `number` is a power of two
   /// that divides it; a vector position gathers. The Bool mask has one lane or the result's. Lanes that are masked off

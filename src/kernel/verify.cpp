@@ -185,6 +185,7 @@ class Verifier {
       case Op::Extract:
         require(operands.size() == 1 && operands[0].element == result.element, "needs one vector of the same element");
         return require(number >= 0 && number + result.lanes <= operands[0].lanes, "the lanes are out of range");
+      case Op::HiddenZero: return require(operands.empty() && result == Type{DType::I32}, "must be one i32");
       default: return require(operands.empty() && result == index_, "must have the index type");
     }
   }

@@ -16,6 +16,10 @@ bool divides_floats(const Kernel& kernel) {
   });
 }
 
+bool is_compiled_by_driver(DeviceKind kind) {
+  return kind == DeviceKind::Cuda || kind == DeviceKind::Vulkan || kind == DeviceKind::Metal;
+}
+
 bool is_wide(DType type) { return bit_width(type) == 64; }
 
 }  // namespace
@@ -30,6 +34,9 @@ Kernel legalize(const Kernel& kernel, const Target& target) {
   const auto uses = [&](bool (*matches)(DType)) { return uses_type(result, matches); };
 
   if (auto expanded = expand_dot_products(result, target)) replace(std::move(*expanded));
+  if (is_compiled_by_driver(target.kind)) {
+    if (auto guarded = guard_arithmetic(result)) replace(std::move(*guarded));
+  }
 
   const auto holds_bools = [](const Memory& memory) { return memory.element == DType::Bool; };
   if (std::ranges::any_of(result.memories, holds_bools) || uses(is_storage_only)) {

@@ -11,6 +11,10 @@ namespace isorun::kernel {
 /// Each DotProduct that the target has no instruction for becomes multiplications. Gives nothing if none is such.
 std::optional<Kernel> expand_dot_products(const Kernel& kernel, const Target& target);
 
+/// Hides from a driver's compiler the operands that it could draw a wrong conclusion about. Gives nothing if there is
+/// none.
+std::optional<Kernel> guard_arithmetic(const Kernel& kernel);
+
 /// Bool memories become U8, and storage-only types become the integers that hold their bits. F16 stays if
 /// `keep_float16`, cast only to and from F32.
 Kernel lower_storage_types(const Kernel& kernel, bool keep_float16);

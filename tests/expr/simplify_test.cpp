@@ -61,6 +61,15 @@ TEST(Simplify, AxesStayBelowSymbolicExtents) {
   EXPECT_FALSE(lt(axis(0, n) + 1, n).is_constant());
 }
 
+TEST(Simplify, AValueComparedWithItselfIsDecidedUnlessItMayBeNan) {
+  const Expr whole = load(0, DType::I16, {});
+  const Expr real = load(1, DType::F32, {});
+  EXPECT_TRUE(lt(whole, whole).is_false());
+  EXPECT_TRUE(eq(whole, whole).is_true());
+  EXPECT_TRUE(lt(real, real).is_false());
+  EXPECT_FALSE(le(real, real).is_constant());
+}
+
 TEST(Simplify, SizeArithmeticInI64IsUnderstood) {
   const Expr n = size_symbol(0);
   const Expr wide = cast(DType::I64, n);

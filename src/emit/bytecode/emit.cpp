@@ -321,6 +321,7 @@ class Flattener {
       // An interpreter gains nothing from these hints.
       case Op::Prefetch:
       case Op::GridRelease: break;
+      case Op::HiddenZero: internal_error("an interpreter has nothing to hide from");
       case Op::DotProduct: internal_error("a dot product was not legalised");
     }
   }

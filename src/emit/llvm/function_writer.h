@@ -40,7 +40,7 @@ class FunctionWriter {
   virtual llvm::Value* thread_id() = 0;
   virtual llvm::Value* load(const Access& access) = 0;
   virtual void store(const Access& access, llvm::Value* value) = 0;
-  /// Prefetch, Atomic, DotProduct and the operations of workgroups. Gives the result, if there is one.
+  /// HiddenZero, Prefetch, Atomic, DotProduct and the operations of workgroups. Gives the result, if there is one.
   virtual llvm::Value* device_operation(const kernel::Instruction& instruction, const Values& operands) = 0;
 
   /// `operand` is the type of the last operand. A subclass may steer round its back end's faults.

@@ -56,20 +56,9 @@ class PtxWriter final : public GpuWriter {
     return special_register(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, kernel().threads);
   }
 
-  /// ptxas 13.0 widens the result of a 16-bit neg or abs without wrapping it, so that -(-32768) becomes 32768.
-  llvm::Value* scalar_op(ScalarOp op, kernel::Type result, kernel::Type operand, const Values& operands) override {
-    const auto* first = llvm::dyn_cast<llvm::Constant>(operands[0]);
-    const bool negates = op == ScalarOp::Neg || (op == ScalarOp::Sub && first != nullptr && first->isNullValue());
-    if (result.element != DType::I16 || (!negates && op != ScalarOp::Abs)) {
-      return FunctionWriter::scalar_op(op, result, operand, operands);
-    }
-    Values lanes;
-    for (int lane = 0; lane < result.lanes; ++lane) {
-      llvm::Value* wide = ir().CreateSExt(extract(operands.back(), lane), ir().getInt32Ty());
-      wide = assembly(negates ? "neg.s32 $0, $1;" : "abs.s32 $0, $1;", ir().getInt32Ty(), 1, {wide}, true)[0];
-      lanes.push_back(ir().CreateTrunc(wide, ir().getInt16Ty()));
-    }
-    return concatenate(lanes);
+  /// Grids have one dimension. ptxas knows how large a group's number can be, which the product hides.
+  llvm::Value* hidden_zero() {
+    return assembly("mov.u32 $0, %ctaid.z; mul.lo.u32 $0, $0, 0x9e3779b1;", ir().getInt32Ty(), 1, {}, true)[0];
   }
 
   /// PTX has no 8-bit registers.
@@ -159,6 +148,7 @@ class PtxWriter final : public GpuWriter {
 
   llvm::Value* device_operation(const kernel::Instruction& instruction, const Values& operands) override {
     switch (instruction.op) {
+      case Op::HiddenZero: return hidden_zero();
       case Op::Prefetch: return prefetch(instruction, operands[0]);
       case Op::Atomic: return atomic(instruction, operands);
       case Op::Barrier: return barrier();

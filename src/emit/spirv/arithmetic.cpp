@@ -122,11 +122,7 @@ Id Arithmetic::on_integers(ScalarOp op, DType type, const Words& x) {
   const bool sign = is_signed(type);
   switch (op) {
     case ScalarOp::Add: return add(type, x[0], x[1]);
-    case ScalarOp::Sub: {
-      // NVIDIA's driver does not wrap a narrow negation, so it must not see one.
-      const bool negates = byte_size(type) < 4 && out_.constant_value(type, x[0]) == 0;
-      return out_.op(spv::OpISub, result, {negates ? hide(type, x[0]) : x[0], x[1]});
-    }
+    case ScalarOp::Sub: return out_.op(spv::OpISub, result, x);
     case ScalarOp::Mul: return out_.op(spv::OpIMul, result, x);
     case ScalarOp::Div:
     case ScalarOp::Rem: return divide(op, type, x[0], x[1]);
@@ -175,21 +171,21 @@ Id Arithmetic::add(DType type, Id a, Id b) {
 
 Id Arithmetic::divide(ScalarOp op, DType type, Id a, Id b) {
   const Id result = out_.type(type);
-  const Id zero = out_.constant(type, 0);
-  const Id by_zero = apply(ScalarOp::Eq, DType::Bool, type, {b, zero});
-  if (!is_signed(type)) {
-    const Id divisor = select(type, by_zero, out_.constant(type, 1), b);
-    if (op == ScalarOp::Rem) return out_.op(spv::OpUMod, result, {a, divisor});
-    return select(type, by_zero, zero, out_.op(spv::OpUDiv, result, {a, divisor}));
-  }
-  const Id by_minus_one = apply(ScalarOp::Eq, DType::Bool, type, {b, out_.constant(type, ~Bits{0})});
-  const Id special = apply(ScalarOp::Or, DType::Bool, DType::Bool, {by_zero, by_minus_one});
+  const bool sign = is_signed(type);
+  const bool is_wide = bit_width(type) == 64;
+  const auto equals = [&](Bits bits) { return apply(ScalarOp::Eq, DType::Bool, type, {b, out_.constant(type, bits)}); };
+  Id special = equals(0);
+  if (sign) special = apply(ScalarOp::Or, DType::Bool, DType::Bool, {special, equals(~Bits{0})});
   const Id divisor = select(type, special, out_.constant(type, 1), b);
-  const Id quotient = out_.op(spv::OpSDiv, result, {a, divisor});
   // Vulkan leaves OpSRem undefined for negative operands.
+  if (op == ScalarOp::Rem && !sign && !is_wide) return out_.op(spv::OpUMod, result, {a, divisor});
+
+  Id quotient = out_.op(sign ? spv::OpSDiv : spv::OpUDiv, result, {a, divisor});
+  // NVIDIA's driver 580 can go wrong in adding a constant to what it recognises as a 64-bit remainder.
+  if (is_wide) quotient = hide(type, quotient);
   if (op == ScalarOp::Rem) return out_.op(spv::OpISub, result, {a, out_.op(spv::OpIMul, result, {quotient, divisor})});
   if (divisor == b) return quotient;
-  return select(type, special, out_.op(spv::OpIMul, result, {a, b}), quotient);
+  return select(type, special, sign ? out_.op(spv::OpIMul, result, {a, b}) : out_.constant(type, 0), quotient);
 }
 
 Id Arithmetic::shift(ScalarOp op, DType type, Id x, Id count) {

@@ -150,6 +150,7 @@ class ShaderWriter {
       case Op::Argument: return argument(static_cast<int>(instruction.number), type);
       case Op::GroupId: return {add(parameters_.first_group(), out_.built_in(spv::BuiltInWorkgroupId, 3))};
       case Op::ThreadId: return {thread_id()};
+      case Op::HiddenZero: return {parameters_.zero()};
       case Op::Scalar: return scalar(instruction, type);
       case Op::Splat: return Words(type.lanes, lane(operands[0], 0));
       case Op::Build: return flatten(operands);
