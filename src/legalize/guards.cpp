@@ -7,7 +7,7 @@
 // - it confuses a 16-bit max(x, 0) with its comparison with 0.
 //
 // There is no listing all that it may take for a negation or a maximum. But a fault only shows at an instruction that
-// depends on its operand's sign or size, so that operand is hidden there: its bits are mixed with a HiddenZero.
+// depends on its operand's sign or size, so that operand is hidden there: it is ORed with a HiddenZero.
 
 #include <algorithm>
 #include <utility>
@@ -183,17 +183,17 @@ class Guards final : public Rewriter {
   Values rewrite(const Instruction& old, const Values& operands) override {
     Values guarded = operands;
     for (size_t place = 0; place < operands.size(); ++place) {
-      // Two XORs would cancel in a test for equality.
-      if (doubts_.must_hide(old, place)) guarded[place] = hide(term(operands[place]), place == 0 ? Xor : Or);
+      if (doubts_.must_hide(old, place)) guarded[place] = hide(term(operands[place]));
     }
     return copy(old, guarded);
   }
 
-  Term hide(Term x, ScalarOp mix) {
+  /// An XOR would not do: the driver cancels two of them.
+  Term hide(Term x) {
     const DType type = x.type().element;
     const DType bits = is_float(type) ? unsigned_of_size(type) : type;
     const Term zero = term(builder().append({.op = Op::HiddenZero}, {{DType::I32}})[0]);
-    return x.bitcast(bits).apply(mix, {zero.cast(bits)}).bitcast(type);
+    return (x.bitcast(bits) | zero.cast(bits)).bitcast(type);
   }
 
   const Doubts& doubts_;

@@ -55,6 +55,15 @@ def test_signs_survive(isorun, kind, steps, meaning):
         isorun.gives(f"g ({ports}) => (y) <{kind} minus = {{-1}}> {{ {steps} }}", inputs, meaning(**inputs))
 
 
+def test_one_guard_does_not_undo_another(isorun):
+    model = """g (int16[6,16,7] x, int64[6,16,7] z) => (int32[6,16,7] y) {
+        zero = Mod <fmod = 1> (x, x)  wide = Cast <to = 7> (zero)  negated = Neg(z)  mixed = BitwiseXor(wide, negated)
+        narrow = Cast <to = 5> (mixed)  y = Cast <to = 6> (narrow)
+    }"""
+    z = extremes("int16", 2)
+    isorun.gives(model, {"x": extremes("int16", 1), "z": z.astype("int64")}, (-z).astype("int32"))
+
+
 def test_the_magnitude_of_a_nan_is_not_above_a_negative_number(isorun):
     model = "g (float[2] x) => (bool[2] y) <float c = {-8}> { a = Abs(x)  y = Greater(a, c) }"
     isorun.gives(model, {"x": np.float32([np.nan, -9])}, [False, True])
