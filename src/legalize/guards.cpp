@@ -1,5 +1,5 @@
 // A driver's compiler works out what it can about each value, and fuses neighbouring instructions. NVIDIA's, in driver
-// 580, gets these wrong on CUDA and on Vulkan:
+// 580, gets these wrong on CUDA, on Vulkan or on both:
 //
 // - it takes abs(x) to be positive, though x be the least integer or NaN;
 // - it does not wrap an 8- or 16-bit negation, which it finds in x * -1, a - (a + x) and the like;

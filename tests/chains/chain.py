@@ -15,7 +15,7 @@ SHAPES = [(96, 7), (1, 672), (16, 64), (5, 131)]
 
 @dataclass(eq=False)
 class Value:
-    """A step's result. Without an operator it is an input, or a constant if it is a scalar."""
+    """A step's result. Without an operator it is an input, or a constant if its rank is below 2."""
 
     data: np.ndarray
     operator: str = ""
