@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import deep_graphs
 import numpy as np
 import onnx
 import small_models
@@ -13,6 +14,7 @@ from quantised_models import Chain
 
 WIDTH = 32
 SIZES = [2_000, 20_000]
+REPEATS = [100, 1_000]
 
 
 def weight(chain: Chain, *shape: int) -> str:
@@ -64,13 +66,15 @@ def main() -> None:
     isorun = str(parser.parse_args().isorun)
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "model.onnx"
+        command = [isorun, "compile", str(model), "-o", f"{folder}/module", "--no-cache", "--threads", "1"]
         for build in layers, elementwise, branches:
             for nodes in SIZES:
                 save(build, nodes, model)
-                cost = measure(
-                    [isorun, "compile", str(model), "-o", f"{folder}/module", "--no-cache", "--threads", "1"]
-                )
-                print(f"{build.__name__}, {nodes} nodes: {cost}")
+                print(f"{build.__name__}, {nodes} nodes: {measure(command)}")
+        for name, pattern in deep_graphs.PATTERNS.items():
+            for repeats in [3, 30] if pattern is deep_graphs.nested_loops else REPEATS:
+                model.write_bytes(pattern(repeats).SerializeToString())
+                print(f"{name}, {repeats} times: {measure(command)}")
 
 
 if __name__ == "__main__":

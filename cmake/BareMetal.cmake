@@ -19,7 +19,7 @@ file(CONFIGURE OUTPUT built_drivers.h CONTENT "#include \"drivers/cpu/driver.h\"
 set(folders bare_metal base target module runtime session drivers drivers/cpu api/core api/without_compiler)
 list(TRANSFORM folders REPLACE "(.+)" "src/\\1/*.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ${folders})
-list(FILTER sources EXCLUDE REGEX "/(isorun_rt|output_file|parallel|source_files|thread_pool)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(isorun_rt|output_file|parallel|source_files|thread_pool|work)\\.cpp$")
 # The C API refers to CUDA's declarations.
 add_library(libisorun-runtime STATIC ${sources} src/drivers/cuda/api.cpp src/drivers/streams/api.cpp
                                      schema_generated.h)

@@ -155,6 +155,7 @@ void define_model(nb::module_& module) {
       .def("set_device", &Options::set_device)
       .def("set_threads", &Options::set_threads)
       .def("set_precision", &Options::set_precision)
+      .def("set_seed", &Options::set_seed)
       .def("set_cache", &Options::set_cache)
       .def("set_dimension", &Options::set_dimension)
       .def("set_shape", &Options::set_shape);

@@ -23,6 +23,8 @@ packages=(
 [[ $HOSTTYPE == aarch64 ]] || packages+=(g++-aarch64-linux-gnu)
 if [[ $* == --long ]]; then
   packages+=(g++-riscv64-linux-gnu gcc-riscv64-unknown-elf libc++-19-dev-wasm32 picolibc-riscv64-unknown-elf qemu-system-misc)
+  # For SwiftShader. Ubuntu has no such package.
+  [[ ! -f /etc/debian_version ]] || grep -q Ubuntu /etc/os-release || packages+=(chromium-common)
 fi
 
 # The same on macOS, from Homebrew.

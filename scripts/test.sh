@@ -35,6 +35,7 @@ if [[ $OSTYPE == linux* ]]; then
 fi
 if [[ $* == --long ]]; then
   scripts/test_cooperative.sh
+  scripts/test_swiftshader.sh
   # The checking interpreter finds any access outside a buffer or a task's scratch.
   for profile in x86-64-v3 x86-64-v4 armv8.2; do
     ISORUN_DEVICE=sim:$profile .venv/bin/python -m pytest tests/onnx/test_{cpu_schedules,narrow_products}.py

@@ -86,8 +86,11 @@ ISORUN_API isorun_status isorun_options_set_dimension(isorun_options* options, c
 /* Compiles for one shape of an input. */
 ISORUN_API isorun_status isorun_options_set_shape(isorun_options* options, const char* input, const int64_t* shape,
                                                   size_t rank);
-/* Where sessions keep compiled models; "" for nowhere. The default is the isorun command's cache. */
+/* Where sessions keep compiled models; "" for nowhere. The default is the isorun command's cache. A model that
+ * was given as bytes is never kept. */
 ISORUN_API isorun_status isorun_options_set_cache(isorun_options* options, const char* folder);
+/* Fixes the random operators that have no seed of their own. By default each session draws one. */
+ISORUN_API isorun_status isorun_options_set_seed(isorun_options* options, uint64_t seed);
 /* Long calls ask `should_stop` now and then, on the thread that made the call, and end with ISORUN_INTERRUPTED if it
  * gives nonzero. The session that is asking refuses to be run or reset from it. */
 ISORUN_API isorun_status isorun_options_set_interrupt(isorun_options* options, int (*should_stop)(void* context),
@@ -95,7 +98,7 @@ ISORUN_API isorun_status isorun_options_set_interrupt(isorun_options* options, i
 
 /* Models: either a source model, such as ONNX, or a compiled module. They are told apart by content. */
 
-/* The file is mapped, so it must not be rewritten in place while the model or its sessions live. */
+/* The file is mapped, so rewriting it in place makes the model, and the sessions of a module, fail from then on. */
 ISORUN_API isorun_status isorun_model_from_file(const char* path, isorun_model** model);
 /* Copies the bytes. Messages call the model `name`. External data is read only if that is the path of a file. */
 ISORUN_API isorun_status isorun_model_from_bytes(const void* bytes, size_t size, const char* name,

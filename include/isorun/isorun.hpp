@@ -67,6 +67,7 @@ class Options : public detail::Handle<isorun_options, isorun_options_free> {
   void set_device(const std::string& device) { detail::check(isorun_options_set_device(get(), device.c_str())); }
   void set_threads(int32_t threads) { detail::check(isorun_options_set_threads(get(), threads)); }
   void set_precision(const std::string& name) { detail::check(isorun_options_set_precision(get(), name.c_str())); }
+  void set_seed(uint64_t seed) { detail::check(isorun_options_set_seed(get(), seed)); }
   void set_cache(const std::string& folder) { detail::check(isorun_options_set_cache(get(), folder.c_str())); }
 
   void set_dimension(const std::string& name, int64_t size) {

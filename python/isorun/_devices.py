@@ -50,14 +50,16 @@ def provider_of(device: str) -> str:
     return next((name for name, known in _PROVIDER_KINDS.items() if known == kind), "CPUExecutionProvider")
 
 
-def devices_for(providers: Sequence[Provider], options: Sequence[Mapping[str, Any]] | None) -> list[str]:
-    """The devices that `providers` name, in their order. Providers that isorun has no device for are passed over."""
-    names = []
+def devices_for(
+    providers: Sequence[Provider], options: Sequence[Mapping[str, Any]] | None
+) -> list[tuple[str, str | None]]:
+    """Each provider's name and device, in their order. That is None for those that isorun lacks, but not for all."""
+    names: list[tuple[str, str | None]] = []
     for place, provider in enumerate(providers):
         shared = options[place] if options and place < len(options) else {}
         name, settings = (provider, shared) if isinstance(provider, str) else provider
-        if name in _PROVIDER_KINDS:
-            names.append(f"{_PROVIDER_KINDS[name]}:{settings.get('device_id', 0)}")
-    if not names:
+        kind = _PROVIDER_KINDS.get(name)
+        names.append((name, kind and f"{kind}:{settings.get('device_id', 0)}"))
+    if not any(device for _, device in names):
         raise InvalidArgument(f"no device matches the providers {providers}; give one of {list(_PROVIDER_KINDS)}")
     return names

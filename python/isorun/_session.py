@@ -1,6 +1,7 @@
 """Running a model."""
 
 import copy
+import itertools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -32,7 +33,8 @@ class InferenceSession:
     """A model compiled for one device and loaded on it. Any number of threads may run it; they take turns.
 
     `device` and `threads` take precedence over onnxruntime's `providers` and `sess_options`. `dims` and `shapes` fix
-    input sizes when compiling, and `cache=False` neither reads nor writes the cache of compiled models.
+    input sizes when compiling, and `cache=False` neither reads nor writes the cache of compiled models. `seed`
+    fixes the random operators that have no seed of their own.
     `path_or_bytes` is onnxruntime's name for `model`. The session runs the model's first entry point.
     """
 
@@ -49,6 +51,7 @@ class InferenceSession:
         dims: Mapping[str, int] | None = None,
         shapes: Mapping[str, Sequence[int]] | None = None,
         cache: bool = True,
+        seed: int | None = None,
         path_or_bytes: ModelSource | None = None,
     ) -> None:
         if sess_options is not None:
@@ -59,6 +62,10 @@ class InferenceSession:
         options.set_device(device or (_choose_device(providers, provider_options) if providers else "cpu"))
         if not cache:
             options.set_cache("")
+        if seed is not None:
+            if not 0 <= seed < 2**64:
+                raise InvalidArgument(f"the seed is {seed}, and must be from 0 to 2**64 - 1")
+            options.set_seed(seed)
         self._adopt(_native.Session(read_model(path_or_bytes if model is None else model), options))
 
     def _adopt(self, native: _native.Session) -> None:
@@ -91,7 +98,9 @@ class InferenceSession:
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
     ) -> list[Any]:
-        """Gives the named outputs, or all of them, as NumPy arrays. `run_options` has no effect."""
+        """Gives the named outputs, or all of them, as NumPy arrays."""
+        if run_options is not None:
+            self._refuse_effects(run_options)
         return self._run(output_names, input_feed, False, to_array)
 
     def run_on_device(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
@@ -143,6 +152,17 @@ class InferenceSession:
         tensors = self._native.run(feed, on_device)
         return [output.unpack(tensors, convert) for output in outputs]
 
+    def _refuse_effects(self, run_options: object) -> None:
+        """Of onnxruntime's RunOptions, only these two change what a run gives."""
+        if getattr(run_options, "terminate", False):
+            raise InvalidArgument("the run is cancelled: run_options.terminate is set")
+        # An adapter replaces initializers, and the options do not reveal whether they hold one.
+        if hasattr(run_options, "add_active_adapter") and any(port.has_default for port in self._inputs.values()):
+            raise InvalidArgument(
+                "run_options may hold a LoRA adapter, which cannot be read from them; "
+                "leave them out, and give the adapter's weights as inputs"
+            )
+
     def _output(self, name: str) -> Port:
         if name not in self._outputs_by_name:
             known = ", ".join(f'"{other}"' for other in self._outputs_by_name)
@@ -152,11 +172,12 @@ class InferenceSession:
 
 def _choose_device(providers: Sequence[Provider], options: Sequence[Mapping[str, Any]] | None) -> str:
     """The first device named that is present, or else the last, whose opening then says what is missing."""
-    *preferred, last = devices_for(providers, options)
-    if not preferred or preferred[0] == "cpu:0":
-        return [*preferred, last][0]
-    present = {"cpu:0", *(device.id for device in devices())}
-    chosen = next((name for name in preferred if name in present), last)
-    if chosen != preferred[0]:
-        warnings.warn(f"there is no device {preferred[0]}; using the later provider {chosen}", stacklevel=3)
+    named = devices_for(providers, options)
+    known = [device for _, device in named if device is not None]
+    # Listing the devices starts every driver, so it is done only where there is a choice.
+    present = {"cpu:0"} if known[0] in ("cpu:0", known[-1]) else {"cpu:0", *(device.id for device in devices())}
+    chosen = next((device for device in known if device in present), known[-1])
+    for provider, device in itertools.takewhile(lambda entry: entry[1] != chosen, named):
+        missing = f"isorun has no {provider}" if device is None else f"there is no device {device}"
+        warnings.warn(f"{missing}; using the later provider {chosen}", stacklevel=3)
     return chosen

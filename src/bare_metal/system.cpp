@@ -5,14 +5,18 @@
 #include <malloc.h>
 // clang-format on
 
+#include <chrono>
+
 #include "api/core/source_files.h"
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/file_watch.h"
 #include "base/os/machine.h"
 #include "base/os/memory.h"
 #include "base/os/program.h"
 #include "base/output_file.h"
 #include "base/parallel.h"
+#include "base/work.h"
 #include "runtime/thread_pool.h"
 
 // From picolibc's linker script.
@@ -27,7 +31,11 @@ namespace {
 
 Bytes map_file(const std::string& path) { refuse_file(path); }
 
-OutputFile::OutputFile(std::string path) { refuse_file(path); }
+FileWatch::FileWatch(const std::string& path) { refuse_file(path); }
+FileWatch::~FileWatch() = default;
+FileWatch::Stamp FileWatch::stamp() const { return {}; }
+
+OutputFile::OutputFile(std::string path, Access /*access*/) { refuse_file(path); }
 OutputFile::~OutputFile() = default;
 void OutputFile::append(std::span<const std::byte>) { refuse_file(path_); }
 void OutputFile::write_at(uint64_t, std::span<const std::byte>) const { refuse_file(path_); }
@@ -35,6 +43,10 @@ void OutputFile::commit() { refuse_file(path_); }
 
 void api::SourceFiles::add(const std::string& path) { refuse_file(path); }
 void api::SourceFiles::require_unchanged() const {}
+bool api::SourceFiles::contains(const std::string& /*path*/) const { return false; }
+
+WorkMeter::Scope::Scope(WorkMeter* /*meter*/, bool /*is_owner*/) {}
+WorkMeter::Scope::~Scope() = default;
 
 void parallel_for(size_t count, int /*threads*/, FunctionRef<void(size_t)> task) {
   for (size_t i = 0; i < count; ++i) task(i);
@@ -62,6 +74,8 @@ int64_t cache_bytes(int /*level*/) { return 0; }
 std::string architecture() { return "riscv32"; }
 bool pin_to_cores(std::span<const int> cores) { return cores.size() == 1 && cores[0] == 0; }
 int process_id() { return 0; }
+/// The clock is the only thing here that varies.
+uint64_t random_seed() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
 
 std::shared_ptr<void> map_pages(size_t size) {
   // RISC-V's code does not count in pages, so it needs no more alignment than tensors do.

@@ -37,5 +37,7 @@ class Bytes {
 
 /// Maps a whole file for reading. Throws a UserError that names the file and the cause.
 Bytes map_file(const std::string& path);
+/// The same for the descriptor `file`, which this closes. A negative one stands for the failure in errno.
+Bytes map_open_file(int file, const std::string& path);
 
 }  // namespace isorun

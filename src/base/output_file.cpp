@@ -15,10 +15,20 @@
 #include "base/os/files.h"
 
 namespace isorun {
+namespace {
 
-OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
+/// Only root may give a file away, and a group that the file cannot keep must not pass its rights to another.
+void inherit_access(int file, const struct stat& old) {
+  const bool keeps_group = fchown(file, old.st_uid, old.st_gid) == 0 || fchown(file, -1, old.st_gid) == 0;
+  fchmod(file, old.st_mode & (keeps_group ? 0777 : 0707));
+}
+
+}  // namespace
+
+OutputFile::OutputFile(std::string path, Access access) : path_(std::move(path)) {
   struct stat status{};
-  if (stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+  const bool exists = stat(path_.c_str(), &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) {
     // A device or a pipe must be written to, not replaced.
     file_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
     if (file_ < 0) fail();
@@ -29,10 +39,13 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   const std::string folder = destination_.substr(0, destination_.rfind('/') + 1);
   temporary_ = format("{}.isorun-{}-{:x}.partial", folder, getpid(), reinterpret_cast<uintptr_t>(this));
 
-  file_ = os::open_unnamed(folder + ".");
+  const bool inherits = exists && access == Access::AsBefore;
+  const int mode = inherits || access == Access::OwnerOnly ? 0600 : 0666;
+  file_ = os::open_unnamed(folder + ".", mode);
   staging_ = file_ >= 0 ? Staging::Unnamed : Staging::Named;
-  if (file_ < 0) file_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (file_ < 0) file_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (file_ < 0) fail();
+  if (inherits) inherit_access(file_, status);
 }
 
 OutputFile::~OutputFile() {

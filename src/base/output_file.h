@@ -10,7 +10,12 @@ namespace isorun {
 /// A file that appears under its name whole, on `commit`, or not at all. Failures are UserErrors that name it.
 class OutputFile {
  public:
-  explicit OutputFile(std::string path);
+  enum class Access : uint8_t {
+    AsBefore,  ///< That of the file that it replaces, else what the umask allows.
+    OwnerOnly,
+  };
+
+  explicit OutputFile(std::string path, Access access = Access::AsBefore);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();

@@ -20,7 +20,8 @@ struct Dependency {
 };
 
 /// Compiled modules on disk, one file each. Files are replaced and removed but never changed, so any number of
-/// processes may share a folder without locks, and a module in use outlives its file.
+/// processes may share a folder without locks, and a module in use outlives its file. Only their owner can read them,
+/// and a folder that others can write to is not used.
 class ModuleCache {
  public:
   ModuleCache(std::string folder, uint64_t capacity, int threads = 1)

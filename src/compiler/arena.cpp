@@ -7,12 +7,42 @@
 #include "kernel/ir.h"
 
 namespace isorun::compiler {
+namespace {
+
+/// The largest of any number of sizes. Only the latest few are compared with the next, so each costs the same.
+class Largest {
+ public:
+  void add(const Expr& size) {
+    if (!seen_.insert(size).second) return;
+    if (std::ranges::any_of(latest_, [&](const Expr& other) { return le(size, other).is_true(); })) return;
+    std::erase_if(latest_, [&](const Expr& other) { return le(other, size).is_true(); });
+    latest_.push_back(size);
+    constexpr size_t kMostCompared = 6;
+    if (latest_.size() <= kMostCompared) return;
+    earlier_ = max(earlier_, latest_.front());
+    latest_.erase(latest_.begin());
+  }
+
+  Expr value() const {
+    Expr largest = earlier_;
+    for (const Expr& size : latest_) largest = max(largest, size);
+    return largest;
+  }
+
+ private:
+  ExprSet seen_;
+  Exprs latest_;
+  Expr earlier_ = 0;
+};
+
+struct Slot {
+  Largest bytes;
+  int64_t typical = 0;
+};
+
+}  // namespace
 
 Arena plan_arena(const std::vector<Lifetime>& lifetimes) {
-  struct Slot {
-    Exprs sizes;
-    int64_t typical = 0;
-  };
   std::vector<Slot> slots;
   std::multimap<int64_t, size_t> free_by_size;
   std::multimap<size_t, size_t> busy_until;
@@ -37,10 +67,7 @@ Arena plan_arena(const std::vector<Lifetime>& lifetimes) {
 
     Slot& slot = slots[chosen];
     slot.typical = std::max(slot.typical, typical);
-    if (std::ranges::none_of(slot.sizes, [&](const Expr& size) { return le(lifetime.bytes, size).is_true(); })) {
-      std::erase_if(slot.sizes, [&](const Expr& size) { return le(size, lifetime.bytes).is_true(); });
-      slot.sizes.push_back(lifetime.bytes);
-    }
+    slot.bytes.add(lifetime.bytes);
     busy_until.emplace(lifetime.last, chosen);
     slot_of.push_back(chosen);
   }
@@ -50,8 +77,7 @@ Arena plan_arena(const std::vector<Lifetime>& lifetimes) {
   Exprs starts(slots.size());
   for (const bool is_fixed : {true, false}) {
     for (size_t i = 0; i < slots.size(); ++i) {
-      Expr largest = 0;
-      for (const Expr& size : slots[i].sizes) largest = max(largest, size);
+      const Expr largest = slots[i].bytes.value();
       if (largest.is_constant() != is_fixed) continue;
       starts[i] = arena.bytes;
       arena.bytes = arena.bytes + round_up(largest, kernel::kBufferAlignment);

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
 #include <mutex>
 
 #include "base/error.h"
+#include "base/output_file.h"
 #include "compiler/host_program.h"
 #include "compiler/tied_weights.h"
 #include "emit/bytecode/emit.h"
@@ -31,8 +31,7 @@ class Dumper {
 
   void write(std::string_view name, std::string_view text) const {
     if (!is_on()) return;
-    const std::string path = format("{}/{}.{}", folder_, prefix_, name);
-    if (!(std::ofstream(path, std::ios::binary) << text << std::flush)) user_error("{}: cannot write", path);
+    write_file(format("{}/{}.{}", folder_, prefix_, name), text);
   }
 
  private:
@@ -53,8 +52,10 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   done("import");
   passes::expand_concats(function);
   if (!optimizes()) return function;
+  passes::merge_branches(function);
   if (dot_product_lanes(target, DType::I16, DType::I16) > 0) passes::keep_narrow(function);
   passes::inline_views_and_fold(function, !target.has_workgroups());
+  passes::settle_flags(function);
   passes::prune(function);
   done("inlining views");
   passes::hoist_scales(function);
@@ -74,6 +75,7 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   if (factors != DType::F32) passes::shorten_math(function, factors);
   passes::merge_sibling_reductions(function);
   if (!target.has_workgroups()) {
+    schedule::admit_winograd(function, target);
     passes::pad_windows(function,
                         [&](const tensor::Node& node) { return schedule::takes_winograd(function, node, target); });
   }
@@ -163,8 +165,11 @@ module::Module compile(const tensor::Program& program, const std::vector<Target>
   WeightTable weights(module.weights);
   for (const Target& target : targets) module.executables.push_back(compile_for(program, target, options, weights));
   for (const tensor::Variable& variable : program.variables) {
-    module::Variable& stored = module.variables.emplace_back(module::Variable{
-        .name = variable.name, .type = variable.initial.type, .initial = weights.add(variable.initial.constant)});
+    module::Variable& stored =
+        module.variables.emplace_back(module::Variable{.name = variable.name,
+                                                       .type = variable.initial.type,
+                                                       .initial = weights.add(variable.initial.constant),
+                                                       .is_seed = variable.is_seed});
     for (const Expr& size : variable.initial.shape) stored.shape.push_back(*size.as_int());
   }
   for (const tensor::Origin& origin : program.origins) module.origins.push_back({origin.name, origin.op_type});

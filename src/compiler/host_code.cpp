@@ -80,7 +80,25 @@ int32_t HostCode::compute(const Expr& e) {
     }
     case ExprKind::FloorDiv:
     case ExprKind::FloorMod: return divide(e);
-    default: internal_error("the host program has no value for {}", to_string(e));
+    default:
+      if (!e.is_defined_symbol()) internal_error("the host program has no value for {}", to_string(e));
+      return define(e);
+  }
+}
+
+/// Definitions may rest on one another in a chain that is too long for the stack, so the oldest are computed first.
+int32_t HostCode::define(const Expr& symbol) {
+  for (Exprs pending = {symbol};;) {
+    const size_t waiting = pending.size();
+    const Expr last = pending.back();
+    for (const Expr& part : collect(last.definition(), ExprKind::Symbol)) {
+      if (part.is_defined_symbol() && !registers_.contains(part)) pending.push_back(part);
+    }
+    if (pending.size() > waiting) continue;
+    const int32_t result = scalar(last.definition());
+    pending.pop_back();
+    if (pending.empty()) return result;
+    if (registers_.emplace(last, result).second) computed_.push_back(last);
   }
 }
 

@@ -39,6 +39,7 @@ class HostCode {
   int32_t apply(ScalarOp op, DType type, DType operand_type, std::vector<int32_t> operands);
   int32_t apply_to_index(ScalarOp op, int32_t a, int32_t b);
   int32_t divide(const Expr& e);
+  int32_t define(const Expr& symbol);
 
   module::Function& function_;
   std::vector<module::HostInstruction>* code_;

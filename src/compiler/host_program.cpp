@@ -90,11 +90,10 @@ class Writer {
                             size.is_constant() ? -1
                             : is_input         ? code_.register_of(size)
                                                : code_.scalar(size)});
-      if (source.default_value) port.default_shape.push_back(estimate(size));
     }
     port.buffer = buffer_of(id);
     if (source.default_value) {
-      ISORUN_ASSERT(estimate(product(value.shape)) == source.default_value->elements());
+      port.default_shape = source.default_shape;
       port.default_weight = weights_.add(source.default_value);
     }
     return port;
@@ -187,11 +186,15 @@ class Writer {
 
   void write_check(const Expr& condition, const std::string& message, const Exprs& shown) {
     if (condition.is_true()) return;
-    const auto known = std::ranges::find(result_.messages, message);
-    std::vector<int32_t> operands{code_.scalar(condition), static_cast<int32_t>(known - result_.messages.begin())};
-    if (known == result_.messages.end()) result_.messages.push_back(message);
+    code_.add(HostOp::Check, with_message({code_.scalar(condition)}, message, shown));
+  }
+
+  std::vector<int32_t> with_message(std::vector<int32_t> operands, const std::string& message, const Exprs& shown) {
+    const auto [place, is_new] = messages_.emplace(message, result_.messages.size());
+    if (is_new) result_.messages.push_back(message);
+    operands.push_back(place->second);
     for (const Expr& value : shown) operands.push_back(code_.scalar(cast(DType::Index, value)));
-    code_.add(HostOp::Check, std::move(operands));
+    return operands;
   }
 
   void take_from_arena(Frame& frame, int32_t buffer, const Expr& bytes) {
@@ -239,7 +242,10 @@ class Writer {
       take_operands(frame, place);
     } else {
       for (const ValueId id : step.defines) {
-        if (whole_[id]) {
+        if (const auto check = flag_checks_.find(id); check != flag_checks_.end()) {
+          code_.add(HostOp::Flag,
+                    with_message({buffer_of(id), flag_count_++}, check->second->message, check->second->values));
+        } else if (whole_[id]) {
           code_.add(HostOp::Allocate, {buffer_of(id), code_.scalar(bytes_of_value(id))});
         } else {
           take_from_arena(frame, buffer_of(id), bytes_of_value(id));
@@ -279,6 +285,8 @@ class Writer {
       case Op::ReadVariable: code_.add(HostOp::ReadVariable, {buffer_of(node.results[0]), node.dimension}); break;
       case Op::WriteVariable: code_.add(HostOp::WriteVariable, {node.dimension, buffer_of(node.operands[0])}); break;
       case Op::HostCall: write_host_call(node); break;
+      // The dispatch that computes the flag has asked the host to watch it.
+      case Op::CheckFlag: break;
       default: internal_error("the host cannot run {}", to_string(node.op));
     }
   }
@@ -374,6 +382,9 @@ class Writer {
   module::Function result_;
   HostCode code_{result_};
   std::unordered_map<ValueId, int32_t> buffers_;
+  std::unordered_map<std::string, int32_t> messages_;
+  std::unordered_map<ValueId, const Node*> flag_checks_ = passes::find_flag_checks(function_);
+  int32_t flag_count_ = 0;
   int64_t reads_ = 0;
 };
 

@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "expr/rewrite.h"
 #include "legalize/legalize.h"
+#include "passes/size_parameters.h"
 
 namespace isorun::compiler {
 
@@ -34,6 +35,24 @@ const KernelTable::Entry& KernelTable::add(const passes::Group& group) {
   const Hash key = hash_of(group);
   if (const auto found = entries_.find(key); found != entries_.end()) return found->second;
 
+  const auto [parametric, arguments] = passes::parametrize_sizes(group);
+  Entry entry = schedule_once(parametric);
+  const auto bind = [&](Expr& size) { size = substitute(size, arguments); };
+  for (schedule::Buffer& buffer : entry.plan.buffers) bind(buffer.elements);
+  for (schedule::Launch& launch : entry.plan.launches) {
+    bind(launch.groups);
+    bind(launch.rounds);
+    std::ranges::for_each(launch.arguments, bind);
+  }
+  bind(entry.flops);
+  bind(entry.bytes);
+  return entries_[key] = std::move(entry);
+}
+
+const KernelTable::Entry& KernelTable::schedule_once(const passes::Group& group) {
+  const Hash key = hash_of(group);
+  if (const auto found = scheduled_.find(key); found != scheduled_.end()) return found->second;
+
   Entry entry{.plan = schedule::schedule(group, target_), .flops = count_flops(group), .bytes = count_bytes(group)};
   for (schedule::Launch& launch : entry.plan.launches) {
     const auto [place, is_new] = places_.emplace(kernel::hash_of(launch.kernel), static_cast<int32_t>(kernels_.size()));
@@ -45,7 +64,7 @@ const KernelTable::Entry& KernelTable::add(const passes::Group& group) {
     launch.kernel = {};
   }
   if (log_ != nullptr) *log_ += format("kernels {}: {}\n", join(entry.kernels, ", "), to_string(group));
-  return entries_[key] = std::move(entry);
+  return scheduled_[key] = std::move(entry);
 }
 
 }  // namespace isorun::compiler

@@ -46,9 +46,13 @@ class KernelTable {
   const std::vector<kernel::Kernel>& kernels() const { return kernels_; }
 
  private:
+  const Entry& schedule_once(const passes::Group& group);
+
   const Target& target_;
   std::string* log_;
   std::unordered_map<Hash, Entry, HashHasher> entries_;
+  /// In terms of size parameters.
+  std::unordered_map<Hash, Entry, HashHasher> scheduled_;
   std::unordered_map<Hash, int32_t, HashHasher> places_;
   std::vector<kernel::Kernel> kernels_;
 };

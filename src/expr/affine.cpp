@@ -30,6 +30,7 @@ std::optional<Affine> split_affine(const Expr& e, const Expr& axis) {
 }
 
 int64_t known_divisor(const Expr& e) {
+  if (e.kind() != ExprKind::Sum && e.tree_size() > kMostPositionSize) return 1;
   if (e.is(ScalarOp::Min) || e.is(ScalarOp::Max) || e.is(ScalarOp::Select)) {
     return std::gcd(known_divisor(e.operands().end()[-2]), known_divisor(e.operands().back()));
   }

@@ -8,7 +8,7 @@ namespace {
 
 /// An expression in symbols that `e` never goes above (`upper`) or below. It may be `e` itself.
 Expr bound(const Expr& e, bool upper) {
-  if (e.is_host_value()) return e;
+  if (e.is_host_value() || e.tree_size() > 4 * kMostPositionSize) return e;
   switch (e.kind()) {
     case ExprKind::Axis: return upper ? bound(e.extent(), true) - 1 : Expr(0);
     case ExprKind::Sum: {

@@ -156,7 +156,10 @@ Expr index_floor_div(const Expr& a, const Expr& divisor) {
 Expr index_floor_mod(const Expr& a, const Expr& divisor) {
   if (divisor.as_int() == 0) return 0;
   if (a.is_constant() && divisor.is_constant()) return a - divisor * index_floor_div(a, divisor);
-  if (divisor.interval().low < 0) return adopt({.kind = ExprKind::FloorMod, .operands = {a, divisor}});
+  const auto remainder_of = [&](const Expr& x) {
+    return adopt({.kind = ExprKind::FloorMod, .operands = {x, divisor}, .quotient = index_floor_div(x, divisor)});
+  };
+  if (divisor.interval().low < 0) return remainder_of(a);
   const Division division = take_multiples(a, divisor);
   if (const auto settled = settle(division, divisor)) return settled->remainder;
   const Expr& rest = division.remainder;
@@ -164,7 +167,7 @@ Expr index_floor_mod(const Expr& a, const Expr& divisor) {
     return common->factor * index_floor_mod(common->division.quotient, common->cofactor) + common->division.remainder;
   }
   if (periods_in(rest, divisor)) return index_floor_mod(rest.operand(0), divisor);
-  return adopt({.kind = ExprKind::FloorMod, .operands = {rest, divisor}});
+  return remainder_of(rest);
 }
 
 }  // namespace isorun

@@ -16,7 +16,9 @@ namespace isorun {
 
 enum class ExprKind : uint8_t {
   Constant,
-  Symbol,    ///< A size, or another integer that the host program knows. Has type Index.
+  /// A value that the host program knows. A free symbol is a size or another Index. A defined one names a host value
+  /// that has grown large: its one operand, which neither the simplifier nor any walk enters.
+  Symbol,
   Axis,      ///< A position from 0 up to, not including, its one operand. Has type Index.
   Variable,  ///< Stands for a value that the surrounding structure supplies.
   Load,      ///< An element of tensor or buffer `id`; zero, with nothing read, where the predicate is false.
@@ -38,6 +40,9 @@ struct Interval {
 /// No dimension of a tensor is longer.
 inline constexpr int64_t kMaxExtent = int64_t{1} << 48;
 
+/// Proofs about a position walk it as a tree, so past this tree_size they give up, and passes stop composing it.
+inline constexpr int32_t kMostPositionSize = 128;
+
 struct ExprNode;
 
 /// An immutable scalar expression: a size, a position or an element's value.
@@ -45,6 +50,9 @@ struct ExprNode;
 /// The functions below simplify as they build. Each node carries a 128-bit hash of its structure, and that hash is its
 /// identity: equality costs one comparison, and no table is shared between threads. Index arithmetic is exact, and is
 /// kept as a sorted polynomial with intervals; the other types follow ScalarOp.
+///
+/// Each layer of a model may compute its sizes from those of the last, so host values would grow without end. One that
+/// passes a limit becomes a defined Symbol, which keeps the cost of every operation on sizes bounded.
 class Expr {
  public:
   /// No expression. Only `defined`, comparison and assignment may be used.
@@ -72,7 +80,8 @@ class Expr {
 
   /// Of a Constant.
   Bits bits() const;
-  /// Of a Symbol, Axis, Variable or Load; for Math, its MathFunction.
+  /// Of a Symbol, Axis, Variable or Load; for Math, its MathFunction. A defined Symbol has the greatest id of the free
+  /// ones that it rests on.
   int64_t id() const;
   /// Of a Scalar.
   ScalarOp op() const;
@@ -85,8 +94,13 @@ class Expr {
   /// Of a Sum.
   int64_t offset() const;
   const std::vector<int64_t>& coefficients() const;
-  /// Of a Symbol: a typical value, for cost models only.
+  /// Of a Symbol: the bits of a typical value, for cost models only.
   int64_t hint() const;
+  bool is_defined_symbol() const { return kind() == ExprKind::Symbol && !operands().empty(); }
+  const Expr& definition() const { return operand(0); }
+  /// The nodes that it would have if no part were shared, up to about a billion. A host value within an expression that
+  /// is none counts as one.
+  int32_t tree_size() const;
 
   bool is_constant() const { return kind() == ExprKind::Constant; }
   /// The value of an integer or Bool constant.
@@ -123,6 +137,7 @@ Expr constant_bits(DType type, Bits bits);
 Expr constant(DType type, double value);
 Expr int_constant(DType type, int64_t value);
 Expr boolean(bool value);
+/// A negative id is for a symbol that will be substituted, and so is never hidden in a definition.
 Expr symbol(int64_t id, Interval range, int64_t hint);
 /// The constant 0 if `extent` is 1.
 Expr axis(int64_t id, const Expr& extent);

@@ -1,11 +1,19 @@
 #include "expr/node.h"
 
+#include <algorithm>
+#include <array>
+
 #include "base/error.h"
+#include "base/work.h"
+#include "expr/rewrite.h"
 
 namespace isorun {
 namespace {
 
-uint32_t kind_bit(ExprKind kind) { return uint32_t{1} << static_cast<int>(kind); }
+constexpr uint32_t kind_bit(ExprKind kind) { return uint32_t{1} << static_cast<int>(kind); }
+
+/// What only a kernel knows.
+constexpr uint32_t kDeviceKinds = kind_bit(ExprKind::Axis) | kind_bit(ExprKind::Variable) | kind_bit(ExprKind::Load);
 
 Hash hash_of(const ExprNode& node) {
   const uint64_t head =
@@ -19,9 +27,57 @@ Hash hash_of(const ExprNode& node) {
   return hash;
 }
 
+std::optional<Bits> typical_of(const ExprNode& node) {
+  if ((node.kinds & kDeviceKinds) != 0 || node.kind == ExprKind::Math) return std::nullopt;
+  if (node.kind == ExprKind::Symbol) return static_cast<Bits>(node.hint);
+  Bits result = node.kind == ExprKind::Product ? 1 : static_cast<Bits>(node.number);
+  std::array<Bits, 3> first{};
+  for (size_t i = 0; i < node.operands.size(); ++i) {
+    const std::optional<Bits>& operand = node_of(node.operands[i]).typical;
+    if (!operand) return std::nullopt;
+    if (node.kind == ExprKind::Sum) result += *operand * static_cast<Bits>(node.coefficients[i]);
+    if (node.kind == ExprKind::Product) result *= *operand;
+    if (i < first.size()) first[i] = *operand;
+  }
+  const auto [a, b, c] = first;
+  if (node.kind == ExprKind::Scalar) return apply(node.op, node.type, node.operands.back().type(), a, b, c);
+  if (node.kind != ExprKind::FloorDiv && node.kind != ExprKind::FloorMod) return result;
+  if (b == 0) return 0;
+  const auto quotient = static_cast<Bits>(floor_quotient(static_cast<int64_t>(a), static_cast<int64_t>(b)));
+  return node.kind == ExprKind::FloorDiv ? quotient : a - b * quotient;
+}
+
+/// Polynomials are limited by their terms and degree alone, so that sizes still cancel when their parts are large.
+bool is_too_large(const ExprNode& node) {
+  constexpr size_t kMostTerms = 24;
+  constexpr size_t kMostFactors = 12;
+  constexpr int32_t kMostTreeSize = 64;
+  if (node.kind == ExprKind::Sum) return node.operands.size() > kMostTerms;
+  if (node.kind == ExprKind::Product) return node.operands.size() > kMostFactors;
+  if (node.tree_size <= kMostTreeSize) return false;
+  // Comparisons and casts of sizes stay in sight. They cannot be chained without a node that does not.
+  return node.type == DType::Index || node.operands.back().type() != DType::Index;
+}
+
+/// Definitions form chains as long as a model is deep, so each is freed after the one that held it, not inside it.
+void destroy(const ExprNode* node) {
+  thread_local std::vector<const ExprNode*>* postponed = nullptr;
+  if (node->kind != ExprKind::Symbol || node->operands.empty()) return delete node;
+  if (postponed != nullptr) return postponed->push_back(node);
+  std::vector<const ExprNode*> pending = {node};
+  postponed = &pending;
+  while (!pending.empty()) {
+    const ExprNode* last = pending.back();
+    pending.pop_back();
+    delete last;
+  }
+  postponed = nullptr;
+}
+
 }  // namespace
 
 Expr adopt(ExprNode&& node) {
+  count_work(1 + node.operands.size());
   node.interval = interval_of(node);
   const bool is_leaf = node.kind <= ExprKind::Load;
   if (!is_leaf && node.interval.low == node.interval.high) return int_constant(node.type, node.interval.low);
@@ -29,15 +85,38 @@ Expr adopt(ExprNode&& node) {
   node.hash = hash_of(node);
   node.kinds = kind_bit(node.kind);
   node.leaves = is_leaf && node.kind != ExprKind::Constant ? leaf_bit(node.hash) : 0;
-  if (node.kind != ExprKind::Axis) {
+  if (!hides_operands(node.kind)) {
+    constexpr int32_t kMostCounted = (1 << 30) - 1;
     for (const Expr& operand : node.operands) {
       node.kinds |= operand.node_->kinds;
       node.leaves |= operand.node_->leaves;
     }
+    const bool is_host_value = (node.kinds & kDeviceKinds) == 0;
+    for (const Expr& operand : node.operands) {
+      const int32_t size = is_host_value || !operand.is_host_value() ? operand.tree_size() : 1;
+      node.tree_size = std::min(node.tree_size + size, kMostCounted);
+    }
   }
+  node.typical = typical_of(node);
   Expr result;
   result.node_ = new ExprNode(std::move(node));
-  return result;
+  return is_too_large(*result.node_) && result.is_host_value() ? name_host_value(result) : result;
+}
+
+Expr name_host_value(const Expr& value) {
+  int64_t newest = 0;
+  for (const Expr& symbol : collect(value, ExprKind::Symbol)) {
+    if (symbol.id() < 0) return value;
+    newest = std::max(newest, symbol.id());
+  }
+  // A function of constants alone is folded once it is expanded, which a name would prevent.
+  if (!value.contains(ExprKind::Symbol)) return value;
+  return adopt({.kind = ExprKind::Symbol,
+                .type = value.type(),
+                .number = newest,
+                .operands = {value},
+                .hint = static_cast<int64_t>(typical_bits(value)),
+                .interval = value.interval()});
 }
 
 const ExprNode& node_of(const Expr& e) {
@@ -50,7 +129,8 @@ Expr::Expr(const Expr& other) : node_(other.node_) {
 }
 
 Expr::~Expr() {
-  if (node_ != nullptr && std::atomic_ref(node_->references).fetch_sub(1, std::memory_order_acq_rel) == 1) delete node_;
+  if (node_ != nullptr && std::atomic_ref(node_->references).fetch_sub(1, std::memory_order_acq_rel) == 1)
+    destroy(node_);
 }
 
 ExprKind Expr::kind() const { return node_of(*this).kind; }
@@ -65,11 +145,10 @@ bool Expr::is(ScalarOp op) const { return kind() == ExprKind::Scalar && node_->o
 int64_t Expr::offset() const { return node_of(*this).number; }
 const std::vector<int64_t>& Expr::coefficients() const { return node_of(*this).coefficients; }
 int64_t Expr::hint() const { return node_of(*this).hint; }
+int32_t Expr::tree_size() const { return node_of(*this).tree_size; }
 bool Expr::contains(ExprKind kind) const { return (node_of(*this).kinds & kind_bit(kind)) != 0; }
 
-bool Expr::is_host_value() const {
-  return !contains(ExprKind::Axis) && !contains(ExprKind::Variable) && !contains(ExprKind::Load);
-}
+bool Expr::is_host_value() const { return (node_of(*this).kinds & kDeviceKinds) == 0; }
 
 std::optional<int64_t> Expr::as_int() const {
   if (!is_constant() || is_float(type())) return std::nullopt;

@@ -16,6 +16,8 @@ struct ExprNode {
   Exprs operands;
   std::vector<int64_t> coefficients;
   int64_t hint = 0;
+  /// Of a FloorMod: the quotient of the same operands. Each sum that holds the remainder looks for it.
+  Expr quotient;
   /// Given for a Symbol; `adopt` works out all the others, and the fields below.
   Interval interval;
 
@@ -24,12 +26,24 @@ struct ExprNode {
   uint32_t kinds = 0;
   /// A Bloom filter of the symbols, axes, variables and loads that occur.
   uint64_t leaves = 0;
+  int32_t tree_size = 1;
+  /// Its value with every symbol at its hint, if it is a host value that calls no elementary function.
+  std::optional<Bits> typical;
   mutable uint32_t references = 1;
 };
 
-/// Makes an expression of a node as it stands, unless its interval holds only one value.
+/// Makes an expression of a node as it stands, unless its interval holds only one value, or it is a large host value.
 Expr adopt(ExprNode&& node);
 const ExprNode& node_of(const Expr& e);
+
+/// A defined Symbol for a host value; the value itself if it holds a symbol that will be substituted.
+Expr name_host_value(const Expr& value);
+
+/// Whether walks leave out a node's operands: the extent of an Axis, or the definition of a Symbol.
+inline bool hides_operands(ExprKind kind) { return kind == ExprKind::Axis || kind == ExprKind::Symbol; }
+
+/// `e` with every symbol at its hint, or a guess where that is not a constant.
+Bits typical_bits(const Expr& e);
 
 Interval interval_of(const ExprNode& node);
 

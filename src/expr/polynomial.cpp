@@ -50,23 +50,42 @@ bool replace_pair(Polynomial& sum, const Term& term, const Expr& partner, const 
   return true;
 }
 
+/// Whether each factor of each term of `e` is a factor of some term of `sum`.
+bool has_factors_of(const Polynomial& sum, const Expr& e) {
+  const auto is_present = [&](const Expr& factor) {
+    return std::ranges::any_of(
+        sum.terms, [&](const Term& term) { return std::ranges::count(factors_of(term.monomial), factor) != 0; });
+  };
+  return std::ranges::all_of(Polynomial(e).terms, [&](const Term& term) {
+    return std::ranges::all_of(factors_of(term.monomial), is_present);
+  });
+}
+
+/// A quick test of whether `remainder`, a FloorMod, may be what is left of `e`: that only ever drops terms, but for
+/// turning x % (m * n) into x.
+bool may_be_remainder_of(const Expr& remainder, const Expr& e) {
+  return has_factors_of(Polynomial(e), remainder.operand(0)) || e.kind() == ExprKind::FloorMod;
+}
+
 /// With `term` = scale * (x % d), applies x % d + d * (x / d) = x, or x % d + d * (x / d % e) = x % (d * e).
 bool rejoin(Polynomial& sum, const Term& term, size_t place) {
   const std::span<const Expr> factors = factors_of(term.monomial);
   const Expr& x = factors[place].operand(0);
   const Expr& d = factors[place].operand(1);
-  Exprs others(factors.begin(), factors.end());
-  others.erase(others.begin() + static_cast<ptrdiff_t>(place));
-  const Expr scale = monomial_of(std::move(others)) * term.coefficient;
-  const Expr quotient = index_floor_div(x, d);
-  if (replace_pair(sum, term, scale * d * quotient, scale * x)) return true;
+  const Expr& quotient = node_of(factors[place]).quotient;
+  const auto scale = [&] {
+    Exprs others(factors.begin(), factors.end());
+    others.erase(others.begin() + static_cast<ptrdiff_t>(place));
+    return monomial_of(std::move(others)) * term.coefficient;
+  };
+  if (has_factors_of(sum, quotient) && replace_pair(sum, term, scale() * d * quotient, scale() * x)) return true;
 
   if (d.interval().low < 0) return false;
   Exprs moduli;
   for (const Term& other : sum.terms) {
     for (const Expr& factor : factors_of(other.monomial)) {
       if (factor.kind() == ExprKind::FloorMod && factor != factors[place] && factor.operand(1).interval().low >= 0 &&
-          factor == index_floor_mod(quotient, factor.operand(1))) {
+          may_be_remainder_of(factor, quotient) && factor == index_floor_mod(quotient, factor.operand(1))) {
         moduli.push_back(factor.operand(1));
       }
     }
@@ -74,7 +93,7 @@ bool rejoin(Polynomial& sum, const Term& term, size_t place) {
   return std::ranges::any_of(moduli, [&](const Expr& e) {
     const Expr whole = index_floor_mod(x, d * e);
     return whole.kind() == ExprKind::FloorMod &&
-           replace_pair(sum, term, scale * d * index_floor_mod(quotient, e), scale * whole);
+           replace_pair(sum, term, scale() * d * index_floor_mod(quotient, e), scale() * whole);
   });
 }
 
@@ -137,6 +156,14 @@ Expr index_multiply(const Expr& a, const Expr& b) {
   if (const auto scale = b.as_int()) return index_add(0, a, *scale);
   const Polynomial left(a);
   const Polynomial right(b);
+  // The terms of an address would otherwise multiply with each dimension whose size is a sum.
+  constexpr size_t kMostProducts = 64;
+  if ((left.terms.size() + (left.offset != 0)) * (right.terms.size() + (right.offset != 0)) > kMostProducts) {
+    const auto named = [](const Expr& e) {
+      return e.kind() == ExprKind::Sum && e.is_host_value() ? name_host_value(e) : e;
+    };
+    if (named(a) != a || named(b) != b) return index_multiply(named(a), named(b));
+  }
   Polynomial sum;
   sum.add(b, left.offset);
   for (const Term& x : left.terms) {

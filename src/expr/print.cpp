@@ -54,7 +54,9 @@ class Printer {
   std::string compose(const Expr& e) {
     switch (e.kind()) {
       case ExprKind::Constant: return scalar_to_string(e.type(), e.bits());
-      case ExprKind::Symbol: return format("s{}", e.id());
+      case ExprKind::Symbol:
+        if (e.id() < 0) return format("p{}", -e.id());
+        return e.is_defined_symbol() ? "d" + to_string(e.hash()).substr(0, 8) : format("s{}", e.id());
       case ExprKind::Axis: return format("i{}", e.id());
       case ExprKind::Variable: return format("v{}", e.id());
       case ExprKind::Load:

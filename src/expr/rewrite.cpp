@@ -1,9 +1,9 @@
 #include "expr/rewrite.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "base/error.h"
+#include "base/work.h"
 #include "expr/node.h"
 #include "expr/polynomial.h"
 
@@ -18,10 +18,11 @@ class Rewriter {
       : before_(before), after_(after) {}
 
   Expr rewrite(const Expr& e) {
+    count_work();
     if (Expr settled = before_(e); settled.defined()) return settled;
     if (const auto found = done_.find(e); found != done_.end()) return found->second;
     Expr rebuilt = e;
-    if (e.kind() != ExprKind::Axis) {
+    if (!hides_operands(e.kind())) {
       Exprs operands;
       for (const Expr& operand : e.operands()) operands.push_back(rewrite(operand));
       if (operands != e.operands()) rebuilt = rebuild(e, std::move(operands));
@@ -47,7 +48,8 @@ void visit(std::span<const Expr> roots, FunctionRef<bool(const Expr&)> see) {
   while (!pending.empty()) {
     const Expr& e = *pending.back();
     pending.pop_back();
-    if (seen.insert(e.hash()).second && see(e) && e.kind() != ExprKind::Axis) push_all(e.operands());
+    count_work();
+    if (seen.insert(e.hash()).second && see(e) && !hides_operands(e.kind())) push_all(e.operands());
   }
 }
 
@@ -63,6 +65,29 @@ Exprs collect(std::span<const Expr> roots, ExprKind kind) {
 }
 
 Exprs collect(const Expr& root, ExprKind kind) { return collect(std::span(&root, 1), kind); }
+
+void visit_new_symbols(std::span<const Expr> roots, ExprSet& seen, FunctionRef<void(const Expr&)> see) {
+  struct Task {
+    Expr symbol;
+    bool is_entered = false;
+  };
+  std::vector<Task> pending;
+  const auto push_all = [&](std::span<const Expr> exprs) {
+    for (const Expr& symbol : collect(exprs, ExprKind::Symbol)) {
+      if (!seen.contains(symbol)) pending.push_back({symbol});
+    }
+  };
+  push_all(roots);
+  while (!pending.empty()) {
+    const Expr symbol = pending.back().symbol;
+    if (!seen.contains(symbol) && !std::exchange(pending.back().is_entered, true)) {
+      push_all(symbol.operands());
+      continue;
+    }
+    pending.pop_back();
+    if (seen.insert(symbol).second) see(symbol);
+  }
+}
 
 bool depends_on(const Expr& e, const Expr& part) {
   const uint64_t bit = leaf_bit(part.hash());
@@ -142,11 +167,16 @@ Expr guard(const Expr& value, const Expr& predicate) {
   return gives_zero ? guarded : select(predicate, guarded, constant_bits(value.type(), 0));
 }
 
-int64_t estimate(const Expr& size) {
-  const Expr typical = transform(size, ExprKind::Symbol, [](const Expr& e) { return Expr(e.hint()); });
-  // What remains depends on an axis or on data.
+Bits typical_bits(const Expr& e) {
+  if (const std::optional<Bits>& known = node_of(e).typical) return *known;
+  const Expr typical =
+      transform(e, ExprKind::Symbol, [](const Expr& symbol) { return constant_bits(symbol.type(), symbol.hint()); });
+  if (typical.is_constant()) return typical.bits();
+  // What remains depends on an axis, on data or on an elementary function.
   constexpr int64_t kGuess = 16;
-  return typical.as_int().value_or(std::clamp(kGuess, typical.interval().low, typical.interval().high));
+  return from_int(e.type(), std::clamp(kGuess, typical.interval().low, typical.interval().high));
 }
+
+int64_t estimate(const Expr& size) { return static_cast<int64_t>(typical_bits(size)); }
 
 }  // namespace isorun

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/function_ref.h"
 #include "expr/expr.h"
@@ -8,15 +9,20 @@
 namespace isorun {
 
 using ExprMap = std::unordered_map<Expr, Expr, ExprHasher>;
+using ExprSet = std::unordered_set<Expr, ExprHasher>;
 
 /// Calls `see` once for each distinct node, a node before its operands, which are skipped if it returns false.
-/// The extent of an Axis is not entered.
+/// The extent of an Axis and the definition of a Symbol are not entered.
 void visit(std::span<const Expr> roots, FunctionRef<bool(const Expr&)> see);
 void visit(const Expr& root, FunctionRef<bool(const Expr&)> see);
 
 /// The distinct nodes of one kind, in order of first appearance.
 Exprs collect(std::span<const Expr> roots, ExprKind kind);
 Exprs collect(const Expr& root, ExprKind kind);
+
+/// Calls `see` for each Symbol of `roots` that is not yet in `seen`, and adds it there. The symbols of a definition
+/// come before the one that it defines.
+void visit_new_symbols(std::span<const Expr> roots, ExprSet& seen, FunctionRef<void(const Expr&)> see);
 
 /// Whether `part`, an Axis, Symbol, Variable or Load, occurs in `e`. The constant that stands for an axis of extent 1
 /// never does.

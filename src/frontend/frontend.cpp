@@ -36,7 +36,9 @@ module::Module compile_through_cache(const Hash& key, const Bytes& model, const 
   if (std::optional<module::Module> found = cache.find(key)) return std::move(*found);
 
   std::vector<cache::Dependency> dependencies;
-  options.import.on_external_file = [&](const std::string& path, const Bytes& contents) {
+  options.import.on_external_file = [&, told = options.import.on_external_file](const std::string& path,
+                                                                                const Bytes& contents) {
+    if (told) told(path, contents);
     dependencies.push_back({path, module::checksum(contents)});
   };
   module::Module compiled = compile_model(model, targets, options);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/work.h"
 
 namespace isorun::kernel {
 
@@ -109,6 +110,7 @@ Values Builder::append(Instruction instruction, const std::vector<Type>& results
 }
 
 Value Builder::new_value(Type type, int depth) {
+  count_work();
   kernel_.types.push_back(type);
   depths_.push_back(depth);
   return {static_cast<int32_t>(depths_.size()) - 1};

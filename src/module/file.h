@@ -19,6 +19,9 @@ void write_module(const Module& module, OutputFile& file, int threads = 1,
 /// Throws a UserError, starting with `name`, for a file that is damaged or of another version.
 Module read_module(const Bytes& file, const std::string& name, int threads = 1);
 
+/// The same for `file` as mapped from `path`, with Module::require_intact set.
+Module read_module_file(const Bytes& file, const std::string& path, int threads = 1);
+
 /// The checksum of a file, or of part of one, that is read piece by piece so as not to become resident.
 Hash checksum(const Bytes& bytes);
 

@@ -11,7 +11,8 @@ static_assert(std::endian::native == std::endian::little, "module files are litt
 
 inline constexpr std::array<char, 8> kMagic = {'\x89', 'I', 'S', 'O', 'R', 'U', 'N', '\n'};
 /// Changes whenever a runtime could misread a file of the version before, its code images included.
-inline constexpr uint64_t kFormatVersion = 1;
+inline constexpr uint64_t kFormatVersion = 2;
+inline constexpr uint64_t kOldestFormatVersion = 1;
 inline constexpr uint64_t kBlobAlignment = 64;
 
 /// The start of a module file. Blobs follow it, and the description ends the file.

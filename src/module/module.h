@@ -36,6 +36,9 @@ enum class HostOp : uint8_t {
   Launch,    ///< Queues launches[a0], unless it has no groups.
   Read,      ///< Waits for the queue; r[a0] = element r[a2] of b[a1], whose elements are `type`.
   HostCall,  ///< Waits for the queue, and runs host_calls[a0].
+  /// b[a0] = fault flag number a1 (base/fault_flag.h). If it has been raised when the host next waits for the queue, a
+  /// UserError with messages[a2]. Each "{}" shows the flag's value, and then the next of r[a3], r[a4], ...
+  Flag,
 };
 
 struct HostInstruction {
@@ -170,6 +173,8 @@ struct Variable {
   std::vector<int64_t> shape;
   /// A place in Module::weights.
   int32_t initial = 0;
+  /// Whether it starts as the 8 bytes of the session's seed instead.
+  bool is_seed = false;
 };
 
 /// A node of the model file.
@@ -185,6 +190,8 @@ struct Module {
   std::vector<Variable> variables;
   std::vector<Origin> origins;
   std::vector<std::pair<std::string, std::string>> metadata;
+  /// If set, throws a UserError once the file that the weights and code lie in has been overwritten.
+  std::function<void()> require_intact;
 };
 
 }  // namespace isorun::module

@@ -69,7 +69,8 @@ class Decoder {
   }
 
   static Variable decode(const schema::Variable& variable) {
-    return {variable.name()->str(), DType{variable.type()}, numbers(variable.shape()), variable.initial()};
+    return {variable.name()->str(), DType{variable.type()}, numbers(variable.shape()), variable.initial(),
+            variable.is_seed()};
   }
 
   static KernelInfo decode(const schema::Kernel& kernel) {
@@ -202,9 +203,11 @@ Module read_module(const Bytes& file, const std::string& name, int threads) {
   if (!is_module_file(file)) user_error("{}: not an isorun module; make one with `isorun compile`", name);
   FileHeader header;
   std::memcpy(static_cast<void*>(&header), file.data(), std::min(sizeof header, file.size()));
-  if (header.version != kFormatVersion) {
-    user_error("{}: the module has format version {}, and this isorun reads version {}; compile the model again{}",
-               name, header.version, kFormatVersion, header.version > kFormatVersion ? ", or use a newer isorun" : "");
+  if (header.version < kOldestFormatVersion || header.version > kFormatVersion) {
+    user_error(
+        "{}: the module has format version {}, and this isorun reads versions {} to {}; compile the model again{}",
+        name, header.version, kOldestFormatVersion, kFormatVersion,
+        header.version > kFormatVersion ? ", or use a newer isorun" : "");
   }
   try {
     const Bytes usable = aligned(file);

@@ -22,7 +22,7 @@ void require_weight(const Module& module, int32_t weight, DType type, std::span<
 }
 
 /// A letter for each operand: r and b are registers, i an instruction, m a message, w a weight, v a variable, l a
-/// launch and h a host call. Any further operands are scalar registers.
+/// launch, h a host call and f a fault flag. Any further operands are scalar registers.
 std::string_view signature(const HostInstruction& instruction) {
   switch (instruction.op) {
     case HostOp::Scalar: return std::string_view("rrrr").substr(0, 1 + arity(instruction.scalar));
@@ -41,6 +41,7 @@ std::string_view signature(const HostInstruction& instruction) {
     case HostOp::Launch: return "l";
     case HostOp::Read: return "rbr";
     case HostOp::HostCall: return "h";
+    case HostOp::Flag: return "bfm";
   }
   user_error("host operation {} is unknown", static_cast<int>(instruction.op));
 }
@@ -111,6 +112,7 @@ class FunctionVerifier {
     switch (kind) {
       case 'b': return require_buffer(operand);
       case 'i': return require_index(operand, function_.body.size() + 1, "jump to instruction");
+      case 'f': return require_index(operand, function_.body.size(), "fault flag");
       case 'm': return require_index(operand, function_.messages.size(), "message");
       case 'w': return require_index(operand, module_.weights.size(), "weight");
       case 'v': return require_index(operand, module_.variables.size(), "variable");
@@ -132,6 +134,9 @@ void verify(const Module& module) {
   for (const Variable& variable : module.variables) {
     require_type(variable.type);
     require_weight(module, variable.initial, variable.type, variable.shape);
+    if (variable.is_seed && tensor_bytes(variable.type, variable.shape) != sizeof(uint64_t)) {
+      user_error("a seed does not have 8 bytes");
+    }
   }
   for (const Executable& executable : module.executables) {
     require_index(static_cast<int>(executable.target.kind), kDeviceKindCount, "device kind");

@@ -98,7 +98,7 @@ class Encoder {
 
   Offset<schema::Variable> encode(const Variable& variable) {
     return schema::CreateVariableDirect(out_, variable.name.c_str(), number(variable.type), &variable.shape,
-                                        variable.initial);
+                                        variable.initial, variable.is_seed);
   }
 
   Offset<schema::Kernel> encode(const KernelInfo& kernel) {

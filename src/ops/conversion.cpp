@@ -12,6 +12,13 @@ Expr saturating_cast(DType type, const Expr& x) {
   return cast(type, clamp(wide, like(wide, -largest), like(wide, largest)));
 }
 
+Expr wrapping_cast(DType type, const Expr& x) {
+  if (bit_width(type) < 32) return cast(type, cast(DType::I32, x));
+  if (is_signed(type)) return cast(type, x);
+  const Expr through_signed = cast(type, cast(DType::I64, x));
+  return type == DType::U32 ? through_signed : select(lt(x, 0), through_signed, cast(type, x));
+}
+
 Expr to_power_of_two(const Expr& x, Rounding rounding, bool saturate) {
   // F8E8M0 is the exponent field of F32, so adding to the fraction rounds.
   constexpr int kFractionBits = 23;

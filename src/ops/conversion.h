@@ -15,4 +15,8 @@ Expr to_power_of_two(const Expr& x, Rounding rounding, bool saturate);
 /// The bits of `x` as a value of `type`, which must have as many.
 Expr reinterpret(DType type, const Expr& x);
 
+/// A float as an integer, by way of a signed one of at least 32 bits, as PyTorch and ONNX Runtime convert it: -1 is 255
+/// in U8.
+Expr wrapping_cast(DType type, const Expr& x);
+
 }  // namespace isorun::ops

@@ -102,4 +102,27 @@ Tensor fill(Builder& b, const Shape& shape, const Expr& value) {
   return b.map(shape, [&](const Position&) { return value; });
 }
 
+Tensor fold_operands(Builder& b, ScalarOp op, const Tensors& operands, FunctionRef<Expr(const Expr&)> finish) {
+  // A device limits how many tensors a kernel may read, and a long kernel is slow to compile.
+  constexpr ptrdiff_t kAtOnce = 8;
+  Tensor total;
+  for (ptrdiff_t first = 0; first < std::ssize(operands); first += kAtOnce) {
+    const ptrdiff_t end = std::min(first + kAtOnce, std::ssize(operands));
+    Tensors parts(operands.begin() + first, operands.begin() + end);
+    if (total.defined()) parts.insert(parts.begin(), total);
+    total = elementwise(b, parts, [&](const Exprs& elements) {
+      Expr sum = widen(elements[0]);
+      for (const Expr& element : std::span(elements).subspan(1)) sum = scalar_op(op, {sum, widen(element)});
+      return end == std::ssize(operands) ? finish(sum) : sum;
+    });
+  }
+  return total;
+}
+
+void check_divisor(Builder& b, const Tensor& divisor) {
+  if (!is_integer(divisor.type)) return;
+  const auto judge = [&](const Position& p) { return tensor::Verdict{ne(widen(divisor.at(p)), 0)}; };
+  b.check_elements(divisor.shape, judge, "integer division by zero");
+}
+
 }  // namespace isorun::ops

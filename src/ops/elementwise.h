@@ -40,4 +40,11 @@ inline Tensor widen(Builder& b, const Tensor& x) { return convert(b, x, compute_
 /// `value` in the type of `partner`.
 inline Expr like(const Expr& partner, double value) { return constant(partner.type(), value); }
 
+/// `finish` of `op` over any number of operands, which are broadcast and taken from left to right in their compute
+/// type.
+Tensor fold_operands(Builder& b, ScalarOp op, const Tensors& operands, FunctionRef<Expr(const Expr&)> finish);
+
+/// Fails the run if `divisor` holds integers and one of them is 0.
+void check_divisor(Builder& b, const Tensor& divisor);
+
 }  // namespace isorun::ops

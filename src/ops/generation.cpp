@@ -23,9 +23,11 @@ Expr range_length(Builder& b, const Expr& start, const Expr& limit, const Expr& 
 
 }  // namespace
 
-Tensor range(Builder& b, const Expr& start, const Expr& limit, const Expr& step) {
-  if (step.is_host_value()) b.check(ne(step, 0), "the step must not be 0");
-  return b.map({range_length(b, start, limit, step)}, [&](const Position& p) {
+Tensor range(Builder& b, const Expr& start, const Expr& limit, const Expr& step,
+             FunctionRef<Expr(const Expr&)> for_counting) {
+  b.check_elements({}, [&](const Position&) { return tensor::Verdict{ne(step, 0)}; }, "the step must not be 0");
+  const auto counted = [&](const Expr& e) { return for_counting && is_float(e.type()) ? for_counting(e) : e; };
+  return b.map({range_length(b, counted(start), counted(limit), counted(step))}, [&](const Position& p) {
     return cast(start.type(), widen(start) + cast(compute_type(start.type()), p[0]) * widen(step));
   });
 }

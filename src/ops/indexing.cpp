@@ -23,18 +23,41 @@ Expr is_valid_index(const Expr& index, const Expr& extent) {
   return ge(value, -size) & lt(value, size);
 }
 
+void check_indices(Builder& b, const Shape& shape, FunctionRef<Expr(const Position&)> index, const Expr& extent,
+                   Bounds bounds) {
+  if (bounds == Bounds::Unchecked) return;
+  const Expr low = bounds == Bounds::FromStart ? 0 : -extent;
+  const auto judge = [&](const Position& p) {
+    return tensor::Verdict{is_between(index(p), low, extent - 1), index(p)};
+  };
+  b.check_elements(shape, judge, "index {} is out of range for a dimension of size {}", {extent});
+}
+
+void check_indices(Builder& b, const Tensor& indices, const Expr& extent, Bounds bounds) {
+  check_indices(b, indices.shape, [&](const Position& p) { return indices.at(p); }, extent, bounds);
+}
+
+/// The last dimension of `indices` holds a coordinate for each of `extents`.
+void check_coordinates(Builder& b, const Tensor& indices, const Shape& extents, Bounds bounds) {
+  for (size_t k = 0; k < extents.size(); ++k) {
+    const auto coordinate = [&](const Position& p) { return indices.at(joined(p, {k})); };
+    check_indices(b, erased(indices.shape, indices.rank() - 1), coordinate, extents[k], bounds);
+  }
+}
+
 /// Clamping cannot make a read from an empty dimension safe.
 void require_something_to_read(Builder& b, const Expr& extent, const Shape& result) {
   b.check(gt(extent, 0) | eq(product(result), 0), "cannot index an empty dimension");
 }
 
 /// The indices as host values that count from the start, if they are known before the run.
-std::optional<Exprs> known_indices(Builder& b, const Tensor& indices, const Expr& extent) {
+std::optional<Exprs> known_indices(Builder& b, const Tensor& indices, const Expr& extent, Bounds bounds) {
   if (!b.known_elements(indices)) return std::nullopt;
   Exprs values = b.read_ints(indices);
   for (Expr& index : values) {
-    b.check(ge(index, -extent) & lt(index, extent), "index {} is out of range for a dimension of size {}",
-            {index, extent});
+    const Expr is_valid = ge(index, bounds == Bounds::FromStart ? 0 : -extent) & lt(index, extent);
+    if (bounds == Bounds::Unchecked && !proves(b, is_valid)) return std::nullopt;
+    b.check(is_valid, "index {} is out of range for a dimension of size {}", {index, extent});
     index = likely(b, ge(index, 0)) ? index : choose(b, lt(index, 0), index + extent, index);
   }
   return values;
@@ -81,19 +104,36 @@ int coordinate_count(const Tensor& indices, int available) {
 
 }  // namespace
 
+Expr is_between(const Expr& value, const Expr& low, const Expr& high) {
+  const Expr number = as_signed(value);
+  const auto bound = [&](const Expr& e) {
+    return cast(number.type(), number.type() == DType::I32 ? clamp(e, INT32_MIN, INT32_MAX) : e);
+  };
+  return ge(number, bound(low)) & le(number, bound(high));
+}
+
+void check_between(Builder& b, const Tensor& values, const Expr& low, const Expr& high, std::string_view what) {
+  const auto judge = [&](const Position& p) {
+    return tensor::Verdict{is_between(values.at(p), low, high), values.at(p)};
+  };
+  b.check_elements(values.shape, judge, std::string(what) + " {} is out of range: it must be from {} to {}",
+                   {low, high});
+}
+
 Expr safe_index(const Expr& index, const Expr& extent) {
   const Expr value = as_signed(index);
   const Expr size = size_in(value.type(), extent);
   return cast(DType::Index, max(min(select(lt(value, 0), value + size, value), size - 1), 0));
 }
 
-Tensor gather(Builder& b, const Tensor& x, const Tensor& indices, int axis) {
+Tensor gather(Builder& b, const Tensor& x, const Tensor& indices, int axis, Bounds bounds) {
   require_integer(indices, "the indices");
   const Shape shape = joined(joined(sublist(x.shape, 0, axis), indices.shape), sublist(x.shape, axis + 1));
   require_something_to_read(b, x.shape[axis], shape);
 
   // Evenly spaced indices are a slice, which later passes see through.
-  const std::optional<Exprs> known = known_indices(b, indices, x.shape[axis]);
+  const std::optional<Exprs> known = known_indices(b, indices, x.shape[axis], bounds);
+  if (!known) check_indices(b, indices, x.shape[axis], bounds);
   const bool is_list = known && !known->empty() && (indices.rank() == 1 || known->size() == 1);
   const std::optional<Expr> step = is_list ? common_step(*known) : std::nullopt;
 
@@ -105,14 +145,15 @@ Tensor gather(Builder& b, const Tensor& x, const Tensor& indices, int axis) {
   });
 }
 
-Tensor gather_elements(Builder& b, const Tensor& x, const Tensor& indices, int axis) {
+Tensor gather_elements(Builder& b, const Tensor& x, const Tensor& indices, int axis, Bounds bounds) {
   require_fit_beside_axis(b, x, indices, axis);
   require_something_to_read(b, x.shape[axis], indices.shape);
+  check_indices(b, indices, x.shape[axis], bounds);
   return b.map(indices.shape,
                [&](const Position& p) { return x.at(replaced(p, axis, safe_index(indices.at(p), x.shape[axis]))); });
 }
 
-Tensor gather_nd(Builder& b, const Tensor& x, const Tensor& indices, int batch_rank) {
+Tensor gather_nd(Builder& b, const Tensor& x, const Tensor& indices, int batch_rank, Bounds bounds) {
   if (batch_rank < 0 || batch_rank >= std::min(x.rank(), indices.rank())) {
     user_error("{} batch dimensions do not fit shapes {} and {}", batch_rank, to_string(x.shape),
                to_string(indices.shape));
@@ -122,6 +163,7 @@ Tensor gather_nd(Builder& b, const Tensor& x, const Tensor& indices, int batch_r
   const Shape shape = joined(sublist(indices.shape, 0, outer), sublist(x.shape, batch_rank + count));
   for (int d = 0; d < batch_rank; ++d) require_equal(b, x.shape[d], indices.shape[d], "the batch sizes");
   for (int k = 0; k < count; ++k) require_something_to_read(b, x.shape[batch_rank + k], shape);
+  check_coordinates(b, indices, sublist(x.shape, batch_rank, batch_rank + count), bounds);
   return b.map(shape, [&](const Position& p) {
     Position source = sublist(p, 0, batch_rank);
     for (int k = 0; k < count; ++k) {
@@ -131,11 +173,12 @@ Tensor gather_nd(Builder& b, const Tensor& x, const Tensor& indices, int batch_r
   });
 }
 
-Tensor scatter_elements(Builder& b, const Tensor& x, const Tensor& indices, const Tensor& updates, int axis,
-                        Update how) {
+Tensor scatter_elements(Builder& b, const Tensor& x, const Tensor& indices, const Tensor& updates, int axis, Update how,
+                        Bounds bounds) {
   require_same_type({x, updates});
   require_fit_beside_axis(b, x, indices, axis);
   require_shape(b, updates, indices.shape, "the updates");
+  check_indices(b, indices, x.shape[axis], bounds);
   return b.scatter(
       x, erased(indices.shape, axis), {indices.shape[axis]},
       [&](const Expr& old, const Expr& update) { return apply_update(how, old, update); },
@@ -147,12 +190,14 @@ Tensor scatter_elements(Builder& b, const Tensor& x, const Tensor& indices, cons
       });
 }
 
-Tensor scatter_nd(Builder& b, const Tensor& x, const Tensor& indices, const Tensor& updates, Update how) {
+Tensor scatter_nd(Builder& b, const Tensor& x, const Tensor& indices, const Tensor& updates, Update how,
+                  Bounds bounds) {
   require_same_type({x, updates});
   const int count = coordinate_count(indices, x.rank());
   const Shape entries = erased(indices.shape, indices.rank() - 1);
   const Shape part = sublist(x.shape, count);
   require_shape(b, updates, joined(entries, part), "the updates");
+  check_coordinates(b, indices, sublist(x.shape, 0, count), bounds);
   return b.scatter(
       x, part, entries, [&](const Expr& old, const Expr& update) { return apply_update(how, old, update); },
       [&](const Position& p, const Position& entry) {
@@ -176,6 +221,7 @@ Tensor update_rows(Builder& b, const Tensor& x, const Tensor& rows, const Tensor
   if (starts.defined()) {
     require_integer(starts, "the starts");
     require_shape(b, starts, {x.shape[0]}, "the starts");
+    check_between(b, starts, 0, circular ? INT64_MAX : x.shape[axis] - rows.shape[axis], "the first row");
   }
   return b.scatter(
       x, rows.shape, {}, [](const Expr&, const Expr& update) { return update; },
@@ -194,6 +240,7 @@ Tensor reverse_sequences(Builder& b, const Tensor& x, const Tensor& lengths, int
   if (batch_axis == time_axis) user_error("the batch and time axes are both {}", time_axis);
   require_integer(lengths, "the lengths");
   require_shape(b, lengths, {x.shape[batch_axis]}, "the lengths");
+  check_between(b, lengths, 0, x.shape[time_axis], "length");
   return b.map(x.shape, [&](const Position& p) {
     const Expr given = as_signed(lengths.at({p[batch_axis]}));
     const Expr length = cast(DType::Index, clamp(given, 0, size_in(given.type(), x.shape[time_axis])));

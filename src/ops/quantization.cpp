@@ -151,6 +151,7 @@ void PackedBlocks::validate(Builder& b, const Expr& length) const {
     require_integer(members, "the block indices");
     require_rank(members, 1, "the block indices");
     b.check(le(length, members.shape[0]), "there are {} block indices for {} elements", {members.shape[0], length});
+    check_between(b, members, 0, blocks - 1, "block index");
   }
   if (!zero_points.defined()) return;
   if (!is_float(zero_points.type)) require_type(zero_points, DType::U8, "the zero points");

@@ -40,6 +40,21 @@ Expr fraction(DType type, const Expr& word) {
 
 }  // namespace
 
+tensor::Variable seed_variable() {
+  const Bytes zeros(std::vector<std::byte>(sizeof(uint64_t)));
+  return {.name = "random_seed",
+          .initial = {DType::U32, {2}, tensor::Constant::stored(DType::U32, zeros)},
+          .is_seed = true};
+}
+
+RandomKey with_session_seed(Builder& b, int variable, const RandomKey& key) {
+  // Both halves of a key count, so small seeds are spread out: seed 1 must not replay seed 0 one draw or node later.
+  constexpr uint32_t kOdd = 0x9e3779b1;
+  const Tensor seed = b.read_variable(variable, seed_variable().initial);
+  const auto spread = [&](int half) { return seed.at({half}) * int_constant(DType::U32, kOdd); };
+  return {key.seed + spread(0), key.draw + spread(1)};
+}
+
 Expr random_bits(const RandomKey& key, const Expr& counter) {
   const Words words = encrypt(key, counter);
   return cast(DType::U64, words[0]) | (cast(DType::U64, words[1]) << 32);

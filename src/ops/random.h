@@ -12,6 +12,11 @@ struct RandomKey {
   Expr draw;
 };
 
+/// The variable that a session fills with its seed.
+tensor::Variable seed_variable();
+/// `key` changed by the seed in variable number `variable`. A seed of 0 leaves it as it is.
+RandomKey with_session_seed(Builder& b, int variable, const RandomKey& key);
+
 /// 64 random bits for each value of `counter`, a U64.
 Expr random_bits(const RandomKey& key, const Expr& counter);
 

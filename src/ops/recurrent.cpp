@@ -30,6 +30,7 @@ class Recurrence {
     if (layer.lengths.defined()) {
       require_integer(layer.lengths, "the lengths");
       require_shape(b, layer.lengths, {x.shape[1]}, "the lengths");
+      check_between(b, layer.lengths, 0, x.shape[0], "length");
     }
     const Tensor rounded = as_factor(x);
     projected_ = b.contract(type_, {x.shape[0], x.shape[1], directions, gates * hidden_}, {layer.weights.shape[2]},
@@ -94,7 +95,12 @@ class Recurrence {
     Tensors results{b_.map(by_step.shape, [&](const Position& p) {
       return cast(layer_.input.type, by_step.at(replaced(p, 0, time_of(p[0], p[1], p[2])), is_active(p[0], p[2])));
     })};
-    for (size_t k = 0; k < layer_.initial.size(); ++k) results.push_back(convert(b_, carried[k], layer_.input.type));
+    // A sample of no steps ends with zeros and not with its initial state, as in ONNX Runtime.
+    for (size_t k = 0; k < layer_.initial.size(); ++k) {
+      results.push_back(b_.map(carried[k].shape, [&](const Position& p) {
+        return cast(layer_.input.type, carried[k].at(p, is_active(0, p[1])));
+      }));
+    }
     return results;
   }
 

@@ -52,13 +52,13 @@ class Ruler {
         return number(extent_) * half * (1 - number(size()) / exact_size) + unscaled(o + half) - half;
       case Coordinates::HalfPixelOrZero: return select(gt(size(), 1), unscaled(o + half) - half, like(o, 0));
       case Coordinates::HalfPixelShifted: return select(eq(scale(), 1), o, unscaled(o + half));
-      case Coordinates::AlignCorners: return select(gt(size(), 1), o * last / (exact_size - 1), like(o, 0));
+      case Coordinates::AlignCorners: return select(gt(size(), 1), o * last / number(size() - 1), like(o, 0));
       case Coordinates::Asymmetric: return unscaled(o);
       case Coordinates::Crop: break;
     }
     const Expr start = number(change_.start);
     const Expr end = number(change_.end);
-    return select(gt(size(), 1), start * last + o * (end - start) * last / (exact_size - 1),
+    return select(gt(size(), 1), start * last + o * (end - start) * last / number(size() - 1),
                   (start + end) * last * half);
   }
 

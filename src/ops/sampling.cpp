@@ -78,6 +78,7 @@ Shape validate(Builder& b, const Tensor& x, const Regions& regions) {
   const Expr& count = regions.samples.shape[0];
   require_shape(b, regions.corners, {count, 4}, "the regions");
   b.check(gt(x.shape[0], 0) | eq(count, 0), "there are regions, but no images");
+  check_between(b, regions.samples, 0, x.shape[0] - 1, "batch index");
   if (regions.bins.size() != 2) user_error("the pooled shape must have 2 dimensions, not {}", regions.bins.size());
   return joined({count, x.shape[1]}, checked_shape(b, regions.bins));
 }

@@ -61,7 +61,7 @@ Lists rank_passing(Builder& b, const Tensor& scores, const Expr& threshold) {
     const Expr score = widen(scores.at(replaced(p, 2, place_at(places, p))));
     return select(is_real.at(p), score, tensor::identity_of(ScalarOp::Max, type));
   });
-  return {gather_elements(b, places, top_k(b, passing, 2, shape[2], true).places, 2), is_real};
+  return {gather_elements(b, places, top_k(b, passing, 2, shape[2], true).places, 2, Bounds::Unchecked), is_real};
 }
 
 /// The boxes of each sample and class by falling score. Positions start with the sample and the class.

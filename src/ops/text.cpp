@@ -46,7 +46,7 @@ Tensor TextPool::add(const Text& text) {
   return builder_.map(shape, [&](const Position& p) { return cast(DType::I32, first + linearize(p, shape)); });
 }
 
-Text TextPool::strings(const Tensor& numbers) const { return {gather(builder_, rows_, numbers, 0)}; }
+Text TextPool::strings(const Tensor& numbers) const { return {gather(builder_, rows_, numbers, 0, Bounds::Unchecked)}; }
 
 Tensor text_equal(Builder& b, const Text& x, const Text& y) {
   const Shape shape = broadcast_shapes(b, x.shape(), y.shape());

@@ -21,6 +21,10 @@ Tensor negative_log_likelihood(Builder& b, const Tensor& logs, const Tensor& lab
   const auto counts = [&](const Position& p) {
     return ignored ? ne(cast(DType::I64, labels.at(p)), int_constant(DType::I64, *ignored)) : boolean(true);
   };
+  const auto judge = [&](const Position& p) {
+    return tensor::Verdict{(!counts(p)) | is_between(labels.at(p), 0, classes - 1), labels.at(p)};
+  };
+  b.check_elements(labels.shape, judge, "label {} is out of range for {} classes", {classes});
   const auto label = [&](const Position& p) { return safe_index(labels.at(p), classes); };
   const Tensor shares = b.map(labels.shape, [&](const Position& p) {
     return weights.defined() ? cast(type, weights.at({label(p)}, counts(p))) : cast(type, counts(p));

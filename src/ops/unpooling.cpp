@@ -34,17 +34,23 @@ Tensor fold_windows(Builder& b, const Tensor& columns, const Shape& spatial, con
   return convert(b, sums, columns.type);
 }
 
-Tensor max_unpool(Builder& b, const Tensor& x, const Tensor& offsets, const Window& window) {
+Shape unpooled_shape(const Tensor& x, const Window& window) {
   validate(window, x);
-  require_shape(b, offsets, x.shape, "the indices");
   Shape shape = sublist(x.shape, 0, 2);
   for (const WindowAxis& axis : window.axes) {
     shape.push_back((x.shape[shape.size()] - 1) * axis.stride + axis.span() - axis.before - axis.after);
   }
+  return shape;
+}
+
+Tensor max_unpool(Builder& b, const Tensor& x, const Tensor& offsets, const Shape& shape) {
+  require_shape(b, offsets, x.shape, "the indices");
   const Tensor blank = zeros(b, x.type, {product(checked_shape(b, shape))});
   const Shape list{x.elements()};
-  return reshape(b, scatter_elements(b, blank, reshape(b, offsets, list), reshape(b, x, list), 0, Update::Replace),
-                 shape);
+  return reshape(
+      b,
+      scatter_elements(b, blank, reshape(b, offsets, list), reshape(b, x, list), 0, Update::Replace, Bounds::FromStart),
+      shape);
 }
 
 }  // namespace isorun::ops

@@ -16,6 +16,13 @@ void mark_whole_uses(const Block& block, std::vector<bool>& whole) {
   }
 }
 
+void add_flag_checks(const Block& block, std::unordered_map<ValueId, const Node*>& checks) {
+  for (const Node& node : block.nodes) {
+    if (node.op == Op::CheckFlag) checks[node.operands[0]] = &node;
+    for (const Block& inner : node.blocks) add_flag_checks(inner, checks);
+  }
+}
+
 }  // namespace
 
 void for_each_block(Block& block, FunctionRef<void(Block&)> see) {
@@ -51,6 +58,22 @@ Expr element_of(const Node& map, const Expr& load) {
   return guard(substitute(map.values[0], map.axes, load.position()), load.predicate());
 }
 
+tensor::ConstantPtr constant_over(const Function& function, const Exprs& axes, const Expr& element) {
+  if (product(extents_of(axes)).as_int().value_or(-1) < 0 || element.contains(ExprKind::Symbol)) {
+    return nullptr;
+  }
+  const std::vector<ValueId> ids = tensor::uses_of({.values = {element}});
+  std::vector<tensor::ConstantPtr> sources;
+  for (const ValueId id : ids) {
+    if (!sources.emplace_back(function.values[id].constant)) return nullptr;
+  }
+  const Expr flat = transform(element, ExprKind::Load, [&](const Expr& e) {
+    const Expr offset = linearize(e.position(), function.values[e.id()].shape);
+    return load(std::ranges::lower_bound(ids, e.id()) - ids.begin(), e.type(), {&offset, 1}, e.predicate());
+  });
+  return tensor::Constant::derived(axes, flat, std::move(sources));
+}
+
 void merge_origins(std::vector<int>& origins, const std::vector<int>& more) {
   std::vector<int> merged;
   std::ranges::set_union(origins, more, std::back_inserter(merged));
@@ -61,6 +84,12 @@ std::vector<bool> find_whole_uses(const Function& function) {
   std::vector<bool> whole(function.values.size());
   mark_whole_uses(function.body, whole);
   return whole;
+}
+
+std::unordered_map<ValueId, const Node*> find_flag_checks(const Function& function) {
+  std::unordered_map<ValueId, const Node*> checks;
+  add_flag_checks(function.body, checks);
+  return checks;
 }
 
 }  // namespace isorun::passes

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "tensor/ir.h"
 
 /// What passes share to walk and extend a function.
@@ -27,10 +29,16 @@ Expr load_of(const Function& function, ValueId id, const Exprs& position, const 
 /// What `load` reads, given the Map that defines its tensor.
 Expr element_of(const Node& map, const Expr& load);
 
+/// The recipe for `element` over `axes`, row-major, if their extents are fixed and it reads constants alone.
+tensor::ConstantPtr constant_over(const Function& function, const Exprs& axes, const Expr& element);
+
 void merge_origins(std::vector<int>& origins, const std::vector<int>& more);
 
 /// For each value, whether something needs it whole, dense and row-major: the result of a block, an operand, or what
 /// the host reads.
 std::vector<bool> find_whole_uses(const Function& function);
+
+/// The CheckFlag of each value that is a fault flag.
+std::unordered_map<ValueId, const Node*> find_flag_checks(const Function& function);
 
 }  // namespace isorun::passes

@@ -69,7 +69,11 @@ class Fuser {
 
   static void add_fold(Cluster& cluster, const Node& node, const Exprs& values, const Exprs& position,
                        const Function& function) {
-    Stage stage{.inner = cluster.inner, .values = values, .init = node.init, .combine = node.combine};
+    Stage stage{.inner = cluster.inner,
+                .values = values,
+                .init = node.init,
+                .combine = node.combine,
+                .weight_scale = node.weight_scale};
     for (const ValueId id : node.results) {
       const Expr result = variable(kFirstResultId + std::ssize(cluster.members), function.values[id].type);
       stage.results.push_back(result);

@@ -15,6 +15,7 @@ void for_each_expr(StageType& stage, const auto& see) {
   for (auto* list : {&stage.values, &stage.init, &stage.combine}) {
     for (auto& e : *list) see(e);
   }
+  if (stage.weight_scale.defined()) see(stage.weight_scale);
   for (auto& store : stage.stores) {
     see(store.address);
     see(store.value);
@@ -60,6 +61,7 @@ Group contraction_as_rows(Group group) {
   Stage& sum = group.stages[0];
   const DType type = sum.results[0].type();
   sum.values = {cast(type, sum.values[0]) * cast(type, sum.values[1])};
+  sum.weight_scale = {};
   sum.init = {constant(type, 0)};
   sum.combine = {variable(0, type) + variable(1, type)};
   group.kind = GroupKind::Rows;
@@ -142,10 +144,16 @@ std::string to_string(const Group& group) {
 
 int weight_of(std::span<const Expr> exprs) {
   constexpr int kMathWeight = 16;
+  // More than any pass adds to.
+  constexpr int kIntricateWeight = 512;
   int weight = 0;
   visit(exprs, [&](const Expr& e) {
     if (e.is_host_value() || e.kind() < ExprKind::Load) return false;
     weight += e.kind() == ExprKind::Math ? kMathWeight : 1;
+    if (e.type() == DType::Index && !e.contains(ExprKind::Load) && e.tree_size() > kMostPositionSize) {
+      weight += kIntricateWeight;
+      return false;
+    }
     return true;
   });
   return weight;

@@ -34,6 +34,7 @@ struct Stage {
   std::vector<Store> stores;
   /// Of a Sort: only this many places at the start of each row are ever read, so the others need not be stored.
   int64_t kept = kMaxExtent;
+  Expr weight_scale;
 };
 
 enum class GroupKind : uint8_t {

@@ -30,21 +30,14 @@ bool is_view(const Node& map) {
 tensor::ConstantPtr fold(const Function& function, const Node& map) {
   const tensor::Value& result = function.values[map.results[0]];
   const auto count = product(result.shape).as_int();
-  if (!count || map.values[0].contains(ExprKind::Symbol)) return nullptr;
-  const std::vector<ValueId> ids = uses_of(map);
-  std::vector<tensor::ConstantPtr> sources;
   int64_t read = 0;
-  for (const ValueId id : ids) {
+  for (const ValueId id : uses_of(map)) {
     if (!function.values[id].constant) return nullptr;
-    read += sources.emplace_back(function.values[id].constant)->elements();
+    read += function.values[id].constant->elements();
   }
-  if (*count < 0 || *count > std::max(2 * read, kSmallConstant)) return nullptr;
-
-  const Expr element = transform(map.values[0], ExprKind::Load, [&](const Expr& e) {
-    const Expr offset = linearize(e.position(), function.values[e.id()].shape);
-    return load(std::ranges::lower_bound(ids, e.id()) - ids.begin(), e.type(), {&offset, 1}, e.predicate());
-  });
-  tensor::ConstantPtr folded = tensor::Constant::derived(map.axes, element, std::move(sources));
+  if (!count || *count > std::max(2 * read, kSmallConstant)) return nullptr;
+  tensor::ConstantPtr folded = constant_over(function, map.axes, map.values[0]);
+  if (!folded) return nullptr;
   if (*count > kSmallConstant) return folded;
   std::vector<std::byte> bytes(folded->byte_count());
   folded->write_to(bytes);

@@ -8,6 +8,13 @@ namespace isorun::passes {
 /// Removes nodes whose results nothing needs, and moves each Check up to where its symbols are defined.
 void prune(tensor::Function& function);
 
+/// Removes each If whose condition an earlier Check settles, and makes one of neighbours with the same condition.
+void merge_branches(tensor::Function& function);
+
+/// Removes each CheckFlag that repeats an earlier one, and settles those that read constants alone. Views must have
+/// been inlined.
+void settle_flags(tensor::Function& function);
+
 /// Turns each Concat into Maps that choose between their parts.
 void expand_concats(tensor::Function& function);
 

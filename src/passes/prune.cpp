@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <unordered_set>
 
 #include "expr/rewrite.h"
 #include "passes/editing.h"
@@ -9,9 +8,18 @@ namespace isorun::passes {
 namespace {
 
 bool has_effect(const Node& node) {
-  if (node.op == Op::Check || node.op == Op::WriteVariable) return true;
+  if (node.op == Op::Check || node.op == Op::CheckFlag || node.op == Op::WriteVariable) return true;
   return std::ranges::any_of(node.blocks,
                              [](const Block& block) { return std::ranges::any_of(block.nodes, has_effect); });
+}
+
+template <typename Item>
+void keep(std::vector<Item>& list, const std::vector<bool>& is_kept) {
+  std::vector<Item> kept;
+  for (size_t i = 0; i < list.size(); ++i) {
+    if (is_kept[i]) kept.push_back(std::move(list[i]));
+  }
+  list = std::move(kept);
 }
 
 class Pruner {
@@ -25,6 +33,7 @@ class Pruner {
     for (size_t i = block.nodes.size(); i-- > 0;) {
       Node& node = block.nodes[i];
       if (!is_needed(node)) continue;
+      if (node.op == Op::If) drop_unneeded_results(node);
       for (Block& inner : node.blocks) prune(inner);
       for (const ValueId id : node.operands) need(id);
       for (const ValueId id : node.results) need_symbols(function_.values[id].shape);
@@ -49,13 +58,26 @@ class Pruner {
   }
 
   void need_symbols(const Exprs& exprs) {
-    for (const Expr& symbol : collect(exprs, ExprKind::Symbol)) symbols_.insert(symbol.id());
+    visit_new_symbols(exprs, symbols_, [](const Expr&) {});
   }
 
   bool is_needed(const Node& node) const {
     return std::ranges::any_of(node.results, [&](ValueId id) { return needed_[id]; }) ||
-           std::ranges::any_of(node.symbols, [&](const Expr& symbol) { return symbols_.contains(symbol.id()); }) ||
+           std::ranges::any_of(node.symbols, [&](const Expr& symbol) { return symbols_.contains(symbol); }) ||
            has_effect(node);
+  }
+
+  void drop_unneeded_results(Node& branch) const {
+    std::vector<bool> results;
+    std::vector<bool> symbols;
+    for (const ValueId id : branch.results) results.push_back(needed_[id]);
+    for (const Expr& symbol : branch.symbols) symbols.push_back(symbols_.contains(symbol));
+    keep(branch.results, results);
+    keep(branch.symbols, symbols);
+    for (Block& side : branch.blocks) {
+      keep(side.results, results);
+      keep(side.sizes, symbols);
+    }
   }
 
   /// A run then fails before it allocates or computes anything with sizes that make no sense.
@@ -77,7 +99,7 @@ class Pruner {
 
   Function& function_;
   std::vector<bool> needed_;
-  std::unordered_set<int64_t> symbols_;
+  ExprSet symbols_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "base/fault_flag.h"
 #include "expr/affine.h"
 #include "expr/rewrite.h"
 #include "passes/fusion.h"
@@ -261,8 +262,11 @@ class StepFormer {
     for (const Member& member : cluster.members) {
       choose_layout(member, order);
       step.defines.push_back(member.value);
+      // A flag is only ever raised, so that it outlasts the later trips of a loop.
+      const Expr is_stored = flags_.contains(member.value) ? ne(member.element, kNoFault) : boolean(true);
       (member.per_step ? per_step : per_point)
-          .stores.push_back({buffer_of(member.value, step), address_of(member.value, member.position), member.element});
+          .stores.push_back(
+              {buffer_of(member.value, step), address_of(member.value, member.position), member.element, is_stored});
     }
     if (!per_point.stores.empty() || group.kind != GroupKind::Rows) group.stages.push_back(std::move(per_point));
     if (!per_step.stores.empty()) group.stages.push_back(std::move(per_step));
@@ -277,6 +281,7 @@ class StepFormer {
   /// Each tensor's dimensions from the outermost in memory; empty for row-major.
   std::vector<std::vector<int>> orders_;
   std::vector<int64_t> reach_;
+  std::unordered_map<ValueId, const Node*> flags_ = find_flag_checks(function_);
 };
 
 }  // namespace

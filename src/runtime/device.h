@@ -102,6 +102,8 @@ class Device {
 
   virtual const DeviceInfo& info() const = 0;
   virtual std::shared_ptr<Memory> allocate(size_t bytes) = 0;
+  /// For a few words that kernels seldom write and the host often reads: Memory::host is set if the device allows.
+  virtual std::shared_ptr<Memory> allocate_mapped(size_t bytes) { return allocate(bytes); }
   /// The host's own bytes as device memory, without a copy, or null if this device cannot use them so. They are aligned
   /// to 64 bytes, and the caller keeps them alive.
   virtual std::shared_ptr<Memory> borrow(std::span<const std::byte> bytes) = 0;

@@ -36,6 +36,7 @@ Expr Plan::load(int buffer, const Expr& address, const Expr& predicate) const {
 void add_launches(Group group, const Target& target, Plan& plan) {
   if (product(extents_of(group.axes)).as_int() == 0) return;
   if (group.kind == GroupKind::Contract && winograd_cpu(group, target, plan)) return;
+  group.stages[0].weight_scale = {};
   if (group.kind == GroupKind::Rows || group.kind == GroupKind::Contract) reshape_axes(group);
   const bool gpu = target.has_workgroups();
   switch (group.kind) {

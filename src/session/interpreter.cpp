@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/os/program.h"
 #include "base/stopwatch.h"
 #include "session/weights.h"
 
@@ -25,7 +26,7 @@ size_t as_size(Bits bytes) { return static_cast<size_t>(std::min<Bits>(bytes, SI
 }  // namespace
 
 Interpreter::Interpreter(const module::Module& module, const module::Executable& executable, Device& device,
-                         int threads, HostFunctionTable host_functions)
+                         int threads, HostFunctionTable host_functions, std::optional<uint64_t> seed)
     : module_(module),
       executable_(executable),
       is_synchronous_(computes_in_process(executable.target.kind)),
@@ -33,12 +34,20 @@ Interpreter::Interpreter(const module::Module& module, const module::Executable&
       pool_(device, [this] { drain(); }),
       queue_(device.load(executable.code, executable.target)) {
   weights_ = load_weights(module, executable, device, *queue_, threads);
+  flags_ = std::make_unique<FaultFlags>(executable, device, *queue_);
+  if (std::ranges::any_of(module.variables, &module::Variable::is_seed)) {
+    const uint64_t value = seed ? *seed : os::random_seed();
+    seed_ = {device.allocate(sizeof value), 0, sizeof value, Buffer::Owner::Session};
+    queue_->upload(std::as_bytes(std::span(&value, 1)), seed_.range());
+    queue_->wait();
+  }
   reset_variables();
 }
 
 void Interpreter::reset_variables() {
   variables_.clear();
-  for (const module::Variable& variable : module_.variables) variables_.push_back(weights_[variable.initial]);
+  for (const module::Variable& variable : module_.variables)
+    variables_.push_back(variable.is_seed ? seed_ : weights_[variable.initial]);
   next_variables_ = variables_;
 }
 
@@ -98,6 +107,7 @@ void Interpreter::execute(Profile* profile, FunctionRef<void()> checkpoint) {
         break;
       case HostOp::Read: read(instruction); break;
       case HostOp::HostCall: call_host(a[0]); break;
+      case HostOp::Flag: watch_flag(instruction); break;
     }
   }
   flush();
@@ -122,15 +132,27 @@ void Interpreter::compute(const HostInstruction& instruction) {
   }
 }
 
-void Interpreter::fail_check(const HostInstruction& instruction) const {
-  std::string message = function_->messages[instruction.a[1]];
-  size_t position = 0;
+void Interpreter::fail_check(const HostInstruction& instruction) {
+  // A fault that a kernel has found came first.
+  check_flags();
+  std::vector<std::string> values;
   for (const int32_t shown : std::span(instruction.a).subspan(2)) {
-    position = message.find("{}", position);
-    if (position == std::string::npos) break;
-    message.replace(position, 2, std::to_string(static_cast<int64_t>(scalars_[shown])));
+    values.push_back(std::to_string(static_cast<int64_t>(scalars_[shown])));
   }
-  throw UserError(message);
+  throw UserError(fill_in(function_->messages[instruction.a[1]], values));
+}
+
+void Interpreter::watch_flag(const HostInstruction& instruction) {
+  const std::vector<int32_t>& a = instruction.a;
+  shown_.clear();
+  for (const int32_t shown : std::span(a).subspan(3)) shown_.push_back(static_cast<int64_t>(scalars_[shown]));
+  buffers_[a[0]] = flags_->watch(a[1], function_->messages[a[2]], shown_);
+}
+
+void Interpreter::check_flags() {
+  if (!flags_->is_watching()) return;
+  drain();
+  flags_->check();
 }
 
 void Interpreter::slice(const HostInstruction& instruction) {
@@ -187,6 +209,7 @@ void Interpreter::read(const HostInstruction& instruction) {
     internal_error("a read of element {} leaves its buffer of {} bytes", element, source.size);
   std::byte bytes[sizeof(Bits)];
   download({source.memory.get(), source.offset + as_size(element) * size, size}, {bytes, size});
+  check_flags();
   scalars_[instruction.a[0]] = load_scalar(instruction.type, bytes);
 }
 
@@ -194,6 +217,7 @@ void Interpreter::call_host(int32_t index) {
   const module::HostCall& call = function_->host_calls[index];
   std::vector<HostTensor> operands;
   for (const module::Port& port : call.operands) operands.push_back(download_operand(port));
+  check_flags();
   const Stopwatch stopwatch;
   const std::vector<HostTensor> results = host_calls_.run(call, operands);
   if (profile_ != nullptr) {
@@ -285,6 +309,7 @@ void Interpreter::release_buffers() { buffers_.clear(); }
 
 void Interpreter::commit() {
   drain();
+  flags_->check();
   variables_ = next_variables_;
   pool_.end_run();
 }
@@ -294,6 +319,7 @@ void Interpreter::abandon() noexcept {
   profile_ = nullptr;
   try {
     drain();
+    flags_->lower_all();
   } catch (const std::exception&) {
     // The failure that ended the run is the one to report.
   }

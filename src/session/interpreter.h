@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/function_ref.h"
+#include "session/fault_flags.h"
 #include "session/host_calls.h"
 #include "session/memory_pool.h"
 #include "session/profile.h"
@@ -13,7 +14,7 @@ class Interpreter {
  public:
   /// All three must outlive the interpreter. `threads` may produce weights.
   Interpreter(const module::Module& module, const module::Executable& executable, Device& device, int threads,
-              HostFunctionTable host_functions);
+              HostFunctionTable host_functions, std::optional<uint64_t> seed);
 
   void begin(const module::Function& function);
   Bits& scalar(int32_t index) { return scalars_[index]; }
@@ -26,7 +27,7 @@ class Interpreter {
   void execute(Profile* profile, FunctionRef<void()> checkpoint);
   /// Empties the buffer registers.
   void release_buffers();
-  /// Waits for the queue, and keeps what the run wrote to variables.
+  /// Waits for the queue, and keeps what the run wrote to variables unless a kernel found a fault.
   void commit();
   /// Drops queued work, and leaves the variables as they were before the run.
   void abandon() noexcept;
@@ -46,7 +47,10 @@ class Interpreter {
 
  private:
   void compute(const module::HostInstruction& instruction);
-  [[noreturn]] void fail_check(const module::HostInstruction& instruction) const;
+  [[noreturn]] void fail_check(const module::HostInstruction& instruction);
+  void watch_flag(const module::HostInstruction& instruction);
+  /// Waits for the queue if any flag is watched, and fails the run if one has been raised.
+  void check_flags();
   void slice(const module::HostInstruction& instruction);
   void take(int32_t destination, int32_t source);
   void write_variable(int32_t variable, const Buffer& value);
@@ -65,6 +69,9 @@ class Interpreter {
   HostCalls host_calls_;
   std::vector<Buffer> weights_;
   std::vector<Buffer> variables_;
+  /// Empty if no variable starts as the seed.
+  Buffer seed_;
+  std::unique_ptr<FaultFlags> flags_;
   MemoryPool pool_;
 
   const module::Function* function_ = nullptr;
@@ -72,6 +79,7 @@ class Interpreter {
   std::vector<Buffer> buffers_;
   /// The variables as the present run sees them.
   std::vector<Buffer> next_variables_;
+  std::vector<int64_t> shown_;
   Batch batch_;
   /// The operations and bytes of its launches.
   uint64_t batch_work_ = 0;

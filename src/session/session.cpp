@@ -104,8 +104,8 @@ Session::Session(std::shared_ptr<const module::Module> module, std::shared_ptr<D
       executable_(choose_executable(*module_, device_->info(), options.profile)),
       maker_process_(os::process_id()),
       user_process_(maker_process_),
-      interpreter_(
-          std::make_unique<Interpreter>(*module_, executable_, *device_, options.threads, options.host_functions)) {}
+      interpreter_(std::make_unique<Interpreter>(*module_, executable_, *device_, options.threads,
+                                                 options.host_functions, options.seed)) {}
 
 Session::~Session() = default;
 
@@ -114,10 +114,12 @@ bool Session::is_lost_to_fork() const { return !interpreter_->is_synchronous() &
 std::vector<Tensor> Session::run(std::span<const Input> inputs, const RunOptions& options) {
   const Turn turn(*this);
   try {
+    if (module_->require_intact) module_->require_intact();
     const Function& form = begin_fitting_form(inputs, options.entry);
     bind_buffers(form);
     interpreter_->execute(options.profile, options.checkpoint);
     std::vector<Tensor> outputs = collect_outputs(form, options.outputs_on_device);
+    if (module_->require_intact) module_->require_intact();
     interpreter_->commit();
     borrowed_.clear();
     return outputs;

@@ -53,6 +53,8 @@ struct SessionOptions {
   int threads = 1;
   /// Without it, a module that makes host calls is refused.
   HostFunctionTable host_functions = nullptr;
+  /// For the random operators that have no seed of their own. Without it, one is drawn.
+  std::optional<uint64_t> seed;
 };
 
 /// The executable that makes most use of a device. If there is none that it can run, a DeviceError says why.

@@ -1,4 +1,4 @@
-// The Builder's values and computing nodes. See also builder_knowledge.cpp and builder_control.cpp.
+// The Builder's values and computing nodes. See also builder_knowledge.cpp, builder_branch.cpp and builder_loop.cpp.
 #include "tensor/builder.h"
 
 #include "base/error.h"
@@ -53,6 +53,22 @@ Expr Tensor::at(const Position& position, const Expr& predicate) const {
   return load(id, type, simple, predicate);
 }
 
+std::vector<ValueId> ids_of(const Tensors& tensors) {
+  std::vector<ValueId> ids;
+  for (const Tensor& tensor : tensors) ids.push_back(tensor.id);
+  return ids;
+}
+
+void require_alike(const Tensors& a, const Tensors& b, std::string_view what) {
+  if (a.size() != b.size()) user_error("{} differ in number: {} and {}", what, a.size(), b.size());
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (a[i].defined() && b[i].defined() && (a[i].type != b[i].type || a[i].rank() != b[i].rank())) {
+      user_error("{} differ in type or rank: {}{} and {}{}", what, to_string(a[i].type), to_string(a[i].shape),
+                 to_string(b[i].type), to_string(b[i].shape));
+    }
+  }
+}
+
 Expr identity_of(ScalarOp op, DType type) {
   switch (op) {
     case ScalarOp::Add:
@@ -75,7 +91,10 @@ void Builder::set_origin(int origin, std::string context) {
 
 Tensor Builder::tensor(ValueId id) const { return {id, function_.values.at(id).type, function_.values[id].shape}; }
 
-Expr Builder::input_size(int64_t hint) { return input_sizes_.emplace_back(new_symbol({0, kMaxExtent}, hint)); }
+Expr Builder::input_size(int64_t hint) {
+  if (input_sizes_ == function_.symbol_count) ++input_sizes_;
+  return new_symbol({0, kMaxExtent}, hint);
+}
 
 Tensor Builder::input(Port port, DType type, Shape shape) {
   Tensor value = new_value(type, std::move(shape));
@@ -195,6 +214,25 @@ Tensor Builder::concat(const Tensors& parts, int dimension) {
   if (node.operands.empty()) return parts[0];
   if (node.operands.size() == 1) return tensor(node.operands[0]);
   return append_or_track(std::move(node), parts[0].type, shape);
+}
+
+Tensors Builder::host_call(std::string function, std::vector<std::string> attributes, const Tensors& operands,
+                           const std::vector<HostResult>& results) {
+  constexpr int64_t kTypicalSize = 64;
+  Node node{.op = Op::HostCall,
+            .operands = ids_of(operands),
+            .message = std::move(function),
+            .attributes = std::move(attributes)};
+  Tensors values;
+  for (HostResult result : results) {
+    for (Expr& size : result.shape) {
+      if (!size.defined()) size = node.symbols.emplace_back(new_symbol({0, kMaxExtent}, kTypicalSize));
+    }
+    values.push_back(new_value(result.type, std::move(result.shape)));
+  }
+  node.results = ids_of(values);
+  append(std::move(node));
+  return values;
 }
 
 Tensor Builder::new_value(DType type, Shape shape, ConstantPtr data) {

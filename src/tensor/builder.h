@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "tensor/facts.h"
 #include "tensor/ir.h"
 
 namespace isorun::tensor {
@@ -41,6 +42,27 @@ inline constexpr int64_t kMaxHostInt = int64_t{1} << 60;
 struct LoopState {
   Tensors tensors;
   Exprs sizes;
+  /// Sets of bits, with a meaning of the caller's own, that the body is built for. They grow until it gives no others.
+  std::vector<uint32_t> traits;
+};
+
+/// Nodes that run only where a condition holds, and are not yet part of the function.
+struct Arm {
+  Expr condition;
+  Block block;
+  /// Symbols and values from these numbers on may be the arm's own.
+  int64_t first_symbol = 0;
+  ValueId first_value = 0;
+  /// A tensor is undefined where this arm gives none.
+  Tensors results;
+  /// Bool host values.
+  Exprs flags;
+};
+
+/// Whether an element is valid, and the integer to show if it is not.
+struct Verdict {
+  Expr holds;
+  Expr culprit = 0;
 };
 
 /// A result of a host call. A dimension that is undefined is for the function to decide.
@@ -119,6 +141,10 @@ class Builder {
   /// Requires a Bool host value: at once, with a UserError, if that can be decided, else at run time. Each "{}" in
   /// `message` shows the next of `shown`.
   void check(const Expr& condition, const std::string& message, const Exprs& shown = {});
+  /// The same for each element of `shape`. What only the device knows fails the run at its end, or when the host next
+  /// waits, so the nodes that follow must still be safe. The first "{}" shows the culprit.
+  void check_elements(const Shape& shape, FunctionRef<Verdict(const Position&)> judge, const std::string& message,
+                      const Exprs& shown = {});
   /// Fails whenever a run gets here.
   void fail(const std::string& message);
   /// Whether the caller may take `condition` as true. When speculating, a likely condition on the input sizes becomes
@@ -131,35 +157,58 @@ class Builder {
   /// Both sides give tensors of the same types and ranks, and sizes that differ become new symbols. Only one side is
   /// built if `condition` can be decided.
   Tensors branch(const Expr& condition, FunctionRef<Tensors()> then, FunctionRef<Tensors()> otherwise);
+  /// The parts of a branch, for a caller who must see each side before it knows what they give.
+  Arm start_arm(const Expr& condition) const;
+  void extend(Arm& arm, FunctionRef<void()> build);
+  /// Appends arms of whose conditions exactly one holds, and gives the results and flags of whichever runs. A result
+  /// may be used only where an arm that gives it has run.
+  Arm join(std::vector<Arm> arms);
   /// Runs `body` while `proceed`, given the carried sizes, holds. `body` keeps types and ranks. If it changes a
   /// dimension, that is carried too, and `body` is called again to build the more general loop.
   LoopState loop(const LoopState& initial, FunctionRef<Expr(const Exprs&)> proceed,
                  FunctionRef<LoopState(const LoopState&)> body);
-  /// Calls `build` with `condition` taken as true, then drops all it built, so that a caller can learn the types and
-  /// ranks a branch would give. Exceptions pass through.
-  void trial(const Expr& condition, FunctionRef<void()> build);
+  /// From within `body`: makes the loop carry one more tensor, which starts as zeros, and gives it as a trip finds it.
+  /// `body` puts the next after its other tensors. `shape` is known outside, and `changes` marks what will not stay.
+  Tensor carry_zeros(DType type, const Shape& shape, const std::vector<bool>& changes);
+  /// Symbols made from now on have this number or a higher one.
+  int64_t next_symbol() const { return function_.symbol_count; }
 
  private:
+  struct LoopMemory;
+  struct OpenLoop;
+
   Tensor new_value(DType type, Shape shape, ConstantPtr data = nullptr);
   Expr new_symbol(Interval range, int64_t hint);
   Tensors append(Node node, const std::vector<DType>& types, const Shape& shape);
   void append(Node node);
-  void learn(const Expr& condition);
+  std::string in_context(const std::string& message) const;
   Expr fold_known_loads(const Expr& e);
   Expr known_element(const Expr& load);
   std::optional<Exprs> evaluate_small(const Node& node, DType type, const Shape& shape);
   Tensor append_or_track(Node node, DType type, const Shape& shape);
-  Block build_block(const Expr& fact, FunctionRef<void()> build);
+  void build_in(Block& block, const Expr& fact, FunctionRef<void()> build);
+  void splice(Block& block);
+  Arm join_two(Arm first, Arm second);
+  Tensor join_result(Node& node, const Arm& first, const Arm& second, size_t place);
+  std::optional<Exprs> known_outside(const Arm& arm, const Tensor& value);
 
   Function& function_;
   bool speculate_;
   Block* block_;
   int origin_ = -1;
   std::string context_;
-  Exprs input_sizes_;
-  Exprs facts_;
+  /// How many of the first symbols are sizes of inputs.
+  int64_t input_sizes_ = 0;
+  Facts facts_;
+  Facts assumptions_;
+  /// The innermost loop whose body is being built.
+  OpenLoop* loop_ = nullptr;
   std::unordered_map<ValueId, Exprs> known_;
 };
+
+std::vector<ValueId> ids_of(const Tensors& tensors);
+/// Throws a UserError, which starts with `what`, unless the tensors that both lists define agree in type and rank.
+void require_alike(const Tensors& a, const Tensors& b, std::string_view what);
 
 /// The identity of Add, Mul, Min, Max, And or Or.
 Expr identity_of(ScalarOp op, DType type);

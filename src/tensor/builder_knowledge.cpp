@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/fault_flag.h"
 #include "expr/affine.h"
 #include "expr/rewrite.h"
 #include "math/functions.h"
@@ -32,71 +33,6 @@ std::string fill_in(const std::string& message, const Exprs& shown) {
     text.replace(place, 2, value.is_constant() ? to_string(value) : "?");
   }
   return text;
-}
-
-/// Whether subtracting one comparison from the other may cancel a term. Far cheaper than trying.
-bool may_cancel(const Expr& fact, const Expr& claim) {
-  const auto terms = [](const Expr& side) {
-    return side.kind() == ExprKind::Sum ? std::span(side.operands()) : std::span(&side, side.is_constant() ? 0 : 1);
-  };
-  for (const Expr& side : claim.operands()) {
-    for (const Expr& term : terms(side)) {
-      if (term.is(ScalarOp::Min) || term.is(ScalarOp::Max)) return true;
-      for (const Expr& other : fact.operands()) {
-        if (std::ranges::count(terms(other), term) != 0) return true;
-      }
-    }
-  }
-  return false;
-}
-
-/// Whether `fact` implies `claim`, where both compare Index values.
-bool implies(const Expr& fact, const Expr& claim) {
-  const auto on_sizes = [](const Expr& e, ScalarOp op) { return e.is(op) && operand_type(e) == DType::Index; };
-  if (!on_sizes(claim, ScalarOp::Le) || !(on_sizes(fact, ScalarOp::Le) || on_sizes(fact, ScalarOp::Eq))) return false;
-  if (!may_cancel(fact, claim)) return false;
-  const Expr slack = fact.operand(1) - fact.operand(0);
-  const Expr wanted = claim.operand(1) - claim.operand(0);
-  return le(slack, wanted).is_true() || (fact.is(ScalarOp::Eq) && le(-slack, wanted).is_true());
-}
-
-/// It looks at no more than `budget` parts of the condition. Parts may be shared, so there can be exponentially many.
-std::optional<bool> decide_from(const Exprs& facts, const Expr& condition, int& budget) {
-  if (condition.is_constant()) return condition.is_true();
-  if (--budget < 0) return std::nullopt;
-  const Expr opposite = !condition;
-  const bool equates_sizes = condition.is(ScalarOp::Eq) && operand_type(condition) == DType::Index;
-  const Expr below = equates_sizes ? lt(condition.operand(0), condition.operand(1)) : Expr();
-  const Expr above = equates_sizes ? gt(condition.operand(0), condition.operand(1)) : Expr();
-  for (const Expr& fact : facts) {
-    if (fact == condition || implies(fact, condition)) return true;
-    if (fact == opposite || implies(fact, opposite)) return false;
-    if (equates_sizes && (implies(fact, below) || implies(fact, above))) return false;
-  }
-  if (condition.kind() != ExprKind::Scalar || operand_type(condition) != DType::Bool) return std::nullopt;
-  Exprs operands = condition.operands();
-  for (Expr& operand : operands) {
-    if (const auto known = decide_from(facts, operand, budget)) operand = boolean(*known);
-  }
-  const Expr simpler = rebuild(condition, std::move(operands));
-  return simpler.is_constant() ? std::optional(simpler.is_true()) : std::nullopt;
-}
-
-/// Adds the parts of a conjunction.
-void add_fact(Exprs& facts, const Expr& condition) {
-  if (condition.is(ScalarOp::And)) {
-    for (const Expr& part : condition.operands()) add_fact(facts, part);
-  } else if (!condition.is_constant()) {
-    facts.push_back(condition);
-    // A size that is not its least value is above it.
-    const Expr opposite = !condition;
-    if (opposite.is(ScalarOp::Eq) && operand_type(opposite) == DType::Index) {
-      const Expr& a = opposite.operand(0);
-      const Expr& b = opposite.operand(1);
-      if (le(a, b).is_true()) facts.push_back(lt(a, b));
-      if (le(b, a).is_true()) facts.push_back(lt(b, a));
-    }
-  }
 }
 
 }  // namespace
@@ -216,35 +152,47 @@ Tensor Builder::append_or_track(Node node, DType type, const Shape& shape) {
 
 std::optional<bool> Builder::decide(const Expr& condition) const {
   ISORUN_ASSERT(condition.type() == DType::Bool);
-  if (condition.is_constant()) return condition.is_true();
-  // Looking at recent facts alone keeps a long graph's import linear.
-  constexpr ptrdiff_t kMostFacts = 48;
-  Exprs facts(facts_.end() - std::min(std::ssize(facts_), kMostFacts), facts_.end());
-  for (const Expr& assumption : function_.assumptions) add_fact(facts, assumption);
-  int budget = 1024;
-  if (const auto known = decide_from(facts, condition, budget)) return known;
-
-  ExprMap fixed;
-  for (const Expr& fact : facts) {
-    if (!fact.is(ScalarOp::Eq) || operand_type(fact) != DType::Index) continue;
-    const size_t open = fact.operand(0).is_constant() ? 1 : 0;
-    fixed.emplace(fact.operand(open), fact.operand(1 - open));
-  }
-  const Expr simpler = substitute(condition, fixed);
-  return simpler == condition ? std::nullopt : decide_from(facts, simpler, budget);
+  return tensor::decide(condition, facts_, assumptions_);
 }
-
-void Builder::learn(const Expr& condition) { add_fact(facts_, condition); }
 
 void Builder::check(const Expr& condition, const std::string& message, const Exprs& shown) {
   const auto known = decide(condition);
   if (known == true) return;
   if (known == false) throw UserError(fill_in(message, shown));
-  append({.op = Op::Check,
-          .values = shown,
-          .condition = condition,
-          .message = context_.empty() ? message : format("{}: {}", context_, message)});
-  learn(condition);
+  append({.op = Op::Check, .values = shown, .condition = condition, .message = in_context(message)});
+  facts_.add(condition);
+}
+
+void Builder::check_elements(const Shape& shape, FunctionRef<Verdict(const Position&)> judge,
+                             const std::string& message, const Exprs& shown) {
+  const Exprs axes = make_axes(shape);
+  const Verdict verdict = judge(axes);
+  if (verdict.holds.is_true()) return;
+  const auto at = [&](const Expr& e, int64_t place) {
+    return fold_known_loads(substitute(e, axes, delinearize(place, shape)));
+  };
+  const int64_t count = product(shape).as_int().value_or(kMaxExtent);
+  int64_t checked = 0;
+  for (; checked < count && count <= most_tracked(DType::I64); ++checked) {
+    const Expr holds = at(verdict.holds, checked);
+    Exprs values = shown;
+    values.insert(values.begin(), at(verdict.culprit, checked));
+    if (!holds.is_host_value() || !values[0].is_host_value()) break;
+    check(holds, message, values);
+  }
+  if (checked == count) return;
+
+  const Expr wide = cast(byte_size(verdict.culprit.type()) > 4 ? DType::I64 : DType::I32, verdict.culprit);
+  const Expr code =
+      select(verdict.holds, int_constant(DType::I32, kNoFault), cast(DType::I32, clamp(wide, kNoFault + 1, INT32_MAX)));
+  Node worst{.op = Op::Reduce, .inner = axes, .values = {code}, .init = {int_constant(DType::I32, kNoFault)}};
+  worst.combine = {max(variable(0, DType::I32), variable(1, DType::I32))};
+  const Tensor flag = append(std::move(worst), {DType::I32}, {})[0];
+  append({.op = Op::CheckFlag, .operands = {flag.id}, .values = shown, .message = in_context(message)});
+}
+
+std::string Builder::in_context(const std::string& message) const {
+  return context_.empty() ? message : format("{}: {}", context_, message);
 }
 
 void Builder::fail(const std::string& message) {
@@ -253,12 +201,11 @@ void Builder::fail(const std::string& message) {
 
 bool Builder::assume(const Expr& condition, bool trust_caller) {
   if (const auto known = decide(condition)) return *known;
-  const auto is_input_size = [&](const Expr& symbol) { return std::ranges::count(input_sizes_, symbol) != 0; };
-  if (!speculate_ || !std::ranges::all_of(collect(condition, ExprKind::Symbol), is_input_size) ||
-      (!trust_caller && estimate(condition) == 0)) {
+  if (!speculate_ || !is_older_than(condition, input_sizes_) || (!trust_caller && estimate(condition) == 0)) {
     return false;
   }
   function_.assumptions.push_back(condition);
+  assumptions_.add(condition);
   return true;
 }
 

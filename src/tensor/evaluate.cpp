@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/work.h"
 #include "expr/affine.h"
 #include "tensor/array_ops.h"
 #include "tensor/tile_copy.h"
@@ -17,6 +18,9 @@
 // ragged.
 namespace isorun::tensor {
 namespace {
+
+/// As count_work measures it.
+constexpr uint64_t kElementsInAStep = 256;
 
 /// A tile of this many elements, and its source, fit the first-level cache.
 constexpr int64_t kLargestTile = 4096;
@@ -84,6 +88,7 @@ class Evaluator {
     const TileCopy copy(tile_, place.strides, element_bytes);
     do {
       copy.write(bytes_of(values(*root_)), out.data() + at_origin(place) * element_bytes);
+      count_work(static_cast<uint64_t>(count_) / kElementsInAStep);
     } while (next_tile());
   }
 

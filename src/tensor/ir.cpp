@@ -13,6 +13,7 @@ void for_each_element_expr(NodeType& node, const auto& see) {
   for (auto* list : {&node.values, &node.init, &node.combine}) {
     for (auto& e : *list) see(e);
   }
+  if (node.weight_scale.defined()) see(node.weight_scale);
   for (auto& write : node.writes) {
     for (auto& e : write.position) see(e);
     see(write.value);
@@ -32,9 +33,9 @@ void add_uses(const Node& node, std::vector<ValueId>& uses) {
 }  // namespace
 
 std::string_view to_string(Op op) {
-  constexpr std::array<std::string_view, 15> kNames = {
-      "map",  "reduce", "contract", "scan",  "sort",          "scatter",        "serial",   "concat",
-      "bind", "check",  "if",       "while", "read_variable", "write_variable", "host_call"};
+  constexpr std::array<std::string_view, 16> kNames = {
+      "map",  "reduce", "contract", "scan",  "sort",          "scatter",        "serial",    "concat",
+      "bind", "check",  "if",       "while", "read_variable", "write_variable", "host_call", "check_flag"};
   return kNames.at(static_cast<size_t>(op));
 }
 
@@ -46,6 +47,10 @@ Exprs element_exprs(const Node& node) {
 
 void change_element_exprs(Node& node, FunctionRef<Expr(const Expr&)> change) {
   for_each_element_expr(node, [&](Expr& e) { e = change(e); });
+}
+
+bool is_older_than(const Expr& e, int64_t first_symbol) {
+  return std::ranges::all_of(collect(e, ExprKind::Symbol), [&](const Expr& s) { return s.id() < first_symbol; });
 }
 
 std::vector<ValueId> uses_of(const Node& node) {

@@ -51,7 +51,7 @@ enum class Op : uint8_t {
   /// Fails the run with `message` unless `condition`, a host value, holds. Each "{}" shows the next of `values`.
   Check,
   /// Runs blocks[0] if `condition`, a host value, holds, else blocks[1]. `results` and `symbols` become that block's
-  /// `results` and `sizes`.
+  /// `results` and `sizes`. A result that is only used where one of the blocks has run is empty in the other.
   If,
   /// `symbols` start as `values`, and the parameters of blocks[0] as `operands`. While `condition`, a host value,
   /// holds, the block runs and its `sizes` and `results` replace them. `symbols` and `results` then hold the last ones.
@@ -63,6 +63,9 @@ enum class Op : uint8_t {
   /// results = the host function named `message`, given `attributes`, of `operands`. Each of `symbols` is a dimension
   /// of a result, which the function decides. It has no effects.
   HostCall,
+  /// Fails the run with `message`, some time before it ends, unless the I32 scalar operands[0] is kNoFault. That is the
+  /// result of a Reduce in the same block, and has no other use. Each "{}" shows it, and then the next of `values`.
+  CheckFlag,
 };
 
 std::string_view to_string(Op op);
@@ -92,6 +95,9 @@ struct Node {
   /// With n `values`, Variables 0 to n - 1 are the first tuple, and n to 2n - 1 the second.
   Exprs combine;
   std::vector<Write> writes;
+  /// May be set for a Contract of floats by constant weights, and lets it be computed by a method whose rounding errors
+  /// pass between neighbouring windows. It is an F32 over `inner`: the typical size of values[1] there.
+  Expr weight_scale;
 
   Exprs symbols;
   Expr condition;
@@ -119,6 +125,7 @@ struct Port {
   std::vector<std::string> dimension_names;
   /// An input that the user may leave out.
   ConstantPtr default_value;
+  std::vector<int64_t> default_shape;
   /// Whether it holds strings, whose bytes lie along its last dimension. See base/text.h.
   bool is_text = false;
 };
@@ -139,6 +146,8 @@ struct Function {
 struct Variable {
   std::string name;
   Value initial;
+  /// Whether it starts as the session's seed, in two U32, and not as `initial`.
+  bool is_seed = false;
 };
 
 /// A node of the model file, for messages and profiles.
@@ -162,6 +171,9 @@ void change_element_exprs(Node& node, FunctionRef<Expr(const Expr&)> change);
 
 /// The values that a node, or any block in it, uses. Sorted and distinct.
 std::vector<ValueId> uses_of(const Node& node);
+
+/// Whether `e` rests on no symbol numbered `first_symbol` or later.
+bool is_older_than(const Expr& e, int64_t first_symbol);
 
 std::string to_string(const Function& function);
 

@@ -1,6 +1,7 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "expr/affine.h"
+#include "expr/rewrite.h"
 #include "tensor/ir.h"
 
 namespace isorun::tensor {
@@ -12,6 +13,7 @@ class Printer {
 
   std::string print() {
     text_ = format("function {}\n", function_.name);
+    define_symbols(function_.assumptions, 1);
     for (const Expr& assumption : function_.assumptions) line(1, "assume " + to_string(assumption));
     block(function_.body, 1);
     return text_;
@@ -20,6 +22,13 @@ class Printer {
  private:
   void line(int depth, const std::string& text) {
     text_ += std::string(2 * static_cast<size_t>(depth), ' ') + text + '\n';
+  }
+
+  void define_symbols(const Exprs& exprs, int depth) {
+    visit_new_symbols(exprs, symbols_, [&](const Expr& symbol) {
+      if (symbol.is_defined_symbol())
+        line(depth, format("let {} = {}", to_string(symbol), to_string(symbol.definition())));
+    });
   }
 
   std::string declare(const std::vector<ValueId>& ids) const {
@@ -43,6 +52,9 @@ class Printer {
       if (function_.values[id].constant && !shown_[id]) line(depth, declare({id}) + " = constant");
       shown_[id] = true;
     }
+    define_symbols(element_exprs(node), depth);
+    if (node.condition.defined()) define_symbols({node.condition}, depth);
+    for (const ValueId id : node.results) define_symbols(function_.values[id].shape, depth);
     std::string text = format("{}{}{}", declare(node.results), node.results.empty() ? "" : " = ", to_string(node.op));
     if (!node.operands.empty()) text += " " + name(node.operands);
     const auto add = [&](std::string_view label, const Exprs& list) {
@@ -57,6 +69,7 @@ class Printer {
     add("", node.values);
     add("from", node.init);
     add("by", node.combine);
+    if (node.weight_scale.defined()) add("weight_scale", {node.weight_scale});
     if (node.condition.defined()) text += " " + to_string(node.condition);
     if (!node.message.empty()) text += format(" \"{}\"", node.message);
     if (!node.attributes.empty()) text += format(" with {}", join(node.attributes, ", ", quoted_text));
@@ -70,6 +83,7 @@ class Printer {
 
   const Function& function_;
   std::vector<bool> shown_ = std::vector<bool>(function_.values.size());
+  ExprSet symbols_;
   std::string text_;
 };
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <unordered_set>
 
 #include "base/error.h"
 #include "expr/affine.h"
@@ -53,13 +52,21 @@ class Verifier {
 
   void host_values(const Exprs& exprs) const {
     require(std::ranges::all_of(exprs, &Expr::is_host_value), "a size or condition is not a host value");
-    for (const Expr& symbol : collect(exprs, ExprKind::Symbol))
-      require(symbols_.contains(symbol), "an undefined symbol");
+    for (const Expr& e : collect(exprs, ExprKind::Symbol)) symbol(e);
+  }
+
+  /// A definition is checked where it is first used.
+  void symbol(const Expr& e) const {
+    const auto check = [&](const Expr& part) {
+      require(part.is_defined_symbol() || symbols_.contains(part), "an undefined symbol");
+    };
+    check(e);
+    visit_new_symbols(e.operands(), in_definitions_, check);
   }
 
   void elements(const Node& node) const {
     visit(element_exprs(node), [&](const Expr& e) {
-      if (e.kind() == ExprKind::Symbol) require(symbols_.contains(e), "an undefined symbol");
+      if (e.kind() == ExprKind::Symbol) symbol(e);
       if (e.kind() == ExprKind::Axis) {
         require(std::ranges::count(node.axes, e) + std::ranges::count(node.inner, e) == 1, "an axis of another node");
       }
@@ -146,7 +153,8 @@ class Verifier {
   const Function& function_;
   const Node* node_ = nullptr;
   std::vector<bool> visible_;
-  std::unordered_set<Expr, ExprHasher> symbols_;
+  ExprSet symbols_;
+  mutable ExprSet in_definitions_;
 };
 
 }  // namespace

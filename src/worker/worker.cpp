@@ -44,6 +44,9 @@ Target requested_target(const Json& target) {
       .at(0);
 }
 
+/// Checks and benchmarks must repeat, and agree between devices.
+constexpr uint64_t kSeed = 0;
+
 class Worker {
  public:
   Worker(protocol::Stream& stream, Compiler compiler, runtime::HostFunctionTable host_functions)
@@ -126,8 +129,8 @@ class Worker {
     session_.reset();
     const auto module = std::make_shared<module::Module>(module_for(request, target_));
     announce("compile");
-    session_ = std::make_unique<runtime::Session>(module, device_,
-                                                  runtime::SessionOptions{name_.profile, threads_, host_functions_});
+    session_ = std::make_unique<runtime::Session>(
+        module, device_, runtime::SessionOptions{name_.profile, threads_, host_functions_, kSeed});
     Json inputs = Json::array();
     for (const module::Port& port : entry().inputs) inputs.push_back(describe(port));
     return reply(

@@ -68,12 +68,18 @@ def truncated_quotient(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (a - truncated_remainder(a, b)) // b
 
 
-def converted(x: np.ndarray, kind: np.dtype) -> np.ndarray:
-    if x.dtype.kind != "f" or kind.kind not in "iu":
-        return x.astype(kind)
+def saturated(x: np.ndarray, kind: np.dtype) -> np.ndarray:
     limits, x = np.iinfo(kind), np.nan_to_num(x.astype("f8"))
     too_high = x >= float(limits.max + 1)
     return np.where(too_high, kind.type(limits.max), np.where(too_high, 0, np.maximum(x, limits.min)).astype(kind))
+
+
+def converted(x: np.ndarray, kind: np.dtype) -> np.ndarray:
+    if x.dtype.kind != "f" or kind.kind not in "iu":
+        return x.astype(kind)
+    if kind == np.uint64:
+        return np.where(x < 0, saturated(x, np.dtype("i8")).astype(kind), saturated(x, kind))
+    return saturated(x, np.dtype("i4" if kind.itemsize < 4 or kind == np.int32 else "i8")).astype(kind)
 
 
 # An operator, the kinds of type that it takes, its number of operands, its meaning and its attributes.
@@ -185,7 +191,18 @@ class Maker:
             return self.step("Div", np.divide, [x, Value(self.numbers(x.data.dtype, self.pick([(), self.shape])))])
         favoured, others = ([rule for rule in rules if x.data.dtype.kind in rule[1]] for rules in (self.rules, RULES))
         operator, _, count, meaning, attributes = self.pick(favoured or others)
-        return self.step(operator, meaning, self.beside(x, count), **attributes)
+        operands = self.beside(x, count)
+        if operator in ("Div", "Mod"):
+            operands[1] = self.without_zeros(operands[1])
+        return self.step(operator, meaning, operands, **attributes)
+
+    def without_zeros(self, divisor: Value) -> Value:
+        if divisor.data.all():
+            return divisor
+        one = Value(np.ones((), divisor.data.dtype))
+        if not divisor.operator:
+            return Value(np.where(divisor.data == 0, one.data, divisor.data))
+        return self.step(*self.pick([("Max", np.maximum), ("BitwiseOr", np.bitwise_or)]), [divisor, one])
 
     def cast(self, x: Value) -> Value:
         kind = self.kind()

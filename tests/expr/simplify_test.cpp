@@ -137,6 +137,10 @@ TEST(Simplify, RandomIndexExpressionsKeepTheirValues) {
     const Sample sample = grow(4);
     ExprMap values;
     for (const Sample& leaf : leaves) values[leaf.expr] = leaf.value;
+    ExprSet seen;
+    visit_new_symbols(Exprs{sample.expr}, seen, [&](const Expr& symbol) {
+      if (symbol.is_defined_symbol()) values[symbol] = substitute(symbol.definition(), values);
+    });
     ASSERT_EQ(substitute(sample.expr, values), Expr(sample.value)) << round << ": " << to_string(sample.expr);
     ASSERT_LE(sample.expr.interval().low, sample.value);
     ASSERT_GE(sample.expr.interval().high, sample.value);

@@ -154,6 +154,7 @@ def test_a_detectors_options_must_be_numbers_that_fit(save, name, value, message
         ("node", {"opcodeIndex": 5}, "operator 0: it has operator code 5 of 1"),
         ("node", {"inputs": [0, 2]}, r'node "sum" \(ADD\): tensor 2 \("sum"\) has no value yet: the graph has a cycle'),
         ("node", {"inputs": [0]}, r"\(ADD\): input 1 is missing"),
+        ("node", {"inputs": [0, 1, 1]}, r"\(ADD\): input 2 .* is more than this operator takes"),
         ("node", {"outputs": []}, "it gives 1 outputs, and the file lists 0"),
         ("weights", {"buffer": 9}, "tensor 1: it uses buffer 9 of 2"),
         ("weights", {"shape": [4]}, r"tensor 1: its buffer has 12 bytes, and f32\[4\] takes 16"),

@@ -28,7 +28,7 @@ def test_branches_may_differ_in_rank(isorun, floats):
 def test_a_branch_that_makes_the_rest_invalid_fails_only_when_taken(isorun, floats):
     model, x = RANKS_DIFFER.replace("REST", "Transpose<perm = [0]>(y)"), floats(1, 3)
     isorun.gives(model, {"c": True, "x": x}, x[0])
-    isorun.refuses(model, r'branch that is invalid: node "z" \(Transpose\)', {"c": False, "x": x})
+    isorun.refuses(model, r'node "z" \(Transpose\): this run takes a branch that is invalid', {"c": False, "x": x})
 
 
 def test_an_output_whose_rank_depends_on_a_branch_must_have_the_declared_one(isorun, floats):
@@ -36,7 +36,8 @@ def test_an_output_whose_rank_depends_on_a_branch_must_have_the_declared_one(iso
     isorun.gives(model, {"c": True, "x": x}, abs(x[0]))
     isorun.refuses(model, r'output "z" would be f32\[1,3\], but the model gives it rank 1', {"c": False, "x": x})
     isorun.refuses(
-        model.replace("float[?] z", "float[] z"), r"different kinds, types or ranks: f32\[3\] and f32\[1,3\]"
+        model.replace("float[?] z", "float[] z"),
+        r'different kinds, types or ranks: output "z" is f32\[3\] or f32\[1,3\]',
     )
 
 

@@ -42,7 +42,7 @@ def test_a_constant_added_to_an_unsigned_remainder(isorun):
         ("a = Mul(x, minus)  y = Less(a, z)", lambda x, z, w: -x < z),
         ("a = Div(x, z)  b = Neg(w)  y = Equal(a, b)", lambda x, z, w: (x - np.fmod(x, z)) // z == -w),
         ("a = Abs(x)  y = Sign(a)", lambda x, z, w: np.sign(np.abs(x))),
-        ("a = Relu(z)  y = Mod(x, a)", lambda x, z, w: x % np.maximum(z, 0)),
+        ("a = Max(z, one)  y = Mod(x, a)", lambda x, z, w: x % np.maximum(z, 1)),
     ],
     ids=["max of a negation", "min of negations", "product", "equal negations", "magnitude", "rectified divisor"],
 )
@@ -50,9 +50,12 @@ def test_signs_survive(isorun, kind, steps, meaning):
     inputs = {name: extremes(kind, seed) for seed, name in enumerate("xzw")}
     inputs["x"].flat[0] = inputs["w"].flat[0] = np.iinfo(kind).min
     inputs["z"].flat[0] = -1
+    inputs["z"][inputs["z"] == 0] = 5
     ports = ", ".join(f"{kind}[6,16,7] {name}" for name in inputs)
     with np.errstate(all="ignore"):
-        isorun.gives(f"g ({ports}) => (y) <{kind} minus = {{-1}}> {{ {steps} }}", inputs, meaning(**inputs))
+        isorun.gives(
+            f"g ({ports}) => (y) <{kind} minus = {{-1}}, {kind} one = {{1}}> {{ {steps} }}", inputs, meaning(**inputs)
+        )
 
 
 def test_one_guard_does_not_undo_another(isorun):
@@ -61,7 +64,7 @@ def test_one_guard_does_not_undo_another(isorun):
         narrow = Cast <to = 5> (mixed)  y = Cast <to = 6> (narrow)
     }"""
     z = extremes("int16", 2)
-    isorun.gives(model, {"x": extremes("int16", 1), "z": z.astype("int64")}, (-z).astype("int32"))
+    isorun.gives(model, {"x": extremes("int16", 1) | 1, "z": z.astype("int64")}, (-z).astype("int32"))
 
 
 def test_the_magnitude_of_a_nan_is_not_above_a_negative_number(isorun):

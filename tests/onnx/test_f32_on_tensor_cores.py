@@ -35,6 +35,14 @@ def test_the_accuracy_is_that_of_f32_at_any_scale(multiply, floats, scale, posit
     assert relative_error(multiply(a, b), a, b) < 1e-6
 
 
+@pytest.mark.parametrize("positive", [False, True])
+def test_errors_do_not_lean_towards_zero(multiply, floats, positive):
+    """A lean would build up from layer to layer."""
+    a, b = (abs(x) if positive else x for x in (floats(128, 256), floats(256, 128)))
+    want = a.astype(np.float64) @ b
+    assert abs(((multiply(a, b) - want) * want).sum() / (want * want).sum()) < 8e-8
+
+
 def test_infinities_and_nans_spread_as_in_a_plain_sum(multiply, floats):
     a, b = floats(20, 64), floats(64, 24)
     a[0, 3], a[1, 5], a[2, 7], a[3, 9], a[3, 10] = np.inf, -np.inf, np.nan, np.inf, -np.inf

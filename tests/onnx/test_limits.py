@@ -8,18 +8,18 @@ from onnx import TensorProto
 
 WILD = np.int64([4, -5, 1 << 20, -(1 << 20), (1 << 31) + 1, (1 << 32) + 1, -(1 << 32), (1 << 63) - 1, -(1 << 63)])
 N = len(WILD)
-# Each takes the f32[4,4] x and the wild numbers as i, i1 (a column) or f (floats, with NaN and infinities).
+# Each takes the f32[4,4] x or N rows, and the wild numbers as i, i1 (a column) or f (floats, with NaN and infinities).
 INDEXING = {
     "Gather": "y = Gather(x, i)",
     "GatherElements": "y = GatherElements(x, i1)",
     "GatherND": "y = GatherND(x, i1)",
-    "ScatterElements": "u = GatherElements(x, i1)  y = ScatterElements(x, i1, u)",
-    "ScatterElements with sums": 'u = GatherElements(x, i1)  y = ScatterElements<reduction = "add">(x, i1, u)',
-    "ScatterND": "u = Gather(x, i)  y = ScatterND(x, i1, u)",
+    "ScatterElements": "y = ScatterElements(x, i1, f)",
+    "ScatterElements with sums": 'y = ScatterElements<reduction = "add">(x, i1, f)',
+    "ScatterND": "y = ScatterND(x, i1, rows)",
     "OneHot": "y = OneHot(i, four, pair)",
-    "Compress": "c = Cast<to = 9>(i)  y = Compress<axis = 0>(x, c)",
-    "ReverseSequence": "t = Gather<axis = 1>(x, i)  y = ReverseSequence(t, i)",
-    "NegativeLogLikelihoodLoss": 't = Gather(x, i)  y = NegativeLogLikelihoodLoss<reduction = "none">(t, i)',
+    "Compress": "c = Cast<to = 9>(i)  y = Compress<axis = 0>(rows, c)",
+    "ReverseSequence": "t = Transpose(rows)  y = ReverseSequence(t, i)",
+    "NegativeLogLikelihoodLoss": 'y = NegativeLogLikelihoodLoss<reduction = "none">(rows, i)',
     "MaxUnpool": "t = Reshape(f, line)  k = Reshape(i, line)  y = MaxUnpool<kernel_shape = [2]>(t, k)",
     "GridSample": "t = Reshape(x, image)  g = Expand(f, grid)  y = GridSample(t, g)",
     "GridSample, reflected": """t = Reshape(x, image)  g = Expand(f, grid)
@@ -30,26 +30,25 @@ INDEXING = {
 }
 
 
+HARMLESS = ["OneHot", "Compress", "GridSample", "GridSample, reflected"]
+
+
 @pytest.mark.parametrize("device", [None, "vulkan", "sim:sm_80", "sim:min"])
-def test_wild_indices_stay_inside_their_tensors(isorun, device):
-    """sim checks every access. The others could only crash, but they must agree with it on where indices lead."""
-    bodies = [body.replace("y =", f"y{n} =") for n, body in enumerate(INDEXING.values())]
-    bodies = [re.sub(r"\b([cgknrtuw])\b", rf"\g<1>{n}", body) for n, body in enumerate(bodies)]
-    model = f"""g (float[4,4] x, int64[{N}] i, int64[{N},1] i1, float[{N},1] f)
-        => ({", ".join(f"float[] y{n}" for n in range(len(bodies)))})
+@pytest.mark.parametrize("name", INDEXING)
+def test_wild_indices_stay_inside_their_tensors(isorun, name, device):
+    """sim checks every access, also those that a kernel makes before the run is found to have failed."""
+    model = f"""g (float[4,4] x, int64[{N}] i, int64[{N},1] i1, float[{N},1] f, float[{N},4] rows) => (float[] y)
         <int64 four = {{4}}, float[2] pair = {{0, 1}}, int64[3] line = {{1, 1, {N}}}, int64[4] image = {{1, 1, 4, 4}},
          int64[4] grid = {{1, 1, {N}, 2}}, int64[2] boxes = {{{N}, 4}}, int64[3] steps = {{2, {N}, 4}},
-         int64[3] weights = {{1, 4, 4}}> {{ {" ".join(bodies)} }}"""
+         int64[3] weights = {{1, 4, 4}}> {{ {INDEXING[name]} }}"""
     x = np.arange(16, dtype=np.float32).reshape(4, 4)
     f = np.float32([np.nan, np.inf, -np.inf, *WILD[3:]])[:, None]
-    inputs = {"x": x, "i": WILD, "i1": WILD[:, None], "f": f}
-    outputs = dict(zip(INDEXING, isorun.run(model, inputs, device=device or isorun.device), strict=True))
-    np.testing.assert_array_equal(outputs["Gather"], x[np.where(WILD < 0, 0, 3)])
-    np.testing.assert_array_equal(outputs["GatherND"], outputs["Gather"])
-    for name in "ScatterElements", "ScatterElements with sums", "ScatterND":
-        np.testing.assert_array_equal(outputs[name], x, name)
-    assert not outputs["OneHot"].any()
-    assert list(np.flatnonzero(outputs["MaxUnpool"])) == [4, 5]
+    inputs = {"x": x, "i": WILD, "i1": WILD[:, None], "f": f, "rows": np.ones((N, 4), np.float32)}
+    _, process = isorun.launch(model, inputs, [], device or isorun.device)
+    if name in HARMLESS:
+        assert process.returncode == 0, process.stderr
+    else:
+        assert re.search(r'node "y" .* is out of range', process.stderr), process.stderr
 
 
 def test_the_most_dimensions_that_numpy_allows_work(isorun, floats):
@@ -147,3 +146,13 @@ def test_a_tensor_of_over_two_to_the_31_elements(isorun, tmp_path, length):
     refusal = isorun.command(*words, "-d", "sim:sm_80")
     assert refusal.returncode in (2, 3)
     assert "limit is 2147483647" in refusal.stderr
+
+
+@pytest.mark.parametrize("operator", ["Sum", "Max", "Concat<axis = 1>"])
+def test_hundreds_of_operands_fit_the_parameters_of_cuda_kernels(isorun, operator):
+    names = [f"x{n}" for n in range(600)]
+    model = f"g ({', '.join(f'float[4,1] {name}' for name in names)}) => (y) {{ y = {operator}({', '.join(names)}) }}"
+    options = ["-t", "cuda:sm_80", "-o", isorun.folder / "out.isorun", "--dump-ir", isorun.folder]
+    assert isorun.command("compile", isorun.save(model), *options).returncode == 0
+    entries = [entry for path in isorun.folder.glob("*.ptx") for entry in path.read_text().split(".entry")[1:]]
+    assert 0 < max(entry.split(")")[0].count(".param") for entry in entries) <= 4096 // 8

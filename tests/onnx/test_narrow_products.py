@@ -255,3 +255,24 @@ def test_every_arrangement_of_dequantized_weights(isorun, has_float_input, shape
     body = f"{first} b = DequantizeLinear<axis={axis}>(w, ws, wz) {body}"
     model = model_of(isorun, np.int8, shape, "float", body, s=scales(), z=np.int8(-7), **constants)
     isorun.agrees_with_onnxruntime(model, {"x": integers(np.int8, *shape)})
+
+
+@pytest.mark.parametrize("rows", [1, 9])
+@pytest.mark.parametrize("outlier", [np.inf, 2.0**60])
+@pytest.mark.parametrize("has_zeros", [False, True])
+def test_an_outlier_reaches_each_column_by_its_own_4_bit_weight(isorun, rows, outlier, has_zeros):
+    codes, zeros = (
+        integers(np.uint8, 64, 8, 16),
+        integers(np.uint8, 64, 4) if has_zeros else np.full((64, 4), 0x88, np.uint8),
+    )
+    body = f"y = com.microsoft.MatMulNBits<K = 256, N = 64, bits = 4, block_size = 32>(x, w, s{', z' * has_zeros})"
+    model = model_of(isorun, np.float32, [rows, 256], "float", body, w=codes, s=np.ones(512, np.float32), z=zeros)
+    x = np.ones((rows, 256), np.float32)
+    x[0, 3] = outlier
+
+    def unpacked(packed):
+        return np.stack([packed & 15, packed >> 4], -1).reshape(64, 8, -1).astype("f8")
+
+    w = (unpacked(codes) - unpacked(zeros)).reshape(64, 256)
+    with np.errstate(invalid="ignore"):
+        isorun.gives(model, {"x": x}, (x[:, None] * w).sum(-1).astype(np.float32))

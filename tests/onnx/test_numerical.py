@@ -55,7 +55,20 @@ def test_determinants_pivot_and_may_be_zero(isorun):
 def test_random_numbers_are_the_threefry_cipher_of_their_offsets(isorun):
     # The cipher's published answer for a zero key and counter is 6b200159 99ba4efe.
     first = (0x6B200159 << 21 | 0x99BA4EFE >> 11) / 2**53
-    assert isorun.run("g () => (double[2] y) { y = RandomUniform<shape = [2], dtype = 11>() }", {})[0][0] == first
+    model = "g () => (double[2] y) { y = RandomUniform<shape = [2], dtype = 11>() }"
+    assert isorun.run(model, {}, "--seed", "0")[0][0] == first
+
+
+def test_each_run_of_the_command_draws_other_numbers_unless_it_has_a_seed(isorun):
+    model = """g () => (float[8] free, float[8] seeded) {
+        free = RandomNormal<shape = [8]>()  seeded = RandomNormal<shape = [8], seed = 3.0>() }"""
+    first, second, fixed, again, other = (
+        isorun.run(model, {}, *options) for options in ([], [], ["--seed", "7"], ["--seed", "7"], ["--seed", "8"])
+    )
+    assert (first[0] != second[0]).all()
+    assert (fixed[0] != other[0]).all()
+    np.testing.assert_array_equal(fixed[0], again[0])
+    np.testing.assert_array_equal(first[1], other[1])
 
 
 def test_random_numbers_have_their_distributions(isorun):

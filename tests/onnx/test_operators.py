@@ -129,15 +129,6 @@ def test_operator_agrees_with_onnxruntime(isorun, node, form):
     isorun.agrees_with_onnxruntime(*model_of(node, form))
 
 
-def test_indices_out_of_range_touch_no_other_memory(isorun):
-    model = """g (float[3] x, int64[4] at, float[4] new) => (float[4] read, float[3] written) {
-        read = Gather(x, at)
-        written = ScatterElements(x, at, new)
-    }"""
-    inputs = {"x": np.float32([1, 2, 3]), "at": np.int64([END, -END, 1 << 32, 1]), "new": np.float32([6, 7, 8, 9])}
-    isorun.gives(model, inputs, np.float32([3, 1, 3, 2]), np.float32([1, 9, 3]))
-
-
 def test_half_precision_is_summed_in_single(isorun):
     model = """g (float16[1,5000] x) => (float16 mean, float16[1,1] dot) {
         mean = ReduceMean<keepdims = 0>(x)

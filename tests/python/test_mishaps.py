@@ -1,7 +1,12 @@
 """Things that go wrong around a session: each ends in the right answer or a clear error."""
 
+import os
+import shutil
+import signal
 import sys
+import threading
 
+import deep_graphs
 import numpy as np
 import onnx
 import pytest
@@ -81,12 +86,74 @@ def test_overwriting_a_model_changes_no_answer(parse, tmp_path, external):
             use()
 
 
-def test_removing_or_replacing_a_model_does_no_harm(square, tmp_path):
+def test_a_module_outlives_its_model_but_never_replaces_it(square, tmp_path):
     module = isorun.compile(square, targets=["vm"])
-    module.save(square)
-    np.testing.assert_array_equal(isorun.InferenceSession(module, device="vm").run(None, {"x": X})[0], X * X)
+    with pytest.raises(isorun.InvalidArgument, match="would replace its own model"):
+        module.save(square)
     square.unlink()
+    np.testing.assert_array_equal(isorun.InferenceSession(module, device="vm").run(None, {"x": X})[0], X * X)
     module.save(tmp_path / "kept.isorun")
+
+
+def table_of(parse, value, rows):
+    model = parse("g (int64[1] i) => (float[1] y) { y = Gather(table, i) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.full(rows, value, np.float32), "table"))
+    return model.SerializeToString()
+
+
+@pytest.mark.parametrize("new_rows", [300_000, 10])
+def test_a_module_that_is_overwritten_fails_its_sessions_and_one_that_is_replaced_does_not(parse, tmp_path, new_rows):
+    live, new = tmp_path / "live.isorun", tmp_path / "new.isorun"
+    feed = {"i": np.int64([299_999])}
+    isorun.compile(table_of(parse, 1, 300_000)).save(live)
+    replaced = isorun.InferenceSession(live)
+    isorun.compile(table_of(parse, 3, 300_000)).save(live)
+    overwritten = isorun.InferenceSession(live)
+    assert [session.run(None, feed)[0] for session in (replaced, overwritten)] == [1, 3]
+
+    isorun.compile(table_of(parse, 2, new_rows)).save(new)
+    shutil.copyfile(new, live)
+    assert replaced.run(None, feed)[0] == 1
+    with pytest.raises(isorun.Error, match="has been overwritten"):
+        overwritten.run(None, feed)
+
+
+def test_a_model_given_as_bytes_never_reaches_the_cache(square, tmp_path):
+    isorun.InferenceSession(square.read_bytes())
+    isorun.InferenceSession(onnx.load(square))
+    assert not list(tmp_path.glob("cache/*"))
+
+
+def test_only_its_owner_can_read_the_cache(square, tmp_path):
+    previous = os.umask(0)
+    try:
+        isorun.InferenceSession(square)
+    finally:
+        os.umask(previous)
+    (entry,) = tmp_path.glob("cache/*")
+    assert [path.stat().st_mode & 0o777 for path in (entry.parent, entry)] == [0o700, 0o600]
+
+
+@pytest.mark.parametrize("device", ["cpu", "vm", "vulkan"])
+def test_a_session_goes_on_after_a_bad_index(parse, device):
+    session = isorun.InferenceSession(table_of(parse, 1, 5), device=device)
+    for _ in range(3):
+        with pytest.raises(isorun.InvalidArgument, match=r"\(Gather\): index 5 is out of range"):
+            session.run(None, {"i": np.int64([5])})
+        assert session.run(None, {"i": np.int64([-5])})[0] == 1
+
+
+def test_ctrl_c_stops_a_compile_before_its_end(tmp_path):
+    (tmp_path / "deep.onnx").write_bytes(deep_graphs.chain(deep_graphs.STEPS, 9000).SerializeToString())
+    timer = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        timer.start()
+        with pytest.raises(KeyboardInterrupt):
+            isorun.InferenceSession(tmp_path / "deep.onnx")
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert not list(tmp_path.glob("cache/*"))
 
 
 @pytest.mark.parametrize("ending", ["\0.txt", "\udce9"])

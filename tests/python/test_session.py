@@ -312,3 +312,42 @@ def test_the_cache_keeps_unoptimised_modules_apart(square, tmp_path, monkeypatch
     (y,) = isorun.InferenceSession(square).run(None, {"x": np.float32([[2, 3]])})
     assert y.tolist() == [[4, 9]]
     assert len(list((tmp_path / "cache").iterdir())) == 2
+
+
+def test_each_session_draws_other_numbers_unless_it_has_a_seed(parse):
+    model = parse("g () => (float[8] y) { y = RandomUniform<shape = [8]>() }")
+    first, second, fixed, again = (
+        isorun.InferenceSession(model, seed=seed).run(None, {})[0] for seed in (None, None, 5, 5)
+    )
+    assert (first != second).all()
+    np.testing.assert_array_equal(fixed, again)
+
+
+@pytest.fixture
+def adaptable(parse):
+    """A model as LoRA's exporters write it: the adapter's weights are inputs whose defaults are empty."""
+    return parse("""g (float[1,2] x, float[2,r] a, float[r,2] b) => (float[1,2] y)
+        <float[2,0] a = {}, float[0,2] b = {}> { t = MatMul(x, a)  u = MatMul(t, b)  y = Add(x, u) }""")
+
+
+def test_an_input_with_a_default_takes_any_shape_that_it_declares(adaptable):
+    session = isorun.InferenceSession(adaptable)
+    x, a, b = np.float32([[1, 2]]), np.ones((2, 3), np.float32), np.ones((3, 2), np.float32)
+    np.testing.assert_array_equal(session.run(None, {"x": x})[0], x)
+    np.testing.assert_array_equal(session.run(None, {"x": x, "a": a, "b": b})[0], x + 9)
+
+
+def test_run_options_that_could_change_the_answer_are_refused(adaptable, square):
+    options, feed = onnxruntime.RunOptions(), {"x": np.float32([[1, 2]])}
+    with pytest.raises(isorun.InvalidArgument, match="LoRA adapter"):
+        isorun.InferenceSession(adaptable).run(None, feed, options)
+    plain = isorun.InferenceSession(square)
+    np.testing.assert_array_equal(plain.run(None, feed, options)[0], [[1, 4]])
+    options.terminate = True
+    with pytest.raises(isorun.InvalidArgument, match="cancelled"):
+        plain.run(None, feed, options)
+
+
+def test_passing_over_a_provider_warns(square):
+    with pytest.warns(UserWarning, match="no TensorrtExecutionProvider"):
+        isorun.InferenceSession(square, providers=["TensorrtExecutionProvider", "CPUExecutionProvider"])

@@ -66,6 +66,17 @@ def test_a_shape_assertion_that_fails_shows_its_sizes(tmp_path):
     assert "in { }, 2 is too few" in failures(check(tmp_path))["m.mlir"]
 
 
+def test_an_attribute_that_nothing_reads_is_refused_unless_it_has_a_dialect(tmp_path):
+    def compile_with(attribute):
+        (tmp_path / "m.mlir").write_text(f"""func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {{
+            %y = "stablehlo.negate"(%x) {{{attribute} = 2 : i64}} : (tensor<2xf32>) -> tensor<2xf32>
+            return %y : tensor<2xf32> }}""")
+        return isorun("compile", tmp_path / "m.mlir", "-o", tmp_path / "m.isorun").stderr
+
+    assert "attribute times is unknown" in compile_with("times")
+    assert "error" not in compile_with("mhlo.times")
+
+
 def test_one_module_serves_every_size(tmp_path):
     (tmp_path / "m.mlir").write_text("""func.func @mean(%x: tensor<?xf32>) -> tensor<f32> {
       %zero = stablehlo.constant dense<0.0> : tensor<f32>

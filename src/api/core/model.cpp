@@ -3,6 +3,7 @@
 #include "api/core/compiler.h"
 #include "api/core/status.h"
 #include "base/host_tensor.h"
+#include "base/work.h"
 #include "drivers/inventory.h"
 #include "module/file.h"
 #include "runtime/host_limits.h"
@@ -12,9 +13,9 @@ using api::required;
 
 namespace {
 
-isorun_model model_of(const std::string& path, const Bytes& file) {
+isorun_model model_of(const std::string& path, const Bytes& file, decltype(module::read_module) read) {
   if (!module::is_module_file(file)) return {path, file};
-  return {path, {}, std::make_shared<module::Module>(module::read_module(file, path, runtime::available_cpus()))};
+  return {path, {}, std::make_shared<module::Module>(read(file, path, runtime::available_cpus()))};
 }
 
 std::vector<Target> targets_of(std::span<const char* const> names) {
@@ -29,8 +30,8 @@ std::vector<Target> targets_of(std::span<const char* const> names) {
 isorun_status isorun_model_from_file(const char* path, isorun_model** model) {
   return api::create(model, [&] {
     required(path, "path");
-    isorun_model read = model_of(path, map_file(path));
-    read.sources.add(path);
+    isorun_model read = model_of(path, map_file(path), module::read_module_file);
+    if (!read.module) read.sources.add(path);
     return read;
   });
 }
@@ -40,7 +41,7 @@ isorun_status isorun_model_from_bytes(const void* bytes, size_t size, const char
     const std::span<const std::byte> source = required(static_cast<const std::byte*>(bytes), size, "bytes");
     const FreshBytes copy(size);
     std::ranges::copy(source, copy.writable.begin());
-    return model_of(required(name, "name"), copy.bytes);
+    return model_of(required(name, "name"), copy.bytes, module::read_module);
   });
 }
 
@@ -51,16 +52,20 @@ isorun_status isorun_model_compile(const isorun_model* model, const char* const*
       user_error("{}: this is a compiled module; give the model it came from", model->path);
     }
     model->sources.require_unchanged();
-    return api::compile(*model, targets_of(required(targets, count, "targets")), api::or_defaults(options),
-                        api::Caching::Off);
+    const isorun_options settings = api::or_defaults(options);
+    const WorkMeter meter{api::InterruptPoll(settings)};
+    return api::compile(*model, targets_of(required(targets, count, "targets")), settings, api::Caching::Off);
   });
 }
 
 isorun_status isorun_model_save(const isorun_model* compiled, const char* path) {
   return api::attempt([&] {
     if (!required(compiled, "compiled")->module) user_error("{}: compile the model before saving it", compiled->path);
-    compiled->sources.require_unchanged();
-    OutputFile file(required(path, "path"));
+    compiled->require_unchanged();
+    if (compiled->sources.contains(required(path, "path")))
+      user_error("{}: the module would replace its own model", path);
+    const WorkMeter meter{api::InterruptPoll(compiled->options)};
+    OutputFile file(path);
     module::write_module(*compiled->module, file, runtime::available_cpus());
   });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "api/core/options.h"
 #include "api/core/source_files.h"
 #include "module/module.h"
 
@@ -9,5 +10,13 @@ struct isorun_model {
   isorun::Bytes file;
   /// Null for a source model.
   std::shared_ptr<const isorun::module::Module> module;
+  /// Empty for a model that was given as bytes, and for a module's own file.
   isorun::api::SourceFiles sources;
+  /// What it was compiled with. Saving prepares the weights, and so may be interrupted too.
+  isorun_options options;
+
+  void require_unchanged() const {
+    sources.require_unchanged();
+    if (module && module->require_intact) module->require_intact();
+  }
 };

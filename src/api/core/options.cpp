@@ -80,6 +80,10 @@ isorun_status isorun_options_set_cache(isorun_options* options, const char* fold
   return attempt([&] { required(options, "options")->cache_folder = required(folder, "folder"); });
 }
 
+isorun_status isorun_options_set_seed(isorun_options* options, uint64_t seed) {
+  return attempt([&] { required(options, "options")->seed = seed; });
+}
+
 isorun_status isorun_options_set_interrupt(isorun_options* options, int (*should_stop)(void*), void* context) {
   return attempt([&] {
     required(options, "options")->should_stop = should_stop;

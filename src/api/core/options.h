@@ -14,6 +14,7 @@ struct isorun_options {
   std::vector<std::pair<std::string, std::vector<int64_t>>> shapes;
   /// Nothing for the default folder.
   std::optional<std::string> cache_folder;
+  std::optional<uint64_t> seed;
   int (*should_stop)(void*) = nullptr;
   void* stop_context = nullptr;
 

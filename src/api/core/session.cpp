@@ -3,6 +3,7 @@
 #include "api/core/shared_device.h"
 #include "api/core/status.h"
 #include "api/core/tensor.h"
+#include "base/work.h"
 #include "drivers/registry.h"
 #include "module/signature.h"
 
@@ -34,14 +35,15 @@ std::shared_ptr<api::Engine> start_engine(const isorun_model& model, const isoru
   if (model.module && (options.precision != "model" || !options.dimensions.empty() || !options.shapes.empty())) {
     user_error("{}: the module is already compiled; set its precision and sizes when compiling it", model.path);
   }
-  model.sources.require_unchanged();
+  model.require_unchanged();
+  const WorkMeter meter{api::InterruptPoll(options)};
   const runtime::DeviceName name = runtime::choose_device(options.device, model.module.get());
   const int threads = options.threads;
   const std::shared_ptr<runtime::Device> device = api::shared_device(name, threads);
   const Target target = name.profile.empty() ? device->info().target : runtime::find_target(name);
   const std::shared_ptr<const module::Module> module =
       model.module ? model.module : api::compile(model, {target}, options, api::Caching::AsOptionsSay).module;
-  const runtime::SessionOptions settings{name.profile, threads, api::prepare_host_function};
+  const runtime::SessionOptions settings{name.profile, threads, api::prepare_host_function, options.seed};
   const auto destroy = [](api::Engine* engine) {
     if (!engine->session.is_lost_to_fork()) delete engine;
   };

@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/os/files.h"
 
@@ -14,6 +16,10 @@ SourceFiles::Stamp SourceFiles::stamp_of(const std::string& path) {
 }
 
 void SourceFiles::add(const std::string& path) { stamps_.push_back(stamp_of(path)); }
+
+bool SourceFiles::contains(const std::string& path) const {
+  return std::ranges::count(stamps_, stamp_of(path).device_and_inode, &Stamp::device_and_inode) != 0;
+}
 
 void SourceFiles::require_unchanged() const {
   for (const Stamp& then : stamps_) {

@@ -11,6 +11,10 @@ class SourceFiles {
  public:
   void add(const std::string& path);
 
+  bool empty() const { return stamps_.empty(); }
+  /// Whether `path` leads to one of them.
+  bool contains(const std::string& path) const;
+
   /// Throws a UserError if one has been written to. Removing it, or renaming another over it, does no harm.
   void require_unchanged() const;
 

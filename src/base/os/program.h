@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 
@@ -9,6 +10,9 @@ namespace isorun::os {
 
 /// Changes in the child of a fork.
 int process_id();
+
+/// Differs from call to call, and from process to process.
+uint64_t random_seed();
 
 /// The absolute path of the running executable.
 std::string program_path();

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <variant>
 #include <vector>
 
 namespace isorun::cli {
+
+/// What kind of file an argument tells a command to write.
+enum class Output : uint8_t { None, Report, Module, Skeleton };
 
 /// One argument of a command, and where its value goes.
 struct Argument {
@@ -17,7 +21,13 @@ struct Argument {
   std::variant<bool*, int*, std::string*, std::vector<std::string>*> value;
   std::string help;
   bool required = false;
+  Output writes = Output::None;
 };
+
+/// An option that names a file for a report.
+inline Argument report_option(std::string names, std::string* path, std::string help) {
+  return {std::move(names), "FILE", path, std::move(help), false, Output::Report};
+}
 
 class Command {
  public:

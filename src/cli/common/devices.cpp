@@ -43,7 +43,7 @@ class DevicesCommand final : public Command {
 
   std::vector<Argument> arguments() override {
     std::vector<Argument> all = {
-        {"--json", "FILE", &json_path_, "Write JSON that `compile -t` takes; - is standard output"}};
+        report_option("--json", &json_path_, "Write JSON that `compile -t` takes; - is standard output")};
     if (self_test_ != nullptr)
       all.push_back({"--require", "KIND,...", &required_, "Fail unless a small kernel runs on each"});
     return all;

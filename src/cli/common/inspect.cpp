@@ -15,7 +15,7 @@ class InspectCommand final : public Command {
   std::vector<Argument> arguments() override {
     return model_.declare({
         {"-t,--target", "TARGET", &target_, "For a model that is not compiled, the target to report on (default: vm)"},
-        {"--json", "FILE", &json_path_, "Write the results as JSON; - is standard output"},
+        report_option("--json", &json_path_, "Write the results as JSON; - is standard output"),
     });
   }
 

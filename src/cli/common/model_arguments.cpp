@@ -68,7 +68,7 @@ int ModelArguments::thread_count() const {
 }
 
 module::Module read_compiled(const ModelArguments& model, const Bytes& file) {
-  module::Module module = module::read_module(file, model.path, model.thread_count());
+  module::Module module = module::read_module_file(file, model.path, model.thread_count());
   if (model.precision != "model") {
     user_error("{}: the module is already compiled; give --precision to `isorun compile` instead", model.path);
   }

@@ -96,7 +96,7 @@ std::string to_text(const Module& module) {
   return text + table_text(facts, "ll") + "\n" + executables_text(module);
 }
 
-std::string to_json(const Module& module) {
+std::string to_json(const Module& module, std::optional<uint64_t> compile_steps) {
   const Executable& first = module.executables.front();
   Json json;
   for (const std::string& name : module::entry_names(first)) {
@@ -114,6 +114,7 @@ std::string to_json(const Module& module) {
   json["host_operators"] = module::host_operators(module);
   json["weight_bytes"] = weight_bytes(module);
   for (const Executable& executable : module.executables) json["executables"].push_back(executable_json(executable));
+  if (compile_steps) json["compile_steps"] = *compile_steps;
   return json_text(json);
 }
 

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "cli/common/command.h"
 #include "cli/common/console.h"
+#include "cli/common/output_guard.h"
 
 namespace isorun::cli {
 namespace {
@@ -50,7 +51,9 @@ int parse_and_run(CLI::App& app, const std::vector<std::shared_ptr<Command>>& co
                chosen.empty() ? "" : " " + chosen[0]->get_name());
   }
   for (const auto& command : commands) {
-    if (app.got_subcommand(command->name())) return command->run();
+    if (!app.got_subcommand(command->name())) continue;
+    require_safe_outputs(command->arguments());
+    return command->run();
   }
   user_error("no command given\n\n{}", app.help());
 }

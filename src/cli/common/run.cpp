@@ -1,16 +1,14 @@
 #include <algorithm>
+#include <charconv>
 
 #include "base/error.h"
-#include "base/output_file.h"
 #include "base/text.h"
 #include "cli/common/commands.h"
 #include "cli/common/console.h"
 #include "cli/common/inputs.h"
+#include "cli/common/outputs.h"
 #include "cli/common/run_report.h"
 #include "drivers/registry.h"
-#include "io/npy.h"
-#include "io/npz.h"
-#include "io/tensor_proto.h"
 #include "module/file.h"
 #include "module/signature.h"
 #include "target/compatibility.h"
@@ -92,9 +90,10 @@ class RunCommand final : public Command {
         {"-o,--output-dir", "DIR", &output_folder_, "Write the outputs there, as output_N files"},
         {"--format", "npy|pb|npz", &format_, "The format of the output files (default: npy)"},
         {"--entry", "NAME", &entry_, "The entry point (default: the first)"},
+        {"--seed", "N", &seed_, "Fix the random operators that have no seed of their own (default: a fresh one)"},
         {"--profile", "", &profile_, "Show the time of each kernel"},
         {"--repeat", "N", &repeat_, "Time N more runs after a warm-up, with tensors kept on the device"},
-        {"--json", "FILE", &json_path_, "Write the results as JSON; - is standard output"},
+        report_option("--json", &json_path_, "Write the results as JSON; - is standard output"),
     });
   }
 
@@ -116,7 +115,9 @@ class RunCommand final : public Command {
     for (size_t i = 0; i < outputs.size(); ++i) {
       results.outputs.push_back({entry.outputs[i].name, std::get<HostTensor>(std::move(outputs[i]))});
     }
-    if (!output_folder_.empty()) write_outputs(results.outputs);
+    std::vector<std::string> read = {model_.path};
+    for (const GivenTensor& tensor : given) read.push_back(tensor.path);
+    if (!output_folder_.empty()) write_outputs(output_folder_, format_, results.outputs, read);
 
     if (repeat_ > 0 || profile_) {
       const std::vector<Input> resident = on_device(*session, inputs);
@@ -139,8 +140,8 @@ class RunCommand final : public Command {
 
     const Target target = name.profile.empty() ? device->info().target : runtime::find_target(name);
     if (!module) module = std::make_shared<module::Module>(compiler_(model_, file, {target}));
-    auto session =
-        std::make_unique<Session>(module, device, runtime::SessionOptions{name.profile, threads, host_functions_});
+    auto session = std::make_unique<Session>(module, device,
+                                             runtime::SessionOptions{name.profile, threads, host_functions_, seed()});
     if (device_ == "auto" || (module->executables.size() > 1 && name.profile.empty())) {
       note(format("running on {} ({}), with the code for {}", device->info().id, device->info().name,
                   to_string(session->executable().target)));
@@ -176,17 +177,12 @@ class RunCommand final : public Command {
     }
   }
 
-  void write_outputs(const std::vector<io::NamedTensor>& outputs) const {
-    make_folders(output_folder_);
-    if (format_ == "npz") return io::write_npz(output_folder_ + "/outputs.npz", outputs);
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const std::string path = format("{}/output_{}.{}", output_folder_, i, format_);
-      if (format_ == "pb") {
-        io::write_tensor_proto(path, outputs[i].name, outputs[i].tensor);
-      } else {
-        io::write_npy(path, outputs[i].tensor);
-      }
-    }
+  std::optional<uint64_t> seed() const {
+    if (seed_.empty()) return std::nullopt;
+    uint64_t value = 0;
+    const auto [end, error] = std::from_chars(seed_.data(), seed_.data() + seed_.size(), value);
+    if (error != std::errc() || *end != '\0') user_error("--seed {}: give a whole number from 0 to 2^64 - 1", seed_);
+    return value;
   }
 
   Compiler compiler_;
@@ -198,6 +194,7 @@ class RunCommand final : public Command {
   std::string output_folder_;
   std::string format_ = "npy";
   std::string entry_;
+  std::string seed_;
   std::string json_path_;
   bool profile_ = false;
   int repeat_ = 0;

@@ -1,8 +1,7 @@
-#include <sys/stat.h>
-
 #include "base/error.h"
 #include "base/output_file.h"
 #include "base/units.h"
+#include "base/work.h"
 #include "cli/common/module_report.h"
 #include "cli/compiling/commands.h"
 #include "drivers/inventory.h"
@@ -10,12 +9,6 @@
 
 namespace isorun::cli {
 namespace {
-
-bool is_same_file(const std::string& first, const std::string& second) {
-  struct stat a{};
-  struct stat b{};
-  return stat(first.c_str(), &a) == 0 && stat(second.c_str(), &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
 
 class CompileCommand final : public Command {
  public:
@@ -25,8 +18,8 @@ class CompileCommand final : public Command {
     return model_.declare({
         {"-t,--target", "TARGET", &target_texts_,
          "KIND[:INDEX][:PROFILE] or a file from `devices --json` (default: cpu)"},
-        {"-o,--output", "FILE.isorun", &output_path_, "The module to write", true},
-        {"--json", "FILE", &json_path_, "Describe the module as JSON; - is standard output"},
+        {"-o,--output", "FILE.isorun", &output_path_, "The module to write", true, Output::Module},
+        report_option("--json", &json_path_, "Describe the module as JSON; - is standard output"),
         {"--dump-ir", "DIR", &dump_folder_, "Write each stage's IR there as text"},
     });
   }
@@ -35,7 +28,6 @@ class CompileCommand final : public Command {
     const Stopwatch stopwatch;
     const Bytes file = map_file(model_.path);
     const std::vector<Target> targets = runtime::distinct_targets(target_texts_);
-    if (is_same_file(model_.path, output_path_)) user_error("{}: the output would replace the model", output_path_);
     if (!dump_folder_.empty()) make_folders(dump_folder_);
     // Opened before compiling, so that a path that cannot be written is reported at once.
     OutputFile output(output_path_);
@@ -43,14 +35,16 @@ class CompileCommand final : public Command {
     Progress progress;
     frontend::Options options = frontend_options(model_, progress);
     options.compiler.dump_folder = dump_folder_;
+    WorkMeter meter;
     const module::Module module = frontend::compile_model(file, targets, options);
+    const uint64_t steps = meter.steps();
     module::write_module(module, output, options.compiler.threads,
                          [&](size_t done, size_t total) { progress.update("writing weights", done, total); });
     progress.clear();
 
     const std::string names = join(targets, ", ", [](const Target& target) { return to_string(target); });
-    report(format("wrote {} for {} in {}\n", output_path_, names, seconds_text(stopwatch.seconds())), to_json(module),
-           json_path_);
+    report(format("wrote {} for {} in {}\n", output_path_, names, seconds_text(stopwatch.seconds())),
+           to_json(module, steps), json_path_);
     return 0;
   }
 

@@ -69,12 +69,12 @@ class BenchCommand final : public Command {
     all.insert(all.end(),
                {{"--list", "", &list_, "Show the plan, with its time and size, and run nothing"},
                 {"--matrix", "DEVICE=N,...", &shard_counts_, "Print the shards as a GitHub Actions matrix instead"},
-                {"--json", "FILE", &files_.json, "Write the results as JSON; - is standard output"},
-                {"--markdown", "FILE", &files_.markdown, "Write the tables as Markdown"},
+                report_option("--json", &files_.json, "Write the results as JSON; - is standard output"),
+                report_option("--markdown", &files_.markdown, "Write the tables as Markdown"),
                 {"--resume", "", &resume_, "Keep the good results that the JSON files have, and measure the rest"},
                 {"--commit", "REVISION", &commit_, "What the results are of (default: the work tree here)"},
                 {"--base", "PROGRAM", &base_, "Another isorun, to be timed in alternation with this one"},
-                {"--base-json", "FILE", &base_json_, "Write that one's results there"},
+                report_option("--base-json", &base_json_, "Write that one's results there"),
                 {"--base-commit", "REVISION", &base_commit_, "What that one is of (default: the work tree it is in)"}});
     return all;
   }

@@ -17,8 +17,8 @@ class CompareCommand final : public Command {
     return {{"BASE.json", "", &base_, "The results before a change", true},
             {"NEW.json", "", &changed_, "The results after it", true},
             min_effect_.declare(),
-            {"--json", "FILE", &files_.json, "Write the comparison as JSON; - is standard output"},
-            {"--markdown", "FILE", &files_.markdown, "Write it as a comment for a pull request"}};
+            report_option("--json", &files_.json, "Write the comparison as JSON; - is standard output"),
+            report_option("--markdown", &files_.markdown, "Write it as a comment for a pull request")};
   }
 
   int run() override {

@@ -16,10 +16,10 @@ bool is_file_name(const std::string& path) { return !path.empty() && path != "-"
 }  // namespace
 
 std::vector<Argument> ReportFiles::declare(std::vector<Argument> others) {
-  others.insert(others.end(), {{"--json", "FILE", &json, "Write the results as JSON; - is standard output"},
-                               {"--junit", "FILE", &junit, "Write them as JUnit XML"},
-                               {"--markdown", "FILE", &markdown, "Write them as Markdown tables"},
-                               {"--html", "FILE", &html, "Write them as one page that needs no other file"}});
+  others.insert(others.end(), {report_option("--json", &json, "Write the results as JSON; - is standard output"),
+                               report_option("--junit", &junit, "Write them as JUnit XML"),
+                               report_option("--markdown", &markdown, "Write them as Markdown tables"),
+                               report_option("--html", &html, "Write them as one page that needs no other file")});
   return others;
 }
 

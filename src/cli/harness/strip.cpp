@@ -1,5 +1,3 @@
-#include <filesystem>
-
 #include "base/error.h"
 #include "base/output_file.h"
 #include "base/units.h"
@@ -17,13 +15,11 @@ class StripCommand final : public Command {
 
   std::vector<Argument> arguments() override {
     return {{"MODEL", "", &model_path_, "The model file", true},
-            {"-o,--output", "FILE", &output_path_, "The skeleton to write", true}};
+            {"-o,--output", "FILE", &output_path_, "The skeleton to write", true, Output::Skeleton}};
   }
 
   int run() override {
     const Bytes model = map_file(model_path_);
-    if (std::error_code absent; std::filesystem::equivalent(model_path_, output_path_, absent))
-      user_error("{}: the output would replace the model", output_path_);
     Bytes skeleton;
     try {
       skeleton = harness::onnx::strip_weights(model);

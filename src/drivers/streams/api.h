@@ -18,6 +18,7 @@ using Event = struct OpaqueEvent*;
 inline constexpr Result kSuccess = 0;
 inline constexpr Result kOutOfMemory = 2;
 inline constexpr unsigned kNonBlockingStream = 1;
+inline constexpr unsigned kMappedToDevice = 2;
 
 struct Api {
   /// Throws a DeviceError, "cannot `action`: why", unless `result` is success.

@@ -21,6 +21,21 @@ class GpuMemory final : public Memory {
   std::shared_ptr<const Context> context_;
 };
 
+/// Pinned host memory, which has the same address on the GPU.
+class MappedMemory final : public Memory {
+ public:
+  MappedMemory(std::shared_ptr<const Context> context, void* start, size_t size)
+      : Memory(reinterpret_cast<Address>(start), size, static_cast<std::byte*>(start)), context_(std::move(context)) {}
+
+  ~MappedMemory() override {
+    const Context::Scope scope(*context_);
+    context_->api().free_pinned(host());
+  }
+
+ private:
+  std::shared_ptr<const Context> context_;
+};
+
 class GpuDevice final : public Device {
  public:
   GpuDevice(DeviceInfo info, std::shared_ptr<const Context> context, QueueFactory create_queue)
@@ -35,6 +50,13 @@ class GpuDevice final : public Device {
     if (result == kOutOfMemory) device_error("{} is out of memory: cannot allocate {} bytes", info_.id, bytes);
     context_->api().check(result, "allocate GPU memory");
     return std::make_shared<GpuMemory>(context_, address, bytes);
+  }
+
+  std::shared_ptr<Memory> allocate_mapped(size_t bytes) override {
+    const Context::Scope scope(*context_);
+    void* start = nullptr;
+    context_->api().check(context_->api().allocate_pinned(&start, bytes, kMappedToDevice), "allocate pinned memory");
+    return std::make_shared<MappedMemory>(context_, start, bytes);
   }
 
   std::shared_ptr<Memory> borrow(std::span<const std::byte>) override { return nullptr; }

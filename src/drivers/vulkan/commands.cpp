@@ -41,7 +41,8 @@ void Commands::full_barrier() {
 }
 
 void Commands::host_barrier() {
-  barrier(kTransfer, VK_ACCESS_TRANSFER_WRITE_BIT, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
+  barrier(kCompute | kTransfer, VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT, VK_PIPELINE_STAGE_HOST_BIT,
+          VK_ACCESS_HOST_READ_BIT);
 }
 
 void Commands::copy(const Extent& source, const Extent& destination) {

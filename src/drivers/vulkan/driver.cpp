@@ -14,6 +14,7 @@ class VulkanDevice final : public Device {
 
   const DeviceInfo& info() const override { return context_->adapter().info; }
   std::shared_ptr<Memory> allocate(size_t bytes) override { return allocator_->allocate(bytes); }
+  std::shared_ptr<Memory> allocate_mapped(size_t bytes) override { return allocator_->allocate_mapped(bytes); }
   std::shared_ptr<Memory> borrow(std::span<const std::byte> /*bytes*/) override { return nullptr; }
 
   std::unique_ptr<Queue> load(const module::Code& code, const Target& target) override {

@@ -15,7 +15,7 @@ constexpr uint64_t kGreatestHeap = module::spirv::kWindowBytes;
 uint32_t choose_memory_type(const Adapter& adapter, uint32_t allowed, Block::Place place) {
   constexpr VkMemoryPropertyFlags kMappable =
       VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-  const bool host = place == Block::Place::Host;
+  const bool host = place != Block::Place::Device;
   const VkMemoryPropertyFlags needed = host ? kMappable : 0;
   const VkMemoryPropertyFlags liked = host ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
   for (const VkMemoryPropertyFlags wanted : {needed | liked, needed}) {
@@ -30,9 +30,9 @@ uint32_t choose_memory_type(const Adapter& adapter, uint32_t allowed, Block::Pla
 
 Block::Block(const Context& context, uint64_t size, Place place) : size_(size) {
   const std::string doing = format("allocate {} bytes", size);
-  const bool addressed = place == Place::Device && context.adapter().info.target.has(module::spirv::kDeviceAddress);
+  const bool addressed = place != Place::Host && context.adapter().info.target.has(module::spirv::kDeviceAddress);
   VkBufferUsageFlags usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT;
-  if (place == Place::Device) {
+  if (place != Place::Host) {
     usage |=
         VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT | VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT;
   }
@@ -55,7 +55,7 @@ Block::Block(const Context& context, uint64_t size, Place place) : size_(size) {
     const VkBufferDeviceAddressInfo query{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, .buffer = buffer()};
     device_address_ = context.vkGetBufferDeviceAddress(context.device(), &query);
   }
-  if (place == Place::Host) {
+  if (place != Place::Device) {
     void* mapped = nullptr;
     check(context.vkMapMemory(context.device(), memory_.get(), 0, VK_WHOLE_SIZE, 0, &mapped), doing);
     mapped_ = static_cast<std::byte*>(mapped);
@@ -65,7 +65,7 @@ Block::Block(const Context& context, uint64_t size, Place place) : size_(size) {
 class Allocator::Allocation final : public Memory {
  public:
   Allocation(std::shared_ptr<Allocator> owner, Heaps::iterator heap, uint64_t offset, size_t bytes)
-      : Memory(heap->block.device_address() + offset, bytes, nullptr),
+      : Memory(heap->block.device_address() + offset, bytes, heap->block.mapped()),
         owner_(std::move(owner)),
         heap_(heap),
         offset_(offset) {}
@@ -115,6 +115,14 @@ std::shared_ptr<Memory> Allocator::allocate(size_t bytes) {
     if (room > size) heap->gaps.emplace(offset + size, room - size);
     return std::make_shared<Allocation>(shared_from_this(), heap, offset, bytes);
   }
+}
+
+std::shared_ptr<Memory> Allocator::allocate_mapped(size_t bytes) {
+  const uint64_t size = Allocation::padded(bytes);
+  const std::scoped_lock lock(mutex_);
+  heaps_.push_back({Block(*context_, size, Block::Place::Mapped), next_identity_});
+  next_identity_ += size;
+  return std::make_shared<Allocation>(shared_from_this(), std::prev(heaps_.end()), 0, bytes);
 }
 
 Allocator::Heaps::iterator Allocator::add_heap(uint64_t least_size) {

@@ -17,7 +17,8 @@ class Block {
  public:
   enum class Place : uint8_t {
     Device,
-    Host,  ///< Mapped and coherent, for staging.
+    Host,    ///< Mapped and coherent, for staging.
+    Mapped,  ///< The same, and kernels may use it.
   };
 
   Block(const Context& context, uint64_t size, Place place);
@@ -59,6 +60,8 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   explicit Allocator(std::shared_ptr<const Context> context) : context_(std::move(context)) {}
 
   std::shared_ptr<Memory> allocate(size_t bytes);
+  /// In a block of its own, which the host can read.
+  std::shared_ptr<Memory> allocate_mapped(size_t bytes);
 
  private:
   friend Extent extent_of(const Range& range);

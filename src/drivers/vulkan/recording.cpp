@@ -74,6 +74,12 @@ void Recording::record(const Steps& steps, VkQueryPool timestamps) {
     record_step(steps[i], bindings_[i]);
     stamp();
   }
+  const auto is_mapped = [](const Extent& extent) {
+    return extent.block != nullptr && extent.block->mapped() != nullptr;
+  };
+  if (std::ranges::any_of(steps, [&](const Step& step) { return std::ranges::any_of(step.buffers, is_mapped); })) {
+    commands_.host_barrier();
+  }
   commands_.end();
 }
 

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/error.h"
+
 namespace isorun::emit {
 
 llvm::Function* declare_gpu_kernel(llvm::Module& module, const kernel::Kernel& kernel, const std::string& name) {
@@ -13,6 +15,12 @@ llvm::Function* declare_gpu_kernel(llvm::Module& module, const kernel::Kernel& k
   const module::KernelInfo info = describe(kernel, 0);
   std::vector<llvm::Type*> parameters(info.writes.size(), llvm::PointerType::get(context, kGlobalSpace));
   parameters.insert(parameters.end(), kernel.arguments.size(), llvm::Type::getInt64Ty(context));
+  // They take 8 bytes each, and CUDA and HIP pass 4 KiB.
+  constexpr size_t kMostParameters = 512;
+  if (parameters.size() > kMostParameters) {
+    user_error("an operator needs a kernel with {} tensors and sizes, and the limit on this device is {}",
+               parameters.size(), kMostParameters);
+  }
   llvm::FunctionType* signature = llvm::FunctionType::get(llvm::Type::getVoidTy(context), parameters, false);
   llvm::Function* function = llvm::Function::Create(signature, llvm::GlobalValue::ExternalLinkage, name, module);
   function->setConvergent();

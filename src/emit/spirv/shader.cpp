@@ -374,23 +374,29 @@ class ShaderWriter {
     return loop;
   }
 
-  void begin_next(const Loop& loop, const Words& values) {
+  /// Ends the loop's header with a test of `condition`. `body` gives the next values of its phis.
+  void run_while(const Loop& loop, Id condition, FunctionRef<Words()> body) {
+    out_.statement(spv::OpLoopMerge, {loop.merge, loop.next, spv::LoopControlMaskNone});
+    out_.statement(spv::OpBranchConditional, {condition, loop.body, loop.merge});
+    out_.begin_block(loop.body);
+    const Words values = body();
     for (size_t i = 0; i < values.size(); ++i) out_.close_phi(loop.phis[i], values[i]);
     out_.statement(spv::OpBranch, {loop.next});
     out_.begin_block(loop.next);
+    out_.statement(spv::OpBranch, {loop.header});
+    out_.begin_block(loop.merge);
   }
 
+  /// The test is at the top, so that the results are phis of the header. SwiftShader goes on computing for the threads
+  /// that have left a loop, and keeps their values nowhere else.
   Words repeat(const Instruction& instruction) {
-    const Loop loop = open_loop(carried_types(instruction.operands), carry(instruction.operands));
-    out_.statement(spv::OpLoopMerge, {loop.merge, loop.next, spv::LoopControlMaskNone});
-    out_.statement(spv::OpBranch, {loop.body});
-    out_.begin_block(loop.body);
-    Words values = write_block(instruction.blocks[0], loop.values);
-    const Id again = values[0];
-    values.erase(values.begin());
-    begin_next(loop, values);
-    out_.statement(spv::OpBranchConditional, {again, loop.header, loop.merge});
-    out_.begin_block(loop.merge);
+    Words types = carried_types(instruction.operands);
+    Words initial = carry(instruction.operands);
+    types.insert(types.begin(), out_.type(DType::Bool));
+    initial.insert(initial.begin(), out_.constant(DType::Bool, 1));
+    const Loop loop = open_loop(types, initial);
+    const Words values(loop.values.begin() + 1, loop.values.end());
+    run_while(loop, loop.values[0], [&] { return write_block(instruction.blocks[0], values); });
     return values;
   }
 
@@ -423,12 +429,7 @@ class ShaderWriter {
   Words loop_until(const Instruction& instruction, const Words& state, Id end, int64_t step) {
     const Loop loop = open_loop(carried_types(instruction.operands), state);
     const Id more = math_.apply(ScalarOp::Lt, DType::Bool, element(instruction.operands[0]), {loop.values[0], end});
-    out_.statement(spv::OpLoopMerge, {loop.merge, loop.next, spv::LoopControlMaskNone});
-    out_.statement(spv::OpBranchConditional, {more, loop.body, loop.merge});
-    out_.begin_block(loop.body);
-    begin_next(loop, iterate(instruction, loop.values, step));
-    out_.statement(spv::OpBranch, {loop.header});
-    out_.begin_block(loop.merge);
+    run_while(loop, more, [&] { return iterate(instruction, loop.values, step); });
     return loop.values;
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/output_file.h"
@@ -197,6 +198,9 @@ class Localizer {
   }
 
   void write(const SmallCase& small, const std::string& folder) const {
+    if (std::error_code absent; std::filesystem::equivalent(folder + "/model.onnx", test_.model, absent)) {
+      user_error("{} is the case itself; give another --localize-dir", folder);
+    }
     const std::string data = folder + "/test_data_set_0";
     make_folders(data);
     write_file(folder + "/model.onnx", onnx::as_text(small.model));

@@ -17,6 +17,10 @@ std::string list_nodes(const std::vector<std::string_view>& names) {
 
 }  // namespace
 
+bool has_word(std::string_view words, std::string_view word) {
+  return isorun::format(" {} ", words).find(isorun::format(" {} ", word)) != std::string::npos;
+}
+
 void refuse_unsupported(const Unsupported& operators) {
   if (operators.empty()) return;
   const std::string lines = join(operators, "\n  ", [](const auto& entry) {

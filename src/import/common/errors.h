@@ -22,6 +22,9 @@ class LimitError : public NodeError {
 /// For each operator that an importer lacks, the names of the nodes that use it.
 using Unsupported = std::map<std::string, std::vector<std::string_view>>;
 
+/// Whether `word` is one of `words`, which have spaces between them.
+bool has_word(std::string_view words, std::string_view word);
+
 /// Throws one UserError that lists them all, if there are any.
 void refuse_unsupported(const Unsupported& operators);
 

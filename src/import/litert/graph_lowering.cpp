@@ -28,7 +28,7 @@ Outputs lower_operator(const Operator& entry, NodeContext& node) {
     if (node.input_info(i).kind == TensorInfo::Kind::Complex) user_error("complex numbers are not supported here");
     if (entry.treatment == Treatment::Real) node.replace_input(i, real_input(node, i));
   }
-  Outputs outputs = entry.lower(node);
+  Outputs outputs = node.reading_all([&] { return entry.lower(node); });
   if (entry.treatment == Treatment::Real) outputs.values[0].tensor = as_output(node, outputs.values[0].tensor);
   return outputs;
 }

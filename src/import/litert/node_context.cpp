@@ -1,5 +1,7 @@
 #include "import/litert/node_context.h"
 
+#include <algorithm>
+
 #include "import/litert/graph_lowering.h"
 #include "ops/elementwise.h"
 #include "ops/quantization.h"
@@ -29,8 +31,24 @@ NodeContext::NodeContext(GraphLowering& lowering, const Subgraph& graph, const N
       node_(node),
       inputs_(std::move(inputs)) {}
 
+const Values& NodeContext::values() const {
+  is_read_.assign(inputs_.size(), true);
+  return inputs_;
+}
+
+Outputs NodeContext::reading_all(FunctionRef<Outputs()> lower) {
+  is_read_.assign(inputs_.size(), false);
+  Outputs outputs = lower();
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (!has_input(i) || is_read_[i] || std::ranges::count(input_info(i).shape, 0) != 0) continue;
+    user_error("input {} (\"{}\") is more than this operator takes", i, input_info(i).name);
+  }
+  return outputs;
+}
+
 const TensorInfo& NodeContext::input_info(size_t i) const {
   if (!has_input(i)) user_error("input {} is missing", i);
+  is_read_[i] = true;
   return graph_.tensors[node_.inputs[i]];
 }
 

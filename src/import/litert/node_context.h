@@ -62,8 +62,10 @@ class NodeContext {
   Tensor optional_input(size_t i) const { return has_input(i) ? input(i) : Tensor(); }
   /// All of them; there is at least one.
   Tensors inputs() const;
-  const Values& values() const { return inputs_; }
+  const Values& values() const;
   void replace_input(size_t i, const Tensor& tensor) { inputs_.at(i).tensor = tensor; }
+  /// Refuses the node if `lower` leaves an input unread. Converters write an empty tensor for one that is left out.
+  Outputs reading_all(FunctionRef<Outputs()> lower);
   /// Gives a new value to input `i`, which must last between runs.
   void update_state(size_t i, const Tensor& tensor) const;
 
@@ -98,6 +100,7 @@ class NodeContext {
   const Subgraph& graph_;
   const Node& node_;
   Values inputs_;
+  mutable std::vector<bool> is_read_ = std::vector<bool>(inputs_.size());
 };
 
 inline Exprs to_exprs(const Ints& values) { return {values.begin(), values.end()}; }

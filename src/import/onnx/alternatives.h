@@ -1,28 +1,42 @@
 #pragma once
 
-#include "import/common/errors.h"
-#include "import/onnx/node_context.h"
+#include "import/onnx/value.h"
 
-/// Code that a run chooses between. Ranks are static, so where the alternatives give different ones, what follows them
-/// is lowered once for each.
+/// Code that a run chooses between. Ranks are static, so where the alternatives give different ones, the result is
+/// Cases. A node that reads it is lowered once for each case, and cases merge again as soon as their ranks agree.
 namespace isorun::import::onnx {
 
-/// Two alternatives give values that cannot be joined, such as tensors of different ranks.
-class Mismatch : public NodeError {
+/// Whether cases that could share a tensor stay apart where more would be known of each: lists of sizes that differ in
+/// length, and sequences whose items differ in rank.
+enum class Merging : uint8_t { KeepKnowledge, Always };
+
+/// Alternatives of whose conditions at most one holds.
+class Alternatives {
  public:
-  using NodeError::NodeError;
+  explicit Alternatives(Builder& b) : b_(b) {}
+
+  /// Lowers `side` for where `condition` holds. If the model is invalid there, gives why, and nothing is added.
+  std::optional<std::string> add(const Expr& condition, FunctionRef<Values()> side);
+  bool empty() const { return arms_.empty(); }
+  /// The caller has checked that one condition holds.
+  Values join(Merging merging = Merging::KeepKnowledge);
+
+ private:
+  Builder& b_;
+  std::vector<tensor::Arm> arms_;
+  std::vector<Values> values_;
 };
 
-using Side = FunctionRef<Values()>;
+/// Lowers `side` for each of `conditions`, of which exactly one holds. One that is invalid becomes a check that no run
+/// takes it.
+Values choose(Builder& b, const Exprs& conditions, FunctionRef<Values(size_t)> side,
+              Merging merging = Merging::KeepKnowledge);
 
-/// Lowers a side that is known to be taken. If it throws, it leaves nothing behind.
-Values lower_taken(Builder& b, Side side);
+/// `side` of each case of `value`, or of `value` itself if it has none.
+Values for_each_case(Builder& b, const Value& value, FunctionRef<Values(const Value&)> side,
+                     Merging merging = Merging::KeepKnowledge);
 
-/// Lowers both sides. One that is ill-typed can never run, so it becomes a check that the other one is taken.
-Values choose(NodeContext& node, const Expr& condition, Side then, Side otherwise);
-
-/// Calls `lower` with no continuation. If that throws Mismatch, calls it again with the rest of the graph, through
-/// which each alternative must then pass its outputs. Often only one of them is then valid.
-Outputs lower_alternatives(NodeContext& node, FunctionRef<Values(Continuation)> lower);
+/// `value` without the cases for which `require` throws a UserError, and with the others merged if they can be.
+Value settle(Builder& b, const Value& value, FunctionRef<void(const Value&)> require);
 
 }  // namespace isorun::import::onnx

@@ -7,6 +7,8 @@
 namespace isorun::import::onnx {
 namespace {
 
+constexpr int kMostCases = 256;
+
 void bind_outputs(const Node& node, Values values, Scope& scope) {
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
@@ -17,15 +19,20 @@ void bind_outputs(const Node& node, Values values, Scope& scope) {
   }
 }
 
-void require_declared_ranks(const Graph& graph, const Values& outputs) {
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const auto* tensor = std::get_if<Tensor>(&outputs[i]);
-    const ValueInfo& declared = graph.outputs[i];
+/// An output whose rank a run could choose, in the rank that the model declares.
+Value settle_output(Builder& b, const Value& value, const ValueInfo& declared) {
+  Value settled = settle(b, value, [&](const Value& one) {
+    const auto* tensor = std::get_if<Tensor>(&one);
     if (tensor && declared.type.shape && std::ssize(*declared.type.shape) != tensor->rank()) {
-      throw NodeError(isorun::format("output \"{}\" would be {}, but the model gives it rank {}", declared.name,
-                                     describe(outputs[i]), declared.type.shape->size()));
+      user_error("output \"{}\" would be {}, but the model gives it rank {}", declared.name, describe(one),
+                 declared.type.shape->size());
     }
+  });
+  if (std::holds_alternative<Cases>(settled)) {
+    user_error("branches lead to results of different kinds, types or ranks: output \"{}\" is {}", declared.name,
+               describe(settled));
   }
+  return settled;
 }
 
 }  // namespace
@@ -56,31 +63,28 @@ int64_t GraphLowering::opset(const Scope& scope, std::string_view domain) const 
 }
 
 Values GraphLowering::lower_main(const Values& arguments) {
-  try {
-    return lower_taken(builder_, [&] { return lower_graph({&model_.graph}, arguments, {}); });
-  } catch (const Mismatch&) {
-    return lower_graph({&model_.graph}, arguments, [&](Values outputs) {
-      require_declared_ranks(model_.graph, outputs);
-      return outputs;
-    });
-  }
+  Values outputs = lower_graph({&model_.graph}, arguments);
+  builder_.set_origin(-1, "");
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = settle_output(builder_, outputs[i], model_.graph.outputs[i]);
+  return outputs;
 }
 
-Values GraphLowering::lower_subgraph(const Graph& graph, const Scope& around, Values arguments, Continuation next) {
+Values GraphLowering::lower_subgraph(const Graph& graph, const Scope& around, Values arguments) {
   if (arguments.size() > graph.inputs.size() || arguments.size() + graph.initializers.size() < graph.inputs.size()) {
     user_error("subgraph \"{}\" has {} inputs, but is given {}", graph.name, graph.inputs.size(), arguments.size());
   }
-  return lower_graph({&graph, &around, around.function, around.call}, std::move(arguments), next);
+  return lower_graph({&graph, &around, around.function, around.call}, std::move(arguments));
 }
 
-Values GraphLowering::call(const Function& function, const NodeContext& caller, Continuation next) {
+Values GraphLowering::call(const Function& function, const NodeContext& caller) {
   if (caller.input_count() > function.body.inputs.size()) {
     user_error("the function has {} inputs, but is given {}", function.body.inputs.size(), caller.input_count());
   }
-  return lower_graph({&function.body, nullptr, &function, &caller}, caller.values(), next);
+  return lower_graph({&function.body, nullptr, &function, &caller}, caller.values());
 }
 
-Values GraphLowering::lower_graph(Scope scope, Values arguments, Continuation next) {
+Values GraphLowering::lower_graph(Scope scope, Values arguments) {
+  const Level level(depth_);
   const Graph& graph = *scope.graph;
   arguments.resize(graph.inputs.size());
   for (size_t i = 0; i < arguments.size(); ++i) scope.values[graph.inputs[i].name] = std::move(arguments[i]);
@@ -88,43 +92,45 @@ Values GraphLowering::lower_graph(Scope scope, Values arguments, Continuation ne
     Value& value = scope.values[initializer.name];
     if (std::holds_alternative<Omitted>(value)) value = make_constant(builder_, initializer);
   }
-  return lower_from(0, scope, next);
-}
-
-Values GraphLowering::lower_from(size_t first, Scope& scope, Continuation next) {
-  const Level level(depth_);
-  const std::vector<Node>& nodes = scope.graph->nodes;
-  for (size_t i = first; i < nodes.size(); ++i) {
-    Outputs outputs = lower_node(nodes[i], scope, [&](Values values) {
-      bind_outputs(nodes[i], std::move(values), scope);
-      return lower_from(i + 1, scope, next);
-    });
-    if (outputs.ends_graph) return std::move(outputs.values);
-    bind_outputs(nodes[i], std::move(outputs.values), scope);
-  }
+  for (const Node& node : graph.nodes) bind_outputs(node, lower_node(node, scope), scope);
   Values results;
-  for (const ValueInfo& output : scope.graph->outputs) results.push_back(scope.find(output.name));
-  return next ? next(std::move(results)) : results;
+  for (const ValueInfo& output : graph.outputs) results.push_back(scope.find(output.name));
+  return results;
 }
 
-Outputs GraphLowering::lower_node(const Node& node, Scope& scope, Continuation rest) {
+Values GraphLowering::lower_node(const Node& node, Scope& scope) {
   count_lowered_node(lowered_nodes_);
   builder_.set_origin(node.origin, describe(node));
   try {
-    NodeContext context(*this, scope, node, rest);
-    if (const Function* function = model_.callee(node)) {
-      return lower_alternatives(context, [&](Continuation next) {
-        return lower_taken(builder_, [&] { return call(*function, context, next); });
-      });
-    }
+    Reads reads(node);
+    NodeContext context(*this, scope, node, reads);
     const Operator* entry = Registry::built_in().find(node.domain, node.op_type, context.opset());
-    if (!entry) user_error("this operator is not supported");
-    return lower_with_text(*entry, context);
+    if (!entry && !node.callee) user_error("this operator is not supported");
+    int budget = kMostCases;
+    Values outputs = node.callee ? call(*node.callee, context) : lower_cases(*entry, context, 0, budget);
+    require_all_read(node, reads);
+    return outputs;
   } catch (const NodeError&) {
     throw;
   } catch (const UserError& error) {
     throw NodeError(isorun::format("{}: {}", describe(node), error.what()));
   }
+}
+
+Values GraphLowering::lower_cases(const Operator& entry, NodeContext& node, size_t first, int& budget) {
+  for (size_t i = first; i < node.input_count(); ++i) {
+    if (!std::holds_alternative<Cases>(node.unread_values()[i])) continue;
+    return for_each_case(node.builder, node.unread_values()[i], [&](const Value& one) {
+      NodeContext fixed = node.with_input(i, one);
+      return lower_cases(entry, fixed, i + 1, budget);
+    });
+  }
+  if (--budget < 0) {
+    throw LimitError(isorun::format(
+        "{}: a run could choose the ranks of its inputs in more than {} ways; fix sizes with --dim or --shape",
+        describe(node.node()), kMostCases));
+  }
+  return statistics_.lower(node, [&](NodeContext& given) { return lower_with_text(entry, given).values; });
 }
 
 }  // namespace isorun::import::onnx

@@ -3,7 +3,8 @@
 #include <unordered_map>
 
 #include "import/common/errors.h"
-#include "import/onnx/node_context.h"
+#include "import/onnx/half_statistics.h"
+#include "import/onnx/registry.h"
 
 namespace isorun::import::onnx {
 
@@ -25,27 +26,26 @@ struct Scope {
 /// Lowers the sorted graphs of a model, node by node, into one function. Calls are inlined.
 class GraphLowering {
  public:
-  GraphLowering(const Model& model, const tensor::Function& function, Builder& builder)
-      : model_(model), function_(function), builder_(builder) {}
+  GraphLowering(const Model& model, Builder& builder) : model_(model), builder_(builder) {}
 
   /// `arguments` has a value for each input; an omitted one takes its initializer. Where a run could
   /// choose the rank of an output, only the choices that give the declared rank are valid.
   Values lower_main(const Values& arguments);
-  Values lower_subgraph(const Graph& graph, const Scope& around, Values arguments, Continuation next);
+  Values lower_subgraph(const Graph& graph, const Scope& around, Values arguments);
 
   Builder& builder() const { return builder_; }
-  const tensor::Function& function() const { return function_; }
   int64_t opset(const Scope& scope, std::string_view domain) const;
 
  private:
-  Values lower_graph(Scope scope, Values arguments, Continuation next);
-  Values lower_from(size_t first, Scope& scope, Continuation next);
-  Outputs lower_node(const Node& node, Scope& scope, Continuation rest);
-  Values call(const Function& function, const NodeContext& caller, Continuation next);
+  Values lower_graph(Scope scope, Values arguments);
+  Values lower_node(const Node& node, Scope& scope);
+  /// Lowers `node` for each combination of the cases of its inputs from `first` on. `budget` counts them down.
+  Values lower_cases(const Operator& entry, NodeContext& node, size_t first, int& budget);
+  Values call(const Function& function, const NodeContext& caller);
 
   const Model& model_;
-  const tensor::Function& function_;
   Builder& builder_;
+  HalfStatistics statistics_;
   int depth_ = 0;
   int64_t lowered_nodes_ = 0;
 };

@@ -1,6 +1,7 @@
 #include "import/onnx/import.h"
 
 #include "import/common/forms.h"
+#include "import/onnx/annotate.h"
 #include "import/onnx/graph_lowering.h"
 #include "import/onnx/metadata.h"
 #include "import/onnx/node_order.h"
@@ -31,7 +32,7 @@ bool add_form(const Model& model, const Options& options, Form form, tensor::Pro
   tensor::Function function{"main"};
   Builder builder(function, form.speculate);
   Ports ports(model.graph, options, form, builder);
-  ports.declare_outputs(GraphLowering(model, function, builder).lower_main(ports.declare_inputs()));
+  ports.declare_outputs(GraphLowering(model, builder).lower_main(ports.declare_inputs()));
   const bool is_general = function.assumptions.empty() && !ports.shares_sizes();
   program.functions.push_back(std::move(function));
   return is_general;
@@ -39,15 +40,18 @@ bool add_form(const Model& model, const Options& options, Form form, tensor::Pro
 
 tensor::Program import_model(const Bytes& file, const Options& options) {
   Model model = parse_model(file, options);
+  link_calls(model);
   require_supported_operators(model);
   check_options(model.graph, options);
 
   tensor::Program program;
   program.metadata = metadata_of(model);
   sort_nodes(model.graph);
+  find_destinies(model.graph);
   number_nodes(model.graph, program.origins);
   for (Function& function : model.functions) {
     sort_nodes(function.body);
+    find_destinies(function.body);
     number_nodes(function.body, program.origins);
   }
 

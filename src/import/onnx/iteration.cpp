@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "expr/rewrite.h"
+#include "import/onnx/alternatives.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 
@@ -24,86 +24,76 @@ Tensor append_row(Builder& b, const Tensor& rows, const Tensor& row) {
 class Iteration {
  public:
   Iteration(NodeContext& node, const Expr& limit, Trip start, TripBody body)
-      : b_(node.builder), limit_(limit), start_(std::move(start)), body_(body), first_symbol_(node.next_symbol()) {
+      : b_(node.builder), limit_(limit), start_(std::move(start)), body_(body), first_symbol_(b_.next_symbol()) {
     start_.carried = packed(b_, std::move(start_.carried));
   }
 
   Trip lower() {
-    do {
-      b_.trial(boolean(true), [&] { build({}); });
-    } while (!is_settled_);
-
-    Tensors stacks;
-    for (const Tensor& row : last_.rows) stacks.push_back(empty_stack(row));
-    const Tensors results = build(stacks);
-    Trip end{.carried = unflatten(start_.carried, results),
-             .rows = {results.end() - std::ssize(stacks), results.end()}};
+    const auto proceed = [&](const Exprs& sizes) {
+      return ne(sizes[1], 0) & (limit_.defined() ? lt(sizes[0], limit_) : boolean(true));
+    };
+    const tensor::LoopState initial{
+        flatten(start_.carried), {0, select(start_.proceeds, 1, 0)}, item_ranks(start_.carried)};
+    const tensor::LoopState last = b_.loop(initial, proceed, [&](const tensor::LoopState& now) { return step(now); });
+    Trip end{.carried = carried_in(last),
+             .rows = {last.tensors.begin() + std::ssize(initial.tensors), last.tensors.end()}};
     for (size_t i = 0; i < end.carried.size(); ++i) {
       const auto* optional = std::get_if<Optional>(&end.carried[i]);
-      if (optional && !std::holds_alternative<Optional>(last_.carried[i])) end.carried[i] = Value(*optional->content);
+      if (optional && !gives_optional_[i]) end.carried[i] = Value(*optional->content);
     }
     return end;
   }
 
  private:
-  bool is_known_outside(const Expr& size) const {
-    return std::ranges::all_of(collect(size, ExprKind::Symbol), [&](const Expr& s) { return s.id() < first_symbol_; });
+  Values carried_in(const tensor::LoopState& state) const {
+    return unflatten(with_item_ranks(start_.carried, state.traits), state.tensors);
   }
 
-  /// Whether the rows of all trips can be given their place beforehand.
-  bool is_planned(const Tensor& row) const {
-    return limit_.defined() && last_.proceeds.is_true() &&
-           std::ranges::all_of(row.shape, [&](const Expr& size) { return is_known_outside(size); });
+  tensor::LoopState step(const tensor::LoopState& now) {
+    const Expr& number = now.sizes[0];
+    const Trip trip = body_(number, carried_in(now));
+    const Values carried = carry(trip.carried);
+    tensor::LoopState next{flatten(carried), {number + 1, select(trip.proceeds, 1, 0)}, item_ranks(carried)};
+    for (const Tensor& row : trip.rows) next.tensors.push_back(stack(row, number, trip.proceeds.is_true()));
+    return next;
   }
 
-  Tensor empty_stack(const Tensor& row) const {
-    Shape shape{is_planned(row) ? select(start_.proceeds, max(limit_, 0), 0) : 0};
-    for (const Expr& size : row.shape) shape.push_back(is_known_outside(size) ? size : 0);
-    return ops::zeros(b_, row.type, ops::checked_shape(b_, shape));
+  /// The rows of all trips up to this one, which is `number`.
+  Tensor stack(const Tensor& row, const Expr& number, bool runs_to_limit) const {
+    Shape shape{0};
+    std::vector<bool> changes{false};
+    for (const Expr& size : row.shape) {
+      changes.push_back(!tensor::is_older_than(size, first_symbol_));
+      shape.push_back(changes.back() ? 0 : size);
+    }
+    // The rows can be given their places beforehand only if their number and shape are known.
+    changes[0] = !limit_.defined() || !runs_to_limit || std::ranges::count(changes, true) > 0;
+    if (!changes[0]) shape[0] = select(start_.proceeds, max(limit_, 0), 0);
+    const Tensor rows = b_.carry_zeros(row.type, ops::checked_shape(b_, shape), changes);
+    return changes[0] ? append_row(b_, rows, row) : ops::put(b_, rows, 0, number, row);
   }
 
-  /// The values that a trip gave, in the structure of those it took. That is widened for another try if it has to be.
-  Tensors carry(Values next) {
+  /// The values that a trip gave, in the structure of those it took.
+  Values carry(Values next) {
     if (next.size() != start_.carried.size()) {
       user_error("its body takes {} values from trip to trip, but gives {}", start_.carried.size(), next.size());
     }
+    gives_optional_.clear();
     for (size_t i = 0; i < next.size(); ++i) {
-      Value& first = start_.carried[i];
-      if (std::holds_alternative<Optional>(first) && !std::holds_alternative<Optional>(next[i])) {
-        next[i] = make_optional(b_, true, next[i]);
-      }
-      std::optional<Value> common = common_structure(first, next[i]);
-      if (!common) user_error("a trip turns {} into {}; type and rank must stay", describe(first), describe(next[i]));
-      is_settled_ = is_settled_ && covers(first, next[i]);
-      first = std::move(*common);
+      const Value& first = start_.carried[i];
+      const auto fitted = [&](const Value& given) {
+        const bool wraps = std::holds_alternative<Optional>(first) && !std::holds_alternative<Optional>(given);
+        Value value = packed(b_, {wraps ? make_optional(b_, true, given) : given})[0];
+        if (!common_structure(first, value)) {
+          user_error("a trip turns {} into {}; type and rank must stay", describe(first), describe(given));
+        }
+        return value;
+      };
+      const Value given = settle(b_, next[i], [&](const Value& one) { fitted(one); });
+      gives_optional_.push_back(std::holds_alternative<Optional>(given));
+      next[i] = fitted(given);
     }
-    return flatten(next);
-  }
-
-  /// The carried tensors, then `stacks`.
-  Tensors build(const Tensors& stacks) {
-    is_settled_ = true;
-    std::vector<bool> planned;
-    for (const Tensor& row : last_.rows) planned.push_back(is_planned(row));
-    tensor::LoopState initial{flatten(start_.carried), {0, select(start_.proceeds, 1, 0)}};
-    initial.tensors.insert(initial.tensors.end(), stacks.begin(), stacks.end());
-
-    const auto proceed = [&](const Exprs& sizes) {
-      return ne(sizes[1], 0) & (limit_.defined() ? lt(sizes[0], limit_) : boolean(true));
-    };
-    const auto step = [&](const tensor::LoopState& now) {
-      const Expr& trip = now.sizes[0];
-      last_ = body_(trip, unflatten(start_.carried, now.tensors));
-      Tensors next = carry(packed(b_, last_.carried));
-      for (size_t k = 0; k < stacks.size(); ++k) {
-        const Tensor& stack = now.tensors[next.size()];
-        const Tensor& row = last_.rows.at(k);
-        ops::require_rank(row, stack.rank() - 1, "a scanned output");
-        next.push_back(planned[k] ? ops::put(b_, stack, 0, trip, row) : append_row(b_, stack, row));
-      }
-      return tensor::LoopState{next, {trip + 1, select(last_.proceeds, 1, 0)}};
-    };
-    return b_.loop(initial, proceed, step).tensors;
+    return next;
   }
 
   Builder& b_;
@@ -111,9 +101,7 @@ class Iteration {
   Trip start_;
   TripBody body_;
   int64_t first_symbol_;
-  /// What the body gave when it was last lowered. Only its structure may be used outside the loop.
-  Trip last_;
-  bool is_settled_ = false;
+  std::vector<bool> gives_optional_;
 };
 
 }  // namespace

@@ -17,7 +17,7 @@ struct Trip {
 using TripBody = FunctionRef<Trip(const Expr& trip, Values carried)>;
 
 /// What Loop, Scan and SequenceMap share. Starting from `start.carried`, runs `body` while it and `start` say to
-/// proceed, and at most `limit` times if that is defined. `body` is lowered several times, to learn what it gives.
+/// proceed, and at most `limit` times if that is defined. `body` is lowered again if it changes a size.
 Trip iterate(NodeContext& node, const Expr& limit, Trip start, TripBody body);
 
 }  // namespace isorun::import::onnx

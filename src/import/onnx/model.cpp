@@ -19,11 +19,8 @@ DType element_type(int64_t code) {
 
 std::string describe(const Node& node) { return isorun::format("node \"{}\" ({})", node.name, node.op_type); }
 
-const Function* Model::callee(const Node& node) const {
-  const auto found = std::ranges::find_if(functions, [&](const Function& function) {
-    return function.name == node.op_type && function.domain == node.domain && function.overload == node.overload;
-  });
-  return found == functions.end() ? nullptr : &*found;
+size_t Attribute::size() const {
+  return ints.size() + floats.size() + strings.size() + tensors.size() + graphs.size() + types.size();
 }
 
 int64_t version_of(const std::vector<Opset>& opsets, std::string_view domain) {

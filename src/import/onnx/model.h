@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "import/common/input_shapes.h"
@@ -55,7 +56,19 @@ struct Attribute {
   std::vector<StoredTensor> tensors;
   std::vector<Graph> graphs;
   std::vector<Type> types;
+
+  /// How many values it has, of any kind.
+  size_t size() const;
 };
+
+/// What becomes of a node's result, where that bears on how it is computed.
+enum class Destiny : uint8_t {
+  Other,
+  Sum,   ///< Its one reader is a reduction that adds, or is arithmetic with this destiny.
+  Atan,  ///< Its one reader is an Atan.
+};
+
+struct Function;
 
 struct Node {
   /// The name of its first output, if the file gives it none.
@@ -70,6 +83,9 @@ struct Node {
   std::vector<Attribute> attributes;
   /// Its place in Program::origins.
   int origin = -1;
+  /// The model-local function that it calls, if any.
+  const Function* callee = nullptr;
+  Destiny destiny = Destiny::Other;
 };
 
 /// `node "fc1" (MatMul)`
@@ -81,7 +97,8 @@ struct Graph {
   std::vector<StoredTensor> initializers;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
-  std::vector<ValueInfo> value_infos;
+  /// From the types of its outputs and of its other values.
+  std::unordered_map<std::string_view, int> declared_ranks;
 };
 
 struct Opset {
@@ -95,6 +112,8 @@ struct Function {
   std::string_view name;
   std::string_view overload;
   Graph body;
+  /// The attributes that have no default, and those that have.
+  std::vector<std::string_view> attribute_names;
   std::vector<Attribute> defaults;
   std::vector<Opset> opsets;
 };
@@ -108,9 +127,6 @@ struct Model {
   std::vector<std::pair<std::string_view, std::string_view>> metadata;
   Graph graph;
   std::vector<Function> functions;
-
-  /// The function that `node` calls, if any.
-  const Function* callee(const Node& node) const;
 };
 
 /// The version of `domain` in `opsets`; 0 if it is not there.

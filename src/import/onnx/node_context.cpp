@@ -14,14 +14,22 @@ const Item& only(const std::vector<Item>& items, std::string_view name, std::str
   return items[0];
 }
 
+template <typename Item>
+const std::vector<Item>& list_in(const Attribute& attribute, std::vector<Item> Attribute::* list,
+                                 std::string_view kind) {
+  if ((attribute.*list).size() != attribute.size())
+    user_error("attribute \"{}\" must be a list of {}", attribute.name, kind);
+  return attribute.*list;
+}
+
 }  // namespace
 
 Outputs::Outputs(const Tensors& tensors) {
   for (const Tensor& tensor : tensors) values.push_back(tensor.defined() ? Value(tensor) : Omitted());
 }
 
-NodeContext::NodeContext(GraphLowering& lowering, const Scope& scope, const Node& node, Continuation rest)
-    : builder(lowering.builder()), lowering_(lowering), scope_(scope), node_(node), rest_(rest) {
+NodeContext::NodeContext(GraphLowering& lowering, const Scope& scope, const Node& node, Reads& reads)
+    : builder(lowering.builder()), lowering_(lowering), scope_(scope), node_(node), reads_(reads) {
   for (const std::string_view name : node.inputs) inputs_.push_back(name.empty() ? Omitted() : scope.find(name));
 }
 
@@ -29,7 +37,13 @@ int64_t NodeContext::opset() const { return lowering_.opset(scope_, node_.domain
 
 const Value& NodeContext::value(size_t i) const {
   if (!has_input(i)) user_error("input {} is missing", i);
+  reads_.inputs[i] = true;
   return inputs_[i];
+}
+
+const Values& NodeContext::values() const {
+  reads_.inputs.assign(inputs_.size(), true);
+  return inputs_;
 }
 
 const Tensor& NodeContext::input(size_t i) const {
@@ -85,17 +99,16 @@ std::optional<Exprs> NodeContext::ints_from(size_t i, std::string_view attribute
 Expr NodeContext::scalar(size_t i) const { return ops::only_element(builder, input(i), isorun::format("input {}", i)); }
 
 std::optional<int> NodeContext::declared_rank(size_t i) const {
-  for (const auto* infos : {&scope_.graph->outputs, &scope_.graph->value_infos}) {
-    for (const ValueInfo& info : *infos) {
-      if (wants_output(i) && info.name == node_.outputs[i] && info.type.shape) return info.type.shape->size();
-    }
-  }
-  return std::nullopt;
+  const auto& ranks = scope_.graph->declared_ranks;
+  const auto found = wants_output(i) ? ranks.find(node_.outputs[i]) : ranks.end();
+  return found == ranks.end() ? std::nullopt : std::optional(found->second);
 }
 
 const Attribute* NodeContext::find(std::string_view name) const {
-  for (const Attribute& attribute : node_.attributes) {
+  for (size_t i = 0; i < node_.attributes.size(); ++i) {
+    const Attribute& attribute = node_.attributes[i];
     if (attribute.name != name) continue;
+    reads_.attributes[i] = true;
     return attribute.reference.empty() ? &attribute : scope_.call_attribute(attribute.reference);
   }
   return nullptr;
@@ -119,6 +132,10 @@ std::string_view NodeContext::text(std::string_view name, std::string_view fallb
   return has(name) ? text(name) : fallback;
 }
 
+const Ints& NodeContext::integers(std::string_view name) const {
+  return list_in(required(name), &Attribute::ints, "integers");
+}
+
 Ints NodeContext::per_axis(std::string_view name, size_t count, int64_t fallback) const {
   Ints values = integers(name, {});
   if (values.empty()) values.assign(count, fallback);
@@ -128,11 +145,11 @@ Ints NodeContext::per_axis(std::string_view name, size_t count, int64_t fallback
 }
 
 std::vector<float> NodeContext::reals(std::string_view name) const {
-  return has(name) ? required(name).floats : std::vector<float>();
+  return has(name) ? list_in(required(name), &Attribute::floats, "floats") : std::vector<float>();
 }
 
 std::vector<std::string_view> NodeContext::texts(std::string_view name) const {
-  return has(name) ? required(name).strings : std::vector<std::string_view>();
+  return has(name) ? list_in(required(name), &Attribute::strings, "strings") : std::vector<std::string_view>();
 }
 
 const StoredTensor& NodeContext::stored(std::string_view name) const {
@@ -154,13 +171,11 @@ void NodeContext::refuse_choice(std::string_view name, std::string_view given,
   user_error("attribute \"{}\" is \"{}\", and must be one of: {}", name, given, join(known, ", "));
 }
 
-Values NodeContext::lower(const Graph& graph, Values arguments, Continuation next) const {
-  Values results = lowering_.lower_subgraph(graph, scope_, std::move(arguments), next);
+Values NodeContext::lower(const Graph& graph, Values arguments) const {
+  Values results = lowering_.lower_subgraph(graph, scope_, std::move(arguments));
   builder.set_origin(node_.origin, describe(node_));
   return results;
 }
-
-int64_t NodeContext::next_symbol() const { return lowering_.function().symbol_count; }
 
 Value make_constant(Builder& builder, const StoredTensor& stored) {
   if (stored.type_code == io::kOnnxString) return ops::text_constant(builder, stored.shape, stored.strings);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "import/onnx/model.h"
+#include "import/onnx/unread.h"
 #include "import/onnx/value.h"
 
 namespace isorun::import::onnx {
@@ -21,8 +22,6 @@ struct Outputs {
   Outputs(Values values) : values(std::move(values)) {}
 
   Values values;
-  /// The operator lowered the rest of the graph too, and `values` are what NodeContext::lower_rest gave.
-  bool ends_graph = false;
 };
 
 /// Thrown by NodeContext::read_ints for a list whose length is open, and handled by lower_for_any_length.
@@ -30,14 +29,11 @@ struct OpenLength {
   size_t input;
 };
 
-/// Takes a graph's outputs and lowers whatever follows it.
-using Continuation = FunctionRef<Values(Values)>;
-
 /// One node as its operator sees it. Asking for something that is missing, or is of another kind, raises a UserError;
-/// the caller puts the file's and the node's name in front of each.
+/// the caller puts the file's and the node's name in front of each. What the operator never asks for is refused too.
 class NodeContext {
  public:
-  NodeContext(GraphLowering& lowering, const Scope& scope, const Node& node, Continuation rest);
+  NodeContext(GraphLowering& lowering, const Scope& scope, const Node& node, Reads& reads);
 
   Builder& builder;
 
@@ -55,7 +51,9 @@ class NodeContext {
   /// All inputs from `first` on; there is at least one.
   Tensors inputs(size_t first = 0) const;
   const Value& value(size_t i) const;
-  const Values& values() const { return inputs_; }
+  const Values& values() const;
+  /// The same, without counting them as read.
+  const Values& unread_values() const { return inputs_; }
   NodeContext with_input(size_t i, Value value) const;
   const Text& text_input(size_t i) const;
   /// Whether any input holds strings.
@@ -90,7 +88,7 @@ class NodeContext {
   double real(std::string_view name, float fallback) const { return has(name) ? real(name) : fallback; }
   std::string_view text(std::string_view name) const;
   std::string_view text(std::string_view name, std::string_view fallback) const;
-  const Ints& integers(std::string_view name) const { return required(name).ints; }
+  const Ints& integers(std::string_view name) const;
   Ints integers(std::string_view name, const Ints& fallback) const { return has(name) ? integers(name) : fallback; }
   /// Exactly `count` integers, each `fallback` if the attribute is absent or empty.
   Ints per_axis(std::string_view name, size_t count, int64_t fallback) const;
@@ -118,12 +116,8 @@ class NodeContext {
 
   // Subgraphs.
 
-  /// Lowers `graph`, which sees the names around the node, and passes its outputs through `next` if that is given.
-  Values lower(const Graph& graph, Values arguments, Continuation next = {}) const;
-  /// Lowers all that follows the node, with `outputs` as its outputs. See Outputs::ends_graph.
-  Values lower_rest(Values outputs) const { return rest_(std::move(outputs)); }
-  /// Symbols made from now on have this number or a higher one.
-  int64_t next_symbol() const;
+  /// Lowers `graph`, which sees the names around the node.
+  Values lower(const Graph& graph, Values arguments) const;
 
  private:
   const Attribute& required(std::string_view name) const;
@@ -133,7 +127,8 @@ class NodeContext {
   GraphLowering& lowering_;
   const Scope& scope_;
   const Node& node_;
-  Continuation rest_;
+  /// Shared with copies.
+  Reads& reads_;
   Values inputs_;
 };
 

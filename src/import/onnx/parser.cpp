@@ -125,14 +125,17 @@ class Parser {
   Graph read_graph(std::string_view bytes, int depth) {
     check_nesting(depth);
     Graph graph;
+    const auto declare = [&](const ValueInfo& info) {
+      if (info.type.shape) graph.declared_ranks.emplace(info.name, info.type.shape->size());
+    };
     for (Message message(bytes); message.next();) {
       switch (message.field()) {
         case 1: graph.nodes.push_back(read_node(message.bytes(), depth)); break;
         case 2: graph.name = message.bytes(); break;
         case 5: graph.initializers.push_back(read_tensor(message.bytes(), file_, external_)); break;
         case 11: graph.inputs.push_back(read_value_info(message.bytes())); break;
-        case 12: graph.outputs.push_back(read_value_info(message.bytes())); break;
-        case 13: graph.value_infos.push_back(read_value_info(message.bytes())); break;
+        case 12: declare(graph.outputs.emplace_back(read_value_info(message.bytes()))); break;
+        case 13: declare(read_value_info(message.bytes())); break;
         case 15: graph.initializers.push_back(read_sparse_tensor(message.bytes(), file_, external_)); break;
         default: break;
       }
@@ -199,6 +202,7 @@ class Parser {
         case 1: function.name = message.bytes(); break;
         case 4: function.body.inputs.push_back({message.bytes()}); break;
         case 5: function.body.outputs.push_back({message.bytes()}); break;
+        case 6: function.attribute_names.push_back(message.bytes()); break;
         case 7: function.body.nodes.push_back(read_node(message.bytes(), 0)); break;
         case 9: function.opsets.push_back(read_opset(message.bytes())); break;
         case 10: function.domain = domain_named(message.bytes()); break;

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t kTypicalSize = 128;
 constexpr int64_t kTypicalStringBytes = 16;
+constexpr int64_t kTypicalAdapterRank = 16;
 
 // The endings of the names of the tensors that sequences and optionals are passed as.
 constexpr std::string_view kValues = ".values";
@@ -50,15 +51,24 @@ Text Ports::declare_text(tensor::Port port, Shape shape, int64_t typical_width) 
   return {builder_.input(std::move(port), DType::U8, std::move(shape))};
 }
 
-Value Ports::declare_default(const std::string& name, const StoredTensor& stored) {
-  tensor::Port port = make_port(name, {}, stored.shape.size());
+Value Ports::declare_default(const std::string& name, const Type& type, const StoredTensor& stored) {
+  tensor::Port port = make_port(name, type, stored.shape.size());
+  // A size that the model leaves open stays so, as the rank of a LoRA adapter does, whose default is empty.
+  Shape shape = to_exprs(stored.shape);
+  for (size_t d = 0; type.shape && type.shape->size() == shape.size() && d < shape.size(); ++d) {
+    if ((*type.shape)[d].size != stored.shape[d]) {
+      shape[d] = builder_.input_size(stored.shape[d] > 0 ? stored.shape[d] : kTypicalAdapterRank);
+    }
+  }
   if (stored.type_code == io::kOnnxString) {
     const HostTensor text = make_text(stored.shape, stored.strings);
     port.default_value = tensor::Constant::stored(DType::U8, text.bytes);
-    return declare_text(std::move(port), to_exprs(stored.shape), text.shape.back());
+    port.default_shape = text.shape;
+    return declare_text(std::move(port), shape, text.shape.back());
   }
   port.default_value = stored.data;
-  return builder_.input(std::move(port), element_type(stored.type_code), to_exprs(stored.shape));
+  port.default_shape = stored.shape;
+  return builder_.input(std::move(port), element_type(stored.type_code), shape);
 }
 
 Value Ports::declare_tensor(const std::string& name, const Type& type) {
@@ -102,7 +112,7 @@ Values Ports::declare_inputs() {
       if (found == initializers.end()) {
         values.push_back(declare_input(name, input.type));
       } else if (form_.takes_defaults) {
-        values.push_back(declare_default(name, *found->second));
+        values.push_back(declare_default(name, input.type, *found->second));
       } else {
         values.emplace_back();
       }

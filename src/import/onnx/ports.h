@@ -31,7 +31,7 @@ class Ports {
  private:
   Value declare_input(const std::string& name, const Type& type);
   Value declare_tensor(const std::string& name, const Type& type);
-  Value declare_default(const std::string& name, const StoredTensor& stored);
+  Value declare_default(const std::string& name, const Type& type, const StoredTensor& stored);
   Text declare_text(tensor::Port port, Shape shape, int64_t typical_width);
   PackedList declare_sequence(const std::string& name, const Type& item);
   void declare_output(const std::string& name, const Type& type, const Value& value);

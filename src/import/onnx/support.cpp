@@ -27,7 +27,7 @@ class Survey {
  private:
   void visit(const Graph& graph, const Function* function) {
     for (const Node& node : graph.nodes) {
-      if (const Function* callee = model_.callee(node)) {
+      if (const Function* callee = node.callee) {
         if (called_.insert(callee).second) pending_.push_back(callee);
       } else {
         look_up(node, opset_in(model_, function, node.domain));

@@ -72,7 +72,10 @@ std::vector<double> read_numbers(const NodeContext& node, const std::string& nam
   const std::string holder = node.has(name + "_as_tensor") ? name + "_as_tensor" : name;
   const Attribute* attribute = node.find(holder);
   if (!attribute) return {};
-  if (attribute->tensors.empty()) return {attribute->floats.begin(), attribute->floats.end()};
+  if (attribute->tensors.empty()) {
+    const std::vector<float> values = node.reals(holder);
+    return {values.begin(), values.end()};
+  }
   const StoredTensor& stored = node.stored(holder);
   const DType type = element_type(stored.type_code);
   std::vector<double> values;
@@ -149,7 +152,10 @@ Forest read_numbered_trees(const NodeContext& node, const std::string& prefix, i
   const Ints voting_nodes = integers(node, prefix + "_nodeids", voted.size());
   const std::vector<double> weights = numbers(node, prefix + "_weights", voted.size());
   for (size_t i = 0; i < voted.size(); ++i) {
-    forest.nodes[place_of(voting_trees[i], voting_nodes[i])].votes.push_back({voted[i], weights[i]});
+    std::vector<Forest::Vote>& votes = forest.nodes[place_of(voting_trees[i], voting_nodes[i])].votes;
+    // To give a leaf's number, skl2onnx repeats it for each class, and counts on ONNX Runtime to read only the first.
+    if (targets == 1 && !votes.empty() && votes[0].weight == weights[i]) continue;
+    votes.push_back({voted[i], weights[i]});
   }
   return forest;
 }

@@ -7,14 +7,18 @@ Optional holding(const Tensor& present, Value content) {
   return {present, std::make_shared<Value>(std::move(content))};
 }
 
-/// A packed value with each of its tensors, in order, passed through `change`.
-Value change_tensors(const Value& value, FunctionRef<Tensor(const Tensor&)> change) {
+/// A packed value with each of its tensors, in order, passed through `change`, and the ranks of a list's items through
+/// `change_ranks` if that is given.
+Value change_tensors(const Value& value, FunctionRef<Tensor(const Tensor&)> change,
+                     FunctionRef<uint32_t(uint32_t)> change_ranks = {}) {
+  if (std::holds_alternative<Omitted>(value)) return value;
   if (const auto* list = std::get_if<PackedList>(&value)) {
-    return PackedList{change(list->values), change(list->shapes), list->ranks};
+    return PackedList{change(list->values), change(list->shapes),
+                      change_ranks ? change_ranks(list->ranks) : list->ranks};
   }
   if (const auto* optional = std::get_if<Optional>(&value)) {
     const Tensor present = change(optional->present);
-    return holding(present, change_tensors(*optional->content, change));
+    return holding(present, change_tensors(*optional->content, change, change_ranks));
   }
   if (const auto* text = std::get_if<Text>(&value)) return Text{change(text->bytes)};
   return change(as_tensor(value, "each value of a branch or loop"));
@@ -37,6 +41,9 @@ std::string describe(const Value& value) {
   if (const auto* list = std::get_if<PackedList>(&value)) return describe(Sequence{list->values.type});
   if (const auto* optional = std::get_if<Optional>(&value))
     return "an optional holding " + describe(*optional->content);
+  if (const auto* cases = std::get_if<Cases>(&value)) {
+    return join(*cases->list, " or ", [](const Case& one) { return describe(one.value); });
+  }
   return "missing";
 }
 
@@ -68,6 +75,7 @@ Values packed(Builder& b, Values values) {
 
 std::optional<Value> common_structure(const Value& a, const Value& b) {
   if (a.index() != b.index()) return std::nullopt;
+  if (std::holds_alternative<Omitted>(a)) return a;
   if (const auto* list = std::get_if<PackedList>(&a)) {
     const auto& other = std::get<PackedList>(b);
     if (list->values.type != other.values.type) return std::nullopt;
@@ -84,11 +92,21 @@ std::optional<Value> common_structure(const Value& a, const Value& b) {
   return std::nullopt;
 }
 
-bool covers(const Value& a, const Value& b) {
-  if (const auto* optional = std::get_if<Optional>(&a))
-    return covers(*optional->content, *std::get<Optional>(b).content);
-  const auto* list = std::get_if<PackedList>(&a);
-  return !list || (std::get<PackedList>(b).ranks & ~list->ranks) == 0;
+std::vector<uint32_t> item_ranks(const Values& values) {
+  std::vector<uint32_t> ranks;
+  for (const Value& value : values) {
+    change_tensors(value, std::identity(), [&](uint32_t bits) { return ranks.emplace_back(bits); });
+  }
+  return ranks;
+}
+
+Values with_item_ranks(const Values& values, std::span<const uint32_t> ranks) {
+  Values changed;
+  size_t next = 0;
+  for (const Value& value : values) {
+    changed.push_back(change_tensors(value, std::identity(), [&](uint32_t) { return ranks[next++]; }));
+  }
+  return changed;
 }
 
 Tensors flatten(const Values& values) {

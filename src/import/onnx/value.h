@@ -25,9 +25,15 @@ struct Sequence {
 };
 
 struct Optional;
+struct Case;
+
+/// A value whose rank, or other structure, depends on the run. The condition of exactly one case holds.
+struct Cases {
+  std::shared_ptr<const std::vector<Case>> list;
+};
 
 /// What a name in a graph stands for.
-using Value = std::variant<Omitted, Tensor, Sequence, PackedList, Optional, Text>;
+using Value = std::variant<Omitted, Tensor, Sequence, PackedList, Optional, Text, Cases>;
 using Values = std::vector<Value>;
 
 struct Optional {
@@ -35,6 +41,12 @@ struct Optional {
   Tensor present;
   /// Never null: where nothing is present, it stands in for that.
   std::shared_ptr<const Value> content;
+};
+
+struct Case {
+  /// A Bool host value. The tensors of `value` may be used only where it holds.
+  Expr condition;
+  Value value;
 };
 
 Optional make_optional(Builder& b, bool present, Value content);
@@ -52,8 +64,9 @@ PackedList as_packed_list(Builder& b, const Value& value, std::string_view what)
 Values packed(Builder& b, Values values);
 /// The structure that can hold either of two packed values, if there is one. Its tensors are those of `a`.
 std::optional<Value> common_structure(const Value& a, const Value& b);
-/// Whether everything that `b` may hold fits the structure of `a`, given that they have a common one.
-bool covers(const Value& a, const Value& b);
+/// PackedList::ranks of each list in packed values, and those values with others in their place.
+std::vector<uint32_t> item_ranks(const Values& values);
+Values with_item_ranks(const Values& values, std::span<const uint32_t> ranks);
 
 Tensors flatten(const Values& values);
 /// Values with the structure of `like`, made of `tensors`.

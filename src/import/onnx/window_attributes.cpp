@@ -16,7 +16,8 @@ ops::Window read_window(const NodeContext& node, const Tensor& x) {
   const Ints sizes = node.per_axis("kernel_shape", rank, 1);
   const Ints strides = node.per_axis("strides", rank, 1);
   const Ints dilations = node.per_axis("dilations", rank, 1);
-  const Ints pads = node.text("auto_pad", "") == "VALID" ? Ints(2 * rank) : node.per_axis("pads", 2 * rank, 0);
+  const bool is_padded = node.has("pads") && node.text("auto_pad", "") != "VALID";
+  const Ints pads = is_padded ? node.per_axis("pads", 2 * rank, 0) : Ints(2 * rank);
   for (size_t d = 0; d < rank; ++d)
     window.axes.push_back({sizes[d], strides[d], dilations[d], pads[d], pads[rank + d]});
   return window;

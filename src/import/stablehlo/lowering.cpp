@@ -4,6 +4,8 @@
 
 #include "import/common/limits.h"
 #include "import/stablehlo/registry.h"
+#include "import/stablehlo/unread.h"
+#include "ops/random.h"
 
 namespace isorun::import::stablehlo {
 namespace {
@@ -36,6 +38,12 @@ Tensor map_elements(Builder& b, const Operator& entry, const Operation& op, cons
   });
 }
 
+/// In a combiner, these give the scalar that they take.
+bool is_scalar_view(const Operation& op, const Values& values) {
+  return (op.name == "stablehlo.reshape" || op.name == "stablehlo.broadcast_in_dim") && !values.empty() &&
+         values[0].scalar.defined();
+}
+
 }  // namespace
 
 Tensors flatten(const Values& values) {
@@ -60,6 +68,14 @@ int Variables::number_of(std::string_view name, const tensor::Value& initial) {
   const auto [found, is_new] = numbers_.emplace(std::pair(name, initial.constant.get()), count);
   if (is_new) program_.variables.push_back({isorun::format("{}_{}", name, count), initial});
   return found->second;
+}
+
+int Variables::seed() {
+  if (seed_ < 0) {
+    seed_ = static_cast<int>(program_.variables.size());
+    program_.variables.push_back(ops::seed_variable());
+  }
+  return seed_;
 }
 
 Values Lowering::lower(const Region& region, const Values& arguments) {
@@ -118,6 +134,7 @@ void Lowering::lower(const Operation& op) {
   set_origin(&op);
   try {
     const Values results = apply(op);
+    if (!is_scalar_view(op, results)) require_all_read(op);
     // A call may leave its results unused.
     if (results.size() != op.result_types.size() && !(op.result_types.empty() && op.name == "func.call")) {
       user_error("it has {} results, not {}", results.size(), op.result_types.size());
@@ -141,7 +158,7 @@ Values Lowering::apply(const Operation& op) {
   Context context(*this, op, operands_of(op));
   const Values& operands = context.operands;
   const bool is_scalar = std::ranges::any_of(operands, [](const Value& value) { return value.scalar.defined(); });
-  if (is_scalar && (op.name == "stablehlo.reshape" || op.name == "stablehlo.broadcast_in_dim")) return operands;
+  if (is_scalar_view(op, operands)) return operands;
   if (!entry->element) return entry->lower(context).values;
   if (!is_scalar) return {map_elements(builder, *entry, op, context.inputs())};
   Exprs elements;

@@ -38,10 +38,12 @@ class Variables {
 
   /// One for each `initial.constant`.
   int number_of(std::string_view name, const tensor::Value& initial);
+  int seed();
 
  private:
   tensor::Program& program_;
   std::map<std::pair<std::string, const tensor::Constant*>, int> numbers_;
+  int seed_ = -1;
 };
 
 /// Lowers operations into one function. Calls are inlined.

@@ -106,11 +106,11 @@ void declare_outputs(Builder& b, const Operation& function, const Values& result
 }
 
 EqualSizes find_equal_sizes(const tensor::Function& function) {
-  Exprs input_sizes;
+  ExprSet input_sizes;
   for (const tensor::ValueId id : function.body.parameters) {
-    std::ranges::copy(function.values[id].shape, std::back_inserter(input_sizes));
+    input_sizes.insert(function.values[id].shape.begin(), function.values[id].shape.end());
   }
-  const auto is_input_size = [&](const Expr& size) { return std::ranges::count(input_sizes, size) != 0; };
+  const auto is_input_size = [&](const Expr& size) { return input_sizes.contains(size); };
   EqualSizes equal;
   for (const tensor::Node& node : function.body.nodes) {
     if (node.op != tensor::Op::Check) continue;

@@ -43,7 +43,9 @@ Attribute Attribute::of(const Ints& values) {
 
 const Attribute* Attribute::find(std::string_view key) const {
   const auto found = std::ranges::find(items, key, &Attribute::name);
-  return found == items.end() ? nullptr : &*found;
+  if (found == items.end()) return nullptr;
+  found->is_read = true;
+  return &*found;
 }
 
 const Attribute& Attribute::at(std::string_view key) const {

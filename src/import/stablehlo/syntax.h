@@ -62,6 +62,8 @@ struct Attribute {
   std::string text;
   std::vector<Attribute> items;
   std::shared_ptr<const Dense> dense;
+  /// Whether `find` has given it.
+  mutable bool is_read = false;
 
   static Attribute of(int64_t value) { return {.kind = Kind::Integer, .integer = value}; }
   static Attribute of(const Ints& values);

@@ -55,7 +55,7 @@ std::optional<BlockedWeights> find_blocks(const Stage& sum, const Exprs& columns
   return BlockedWeights{*parts, flat[0], step, block};
 }
 
-/// The weights as (code - zero) * scale, laid out by panel, step or block, and column. Codes are I8, or unsigned and
+/// The weights as (code - zero) * scale, laid out by panel, step or block, and column. Codes are signed, and one or
 /// two to a byte, the earlier step in the low half.
 class Panels {
  public:
@@ -66,12 +66,13 @@ class Panels {
         per_byte_(weights.parts.range.high - weights.parts.range.low < 16 ? 2 : 1),
         blocks_(divide_up(depth(), weights.block)) {
     const passes::Quantized& parts = weights.parts;
-    const int64_t shift = per_byte_ == 2 ? -parts.range.low : parts.range.high > INT8_MAX ? -128 : 0;
-    const DType type = per_byte_ == 2 ? DType::U8 : DType::I8;
+    // The usual zero point, which is in the middle of the range, then becomes 0.
+    const int64_t shift = per_byte_ == 2 ? -parts.range.low - 8 : parts.range.high > INT8_MAX ? -128 : 0;
+    const DType type = DType::I8;
     const Expr code = cast(type, parts.steps) + int_constant(type, shift);
     codes_ = pack(lines(), [&](const Expr& column, const Expr& line) {
       if (per_byte_ == 1) return element_at(code, column, line);
-      return element_at(code, column, 2 * line) | element_at(code, column, 2 * line + 1) << 4;
+      return (element_at(code, column, 2 * line) & 15) | element_at(code, column, 2 * line + 1) << 4;
     });
     zero_ = pack_parameter(parts.has_plain_zero() ? cast(type, parts.zero_as(DType::I32) + shift)
                                                   : parts.zero_as(DType::F32) + shift);
@@ -85,22 +86,25 @@ class Panels {
   int per_byte() const { return per_byte_; }
   int64_t depth() const { return estimate(weights_.step.extent()); }
   int64_t blocks() const { return blocks_; }
+  int64_t padded_depth() const { return blocks_ * weights_.block; }
   int64_t lines_per_block() const { return weights_.block / per_byte_; }
   int codes() const { return codes_; }
 
   Expr line_address(const Expr& column, const Expr& line) const { return address(column, line, lines()); }
-  /// The byte that holds a column's codes, as I32.
-  Expr byte(const Expr& column, const Expr& line) const {
-    return cast(DType::I32, plan_.load(codes_, line_address(column, line)));
+  /// A column's code at step `place` of a line, less `zero`. Subtracting first keeps an input out of the sums whose
+  /// weight is 0, and gives an infinite one the sign of its weight.
+  Expr centered(const Expr& column, const Expr& line, const Expr& place, const Expr& zero) const {
+    Expr code = cast(DType::I32, plan_.load(codes_, line_address(column, line)));
+    if (per_byte_ == 2) code = place.as_int() == 1 ? code >> 4 : (code << cast(DType::I32, 28 - 4 * place)) >> 28;
+    return zero == constant(DType::F32, 0) ? cast(DType::F32, code) : cast(DType::F32, code) - zero;
   }
   Expr zero(const Expr& column, const Expr& block) const { return read(zero_, column, block); }
   Expr scale(const Expr& column, const Expr& block) const { return read(scale_, column, block); }
 
   Expr weight(const Expr& column, const Expr& step) const {
-    Expr code = byte(column, floor_div(step, per_byte_));
-    if (per_byte_ == 2) code = (code >> cast(DType::I32, floor_mod(step, 2) * 4)) & 15;
     const Expr block = floor_div(step, weights_.block);
-    return (cast(DType::F32, code) - zero(column, block)) * scale(column, block);
+    return centered(column, floor_div(step, per_byte_), floor_mod(step, per_byte_), zero(column, block)) *
+           scale(column, block);
   }
 
  private:
@@ -149,40 +153,17 @@ class Panels {
   Parameter scale_;
 };
 
-/// Where a row's numbers for a block lie: what to multiply each line's codes by, and then the sum of the inputs.
-Expr block_address(const Panels& panels, const Expr& row, const Expr& block) {
-  return (row * panels.blocks() + block) * (panels.lines_per_block() * panels.per_byte() + 1);
-}
-
-/// Adds a launch that writes those numbers, and gives their buffer.
+/// Adds a launch that writes each row's inputs as F32, in whole blocks, and gives their buffer.
 int prepare_inputs(const Group& group, const Panels& panels, const Target& target, Plan& plan) {
   const Stage& sum = group.stages[0];
   const Exprs rows = classify_axes(group).rows;
-  const int inputs = plan.add_temporary(DType::F32, block_address(panels, kMostStreamedRows, 0));
-  const int64_t lines = panels.lines_per_block();
+  const int inputs = plan.add_temporary(DType::F32, kMostStreamedRows * panels.padded_depth());
   Writer writer(plan, target, "stream_inputs", product(extents_of(rows)));
   const ExprMap at_row = with({}, rows, writer.compute_position(writer.group_id(), extents_of(rows)));
-  const auto input_at = [&](const Expr& step) {
-    const Expr element = substitute(sum.values[0], with_flat(at_row, sum.inner, step));
-    return writer.compute({cast(DType::F32, guard(element, lt(step, panels.depth())))})[0];
-  };
-  writer.loop(panels.blocks(), [&](const Expr& block) {
-    const Expr start = block_address(panels, writer.group_id(), block);
-    const Exprs total = writer.fold(lines, {constant(DType::F32, 0)}, 1, [&](const Expr& i, const Exprs& carried) {
-      const Expr step = (block * lines + i) * panels.per_byte();
-      const Expr first = input_at(step);
-      if (panels.per_byte() == 1) {
-        writer.store(inputs, start + i, first);
-        return Exprs{carried[0] + first};
-      }
-      // A byte is low + 16 * high, so the whole of it can stand for its high half if the low half makes up for that.
-      const Expr second = input_at(step + 1);
-      const Expr for_byte = second * constant(DType::F32, 1.0 / 16);
-      writer.store(inputs, start + 2 * i, for_byte);
-      writer.store(inputs, start + 2 * i + 1, first - for_byte);
-      return Exprs{carried[0] + (first + second)};
-    });
-    writer.store(inputs, start + lines * panels.per_byte(), total[0]);
+  vector_loop(writer, panels.padded_depth(), natural_lanes(target), [&](const VectorTrip& trip) {
+    const Expr element = substitute(sum.values[0], with_flat(at_row, sum.inner, trip.position));
+    writer.store(inputs, writer.group_id() * panels.padded_depth() + trip.position,
+                 cast(DType::F32, guard(element, lt(trip.position, panels.depth()))));
   });
   writer.finish();
   return inputs;
@@ -223,36 +204,36 @@ class Streamer {
   int64_t panel_count() const { return divide_up(columns_, panels_.width()); }
   Expr place_of(int vector) const { return vector * lanes_ + lane_axis(lanes_); }
 
-  /// `place` is that of the line's numbers in `inputs_`.
-  Exprs add_line(const Expr& place, const Expr& first_column, const Expr& line, Exprs sums) {
+  Exprs add_line(const Expr& row, const Expr& first_column, const Expr& line, const Exprs& zeros, Exprs sums) {
     constexpr int kBytesAhead = 2048;
     writer_.prefetch(panels_.codes(), panels_.line_address(first_column, line) + kBytesAhead);
     Exprs factors;
     for (int i = 0; i < panels_.per_byte(); ++i) {
-      factors.push_back(writer_.wrap(writer_.ir().splat(writer_.value(writer_.load(inputs_, place + i)), lanes_)));
+      const Expr input = writer_.load(inputs_, row * panels_.padded_depth() + line * panels_.per_byte() + i);
+      factors.push_back(writer_.wrap(writer_.ir().splat(writer_.value(input), lanes_)));
     }
     for (int v = 0; v < kVectors; ++v) {
-      const Expr byte = panels_.byte(first_column + place_of(v), line);
-      if (factors.size() == 2) sums[v] = mul_add(cast(DType::F32, byte & 15), factors[1], sums[v]);
-      sums[v] = mul_add(cast(DType::F32, byte), factors[0], sums[v]);
+      for (int i = 0; i < panels_.per_byte(); ++i) {
+        sums[v] = mul_add(panels_.centered(first_column + place_of(v), line, i, zeros[v]), factors[i], sums[v]);
+      }
     }
     return sums;
   }
 
   void add_block(const Expr& row, const Expr& first_column, const Expr& block) {
     const int64_t lines = panels_.lines_per_block();
-    const Expr start = block_address(panels_, row, block);
+    Exprs zeros;
+    for (int v = 0; v < kVectors; ++v) {
+      const Expr zero = panels_.zero(first_column + place_of(v), block);
+      zeros.push_back(zero.is_constant() ? zero : writer_.compute({zero})[0]);
+    }
     const Exprs sums =
         writer_.fold(lines, Exprs(kVectors, constant(DType::F32, 0)), lanes_, [&](const Expr& i, const Exprs& carried) {
-          return add_line(start + i * panels_.per_byte(), first_column, block * lines + i, carried);
+          return add_line(row, first_column, block * lines + i, zeros, carried);
         });
-    const Expr total = writer_.compute({writer_.load(inputs_, start + lines * panels_.per_byte())})[0];
     for (int v = 0; v < kVectors; ++v) {
-      const Expr column = first_column + place_of(v);
-      const Expr zero = panels_.zero(column, block);
-      const Expr centered = zero == constant(DType::F32, 0) ? sums[v] : mul_add(-zero, total, sums[v]);
-      writer_.store(sums_, place_of(v),
-                    mul_add(centered, panels_.scale(column, block), writer_.load(sums_, place_of(v))));
+      const Expr scale = panels_.scale(first_column + place_of(v), block);
+      writer_.store(sums_, place_of(v), mul_add(sums[v], scale, writer_.load(sums_, place_of(v))));
     }
   }
 

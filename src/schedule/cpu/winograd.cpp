@@ -4,6 +4,10 @@
 // point with the transformed weights, and turns the products into outputs. Weights are transformed where they are used,
 // a few at a time into L1: stored, they would be up to four times as large, and slower to fetch than to compute.
 //
+// The method spreads the rounding errors of a patch's inputs over all of its outputs. So each patch of floats is
+// tested: if some window holds too small a share of the patch's magnitude, or one term is most of it, the patch is
+// summed directly instead.
+//
 // Bytes are transformed into 16 bits, and multiplied two channels at a time.
 #include <algorithm>
 
@@ -20,6 +24,17 @@ namespace {
 
 /// Keeps arrays whose length is a power of two out of each other's cache sets.
 constexpr int64_t kStaggerBytes = 64;
+
+/// How much larger than a window's inputs, in total magnitude, those of its patch may be. With all inputs alike, a
+/// patch of 4 by 4 outputs has 4 times a window's, and 9 times that of one in a padded corner.
+constexpr double kMostImbalance = 32;
+/// How many times a patch's largest term each window must hold. A lone term's own weight may happen to be near 0.
+constexpr double kLeastTerms = 2;
+/// Totals from here on may overflow in the transforms, and those below the inverse may have underflowed.
+constexpr double kHugeMagnitude = 0x1p80;
+
+/// As max, but takes no care over NaN, and so is one instruction.
+Expr larger(const Expr& a, const Expr& b) { return select(gt(a, b), a, b); }
 
 Exprs gathered(int count, FunctionRef<Expr(int)> element) {
   Exprs list;
@@ -110,7 +125,17 @@ class Generator {
   int64_t point_elements() const { return choice_.block_patches * chunk_ + kStaggerBytes / byte_size(choice_.type); }
   /// From one point to the next in a line of transformed weights.
   int64_t weight_pitch() const { return chunk_ * width_ + kStaggerBytes / byte_size(choice_.type); }
-  int64_t block_elements() const { return chunks_ * choice_.points() * point_elements(); }
+  int64_t transformed_elements() const { return chunks_ * choice_.points() * point_elements(); }
+  int64_t block_elements() const {
+    const int64_t line = kStaggerBytes / byte_size(choice_.type);
+    return transformed_elements() + (is_exact() ? 0 : divide_up(choice_.block_patches, line) * line);
+  }
+  bool is_exact() const { return is_integer(sum_type_); }
+
+  /// After a block's transformed inputs comes a number for each patch, which is not 0 if it must be summed directly.
+  Expr verdict_address(const Block& block, const Expr& patch) const {
+    return block.start + transformed_elements() + patch;
+  }
 
   Expr input_address(const Block& block, const Expr& chunk, const Expr& point, const Expr& patch) const {
     return block.start + (chunk * choice_.points() + point) * point_elements() + patch * chunk_;
@@ -120,7 +145,7 @@ class Generator {
     return point * (choice_.block_patches * width_ + kStaggerBytes / byte_size(sum_type_)) + patch * width_;
   }
 
-  int64_t taps() const { return int64_t{last_.maps.taps()} * (first_ != nullptr ? first_->maps.taps() : 1); }
+  int64_t taps() const { return int64_t{last_.maps.taps()} * line_taps(); }
 
   /// By panel, channel, tap and column, with the channels of one instruction side by side. Integers stay bytes.
   void pack_weights() {
@@ -161,14 +186,17 @@ class Generator {
     const ExprMap corner = corner_of(writer, block.first + patch);
     const int halfway =
         first_ != nullptr ? writer.add_memory(kernel::Space::Shared, choice_.type, choice_.points() * chunk_) : -1;
+    const int magnitudes = is_exact() ? -1 : start_magnitudes(writer);
     writer.loop(chunks_, [&](const Expr& chunk) {
       const Expr count = part_of(channels_, chunk * chunk_, chunk_);
       const auto result = [&](const Expr& point) { return input_address(block, chunk, point, patch); };
       writer.loop(lines_, [&](const Expr& line) {
         vector_loop(writer, count, lanes_, [&](const VectorTrip& trip) {
           const ExprMap at = with(corner, {choice_.channel}, {chunk * chunk_ + trip.position});
-          const Exprs values =
-              last_.maps.inputs(gathered(along_, [&](int i) { return input_at(at, line, i, trip.valid); }));
+          const Exprs inputs =
+              writer.compute(gathered(along_, [&](int i) { return input_at(at, line, i, trip.valid); }));
+          if (!is_exact()) add_magnitudes(writer, magnitudes, line, inputs, at, trip);
+          const Exprs values = last_.maps.inputs(inputs);
           store_all(writer, first_ != nullptr ? halfway : inputs_, values, [&](int i) {
             return (first_ != nullptr ? (line * along_ + i) * chunk_ : result(i)) + trip.position;
           });
@@ -184,7 +212,75 @@ class Generator {
         });
       });
     });
+    if (!is_exact())
+      writer.store(inputs_, verdict_address(block, patch), cast(DType::F32, !is_even(writer, magnitudes, corner)));
   }
+
+  /// Memory with a vector for each input of a patch, whose lanes add up to its magnitude: the sum over the channels of
+  /// |input| * the typical weight. A last vector holds the largest of those terms.
+  int start_magnitudes(Writer& writer) const {
+    const int magnitudes = writer.add_memory(kernel::Space::Shared, DType::F32, (choice_.points() + 1) * lanes_);
+    writer.loop(choice_.points() + 1,
+                [&](const Expr& point) { writer.store(magnitudes, point * lanes_ + lane_, constant(DType::F32, 0)); });
+    return magnitudes;
+  }
+
+  void add_magnitudes(Writer& writer, int magnitudes, const Expr& line, const Exprs& inputs, const ExprMap& at,
+                      const VectorTrip& trip) const {
+    const Expr scale = guard(substitute(group_.stages[0].weight_scale, at), trip.valid);
+    const auto address = [&](int i) {
+      return (i < along_ ? line * along_ + i : Expr(choice_.points())) * lanes_ + lane_axis(trip.lanes);
+    };
+    const Exprs terms = gathered(along_, [&](int i) { return abs(inputs[i]) * scale; });
+    Exprs sums = gathered(along_ + 1, [&](int i) { return writer.load(magnitudes, address(i)); });
+    for (int i = 0; i < along_; ++i) {
+      sums[i] = sums[i] + terms[i];
+      sums.back() = larger(terms[i], sums.back());
+    }
+    store_all(writer, magnitudes, sums, address);
+  }
+
+  /// Whether each window of a patch that has an output holds its share of the patch's magnitude. NaN does not pass.
+  Expr is_even(Writer& writer, int magnitudes, const ExprMap& corner) const {
+    const Stage adding{.combine = {variable(0, DType::F32) + variable(1, DType::F32)}};
+    const Expr zero = constant(DType::F32, 0);
+    const auto sum_of = [&](int count, FunctionRef<Expr(int)> term) {
+      Expr sum = term(0);
+      for (int i = 1; i < count; ++i) sum = sum + term(i);
+      return sum;
+    };
+    const auto at = [&](const Expr& line, int place) {
+      return writer.load(magnitudes, (line * along_ + place) * lanes_ + lane_);
+    };
+    const Exprs all = writer.fold(lines_, {zero}, lanes_, [&](const Expr& line, const Exprs& sum) {
+      return Exprs{sum[0] + sum_of(along_, [&](int i) { return at(line, i); })};
+    });
+    const Expr total = combine_lanes(writer, adding, all)[0];
+    const Expr least = writer.fold(output_lines(corner), {total}, 1, [&](const Expr& line, Exprs lowest) {
+      const Exprs columns = writer.compute(gathered(
+          along_, [&](int place) { return sum_of(line_taps(), [&](int tap) { return at(line + tap, place); }); }));
+      for (int place = 0; place < last_.maps.outputs(); ++place) {
+        const Expr lanes = sum_of(last_.maps.taps(), [&](int tap) { return columns[place + tap]; });
+        const Expr window = combine_lanes(writer, adding, {lanes})[0];
+        lowest[0] = select(lt(place, outputs_of(last_, corner)) & lt(window, lowest[0]), window, lowest[0]);
+      }
+      return lowest;
+    })[0];
+    const auto number = [](double value) { return constant(DType::F32, value); };
+    const Expr is_moderate = lt(total, number(kHugeMagnitude)) & gt(total, number(1 / kHugeMagnitude));
+    const Stage comparing{.combine = {larger(variable(0, DType::F32), variable(1, DType::F32))}};
+    const Expr peak = combine_lanes(writer, comparing, {at(lines_, 0)})[0];
+    return eq(total, zero) |
+           (is_moderate & ge(least * number(kMostImbalance), total) & ge(least, peak * number(kLeastTerms)));
+  }
+
+  int line_taps() const { return first_ != nullptr ? first_->maps.taps() : 1; }
+
+  static Expr outputs_of(const SlidingWindow& window, const ExprMap& corner) {
+    return part_of(window.output.extent(), corner.at(window.output), window.maps.outputs());
+  }
+
+  Expr output_lines(const ExprMap& corner) const { return first_ != nullptr ? outputs_of(*first_, corner) : Expr(1); }
 
   void compute_panel(Writer& writer, const Block& block, const Expr& panel) {
     const int weights = writer.add_memory(kernel::Space::Shared, choice_.type, along_ * weight_pitch());
@@ -284,21 +380,43 @@ class Generator {
     }
   }
 
+  /// Replaces one line of a patch's outputs by their plain sums.
+  void sum_directly(Writer& writer, const ExprMap& corner, const Expr& panel, const Expr& patch, const Expr& line) {
+    const int outputs = last_.maps.outputs();
+    const Exprs zeros(static_cast<size_t>(outputs) * tile_.vectors, constant(DType::F32, 0));
+    const Exprs sums = writer.fold(taps(), zeros, lanes_, [&](const Expr& tap, const Exprs& so_far) {
+      const Exprs offset = writer.compute_position(tap, {line_taps(), last_.maps.taps()});
+      return writer.fold(channels_, so_far, lanes_, [&](const Expr& channel, const Exprs& carried) {
+        const ExprMap at = with(corner, {choice_.channel}, {channel});
+        const Expr source = ((panel * channels_ + channel) * taps() + tap) * width_ + lane_;
+        return RegisterTile::add_step(
+            writer,
+            gathered(outputs, [&](int i) { return input_at(at, line + offset[0], offset[1] + i, boolean(true)); }),
+            gathered(tile_.vectors,
+                     [&](int v) { return cast(DType::F32, writer.load(weights_, source + v * lanes_)); }),
+            carried);
+      });
+    });
+    store_all(writer, products_, sums, [&](int i) {
+      return product_address(line * along_ + i / tile_.vectors, patch) + i % tile_.vectors * lanes_ + lane_;
+    });
+  }
+
   void finish_panel(Writer& writer, const Block& block, const Expr& panel) {
     const Expr columns = part_of(choice_.column.extent(), panel * width_, width_);
     writer.loop(block.count, [&](const Expr& patch) {
       const ExprMap corner = corner_of(writer, block.first + patch);
-      const auto outputs_of = [&](const SlidingWindow& window) {
-        return part_of(window.output.extent(), corner.at(window.output), window.maps.outputs());
-      };
+      const Expr is_direct =
+          is_exact() ? boolean(false) : writer.compute({ne(writer.load(inputs_, verdict_address(block, patch)), 0)})[0];
       if (first_ != nullptr) {
         writer.loop(along_, [&](const Expr& place) {
           finish_along(writer, first_->maps, patch, [&](int i) { return i * along_ + place; });
         });
       }
-      writer.loop(first_ != nullptr ? outputs_of(*first_) : Expr(1), [&](const Expr& line) {
+      writer.loop(output_lines(corner), [&](const Expr& line) {
         finish_along(writer, last_.maps, patch, [&](int i) { return line * along_ + i; });
-        writer.loop(outputs_of(last_), [&](const Expr& place) {
+        writer.when(is_direct, [&] { sum_directly(writer, corner, panel, patch, line); });
+        writer.loop(outputs_of(last_, corner), [&](const Expr& place) {
           vector_loop(writer, columns, choose_lanes(columns, target_, 4), [&](const VectorTrip& trip) {
             ExprMap at = with(corner, {choice_.column}, {panel * width_ + trip.position});
             if (first_ != nullptr) at[first_->output] = at[first_->output] + line;
@@ -346,7 +464,8 @@ class Generator {
 
 bool winograd_cpu(const Group& group, const Target& target, Plan& plan) {
   const Stage& sum = group.stages[0];
-  if (!plan.is_packable(sum.values[1])) return false;
+  if (!plan.is_packable(sum.values[1]) || (is_float(sum.results[0].type()) && !sum.weight_scale.defined()))
+    return false;
   const std::optional<Winograd> choice =
       choose_winograd(group.axes, sum.inner, sum.values[0], sum.values[1], sum.results[0].type(), target);
   if (choice) Generator(group, *choice, target, plan).write();

@@ -4,8 +4,10 @@
 #include <limits>
 
 #include "expr/affine.h"
+#include "passes/editing.h"
 #include "passes/quantized.h"
 #include "schedule/cpu/sharing.h"
+#include "schedule/cpu/winograd_weights.h"
 #include "schedule/stages.h"
 #include "schedule/vector_loop.h"
 #include "target/dot_product.h"
@@ -157,7 +159,7 @@ int64_t Winograd::points() const {
 
 std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, const Expr& input, const Expr& weights,
                                         DType type, const Target& target) {
-  // Below these there is too little to gain to give up exact sums of small whole numbers.
+  // Below these there is too little to gain.
   constexpr int64_t kLeastChannels = 16;
   constexpr int64_t kLeastWork = 1 << 20;
   constexpr double kMostShare = 0.85;
@@ -202,10 +204,48 @@ std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, c
   return best;
 }
 
-bool takes_winograd(const tensor::Function& function, const tensor::Node& node, const Target& target) {
+namespace {
+
+std::optional<Winograd> choose_for(const tensor::Function& function, const tensor::Node& node, const Target& target) {
   const Expr& weights = node.values[1];
-  return weights.kind() == ExprKind::Load && function.values[weights.id()].constant &&
-         choose_winograd(node.axes, node.inner, node.values[0], weights, function.values[node.results[0]].type, target);
+  if (weights.kind() != ExprKind::Load || !function.values[weights.id()].constant) return std::nullopt;
+  return choose_winograd(node.axes, node.inner, node.values[0], weights, function.values[node.results[0]].type, target);
+}
+
+Expr find_weight_scale(tensor::Function& function, const tensor::Node& node, const Winograd& choice) {
+  Exprs taps;
+  for (const SlidingWindow& window : choice.windows) taps.push_back(window.tap);
+  Exprs axes = {choice.column, choice.channel};
+  axes.insert(axes.end(), taps.begin(), taps.end());
+  const tensor::ConstantPtr ordered = passes::constant_over(function, axes, cast(DType::F32, node.values[1]));
+  if (!ordered) return {};
+  std::vector<float> weights(ordered->elements());
+  ordered->write_to(std::as_writable_bytes(std::span(weights)));
+  const Expr& channels = choice.channel.extent();
+  const auto scales = find_channel_scales(weights, *channels.as_int(), *product(extents_of(taps)).as_int());
+  if (!scales) return {};
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(*scales));
+  const tensor::ValueId id = passes::add_value(function, DType::F32, {channels});
+  function.values[id].constant = tensor::Constant::stored(DType::F32, Bytes(std::vector(bytes.begin(), bytes.end())));
+  return passes::load_of(function, id, {choice.channel});
+}
+
+}  // namespace
+
+void admit_winograd(tensor::Function& function, const Target& target) {
+  passes::for_each_block(function.body, [&](tensor::Block& block) {
+    for (tensor::Node& node : block.nodes) {
+      if (node.op != tensor::Op::Contract || function.values[node.results[0]].type != DType::F32) continue;
+      if (const auto choice = choose_for(function, node, target)) {
+        node.weight_scale = find_weight_scale(function, node, *choice);
+      }
+    }
+  });
+}
+
+bool takes_winograd(const tensor::Function& function, const tensor::Node& node, const Target& target) {
+  if (is_float(function.values[node.results[0]].type)) return node.weight_scale.defined();
+  return choose_for(function, node, target).has_value();
 }
 
 }  // namespace isorun::schedule

@@ -41,6 +41,10 @@ struct Winograd {
 std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, const Expr& input, const Expr& weights,
                                         DType type, const Target& target);
 
+/// Gives a `weight_scale` to each convolution of floats that is faster that way and whose weights suit it. No other one
+/// of floats runs that way.
+void admit_winograd(tensor::Function& function, const Target& target);
+
 /// Whether a contraction will run that way, and so read its padded windows at no extra cost.
 bool takes_winograd(const tensor::Function& function, const tensor::Node& node, const Target& target);
 

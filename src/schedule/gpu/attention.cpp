@@ -140,7 +140,7 @@ class Generator {
         unit_->add_product(block, unit_->read(factor, 1, tile, side + i * 8, depth + term), i, sums);
       }
     }
-    return unit_->end_sums(sums);
+    return unit_->end_sums(sums, /*began_at_zero=*/false);
   }
 
   /// Weights that are rounded to 16 bits do with a shorter exponential.

@@ -94,7 +94,7 @@ class SubgroupWorker final : public Worker {
   }
 
   void store(const Exprs& sums, const SharedTile& tile) override {
-    const Values fragments = unit_.end_sums(writer_.values(sums));
+    const Values fragments = unit_.end_sums(writer_.values(sums), /*began_at_zero=*/true);
     for (int block = 0; block < down_; ++block) {
       const auto first = fragments.begin() + ptrdiff_t{block} * across_;
       store_fragments(writer_, {first, first + across_}, tile, lane_,

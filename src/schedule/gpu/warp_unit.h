@@ -18,7 +18,7 @@ class WarpUnit {
 
   /// What add_product works on, for sums that start as `fragments`; and the fragments that it stands for.
   kernel::Values begin_sums(kernel::Values fragments);
-  kernel::Values end_sums(kernel::Values sums);
+  kernel::Values end_sums(kernel::Values sums, bool began_at_zero);
   /// Adds the product of two blocks to fragment number `place` and the next.
   void add_product(kernel::Value first, kernel::Value second, size_t place, kernel::Values& sums);
 
@@ -27,7 +27,7 @@ class WarpUnit {
                             const Expr& depth);
   kernel::Value multiply(kernel::Value first, kernel::Value second, kernel::Value sums);
   kernel::Value number(double value, int lanes = 1);
-  /// What MatrixMultiply sees of `block`, and the rest.
+  /// Half of `block` in TF32, and the rest of that half.
   std::array<kernel::Value, 2> split(kernel::Value block);
 
   Writer& writer_;

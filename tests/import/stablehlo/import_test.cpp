@@ -73,8 +73,9 @@ TEST(StableHlo, TakesAByteOrderMarkAndWindowsLineEnds) {
 }
 
 TEST(StableHlo, MeshesAndForeignAttributesAreSkipped) {
-  const std::string text = "sdy.mesh @mesh = <[\"a\"=1]>\n" +
-                           main_with("%0 = stablehlo.abs %x {a = @m::@f, b = 0x10000000000 : i128} : tensor<2x3xf32>");
+  const std::string text =
+      "sdy.mesh @mesh = <[\"a\"=1]>\n" +
+      main_with("%0 = stablehlo.abs %x {x.a = @m::@f, x.b = 0x10000000000 : i128} : tensor<2x3xf32>");
   EXPECT_TRUE(is_mlir_text(bytes_of(text)));
   EXPECT_EQ(refusal_of(text), "");
 }

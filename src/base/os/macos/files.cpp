@@ -6,7 +6,7 @@
 
 namespace isorun::os {
 
-int open_unnamed(const std::string&) { return -1; }
+int open_unnamed(const std::string&, int) { return -1; }
 
 bool name_unnamed(int, const std::string&) {
   errno = ENOTSUP;
@@ -15,6 +15,10 @@ bool name_unnamed(int, const std::string&) {
 
 int64_t modified_nanoseconds(const struct stat& status) {
   return int64_t{status.st_mtimespec.tv_sec} * 1'000'000'000 + status.st_mtimespec.tv_nsec;
+}
+
+int64_t changed_nanoseconds(const struct stat& status) {
+  return int64_t{status.st_ctimespec.tv_sec} * 1'000'000'000 + status.st_ctimespec.tv_nsec;
 }
 
 }  // namespace isorun::os

@@ -12,7 +12,10 @@
 namespace isorun {
 
 Bytes map_file(const std::string& path) {
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  return map_open_file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), path);
+}
+
+Bytes map_open_file(int file, const std::string& path) {
   if (file < 0) user_error("{}: cannot open: {}", path, std::strerror(errno));
   struct stat status{};
   const bool regular = fstat(file, &status) == 0 && S_ISREG(status.st_mode);

@@ -140,6 +140,12 @@ Outputs atan2(NodeContext& node) {
 
 Expr floor_quotient(const Expr& x, const Expr& y) { return is_float(x.type()) ? floor(x / y) : floor_div(x, y); }
 
+template <Expr (*kFunction)(const Expr&, const Expr&)>
+Outputs division(NodeContext& node) {
+  ops::check_divisor(node.builder, node.input(1));
+  return numeric<kFunction>(node);
+}
+
 Outputs add_all(NodeContext& node) {
   ops::require_number(node.input(0), "each operand");
   Tensor sum = node.input(0);
@@ -172,12 +178,12 @@ void add_arithmetic_operators(Registry& registry) {
   registry.add("MUL", Quantized, multiply);
   registry.add("SQUARED_DIFFERENCE", Quantized, squared_difference);
   registry.add("PRELU", Quantized, prelu);
-  registry.add("DIV", Real, [](NodeContext& node) -> Outputs { return on_numbers(node, std::divides<Expr>()); });
+  registry.add("DIV", Real, division<(operator/)>);
   registry.add("POW", Real, numeric<ops::power>);
   registry.add("ATAN2", Real, atan2);
   registry.add("ADD_N", Real, add_all);
-  registry.add("FLOOR_DIV", Stored, numeric<floor_quotient>);
-  registry.add("FLOOR_MOD", Stored, numeric<ops::floor_remainder>);
+  registry.add("FLOOR_DIV", Stored, division<floor_quotient>);
+  registry.add("FLOOR_MOD", Stored, division<ops::floor_remainder>);
   registry.add("MAXIMUM", Stored, numeric<max>);
   registry.add("MINIMUM", Stored, numeric<min>);
   registry.add("EQUAL", Quantized, compare<eq, true>);

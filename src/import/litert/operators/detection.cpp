@@ -51,7 +51,7 @@ Outputs non_max_suppression(NodeContext& node) {
   const ops::Suppression how{false, cast(DType::I64, limit), just_below, node.scalar(4)};
   const Tensor kept = suppress(b, node.input(0), ops::unsqueeze(b, scores, {0}), how).boxes;
   Tensors results{filled_up(b, ops::convert(b, kept, DType::I32), limit)};
-  if (kGivesScores) results.push_back(filled_up(b, ops::gather(b, scores, kept, 0), limit));
+  if (kGivesScores) results.push_back(filled_up(b, ops::gather(b, scores, kept, 0, ops::Bounds::Unchecked), limit));
   results.push_back(b.from_elements(DType::I32, {}, kept.shape));
   return results;
 }
@@ -134,18 +134,19 @@ Detections detect_by_box(Builder& b, const Detector& detector, const Tensor& box
   const Tensor best = ops::reduce(b, ops::Reducer::Max, scores, {1}, false);
   const Tensor kept = suppress(b, boxes, ops::unsqueeze(b, best, {0}), detector.keeping(detector.most)).boxes;
   const int64_t count = std::min(detector.classes_per_box, detector.classes);
-  const ops::Ranking ranking = ops::top_k(b, ops::gather(b, scores, kept, 0), 1, count, true);
+  const ops::Ranking ranking = ops::top_k(b, ops::gather(b, scores, kept, 0, ops::Bounds::Unchecked), 1, count, true);
   return {ops::broadcast_to(b, ops::unsqueeze(b, kept, {1}), ranking.values.shape), ranking.places, ranking.values};
 }
 
 Detections detect_by_class(Builder& b, const Detector& detector, const Tensor& boxes, const Tensor& scores) {
   const ops::Suppression how = detector.keeping(std::min(detector.most_of_class, detector.most));
   const Kept kept = suppress(b, boxes, ops::move_axis(b, scores, 1, 0), how);
-  const Tensor kept_scores = ops::gather_nd(b, scores, ops::stack(b, {kept.boxes, kept.classes}, 1), 0);
+  const Tensor kept_scores =
+      ops::gather_nd(b, scores, ops::stack(b, {kept.boxes, kept.classes}, 1), 0, ops::Bounds::Unchecked);
   const ops::Ranking best = ops::top_k(b, kept_scores, 0, min(kept_scores.shape[0], detector.most), true);
   const Tensor places = ops::unsqueeze(b, best.places, {1});
-  return {ops::gather(b, kept.boxes, places, 0), ops::gather(b, kept.classes, places, 0),
-          ops::unsqueeze(b, best.values, {1})};
+  return {ops::gather(b, kept.boxes, places, 0, ops::Bounds::Unchecked),
+          ops::gather(b, kept.classes, places, 0, ops::Bounds::Unchecked), ops::unsqueeze(b, best.values, {1})};
 }
 
 Outputs detect(NodeContext& node) {
@@ -170,8 +171,8 @@ Outputs detect(NodeContext& node) {
       return cast(DType::F32, x.at(source, lt(source[0], x.shape[0]) & lt(source[1], x.shape[1])));
     });
   };
-  return Tensors{in_rows(ops::gather(b, boxes, found.boxes, 0)), in_rows(found.classes), in_rows(found.scores),
-                 ops::fill(b, {1}, cast(DType::F32, found.boxes.shape[0]))};
+  return Tensors{in_rows(ops::gather(b, boxes, found.boxes, 0, ops::Bounds::Unchecked)), in_rows(found.classes),
+                 in_rows(found.scores), ops::fill(b, {1}, cast(DType::F32, found.boxes.shape[0]))};
 }
 
 }  // namespace

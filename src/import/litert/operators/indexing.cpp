@@ -11,17 +11,19 @@
 namespace isorun::import::litert {
 namespace {
 
+constexpr ops::Bounds kBounds = ops::Bounds::FromStart;
+
 Outputs gather(NodeContext& node) {
   Builder& b = node.builder;
   const Tensor& x = node.input(0);
   const Tensor& indices = node.input(1);
   const int axis = ops::normalize_axis(node.settings.axis, x.rank());
   const int shared = node.settings.batch_rank + (node.settings.batch_rank < 0 ? indices.rank() : 0);
-  if (shared == 0) return ops::gather(b, x, indices, axis);
+  if (shared == 0) return ops::gather(b, x, indices, axis, kBounds);
   if (shared < 0 || shared > std::min(axis, indices.rank())) user_error("it cannot have {} batch dimensions", shared);
   // The batch dimensions, then the indexed one, go in front of those in between.
   const Tensor coordinates = ops::unsqueeze(b, indices, {-1});
-  Tensor result = ops::gather_nd(b, ops::move_axis(b, x, axis, shared), coordinates, shared);
+  Tensor result = ops::gather_nd(b, ops::move_axis(b, x, axis, shared), coordinates, shared, kBounds);
   for (int d = 0; d < axis - shared; ++d) result = ops::move_axis(b, result, indices.rank() + d, shared + d);
   return result;
 }
@@ -32,14 +34,14 @@ Outputs embedding_lookup(NodeContext& node) {
   const Tensor& ids = node.input(0);
   ops::require_rank(ids, 1, "the indices");
   ops::require_min_rank(node.input(1), 2, "the table");
-  const Tensor rows = ops::gather(b, node.input(1), ids, 0);
+  const Tensor rows = ops::gather(b, node.input(1), ids, 0, kBounds);
   if (node.input_info(1).blocks) {
-    return ops::dequantize(b, rows, {ops::gather(b, node.block_scales(1), ids, 0)}, node.output_type());
+    return ops::dequantize(b, rows, {ops::gather(b, node.block_scales(1), ids, 0, kBounds)}, node.output_type());
   }
   if (!node.is_quantized(1) || !is_float(node.output_type())) return rows;
   // LiteRT reads the elements as signed, and takes no zero point.
   Tensor scale = quantization_of(b, node.input_info(1)).scale;
-  if (scale.rank() == rows.rank()) scale = ops::gather(b, scale, ids, 0);
+  if (scale.rank() == rows.rank()) scale = ops::gather(b, scale, ids, 0, kBounds);
   return ops::dequantize(b, rows.type == DType::U8 ? ops::convert(b, rows, DType::I8) : rows, {scale},
                          node.output_type());
 }
@@ -47,7 +49,7 @@ Outputs embedding_lookup(NodeContext& node) {
 Outputs scatter_nd(NodeContext& node) {
   Builder& b = node.builder;
   const Tensor base = ops::zeros(b, node.input(1).type, ops::checked_shape(b, node.read_ints(2)));
-  return ops::scatter_nd(b, base, node.input(0), node.input(1), ops::Update::Add);
+  return ops::scatter_nd(b, base, node.input(0), node.input(1), ops::Update::Add, kBounds);
 }
 
 Outputs sparse_to_dense(NodeContext& node) {
@@ -56,7 +58,7 @@ Outputs sparse_to_dense(NodeContext& node) {
   while (indices.rank() < 2) indices = ops::unsqueeze(b, indices, {-1});
   const Tensor base = ops::fill(b, ops::checked_shape(b, node.read_ints(1)), node.scalar(3));
   return ops::scatter_nd(b, base, indices, ops::broadcast_to(b, node.input(2), {indices.shape[0]}),
-                         ops::Update::Replace);
+                         ops::Update::Replace, kBounds);
 }
 
 /// Parts with a negative segment are dropped.
@@ -68,8 +70,12 @@ Tensor fold_segments(const NodeContext& node, const Expr& count, ops::Update how
   ops::require_type(ids, DType::I32, "the segments");
   ops::require_min_rank(x, ids.rank(), "the input");
   const Tensor base = ops::fill(b, ops::inserted(ops::sublist(x.shape, ids.rank()), 0, count), initial);
+  const auto judge = [&](const Position& p) {
+    return tensor::Verdict{ops::is_between(ids.at(p), INT32_MIN, count - 1), ids.at(p)};
+  };
+  b.check_elements(ids.shape, judge, "segment {} is out of range: there are {}", {count});
   const Tensor targets = ops::unary(b, ids, [](const Expr& id) { return select(lt(id, 0), i32(INT32_MAX), id); });
-  return ops::scatter_nd(b, base, ops::unsqueeze(b, targets, {-1}), x, how);
+  return ops::scatter_nd(b, base, ops::unsqueeze(b, targets, {-1}), x, how, ops::Bounds::Unchecked);
 }
 
 Outputs segment_sum(NodeContext& node) {
@@ -114,7 +120,7 @@ void add_indexing_operators(Registry& registry) {
   using enum Treatment;
   registry.add("GATHER", Opaque, gather);
   registry.add("GATHER_ND", Opaque, [](NodeContext& node) -> Outputs {
-    return ops::gather_nd(node.builder, node.input(0), node.input(1), 0);
+    return ops::gather_nd(node.builder, node.input(0), node.input(1), 0, kBounds);
   });
   registry.add("EMBEDDING_LOOKUP", Quantized, embedding_lookup);
   registry.add("SCATTER_ND", Stored, scatter_nd);

@@ -60,7 +60,7 @@ Outputs resize_nearest(NodeContext& node) {
       const Expr place = side.real_place(p[0]);
       return side.inside(node.settings.aligns_corners ? round_away(place) : cast(DType::I32, place));
     });
-    x = ops::gather(node.builder, x, sources, side.axis);
+    x = ops::gather(node.builder, x, sources, side.axis, ops::Bounds::Unchecked);
   }
   return x;
 }

@@ -19,7 +19,8 @@ Tensor aligned(Builder& b, const Tensor& x, const Tensor& y, int axis) {
 
 /// Before opset 7, an attribute says where the second operand lines up.
 Tensor second_operand(NodeContext& node) {
-  if (node.opset() >= 7 || !node.flag("broadcast") || !node.has("axis")) return node.input(1);
+  if (node.opset() >= 7) return node.input(1);
+  if (const bool has_axis = node.has("axis"); !node.flag("broadcast") || !has_axis) return node.input(1);
   return aligned(node.builder, node.input(0), node.input(1), node.axis("axis", 0, node.input(0).rank()));
 }
 
@@ -39,6 +40,14 @@ Outputs binary(NodeContext& node) {
   return apply(node, kRequire, kFunction);
 }
 
+/// PyTorch exports atan2(y, x) as Atan(y / x) and a correction for the quadrant, though its own is 0 where both are.
+Expr slope(const Expr& y, const Expr& x) { return select(eq(y, 0) & eq(x, 0), y, y / x); }
+
+Outputs divide(NodeContext& node) {
+  ops::check_divisor(node.builder, node.input(1));
+  return node.node().destiny == Destiny::Atan ? binary<slope>(node) : binary<(operator/)>(node);
+}
+
 Outputs equal(NodeContext& node) {
   if (node.has_text_input()) return ops::text_equal(node.builder, node.text_input(0), node.text_input(1));
   return binary<eq, require_anything>(node);
@@ -51,10 +60,8 @@ Outputs variadic(NodeContext& node) {
   const Tensors operands = node.inputs();
   ops::require_number(operands[0], "the inputs");
   ops::require_same_type(operands);
-  return ops::elementwise(node.builder, operands, [&](const Exprs& e) {
-    Expr total = ops::widen(e[0]);
-    for (size_t k = 1; k < e.size(); ++k) total = scalar_op(kOp, {total, ops::widen(e[k])});
-    return cast(operands[0].type, kAverages ? total / e.size() : total);
+  return ops::fold_operands(node.builder, kOp, operands, [&](const Expr& total) {
+    return cast(operands[0].type, kAverages ? total / operands.size() : total);
   });
 }
 
@@ -71,6 +78,7 @@ Outputs pow(NodeContext& node) {
 }
 
 Outputs mod(NodeContext& node) {
+  ops::check_divisor(node.builder, node.input(1));
   return apply(node, ops::require_number, node.flag("fmod") ? ops::truncated_remainder : ops::floor_remainder);
 }
 
@@ -118,7 +126,7 @@ void add_arithmetic_operators(Registry& registry) {
   registry.add("Add", 1, binary<(operator+)>);
   registry.add("Sub", 1, binary<(operator-)>);
   registry.add("Mul", 1, binary<(operator*)>);
-  registry.add("Div", 1, binary<(operator/)>);
+  registry.add("Div", 1, divide);
   registry.add("Mod", 10, mod);
   registry.add("Pow", 1, pow);
   registry.add("Neg", 1, unary<(operator-)>);

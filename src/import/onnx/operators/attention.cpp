@@ -74,6 +74,7 @@ Outputs attention(NodeContext& node) {
     const Tensor& lengths = node.input(6);
     ops::require_integer(lengths, "nonpad_kv_seqlen");
     ops::require_shape(b, lengths, {queries.shape[0]}, "nonpad_kv_seqlen");
+    ops::check_between(b, lengths, 0, keys.shape[2], "nonpad_kv_seqlen");
     masked = ops::hide_scores(b, masked,
                               [&](const Position& p) { return lt(cast(lengths.type, p[3]), lengths.at({p[0]})); });
   }
@@ -115,7 +116,7 @@ Outputs rotary_embedding(NodeContext& node) {
   const auto table = [&](size_t i) {
     if (!node.has_input(3)) return node.input(i);
     ops::require_rank(node.input(i), 2, "each cache");
-    return ops::gather(b, node.input(i), node.input(3), 0);
+    return ops::gather(b, node.input(i), node.input(3), 0, ops::Bounds::FromStart);
   };
   const Tensor cosines = table(1);
   ops::require_rank(cosines, 3, "the cosines at the positions");

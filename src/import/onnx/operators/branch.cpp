@@ -7,11 +7,8 @@ namespace {
 
 Outputs lower_if(NodeContext& node) {
   const Expr condition = ops::read_condition(node.builder, node.input(0));
-  return lower_alternatives(node, [&](Continuation next) {
-    return choose(
-        node, condition, [&] { return node.lower(node.graph("then_branch"), {}, next); },
-        [&] { return node.lower(node.graph("else_branch"), {}, next); });
-  });
+  const Graph* sides[] = {&node.graph("then_branch"), &node.graph("else_branch")};
+  return choose(node.builder, {condition, !condition}, [&](size_t side) { return node.lower(*sides[side], {}); });
 }
 
 }  // namespace

@@ -18,11 +18,9 @@ Outputs cast_to(NodeContext& node, DType type) {
       return ops::to_power_of_two(e, rounding, saturates);
     }
     if (is_float(type) && bit_width(type) == 8 && saturates) return ops::saturating_cast(type, e);
-    // The standard's reference implementation settles the rest: F4E2M1 has no NaN and gives -0 for it, and floats out
-    // of range wrap round in the 2- and 4-bit integers.
+    // F4E2M1 has no NaN, and the standard's reference implementation gives -0 for it.
     if (type == DType::F4E2M1) return select(ne(e, e), constant(type, -0.0), isorun::cast(type, e));
-    const bool wraps = is_float(x.type) && is_integer(type) && is_storage_only(type);
-    return isorun::cast(type, wraps ? isorun::cast(DType::I32, e) : e);
+    return is_float(x.type) && is_integer(type) ? ops::wrapping_cast(type, e) : isorun::cast(type, e);
   });
 }
 

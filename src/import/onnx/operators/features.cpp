@@ -14,9 +14,12 @@ using ops::like;
 
 /// An attribute with one value, or one for each feature, in the shape and type of `x`.
 Tensor per_feature(const NodeContext& node, std::string_view name, const Tensor& x) {
-  Exprs values = to_exprs(node.integers(name, {}));
-  for (const float value : node.reals(name)) values.push_back(constant(DType::F32, value));
-  if (values.empty()) user_error("attribute \"{}\" is missing", name);
+  Exprs values;
+  if (const Attribute* given = node.find(name)) {
+    values = to_exprs(given->ints);
+    for (const float value : given->floats) values.push_back(constant(DType::F32, value));
+  }
+  if (values.empty()) user_error("attribute \"{}\" is missing, or holds no numbers", name);
   return ops::broadcast_to(node.builder, node.builder.from_elements(x.type, {values.size()}, values), x.shape);
 }
 
@@ -24,7 +27,8 @@ Outputs array_feature_extractor(NodeContext& node) {
   Builder& b = node.builder;
   ops::require_min_rank(node.input(0), 1, "the input");
   const Tensor x = node.input(0).rank() == 1 ? ops::unsqueeze(b, node.input(0), {0}) : node.input(0);
-  return ops::gather(b, x, ops::reshape(b, node.input(1), {node.input(1).elements()}), x.rank() - 1);
+  return ops::gather(b, x, ops::reshape(b, node.input(1), {node.input(1).elements()}), x.rank() - 1,
+                     ops::Bounds::FromStart);
 }
 
 Outputs binarizer(NodeContext& node) {

@@ -91,7 +91,7 @@ Outputs embed_layer_normalization(NodeContext& node) {
   ops::require_rank(node.input(0), 2, "input_ids");
   const auto look_up = [&](size_t table, const Tensor& ids) {
     ops::require_rank(node.input(table), 2, "each embedding");
-    return ops::gather(b, node.input(table), ids, 0);
+    return ops::gather(b, node.input(table), ids, 0, ops::Bounds::FromStart);
   };
   const Tensor words = look_up(2, node.input(0));
   Tensors others{node.has_input(1) ? look_up(4, node.input(1)) : Tensor()};

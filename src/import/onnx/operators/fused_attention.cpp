@@ -1,4 +1,6 @@
 // The attention operators of com.microsoft.
+#include <functional>
+
 #include "import/onnx/registry.h"
 #include "ops/attention.h"
 #include "ops/elementwise.h"
@@ -45,8 +47,13 @@ Tensor attend(const NodeContext& node, const Tensors& qkv, const Expr& past, con
   Tensor scores = ops::attention_scores(b, qkv[0], qkv[1], node.real("scale", 0));
   scores = ops::add_score_bias(b, apply_key_mask(node, scores, mask), bias);
   if (node.flag("unidirectional")) {
-    // A lone query sees every key. The penalty is finite, as the mask's is, so that a row of padding is not NaN.
-    const auto is_seen = [&](const Position& p) { return le(p[3], p[2] + past) | eq(scores.shape[2], 1); };
+    // As in ONNX Runtime, the last query sees every key, even if there are more new keys than queries. The penalty is
+    // finite, as the mask's is, so that a row of padding is not NaN.
+    const Expr queries = scores.shape[2];
+    const bool has_more_keys = !ops::proves(b, le(scores.shape[3], past + queries));
+    const auto is_seen = [&](const Position& p) {
+      return le(p[3], p[2] + past) | (has_more_keys ? eq(p[2], queries - 1) : boolean(false));
+    };
     scores = b.map(scores.shape, [&](const Position& p) {
       return select(is_seen(p), scores.at(p), constant(scores.type, std::numeric_limits<float>::lowest()));
     });
@@ -138,23 +145,40 @@ Outputs multi_head_attention(NodeContext& node) {
   return Tensors{attend(node, qkv, past, node.optional_input(4), node.optional_input(5)), qkv[1], qkv[2]};
 }
 
-/// `x` turned by the first `pairs` angles in the rows of the caches that `positions`, [batch or 1, length], name.
-Tensor rotate_at(Builder& b, const Tensor& x, const Tensor& positions, const Tensors& caches, const Expr& pairs,
+/// Token positions over `shape`, [batch or 1, length]. They stay an expression of the model's own tensors, so that
+/// every layer's check of them is the same one.
+struct Positions {
+  Shape shape;
+  std::function<Expr(const Position&)> at;
+};
+
+/// `x` turned by the first `pairs` angles in the rows of the caches that `positions` name.
+Tensor rotate_at(Builder& b, const Tensor& x, const Positions& positions, const Tensors& caches, const Expr& pairs,
                  bool interleaved) {
+  const Tensor places = b.map(positions.shape, positions.at);
   const auto rows = [&](const Tensor& cache) {
     ops::require_rank(cache, 2, "each cache");
     b.check(ge(pairs, 0) & le(pairs, cache.shape[1]), "the caches hold {} angles, not {}", {cache.shape[1], pairs});
-    return ops::gather(b, ops::slice_axis(b, cache, 1, {0, pairs}), positions, 0);
+    const auto judge = [&](const Position& p) {
+      return tensor::Verdict{ops::is_between(positions.at(p), 0, cache.shape[0] - 1), positions.at(p)};
+    };
+    b.check_elements(positions.shape, judge, "position {} is out of range for a rotary table of {} rows",
+                     {cache.shape[0]});
+    return ops::gather(b, ops::slice_axis(b, cache, 1, {0, pairs}), places, 0, ops::Bounds::Unchecked);
   };
   const Tensor cosines = rows(caches[0]);
   return ops::rotate_pairs(b, x, cosines, rows(caches[1]), interleaved);
 }
 
-/// A single position is that of the first of `length` tokens.
-Tensor every_position(Builder& b, const Tensor& given, const Expr& length) {
-  if (given.rank() == 2) return given;
+/// A single position is that of the first of `length` tokens, and so is the first of all where `counts_on` holds.
+Positions every_position(Builder& b, const Tensor& given, const Expr& length, const Expr& counts_on = boolean(false)) {
+  ops::require_integer(given, "the positions");
+  const auto after = [](const Expr& first, const Position& p) { return first + cast(first.type(), p[1]); };
+  if (given.rank() == 2) {
+    return {given.shape, [=](const Position& p) { return select(counts_on, after(given.at({0, 0}), p), given.at(p)); }};
+  }
   const Expr first = ops::only_element(b, given, "the first position");
-  return b.map({1, length}, [&](const Position& p) { return first + cast(first.type(), p[1]); });
+  return {{1, length}, [=](const Position& p) { return after(first, p); }};
 }
 
 Outputs rotary_embedding(NodeContext& node) {
@@ -182,15 +206,17 @@ class GroupQuery {
     const Shape& shape = qkv_[0].shape;
     const Expr total = node.read_int(6);
     b_.check(ge(total, shape[2]), "a total length of {} is less than the {} new tokens", {total, shape[2]});
-    capacity_ = node.has_input(3) ? max(total, past(3).shape[2]) : total;
+    const Expr cached = node.has_input(3) ? past(3).shape[2] : 0;
+    b_.check(le(total, cached + shape[2]), "a total length of {} is more than the {} cached and {} new tokens",
+             {total, cached, shape[2]});
+    capacity_ = node.has_input(3) ? max(total, cached) : total;
+    is_first_prompt_ = eq(total, shape[2]);
     ops::require_type(node.input(5), DType::I32, "seqlens_k");
     ops::require_equal(b_, node.input(5).elements(), shape[0], "the size of seqlens_k and the batch size");
     lasts_ = ops::reshape(b_, node.input(5), {shape[0]});
-    // In a first prompt every sample starts at 0, and shorter ones are padded at the end.
-    starts_ = ops::unary(b_, lasts_, [&](const Expr& last) {
-      const Expr room = cast(DType::I32, node.has_input(3) ? min(past(3).shape[2], capacity_ - shape[2]) : 0);
-      return select(eq(total, shape[2]), 0, clamp(max(last, 0) - cast(DType::I32, shape[2] - 1), 0, room));
-    });
+    ops::check_between(b_, lasts_, select(is_first_prompt_, 0, shape[2] - 1), capacity_ - 1, "seqlens_k");
+    room_ = node.has_input(3) ? min(cached, capacity_ - shape[2]) : 0;
+    starts_ = ops::unary(b_, lasts_, [&](const Expr& last) { return start_before(last); });
   }
 
   Tensors lower() const {
@@ -222,6 +248,12 @@ class GroupQuery {
     return node_.input(i);
   }
 
+  /// In a first prompt every sample starts at 0, and shorter ones are padded at the end.
+  Expr start_before(const Expr& last) const {
+    const Expr first = max(last, 0) - cast(DType::I32, qkv_[0].shape[2] - 1);
+    return select(is_first_prompt_, 0, clamp(first, 0, cast(DType::I32, room_)));
+  }
+
   Expr start(const Position& p) const { return cast(DType::Index, starts_.at({p[0]})); }
 
   /// Each head over its root mean square, if input `i` gives weights for that.
@@ -235,10 +267,9 @@ class GroupQuery {
   Tensor rotated(const Tensor& x) const {
     if (!node_.flag("do_rotary")) return x;
     ops::require_rank(node_.input(7), 2, "each cache");
-    const Tensor positions = node_.has_input(9) ? every_position(b_, node_.input(9), x.shape[2])
-                                                : b_.map({x.shape[0], x.shape[2]}, [&](const Position& p) {
-                                                    return starts_.at({p[0]}) + cast(DType::I32, p[1]);
-                                                  });
+    const auto in_cache = [&](const Position& p) { return start_before(lasts_.at({p[0]})) + cast(DType::I32, p[1]); };
+    const Positions positions = node_.has_input(9) ? every_position(b_, node_.input(9), x.shape[2], is_first_prompt_)
+                                                   : Positions{{x.shape[0], x.shape[2]}, in_cache};
     return rotate_at(b_, x, positions, {node_.input(7), node_.input(8)}, node_.input(7).shape[1],
                      node_.flag("rotary_interleaved"));
   }
@@ -278,13 +309,17 @@ class GroupQuery {
   Builder& b_;
   Tensors qkv_;
   Expr capacity_;
+  Expr is_first_prompt_;
+  /// The last place at which the new tokens can start.
+  Expr room_;
   /// I32 [batch]: the places in the cache of each sample's last token, and of its first new one.
   Tensor lasts_;
   Tensor starts_;
 };
 
 Outputs group_query_attention(NodeContext& node) {
-  refuse_if(node.has_input(12) || node.has_input(13), "a quantised cache");
+  const bool is_quantized = node.text("k_quant_type", "NONE") != "NONE" || node.text("v_quant_type", "NONE") != "NONE";
+  refuse_if(is_quantized || node.has_input(12) || node.has_input(13), "a quantised cache");
   refuse_if(node.has_input(16), "query_seqlens");
   refuse_if(node.flag("sliding_window_cache"), "sliding_window_cache");
   refuse_if(node.wants_output(3), "the output output_qk");

@@ -1,4 +1,5 @@
 #include "ops/generation.h"
+#include "base/os/numbers.h"
 #include "import/onnx/registry.h"
 #include "ops/elementwise.h"
 
@@ -35,11 +36,22 @@ Outputs constant_of_shape(NodeContext& node) {
   return ops::fill(b, ops::checked_shape(b, node.read_ints(0)), value);
 }
 
+/// PyTorch counts a range in F64. A constant was there a number such as 0.01, which the export rounded to F32, and is
+/// taken to be the shortest decimal that rounds to it.
+Expr as_the_author_wrote(const Expr& e) {
+  if (!e.is_constant() || e.type() != DType::F32) return cast(DType::F64, e);
+  const std::string decimal = isorun::format("{}", static_cast<float>(to_double(e.type(), e.bits())));
+  double value = 0;
+  os::read_number(decimal.data(), decimal.data() + decimal.size(), value);
+  return constant(DType::F64, value);
+}
+
 Outputs range(NodeContext& node) {
   ops::require_number(node.input(0), "the inputs");
   ops::require_same_type(node.inputs());
   const Exprs bounds{node.scalar(0), node.scalar(1), node.scalar(2)};
-  return ops::range(node.builder, bounds[0], bounds[1], bounds[2]);
+  return ops::range(node.builder, bounds[0], bounds[1], bounds[2],
+                    [](const Expr& e) { return as_the_author_wrote(e); });
 }
 
 Outputs eye_like(NodeContext& node) {

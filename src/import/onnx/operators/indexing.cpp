@@ -7,6 +7,8 @@ namespace {
 
 using ops::Update;
 
+constexpr ops::Bounds kBounds = ops::Bounds::FromEitherEnd;
+
 int data_axis(const NodeContext& node) { return node.axis("axis", 0, node.input(0).rank()); }
 
 Update reduction(const NodeContext& node) {
@@ -17,10 +19,12 @@ Update reduction(const NodeContext& node) {
                                            {"max", Update::Max}});
 }
 
-Outputs gather(NodeContext& node) { return ops::gather(node.builder, node.input(0), node.input(1), data_axis(node)); }
+Outputs gather(NodeContext& node) {
+  return ops::gather(node.builder, node.input(0), node.input(1), data_axis(node), kBounds);
+}
 
 Outputs gather_elements(NodeContext& node) {
-  return ops::gather_elements(node.builder, node.input(0), node.input(1), data_axis(node));
+  return ops::gather_elements(node.builder, node.input(0), node.input(1), data_axis(node), kBounds);
 }
 
 /// Input 1. An open number of coordinates in an index follows from the rank of the `parts` that the indices stand for.
@@ -36,17 +40,18 @@ Tensor nd_indices(NodeContext& node, std::optional<int> parts_rank, int batch_ra
 
 Outputs gather_nd(NodeContext& node) {
   const int batch_rank = node.axis("batch_dims", 0, node.input(0).rank());
-  return ops::gather_nd(node.builder, node.input(0), nd_indices(node, node.declared_rank(0), batch_rank), batch_rank);
+  return ops::gather_nd(node.builder, node.input(0), nd_indices(node, node.declared_rank(0), batch_rank), batch_rank,
+                        kBounds);
 }
 
 Outputs scatter_elements(NodeContext& node) {
   return ops::scatter_elements(node.builder, node.input(0), node.input(1), node.input(2), data_axis(node),
-                               reduction(node));
+                               reduction(node), kBounds);
 }
 
 Outputs scatter_nd(NodeContext& node) {
   return ops::scatter_nd(node.builder, node.input(0), nd_indices(node, node.input(2).rank(), 0), node.input(2),
-                         reduction(node));
+                         reduction(node), kBounds);
 }
 
 Outputs tensor_scatter(NodeContext& node) {

@@ -22,6 +22,7 @@ Outputs split(NodeContext& node) {
   const Tensor& x = node.input(0);
   const int axis = node.axis("axis", 0, x.rank());
   const auto parts = static_cast<int64_t>(node.output_count());
+  if (node.integer("num_outputs", parts) != parts) user_error("num_outputs is not the {} that it has", parts);
   Exprs sizes = node.ints_from(1, "split").value_or(Exprs());
   if (sizes.empty() && parts > 0) {
     // The last parts may be smaller.

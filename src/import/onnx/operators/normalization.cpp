@@ -42,10 +42,14 @@ Outputs hardmax(NodeContext& node) {
 
 Outputs layer_normalization(NodeContext& node) {
   Builder& b = node.builder;
+  // Before the standard had this operator, ONNX Runtime's took a scale of another type, which is then the result's.
+  const DType type = node.input(1).type;
+  const Tensor x = type == node.input(0).type ? node.input(0) : ops::widen(b, node.input(0));
   const ops::Normalized normal =
-      ops::layer_norm(b, node.input(0), trailing_axes(node, -1), node.input(1), node.optional_input(2), epsilon(node));
+      ops::layer_norm(b, x, trailing_axes(node, -1), node.input(1), node.optional_input(2), epsilon(node));
   const DType stash = node.type("stash_type", DType::F32);
-  return Tensors{normal.result, ops::convert(b, normal.mean, stash), ops::convert(b, normal.inverse_deviation, stash)};
+  return Tensors{ops::convert(b, normal.result, type), ops::convert(b, normal.mean, stash),
+                 ops::convert(b, normal.inverse_deviation, stash)};
 }
 
 Outputs rms_normalization(NodeContext& node) {

@@ -98,7 +98,8 @@ Tensor with_both_columns(Builder& b, const Tensor& scores, const Labels& labels,
 Values decide(const NodeContext& node, const Tensor& merits, const Tensor& scores, const Labels& labels) {
   Builder& b = node.builder;
   ops::require_equal(b, merits.shape[1], labels.count, "the numbers of scores and labels");
-  const Tensor best = ops::gather(b, labels.table, ops::arg_extreme(b, merits, 1, true, false), 0);
+  const Tensor best =
+      ops::gather(b, labels.table, ops::arg_extreme(b, merits, 1, true, false), 0, ops::Bounds::Unchecked);
   return {labels.is_text ? Value(Text{best}) : Value(best),
           ops::convert(b, linked(b, scores, named_link(node)), DType::F32)};
 }

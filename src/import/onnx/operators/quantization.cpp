@@ -161,10 +161,19 @@ Outputs gather_block_quantized(NodeContext& node) {
   if (is_packed && (gather_axis == block_axis || block_axis != rank - 1)) {
     user_error("packed data must be quantised along its last axis, and gathered along another");
   }
+  const Tensor& indices = node.input(1);
+  // An index out of range gives zeros.
+  const auto where_valid = [&](const Tensor& rows) {
+    const Expr& extent = node.input(0).shape[gather_axis];
+    return b.map(rows.shape, [&](const Position& p) {
+      const Expr index = indices.at(ops::sublist(p, gather_axis, gather_axis + indices.rank()));
+      return select(ops::is_between(index, -extent, extent - 1), rows.at(p), constant(type, 0));
+    });
+  };
   const auto gathered = [&](const Tensor& part) {
     if (!part.defined()) return part;
     ops::require_rank(part, rank, "a scale or zero point");
-    return ops::gather(b, part, node.input(1), gather_axis);
+    return ops::gather(b, part, indices, gather_axis, ops::Bounds::Unchecked);
   };
   const Tensor data = gathered(node.input(0));
   if (!is_packed) {
@@ -174,15 +183,15 @@ Outputs gather_block_quantized(NodeContext& node) {
                  ? gathered(ops::broadcast_to(b, ops::along_axis(b, given, shape, block_axis, block), shape))
                  : given;
     };
-    return ops::dequantize(b, data, {parameter(node.input(2)), parameter(node.optional_input(3))}, type);
+    return where_valid(ops::dequantize(b, data, {parameter(node.input(2)), parameter(node.optional_input(3))}, type));
   }
   const ops::PackedBlocks rows{data, gathered(node.input(2)), gathered(node.optional_input(3)), node.integer("bits", 4),
                                block};
   const int last = data.rank() - 1;
   const Expr length = floor_div(data.shape[last] * 8, std::max<int64_t>(rows.bits, 1));
   rows.validate(b, length);
-  return b.map(ops::replaced(data.shape, last, length),
-               [&](const Position& p) { return cast(type, rows.at(ops::erased(p, last), p[last])); });
+  return where_valid(b.map(ops::replaced(data.shape, last, length),
+                           [&](const Position& p) { return cast(type, rows.at(ops::erased(p, last), p[last])); }));
 }
 
 }  // namespace

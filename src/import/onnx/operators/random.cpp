@@ -11,7 +11,8 @@ namespace {
 using ops::like;
 
 ops::RandomKey key_of(const NodeContext& node) {
-  return next_key(node.builder, std::bit_cast<uint32_t>(static_cast<float>(node.real("seed", 0))));
+  if (!node.has("seed")) return next_key(node.builder, std::nullopt);
+  return next_key(node.builder, std::bit_cast<uint32_t>(static_cast<float>(node.real("seed"))));
 }
 
 /// The type and shape of the result: from attributes, or with kLike from the input.
@@ -67,7 +68,8 @@ Outputs dropout(NodeContext& node) {
   const auto drop_some = [&] {
     ops::require_float(x, "the input");
     const Expr ratio = cast(DType::F32, node.has_input(1) ? node.scalar(1) : constant(DType::F32, 0.5));
-    const ops::RandomKey key = next_key(b, static_cast<uint32_t>(node.integer("seed", 0)));
+    const ops::RandomKey key =
+        next_key(b, node.has("seed") ? std::optional<uint32_t>(node.integer("seed")) : std::nullopt);
     const Tensor kept = ops::unary(b, ops::random_uniform(b, key, DType::F32, x.shape),
                                    [&](const Expr& draw) { return ge(draw, ratio); });
     return Tensors{b.map(x.shape,

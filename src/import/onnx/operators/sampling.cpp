@@ -82,14 +82,10 @@ Outputs col2im(NodeContext& node) {
   return ops::fold_windows(node.builder, node.input(0), spatial, window);
 }
 
-/// The indices count in the inferred shape, which output_shape only extends.
 Outputs max_unpool(NodeContext& node) {
-  Builder& b = node.builder;
-  const Tensor y = ops::max_unpool(b, node.input(0), node.input(1), read_window(node, node.input(0)));
-  if (!node.has_input(2)) return y;
-  Exprs added = ops::checked_shape(b, node.read_ints(2, y.rank()));
-  for (int d = 0; d < y.rank(); ++d) added[d] = added[d] - y.shape[d];
-  return ops::pad(b, y, Exprs(y.rank(), 0), added);
+  const Tensor& x = node.input(0);
+  const Shape least = ops::unpooled_shape(x, read_window(node, x));
+  return ops::max_unpool(node.builder, x, node.input(1), node.has_input(2) ? node.read_ints(2, x.rank()) : least);
 }
 
 }  // namespace

@@ -76,12 +76,13 @@ Outputs translate(NodeContext& node, const List& keys, List values) {
   const Tensor places = find_input(node, keys);
   if (!values.type) {
     const Text table = ops::text_constant(b, {std::ssize(values.strings)}, values.strings);
-    return Value(Text{ops::gather(b, table.bytes, places, 0)});
+    return Value(Text{ops::gather(b, table.bytes, places, 0, ops::Bounds::Unchecked)});
   }
   const size_t width = byte_size(*values.type);
   std::vector<std::byte> table(values.size() * width);
   for (size_t i = 0; i < values.size(); ++i) store_scalar(*values.type, values.numbers[i], &table[i * width]);
-  return ops::gather(b, b.constant(*values.type, {values.size()}, Bytes(std::move(table))), places, 0);
+  return ops::gather(b, b.constant(*values.type, {values.size()}, Bytes(std::move(table))), places, 0,
+                     ops::Bounds::Unchecked);
 }
 
 /// From strings to integers, or back, as the input's type says.
@@ -107,9 +108,9 @@ Outputs one_hot_encoder(NodeContext& node) {
   const List categories = any_list(node, "cats");
   const Tensor places = find_input(node, categories);
   if (!node.flag("zeros", true)) {
-    const Tensor all_found = b.reduce(ScalarOp::And, {}, places.shape,
-                                      [&](const Position&, const Position& p) { return ge(places.at(p), 0); });
-    b.check(ne(b.read_ints(all_found)[0], 0), "an element is of no known category, and attribute \"zeros\" is 0");
+    b.check_elements(
+        places.shape, [&](const Position& p) { return tensor::Verdict{ge(places.at(p), 0)}; },
+        "an element is of no known category, and attribute \"zeros\" is 0");
   }
   return b.map(ops::joined(places.shape, {categories.size()}), [&](const Position& p) {
     return cast(DType::F32, eq(places.at({p.begin(), p.end() - 1}), cast(DType::I32, p.back())));

@@ -154,19 +154,22 @@ Results convolution(Context& c) {
     if (reversals[d] != 0) weights = ops::reverse(b, weights, static_cast<int>(d) + 2);
   }
   ops::validate(window, x);
+  const int64_t batch_groups = c.ints("batch_group_count", 1, 1)[0];
+  const int64_t feature_groups = c.ints("feature_group_count", 1, 1)[0];
+  if (batch_groups != 1 && feature_groups != 1) user_error("it has groups of both batches and features");
+  const int64_t groups = batch_groups * feature_groups;
+  const Ints output_order = standard_order(c, "output", "batch", "feature");
   const std::optional<Ints>& declared = Context::tensor_result(c.op, 0).shape;
   const bool is_empty = x.elements().as_int() == 0 || (declared && std::ranges::count(*declared, 0) != 0);
   if (is_empty && declared && std::ranges::count(*declared, kOpenSize) == 0) {
     return ops::zeros(b, c.result_type(), c.result_shape());
   }
 
-  const int64_t batch_groups = c.ints("batch_group_count", 1, 1)[0];
-  const int64_t groups = batch_groups != 1 ? batch_groups : c.ints("feature_group_count", 1, 1)[0];
   x = move_groups(b, x, 0, batch_groups);
   const bool has_gaps = std::ranges::count(input_dilations, 1) != std::ssize(input_dilations);
   const Tensor sums = has_gaps ? convolve_dilated(b, x, weights, window, input_dilations, groups)
                                : ops::convolve(b, x, weights, window, groups);
-  const Tensor ordered = ops::transpose(b, sums, inverse_of(standard_order(c, "output", "batch", "feature")));
+  const Tensor ordered = ops::transpose(b, sums, inverse_of(output_order));
   return ops::convert(b, ordered, c.result_type());
 }
 

@@ -35,14 +35,14 @@ Tensors generate_bits(Context& c, const Shape& shape) {
   return {ops::reshape(c.b, ops::reinterpret_elements(c.b, next, given.type), given.shape), bits};
 }
 
-/// Each operation counts its own runs, so every new session repeats the same numbers on every device.
+/// Each operation counts its own runs, so sessions of one seed give the same numbers on every device.
 ops::RandomKey next_key(Context& c) {
   static const tensor::ConstantPtr zero = tensor::Constant::stored(DType::U32, Bytes(std::vector<std::byte>(4)));
   const tensor::Value initial{DType::U32, {}, zero};
   const int number = c.lowering.variables.number_of(format("draws_in_line_{}", c.op.place.line), initial);
   const Tensor count = c.b.read_variable(number, initial);
   c.b.write_variable(number, ops::unary(c.b, count, [](const Expr& before) { return before + 1; }));
-  return {int_constant(DType::U32, number), count.at({})};
+  return ops::with_session_seed(c.b, c.lowering.variables.seed(), {int_constant(DType::U32, number), count.at({})});
 }
 
 Results rng(Context& c) {

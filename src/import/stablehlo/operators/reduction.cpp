@@ -147,6 +147,9 @@ Results approximate_top_k(Context& c) {
 }
 
 Results map(Context& c) {
+  if (std::ssize(c.dimensions("dimensions", c.input(0).rank())) != c.input(0).rank()) {
+    user_error("it must apply to all dimensions");
+  }
   const Tensors operands = c.inputs();
   for (const Tensor& x : operands) ops::require_shape(c.b, x, operands[0].shape, "each operand");
   return c.b.map(c.input(0).shape, [&](const Position& p) {
