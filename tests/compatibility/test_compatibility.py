@@ -16,10 +16,15 @@ ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build/release"
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("v[0-9]*")), ids=lambda path: path.name)
-def run(request, tmp_path, monkeypatch):
+@pytest.fixture
+def version():
+    return "v1"
+
+
+@pytest.fixture
+def run(version, tmp_path, monkeypatch):
     """Runs a program in a copy of a release's folder, and gives all that it printed."""
-    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "copy"))
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / version, tmp_path / "copy"))
     monkeypatch.setenv("PATH", f"{BUILD / 'bin'}:{os.environ['PATH']}")
     monkeypatch.setenv("PYTHONPATH", str(BUILD / "python"))
     monkeypatch.setenv("ISORUN_CACHE_DIR", str(tmp_path / "cache"))
@@ -42,6 +47,18 @@ def test_a_module_still_runs(run, device):
     np.save("x.npy", x)
     run("isorun-rt", "run", f"{device}.isorun", "-d", device, "-i", "x.npy", "-o", "out")
     np.testing.assert_array_equal(np.load("out/output_0.npy"), np.maximum(x @ [[1, -2], [3, 4]], 0))
+
+
+@pytest.mark.parametrize("version", ["v2"])
+@pytest.mark.parametrize("device", ["vm", "cpu"])
+def test_a_module_keeps_its_checks_and_its_seed(run, device):
+    command = ["isorun-rt", "run", f"{device}.isorun", "-d", device, "-i", "i.npy", "--seed", "0", "-o", "out"]
+    np.save("i.npy", np.int64([2, -3]))
+    run(*command)
+    np.testing.assert_array_equal(np.load("out/output_0.npy"), [4, 1])
+    assert np.load("out/output_1.npy") == (0x6B200159 << 21 | 0x99BA4EFE >> 11) / 2**53
+    np.save("i.npy", np.int64([3]))
+    assert "index 3 is out of range" in run(*command, code=2)
 
 
 def test_expectations_still_apply_and_check_results_still_merge(run):
