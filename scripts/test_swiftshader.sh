@@ -11,4 +11,4 @@ if [[ ! -f $VK_DRIVER_FILES ]]; then
 fi
 
 # With open sizes, SwiftShader takes minutes to compile NonMaxSuppression.
-ISORUN_DEVICE=vulkan .venv/bin/python -m pytest tests/onnx/test_selection.py -k "not (NonMaxSuppression and open)"
+ISORUN_DEVICE=vulkan .venv/bin/python -m pytest tests/onnx/test_selection.py -k "not (NonMax and open)"
