@@ -157,6 +157,9 @@ def nested_loops(depth: int) -> onnx.ModelProto:
             return g("Concat", x, g("Tanh", g("Slice", x, [0], [1])), axis=0)
         count, going, value = g.name(), g.name(), g.name()
         body = g.subgraph(lambda: [g("Identity", going), loop(value, remaining - 1)], [count, going, value])
+        body.input[0].CopyFrom(helper.make_tensor_value_info(count, TensorProto.INT64, []))
+        body.input[1].CopyFrom(helper.make_tensor_value_info(going, TensorProto.BOOL, []))
+        body.input[2].CopyFrom(helper.make_tensor_value_info(value, TensorProto.FLOAT, [None, 8]))
         return g("Loop", trips, "", x, body=body)
 
     return g.model(loop(g.input("batch", 8), depth))

@@ -21,7 +21,7 @@ def assert_local_errors(isorun, x, w, declared=SHAPE):
     terms = convolve(abs(x), abs(w))
     finite = np.isfinite(terms)
     np.testing.assert_array_equal(got[~finite], want[~finite].astype("f4"))
-    assert (abs(got - want.astype("f4"))[finite] <= 1e-5 * terms[finite] + 1e-7 * abs(want[finite])).all()
+    assert (abs(got[finite] - want[finite].astype("f4")) <= 1e-5 * terms[finite] + 1e-7 * abs(want[finite])).all()
     np.testing.assert_array_equal(got[terms == 0], want[terms == 0].astype("f4"))
     return model
 
