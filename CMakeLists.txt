@@ -18,6 +18,7 @@ endif()
 
 isorun_check_prerequisites()
 isorun_add_folders(src)
+isorun_add_folders(tools)
 add_subdirectory(python)
 if(NOT SKBUILD)
   include(cmake/Install.cmake)

@@ -22,7 +22,9 @@ function(isorun_layer name)
   endif()
   add_library(isorun_${name} STATIC ${sources})
 
-  file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}/src" "${CMAKE_CURRENT_SOURCE_DIR}")
+  # Includes name a header by its path from the top of the checkout, less any "src/".
+  file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}")
+  string(REGEX REPLACE "^src/" "" folder "${folder}")
   set(root "${PROJECT_BINARY_DIR}/layers/${name}")
   get_filename_component(parent "${root}/${folder}" DIRECTORY)
   file(MAKE_DIRECTORY "${parent}")

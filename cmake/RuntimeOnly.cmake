@@ -40,18 +40,19 @@ if(CMAKE_SYSTEM_NAME STREQUAL Generic)
 endif()
 
 # Only what the program and the library link is built.
-foreach(folder base target module bytecode runtime session drivers io protocol worker cli/common api/core
-               api/without_compiler)
-  add_subdirectory(src/${folder} EXCLUDE_FROM_ALL)
+foreach(folder src/base src/format/target src/format/module src/format/bytecode src/format/io src/runtime/device
+               src/runtime/session src/runtime/drivers src/api/core src/api/without_compiler tools/protocol tools/worker
+               tools/cli/common)
+  add_subdirectory(${folder} EXCLUDE_FROM_ALL)
 endforeach()
-file(GLOB drivers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/src/drivers" src/drivers/*/CMakeLists.txt)
+file(GLOB drivers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/src/runtime/drivers" src/runtime/drivers/*/CMakeLists.txt)
 list(TRANSFORM drivers REPLACE "/CMakeLists.txt" "")
 # Vulkan's would ask for its headers. The C API has a part that needs CUDA's.
 if(vulkan IN_LIST ISORUN_WITHOUT_DRIVERS)
   list(REMOVE_ITEM drivers vulkan)
 endif()
 foreach(driver IN LISTS drivers)
-  add_subdirectory(src/drivers/${driver} EXCLUDE_FROM_ALL)
+  add_subdirectory(src/runtime/drivers/${driver} EXCLUDE_FROM_ALL)
 endforeach()
-add_subdirectory(src/cli)
+add_subdirectory(tools/cli)
 add_subdirectory(src/api)

@@ -152,7 +152,7 @@ jobs:
         run: |
           scripts/conformance.sh large -d cpu,metal --machine apple --json results/apple-large.json
           scripts/conformance.sh modes -d metal --machine apple --json results/apple-modes.json
-          .venv/bin/python -m pytest tests/check/test_metal.py
+          .venv/bin/python -m pytest tests/tools/check/test_metal.py
       - if: ${{ !cancelled() }}
         uses: ./.github/actions/upload-results
         with:

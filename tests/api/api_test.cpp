@@ -1,9 +1,9 @@
 #include <isorun/isorun.hpp>
 #include <thread>
 
-#include "cli/tiny_model.h"
-#include "module/file.h"
+#include "format/module/file.h"
 #include "support/files.h"
+#include "tools/cli/tiny_model.h"
 
 namespace isorun {
 namespace {

@@ -4,15 +4,15 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "import/litert/import.h"
-#include "import/onnx/import.h"
-#include "import/stablehlo/import.h"
-#include "io/npy.h"
-#include "io/npz.h"
-#include "io/tensor_proto.h"
-#include "module/file.h"
-#include "module/file_header.h"
-#include "protocol/message.h"
+#include "compiler/import/litert/import.h"
+#include "compiler/import/onnx/import.h"
+#include "compiler/import/stablehlo/import.h"
+#include "format/io/npy.h"
+#include "format/io/npz.h"
+#include "format/io/tensor_proto.h"
+#include "format/module/file.h"
+#include "format/module/file_header.h"
+#include "tools/protocol/message.h"
 
 namespace isorun::fuzz {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "drivers/cuda/api.h"
+#include "runtime/drivers/cuda/api.h"
 
 namespace isorun::api {
 

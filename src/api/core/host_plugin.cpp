@@ -1,6 +1,6 @@
 #include "api/core/host_plugin.h"
 
-#include "runtime/shared_library.h"
+#include "runtime/device/shared_library.h"
 
 namespace isorun::api {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/host_function.h"
+#include "runtime/device/host_function.h"
 
 namespace isorun::api {
 

@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "api/core/status.h"
-#include "drivers/inventory.h"
+#include "runtime/drivers/inventory.h"
 
 using namespace isorun;
 

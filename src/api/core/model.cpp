@@ -4,9 +4,9 @@
 #include "api/core/status.h"
 #include "base/host_tensor.h"
 #include "base/work.h"
-#include "drivers/inventory.h"
-#include "module/file.h"
-#include "runtime/host_limits.h"
+#include "format/module/file.h"
+#include "runtime/device/host_limits.h"
+#include "runtime/drivers/inventory.h"
 
 using namespace isorun;
 using api::required;

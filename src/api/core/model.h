@@ -2,7 +2,7 @@
 
 #include "api/core/options.h"
 #include "api/core/source_files.h"
-#include "module/module.h"
+#include "format/module/module.h"
 
 struct isorun_model {
   std::string path;

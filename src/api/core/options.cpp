@@ -1,8 +1,8 @@
 #include "api/core/options.h"
 
 #include "api/core/status.h"
-#include "drivers/device_name.h"
-#include "runtime/host_limits.h"
+#include "runtime/device/host_limits.h"
+#include "runtime/drivers/device_name.h"
 
 using namespace isorun;
 using api::attempt;

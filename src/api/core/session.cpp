@@ -4,8 +4,8 @@
 #include "api/core/status.h"
 #include "api/core/tensor.h"
 #include "base/work.h"
-#include "drivers/registry.h"
-#include "module/signature.h"
+#include "format/module/signature.h"
+#include "runtime/drivers/registry.h"
 
 using namespace isorun;
 using api::required;

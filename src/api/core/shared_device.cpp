@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "base/os/program.h"
-#include "drivers/registry.h"
+#include "runtime/drivers/registry.h"
 
 namespace isorun::api {
 

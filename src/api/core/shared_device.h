@@ -1,7 +1,7 @@
 #pragma once
 
-#include "drivers/device_name.h"
-#include "runtime/device.h"
+#include "runtime/device/device.h"
+#include "runtime/drivers/device_name.h"
 
 namespace isorun::api {
 

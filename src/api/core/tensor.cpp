@@ -4,8 +4,8 @@
 
 #include "api/core/status.h"
 #include "base/text.h"
-#include "drivers/device_name.h"
-#include "session/input_errors.h"
+#include "runtime/drivers/device_name.h"
+#include "runtime/session/input_errors.h"
 
 using namespace isorun;
 using api::required;

@@ -5,7 +5,7 @@
 #include <atomic>
 
 #include "api/core/cuda_sharing.h"
-#include "session/session.h"
+#include "runtime/session/session.h"
 
 namespace isorun::api {
 

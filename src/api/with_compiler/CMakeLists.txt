@@ -1,1 +1,1 @@
-isorun_layer(api_with_compiler USES api frontend)
+isorun_layer(api_with_compiler USES api pipeline)

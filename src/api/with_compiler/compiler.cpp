@@ -1,7 +1,7 @@
 #include "api/core/compiler.h"
 
-#include "cache/module_cache.h"
-#include "frontend/frontend.h"
+#include "compiler/cache/module_cache.h"
+#include "compiler/pipeline/model.h"
 
 namespace isorun::api {
 

@@ -1,1 +1,0 @@
-isorun_layer(cli_compiling USES cli frontend)

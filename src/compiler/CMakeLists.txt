@@ -1,1 +1,0 @@
-isorun_layer(compiler USES tensor module PRIVATE isorun_schedule isorun_legalize isorun_emit_llvm isorun_emit_spirv isorun_emit_bytecode)

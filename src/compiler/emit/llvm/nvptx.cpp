@@ -1,0 +1,309 @@
+#include <llvm-c/Target.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/IR/Module.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "compiler/emit/llvm/architecture.h"
+#include "compiler/emit/llvm/gpu_writer.h"
+#include "format/target/matrix_shape.h"
+
+namespace isorun::emit {
+namespace {
+
+using kernel::Op;
+using kernel::Space;
+
+/// One row of banks, so that a schedule's padding and swizzles mean the same in every Shared memory.
+constexpr int64_t kSharedAlignment = 128;
+/// The period of WideMultiply's swizzle, which the hardware takes from the address itself.
+constexpr int64_t kSwizzleBytes = 1024;
+
+/// "{$2, $3}": a vector of operands of inline assembly.
+std::string operand_list(size_t first, size_t count) {
+  std::string list;
+  for (size_t i = 0; i < count; ++i) list += format("{}${}", i == 0 ? "" : ", ", first + i);
+  return "{" + list + "}";
+}
+
+std::string_view register_class(const llvm::Type* type) {
+  if (type->isFloatTy()) return "f";
+  if (type->isIntegerTy(1)) return "b";
+  if (type->isIntegerTy(16)) return "h";
+  return type->isIntegerTy(32) ? "r" : "l";
+}
+
+class PtxWriter final : public GpuWriter {
+ public:
+  PtxWriter(llvm::Function* function, const kernel::Kernel& kernel) : GpuWriter(function, kernel, kSharedAlignment) {}
+
+ private:
+  llvm::Value* shared_block() override {
+    llvm::GlobalVariable* block = module().getNamedGlobal("shared");
+    if (block == nullptr) {
+      block = new llvm::GlobalVariable(module(), llvm::ArrayType::get(ir().getInt8Ty(), 0), false,
+                                       llvm::GlobalValue::ExternalLinkage, nullptr, "shared", nullptr,
+                                       llvm::GlobalValue::NotThreadLocal, kSharedSpace);
+      block->setAlignment(llvm::Align(kSwizzleBytes));
+    }
+    return block;
+  }
+
+  llvm::Value* group_id() override { return special_register(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x, INT32_MAX); }
+  llvm::Value* thread_id() override {
+    return special_register(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, kernel().threads);
+  }
+
+  /// Grids have one dimension. ptxas knows how large a group's number can be, which the product hides.
+  llvm::Value* hidden_zero() {
+    return assembly("mov.u32 $0, %ctaid.z; mul.lo.u32 $0, $0, 0x9e3779b1;", ir().getInt32Ty(), 1, {}, true)[0];
+  }
+
+  /// PTX has no 8-bit registers.
+  llvm::Type* register_type(const Piece& piece) { return ir().getIntNTy(8 * std::max(piece.word_bytes, 2)); }
+
+  static std::string access_suffix(const Piece& piece) {
+    return format("{}.b{}", piece.words == 1 ? "" : format(".v{}", piece.words), 8 * piece.word_bytes);
+  }
+
+  std::string_view space_name(int memory) const { return space_of(memory) == Space::Global ? "global" : "shared"; }
+
+  llvm::Value* load_piece(int memory, const Piece& piece) override {
+    if (piece.mask == nullptr || space_of(memory) == Space::Private) return GpuWriter::load_piece(memory, piece);
+
+    // A predicated instruction keeps the block straight, so that many loads are in flight together.
+    std::string text;
+    for (int i = 0; i < piece.words; ++i) text += format("mov.b{} ${}, 0; ", 8 * std::max(piece.word_bytes, 2), i);
+    const Location where = locate(piece.pointer, piece.words + 1);
+    text += format("@${} ld.{}{}{} {}, {};", piece.words, space_name(memory), is_read_only(memory) ? ".nc" : "",
+                   access_suffix(piece), operand_list(0, piece.words), where.text);
+    Values loaded = assembly(text, register_type(piece), piece.words, {piece.mask, where.base});
+    for (llvm::Value*& word : loaded) word = ir().CreateTrunc(word, words_type(piece)->getScalarType());
+    return ir().CreateBitCast(concatenate(loaded), type_of(piece.type));
+  }
+
+  void store_piece(int memory, const Piece& piece, llvm::Value* value) override {
+    if (piece.mask == nullptr || space_of(memory) == Space::Private)
+      return GpuWriter::store_piece(memory, piece, value);
+    llvm::Value* words = ir().CreateBitCast(value, words_type(piece));
+    const Location where = locate(piece.pointer, 1);
+    Values inputs = {piece.mask, where.base};
+    for (int i = 0; i < piece.words; ++i) inputs.push_back(ir().CreateZExt(extract(words, i), register_type(piece)));
+    assembly(format("@$0 st.{}{} {}, {};", space_name(memory), access_suffix(piece), where.text,
+                    operand_list(2, piece.words)),
+             inputs);
+  }
+
+  /// An address as inline assembly takes it: "[$1+64]" and the value of $1.
+  struct Location {
+    std::string text;
+    llvm::Value* base;
+  };
+
+  Location locate(llvm::Value* pointer, size_t operand) {
+    llvm::APInt offset(64, 0);
+    llvm::Value* base = pointer->stripAndAccumulateConstantOffsets(module().getDataLayout(), offset, true);
+    if (!offset.isSignedIntN(32)) {
+      base = pointer;
+      offset = 0;
+    }
+    const bool is_shared = pointer->getType()->getPointerAddressSpace() == kSharedSpace;
+    llvm::Value* number = ir().CreatePtrToInt(base, ir().getInt64Ty());
+    return {format("[${}+{}]", operand, offset.getSExtValue()),
+            is_shared ? ir().CreateTrunc(number, ir().getInt32Ty()) : number};
+  }
+
+  /// Inline PTX with `count` results of type `result`, which are its first operands. It keeps its place among memory
+  /// accesses unless `pure`. If `in_place`, its results start as the last `count` inputs.
+  Values assembly(const std::string& text, llvm::Type* result, int count, const Values& inputs, bool pure = false,
+                  bool in_place = false) {
+    std::vector<std::string> constraints(count,
+                                         count > 0 ? format("={}{}", in_place ? "" : "&", register_class(result)) : "");
+    llvm::SmallVector<llvm::Type*> types;
+    for (llvm::Value* input : inputs) {
+      const auto tied = std::ssize(types) + count - std::ssize(inputs);
+      constraints.push_back(in_place && tied >= 0 ? std::to_string(tied)
+                                                  : std::string(register_class(input->getType())));
+      types.push_back(input->getType());
+    }
+    if (!pure) constraints.emplace_back("~{memory}");
+    if (count > 1) result = llvm::StructType::get(ir().getContext(), llvm::SmallVector<llvm::Type*>(count, result));
+    llvm::FunctionType* signature = llvm::FunctionType::get(result, types, false);
+    llvm::CallInst* call =
+        ir().CreateCall(llvm::InlineAsm::get(signature, text, join(constraints, ","), !pure), inputs);
+    call->setConvergent();
+    if (pure) call->setDoesNotAccessMemory();
+
+    Values results;
+    for (int i = 0; i < count; ++i) results.push_back(count == 1 ? call : ir().CreateExtractValue(call, i));
+    return results;
+  }
+
+  llvm::Value* assembly(const std::string& text, const Values& inputs = {}) {
+    assembly(text, ir().getVoidTy(), 0, inputs);
+    return nullptr;
+  }
+
+  llvm::Value* device_operation(const kernel::Instruction& instruction, const Values& operands) override {
+    switch (instruction.op) {
+      case Op::HiddenZero: return hidden_zero();
+      case Op::Prefetch: return prefetch(instruction, operands[0]);
+      case Op::Atomic: return atomic(instruction, operands);
+      case Op::Barrier: return barrier();
+      case Op::ShuffleXor: return shuffle(operands[0], instruction.number);
+      case Op::AsyncCopy: return async_copy(instruction, operands);
+      case Op::AsyncCommit: return assembly("cp.async.commit_group;");
+      case Op::AsyncWait: return assembly(format("cp.async.wait_group {};", instruction.number));
+      case Op::MatrixLoad: return matrix_load(instruction, operands[0]);
+      case Op::MatrixMultiply: return matrix_multiply(instruction, operands);
+      case Op::WideMultiply: return wide_multiply(instruction, operands);
+      case Op::WideWait: return wide_wait(instruction.number, operands[0]);
+      case Op::GridWait: return assembly("griddepcontrol.wait;");
+      case Op::GridRelease: return assembly("griddepcontrol.launch_dependents;");
+      default: internal_error("kernel {} has an operation that PTX lacks", kernel().name);
+    }
+  }
+
+  llvm::Value* prefetch(const kernel::Instruction& instruction, llvm::Value* position) {
+    if (space_of(instruction.memory) != Space::Global) return nullptr;
+    const Location where = locate(address(instruction.memory, position), 0);
+    return assembly(format("prefetch.global.L{} {};", instruction.number == 2 ? 2 : 1, where.text), {where.base});
+  }
+
+  llvm::Value* atomic(const kernel::Instruction& instruction, const Values& operands) {
+    const bool bitwise = instruction.scalar == ScalarOp::And || instruction.scalar == ScalarOp::Or;
+    const char* arithmetic = is_signed(kernel().memories[instruction.memory].element) ? "s32" : "u32";
+    const Location where = locate(address(instruction.memory, operands[0]), 1);
+    const char* order = instruction.number == kernel::kUnordered ? "relaxed" : "acq_rel";
+    return assembly(format("atom.{}.gpu.{}.{}.{} $0, {}, $2;", order, space_name(instruction.memory),
+                           to_string(instruction.scalar), bitwise ? "b32" : arithmetic, where.text),
+                    ir().getInt32Ty(), 1, {where.base, operands[1]})[0];
+  }
+
+  llvm::Value* shuffle_word(llvm::Value* word, int64_t lane_mask) override {
+    return ir().CreateIntrinsic(llvm::Intrinsic::nvvm_shfl_sync_bfly_i32, {},
+                                {ir().getInt32(~0U), word, ir().getInt32(lane_mask), ir().getInt32(31)});
+  }
+
+  llvm::Value* async_copy(const kernel::Instruction& instruction, const Values& operands) {
+    const int64_t bytes = instruction.number * byte_size(kernel().memories[instruction.memory].element);
+    const Location to = locate(address(instruction.memory, operands[0]), 0);
+    const Location from = locate(address(instruction.source, operands[1]), 1);
+    // Only 16-byte copies may bypass the L1 cache.
+    const std::string text =
+        format("cp.async.{}.shared.global {}, {}, {}", bytes == 16 ? "cg" : "ca", to.text, from.text, bytes);
+    if (operands.size() == 2) return assembly(text + ";", {to.base, from.base});
+    return assembly(text + ", $2;", {to.base, from.base, ir().CreateNot(operands[2])});
+  }
+
+  llvm::Value* matrix_load(const kernel::Instruction& instruction, llvm::Value* position) {
+    const kernel::Type type = kernel().type(instruction.results[0]);
+    const int count = type.lanes * byte_size(type.element) / 4;
+    const Location where = locate(address(instruction.memory, position), count);
+    const std::string text = format("ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16 {}, {};", count,
+                                    instruction.number == 1 ? ".trans" : "", operand_list(0, count), where.text);
+    return ir().CreateBitCast(concatenate(assembly(text, ir().getInt32Ty(), count, {where.base})), type_of(type));
+  }
+
+  llvm::Value* matrix_multiply(const kernel::Instruction& instruction, const Values& operands) {
+    const DType type = kernel().type(instruction.operands[0]).element;
+    const Values a = to_words(operands[0]);
+    const Values b = to_words(operands[1]);
+    llvm::Value* sums = operands[2];
+    if (type != DType::F32) return mma(16, to_string(type), {a[0], a[1], a[2], a[3], b[0], b[1]}, sums);
+    // The instruction for TF32 takes half the depth, with each thread's terms 4 apart. The order of terms is free, as
+    // long as both factors have the same.
+    sums = mma(8, "tf32", {a[0], a[2], a[1], a[3], b[0], b[1]}, sums);
+    return mma(8, "tf32", {a[4], a[6], a[5], a[7], b[2], b[3]}, sums);
+  }
+
+  llvm::Value* mma(int depth, std::string_view type, Values inputs, llvm::Value* sums) {
+    for (int lane = 0; lane < 4; ++lane) inputs.push_back(extract(sums, lane));
+    const std::string text =
+        format("mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32 {2}, {3}, {4}, {5};", depth, type,
+               operand_list(0, 4), operand_list(4, 4), operand_list(8, 2), operand_list(10, 4));
+    return concatenate(assembly(text, ir().getFloatTy(), 4, inputs, true));
+  }
+
+  llvm::Value* barrier() {
+    // wgmma reads shared memory by another path than the threads write it.
+    if (has_wide_multiply_) assembly("fence.proxy.async.shared::cta;");
+    return ir().CreateIntrinsic(llvm::Intrinsic::nvvm_barrier0, {}, {});
+  }
+
+  /// Runs `text` on the lanes of `sums`, which are its first operands, and `inputs`, which follow.
+  llvm::Value* update_sums(const std::string& text, llvm::Value* sums, Values inputs) {
+    const auto lanes = static_cast<int>(llvm::cast<llvm::FixedVectorType>(sums->getType())->getNumElements());
+    for (int lane = 0; lane < lanes; ++lane) inputs.push_back(extract(sums, lane));
+    return concatenate(assembly(text, ir().getFloatTy(), lanes, inputs, false, true));
+  }
+
+  llvm::Value* wide_multiply(const kernel::Instruction& instruction, const Values& operands) {
+    // A descriptor counts in 16 bytes. Beside the address it gives the distance between runs of 8 lines, and the
+    // swizzle.
+    constexpr uint64_t kLayout = uint64_t{1} << 16 | uint64_t{kSwizzleBytes / 16} << 32 | uint64_t{1} << 62;
+    const int lanes = kernel().type(instruction.results[0]).lanes;
+    Values descriptors;
+    std::string text = "wgmma.fence.sync.aligned;";
+    for (int depth = 0; depth < kWideDepth; depth += 16) {
+      text += format("\n\twgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, ${3}, ${4}, 1, 1, 1, 0, 0;",
+                     2 * lanes, to_string(static_cast<DType>(instruction.number)), operand_list(0, lanes),
+                     lanes + descriptors.size(), lanes + descriptors.size() + 1);
+      for (const int which : {0, 1}) {
+        llvm::Value* start = ir().CreatePtrToInt(address(instruction.memory, operands[which]), ir().getInt32Ty());
+        llvm::Value* field = ir().CreateAnd(ir().CreateLShr(start, 4), 0x3fff);
+        field = ir().CreateAdd(field, ir().getInt32(static_cast<uint32_t>(kLayout) + depth / 8));
+        descriptors.push_back(ir().CreateOr(ir().CreateZExt(field, ir().getInt64Ty()), kLayout >> 32 << 32));
+      }
+    }
+    return update_sums(text + "\n\twgmma.commit_group.sync.aligned;", operands[2], descriptors);
+  }
+
+  llvm::Value* wide_wait(int64_t unfinished, llvm::Value* sums) {
+    return update_sums(format("wgmma.wait_group.sync.aligned {};", unfinished), sums, {});
+  }
+
+  bool has_wide_multiply_ = has_operation(kernel().body, Op::WideMultiply);
+};
+
+void annotate(llvm::Function* function, llvm::StringRef key, int value) {
+  llvm::LLVMContext& context = function->getContext();
+  llvm::Constant* number = llvm::ConstantInt::get(llvm::Type::getInt32Ty(context), value);
+  function->getParent()
+      ->getOrInsertNamedMetadata("nvvm.annotations")
+      ->addOperand(llvm::MDNode::get(context, {llvm::ValueAsMetadata::get(function), llvm::MDString::get(context, key),
+                                               llvm::ValueAsMetadata::get(number)}));
+}
+
+void write_kernel(llvm::Module& module, const kernel::Kernel& kernel, const std::string& name, const Target&) {
+  llvm::Function* function = declare_gpu_kernel(module, kernel, name);
+  annotate(function, "kernel", 1);
+  annotate(function, "maxntidx", kernel.threads);
+  PtxWriter(function, kernel).write();
+}
+
+void initialize() {
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+}
+
+}  // namespace
+
+Architecture nvptx_architecture(const Target& target) {
+  return {.triple = "nvptx64-nvidia-cuda",
+          .processor = target.architecture,
+          .fixed_features = "+ptx80",
+          .textual = true,
+          .shared_alignment = kSharedAlignment,
+          // The driver compiles an image only when one of its kernels first runs.
+          .values_per_image = 200,
+          .initialize = initialize,
+          .write_kernel = write_kernel,
+          .finish = [](std::vector<std::byte>& image) { image.push_back(std::byte{0}); }};
+}
+
+}  // namespace isorun::emit

@@ -1,0 +1,26 @@
+#include "compiler/emit/llvm/widening_dot_product.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+
+namespace isorun::emit {
+
+llvm::Value* widening_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> operands, DotProductKind kind) {
+  llvm::Value* sums = operands[2];
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(sums->getType());
+  const int steps = 4 / byte_size(kind.first);
+  for (int step = 0; step < steps; ++step) {
+    llvm::Value* first = ir.CreateExtractElement(operands[0], step);
+    llvm::Value* second = nullptr;
+    if (vector == nullptr) {
+      second = ir.CreateExtractElement(operands[1], step);
+    } else {
+      first = ir.CreateVectorSplat(vector->getNumElements(), first);
+      second = ir.CreateShuffleVector(operands[1], llvm::createStrideMask(step, steps, vector->getNumElements()));
+    }
+    first = ir.CreateSExt(first, sums->getType());
+    sums = ir.CreateAdd(sums, ir.CreateMul(first, ir.CreateSExt(second, sums->getType())));
+  }
+  return sums;
+}
+
+}  // namespace isorun::emit

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compiler/emit/llvm/cpu_writer.h"
+
+/// Integer arithmetic for which LLVM does not find the best x86 instructions by itself.
+namespace isorun::emit {
+
+/// Kernel IR's DotProduct, of a form that the target has.
+llvm::Value* x86_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> operands, DotProductKind kind);
+
+/// `wide` cut to 32-bit lanes, if it is a fixed-point product of such lanes, (a * b + c) >> n. Otherwise null.
+llvm::Value* x86_narrow_product(llvm::IRBuilder<>& ir, llvm::Value* wide);
+
+}  // namespace isorun::emit

@@ -1,0 +1,1 @@
+isorun_layer(fusion USES tensor group)

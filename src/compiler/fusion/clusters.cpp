@@ -1,0 +1,236 @@
+#include "compiler/fusion/clusters.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/rewrite.h"
+
+namespace isorun::passes {
+namespace {
+
+constexpr size_t kMostMembers = 12;
+constexpr int kMostWeight = 400;
+constexpr size_t kMostInputs = 20;
+constexpr int64_t kFirstResultId = 1 << 10;
+
+Exprs moving(Exprs axes) {
+  std::erase_if(axes, [](const Expr& axis) { return axis.is_constant(); });
+  return axes;
+}
+
+const Member* find_member(const Cluster& cluster, int64_t value) {
+  const auto found = std::ranges::find(cluster.members, value, &Member::value);
+  return found == cluster.members.end() ? nullptr : &*found;
+}
+
+class Fuser {
+ public:
+  Fuser(const Function& function, std::string* refusals, bool joins)
+      : function_(function), refusals_(refusals), joins_(joins) {}
+
+  std::vector<Cluster> run(const Block& block) {
+    for (const Node& node : block.nodes) place(node);
+    for (const ValueId id : block.results) mark_read(id, SIZE_MAX);
+    std::ranges::sort(drafts_, {}, &Draft::time);
+    std::vector<Cluster> clusters;
+    for (Draft& draft : drafts_) clusters.push_back(std::move(draft.cluster));
+    return clusters;
+  }
+
+ private:
+  struct Draft {
+    Cluster cluster;
+    /// Clusters run in order of time.
+    int64_t time = 0;
+    /// Whether another cluster reads this one, which then cannot be moved later.
+    bool is_read = false;
+  };
+
+  void mark_read(ValueId id, size_t reader) {
+    const auto found = home_.find(id);
+    if (found == home_.end() || found->second == reader) return;
+    Draft& draft = drafts_[found->second];
+    draft.is_read = true;
+    const auto [last, is_first] = last_reader_.emplace(id, reader);
+    if (!is_first && std::exchange(last->second, reader) == reader) return;
+    for (Member& member : draft.cluster.members) member.readers += member.value != id ? 0 : reader == SIZE_MAX ? 2 : 1;
+  }
+
+  void place(const Node& node) {
+    const std::vector<ValueId> uses = uses_of(node);
+    const size_t home = join_any(node, uses).value_or(drafts_.size());
+    if (home == drafts_.size()) drafts_.push_back({start(node), ++clock_});
+    if (node.op == Op::Check || !node.symbols.empty()) last_host_step_ = clock_;
+    merge_origins(drafts_[home].cluster.origins, node.origins);
+    for (const ValueId id : uses) mark_read(id, home);
+    for (const ValueId id : node.results) home_[id] = home;
+  }
+
+  static void add_fold(Cluster& cluster, const Node& node, const Exprs& values, const Exprs& position,
+                       const Function& function) {
+    Stage stage{.inner = cluster.inner,
+                .values = values,
+                .init = node.init,
+                .combine = node.combine,
+                .weight_scale = node.weight_scale};
+    for (const ValueId id : node.results) {
+      const Expr result = variable(kFirstResultId + std::ssize(cluster.members), function.values[id].type);
+      stage.results.push_back(result);
+      cluster.members.push_back({id, position, result});
+    }
+    cluster.stages.push_back(std::move(stage));
+  }
+
+  Cluster start(const Node& node) const {
+    Cluster cluster{.anchor = &node, .axes = moving(node.axes), .inner = moving(node.inner)};
+    if (node.op == Op::Map) cluster.members = {{node.results[0], node.axes, node.values[0]}};
+    if (node.op == Op::Reduce || node.op == Op::Contract) add_fold(cluster, node, node.values, node.axes, function_);
+    return cluster;
+  }
+
+  std::optional<size_t> join_any(const Node& node, const std::vector<ValueId>& uses) {
+    if (!joins_ || (node.op != Op::Map && node.op != Op::Reduce)) return std::nullopt;
+    std::vector<size_t> sources;
+    for (const ValueId id : uses) {
+      if (home_.contains(id) && std::ranges::count(sources, home_[id]) == 0) sources.push_back(home_[id]);
+    }
+    std::ranges::sort(sources, std::greater{}, [&](size_t source) { return drafts_[source].time; });
+    for (const size_t source : sources) {
+      Draft& draft = drafts_[source];
+      if (draft.cluster.members.empty()) continue;
+      const bool is_ready = source == sources[0] && draft.time > last_host_step_;
+      const std::string_view refusal = is_ready || !draft.is_read ? join(draft.cluster, node) : "it needs later work";
+      if (refusal.empty()) {
+        if (!is_ready) draft.time = ++clock_;
+        return source;
+      }
+      if (refusals_ != nullptr) {
+        *refusals_ +=
+            format("%{} stays apart from %{}: {}\n", node.results[0], draft.cluster.members[0].value, refusal);
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// The node's axes in terms of the cluster's, taking `load` to read `member` where it is computed.
+  std::optional<ExprMap> align(const Cluster& cluster, const Node& node, const Expr& load, const Member& member) const {
+    auto solution = invert(load.position(), member.position, function_.values[member.value].shape);
+    if (!solution) return std::nullopt;
+    Exprs rest;
+    for (const Exprs* axes : {&node.axes, &node.inner}) {
+      std::ranges::copy_if(moving(*axes), std::back_inserter(rest),
+                           [&](const Expr& axis) { return !solution->contains(axis); });
+    }
+    if (rest.empty()) return solution;
+    if (member.per_step || cluster.anchor->op != Op::Reduce || extents_of(rest) != extents_of(cluster.inner))
+      return std::nullopt;
+    for (size_t i = 0; i < rest.size(); ++i) (*solution)[rest[i]] = cluster.inner[i];
+    return solution;
+  }
+
+  /// Adds `node` to `cluster`, or says why it cannot.
+  std::string_view join(Cluster& cluster, const Node& node) const {
+    if (node.op == Op::Reduce && cluster.anchor->op != Op::Reduce) return "a reduction only joins a reduction";
+    Exprs all = node.values;
+    for (const Member& member : cluster.members) all.push_back(member.element);
+    if (cluster.members.size() >= kMostMembers || weight_of(all) > kMostWeight ||
+        collect(all, ExprKind::Load).size() > kMostInputs) {
+      return "the cluster is full";
+    }
+    std::optional<ExprMap> at;
+    for (const Expr& load : collect(node.values, ExprKind::Load)) {
+      const Member* member = find_member(cluster, load.id());
+      if (member != nullptr && !at) at = align(cluster, node, load, *member);
+    }
+    if (!at) return "it does not read each element once";
+
+    const auto uses_any = [](const Exprs& exprs, const Exprs& axes) {
+      return std::ranges::any_of(collect(exprs, ExprKind::Axis),
+                                 [&](const Expr& e) { return std::ranges::count(axes, e) != 0; });
+    };
+    const auto placed = [&](Exprs exprs) {
+      for (Expr& e : exprs) e = substitute(e, *at);
+      return exprs;
+    };
+    const Exprs position = placed(node.axes);
+    const bool per_step = uses_any(position, cluster.inner);
+    const Exprs steps = placed(node.inner);
+    if (node.op == Op::Reduce && (per_step || uses_any(steps, cluster.axes) || !uses_any(steps, cluster.inner))) {
+      return "it reduces other axes";
+    }
+
+    bool is_local = true;
+    Exprs values = placed(node.values);
+    for (Expr& value : values) {
+      value = transform(value, ExprKind::Load, [&](const Expr& load) {
+        const Member* member = find_member(cluster, load.id());
+        if (member == nullptr) return load;
+        const tensor::Shape& shape = function_.values[member->value].shape;
+        is_local = is_local && linearize(load.position(), shape) == linearize(member->position, shape);
+        return select(load.predicate(), member->element, constant_bits(load.type(), 0));
+      });
+    }
+    if (!is_local) return "it reads elements of other points";
+    if (node.op == Op::Reduce) {
+      add_fold(cluster, node, values, position, function_);
+    } else {
+      cluster.members.push_back({node.results[0], position, values[0], per_step});
+    }
+    return {};
+  }
+
+  const Function& function_;
+  std::string* refusals_;
+  bool joins_;
+  std::vector<Draft> drafts_;
+  std::unordered_map<ValueId, size_t> home_;
+  std::unordered_map<ValueId, size_t> last_reader_;
+  int64_t clock_ = 0;
+  int64_t last_host_step_ = 0;
+};
+
+}  // namespace
+
+std::optional<ExprMap> invert(std::span<const Expr> read, const Exprs& written, const tensor::Shape& shape) {
+  ExprMap solution;
+  bool is_permutation = true;
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (shape[d].as_int() == 1) continue;
+    is_permutation = is_permutation && read[d].kind() == ExprKind::Axis && read[d].extent() == shape[d] &&
+                     solution.emplace(read[d], written[d]).second;
+  }
+  if (is_permutation) return solution;
+
+  // Otherwise the flat offset must be a number whose digits are the axes.
+  Expr offset = linearize(read, shape);
+  Exprs unplaced = collect(offset, ExprKind::Axis);
+  Exprs digits;
+  Expr weight = 1;
+  while (!unplaced.empty()) {
+    const auto next = std::ranges::find_if(unplaced, [&](const Expr& axis) {
+      const auto affine = split_affine(offset, axis);
+      return affine && affine->stride == weight;
+    });
+    if (next == unplaced.end()) return std::nullopt;
+    offset = offset - *next * weight;
+    weight = weight * next->extent();
+    digits.insert(digits.begin(), *next);
+    unplaced.erase(next);
+  }
+  if (offset.as_int() != 0 || weight != product(shape)) return std::nullopt;
+  const Exprs values = delinearize(linearize(written, shape), extents_of(digits));
+  solution.clear();
+  for (size_t i = 0; i < digits.size(); ++i) solution[digits[i]] = values[i];
+  return solution;
+}
+
+std::vector<Cluster> fuse(const Function& function, const Block& block, std::string* refusals) {
+  return Fuser(function, refusals, true).run(block);
+}
+
+std::vector<Cluster> leave_apart(const Function& function, const Block& block) {
+  return Fuser(function, nullptr, false).run(block);
+}
+
+}  // namespace isorun::passes

@@ -1,0 +1,1 @@
+isorun_layer(host USES fusion schedule legalize module)

@@ -1,0 +1,398 @@
+#include "compiler/host/host_program.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "compiler/host/arena.h"
+#include "compiler/host/host_code.h"
+#include "compiler/ir/expr/affine.h"
+
+namespace isorun::compiler {
+namespace {
+
+using module::HostOp;
+using passes::Step;
+using tensor::Node;
+using tensor::Op;
+using tensor::ValueId;
+
+/// The tensors that a step reads or writes, in nested blocks too.
+std::vector<ValueId> touched_by(const Step& step) {
+  std::vector<ValueId> ids = step.group ? step.buffers : uses_of(*step.node);
+  ids.insert(ids.end(), step.node->operands.begin(), step.node->operands.end());
+  ids.insert(ids.end(), step.defines.begin(), step.defines.end());
+  return ids;
+}
+
+/// Whether a step's results start as the memory of its operands.
+bool works_in_place(const Step& step) { return step.node->op == Op::Scatter || step.node->op == Op::Serial; }
+
+bool is_temporary(const schedule::Plan& plan, size_t buffer) { return !plan.buffers[buffer].constant; }
+
+Expr bytes_of(const passes::Buffer& buffer) { return buffer.elements * byte_size(buffer.type); }
+
+class Writer {
+ public:
+  Writer(const tensor::Function& function, KernelTable& kernels, WeightTable& weights)
+      : function_(function), kernels_(kernels), weights_(weights), whole_(passes::find_whole_uses(function)) {}
+
+  module::Function write(const std::vector<Step>& steps) {
+    const tensor::Block& body = function_.body;
+    result_.name = function_.name;
+    for (size_t i = 0; i < body.parameters.size(); ++i) {
+      result_.inputs.push_back(port(function_.inputs[i], body.parameters[i], true));
+    }
+    Expr applies = boolean(true);
+    for (const Expr& assumption : function_.assumptions) applies = applies & assumption;
+    result_.applies = code_.scalar(applies);
+    code_.start_body();
+    write_block(body, steps, {}, [&] {
+      for (size_t i = 0; i < body.results.size(); ++i) {
+        result_.outputs.push_back(port(function_.outputs[i], body.results[i], false));
+      }
+    });
+    return std::move(result_);
+  }
+
+ private:
+  /// The state of a block while it is written.
+  struct Frame {
+    const std::vector<Step>& steps;
+    /// For each tensor that the block owns, the last step that touches it. Results last to the end.
+    std::unordered_map<ValueId, size_t> last_use;
+    /// The present arena, and the places in it of tensors and of each step's temporaries, in order.
+    int32_t arena = -1;
+    Exprs offsets;
+    size_t next_offset = 0;
+  };
+
+  int32_t buffer_of(ValueId id) {
+    if (const tensor::ConstantPtr& data = function_.values[id].constant) return load_weight(data);
+    const auto [place, is_new] = buffers_.try_emplace(id);
+    if (is_new) place->second = code_.new_buffer();
+    return place->second;
+  }
+
+  int32_t load_weight(const tensor::ConstantPtr& data) {
+    const int32_t buffer = code_.new_buffer();
+    code_.add(HostOp::Weight, {buffer, weights_.add(data)});
+    return buffer;
+  }
+
+  module::Port port(const tensor::Port& source, ValueId id, bool is_input) {
+    const tensor::Value& value = function_.values[id];
+    module::Port port{.name = source.name, .type = value.type, .is_text = source.is_text};
+    for (size_t d = 0; d < value.shape.size(); ++d) {
+      const Expr& size = value.shape[d];
+      port.shape.push_back({size.as_int().value_or(-1),
+                            d < source.dimension_names.size() ? source.dimension_names[d] : "",
+                            size.is_constant() ? -1
+                            : is_input         ? code_.register_of(size)
+                                               : code_.scalar(size)});
+    }
+    port.buffer = buffer_of(id);
+    if (source.default_value) {
+      port.default_shape = source.default_shape;
+      port.default_weight = weights_.add(source.default_value);
+    }
+    return port;
+  }
+
+  /// `owned` are the parameters that the block may release. `finish` passes on its results.
+  void write_block(const tensor::Block& block, const std::vector<Step>& steps, const std::vector<ValueId>& owned,
+                   FunctionRef<void()> finish) {
+    Frame frame{steps};
+    for (const ValueId id : owned) frame.last_use[id] = steps.size();
+    for (size_t i = 0; i < steps.size(); ++i) {
+      for (const ValueId id : steps[i].defines) frame.last_use[id] = i;
+      for (const ValueId id : touched_by(steps[i])) {
+        if (frame.last_use.contains(id)) frame.last_use[id] = i;
+      }
+    }
+    for (const ValueId id : block.results) {
+      if (frame.last_use.contains(id)) frame.last_use[id] = steps.size();
+    }
+
+    bool is_planned = false;
+    for (size_t i = 0; i < steps.size(); ++i) {
+      const Step& step = steps[i];
+      if (step.group) {
+        if (!std::exchange(is_planned, true)) plan_memory(frame, i);
+        write_dispatch(frame, i);
+      } else {
+        write_host_step(frame, i);
+        is_planned = is_planned && step.node->symbols.empty();
+      }
+      release_after(frame, i, touched_by(step));
+    }
+    if (frame.arena >= 0) code_.add(HostOp::Release, {frame.arena});
+    finish();
+    if (&block != &function_.body) release_after(frame, steps.size(), block.results);
+  }
+
+  void release_after(Frame& frame, size_t step, const std::vector<ValueId>& ids) {
+    for (const ValueId id : ids) {
+      const auto found = frame.last_use.find(id);
+      if (found == frame.last_use.end() || found->second != step) continue;
+      frame.last_use.erase(found);
+      code_.add(HostOp::Release, {buffer_of(id)});
+    }
+  }
+
+  Expr bytes_of_value(ValueId id) const {
+    return product(function_.values[id].shape) * byte_size(function_.values[id].type);
+  }
+
+  /// Allocates one arena for the dispatches from `first` up to the next step that defines symbols. A tensor that is
+  /// used whole may change hands, so it has memory of its own.
+  void plan_memory(Frame& frame, size_t first) {
+    std::vector<Lifetime> lifetimes;
+    Exprs counts;
+    for (size_t i = first; i < frame.steps.size() && frame.steps[i].node->symbols.empty(); ++i) {
+      const Step& step = frame.steps[i];
+      if (!step.group) continue;
+      for (const ValueId id : step.defines) {
+        if (!whole_[id] && !works_in_place(step)) lifetimes.push_back({bytes_of_value(id), i, frame.last_use.at(id)});
+      }
+      const schedule::Plan& plan = kernels_.add(*step.group).plan;
+      for (size_t b = 0; b < plan.buffers.size(); ++b) {
+        if (b >= step.buffers.size() && is_temporary(plan, b)) lifetimes.push_back({bytes_of(plan.buffers[b]), i, i});
+        counts.push_back(plan.buffers[b].elements);
+      }
+    }
+    check_index_range(counts);
+    if (lifetimes.empty()) return;
+    Arena arena = plan_arena(lifetimes);
+    if (frame.arena < 0) frame.arena = code_.new_buffer();
+    code_.add(HostOp::Allocate, {frame.arena, code_.scalar(arena.bytes)});
+    result_.arena_bytes += estimate(arena.bytes);
+    frame.offsets = std::move(arena.offsets);
+    frame.next_offset = 0;
+  }
+
+  void check_index_range(const Exprs& counts) {
+    const DType type = kernels_.target().index_type;
+    if (type == DType::I64) return;
+    std::unordered_set<Expr, ExprHasher> seen;
+    for (const Expr& count : counts) {
+      if (!seen.insert(count).second) continue;
+      write_check(le(count, highest_value(type)),
+                  format("a tensor of {{}} elements is too large for {}, whose limit is {}",
+                         to_string(kernels_.target()), highest_value(type)),
+                  {count});
+    }
+  }
+
+  void write_check(const Expr& condition, const std::string& message, const Exprs& shown) {
+    if (condition.is_true()) return;
+    code_.add(HostOp::Check, with_message({code_.scalar(condition)}, message, shown));
+  }
+
+  std::vector<int32_t> with_message(std::vector<int32_t> operands, const std::string& message, const Exprs& shown) {
+    const auto [place, is_new] = messages_.emplace(message, result_.messages.size());
+    if (is_new) result_.messages.push_back(message);
+    operands.push_back(place->second);
+    for (const Expr& value : shown) operands.push_back(code_.scalar(cast(DType::Index, value)));
+    return operands;
+  }
+
+  void take_from_arena(Frame& frame, int32_t buffer, const Expr& bytes) {
+    code_.add(HostOp::Slice,
+              {buffer, frame.arena, code_.scalar(frame.offsets.at(frame.next_offset++)), code_.scalar(bytes)});
+  }
+
+  /// Gives each result of a Scatter or Serial its operand's memory, which is copied unless nothing else needs it.
+  void take_operands(Frame& frame, size_t place) {
+    const Step& step = frame.steps[place];
+    std::vector<int32_t> held;
+    std::vector<ValueId> unread;
+    for (const ValueId id : step.node->operands) {
+      code_.add(HostOp::Share, {held.emplace_back(code_.new_buffer()), buffer_of(id)});
+      if (std::ranges::count(step.buffers, id) == 0) unread.push_back(id);
+    }
+    release_after(frame, place, unread);
+    for (size_t i = 0; i < held.size(); ++i) code_.add(HostOp::Take, {buffer_of(step.defines[i]), held[i]});
+  }
+
+  /// Completes `launch` and queues it once for each round. The first round is credited with all the work.
+  void write_rounds(module::Launch launch, const schedule::Launch& source, const Expr& flops, const Expr& bytes) {
+    const Expr round = schedule::launch_round();
+    const bool runs_once = source.rounds.as_int() == 1;
+    const auto scalar = [&](const Expr& value) {
+      return code_.scalar(runs_once ? substitute(value, {{round, 0}}) : value);
+    };
+    const auto write = [&] {
+      launch.groups = scalar(source.groups);
+      launch.flops = scalar(select(eq(round, 0), flops, 0));
+      launch.bytes = scalar(select(eq(round, 0), bytes, 0));
+      for (const Expr& argument : source.arguments) launch.scalars.push_back(scalar(argument));
+      result_.launches.push_back(std::move(launch));
+      code_.add(HostOp::Launch, {static_cast<int32_t>(result_.launches.size()) - 1});
+    };
+    if (runs_once) return write();
+    code_.count(round, source.rounds, write);
+  }
+
+  void write_dispatch(Frame& frame, size_t place) {
+    const Step& step = frame.steps[place];
+    const KernelTable::Entry& entry = kernels_.add(*step.group);
+    const schedule::Plan& plan = entry.plan;
+    if (works_in_place(step)) {
+      take_operands(frame, place);
+    } else {
+      for (const ValueId id : step.defines) {
+        if (const auto check = flag_checks_.find(id); check != flag_checks_.end()) {
+          code_.add(HostOp::Flag,
+                    with_message({buffer_of(id), flag_count_++}, check->second->message, check->second->values));
+        } else if (whole_[id]) {
+          code_.add(HostOp::Allocate, {buffer_of(id), code_.scalar(bytes_of_value(id))});
+        } else {
+          take_from_arena(frame, buffer_of(id), bytes_of_value(id));
+        }
+      }
+    }
+    // Weights get their registers on first use, so that one that is only read packed is never stored.
+    std::vector<int32_t> registers(plan.buffers.size(), -1);
+    for (size_t b = 0; b < registers.size(); ++b) {
+      if (plan.buffers[b].constant) continue;
+      registers[b] = b < step.buffers.size() ? buffer_of(step.buffers[b]) : code_.new_buffer();
+      if (b >= step.buffers.size()) take_from_arena(frame, registers[b], bytes_of(plan.buffers[b]));
+    }
+
+    for (size_t i = 0; i < plan.launches.size(); ++i) {
+      const schedule::Launch& source = plan.launches[i];
+      module::Launch launch{.kernel = entry.kernels[i], .origins = step.origins};
+      for (const int b : source.buffers) {
+        if (registers[b] < 0) registers[b] = load_weight(constant_in(function_, step, plan, b));
+        launch.buffers.push_back(registers[b]);
+      }
+      write_rounds(std::move(launch), source, i == 0 ? entry.flops : Expr(0), i == 0 ? entry.bytes : Expr(0));
+    }
+    for (size_t b = step.buffers.size(); b < registers.size(); ++b) {
+      if (is_temporary(plan, b)) code_.add(HostOp::Release, {registers[b]});
+    }
+  }
+
+  void write_host_step(Frame& frame, size_t place) {
+    const Step& step = frame.steps[place];
+    const Node& node = *step.node;
+    switch (node.op) {
+      case Op::Bind: write_bind(node); break;
+      case Op::Check: write_check(node.condition, node.message, node.values); break;
+      case Op::If: write_if(step); break;
+      case Op::While: write_while(frame, place); break;
+      case Op::ReadVariable: code_.add(HostOp::ReadVariable, {buffer_of(node.results[0]), node.dimension}); break;
+      case Op::WriteVariable: code_.add(HostOp::WriteVariable, {node.dimension, buffer_of(node.operands[0])}); break;
+      case Op::HostCall: write_host_call(node); break;
+      // The dispatch that computes the flag has asked the host to watch it.
+      case Op::CheckFlag: break;
+      default: internal_error("the host cannot run {}", to_string(node.op));
+    }
+  }
+
+  void write_host_call(const Node& node) {
+    module::HostCall call{.function = node.message, .attributes = node.attributes, .origins = node.origins};
+    for (const ValueId id : node.operands) call.operands.push_back(port({}, id, false));
+    for (const Expr& symbol : node.symbols) call.sizes.push_back(code_.register_of(symbol));
+    for (const ValueId id : node.results) call.results.push_back(port({}, id, false));
+    result_.host_calls.push_back(std::move(call));
+    code_.add(HostOp::HostCall, {static_cast<int32_t>(result_.host_calls.size()) - 1});
+  }
+
+  /// Symbols are held to their ranges, which all later index arithmetic trusts.
+  void write_bind(const Node& node) {
+    for (size_t i = 0; i < node.symbols.size(); ++i) {
+      const Expr read = transform(node.values[i], ExprKind::Load, [&](const Expr& e) {
+        const auto id = static_cast<ValueId>(e.id());
+        const Expr raw = variable(-++reads_, e.type());
+        const int32_t offset = code_.scalar(linearize(e.position(), function_.values[id].shape));
+        code_.add(HostOp::Read, {code_.register_of(raw), buffer_of(id), offset}, e.type());
+        return raw;
+      });
+      const Interval range = node.symbols[i].interval();
+      code_.add(HostOp::Move, {code_.register_of(node.symbols[i]),
+                               code_.scalar(clamp(cast(DType::Index, read), range.low, range.high))});
+    }
+  }
+
+  /// Sets `targets` and `symbols` all at once, as a source may also be a target.
+  void assign(const std::vector<ValueId>& targets, const std::vector<ValueId>& sources, const Exprs& symbols,
+              const Exprs& sizes) {
+    std::vector<int32_t> scalars;
+    std::vector<int32_t> buffers;
+    for (const Expr& size : sizes)
+      code_.add(HostOp::Move, {scalars.emplace_back(code_.new_scalar()), code_.scalar(size)});
+    for (const ValueId id : sources)
+      code_.add(HostOp::Share, {buffers.emplace_back(code_.new_buffer()), buffer_of(id)});
+    for (size_t i = 0; i < scalars.size(); ++i) code_.add(HostOp::Move, {code_.register_of(symbols[i]), scalars[i]});
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      code_.add(HostOp::Share, {buffer_of(targets[i]), buffers[i]});
+      code_.add(HostOp::Release, {buffers[i]});
+    }
+  }
+
+  void write_if(const Step& step) {
+    const Node& node = *step.node;
+    const auto write_side = [&](size_t side) {
+      const tensor::Block& block = node.blocks[side];
+      code_.conditionally([&] {
+        write_block(block, step.blocks[side], {},
+                    [&] { assign(node.results, block.results, node.symbols, block.sizes); });
+      });
+    };
+    const size_t to_otherwise = code_.add(HostOp::JumpUnless, {0, code_.scalar(node.condition)});
+    write_side(0);
+    const size_t to_end = code_.add(HostOp::Jump, {0});
+    code_.land(to_otherwise);
+    write_side(1);
+    code_.land(to_end);
+  }
+
+  /// Between trips the carried tensors are held by the loop's results alone, so that the body may update them in place.
+  void write_while(Frame& frame, size_t place) {
+    const Step& step = frame.steps[place];
+    const Node& node = *step.node;
+    const tensor::Block& body = node.blocks[0];
+    assign(node.results, node.operands, node.symbols, node.values);
+    const std::vector<ValueId> captured = tensor::uses_of({.blocks = node.blocks});
+    std::vector<ValueId> handed_over;
+    std::ranges::copy_if(node.operands, std::back_inserter(handed_over),
+                         [&](ValueId id) { return !std::ranges::binary_search(captured, id); });
+    release_after(frame, place, handed_over);
+
+    code_.conditionally([&] {
+      const int32_t start = code_.here();
+      const size_t to_end = code_.add(HostOp::JumpUnless, {0, code_.scalar(node.condition)});
+      for (size_t i = 0; i < body.parameters.size(); ++i) {
+        code_.add(HostOp::Share, {buffer_of(body.parameters[i]), buffer_of(node.results[i])});
+        code_.add(HostOp::Release, {buffer_of(node.results[i])});
+      }
+      write_block(body, step.blocks[0], body.parameters,
+                  [&] { assign(node.results, body.results, node.symbols, body.sizes); });
+      code_.add(HostOp::Jump, {start});
+      code_.land(to_end);
+    });
+  }
+
+  const tensor::Function& function_;
+  KernelTable& kernels_;
+  WeightTable& weights_;
+  std::vector<bool> whole_;
+  module::Function result_;
+  HostCode code_{result_};
+  std::unordered_map<ValueId, int32_t> buffers_;
+  std::unordered_map<std::string, int32_t> messages_;
+  std::unordered_map<ValueId, const Node*> flag_checks_ = passes::find_flag_checks(function_);
+  int32_t flag_count_ = 0;
+  int64_t reads_ = 0;
+};
+
+}  // namespace
+
+module::Function write_host_program(const tensor::Function& function, const std::vector<Step>& steps,
+                                    KernelTable& kernels, WeightTable& weights) {
+  return Writer(function, kernels, weights).write(steps);
+}
+
+}  // namespace isorun::compiler

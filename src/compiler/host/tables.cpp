@@ -1,0 +1,70 @@
+#include "compiler/host/tables.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "compiler/ir/expr/rewrite.h"
+#include "compiler/ir/group/size_parameters.h"
+#include "compiler/legalize/legalize.h"
+
+namespace isorun::compiler {
+
+int32_t WeightTable::add(const tensor::ConstantPtr& data) {
+  const auto [place, is_new] = places_.emplace(data->key(), static_cast<int32_t>(weights_.size()));
+  if (is_new) {
+    weights_.push_back({.key = data->key(), .size = data->byte_count(), .produce = [data](std::span<std::byte> out) {
+                          data->write_to(out);
+                        }});
+  }
+  return place->second;
+}
+
+tensor::ConstantPtr constant_in(const tensor::Function& function, const passes::Step& step, const schedule::Plan& plan,
+                                int buffer) {
+  if (buffer < std::ssize(step.buffers)) return function.values[step.buffers[buffer]].constant;
+  const schedule::Packing& packing = *std::ranges::find(plan.packings, buffer, &schedule::Packing::buffer);
+  std::vector<tensor::ConstantPtr> sources;
+  const Expr element = transform(packing.element, ExprKind::Load, [&](const Expr& e) {
+    sources.push_back(constant_in(function, step, plan, static_cast<int>(e.id())));
+    return load(std::ssize(sources) - 1, e.type(), e.position(), e.predicate());
+  });
+  return tensor::Constant::derived(packing.axes, element, std::move(sources));
+}
+
+const KernelTable::Entry& KernelTable::add(const passes::Group& group) {
+  const Hash key = hash_of(group);
+  if (const auto found = entries_.find(key); found != entries_.end()) return found->second;
+
+  const auto [parametric, arguments] = passes::parametrize_sizes(group);
+  Entry entry = schedule_once(parametric);
+  const auto bind = [&](Expr& size) { size = substitute(size, arguments); };
+  for (schedule::Buffer& buffer : entry.plan.buffers) bind(buffer.elements);
+  for (schedule::Launch& launch : entry.plan.launches) {
+    bind(launch.groups);
+    bind(launch.rounds);
+    std::ranges::for_each(launch.arguments, bind);
+  }
+  bind(entry.flops);
+  bind(entry.bytes);
+  return entries_[key] = std::move(entry);
+}
+
+const KernelTable::Entry& KernelTable::schedule_once(const passes::Group& group) {
+  const Hash key = hash_of(group);
+  if (const auto found = scheduled_.find(key); found != scheduled_.end()) return found->second;
+
+  Entry entry{.plan = schedule::schedule(group, target_), .flops = count_flops(group), .bytes = count_bytes(group)};
+  for (schedule::Launch& launch : entry.plan.launches) {
+    const auto [place, is_new] = places_.emplace(kernel::hash_of(launch.kernel), static_cast<int32_t>(kernels_.size()));
+    if (is_new) {
+      kernel::verify(launch.kernel);
+      kernels_.push_back(kernel::legalize(launch.kernel, target_));
+    }
+    entry.kernels.push_back(place->second);
+    launch.kernel = {};
+  }
+  if (log_ != nullptr) *log_ += format("kernels {}: {}\n", join(entry.kernels, ", "), to_string(group));
+  return scheduled_[key] = std::move(entry);
+}
+
+}  // namespace isorun::compiler

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "compiler/fusion/steps.h"
+#include "compiler/ir/tensor/constant.h"
+#include "compiler/schedule/plan.h"
+#include "format/module/module.h"
+
+namespace isorun::compiler {
+
+/// A module's weights, each stored once however many functions and targets use it.
+class WeightTable {
+ public:
+  explicit WeightTable(std::vector<module::Weight>& weights) : weights_(weights) {}
+
+  int32_t add(const tensor::ConstantPtr& data);
+
+ private:
+  std::vector<module::Weight>& weights_;
+  std::unordered_map<Hash, int32_t, HashHasher> places_;
+};
+
+/// The elements of a constant buffer of `plan`, which is that of `step`.
+tensor::ConstantPtr constant_in(const tensor::Function& function, const passes::Step& step, const schedule::Plan& plan,
+                                int buffer);
+
+/// One target's kernels, with equal groups scheduled once and equal kernels kept once.
+class KernelTable {
+ public:
+  struct Entry {
+    schedule::Plan plan;
+    /// For each launch of the plan, a place in `kernels()`.
+    std::vector<int32_t> kernels;
+    Expr flops;
+    Expr bytes;
+  };
+
+  /// `log`, if given, receives each new group.
+  KernelTable(const Target& target, std::string* log) : target_(target), log_(log) {}
+
+  const Target& target() const { return target_; }
+  /// The entry lasts as long as the table.
+  const Entry& add(const passes::Group& group);
+  /// Legalised.
+  const std::vector<kernel::Kernel>& kernels() const { return kernels_; }
+
+ private:
+  const Entry& schedule_once(const passes::Group& group);
+
+  const Target& target_;
+  std::string* log_;
+  std::unordered_map<Hash, Entry, HashHasher> entries_;
+  /// In terms of size parameters.
+  std::unordered_map<Hash, Entry, HashHasher> scheduled_;
+  std::unordered_map<Hash, int32_t, HashHasher> places_;
+  std::vector<kernel::Kernel> kernels_;
+};
+
+}  // namespace isorun::compiler

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <set>
+#include <unordered_map>
+
+#include "compiler/import/common/options.h"
+#include "compiler/ir/tensor/builder.h"
+
+namespace isorun::import {
+
+/// A dimension of an input, as the model declares it.
+struct Dimension {
+  /// Negative if open.
+  int64_t size = -1;
+  std::string_view name;
+  /// The size that the model suggests for an open dimension; 0 if none.
+  int64_t typical = 0;
+};
+
+/// Gives the inputs of one form their shapes, from what the model declares and the user fixes.
+class InputShapes {
+ public:
+  /// With `speculate`, dimensions of one name are taken as equal.
+  InputShapes(const Options& options, tensor::Builder& builder, bool speculate)
+      : options_(options), builder_(builder), speculate_(speculate) {}
+
+  /// `declared` is empty if the model does not give the rank.
+  tensor::Shape shape_of(std::string_view input, const std::optional<std::vector<Dimension>>& declared);
+
+  /// Whether two dimensions were given one symbol because of their name.
+  bool shares_sizes() const { return shares_sizes_; }
+
+ private:
+  tensor::Shape open_shape(const std::vector<Dimension>& dimensions);
+
+  const Options& options_;
+  tensor::Builder& builder_;
+  bool speculate_;
+  std::unordered_map<std::string, Expr> named_sizes_;
+  bool shares_sizes_ = false;
+};
+
+/// Refuses options that name another input or dimension than these.
+void check_options(const Options& options, const std::set<std::string_view>& inputs,
+                   const std::set<std::string_view>& dimensions);
+
+}  // namespace isorun::import

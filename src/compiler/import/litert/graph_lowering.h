@@ -1,0 +1,36 @@
+#pragma once
+
+#include "compiler/import/litert/node_context.h"
+#include "compiler/import/litert/variables.h"
+
+namespace isorun::import::litert {
+
+/// Lowers the subgraphs that one form of an entry point runs. Each is inlined where it is called.
+class GraphLowering {
+ public:
+  GraphLowering(const Model& model, Builder& builder, Variables& variables)
+      : builder(builder), variables(variables), model_(model) {}
+
+  Builder& builder;
+  Variables& variables;
+
+  const Subgraph& subgraph(int32_t number) const;
+
+  /// The values of the tensors `wanted`, given those of the inputs of `graph`.
+  Values lower(const Subgraph& graph, const Values& arguments, const std::vector<TensorIndex>& wanted);
+  Values lower(const Subgraph& graph, const Values& arguments) { return lower(graph, arguments, graph.outputs); }
+
+ private:
+  /// `known` has a place for each tensor of `graph`.
+  Value find(const Subgraph& graph, Values& known, TensorIndex index);
+  void lower_node(const Subgraph& graph, const Node& node, Values& known);
+
+  const Model& model_;
+  int depth_ = 0;
+  int64_t lowered_nodes_ = 0;
+};
+
+/// Throws the refusal of `info`, if it has one.
+void require_usable(const TensorInfo& info);
+
+}  // namespace isorun::import::litert

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "compiler/import/onnx/model.h"
+
+namespace isorun::import::onnx {
+
+/// Sets Node::callee throughout the model, which must not be copied afterwards.
+void link_calls(Model& model);
+
+/// Sets Node::destiny in a sorted graph and its subgraphs.
+void find_destinies(Graph& graph);
+
+}  // namespace isorun::import::onnx

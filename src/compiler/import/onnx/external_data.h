@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "base/bytes.h"
+#include "compiler/import/common/options.h"
+
+namespace isorun::import::onnx {
+
+/// The files beside a model that hold its weights. Each is mapped once.
+///
+/// A model must not be able to read the user's other files, so a file has to lie in or below the model's folder once
+/// symbolic links are followed. If the model is itself a link its target's folder counts, and in a Hugging Face cache
+/// so do the cache's stores.
+class ExternalData {
+ public:
+  explicit ExternalData(const Options& options) : model_path_(options.path), on_file_(options.on_external_file) {}
+
+  Bytes read(const std::string& location, uint64_t offset, uint64_t length);
+
+ private:
+  std::string resolve(const std::string& location) const;
+
+  std::string model_path_;
+  decltype(Options::on_external_file) on_file_;
+  std::unordered_map<std::string, Bytes> files_;
+};
+
+}  // namespace isorun::import::onnx

@@ -1,0 +1,77 @@
+#include "compiler/import/onnx/import.h"
+
+#include "compiler/import/common/forms.h"
+#include "compiler/import/onnx/annotate.h"
+#include "compiler/import/onnx/graph_lowering.h"
+#include "compiler/import/onnx/metadata.h"
+#include "compiler/import/onnx/node_order.h"
+#include "compiler/import/onnx/parser.h"
+#include "compiler/import/onnx/ports.h"
+#include "compiler/import/onnx/random_state.h"
+#include "compiler/import/onnx/support.h"
+
+namespace isorun::import {
+namespace onnx {
+namespace {
+
+/// Before this version of the format, every initializer had to be listed as an input.
+constexpr int64_t kFirstIrWithDefaults = 4;
+
+void number_nodes(Graph& graph, std::vector<tensor::Origin>& origins) {
+  for (Node& node : graph.nodes) {
+    node.origin = static_cast<int>(origins.size());
+    origins.push_back({std::string(node.name), std::string(node.op_type)});
+    for (Attribute& attribute : node.attributes) {
+      for (Graph& subgraph : attribute.graphs) number_nodes(subgraph, origins);
+    }
+  }
+}
+
+/// Appends one form, and says whether it serves inputs of every size.
+bool add_form(const Model& model, const Options& options, Form form, tensor::Program& program) {
+  tensor::Function function{"main"};
+  Builder builder(function, form.speculate);
+  Ports ports(model.graph, options, form, builder);
+  ports.declare_outputs(GraphLowering(model, builder).lower_main(ports.declare_inputs()));
+  const bool is_general = function.assumptions.empty() && !ports.shares_sizes();
+  program.functions.push_back(std::move(function));
+  return is_general;
+}
+
+tensor::Program import_model(const Bytes& file, const Options& options) {
+  Model model = parse_model(file, options);
+  link_calls(model);
+  require_supported_operators(model);
+  check_options(model.graph, options);
+
+  tensor::Program program;
+  program.metadata = metadata_of(model);
+  sort_nodes(model.graph);
+  find_destinies(model.graph);
+  number_nodes(model.graph, program.origins);
+  for (Function& function : model.functions) {
+    sort_nodes(function.body);
+    find_destinies(function.body);
+    number_nodes(function.body, program.origins);
+  }
+
+  add_forms([&](bool speculate) { return add_form(model, options, {.speculate = speculate}, program); });
+  if (model.ir_version >= kFirstIrWithDefaults && has_default_inputs(model.graph)) {
+    try_add_form([&] { return add_form(model, options, {.takes_defaults = true}, program); });
+  }
+  declare_random_state(program);
+  return program;
+}
+
+}  // namespace
+}  // namespace onnx
+
+tensor::Program import_onnx(const Bytes& model, const Options& options) {
+  try {
+    return onnx::import_model(model, options);
+  } catch (const UserError& error) {
+    user_error("{}: {}", options.path.empty() ? "model" : options.path, error.what());
+  }
+}
+
+}  // namespace isorun::import

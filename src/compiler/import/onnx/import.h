@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compiler/import/common/options.h"
+#include "compiler/ir/tensor/ir.h"
+
+namespace isorun::import {
+
+/// Lowers an ONNX model to forms of the entry point "main". Throws a UserError that starts with `options.path`.
+///
+/// The first form assumes what is likely of the input sizes. If that narrows them, a general form follows; and if
+/// inputs have initializers, which those forms fold, a last one lets the user replace them.
+tensor::Program import_onnx(const Bytes& model, const Options& options);
+
+}  // namespace isorun::import

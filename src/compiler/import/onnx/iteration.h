@@ -1,0 +1,23 @@
+#pragma once
+
+#include "compiler/import/onnx/node_context.h"
+
+namespace isorun::import::onnx {
+
+/// What one trip of a loop gives.
+struct Trip {
+  /// A Bool host value: whether there is to be another.
+  Expr proceeds = boolean(true);
+  /// For the next trip.
+  Values carried;
+  /// Those of all trips are stacked along a new first dimension.
+  Tensors rows;
+};
+
+using TripBody = FunctionRef<Trip(const Expr& trip, Values carried)>;
+
+/// What Loop, Scan and SequenceMap share. Starting from `start.carried`, runs `body` while it and `start` say to
+/// proceed, and at most `limit` times if that is defined. `body` is lowered again if it changes a size.
+Trip iterate(NodeContext& node, const Expr& limit, Trip start, TripBody body);
+
+}  // namespace isorun::import::onnx

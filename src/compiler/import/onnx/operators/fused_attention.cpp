@@ -1,0 +1,339 @@
+// The attention operators of com.microsoft.
+#include <functional>
+
+#include "compiler/import/onnx/registry.h"
+#include "compiler/ops/attention.h"
+#include "compiler/ops/elementwise.h"
+#include "compiler/ops/indexing.h"
+#include "compiler/ops/matmul.h"
+#include "compiler/ops/movement.h"
+#include "compiler/ops/normalization.h"
+#include "compiler/ops/quantization.h"
+#include "compiler/ops/reshape.h"
+
+namespace isorun::import::onnx {
+namespace {
+
+void refuse_if(bool is_used, std::string_view what) {
+  if (is_used) user_error("{} is not supported; export the model without it", what);
+}
+
+/// `mask` holds each sample's number of keys, perhaps followed by each one's first key; or flags for each sample and
+/// key; or for each sample, query and key.
+Tensor apply_key_mask(const NodeContext& node, const Tensor& scores, const Tensor& mask) {
+  if (!mask.defined()) return scores;
+  Builder& b = node.builder;
+  ops::require_integer(mask, "the mask");
+  const double penalty = node.real("mask_filter_value", -10000);
+  const Expr& batch = scores.shape[0];
+  if (mask.rank() == 1) {
+    b.check(eq(mask.shape[0], batch) | eq(mask.shape[0], batch * 2), "a mask of {} elements does not fit {} samples",
+            {mask.shape[0], batch});
+    const auto is_seen = [&](const Position& p) {
+      const Expr key = cast(mask.type, p[3]);
+      return lt(key, mask.at({p[0]})) & ge(key, mask.at({batch + p[0]}, gt(mask.shape[0], batch)));
+    };
+    return ops::hide_scores(b, scores, is_seen, penalty);
+  }
+  if (mask.rank() != 2) ops::require_rank(mask, 3, "the mask");
+  const Tensor flags =
+      ops::broadcast_to(b, ops::unsqueeze(b, mask, mask.rank() == 2 ? Exprs{1, 2} : Exprs{1}), scores.shape);
+  return ops::hide_scores(b, scores, [&](const Position& p) { return gt(flags.at(p), 0); }, penalty);
+}
+
+/// What Attention and MultiHeadAttention do with split heads. The keys and values start with `past` cached ones.
+Tensor attend(const NodeContext& node, const Tensors& qkv, const Expr& past, const Tensor& mask, const Tensor& bias) {
+  Builder& b = node.builder;
+  Tensor scores = ops::attention_scores(b, qkv[0], qkv[1], node.real("scale", 0));
+  scores = ops::add_score_bias(b, apply_key_mask(node, scores, mask), bias);
+  if (node.flag("unidirectional")) {
+    // As in ONNX Runtime, the last query sees every key, even if there are more new keys than queries. The penalty is
+    // finite, as the mask's is, so that a row of padding is not NaN.
+    const Expr queries = scores.shape[2];
+    const bool has_more_keys = !ops::proves(b, le(scores.shape[3], past + queries));
+    const auto is_seen = [&](const Position& p) {
+      return le(p[3], p[2] + past) | (has_more_keys ? eq(p[2], queries - 1) : boolean(false));
+    };
+    scores = b.map(scores.shape, [&](const Position& p) {
+      return select(is_seen(p), scores.at(p), constant(scores.type, std::numeric_limits<float>::lowest()));
+    });
+  }
+  return ops::merge_heads(b, ops::mix_values(b, ops::attention_weights(b, scores), qkv[2]));
+}
+
+/// The rest of Attention and QAttention, once the input has been multiplied by the weights into `sums`.
+Tensors attend_projected(const NodeContext& node, const Tensor& sums, DType type, const Tensor& mask,
+                         const Tensor& cache, const Tensor& bias) {
+  Builder& b = node.builder;
+  refuse_if(node.flag("past_present_share_buffer"), "past_present_share_buffer");
+  refuse_if(node.flag("do_rotary"), "do_rotary");
+  ops::require_rank(node.input(0), 3, "the input");
+  ops::require_rank(node.input(1), 2, "the weights");
+  const Tensor projected = ops::convert(b, ops::add_bias(b, sums, node.optional_input(2)), type);
+  const Ints sizes = node.integers("qkv_hidden_sizes", {});
+  if (!sizes.empty() && sizes.size() != 3) user_error("there must be three hidden sizes, not {}", sizes.size());
+  Tensors qkv = ops::split(b, projected, 2, sizes.empty() ? Exprs(3, floor_div(sums.shape[2], 3)) : to_exprs(sizes));
+  for (Tensor& part : qkv) part = ops::split_heads(b, part, node.integer("num_heads"));
+
+  Expr past = 0;
+  if (cache.defined()) {
+    ops::require_rank(cache, 5, "the past");
+    past = cache.shape[3];
+    ops::require_shape(b, cache, ops::inserted(ops::replaced(qkv[1].shape, 2, past), 0, 2), "the past");
+    for (int k = 1; k < 3; ++k) qkv[k] = ops::extend_cache(b, ops::take(b, cache, 0, k - 1), qkv[k]);
+  }
+  Tensors results{attend(node, qkv, past, mask, bias)};
+  if (node.wants_output(1)) results.push_back(ops::stack(b, {qkv[1], qkv[2]}, 0));
+  return results;
+}
+
+Outputs attention(NodeContext& node) {
+  const Tensor& x = node.input(0);
+  ops::require_same_type({x, node.input(1)});
+  return attend_projected(node, ops::matmul_sums(node.builder, x, node.input(1)), x.type, node.optional_input(3),
+                          node.optional_input(4), node.optional_input(5));
+}
+
+Outputs quantized_attention(NodeContext& node) {
+  Builder& b = node.builder;
+  const Tensor x = ops::centered(b, node.input(0), node.optional_input(6));
+  const Tensor sums = ops::matmul_sums(b, x, ops::centered(b, node.input(1), node.optional_input(7)));
+  return attend_projected(node, ops::rescale(b, sums, node.input(3), node.input(4)), node.input(3).type,
+                          node.optional_input(5), node.optional_input(8), {});
+}
+
+/// Queries, keys and values with split heads, from any of the forms that MultiHeadAttention takes them in.
+Tensors multi_head_operands(const NodeContext& node) {
+  Builder& b = node.builder;
+  const auto unpack = [&](const Tensor& packed, int count, Tensors& parts) {
+    ops::require_equal(b, packed.shape[3], count, "the number of packed tensors and dimension 3");
+    for (int k = 0; k < count; ++k) {
+      parts.push_back(ops::merge_heads(b, ops::transpose(b, ops::take(b, packed, 3, k), {0, 2, 1, 3})));
+    }
+  };
+  Tensors qkv;
+  for (size_t i = 0; qkv.size() < 3; ++i) {
+    if (node.input(i).rank() == 5) {
+      unpack(node.input(i), 3 - static_cast<int>(i), qkv);
+    } else {
+      qkv.push_back(node.input(i));
+    }
+  }
+  Expr offset = 0;
+  for (Tensor& part : qkv) {
+    // Keys and values that come with their heads apart were projected earlier, bias and all.
+    if (part.rank() == 4) continue;
+    ops::require_rank(part, 3, "the queries, keys and values");
+    if (node.has_input(3)) {
+      const Tensor& bias = node.input(3);
+      ops::require_rank(bias, 1, "the bias");
+      b.check(le(offset + part.shape[2], bias.shape[0]), "a bias of {} elements is too short", {bias.shape[0]});
+      part = ops::add_bias(b, part, ops::slice_axis(b, bias, 0, {offset, part.shape[2]}));
+      offset = offset + part.shape[2];
+    }
+    part = ops::split_heads(b, part, node.integer("num_heads"));
+  }
+  return qkv;
+}
+
+Outputs multi_head_attention(NodeContext& node) {
+  refuse_if(node.has_input(8) || node.has_input(9), "a cache that is shared between past and present");
+  refuse_if(node.wants_output(3), "the output qk");
+  Tensors qkv = multi_head_operands(node);
+  for (int k = 1; k < 3; ++k) qkv[k] = ops::extend_cache(node.builder, node.optional_input(5 + k), qkv[k]);
+  const Expr past = node.has_input(6) ? node.input(6).shape[2] : 0;
+  return Tensors{attend(node, qkv, past, node.optional_input(4), node.optional_input(5)), qkv[1], qkv[2]};
+}
+
+/// Token positions over `shape`, [batch or 1, length]. They stay an expression of the model's own tensors, so that
+/// every layer's check of them is the same one.
+struct Positions {
+  Shape shape;
+  std::function<Expr(const Position&)> at;
+};
+
+/// `x` turned by the first `pairs` angles in the rows of the caches that `positions` name.
+Tensor rotate_at(Builder& b, const Tensor& x, const Positions& positions, const Tensors& caches, const Expr& pairs,
+                 bool interleaved) {
+  const Tensor places = b.map(positions.shape, positions.at);
+  const auto rows = [&](const Tensor& cache) {
+    ops::require_rank(cache, 2, "each cache");
+    b.check(ge(pairs, 0) & le(pairs, cache.shape[1]), "the caches hold {} angles, not {}", {cache.shape[1], pairs});
+    const auto judge = [&](const Position& p) {
+      return tensor::Verdict{ops::is_between(positions.at(p), 0, cache.shape[0] - 1), positions.at(p)};
+    };
+    b.check_elements(positions.shape, judge, "position {} is out of range for a rotary table of {} rows",
+                     {cache.shape[0]});
+    return ops::gather(b, ops::slice_axis(b, cache, 1, {0, pairs}), places, 0, ops::Bounds::Unchecked);
+  };
+  const Tensor cosines = rows(caches[0]);
+  return ops::rotate_pairs(b, x, cosines, rows(caches[1]), interleaved);
+}
+
+/// A single position is that of the first of `length` tokens, and so is the first of all where `counts_on` holds.
+Positions every_position(Builder& b, const Tensor& given, const Expr& length, const Expr& counts_on = boolean(false)) {
+  ops::require_integer(given, "the positions");
+  const auto after = [](const Expr& first, const Position& p) { return first + cast(first.type(), p[1]); };
+  if (given.rank() == 2) {
+    return {given.shape, [=](const Position& p) { return select(counts_on, after(given.at({0, 0}), p), given.at(p)); }};
+  }
+  const Expr first = ops::only_element(b, given, "the first position");
+  return {{1, length}, [=](const Position& p) { return after(first, p); }};
+}
+
+Outputs rotary_embedding(NodeContext& node) {
+  Builder& b = node.builder;
+  refuse_if(node.flag("is_packed_batching"), "is_packed_batching");
+  ops::require_rank(node.input(2), 2, "each cache");
+  const int64_t width = node.integer("rotary_embedding_dim", 0);
+  const Expr pairs = width == 0 ? node.input(2).shape[1] : width / 2;
+  const bool is_merged = node.input(0).rank() != 4;
+  Tensor x = node.input(0);
+  if (is_merged) {
+    ops::require_rank(x, 3, "the input");
+    const int64_t heads = node.integer("num_heads", 0);
+    x = ops::split_heads(b, x, heads > 0 ? heads : floor_div(x.shape[2], max(pairs * 2, 1)));
+  }
+  const Tensor turned = rotate_at(b, x, every_position(b, node.input(1), x.shape[2]), {node.input(2), node.input(3)},
+                                  pairs, node.flag("interleaved"));
+  return is_merged ? ops::merge_heads(b, turned) : turned;
+}
+
+/// GroupQueryAttention, where each sample has its own number of cached tokens in a cache that may have room to spare.
+class GroupQuery {
+ public:
+  explicit GroupQuery(const NodeContext& node) : node_(node), b_(node.builder), qkv_(operands()) {
+    const Shape& shape = qkv_[0].shape;
+    const Expr total = node.read_int(6);
+    b_.check(ge(total, shape[2]), "a total length of {} is less than the {} new tokens", {total, shape[2]});
+    const Expr cached = node.has_input(3) ? past(3).shape[2] : 0;
+    b_.check(le(total, cached + shape[2]), "a total length of {} is more than the {} cached and {} new tokens",
+             {total, cached, shape[2]});
+    capacity_ = node.has_input(3) ? max(total, cached) : total;
+    is_first_prompt_ = eq(total, shape[2]);
+    ops::require_type(node.input(5), DType::I32, "seqlens_k");
+    ops::require_equal(b_, node.input(5).elements(), shape[0], "the size of seqlens_k and the batch size");
+    lasts_ = ops::reshape(b_, node.input(5), {shape[0]});
+    ops::check_between(b_, lasts_, select(is_first_prompt_, 0, shape[2] - 1), capacity_ - 1, "seqlens_k");
+    room_ = node.has_input(3) ? min(cached, capacity_ - shape[2]) : 0;
+    starts_ = ops::unary(b_, lasts_, [&](const Expr& last) { return start_before(last); });
+  }
+
+  Tensors lower() const {
+    const Tensor keys = updated(3, rotated(normalized(qkv_[1], 15)));
+    const Tensor values = updated(4, qkv_[2]);
+    Tensor scores = ops::attention_scores(b_, rotated(normalized(qkv_[0], 14)), keys, node_.real("scale", 0));
+    scores = ops::add_score_bias(b_, ops::soft_cap(b_, scores, node_.real("softcap", 0)), bias());
+    scores = ops::hide_scores(b_, scores, [&](const Position& p) { return is_seen(p); });
+    const bool has_zero_sinks = !node_.has_input(11) && node_.integer("smooth_softmax", 0) == 1;
+    const Tensor sinks = has_zero_sinks ? ops::zeros(b_, scores.type, {scores.shape[1]}) : node_.optional_input(11);
+    return {ops::merge_heads(b_, ops::mix_values(b_, ops::attention_weights(b_, scores, sinks), values)), keys, values};
+  }
+
+ private:
+  Tensors operands() const {
+    const int64_t heads = node_.integer("num_heads");
+    const int64_t shared = node_.integer("kv_num_heads");
+    if (node_.has_input(1)) {
+      return {ops::split_heads(b_, node_.input(0), heads), ops::split_heads(b_, node_.input(1), shared),
+              ops::split_heads(b_, node_.input(2), shared)};
+    }
+    if (std::max(heads, shared) > INT32_MAX || std::min(heads, shared) < 1)
+      user_error("the numbers of heads are out of range");
+    return ops::split(b_, ops::split_heads(b_, node_.input(0), heads + 2 * shared), 1, {heads, shared, shared});
+  }
+
+  const Tensor& past(size_t i) const {
+    ops::require_rank(node_.input(i), 4, "the past");
+    return node_.input(i);
+  }
+
+  /// In a first prompt every sample starts at 0, and shorter ones are padded at the end.
+  Expr start_before(const Expr& last) const {
+    const Expr first = max(last, 0) - cast(DType::I32, qkv_[0].shape[2] - 1);
+    return select(is_first_prompt_, 0, clamp(first, 0, cast(DType::I32, room_)));
+  }
+
+  Expr start(const Position& p) const { return cast(DType::Index, starts_.at({p[0]})); }
+
+  /// Each head over its root mean square, if input `i` gives weights for that.
+  Tensor normalized(const Tensor& x, size_t i) const {
+    if (!node_.has_input(i)) return x;
+    const auto shared = static_cast<float>(node_.real("qk_norm_epsilon", 1e-6f));
+    return ops::rms_norm(b_, x, {3}, node_.input(i), node_.real(i == 14 ? "q_norm_epsilon" : "k_norm_epsilon", shared))
+        .result;
+  }
+
+  Tensor rotated(const Tensor& x) const {
+    if (!node_.flag("do_rotary")) return x;
+    ops::require_rank(node_.input(7), 2, "each cache");
+    const auto in_cache = [&](const Position& p) { return start_before(lasts_.at({p[0]})) + cast(DType::I32, p[1]); };
+    const Positions positions = node_.has_input(9) ? every_position(b_, node_.input(9), x.shape[2], is_first_prompt_)
+                                                   : Positions{{x.shape[0], x.shape[2]}, in_cache};
+    return rotate_at(b_, x, positions, {node_.input(7), node_.input(8)}, node_.input(7).shape[1],
+                     node_.flag("rotary_interleaved"));
+  }
+
+  /// The cached rows of input `i`, then `fresh`, then zeros.
+  Tensor updated(size_t i, const Tensor& fresh) const {
+    ops::require_shape(b_, fresh, {qkv_[0].shape[0], fresh.shape[1], qkv_[0].shape[2], fresh.shape[3]},
+                       "the keys and values");
+    if (node_.has_input(3)) {
+      ops::require_same_type({past(i), fresh});
+      ops::require_shape(b_, past(i), ops::replaced(fresh.shape, 2, past(3).shape[2]), "the past");
+    }
+    return b_.map(ops::replaced(fresh.shape, 2, capacity_), [&](const Position& p) {
+      const Expr row = p[2] - start(p);
+      const Expr added = fresh.at(ops::replaced(p, 2, row), in_range(row, fresh.shape[2]));
+      return node_.has_input(3) ? select(lt(row, 0), past(i).at(p, lt(row, 0)), added) : added;
+    });
+  }
+
+  /// The bias covers the total length, which the cache may exceed.
+  Tensor bias() const {
+    if (!node_.has_input(10)) return {};
+    const Tensor& given = node_.input(10);
+    ops::require_rank(given, 4, "the attention bias");
+    return b_.map(ops::replaced(given.shape, 3, capacity_),
+                  [&](const Position& p) { return given.at(p, lt(p[3], given.shape[3])); });
+  }
+
+  Expr is_seen(const Position& p) const {
+    const Expr query = start(p) + p[2];
+    const int64_t window = node_.integer("local_window_size", -1);
+    const Expr is_near = window > 0 ? gt(p[3], query - std::min<int64_t>(window, INT32_MAX)) : boolean(true);
+    return is_near & (node_.flag("causal", true) ? le(p[3], query) : le(cast(DType::I32, p[3]), lasts_.at({p[0]})));
+  }
+
+  const NodeContext& node_;
+  Builder& b_;
+  Tensors qkv_;
+  Expr capacity_;
+  Expr is_first_prompt_;
+  /// The last place at which the new tokens can start.
+  Expr room_;
+  /// I32 [batch]: the places in the cache of each sample's last token, and of its first new one.
+  Tensor lasts_;
+  Tensor starts_;
+};
+
+Outputs group_query_attention(NodeContext& node) {
+  const bool is_quantized = node.text("k_quant_type", "NONE") != "NONE" || node.text("v_quant_type", "NONE") != "NONE";
+  refuse_if(is_quantized || node.has_input(12) || node.has_input(13), "a quantised cache");
+  refuse_if(node.has_input(16), "query_seqlens");
+  refuse_if(node.flag("sliding_window_cache"), "sliding_window_cache");
+  refuse_if(node.wants_output(3), "the output output_qk");
+  return GroupQuery(node).lower();
+}
+
+}  // namespace
+
+void add_fused_attention_operators(Registry& registry) {
+  registry.add("com.microsoft", "Attention", 1, attention);
+  registry.add("com.microsoft", "QAttention", 1, quantized_attention);
+  registry.add("com.microsoft", "MultiHeadAttention", 1, multi_head_attention);
+  registry.add("com.microsoft", "GroupQueryAttention", 1, group_query_attention);
+  registry.add("com.microsoft", "RotaryEmbedding", 1, rotary_embedding);
+}
+
+}  // namespace isorun::import::onnx

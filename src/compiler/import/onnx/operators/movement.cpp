@@ -1,0 +1,130 @@
+#include "compiler/ops/movement.h"
+#include "compiler/import/onnx/registry.h"
+
+namespace isorun::import::onnx {
+namespace {
+
+Outputs transpose(NodeContext& node) {
+  const Tensor& x = node.input(0);
+  Ints order = node.integers("perm", {});
+  for (int64_t& axis : order) axis = ops::normalize_axis(axis, x.rank());
+  if (order.empty()) {
+    for (int axis = x.rank() - 1; axis >= 0; --axis) order.push_back(axis);
+  }
+  return ops::transpose(node.builder, x, order);
+}
+
+Outputs concat(NodeContext& node) {
+  return ops::concat(node.builder, node.inputs(), node.axis("axis", 1, node.input(0).rank()));
+}
+
+Outputs split(NodeContext& node) {
+  const Tensor& x = node.input(0);
+  const int axis = node.axis("axis", 0, x.rank());
+  const auto parts = static_cast<int64_t>(node.output_count());
+  if (node.integer("num_outputs", parts) != parts) user_error("num_outputs is not the {} that it has", parts);
+  Exprs sizes = node.ints_from(1, "split").value_or(Exprs());
+  if (sizes.empty() && parts > 0) {
+    // The last parts may be smaller.
+    const Expr each = ceil_div(x.shape[axis], parts);
+    const bool is_even = ops::likely(node.builder, eq(each * parts, x.shape[axis]));
+    for (int64_t k = 0; k < parts; ++k) sizes.push_back(is_even ? each : clamp(x.shape[axis] - each * k, 0, each));
+  }
+  if (std::ssize(sizes) != parts) user_error("there are {} sizes for {} outputs", sizes.size(), parts);
+  return ops::split(node.builder, x, axis, sizes);
+}
+
+/// Keeps the extremes of int64 from overflowing where they are chosen among at run time.
+Exprs within_reach(Exprs bounds) {
+  for (Expr& bound : bounds) {
+    if (bound.is_constant()) bound = clamp(bound, -tensor::kMaxHostInt, tensor::kMaxHostInt);
+  }
+  return bounds;
+}
+
+Outputs slice(NodeContext& node) {
+  Builder& b = node.builder;
+  const Tensor& x = node.input(0);
+  const std::optional<Exprs> starts = node.ints_from(1, "starts");
+  if (!starts || !(node.has_input(2) || node.has("ends"))) user_error("its starts or ends are missing");
+  const int count = static_cast<int>(starts->size());
+  const auto setting = [&](size_t input, std::string_view attribute, const Exprs& fallback) {
+    if (node.has_input(input)) return node.read_ints(input, count);
+    return node.has(attribute) ? to_exprs(node.integers(attribute)) : fallback;
+  };
+  const Exprs axes = ops::normalize_axes(b, setting(3, "axes", ops::axis_range(0, count)), x.rank());
+  const Exprs first = ops::spread(Exprs(x.rank(), 0), axes, within_reach(*starts));
+  const Exprs end = ops::spread(x.shape, axes, within_reach(setting(2, "ends", {})));
+  const Exprs step = ops::spread(Exprs(x.rank(), 1), axes, within_reach(setting(4, "steps", Exprs(count, 1))));
+  std::vector<ops::Stride> strides;
+  for (int d = 0; d < x.rank(); ++d) {
+    const bool is_whole = ops::is_among(d, axes).is_false();
+    strides.push_back(is_whole ? ops::Stride{0, x.shape[d]}
+                               : ops::python_slice(b, x.shape[d], first[d], end[d], step[d]));
+  }
+  return ops::slice(b, x, strides);
+}
+
+Outputs tile(NodeContext& node) {
+  return ops::tile(node.builder, node.input(0), node.read_ints(1, node.input(0).rank()));
+}
+
+Outputs pad(NodeContext& node) {
+  using ops::PadMode;
+  Builder& b = node.builder;
+  const Tensor& x = node.input(0);
+  const auto mode = node.choice<PadMode>("mode", {{"constant", PadMode::Constant},
+                                                  {"reflect", PadMode::Reflect},
+                                                  {"edge", PadMode::Edge},
+                                                  {"wrap", PadMode::Wrap}});
+  const Exprs axes =
+      node.has_input(3) ? ops::normalize_axes(b, node.read_ints(3), x.rank()) : ops::axis_range(0, x.rank());
+  const Exprs pads = node.has_input(1) ? node.read_ints(1, 2 * axes.size())
+                                       : to_exprs(node.integers(node.opset() < 2 ? "paddings" : "pads"));
+  if (pads.size() != 2 * axes.size()) user_error("there are {} pads for {} axes", pads.size(), axes.size());
+  const bool has_value = node.has_input(2) && node.input(2).elements().as_int() != 0;
+  const Expr value = has_value ? cast(x.type, node.scalar(2)) : constant(x.type, node.real("value", 0));
+  const int count = static_cast<int>(axes.size());
+  const Exprs none(x.rank(), 0);
+  return ops::pad(b, x, ops::spread(none, axes, ops::sublist(pads, 0, count)),
+                  ops::spread(none, axes, ops::sublist(pads, count)), mode, value);
+}
+
+Outputs center_crop_pad(NodeContext& node) {
+  Builder& b = node.builder;
+  const Tensor& x = node.input(0);
+  const Exprs axes = node.has("axes") ? to_exprs(node.integers("axes")) : ops::axis_range(0, x.rank());
+  const Shape shape = ops::spread(x.shape, ops::normalize_axes(b, axes, x.rank()), node.read_ints(1, axes.size()));
+  Exprs before;
+  Exprs after;
+  for (int d = 0; d < x.rank(); ++d) {
+    before.push_back((shape[d] - x.shape[d]) / 2);
+    after.push_back(shape[d] - x.shape[d] - before.back());
+  }
+  return ops::pad(b, x, before, after);
+}
+
+Outputs depth_to_space(NodeContext& node) {
+  const bool channel_first = node.choice<bool>("mode", {{"DCR", false}, {"CRD", true}});
+  return ops::depth_to_space(node.builder, node.input(0), node.integer("blocksize"), channel_first);
+}
+
+Outputs space_to_depth(NodeContext& node) {
+  return ops::space_to_depth(node.builder, node.input(0), node.integer("blocksize"));
+}
+
+}  // namespace
+
+void add_movement_operators(Registry& registry) {
+  registry.add("Transpose", 1, transpose);
+  registry.add("Concat", 1, concat);
+  registry.add("Split", 1, split);
+  registry.add("Slice", 1, slice);
+  registry.add("Tile", 6, tile);
+  registry.add("Pad", 1, pad);
+  registry.add("CenterCropPad", 18, center_crop_pad);
+  registry.add("DepthToSpace", 1, depth_to_space);
+  registry.add("SpaceToDepth", 1, space_to_depth);
+}
+
+}  // namespace isorun::import::onnx

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "compiler/import/common/input_shapes.h"
+#include "compiler/import/onnx/node_context.h"
+
+namespace isorun::import::onnx {
+
+/// What sets one form of the entry point apart.
+struct Form {
+  /// Dimensions of one name are taken as equal, and operators may assume what is likely.
+  bool speculate = false;
+  /// Inputs that have an initializer can be given; otherwise they are constants.
+  bool takes_defaults = false;
+};
+
+/// Declares the inputs and outputs of one form of the main graph.
+///
+/// Ports are tensors. A sequence NAME is passed as NAME.values and NAME.shapes, the tensors of a PackedList; an
+/// optional as the Bool NAME.present, followed by its content.
+class Ports {
+ public:
+  Ports(const Graph& graph, const Options& options, Form form, Builder& builder);
+
+  /// A value for each input of the graph; omitted for those that are constants in this form.
+  Values declare_inputs();
+  void declare_outputs(const Values& values);
+
+  /// Whether two dimensions were given one symbol because of their name.
+  bool shares_sizes() const { return shapes_.shares_sizes(); }
+
+ private:
+  Value declare_input(const std::string& name, const Type& type);
+  Value declare_tensor(const std::string& name, const Type& type);
+  Value declare_default(const std::string& name, const Type& type, const StoredTensor& stored);
+  Text declare_text(tensor::Port port, Shape shape, int64_t typical_width);
+  PackedList declare_sequence(const std::string& name, const Type& item);
+  void declare_output(const std::string& name, const Type& type, const Value& value);
+
+  const Graph& graph_;
+  Form form_;
+  Builder& builder_;
+  InputShapes shapes_;
+};
+
+/// Whether some input of `graph` has an initializer.
+bool has_default_inputs(const Graph& graph);
+
+/// Refuses options that name a dimension or input that `graph` lacks.
+void check_options(const Graph& graph, const Options& options);
+
+}  // namespace isorun::import::onnx

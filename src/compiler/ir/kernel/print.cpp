@@ -1,0 +1,181 @@
+#include <array>
+
+#include "base/format.h"
+#include "compiler/ir/kernel/ir.h"
+
+namespace isorun::kernel {
+namespace {
+
+constexpr auto kOpNames = std::to_array<std::string_view>({"constant",
+                                                           "argument",
+                                                           "group_id",
+                                                           "thread_id",
+                                                           "hidden_zero",
+                                                           "scalar",
+                                                           "splat",
+                                                           "build",
+                                                           "extract",
+                                                           "load",
+                                                           "store",
+                                                           "prefetch",
+                                                           "atomic",
+                                                           "for",
+                                                           "repeat",
+                                                           "if",
+                                                           "barrier",
+                                                           "shuffle_xor",
+                                                           "async_copy",
+                                                           "async_commit",
+                                                           "async_wait",
+                                                           "matrix_load",
+                                                           "matrix_multiply",
+                                                           "cooperative_load",
+                                                           "cooperative_store",
+                                                           "cooperative_multiply",
+                                                           "wide_multiply",
+                                                           "wide_wait",
+                                                           "grid_wait",
+                                                           "grid_release",
+                                                           "dot_product"});
+static_assert(kOpNames.size() == static_cast<size_t>(Op::DotProduct) + 1);
+
+/// Scalar constants are shown where they are used, and not as instructions. The kernel need not be valid.
+class Printer {
+ public:
+  explicit Printer(const Kernel& kernel) : kernel_(kernel), literals_(kernel.types.size()) {}
+
+  std::string print() {
+    text_ = format("kernel {} (threads {}, index {})\n", kernel_.name, kernel_.threads, to_string(kernel_.index_type));
+    for (size_t i = 0; i < kernel_.memories.size(); ++i) print_memory(static_cast<int>(i));
+    print_block(kernel_.body, 1);
+    return std::move(text_);
+  }
+
+ private:
+  bool exists(Value value) const { return value.defined() && value.id < kernel_.types.size(); }
+
+  std::string use(Value value) const {
+    return exists(value) && !literals_[value.id].empty() ? literals_[value.id] : format("%{}", value.id);
+  }
+
+  std::string uses(const Values& values, size_t first = 0) const {
+    return join(std::span(values).subspan(std::min(first, values.size())), ", ", [&](Value v) { return use(v); });
+  }
+
+  std::string definitions(const Values& values) const {
+    return join(values, ", ", [&](Value value) {
+      return format("%{}: {}", value.id, exists(value) ? to_string(kernel_.type(value)) : "?");
+    });
+  }
+
+  /// "m2[%7]"
+  std::string place(int memory, const Instruction& instruction, size_t operand) const {
+    return format("m{}[{}]", memory, operand < instruction.operands.size() ? use(instruction.operands[operand]) : "?");
+  }
+
+  /// " if %3 align 4", for an access whose optional mask is operand number `mask`.
+  std::string qualifiers(const Instruction& access, size_t mask) const {
+    return (mask < access.operands.size() ? " if " + uses(access.operands, mask) : "") +
+           (access.op != Op::AsyncCopy && access.number > 1 ? format(" align {}", access.number) : "");
+  }
+
+  std::string literal(const Instruction& constant) const {
+    if (constant.results.size() != 1 || !exists(constant.results[0])) return "?";
+    return scalar_to_string(kernel_.type(constant.results[0]).element, static_cast<Bits>(constant.number));
+  }
+
+  std::string operation(const Instruction& instruction) const {
+    const std::string_view name = to_string(instruction.op);
+    const Values& operands = instruction.operands;
+    const std::string target = instruction.memory >= 0 ? place(instruction.memory, instruction, 0) : "";
+    switch (instruction.op) {
+      case Op::Constant: return literal(instruction);
+      case Op::Scalar: return format("{} {}", to_string(instruction.scalar), uses(operands));
+      case Op::Argument:
+      case Op::AsyncWait: return format("{} {}", name, instruction.number);
+      case Op::Extract: return format("extract {} from lane {}", uses(operands), instruction.number);
+      case Op::ShuffleXor: return format("shuffle_xor {} by {}", uses(operands), instruction.number);
+      case Op::Load: return format("load {}{}", target, qualifiers(instruction, 1));
+      case Op::Store:
+        return format("store {} = {}{}", target, operands.size() > 1 ? use(operands[1]) : "?",
+                      qualifiers(instruction, 2));
+      case Op::Prefetch: return format("prefetch {} level {}", target, instruction.number);
+      case Op::DotProduct:
+        return format("{} {}{}", name, uses(operands), instruction.number == kSmallPairs ? " small" : "");
+      case Op::Atomic: return format("atomic {} {}, {}", to_string(instruction.scalar), target, uses(operands, 1));
+      case Op::AsyncCopy:
+        return format("async_copy {} = {} x{}{}", target, place(instruction.source, instruction, 1), instruction.number,
+                      qualifiers(instruction, 2));
+      case Op::MatrixLoad: return format("matrix_load {}{}", target, instruction.number == 1 ? " transposed" : "");
+      case Op::WideMultiply: return format("{} {}, {}", name, target, uses(operands, 1));
+      case Op::CooperativeLoad:
+      case Op::CooperativeStore:
+        return format("{} {}, {}{}", name, target, uses(operands, 1),
+                      instruction.number == kByColumns ? " by columns" : "");
+      case Op::For:
+        return format("for {}{}", uses(operands),
+                      instruction.number > 1 ? format(" unroll {}", instruction.number) : "");
+      default: return operands.empty() ? std::string(name) : format("{} {}", name, uses(operands));
+    }
+  }
+
+  void line(int depth, const std::string& text) {
+    text_.append(static_cast<size_t>(depth) * 2, ' ').append(text) += '\n';
+  }
+
+  void print_memory(int index) {
+    const Memory& memory = kernel_.memories[index];
+    const std::string_view element = to_string(memory.element);
+    if (memory.space == Space::Global) {
+      line(1, format("m{}: global {}{}{}", index, element, memory.written ? " written" : "",
+                     memory.constant ? " constant" : ""));
+    } else {
+      line(1, format("m{}: {} {}[{}]", index, memory.space == Space::Shared ? "shared" : "private", element,
+                     memory.elements));
+    }
+  }
+
+  void print_instruction(const Instruction& instruction, int depth) {
+    const Values& results = instruction.results;
+    if (instruction.op == Op::Constant && results.size() == 1 && exists(results[0]) &&
+        kernel_.type(results[0]).lanes == 1 && !kernel_.type(results[0]).is_matrix()) {
+      literals_[results[0].id] = literal(instruction);
+      return;
+    }
+    std::string head = (results.empty() ? "" : definitions(results) + " = ") + operation(instruction);
+    for (const Block& block : instruction.blocks) {
+      const bool is_first = &block == &instruction.blocks.front();
+      if (!is_first && block.instructions.empty() && block.yields.empty()) continue;
+      line(depth, (is_first ? head : "} else") +
+                      (block.parameters.empty() ? "" : " as (" + definitions(block.parameters) + ")") + " {");
+      print_block(block, depth + 1);
+    }
+    line(depth, instruction.blocks.empty() ? head : "}");
+  }
+
+  void print_block(const Block& block, int depth) {
+    for (const Instruction& instruction : block.instructions) print_instruction(instruction, depth);
+    if (!block.yields.empty()) line(depth, "yield " + uses(block.yields));
+  }
+
+  const Kernel& kernel_;
+  std::vector<std::string> literals_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string_view to_string(Op op) { return kOpNames.at(static_cast<size_t>(op)); }
+
+std::string to_string(const Type& type) {
+  if (type.is_matrix()) {
+    constexpr auto kRoles = std::to_array<std::string_view>({"", "left", "right", "sums"});
+    const auto [role, rows, columns] = type.matrix;
+    return format("{}<{}x{} {}>", kRoles.at(static_cast<size_t>(role)), rows, columns, to_string(type.element));
+  }
+  return type.lanes == 1 ? std::string(to_string(type.element)) : format("{}x{}", to_string(type.element), type.lanes);
+}
+
+std::string to_string(const Kernel& kernel) { return Printer(kernel).print(); }
+
+}  // namespace isorun::kernel

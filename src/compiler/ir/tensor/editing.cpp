@@ -1,0 +1,95 @@
+#include "compiler/ir/tensor/editing.h"
+
+#include <algorithm>
+
+#include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/rewrite.h"
+
+namespace isorun::passes {
+namespace {
+
+void mark_whole_uses(const Block& block, std::vector<bool>& whole) {
+  for (const ValueId id : block.results) whole[id] = true;
+  for (const Node& node : block.nodes) {
+    for (const ValueId id : node.op == Op::Bind ? uses_of(node) : node.operands) whole[id] = true;
+    for (const Block& inner : node.blocks) mark_whole_uses(inner, whole);
+  }
+}
+
+void add_flag_checks(const Block& block, std::unordered_map<ValueId, const Node*>& checks) {
+  for (const Node& node : block.nodes) {
+    if (node.op == Op::CheckFlag) checks[node.operands[0]] = &node;
+    for (const Block& inner : node.blocks) add_flag_checks(inner, checks);
+  }
+}
+
+}  // namespace
+
+void for_each_block(Block& block, FunctionRef<void(Block&)> see) {
+  see(block);
+  for (Node& node : block.nodes) {
+    for (Block& inner : node.blocks) for_each_block(inner, see);
+  }
+}
+
+void expand_nodes(Block& block, FunctionRef<void(Node&, std::vector<Node>&)> expand) {
+  std::vector<Node> nodes;
+  for (Node& node : block.nodes) expand(node, nodes);
+  block.nodes = std::move(nodes);
+}
+
+ValueId add_value(Function& function, DType type, tensor::Shape shape) {
+  function.values.push_back({type, std::move(shape)});
+  return static_cast<ValueId>(function.values.size()) - 1;
+}
+
+Node make_map(const Function& function, ValueId result, const Node& source, FunctionRef<Expr(const Exprs&)> element) {
+  Node map{
+      .op = Op::Map, .results = {result}, .axes = make_axes(function.values[result].shape), .origins = source.origins};
+  map.values = {element(map.axes)};
+  return map;
+}
+
+Expr load_of(const Function& function, ValueId id, const Exprs& position, const Expr& predicate) {
+  return load(id, function.values[id].type, position, predicate);
+}
+
+Expr element_of(const Node& map, const Expr& load) {
+  return guard(substitute(map.values[0], map.axes, load.position()), load.predicate());
+}
+
+tensor::ConstantPtr constant_over(const Function& function, const Exprs& axes, const Expr& element) {
+  if (product(extents_of(axes)).as_int().value_or(-1) < 0 || element.contains(ExprKind::Symbol)) {
+    return nullptr;
+  }
+  const std::vector<ValueId> ids = tensor::uses_of({.values = {element}});
+  std::vector<tensor::ConstantPtr> sources;
+  for (const ValueId id : ids) {
+    if (!sources.emplace_back(function.values[id].constant)) return nullptr;
+  }
+  const Expr flat = transform(element, ExprKind::Load, [&](const Expr& e) {
+    const Expr offset = linearize(e.position(), function.values[e.id()].shape);
+    return load(std::ranges::lower_bound(ids, e.id()) - ids.begin(), e.type(), {&offset, 1}, e.predicate());
+  });
+  return tensor::Constant::derived(axes, flat, std::move(sources));
+}
+
+void merge_origins(std::vector<int>& origins, const std::vector<int>& more) {
+  std::vector<int> merged;
+  std::ranges::set_union(origins, more, std::back_inserter(merged));
+  origins = std::move(merged);
+}
+
+std::vector<bool> find_whole_uses(const Function& function) {
+  std::vector<bool> whole(function.values.size());
+  mark_whole_uses(function.body, whole);
+  return whole;
+}
+
+std::unordered_map<ValueId, const Node*> find_flag_checks(const Function& function) {
+  std::unordered_map<ValueId, const Node*> checks;
+  add_flag_checks(function.body, checks);
+  return checks;
+}
+
+}  // namespace isorun::passes

@@ -1,0 +1,164 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/rewrite.h"
+#include "compiler/ir/tensor/ir.h"
+
+namespace isorun::tensor {
+namespace {
+
+class Verifier {
+ public:
+  explicit Verifier(const Function& function) : function_(function), visible_(function.values.size()) {}
+
+  void run() {
+    require(function_.inputs.size() == function_.body.parameters.size(), "inputs and parameters differ in number");
+    require(function_.outputs.size() == function_.body.results.size(), "outputs and results differ in number");
+    for (const ValueId id : function_.body.parameters) {
+      for (const Expr& size : value(id).shape) {
+        require(size.is_constant() || size.kind() == ExprKind::Symbol, "an input's size is not a constant or symbol");
+        symbols_.insert(size);
+      }
+    }
+    host_values(function_.assumptions);
+    block(function_.body);
+  }
+
+ private:
+  void require(bool condition, std::string_view fault) const {
+    if (condition) return;
+    const std::string place =
+        node_ == nullptr ? ""
+                         : format(", {} %{}", to_string(node_->op), node_->results.empty() ? -1 : node_->results[0]);
+    internal_error("invalid Tensor IR in {}{}: {}", function_.name, place, fault);
+  }
+
+  const Value& value(int64_t id) const {
+    require(id >= 0 && id < std::ssize(function_.values), "no such value");
+    return function_.values[id];
+  }
+
+  void use(int64_t id) const { require(value(id).constant || visible_[id], "a value is used where it is not defined"); }
+
+  void define(const std::vector<ValueId>& ids) {
+    for (const ValueId id : ids) {
+      require(!value(id).constant && !visible_[id], "a value is defined twice");
+      require(value(id).type != DType::Index, "a tensor of Index");
+      host_values(value(id).shape);
+      visible_[id] = true;
+    }
+  }
+
+  void host_values(const Exprs& exprs) const {
+    require(std::ranges::all_of(exprs, &Expr::is_host_value), "a size or condition is not a host value");
+    for (const Expr& e : collect(exprs, ExprKind::Symbol)) symbol(e);
+  }
+
+  /// A definition is checked where it is first used.
+  void symbol(const Expr& e) const {
+    const auto check = [&](const Expr& part) {
+      require(part.is_defined_symbol() || symbols_.contains(part), "an undefined symbol");
+    };
+    check(e);
+    visit_new_symbols(e.operands(), in_definitions_, check);
+  }
+
+  void elements(const Node& node) const {
+    visit(element_exprs(node), [&](const Expr& e) {
+      if (e.kind() == ExprKind::Symbol) symbol(e);
+      if (e.kind() == ExprKind::Axis) {
+        require(std::ranges::count(node.axes, e) + std::ranges::count(node.inner, e) == 1, "an axis of another node");
+      }
+      if (e.kind() == ExprKind::Load) {
+        use(e.id());
+        require(e.type() == value(e.id()).type, "a load of the wrong type");
+        require(e.position().size() == value(e.id()).shape.size(), "a load of the wrong rank");
+      }
+      return true;
+    });
+  }
+
+  void same_types(const std::vector<ValueId>& a, const std::vector<ValueId>& b) const {
+    const auto alike = [&](ValueId x, ValueId y) {
+      return value(x).type == value(y).type && value(x).shape.size() == value(y).shape.size();
+    };
+    require(std::ranges::equal(a, b, alike), "tensors differ in number, type or rank");
+  }
+
+  void typed_like_results(const Node& node, const Exprs& exprs) const {
+    const auto alike = [&](ValueId id, const Expr& e) { return value(id).type == e.type(); };
+    require(std::ranges::equal(node.results, exprs, alike), "expressions and results differ in number or type");
+  }
+
+  void host_call(const Node& node) const {
+    require(!node.message.empty(), "a host call names no function");
+    for (const Expr& symbol : node.symbols) {
+      const auto has_it = [&](ValueId id) { return std::ranges::count(value(id).shape, symbol) > 0; };
+      require(std::ranges::any_of(node.results, has_it), "a symbol is no dimension of a result");
+    }
+  }
+
+  void form(const Node& node) const {
+    if (node.op <= Op::Sort) {
+      Shape shape = extents_of(node.axes);
+      if (node.op >= Op::Scan) shape.push_back(extents_of(node.inner).at(0));
+      for (const ValueId id : node.results) require(value(id).shape == shape, "a result's shape is not the domain's");
+      if (node.op != Op::Contract) typed_like_results(node, node.values);
+    }
+    if (node.op == Op::Reduce || node.op == Op::Scan) {
+      typed_like_results(node, node.init);
+      typed_like_results(node, node.combine);
+    }
+    if (node.op == Op::Contract) require(node.values.size() == 2, "a contraction needs two factors");
+    if (node.op == Op::Scatter || node.op == Op::Serial || node.op == Op::While)
+      same_types(node.results, node.operands);
+    if (node.op == Op::HostCall) host_call(node);
+    for (const Write& write : node.writes) {
+      const Value& target = value(node.results.at(write.result));
+      require(write.position.size() == target.shape.size() && write.condition.type() == DType::Bool,
+              "a malformed write");
+      require(node.op == Op::Scatter || write.value.type() == target.type, "a write of the wrong type");
+    }
+    for (const Block& inner : node.blocks) {
+      same_types(node.results, inner.results);
+      require(inner.sizes.size() == node.symbols.size(), "sizes and symbols differ in number");
+    }
+  }
+
+  void block(const Block& block) {
+    define(block.parameters);
+    for (const Node& node : block.nodes) {
+      node_ = &node;
+      for (const ValueId id : node.operands) use(id);
+      if (node.op == Op::Serial) define(node.results);
+      elements(node);
+      form(node);
+      symbols_.insert(node.symbols.begin(), node.symbols.end());
+      if (node.condition.defined()) host_values({node.condition});
+      for (const Block& inner : node.blocks) this->block(inner);
+      node_ = &node;
+      if (node.op != Op::Serial) define(node.results);
+    }
+    node_ = nullptr;
+    for (const ValueId id : block.results) use(id);
+    host_values(block.sizes);
+    for (const ValueId id : block.parameters) visible_[id] = false;
+    for (const Node& node : block.nodes) {
+      for (const ValueId id : node.results) visible_[id] = false;
+      for (const Expr& symbol : node.symbols) symbols_.erase(symbol);
+    }
+  }
+
+  const Function& function_;
+  const Node* node_ = nullptr;
+  std::vector<bool> visible_;
+  ExprSet symbols_;
+  mutable ExprSet in_definitions_;
+};
+
+}  // namespace
+
+void verify(const Function& function) { Verifier(function).run(); }
+
+}  // namespace isorun::tensor

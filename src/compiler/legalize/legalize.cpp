@@ -1,0 +1,60 @@
+#include "compiler/legalize/legalize.h"
+
+#include <algorithm>
+
+#include "compiler/legalize/passes.h"
+#include "compiler/legalize/rewriter.h"
+#include "format/module/spirv_abi.h"
+
+namespace isorun::kernel {
+namespace {
+
+bool divides_floats(const Kernel& kernel) {
+  return any_instruction(kernel.body, [&](const Instruction& instruction) {
+    const bool divides = instruction.scalar == ScalarOp::Div || instruction.scalar == ScalarOp::Sqrt;
+    return instruction.op == Op::Scalar && divides && is_float(kernel.type(instruction.results[0]).element);
+  });
+}
+
+bool is_compiled_by_driver(DeviceKind kind) {
+  return kind == DeviceKind::Cuda || kind == DeviceKind::Vulkan || kind == DeviceKind::Metal;
+}
+
+bool is_wide(DType type) { return bit_width(type) == 64; }
+
+}  // namespace
+
+Kernel legalize(const Kernel& kernel, const Target& target) {
+  Kernel result = kernel;
+  bool changed = false;
+  const auto replace = [&](Kernel next) {
+    result = std::move(next);
+    changed = true;
+  };
+  const auto uses = [&](bool (*matches)(DType)) { return uses_type(result, matches); };
+
+  if (auto expanded = expand_dot_products(result, target)) replace(std::move(*expanded));
+  if (is_compiled_by_driver(target.kind)) {
+    if (auto guarded = guard_arithmetic(result)) replace(std::move(*guarded));
+  }
+
+  const auto holds_bools = [](const Memory& memory) { return memory.element == DType::Bool; };
+  if (std::ranges::any_of(result.memories, holds_bools) || uses(is_storage_only)) {
+    replace(lower_storage_types(result, target.has(feature::kFloat16)));
+  }
+
+  const bool has_int64 = target.has(feature::kInt64);
+  const FloatGaps gaps{
+      .float64 = !has_int64 || !target.has(feature::kFloat64),
+      .int64 = !has_int64,
+      .division = target.architecture == module::spirv::kArchitecture && !target.has(module::spirv::kExactDivision)};
+  if ((gaps.float64 && uses(is_wide)) || (gaps.division && divides_floats(result))) {
+    replace(emulate_floats(result, gaps));
+  }
+  if (!has_int64 && uses(is_wide)) replace(split_int64(result));
+  if (!target.has(feature::kSmallInts) && uses(is_small_int)) replace(widen_small_ints(result, target.shared_bytes));
+  if (changed) remove_dead_code(result);
+  return result;
+}
+
+}  // namespace isorun::kernel

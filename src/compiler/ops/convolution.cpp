@@ -1,0 +1,166 @@
+#include "compiler/ops/convolution.h"
+
+#include <numeric>
+
+#include "compiler/ops/elementwise.h"
+#include "compiler/ops/matmul.h"
+#include "compiler/ops/reshape.h"
+
+namespace isorun::ops {
+namespace {
+
+/// The channel axes of a contraction. Groups get one of their own only where there is more than one of each.
+struct Channels {
+  int64_t groups;
+  /// In each group.
+  Expr inputs;
+  Expr outputs;
+
+  bool is_depthwise() const { return groups > 1 && inputs.as_int() == 1 && outputs.as_int() == 1; }
+  Shape outer() const { return groups == 1 ? Shape{outputs} : is_depthwise() ? Shape{groups} : Shape{groups, outputs}; }
+  Shape inner() const { return is_depthwise() ? Shape{} : Shape{inputs}; }
+  /// Where the spatial axes start in a position of the result.
+  int first_spatial() const { return groups == 1 || is_depthwise() ? 2 : 3; }
+
+  Expr group(const Position& p) const { return groups == 1 ? 0 : p[1]; }
+  Expr output(const Position& p) const { return is_depthwise() ? 0 : p[first_spatial() - 1]; }
+  Expr input(const Position& inner) const { return is_depthwise() ? 0 : inner.back(); }
+};
+
+void take_sizes(Window& window, const Tensor& x, const Tensor& weights, int64_t groups) {
+  require_rank(weights, x.rank(), "the weights");
+  validate(window, x);
+  for (size_t d = 0; d < window.axes.size(); ++d) window.axes[d].size = weights.shape[d + 2];
+  validate(window, x);
+  if (groups < 1 || groups > INT32_MAX) user_error("{} is not a number of groups", groups);
+}
+
+Expr per_group(Builder& b, const Expr& channels, int64_t groups) {
+  b.check(eq(floor_mod(channels, groups), 0), "{} channels do not divide into {} groups", {channels, groups});
+  return floor_div(channels, groups);
+}
+
+/// One dimension of a transposed convolution, without the products that are zero.
+///
+/// Input i and kernel element k meet at i * stride + k * dilation. With k = phase + tap * phases, that is
+/// (i + tap * shift) * stride + phase * dilation: for each phase, an ordinary convolution over the taps.
+struct Phases {
+  explicit Phases(const WindowAxis& window)
+      : axis(window),
+        common(std::gcd(axis.stride, axis.dilation)),
+        count(axis.stride / common),
+        shift(axis.dilation / common),
+        taps(ceil_div(axis.size, count)) {}
+
+  /// The phase that reaches `place`, if any does.
+  Expr phase_at(const Expr& place) const { return floor_mod(floor_div(place, common) * inverse_of_shift(), count); }
+
+  /// Modulo `count`, by Euclid's algorithm.
+  int64_t inverse_of_shift() const {
+    int64_t inverse = 0;
+    int64_t next_inverse = 1;
+    for (int64_t rest = count, next = shift % count; next != 0; rest = std::exchange(next, rest % next)) {
+      inverse = std::exchange(next_inverse, inverse - rest / next * next_inverse);
+    }
+    return (inverse + count) % count;
+  }
+
+  WindowAxis axis;
+  int64_t common;
+  int64_t count;
+  int64_t shift;
+  Expr taps;
+};
+
+/// [batch, channels..., step, phase, step, phase, ...]
+Tensor contract_phases(Builder& b, const Tensor& x, const Tensor& weights, const Channels& channels,
+                       const std::vector<Phases>& phases, DType type) {
+  Shape shape = inserted(channels.outer(), 0, x.shape[0]);
+  Shape taps;
+  for (size_t d = 0; d < phases.size(); ++d) {
+    shape = joined(shape, {x.shape[d + 2] + (phases[d].taps - 1) * phases[d].shift, phases[d].count});
+    taps.push_back(phases[d].taps);
+  }
+  return b.contract(type, shape, joined(taps, channels.inner()), [&](const Position& p, const Position& k) {
+    const Expr channel = channels.group(p) * channels.inputs + channels.input(k);
+    Position source{p[0], channel};
+    Position weight{channel, channels.output(p)};
+    Expr in_input = boolean(true);
+    Expr in_kernel = boolean(true);
+    for (size_t d = 0; d < phases.size(); ++d) {
+      const size_t step = channels.first_spatial() + 2 * d;
+      source.push_back(p[step] - k[d] * phases[d].shift);
+      weight.push_back(p[step + 1] + k[d] * phases[d].count);
+      if (taps[d].as_int() != 1) in_input = in_input & in_range(source.back(), x.shape[d + 2]);
+      in_kernel = in_kernel & lt(weight.back(), phases[d].axis.size);
+    }
+    return Exprs{x.at(source, in_input), weights.at(weight, in_kernel)};
+  });
+}
+
+}  // namespace
+
+Tensor convolve(Builder& b, const Tensor& x, const Tensor& weights, Window window, int64_t groups,
+                std::optional<DType> type) {
+  take_sizes(window, x, weights, groups);
+  b.check(eq(x.shape[1], weights.shape[1] * groups), "the input has {} channels, but the weights take {}",
+          {x.shape[1], weights.shape[1] * groups});
+  const Channels channels{groups, weights.shape[1], per_group(b, weights.shape[0], groups)};
+  const Sliding sliding(b, window, x);
+  const Shape shape = joined(inserted(channels.outer(), 0, x.shape[0]), sliding.places());
+  const Tensor sums = b.contract(type.value_or(sum_type(x.type)), shape, joined(window.sizes(), channels.inner()),
+                                 [&](const Position& p, const Position& k) {
+                                   const Position offset = sublist(k, 0, x.rank() - 2);
+                                   const Position source = sliding.source(sublist(p, channels.first_spatial()), offset);
+                                   const Expr input = channels.group(p) * channels.inputs + channels.input(k);
+                                   const Expr output = channels.group(p) * channels.outputs + channels.output(p);
+                                   return Exprs{x.at(joined({p[0], input}, source), sliding.is_inside(source)),
+                                                weights.at(joined({output, channels.input(k)}, offset))};
+                                 });
+  return reshape(b, sums, joined({x.shape[0], weights.shape[0]}, sliding.places()));
+}
+
+Tensor convolve_transposed(Builder& b, const Tensor& x, const Tensor& weights, Window window, int64_t groups,
+                           std::optional<DType> type) {
+  take_sizes(window, x, weights, groups);
+  b.check(eq(x.shape[1], weights.shape[0]), "the input has {} channels, but the weights take {}",
+          {x.shape[1], weights.shape[0]});
+  const Channels channels{groups, per_group(b, weights.shape[0], groups), weights.shape[1]};
+  const std::vector<Phases> phases(window.axes.begin(), window.axes.end());
+  const Tensor sums = contract_phases(b, x, weights, channels, phases, type.value_or(sum_type(x.type)));
+
+  Shape shape{x.shape[0], channels.outputs * groups};
+  for (const WindowAxis& axis : window.axes) {
+    const Expr full = (x.shape[shape.size()] - 1) * axis.stride + axis.span();
+    shape.push_back(checked_size(b, full - axis.before - axis.after, "cannot cut {} and {} from {} elements",
+                                 {axis.before, axis.after, full}));
+  }
+  return b.map(shape, [&](const Position& p) {
+    Position source{p[0], p[1]};
+    if (channels.first_spatial() == 3) {
+      source = {p[0], floor_div(p[1], channels.outputs), floor_mod(p[1], channels.outputs)};
+    }
+    Expr reached = boolean(true);
+    for (size_t d = 0; d < phases.size(); ++d) {
+      const WindowAxis& axis = phases[d].axis;
+      const Expr place = p[d + 2] + axis.before;
+      const Expr phase = phases[d].phase_at(place);
+      const bool is_dense = axis.dilation == 1;
+      const Expr step = floor_div(is_dense ? place : place - phase * axis.dilation, axis.stride);
+      if (!is_dense || !(ge(axis.before, 0) & ge(axis.after, 0)).is_true()) {
+        reached = reached & eq(floor_mod(place, phases[d].common), 0) & in_range(step, sums.shape[source.size()]);
+      }
+      source = joined(source, {step, phase});
+    }
+    return sums.at(source, reached);
+  });
+}
+
+Tensor add_channel_bias(Builder& b, const Tensor& sums, const Tensor& bias, DType type) {
+  if (!bias.defined()) return convert(b, sums, type);
+  require_shape(b, bias, {sums.shape[1]}, "the bias");
+  return b.map(sums.shape,
+               [&](const Position& p) { return cast(type, sums.at(p) + cast(sums.type, bias.at({p[1]}))); });
+}
+
+}  // namespace isorun::ops

@@ -1,0 +1,86 @@
+#include "compiler/ops/pooling.h"
+
+#include <algorithm>
+
+#include "compiler/ir/expr/affine.h"
+#include "compiler/ir/math/functions.h"
+#include "compiler/ops/elementwise.h"
+
+namespace isorun::ops {
+namespace {
+
+/// Folds `term` of each element of each window; `term` also learns whether the element is real or padding, read as 0.
+Tensor fold_windows(Builder& b, ScalarOp op, const Tensor& x, const Window& window, const Sliding& sliding,
+                    FunctionRef<Expr(const Expr&, const Expr&)> term) {
+  const Shape shape = joined(sublist(x.shape, 0, 2), sliding.places());
+  return b.reduce(op, shape, window.sizes(), [&](const Position& p, const Position& offset) {
+    const Position source = sliding.source(sublist(p, 2), offset);
+    const Expr inside = sliding.is_inside(source);
+    return term(widen(x.at(joined({p[0], p[1]}, source), inside)), inside);
+  });
+}
+
+Expr or_lowest(const Expr& element, const Expr& inside) {
+  return select(inside, element, tensor::identity_of(ScalarOp::Max, element.type()));
+}
+
+}  // namespace
+
+Tensor max_pool(Builder& b, const Tensor& x, const Window& window) {
+  require_number(x, "the input");
+  const auto term = [](const Expr& element, const Expr& inside) { return or_lowest(element, inside); };
+  return convert(b, fold_windows(b, ScalarOp::Max, x, window, Sliding(b, window, x), term), x.type);
+}
+
+Tensor max_pool_offsets(Builder& b, const Tensor& x, const Window& window, bool column_major) {
+  const Sliding sliding(b, window, x);
+  const Tensor peaks = max_pool(b, x, window);
+  const Shape sizes = window.sizes();
+  const Tensor firsts = b.reduce(ScalarOp::Min, peaks.shape, sizes, [&](const Position& p, const Position& offset) {
+    const Position source = sliding.source(sublist(p, 2), offset);
+    const Expr inside = sliding.is_inside(source);
+    const Expr element = x.at(joined({p[0], p[1]}, source), inside);
+    const Expr is_peak = inside & (eq(element, peaks.at(p)) | ne(element, element));
+    return cast(DType::I32, select(is_peak, linearize(offset, sizes), product(sizes) - 1));
+  });
+  return b.map(peaks.shape, [&](const Position& p) {
+    Position source = sliding.source(sublist(p, 2), delinearize(cast(DType::Index, firsts.at(p)), sizes));
+    Shape extents = sublist(x.shape, 2);
+    if (column_major) {
+      std::ranges::reverse(source);
+      std::ranges::reverse(extents);
+    }
+    return cast(DType::I64, linearize(joined({p[0], p[1]}, source), joined(sublist(x.shape, 0, 2), extents)));
+  });
+}
+
+Tensor average_pool(Builder& b, const Tensor& x, const Window& window, bool padding_counts) {
+  require_float(x, "the input");
+  const Sliding sliding(b, window, x);
+  const Tensor sums = fold_windows(b, ScalarOp::Add, x, window, sliding, [](const Expr& e, const Expr&) { return e; });
+  return b.map(sums.shape, [&](const Position& p) {
+    return cast(x.type, sums.at(p) / cast(sums.type, max(sliding.count(sublist(p, 2), padding_counts), 1)));
+  });
+}
+
+Tensor rounded_average_pool(Builder& b, const Tensor& x, const Window& window) {
+  if (!is_integer(x.type) || bit_width(x.type) > 16) user_error("cannot average {}", to_string(x.type));
+  const Sliding sliding(b, window, x);
+  const auto term = [](const Expr& element, const Expr&) { return cast(DType::I32, element); };
+  const Tensor sums = fold_windows(b, ScalarOp::Add, x, window, sliding, term);
+  return b.map(sums.shape, [&](const Position& p) {
+    const Expr count = cast(DType::I32, max(sliding.count(sublist(p, 2), false), 1));
+    const Expr sum = sums.at(p);
+    return cast(x.type, select(gt(sum, 0), sum + count / 2, sum - count / 2) / count);
+  });
+}
+
+Tensor lp_pool(Builder& b, const Tensor& x, const Window& window, double p) {
+  require_float(x, "the input");
+  if (!(p > 0)) user_error("p must be positive, not {}", p);
+  const Tensor sums = fold_windows(b, ScalarOp::Add, x, window, Sliding(b, window, x),
+                                   [&](const Expr& e, const Expr&) { return math::pow(abs(e), like(e, p)); });
+  return unary(b, sums, [&](const Expr& sum) { return cast(x.type, math::pow(sum, like(sum, 1 / p))); });
+}
+
+}  // namespace isorun::ops

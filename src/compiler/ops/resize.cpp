@@ -1,0 +1,224 @@
+#include "compiler/ops/resize.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/ir/expr/rewrite.h"
+#include "compiler/ir/math/functions.h"
+#include "compiler/ops/elementwise.h"
+
+namespace isorun::ops {
+namespace {
+
+std::optional<double> constant_value(const Expr& e) {
+  return e.is_constant() ? std::optional(to_double(e.type(), e.bits())) : std::nullopt;
+}
+
+/// The geometry of one resized dimension, in floats of one type.
+class Ruler {
+ public:
+  Ruler(const ResizeAxis& change, const Expr& extent, const ResizeMethod& method, DType type)
+      : change_(change), extent_(extent), method_(method), type_(type) {}
+
+  int axis() const { return change_.axis; }
+  const Expr& size() const { return change_.size; }
+  const Expr& extent() const { return extent_; }
+  Expr number(const Expr& value) const { return cast(type_, value); }
+  Expr scale() const { return change_.scale.defined() ? number(change_.scale) : number(size()) / number(extent_); }
+
+  /// The scale, if it is a whole constant.
+  std::optional<int64_t> whole_scale() const {
+    const int64_t factor = estimate(size()) / std::max<int64_t>(estimate(extent_), 1);
+    if (factor < 1 || size() != extent_ * factor) return std::nullopt;
+    if (change_.scale.defined() && constant_value(change_.scale) != static_cast<double>(factor)) return std::nullopt;
+    return factor;
+  }
+
+  bool changes_nothing() const {
+    if (whole_scale() != 1) return false;
+    return method_.coordinates != Coordinates::Crop ||
+           (constant_value(change_.start) == 0 && constant_value(change_.end) == 1);
+  }
+
+  /// Where output `place` lies in the input.
+  Expr coordinate(const Expr& place) const {
+    const Expr o = number(place);
+    const Expr half = like(o, 0.5);
+    const Expr last = number(extent_ - 1);
+    const Expr exact_size = change_.scale.defined() ? scale() * number(extent_) : number(size());
+    switch (method_.coordinates) {
+      case Coordinates::HalfPixel: return unscaled(o + half) - half;
+      case Coordinates::HalfPixelSymmetric:
+        return number(extent_) * half * (1 - number(size()) / exact_size) + unscaled(o + half) - half;
+      case Coordinates::HalfPixelOrZero: return select(gt(size(), 1), unscaled(o + half) - half, like(o, 0));
+      case Coordinates::HalfPixelShifted: return select(eq(scale(), 1), o, unscaled(o + half));
+      case Coordinates::AlignCorners: return select(gt(size(), 1), o * last / number(size() - 1), like(o, 0));
+      case Coordinates::Asymmetric: return unscaled(o);
+      case Coordinates::Crop: break;
+    }
+    const Expr start = number(change_.start);
+    const Expr end = number(change_.end);
+    return select(gt(size(), 1), start * last + o * (end - start) * last / number(size() - 1),
+                  (start + end) * last * half);
+  }
+
+  /// A whole float as the nearest position in the input.
+  Expr clamped(const Expr& whole) const {
+    const DType type = estimate(extent_) <= INT32_MAX ? DType::I32 : DType::I64;
+    return max(min(cast(type, whole), cast(type, extent_ - 1)), 0);
+  }
+
+ private:
+  /// A ratio of sizes is applied with one rounding, so that exact ties stay exact.
+  Expr unscaled(const Expr& o) const {
+    return change_.scale.defined() ? o / scale() : o * number(extent_) / number(size());
+  }
+
+  ResizeAxis change_;
+  Expr extent_;
+  ResizeMethod method_;
+  DType type_;
+};
+
+Expr round_as(NearestRounding rounding, const Expr& x, const Expr& scale) {
+  switch (rounding) {
+    case NearestRounding::HalfDown: return math::ceil(x - like(x, 0.5));
+    case NearestRounding::HalfUp: return floor(x + like(x, 0.5));
+    case NearestRounding::Down: return floor(x);
+    case NearestRounding::UpIfShrinking: return select(lt(scale, 1), math::ceil(x), floor(x));
+    case NearestRounding::Up: break;
+  }
+  return math::ceil(x);
+}
+
+/// Whether enlarging by a whole factor simply repeats each element.
+bool repeats_elements(const ResizeMethod& method) {
+  switch (method.coordinates) {
+    case Coordinates::HalfPixel:
+    case Coordinates::HalfPixelSymmetric:
+    case Coordinates::HalfPixelOrZero:
+      return method.rounding == NearestRounding::HalfDown || method.rounding == NearestRounding::HalfUp;
+    case Coordinates::HalfPixelShifted:
+    case Coordinates::Asymmetric:
+      return method.rounding == NearestRounding::Down || method.rounding == NearestRounding::UpIfShrinking;
+    default: return false;
+  }
+}
+
+Tensor resize_nearest(Builder& b, const Tensor& x, const Ruler& ruler, const ResizeMethod& method) {
+  const int axis = ruler.axis();
+  const Shape shape = replaced(x.shape, axis, ruler.size());
+  if (const std::optional<int64_t> factor = ruler.whole_scale(); factor && repeats_elements(method)) {
+    return b.map(shape, [&](const Position& p) { return x.at(replaced(p, axis, floor_div(p[axis], *factor))); });
+  }
+  const Tensor sources = b.map({ruler.size()}, [&](const Position& o) {
+    return ruler.clamped(round_as(method.rounding, ruler.coordinate(o[0]), ruler.scale()));
+  });
+  return b.map(shape,
+               [&](const Position& p) { return x.at(replaced(p, axis, cast(DType::Index, sources.at({p[axis]})))); });
+}
+
+/// For each output and tap: the position in the input, and its weight.
+struct Taps {
+  Tensor sources;
+  Tensor weights;
+};
+
+Taps find_taps(Builder& b, const Ruler& ruler, const ResizeMethod& method) {
+  const int radius = method.interpolation == Interpolation::Linear ? 1 : 2;
+  const Expr stretch = method.antialias ? min(ruler.scale(), 1) : ruler.number(1);
+  // An empty output has scale 0, and needs no taps.
+  const Expr reach =
+      method.antialias ? read_size(b, select(gt(ruler.size(), 0), math::ceil(radius / stretch), 0)) : radius;
+  const Shape shape{ruler.size(), 2 * reach};
+  const auto source = [&](const Position& p) { return floor(ruler.coordinate(p[0])) + ruler.number(p[1] + 1 - reach); };
+
+  Taps taps;
+  taps.sources = b.map(shape, [&](const Position& p) { return ruler.clamped(source(p)); });
+  taps.weights = b.map(shape, [&](const Position& p) {
+    const Expr weight = filter_weight(method, (source(p) - ruler.coordinate(p[0])) * stretch);
+    const Expr inside = ge(source(p), 0) & lt(source(p), ruler.number(ruler.extent()));
+    return method.exclude_outside ? select(inside, weight, like(weight, 0)) : weight;
+  });
+  if (!method.antialias && !method.exclude_outside) return taps;
+  const Tensor totals = b.reduce(ScalarOp::Add, {shape[0], 1}, {shape[1]}, [&](const Position& p, const Position& tap) {
+    return taps.weights.at({p[0], tap[0]});
+  });
+  taps.weights = binary(b, taps.weights, totals, [](const Expr& weight, const Expr& total) { return weight / total; });
+  return taps;
+}
+
+Tensor resize_filtered(Builder& b, const Tensor& x, const Ruler& ruler, const ResizeMethod& method) {
+  constexpr int64_t kMostUnrolled = 4;
+  const int axis = ruler.axis();
+  const Taps taps = find_taps(b, ruler, method);
+  const auto term = [&](const Position& p, const Position& tap) {
+    const Expr source = cast(DType::Index, taps.sources.at({p[axis], tap[0]}));
+    return ruler.number(x.at(replaced(p, axis, source))) * taps.weights.at({p[axis], tap[0]});
+  };
+  const Shape shape = replaced(x.shape, axis, ruler.size());
+  const int64_t count = taps.weights.shape[1].as_int().value_or(0);
+  if (count == 0 || count > kMostUnrolled) return b.reduce(ScalarOp::Add, shape, {taps.weights.shape[1]}, term);
+  return b.map(shape, [&](const Position& p) {
+    Expr sum = term(p, {0});
+    for (int64_t tap = 1; tap < count; ++tap) sum = sum + term(p, {tap});
+    return sum;
+  });
+}
+
+}  // namespace
+
+Expr filter_weight(const ResizeMethod& method, const Expr& distance) {
+  const Expr t = abs(distance);
+  if (method.interpolation == Interpolation::Linear) return max(1 - t, 0);
+  const Expr a = like(t, method.cubic_coefficient);
+  const Expr near = ((a + 2) * t - (a + 3)) * t * t + 1;
+  const Expr far = (((t - 5) * t + 8) * t - 4) * a;
+  return select(le(t, 1), near, select(lt(t, 2), far, like(t, 0)));
+}
+
+Expr scaled_size(Builder& b, const Expr& size, const Expr& scale) {
+  // Most scales are exact in a few bits, and keep the size a simple expression.
+  constexpr int64_t kDenominator = 64;
+  if (const std::optional<double> value = constant_value(scale)) {
+    if (!(*value > 0 && *value <= INT32_MAX)) user_error("a scale of {} is out of range", *value);
+    const double numerator = *value * kDenominator;
+    if (numerator == std::floor(numerator)) return floor_div(size * static_cast<int64_t>(numerator), kDenominator);
+  }
+  return read_size(b, cast(scale.type(), size) * scale);
+}
+
+Tensor resize(Builder& b, const Tensor& x, const std::vector<ResizeAxis>& axes, const ResizeMethod& method) {
+  const bool is_nearest = method.interpolation == Interpolation::Nearest;
+  if (!is_nearest) require_number(x, "the input");
+  std::vector<Ruler> rulers;
+  Shape shape = x.shape;
+  for (const ResizeAxis& change : axes) {
+    const Ruler ruler(change, x.shape[change.axis], method, x.type == DType::F64 ? DType::F64 : DType::F32);
+    shape[change.axis] = checked_size(b, change.size, "cannot resize to {} elements", {change.size});
+    if (!ruler.changes_nothing()) rulers.push_back(ruler);
+  }
+  // Along the last dimensions elements are fetched one by one, so those are done while the tensor is smallest.
+  std::ranges::stable_sort(rulers, {}, [&](const Ruler& ruler) {
+    const bool grows = estimate(ruler.size()) > estimate(ruler.extent());
+    return grows ? 2 * x.rank() - ruler.axis() : ruler.axis();
+  });
+  Tensor result = x;
+  for (const Ruler& ruler : rulers) {
+    b.check(gt(ruler.extent(), 0) | eq(ruler.size(), 0), "cannot resize an empty dimension to {} elements",
+            {ruler.size()});
+    result = is_nearest ? resize_nearest(b, result, ruler, method) : resize_filtered(b, result, ruler, method);
+  }
+  return b.map(shape, [&](const Position& p) {
+    Expr value = cast(x.type, is_float(x.type) || !is_float(result.type) ? result.at(p) : round_even(result.at(p)));
+    if (method.coordinates != Coordinates::Crop) return value;
+    for (const Ruler& ruler : rulers) {
+      const Expr place = ruler.coordinate(p[ruler.axis()]);
+      value =
+          select(lt(place, 0) | gt(place, ruler.number(ruler.extent() - 1)), like(value, method.outside_value), value);
+    }
+    return value;
+  });
+}
+
+}  // namespace isorun::ops

@@ -1,0 +1,253 @@
+#include "compiler/ops/sampling.h"
+
+#include "compiler/ir/expr/affine.h"
+#include "compiler/ir/math/functions.h"
+#include "compiler/ops/elementwise.h"
+#include "compiler/ops/indexing.h"
+#include "compiler/ops/reshape.h"
+
+namespace isorun::ops {
+namespace {
+
+/// Whole coordinates are held within this of zero, so that sums of a few stay in 32 bits.
+constexpr double kFarAway = 1 << 29;
+
+/// One of the elements along a dimension that go into a point.
+struct Tap {
+  Expr place;
+  Expr weight;
+  Expr is_inside;
+};
+
+using Taps = std::vector<Tap>;
+
+/// A float that is a whole number, or NaN, as an I32.
+Expr whole(const Expr& x) { return cast(DType::I32, clamp(x, like(x, -kFarAway), like(x, kFarAway))); }
+
+Expr size_as_i32(const Expr& extent) { return cast(DType::I32, min(extent, static_cast<int64_t>(kFarAway))); }
+
+Tap tap_at(Expr place, const Expr& weight, const Expr& extent, Outside outside, bool align_corners) {
+  const Expr size = size_as_i32(extent);
+  const Expr is_inside = outside == Outside::Zeros ? ge(place, 0) & lt(place, size) : gt(extent, 0);
+  if (outside == Outside::Reflection) {
+    const Expr period = max(align_corners ? size * 2 - 2 : size * 2, 1);
+    const Expr phase = floor_mod(place, period);
+    place = min(phase, period - phase - (align_corners ? 0 : 1));
+  }
+  return {cast(DType::Index, max(min(place, size - 1), 0)), weight, is_inside};
+}
+
+Taps taps_around(const Expr& coordinate, const Expr& extent, Interpolation interpolation, Outside outside,
+                 bool align_corners = false) {
+  if (interpolation == Interpolation::Nearest) {
+    return {tap_at(whole(round_even(coordinate)), like(coordinate, 1), extent, outside, align_corners)};
+  }
+  const Expr below = floor(coordinate);
+  const Expr fraction = coordinate - below;
+  const int reach = interpolation == Interpolation::Cubic ? 2 : 1;
+  Taps taps;
+  for (int k = 1 - reach; k <= reach; ++k) {
+    const Expr weight = reach == 2 ? filter_weight({.interpolation = interpolation}, fraction - k)
+                        : k == 0   ? 1 - fraction
+                                   : fraction;
+    taps.push_back(tap_at(whole(below) + k, weight, extent, outside, align_corners));
+  }
+  return taps;
+}
+
+/// Folds the weighted elements of `x` at `start` followed by one tap from each of `dimensions`.
+Expr blend(const Tensor& x, const Position& start, std::span<const Taps> dimensions, ScalarOp op = ScalarOp::Add,
+           const Expr& is_inside = boolean(true)) {
+  if (dimensions.empty()) return widen(x.at(start, is_inside));
+  Expr result;
+  for (const Tap& tap : dimensions[0]) {
+    const Expr rest = blend(x, joined(start, {tap.place}), dimensions.subspan(1), op, is_inside & tap.is_inside);
+    const Expr term = cast(tap.weight.type(), rest) * tap.weight;
+    result = result.defined() ? scalar_op(op, {result, term}) : term;
+  }
+  return result;
+}
+
+/// The shape of the result.
+Shape validate(Builder& b, const Tensor& x, const Regions& regions) {
+  require_float(x, "the input");
+  require_rank(x, 4, "the input");
+  require_float(regions.corners, "the regions");
+  require_integer(regions.samples, "the regions' batch indices");
+  require_rank(regions.samples, 1, "the regions' batch indices");
+  const Expr& count = regions.samples.shape[0];
+  require_shape(b, regions.corners, {count, 4}, "the regions");
+  b.check(gt(x.shape[0], 0) | eq(count, 0), "there are regions, but no images");
+  check_between(b, regions.samples, 0, x.shape[0] - 1, "batch index");
+  if (regions.bins.size() != 2) user_error("the pooled shape must have 2 dimensions, not {}", regions.bins.size());
+  return joined({count, x.shape[1]}, checked_shape(b, regions.bins));
+}
+
+/// A corner's coordinate in pixels along spatial dimension `d`.
+Expr corner(const Regions& regions, DType type, const Expr& region, int d, bool is_far) {
+  return cast(type, regions.corners.at({region, (is_far ? 3 : 1) - d})) * constant(type, regions.scale);
+}
+
+/// The greatest of an I32 count over the regions, as a host value.
+Expr most_of(Builder& b, const Regions& regions, FunctionRef<Expr(const Expr&)> count) {
+  const Tensor most = b.reduce(ScalarOp::Max, {}, regions.samples.shape,
+                               [&](const Position&, const Position& region) { return count(region[0]); });
+  return read_size(b, only_element(b, most, "the count"));
+}
+
+}  // namespace
+
+Tensor grid_sample(Builder& b, const Tensor& x, const Tensor& grid, Interpolation interpolation, Outside outside,
+                   bool align_corners) {
+  require_min_rank(x, 3, "the input");
+  require_float(grid, "the grid");
+  require_rank(grid, x.rank(), "the grid");
+  const int rank = x.rank() - 2;
+  const Shape points = sublist(grid.shape, 1, rank + 1);
+  require_shape(b, grid, joined(inserted(points, 0, x.shape[0]), {rank}), "the grid");
+  // The elements are picked, never blended, so that Nearest suits any type.
+  const bool picks = interpolation == Interpolation::Nearest;
+  const DType type = x.type == DType::F64 && !picks ? x.type : compute_type(grid.type);
+  return b.map(joined({x.shape[0], x.shape[1]}, points), [&](const Position& p) {
+    std::vector<Taps> dimensions;
+    for (int d = 0; d < rank; ++d) {
+      const Expr given = cast(type, grid.at(joined(erased(p, 1), {rank - 1 - d}))) + 1;
+      const Expr size = cast(type, x.shape[d + 2]);
+      const Expr coordinate = align_corners ? given / 2 * (size - 1) : (given * size - 1) / 2;
+      dimensions.push_back(taps_around(coordinate, x.shape[d + 2], interpolation, outside, align_corners));
+    }
+    Position source{p[0], p[1]};
+    if (!picks) return cast(x.type, blend(x, source, dimensions));
+    Expr is_inside = boolean(true);
+    for (const Taps& taps : dimensions) {
+      source.push_back(taps[0].place);
+      is_inside = is_inside & taps[0].is_inside;
+    }
+    return x.at(source, is_inside);
+  });
+}
+
+Tensor affine_grid(Builder& b, const Tensor& matrices, const Shape& spatial, bool align_corners) {
+  require_float(matrices, "theta");
+  require_rank(matrices, 3, "theta");
+  const int rank = static_cast<int>(spatial.size());
+  require_shape(b, matrices, {matrices.shape[0], rank, rank + 1}, "theta");
+  const DType type = compute_type(matrices.type);
+  return b.map(joined(inserted(spatial, 0, matrices.shape[0]), {rank}), [&](const Position& p) {
+    const auto entry = [&](int column) { return widen(matrices.at({p[0], p.back(), column})); };
+    Expr sum = constant(type, 0);
+    for (int d = rank - 1; d >= 0; --d) {
+      const Expr span = align_corners ? max(spatial[d] - 1, 1) : spatial[d];
+      const Expr coordinate = cast(type, p[d + 1] * 2 + (align_corners ? 0 : 1) - span) / cast(type, span);
+      sum = sum + entry(rank - 1 - d) * coordinate;
+    }
+    return cast(matrices.type, sum + entry(rank));
+  });
+}
+
+Tensor roi_align(Builder& b, const Tensor& x, const Regions& regions, int64_t density, bool takes_max,
+                 bool half_pixel) {
+  const Shape shape = validate(b, x, regions);
+  if (density < 0 || density > INT16_MAX) user_error("a sampling ratio of {} is out of range", density);
+  const DType type = compute_type(x.type);
+  const auto edge = [&](const Expr& region, int d, bool is_far) {
+    return corner(regions, type, region, d, is_far) - constant(type, half_pixel ? 0.5 : 0);
+  };
+  const auto bin_size = [&](const Expr& region, int d) {
+    const Expr size = edge(region, d, true) - edge(region, d, false);
+    return (half_pixel ? size : max(size, 1)) / cast(type, regions.bins[d]);
+  };
+  const auto points = [&](const Expr& region, int d) {
+    return density > 0 ? int_constant(DType::I32, density) : whole(math::ceil(bin_size(region, d)));
+  };
+  Shape most(2, density);
+  for (int d = 0; d < 2 && density == 0; ++d) {
+    most[d] = most_of(b, regions, [&](const Expr& region) { return points(region, d); });
+  }
+
+  const ScalarOp op = takes_max ? ScalarOp::Max : ScalarOp::Add;
+  const Tensor pooled = b.reduce(op, shape, most, [&](const Position& p, const Position& k) {
+    Expr exists = boolean(true);
+    Expr is_near = boolean(true);
+    std::vector<Taps> dimensions;
+    for (int d = 0; d < 2; ++d) {
+      const Expr size = bin_size(p[0], d);
+      const Expr within = (cast(type, k[d]) + constant(type, 0.5)) * size / cast(type, points(p[0], d));
+      const Expr coordinate = edge(p[0], d, false) + cast(type, p[d + 2]) * size + within;
+      const Expr extent = cast(type, x.shape[d + 2]);
+      exists = exists & lt(cast(DType::I32, k[d]), points(p[0], d));
+      is_near = is_near & ge(coordinate, -1) & le(coordinate, extent);
+      dimensions.push_back(
+          taps_around(clamp(coordinate, 0, extent - 1), x.shape[d + 2], Interpolation::Linear, Outside::Edge));
+    }
+    const Expr value = blend(x, {safe_index(regions.samples.at({p[0]}), x.shape[0]), p[1]}, dimensions, op);
+    return select(exists, select(is_near, value, like(value, 0)), tensor::identity_of(op, type));
+  });
+  return b.map(shape, [&](const Position& p) {
+    const Expr count = cast(type, max(points(p[0], 0), 0)) * cast(type, max(points(p[0], 1), 0));
+    return cast(x.type, select(gt(count, 0), takes_max ? pooled.at(p) : pooled.at(p) / count, like(count, 0)));
+  });
+}
+
+Tensor roi_max_pool(Builder& b, const Tensor& x, const Regions& regions) {
+  const Shape shape = validate(b, x, regions);
+  const DType type = compute_type(x.type);
+  const auto rounded = [&](const Expr& region, int d, bool is_far) {
+    const Expr exact = corner(regions, type, region, d, is_far);
+    return math::copysign(floor(abs(exact) + like(exact, 0.5)), exact);
+  };
+  const auto bin_size = [&](const Expr& region, int d) {
+    return max(rounded(region, d, true) - rounded(region, d, false) + 1, 1) / cast(type, regions.bins[d]);
+  };
+  const auto limit = [&](const Position& p, int d, bool is_end) {
+    const Expr within = cast(type, p[d + 2] + (is_end ? 1 : 0)) * bin_size(p[0], d);
+    const Expr pixel = whole(rounded(p[0], d, false) + (is_end ? math::ceil(within) : floor(within)));
+    return cast(DType::Index, clamp(pixel, 0, size_as_i32(x.shape[d + 2])));
+  };
+  Shape most;
+  for (int d = 0; d < 2; ++d) {
+    most.push_back(
+        min(most_of(b, regions, [&](const Expr& r) { return whole(math::ceil(bin_size(r, d))) + 2; }), x.shape[d + 2]));
+  }
+  const Tensor peaks = b.reduce(ScalarOp::Max, shape, most, [&](const Position& p, const Position& k) {
+    const Position pixel{limit(p, 0, false) + k[0], limit(p, 1, false) + k[1]};
+    const Expr exists = lt(pixel[0], limit(p, 0, true)) & lt(pixel[1], limit(p, 1, true));
+    const Expr value = x.at(joined({safe_index(regions.samples.at({p[0]}), x.shape[0]), p[1]}, pixel), exists);
+    return select(exists, widen(value), tensor::identity_of(ScalarOp::Max, type));
+  });
+  return b.map(shape, [&](const Position& p) {
+    const Expr has_pixels = lt(limit(p, 0, false), limit(p, 0, true)) & lt(limit(p, 1, false), limit(p, 1, true));
+    return cast(x.type, select(has_pixels, peaks.at(p), constant(type, 0)));
+  });
+}
+
+Tensor deformed_windows(Builder& b, const Tensor& x, const Window& window, const Tensor& offsets, const Tensor& mask,
+                        int64_t groups) {
+  require_float(x, "the input");
+  require_same_type({x, offsets, mask});
+  if (groups < 1 || groups > INT32_MAX) user_error("{} is not a number of offset groups", groups);
+  b.check(eq(floor_mod(x.shape[1], groups), 0), "{} channels do not divide into {} groups", {x.shape[1], groups});
+  const Sliding sliding(b, window, x);
+  const int rank = x.rank() - 2;
+  const Expr elements = product(window.sizes());
+  const auto with_channels = [&](const Expr& channels) { return joined({x.shape[0], channels}, sliding.places()); };
+  require_shape(b, offsets, with_channels(elements * groups * rank), "the offsets");
+  if (mask.defined()) require_shape(b, mask, with_channels(elements * groups), "the mask");
+
+  const Tensor read = b.map(inserted(with_channels(x.shape[1]), 2, elements), [&](const Position& p) {
+    const Position place = sublist(p, 3);
+    const Position regular = sliding.source(place, delinearize(p[2], window.sizes()));
+    const Expr move = (groups == 1 ? 0 : floor_div(p[1], floor_div(x.shape[1], groups))) * elements + p[2];
+    std::vector<Taps> dimensions;
+    for (int d = 0; d < rank; ++d) {
+      const Expr offset = widen(offsets.at(joined({p[0], move * rank + d}, place)));
+      dimensions.push_back(
+          taps_around(cast(offset.type(), regular[d]) + offset, x.shape[d + 2], Interpolation::Linear, Outside::Zeros));
+    }
+    const Expr value = blend(x, {p[0], p[1]}, dimensions);
+    return mask.defined() ? value * widen(mask.at(joined({p[0], move}, place))) : value;
+  });
+  return reshape(b, read, with_channels(x.shape[1] * elements));
+}
+
+}  // namespace isorun::ops

@@ -1,0 +1,56 @@
+#include "compiler/ops/unpooling.h"
+
+#include "compiler/ir/expr/affine.h"
+#include "compiler/ops/elementwise.h"
+#include "compiler/ops/indexing.h"
+#include "compiler/ops/reshape.h"
+
+namespace isorun::ops {
+
+Tensor fold_windows(Builder& b, const Tensor& columns, const Shape& spatial, const Window& window) {
+  require_number(columns, "the input");
+  require_rank(columns, 3, "the input");
+  const Shape sizes = window.sizes();
+  for (const Expr& size : sizes) b.check(gt(size, 0), "a block size of {} is out of range", {size});
+  const Expr elements = product(sizes);
+  b.check(eq(floor_mod(columns.shape[1], elements), 0), "{} rows do not divide into blocks of {}",
+          {columns.shape[1], elements});
+  const Shape shape = joined({columns.shape[0], floor_div(columns.shape[1], elements)}, spatial);
+  const Sliding sliding(b, window, {.shape = shape});
+  require_equal(b, columns.shape[2], product(sliding.places()), "the numbers of columns and blocks");
+
+  const Tensor sums = b.reduce(ScalarOp::Add, shape, sizes, [&](const Position& p, const Position& k) {
+    Position place;
+    Expr reached = boolean(true);
+    for (size_t d = 0; d < sizes.size(); ++d) {
+      const WindowAxis& axis = sliding.axes()[d];
+      const Expr start = p[d + 2] + axis.before - k[d] * axis.dilation;
+      place.push_back(floor_div(start, axis.stride));
+      reached = reached & eq(floor_mod(start, axis.stride), 0) & in_range(place[d], sliding.places()[d]);
+    }
+    return widen(
+        columns.at({p[0], p[1] * elements + linearize(k, sizes), linearize(place, sliding.places())}, reached));
+  });
+  return convert(b, sums, columns.type);
+}
+
+Shape unpooled_shape(const Tensor& x, const Window& window) {
+  validate(window, x);
+  Shape shape = sublist(x.shape, 0, 2);
+  for (const WindowAxis& axis : window.axes) {
+    shape.push_back((x.shape[shape.size()] - 1) * axis.stride + axis.span() - axis.before - axis.after);
+  }
+  return shape;
+}
+
+Tensor max_unpool(Builder& b, const Tensor& x, const Tensor& offsets, const Shape& shape) {
+  require_shape(b, offsets, x.shape, "the indices");
+  const Tensor blank = zeros(b, x.type, {product(checked_shape(b, shape))});
+  const Shape list{x.elements()};
+  return reshape(
+      b,
+      scatter_elements(b, blank, reshape(b, offsets, list), reshape(b, x, list), 0, Update::Replace, Bounds::FromStart),
+      shape);
+}
+
+}  // namespace isorun::ops

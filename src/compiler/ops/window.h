@@ -1,0 +1,63 @@
+#pragma once
+
+#include "compiler/ops/dimensions.h"
+
+/// The sliding windows of convolution and pooling. Tensors are [batch, channels, spatial...].
+namespace isorun::ops {
+
+enum class Padding : uint8_t {
+  Explicit,
+  /// As much as gives ceil(size / stride) windows. An odd element goes at the end, or for SameLower at the start.
+  SameUpper,
+  SameLower,
+};
+
+/// How a window moves along one dimension.
+struct WindowAxis {
+  Expr size = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  Expr before = 0;
+  Expr after = 0;
+
+  /// From its first element to its last.
+  Expr span() const { return (size - 1) * dilation + 1; }
+};
+
+struct Window {
+  std::vector<WindowAxis> axes;
+  Padding padding = Padding::Explicit;
+  /// Keeps a last window that runs past the padding, unless it starts after the input.
+  bool round_up = false;
+
+  Shape sizes() const;
+};
+
+/// Refuses a window that does not have one sane axis for each spatial dimension of `x`.
+void validate(const Window& window, const Tensor& x);
+
+/// A window placed on an input.
+class Sliding {
+ public:
+  Sliding(Builder& b, const Window& window, const Tensor& x);
+
+  /// The spatial shape of the result.
+  const Shape& places() const { return places_; }
+  /// With their padding worked out.
+  const std::vector<WindowAxis>& axes() const { return axes_; }
+
+  /// The spatial position in the input of element `offset` of the window at `place`.
+  Position source(const Position& place, const Position& offset) const;
+  /// Whether such a position lies in the input rather than in padding.
+  Expr is_inside(const Position& source) const;
+  /// How many elements of the window at `place` lie in the input, or with `padding_counts` in it or its padding.
+  Expr count(const Position& place, bool padding_counts) const;
+
+ private:
+  Shape extents_;
+  std::vector<WindowAxis> axes_;
+  bool round_up_;
+  Shape places_;
+};
+
+}  // namespace isorun::ops

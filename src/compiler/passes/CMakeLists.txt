@@ -1,0 +1,1 @@
+isorun_layer(passes USES tensor group)

@@ -1,0 +1,93 @@
+#include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/rewrite.h"
+#include "compiler/ir/math/functions.h"
+#include "compiler/ir/tensor/editing.h"
+#include "compiler/passes/passes.h"
+
+namespace isorun::passes {
+namespace {
+
+class Demoter {
+ public:
+  Demoter(Function& function, DType type) : function_(function), type_(type) {}
+
+  void run() {
+    for_each_block(function_.body, [&](Block& block) {
+      for (const Node& node : block.nodes) find_factors(node);
+    });
+    for_each_block(function_.body, [&](Block& block) { rewrite(block); });
+  }
+
+ private:
+  /// A short sum gains nothing, and is how models compute positions and angles, which need every bit.
+  bool qualifies(const Node& node) const {
+    constexpr int64_t kShortestSum = 8;
+    const Expr steps = product(extents_of(node.inner));
+    return node.op == Op::Contract && node.values[0].type() == DType::F32 && node.values[1].type() == DType::F32 &&
+           steps.interval().high >= kShortestSum;
+  }
+
+  void find_factors(const Node& node) {
+    if (!qualifies(node)) return;
+    for (const Expr& factor : node.values) {
+      const auto id = factor.kind() == ExprKind::Load ? static_cast<ValueId>(factor.id()) : -1;
+      if (id < 0 || function_.values[id].constant || narrow_.contains(id)) continue;
+      narrow_[id] = add_value(function_, type_, function_.values[id].shape);
+    }
+  }
+
+  void add_narrow_copies(const std::vector<ValueId>& ids, const Node& source, std::vector<Node>& nodes) {
+    for (const ValueId id : ids) {
+      if (!narrow_.contains(id)) continue;
+      nodes.push_back(make_map(function_, narrow_[id], source,
+                               [&](const Exprs& position) { return cast(type_, load_of(function_, id, position)); }));
+    }
+  }
+
+  /// All readers take the narrow copy, so that the wide tensor need never be stored.
+  Expr read_narrow(const Expr& e) const {
+    const auto found = narrow_.find(static_cast<ValueId>(e.id()));
+    return found == narrow_.end() ? e : cast(DType::F32, load(found->second, type_, e.position(), e.predicate()));
+  }
+
+  void rewrite(Block& block) {
+    std::vector<Node> nodes;
+    add_narrow_copies(block.parameters, {}, nodes);
+    for (Node& node : block.nodes) {
+      const bool demotes = qualifies(node);
+      if (node.op != Op::Bind && node.op != Op::Serial) {
+        change_element_exprs(node, [&](const Expr& e) {
+          const Expr narrowed = transform(e, ExprKind::Load, [&](const Expr& load) { return read_narrow(load); });
+          return demotes ? cast(type_, narrowed) : narrowed;
+        });
+      }
+      const Node source{.results = node.results, .origins = node.origins};
+      nodes.push_back(std::move(node));
+      add_narrow_copies(source.results, source, nodes);
+    }
+    block.nodes = std::move(nodes);
+  }
+
+  Function& function_;
+  DType type_;
+  std::unordered_map<ValueId, ValueId> narrow_;
+};
+
+}  // namespace
+
+void demote_contractions(Function& function, DType type) { Demoter(function, type).run(); }
+
+void shorten_math(Function& function, DType type) {
+  const auto shorten = [](const Expr& call) {
+    const bool is_erf = call.id() == static_cast<int64_t>(MathFunction::Erf) && call.type() == DType::F32;
+    return is_erf ? math::erf_for_half(call.operand(0)) : call;
+  };
+  for_each_block(function.body, [&](Block& block) {
+    for (Node& node : block.nodes) {
+      if (node.op != Op::Map || node.values.size() != 1 || node.values[0].type() != type) continue;
+      node.values[0] = transform(node.values[0], ExprKind::Math, shorten);
+    }
+  });
+}
+
+}  // namespace isorun::passes

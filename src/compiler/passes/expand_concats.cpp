@@ -1,0 +1,58 @@
+#include "compiler/ir/tensor/editing.h"
+#include "compiler/passes/passes.h"
+
+namespace isorun::passes {
+namespace {
+
+/// Every element tests each part, so longer lists are joined in rounds.
+constexpr size_t kMostParts = 8;
+
+Node join(const Function& function, const Node& concat, ValueId result, std::span<const ValueId> parts) {
+  return make_map(function, result, concat, [&](const Exprs& position) {
+    const Expr& along = position[concat.dimension];
+    Expr end = function.values[result].shape[concat.dimension];
+    Expr element;
+    for (size_t i = parts.size(); i-- > 0;) {
+      const Expr start = end - function.values[parts[i]].shape[concat.dimension];
+      Exprs inside = position;
+      inside[concat.dimension] = along - start;
+      const Expr part = load_of(function, parts[i], inside, le(start, along) & lt(along, end));
+      element = element.defined() ? select(lt(along, end), part, element) : part;
+      end = start;
+    }
+    return element;
+  });
+}
+
+void expand(Function& function, const Node& concat, std::vector<Node>& nodes) {
+  std::vector<ValueId> parts = concat.operands;
+  while (parts.size() > kMostParts) {
+    std::vector<ValueId> joined;
+    for (size_t first = 0; first < parts.size(); first += kMostParts) {
+      const auto run = std::span(parts).subspan(first, std::min(kMostParts, parts.size() - first));
+      tensor::Value whole = function.values[concat.results[0]];
+      Expr& length = whole.shape[concat.dimension] = 0;
+      for (const ValueId part : run) length = length + function.values[part].shape[concat.dimension];
+      joined.push_back(add_value(function, whole.type, whole.shape));
+      nodes.push_back(join(function, concat, joined.back(), run));
+    }
+    parts = std::move(joined);
+  }
+  nodes.push_back(join(function, concat, concat.results[0], parts));
+}
+
+}  // namespace
+
+void expand_concats(Function& function) {
+  for_each_block(function.body, [&](Block& block) {
+    expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
+      if (node.op == Op::Concat) {
+        expand(function, node, nodes);
+      } else {
+        nodes.push_back(std::move(node));
+      }
+    });
+  });
+}
+
+}  // namespace isorun::passes

@@ -1,0 +1,61 @@
+#include <cmath>
+
+#include "compiler/ir/expr/rewrite.h"
+#include "compiler/ir/tensor/editing.h"
+#include "compiler/passes/passes.h"
+
+namespace isorun::passes {
+namespace {
+
+struct Scaled {
+  Node unscaled;
+  Expr scale;
+};
+
+/// Takes apart a Map that is one load times or over a constant. Only a moderate one counts: without it, the sum must
+/// overflow or underflow hardly sooner than with it.
+std::optional<Scaled> split_scale(const Node& map) {
+  const Expr& body = map.values[0];
+  const bool divides = body.is(ScalarOp::Div);
+  if (!(divides || body.is(ScalarOp::Mul)) || !is_float(body.type())) return std::nullopt;
+  const size_t place = !divides && body.operand(0).is_constant() ? 0 : 1;
+  const Expr& number = body.operand(place);
+  const Expr& source = body.operand(1 - place);
+  if (!number.is_constant() || source.kind() != ExprKind::Load) return std::nullopt;
+  const double size = std::fabs(to_double(body.type(), number.bits()));
+  if (!(size >= 1.0 / 64 && size <= 64) || collect(source, ExprKind::Load).size() != 1) return std::nullopt;
+  Scaled parts{map, divides ? 1 / number : number};
+  parts.unscaled.values = {source};
+  return parts;
+}
+
+}  // namespace
+
+void hoist_scales(Function& function) {
+  for_each_block(function.body, [&](Block& block) {
+    std::unordered_map<int64_t, Scaled> scaled;
+    expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
+      if (const auto parts = node.op == Op::Map ? split_scale(node) : std::nullopt) scaled[node.results[0]] = *parts;
+      Expr scale;
+      for (size_t i = 0; node.op == Op::Contract && i < node.values.size(); ++i) {
+        Expr& factor = node.values[i];
+        const auto found = factor.kind() == ExprKind::Load ? scaled.find(factor.id()) : scaled.end();
+        if (found == scaled.end() || factor.type() != function.values[node.results[0]].type) continue;
+        factor = element_of(found->second.unscaled, factor);
+        scale = scale.defined() ? scale * found->second.scale : found->second.scale;
+        merge_origins(node.origins, found->second.unscaled.origins);
+      }
+      if (!scale.defined()) {
+        nodes.push_back(std::move(node));
+        return;
+      }
+      const ValueId result = node.results[0];
+      const ValueId sum = node.results[0] = add_value(function, scale.type(), function.values[result].shape);
+      nodes.push_back(node);
+      nodes.push_back(
+          make_map(function, result, node, [&](const Exprs& at) { return load_of(function, sum, at) * scale; }));
+    });
+  });
+}
+
+}  // namespace isorun::passes

@@ -1,0 +1,87 @@
+#include <algorithm>
+
+#include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/rewrite.h"
+#include "compiler/ir/group/ir.h"
+#include "compiler/ir/tensor/editing.h"
+#include "compiler/passes/passes.h"
+
+namespace isorun::passes {
+namespace {
+
+/// Bounds a fused body, and with it register pressure and the cost of this pass.
+constexpr int kMostWeight = 256;
+/// A load, its position and an operation or two.
+constexpr int kTrivialWeight = 6;
+/// Within what every device can bind to one kernel.
+constexpr size_t kMostInputs = 16;
+
+/// How many points a node computes, with sizes at their hints.
+double points_of(const Node& user) {
+  double count = 1;
+  for (const Exprs* axes : {&user.axes, &user.inner}) {
+    for (const Expr& extent : extents_of(*axes)) count *= static_cast<double>(estimate(extent));
+  }
+  return count;
+}
+
+bool try_inline(const Node& map, Node& user) {
+  // A contraction reads each factor many times.
+  if (user.op == Op::Contract || user.op > Op::Scatter) return false;
+  Exprs exprs = element_exprs(user);
+  const Exprs loads = collect(exprs, ExprKind::Load);
+  const auto is_of_map = [&](const Expr& load) { return load.id() == map.results[0]; };
+  if (std::ranges::count_if(loads, is_of_map) != 1) return false;
+  const Expr& load = *std::ranges::find_if(loads, is_of_map);
+
+  // Sizes are only typical, so a load that ignores an axis is taken to repeat whatever its extent.
+  const auto repeats = [&](const Expr& axis) { return !axis.is_constant() && !depends_on(load, axis); };
+  // One half of a concatenation, as in a rotary embedding, is computed at the other half's points too.
+  // A Map that makes bytes is better done where its wider input is made.
+  const bool is_trivial = weight_of(map.values) <= kTrivialWeight && byte_size(load.type()) > 1;
+  const double most_points = points_of(map) * (!load.predicate().is_true() && is_trivial ? 2 : 1);
+  if (points_of(user) > most_points || std::ranges::any_of(user.axes, repeats) ||
+      std::ranges::any_of(user.inner, repeats)) {
+    return false;
+  }
+  if (weight_of(exprs) + weight_of(map.values) > kMostWeight || loads.size() + uses_of(map).size() > kMostInputs)
+    return false;
+
+  const ExprMap replacement{{load, element_of(map, load)}};
+  change_element_exprs(user, [&](const Expr& e) { return substitute(e, replacement); });
+  merge_origins(user.origins, map.origins);
+  return true;
+}
+
+void inline_in(Block& block, const std::vector<bool>& whole) {
+  // Going backwards, a Map is reached when all its readers have found their final place.
+  constexpr size_t kSeveral = SIZE_MAX;
+  std::unordered_map<ValueId, size_t> reader;
+  std::vector<bool> inlined(block.nodes.size());
+  for (size_t i = block.nodes.size(); i-- > 0;) {
+    const Node& node = block.nodes[i];
+    size_t home = i;
+    if (node.op == Op::Map && !whole[node.results[0]]) {
+      const auto found = reader.find(node.results[0]);
+      inlined[i] = found != reader.end() && found->second != kSeveral && try_inline(node, block.nodes[found->second]);
+      if (inlined[i]) home = found->second;
+    }
+    for (const ValueId id : uses_of(node)) {
+      const auto [place, is_new] = reader.emplace(id, home);
+      if (place->second != home) place->second = kSeveral;
+    }
+  }
+  size_t place = 0;
+  expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
+    if (!inlined[place++]) nodes.push_back(std::move(node));
+  });
+}
+
+}  // namespace
+
+void inline_single_uses(Function& function) {
+  const std::vector<bool> whole = find_whole_uses(function);
+  for_each_block(function.body, [&](Block& block) { inline_in(block, whole); });
+}
+
+}  // namespace isorun::passes

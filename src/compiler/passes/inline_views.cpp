@@ -1,0 +1,140 @@
+#include <algorithm>
+#include <deque>
+
+#include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/rewrite.h"
+#include "compiler/ir/group/ir.h"
+#include "compiler/ir/tensor/editing.h"
+#include "compiler/passes/passes.h"
+
+namespace isorun::passes {
+namespace {
+
+/// Past this, index arithmetic costs more than a copy, and compile time stops being linear.
+constexpr int kMostViewWeight = 48;
+constexpr int kMostGeneratedWeight = 16;
+/// Each view of a chain would otherwise list all those before it, in memory quadratic in its length.
+constexpr size_t kMostViewOrigins = 64;
+/// Constants this small are evaluated at once, so that chains of recipes stay short.
+constexpr int64_t kSmallConstant = 4096;
+
+bool is_view(const Node& map) {
+  const Expr& body = map.values[0];
+  if (!body.contains(ExprKind::Load)) return weight_of(map.values) <= kMostGeneratedWeight;
+  const auto loads = [](const Expr& e) { return e.contains(ExprKind::Load); };
+  return body.kind() == ExprKind::Load && std::ranges::none_of(body.operands(), loads) &&
+         weight_of(map.values) <= kMostViewWeight;
+}
+
+/// The result of a Map of constants, unless it is much larger than they are.
+tensor::ConstantPtr fold(const Function& function, const Node& map) {
+  const tensor::Value& result = function.values[map.results[0]];
+  const auto count = product(result.shape).as_int();
+  int64_t read = 0;
+  for (const ValueId id : uses_of(map)) {
+    if (!function.values[id].constant) return nullptr;
+    read += function.values[id].constant->elements();
+  }
+  if (!count || *count > std::max(2 * read, kSmallConstant)) return nullptr;
+  tensor::ConstantPtr folded = constant_over(function, map.axes, map.values[0]);
+  if (!folded) return nullptr;
+  if (*count > kSmallConstant) return folded;
+  std::vector<std::byte> bytes(folded->byte_count());
+  folded->write_to(bytes);
+  return tensor::Constant::stored(result.type, Bytes(std::move(bytes)));
+}
+
+/// Whether `load` is a window of `user` whose taps are evenly spaced, but are not so in `source`, which it is a view
+/// of.
+bool makes_window_uneven(const Node& user, const Expr& load, const Expr& source) {
+  if (user.op != Op::Contract || source.kind() != ExprKind::Load) return false;
+  const auto is_even = [](const Expr& e, const Expr& tap) {
+    return std::ranges::all_of(e.position(), [&](const Expr& place) { return split_affine(place, tap).has_value(); });
+  };
+  return std::ranges::any_of(user.inner, [&](const Expr& tap) {
+    const auto slides = [&](const Expr& place) { return depends_on(place, tap) && depends_on_any(place, user.axes); };
+    return std::ranges::any_of(load.position(), slides) && is_even(load, tap) && !is_even(source, tap);
+  });
+}
+
+class ViewInliner {
+ public:
+  ViewInliner(Function& function, bool keeps_windows_even, FunctionRef<bool(const Node&)> keeps)
+      : function_(function),
+        keeps_windows_even_(keeps_windows_even),
+        keeps_(keeps),
+        whole_(find_whole_uses(function)),
+        views_(function.values.size()) {}
+
+  void run(Block& block) {
+    for (Node& node : block.nodes) {
+      if (node.op != Op::Bind) {
+        change_element_exprs(node, [&](const Expr& e) {
+          return transform(e, ExprKind::Load, [&](const Expr& load) { return see_through(load, node); });
+        });
+      }
+      for (Block& inner : node.blocks) run(inner);
+      if (node.op != Op::Map) continue;
+      if (!is_view(node) && !whole_[node.results[0]]) drop_ignored_axes(node);
+      const ValueId result = node.results[0];
+      if (is_view(node)) views_[result] = &node;
+      if (keeps_ && keeps_(node)) continue;
+      if (views_[result] == nullptr || whole_[result]) function_.values[result].constant = fold(function_, node);
+    }
+    std::erase_if(block.nodes,
+                  [&](const Node& node) { return node.op == Op::Map && function_.values[node.results[0]].constant; });
+  }
+
+ private:
+  /// Whether `load` stays in bounds at a point of its node's other axes, even if some axis that it ignores is empty.
+  bool is_always_valid(const Expr& load) const {
+    const tensor::Shape& shape = function_.values[load.id()].shape;
+    return std::ranges::equal(load.position(), shape, [](const Expr& place, const Expr& size) {
+      return size.as_int().value_or(0) > 0 || (place.kind() == ExprKind::Axis && place.extent() == size);
+    });
+  }
+
+  /// Makes a Map that repeats its values along some axes compute each once, for a view to repeat.
+  void drop_ignored_axes(Node& map) {
+    const Exprs used = collect(map.values, ExprKind::Axis);
+    Exprs kept = map.axes;
+    for (Expr& axis : kept) axis = std::ranges::count(used, axis) == 0 ? Expr(0) : axis;
+    if (kept == map.axes || product(extents_of(map.axes)).as_int() == 0 ||
+        !std::ranges::all_of(collect(map.values, ExprKind::Load), [&](const Expr& e) { return is_always_valid(e); })) {
+      return;
+    }
+    const ValueId distinct = add_value(function_, map.values[0].type(), extents_of(kept));
+    whole_.push_back(false);
+    views_.push_back(nullptr);
+    views_[map.results[0]] = &broadcasts_.emplace_back(
+        Node{.results = map.results, .axes = map.axes, .values = {load_of(function_, distinct, kept)}});
+    map.results = {distinct};
+    map.axes = kept;
+  }
+
+  Expr see_through(const Expr& load, Node& user) const {
+    if (const Node* view = views_[load.id()]) {
+      const Expr source = element_of(*view, load);
+      if (keeps_windows_even_ && makes_window_uneven(user, load, source)) return load;
+      if (view->origins.size() <= kMostViewOrigins) merge_origins(user.origins, view->origins);
+      return source;
+    }
+    const tensor::ConstantPtr& data = function_.values[load.id()].constant;
+    return data && data->elements() == 1 ? guard(constant_bits(load.type(), data->at(0)), load.predicate()) : load;
+  }
+
+  Function& function_;
+  bool keeps_windows_even_;
+  FunctionRef<bool(const Node&)> keeps_;
+  std::vector<bool> whole_;
+  std::vector<const Node*> views_;
+  std::deque<Node> broadcasts_;
+};
+
+}  // namespace
+
+void inline_views_and_fold(Function& function, bool keeps_windows_even, FunctionRef<bool(const Node&)> keeps) {
+  ViewInliner(function, keeps_windows_even, keeps).run(function.body);
+}
+
+}  // namespace isorun::passes

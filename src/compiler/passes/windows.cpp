@@ -1,0 +1,132 @@
+// Rewrites of contractions that read padded windows.
+#include "compiler/passes/windows.h"
+
+#include <algorithm>
+
+#include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/rewrite.h"
+#include "compiler/ir/tensor/editing.h"
+#include "compiler/passes/passes.h"
+
+namespace isorun::passes {
+namespace {
+
+bool is_padded_load(const Expr& factor) { return factor.kind() == ExprKind::Load && !factor.predicate().is_true(); }
+
+void trim(Node& node, const Expr& predicate) {
+  constexpr int64_t kLongestWindow = 64;
+  Exprs trimmed = node.inner;
+  Exprs moved = node.inner;
+  for (size_t i = 0; i < node.inner.size(); ++i) {
+    const Expr& tap = node.inner[i];
+    const int64_t taps = depends_on(predicate, tap) ? tap.extent().as_int().value_or(0) : 0;
+    if (taps == 0 || taps > kLongestWindow) continue;
+    const auto misses = [&](int64_t place) { return substitute(predicate, {{tap, place}}).is_false(); };
+    int64_t first = 0;
+    int64_t last = taps - 1;
+    while (first < last && misses(first)) ++first;
+    while (first < last && misses(last)) --last;
+    trimmed[i] = axis(tap.id(), last - first + 1);
+    moved[i] = trimmed[i] + first;
+  }
+  for (Expr& factor : node.values) factor = substitute(factor, node.inner, moved);
+  node.inner = std::move(trimmed);
+}
+
+/// The first and last value of a coordinate that rises with each of its axes.
+std::optional<std::pair<Expr, Expr>> span_of(const Expr& coordinate) {
+  Expr first = coordinate;
+  Expr length = 0;
+  for (const Expr& axis : collect(coordinate, ExprKind::Axis)) {
+    const auto affine = split_affine(first, axis);
+    if (!affine || affine->stride.as_int().value_or(0) <= 0) return std::nullopt;
+    first = affine->base;
+    length = length + affine->stride * (axis.extent() - 1);
+  }
+  return first.is_host_value() ? std::optional(std::pair(first, first + length)) : std::nullopt;
+}
+
+void add_conjuncts(const Expr& condition, Exprs& parts) {
+  if (condition.is(ScalarOp::And)) {
+    for (const Expr& part : condition.operands()) add_conjuncts(part, parts);
+  } else if (!condition.is_true()) {
+    parts.push_back(condition);
+  }
+}
+
+/// A depthwise convolution does too little with each element to pay for a copy.
+bool is_depthwise(const Node& node) {
+  const auto in_weights = [&](const Expr& axis) { return depends_on(node.values[1], axis); };
+  const auto is_column = [&](const Expr& axis) { return in_weights(axis) && !depends_on(node.values[0], axis); };
+  return std::ranges::any_of(node.axes, in_weights) && std::ranges::none_of(node.axes, is_column);
+}
+
+/// `test`, if it compares `coordinate` with a host value, as the same test of `other`.
+std::optional<Expr> restate(const Expr& test, const Expr& coordinate, const Expr& other) {
+  if (!test.is(ScalarOp::Le) || operand_type(test) != DType::Index) return std::nullopt;
+  for (const int sign : {1, -1}) {
+    const Expr rest = test.operand(1) - test.operand(0) - coordinate * sign;
+    if (rest.is_host_value()) return le(0, rest + other * sign);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Expr> pad_window(Function& function, const Node& reader, const Expr& window, const Expr& fill,
+                               std::vector<Node>& nodes) {
+  const auto source = static_cast<ValueId>(window.id());
+  Exprs tests;
+  add_conjuncts(window.predicate(), tests);
+
+  // The copy spans what the windows read, in each dimension where that can be told.
+  tensor::Shape shape = function.values[source].shape;
+  Exprs read(window.position().begin(), window.position().end());
+  Exprs copied;
+  Expr inside = boolean(true);
+  for (size_t d = 0; d < shape.size(); ++d) {
+    const auto span = span_of(read[d]);
+    if (span) shape[d] = max(span->second - span->first + 1, 0);
+    const Expr start = span ? span->first : Expr(0);
+    copied.push_back(axis(static_cast<int64_t>(d), shape[d]) + start);
+    std::erase_if(tests, [&](const Expr& test) {
+      const auto restated = span ? restate(test, read[d], copied[d]) : std::nullopt;
+      if (restated) inside = inside & *restated;
+      return restated.has_value();
+    });
+    inside = inside & in_range(copied[d], function.values[source].shape[d]);
+    read[d] = read[d] - start;
+  }
+  const int64_t most_growth = byte_size(window.type()) == 1 ? 4 : 2;
+  if (!tests.empty() || estimate(product(shape)) > most_growth * estimate(product(function.values[source].shape)))
+    return std::nullopt;
+
+  const ValueId copy = add_value(function, window.type(), shape);
+  nodes.push_back(make_map(function, copy, reader, [&](const Exprs&) {
+    return select(inside, load_of(function, source, copied, inside), fill);
+  }));
+  return load_of(function, copy, read);
+}
+
+void trim_windows(Function& function) {
+  for_each_block(function.body, [](Block& block) {
+    for (Node& node : block.nodes) {
+      if (node.op == Op::Contract && is_padded_load(node.values[0])) trim(node, Expr(node.values[0].predicate()));
+    }
+  });
+}
+
+void pad_windows(Function& function, FunctionRef<bool(const Node&)> copies_input) {
+  for_each_block(function.body, [&](Block& block) {
+    expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
+      const bool is_padded = node.op == Op::Contract && is_padded_load(node.values[0]);
+      if (is_padded && !is_depthwise(node) && !(copies_input && copies_input(node))) {
+        Expr& window = node.values[0];
+        window = pad_window(function, node, window, constant_bits(window.type(), 0), nodes).value_or(window);
+      }
+      nodes.push_back(std::move(node));
+    });
+  });
+}
+
+}  // namespace isorun::passes

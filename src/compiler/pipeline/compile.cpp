@@ -1,0 +1,179 @@
+#include "compiler/pipeline/compile.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+
+#include "base/error.h"
+#include "base/output_file.h"
+#include "compiler/emit/bytecode/emit.h"
+#include "compiler/emit/llvm/emit.h"
+#include "compiler/emit/spirv/emit.h"
+#include "compiler/host/host_program.h"
+#include "compiler/host/tied_weights.h"
+#include "compiler/passes/passes.h"
+#include "compiler/schedule/cpu/winograd_choice.h"
+#include "compiler/schedule/generators.h"
+#include "format/target/dot_product.h"
+#include "format/target/matrix_shape.h"
+
+namespace isorun::compiler {
+namespace {
+
+/// Writes the texts that --dump-ir asks for, for one target.
+class Dumper {
+ public:
+  Dumper(const Options& options, const Target& target) : folder_(options.dump_folder), prefix_(to_string(target)) {
+    std::ranges::replace_if(prefix_, [](char c) { return c == ':' || c == '/' || c == ' '; }, '-');
+  }
+
+  bool is_on() const { return !folder_.empty(); }
+
+  void write(std::string_view name, std::string_view text) const {
+    if (!is_on()) return;
+    write_file(format("{}/{}.{}", folder_, prefix_, name), text);
+  }
+
+ private:
+  std::string folder_;
+  std::string prefix_;
+};
+
+/// Runs the passes over Tensor IR. `log`, if given, receives the function after each one that changed it.
+tensor::Function optimise(tensor::Function function, const Target& target, Precision precision, std::string* log) {
+  std::string last;
+  const auto done = [&](std::string_view pass) {
+    if (log == nullptr) return;
+    tensor::verify(function);
+    const std::string text = to_string(function);
+    if (std::exchange(last, text) != text) *log += format("==== after {}\n{}\n", pass, text);
+  };
+  passes::prune(function);
+  done("import");
+  passes::expand_concats(function);
+  if (!optimizes()) return function;
+  passes::merge_branches(function);
+  if (dot_product_lanes(target, DType::I16, DType::I16) > 0) passes::keep_narrow(function);
+  passes::inline_views_and_fold(function, !target.has_workgroups());
+  passes::settle_flags(function);
+  passes::prune(function);
+  done("inlining views");
+  passes::hoist_scales(function);
+  passes::trim_windows(function);
+  if (target.has_workgroups()) {
+    passes::prune(function);
+    passes::stack_siblings(function);
+    passes::prune(function);
+  }
+  const DType factors = precision == Precision::F16    ? DType::F16
+                        : precision == Precision::BF16 ? DType::BF16
+                                                       : DType::F32;
+  if (factors != DType::F32) passes::demote_contractions(function, factors);
+  passes::prune(function);
+  done("preparing contractions");
+  passes::inline_single_uses(function);
+  if (factors != DType::F32) passes::shorten_math(function, factors);
+  passes::merge_sibling_reductions(function);
+  if (!target.has_workgroups()) {
+    schedule::admit_winograd(function, target);
+    passes::pad_windows(function,
+                        [&](const tensor::Node& node) { return schedule::takes_winograd(function, node, target); });
+  }
+  passes::split_long_reductions(function, target.has_workgroups() ? 1 << 15 : 1 << 18);
+  passes::prune(function);
+  done("inlining single uses");
+  tensor::verify(function);
+  return function;
+}
+
+emit::Emitter emitter_for(const Target& target) {
+  switch (target.kind) {
+    case DeviceKind::Cpu:
+    case DeviceKind::Cuda:
+    case DeviceKind::Hip: return emit::emit_llvm;
+    case DeviceKind::Vulkan:
+    case DeviceKind::Metal: return emit::emit_spirv;
+    case DeviceKind::Vm:
+    case DeviceKind::Sim: return emit::emit_bytecode;
+  }
+  internal_error("no emitter for {}", to_string(target));
+}
+
+module::Code emit_kernels(const std::vector<kernel::Kernel>& kernels, const Target& target, const Options& options,
+                          const Dumper& dumper) {
+  emit::Options settings{.threads = options.threads};
+  if (dumper.is_on()) {
+    std::string text;
+    for (size_t i = 0; i < kernels.size(); ++i) text += format("// kernel {}\n{}\n", i, to_string(kernels[i]));
+    dumper.write("kernels.txt", text);
+    settings.dump = [&](const std::string& name, std::string_view contents) { dumper.write(name, contents); };
+  }
+  std::mutex progress_lock;
+  size_t finished = 0;
+  if (options.progress) {
+    settings.advance = [&](size_t count) {
+      const std::scoped_lock lock(progress_lock);
+      options.progress("generating code", finished += count, kernels.size());
+    };
+  }
+  return emitter_for(target)(kernels, target, settings);
+}
+
+module::Executable compile_for(const tensor::Program& program, const Target& target, const Options& options,
+                               WeightTable& weights) {
+  const Dumper dumper(options, target);
+  std::string tensors;
+  std::string refusals;
+  std::string groups;
+  const auto log = [&](std::string& text) { return dumper.is_on() ? &text : nullptr; };
+
+  module::Executable executable{.target = target};
+  Target planned = target;
+  if (options.precision == Precision::Tf32) {
+    planned.features.emplace_back(feature::kMayRoundToTf32);
+    std::ranges::sort(planned.features);
+  }
+  KernelTable kernels(planned, log(groups));
+  const auto fuses_attention = [&](const Exprs& factors, const Expr& key_size, const Expr& value_size) {
+    return target.has_workgroups() ? schedule::can_fuse_attention_gpu(factors, key_size, value_size, planned)
+                                   : schedule::can_fuse_attention_cpu(factors, key_size, value_size);
+  };
+  for (const tensor::Function& source : program.functions) {
+    if (options.progress) options.progress("scheduling", executable.functions.size(), program.functions.size());
+    tensor::Function function = optimise(source, target, options.precision, log(tensors));
+    dumper.write("tensor.txt", tensors);
+    std::vector<passes::Step> steps =
+        optimizes() ? passes::form_steps(function, log(refusals), fuses_attention) : passes::form_plain_steps(function);
+    if (optimizes() && !target.has_workgroups()) share_tied_weights(function, steps, kernels);
+    executable.functions.push_back(write_host_program(function, steps, kernels, weights));
+  }
+  dumper.write("fusion.txt", refusals);
+  dumper.write("groups.txt", groups);
+  executable.code = emit_kernels(kernels.kernels(), target, options, dumper);
+  return executable;
+}
+
+}  // namespace
+
+bool optimizes() {
+  const char* setting = std::getenv("ISORUN_OPTIMIZE");
+  return setting == nullptr || std::string_view(setting) != "0";
+}
+
+module::Module compile(const tensor::Program& program, const std::vector<Target>& targets, const Options& options) {
+  module::Module module{.metadata = program.metadata};
+  WeightTable weights(module.weights);
+  for (const Target& target : targets) module.executables.push_back(compile_for(program, target, options, weights));
+  for (const tensor::Variable& variable : program.variables) {
+    module::Variable& stored =
+        module.variables.emplace_back(module::Variable{.name = variable.name,
+                                                       .type = variable.initial.type,
+                                                       .initial = weights.add(variable.initial.constant),
+                                                       .is_seed = variable.is_seed});
+    for (const Expr& size : variable.initial.shape) stored.shape.push_back(*size.as_int());
+  }
+  for (const tensor::Origin& origin : program.origins) module.origins.push_back({origin.name, origin.op_type});
+  return module;
+}
+
+}  // namespace isorun::compiler

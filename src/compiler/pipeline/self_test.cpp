@@ -1,0 +1,45 @@
+#include "compiler/pipeline/self_test.h"
+
+#include <cstring>
+#include <numeric>
+
+#include "base/error.h"
+#include "compiler/ir/tensor/builder.h"
+#include "compiler/pipeline/compile.h"
+#include "runtime/session/session.h"
+
+namespace isorun::frontend {
+namespace {
+
+/// Several workgroups, and not a whole number of them.
+constexpr int64_t kElements = 3001;
+
+tensor::Program squares_program() {
+  tensor::Program program;
+  tensor::Function& function = program.functions.emplace_back();
+  function.name = "main";
+  tensor::Builder builder(function);
+  const tensor::Tensor x = builder.input({"x", {""}}, DType::F32, {int_constant(DType::Index, kElements)});
+  builder.output({"y", {""}}, builder.map(x.shape, [&](const tensor::Position& at) { return x.at(at) * x.at(at); }));
+  return program;
+}
+
+}  // namespace
+
+void run_self_test(const std::shared_ptr<runtime::Device>& device, const Target& target) {
+  std::vector<float> values(kElements);
+  std::iota(values.begin(), values.end(), 0.0F);
+  const runtime::Input input = {"x",
+                                HostTensor{DType::F32, {kElements}, Bytes::copy_of(std::as_bytes(std::span(values)))}};
+  runtime::Session session(std::make_shared<module::Module>(compiler::compile(squares_program(), {target}, {})),
+                           device);
+  const Bytes squares = std::get<HostTensor>(session.run({&input, 1})[0]).bytes;
+  std::memcpy(values.data(), squares.data(), squares.size());
+  for (int64_t i = 0; i < kElements; ++i) {
+    if (values[i] != static_cast<float>(i * i)) {
+      device_error("{} gives wrong answers: it says that {} squared is {}", device->info().id, i, values[i]);
+    }
+  }
+}
+
+}  // namespace isorun::frontend

@@ -1,0 +1,1 @@
+isorun_layer(schedule USES tensor group kernel FOLDERS cpu gpu ordered)

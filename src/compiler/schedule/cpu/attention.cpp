@@ -1,0 +1,348 @@
+// Attention without workgroups, whose scores never leave the cache.
+//
+// Lanes are queries. So keys and values are only ever broadcast, whatever their layout and number, and the softmax
+// needs no sums across lanes. A task owns some panels of queries, and takes the keys a chunk at a time. When a chunk
+// raises a query's greatest score, what it has gathered so far is scaled down.
+#include "compiler/schedule/attention.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/cpu/sharing.h"
+#include "compiler/schedule/cpu/tiling.h"
+#include "compiler/schedule/generators.h"
+#include "compiler/schedule/vector_loop.h"
+
+namespace isorun::schedule {
+namespace {
+
+constexpr int64_t kLargestHead = 512;
+constexpr int64_t kChunkKeys = 96;
+
+/// With fewer keys, transposing the queries and results costs as much as is saved. Fewer queries leave lanes idle.
+Expr gains_by_fusing(const Expr& queries, const Expr& keys) {
+  constexpr int64_t kLeastQueries = 48;
+  constexpr int64_t kLeastKeys = 256;
+  return ge(queries, kLeastQueries) & ge(keys, kLeastKeys);
+}
+
+RegisterTile tile_for(const Target& target) {
+  constexpr int kNarrowestPanel = 16;
+  constexpr int kWidestPanel = 64;
+  const int width = std::clamp(2 * natural_lanes(target), kNarrowestPanel, kWidestPanel);
+  return choose_tile(kChunkKeys, width, DType::F32, target);
+}
+
+class Generator {
+ public:
+  Generator(const Group& group, const Target& target, Plan& plan)
+      : group_(group),
+        scoring_(group.stages[0]),
+        mixing_(group.stages[1]),
+        axes_(classify_attention_axes(group)),
+        queries_(product(extents_of(axes_.rows))),
+        key_(mixing_.inner[0]),
+        key_size_(estimate(product(extents_of(scoring_.inner)))),
+        value_size_(estimate(product(extents_of(axes_.columns)))),
+        tile_(tile_for(target)),
+        width_(tile_.columns()),
+        chunk_(divide_up(kChunkKeys, tile_.rows) * tile_.rows),
+        panels_(choose_panels()),
+        writer_(plan, target, format("attention_{}x{}", tile_.rows, width_), product(task_shape())),
+        transposed_(scratch(panels_ * key_size_ * width_)),
+        mixtures_(scratch(panels_ * value_size_ * width_)),
+        peaks_(scratch(panels_ * width_)),
+        totals_(scratch(panels_ * width_)),
+        scores_(scratch(chunk_ * width_)),
+        lane_(lane_axis(width_)) {}
+
+  void write() {
+    const Exprs task = writer_.compute_position(writer_.group_id(), task_shape());
+    batch_ = with({}, axes_.batch, task);
+    first_query_ = task.back() * panels_ * width_;
+    const Expr count = part_of(queries_, first_query_, panels_ * width_);
+    const Expr panels = ceil_div(count, width_);
+    writer_.loop(panels, [&](const Expr& panel) { start_panel(panel); });
+    writer_.loop(ceil_div(key_.extent(), chunk_), [&](const Expr& number) {
+      const Chunk chunk{number * chunk_, part_of(key_.extent(), number * chunk_, chunk_)};
+      const Copy keys = copy_chunk(chunk, scoring_.values[1], scoring_.inner);
+      const Copy values = copy_chunk(chunk, mixing_.values[1], axes_.columns);
+      writer_.loop(panels, [&](const Expr& panel) {
+        multiply_keys(chunk, keys, panel);
+        mix_values(chunk, values, panel, exponentiate(chunk, panel));
+      });
+    });
+    writer_.loop(count, [&](const Expr& query) { finish_query(query); });
+    writer_.finish();
+  }
+
+ private:
+  struct Chunk {
+    Expr first;
+    Expr count;
+  };
+
+  /// A chunk's keys or values, as F32 in scratch.
+  struct Copy {
+    int memory;
+    int64_t key_stride;
+    int64_t element_stride;
+  };
+
+  int scratch(int64_t elements) { return writer_.add_memory(kernel::Space::Shared, DType::F32, elements); }
+
+  /// Each task copies all the keys and values.
+  int64_t choose_panels() const {
+    constexpr int64_t kMostPanels = 8;
+    constexpr double kCopyShare = 0.25;
+    // Open sizes only come here when they are large.
+    constexpr int64_t kLeastOpenSize = 512;
+    const auto steps = static_cast<double>(typical_size(key_.extent(), kLeastOpenSize) * (key_size_ + value_size_));
+    const auto cycles = [&](const Area& block) {
+      return steps * tile_.step_cycles() / tile_.rows * (1 + kCopyShare / static_cast<double>(block.rows));
+    };
+    const int64_t batch = typical_size(product(extents_of(axes_.batch)));
+    const int64_t panels = divide_up(typical_size(queries_, kLeastOpenSize), width_);
+    return choose_block(batch, {panels, 1}, {kMostPanels, 1}, cycles).rows;
+  }
+
+  Exprs task_shape() const { return appended(extents_of(axes_.batch), ceil_div(queries_, panels_ * width_)); }
+
+  /// Queries count from the task's first. Those past the end repeat the last one.
+  ExprMap at_query(const Expr& query) const {
+    return with_flat(batch_, axes_.rows, min(first_query_ + query, queries_ - 1));
+  }
+
+  void start_panel(const Expr& panel) {
+    constexpr int kUnroll = 8;
+    writer_.loop(width_, [&](const Expr& within) {
+      const ExprMap at = at_query(panel * width_ + within);
+      const auto copy = [&](const Expr& step, const Exprs&) {
+        writer_.store(transposed_, (panel * key_size_ + step) * width_ + within,
+                      cast(DType::F32, substitute(scoring_.values[0], with_flat(at, scoring_.inner, step))));
+        return Exprs{};
+      };
+      writer_.fold(key_size_, {}, 1, copy, kUnroll);
+    });
+    const Expr zero = constant(DType::F32, 0);
+    writer_.store({{peaks_, panel * width_ + lane_, hidden_score()}, {totals_, panel * width_ + lane_, zero}});
+    writer_.loop(value_size_, [&](const Expr& column) {
+      writer_.store(mixtures_, (panel * value_size_ + column) * width_ + lane_, zero);
+    });
+  }
+
+  /// The copy keeps the order that `factor` has in memory.
+  Copy copy_chunk(const Chunk& chunk, const Expr& factor, const Exprs& along) {
+    const int64_t size = estimate(product(extents_of(along)));
+    const bool is_by_key = std::ranges::any_of(collect(factor, ExprKind::Load), [&](const Expr& load) {
+      return typical_stride(load.position()[0], key_) == 1;
+    });
+    const Copy copy{scratch(chunk_ * size), is_by_key ? 1 : size, is_by_key ? chunk_ : 1};
+    const Expr run = is_by_key ? chunk.count : Expr(size);
+    writer_.loop(is_by_key ? Expr(size) : chunk.count, [&](const Expr& line) {
+      vector_loop(writer_, run, choose_lanes(run, writer_.target(), 4), [&](const VectorTrip& trip) {
+        const Expr& key = is_by_key ? trip.position : line;
+        const Expr& element = is_by_key ? line : trip.position;
+        const ExprMap at = with_flat(with(batch_, {key_}, {chunk.first + key}), along, element);
+        writer_.store(copy.memory, key * copy.key_stride + element * copy.element_stride,
+                      cast(DType::F32, guard(substitute(factor, at), trip.valid)), trip.valid);
+      });
+    });
+    return copy;
+  }
+
+  Expr element_of(const Copy& copy, const Expr& key, const Expr& element) const {
+    return writer_.load(copy.memory, key * copy.key_stride + element * copy.element_stride);
+  }
+
+  /// The addresses of the vectors in `count` lines of a panel, from `first`.
+  Exprs lines_from(const Expr& first, int count) const {
+    Exprs addresses;
+    for (int i = 0; i < count * tile_.vectors; ++i) {
+      addresses.push_back(first * width_ + i * tile_.lanes + lane_axis(tile_.lanes));
+    }
+    return addresses;
+  }
+
+  /// `sums` plus, at each of `steps`, each row's `scalar` times a line of `panel`, which begin at `first_line`.
+  Exprs add_products(const Exprs& sums, const Expr& steps, int panel, const Expr& first_line,
+                     FunctionRef<Expr(int row, const Expr& step)> scalar) {
+    const auto add_step = [&](const Expr& step, const Exprs& carried) {
+      Exprs scalars;
+      for (int row = 0; row < std::ssize(sums) / tile_.vectors; ++row) scalars.push_back(scalar(row, step));
+      Exprs vectors = lines_from(first_line + step, 1);
+      for (Expr& vector : vectors) vector = writer_.load(panel, vector);
+      return RegisterTile::add_step(writer_, scalars, vectors, carried);
+    };
+    return writer_.fold(steps, sums, tile_.lanes, add_step);
+  }
+
+  void store_lines(int memory, const Exprs& addresses, const Exprs& sums) {
+    for (size_t i = 0; i < sums.size(); ++i) writer_.store(memory, addresses[i], sums[i]);
+  }
+
+  /// The last tile may pass the end of the keys. Nothing reads the products that it makes there.
+  void multiply_keys(const Chunk& chunk, const Copy& keys, const Expr& panel) {
+    writer_.loop(ceil_div(chunk.count, tile_.rows), [&](const Expr& tile) {
+      const Exprs addresses = lines_from(tile * tile_.rows, tile_.rows);
+      const auto key = [&](int row, const Expr& step) { return element_of(keys, tile * tile_.rows + row, step); };
+      const Exprs zeros(addresses.size(), constant(DType::F32, 0));
+      store_lines(scores_, addresses, add_products(zeros, key_size_, transposed_, panel * key_size_, key));
+    });
+  }
+
+  /// Turns the products into the exponentials of scores. Gives the factor by which those of earlier chunks shrink.
+  Expr exponentiate(const Chunk& chunk, const Expr& panel) {
+    const Expr place = panel * width_ + lane_;
+    const Exprs before = writer_.compute({writer_.load(peaks_, place), writer_.load(totals_, place)});
+    const auto score_at = [&](const Expr& key) { return writer_.load(scores_, key * width_ + lane_); };
+    const auto replace_scores = [&](const Expr& start, ScalarOp fold, FunctionRef<Expr(const Expr&)> value) {
+      return writer_.fold(chunk.count, {start}, width_, [&](const Expr& key, const Exprs& carried) {
+        const Expr computed = writer_.compute({value(key)})[0];
+        writer_.store(scores_, key * width_ + lane_, computed);
+        return Exprs{scalar_op(fold, {carried[0], computed})};
+      })[0];
+    };
+    const Expr peak = replace_scores(before[0], ScalarOp::Max, [&](const Expr& key) {
+      return substitute(mixing_.values[0],
+                        with(at_query(place), {key_, scoring_.results[0]}, {chunk.first + key, score_at(key)}));
+    });
+    const Expr offset = writer_.compute({offset_for(peak)})[0];
+    const auto power = [&](const Expr& score) { return math_call(MathFunction::Exp, {score - offset}); };
+    const Expr shrink = writer_.compute({power(before[0])})[0];
+    const Expr total =
+        replace_scores(before[1] * shrink, ScalarOp::Add, [&](const Expr& key) { return power(score_at(key)); });
+    writer_.store({{peaks_, place, peak}, {totals_, place, total}});
+    return shrink;
+  }
+
+  void mix_values(const Chunk& chunk, const Copy& values, const Expr& panel, const Expr& shrink) {
+    const auto mix_tile = [&](const Expr& first_column, int height) {
+      const Exprs addresses = lines_from(panel * value_size_ + first_column, height);
+      Exprs sums;
+      for (int i = 0; i < std::ssize(addresses); ++i) {
+        const kernel::Value part =
+            writer_.ir().extract(writer_.value(shrink), i % tile_.vectors * tile_.lanes, tile_.lanes);
+        sums.push_back(writer_.load(mixtures_, addresses[i]) * writer_.wrap(part));
+      }
+      const auto value = [&](int row, const Expr& key) { return element_of(values, key, first_column + row); };
+      store_lines(mixtures_, addresses, add_products(sums, chunk.count, scores_, 0, value));
+    };
+    writer_.loop(value_size_ / tile_.rows, [&](const Expr& tile) { mix_tile(tile * tile_.rows, tile_.rows); });
+    if (const int rest = static_cast<int>(value_size_ % tile_.rows)) mix_tile(value_size_ - rest, rest);
+  }
+
+  void finish_query(const Expr& query) {
+    const ExprMap at = at_query(query);
+    const Expr total = writer_.compute({writer_.load(totals_, query)})[0];
+    const Expr scale = writer_.compute({1 / total})[0];
+    vector_loop(writer_, value_size_, choose_lanes(value_size_, writer_.target(), 1), [&](const VectorTrip& trip) {
+      const Expr line = floor_div(query, width_) * value_size_ + trip.position;
+      const Expr mixture = writer_.load(mixtures_, line * width_ + floor_mod(query, width_)) * scale;
+      ExprMap place = with_flat(at, axes_.columns, trip.position);
+      place[mixing_.results[0]] = mixture_or_default(group_, mixture, total);
+      writer_.store(instantiate(group_.stages[2], place).stores);
+    });
+  }
+
+  const Group& group_;
+  const Stage& scoring_;
+  const Stage& mixing_;
+  ContractAxes axes_;
+  Expr queries_;
+  Expr key_;
+  int64_t key_size_;
+  int64_t value_size_;
+  /// Its columns are a panel of queries.
+  RegisterTile tile_;
+  int width_;
+  int64_t chunk_;
+  /// In a task, at most.
+  int64_t panels_;
+  Writer writer_;
+  /// These have a line of `width_` for each element of a query, of a value, and so on, a panel after another.
+  int transposed_;
+  int mixtures_;
+  int peaks_;
+  int totals_;
+  /// Of one panel and one chunk.
+  int scores_;
+  Expr lane_;
+
+  ExprMap batch_;
+  Expr first_query_;
+};
+
+/// Adds the launches of two products and a softmax, which run where `applies` holds.
+void attend_in_parts(const Group& group, const Expr& applies, const Target& target, Plan& plan) {
+  const Stage& scoring = group.stages[0];
+  const Stage& mixing = group.stages[1];
+  const ContractAxes roles = classify_attention_axes(group);
+  Exprs queries = roles.batch;
+  queries.insert(queries.end(), roles.rows.begin(), roles.rows.end());
+  const Exprs pairs = appended(queries, mixing.inner[0]);
+  const auto add_temporary = [&](const Exprs& axes) {
+    const int buffer = plan.add_temporary(DType::F32, select(applies, product(extents_of(axes)), 0));
+    return plan.load(buffer, linearize(axes, extents_of(axes)));
+  };
+  const auto store_to = [](const Expr& load, const Expr& value) {
+    return std::vector<Store>{{static_cast<int>(load.id()), load.position()[0], value}};
+  };
+  const auto add_part = [&](GroupKind kind, const Exprs& axes, std::vector<Stage> stages) {
+    Group part{.kind = kind, .buffers = plan.buffers, .axes = axes, .stages = std::move(stages)};
+    // The cost models want the sizes that the temporaries have when they are used.
+    for (Buffer& buffer : part.buffers) buffer.elements = substitute(buffer.elements, {{applies, boolean(true)}});
+    add_launches(std::move(part), target, plan);
+  };
+  const Expr score = add_temporary(pairs);
+  const Expr power = add_temporary(pairs);
+  const Expr total = add_temporary(queries);
+  add_part(GroupKind::Contract, pairs, {scoring, {.stores = store_to(score, mixing.values[0])}});
+
+  const auto fold = [&](const Expr& value, const Expr& start, ScalarOp op, const Expr& result) {
+    const Expr combine = scalar_op(op, {variable(0, DType::F32), variable(1, DType::F32)});
+    return Stage{.inner = mixing.inner, .values = {value}, .init = {start}, .combine = {combine}, .results = {result}};
+  };
+  const Expr& peak = scoring.results[0];
+  const Expr& sum = mixing.results[0];
+  const Expr exponential = math_call(MathFunction::Exp, {score - offset_for(peak)});
+  add_part(GroupKind::Rows, queries,
+           {fold(score, hidden_score(), ScalarOp::Max, peak),
+            fold(exponential, constant(DType::F32, 0), ScalarOp::Add, sum),
+            {.stores = store_to(total, sum)},
+            {.inner = mixing.inner, .stores = store_to(power, exponential * (1 / sum))}});
+
+  queries.insert(queries.end(), roles.columns.begin(), roles.columns.end());
+  add_part(GroupKind::Contract, queries,
+           {{.inner = mixing.inner, .values = {power, mixing.values[1]}, .results = {sum}},
+            instantiate(group.stages[2], {{sum, mixture_or_default(group, sum, total)}})});
+  for (Launch& launch : plan.launches) launch.run_only_if(applies);
+}
+
+}  // namespace
+
+bool can_fuse_attention_cpu(const Exprs& factors, const Expr& key_size, const Expr& value_size) {
+  const auto fits = [](const Expr& size) {
+    return size.is_constant() && *size.as_int() > 1 && *size.as_int() <= kLargestHead;
+  };
+  if (!fits(key_size) || !fits(value_size)) return false;
+  const auto count_only_in = [](const Expr& factor, const Expr& second, const Expr& third) {
+    Exprs axes = collect(factor, ExprKind::Axis);
+    std::erase_if(axes, [&](const Expr& axis) { return depends_on(second, axis) || depends_on(third, axis); });
+    return product(extents_of(axes));
+  };
+  const Expr queries = count_only_in(factors[0], factors[1], factors[3]);
+  return !gains_by_fusing(queries, count_only_in(factors[1], factors[0], factors[0])).is_false();
+}
+
+void attention_cpu(const Group& group, const Target& target, Plan& plan) {
+  const Expr fuses =
+      gains_by_fusing(product(extents_of(classify_attention_axes(group).rows)), group.stages[1].inner[0].extent());
+  if (!fuses.is_true()) attend_in_parts(group, !fuses, target, plan);
+  if (fuses.is_false()) return;
+  Generator(group, target, plan).write();
+  plan.launches.back().run_only_if(fuses);
+}
+
+}  // namespace isorun::schedule

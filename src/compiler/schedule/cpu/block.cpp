@@ -1,0 +1,192 @@
+#include "compiler/schedule/cpu/block.h"
+
+#include <algorithm>
+
+#include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/vector_loop.h"
+
+namespace isorun::schedule {
+namespace {
+
+/// Whether the matrices of a batch share cache lines, as the groups of a convolution do. Their tasks then take turns.
+bool interleaves_batch(const Group& group, const ProductShape& shape) {
+  const ContractAxes axes = classify_axes(group);
+  const Expr& first = group.stages[0].values[0];
+  if (shape.packs_columns || axes.batch.empty() || axes.rows.empty() || first.kind() != ExprKind::Load) return false;
+  const Expr& address = first.position()[0];
+  return typical_stride(address, axes.batch.back()) < typical_stride(address, axes.rows.back());
+}
+
+}  // namespace
+
+Exprs CpuBlock::task_shape(const Group& group, const ProductShape& shape, const CpuTiling& tiling) {
+  Exprs tasks = extents_of(classify_axes(group).batch);
+  tasks.insert(interleaves_batch(group, shape) ? tasks.begin() : tasks.end(),
+               ceil_div(shape.rows, tiling.block_rows()));
+  tasks.push_back(ceil_div(shape.columns, tiling.block_columns()));
+  return tasks;
+}
+
+CpuBlock::CpuBlock(Writer& writer, const Group& group, const ProductShape& shape, const CpuTiling& tiling)
+    : writer_(writer),
+      epilogue_(group.stages[1]),
+      sum_(group.stages[0].results[0]),
+      shape_(shape),
+      tiling_(tiling),
+      tile_(tiling.tile),
+      axes_(classify_axes(group)) {
+  Exprs task = writer.compute_position(writer.group_id(), task_shape(group, shape, tiling));
+  if (interleaves_batch(group, shape)) std::rotate(task.begin(), task.begin() + 1, task.end() - 1);
+  batch_ = with({}, axes_.batch, task);
+  first_row_ = task.end()[-2] * tiling.block_rows();
+  first_column_ = task.back() * tiling.block_columns();
+  row_count_ = part_of(shape.rows, first_row_, tiling.block_rows());
+  column_count_ = part_of(shape.columns, first_column_, tiling.block_columns());
+}
+
+ExprMap CpuBlock::at_row(const Expr& row) {
+  return with(batch_, axes_.rows,
+              writer_.compute_position(min(first_row_ + row, shape_.rows - 1), extents_of(axes_.rows)));
+}
+
+std::vector<ExprMap> CpuBlock::rows_of(const Expr& tile) {
+  std::vector<ExprMap> rows;
+  Exprs extents = extents_of(axes_.rows);
+  if (extents.empty() || known_divisor(extents.back()) % tile_.rows != 0) {
+    for (int r = 0; r < tile_.rows; ++r) rows.push_back(at_row(tile * tile_.rows + r));
+    return rows;
+  }
+  // Tiles fit the innermost row axis, so their rows' addresses differ by constants.
+  extents.back() = floor_div(extents.back(), tile_.rows);
+  const Exprs first = writer_.compute_position(floor_div(first_row_, tile_.rows) + tile, extents);
+  for (int r = 0; r < tile_.rows; ++r) {
+    Exprs position = first;
+    position.back() = position.back() * tile_.rows + r;
+    rows.push_back(with(batch_, axes_.rows, position));
+  }
+  return rows;
+}
+
+void CpuBlock::for_each_strip(FunctionRef<void(const Strip&)> body) {
+  const int width = tile_.columns();
+  const int64_t columns = shape_.columns.as_int().value_or(0);
+  const int rest = static_cast<int>(columns % width);
+  const Expr whole = rest == 0 ? ceil_div(column_count_, width) : floor_div(column_count_, width);
+  writer_.loop(whole, [&](const Expr& i) { body({i * width, width}); });
+  if (rest == 0) return;
+  writer_.when(ge(first_column_ + tiling_.block_columns(), columns),
+               [&] { body({(columns - rest) % tiling_.block_columns(), rest}); });
+}
+
+bool CpuBlock::keeps_together(int lanes) const {
+  return axes_.columns.size() == 1 || known_divisor(axes_.columns.back().extent()) % lanes == 0;
+}
+
+bool CpuBlock::is_transposed() const {
+  if (epilogue_.stores.size() != 1 || axes_.rows.empty() || tile_.rows == 1) return false;
+  const Store& store = epilogue_.stores[0];
+  return store.value.type() == shape_.type && store.condition.is_true() &&
+         typical_stride(store.address, axes_.columns.back()) > natural_lanes(writer_.target());
+}
+
+bool CpuBlock::suits_tiles() const {
+  return shape_.columns.is_constant() && keeps_together(tile_.lanes) && is_light(epilogue_) &&
+         std::ranges::all_of(epilogue_.stores, [&](const Store& store) {
+           return typical_stride(store.address, axes_.columns.back()) == 1;
+         });
+}
+
+void CpuBlock::prefetch_next_tile(const std::vector<ExprMap>& rows, const Strip& strip) {
+  const int64_t size = byte_size(shape_.type);
+  if (axes_.rows.empty() || estimate(shape_.rows * shape_.columns) * size <= writer_.target().l2_bytes) return;
+  for (const Store& store : epilogue_.stores) {
+    for (const Expr& access : collect(Exprs{store.value, writer_.load(store.buffer, store.address)}, ExprKind::Load)) {
+      const Expr& address = access.position()[0];
+      const int64_t ahead = tile_.rows * typical_stride(address, axes_.rows.back());
+      if (ahead == 0 || typical_stride(address, axes_.columns.back()) != 1 || address.contains(ExprKind::Load))
+        continue;
+      for (const ExprMap& row : rows) {
+        for (int64_t first = 0; first < strip.width; first += kLineBytes / size) {
+          const ExprMap at = with_flat(row, axes_.columns, first_column_ + strip.start + first);
+          writer_.prefetch(static_cast<int>(access.id()), substitute(address, at) + ahead);
+        }
+      }
+    }
+  }
+}
+
+std::vector<Store> CpuBlock::stores_at(const ExprMap& row, const Expr& column, const Expr& sum,
+                                       const Expr& valid) const {
+  return instantiate(epilogue_, with(with_flat(row, axes_.columns, first_column_ + column), {sum_}, {sum}), valid)
+      .stores;
+}
+
+void CpuBlock::finish_tile(const std::vector<ExprMap>& rows, const Strip& strip, const Exprs& sums) {
+  auto sum = sums.begin();
+  for (const ExprMap& row : rows) {
+    for (int first = 0; first < strip.width; first += tile_.lanes) {
+      const int lanes = std::min(tile_.lanes, strip.width - first);
+      const Expr part = writer_.wrap(writer_.ir().extract(writer_.value(*sum++), 0, lanes));
+      writer_.store(stores_at(row, strip.start + first + lane_axis(lanes), part, boolean(true)));
+    }
+  }
+}
+
+Expr CpuBlock::sum_address(const Expr& row, const Expr& column) const {
+  // Rows that are a large power of two apart would share a few cache sets.
+  constexpr int64_t kAwkward = 128;
+  const int64_t width = tiling_.block_columns();
+  return row * (width % kAwkward == 0 ? width + tile_.columns() : width) + column;
+}
+
+void CpuBlock::finish_all(int sums) {
+  int lanes = choose_lanes(column_count_, writer_.target(), 4);
+  while (lanes > tile_.lanes && keeps_together(tile_.lanes) &&
+         !(keeps_together(lanes) && (axes_.columns.size() == 1 || known_divisor(first_column_) % lanes == 0))) {
+    lanes /= 2;
+  }
+  const bool transposes = is_transposed();
+  writer_.loop(row_count_, [&](const Expr& row) {
+    const ExprMap at = at_row(row);
+    vector_loop(writer_, column_count_, lanes, [&](const VectorTrip& trip) {
+      const Expr place = sum_address(row, trip.position);
+      std::vector<Store> stores = stores_at(at, trip.position, writer_.load(sums, place, trip.valid), trip.valid);
+      if (transposes) stores[0] = {sums, place, stores[0].value, trip.valid};
+      writer_.store(stores);
+    });
+  });
+  if (transposes) store_by_columns(sums);
+}
+
+/// A line is a stretch of the innermost row axis, which each column stores in order.
+void CpuBlock::store_by_columns(int values) {
+  constexpr int kUnroll = 4;
+  constexpr int kColumnsAhead = 8;
+  const Store& store = epilogue_.stores[0];
+  const Expr& along = axes_.rows.back();
+  const Exprs outer(axes_.rows.begin(), axes_.rows.end() - 1);
+  const Expr first_line = floor_div(first_row_, along.extent());
+  writer_.loop(ceil_div(first_row_ + row_count_, along.extent()) - first_line, [&](const Expr& i) {
+    const Expr line = writer_.compute_index(first_line + i, product(extents_of(outer)));
+    const Expr origin = line * along.extent() - first_row_;
+    const Expr start = writer_.compute_index(max(-origin, 0), along.extent());
+    const Expr count = min(row_count_ - origin, along.extent()) - start;
+    writer_.loop(column_count_, [&](const Expr& column) {
+      const ExprMap at = with_flat(with_flat(batch_, outer, line), axes_.columns, first_column_ + column);
+      const auto copy = [&](const Expr& j, const Exprs&) {
+        writer_.store(store.buffer, substitute(store.address, with(at, {along}, {start + j})),
+                      writer_.load(values, sum_address(origin + start + j, column)));
+        return Exprs{};
+      };
+      // There are too many columns for the processor to see the pattern.
+      const int64_t per_line = kLineBytes / byte_size(shape_.type);
+      const int64_t ahead = kColumnsAhead * typical_stride(store.address, axes_.columns.back());
+      writer_.loop(floor_div(count, per_line) + 1, [&](const Expr& j) {
+        writer_.prefetch(store.buffer, substitute(store.address, with(at, {along}, {start + j * per_line})) + ahead);
+      });
+      writer_.fold(count, {}, 1, copy, kUnroll);
+    });
+  });
+}
+
+}  // namespace isorun::schedule

@@ -1,0 +1,472 @@
+// Contractions without workgroups: register tiles over packed panels.
+//
+// A task owns a block of rows and columns. If the sum is short and the epilogue light, each tile goes straight from its
+// registers through the epilogue. Otherwise the block's sums are kept in scratch, the summed axes are taken a slab at a
+// time, so that both factors stay in cache, and the epilogue runs last.
+#include "compiler/schedule/cpu/contract.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/cpu/block.h"
+#include "compiler/schedule/generators.h"
+#include "compiler/schedule/stages.h"
+#include "compiler/schedule/vector_loop.h"
+
+namespace isorun::schedule {
+namespace {
+
+/// Whether the tile can read the first factor where it lies.
+bool reads_in_place(const Expr& factor, const Exprs& summed, DType type) {
+  if (factor.kind() != ExprKind::Load || factor.type() != type || !factor.predicate().is_true()) return false;
+  const Expr& address = factor.position()[0];
+  return !address.contains(ExprKind::Load) &&
+         std::ranges::all_of(summed, [&](const Expr& axis) { return split_affine(address, axis).has_value(); });
+}
+
+/// A short extent, such as a window's width, is unrolled whole.
+int64_t unroll_for(const Expr& steps) {
+  constexpr int64_t kShort = 7;
+  constexpr int64_t kLong = 64;
+  if (steps.is_constant() && estimate(steps) <= kShort) return estimate(steps);
+  for (const int64_t times : {estimate(steps) >= kLong ? 4 : 2, 2, 3}) {
+    if (known_divisor(steps) % times == 0) return times;
+  }
+  return 1;
+}
+
+ProductShape shape_of(const Group& group, const Plan& plan) {
+  const ContractAxes axes = classify_axes(group);
+  const Stage& sum = group.stages[0];
+  const DType type = sum.results[0].type();
+  return {.batch = product(extents_of(axes.batch)),
+          .rows = product(extents_of(axes.rows)),
+          .columns = product(extents_of(axes.columns)),
+          .summed = extents_of(sum.inner),
+          .type = type,
+          .packs_rows = !reads_in_place(sum.values[0], sum.inner, type),
+          .packs_columns = !plan.is_packable(sum.values[1]) || !product(extents_of(sum.inner)).is_constant()};
+}
+
+/// Where panels put the elements of a second factor that is a whole table, with a row for each column of the product.
+std::optional<Packing::Rearrangement> rearrange_table(const Group& group, int panel_columns) {
+  const Stage& sum = group.stages[0];
+  const Expr& table = sum.values[1];
+  Exprs axes = classify_axes(group).columns;
+  axes.insert(axes.end(), sum.inner.begin(), sum.inner.end());
+  if (table.kind() != ExprKind::Load || !table.predicate().is_true() ||
+      table.position()[0] != linearize(axes, extents_of(axes)) ||
+      group.buffers[table.id()].elements != product(extents_of(axes))) {
+    return std::nullopt;
+  }
+  const Expr offset = axis(passes::kFirstFreeId, group.buffers[table.id()].elements);
+  const Expr depth = product(extents_of(sum.inner));
+  const Expr column = floor_div(offset, depth);
+  const Expr line = floor_div(column, panel_columns) * depth + floor_mod(offset, depth);
+  return {{static_cast<int>(table.id()), offset, line * panel_columns + floor_mod(column, panel_columns)}};
+}
+
+/// Whether a second factor that is only known at run time is so large, and used so often, that a launch of its own
+/// should pack it. Each block of rows would otherwise wait for all of it to come from a far cache.
+bool packs_beforehand(const ProductShape& shape, const Target& target) {
+  constexpr int64_t kLeastRows = 384;
+  const auto elements = (product(shape.summed) * shape.columns).as_int();
+  return elements && *elements * byte_size(shape.type) > 2 * target.l2_bytes && estimate(shape.rows) >= kLeastRows;
+}
+
+/// Adds a launch that writes `element`, row-major over `axes`, to a new buffer.
+int copy_at_run_time(const Exprs& axes, const Expr& element, const Target& target, Plan& plan) {
+  const int copy = plan.add_temporary(element.type(), product(extents_of(axes)));
+  Group group{.buffers = plan.buffers,
+              .axes = axes,
+              .stages = {{.stores = {{copy, linearize(axes, extents_of(axes)), element}}}}};
+  std::erase_if(group.axes, [](const Expr& axis) { return axis.is_constant(); });
+  rows_cpu(std::move(group), target, plan);
+  return copy;
+}
+
+/// Lays the second factor out by batch, panel, step and column.
+int pack_weights(const Group& group, int panel_columns, const Target& target, Plan& plan) {
+  const ContractAxes roles = classify_axes(group);
+  const Expr columns = product(extents_of(roles.columns));
+  // These may become the axes of a group, so they stay below the numbers that its schedule takes.
+  const Expr panel = axis(passes::kFirstFreeId - 2, ceil_div(columns, panel_columns));
+  const Expr within = axis(passes::kFirstFreeId - 1, panel_columns);
+  // Forms of an entry point may split the sum differently. Joining it again lets them share one packed copy.
+  Exprs summed = group.stages[0].inner;
+  const Expr factor = join_run(group.stages[0].values[1], summed);
+  Exprs axes = appended(roles.batch, panel);
+  axes.insert(axes.end(), summed.begin(), summed.end());
+  const Expr column = panel * panel_columns + within;
+  const Expr element = substitute(factor, with_flat({}, roles.columns, column));
+  const Expr padded = guard(element, lt(column, columns));
+  if (!plan.is_packable(padded)) return copy_at_run_time(appended(axes, within), padded, target, plan);
+  const int packed = plan.add_packing(appended(axes, within), padded);
+  plan.packings.back().rearrangement = rearrange_table(group, panel_columns);
+  return packed;
+}
+
+class Generator {
+ public:
+  /// `weights` is the packed second factor, unless the shape says that tasks pack it.
+  Generator(const Group& group, const ProductShape& shape, const CpuTiling& tiling, int weights, const Target& target,
+            Plan& plan)
+      : shape_(shape),
+        tiling_(tiling),
+        tile_(tiling.tile),
+        summed_(group.stages[0].inner),
+        first_(group.stages[0].values[0]),
+        second_(group.stages[0].values[1]),
+        writer_(plan, target, format("contract_{}x{}", tile_.rows, tile_.columns()),
+                product(CpuBlock::task_shape(group, shape, tiling))),
+        block_(writer_, group, shape, tiling),
+        panels_(weights) {}
+
+  void write() {
+    if (shape_.packs_rows) packed_rows_ = scratch(tiling_.block_rows() * tiling_.depth);
+    if (shape_.packs_columns) panels_ = scratch(tiling_.depth * tile_.columns());
+
+    const Expr slabs = product(slab_shape());
+    if (slabs.as_int() == 1 && block_.suits_tiles()) {
+      add_slab(0);
+    } else {
+      sums_ = scratch(sum_count());
+      writer_.when(eq(slabs, 0), [&] { clear_sums(); });
+      writer_.loop(slabs, [&](const Expr& slab) { add_slab(slab); });
+      block_.finish_all(sums_);
+    }
+    writer_.finish();
+  }
+
+ private:
+  /// A slab: its number, the summed axes it fixes, and the loops inside it.
+  struct Slab {
+    Expr number;
+    ExprMap at;
+    Expr start;
+    Exprs extents;
+  };
+
+  using Strip = CpuBlock::Strip;
+
+  /// The rows of a tile: its place among the block's tiles, where they start, and how many there are.
+  struct Band {
+    Expr number;
+    Expr start;
+    int height = 0;
+  };
+
+  int scratch(int64_t elements) { return writer_.add_memory(kernel::Space::Shared, shape_.type, elements); }
+
+  int64_t sum_count() const { return *block_.sum_address(tiling_.block_rows(), 0).as_int(); }
+
+  Exprs slab_shape() const {
+    Exprs shape = extents_of(std::span(summed_).first(tiling_.cut + 1));
+    shape.back() = ceil_div(shape.back(), tiling_.chunk);
+    return shape;
+  }
+
+  /// The extents of a full slab.
+  Exprs step_shape() const {
+    Exprs shape = extents_of(std::span(summed_).subspan(tiling_.cut));
+    shape[0] = tiling_.chunk;
+    return shape;
+  }
+
+  Slab slab_at(const Expr& number) const {
+    const Exprs position = delinearize(number, slab_shape());
+    const Exprs fixed(summed_.begin(), summed_.begin() + static_cast<ptrdiff_t>(tiling_.cut));
+    Slab slab{number, with(block_.batch(), fixed, position), position.back() * tiling_.chunk, step_shape()};
+    slab.extents[0] = part_of(summed_[tiling_.cut].extent(), slab.start, tiling_.chunk);
+    return slab;
+  }
+
+  ExprMap at_step(const Slab& slab, Exprs step) const {
+    step[0] = step[0] + slab.start;
+    return with(slab.at, Exprs(summed_.begin() + static_cast<ptrdiff_t>(tiling_.cut), summed_.end()), step);
+  }
+
+  /// Where in `panels_` the slab's first step is, for a column of the block.
+  Expr panel_address(const Slab& slab, const Expr& column) const {
+    if (shape_.packs_columns) return floor_mod(column, tile_.columns());
+    const int width = tiling_.panel_columns;
+    const Expr batch = substitute(linearize(block_.axes().batch, extents_of(block_.axes().batch)), block_.batch());
+    const Expr panel = batch * ceil_div(shape_.columns, width) + floor_div(block_.first_column() + column, width);
+    const Expr step = substitute(linearize(summed_, shape_.summed), at_step(slab, Exprs(slab.extents.size(), 0)));
+    return (panel * product(shape_.summed) + step) * width + floor_mod(column, width);
+  }
+
+  /// Loops over the steps of a slab; `last` loops over the innermost extent, given the other coordinates.
+  Exprs fold_steps(const Exprs& extents, Exprs step, const Exprs& carried,
+                   FunctionRef<Exprs(const Exprs&, const Exprs&)> last) {
+    if (step.size() + 1 == extents.size()) return last(step, carried);
+    const Expr& extent = extents[step.size()];
+    step.emplace_back();
+    return writer_.fold(extent, carried, 1, [&](const Expr& i, const Exprs& inner) {
+      step.back() = i;
+      return fold_steps(extents, step, inner, last);
+    });
+  }
+
+  void pack_rows(const Slab& slab) {
+    const int lanes = choose_lanes(slab.extents.back(), writer_.target(), 4);
+    writer_.loop(round_up(block_.row_count(), tile_.rows), [&](const Expr& row) {
+      const Expr source = substitute(first_, block_.at_row(row));
+      fold_steps(slab.extents, {}, {}, [&](const Exprs& outer, const Exprs&) {
+        vector_loop(writer_, slab.extents.back(), lanes, [&](const VectorTrip& trip) {
+          const Exprs step = appended(outer, trip.position);
+          writer_.store(packed_rows_, row * tiling_.depth + linearize(step, step_shape()),
+                        cast(shape_.type, guard(substitute(source, at_step(slab, step)), trip.valid)), trip.valid);
+        });
+        return Exprs{};
+      });
+    });
+  }
+
+  void pack_panel(const Slab& slab, const Strip& strip) {
+    const auto pack = [&](bool is_whole) {
+      fold_steps(slab.extents, {}, {}, [&](const Exprs& outer, const Exprs&) {
+        writer_.loop(slab.extents.back(), [&](const Expr& i) {
+          const Exprs step = appended(outer, i);
+          for (int first = 0; first < strip.width; first += tile_.lanes) {
+            const Expr within = first + lane_axis(tile_.lanes);
+            const Expr column = block_.first_column() + strip.start + within;
+            const Expr element = substitute(second_, with_flat(at_step(slab, step), block_.axes().columns, column));
+            const Expr inside = is_whole ? lt(within, strip.width) : lt(column, shape_.columns);
+            writer_.store(panels_, linearize(step, step_shape()) * tile_.columns() + within,
+                          cast(shape_.type, guard(element, inside)));
+          }
+        });
+        return Exprs{};
+      });
+    };
+    const bool has_exact_strips = shape_.columns.is_constant() || known_divisor(shape_.columns) % strip.width == 0;
+    const Expr is_whole = has_exact_strips ? boolean(true) : le(strip.start + strip.width, block_.column_count());
+    writer_.when(is_whole, [&] { pack(true); });
+    writer_.when(!is_whole, [&] { pack(false); });
+  }
+
+  void add_slab(const Expr& number) {
+    const Slab slab = slab_at(number);
+    if (shape_.packs_rows) pack_rows(slab);
+    if (tiling_.rows_first) {
+      for_each_band(
+          [&](const Band& band) { block_.for_each_strip([&](const Strip& strip) { add_tile(slab, strip, band); }); });
+      return;
+    }
+    block_.for_each_strip([&](const Strip& strip) {
+      if (shape_.packs_columns) pack_panel(slab, strip);
+      for_each_band([&](const Band& band) { add_tile(slab, strip, band); });
+    });
+  }
+
+  /// Whether a second tile, a row lower and as fast for each row, is worth its code.
+  bool has_lower_tile() const {
+    constexpr int kLeastSums = 10;
+    constexpr int64_t kLeastWeights = 1 << 16;
+    constexpr int64_t kRowsForEachWasted = 64;
+    const int64_t rows = estimate(shape_.rows);
+    const int64_t wasted = divide_up(rows, tile_.rows) * tile_.rows - rows;
+    return (tile_.rows - 1) * tile_.vectors >= kLeastSums && rows > tile_.rows && wasted * kRowsForEachWasted > rows &&
+           estimate(product(shape_.summed) * shape_.columns) >= kLeastWeights;
+  }
+
+  /// Rather than repeat its last row, a block may end in lower tiles: 128 rows are 18 of six and 4 of five.
+  void for_each_band(FunctionRef<void(const Band&)> body) {
+    const Expr tiles = ceil_div(block_.row_count(), tile_.rows);
+    const Expr lower = has_lower_tile() ? min(tiles * tile_.rows - block_.row_count(), tiles) : 0;
+    const Expr full = tiles - lower;
+    writer_.loop(full, [&](const Expr& i) { body({i, i * tile_.rows, tile_.rows}); });
+    writer_.loop(lower, [&](const Expr& i) {
+      body({full + i, writer_.compute_index(full * tile_.rows + i * (tile_.rows - 1), tiling_.block_rows()),
+            tile_.rows - 1});
+    });
+  }
+
+  std::vector<ExprMap> rows_of(const Band& band) {
+    if (band.height == tile_.rows) return block_.rows_of(band.number);
+    std::vector<ExprMap> rows;
+    for (int r = 0; r < band.height; ++r) rows.push_back(block_.at_row(band.start + r));
+    return rows;
+  }
+
+  /// The tiles of a block take turns to fetch the next panel of weights, so that it arrives while they compute.
+  void prefetch_next_panel(const Slab& slab, const Strip& strip, const Expr& tile, const Expr& step, int64_t steps) {
+    const int width = tile_.columns();
+    const Expr goes_on = lt(strip.start + width, block_.column_count()) | eq(slab.number + 1, product(slab_shape()));
+    const Expr next =
+        select(goes_on, panel_address(slab, strip.start + width), panel_address(slab, 0) + tiling_.depth * width);
+    // An open number of rows may be far below its hint, and then each tile has more to fetch.
+    const int64_t fewest =
+        std::clamp<int64_t>(divide_up(known_divisor(shape_.rows), tile_.rows), shape_.rows.is_constant() ? 1 : 2,
+                            std::max<int64_t>(tiling_.row_tiles, 2));
+    const Expr pace = fewest >= tiling_.row_tiles
+                          ? Expr(divide_up(width, tiling_.row_tiles))
+                          : ceil_div(width, clamp(ceil_div(shape_.rows, tile_.rows), fewest, tiling_.row_tiles));
+    const int64_t lines = divide_up(steps * width * byte_size(shape_.type), kLineBytes * fewest);
+    for (int64_t i = 0; i < lines; ++i) {
+      writer_.prefetch(panels_,
+                       next + (tile * tiling_.depth + step) * pace + i * (kLineBytes / byte_size(shape_.type)));
+    }
+  }
+
+  bool prefetches() const {
+    const int64_t bytes = estimate(product(shape_.summed) * shape_.columns) * byte_size(shape_.type);
+    return !shape_.packs_columns && !tiling_.rows_first && tile_.rows > 1 && bytes > writer_.target().l1_bytes;
+  }
+
+  /// False where a slab holds only padding for all these rows of the first factor, as in widely dilated convolutions.
+  Expr meets_input(const Slab& slab, const Exprs& firsts) const {
+    if (first_.kind() != ExprKind::Load || first_.predicate().contains(ExprKind::Load)) return boolean(true);
+    if (depends_on_any(first_.predicate(), std::span(summed_).subspan(tiling_.cut))) return boolean(true);
+    Expr any = boolean(false);
+    for (const Expr& first : firsts) {
+      if (first.kind() == ExprKind::Load) any = any | substitute(first.predicate(), slab.at);
+    }
+    return any;
+  }
+
+  /// False where a strip has no weights for a run of steps: the phases of a transposed convolution may lack some taps.
+  Expr has_weights(const Slab& slab, const Strip& strip, const Exprs& outer) const {
+    const Exprs& columns = block_.axes().columns;
+    if (second_.kind() != ExprKind::Load || shape_.packs_columns) return boolean(true);
+    const Expr& predicate = second_.predicate();
+    if (predicate.contains(ExprKind::Load) || depends_on(predicate, summed_.back()) ||
+        depends_on(predicate, columns.back()) || known_divisor(columns.back().extent()) % tile_.columns() != 0) {
+      return boolean(true);
+    }
+    return substitute(predicate,
+                      with_flat(at_step(slab, appended(outer, 0)), columns, block_.first_column() + strip.start));
+  }
+
+  void add_tile(const Slab& slab, const Strip& strip, const Band& band) {
+    const std::vector<ExprMap> rows = rows_of(band);
+    const Expr lane = lane_axis(tile_.lanes);
+    Exprs columns;
+    for (int first = 0; first < strip.width; first += tile_.lanes) columns.push_back(strip.start + first);
+    Exprs firsts;
+    Exprs addresses;
+    for (int r = 0; r < band.height; ++r) {
+      firsts.push_back(substitute(first_, rows[r]));
+      for (const Expr& column : columns) addresses.push_back(block_.sum_address(band.start + r, column + lane));
+    }
+    for (Expr& column : columns) column = panel_address(slab, column) + lane;
+
+    const auto add_step = [&](const Exprs& step, Exprs sums) {
+      const Expr flat = linearize(step, step_shape());
+      const ExprMap at = at_step(slab, step);
+      Exprs scalars;
+      for (int r = 0; r < band.height; ++r) {
+        const Expr packed = (band.start + r) * tiling_.depth + flat;
+        scalars.push_back(shape_.packs_rows ? writer_.load(packed_rows_, packed) : substitute(firsts[r], at));
+      }
+      Exprs vectors;
+      for (const Expr& column : columns) {
+        vectors.push_back(cast(shape_.type, writer_.load(panels_, column + flat * tiling_.panel_columns)));
+      }
+      return RegisterTile::add_step(writer_, scalars, vectors, std::move(sums));
+    };
+    const Expr& run = slab.extents.back();
+    const int64_t unroll = unroll_for(run);
+    if (sums_ < 0) block_.prefetch_next_tile(rows, strip);
+    const Expr trips = select(meets_input(slab, firsts), floor_div(run, unroll), 0);
+    const Exprs start = tile_.resume(writer_, eq(slab.number, 0), sums_, addresses, shape_.type);
+    const Exprs sums = fold_steps(slab.extents, {}, start, [&](const Exprs& outer, const Exprs& carried) {
+      return writer_.fold(select(has_weights(slab, strip, outer), trips, 0), carried, 1,
+                          [&](const Expr& i, Exprs inner) {
+                            const Expr first = linearize(appended(outer, i * unroll), step_shape());
+                            if (prefetches()) prefetch_next_panel(slab, strip, band.number, first, unroll);
+                            for (int u = 0; u < unroll; ++u)
+                              inner = add_step(appended(outer, i * unroll + u), std::move(inner));
+                            return inner;
+                          });
+    });
+    if (sums_ < 0) return block_.finish_tile(rows, strip, sums);
+    for (size_t i = 0; i < sums.size(); ++i) writer_.store(sums_, addresses[i], sums[i]);
+  }
+
+  void clear_sums() {
+    writer_.loop(sum_count() / tile_.lanes, [&](const Expr& i) {
+      writer_.store(sums_, i * tile_.lanes + lane_axis(tile_.lanes), constant(shape_.type, 0));
+    });
+  }
+
+  const ProductShape& shape_;
+  const CpuTiling& tiling_;
+  const RegisterTile& tile_;
+  Exprs summed_;
+  Expr first_;
+  Expr second_;
+  Writer writer_;
+  CpuBlock block_;
+
+  int panels_;
+  int sums_ = -1;
+  int packed_rows_ = -1;
+};
+
+}  // namespace
+
+Expr join_run(Expr element, Exprs& summed) {
+  while (summed.size() > 1) {
+    const Expr high = summed.end()[-2];
+    const Expr low = summed.back();
+    if (substitute(element, {{high, 0}, {low, high * low.extent() + low}}) != element) break;
+    summed.pop_back();
+    summed.back() = axis(low.id(), high.extent() * low.extent());
+    element = substitute(element, {{high, 0}, {low, summed.back()}});
+  }
+  return element;
+}
+
+void spread_constants(Group& group, Plan& plan) {
+  const Exprs columns = classify_axes(group).columns;
+  if (columns.size() == 1 || !product(extents_of(columns)).is_constant()) return;
+  const auto is_column = [&](const Expr& axis) { return std::ranges::count(columns, axis) != 0; };
+  for (Store& store : group.stages[1].stores) {
+    store.value = transform(store.value, ExprKind::Load, [&](const Expr& load) {
+      if (!plan.is_packable(load) || !std::ranges::all_of(collect(load, ExprKind::Axis), is_column)) return load;
+      return plan.load(plan.add_packing(columns, load), linearize(columns, extents_of(columns)));
+    });
+  }
+  group.buffers = plan.buffers;
+}
+
+void contract_expanding(const Group& group, const Target& target, Plan& plan) {
+  ProductShape shape = shape_of(group, plan);
+  shape.packs_columns = true;
+  Generator(group, shape, choose_tiling(shape, target), -1, target, plan).write();
+}
+
+bool contract_cpu(const Group& source, const Target& target, Plan& plan) {
+  const Exprs& summed = source.stages[0].inner;
+  if (summed.empty() || product(extents_of(summed)).as_int() == 0 || classify_axes(source).columns.empty())
+    return false;
+  Group group = source;
+  spread_constants(group, plan);
+  ProductShape shape = shape_of(group, plan);
+  if (packs_beforehand(shape, target)) shape.packs_columns = false;
+  const CpuTiling tiling = choose_tiling(shape, target);
+  const int weights = shape.packs_columns ? -1 : pack_weights(group, tiling.panel_columns, target, plan);
+
+  // A single row, as in decoding one token, gets a kernel of its own.
+  const Expr is_one_row = known_divisor(shape.rows) == 1 ? eq(shape.rows, 1) : boolean(false);
+  if (!is_one_row.is_true()) {
+    Generator(group, shape, tiling, weights, target, plan).write();
+    plan.launches.back().run_only_if(!is_one_row);
+  }
+  if (is_one_row.is_false()) return true;
+  if (shape.packs_columns) {
+    // Packing a factor that is used once would cost more than the product.
+    group.buffers = plan.buffers;
+    rows_cpu(contraction_as_rows(group), target, plan);
+  } else {
+    shape.rows = 1;
+    Generator(group, shape, one_row_tiling(shape, tiling), weights, target, plan).write();
+  }
+  plan.launches.back().run_only_if(is_one_row);
+  return true;
+}
+
+}  // namespace isorun::schedule

@@ -1,0 +1,106 @@
+// Contractions whose columns would leave most of a vector empty, such as a convolution that makes an RGB image.
+//
+// The lanes run along the sum instead. A tile has a vector for each of its rows and columns, whose lanes are added
+// last.
+#include <algorithm>
+
+#include "base/format.h"
+#include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/cpu/block.h"
+#include "compiler/schedule/cpu/sharing.h"
+#include "compiler/schedule/generators.h"
+#include "compiler/schedule/vector_loop.h"
+
+namespace isorun::schedule {
+namespace {
+
+constexpr int64_t kMostColumns = 4;
+
+CpuTiling tiling_for(const ProductShape& shape, const Target& target) {
+  constexpr int kMostRows = 6;
+  constexpr int64_t kMostTiles = 64;
+  const int columns = static_cast<int>(estimate(shape.columns));
+  const int lanes = natural_lanes(target);
+  // Beside the sums, registers hold a vector of weights for each column, and two of inputs.
+  CpuTiling tiling{.tile = {std::min((target.vector_registers - columns - 2) / columns, kMostRows), 1, lanes}};
+  const double cycles = RegisterTile{tiling.tile.rows, columns, lanes}.step_cycles() *
+                        static_cast<double>(estimate(product(shape.summed))) / lanes;
+  const int64_t tiles = divide_up(typical_size(shape.rows), tiling.tile.rows);
+  tiling.row_tiles = choose_block(1, {tiles, 1}, {kMostTiles, 1}, [&](const Area&) { return cycles; }).rows;
+  return tiling;
+}
+
+/// The sums of a tile, row by row, each still spread over the lanes. `weights` is over the columns and the summed axes.
+Exprs sum_tile(Writer& writer, const Stage& sum, const std::vector<ExprMap>& rows, int weights, int64_t columns) {
+  const int lanes = natural_lanes(writer.target());
+  const Exprs shape = extents_of(sum.inner);
+  const Exprs outer(sum.inner.begin(), sum.inner.end() - 1);
+  const auto add_step = [&](const ExprMap& at, const Exprs& sums) {
+    Exprs inputs;
+    for (const ExprMap& row : rows) inputs.push_back(cast(DType::F32, substitute(substitute(sum.values[0], row), at)));
+    Exprs vectors;
+    for (int64_t column = 0; column < columns; ++column) {
+      vectors.push_back(writer.load(weights, column * product(shape) + substitute(linearize(sum.inner, shape), at)));
+    }
+    return RegisterTile::add_step(writer, inputs, vectors, sums);
+  };
+  const Exprs zeros(rows.size() * columns, constant(DType::F32, 0));
+  return writer.fold(product(extents_of(outer)), zeros, lanes, [&](const Expr& line, const Exprs& carried) {
+    const ExprMap at = with({}, outer, writer.compute_position(line, extents_of(outer)));
+    return writer.fold(floor_div(shape.back(), lanes), carried, lanes, [&](const Expr& i, const Exprs& sums) {
+      return add_step(with(at, {sum.inner.back()}, {i * lanes + lane_axis(lanes)}), sums);
+    });
+  });
+}
+
+bool suits(const Group& group, const ContractAxes& axes, const Target& target, const Plan& plan) {
+  // The sum must repay adding up the lanes.
+  constexpr int64_t kLeastVectors = 16;
+  const Stage& sum = group.stages[0];
+  const Expr& input = sum.values[0];
+  const int lanes = natural_lanes(target);
+  const int64_t columns = product(extents_of(axes.columns)).as_int().value_or(0);
+  if (columns < 2 || columns > std::min<int64_t>(kMostColumns, lanes / 2) || !axes.batch.empty() ||
+      sum.results[0].type() != DType::F32 || !plan.is_packable(sum.values[1]) || input.kind() != ExprKind::Load ||
+      product(extents_of(sum.inner)).as_int().value_or(0) < kLeastVectors * lanes) {
+    return false;
+  }
+  const auto along = split_affine(input.position()[0], sum.inner.back());
+  return along && along->stride.as_int() == 1 && known_divisor(sum.inner.back().extent()) % lanes == 0;
+}
+
+}  // namespace
+
+bool few_columns_cpu(const Group& group, const Target& target, Plan& plan) {
+  const ContractAxes axes = classify_axes(group);
+  if (!suits(group, axes, target, plan)) return false;
+  const Stage& sum = group.stages[0];
+  const ProductShape shape{.batch = 1,
+                           .rows = product(extents_of(axes.rows)),
+                           .columns = product(extents_of(axes.columns)),
+                           .summed = extents_of(sum.inner)};
+  const int64_t columns = estimate(shape.columns);
+  const CpuTiling tiling = tiling_for(shape, target);
+  Exprs order = axes.columns;
+  order.insert(order.end(), sum.inner.begin(), sum.inner.end());
+  const int weights = plan.add_packing(order, cast(DType::F32, sum.values[1]));
+
+  Writer writer(plan, target, format("along_sum_{}x{}", tiling.tile.rows, columns),
+                product(CpuBlock::task_shape(group, shape, tiling)));
+  CpuBlock block(writer, group, shape, tiling);
+  const int totals =
+      writer.add_memory(kernel::Space::Shared, DType::F32, *block.sum_address(tiling.block_rows(), 0).as_int());
+  const Stage addition{.combine = {variable(0, DType::F32) + variable(1, DType::F32)}};
+  writer.loop(ceil_div(block.row_count(), tiling.tile.rows), [&](const Expr& tile) {
+    const Exprs sums = sum_tile(writer, sum, block.rows_of(tile), weights, columns);
+    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+      writer.store(totals, block.sum_address(tile * tiling.tile.rows + i / columns, i % columns),
+                   combine_lanes(writer, addition, {sums[i]})[0]);
+    }
+  });
+  block.finish_all(totals);
+  writer.finish();
+  return true;
+}
+
+}  // namespace isorun::schedule

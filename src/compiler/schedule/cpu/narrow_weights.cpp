@@ -1,0 +1,291 @@
+// Products of floats and constant weights of at most 8 bits, with a scale for each column or for each block of one.
+//
+// The weights stay narrow. A few rows stream them from memory and convert them in registers; more rows go to the
+// general generator, whose tasks expand a panel at a time. Both read the same layout.
+#include <algorithm>
+#include <numeric>
+
+#include "base/format.h"
+#include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/quantized.h"
+#include "compiler/schedule/cpu/contract.h"
+#include "compiler/schedule/cpu/tiling.h"
+#include "compiler/schedule/generators.h"
+#include "compiler/schedule/stages.h"
+#include "compiler/schedule/vector_loop.h"
+
+namespace isorun::schedule {
+namespace {
+
+/// Vectors across a panel: as many sums as keep the multipliers busy.
+constexpr int kVectors = 8;
+/// Up to here, converting the weights again for each row costs less than expanding them.
+constexpr int kMostStreamedRows = 4;
+constexpr int64_t kLeastWeights = 1 << 12;
+
+/// Weights over two axes, whose scale and zero point change only from one block of steps to the next.
+struct BlockedWeights {
+  passes::Quantized parts;
+  Expr column;
+  Expr step;
+  /// Even, so that no byte straddles two.
+  int64_t block = 0;
+};
+
+std::optional<BlockedWeights> find_blocks(const Stage& sum, const Exprs& columns) {
+  const Exprs flat =
+      make_axes(Exprs{product(extents_of(columns)), product(extents_of(sum.inner))}, passes::kFirstFreeId);
+  const auto parts = passes::match_quantized(
+      substitute(sum.values[1], with_flat(with_flat({}, columns, flat[0]), sum.inner, flat[1])));
+  if (!parts) return std::nullopt;
+
+  const Exprs parameters{parts->zero_as(DType::F32), parts->scale.defined() ? parts->scale : Expr(1)};
+  const Expr& step = flat[1];
+  const int64_t whole = 2 * divide_up(estimate(step.extent()), 2);
+  int64_t block = 0;
+  for (const Expr& quotient : collect(parameters, ExprKind::FloorDiv)) {
+    if (depends_on(quotient, step)) block = std::gcd(block, quotient.operand(1).as_int().value_or(1));
+  }
+  block = block == 0 ? whole : std::min(block, whole);
+  if (block % 2 != 0) return std::nullopt;
+  const Exprs split = make_axes(Exprs{divide_up(whole, block), block}, step.id() + 1);
+  for (const Expr& parameter : parameters) {
+    if (depends_on(substitute(parameter, {{step, split[0] * block + split[1]}}), split[1])) return std::nullopt;
+  }
+  return BlockedWeights{*parts, flat[0], step, block};
+}
+
+/// The weights as (code - zero) * scale, laid out by panel, step or block, and column. Codes are signed, and one or
+/// two to a byte, the earlier step in the low half.
+class Panels {
+ public:
+  Panels(const BlockedWeights& weights, int lanes, Plan& plan)
+      : plan_(plan),
+        weights_(weights),
+        width_(kVectors * lanes),
+        per_byte_(weights.parts.range.high - weights.parts.range.low < 16 ? 2 : 1),
+        blocks_(divide_up(depth(), weights.block)) {
+    const passes::Quantized& parts = weights.parts;
+    // The usual zero point, which is in the middle of the range, then becomes 0.
+    const int64_t shift = per_byte_ == 2 ? -parts.range.low - 8 : parts.range.high > INT8_MAX ? -128 : 0;
+    const DType type = DType::I8;
+    const Expr code = cast(type, parts.steps) + int_constant(type, shift);
+    codes_ = pack(lines(), [&](const Expr& column, const Expr& line) {
+      if (per_byte_ == 1) return element_at(code, column, line);
+      return (element_at(code, column, 2 * line) & 15) | element_at(code, column, 2 * line + 1) << 4;
+    });
+    zero_ = pack_parameter(parts.has_plain_zero() ? cast(type, parts.zero_as(DType::I32) + shift)
+                                                  : parts.zero_as(DType::F32) + shift);
+    const Expr scale = parts.scale.defined() ? parts.scale : constant(DType::F32, 1);
+    // Scales are stored in the type that they were converted from, but no buffer holds Index.
+    const bool is_converted = scale.is(ScalarOp::Cast) && operand_type(scale) != DType::Index;
+    scale_ = pack_parameter(is_converted ? scale.operand(0) : scale);
+  }
+
+  int width() const { return width_; }
+  int per_byte() const { return per_byte_; }
+  int64_t depth() const { return estimate(weights_.step.extent()); }
+  int64_t blocks() const { return blocks_; }
+  int64_t padded_depth() const { return blocks_ * weights_.block; }
+  int64_t lines_per_block() const { return weights_.block / per_byte_; }
+  int codes() const { return codes_; }
+
+  Expr line_address(const Expr& column, const Expr& line) const { return address(column, line, lines()); }
+  /// A column's code at step `place` of a line, less `zero`. Subtracting first keeps an input out of the sums whose
+  /// weight is 0, and gives an infinite one the sign of its weight.
+  Expr centered(const Expr& column, const Expr& line, const Expr& place, const Expr& zero) const {
+    Expr code = cast(DType::I32, plan_.load(codes_, line_address(column, line)));
+    if (per_byte_ == 2) code = place.as_int() == 1 ? code >> 4 : (code << cast(DType::I32, 28 - 4 * place)) >> 28;
+    return zero == constant(DType::F32, 0) ? cast(DType::F32, code) : cast(DType::F32, code) - zero;
+  }
+  Expr zero(const Expr& column, const Expr& block) const { return read(zero_, column, block); }
+  Expr scale(const Expr& column, const Expr& block) const { return read(scale_, column, block); }
+
+  Expr weight(const Expr& column, const Expr& step) const {
+    const Expr block = floor_div(step, weights_.block);
+    return centered(column, floor_div(step, per_byte_), floor_mod(step, per_byte_), zero(column, block)) *
+           scale(column, block);
+  }
+
+ private:
+  /// A constant, or else a buffer.
+  struct Parameter {
+    Expr value;
+    int buffer = -1;
+  };
+
+  int64_t lines() const { return blocks_ * lines_per_block(); }
+
+  Expr address(const Expr& column, const Expr& line, int64_t lines) const {
+    return (floor_div(column, width_) * lines + line) * width_ + floor_mod(column, width_);
+  }
+
+  Expr element_at(const Expr& element, const Expr& column, const Expr& step) const {
+    return guard(substitute(element, {{weights_.column, column}, {weights_.step, step}}),
+                 lt(column, weights_.column.extent()) & lt(step, depth()));
+  }
+
+  int pack(int64_t lines, FunctionRef<Expr(const Expr&, const Expr&)> element) {
+    const Exprs axes =
+        make_axes(Exprs{ceil_div(weights_.column.extent(), width_), lines, width_}, weights_.step.id() + 1);
+    return plan_.add_packing(axes, element(axes[0] * width_ + axes[2], axes[1]));
+  }
+
+  Parameter pack_parameter(const Expr& value) {
+    if (value.is_constant()) return {value};
+    return {.buffer = pack(blocks_, [&](const Expr& column, const Expr& block) {
+              return element_at(value, column, block * weights_.block);
+            })};
+  }
+
+  Expr read(const Parameter& parameter, const Expr& column, const Expr& block) const {
+    return cast(DType::F32,
+                parameter.buffer < 0 ? parameter.value : plan_.load(parameter.buffer, address(column, block, blocks_)));
+  }
+
+  Plan& plan_;
+  const BlockedWeights& weights_;
+  int width_;
+  int per_byte_;
+  int64_t blocks_;
+  int codes_ = -1;
+  Parameter zero_;
+  Parameter scale_;
+};
+
+/// Adds a launch that writes each row's inputs as F32, in whole blocks, and gives their buffer.
+int prepare_inputs(const Group& group, const Panels& panels, const Target& target, Plan& plan) {
+  const Stage& sum = group.stages[0];
+  const Exprs rows = classify_axes(group).rows;
+  const int inputs = plan.add_temporary(DType::F32, kMostStreamedRows * panels.padded_depth());
+  Writer writer(plan, target, "stream_inputs", product(extents_of(rows)));
+  const ExprMap at_row = with({}, rows, writer.compute_position(writer.group_id(), extents_of(rows)));
+  vector_loop(writer, panels.padded_depth(), natural_lanes(target), [&](const VectorTrip& trip) {
+    const Expr element = substitute(sum.values[0], with_flat(at_row, sum.inner, trip.position));
+    writer.store(inputs, writer.group_id() * panels.padded_depth() + trip.position,
+                 cast(DType::F32, guard(element, lt(trip.position, panels.depth()))));
+  });
+  writer.finish();
+  return inputs;
+}
+
+/// Each task takes a few panels from end to end, for one row after another.
+class Streamer {
+ public:
+  Streamer(const Group& group, const Panels& panels, int inputs, const Target& target, Plan& plan)
+      : group_(group),
+        panels_(panels),
+        inputs_(inputs),
+        axes_(classify_axes(group)),
+        columns_(estimate(product(extents_of(axes_.columns)))),
+        lanes_(panels.width() / kVectors),
+        per_task_(even_part(panel_count(), divide_up(kTaskWeights, panels.depth() * panels.width()))),
+        writer_(plan, target, format("stream_{}bit", 8 / panels.per_byte()), divide_up(panel_count(), per_task_)),
+        sums_(writer_.add_memory(kernel::Space::Shared, DType::F32, panels.width())) {}
+
+  void write() {
+    const Expr first = writer_.group_id() * per_task_;
+    const Exprs shape = extents_of(axes_.rows);
+    writer_.loop(part_of(panel_count(), first, per_task_), [&](const Expr& i) {
+      const Expr first_column = (first + i) * panels_.width();
+      writer_.loop(product(shape), [&](const Expr& row) {
+        const ExprMap at_row = with({}, axes_.rows, writer_.compute_position(row, shape));
+        for (int v = 0; v < kVectors; ++v) writer_.store(sums_, place_of(v), constant(DType::F32, 0));
+        writer_.loop(panels_.blocks(), [&](const Expr& block) { add_block(row, first_column, block); });
+        finish(at_row, first_column);
+      });
+    });
+    writer_.finish();
+  }
+
+ private:
+  static constexpr int64_t kTaskWeights = 1 << 17;
+
+  int64_t panel_count() const { return divide_up(columns_, panels_.width()); }
+  Expr place_of(int vector) const { return vector * lanes_ + lane_axis(lanes_); }
+
+  Exprs add_line(const Expr& row, const Expr& first_column, const Expr& line, const Exprs& zeros, Exprs sums) {
+    constexpr int kBytesAhead = 2048;
+    writer_.prefetch(panels_.codes(), panels_.line_address(first_column, line) + kBytesAhead);
+    Exprs factors;
+    for (int i = 0; i < panels_.per_byte(); ++i) {
+      const Expr input = writer_.load(inputs_, row * panels_.padded_depth() + line * panels_.per_byte() + i);
+      factors.push_back(writer_.wrap(writer_.ir().splat(writer_.value(input), lanes_)));
+    }
+    for (int v = 0; v < kVectors; ++v) {
+      for (int i = 0; i < panels_.per_byte(); ++i) {
+        sums[v] = mul_add(panels_.centered(first_column + place_of(v), line, i, zeros[v]), factors[i], sums[v]);
+      }
+    }
+    return sums;
+  }
+
+  void add_block(const Expr& row, const Expr& first_column, const Expr& block) {
+    const int64_t lines = panels_.lines_per_block();
+    Exprs zeros;
+    for (int v = 0; v < kVectors; ++v) {
+      const Expr zero = panels_.zero(first_column + place_of(v), block);
+      zeros.push_back(zero.is_constant() ? zero : writer_.compute({zero})[0]);
+    }
+    const Exprs sums =
+        writer_.fold(lines, Exprs(kVectors, constant(DType::F32, 0)), lanes_, [&](const Expr& i, const Exprs& carried) {
+          return add_line(row, first_column, block * lines + i, zeros, carried);
+        });
+    for (int v = 0; v < kVectors; ++v) {
+      const Expr scale = panels_.scale(first_column + place_of(v), block);
+      writer_.store(sums_, place_of(v), mul_add(sums[v], scale, writer_.load(sums_, place_of(v))));
+    }
+  }
+
+  void finish(const ExprMap& row, const Expr& first_column) {
+    vector_loop(writer_, part_of(columns_, first_column, panels_.width()), lanes_, [&](const VectorTrip& trip) {
+      ExprMap at = with_flat(row, axes_.columns, first_column + trip.position);
+      at[group_.stages[0].results[0]] = writer_.load(sums_, trip.position);
+      writer_.store(instantiate(group_.stages[1], at, trip.valid).stores);
+    });
+  }
+
+  const Group& group_;
+  const Panels& panels_;
+  int inputs_;
+  ContractAxes axes_;
+  int64_t columns_;
+  int lanes_;
+  int64_t per_task_;
+  Writer writer_;
+  int sums_;
+};
+
+}  // namespace
+
+bool narrow_weights_cpu(const Group& source, const Target& target, Plan& plan) {
+  const Stage& sum = source.stages[0];
+  const ContractAxes axes = classify_axes(source);
+  const int64_t depth = product(extents_of(sum.inner)).as_int().value_or(0);
+  const int64_t columns = product(extents_of(axes.columns)).as_int().value_or(0);
+  if (sum.results[0].type() != DType::F32 || !plan.is_packable(sum.values[1]) || !axes.batch.empty() || depth < 2 ||
+      columns < 2 * natural_lanes(target) || depth * columns < kLeastWeights) {
+    return false;
+  }
+  const auto weights = find_blocks(sum, axes.columns);
+  if (!weights) return false;
+
+  Group group = source;
+  spread_constants(group, plan);
+  const Panels panels(*weights, natural_lanes(target), plan);
+  const Expr has_few_rows = le(product(extents_of(axes.rows)), kMostStreamedRows);
+  if (!has_few_rows.is_false()) {
+    const int inputs = prepare_inputs(group, panels, target, plan);
+    plan.launches.back().run_only_if(has_few_rows);
+    Streamer(group, panels, inputs, target, plan).write();
+    plan.launches.back().run_only_if(has_few_rows);
+  }
+  if (has_few_rows.is_true()) return true;
+  group.stages[0].values[1] =
+      panels.weight(linearize(axes.columns, extents_of(axes.columns)), linearize(sum.inner, extents_of(sum.inner)));
+  contract_expanding(group, target, plan);
+  plan.launches.back().run_only_if(!has_few_rows);
+  return true;
+}
+
+}  // namespace isorun::schedule

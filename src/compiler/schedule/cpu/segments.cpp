@@ -1,0 +1,61 @@
+#include "compiler/schedule/cpu/segments.h"
+
+#include <algorithm>
+
+#include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/rewrite.h"
+
+namespace isorun::schedule {
+namespace {
+
+/// A test that is `holds_after` from `place` on, and the opposite before it.
+struct Change {
+  Expr test;
+  Expr place;
+  bool holds_after = false;
+};
+
+std::vector<Change> find_changes(const Group& group, const Expr& axis) {
+  std::vector<Change> changes;
+  for (const Expr& test : collect(exprs_of(group), ExprKind::Scalar)) {
+    if (!test.is(ScalarOp::Le) || operand_type(test) != DType::Index || !depends_on(test, axis)) continue;
+    const auto margin = split_affine(test.operand(1) - test.operand(0), axis);
+    if (!margin || !margin->base.is_host_value()) continue;
+    if (margin->stride.as_int() == 1) changes.push_back({test, -margin->base, true});
+    if (margin->stride.as_int() == -1) changes.push_back({test, margin->base + 1, false});
+  }
+  return changes;
+}
+
+}  // namespace
+
+std::vector<Segment> split_at_tests(const Group& group, const Expr& axis) {
+  // Bounds the code, as each segment has its own.
+  constexpr int kMostWeight = 600;
+  const std::vector<Segment> whole = {{0, extents_of({&axis, 1})[0], group.stages}};
+  const std::vector<Change> changes = find_changes(group, axis);
+  Exprs cuts;
+  for (const Change& change : changes) {
+    if (std::ranges::count(cuts, change.place) == 0) cuts.push_back(change.place);
+  }
+  std::ranges::stable_sort(cuts, {}, estimate);
+  const auto may_fall = [](const Expr& a, const Expr& b) { return !le(a, b).is_true(); };
+  if (cuts.empty() || std::ranges::adjacent_find(cuts, may_fall) != cuts.end()) return whole;
+
+  std::vector<Segment> segments;
+  int weight = 0;
+  for (auto next = cuts.begin(); segments.size() <= cuts.size(); next += next != cuts.end() ? 1 : 0) {
+    ExprMap known;
+    for (const Change& change : changes) {
+      known[change.test] = boolean(change.holds_after == (std::ranges::find(cuts, change.place) < next));
+    }
+    Group part = group;
+    change_exprs(part, [&](const Expr& e) { return substitute(e, known); });
+    weight += passes::weight_of(exprs_of(part));
+    segments.push_back({segments.empty() ? Expr(0) : segments.back().end,
+                        next == cuts.end() ? axis.extent() : clamp(*next, 0, axis.extent()), std::move(part.stages)});
+  }
+  return weight <= kMostWeight ? segments : whole;
+}
+
+}  // namespace isorun::schedule

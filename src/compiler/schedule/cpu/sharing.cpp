@@ -1,0 +1,64 @@
+#include "compiler/schedule/cpu/sharing.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "compiler/schedule/cpu/tiling.h"
+#include "compiler/schedule/stages.h"
+
+namespace isorun::schedule {
+namespace {
+
+struct Team {
+  int threads;
+  double likelihood;
+};
+
+constexpr Team kTeams[] = {{1, 0.4}, {2, 0.25}, {4, 0.13}, {6, 0.05}, {8, 0.1}, {12, 0.02}, {16, 0.05}};
+/// To claim a task, and to start its streams of memory.
+constexpr double kTaskCycles = 300;
+/// A launch takes about this long to reach all threads, so shorter tasks gain nothing.
+constexpr double kShortestTask = 10'000;
+
+/// The sizes of the parts when `total` is cut ever finer, from parts of at most `most`.
+std::vector<int64_t> part_sizes(int64_t total, int64_t most) {
+  constexpr size_t kMostSizes = 24;
+  std::vector<int64_t> sizes{even_part(total, most)};
+  while (sizes.back() > 1 && sizes.size() < kMostSizes) sizes.push_back(even_part(total, sizes.back() - 1));
+  return sizes;
+}
+
+}  // namespace
+
+double shared_cycles(double cycles, int64_t tasks, double longest) {
+  const double total = cycles + kTaskCycles * static_cast<double>(tasks);
+  const double task = total * longest;
+  double expected = 0;
+  for (const auto& [threads, likelihood] : kTeams) {
+    const double in_rounds = static_cast<double>(divide_up(tasks, threads)) * task;
+    const double by_stealing = (total + (threads - 1) * task) / threads;
+    expected += likelihood * threads * std::max(std::min(in_rounds, by_stealing), kShortestTask);
+  }
+  return expected;
+}
+
+Area choose_block(int64_t batch, const Area& whole, const Area& most, FunctionRef<double(const Area&)> unit_cycles) {
+  const double units =
+      static_cast<double>(batch) * static_cast<double>(whole.rows) * static_cast<double>(whole.columns);
+  const std::vector<int64_t> widths = part_sizes(whole.columns, most.columns);
+  Area best;
+  double least = std::numeric_limits<double>::infinity();
+  for (const int64_t rows : part_sizes(whole.rows, most.rows)) {
+    for (const int64_t columns : widths) {
+      const int64_t tasks = batch * divide_up(whole.rows, rows) * divide_up(whole.columns, columns);
+      const double cycles =
+          shared_cycles(units * unit_cycles({rows, columns}), tasks, static_cast<double>(rows * columns) / units);
+      if (cycles >= least) continue;
+      least = cycles;
+      best = {rows, columns};
+    }
+  }
+  return best;
+}
+
+}  // namespace isorun::schedule

@@ -1,0 +1,162 @@
+#include "compiler/schedule/cpu/tiling.h"
+
+#include <algorithm>
+
+#include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/cpu/sharing.h"
+#include "compiler/schedule/stages.h"
+
+namespace isorun::schedule {
+namespace {
+
+/// Multiply-adds that must be independent to keep two units of latency 4 busy.
+constexpr int kSumsInFlight = 8;
+
+void choose_slab(CpuTiling& tiling, const Exprs& summed, int64_t most) {
+  tiling.cut = summed.size() - 1;
+  int64_t whole = 1;
+  while (tiling.cut > 0 && summed[tiling.cut].is_constant() && whole * *summed[tiling.cut].as_int() <= most) {
+    whole *= *summed[tiling.cut--].as_int();
+  }
+  tiling.chunk = most / whole;
+  if (const auto extent = summed[tiling.cut].as_int()) {
+    const int64_t limit = tiling.chunk;
+    tiling.chunk = even_part(*extent, limit);
+    for (int64_t part = std::min(limit, *extent); 2 * part > limit; --part) {
+      if (*extent % part != 0) continue;
+      tiling.chunk = part;
+      break;
+    }
+  }
+  tiling.depth = tiling.chunk * whole;
+}
+
+}  // namespace
+
+int64_t even_part(int64_t total, int64_t most) {
+  return divide_up(total, divide_up(total, std::max<int64_t>(most, 1)));
+}
+
+double RegisterTile::step_cycles() const {
+  // Two multiply-adds and two loads start each cycle. Loads and loops never come quite free.
+  const double loads = rows + 1.5 * vectors;
+  return std::max({rows * vectors / 2.0, kSumsInFlight / 2.0 + 0.3, loads / 2}) + 0.05 * loads + 0.5;
+}
+
+double RegisterTile::step_cycles(int64_t all_rows, int64_t all_columns) const {
+  const int64_t whole = all_columns / columns();
+  const RegisterTile last{rows, static_cast<int>(divide_up(all_columns % columns(), lanes)), lanes};
+  return static_cast<double>(divide_up(all_rows, rows)) *
+         (step_cycles() * static_cast<double>(whole) + (last.vectors > 0 ? last.step_cycles() : 0));
+}
+
+Exprs RegisterTile::resume(Writer& writer, const Expr& is_first, int buffer, const Exprs& addresses, DType type) const {
+  const kernel::Values zeros(addresses.size(), writer.ir().constant({type, lanes}, 0));
+  if (is_first.is_true()) return writer.wrap(zeros);
+  Exprs loads;
+  for (const Expr& address : addresses) loads.push_back(writer.load(buffer, address));
+  return writer.wrap(writer.ir().branch(
+      writer.value(is_first), [&] { return kernel::Values(zeros); }, [&] { return writer.values(loads); }));
+}
+
+Exprs RegisterTile::add_step(Writer& writer, const Exprs& scalars, const Exprs& vectors, Exprs sums) {
+  const Exprs loaded = writer.compute(vectors);
+  auto sum = sums.begin();
+  for (const Expr& scalar : scalars) {
+    Exprs next;
+    for (const Expr& vector : loaded) next.push_back(mul_add(scalar, vector, sum[std::ssize(next)]));
+    sum = std::ranges::copy(writer.compute(next), sum).out;
+  }
+  return sums;
+}
+
+Exprs RegisterTile::add_dots(Writer& writer, const Exprs& rows, const Exprs& vectors, const Exprs& sums,
+                             int64_t promise) {
+  const kernel::Values loaded = writer.values(vectors);
+  kernel::Values next = writer.values(sums);
+  auto sum = next.begin();
+  for (const Expr& row : rows) {
+    const kernel::Value steps = writer.value(row);
+    for (const kernel::Value vector : loaded) {
+      const kernel::Instruction product{
+          .op = kernel::Op::DotProduct, .number = promise, .operands = {steps, vector, *sum}};
+      *sum = writer.ir().append(product, {writer.ir().type(*sum)})[0];
+      ++sum;
+    }
+  }
+  return writer.wrap(next);
+}
+
+RegisterTile choose_tile(int64_t rows, int64_t columns, DType type, const Target& target) {
+  // Each row has its address in a scalar register.
+  constexpr int kMostRows = 8;
+  int lanes = std::max(target.vector_bytes / std::max(byte_size(type), 4), 1);
+  // The vm pays for each lane that it has, so its vectors are cut to fit the columns.
+  constexpr int kVmLaneStep = 16;
+  if (target.kind == DeviceKind::Vm && type == DType::F32) {
+    lanes = static_cast<int>(divide_up(even_part(columns, lanes), kVmLaneStep)) * kVmLaneStep;
+  }
+  RegisterTile best{1, 1, lanes};
+  for (int vectors = 1; vectors <= std::min<int64_t>(4, divide_up(columns, lanes)); ++vectors) {
+    // Beside the sums and one row of the panel, two registers take broadcasts in turn. With one, LLVM spills.
+    const int most_rows = std::min((target.vector_registers - vectors - 2) / vectors, kMostRows);
+    for (int height = 1; height <= most_rows; ++height) {
+      const RegisterTile tile{height, vectors, lanes};
+      if (tile.step_cycles(rows, columns) < best.step_cycles(rows, columns)) best = tile;
+    }
+  }
+  return best;
+}
+
+CpuTiling choose_tiling(const ProductShape& shape, const Target& target) {
+  // An open size may be far above its hint, so its tile and block must not be tiny.
+  const int64_t columns = typical_size(shape.columns);
+  // A single row takes an open size's panels, so that the forms of an entry point share their packed weights.
+  constexpr int64_t kLeastOpenRows = 12;
+  const bool is_one_row = shape.rows.as_int() == 1 && !shape.packs_columns;
+  const RegisterTile tile =
+      choose_tile(is_one_row ? kLeastOpenRows : typical_size(shape.rows, kLeastOpenRows), columns, shape.type, target);
+  CpuTiling tiling{.tile = tile, .panel_columns = tile.columns()};
+  const int64_t size = byte_size(shape.type);
+  choose_slab(tiling, shape.summed, std::max<int64_t>(target.l1_bytes / (tile.columns() * size), 128));
+
+  const int64_t row_tiles = divide_up(typical_size(shape.rows, 48), tile.rows);
+  const int64_t column_tiles = divide_up(columns, tile.columns());
+  const int64_t steps = typical_size(product(shape.summed));
+  // Weights that stay in L2 may be swept often, by blocks so low that their sums stay in L1.
+  const int64_t weight_bytes = steps * column_tiles * tile.columns() * size;
+  const bool stays_cached = !shape.packs_columns && weight_bytes <= target.l2_bytes / 2;
+  const int64_t most_rows = stays_cached ? 48 : std::min<int64_t>(target.l2_bytes / 2 / (tiling.depth * size), 256);
+  tiling.rows_first = stays_cached && (weight_bytes <= target.l1_bytes || row_tiles >= 64);
+  tiling.row_tiles = even_part(row_tiles, most_rows / tile.rows);
+  const int64_t most_tiles = target.l2_bytes / 4 / (tiling.block_rows() * tile.columns() * size);
+
+  // Smaller blocks give more threads a task, but each fetches or packs its factors again. These are the costs of that,
+  // in multiply-adds for each element.
+  const bool rows_stay = tiling.row_tiles == row_tiles && tiling.block_rows() * steps * size <= target.l2_bytes / 2;
+  const double row_cost = shape.packs_rows ? 6 : rows_stay ? 0.5 : 3;
+  const double column_cost = shape.packs_columns ? 8 : stays_cached ? 0.7 : 4;
+  const auto tile_cycles = [&](const Area& block) {
+    return static_cast<double>(steps) * tile.step_cycles() *
+           (1 + row_cost / static_cast<double>(block.columns * tile.columns()) +
+            column_cost / static_cast<double>(block.rows * tile.rows));
+  };
+  const Area block =
+      choose_block(typical_size(shape.batch), {row_tiles, column_tiles}, {tiling.row_tiles, most_tiles}, tile_cycles);
+  tiling.row_tiles = block.rows;
+  tiling.column_tiles = block.columns;
+  return tiling;
+}
+
+CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general) {
+  const int vectors = general.tile.vectors * std::max(kSumsInFlight / general.tile.vectors, 1);
+  CpuTiling tiling{.tile = {1, vectors, general.tile.lanes}, .panel_columns = general.panel_columns};
+  choose_slab(tiling, shape.summed, typical_size(product(shape.summed)));
+  // Each multiply-add waits for memory, so a task needs fewer of them.
+  constexpr int64_t kLeastWeights = 1 << 16;
+  tiling.column_tiles = even_part(divide_up(typical_size(shape.columns), tiling.tile.columns()),
+                                  divide_up(kLeastWeights, tiling.depth * tiling.tile.columns()));
+  return tiling;
+}
+
+}  // namespace isorun::schedule

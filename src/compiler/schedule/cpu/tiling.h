@@ -1,0 +1,73 @@
+#pragma once
+
+#include "compiler/schedule/writer.h"
+
+/// How contractions are cut up for registers and caches on targets without workgroups.
+namespace isorun::schedule {
+
+/// Sums that stay in registers: `rows` by `vectors` of `lanes` columns.
+struct RegisterTile {
+  int rows = 1;
+  int vectors = 1;
+  int lanes = 1;
+
+  int columns() const { return vectors * lanes; }
+  /// Cycles for one step of the sum.
+  double step_cycles() const;
+  /// Cycles for one step of a whole product, whose last panel has only the vectors it needs.
+  double step_cycles(int64_t all_rows, int64_t all_columns) const;
+
+  /// Zeros if `is_first`, and otherwise the sums so far, from `addresses` of `buffer`.
+  Exprs resume(Writer& writer, const Expr& is_first, int buffer, const Exprs& addresses, DType type = DType::F32) const;
+
+  /// `sums`, row by row, plus the product of each row's scalar with each vector.
+  static Exprs add_step(Writer& writer, const Exprs& scalars, const Exprs& vectors, Exprs sums);
+  /// The same by dot products of integers: each row has a few steps, and the vectors as many for each of their columns.
+  /// `promise` is the number of a DotProduct.
+  static Exprs add_dots(Writer& writer, const Exprs& rows, const Exprs& vectors, const Exprs& sums,
+                        int64_t promise = 0);
+};
+
+/// The fastest tile for a product of that size.
+RegisterTile choose_tile(int64_t rows, int64_t columns, DType type, const Target& target);
+
+/// What the tiling of a contraction depends on.
+struct ProductShape {
+  Expr batch;
+  Expr rows;
+  Expr columns;
+  Exprs summed;
+  DType type = DType::F32;
+  /// Which factors each task must copy before it can use them.
+  bool packs_rows = false;
+  bool packs_columns = false;
+};
+
+struct CpuTiling {
+  RegisterTile tile;
+  /// The second factor lies in panels of this many columns. A tile covers one or more.
+  int panel_columns = 1;
+  /// A task's block, in tiles.
+  int64_t row_tiles = 1;
+  int64_t column_tiles = 1;
+  /// Summed axes before `cut` are walked one step a slab, that one `chunk` steps a slab, and later ones whole.
+  size_t cut = 0;
+  int64_t chunk = 1;
+  /// The steps in a slab, at most.
+  int64_t depth = 1;
+  /// Whether a tile's rows meet all of the block's columns before the next rows start, rather than the reverse.
+  bool rows_first = false;
+
+  int64_t block_rows() const { return row_tiles * tile.rows; }
+  int64_t block_columns() const { return column_tiles * tile.columns(); }
+};
+
+CpuTiling choose_tiling(const ProductShape& shape, const Target& target);
+
+/// For a single row, which reads each weight once: several of `general`'s panels at a time, from end to end.
+CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general);
+
+/// The size of the parts when `total` is cut evenly into parts of at most `most`.
+int64_t even_part(int64_t total, int64_t most);
+
+}  // namespace isorun::schedule

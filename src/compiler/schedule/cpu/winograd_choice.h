@@ -1,0 +1,51 @@
+#pragma once
+
+#include "compiler/ir/tensor/ir.h"
+#include "compiler/schedule/cpu/tiling.h"
+#include "compiler/schedule/cpu/toom_cook.h"
+
+namespace isorun::schedule {
+
+/// A window that moves one place for each output: the first factor depends on `output` and `tap` through their sum.
+struct SlidingWindow {
+  Expr output;
+  Expr tap;
+  ToomCook maps;
+};
+
+/// How a convolution runs by Winograd's method. A patch is the outputs that one set of products gives.
+struct Winograd {
+  /// Of the transformed inputs and weights: F32, or I16 for 8-bit factors, whose sums stay exact.
+  DType type = DType::F32;
+  /// One or two.
+  std::vector<SlidingWindow> windows;
+  Expr channel;
+  Expr column;
+  /// The other axes, with the windows' outputs among them, and how many patches lie along each.
+  Exprs rows;
+  Exprs patch_shape;
+  /// Its rows are patches.
+  RegisterTile tile;
+  int64_t block_patches = 1;
+  /// Whether the inputs are transformed beforehand, so that a task is one panel of a block rather than all of them.
+  bool shares_inputs = false;
+
+  /// The products in a patch, for each channel and column.
+  int64_t points() const;
+  /// The channels that one instruction multiplies in each lane.
+  int steps() const { return type == DType::I16 ? 2 : 1; }
+};
+
+/// The fastest way for the sum in `type` over `inner` of `input` times `weights`, unless the plain one is about as
+/// fast. The choice does not depend on how the factors lie in memory.
+std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, const Expr& input, const Expr& weights,
+                                        DType type, const Target& target);
+
+/// Gives a `weight_scale` to each convolution of floats that is faster that way and whose weights suit it. No other one
+/// of floats runs that way.
+void admit_winograd(tensor::Function& function, const Target& target);
+
+/// Whether a contraction will run that way, and so read its padded windows at no extra cost.
+bool takes_winograd(const tensor::Function& function, const tensor::Node& node, const Target& target);
+
+}  // namespace isorun::schedule

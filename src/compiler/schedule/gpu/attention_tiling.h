@@ -1,0 +1,62 @@
+#pragma once
+
+#include "compiler/schedule/gpu/tile.h"
+#include "compiler/schedule/variants.h"
+
+namespace isorun::schedule {
+
+/// The queries of one subgroup, and the multiple that every other size of a tile is padded to.
+inline constexpr int kAttentionBlock = 16;
+/// A subgroup's registers hold the mixtures of no longer values.
+inline constexpr int kLargestHeadBytes = 512;
+
+/// An Attention group as a batch of matrices. Its rows are the queries, and its columns run along a value.
+struct Attention {
+  ContractAxes axes;
+  Expr key;
+  Factor queries;
+  Factor keys;
+  Factor values;
+
+  Expr query_count() const;
+  /// The shape of the groups, if each takes `group_queries`.
+  Exprs grid(int group_queries) const;
+  DType type() const { return keys.value.type(); }
+};
+
+Attention describe_attention(const Group& group, const Target& target);
+
+/// A group has `query_blocks` subgroups for each of its `slices`. Each slice takes `keys` of a step's keys.
+struct AttentionTiling {
+  int query_blocks = 1;
+  int slices = 1;
+  int keys = kAttentionBlock;
+
+  int queries() const { return query_blocks * kAttentionBlock; }
+  int step_keys() const { return slices * keys; }
+  int threads() const { return 32 * query_blocks * slices; }
+};
+
+/// What a tiling keeps in shared memory.
+struct AttentionLayouts {
+  int element_bytes = 2;
+  /// Padded.
+  int key_size = 0;
+  int value_size = 0;
+  /// How many steps' keys and values are there at once: 1 if there is only one step.
+  int stages = 2;
+  TileLayout queries;
+  TileLayout keys;
+  TileLayout values;
+  int tile_elements = 0;
+  /// These lie over the tiles.
+  TileLayout sums;
+  /// The F32 elements through which slices join.
+  int board = 0;
+};
+
+AttentionLayouts attention_layouts(const Attention& attention, const AttentionTiling& tiling);
+
+std::vector<Variant<AttentionTiling>> choose_attention_tilings(const Attention& attention, const Target& target);
+
+}  // namespace isorun::schedule

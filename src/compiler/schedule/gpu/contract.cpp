@@ -1,0 +1,252 @@
+// Contractions with workgroups: an implicit GEMM.
+//
+// A group owns a tile of the result. The factors' tiles pass through a ring of stages in shared memory, fetched some
+// steps ahead of their use. The sums then pass through shared memory too, which adds up the slices and lets the
+// epilogue run in whole vectors along the output, whatever layout the multiplier keeps them in.
+#include <algorithm>
+
+#include "base/format.h"
+#include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/generators.h"
+#include "compiler/schedule/gpu/epilogue.h"
+#include "compiler/schedule/gpu/multiplier.h"
+#include "compiler/schedule/gpu/register_pipeline.h"
+
+namespace isorun::schedule {
+namespace {
+
+using kernel::Op;
+
+/// Whether a contraction reuses its factors enough to repay tiling.
+bool is_worth_tiling(const Group& group) {
+  const ContractAxes axes = classify_axes(group);
+  const auto at_least = [](const Exprs& list, int64_t least) {
+    return product(extents_of(list)).interval().high >= least;
+  };
+  return at_least(axes.rows, 4) && at_least(axes.columns, 8) && at_least(group.stages[0].inner, 8) &&
+         byte_size(group.stages[0].results[0].type()) == 4;
+}
+
+class Generator {
+ public:
+  /// `epilogue` sees the sum as the Variable `sum`, and its number among the splits as the Axis `split`.
+  Generator(const MatrixProduct& product, const GpuTiling& tiling, const Stage& epilogue, const Expr& sum,
+            const Expr& split, const Target& target, Plan& plan)
+      : product_(product),
+        tiling_(tiling),
+        epilogue_(epilogue),
+        sum_(sum),
+        steps_(ceil_div(ceil_div(product.depth, tiling.depth), tiling.splits)),
+        writer_(plan, target, name(), isorun::product(grid()), tiling.threads()),
+        multiplier_(make_multiplier(writer_, product, tiling)) {
+    const Exprs position = writer_.compute_position(writer_.group_id(), grid());
+    const auto last = position.end();
+    at_ = with(with({}, product.axes.batch, position), {split}, {last[-3]});
+    first_step_ = last[-3] * steps_;
+    corner_ = {last[-2] * tiling.tile(0), last[-1] * tiling.tile(1)};
+    allocate_shared();
+  }
+
+  void write() {
+    const Exprs sums = tiling_.held > 0 ? multiply_through_registers() : multiply_through_ring();
+    writer_.barrier();
+    multiplier_->store(sums, sums_);
+    writer_.barrier();
+    finisher_->write();
+    writer_.finish();
+  }
+
+ private:
+  void start_epilogue() {
+    finisher_.emplace(writer_, epilogue_, sum_,
+                      ResultTile{.batch = at_,
+                                 .axes = {product_.axes.rows, product_.axes.columns},
+                                 .corner = corner_,
+                                 .size = {tiling_.tile(0), tiling_.tile(1)},
+                                 .sums = sums_,
+                                 .slices = tiling_.slices});
+    finisher_->read_inputs();
+  }
+
+  Exprs multiply_through_ring() {
+    const int ahead = tiling_.ahead();
+    const bool starts_early = writer_.target().has(feature::kGridDependency);
+    const auto is_early = [&](const Factor& factor) { return starts_early && factor.is_constant; };
+    writer_.loop(ahead, [&](const Expr& step) { writer_.store(fetch(step, step, is_early)); });
+    writer_.wait_for_inputs();
+
+    start_epilogue();
+    writer_.loop(ahead, [&](const Expr& step) {
+      writer_.store(fetch(step, step, [&](const Factor& factor) { return !is_early(factor); }));
+      commit_copies();
+    });
+
+    const auto step = [&](const Expr& number, const Exprs& carried) { return run_step(number, carried); };
+    Exprs sums = multiplier_->wait(writer_.fold(steps_, multiplier_->zeros(), 1, step), 0);
+    wait_for_copies(0);
+    return sums;
+  }
+
+  Exprs multiply_through_registers() {
+    const Expr step = axis(passes::kFirstFreeId + 201, steps_);
+    std::vector<Store> stores;
+    for (const int which : {0, 1}) {
+      add_tile_stores(writer_, product_.factors[which], at_, corner_[which], (first_step_ + step) * tiling_.depth,
+                      stage_tile(which, floor_mod(step, tiling_.stages)), stores);
+    }
+    writer_.wait_for_inputs();
+    RegisterPipeline pipeline(writer_, step, steps_, tiling_.held, std::move(stores));
+    start_epilogue();
+    // With two stages, the last step's barrier has already freed the one that is filled next.
+    const auto free_stage = [&](const Expr&) {
+      if (tiling_.stages == 1 && steps_.as_int() != 1) writer_.barrier();
+    };
+    return pipeline.run(multiplier_->zeros(), free_stage, [&](const Expr& now, const Exprs& sums) {
+      writer_.barrier();
+      const Expr stage = floor_mod(now, tiling_.stages);
+      return multiplier_->add_product({stage_tile(0, stage), stage_tile(1, stage)}, sums);
+    });
+  }
+
+  std::string name() const {
+    return format("{}_{}x{}x{}{}",
+                  tiling_.is_wide               ? "wgmma"
+                  : product_.uses_matrix_unit() ? "mma"
+                                                : "contract",
+                  tiling_.tile(0), tiling_.tile(1), tiling_.depth,
+                  tiling_.splits > 1 ? format("_split{}", tiling_.splits) : "");
+  }
+
+  Exprs grid() const {
+    Exprs shape = extents_of(product_.axes.batch);
+    shape.insert(shape.end(), {tiling_.splits, ceil_div(product_.rows, tiling_.tile(0)),
+                               ceil_div(product_.columns, tiling_.tile(1))});
+    return shape;
+  }
+
+  void allocate_shared() {
+    layouts_ = {factor_layout(product_, tiling_, 0), factor_layout(product_, tiling_, 1)};
+    sums_ = {.start = 0, .layout = sums_layout(product_, tiling_)};
+    const int ring_elements = tiling_.stages * (layouts_[0].elements() + layouts_[1].elements());
+    // Not every emitter can overlay two memories, so factors and sums of one type share one.
+    if (product_.tile_type == product_.sum_type) {
+      ring_ = sums_.buffer = writer_.add_memory(kernel::Space::Shared, product_.tile_type,
+                                                std::max(ring_elements, sums_.layout.elements()));
+      return;
+    }
+    ring_ = writer_.add_memory(kernel::Space::Shared, product_.tile_type, ring_elements);
+    sums_.buffer = writer_.add_memory(kernel::Space::Shared, product_.sum_type, sums_.layout.elements());
+    writer_.ir().kernel().memories[writer_.memory_of(sums_.buffer)].overlays = true;
+  }
+
+  SharedTile stage_tile(int which, const Expr& stage) const {
+    const Expr start = stage * (layouts_[0].elements() + layouts_[1].elements());
+    return {ring_, start + which * layouts_[0].elements(), layouts_[which]};
+  }
+
+  /// Starts to bring step `step` of the chosen factors into `stage`, and gives the stores that finish the job.
+  std::vector<Store> fetch(const Expr& step, const Expr& stage, FunctionRef<bool(const Factor&)> chosen) {
+    std::vector<Store> pending;
+    for (const int which : {0, 1}) {
+      const Factor& factor = product_.factors[which];
+      if (!chosen(factor)) continue;
+      fetch_tile(writer_, factor, at_, corner_[which], (first_step_ + step) * tiling_.depth, lt(step, steps_),
+                 stage_tile(which, stage), pending);
+    }
+    return pending;
+  }
+
+  bool has_copies() const { return product_.factors[0].is_copy || product_.factors[1].is_copy; }
+
+  void commit_copies() {
+    if (has_copies()) writer_.ir().append({.op = Op::AsyncCommit});
+  }
+
+  void wait_for_copies(int unfinished) {
+    if (has_copies()) writer_.ir().append({.op = Op::AsyncWait, .number = unfinished});
+  }
+
+  /// One barrier serves twice: this step's stage is now complete, and that of the last finished step is free to be
+  /// refilled. Whatever goes on by itself starts first: a wide multiplication, and else the fetch.
+  Exprs run_step(const Expr& step, Exprs sums) {
+    const int stages = tiling_.stages;
+    const auto stage_of = [&](const Expr& number) { return writer_.compute_index(floor_mod(number, stages), stages); };
+    const auto multiply = [&] {
+      const Expr stage = stage_of(step);
+      sums = multiplier_->add_product({stage_tile(0, stage), stage_tile(1, stage)}, sums);
+    };
+    wait_for_copies(tiling_.ahead() - 1);
+    writer_.barrier();
+    if (tiling_.is_wide) multiply();
+    std::vector<Store> pending;
+    if (stages > 1) {
+      const Expr later = step + tiling_.ahead();
+      pending = fetch(later, stage_of(later), [](const Factor&) { return true; });
+      commit_copies();
+    }
+    if (!tiling_.is_wide) multiply();
+    writer_.store(pending);
+    return multiplier_->wait(sums, tiling_.lag);
+  }
+
+  const MatrixProduct& product_;
+  const GpuTiling& tiling_;
+  const Stage& epilogue_;
+  Expr sum_;
+  /// The steps of one group.
+  Expr steps_;
+  Writer writer_;
+  std::unique_ptr<TileMultiplier> multiplier_;
+
+  /// The group's place: its batch and split, its first step, and its first row and column.
+  ExprMap at_;
+  Expr first_step_;
+  std::array<Expr, 2> corner_;
+
+  int ring_ = 0;
+  std::array<TileLayout, 2> layouts_;
+  SharedTile sums_;
+  std::optional<TileEpilogue> finisher_;
+};
+
+void add_launches(const Group& group, const MatrixProduct& matrices, const Variant<GpuTiling>& variant,
+                  const Target& target, Plan& plan) {
+  const auto& [tiling, applies] = variant;
+  const Expr& sum = group.stages[0].results[0];
+  const Expr split = axis(passes::kFirstFreeId + 200, tiling.splits);
+  if (tiling.splits == 1) return Generator(matrices, tiling, group.stages[1], sum, split, target, plan).write();
+
+  Exprs axes = {split};
+  axes.insert(axes.end(), group.axes.begin(), group.axes.end());
+  const int partials = plan.add_temporary(sum.type(), select(applies, product(extents_of(axes)), 0));
+  const Expr address = linearize(axes, extents_of(axes));
+  Generator(matrices, tiling, Stage{.stores = {{partials, address, sum}}}, sum, split, target, plan).write();
+
+  const Stage total{.inner = {split},
+                    .values = {plan.load(partials, address)},
+                    .init = {constant(sum.type(), 0)},
+                    .combine = {variable(0, sum.type()) + variable(1, sum.type())},
+                    .results = {sum}};
+  rows_gpu({.buffers = plan.buffers, .axes = group.axes, .stages = {total, group.stages[1]}}, target, plan);
+}
+
+}  // namespace
+
+bool contract_gpu(const Group& group, const Target& target, Plan& plan) {
+  if (!is_worth_tiling(group)) return false;
+  Plan extended = plan;
+  const MatrixProduct matrices = as_matrix_product(group, target, extended);
+  const std::vector<Variant<GpuTiling>> choices = choose_gpu_tilings(matrices, target);
+  if (choices.empty()) return false;
+
+  plan = std::move(extended);
+  for (const Variant<GpuTiling>& choice : choices) {
+    const size_t first = plan.launches.size();
+    add_launches(group, matrices, choice, target, plan);
+    for (Launch& launch : std::span(plan.launches).subspan(first))
+      launch.groups = select(choice.applies, launch.groups, 0);
+  }
+  return true;
+}
+
+}  // namespace isorun::schedule

@@ -1,0 +1,95 @@
+#include "compiler/schedule/gpu/epilogue.h"
+
+#include <algorithm>
+
+#include "compiler/ir/expr/affine.h"
+#include "compiler/ir/math/functions.h"
+
+namespace isorun::schedule {
+
+TileEpilogue::TileEpilogue(Writer& writer, const Stage& stage, const Expr& sum, ResultTile tile)
+    : writer_(writer), stage_(stage), sum_(sum), tile_(std::move(tile)) {
+  // The first store chooses the direction and the width of the vectors.
+  const Store& store = stage.stores.at(0);
+  const auto is_dense = [&](const Exprs& axes) {
+    return !axes.empty() && typical_stride(store.address, axes.back()) == 1;
+  };
+  inner_ = is_dense(tile_.axes[0]) && !is_dense(tile_.axes[1]) ? 0 : 1;
+  width_ = inner_ == 0 ? 1 : std::clamp(16 / byte_size(store.value.type()), 1, 8);
+  const int64_t divisor = known_divisor(tile_.axes[1].back().extent());
+  const int elements = tile_.size[0] * tile_.size[1];
+  while (width_ > 1 && (divisor % width_ != 0 || elements / width_ < writer.ir().kernel().threads)) width_ /= 2;
+  trips_ = trips_over(writer, tile_.size[0], tile_.size[1], width_);
+
+  // Code that runs once is slow to fetch, so a long epilogue is a loop.
+  constexpr int kMostOperations = 700;
+  const int weight = 1 + passes::weight_of(Exprs{math::expand_math(store.value)});
+  trips_at_once_ = std::clamp(kMostOperations / (weight * width_), 1, 6);
+  trips_at_once_ = static_cast<int>(divide_up(trips_, divide_up(trips_, trips_at_once_)));
+}
+
+void TileEpilogue::read_inputs() {
+  if (trips_ > trips_at_once_) return;
+  constexpr size_t kMostLanes = 48;
+  ready_ = stores(0, trips_);
+  Exprs values;
+  for (const Store& store : ready_) values.push_back(store.value);
+  const ExprMap loaded = load_early(writer_, values, kMostLanes / width_, tile_.sums.buffer);
+  for (Store& store : ready_) store.value = substitute(store.value, loaded);
+}
+
+void TileEpilogue::write() {
+  if (trips_ <= trips_at_once_) return writer_.store(ready_);
+  writer_.loop(divide_up(trips_, trips_at_once_),
+               [&](const Expr& round) { writer_.store(stores(round * trips_at_once_, trips_at_once_)); });
+}
+
+std::vector<Store> TileEpilogue::stores(const Expr& first_trip, int trips) const {
+  std::vector<Store> all;
+  for (int trip = 0; trip < trips; ++trip) {
+    const Share share = share_of(writer_, tile_.size[1 - inner_], tile_.size[inner_], width_, first_trip + trip);
+    std::array<Expr, 2> local;
+    local[inner_] = share.place;
+    local[1 - inner_] = min(share.line, tile_.size[1 - inner_] - 1);
+
+    // Places past the edge read the last one, so that no load needs a predicate and equal loads merge.
+    ExprMap at = tile_.batch;
+    Expr valid = share.valid;
+    for (const int which : {0, 1}) {
+      const Exprs extents = extents_of(tile_.axes[which]);
+      const int lanes = which == inner_ ? width_ : 1;
+      const Expr count = floor_div(product(extents), lanes);
+      const Expr vector = floor_div(tile_.corner[which] + local[which], lanes);
+      const bool is_whole = known_divisor(product(extents)) % tile_.size[which] == 0;
+      if (!is_whole) valid = valid & lt(vector, count);
+      const Expr index = (is_whole ? vector : min(vector, count - 1)) * lanes + lane_axis(lanes);
+      at = with(std::move(at), tile_.axes[which], delinearize(index, extents));
+    }
+    at[sum_] = total_at(local[0], local[1] + lane_axis(width_));
+    for (Store store : instantiate(stage_, at).stores) {
+      store.condition = store.condition & valid;
+      all.push_back(std::move(store));
+    }
+  }
+  return all;
+}
+
+Expr TileEpilogue::total_at(const Expr& row, const Expr& column) const {
+  Expr total = writer_.load(tile_.sums.buffer, tile_.sums.address(row, column));
+  for (int slice = 1; slice < tile_.slices; ++slice) {
+    total = total + writer_.load(tile_.sums.buffer, tile_.sums.address(row + slice * tile_.size[0], column));
+  }
+  return total;
+}
+
+ExprMap load_early(Writer& writer, const Exprs& values, size_t most, int excluded) {
+  Exprs loads = collect(values, ExprKind::Load);
+  std::erase_if(loads, [&](const Expr& load) {
+    return load.id() == excluded || load.position()[0].contains(ExprKind::Load) ||
+           load.predicate().contains(ExprKind::Load);
+  });
+  loads.resize(std::min(loads.size(), most));
+  return make_substitution(loads, writer.compute(loads));
+}
+
+}  // namespace isorun::schedule

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "compiler/schedule/gpu/tile.h"
+
+namespace isorun::schedule {
+
+/// The part of a matrix that one group computes. Arrays have the rows first and the columns second.
+struct ResultTile {
+  /// Places every axis of the epilogue but the rows and columns.
+  ExprMap batch;
+  std::array<Exprs, 2> axes;
+  std::array<Expr, 2> corner;
+  std::array<int, 2> size;
+  /// Where the sums will be: `slices` matrices of `size`, one below the other, that are to be added up.
+  SharedTile sums;
+  int slices = 1;
+};
+
+/// Runs a stage's stores over a tile of sums in shared memory, in whole vectors along the output.
+class TileEpilogue {
+ public:
+  /// `stage` sees each sum as the Variable `sum`. It and `writer` must outlive this.
+  TileEpilogue(Writer& writer, const Stage& stage, const Expr& sum, ResultTile tile);
+
+  /// A short epilogue reads its own inputs here, so that their latency passes while the sums are made.
+  void read_inputs();
+  /// After read_inputs, and after a barrier that follows the writing of the sums.
+  void write();
+
+ private:
+  std::vector<Store> stores(const Expr& first_trip, int trips) const;
+  Expr total_at(const Expr& row, const Expr& column) const;
+
+  Writer& writer_;
+  const Stage& stage_;
+  Expr sum_;
+  ResultTile tile_;
+  /// The side that vectors lie along, and their lanes.
+  int inner_ = 1;
+  int width_ = 1;
+  int trips_ = 1;
+  /// How many vectors a thread has in flight.
+  int trips_at_once_ = 1;
+  /// All the stores of a short epilogue.
+  std::vector<Store> ready_;
+};
+
+/// Does now up to `most` loads of `values`: those that do not read `excluded` and depend on no other load. Gives what
+/// stands for each.
+ExprMap load_early(Writer& writer, const Exprs& values, size_t most, int excluded = -1);
+
+}  // namespace isorun::schedule

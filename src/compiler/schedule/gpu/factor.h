@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+
+#include "compiler/schedule/stages.h"
+#include "format/target/matrix_shape.h"
+
+namespace isorun::schedule {
+
+/// One factor of a contraction, seen as a matrix whose two axes are flat: its own side (the rows of the first factor,
+/// the columns of the second) and the depth that is summed over. That view is all an implicit GEMM is.
+struct Factor {
+  /// Depends on `side`, `depth` and the group's batch axes. It may be read up to the extents of the two axes.
+  Expr value;
+  Expr side;
+  Expr depth;
+  /// Whether memory is more nearly contiguous along the depth than along the side. Tiles keep that order.
+  bool along_depth = true;
+  /// How many neighbours in that direction one aligned access reads.
+  int width = 1;
+  /// Whether it is a plain load that AsyncCopy can do.
+  bool is_copy = false;
+  /// Whether it reads weights alone, and so may be read before the kernel's inputs are ready.
+  bool is_constant = false;
+
+  /// The value at a place, which may lie outside the matrix: there it is zero, as it is where `wanted` is false.
+  /// `width` lanes run on from that place.
+  Expr read(const ExprMap& batch, const Expr& side_index, const Expr& depth_index, const Expr& wanted) const;
+  /// As `read`, for a `side_index` that is known to lie inside.
+  Expr read_within(const ExprMap& batch, const Expr& side_index, const Expr& depth_index) const;
+};
+
+/// `source` as a factor of `type`, with `own` axes along its side.
+Factor as_factor(const Expr& source, DType type, const Exprs& own, const Exprs& summed, const Target& target);
+
+/// The 16-bit float type that two factors both have, casts that widen them aside; F32 if there is none.
+DType half_type_of(const Expr& first, const Expr& second);
+
+/// How factors reach MatrixMultiply.
+enum class WarpProducts : uint8_t {
+  None,
+  Half,   ///< They are 16-bit floats.
+  Tf32,   ///< They are F32, and are rounded.
+  Split,  ///< They are F32, and each is cut in two. Three products of the parts give the accuracy of F32.
+};
+
+WarpProducts warp_products(DType factors, const Target& target);
+
+/// A contraction as a batch of matrix products.
+struct MatrixProduct {
+  ContractAxes axes;
+  Expr batch;
+  Expr rows;
+  Expr columns;
+  Expr depth;
+  /// The type of the factors' tiles, and that of the sums.
+  DType tile_type = DType::F32;
+  DType sum_type = DType::F32;
+  /// If the target's matrix unit does the work, one of these says how.
+  WarpProducts warp = WarpProducts::None;
+  std::optional<MatrixShape> cooperative;
+  std::array<Factor, 2> factors;
+
+  bool uses_matrix_unit() const { return cooperative || warp != WarpProducts::None; }
+};
+
+/// Adds to `plan` new layouts for the constant factors that need them.
+MatrixProduct as_matrix_product(const Group& group, const Target& target, Plan& plan);
+
+}  // namespace isorun::schedule

@@ -1,0 +1,90 @@
+#include "compiler/schedule/gpu/tile.h"
+
+#include "compiler/ir/expr/affine.h"
+#include "format/target/matrix_shape.h"
+
+namespace isorun::schedule {
+namespace {
+
+using kernel::Op;
+
+void start_copy(Writer& writer, const Expr& source, int buffer, const Expr& address, int width) {
+  Exprs operands = {address, substitute(source.position()[0], with({}, {lane_axis(width)}, {0}))};
+  if (!source.predicate().is_true()) operands.push_back(source.predicate());
+  writer.ir().append({.op = Op::AsyncCopy,
+                      .memory = writer.memory_of(buffer),
+                      .source = writer.memory_of(static_cast<int>(source.id())),
+                      .number = width,
+                      .operands = writer.values(operands)});
+}
+
+}  // namespace
+
+TileLayout padded_layout(DType type, bool along_depth, int side, int depth) {
+  if (along_depth) return {side, depth, depth + 8};
+  return {depth, side, side + 16 / byte_size(type)};
+}
+
+Expr SharedTile::address(const Expr& line, const Expr& place) const {
+  if (!layout.swizzled) return start + line * layout.pitch + place;
+  constexpr int kPanel = kWideDepth;
+  constexpr int kRun = 8;
+  const Expr run = floor_mod(floor_div(place, kRun), kPanel / kRun) ^ floor_mod(line, kPanel / kRun);
+  return start + (floor_div(place, kPanel) * layout.lines + line) * kPanel + run * kRun + floor_mod(place, kRun);
+}
+
+int trips_over(Writer& writer, int lines, int length, int width) {
+  return static_cast<int>(divide_up(lines * length / width, writer.ir().kernel().threads));
+}
+
+Share share_of(Writer& writer, int lines, int length, int width, const Expr& trip) {
+  const Expr number = trip * writer.ir().kernel().threads + writer.thread_id();
+  const Expr line = floor_div(number, length / width);
+  return {line, floor_mod(number, length / width) * width, lt(line, lines)};
+}
+
+void fetch_tile(Writer& writer, const Factor& factor, const ExprMap& batch, const Expr& side, const Expr& depth,
+                const Expr& wanted, const SharedTile& tile, std::vector<Store>& pending) {
+  const TileLayout& layout = tile.layout;
+  for (int trip = 0; trip < trips_over(writer, layout.lines, layout.length, factor.width); ++trip) {
+    const Share share = share_of(writer, layout.lines, layout.length, factor.width, trip);
+    const Expr value = factor.read(batch, side + (factor.along_depth ? share.line : share.place),
+                                   depth + (factor.along_depth ? share.place : share.line),
+                                   wanted & (factor.is_copy ? boolean(true) : share.valid));
+    const Expr address = tile.address(share.line, share.place);
+    if (factor.is_copy && value.kind() == ExprKind::Load) {
+      writer.when(share.valid, [&] { start_copy(writer, value, tile.buffer, address, factor.width); });
+    } else {
+      pending.push_back({tile.buffer, address + lane_axis(factor.width), writer.compute({value})[0], share.valid});
+    }
+  }
+}
+
+void add_tile_stores(Writer& writer, const Factor& factor, const ExprMap& batch, const Expr& side, const Expr& depth,
+                     const SharedTile& tile, std::vector<Store>& stores) {
+  const TileLayout& layout = tile.layout;
+  const int run = factor.along_depth ? 1 : factor.width;
+  const Expr runs = floor_div(extents_of({&factor.side, 1})[0], run);
+  for (int trip = 0; trip < trips_over(writer, layout.lines, layout.length, factor.width); ++trip) {
+    const Share share = share_of(writer, layout.lines, layout.length, factor.width, trip);
+    const Expr line = min(share.line, layout.lines - 1);
+    const Expr clamped = min(floor_div(side + (factor.along_depth ? line : share.place), run), runs - 1);
+    const Expr value = factor.read_within(batch, clamped * run, depth + (factor.along_depth ? share.place : line));
+    stores.push_back(
+        {tile.buffer, tile.address(share.line, share.place) + lane_axis(factor.width), value, share.valid});
+  }
+}
+
+void store_fragments(Writer& writer, const kernel::Values& fragments, const SharedTile& tile, const Expr& lane,
+                     const Expr& row, const Expr& column) {
+  int pair = 0;
+  for (const kernel::Value value : fragments) {
+    for (int first = 0; first < writer.ir().type(value).lanes; first += 2, ++pair) {
+      const Expr start =
+          tile.address(row + floor_div(lane, 4) + pair % 2 * 8, column + floor_mod(lane, 4) * 2 + pair / 2 * 8);
+      writer.store(tile.buffer, start + lane_axis(2), writer.wrap(writer.ir().extract(value, first, 2)));
+    }
+  }
+}
+
+}  // namespace isorun::schedule

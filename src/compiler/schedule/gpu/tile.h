@@ -1,0 +1,56 @@
+#pragma once
+
+#include "compiler/schedule/gpu/factor.h"
+
+/// Matrices in shared memory, and how a group's threads fill and read them.
+namespace isorun::schedule {
+
+/// A matrix in shared memory. Neighbouring lines start in different banks, since they are padded or swizzled.
+struct TileLayout {
+  int lines = 1;
+  int length = 1;
+  int pitch = 1;
+  /// Whether it is cut into panels, each laid out as WideMultiply reads them. `pitch` is then `length`.
+  bool swizzled = false;
+
+  int elements() const { return lines * pitch; }
+};
+
+/// A tile for a matrix unit, whose lines lie along its depth or along its side.
+TileLayout padded_layout(DType type, bool along_depth, int side, int depth);
+
+/// A matrix that starts at `start` in a Shared memory of the kernel.
+struct SharedTile {
+  int buffer = 0;
+  Expr start;
+  TileLayout layout;
+
+  Expr address(const Expr& line, const Expr& place) const;
+};
+
+/// One thread's turn at a matrix that the group covers in vectors.
+struct Share {
+  Expr line;
+  Expr place;
+  Expr valid;
+};
+
+/// How many turns a thread takes to cover `lines` lines of `length` in vectors of `width`, and one of them.
+int trips_over(Writer& writer, int lines, int length, int width);
+Share share_of(Writer& writer, int lines, int length, int width, const Expr& trip);
+
+/// Starts to fill `tile` with the part of `factor` that begins at `side` and `depth`, or with zeros unless `wanted`.
+/// Copies are under way when this returns. The rest is in registers, and the stores added to `pending` finish the job.
+void fetch_tile(Writer& writer, const Factor& factor, const ExprMap& batch, const Expr& side, const Expr& depth,
+                const Expr& wanted, const SharedTile& tile, std::vector<Store>& pending);
+
+/// Adds to `stores` the thread's part in filling `tile` with the part of `factor` that begins at `side` and `depth`,
+/// with their loads still to be done. Past the end of the side the last line is repeated, which needs no mask.
+void add_tile_stores(Writer& writer, const Factor& factor, const ExprMap& batch, const Expr& side, const Expr& depth,
+                     const SharedTile& tile, std::vector<Store>& stores);
+
+/// Writes out sums that a subgroup holds as a row of MatrixMultiply's results, end to end in `fragments`.
+void store_fragments(Writer& writer, const kernel::Values& fragments, const SharedTile& tile, const Expr& lane,
+                     const Expr& row, const Expr& column);
+
+}  // namespace isorun::schedule

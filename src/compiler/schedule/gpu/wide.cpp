@@ -1,0 +1,80 @@
+// Multiplying with WideMultiply, which reads both factors straight from shared memory while the threads go on.
+#include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/gpu/multiplier.h"
+#include "format/target/matrix_shape.h"
+
+namespace isorun::schedule {
+namespace {
+
+using kernel::Op;
+using kernel::Value;
+
+/// A worker's sums are one vector.
+class WideMultiplier final : public TileMultiplier {
+ public:
+  WideMultiplier(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling)
+      : writer_(writer),
+        tiling_(tiling),
+        factor_type_(product.tile_type),
+        type_{DType::F32, tiling.worker_tile[1] / 2} {
+    const Exprs shape = {tiling.slices, tiling.workers[0], tiling.workers[1], kWideThreads / kSubgroup, kSubgroup};
+    const Exprs place = writer.compute_position(writer.thread_id(), shape);
+    slice_ = place[0];
+    corner_ = {place[1] * tiling.worker_tile[0], place[2] * tiling.worker_tile[1]};
+    subgroup_ = place[3];
+    lane_ = place[4];
+  }
+
+  Exprs zeros() override { return {writer_.wrap(writer_.ir().constant(type_, 0))}; }
+
+  Exprs add_product(const std::array<SharedTile, 2>& factors, const Exprs& sums) override {
+    Value total = writer_.value(sums[0]);
+    for (int chunk = 0; chunk < chunks(); ++chunk) {
+      const Expr depth = (chunk * tiling_.slices + slice_) * kWideDepth;
+      kernel::Values operands =
+          writer_.values({factors[0].address(corner_[0], depth), factors[1].address(corner_[1], depth)});
+      operands.push_back(total);
+      total = writer_.ir().append({.op = Op::WideMultiply,
+                                   .memory = writer_.memory_of(factors[0].buffer),
+                                   .number = static_cast<int>(factor_type_),
+                                   .operands = operands},
+                                  {type_})[0];
+    }
+    return {writer_.wrap(total)};
+  }
+
+  Exprs wait(const Exprs& sums, int unfinished_steps) override {
+    return writer_.wrap(writer_.ir().append(
+        {.op = Op::WideWait, .number = int64_t{unfinished_steps} * chunks(), .operands = writer_.values(sums)},
+        {type_}));
+  }
+
+  void store(const Exprs& sums, const SharedTile& tile) override {
+    store_fragments(writer_, writer_.values(sums), tile, lane_, slice_ * tiling_.tile(0) + corner_[0] + subgroup_ * 16,
+                    corner_[1]);
+  }
+
+ private:
+  static constexpr int kSubgroup = 32;
+
+  int chunks() const { return tiling_.depth / (tiling_.slices * kWideDepth); }
+
+  Writer& writer_;
+  const GpuTiling& tiling_;
+  DType factor_type_;
+  kernel::Type type_;
+  Expr slice_;
+  std::array<Expr, 2> corner_;
+  /// The thread's place in its worker.
+  Expr subgroup_;
+  Expr lane_;
+};
+
+}  // namespace
+
+std::unique_ptr<TileMultiplier> make_wide_multiplier(Writer& writer, const MatrixProduct& product,
+                                                     const GpuTiling& tiling) {
+  return std::make_unique<WideMultiplier>(writer, product, tiling);
+}
+
+}  // namespace isorun::schedule

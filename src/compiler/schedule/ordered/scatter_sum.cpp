@@ -1,0 +1,157 @@
+// Scattered f32 sums by integer atomics, whose outcome no order changes. One pass finds each element's peak, the
+// greatest of its terms. A second adds the terms as 64-bit multiples of a unit that follows from the peak, and a third
+// rounds each total once.
+#include "compiler/schedule/ordered/scatter_sum.h"
+
+#include <cmath>
+
+#include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/generators.h"
+#include "compiler/schedule/ordered/points.h"
+#include "compiler/schedule/stages.h"
+
+namespace isorun::schedule {
+namespace {
+
+constexpr int kFractionBits = 23;
+constexpr int kExponentBias = 127;
+constexpr int kSpecialExponent = 255;
+
+/// Orders floats by magnitude, with NaN above infinity and -x just below x. So a peak is -0 only if all terms are.
+Expr rank_of(const Expr& x) {
+  const Expr bits = bitcast(DType::U32, x);
+  return (bits << 1) | ((bits >> 31) ^ 1);
+}
+
+Expr value_of(const Expr& rank) { return bitcast(DType::F32, (rank >> 1) | ((rank ^ 1) << 31)); }
+
+/// The biased exponent. Subnormal numbers have that of the least normal ones.
+Expr exponent_of(const Expr& rank) { return max(rank >> (kFractionBits + 1), 1); }
+
+Expr significand_of(const Expr& rank) { return (rank >> 1) - ((exponent_of(rank) - 1) << kFractionBits); }
+
+Expr is_special(const Expr& rank) { return eq(exponent_of(rank), kSpecialExponent); }
+
+Expr float_with_exponent(const Expr& biased) { return bitcast(DType::F32, biased << kFractionBits); }
+
+/// Gives the old value.
+Expr update_atomically(Writer& writer, ScalarOp op, int buffer, const Expr& address, const Expr& operand) {
+  const kernel::Instruction atomic{.op = kernel::Op::Atomic,
+                                   .scalar = op,
+                                   .memory = writer.memory_of(buffer),
+                                   .number = kernel::kUnordered,
+                                   .operands = writer.values({address, operand})};
+  return writer.wrap(writer.ir().append(atomic, {{DType::U32}})[0]);
+}
+
+class FixedPointSum {
+ public:
+  FixedPointSum(const Group& group, const Target& target, Plan& plan)
+      : group_(group),
+        stage_(group.stages[0]),
+        target_(target),
+        plan_(plan),
+        sums_(stage_.stores[0].buffer),
+        elements_(plan.buffers[sums_].elements),
+        element_(axis(passes::kFirstFreeId, elements_)),
+        peaks_(plan.add_temporary(DType::U32, elements_)),
+        lows_(plan.add_temporary(DType::U32, elements_)),
+        highs_(plan.add_temporary(DType::U32, elements_)) {
+    const Expr terms = product(extents_of(stage_.inner)) + 1;
+    extra_bits_ = cast(DType::U32, 63 - (kFractionBits + 1) - count_doublings(1, terms, int64_t{1} << 32));
+  }
+
+  void write() {
+    const Expr old = rank_of(plan_.load(sums_, element_));
+    const Expr zero = constant(DType::U32, 0);
+    store_each_element({{peaks_, element_, old}, {lows_, element_, zero}, {highs_, element_, zero}});
+    for_each_update("scatter_peaks", [&](Writer& writer, const Expr& address, const Expr& rank) {
+      update_atomically(writer, ScalarOp::Max, peaks_, address, rank);
+    });
+    for_each_update("scatter_sum", [&](Writer& writer, const Expr& address, const Expr& rank) {
+      add(writer, address, writer.compute({in_units(rank, plan_.load(peaks_, address))})[0]);
+    });
+    const Expr peak = plan_.load(peaks_, element_);
+    const Expr added =
+        (cast(DType::U64, plan_.load(highs_, element_)) << 32) | cast(DType::U64, plan_.load(lows_, element_));
+    store_each_element({{sums_, element_, rounded(added + in_units(old, peak), peak)}});
+  }
+
+ private:
+  /// A term in the units of its peak, in two's complement. Beside a peak that is not finite, it is 1 for a term that
+  /// makes the sum NaN, and else 0.
+  Expr in_units(const Expr& rank, const Expr& peak) const {
+    const Expr wide = cast(DType::U64, significand_of(rank)) << cast(DType::U64, extra_bits_);
+    const Expr shift = cast(DType::U64, exponent_of(peak) - exponent_of(rank));
+    const Expr magnitude = (((wide << 1) >> shift) + 1) >> 1;
+    return select(is_special(peak), cast(DType::U64, is_special(rank) & ne(rank, peak)),
+                  select(eq(rank & 1, 1), magnitude, -magnitude));
+  }
+
+  Expr rounded(const Expr& total, const Expr& peak) const {
+    // Two factors, since their product may be too small for a float.
+    const Expr scaled =
+        cast(DType::F32, bitcast(DType::I64, total)) * float_with_exponent(kExponentBias - kFractionBits - extra_bits_);
+    const Expr sum = scaled * float_with_exponent(exponent_of(peak));
+    // A total that is just the peak keeps its bits, even as -0 or on a device that flushes subnormal numbers.
+    return select(eq(total, in_units(peak, peak)), value_of(peak),
+                  select(is_special(peak), constant(DType::F32, NAN), sum));
+  }
+
+  /// Whichever thread makes the low word wrap adds the carry.
+  void add(Writer& writer, const Expr& address, const Expr& term) const {
+    const Expr low = cast(DType::U32, term);
+    const Expr before = update_atomically(writer, ScalarOp::Add, lows_, address, low);
+    const Expr high = cast(DType::U32, term >> 32) + cast(DType::U32, lt(before + low, before));
+    update_atomically(writer, ScalarOp::Add, highs_, address, high);
+  }
+
+  void store_each_element(std::vector<Store> stores) {
+    serial({GroupKind::Serial, plan_.buffers, {element_}, {{.stores = std::move(stores)}}}, target_, plan_);
+  }
+
+  /// `body` gets the address and rank of each update that applies, in a thread of its own.
+  void for_each_update(const std::string& name, FunctionRef<void(Writer&, const Expr&, const Expr&)> body) {
+    Group updates = group_;
+    updates.axes.insert(runs_along_rows(group_) ? updates.axes.end() : updates.axes.begin(), stage_.inner.begin(),
+                        stage_.inner.end());
+    for_each_point(updates, target_, plan_, name, [&](Writer& writer, const Point& point) {
+      const Store store = instantiate(stage_, point.at).stores[0];
+      const Exprs update = writer.compute({store.condition, store.address, rank_of(store.value)});
+      writer.when(update[0], [&] { body(writer, update[1], update[2]); });
+    });
+  }
+
+  const Group& group_;
+  const Stage& stage_;
+  const Target& target_;
+  Plan& plan_;
+  const int sums_;
+  const Expr elements_;
+  const Expr element_;
+  /// For each element: the rank of its peak, and the two words of its total.
+  const int peaks_;
+  const int lows_;
+  const int highs_;
+  /// How far the unit lies below the peak's last place: as far as leaves room for every step to add the peak.
+  Expr extra_bits_;
+};
+
+}  // namespace
+
+Expr suits_fixed_point_sum(const Group& group) {
+  constexpr int64_t kManySteps = 4096;
+  // Two passes go over all the elements, whether or not they are updated.
+  constexpr int64_t kElementsPerUpdate = 16;
+  const Stage& stage = group.stages[0];
+  if (stage.combine[0] != variable(0, DType::F32) + variable(1, DType::F32)) return boolean(false);
+  const Expr steps = product(extents_of(stage.inner));
+  const Expr updates = steps * product(extents_of(group.axes));
+  return gt(steps, kManySteps) & le(group.buffers[stage.stores[0].buffer].elements, updates * kElementsPerUpdate);
+}
+
+void sum_in_fixed_point(const Group& group, const Target& target, Plan& plan) {
+  FixedPointSum(group, target, plan).write();
+}
+
+}  // namespace isorun::schedule

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "compiler/schedule/plan.h"
+
+namespace isorun::schedule {
+
+/// A host value: whether a Scatter group adds f32 updates, and so many that sorting them would be slow.
+Expr suits_fixed_point_sum(const Group& group);
+
+/// Adds launches that sum the updates of such a group in any order, yet to the same bits.
+void sum_in_fixed_point(const Group& group, const Target& target, Plan& plan);
+
+}  // namespace isorun::schedule

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "compiler/ir/group/ir.h"
+#include "compiler/ir/kernel/ir.h"
+#include "format/target/target.h"
+
+/// Schedules: generators that turn a fused group into kernels for a target.
+namespace isorun::schedule {
+
+using passes::Buffer;
+using passes::Group;
+using passes::GroupKind;
+using passes::Stage;
+using passes::Store;
+
+/// A constant buffer made at compile time from other constant buffers: `element`, row-major over `axes`.
+struct Packing {
+  /// The element at `offset`, an Axis, of the group's buffer `source` is at `place`.
+  struct Rearrangement {
+    int source = 0;
+    Expr offset;
+    Expr place;
+  };
+
+  int buffer = 0;
+  Exprs axes;
+  Expr element;
+  /// May be given if the buffer has all the elements of another, unchanged.
+  std::optional<Rearrangement> rearrangement;
+};
+
+struct Launch {
+  kernel::Kernel kernel;
+  /// A host value; nothing runs if it is 0.
+  Expr groups;
+  /// For each Global memory of the kernel, a place in Plan::buffers.
+  std::vector<int> buffers;
+  /// For each argument of the kernel, a host value.
+  Exprs arguments;
+  /// A host value: how many times the kernel is launched. `groups` and `arguments` may use launch_round().
+  Expr rounds = 1;
+
+  /// `condition` is a host value.
+  void run_only_if(const Expr& condition) { rounds = select(condition, rounds, 0); }
+};
+
+/// The Symbol that counts a Launch's rounds from 0.
+Expr launch_round();
+
+/// How a group runs: launches in order, over its buffers and some more.
+struct Plan {
+  /// The group's buffers, then those added below.
+  std::vector<Buffer> buffers;
+  std::vector<Packing> packings;
+  std::vector<Launch> launches;
+
+  /// An uninitialised buffer that lasts through the launches.
+  int add_temporary(DType type, const Expr& elements);
+  /// A new constant buffer. `element` must pass `is_packable` with `axes`.
+  int add_packing(const Exprs& axes, const Expr& element);
+  /// Whether `e` loads constants alone, at least one, and depends on no size or extent that is open.
+  bool is_packable(const Expr& e) const;
+
+  Expr load(int buffer, const Expr& address, const Expr& predicate = boolean(true)) const;
+};
+
+/// Chooses a generator and runs it.
+Plan schedule(Group group, const Target& target);
+
+}  // namespace isorun::schedule

@@ -1,0 +1,78 @@
+#include "compiler/schedule/reshape_axes.h"
+
+#include <algorithm>
+
+#include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/rewrite.h"
+
+namespace isorun::schedule {
+namespace {
+
+class Reshaper {
+ public:
+  explicit Reshaper(Group& group) : group_(group) {
+    for (const Stage& stage : group.stages) {
+      if (!stage.inner.empty()) inner_ = stage.inner;
+    }
+    for (const Exprs* axes : {&group.axes, &inner_}) {
+      for (const Expr& axis : *axes) next_id_ = std::max(next_id_, axis.id() + 1);
+    }
+  }
+
+  void run() {
+    for (Exprs* axes : {&group_.axes, &inner_}) {
+      while (split_one(*axes)) {
+      }
+      for (size_t i = axes->size(); i-- > 1;) merge(*axes, i - 1);
+    }
+    for (Stage& stage : group_.stages) {
+      if (!stage.inner.empty()) stage.inner = inner_;
+    }
+  }
+
+ private:
+  void replace(const ExprMap& replacements) {
+    change_exprs(group_, [&](const Expr& e) { return substitute(e, replacements); });
+  }
+
+  bool split_one(Exprs& axes) {
+    // A gather is better than an innermost loop shorter than this.
+    constexpr int64_t kShortestInnermost = 8;
+    for (const ExprKind kind : {ExprKind::FloorDiv, ExprKind::FloorMod}) {
+      for (const Expr& division : collect(exprs_of(group_), kind)) {
+        const Expr& whole = division.operand(0);
+        const int64_t period = division.operand(1).as_int().value_or(0);
+        const auto place = std::ranges::find(axes, whole);
+        if (place == axes.end() || period < 2 || known_divisor(whole.extent()) % period != 0) continue;
+        if (whole == axes.back() && period < kShortestInnermost) continue;
+        const Expr high = axis(next_id_++, floor_div(whole.extent(), period));
+        const Expr low = axis(next_id_++, period);
+        replace({{whole, high * period + low}});
+        *place = low;
+        if (!high.is_constant()) axes.insert(place, high);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  void merge(Exprs& axes, size_t place) {
+    const Expr high = axes[place];
+    const Expr low = axes[place + 1];
+    const ExprMap moved{{high, 0}, {low, high * low.extent() + low}};
+    if (!std::ranges::all_of(exprs_of(group_), [&](const Expr& e) { return substitute(e, moved) == e; })) return;
+    axes[place] = axis(next_id_++, high.extent() * low.extent());
+    axes.erase(axes.begin() + static_cast<ptrdiff_t>(place) + 1);
+    replace({{high, 0}, {low, axes[place]}});
+  }
+
+  Group& group_;
+  Exprs inner_;
+  int64_t next_id_ = 0;
+};
+
+}  // namespace
+
+void reshape_axes(Group& group) { Reshaper(group).run(); }
+
+}  // namespace isorun::schedule

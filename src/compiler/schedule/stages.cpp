@@ -1,0 +1,195 @@
+#include "compiler/schedule/stages.h"
+
+#include <algorithm>
+
+#include "compiler/ir/expr/affine.h"
+
+namespace isorun::schedule {
+
+Stage instantiate(const Stage& stage, const ExprMap& replacements, const Expr& valid) {
+  const auto place = [&](const Expr& e) {
+    const Expr placed = substitute(e, replacements);
+    if (valid.is_true()) return placed;
+    return transform(placed, ExprKind::Load, [&](const Expr& source) { return guard(source, valid); });
+  };
+  Stage step = stage;
+  for (Expr& e : step.init) e = substitute(e, replacements);
+  for (size_t i = 0; i < step.values.size(); ++i) {
+    step.values[i] = place(step.values[i]);
+    if (i < step.init.size()) step.values[i] = select(valid, step.values[i], step.init[i]);
+  }
+  for (Store& store : step.stores) {
+    store = {store.buffer, place(store.address), place(store.value), place(store.condition) & valid};
+  }
+  return step;
+}
+
+ExprMap with(ExprMap replacements, const Exprs& axes, const Exprs& position) {
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (!axes[i].is_constant()) replacements[axes[i]] = position.at(i);
+  }
+  return replacements;
+}
+
+ExprMap with_flat(ExprMap replacements, const Exprs& axes, const Expr& flat) {
+  return with(std::move(replacements), axes, delinearize(flat, extents_of(axes)));
+}
+
+Exprs appended(Exprs list, const Expr& e) {
+  list.push_back(e);
+  return list;
+}
+
+Expr part_of(const Expr& total, const Expr& start, int64_t most) {
+  return known_divisor(total) % most == 0 ? Expr(most) : min(total - start, most);
+}
+
+bool is_light(const Stage& epilogue) {
+  constexpr int kMostWeight = 16;
+  Exprs values;
+  for (const Store& store : epilogue.stores) values.push_back(store.value);
+  return passes::weight_of(values) <= kMostWeight;
+}
+
+Exprs combine_tuples(const Stage& stage, const Exprs& first, const Exprs& second) {
+  ExprMap operands;
+  const auto count = std::ssize(first);
+  for (int64_t i = 0; i < count; ++i) {
+    operands[variable(i, first[i].type())] = first[i];
+    operands[variable(count + i, second[i].type())] = second[i];
+  }
+  Exprs combined;
+  for (size_t i = 0; i < stage.combine.size(); ++i) {
+    const Expr e = substitute(stage.combine[i], operands);
+    const bool sums_product =
+        is_float(e.type()) && e.is(ScalarOp::Add) && e.operand(1) == second[i] && second[i].is(ScalarOp::Mul);
+    combined.push_back(sums_product ? mul_add(second[i].operand(0), second[i].operand(1), e.operand(0)) : e);
+  }
+  return combined;
+}
+
+Exprs run_step(Writer& writer, const Stage& step, const Exprs& folded) {
+  writer.store(step.stores);
+  return writer.compute(combine_tuples(step, folded, step.values));
+}
+
+Exprs run_in_order(Writer& writer, const Exprs& axes, const ExprMap& at, const Exprs& folded, int lanes,
+                   FunctionRef<Exprs(const ExprMap&, const Exprs&)> step) {
+  if (axes.empty()) return step(at, folded);
+  const Exprs rest(axes.begin() + 1, axes.end());
+  const auto trip = [&](const Expr& i, const Exprs& carried) {
+    return run_in_order(writer, rest, with(at, {axes[0]}, {i}), carried, lanes, step);
+  };
+  const Exprs extents = extents_of(axes);
+  const auto steps = product(extents).as_int();
+  if (!steps || *steps > kMostUnrolled || *steps == 0) return writer.fold(extents[0], folded, lanes, trip);
+  Exprs carried = folded;
+  for (int64_t i = 0; i < *extents[0].as_int(); ++i) carried = trip(i, carried);
+  return carried;
+}
+
+Exprs combine_lanes(Writer& writer, const Stage& stage, const Exprs& tuple) {
+  kernel::Values values = writer.values(tuple);
+  int lanes = 1;
+  for (const kernel::Value value : values) lanes = std::max(lanes, writer.ir().type(value).lanes);
+  const auto part = [&](int first, int count) {
+    Exprs parts;
+    for (const kernel::Value value : values) {
+      parts.push_back(writer.wrap(writer.ir().extract(writer.ir().splat(value, lanes), first, count)));
+    }
+    return parts;
+  };
+  std::vector<Exprs> odd_lanes;
+  for (; lanes > 1; lanes /= 2) {
+    if (lanes % 2 != 0) odd_lanes.push_back(part(lanes - 1, 1));
+    const Exprs low = part(0, lanes / 2);
+    values = writer.values(combine_tuples(stage, low, part(lanes / 2, lanes / 2)));
+  }
+  Exprs result = writer.wrap(values);
+  for (const Exprs& odd : odd_lanes) result = writer.compute(combine_tuples(stage, result, odd));
+  return result;
+}
+
+int shuffle_reach(Writer& writer) {
+  const Target& target = writer.target();
+  const bool has_whole_subgroups = writer.ir().kernel().threads % target.subgroup_size == 0;
+  return target.has(feature::kSubgroupShuffle) && has_whole_subgroups ? target.subgroup_size : 1;
+}
+
+Exprs shuffle_xor(Writer& writer, const Exprs& tuple, int distance) {
+  kernel::Builder& ir = writer.ir();
+  Exprs other;
+  for (const kernel::Value value : writer.values(tuple)) {
+    const kernel::Type type = ir.type(value);
+    kernel::Values parts;
+    for (int lane = 0; lane < type.lanes; ++lane) {
+      parts.push_back(
+          ir.append({.op = kernel::Op::ShuffleXor, .number = distance, .operands = {ir.extract(value, lane)}},
+                    {{type.element}})[0]);
+    }
+    other.push_back(writer.wrap(ir.build(parts)));
+  }
+  return other;
+}
+
+Exprs inner_axes(const Group& group) {
+  const auto found = std::ranges::find_if(group.stages, [](const Stage& stage) { return !stage.inner.empty(); });
+  return found == group.stages.end() ? Exprs{} : found->inner;
+}
+
+bool runs_along_rows(const Group& group) {
+  const Exprs inner = inner_axes(group);
+  if (inner.empty()) return false;
+  if (group.axes.empty()) return true;
+  // Each access votes for the axes it is contiguous along, by the share of a vector that they fill. Beside long rows,
+  // those made once for each row do not matter.
+  constexpr int64_t kLongRow = 64;
+  const bool has_long_rows = estimate(product(extents_of(inner))) >= kLongRow;
+  const auto votes = [&](const Expr& axis) {
+    int64_t total = 0;
+    for (const Expr& load : collect(exprs_of(group), ExprKind::Load)) {
+      const bool counts = !group.buffers[load.id()].constant || load.position()[0].contains(ExprKind::Load);
+      if (has_long_rows && !depends_on_any(load, inner)) continue;
+      if (counts && typical_stride(load.position()[0], axis) == 1) ++total;
+    }
+    constexpr int64_t kFull = 16;
+    return (8 * total + 1) * std::min(estimate(axis.extent()), kFull);
+  };
+  return votes(inner.back()) > votes(group.axes.back());
+}
+
+void pack_constants_along(Group& group, const Expr& axis, Plan& plan) {
+  ExprMap packed;
+  for (const Expr& load : collect(exprs_of(group), ExprKind::Load)) {
+    if (!plan.is_packable(load) || typical_stride(load.position()[0], axis) == 0) continue;
+    if (const auto affine = split_affine(load.position()[0], axis); affine && affine->stride.as_int() == 1) continue;
+    Exprs axes;
+    for (const Exprs& list : {inner_axes(group), group.axes}) {
+      for (const Expr& other : list) {
+        if (other != axis && depends_on(load, other)) axes.push_back(other);
+      }
+    }
+    axes.push_back(axis);
+    const Exprs shape = extents_of(axes);
+    if (*product(shape).as_int() > 2 * estimate(plan.buffers[load.id()].elements)) continue;
+    packed[load] = plan.load(plan.add_packing(axes, load), linearize(axes, shape));
+  }
+  change_exprs(group, [&](const Expr& e) { return substitute(e, packed); });
+  group.buffers = plan.buffers;
+}
+
+ContractAxes classify_axes(const Group& group) {
+  ContractAxes axes;
+  for (const Expr& axis : group.axes) {
+    const bool in_first = depends_on(group.stages[0].values[0], axis);
+    const bool in_second = depends_on(group.stages[0].values[1], axis);
+    (!in_second ? axes.rows : in_first ? axes.batch : axes.columns).push_back(axis);
+  }
+  return axes;
+}
+
+int64_t typical_size(const Expr& size, int64_t least_if_open) {
+  return std::max<int64_t>(estimate(size), size.is_constant() ? 1 : least_if_open);
+}
+
+}  // namespace isorun::schedule

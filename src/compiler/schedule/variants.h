@@ -1,0 +1,86 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/function_ref.h"
+#include "compiler/ir/expr/rewrite.h"
+#include "compiler/schedule/stages.h"
+
+/// Kernels for open sizes: a few, each the best over a range, among which the host chooses.
+namespace isorun::schedule {
+
+/// A way to do a job, and the sizes that it is for: `applies` is a host value.
+template <typename Choice>
+struct Variant {
+  Choice choice;
+  Expr applies = boolean(true);
+};
+
+/// Typical values of a count of matrices and of their rows, changed so that there are `scale` times the rows in all.
+/// More work is taken to come from a larger batch, and less from fewer rows.
+inline std::array<int64_t, 2> scaled_sizes(const Expr& batch, const Expr& rows, double scale) {
+  std::array<int64_t, 2> sizes = {typical_size(batch), typical_size(rows)};
+  int64_t& open = sizes[batch.is_constant() || (scale < 1 && !rows.is_constant()) ? 1 : 0];
+  open = std::max<int64_t>(std::llround(static_cast<double>(open) * scale), 1);
+  return sizes;
+}
+
+/// Variants of which exactly one applies at any value of `work`. `best` gives the choice for a multiple of the typical
+/// work, and `cost` the cycles that a choice takes there. A choice that `is_for_little_work` gives way to another in
+/// the end, even where that is no faster.
+template <typename Choice>
+std::vector<Variant<Choice>> choose_variants(const Expr& work, FunctionRef<Choice(double)> best,
+                                             FunctionRef<double(const Choice&, double)> cost,
+                                             FunctionRef<bool(const Choice&)> is_for_little_work = {}) {
+  const Choice usual = best(1);
+  if (work.is_constant()) return {{usual}};
+  constexpr double kWorthAKernel = 1.08;
+  constexpr int kProbes = 8;
+  constexpr double kAlwaysTried = 32;
+  constexpr double kLongCycles = 250000;
+  const auto typical = static_cast<double>(typical_size(work));
+
+  // Walks away from the typical work, and gives each better choice with the work at which it takes over.
+  const auto walk = [&](std::initializer_list<double> scales) {
+    std::vector<std::pair<Choice, int64_t>> found;
+    Choice previous = usual;
+    double previous_scale = 1;
+    for (const double scale : scales) {
+      const bool must_end = scale >= kAlwaysTried && is_for_little_work && is_for_little_work(previous);
+      // Work that keeps the whole device busy for this long has the tiling of any greater work.
+      if (scale > kAlwaysTried && !must_end && cost(previous, scale / 4) > kLongCycles) break;
+      const Choice next = best(scale);
+      const bool ends_it = must_end && !is_for_little_work(next);
+      if (!ends_it && cost(previous, scale) < kWorthAKernel * cost(next, scale)) continue;
+      const double step = std::pow(previous_scale / scale, 1.0 / kProbes);
+      double turn = scale;
+      for (int i = 1; i < kProbes && cost(next, turn * step) < cost(previous, turn * step); ++i) turn *= step;
+      found.emplace_back(next, static_cast<int64_t>(std::ceil(typical * turn * std::sqrt(step))));
+      previous = next;
+      previous_scale = scale;
+    }
+    return found;
+  };
+
+  // Each entry is a choice and the least work that it takes.
+  std::vector<std::pair<Choice, int64_t>> ladder = {{usual, 0}};
+  // A size whose typical value is 1 cannot be less.
+  if (std::ranges::any_of(collect(work, ExprKind::Symbol), [](const Expr& size) { return size.hint() > 1; })) {
+    for (const auto& [smaller, bound] : walk({0.75, 0.5, 0.25, 1.0 / 32})) {
+      ladder.front().second = bound;
+      ladder.insert(ladder.begin(), {smaller, 0});
+    }
+  }
+  std::ranges::copy(walk({1.5, 2, 3, 4, 6, 8, 16, 32, 128, 512, 2048, 8192}), std::back_inserter(ladder));
+
+  std::vector<Variant<Choice>> variants;
+  for (size_t i = 0; i < ladder.size(); ++i) {
+    const Expr is_below_next = i + 1 < ladder.size() ? lt(work, ladder[i + 1].second) : boolean(true);
+    variants.push_back({ladder[i].first, ge(work, ladder[i].second) & is_below_next});
+  }
+  return variants;
+}
+
+}  // namespace isorun::schedule

@@ -1,1 +1,0 @@
-isorun_layer(driver_cpu USES runtime)

@@ -1,1 +1,0 @@
-isorun_layer(streams USES runtime)

@@ -1,0 +1,155 @@
+#include "format/module/verify.h"
+
+#include "base/error.h"
+#include "base/host_tensor.h"
+
+namespace isorun::module {
+namespace {
+
+constexpr int64_t kMaxBufferRegisters = int64_t{1} << 24;
+
+void require_index(int64_t index, size_t count, std::string_view what) {
+  if (index < 0 || index >= static_cast<int64_t>(count)) user_error("{} {} is out of range", what, index);
+}
+
+void require_type(DType type) { require_index(static_cast<int>(type), kDTypeCount, "element type"); }
+
+void require_weight(const Module& module, int32_t weight, DType type, std::span<const int64_t> shape) {
+  require_index(weight, module.weights.size(), "weight");
+  const std::optional<size_t> bytes = tensor_bytes(type, shape);
+  if (!bytes || *bytes > module.weights[weight].size)
+    user_error("weight {} is too small for {}", weight, type_text(type, shape));
+}
+
+/// A letter for each operand: r and b are registers, i an instruction, m a message, w a weight, v a variable, l a
+/// launch, h a host call and f a fault flag. Any further operands are scalar registers.
+std::string_view signature(const HostInstruction& instruction) {
+  switch (instruction.op) {
+    case HostOp::Scalar: return std::string_view("rrrr").substr(0, 1 + arity(instruction.scalar));
+    case HostOp::Move: return "rr";
+    case HostOp::Jump: return "i";
+    case HostOp::JumpUnless: return "ir";
+    case HostOp::Check: return "rm";
+    case HostOp::Allocate: return "br";
+    case HostOp::Slice: return "bbrr";
+    case HostOp::Weight: return "bw";
+    case HostOp::Share:
+    case HostOp::Take: return "bb";
+    case HostOp::Release: return "b";
+    case HostOp::ReadVariable: return "bv";
+    case HostOp::WriteVariable: return "vb";
+    case HostOp::Launch: return "l";
+    case HostOp::Read: return "rbr";
+    case HostOp::HostCall: return "h";
+    case HostOp::Flag: return "bfm";
+  }
+  user_error("host operation {} is unknown", static_cast<int>(instruction.op));
+}
+
+class FunctionVerifier {
+ public:
+  FunctionVerifier(const Module& module, const Code& code, const Function& function)
+      : module_(module), code_(code), function_(function) {}
+
+  void run() const {
+    require_index(function_.buffer_count, kMaxBufferRegisters, "buffer count");
+    require_scalar(function_.applies);
+    for (const Port& port : function_.inputs) check(port);
+    for (const Port& port : function_.outputs) check(port);
+    for (const Launch& launch : function_.launches) check(launch);
+    for (const HostCall& call : function_.host_calls) check(call);
+    for (const HostInstruction& instruction : function_.body) check(instruction);
+    for (const HostInstruction& instruction : function_.guard) {
+      if (instruction.op != HostOp::Scalar && instruction.op != HostOp::Move) user_error("a guard is not scalar");
+      check(instruction);
+    }
+  }
+
+ private:
+  void require_scalar(int32_t index) const { require_index(index, function_.scalars.size(), "scalar register"); }
+  void require_buffer(int32_t index) const { require_index(index, function_.buffer_count, "buffer register"); }
+
+  void check(const Port& port) const {
+    require_type(port.type);
+    require_buffer(port.buffer);
+    if (port.is_text && (port.type != DType::U8 || port.shape.empty())) user_error("a tensor of strings has no bytes");
+    for (const Dimension& dimension : port.shape) {
+      if (dimension.size < 0) require_scalar(dimension.scalar);
+    }
+    if (port.default_weight >= 0) require_weight(module_, port.default_weight, port.type, port.default_shape);
+  }
+
+  void check(const Launch& launch) const {
+    require_index(launch.kernel, code_.kernels.size(), "kernel");
+    const KernelInfo& kernel = code_.kernels[launch.kernel];
+    if (launch.buffers.size() != kernel.writes.size() || std::ssize(launch.scalars) != kernel.scalar_count) {
+      user_error("a launch of {} has the wrong number of arguments", kernel.name);
+    }
+    for (const int32_t index : {launch.groups, launch.flops, launch.bytes}) require_scalar(index);
+    for (const int32_t index : launch.scalars) require_scalar(index);
+    for (const int32_t index : launch.buffers) require_buffer(index);
+    for (const int32_t index : launch.origins) require_index(index, module_.origins.size(), "model node");
+  }
+
+  void check(const HostCall& call) const {
+    for (const Port& port : call.operands) check(port);
+    for (const Port& port : call.results) check(port);
+    for (const int32_t index : call.sizes) require_scalar(index);
+    for (const int32_t index : call.origins) require_index(index, module_.origins.size(), "model node");
+  }
+
+  void check(const HostInstruction& instruction) const {
+    require_index(static_cast<int>(instruction.scalar), kScalarOpCount, "scalar operation");
+    require_type(instruction.type);
+    require_type(instruction.operand_type);
+    const std::string_view kinds = signature(instruction);
+    if (instruction.a.size() < kinds.size()) user_error("an instruction lacks operands");
+    for (size_t i = 0; i < instruction.a.size(); ++i)
+      check_operand(i < kinds.size() ? kinds[i] : 'r', instruction.a[i]);
+  }
+
+  void check_operand(char kind, int32_t operand) const {
+    switch (kind) {
+      case 'b': return require_buffer(operand);
+      case 'i': return require_index(operand, function_.body.size() + 1, "jump to instruction");
+      case 'f': return require_index(operand, function_.body.size(), "fault flag");
+      case 'm': return require_index(operand, function_.messages.size(), "message");
+      case 'w': return require_index(operand, module_.weights.size(), "weight");
+      case 'v': return require_index(operand, module_.variables.size(), "variable");
+      case 'l': return require_index(operand, function_.launches.size(), "launch");
+      case 'h': return require_index(operand, function_.host_calls.size(), "host call");
+      default: return require_scalar(operand);
+    }
+  }
+
+  const Module& module_;
+  const Code& code_;
+  const Function& function_;
+};
+
+}  // namespace
+
+void verify(const Module& module) {
+  if (module.executables.empty()) user_error("there is no code");
+  for (const Variable& variable : module.variables) {
+    require_type(variable.type);
+    require_weight(module, variable.initial, variable.type, variable.shape);
+    if (variable.is_seed && tensor_bytes(variable.type, variable.shape) != sizeof(uint64_t)) {
+      user_error("a seed does not have 8 bytes");
+    }
+  }
+  for (const Executable& executable : module.executables) {
+    require_index(static_cast<int>(executable.target.kind), kDeviceKindCount, "device kind");
+    require_type(executable.target.index_type);
+    if (executable.functions.empty()) user_error("there is no entry point");
+    for (const KernelInfo& kernel : executable.code.kernels) {
+      require_index(kernel.image, executable.code.images.size(), "image");
+      if (kernel.threads < 1 || kernel.shared_bytes < 0 || kernel.scalar_count < 0) {
+        user_error("kernel {} has an impossible size", kernel.name);
+      }
+    }
+    for (const Function& function : executable.functions) FunctionVerifier(module, executable.code, function).run();
+  }
+}
+
+}  // namespace isorun::module

@@ -1,2 +1,0 @@
-isorun_layer(frontend USES compiler import_common session cache)
-target_link_libraries(isorun_frontend PRIVATE isorun_import_litert isorun_import_onnx isorun_import_stablehlo)

@@ -1,1 +1,0 @@
-isorun_layer(passes USES tensor)

@@ -1,1 +1,0 @@
-isorun_layer(runtime USES module PRIVATE Threads::Threads)

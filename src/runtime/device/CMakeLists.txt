@@ -1,0 +1,1 @@
+isorun_layer(device USES module PRIVATE Threads::Threads)

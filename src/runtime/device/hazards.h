@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/device/device.h"
+
+namespace isorun::runtime {
+
+/// For each dispatch of `batch`, the earlier ones that it must wait for, in ascending order. Two dispatches conflict if
+/// one writes a byte that the other reads or writes. An order that follows from the others is left out.
+std::vector<std::vector<int32_t>> direct_predecessors(const Batch& batch, const module::Code& code);
+
+}  // namespace isorun::runtime

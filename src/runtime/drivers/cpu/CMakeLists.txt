@@ -1,0 +1,1 @@
+isorun_layer(driver_cpu USES device)

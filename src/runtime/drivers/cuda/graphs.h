@@ -1,0 +1,46 @@
+#pragma once
+
+#include <list>
+
+#include "runtime/drivers/cuda/program.h"
+
+/// Batches as CUDA graphs. The program's context must be current in every call.
+namespace isorun::runtime::cuda {
+
+/// Replays batches from graphs that it keeps. A graph serves every batch with the same kernels and hazards: only the
+/// nodes whose arguments or group counts differ are updated.
+class GraphCache {
+ public:
+  explicit GraphCache(const Program& program) : program_(program) {}
+
+  void launch(const Batch& batch, const Arguments& arguments, Stream stream);
+
+ private:
+  using Predecessors = std::vector<std::vector<int32_t>>;
+
+  struct Recording {
+    std::vector<int32_t> kernels;
+    Predecessors predecessors;
+    /// What the graph launches at present.
+    Arguments arguments;
+    std::vector<Range> buffers;
+
+    Context::Owned<Graph> graph;
+    Context::Owned<GraphExec> exec;
+    std::vector<GraphNode> nodes;
+  };
+
+  std::list<Recording>::iterator find_or_record(const Batch& batch, const Arguments& arguments);
+  Recording record(const Batch& batch, const Arguments& arguments, Predecessors predecessors) const;
+  void update(Recording& recording, const Arguments& arguments) const;
+
+  const Program& program_;
+  /// The most recently used first.
+  std::list<Recording> recordings_;
+};
+
+/// Runs the dispatches one after another with an event between each two, waits, and gives the seconds of each.
+std::vector<double> time_dispatches(const Program& program, const Batch& batch, const Arguments& arguments,
+                                    Stream stream);
+
+}  // namespace isorun::runtime::cuda

@@ -1,0 +1,52 @@
+#include "runtime/drivers/cuda/program.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+
+namespace isorun::runtime::cuda {
+
+Program::Program(const Context& context, const module::Code& code)
+    : streams::Program(context, code),
+      context_(context),
+      multiprocessors_(context.attribute(DeviceAttribute::Multiprocessors)),
+      most_shared_bytes_(context.attribute(DeviceAttribute::SharedBytesPerBlock)) {}
+
+Module Program::load_module(const Bytes& text) const {
+  const Api& api = context_.api();
+  if (text.empty() || text.span().back() != std::byte{0}) {
+    device_error("the module's PTX is damaged; compile the model again");
+  }
+
+  std::array<char, 2048> log{};
+  std::array options = {JitOption::ErrorLog, JitOption::ErrorLogBytes};
+  std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
+  Module module = nullptr;
+  const Result result = api.module_load(&module, text.data(), options.size(), options.data(), values.data());
+  api.check(result, format("load the kernels{}{}", log[0] != 0 ? "; the driver says: " : "", log.data()));
+  return module;
+}
+
+void Program::configure(Function function, const module::KernelInfo& kernel) const {
+  const Api& api = context_.api();
+  api.check(api.function_set_attribute(function, FunctionAttribute::MaxDynamicSharedBytes,
+                                       static_cast<int>(std::max<int64_t>(kernel.shared_bytes, most_shared_bytes_))),
+            format("give kernel {} its {} bytes of shared memory", kernel.name, kernel.shared_bytes));
+  // A multiprocessor must drain before it divides its memory anew, which would stop launches from overlapping.
+  api.check(api.function_set_attribute(function, FunctionAttribute::PreferredSharedCarveout, 100),
+            "configure shared memory");
+}
+
+/// Groups that start early go wherever there is room, so the multiprocessors that the previous launch left idle would
+/// take more than their share, and the launch twice as long. Claiming spare shared memory caps that share. It is only
+/// worth it for kernels that work on tiles: the others are too short.
+int64_t Program::dynamic_shared_bytes(const module::KernelInfo& kernel, int64_t groups) const {
+  constexpr int64_t kSmallestTiles = 4 << 10;
+  constexpr int64_t kReservedForEachGroup = 1 << 10;
+  if (!kernel.starts_early || kernel.shared_bytes < kSmallestTiles) return kernel.shared_bytes;
+  const int64_t share = (groups + multiprocessors_ - 1) / multiprocessors_;
+  return std::max(kernel.shared_bytes, (most_shared_bytes_ + kReservedForEachGroup) / (share + 1));
+}
+
+}  // namespace isorun::runtime::cuda

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "runtime/drivers/cuda/api.h"
+#include "runtime/drivers/streams/program.h"
+
+namespace isorun::runtime::cuda {
+
+using streams::Arguments;
+using streams::Launch;
+
+/// A module's PTX, compiled by the driver for one GPU.
+class Program final : public streams::Program {
+ public:
+  /// `context` and `code` must outlive this.
+  Program(const Context& context, const module::Code& code);
+
+  const Context& context() const { return context_; }
+
+ private:
+  Module load_module(const Bytes& text) const override;
+  void configure(Function function, const module::KernelInfo& kernel) const override;
+  uint64_t most_groups(const module::KernelInfo&) const override { return INT32_MAX; }
+  int64_t dynamic_shared_bytes(const module::KernelInfo& kernel, int64_t groups) const override;
+
+  const Context& context_;
+  int multiprocessors_;
+  int most_shared_bytes_;
+};
+
+}  // namespace isorun::runtime::cuda

@@ -1,0 +1,144 @@
+#include "runtime/drivers/registry.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/function_ref.h"
+#include "built_drivers.h"
+#include "format/target/compatibility.h"
+
+namespace isorun::runtime {
+namespace {
+
+struct Entry {
+  std::string_view kind;
+  Driver (*driver)();
+  std::optional<Target> (*profile)(std::string_view);
+  std::vector<std::string> (*profile_names)();
+};
+
+std::optional<Entry> find_entry(DeviceKind kind) {
+#define ISORUN_ENTRY(name) {#name, name##_driver, name##_profile, name##_profile_names},
+  for (const Entry& entry : std::initializer_list<Entry>{ISORUN_FOR_EACH_DRIVER(ISORUN_ENTRY)}) {
+    if (entry.kind == to_string(kind)) return entry;
+  }
+#undef ISORUN_ENTRY
+  return std::nullopt;
+}
+
+Entry require_entry(DeviceKind kind) {
+  const std::optional<Entry> entry = find_entry(kind);
+  if (!entry) device_error("this build of isorun has no {} driver", to_string(kind));
+  return *entry;
+}
+
+DeviceInfo require_device(const DeviceName& name) {
+  const Backend backend = survey(name.kind);
+  if (backend.devices.empty()) {
+    device_error("device {} is not available: {}\n`isorun devices` lists those that are", to_string(name.kind),
+                 backend.problem);
+  }
+  if (name.index >= std::ssize(backend.devices)) {
+    device_error(
+        "there is no device {}:{}; this machine has {}", to_string(name.kind), name.index,
+        join(backend.devices, ", ", [](const DeviceInfo& info) { return format("{} ({})", info.id, info.name); }));
+  }
+  return backend.devices[name.index];
+}
+
+std::vector<Target> own_profiles(DeviceKind kind) {
+  const Entry entry = require_entry(kind);
+  std::vector<Target> targets;
+  for (const std::string& name : entry.profile_names()) targets.push_back(entry.profile(name).value());
+  return targets;
+}
+
+/// The simulator has the profiles of every GPU.
+std::vector<Target> profiles(DeviceKind kind) {
+  std::vector<Target> targets = own_profiles(kind);
+  if (kind != DeviceKind::Sim) return targets;
+  for (const DeviceKind other : built_kinds()) {
+    for (Target& target : own_profiles(other)) {
+      target.kind = DeviceKind::Sim;
+      const bool is_listed = std::ranges::find(targets, target.name, &Target::name) != targets.end();
+      if (!is_listed) targets.push_back(std::move(target));
+    }
+  }
+  return targets;
+}
+
+std::optional<DeviceName> first_real_device(std::span<const DeviceKind> kinds, FunctionRef<bool(const Target&)> suits) {
+  using enum DeviceKind;
+  for (const DeviceKind kind : {Cuda, Hip, Metal, Vulkan, Cpu, Vm}) {
+    if (std::ranges::find(kinds, kind) == kinds.end()) continue;
+    const std::vector<DeviceInfo> devices = survey(kind).devices;
+    const auto real = std::ranges::find_if(
+        devices, [&](const DeviceInfo& info) { return (!info.software || kind == Vm) && suits(info.target); });
+    if (real != devices.end()) return DeviceName{kind, static_cast<int>(real - devices.begin())};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<DeviceKind> built_kinds() {
+  std::vector<DeviceKind> kinds;
+  for (int kind = 0; kind < kDeviceKindCount; ++kind) {
+    if (find_entry(static_cast<DeviceKind>(kind))) kinds.push_back(static_cast<DeviceKind>(kind));
+  }
+  return kinds;
+}
+
+Backend survey(DeviceKind kind) {
+  Backend backend = {kind};
+  try {
+    for (const Target& target : profiles(kind)) backend.profiles.push_back(target.name);
+    backend.devices = require_entry(kind).driver().enumerate();
+    if (backend.devices.empty()) backend.problem = "the driver found no device";
+  } catch (const DeviceError& error) {
+    backend.problem = error.what();
+  }
+  return backend;
+}
+
+DeviceName best_device(std::span<const DeviceKind> kinds) {
+  if (const auto name = first_real_device(kinds, [](const Target&) { return true; })) return *name;
+  device_error("this machine has no real device of these kinds: {}; choose another with -d",
+               join(kinds, ", ", [](DeviceKind kind) { return to_string(kind); }));
+}
+
+DeviceName best_device(const module::Module& module) {
+  std::vector<DeviceKind> kinds;
+  for (const module::Executable& executable : module.executables) kinds.push_back(executable.target.kind);
+  const auto has_code = [&](const Target& device) {
+    return std::ranges::any_of(module.executables, [&](const module::Executable& executable) {
+      return executable.target.kind == device.kind && why_not_runnable(executable.target, device).empty();
+    });
+  };
+  const std::optional<DeviceName> name = first_real_device(kinds, has_code);
+  return name ? *name : best_device(kinds);
+}
+
+DeviceName choose_device(std::string_view text, const module::Module* module) {
+  if (text != "auto") return parse_device_name(text);
+  return module != nullptr ? best_device(*module) : best_device(built_kinds());
+}
+
+std::shared_ptr<Device> open_device(const DeviceName& name, const DeviceOptions& options) {
+  if (!name.profile.empty()) find_target(name);
+  require_device(name);
+  return require_entry(name.kind).driver().open(name.index, options);
+}
+
+Target find_target(const DeviceName& name) {
+  if (name.profile.empty()) return require_device(name).target;
+  const std::vector<Target> targets = profiles(name.kind);
+  const auto target = std::ranges::find(targets, name.profile, &Target::name);
+  if (target == targets.end()) {
+    user_error("{} has no profile \"{}\"; it has: {}", to_string(name.kind), name.profile,
+               targets.empty() ? "none" : join(targets, ", ", [](const Target& other) { return other.name; }));
+  }
+  return *target;
+}
+
+}  // namespace isorun::runtime

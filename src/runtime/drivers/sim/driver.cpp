@@ -1,0 +1,115 @@
+#include "runtime/drivers/sim/driver.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "format/target/matrix_shape.h"
+#include "runtime/drivers/sim/interpreter.h"
+
+namespace isorun::runtime {
+namespace {
+
+using bytecode::Opcode;
+
+DeviceInfo sim_info() {
+  Target target{.kind = DeviceKind::Sim,
+                .architecture = "bytecode",
+                .index_type = DType::I32,
+                .compute_units = 16,
+                .max_threads = 1024,
+                .subgroup_size = 32,
+                .shared_bytes = 96 << 10};
+  for (const std::string_view name :
+       {feature::kInt64, feature::kFloat64, feature::kFloat16, feature::kSmallInts, feature::kSubgroupShuffle,
+        feature::kAsyncCopy, feature::kWarpMatrix, feature::kGridDependency}) {
+    target.features.emplace_back(name);
+  }
+  std::ranges::sort(target.features);
+  return {.id = "sim:0",
+          .name = "checking GPU interpreter",
+          .vendor = "isorun",
+          .driver = format("bytecode {}", bytecode::kVersion),
+          .software = true,
+          .target = std::move(target)};
+}
+
+/// Empty if every target has it.
+std::string_view fixed_feature_for(const bytecode::Instruction& instruction) {
+  switch (instruction.op) {
+    case Opcode::ShuffleXor: return feature::kSubgroupShuffle;
+    case Opcode::AsyncCopy: return feature::kAsyncCopy;
+    case Opcode::MatrixLoad:
+    case Opcode::MatrixMultiply: return feature::kWarpMatrix;
+    case Opcode::WideMultiply:
+    case Opcode::WideWait: return feature::kWideMatrix;
+    case Opcode::GridWait: return feature::kGridDependency;
+    default: break;
+  }
+  if (instruction.type == DType::F64) return feature::kFloat64;
+  return instruction.type == DType::I64 || instruction.type == DType::U64 ? feature::kInt64 : "";
+}
+
+std::string feature_for(const bytecode::Instruction& instruction) {
+  if (instruction.op != Opcode::CooperativeMultiply) return std::string(fixed_feature_for(instruction));
+  const auto form = bytecode::MatrixForm::of(instruction.number);
+  return cooperative_feature(instruction.operand_type, {form.rows, form.columns, form.depth});
+}
+
+/// Refuses what the real device would.
+void check_limits(const BytecodeKernel& kernel, const module::KernelInfo& info, const Target& target) {
+  if (kernel.program.threads > target.max_threads) {
+    device_error("sim: kernel {} has {} threads, and {} allows {}", kernel.name, kernel.program.threads,
+                 to_string(target), target.max_threads);
+  }
+  if (target.has_workgroups() && info.shared_bytes > target.shared_bytes) {
+    device_error("sim: kernel {} has {} bytes of shared memory, and {} allows {}", kernel.name, info.shared_bytes,
+                 to_string(target), target.shared_bytes);
+  }
+  for (const Step& step : kernel.steps) {
+    const std::string needed = feature_for(step.instruction);
+    if (!needed.empty() && !target.has(needed)) {
+      device_error("sim: kernel {} uses {}, which {} lacks", kernel.name, needed, to_string(target));
+    }
+  }
+}
+
+class SimDevice final : public HostDevice {
+ public:
+  explicit SimDevice(const DeviceOptions& options) : HostDevice(sim_info(), options) {}
+
+  std::unique_ptr<Queue> load(const module::Code& code, const Target& target) override {
+    auto queue = std::make_unique<BytecodeQueue>(code, pool(), [&] { return make_sim_interpreter(target); });
+    for (size_t i = 0; i < code.kernels.size(); ++i) check_limits(queue->kernels()[i], code.kernels[i], target);
+    return queue;
+  }
+};
+
+std::shared_ptr<Device> open_sim(int index, const DeviceOptions& options) {
+  if (index != 0) device_error("there is no sim:{}; the only one is sim:0", index);
+  return std::make_shared<SimDevice>(options);
+}
+
+}  // namespace
+
+Driver sim_driver() {
+  return {[] { return std::vector{sim_info()}; }, open_sim};
+}
+
+std::optional<Target> sim_profile(std::string_view profile) {
+  if (profile != "cooperative") return std::nullopt;
+  // A desktop GPU as Vulkan shows it. The two shapes differ, so that both a square and an oblong one can be tried.
+  Target target = sim_info().target;
+  target.name = profile;
+  target.shared_bytes = 48 << 10;
+  std::erase_if(target.features, [](const std::string& name) {
+    return name == feature::kAsyncCopy || name == feature::kWarpMatrix || name == feature::kGridDependency;
+  });
+  target.features.push_back(cooperative_feature(DType::F16, {16, 16, 16}));
+  target.features.push_back(cooperative_feature(DType::BF16, {8, 16, 32}));
+  std::ranges::sort(target.features);
+  return target;
+}
+
+std::vector<std::string> sim_profile_names() { return {"cooperative"}; }
+
+}  // namespace isorun::runtime

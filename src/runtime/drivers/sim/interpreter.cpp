@@ -1,0 +1,435 @@
+#include "runtime/drivers/sim/interpreter.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "base/error.h"
+#include "runtime/drivers/sim/matrix.h"
+#include "runtime/drivers/sim/memory.h"
+#include "runtime/drivers/sim/threads.h"
+#include "runtime/drivers/sim/wide_unit.h"
+
+namespace isorun::runtime {
+namespace {
+
+using bytecode::Instruction;
+using bytecode::MatrixForm;
+using bytecode::Opcode;
+using bytecode::Register;
+using Span = CheckedMemory::Span;
+
+/// Sizes known at compile time save a call for each element.
+void copy_element(std::byte* to, const std::byte* from, size_t size) {
+  switch (size) {
+    case 1: *to = *from; break;
+    case 2: std::memcpy(to, from, 2); break;
+    case 4: std::memcpy(to, from, 4); break;
+    default: std::memcpy(to, from, 8);
+  }
+}
+
+/// The threads of a group run in step. Each lane of a register holds that lane of every thread, side by side, so
+/// arithmetic for the whole group is one call of the function that `vm` uses.
+class SimInterpreter final : public Interpreter {
+ public:
+  explicit SimInterpreter(const Target& target) : target_(target), memory_(workspace_) {}
+
+  void begin(const BytecodeLaunch& launch) override {
+    const bytecode::Program& program = launch.kernel->program;
+    launch_ = &launch;
+    width_ = program.threads;
+    index_bytes_ = byte_size(program.index_type);
+    workspace_.bind(launch, !target_.has(feature::kSmallInts));
+    memory_.begin(launch);
+    execute(0, program.entry);
+  }
+
+  void run(int64_t group) override {
+    group_ = group;
+    memory_.start_group(group);
+    iterations_.assign(width_, 0);
+    wide_.start_group(width_);
+    execute(launch_->kernel->program.entry, launch_->kernel->steps.size());
+  }
+
+ private:
+  Register offset(Register place, size_t size, int thread, size_t lane = 0) const {
+    return static_cast<Register>(size_t{place} * width_ + (lane * width_ + thread) * size);
+  }
+
+  std::byte* at(Register place, size_t size, int thread, size_t lane = 0) const {
+    return workspace_.frame() + offset(place, size, thread, lane);
+  }
+
+  template <typename T>
+  T get(Register place, int thread, size_t lane = 0) const {
+    T value;
+    std::memcpy(&value, at(place, sizeof value, thread, lane), sizeof value);
+    return value;
+  }
+
+  int64_t index(Register place, int thread, size_t lane = 0) const {
+    return index_bytes_ == 4 ? get<int32_t>(place, thread, lane) : get<int64_t>(place, thread, lane);
+  }
+
+  void set_index(Register place, int thread, int64_t value) {
+    copy_element(at(place, index_bytes_, thread), reinterpret_cast<const std::byte*>(&value), index_bytes_);
+  }
+
+  /// Wraps as the index type does.
+  int64_t sum(uint64_t a, uint64_t b) const {
+    return index_bytes_ == 4 ? static_cast<int32_t>(a + b) : static_cast<int64_t>(a + b);
+  }
+
+  bool enabled(const Instruction& access, int thread, size_t lane = 0) const {
+    return access.mask_lanes == 0 || get<uint8_t>(access.c, thread, access.mask_lanes > 1 ? lane : 0) != 0;
+  }
+
+  void execute(size_t first, size_t last) {
+    threads_.start(static_cast<int>(width_), first);
+    while (threads_.place() != last) {
+      const Instruction& instruction = launch_->kernel->steps[threads_.place()].instruction;
+      if (is_jump(instruction.op)) {
+        threads_.jump(instruction.number, [&](int thread) { return jumps(instruction, thread); });
+      } else {
+        perform(instruction);
+        threads_.advance();
+      }
+    }
+  }
+
+  bool jumps(const Instruction& jump, int thread) {
+    const bool ends_iteration = jump.number <= static_cast<int64_t>(threads_.place());
+    if (ends_iteration && target_.loop_budget > 0 && ++iterations_[thread] > target_.loop_budget) {
+      memory_.fail(thread, format("runs more than the target's {} loop iterations", target_.loop_budget));
+    }
+    if (jump.op == Opcode::Jump) return true;
+    if (jump.op == Opcode::JumpIf || jump.op == Opcode::JumpUnless) {
+      return (get<uint8_t>(jump.a, thread) != 0) == (jump.op == Opcode::JumpIf);
+    }
+    const int64_t counter = jump.op == Opcode::EnterLoop ? 0 : sum(index(jump.data, thread), 1);
+    set_index(jump.data, thread, counter);
+    return (counter < index(jump.a, thread)) == (jump.op == Opcode::NextLoop);
+  }
+
+  void perform(const Instruction& i) {
+    switch (i.op) {
+      case Opcode::Constant: return fill(i, i.lanes, i.number);
+      case Opcode::Argument:
+        // A second lane is the high word of a 64-bit argument.
+        fill(i, i.lanes, launch_->arguments[i.number] >> 32);
+        return fill(i, 1, launch_->arguments[i.number]);
+      case Opcode::GroupId: return threads_.each_active([&](int thread) { set_index(i.data, thread, group_); });
+      case Opcode::ThreadId: return threads_.each_active([&](int thread) { set_index(i.data, thread, thread); });
+      case Opcode::Lanewise:
+      case Opcode::Broadcast: return compute(i);
+      case Opcode::Load:
+      case Opcode::Store:
+      case Opcode::Gather:
+      case Opcode::Scatter: return transfer(i);
+      case Opcode::Atomic: return threads_.each_active([&](int thread) { update(i, thread); });
+      case Opcode::Barrier:
+        require_whole(static_cast<int>(width_), "a barrier", "group");
+        return memory_.pass_barrier();
+      case Opcode::ShuffleXor: return shuffle(i);
+      case Opcode::AsyncCopy: return threads_.each_active([&](int thread) { start_copy(i, thread); });
+      case Opcode::AsyncCommit: return threads_.each_active([&](int thread) { memory_.commit_copies(thread); });
+      case Opcode::AsyncWait:
+        return threads_.each_active([&](int thread) { memory_.wait_for_copies(thread, i.number); });
+      case Opcode::MatrixLoad: return each_warp("a matrix_load", [&](int warp) { load_matrices(i, warp); });
+      case Opcode::MatrixMultiply: return each_warp("a matrix_multiply", [&](int warp) { multiply_matrices(i, warp); });
+      case Opcode::CooperativeLoad:
+      case Opcode::CooperativeStore: return each_subgroup(i, [&](int first) { transfer_cooperatively(i, first); });
+      case Opcode::CooperativeMultiply: return each_subgroup(i, [&](int first) { multiply_cooperatively(i, first); });
+      case Opcode::WideMultiply: return multiply_wide(i);
+      case Opcode::WideWait: return wait_wide(i);
+      case Opcode::GridWait: return threads_.each_active([&](int thread) { memory_.pass_grid_wait(thread); });
+      default: ISORUN_ASSERT(!is_jump(i.op));
+    }
+  }
+
+  void fill(const Instruction& instruction, uint32_t lanes, Bits bits) {
+    const size_t size = byte_size(instruction.type);
+    for (uint32_t lane = 0; lane < lanes; ++lane) {
+      for (const Threads::Run& run : threads_.active()) {
+        bytecode::fill(at(instruction.data, size, run.first, lane), instruction.type, run.count, bits);
+      }
+    }
+  }
+
+  void compute(const Instruction& instruction) {
+    // A broadcast operand has a lane for each thread, so across the threads every operation is lanewise.
+    Instruction across = instruction;
+    across.op = Opcode::Lanewise;
+    const bytecode::LaneFunction function = lane_function(across);
+    const size_t result_size = byte_size(instruction.type);
+    const size_t size = byte_size(instruction.operand_type);
+    const size_t first_size = instruction.scalar == ScalarOp::Select ? 1 : size;
+    const bool broadcasts = instruction.op == Opcode::Broadcast;
+    const uint32_t lanes_at_once = threads_.all_active() && !broadcasts ? instruction.lanes : 1;
+    for (uint32_t lane = 0; lane < instruction.lanes; lane += lanes_at_once) {
+      for (const Threads::Run& run : threads_.active()) {
+        across.data = offset(instruction.data, result_size, run.first, lane);
+        across.a = offset(instruction.a, first_size, run.first, broadcasts ? 0 : lane);
+        across.b = offset(instruction.b, size, run.first, lane);
+        across.c = offset(instruction.c, size, run.first, lane);
+        across.lanes = run.count * lanes_at_once;
+        function(workspace_.frame(), across);
+      }
+    }
+  }
+
+  void transfer(const Instruction& access) {
+    const bool loads = access.op == Opcode::Load || access.op == Opcode::Gather;
+    const bool consecutive = access.op == Opcode::Load || access.op == Opcode::Store;
+    const uint32_t lanes_at_once = consecutive && access.mask_lanes <= 1 ? access.lanes : 1;
+    const size_t size = byte_size(access.type);
+    staging_.resize(lanes_at_once * size);
+    threads_.each_active([&](int thread) {
+      const int64_t start = consecutive ? sum(index(access.a, thread), index(access.b, thread)) : 0;
+      for (uint32_t lane = 0; lane < access.lanes; lane += lanes_at_once) {
+        const Span span{access.memory, thread, consecutive ? sum(start, lane) : index(access.a, thread, lane),
+                        lanes_at_once};
+        const bool touches = enabled(access, thread, lane);
+        if (touches && consecutive)
+          memory_.check_alignment({access.memory, thread, start, access.lanes}, access.number);
+        if (loads) {
+          load(span, touches, at(access.data, size, thread, lane), size);
+        } else if (touches) {
+          store(span, at(access.data, size, thread, lane), size);
+        }
+      }
+    });
+  }
+
+  void load(const Span& span, bool touches, std::byte* lanes, size_t size) {
+    static constexpr std::byte kZero[8] = {};
+    const std::byte* const elements = touches ? memory_.access(Access::Read, span) : nullptr;
+    for (size_t i = 0; i < span.count; ++i)
+      copy_element(lanes + i * width_ * size, touches ? elements + i * size : kZero, size);
+  }
+
+  void store(const Span& span, const std::byte* lanes, size_t size) {
+    for (size_t i = 0; i < span.count; ++i) copy_element(&staging_[i * size], lanes + i * width_ * size, size);
+    memory_.write(span, staging_.data());
+  }
+
+  void update(const Instruction& atomic, int thread) {
+    std::byte* const element = memory_.access(Access::Atomic, {atomic.memory, thread, index(atomic.a, thread)});
+    const Bits value = load_scalar(atomic.type, at(atomic.b, 4, thread));
+    store_scalar(atomic.type, bytecode::apply_atomically(atomic.scalar, atomic.type, element, value),
+                 at(atomic.data, 4, thread));
+  }
+
+  void start_copy(const Instruction& copy, int thread) {
+    static constexpr std::byte kZeros[16] = {};
+    const Span to{copy.memory, thread, index(copy.a, thread), copy.lanes};
+    const Span from{static_cast<uint32_t>(copy.number), thread, index(copy.b, thread), copy.lanes};
+    const bool reads = enabled(copy, thread);
+    memory_.check_alignment(to, copy.lanes);
+    if (reads) memory_.check_alignment(from, copy.lanes);
+    memory_.start_copy(to, reads ? memory_.access(Access::Read, from) : kZeros);
+  }
+
+  /// Fails unless the active threads are whole teams of `size`.
+  void require_whole(int size, const char* operation, const char* team) const {
+    for (const Threads::Run& run : threads_.active()) {
+      if (run.first % size == 0 && run.count % size == 0) continue;
+      const bool late_start = run.first % size != 0;
+      const int absent = late_start ? run.first - 1 : run.first + run.count;
+      memory_.fail(late_start ? run.first : absent - 1,
+                   format("reaches {} that thread {} of its {} does not", operation, absent, team));
+    }
+  }
+
+  void shuffle(const Instruction& shuffle) {
+    const int subgroup = std::clamp<int>(target_.subgroup_size, 1, static_cast<int>(width_));
+    require_whole(subgroup, "a shuffle", "subgroup");
+    const size_t size = byte_size(shuffle.type);
+    threads_.each_active([&](int thread) {
+      const int64_t partner = thread ^ shuffle.number;
+      if (partner / subgroup != thread / subgroup)
+        memory_.fail(thread, format("shuffles with thread {}, outside its subgroup", partner));
+      copy_element(at(shuffle.data, size, thread), at(shuffle.a, size, static_cast<int>(partner)), size);
+    });
+  }
+
+  /// Calls `visit` with the first thread of each active team of `size`.
+  void each_team(int size, const char* operation, const char* team, FunctionRef<void(int)> visit) const {
+    require_whole(size, operation, team);
+    for (const Threads::Run& run : threads_.active()) {
+      for (int first = run.first; first < run.first + run.count; first += size) visit(first);
+    }
+  }
+
+  void each_warp(const char* operation, FunctionRef<void(int)> visit) const {
+    each_team(kWarpSize, operation, "warp", visit);
+  }
+
+  void each_subgroup(const Instruction& cooperation, FunctionRef<void(int)> visit) const {
+    const MatrixForm form = MatrixForm::of(cooperation.number);
+    if (int64_t{cooperation.lanes} * target_.subgroup_size != int64_t{form.rows} * form.columns) {
+      memory_.fail(0, format("has a cooperative matrix that does not suit subgroups of {}", target_.subgroup_size));
+    }
+    each_team(target_.subgroup_size, "a cooperative matrix operation", "subgroup", visit);
+  }
+
+  /// Element `number` of a subgroup's cooperative matrix, of which each thread has `lanes`.
+  std::byte* element_of(Register place, size_t size, int first, int lanes, int number) const {
+    return at(place, size, first + number / lanes, number % lanes);
+  }
+
+  void transfer_cooperatively(const Instruction& access, int first) {
+    const int64_t start = index(access.a, first);
+    const int64_t pitch = index(access.b, first);
+    for (int thread = first; thread < first + target_.subgroup_size; ++thread) {
+      if (index(access.a, thread) == start && index(access.b, thread) == pitch) continue;
+      memory_.fail(thread, format("places a cooperative matrix elsewhere than thread {} does", first));
+    }
+    const MatrixForm form = MatrixForm::of(access.number);
+    const int size = byte_size(access.type);
+    const auto lanes = static_cast<int>(access.lanes);
+    const uint32_t length = form.by_columns ? form.rows : form.columns;
+    staging_.resize(size_t{length} * size);
+    for (int line = 0; line < (form.by_columns ? form.columns : form.rows); ++line) {
+      const Span span{access.memory, first, sum(start, static_cast<uint64_t>(pitch) * line), length};
+      memory_.check_alignment(span, 16 / size);
+      const auto held = [&](size_t i) {
+        const size_t number = form.by_columns ? i * form.columns + line : size_t{form.columns} * line + i;
+        return element_of(access.data, size, first, lanes, static_cast<int>(number));
+      };
+      // Any thread may hold any element, so the line counts as accessed by two.
+      const Span again{span.memory, first + (target_.subgroup_size > 1 ? 1 : 0), span.position, span.count};
+      if (access.op == Opcode::CooperativeLoad) {
+        memory_.access(Access::Read, span);
+        const std::byte* const elements = memory_.access(Access::Read, again);
+        for (size_t i = 0; i < length; ++i) copy_element(held(i), elements + i * size, size);
+      } else {
+        for (size_t i = 0; i < length; ++i) copy_element(&staging_[i * size], held(i), size);
+        memory_.write(span, staging_.data());
+        memory_.write(again, staging_.data());
+      }
+    }
+  }
+
+  /// A subgroup's cooperative matrix of `count` elements, in row-major order.
+  std::vector<float> gather_matrix(Register place, DType type, int first, int count) const {
+    std::vector<float> matrix(count);
+    for (int i = 0; i < count; ++i) {
+      const std::byte* const element = element_of(place, byte_size(type), first, count / target_.subgroup_size, i);
+      matrix[i] = static_cast<float>(to_double(type, load_scalar(type, element)));
+    }
+    return matrix;
+  }
+
+  void multiply_cooperatively(const Instruction& multiply, int first) {
+    const auto [rows, columns, depth, by_columns] = MatrixForm::of(multiply.number);
+    std::vector<float> sums = gather_matrix(multiply.c, DType::F32, first, rows * columns);
+    add_product(gather_matrix(multiply.a, multiply.operand_type, first, rows * depth),
+                gather_matrix(multiply.b, multiply.operand_type, first, depth * columns), depth, sums);
+    for (int i = 0; i < rows * columns; ++i) {
+      std::memcpy(element_of(multiply.data, 4, first, static_cast<int>(multiply.lanes), i), &sums[i], 4);
+    }
+  }
+
+  void load_matrices(const Instruction& load, int warp) {
+    std::array<const std::byte*, kWarpSize> rows{};
+    for (uint32_t row = 0; row < load.lanes * 4; ++row) {
+      const int thread = warp + static_cast<int>(row);
+      const Span span{load.memory, thread, index(load.a, thread), 8};
+      memory_.check_alignment(span, span.count);
+      rows[row] = memory_.access(Access::Read, span);
+      // A row goes to several threads, so even its writer must have passed a barrier.
+      memory_.access(Access::Read, {span.memory, thread ^ 1, span.position, span.count});
+    }
+    for (int lane = 0; lane < static_cast<int>(load.lanes); ++lane) {
+      for (int thread = 0; thread < kWarpSize; ++thread) {
+        const MatrixSource source = matrix_source(thread, lane, load.number == 1);
+        std::memcpy(at(load.data, 2, warp + thread, lane), rows[source.row_thread] + ptrdiff_t{2} * source.column, 2);
+      }
+    }
+  }
+
+  template <int kLanes>
+  Fragments<kLanes> widen(Register place, DType type, int warp) const {
+    Fragments<kLanes> fragments;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      for (int thread = 0; thread < kWarpSize; ++thread) {
+        if (type == DType::F32) {
+          fragments[lane][thread] = std::bit_cast<float>(get<uint32_t>(place, warp + thread, lane) & kTf32Bits);
+          continue;
+        }
+        const auto bits = get<uint16_t>(place, warp + thread, lane);
+        fragments[lane][thread] =
+            type == DType::F16 ? bytecode::half_to_float(bits) : std::bit_cast<float>(uint32_t{bits} << 16);
+      }
+    }
+    return fragments;
+  }
+
+  void multiply_matrices(const Instruction& multiply, int warp) {
+    Fragments<4> sums;
+    for (int lane = 0; lane < 4; ++lane)
+      std::memcpy(sums[lane].data(), at(multiply.c, 4, warp, lane), sizeof sums[lane]);
+    multiply_fragments(widen<8>(multiply.a, multiply.operand_type, warp),
+                       widen<4>(multiply.b, multiply.operand_type, warp), sums);
+    for (int lane = 0; lane < 4; ++lane)
+      std::memcpy(at(multiply.data, 4, warp, lane), sums[lane].data(), sizeof sums[lane]);
+  }
+
+  /// Calls `visit` with the first thread of each active team of WideMultiply, and that team's sums in `from`. The sums
+  /// then go to `data`.
+  void each_wide_team(const Instruction& instruction, Register from, FunctionRef<void(int, std::span<float>)> visit) {
+    require_whole(kWideThreads, "a wide operation", "team");
+    std::vector<float> sums(size_t{instruction.lanes} * kWideThreads);
+    constexpr size_t kLaneBytes = kWideThreads * sizeof(float);
+    for (const Threads::Run& run : threads_.active()) {
+      for (int team = run.first; team < run.first + run.count; team += kWideThreads) {
+        for (size_t lane = 0; lane < instruction.lanes; ++lane)
+          std::memcpy(&sums[lane * kWideThreads], at(from, 4, team, lane), kLaneBytes);
+        visit(team, sums);
+        for (size_t lane = 0; lane < instruction.lanes; ++lane)
+          std::memcpy(at(instruction.data, 4, team, lane), &sums[lane * kWideThreads], kLaneBytes);
+      }
+    }
+  }
+
+  void multiply_wide(const Instruction& multiply) {
+    each_wide_team(multiply, multiply.c, [&](int team, std::span<float> sums) {
+      const std::array<int64_t, 2> starts = {index(multiply.a, team), index(multiply.b, team)};
+      for (int thread = team; thread < team + kWideThreads; ++thread) {
+        if (starts != std::array{index(multiply.a, thread), index(multiply.b, thread)})
+          memory_.fail(thread, "gives a wide_multiply other positions than its team does");
+      }
+      wide_.multiply(team, multiply.memory, starts, multiply.operand_type, sums);
+    });
+  }
+
+  void wait_wide(const Instruction& wait) {
+    each_wide_team(wait, wait.a, [&](int team, std::span<float>) { wide_.wait(team, wait.number); });
+  }
+
+  const Target& target_;
+  const BytecodeLaunch* launch_ = nullptr;
+  /// Threads in a group.
+  uint32_t width_ = 1;
+  size_t index_bytes_ = 4;
+  int64_t group_ = 0;
+  Workspace workspace_;
+  CheckedMemory memory_;
+  WideUnit wide_{memory_};
+  Threads threads_;
+  /// By thread.
+  std::vector<int64_t> iterations_;
+  /// One thread's lanes, end to end.
+  std::vector<std::byte> staging_;
+};
+
+}  // namespace
+
+std::unique_ptr<Interpreter> make_sim_interpreter(const Target& target) {
+  return std::make_unique<SimInterpreter>(target);
+}
+
+}  // namespace isorun::runtime

@@ -1,0 +1,45 @@
+#include "runtime/drivers/sim/matrix.h"
+
+namespace isorun::runtime {
+
+void add_product(std::span<const float> left, std::span<const float> right, size_t depth, std::span<float> sums) {
+  const size_t columns = right.size() / depth;
+  for (size_t i = 0; i < left.size(); ++i) {
+    for (size_t column = 0; column < columns; ++column) {
+      sums[i / depth * columns + column] += left[i] * right[i % depth * columns + column];
+    }
+  }
+}
+
+void multiply_fragments(const Fragments<8>& a, const Fragments<4>& b, Fragments<4>& sums) {
+  // Lanes 2j and 2j + 1 of thread t lie in 8x8 block j of an operand, at row t / 4 and columns 2(t % 4) and the next.
+  // The blocks of `a` go down first. `b` is held transposed.
+  float left[16][16];
+  float right[16][8];
+  for (int thread = 0; thread < kWarpSize; ++thread) {
+    const int row = thread / 4;
+    const int column = thread % 4 * 2;
+    for (int lane = 0; lane < 8; ++lane)
+      left[row + lane / 2 % 2 * 8][column + lane % 2 + lane / 4 * 8] = a[lane][thread];
+    for (int lane = 0; lane < 4; ++lane) right[column + lane % 2 + lane / 2 * 8][row] = b[lane][thread];
+  }
+  float product[16][8] = {};
+  for (int row = 0; row < 16; ++row) {
+    for (int k = 0; k < 16; ++k) {
+      for (int column = 0; column < 8; ++column) product[row][column] += left[row][k] * right[k][column];
+    }
+  }
+  for (int thread = 0; thread < kWarpSize; ++thread) {
+    for (int lane = 0; lane < 4; ++lane)
+      sums[lane][thread] += product[thread / 4 + lane / 2 * 8][thread % 4 * 2 + lane % 2];
+  }
+}
+
+MatrixSource matrix_source(int thread, int lane, bool transposed) {
+  const int matrix = lane / 2;
+  const int row = thread / 4;
+  const int column = thread % 4 * 2 + lane % 2;
+  return transposed ? MatrixSource{8 * matrix + column, row} : MatrixSource{8 * matrix + row, column};
+}
+
+}  // namespace isorun::runtime

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <deque>
+#include <span>
+
+#include "format/target/matrix_shape.h"
+#include "runtime/drivers/sim/memory.h"
+
+namespace isorun::runtime {
+
+/// Kernel IR's WideMultiply. It multiplies at once, and reads the factors again when the threads wait for it, so that
+/// whatever touches them in between is a race.
+class WideUnit {
+ public:
+  explicit WideUnit(CheckedMemory& memory) : memory_(memory) {}
+
+  void start_group(uint32_t threads) { unfinished_.assign(threads / kWideThreads, {}); }
+  /// `team` is the first of the threads. `sums` are by lane and then by thread.
+  void multiply(int team, uint32_t memory, const std::array<int64_t, 2>& starts, DType type, std::span<float> sums);
+  void wait(int team, int64_t unfinished);
+
+ private:
+  using Factors = std::array<CheckedMemory::Span, 2>;
+
+  const std::byte* read(CheckedMemory::Span factor);
+
+  CheckedMemory& memory_;
+  /// By team, the oldest first.
+  std::vector<std::deque<Factors>> unfinished_;
+};
+
+}  // namespace isorun::runtime

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+
+#include "runtime/device/device.h"
+#include "runtime/drivers/streams/api.h"
+
+namespace isorun::runtime::streams {
+
+using QueueFactory = std::function<std::unique_ptr<Queue>(const module::Code& code)>;
+
+/// A GPU whose memory comes from `context`.
+std::shared_ptr<Device> create_device(DeviceInfo info, std::shared_ptr<const Context> context,
+                                      QueueFactory create_queue);
+
+}  // namespace isorun::runtime::streams

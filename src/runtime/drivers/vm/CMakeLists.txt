@@ -1,0 +1,1 @@
+isorun_layer(driver_vm USES device bytecode)

@@ -1,0 +1,64 @@
+#include "runtime/drivers/vm/driver.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "runtime/drivers/vm/interpreter.h"
+
+namespace isorun::runtime {
+namespace {
+
+/// Vectors are wide so that each dispatch does much work, and few so that they stay in the first-level cache.
+Target vm_target() {
+  return {.kind = DeviceKind::Vm,
+          .architecture = "bytecode",
+          .features = {std::string(feature::kFloat64), std::string(feature::kInt64), std::string(feature::kSmallInts)},
+          .vector_bytes = 256,
+          .vector_registers = 16};
+}
+
+DeviceInfo vm_info() {
+  return {.id = "vm:0",
+          .name = "portable interpreter",
+          .vendor = "isorun",
+          .driver = format("bytecode {}", bytecode::kVersion),
+          .target = vm_target()};
+}
+
+bool suits_vm(const BytecodeKernel& kernel) {
+  return kernel.program.threads == 1 && kernel.program.index_type == DType::I64 &&
+         std::ranges::none_of(kernel.steps, [](const Step& step) { return needs_workgroups(step.instruction.op); });
+}
+
+class VmDevice final : public HostDevice {
+ public:
+  explicit VmDevice(const DeviceOptions& options) : HostDevice(vm_info(), options) {}
+
+  std::unique_ptr<Queue> load(const module::Code& code, const Target& /*target*/) override {
+    auto queue = std::make_unique<BytecodeQueue>(code, pool(), [] { return make_vm_interpreter(); });
+    for (const BytecodeKernel& kernel : queue->kernels()) {
+      if (!suits_vm(kernel))
+        user_error("kernel {} was compiled for a GPU; run it on sim, or compile for vm", kernel.name);
+    }
+    return queue;
+  }
+};
+
+std::shared_ptr<Device> open_vm(int index, const DeviceOptions& options) {
+  if (index != 0) device_error("there is no vm:{}; the only one is vm:0", index);
+  return std::make_shared<VmDevice>(options);
+}
+
+}  // namespace
+
+Driver vm_driver() {
+  return {[] { return std::vector{vm_info()}; }, open_vm};
+}
+
+std::optional<Target> vm_profile(std::string_view profile) {
+  return profile.empty() ? std::optional(vm_target()) : std::nullopt;
+}
+
+std::vector<std::string> vm_profile_names() { return {}; }
+
+}  // namespace isorun::runtime

@@ -1,0 +1,145 @@
+// Functions from strings to strings, positions and truth values.
+#include <re2/re2.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/utf8.h"
+#include "runtime/host_functions/functions.h"
+
+namespace isorun::host_functions {
+namespace {
+
+using Views = std::vector<std::string_view>;
+
+constexpr std::string_view kWhitespace = " \t\n\v\f\r";
+
+enum class Case : uint8_t { Keep, Lower, Upper };
+
+utf8proc_int32_t change_case(utf8proc_int32_t point, Case change) {
+  // Unicode gives this letter no single capital, though utf8proc does.
+  constexpr utf8proc_int32_t kSharpS = 0xdf;
+  if (change == Case::Lower) return utf8proc_tolower(point);
+  return point == kSharpS ? point : utf8proc_toupper(point);
+}
+
+std::string change_case(std::string_view text, Case change) {
+  if (change == Case::Keep) return std::string(text);
+  std::string result;
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::optional<uint32_t> point = take_utf8(rest);
+    if (!point) user_error("a string is not UTF-8: {}", quoted_text(text));
+    append_utf8(change_case(static_cast<utf8proc_int32_t>(*point), change), result);
+  }
+  return result;
+}
+
+Views split_at_delimiter(std::string_view text, std::string_view delimiter, uint64_t most_splits) {
+  Views parts;
+  while (parts.size() < most_splits) {
+    const size_t end = text.find(delimiter);
+    if (end == std::string_view::npos) break;
+    parts.push_back(text.substr(0, end));
+    text.remove_prefix(end + delimiter.size());
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+Views split_at_whitespace(std::string_view text, uint64_t most_splits) {
+  Views parts;
+  text = text.substr(0, text.find_last_not_of(kWhitespace) + 1);
+  while (!text.empty()) {
+    text.remove_prefix(text.find_first_not_of(kWhitespace));
+    parts.push_back(parts.size() < most_splits ? text.substr(0, text.find_first_of(kWhitespace)) : text);
+    text.remove_prefix(parts.back().size());
+  }
+  return parts;
+}
+
+/// The lists as the rows of a tensor, filled up with empty strings, and their lengths.
+Results as_rows(const std::vector<int64_t>& shape, const std::vector<Views>& lists) {
+  std::vector<int64_t> lengths;
+  for (const Views& list : lists) lengths.push_back(std::ssize(list));
+  const int64_t longest = lengths.empty() ? 0 : std::ranges::max(lengths);
+  Views all(lists.size() * longest);
+  for (int64_t i = 0; i < std::ssize(lists); ++i) std::ranges::copy(lists[i], all.begin() + i * longest);
+  std::vector<int64_t> rows_shape = shape;
+  rows_shape.push_back(longest);
+  return {make_text(rows_shape, all), make_tensor(DType::I64, shape, lengths)};
+}
+
+}  // namespace
+
+HostFunction text_concat(Attributes) {
+  return [](Operands operands) -> Results {
+    const Views heads = strings_of(operands[0]);
+    const Views tails = strings_of(operands[1]);
+    ISORUN_ASSERT(heads.size() == tails.size());
+    std::vector<std::string> joined(heads.begin(), heads.end());
+    for (size_t i = 0; i < joined.size(); ++i) joined[i] += tails[i];
+    return {make_text(text_shape(operands[0]), joined)};
+  };
+}
+
+HostFunction text_find(Attributes attributes) {
+  std::map<std::string, int64_t, std::less<>> places;
+  for (int64_t i = 0; i < std::ssize(attributes); ++i) places[attributes[i]] = i;
+  return [places = std::move(places)](Operands operands) -> Results {
+    std::vector<int32_t> found;
+    for (const std::string_view text : strings_of(operands[0])) {
+      const auto entry = places.find(text);
+      found.push_back(entry == places.end() ? -1 : static_cast<int32_t>(entry->second));
+    }
+    return {make_tensor(DType::I32, text_shape(operands[0]), found)};
+  };
+}
+
+HostFunction text_match(Attributes attributes) {
+  const auto pattern = std::make_shared<const RE2>(attributes[0], RE2::Quiet);
+  if (!pattern->ok()) user_error("the pattern {} is not valid RE2: {}", quoted_text(attributes[0]), pattern->error());
+  return [pattern](Operands operands) -> Results {
+    std::vector<uint8_t> matches;
+    for (const std::string_view text : strings_of(operands[0])) {
+      matches.push_back(RE2::FullMatch({text.data(), text.size()}, *pattern) ? 1 : 0);
+    }
+    return {make_tensor(DType::Bool, text_shape(operands[0]), matches)};
+  };
+}
+
+HostFunction text_normalize(Attributes attributes) {
+  const Case change = attributes[0] == "lower" ? Case::Lower : attributes[0] == "upper" ? Case::Upper : Case::Keep;
+  const Case compared = attributes[1] == "exact" ? Case::Keep : Case::Lower;
+  std::set<std::string> stop_words;
+  for (const std::string& word : attributes.subspan(2)) stop_words.insert(change_case(word, compared));
+  return [change, compared, stop_words = std::move(stop_words)](Operands operands) -> Results {
+    std::vector<std::string> kept;
+    for (const std::string_view word : strings_of(operands[0])) {
+      if (stop_words.empty() || !stop_words.contains(change_case(word, compared))) {
+        kept.push_back(change_case(word, change));
+      }
+    }
+    if (kept.empty()) kept.emplace_back();
+    return {make_text({std::ssize(kept)}, kept)};
+  };
+}
+
+HostFunction text_split(Attributes attributes) {
+  uint64_t most_splits = UINT64_MAX;
+  std::from_chars(attributes[1].data(), attributes[1].data() + attributes[1].size(), most_splits);
+  return [delimiter = attributes[0], most_splits](Operands operands) {
+    std::vector<Views> lists;
+    for (const std::string_view text : strings_of(operands[0])) {
+      lists.push_back(delimiter.empty() ? split_at_whitespace(text, most_splits)
+                                        : split_at_delimiter(text, delimiter, most_splits));
+    }
+    return as_rows(text_shape(operands[0]), lists);
+  };
+}
+
+}  // namespace isorun::host_functions

@@ -1,0 +1,1 @@
+isorun_layer(session USES device)

@@ -1,0 +1,330 @@
+#include "runtime/session/interpreter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "base/os/program.h"
+#include "base/stopwatch.h"
+#include "runtime/session/weights.h"
+
+namespace isorun::runtime {
+namespace {
+
+using module::HostInstruction;
+using module::HostOp;
+
+constexpr size_t kMaxBatch = 4096;
+/// Cutting a loop's launches between iterations makes its batches alike, so a GPU records one and replays it.
+constexpr size_t kLoopBatch = 512;
+/// Operations and bytes between checkpoints: some milliseconds of native code, and about a second of bytecode.
+constexpr uint64_t kCheckpointWork = uint64_t{1} << 28;
+
+/// Saturates, so that on a 32-bit machine too much stays too much.
+size_t as_size(Bits bytes) { return static_cast<size_t>(std::min<Bits>(bytes, SIZE_MAX)); }
+
+}  // namespace
+
+Interpreter::Interpreter(const module::Module& module, const module::Executable& executable, Device& device,
+                         int threads, HostFunctionTable host_functions, std::optional<uint64_t> seed)
+    : module_(module),
+      executable_(executable),
+      is_synchronous_(computes_in_process(executable.target.kind)),
+      host_calls_(module, executable, host_functions),
+      pool_(device, [this] { drain(); }),
+      queue_(device.load(executable.code, executable.target)) {
+  weights_ = load_weights(module, executable, device, *queue_, threads);
+  flags_ = std::make_unique<FaultFlags>(executable, device, *queue_);
+  if (std::ranges::any_of(module.variables, &module::Variable::is_seed)) {
+    const uint64_t value = seed ? *seed : os::random_seed();
+    seed_ = {device.allocate(sizeof value), 0, sizeof value, Buffer::Owner::Session};
+    queue_->upload(std::as_bytes(std::span(&value, 1)), seed_.range());
+    queue_->wait();
+  }
+  reset_variables();
+}
+
+void Interpreter::reset_variables() {
+  variables_.clear();
+  for (const module::Variable& variable : module_.variables)
+    variables_.push_back(variable.is_seed ? seed_ : weights_[variable.initial]);
+  next_variables_ = variables_;
+}
+
+void Interpreter::begin(const module::Function& function) {
+  function_ = &function;
+  scalars_ = function.scalars;
+  buffers_.resize(function.buffer_count);
+}
+
+bool Interpreter::guard_holds() {
+  for (const HostInstruction& instruction : function_->guard) compute(instruction);
+  return scalars_[function_->applies] != 0;
+}
+
+void Interpreter::execute(Profile* profile, FunctionRef<void()> checkpoint) {
+  profile_ = profile;
+  if (profile != nullptr) profile->assign(function_->launches.size() + function_->host_calls.size(), {});
+
+  const std::vector<HostInstruction>& body = function_->body;
+  for (size_t next = 0; next < body.size();) {
+    const HostInstruction& instruction = body[next++];
+    const int32_t* a = instruction.a.data();
+    switch (instruction.op) {
+      case HostOp::Scalar:
+      case HostOp::Move: compute(instruction); break;
+      case HostOp::JumpUnless:
+        if (scalars_[a[1]] != 0) break;
+        [[fallthrough]];
+      case HostOp::Jump:
+        if (static_cast<size_t>(a[0]) < next) {
+          if (batch_.dispatches.size() >= kLoopBatch) flush();
+          if (checkpoint) checkpoint();
+        }
+        next = a[0];
+        break;
+      case HostOp::Check:
+        if (scalars_[a[0]] == 0) fail_check(instruction);
+        break;
+      case HostOp::Allocate:
+        // Emptied first, so that the block it held can be used again.
+        buffers_[a[0]] = {};
+        buffers_[a[0]] = pool_.allocate(as_size(scalars_[a[1]]));
+        break;
+      case HostOp::Slice: slice(instruction); break;
+      case HostOp::Weight: buffers_[a[0]] = weights_[a[1]]; break;
+      case HostOp::Share: buffers_[a[0]] = buffers_[a[1]]; break;
+      case HostOp::Release: buffers_[a[0]] = {}; break;
+      case HostOp::Take: take(a[0], a[1]); break;
+      case HostOp::ReadVariable: buffers_[a[0]] = next_variables_[a[1]]; break;
+      case HostOp::WriteVariable: write_variable(a[0], buffers_[a[1]]); break;
+      case HostOp::Launch:
+        launch(a[0]);
+        if (checkpoint && is_synchronous_ && batch_work_ >= kCheckpointWork) {
+          flush();
+          checkpoint();
+        }
+        break;
+      case HostOp::Read: read(instruction); break;
+      case HostOp::HostCall: call_host(a[0]); break;
+      case HostOp::Flag: watch_flag(instruction); break;
+    }
+  }
+  flush();
+  if (profile != nullptr) std::erase_if(*profile, [](const LaunchProfile& entry) { return entry.calls == 0; });
+  profile_ = nullptr;
+}
+
+void Interpreter::compute(const HostInstruction& instruction) {
+  const std::vector<int32_t>& a = instruction.a;
+  const auto operand = [&](size_t place) { return place < a.size() ? scalars_[a[place]] : 0; };
+  Bits& result = scalars_[a[0]];
+  // Most of a host program is sums of products of sizes.
+  const bool is_size = instruction.type == DType::Index || instruction.type == DType::I64;
+  if (instruction.op == HostOp::Move) {
+    result = operand(1);
+  } else if (is_size && instruction.scalar == ScalarOp::Add) {
+    result = operand(1) + operand(2);
+  } else if (is_size && instruction.scalar == ScalarOp::Mul) {
+    result = operand(1) * operand(2);
+  } else {
+    result = apply(instruction.scalar, instruction.type, instruction.operand_type, operand(1), operand(2), operand(3));
+  }
+}
+
+void Interpreter::fail_check(const HostInstruction& instruction) {
+  // A fault that a kernel has found came first.
+  check_flags();
+  std::vector<std::string> values;
+  for (const int32_t shown : std::span(instruction.a).subspan(2)) {
+    values.push_back(std::to_string(static_cast<int64_t>(scalars_[shown])));
+  }
+  throw UserError(fill_in(function_->messages[instruction.a[1]], values));
+}
+
+void Interpreter::watch_flag(const HostInstruction& instruction) {
+  const std::vector<int32_t>& a = instruction.a;
+  shown_.clear();
+  for (const int32_t shown : std::span(a).subspan(3)) shown_.push_back(static_cast<int64_t>(scalars_[shown]));
+  buffers_[a[0]] = flags_->watch(a[1], function_->messages[a[2]], shown_);
+}
+
+void Interpreter::check_flags() {
+  if (!flags_->is_watching()) return;
+  drain();
+  flags_->check();
+}
+
+void Interpreter::slice(const HostInstruction& instruction) {
+  const std::vector<int32_t>& a = instruction.a;
+  const Buffer& whole = buffers_[a[1]];
+  const Bits offset = scalars_[a[2]];
+  const Bits size = scalars_[a[3]];
+  if (size > 0 && (offset > whole.size || size > whole.size - offset)) {
+    internal_error("a slice of {} bytes at {} leaves its buffer of {}", static_cast<int64_t>(size),
+                   static_cast<int64_t>(offset), whole.size);
+  }
+  buffers_[a[0]] =
+      size == 0 ? Buffer{} : Buffer{whole.memory, whole.offset + as_size(offset), as_size(size), whole.owner};
+}
+
+void Interpreter::take(int32_t destination, int32_t source) {
+  Buffer taken = std::exchange(buffers_[source], {});
+  buffers_[destination] = {};
+  buffers_[destination] = MemoryPool::is_sole_user(taken) ? std::move(taken) : copy_of(taken);
+}
+
+void Interpreter::write_variable(int32_t variable, const Buffer& value) {
+  next_variables_[variable] = value.owner == Buffer::Owner::Caller ? copy_of(value) : value;
+  next_variables_[variable].owner = Buffer::Owner::Session;
+}
+
+void Interpreter::launch(int32_t index) {
+  const module::Launch& launch = function_->launches[index];
+  const auto groups = static_cast<int64_t>(scalars_[launch.groups]);
+  if (groups <= 0) return;
+  batch_.dispatches.push_back({launch.kernel, static_cast<uint32_t>(batch_.buffers.size()),
+                               static_cast<uint32_t>(batch_.scalars.size()), groups});
+  for (const int32_t buffer : launch.buffers) batch_.buffers.push_back(buffers_[buffer].range());
+  for (const int32_t scalar : launch.scalars) batch_.scalars.push_back(scalars_[scalar]);
+  batch_work_ += scalars_[launch.flops] + scalars_[launch.bytes];
+  if (profile_ != nullptr) {
+    LaunchProfile& entry = (*profile_)[index];
+    entry.launch = &launch;
+    entry.kernel = &executable_.code.kernels[launch.kernel];
+    entry.calls += 1;
+    entry.groups += groups;
+    entry.flops += static_cast<double>(static_cast<int64_t>(scalars_[launch.flops]));
+    entry.bytes += static_cast<double>(static_cast<int64_t>(scalars_[launch.bytes]));
+    profiled_launches_.push_back(index);
+  }
+  if (batch_.dispatches.size() >= kMaxBatch) flush();
+}
+
+void Interpreter::read(const HostInstruction& instruction) {
+  const Buffer& source = buffers_[instruction.a[1]];
+  const Bits element = scalars_[instruction.a[2]];
+  const size_t size = byte_size(instruction.type);
+  if (element >= source.size / size)
+    internal_error("a read of element {} leaves its buffer of {} bytes", element, source.size);
+  std::byte bytes[sizeof(Bits)];
+  download({source.memory.get(), source.offset + as_size(element) * size, size}, {bytes, size});
+  check_flags();
+  scalars_[instruction.a[0]] = load_scalar(instruction.type, bytes);
+}
+
+void Interpreter::call_host(int32_t index) {
+  const module::HostCall& call = function_->host_calls[index];
+  std::vector<HostTensor> operands;
+  for (const module::Port& port : call.operands) operands.push_back(download_operand(port));
+  check_flags();
+  const Stopwatch stopwatch;
+  const std::vector<HostTensor> results = host_calls_.run(call, operands);
+  if (profile_ != nullptr) {
+    LaunchProfile& entry = (*profile_)[function_->launches.size() + index];
+    entry.host_call = &call;
+    entry.calls += 1;
+    entry.seconds += stopwatch.seconds();
+  }
+  if (results.size() != call.results.size()) internal_error("{} gave {} results", call.function, results.size());
+  for (size_t i = 0; i < results.size(); ++i) upload_result(call, call.results[i], results[i]);
+}
+
+HostTensor Interpreter::download_operand(const module::Port& port) {
+  HostTensor operand{port.type};
+  for (const module::Dimension& dimension : port.shape) operand.shape.push_back(size_of(dimension));
+  const Buffer& source = buffers_[port.buffer];
+  const std::optional<size_t> size = tensor_bytes(port.type, operand.shape);
+  if (!size || *size > source.size) {
+    internal_error("an operand is {} but has {} bytes", type_text(port.type, operand.shape), source.size);
+  }
+  const FreshBytes fresh(*size);
+  download({source.memory.get(), source.offset, *size}, fresh.writable);
+  operand.bytes = fresh.bytes;
+  return operand;
+}
+
+void Interpreter::upload_result(const module::HostCall& call, const module::Port& port, const HostTensor& result) {
+  bool fits = result.type == port.type && result.shape.size() == port.shape.size();
+  for (size_t axis = 0; fits && axis < port.shape.size(); ++axis) {
+    const module::Dimension& dimension = port.shape[axis];
+    if (std::ranges::count(call.sizes, dimension.scalar) > 0) scalars_[dimension.scalar] = result.shape[axis];
+    fits = size_of(dimension) == result.shape[axis];
+  }
+  if (!fits) internal_error("{} gave an unexpected {}", call.function, type_text(result.type, result.shape));
+  buffers_[port.buffer] = {};
+  buffers_[port.buffer] = upload(result.bytes.span());
+}
+
+Buffer Interpreter::upload(std::span<const std::byte> bytes) {
+  Buffer buffer = pool_.allocate(bytes.size());
+  if (bytes.empty()) return buffer;
+  flush();
+  busy_ = true;
+  queue_->upload(bytes, buffer.range());
+  return buffer;
+}
+
+void Interpreter::download(const Range& source, std::span<std::byte> destination) {
+  if (destination.empty()) return;
+  flush();
+  queue_->download(source, destination);
+}
+
+Buffer Interpreter::copy_of(const Buffer& source) {
+  Buffer copy = pool_.allocate(source.size);
+  if (source.size == 0) return copy;
+  flush();
+  busy_ = true;
+  queue_->copy(source.range(), copy.range());
+  return copy;
+}
+
+void Interpreter::flush() {
+  if (batch_.dispatches.empty()) return;
+  busy_ = true;
+  if (profile_ == nullptr) {
+    queue_->submit(batch_);
+  } else {
+    const std::vector<double> seconds = queue_->profile(batch_);
+    for (size_t i = 0; i < profiled_launches_.size(); ++i) (*profile_)[profiled_launches_[i]].seconds += seconds.at(i);
+  }
+  clear_batch();
+}
+
+void Interpreter::clear_batch() {
+  batch_.dispatches.clear();
+  batch_.buffers.clear();
+  batch_.scalars.clear();
+  batch_work_ = 0;
+  profiled_launches_.clear();
+}
+
+void Interpreter::drain() {
+  flush();
+  if (std::exchange(busy_, false)) queue_->wait();
+}
+
+void Interpreter::release_buffers() { buffers_.clear(); }
+
+void Interpreter::commit() {
+  drain();
+  flags_->check();
+  variables_ = next_variables_;
+  pool_.end_run();
+}
+
+void Interpreter::abandon() noexcept {
+  clear_batch();
+  profile_ = nullptr;
+  try {
+    drain();
+    flags_->lower_all();
+  } catch (const std::exception&) {
+    // The failure that ended the run is the one to report.
+  }
+  release_buffers();
+  next_variables_ = variables_;
+}
+
+}  // namespace isorun::runtime

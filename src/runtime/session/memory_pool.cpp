@@ -1,0 +1,113 @@
+#include "runtime/session/memory_pool.h"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+
+#include "base/error.h"
+#include "base/units.h"
+
+namespace isorun::runtime {
+namespace {
+
+constexpr size_t kSmallestBlock = 256;
+constexpr uint64_t kRunsUntilDisowned = 16;
+
+/// Rounds up by an eighth at most, so that like sizes share blocks.
+size_t block_size(size_t bytes) {
+  const size_t step = std::max(kSmallestBlock, std::bit_floor(bytes) / 8);
+  return (bytes + step - 1) / step * step;
+}
+
+/// Idle blocks may hold as much as was ever in use at once, and this much more. A GPU gets more, since it allocates
+/// and frees slowly.
+size_t idle_allowance(const DeviceInfo& device) {
+  constexpr uint64_t kLeast = 1 << 20;
+  constexpr uint64_t kShareOfGpu = 512;
+  return device.target.has_workgroups() && !device.software ? std::max(kLeast, device.memory_bytes / kShareOfGpu)
+                                                            : kLeast;
+}
+
+}  // namespace
+
+Buffer MemoryPool::allocate(size_t bytes) {
+  if (bytes == 0) return {};
+  const size_t largest_fit = 2 * block_size(bytes);
+  auto fit = std::ranges::lower_bound(blocks_, bytes, {}, &Block::size);
+  while (fit != blocks_.end() && fit->size <= largest_fit && !fit->is_idle()) ++fit;
+  Block& block = fit != blocks_.end() && fit->size <= largest_fit ? *fit : add_block(bytes);
+  // Orders our use after that of the thread that dropped the last reference.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  block.run = run_;
+  block.is_outgrown = false;
+  block.tick = ++tick_;
+  return {block.memory, 0, bytes};
+}
+
+MemoryPool::Block& MemoryPool::add_block(size_t bytes) {
+  const DeviceInfo& device = device_.info();
+  if (bytes > (device.memory_bytes != 0 ? device.memory_bytes : uint64_t{1} << 48)) {
+    device_error("{}: out of memory: the run needs a block of {}, which is too large for the device{}", device.id,
+                 bytes_text(bytes), device.memory_bytes != 0 ? "'s " + bytes_text(device.memory_bytes) : "");
+  }
+  // An earlier run's block that is just too small is the sign of a tensor that grows, such as a decoder's cache.
+  bool grows = false;
+  for (Block& other : blocks_) {
+    if (other.run == run_ || other.size >= bytes || other.size < bytes - bytes / 8) continue;
+    grows = other.is_outgrown = true;
+  }
+  Block block = {.size = block_size(grows ? bytes + bytes / 2 : bytes)};
+  size_t used = block.size;
+  for (const Block& other : blocks_) used += other.is_idle() ? 0 : other.size;
+  trim(std::max(peak_used_bytes_, used) + idle_allowance(device));
+  try {
+    block.memory = device_.allocate(block.size);
+  } catch (const DeviceError&) {
+    trim(0);
+    block.size = (bytes + kSmallestBlock - 1) / kSmallestBlock * kSmallestBlock;
+    block.memory = device_.allocate(block.size);
+  }
+  peak_used_bytes_ = std::max(peak_used_bytes_, used);
+  const auto place = std::ranges::upper_bound(blocks_, block.size, {}, &Block::size);
+  return *blocks_.insert(place, std::move(block));
+}
+
+void MemoryPool::trim(size_t keep) {
+  std::vector<Block*> idle;
+  size_t idle_bytes = 0;
+  for (Block& block : blocks_) {
+    if (!block.is_idle()) continue;
+    idle.push_back(&block);
+    idle_bytes += block.size;
+  }
+  if (idle_bytes <= keep) return;
+  drain_();
+  std::ranges::sort(idle, {}, &Block::tick);
+  for (auto block = idle.begin(); idle_bytes > keep; ++block) {
+    idle_bytes -= (*block)->size;
+    (*block)->memory.reset();
+  }
+  std::erase_if(blocks_, [](const Block& block) { return block.memory == nullptr; });
+}
+
+void MemoryPool::end_run() {
+  // Freeing waits for the device, which in the middle of a run would cut its batch in two.
+  const auto is_spare = [](const Block& block) { return block.is_outgrown && block.is_idle(); };
+  size_t spare_bytes = 0;
+  for (const Block& block : blocks_) spare_bytes += is_spare(block) ? block.size : 0;
+  if (spare_bytes > idle_allowance(device_.info())) {
+    drain_();
+    std::erase_if(blocks_, is_spare);
+  }
+  if (++run_ % kRunsUntilDisowned != 0) return;
+  // Otherwise a caller who keeps every output would make each search longer than the last.
+  std::erase_if(blocks_, [&](const Block& block) { return !block.is_idle() && run_ - block.run > kRunsUntilDisowned; });
+}
+
+size_t MemoryPool::held_bytes() const {
+  size_t bytes = 0;
+  for (const Block& block : blocks_) bytes += block.size;
+  return bytes;
+}
+
+}  // namespace isorun::runtime

@@ -1,1 +1,0 @@
-isorun_layer(schedule USES passes kernel FOLDERS cpu gpu ordered)

@@ -1,1 +1,0 @@
-isorun_layer(session USES runtime)

@@ -1,1 +1,0 @@
-isorun_test(arena USES compiler)

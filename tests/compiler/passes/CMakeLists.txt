@@ -1,0 +1,1 @@
+isorun_test(passes USES passes fusion)

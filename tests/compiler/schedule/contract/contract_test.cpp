@@ -1,0 +1,324 @@
+// Contractions at sizes that fit no tile. The data are small integers, so every order of summing gives the same bits.
+#include <algorithm>
+
+#include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/rewrite.h"
+#include "compiler/ir/tensor/constant.h"
+#include "compiler/schedule/plan.h"
+#include "format/target/matrix_shape.h"
+#include "runtime/drivers/rig.h"
+
+namespace isorun::testing {
+namespace {
+
+using tensor::Constant;
+using tensor::ConstantPtr;
+
+ConstantPtr to_constant(const Array& array) {
+  const size_t size = byte_size(array.type);
+  std::vector<std::byte> bytes(array.elements.size() * size);
+  for (size_t i = 0; i < array.elements.size(); ++i) store_scalar(array.type, array.elements[i], &bytes[i * size]);
+  return Constant::stored(array.type, Bytes(std::move(bytes)));
+}
+
+/// Builds a Contract group, and checks what a device computes for it against its definition.
+class Contraction {
+ public:
+  Exprs axes(const Exprs& shape) {
+    next_id_ += std::ssize(shape);
+    return make_axes(shape, next_id_ - std::ssize(shape));
+  }
+
+  /// A size that is only known at run time.
+  Expr open_size(int64_t hint, int64_t actual) {
+    const Expr size = symbol(std::ssize(sizes_), {0, kMaxExtent}, hint);
+    sizes_[size] = actual;
+    return size;
+  }
+
+  /// An element of a new buffer.
+  Expr input(DType type, const Exprs& shape, const Exprs& position, bool constant = false,
+             const Expr& predicate = boolean(true)) {
+    const Expr address = linearize(position, shape);
+    return load(add_buffer({type, product(shape), constant}), type, {&address, 1}, predicate);
+  }
+
+  /// Stores finish(sum) row-major over `stored`, which are `outer` in some order.
+  void check(Rig& rig, const Exprs& outer, const Exprs& summed, const Expr& first, const Expr& second,
+             FunctionRef<Expr(const Expr&)> finish = {}, Exprs stored = {}) {
+    if (stored.empty()) stored = outer;
+    const Expr sum = variable(10, is_float(first.type()) ? DType::F32 : DType::I32);
+    const Expr result = finish ? finish(sum) : sum;
+    const int output = add_buffer({result.type(), product(extents_of(stored))});
+    Target target = rig.target();
+    if (compute_units_ > 0) target.compute_units = compute_units_;
+    if (!x86_features_.empty())
+      target = {.architecture = "x86-64", .features = x86_features_, .index_type = target.index_type};
+    const schedule::Plan plan =
+        schedule::schedule({.kind = passes::GroupKind::Contract,
+                            .buffers = buffers_,
+                            .axes = outer,
+                            .stages = {{.inner = summed, .values = {first, second}, .results = {sum}},
+                                       {.stores = {{output, linearize(stored, extents_of(stored)), result}}}}},
+                           target);
+    kernel_name_ = plan.launches[0].kernel.name;
+
+    Exprs all = stored;
+    all.insert(all.end(), summed.begin(), summed.end());
+    const Array products = evaluate(all, cast(sum.type(), first) * cast(sum.type(), second));
+    const int64_t depth = actual(product(extents_of(summed)));
+    sources_.push_back(to_constant(array_of(sum.type(), std::ssize(arrays_[output].elements), [&](int64_t i) {
+      double total = 0;
+      for (int64_t k = 0; k < depth; ++k) total += to_double(sum.type(), products.elements[i * depth + k]);
+      return total;
+    })));
+    const Expr place = linearize(stored, extents_of(stored));
+    const Expr total = load(std::ssize(sources_) - 1, sum.type(), {&place, 1});
+    EXPECT_TRUE(same(run(rig, plan, output), evaluate(stored, substitute(result, {{sum, total}}))))
+        << plan.launches[0].kernel.name;
+  }
+
+  /// Plans as if for a small device, which makes a small product take the tilings of a large one.
+  void plan_for(int compute_units) { compute_units_ = compute_units; }
+  /// Plans for a processor that this machine need not have. Legalisation expands what the device lacks.
+  void plan_for_x86(std::vector<std::string> features) { x86_features_ = std::move(features); }
+  const std::string& kernel_name() const { return kernel_name_; }
+
+  /// How many kernels ran.
+  size_t launches() const { return launches_; }
+
+ private:
+  int64_t actual(const Expr& size) const { return *substitute(size, sizes_).as_int(); }
+
+  int add_buffer(const passes::Buffer& buffer) {
+    const auto seed = static_cast<uint64_t>(buffers_.size());
+    buffers_.push_back(buffer);
+    arrays_.push_back(array_of(buffer.type, actual(buffer.elements), [&](int64_t i) {
+      return static_cast<double>(((i + 1000 * seed) * 0x9e3779b97f4a7c15 >> 40) % 7) - 3;
+    }));
+    sources_.push_back(to_constant(arrays_.back()));
+    return static_cast<int>(seed);
+  }
+
+  Array evaluate(const Exprs& axes, const Expr& element) const {
+    Exprs shape;
+    for (const Expr& extent : extents_of(axes)) shape.emplace_back(actual(extent));
+    const Exprs fixed = make_axes(shape, 1000);
+    const ConstantPtr values = Constant::derived(fixed, substitute(substitute(element, axes, fixed), sizes_), sources_);
+    std::vector<std::byte> bytes(values->byte_count());
+    values->write_to(bytes);
+    Array array{element.type()};
+    for (size_t i = 0; i < bytes.size(); i += byte_size(array.type))
+      array.elements.push_back(load_scalar(array.type, &bytes[i]));
+    return array;
+  }
+
+  Array run(Rig& rig, const schedule::Plan& plan, int output) {
+    std::vector<Array> arrays = arrays_;
+    for (size_t i = arrays.size(); i < plan.buffers.size(); ++i) {
+      arrays.push_back(filled(plan.buffers[i].type, actual(plan.buffers[i].elements), 99));
+    }
+    for (const schedule::Packing& packing : plan.packings)
+      arrays[packing.buffer] = evaluate(packing.axes, packing.element);
+    for (const schedule::Launch& launch : plan.launches) {
+      if (actual(launch.groups) == 0) continue;
+      ++launches_;
+      std::vector<Array> buffers;
+      for (const int buffer : launch.buffers) buffers.push_back(arrays[buffer]);
+      std::vector<Bits> scalars;
+      for (const Expr& argument : launch.arguments) scalars.push_back(substitute(argument, sizes_).bits());
+      rig.load({launch.kernel});
+      buffers = rig.run(0, actual(launch.groups), buffers, scalars);
+      for (size_t i = 0; i < buffers.size(); ++i) arrays[launch.buffers[i]] = buffers[i];
+    }
+    return arrays[output];
+  }
+
+  int64_t next_id_ = 0;
+  ExprMap sizes_;
+  std::vector<passes::Buffer> buffers_;
+  std::vector<Array> arrays_;
+  std::vector<ConstantPtr> sources_;
+  size_t launches_ = 0;
+  int compute_units_ = 0;
+  std::vector<std::string> x86_features_;
+  std::string kernel_name_;
+};
+
+constexpr DType kFloats[] = {DType::F32, DType::F16};
+
+TEST_P(OnDevice, MultipliesByWeightsWithAnEpilogue) {
+  for (const DType type : {DType::F32, DType::F16, DType::BF16, DType::I8}) {
+    for (const auto& [m, n, k] : {std::array{49, 40, 72}, {5, 9, 11}, {70, 66, 130}}) {
+      Contraction c;
+      const Exprs x = c.axes({m, n, k});
+      const Expr bias = c.input(type, {n}, {x[1]}, true);
+      const Expr residual = c.input(type, {m, n}, {x[0], x[1]});
+      const Expr first = c.input(type, {m, k}, {x[0], x[2]});
+      c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(type, {k, n}, {x[2], x[1]}, true), [&](const Expr& sum) {
+        return cast(type, max(sum + cast(sum.type(), bias) + cast(sum.type(), residual), 0));
+      });
+    }
+  }
+}
+
+TEST_P(OnDevice, MultipliesBatchesInEveryOrderOfFactorsAndResult) {
+  for (const DType type : kFloats) {
+    for (int order = 0; order < 8; ++order) {
+      Contraction c;
+      const Exprs x = order < 4 ? c.axes({3, 24, 40, 48}) : c.axes({2, 37, 18, 21});
+      const auto factor = [&](const Expr& side, bool transposed) {
+        const Exprs position = transposed ? Exprs{x[0], x[3], side} : Exprs{x[0], side, x[3]};
+        return c.input(type, extents_of(position), position);
+      };
+      const Expr first = factor(x[1], (order & 1) != 0);
+      c.check(*rig_, {x[0], x[1], x[2]}, {x[3]}, first, factor(x[2], (order & 2) != 0), {},
+              order % 3 == 0 ? Exprs{x[0], x[2], x[1]} : Exprs{});
+    }
+  }
+}
+
+TEST_P(OnDevice, ConvolvesWithPaddingAndStride) {
+  for (const DType type : kFloats) {
+    for (const auto& [channels, stride] : {std::array{3, 2}, {16, 1}, {24, 2}}) {
+      Contraction c;
+      const Exprs x = c.axes({2, 7, 5, 20, 3, 3, channels});
+      const Expr row = x[1] * stride + x[4] - 1;
+      const Expr column = x[2] * stride + x[5] - 1;
+      const Expr inside = in_range(row, 7 * stride) & in_range(column, 5 * stride);
+      const Expr image = c.input(type, {2, 7 * stride, 5 * stride, channels}, {x[0], row, column, x[6]}, false, inside);
+      const Expr filter = c.input(type, {20, channels, 3, 3}, {x[3], x[6], x[4], x[5]}, true);
+      c.check(*rig_, {x[0], x[1], x[2], x[3]}, {x[4], x[5], x[6]}, image, filter);
+    }
+  }
+}
+
+TEST_P(OnDevice, ComputesAFactorThatIsNotZeroBeyondItsEdge) {
+  for (const DType type : kFloats) {
+    Contraction c;
+    const Exprs x = c.axes({19, 24, 40});
+    const Expr scale = c.input(type, {40}, {x[2]});
+    const Expr first = c.input(type, {19, 40}, {x[0], x[2]}) * scale + 1;
+    c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(type, {24, 40}, {x[1], x[2]}) + 2);
+  }
+}
+
+TEST_P(OnDevice, MultipliesAtSizesFarFromTheirHints) {
+  for (const DType type : kFloats) {
+    for (const auto& [hint, size] : {std::array{128, 1}, {128, 37}, {4, 150}, {2000, 33}}) {
+      Contraction c;
+      const Expr length = c.open_size(hint, size);
+      const Exprs x = c.axes({length, 16, length});
+      const Expr first = c.input(type, {length, length}, {x[0], x[2]});
+      c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(type, {length, 16}, {x[2], x[1]}));
+    }
+  }
+}
+
+TEST_P(OnDevice, RunsOneTilingForEachBatchSize) {
+  for (const int batch : {1, 3, 20}) {
+    Contraction c;
+    const Expr rows = c.open_size(1, batch) * 40;
+    const Exprs x = c.axes({rows, 256, 8});
+    const Expr first = c.input(DType::F16, {rows, 8}, {x[0], x[2]});
+    c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(DType::F16, {8, 256}, {x[2], x[1]}, true));
+    EXPECT_EQ(c.launches(), 1);
+  }
+}
+
+/// A product by a large square weight, planned for one row.
+schedule::Plan plan_for_any(const Expr& rows, const Target& target) {
+  const Exprs x = make_axes(Exprs{rows, 1024, 1024});
+  const Exprs addresses = {x[0] * 1024 + x[2], x[1] * 1024 + x[2]};
+  const Expr sum = variable(10, DType::F32);
+  const Exprs factors = {load(0, DType::F32, {&addresses[0], 1}), load(1, DType::F32, {&addresses[1], 1})};
+  return schedule::schedule(
+      {.kind = passes::GroupKind::Contract,
+       .buffers = {{DType::F32, rows * 1024}, {DType::F32, 1024 * 1024, true}, {DType::F32, rows * 1024}},
+       .axes = {x[0], x[1]},
+       .stages = {{.inner = {x[2]}, .values = factors, .results = {sum}}, {.stores = {{2, x[0] * 1024 + x[1], sum}}}}},
+      target);
+}
+
+TEST_P(OnDevice, KeepsNoPartialSumsForVeryManyRows) {
+  if (!target().has_workgroups()) GTEST_SKIP();
+  const Expr rows = symbol(0, {0, kMaxExtent}, 1);
+  const auto runs = [&](const schedule::Launch& launch) {
+    return substitute(launch.groups, {{rows, 1 << 20}}).as_int() != 0;
+  };
+  EXPECT_EQ(std::ranges::count_if(plan_for_any(rows, target()).launches, runs), 1);
+}
+
+/// For what the cost model chooses, on the GPUs that it was fitted to.
+class OnFittedDevice : public OnDevice {};
+
+TEST_P(OnFittedDevice, TakesLargeTilesForFarMoreRowsThanTheHint) {
+  const Expr rows = symbol(0, {0, kMaxExtent}, 1);
+  const schedule::Plan plan = plan_for_any(rows, target());
+  int64_t threads = 0;
+  for (const schedule::Launch& launch : plan.launches) {
+    threads += *substitute(launch.groups, {{rows, 16384}}).as_int() * launch.kernel.threads;
+  }
+  // Each thread keeps 32 sums or more. F32 in two parts has two sums for each result.
+  const int sums = 16384 * 1024 * (target().has(feature::kWideMatrix) ? 2 : 1);
+  if (target().shared_bytes >= (48 << 10)) EXPECT_LE(threads, sums / 32);
+}
+
+TEST_P(OnDevice, SplitsALongSumAmongGroups) {
+  for (const DType type : kFloats) {
+    Contraction c;
+    const Exprs x = c.axes({7, 12, 12008});
+    const Expr first = c.input(type, {7, 12008}, {x[0], x[2]});
+    c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(type, {12, 12008}, {x[1], x[2]}, true),
+            [](const Expr& sum) { return abs(sum); });
+    if (target().compute_units >= 32) EXPECT_EQ(c.launches(), 2);
+  }
+}
+
+TEST_P(OnDevice, MultipliesLargeTilesOnTheWideUnit) {
+  if (!target().has(feature::kWideMatrix)) GTEST_SKIP();
+  for (const auto& [m, n, k] : {std::array{130, 190, 328}, {250, 100, 200}, {100, 250, 136}}) {
+    Contraction c;
+    c.plan_for(1);
+    const DType type = m == 250 ? DType::BF16 : DType::F16;
+    const Exprs x = c.axes({m, n, k});
+    const Expr residual = c.input(DType::F32, {m, n}, {x[0], x[1]});
+    const Expr first = c.input(type, {m, k}, {x[0], x[2]});
+    c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(type, {k, n}, {x[2], x[1]}, true),
+            [&](const Expr& sum) { return sum + residual; });
+    EXPECT_TRUE(c.kernel_name().starts_with("wgmma")) << c.kernel_name();
+  }
+}
+
+TEST_P(OnDevice, SumsIntegersByPairsAndByFours) {
+  for (const auto& [feature, name] : {std::pair{"avx2", "dot2"}, {"avxvnni", "dot4"}}) {
+    for (const DType type : {DType::U8, DType::I8}) {
+      Contraction c;
+      c.plan_for_x86({feature});
+      const Exprs x = c.axes({2, 7, 19, 13});
+      const Expr zero = cast(DType::I16, c.input(type, {7}, {x[1]}));
+      const Expr first = cast(DType::I16, c.input(type, {2, 7, 13}, {x[0], x[1], x[3]})) - zero;
+      c.check(*rig_, {x[0], x[1], x[2]}, {x[3]}, first, c.input(DType::I8, {2, 13, 19}, {x[0], x[3], x[2]}, true));
+      EXPECT_TRUE(c.kernel_name().starts_with(name)) << c.kernel_name();
+    }
+  }
+}
+
+TEST_P(OnDevice, ScalesSumsInFixedPointOverTheirWholeRange) {
+  Contraction c;
+  const Exprs x = c.axes({6, 44, 9});
+  const Expr mantissa = cast(DType::I64, c.input(DType::I32, {44}, {x[1]}, true) * (INT32_MAX / 3));
+  const Expr first = c.input(DType::I8, {6, 9}, {x[0], x[2]});
+  c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(DType::I8, {9, 44}, {x[2], x[1]}, true), [&](const Expr& sum) {
+    return cast(DType::I32, (cast(DType::I64, sum * 987654321) * mantissa + (1 << 30)) >> 31);
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(Profiles, OnFittedDevice,
+                         ::testing::Values("sim:sm_75", "sim:sm_90", "sim:sm_90a", "sim:cooperative"));
+INSTANTIATE_TEST_SUITE_P(Profiles, OnDevice,
+                         ::testing::Values("sim:sm_75", "sim:sm_90", "sim:sm_90a", "sim:cooperative", "sim:gfx942",
+                                           "sim:gfx1100"));
+
+}  // namespace
+}  // namespace isorun::testing

@@ -1,0 +1,1 @@
+isorun_test(ordered_schedules USES pipeline session drivers)

@@ -1,1 +1,0 @@
-isorun_test(passes USES passes)

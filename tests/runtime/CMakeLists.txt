@@ -1,1 +1,0 @@
-isorun_test(runtime USES runtime)

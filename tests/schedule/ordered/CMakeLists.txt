@@ -1,1 +1,0 @@
-isorun_test(ordered_schedules USES compiler session drivers)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "format/module/module.h"
+#include "tools/cli/common/command.h"
+
+namespace isorun::cli {
+
+/// The arguments of every command that takes a model.
+struct ModelArguments {
+  std::string path;
+  std::vector<std::string> dimension_texts;
+  std::vector<std::string> shape_texts;
+  std::string precision = "model";
+  /// 0 if it was not given.
+  int threads = 0;
+  bool no_cache = false;
+
+  /// The declarations of these, followed by `others`.
+  std::vector<Argument> declare(const std::vector<Argument>& others);
+
+  /// Each name once, with the last size or shape that it was given.
+  std::vector<std::pair<std::string, int64_t>> dimensions() const;
+  std::vector<std::pair<std::string, std::vector<int64_t>>> shapes() const;
+  int thread_count() const;
+};
+
+/// Compiles the model in `file`. A program without the compiler has none.
+using Compiler = module::Module (*)(const ModelArguments& model, const Bytes& file, const std::vector<Target>& targets);
+
+/// The module in `file`. Throws a UserError that says what to do if it holds something else.
+module::Module read_compiled(const ModelArguments& model, const Bytes& file);
+
+}  // namespace isorun::cli

@@ -1,0 +1,1 @@
+isorun_layer(cli_compiling USES cli pipeline)

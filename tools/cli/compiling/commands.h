@@ -1,0 +1,23 @@
+#pragma once
+
+#include "compiler/pipeline/model.h"
+#include "tools/cli/common/console.h"
+#include "tools/cli/common/model_arguments.h"
+#include "tools/worker/worker.h"
+
+/// The commands, and parts of commands, that need the compiler.
+namespace isorun::cli {
+
+/// `progress` must outlive the options.
+frontend::Options frontend_options(const ModelArguments& model, Progress& progress);
+
+/// The Compiler of `isorun`.
+module::Module compile_through_cache(const ModelArguments& model, const Bytes& file,
+                                     const std::vector<Target>& targets);
+
+/// The compiler of `isorun worker`. It never uses the cache, since it is the compiler that is being checked.
+module::Module compile_for_worker(const worker::CompileRequest& request);
+
+std::shared_ptr<Command> compile_command();
+
+}  // namespace isorun::cli

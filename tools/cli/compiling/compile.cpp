@@ -1,0 +1,63 @@
+#include "base/error.h"
+#include "base/output_file.h"
+#include "base/units.h"
+#include "base/work.h"
+#include "format/module/file.h"
+#include "runtime/drivers/inventory.h"
+#include "tools/cli/common/module_report.h"
+#include "tools/cli/compiling/commands.h"
+
+namespace isorun::cli {
+namespace {
+
+class CompileCommand final : public Command {
+ public:
+  CompileCommand() : Command("compile", "Compile a model to a .isorun module") {}
+
+  std::vector<Argument> arguments() override {
+    return model_.declare({
+        {"-t,--target", "TARGET", &target_texts_,
+         "KIND[:INDEX][:PROFILE] or a file from `devices --json` (default: cpu)"},
+        {"-o,--output", "FILE.isorun", &output_path_, "The module to write", true, Output::Module},
+        report_option("--json", &json_path_, "Describe the module as JSON; - is standard output"),
+        {"--dump-ir", "DIR", &dump_folder_, "Write each stage's IR there as text"},
+    });
+  }
+
+  int run() override {
+    const Stopwatch stopwatch;
+    const Bytes file = map_file(model_.path);
+    const std::vector<Target> targets = runtime::distinct_targets(target_texts_);
+    if (!dump_folder_.empty()) make_folders(dump_folder_);
+    // Opened before compiling, so that a path that cannot be written is reported at once.
+    OutputFile output(output_path_);
+
+    Progress progress;
+    frontend::Options options = frontend_options(model_, progress);
+    options.compiler.dump_folder = dump_folder_;
+    WorkMeter meter;
+    const module::Module module = frontend::compile_model(file, targets, options);
+    const uint64_t steps = meter.steps();
+    module::write_module(module, output, options.compiler.threads,
+                         [&](size_t done, size_t total) { progress.update("writing weights", done, total); });
+    progress.clear();
+
+    const std::string names = join(targets, ", ", [](const Target& target) { return to_string(target); });
+    report(format("wrote {} for {} in {}\n", output_path_, names, seconds_text(stopwatch.seconds())),
+           to_json(module, steps), json_path_);
+    return 0;
+  }
+
+ private:
+  ModelArguments model_;
+  std::vector<std::string> target_texts_ = {"cpu"};
+  std::string output_path_;
+  std::string json_path_;
+  std::string dump_folder_;
+};
+
+}  // namespace
+
+std::shared_ptr<Command> compile_command() { return std::make_shared<CompileCommand>(); }
+
+}  // namespace isorun::cli

@@ -1,0 +1,133 @@
+#include "tools/cli/harness/bench_arguments.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "compiler/cache/module_cache.h"
+#include "runtime/device/host_limits.h"
+#include "tools/harness/bench/sources.h"
+#include "tools/harness/cases/files.h"
+#include "tools/harness/cases/selection.h"
+
+namespace isorun::cli {
+namespace {
+
+namespace bench = harness::bench;
+
+bool passes(const bench::Workload& workload, const std::vector<std::string>& filters) {
+  return filters.empty() || std::ranges::any_of(filters, [&](const std::string& filter) {
+           const std::string pattern = filter.find_first_of("*?") == std::string::npos ? "*" + filter + "*" : filter;
+           return std::ranges::any_of(workload.entries,
+                                      [&](const bench::Entry& entry) { return harness::matches(pattern, entry.id); });
+         });
+}
+
+}  // namespace
+
+std::vector<Argument> BenchArguments::declare() {
+  return reach.declare({
+      {"MODEL", "", &model.path, "A model, a case's folder, a URL, hf:OWNER/REPOSITORY/FILE, or a SUITE.toml", true},
+      {"-d,--device", "DEVICE,...", &devices, "Devices of isorun (default: cpu)"},
+      {"--vs", "ENGINE,...", &peers, "Other engines, as ENGINE[/DEVICE]; or none"},
+      {"--precision", "model|tf32|f16|bf16,...", &precisions, "What f32 products are computed in (default: model)"},
+      {"--threads", "N", &model.threads, "How many threads each engine uses (default: one for each available CPU)"},
+      {"--dim", "NAME=SIZE", &model.dimension_texts, "Fix every input dimension of that name"},
+      {"--shape", "INPUT=1x3x224x224", &model.shape_texts, "Fix the shape of an input"},
+      {"--input-dir", "DIR", &input_folder, "A folder of input_N.pb files to run"},
+      {"--symbolic", "", &symbolic, "Run those sizes, but compile for any"},
+      {"--compile-only", "", &compile_only, "Only time compiling, for which a DEVICE with a profile need not be there"},
+      {"--torch", "FILE.py[:FUNCTION]", &definition, "Gives the model as a PyTorch module, for the torch engines"},
+      {"--sha256", "HASH", &sha256, "Of a model that is downloaded"},
+      {"--tolerance", "ERROR", &tolerance, "The relative L2 error that is allowed"},
+      {"--reference", "ENGINE", &reference,
+       "Gives the outputs that are not stored (default: onnxruntime or litert, else vm)"},
+      {"--rounds", "N", &rounds, "How many processes isorun is timed in (default: 5, or 16 with --base)"},
+      {"--seconds", "SECONDS", &seconds, "Of calls, for each engine in each round (default: 0.2)"},
+      {"--preset", "NAME,...", &presets, "Only the suite's benchmarks with one of these (default: all but large)"},
+      {"--presets-from", "FILE", &presets_file, "Add the presets on its lines that start with Benchmarks:"},
+      {"--filter", "PATTERN,...", &filters, "Only benchmarks whose id holds this text, or fits this pattern"},
+      {"--models", "DIR", &models_folder, "Take a suite's model from the case DIR/NAME, where there is one"},
+      {"--shard", "[DEVICE=]I/N", &shard, "Run only share I of N, counted from 1; of that device's benchmarks"},
+      {"--durations", "RESULTS.json", &durations, "Balance the shards by the times of an earlier run"},
+      {"-j,--jobs", "N", &jobs, "How many engines are prepared at once, before any is timed (default: 1)"},
+      {"--timeout", "SECONDS", &timeout, "The time allowed for one step, such as compiling (default: 1200)"},
+  });
+}
+
+void BenchArguments::apply_to(bench::Model& described) const {
+  if (const std::string folder = format("{}/{}", models_folder, described.name);
+      !models_folder.empty() && harness::model_in(folder))
+    described.source = folder;
+  described.input_folder = input_folder;
+  if (!definition.empty()) described.definition = bench::parse_definition(definition, described.name);
+  if (const std::optional<double> error = parse_positive("--tolerance", tolerance, 1)) described.tolerance = error;
+}
+
+void BenchArguments::apply_to(bench::Matrix& matrix) const {
+  if (!devices.empty()) matrix.devices = items_of(devices);
+  if (matrix.devices.empty()) user_error("-d: no device is named");
+  if (!peers.empty()) matrix.peers = items_of(peers);
+  std::erase(matrix.peers, "none");
+  if (!precisions.empty()) matrix.precisions = items_of(precisions);
+  for (const std::string& precision : matrix.precisions) require_precision(precision);
+  if (model.threads > 0) matrix.threads = {model.thread_count()};
+  for (harness::Sizes& sizes : matrix.sizes) {
+    for (const auto& [name, size] : model.dimensions()) sizes.dimensions[name] = size;
+    for (const auto& [name, shape] : model.shapes()) sizes.shapes[name] = shape;
+  }
+  if (symbolic) matrix.symbolic = {true};
+  matrix.compile_only |= compile_only;
+  if (rounds > bench::kMaxRounds) user_error("--rounds {}: at most {} are allowed", rounds, bench::kMaxRounds);
+  if (rounds > 0) matrix.effort.rounds = rounds;
+  if (!seconds.empty()) matrix.effort.seconds = parse_positive("--seconds", seconds, bench::kMaxSeconds);
+
+  const harness::Roster roster = reach.roster();
+  for (const std::string& device : matrix.devices) {
+    if (roster.is_peer(device)) user_error("{} is another engine, not a device of isorun; name it after --vs", device);
+  }
+  for (const std::string& peer : matrix.peers) roster.find(peer.substr(0, peer.find('/')) + "/");
+}
+
+bench::Suite BenchArguments::suite() const {
+  if (!sha256.empty() && (!bench::is_sha256(sha256) || !bench::is_remote(model.path)))
+    user_error("--sha256 takes the 64 hexadecimal digits, in lower case, of a MODEL that is downloaded");
+  if (!models_folder.empty() && !harness::is_folder(models_folder))
+    user_error("--models {}: there is no such folder", models_folder);
+  if (is_suite()) return bench::read_suite(model.path);
+  const std::string name = bench::name_of_source(model.path);
+  return {.models = {{name, {name, model.path, sha256}}}, .matrices = {{.models = {name}}}};
+}
+
+bench::Shard BenchArguments::chosen_shard() const {
+  const size_t equals = shard.rfind('=');
+  const auto [index, count] = parse_shard(shard.substr(equals + 1));
+  return {equals == std::string::npos ? "" : shard.substr(0, equals), index, count};
+}
+
+bench::Plan BenchArguments::plan(const bench::Results& earlier) const {
+  bench::Suite chosen = suite();
+  std::vector<std::string> wanted = items_of(presets);
+  if (!presets_file.empty()) {
+    for (std::string& preset : bench::presets_in(harness::read_text(presets_file))) wanted.push_back(std::move(preset));
+  }
+  chosen.matrices = bench::select_matrices(chosen.matrices, wanted);
+  for (auto& entry : chosen.models) apply_to(entry.second);
+  for (bench::Matrix& matrix : chosen.matrices) apply_to(matrix);
+
+  bench::Plan result = bench::make_plan(chosen);
+  const size_t count = result.workloads.size();
+  std::erase_if(result.workloads,
+                [&](const bench::Workload& workload) { return !passes(workload, items_of(filters)); });
+  if (result.workloads.empty()) user_error("none of the {} benchmarks is selected", count);
+  result.workloads = bench::workloads_of(chosen_shard(), std::move(result.workloads), earlier);
+  return result;
+}
+
+bench::RunOptions BenchArguments::run_options() const {
+  bench::RunOptions options = {
+      .jobs = jobs, .cpus = runtime::available_cpus(), .reference = reference, .cache_folder = cache::default_folder()};
+  options.timeout = parse_timeout(timeout).value_or(options.timeout);
+  return options;
+}
+
+}  // namespace isorun::cli

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "tools/harness/results/results.h"
+
+namespace isorun::cli {
+
+/// For a terminal: what went wrong, the slowest cases, and each column's counts.
+std::string summary_text(const harness::Results& results);
+
+}  // namespace isorun::cli

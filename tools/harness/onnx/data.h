@@ -1,0 +1,23 @@
+#pragma once
+
+#include "tools/harness/onnx/outline.h"
+
+namespace isorun::harness::onnx {
+
+/// Reads a TensorProto, SequenceProto or OptionalProto. Throws a UserError that names the file.
+protocol::NamedValue read_data_file(const std::string& path, Container container);
+
+/// The TensorProto of a value that is a Tensor or Strings.
+Fields tensor_proto(const protocol::NamedValue& named);
+
+/// The ValueInfoProto of such a value.
+Fields value_info_proto(const protocol::NamedValue& named);
+
+/// The file of `model` with another main graph, whose initializers need not be listed as inputs.
+Bytes with_graph(Fields model, const Fields& graph);
+
+inline bool is_dense(const protocol::Value& value) {
+  return value.kind == protocol::Value::Kind::Tensor || value.kind == protocol::Value::Kind::Strings;
+}
+
+}  // namespace isorun::harness::onnx

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+
+#include "format/module/module.h"
+#include "runtime/device/host_function.h"
+#include "tools/protocol/stream.h"
+
+/// isorun's own side of the worker protocol.
+namespace isorun::worker {
+
+struct CompileRequest {
+  std::string path;
+  Bytes model;
+  Target target;
+  std::string precision;
+  int threads = 1;
+  /// To be called when the model is imported and compiling starts.
+  std::function<void()> on_imported;
+  /// The sizes to fix, as `--dim` and `--shape` do.
+  std::vector<std::pair<std::string, int64_t>> dimensions;
+  std::vector<std::pair<std::string, std::vector<int64_t>>> shapes;
+};
+
+using Compiler = module::Module (*)(const CompileRequest& request);
+
+/// Answers requests until the stream ends. With no compiler, only modules can be loaded.
+void serve(protocol::Stream& stream, Compiler compiler, runtime::HostFunctionTable host_functions);
+/// On standard input and output.
+void serve(Compiler compiler, runtime::HostFunctionTable host_functions);
+
+}  // namespace isorun::worker
