@@ -225,7 +225,7 @@ def print_two_over_pi(words: int) -> None:
 def main() -> None:
     print("#pragma once\n\n#include <cstdint>\n")
     print("// Printed by scripts/fit_polynomials.py. Each polynomial P starts with its constant term.")
-    print("namespace isorun::math::coefficients {\n")
+    print("namespace isorun::compiler::math::coefficients {\n")
     print(f"inline constexpr double kErfcCentre = {ERFC_CENTRE};")
     for fit in fits():
         print_fit(fit)
@@ -233,7 +233,7 @@ def main() -> None:
     print_split("HalfPi", "pi / 2 in two parts.", mp.pi / 2, SIGNIFICAND_BITS)
     print_split("TwoThirds", "2 / 3 in two parts.", mp.mpf(2) / 3, SIGNIFICAND_BITS)
     print_two_over_pi(words=19)
-    print("\n}  // namespace isorun::math::coefficients")
+    print("\n}  // namespace isorun::compiler::math::coefficients")
 
 
 if __name__ == "__main__":

@@ -5,12 +5,12 @@
 #include "tools/cli/harness/commands.h"
 
 int main(int argc, char** argv) {
-  using namespace isorun::cli;
-  const isorun::runtime::HostFunctionTable host_functions = isorun::host_functions::prepare;
+  using namespace isorun::tools::cli;
+  const isorun::runtime::HostFunctionTable host_functions = isorun::runtime::host_functions::prepare;
   return run_program(
       "isorun", "Compiles machine learning models, and runs them on CPUs, GPUs and a portable VM",
       {run_command(compile_through_cache, host_functions), compile_command(), inspect_command(compile_through_cache),
-       devices_command(isorun::frontend::run_self_test), check_command(), bench_command(), strip_command(),
+       devices_command(isorun::compiler::run_self_test), check_command(), bench_command(), strip_command(),
        compare_command(), report_command(), worker_command(compile_for_worker, host_functions)},
       argc, argv);
 }

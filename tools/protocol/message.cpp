@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 
-namespace isorun::protocol {
+namespace isorun::tools::protocol {
 namespace {
 
 constexpr int kMaxNesting = 32;
@@ -125,4 +125,4 @@ void from_json(const Json& json, Identity& identity) {
               json.value("capabilities", std::vector<std::string>())};
 }
 
-}  // namespace isorun::protocol
+}  // namespace isorun::tools::protocol

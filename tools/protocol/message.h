@@ -4,7 +4,7 @@
 #include "tools/protocol/stream.h"
 #include "tools/protocol/value.h"
 
-namespace isorun::protocol {
+namespace isorun::tools::protocol {
 
 /// A line of JSON, and the blobs of bytes that follow it.
 struct Message {
@@ -30,4 +30,4 @@ void from_json(const Json& json, Port& port);
 void to_json(Json& json, const Identity& identity);
 void from_json(const Json& json, Identity& identity);
 
-}  // namespace isorun::protocol
+}  // namespace isorun::tools::protocol

@@ -2,7 +2,7 @@
 
 #include <array>
 
-namespace isorun::protocol {
+namespace isorun::tools::protocol {
 
 void Stream::read(std::span<std::byte> bytes) {
   size_t done = ahead_.copy(reinterpret_cast<char*>(bytes.data()), bytes.size());
@@ -23,4 +23,4 @@ std::string Stream::read_line() {
   return line;
 }
 
-}  // namespace isorun::protocol
+}  // namespace isorun::tools::protocol

@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <string>
 
-namespace isorun::protocol {
+namespace isorun::tools::protocol {
 
 /// The other side has gone.
 class Closed : public std::runtime_error {
@@ -31,4 +31,4 @@ class Stream {
   std::string ahead_;
 };
 
-}  // namespace isorun::protocol
+}  // namespace isorun::tools::protocol

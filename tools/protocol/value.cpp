@@ -2,7 +2,7 @@
 
 #include "base/format.h"
 
-namespace isorun::protocol {
+namespace isorun::tools::protocol {
 
 std::string type_text(const Value& value) {
   switch (value.kind) {
@@ -14,4 +14,4 @@ std::string type_text(const Value& value) {
   return "an empty optional";
 }
 
-}  // namespace isorun::protocol
+}  // namespace isorun::tools::protocol

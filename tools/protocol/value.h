@@ -3,7 +3,7 @@
 #include "base/host_tensor.h"
 
 /// What the harness and its workers say to each other. docs/worker-protocol.md describes it.
-namespace isorun::protocol {
+namespace isorun::tools::protocol {
 
 inline constexpr int kVersion = 1;
 
@@ -54,4 +54,4 @@ struct Identity {
   bool operator==(const Identity&) const = default;
 };
 
-}  // namespace isorun::protocol
+}  // namespace isorun::tools::protocol

@@ -5,7 +5,7 @@
 #include "base/stopwatch.h"
 #include "format/module/footprint.h"
 
-namespace isorun::worker {
+namespace isorun::tools::worker {
 
 void pin_to_cores(const std::vector<int>& cores) {
   if (!os::pin_to_cores(cores)) device_error("this machine does not offer all of the cores {}", join(cores, ", "));
@@ -43,4 +43,4 @@ double Repeater::flops() {
   return total;
 }
 
-}  // namespace isorun::worker
+}  // namespace isorun::tools::worker

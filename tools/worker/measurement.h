@@ -4,7 +4,7 @@
 #include "runtime/session/session.h"
 
 /// What a worker does for `isorun bench`.
-namespace isorun::worker {
+namespace isorun::tools::worker {
 
 /// Keeps this thread, and those that it starts, on these cores. Throws a DeviceError if one is not available.
 void pin_to_cores(const std::vector<int>& cores);
@@ -28,4 +28,4 @@ class Repeater {
   std::vector<runtime::Input> inputs_;
 };
 
-}  // namespace isorun::worker
+}  // namespace isorun::tools::worker

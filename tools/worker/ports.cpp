@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "format/module/signature.h"
 
-namespace isorun::worker {
+namespace isorun::tools::worker {
 namespace {
 
 using module::Port;
@@ -138,4 +138,4 @@ protocol::Values from_tensors(const std::vector<runtime::Tensor>& tensors, const
   return values;
 }
 
-}  // namespace isorun::worker
+}  // namespace isorun::tools::worker

@@ -8,7 +8,7 @@
 
 #include "tools/worker/worker.h"
 
-namespace isorun::worker {
+namespace isorun::tools::worker {
 namespace {
 
 /// Standard input and output. What a driver prints goes to standard error instead, so that it cannot pass for a reply.
@@ -55,4 +55,4 @@ void serve(Compiler compiler, runtime::HostFunctionTable host_functions) {
   serve(stream, compiler, host_functions);
 }
 
-}  // namespace isorun::worker
+}  // namespace isorun::tools::worker

@@ -12,7 +12,7 @@
 #include "tools/worker/measurement.h"
 #include "tools/worker/ports.h"
 
-namespace isorun::worker {
+namespace isorun::tools::worker {
 namespace {
 
 using protocol::Message;
@@ -191,4 +191,4 @@ void serve(protocol::Stream& stream, Compiler compiler, runtime::HostFunctionTab
   }
 }
 
-}  // namespace isorun::worker
+}  // namespace isorun::tools::worker

@@ -7,7 +7,7 @@
 #include "tools/protocol/stream.h"
 
 /// isorun's own side of the worker protocol.
-namespace isorun::worker {
+namespace isorun::tools::worker {
 
 struct CompileRequest {
   std::string path;
@@ -29,4 +29,4 @@ void serve(protocol::Stream& stream, Compiler compiler, runtime::HostFunctionTab
 /// On standard input and output.
 void serve(Compiler compiler, runtime::HostFunctionTable host_functions);
 
-}  // namespace isorun::worker
+}  // namespace isorun::tools::worker

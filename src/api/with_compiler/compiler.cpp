@@ -7,19 +7,19 @@ namespace isorun::api {
 
 isorun_model compile(const isorun_model& model, const std::vector<Target>& targets, const isorun_options& options,
                      Caching caching) {
-  frontend::Options settings;
+  compiler::ModelOptions settings;
   settings.import.path = model.path;
   settings.import.dimensions = options.dimensions;
   settings.import.shapes = options.shapes;
-  settings.compiler.precision = frontend::parse_precision(options.precision);
+  settings.compiler.precision = compiler::parse_precision(options.precision);
   settings.compiler.threads = options.thread_count();
   // Whoever gives a model as bytes may have decrypted it, so its weights must not reach the disk.
   if (caching == Caching::AsOptionsSay && !model.sources.empty()) {
-    settings.cache_folder = options.cache_folder.value_or(cache::default_folder());
+    settings.cache_folder = options.cache_folder.value_or(compiler::cache::default_folder());
   }
   isorun_model compiled = {.path = model.path, .sources = model.sources, .options = options};
   settings.import.on_external_file = [&](const std::string& path, const Bytes&) { compiled.sources.add(path); };
-  compiled.module = std::make_shared<module::Module>(frontend::load_model(model.file, targets, settings));
+  compiled.module = std::make_shared<module::Module>(compiler::load_model(model.file, targets, settings));
   return compiled;
 }
 

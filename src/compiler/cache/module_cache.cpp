@@ -17,7 +17,7 @@
 #include "format/module/file.h"
 #include "format/module/footprint.h"
 
-namespace isorun::cache {
+namespace isorun::compiler::cache {
 namespace {
 
 /// Starts the metadata key of a dependency. Its path follows, and the value is its checksum.
@@ -167,4 +167,4 @@ void ModuleCache::shrink_to(uint64_t bytes) const {
   }
 }
 
-}  // namespace isorun::cache
+}  // namespace isorun::compiler::cache

@@ -4,7 +4,7 @@
 
 #include "format/module/module.h"
 
-namespace isorun::cache {
+namespace isorun::compiler::cache {
 
 /// $ISORUN_CACHE_DIR, else isorun under $XDG_CACHE_HOME or ~/.cache; "" if none of those is set.
 std::string default_folder();
@@ -43,4 +43,4 @@ class ModuleCache {
   int threads_;
 };
 
-}  // namespace isorun::cache
+}  // namespace isorun::compiler::cache

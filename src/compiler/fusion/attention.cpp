@@ -6,7 +6,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::fusion {
 namespace {
 
 /// Clear of the axes of a node, and of the variables of a cluster.
@@ -160,7 +160,7 @@ class Matcher {
       const Exprs columns = value_axes(mixer.axes, stages);
       if (depends_on(factors[0], key) || !depends_on(factors[1], key) || columns.empty() ||
           reads_any(mixer, stages, {weights.id(), load.id()}) ||
-          !accepts_(factors, isorun::product(extents_of(depth)), isorun::product(extents_of(columns)))) {
+          !accepts_(factors, compiler::product(extents_of(depth)), compiler::product(extents_of(columns)))) {
         continue;
       }
       mixer.stages = stages;
@@ -192,4 +192,4 @@ void fuse_attention(const Function& function, std::vector<Cluster>& clusters, At
   Matcher(function, clusters, accepts).run();
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::fusion

@@ -2,7 +2,7 @@
 
 #include "compiler/fusion/clusters.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::fusion {
 
 /// Whether a target can run attention with these factors, in the order queries, keys, weights and values, and these
 /// sizes of a key and of a value.
@@ -12,4 +12,4 @@ using AttentionFilter = FunctionRef<bool(const Exprs& factors, const Expr& key_s
 /// reads the two tensors between them. It has the first two stages of an Attention group.
 void fuse_attention(const Function& function, std::vector<Cluster>& clusters, AttentionFilter accepts);
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::fusion

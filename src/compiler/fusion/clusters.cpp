@@ -6,7 +6,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::fusion {
 namespace {
 
 constexpr size_t kMostMembers = 12;
@@ -233,4 +233,4 @@ std::vector<Cluster> leave_apart(const Function& function, const Block& block) {
   return Fuser(function, nullptr, false).run(block);
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::fusion

@@ -4,7 +4,16 @@
 #include "compiler/ir/group/ir.h"
 #include "compiler/ir/tensor/editing.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::fusion {
+
+using namespace tensor;
+using group::Buffer;
+using group::exprs_of;
+using group::Group;
+using group::GroupKind;
+using group::kFirstFreeId;
+using group::Stage;
+using group::weight_of;
 
 /// A tensor that a cluster computes.
 struct Member {
@@ -41,4 +50,4 @@ std::vector<Cluster> fuse(const Function& function, const Block& block, std::str
 /// A cluster for each node of the block.
 std::vector<Cluster> leave_apart(const Function& function, const Block& block);
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::fusion

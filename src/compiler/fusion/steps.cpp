@@ -10,7 +10,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::fusion {
 namespace {
 
 /// Reorders `items` by rising key, keeping the order of equals.
@@ -294,4 +294,4 @@ std::vector<Step> form_plain_steps(const Function& function) {
   return StepFormer(function, nullptr, {}, true).form(function.body);
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::fusion

@@ -2,7 +2,7 @@
 
 #include "compiler/fusion/attention.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::fusion {
 
 /// One thing the host does: dispatch a group, or carry out a node that computes no elements.
 struct Step {
@@ -33,4 +33,4 @@ std::vector<Step> form_steps(const Function& function, std::string* refusals = n
 /// One step for each node, with row-major tensors, and contractions as plain reductions.
 std::vector<Step> form_plain_steps(const Function& function);
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::fusion

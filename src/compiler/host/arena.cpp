@@ -6,7 +6,7 @@
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/kernel/ir.h"
 
-namespace isorun::compiler {
+namespace isorun::compiler::host {
 namespace {
 
 /// The largest of any number of sizes. Only the latest few are compared with the next, so each costs the same.
@@ -87,4 +87,4 @@ Arena plan_arena(const std::vector<Lifetime>& lifetimes) {
   return arena;
 }
 
-}  // namespace isorun::compiler
+}  // namespace isorun::compiler::host

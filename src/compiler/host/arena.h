@@ -2,7 +2,7 @@
 
 #include "compiler/ir/expr/expr.h"
 
-namespace isorun::compiler {
+namespace isorun::compiler::host {
 
 /// A buffer that is live from step `first` through step `last`.
 struct Lifetime {
@@ -21,4 +21,4 @@ struct Arena {
 /// Buffers take turns in slots, and a slot is as large as the largest it ever holds. `lifetimes` are sorted by `first`.
 Arena plan_arena(const std::vector<Lifetime>& lifetimes);
 
-}  // namespace isorun::compiler
+}  // namespace isorun::compiler::host

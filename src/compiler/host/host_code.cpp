@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "compiler/ir/math/functions.h"
 
-namespace isorun::compiler {
+namespace isorun::compiler::host {
 namespace {
 
 DType stored_type(DType type) { return type == DType::Index ? DType::I64 : type; }
@@ -129,4 +129,4 @@ int32_t HostCode::apply_to_index(ScalarOp op, int32_t a, int32_t b) {
   return apply(op, DType::I64, DType::I64, {a, b});
 }
 
-}  // namespace isorun::compiler
+}  // namespace isorun::compiler::host

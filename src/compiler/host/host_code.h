@@ -3,7 +3,7 @@
 #include "compiler/ir/expr/rewrite.h"
 #include "format/module/module.h"
 
-namespace isorun::compiler {
+namespace isorun::compiler::host {
 
 /// Appends instructions to a host function, and keeps host values in its scalar registers.
 class HostCode {
@@ -47,4 +47,4 @@ class HostCode {
   Exprs computed_;
 };
 
-}  // namespace isorun::compiler
+}  // namespace isorun::compiler::host

@@ -8,11 +8,11 @@
 #include "compiler/host/host_code.h"
 #include "compiler/ir/expr/affine.h"
 
-namespace isorun::compiler {
+namespace isorun::compiler::host {
 namespace {
 
+using fusion::Step;
 using module::HostOp;
-using passes::Step;
 using tensor::Node;
 using tensor::Op;
 using tensor::ValueId;
@@ -30,12 +30,12 @@ bool works_in_place(const Step& step) { return step.node->op == Op::Scatter || s
 
 bool is_temporary(const schedule::Plan& plan, size_t buffer) { return !plan.buffers[buffer].constant; }
 
-Expr bytes_of(const passes::Buffer& buffer) { return buffer.elements * byte_size(buffer.type); }
+Expr bytes_of(const group::Buffer& buffer) { return buffer.elements * byte_size(buffer.type); }
 
 class Writer {
  public:
   Writer(const tensor::Function& function, KernelTable& kernels, WeightTable& weights)
-      : function_(function), kernels_(kernels), weights_(weights), whole_(passes::find_whole_uses(function)) {}
+      : function_(function), kernels_(kernels), weights_(weights), whole_(tensor::find_whole_uses(function)) {}
 
   module::Function write(const std::vector<Step>& steps) {
     const tensor::Block& body = function_.body;
@@ -383,7 +383,7 @@ class Writer {
   HostCode code_{result_};
   std::unordered_map<ValueId, int32_t> buffers_;
   std::unordered_map<std::string, int32_t> messages_;
-  std::unordered_map<ValueId, const Node*> flag_checks_ = passes::find_flag_checks(function_);
+  std::unordered_map<ValueId, const Node*> flag_checks_ = tensor::find_flag_checks(function_);
   int32_t flag_count_ = 0;
   int64_t reads_ = 0;
 };
@@ -395,4 +395,4 @@ module::Function write_host_program(const tensor::Function& function, const std:
   return Writer(function, kernels, weights).write(steps);
 }
 
-}  // namespace isorun::compiler
+}  // namespace isorun::compiler::host

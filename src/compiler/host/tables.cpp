@@ -7,7 +7,7 @@
 #include "compiler/ir/group/size_parameters.h"
 #include "compiler/legalize/legalize.h"
 
-namespace isorun::compiler {
+namespace isorun::compiler::host {
 
 int32_t WeightTable::add(const tensor::ConstantPtr& data) {
   const auto [place, is_new] = places_.emplace(data->key(), static_cast<int32_t>(weights_.size()));
@@ -19,7 +19,7 @@ int32_t WeightTable::add(const tensor::ConstantPtr& data) {
   return place->second;
 }
 
-tensor::ConstantPtr constant_in(const tensor::Function& function, const passes::Step& step, const schedule::Plan& plan,
+tensor::ConstantPtr constant_in(const tensor::Function& function, const fusion::Step& step, const schedule::Plan& plan,
                                 int buffer) {
   if (buffer < std::ssize(step.buffers)) return function.values[step.buffers[buffer]].constant;
   const schedule::Packing& packing = *std::ranges::find(plan.packings, buffer, &schedule::Packing::buffer);
@@ -31,11 +31,11 @@ tensor::ConstantPtr constant_in(const tensor::Function& function, const passes::
   return tensor::Constant::derived(packing.axes, element, std::move(sources));
 }
 
-const KernelTable::Entry& KernelTable::add(const passes::Group& group) {
+const KernelTable::Entry& KernelTable::add(const group::Group& group) {
   const Hash key = hash_of(group);
   if (const auto found = entries_.find(key); found != entries_.end()) return found->second;
 
-  const auto [parametric, arguments] = passes::parametrize_sizes(group);
+  const auto [parametric, arguments] = group::parametrize_sizes(group);
   Entry entry = schedule_once(parametric);
   const auto bind = [&](Expr& size) { size = substitute(size, arguments); };
   for (schedule::Buffer& buffer : entry.plan.buffers) bind(buffer.elements);
@@ -49,7 +49,7 @@ const KernelTable::Entry& KernelTable::add(const passes::Group& group) {
   return entries_[key] = std::move(entry);
 }
 
-const KernelTable::Entry& KernelTable::schedule_once(const passes::Group& group) {
+const KernelTable::Entry& KernelTable::schedule_once(const group::Group& group) {
   const Hash key = hash_of(group);
   if (const auto found = scheduled_.find(key); found != scheduled_.end()) return found->second;
 
@@ -58,7 +58,7 @@ const KernelTable::Entry& KernelTable::schedule_once(const passes::Group& group)
     const auto [place, is_new] = places_.emplace(kernel::hash_of(launch.kernel), static_cast<int32_t>(kernels_.size()));
     if (is_new) {
       kernel::verify(launch.kernel);
-      kernels_.push_back(kernel::legalize(launch.kernel, target_));
+      kernels_.push_back(legalize::legalize(launch.kernel, target_));
     }
     entry.kernels.push_back(place->second);
     launch.kernel = {};
@@ -67,4 +67,4 @@ const KernelTable::Entry& KernelTable::schedule_once(const passes::Group& group)
   return scheduled_[key] = std::move(entry);
 }
 
-}  // namespace isorun::compiler
+}  // namespace isorun::compiler::host

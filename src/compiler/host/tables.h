@@ -7,7 +7,7 @@
 #include "compiler/schedule/plan.h"
 #include "format/module/module.h"
 
-namespace isorun::compiler {
+namespace isorun::compiler::host {
 
 /// A module's weights, each stored once however many functions and targets use it.
 class WeightTable {
@@ -22,7 +22,7 @@ class WeightTable {
 };
 
 /// The elements of a constant buffer of `plan`, which is that of `step`.
-tensor::ConstantPtr constant_in(const tensor::Function& function, const passes::Step& step, const schedule::Plan& plan,
+tensor::ConstantPtr constant_in(const tensor::Function& function, const fusion::Step& step, const schedule::Plan& plan,
                                 int buffer);
 
 /// One target's kernels, with equal groups scheduled once and equal kernels kept once.
@@ -41,12 +41,12 @@ class KernelTable {
 
   const Target& target() const { return target_; }
   /// The entry lasts as long as the table.
-  const Entry& add(const passes::Group& group);
+  const Entry& add(const group::Group& group);
   /// Legalised.
   const std::vector<kernel::Kernel>& kernels() const { return kernels_; }
 
  private:
-  const Entry& schedule_once(const passes::Group& group);
+  const Entry& schedule_once(const group::Group& group);
 
   const Target& target_;
   std::string* log_;
@@ -57,4 +57,4 @@ class KernelTable {
   std::vector<kernel::Kernel> kernels_;
 };
 
-}  // namespace isorun::compiler
+}  // namespace isorun::compiler::host

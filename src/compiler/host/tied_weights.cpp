@@ -4,10 +4,10 @@
 
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun::compiler {
+namespace isorun::compiler::host {
 namespace {
 
-using passes::Step;
+using fusion::Step;
 using tensor::ValueId;
 
 /// A smaller table is not worth the slower gather.
@@ -25,14 +25,14 @@ void for_each_dispatch(std::vector<Step>& steps, FunctionRef<void(Step&)> see) {
   }
 }
 
-bool only_gathers(const passes::Group& group, int buffer) {
+bool only_gathers(const group::Group& group, int buffer) {
   return std::ranges::all_of(collect(exprs_of(group), ExprKind::Load), [&](const Expr& load) {
     return load.id() != buffer || load.position()[0].contains(ExprKind::Load);
   });
 }
 
 void read_packed(tensor::Function& function, Step& step, int buffer, const PackedTable& table) {
-  step.buffers[buffer] = passes::add_value(function, table.data->type(), {table.data->elements()});
+  step.buffers[buffer] = tensor::add_value(function, table.data->type(), {table.data->elements()});
   function.values[step.buffers[buffer]].constant = table.data;
   step.group->buffers[buffer].elements = table.data->elements();
   change_exprs(*step.group, [&](const Expr& e) {
@@ -49,7 +49,7 @@ void read_packed(tensor::Function& function, Step& step, int buffer, const Packe
 void share_tied_weights(tensor::Function& function, std::vector<Step>& steps, KernelTable& kernels) {
   std::unordered_map<ValueId, PackedTable> tables;
   for_each_dispatch(steps, [&](Step& step) {
-    if (step.group->kind != passes::GroupKind::Contract) return;
+    if (step.group->kind != group::GroupKind::Contract) return;
     const schedule::Plan& plan = kernels.add(*step.group).plan;
     for (const schedule::Packing& packing : plan.packings) {
       if (!packing.rearrangement) continue;
@@ -59,7 +59,7 @@ void share_tied_weights(tensor::Function& function, std::vector<Step>& steps, Ke
     }
   });
   for_each_dispatch(steps, [&](Step& step) {
-    for (int buffer = 0; step.group->kind == passes::GroupKind::Rows && buffer < std::ssize(step.buffers); ++buffer) {
+    for (int buffer = 0; step.group->kind == group::GroupKind::Rows && buffer < std::ssize(step.buffers); ++buffer) {
       const auto found = tables.find(step.buffers[buffer]);
       if (found != tables.end() && only_gathers(*step.group, buffer))
         read_packed(function, step, buffer, found->second);
@@ -67,4 +67,4 @@ void share_tied_weights(tensor::Function& function, std::vector<Step>& steps, Ke
   });
 }
 
-}  // namespace isorun::compiler
+}  // namespace isorun::compiler::host

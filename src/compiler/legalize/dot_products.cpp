@@ -2,7 +2,7 @@
 #include "compiler/legalize/rewriter.h"
 #include "format/target/dot_product.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::legalize {
 namespace {
 
 bool is_lacking(const Kernel& kernel, const Instruction& instruction, const Target& target) {
@@ -43,4 +43,4 @@ std::optional<Kernel> expand_dot_products(const Kernel& kernel, const Target& ta
   return Expander(kernel, target).run();
 }
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::legalize

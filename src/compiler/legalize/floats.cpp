@@ -2,7 +2,7 @@
 #include "compiler/legalize/rewriter.h"
 #include "compiler/legalize/soft_float.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::legalize {
 namespace {
 
 class Floats final : public Rewriter {
@@ -43,4 +43,4 @@ class Floats final : public Rewriter {
 
 Kernel emulate_floats(const Kernel& kernel, const FloatGaps& gaps) { return Floats(kernel, gaps).run(); }
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::legalize

@@ -15,7 +15,7 @@
 #include "compiler/legalize/passes.h"
 #include "compiler/legalize/rewriter.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::legalize {
 namespace {
 
 using enum ScalarOp;
@@ -208,4 +208,4 @@ std::optional<Kernel> guard_arithmetic(const Kernel& kernel) {
   return Guards(kernel, doubts).run();
 }
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::legalize

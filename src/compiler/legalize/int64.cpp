@@ -4,7 +4,7 @@
 #include "compiler/legalize/passes.h"
 #include "compiler/legalize/rewriter.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::legalize {
 namespace {
 
 /// A 64-bit integer as two U32s.
@@ -253,4 +253,4 @@ Kernel split_int64(const Kernel& kernel) {
   return Int64(kernel).run();
 }
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::legalize

@@ -6,7 +6,7 @@
 #include "compiler/legalize/rewriter.h"
 #include "format/module/spirv_abi.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::legalize {
 namespace {
 
 bool divides_floats(const Kernel& kernel) {
@@ -57,4 +57,4 @@ Kernel legalize(const Kernel& kernel, const Target& target) {
   return result;
 }
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::legalize

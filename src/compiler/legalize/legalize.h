@@ -3,7 +3,9 @@
 #include "compiler/ir/kernel/ir.h"
 #include "format/target/target.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::legalize {
+
+using namespace kernel;
 
 /// Rewrites a kernel to use only the types that `target` has, with the same results, buffers and arguments.
 ///
@@ -13,4 +15,4 @@ namespace isorun::kernel {
 /// its own are not correctly rounded. Where a driver compiles the kernel, arithmetic is guarded against that compiler.
 Kernel legalize(const Kernel& kernel, const Target& target);
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::legalize

@@ -6,7 +6,9 @@
 #include "format/target/target.h"
 
 /// The steps of legalize(), in its order. Each may use the types that later ones remove.
-namespace isorun::kernel {
+namespace isorun::compiler::legalize {
+
+using namespace kernel;
 
 /// Each DotProduct that the target has no instruction for becomes multiplications. Gives nothing if none is such.
 std::optional<Kernel> expand_dot_products(const Kernel& kernel, const Target& target);
@@ -41,4 +43,4 @@ bool is_small_int(DType type);
 /// may touch the whole of a buffer's last word. Shared memory is widened, if it then fits in `shared_bytes`.
 Kernel widen_small_ints(const Kernel& kernel, int64_t shared_bytes);
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::legalize

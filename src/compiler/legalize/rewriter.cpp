@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::legalize {
 
 Rewriter::Rewriter(const Kernel& source)
     : source_(source),
@@ -82,4 +82,4 @@ bool uses_type(const Kernel& kernel, FunctionRef<bool(DType)> matches) {
          std::ranges::any_of(kernel.memories, [&](const Memory& memory) { return matches(memory.element); });
 }
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::legalize

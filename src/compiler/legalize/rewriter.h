@@ -3,7 +3,7 @@
 #include "compiler/ir/kernel/builder.h"
 #include "compiler/legalize/term.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::legalize {
 
 /// Rebuilds a kernel one instruction at a time, each old value becoming one new value. Left as it is, it makes a copy;
 /// a pass overrides what it changes. Memories and arguments keep their places.
@@ -48,4 +48,4 @@ class Rewriter {
 /// Whether a value or a memory of `kernel` has an element type that `matches`.
 bool uses_type(const Kernel& kernel, FunctionRef<bool(DType)> matches);
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::legalize

@@ -4,7 +4,7 @@
 #include "compiler/legalize/passes.h"
 #include "compiler/legalize/rewriter.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::legalize {
 namespace {
 
 constexpr int kWordBytes = 4;
@@ -169,4 +169,4 @@ bool is_small_int(DType type) { return is_integer(type) && bit_width(type) < 32;
 
 Kernel widen_small_ints(const Kernel& kernel, int64_t shared_bytes) { return SmallInts(kernel, shared_bytes).run(); }
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::legalize

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace isorun::kernel::soft {
+namespace isorun::compiler::legalize::soft {
 namespace {
 
 struct Format {
@@ -312,4 +312,4 @@ Term cast(DType to, DType from, Term x) {
   return is_float(to) ? to_float(format_of(to), x) : to_integer(to, x);
 }
 
-}  // namespace isorun::kernel::soft
+}  // namespace isorun::compiler::legalize::soft

@@ -5,7 +5,7 @@
 /// IEEE 754 in integer arithmetic, correctly rounded, with subnormals and without loops. A float is given and returned
 /// as its bits: a U32 for an F32, and a U64 for an F64. F32 arithmetic supplies only estimates, and may be as loose as
 /// Vulkan allows.
-namespace isorun::kernel::soft {
+namespace isorun::compiler::legalize::soft {
 
 /// Any ScalarOp on floats but Select, Cast and Bitcast. Mul and MulAdd take only F64.
 Term apply(ScalarOp op, const std::vector<Term>& operands);
@@ -13,4 +13,4 @@ Term apply(ScalarOp op, const std::vector<Term>& operands);
 /// Cast, where `to` or `from` is F32 or F64 and neither is storage-only.
 Term cast(DType to, DType from, Term x);
 
-}  // namespace isorun::kernel::soft
+}  // namespace isorun::compiler::legalize::soft

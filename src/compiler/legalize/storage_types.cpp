@@ -3,7 +3,7 @@
 #include "compiler/legalize/rewriter.h"
 
 // Conversions work on the bits of an F32, so they hold on devices that flush subnormals.
-namespace isorun::kernel {
+namespace isorun::compiler::legalize {
 namespace {
 
 using Specials = FloatFormat::Specials;
@@ -151,4 +151,4 @@ class StorageTypes final : public Rewriter {
 
 Kernel lower_storage_types(const Kernel& kernel, bool keep_float16) { return StorageTypes(kernel, keep_float16).run(); }
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::legalize

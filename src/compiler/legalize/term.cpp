@@ -1,6 +1,6 @@
 #include "compiler/legalize/term.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::legalize {
 
 Term Term::constant(DType element, int64_t number) const {
   return {*builder_, builder_->constant({element, type().lanes}, from_int(element, number))};
@@ -34,4 +34,4 @@ Term select(Term condition, Operand then, Term otherwise) {
   return condition.apply(ScalarOp::Select, {then.beside(otherwise), otherwise});
 }
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::legalize

@@ -2,7 +2,9 @@
 
 #include "compiler/ir/kernel/builder.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::legalize {
+
+using namespace kernel;
 
 /// A value with its builder, so that bit manipulation reads as arithmetic. Operators mean what their ScalarOps do.
 class Term {
@@ -61,4 +63,4 @@ Term min(Term a, Operand b);
 Term max(Term a, Operand b);
 Term select(Term condition, Operand then, Term otherwise);
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::legalize

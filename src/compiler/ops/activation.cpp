@@ -5,7 +5,7 @@
 #include "compiler/ir/math/functions.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 /// By squaring. A negative exponent gives the truncated reciprocal.
@@ -76,4 +76,4 @@ Expr gelu_tanh(const Expr& x) {
   return x * math::sigmoid(x * mul_add(x * x, like(x, 0.044715 * kTwiceRootTwoOverPi), like(x, kTwiceRootTwoOverPi)));
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -3,7 +3,7 @@
 #include "compiler/ir/expr/expr.h"
 
 /// Functions of one element. Give them a compute type, as unary_widened does, so that they round once.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 // For any number.
 
@@ -33,4 +33,4 @@ Expr gelu(const Expr& x);
 /// GELU with tanh in place of erf.
 Expr gelu_tanh(const Expr& x);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -9,7 +9,7 @@
 #include "compiler/ops/normalization.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 /// The product of each head of `x` with the head of `shared` that serves it, or with its transpose.
@@ -174,4 +174,4 @@ Tensors linear_attention(Builder& b, const LinearAttention& layer) {
   return {last[0], convert(b, last[1], layer.state.defined() ? layer.state.type : queries.type)};
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -6,7 +6,7 @@
 
 /// The steps of attention. Queries, keys and values are [batch, heads, length, head size], and scores are
 /// [batch, query heads, queries, keys], in the compute type. Neighbouring query heads may share a key and value head.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// From and to [batch, length, heads * head size].
 Tensor split_heads(Builder& b, const Tensor& x, const Expr& heads);
@@ -59,4 +59,4 @@ struct LinearAttention {
 /// Gives the outputs, and the last state.
 Tensors linear_attention(Builder& b, const LinearAttention& layer);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -7,7 +7,7 @@
 #include "compiler/ops/conversion.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 Expr with_sign(const Expr& x, bool is_signed) { return cast(integer_type(bit_width(x.type()), is_signed), x); }
@@ -119,4 +119,4 @@ Tensor reinterpret_elements(Builder& b, const Tensor& x, DType type) {
   });
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

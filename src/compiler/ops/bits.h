@@ -3,7 +3,7 @@
 #include "compiler/ops/dimensions.h"
 
 /// Functions of the bits of numbers.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// The integer type of `bits` bits: 2, 4, 8, 16, 32 or 64.
 DType integer_type(int bits, bool is_signed);
@@ -29,4 +29,4 @@ Expr reduce_precision(const Expr& x, int64_t exponent_bits, int64_t mantissa_bit
 /// take it away.
 Tensor reinterpret_elements(Builder& b, const Tensor& x, DType type);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

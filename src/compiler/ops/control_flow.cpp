@@ -1,6 +1,6 @@
 #include "compiler/ops/control_flow.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 Expr read_condition(Builder& b, const Tensor& x) {
   require_type(x, DType::Bool, "the condition");
@@ -20,4 +20,4 @@ Tensors repeat(Builder& b, const Expr& count, const Tensors& state,
   return b.loop({state, {0}}, proceed, step).tensors;
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

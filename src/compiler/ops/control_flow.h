@@ -2,7 +2,7 @@
 
 #include "compiler/ops/dimensions.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// The one element of a Bool tensor as a host value, read back at run time if it is not known before.
 Expr read_condition(Builder& b, const Tensor& x);
@@ -11,4 +11,4 @@ Expr read_condition(Builder& b, const Tensor& x);
 Tensors repeat(Builder& b, const Expr& count, const Tensors& state,
                FunctionRef<Tensors(const Expr& trip, const Tensors& state)> body);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -4,7 +4,7 @@
 #include "compiler/ir/math/functions.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 Expr saturating_cast(DType type, const Expr& x) {
   const Expr wide = cast(x.type() == DType::F64 ? DType::F64 : DType::F32, x);
@@ -45,4 +45,4 @@ Expr reinterpret(DType type, const Expr& x) {
   return is_float(type) ? bitcast(type, byte & ((1 << width(type)) - 1)) : cast(type, byte);
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -2,7 +2,7 @@
 
 #include "compiler/ir/expr/expr.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// A Cast to a float type that turns what is too large for it, infinity included, into its largest finite value.
 Expr saturating_cast(DType type, const Expr& x);
@@ -19,4 +19,4 @@ Expr reinterpret(DType type, const Expr& x);
 /// in U8.
 Expr wrapping_cast(DType type, const Expr& x);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -6,7 +6,7 @@
 #include "compiler/ops/matmul.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 /// The channel axes of a contraction. Groups get one of their own only where there is more than one of each.
@@ -163,4 +163,4 @@ Tensor add_channel_bias(Builder& b, const Tensor& sums, const Tensor& bias, DTyp
                [&](const Position& p) { return cast(type, sums.at(p) + cast(sums.type, bias.at({p[1]}))); });
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -4,7 +4,7 @@
 
 /// Convolutions give their sums in `type` or else sum_type(x.type), so that the caller can add a bias before rounding.
 /// The window's sizes are taken from the weights, whose type may differ from the input's.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// `weights` are [outputs, inputs / groups, kernel...].
 Tensor convolve(Builder& b, const Tensor& x, const Tensor& weights, Window window, int64_t groups,
@@ -18,4 +18,4 @@ Tensor convolve_transposed(Builder& b, const Tensor& x, const Tensor& weights, W
 /// `sums` plus `bias`, if that is defined, along the channels, in `type`.
 Tensor add_channel_bias(Builder& b, const Tensor& sums, const Tensor& bias, DType type);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -6,7 +6,7 @@
 #include "compiler/ops/reshape.h"
 #include "compiler/ops/selection.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 /// Clears column `k` below the diagonal of `matrices`, [count, size, size], and multiplies `products` by the pivots.
@@ -42,4 +42,4 @@ Tensor determinant(Builder& b, const Tensor& x) {
   return convert(b, reshape(b, last[1], batch), x.type);
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -3,7 +3,7 @@
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/tensor/rank_limit.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 int count_nodes(const Expr& e) {
@@ -194,4 +194,4 @@ Expr only_element(Builder& b, const Tensor& x, std::string_view what) {
   return x.at(Position(x.rank(), 0));
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

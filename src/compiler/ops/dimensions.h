@@ -5,7 +5,7 @@
 
 /// What each operator means, for any model format and any device. Invalid operands raise a UserError, or become a
 /// run-time check where sizes are open. An `int axis` has already been through normalize_axis.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 using tensor::Builder;
 using tensor::Position;
@@ -81,4 +81,4 @@ void require_same_type(const Tensors& tensors);
 /// The element of a tensor that must have exactly one: a host value if it is known, else a load.
 Expr only_element(Builder& b, const Tensor& x, std::string_view what);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -5,7 +5,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/matmul.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 /// A letter's code, or for the dimensions of an ellipsis -1, -2, ... from the right.
@@ -148,4 +148,4 @@ Tensor einsum(Builder& b, std::string_view equation, const Tensors& operands) {
   return convert(b, sum_product(b, terms, result, type).tensor, operands[0].type);
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -2,7 +2,7 @@
 
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 void check_broadcast(Builder& b, const Expr& condition, const Shape& first, const Shape& second) {
@@ -125,4 +125,4 @@ void check_divisor(Builder& b, const Tensor& divisor) {
   b.check_elements(divisor.shape, judge, "integer division by zero");
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

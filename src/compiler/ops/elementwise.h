@@ -2,7 +2,7 @@
 
 #include "compiler/ops/dimensions.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// The shape that NumPy's rules broadcast two shapes to.
 Shape broadcast_shapes(Builder& b, const Shape& first, const Shape& second);
@@ -47,4 +47,4 @@ Tensor fold_operands(Builder& b, ScalarOp op, const Tensors& operands, FunctionR
 /// Fails the run if `divisor` holds integers and one of them is 0.
 void check_divisor(Builder& b, const Tensor& divisor);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

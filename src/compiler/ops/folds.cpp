@@ -6,7 +6,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/reduction.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 /// What one step gives to a fold: `values`, or nothing.
@@ -220,4 +220,4 @@ Tensor select_and_scatter(Builder& b, const Tensor& x, const Window& window,
   })[0];
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -5,7 +5,7 @@
 
 /// Reductions with any combiner, over several tensors of one shape at once. The combiner is associative and
 /// commutative. `init` is folded in as one more element, and need not be its identity.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 Tensors fold_dimensions(Builder& b, const Tensors& operands, const Dimensions& dimensions, const Exprs& init,
                         Combiner combine);
@@ -23,4 +23,4 @@ Tensor select_and_scatter(Builder& b, const Tensor& x, const Window& window,
                           FunctionRef<Expr(const Expr&, const Expr&)> keeps_first, const Tensor& source,
                           const Expr& init, Combiner combine);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

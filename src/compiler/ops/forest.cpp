@@ -6,7 +6,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/selection.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 /// Bounds the table of votes, which has a column for each target.
@@ -120,4 +120,4 @@ Tensor evaluate_forest(Builder& b, const Tensor& x, const Forest& forest, Tally 
   });
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -2,7 +2,7 @@
 
 #include "compiler/ops/dimensions.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// Decision trees, whose nodes name each other by their places in one list.
 struct Forest {
@@ -36,4 +36,4 @@ enum class Tally : uint8_t { Mean, Sum, Min, Max };
 /// A mean is over the trees. The result has the compute type of `x`.
 Tensor evaluate_forest(Builder& b, const Tensor& x, const Forest& forest, Tally tally);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

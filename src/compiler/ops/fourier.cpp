@@ -8,7 +8,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 using tensor::LoopState;
@@ -196,4 +196,4 @@ Tensor short_time_fourier(Builder& b, const Tensor& x, const Expr& step, const T
   return convert(b, fourier(b, frames, 2, how), x.type);
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -4,7 +4,7 @@
 
 /// Fourier transforms, in O(n log n) for every length. The last dimension of a signal holds each element's real part
 /// and, if it has size 2, its imaginary part.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 struct Complex {
   Expr real;
@@ -30,4 +30,4 @@ Tensor fourier(Builder& b, const Tensor& x, const Expr& axis, const Transform& h
 /// `window` may be undefined.
 Tensor short_time_fourier(Builder& b, const Tensor& x, const Expr& step, const Tensor& window, const Transform& how);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -3,7 +3,7 @@
 #include "compiler/ir/math/functions.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 Expr range_length(Builder& b, const Expr& start, const Expr& limit, const Expr& step) {
@@ -52,4 +52,4 @@ Tensor triangle(Builder& b, const Tensor& x, const Expr& diagonal, bool upper) {
   });
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

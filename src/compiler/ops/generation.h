@@ -3,7 +3,7 @@
 #include "compiler/ops/dimensions.h"
 
 /// Operators whose elements follow mostly from their positions.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// start, start + step, ... while short of `limit`. The three are elements of one type. Floats are counted as
 /// `for_counting` gives them, if that is set, for the last element hangs on how they are rounded.
@@ -18,4 +18,4 @@ Tensor one_hot(Builder& b, const Tensor& indices, const Expr& depth, int axis, c
 /// Zeroes what lies below (for `upper`) or above diagonal number `diagonal`, a host value, of the last two dimensions.
 Tensor triangle(Builder& b, const Tensor& x, const Expr& diagonal, bool upper);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

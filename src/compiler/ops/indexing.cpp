@@ -2,7 +2,7 @@
 
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 /// An index in a signed type that can hold a size.
@@ -259,4 +259,4 @@ Tensor put(Builder& b, const Tensor& x, int axis, const Expr& index, const Tenso
       });
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

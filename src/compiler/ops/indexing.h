@@ -4,7 +4,7 @@
 
 /// Operators whose positions come from data. An index out of range fails the run. Until the host learns of that, a read
 /// takes the nearest element and a write is dropped, so no kernel leaves its buffers.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// The indices that are valid.
 enum class Bounds : uint8_t {
@@ -46,4 +46,4 @@ Tensor reverse_sequences(Builder& b, const Tensor& x, const Tensor& lengths, int
 /// `x` with `part` as its part at `index`, a host value in range, along `axis`.
 Tensor put(Builder& b, const Tensor& x, int axis, const Expr& index, const Tensor& part);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

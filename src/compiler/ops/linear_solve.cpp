@@ -4,7 +4,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/movement.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 Expr square_size(Builder& b, const Tensor& x) {
@@ -59,4 +59,4 @@ Tensor cholesky(Builder& b, const Tensor& x) {
   return convert(b, factor[0], x.type);
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -3,7 +3,7 @@
 #include "compiler/ops/dimensions.h"
 
 /// These work on the matrices in the last two dimensions, a row or column at a time.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 struct Triangle {
   /// Which half of the matrix is read.
@@ -21,4 +21,4 @@ Tensor solve_triangular(Builder& b, const Tensor& matrix, const Triangle& triang
 /// is not positive definite.
 Tensor cholesky(Builder& b, const Tensor& x);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -7,7 +7,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/indexing.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 Expr nowhere() { return int_constant(DType::I32, -1); }
@@ -115,4 +115,4 @@ Tensor count_ngrams(Builder& b, const Tensor& tokens, const std::vector<NGram>& 
   return counts;
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -3,7 +3,7 @@
 #include "compiler/ops/dimensions.h"
 
 /// Operators that look elements up in tables known before the run.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// For each element of `x`, the place of the last of `keys` that equals it, or -1, as I32. The keys are elements of
 /// x's type. NaN equals NaN.
@@ -26,4 +26,4 @@ Tensor table_of(Builder& b, DType type, const std::vector<Element>& elements) {
   return b.constant(type, {elements.size()}, Bytes::copy_of(std::as_bytes(std::span(elements))));
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

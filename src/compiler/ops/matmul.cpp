@@ -4,7 +4,7 @@
 
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 Expr scaled(const Expr& x, double factor) {
@@ -70,4 +70,4 @@ Tensor gemm(Builder& b, const Tensor& x, const Tensor& y, const Tensor& addend, 
   });
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

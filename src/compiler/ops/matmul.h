@@ -2,7 +2,7 @@
 
 #include "compiler/ops/dimensions.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// The type that products of `type` are summed in: at least 32 bits.
 DType sum_type(DType type);
@@ -20,4 +20,4 @@ Tensor gemm(Builder& b, const Tensor& x, const Tensor& y, const Tensor& addend, 
 /// NumPy's einsum. Operands are contracted in pairs from the left.
 Tensor einsum(Builder& b, std::string_view equation, const Tensors& operands);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -6,7 +6,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 /// Exporters write "to the end" as the largest integer of 32 or 64 bits, which are taken to mean that, or as 10^9,
@@ -242,4 +242,4 @@ Tensor space_to_depth(Builder& b, const Tensor& x, int64_t block) {
   return reshape(b, blocks, {x.shape[0], x.shape[1] * (block * block), height, width});
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -3,7 +3,7 @@
 #include "compiler/ops/dimensions.h"
 
 /// Operators that pick, repeat and reorder elements by their position alone.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// Dimension d of the result is dimension order[d] of `x`.
 Tensor transpose(Builder& b, const Tensor& x, const std::vector<int64_t>& order);
@@ -50,4 +50,4 @@ Tensor pad(Builder& b, const Tensor& x, const Exprs& before, const Exprs& after,
 Tensor depth_to_space(Builder& b, const Tensor& x, int64_t block, bool channel_first);
 Tensor space_to_depth(Builder& b, const Tensor& x, int64_t block);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -4,7 +4,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 Tensor below_peak(Builder& b, const Reduction& over, const Tensor& x) {
@@ -143,4 +143,4 @@ Tensor local_response_norm(Builder& b, const Tensor& x, int64_t size, double bia
   });
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -3,7 +3,7 @@
 #include "compiler/ops/reduction.h"
 
 /// These take floats, compute in at least F32, and round once. `axes` are Index host values.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 Tensor softmax(Builder& b, const Tensor& x, const Exprs& axes);
 Tensor log_softmax(Builder& b, const Tensor& x, const Exprs& axes);
@@ -45,4 +45,4 @@ Tensor lp_normalize(Builder& b, const Tensor& x, int axis, int64_t p);
 /// x / (bias + alpha * the sum of squares of `size` neighbouring channels) ^ beta
 Tensor local_response_norm(Builder& b, const Tensor& x, int64_t size, double bias, double alpha, double beta);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -8,7 +8,7 @@
 #include "compiler/ops/movement.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 Exprs shape_row(Shape shape) {
@@ -123,4 +123,4 @@ Tensor concat_items(Builder& b, const PackedList& list, int64_t axis, bool is_ne
   })[0];
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

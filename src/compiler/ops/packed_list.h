@@ -2,7 +2,7 @@
 
 #include "compiler/ops/dimensions.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// The most dimensions that an item of a PackedList may have.
 inline constexpr int kMaxItemRank = 8;
@@ -33,4 +33,4 @@ PackedList erase_item(Builder& b, const PackedList& list, const Expr& place);
 /// Joins the items along `axis`, negative from the end, which with `is_new` is a new one.
 Tensor concat_items(Builder& b, const PackedList& list, int64_t axis, bool is_new);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -6,7 +6,7 @@
 #include "compiler/ir/math/functions.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 /// Folds `term` of each element of each window; `term` also learns whether the element is real or padding, read as 0.
@@ -83,4 +83,4 @@ Tensor lp_pool(Builder& b, const Tensor& x, const Window& window, double p) {
   return unary(b, sums, [&](const Expr& sum) { return cast(x.type, math::pow(sum, like(sum, 1 / p))); });
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

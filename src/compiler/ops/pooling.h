@@ -2,7 +2,7 @@
 
 #include "compiler/ops/window.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 Tensor max_pool(Builder& b, const Tensor& x, const Window& window);
 
@@ -19,4 +19,4 @@ Tensor rounded_average_pool(Builder& b, const Tensor& x, const Window& window);
 /// The p-norm of each window.
 Tensor lp_pool(Builder& b, const Tensor& x, const Window& window, double p);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -8,7 +8,7 @@
 #include "compiler/ops/matmul.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 bool is_known_zero(Builder& b, const Tensor& x) {
@@ -180,4 +180,4 @@ Tensor matmul_packed(Builder& b, const Tensor& x, const PackedBlocks& weights) {
                     });
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -3,7 +3,7 @@
 #include "compiler/ops/dimensions.h"
 
 /// Linear quantisation: a stored element q stands for (q - zero point) * scale.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// Both broadcast to the tensor they describe. An undefined zero point is 0.
 struct Quantization {
@@ -61,4 +61,4 @@ struct PackedBlocks {
 /// `x`, [..., depth], times the transpose of `weights`, whose rows have that depth. In sum_type(x.type).
 Tensor matmul_packed(Builder& b, const Tensor& x, const PackedBlocks& weights);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -8,7 +8,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/normalization.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 using Words = std::array<Expr, 2>;
@@ -91,4 +91,4 @@ Tensor random_classes(Builder& b, const RandomKey& key, const Tensor& logits, co
   });
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -4,7 +4,7 @@
 
 /// Random numbers from the Threefry-2x32 cipher. An element follows from the key and its own offset alone, so it is
 /// computed in parallel, and is the same on every device.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// Two U32 scalars, which may come from data.
 struct RandomKey {
@@ -29,4 +29,4 @@ Tensor random_normal(Builder& b, const RandomKey& key, DType type, const Shape& 
 /// [batch, count]: classes drawn with the probabilities that the softmax of `logits`, [batch, classes], gives.
 Tensor random_classes(Builder& b, const RandomKey& key, const Tensor& logits, const Expr& count);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

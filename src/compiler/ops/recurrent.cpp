@@ -5,7 +5,7 @@
 #include "compiler/ops/indexing.h"
 #include "compiler/ops/normalization.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 /// What the kinds of cell share. A position `p` is one in a state: [direction, sample, unit].
@@ -255,4 +255,4 @@ Tensors gru(Builder& b, const RecurrentLayer& layer, bool reset_after) {
 
 Tensors lstm(Builder& b, const RecurrentLayer& layer, const LstmCell& cell) { return Lstm(b, layer, cell).run(); }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

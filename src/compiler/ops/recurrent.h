@@ -5,7 +5,7 @@
 #include "compiler/ops/dimensions.h"
 
 /// Recurrent layers. The products with the input are hoisted out of the loop, and both directions share one loop.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 using Activation = std::function<Expr(const Expr&)>;
 
@@ -61,4 +61,4 @@ Tensors gru(Builder& b, const RecurrentLayer& layer, bool reset_after);
 /// The gates are input, output, forget, candidate.
 Tensors lstm(Builder& b, const RecurrentLayer& layer, const LstmCell& cell);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

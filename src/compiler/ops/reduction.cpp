@@ -4,7 +4,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 /// Roots and logarithms of integers are taken in F64.
@@ -135,4 +135,4 @@ Tensor cumulate(Builder& b, ScalarOp op, const Tensor& x, const Expr& axis, bool
   return reshape(b, cumulate_along(b, op, reshape(b, x, around), 1, exclusive, backward), x.shape);
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -2,7 +2,7 @@
 
 #include "compiler/ops/dimensions.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// A set of dimensions to reduce over. Where the set is only known at run time, a dimension is both kept and reduced,
 /// with extent 1 on the side where it does not belong.
@@ -44,4 +44,4 @@ Tensor arg_extreme(Builder& b, const Tensor& x, int axis, bool greatest, bool la
 /// Running sums or products along `axis`, an Index host value. With `exclusive`, an element is left out of its own.
 Tensor cumulate(Builder& b, ScalarOp op, const Tensor& x, const Expr& axis, bool exclusive, bool backward);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

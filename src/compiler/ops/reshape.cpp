@@ -7,7 +7,7 @@
 #include "compiler/ir/tensor/rank_limit.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 /// A place where both shapes can be cut without changing which elements lie on each side.
@@ -192,4 +192,4 @@ Tensor unsqueeze(Builder& b, const Tensor& x, const Exprs& axes) {
   return b.map(with_axes(x.shape, places, 1), [&](const Position& p) { return x.at(without_axes(p, places)); });
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

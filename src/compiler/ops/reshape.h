@@ -3,7 +3,7 @@
 #include "compiler/ops/dimensions.h"
 
 /// Operators that change a shape and keep the row-major order of the elements.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// The caller vouches that `shape` has as many elements as `x`.
 Tensor reshape(Builder& b, const Tensor& x, const Shape& shape);
@@ -26,4 +26,4 @@ Exprs without_axes(const Exprs& list, const Exprs& axes);
 /// The reverse: `list` with `filler` at each of `axes`, which are normalised places in the result.
 Exprs with_axes(const Exprs& list, const Exprs& axes, const Expr& filler);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -7,7 +7,7 @@
 #include "compiler/ir/math/functions.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 std::optional<double> constant_value(const Expr& e) {
@@ -221,4 +221,4 @@ Tensor resize(Builder& b, const Tensor& x, const std::vector<ResizeAxis>& axes, 
   });
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

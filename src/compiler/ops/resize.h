@@ -2,7 +2,7 @@
 
 #include "compiler/ops/dimensions.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// Where in the input an output position o lies.
 enum class Coordinates : uint8_t {
@@ -50,4 +50,4 @@ Expr scaled_size(Builder& b, const Expr& size, const Expr& scale);
 
 Tensor resize(Builder& b, const Tensor& x, const std::vector<ResizeAxis>& axes, const ResizeMethod& method);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -6,7 +6,7 @@
 #include "compiler/ops/indexing.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 /// Whole coordinates are held within this of zero, so that sums of a few stay in 32 bits.
@@ -250,4 +250,4 @@ Tensor deformed_windows(Builder& b, const Tensor& x, const Window& window, const
   return reshape(b, read, with_channels(x.shape[1] * elements));
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -4,7 +4,7 @@
 #include "compiler/ops/window.h"
 
 /// Operators that read [batch, channels, spatial...] at fractional positions which come from data.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// What lies outside the input.
 enum class Outside : uint8_t { Zeros, Edge, Reflection };
@@ -39,4 +39,4 @@ Tensor roi_max_pool(Builder& b, const Tensor& x, const Regions& regions);
 Tensor deformed_windows(Builder& b, const Tensor& x, const Window& window, const Tensor& offsets, const Tensor& mask,
                         int64_t groups);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

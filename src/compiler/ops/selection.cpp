@@ -9,7 +9,7 @@
 #include "compiler/ops/movement.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 /// To find the best few of a long row, it is first cut into groups of this size.
@@ -186,4 +186,4 @@ Distinct unique(Builder& b, const Tensor& x, int axis, bool sorted) {
           convert(b, counts, DType::I64)};
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

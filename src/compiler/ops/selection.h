@@ -3,7 +3,7 @@
 #include "compiler/ops/dimensions.h"
 
 /// Operators that pick elements by their values. They order NaN after every number, and as equal to itself.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// How many of the elements up to and including each one, along the last dimension of `shape`, are chosen.
 Tensor running_count(Builder& b, const Shape& shape, FunctionRef<Expr(const Position&)> is_chosen);
@@ -42,4 +42,4 @@ Distinct unique(Builder& b, const Tensor& x, int axis, bool sorted);
 /// An element of one of the tensors of places that these functions give, for use in a position.
 inline Expr place_at(const Tensor& places, const Position& position) { return cast(DType::Index, places.at(position)); }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

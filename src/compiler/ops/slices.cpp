@@ -4,7 +4,7 @@
 
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 bool has(const Dimensions& dimensions, int d) { return std::ranges::count(dimensions, d) != 0; }
@@ -235,4 +235,4 @@ Tensors scatter_slices(Builder& b, const Tensors& operands, const Tensor& indice
                   });
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

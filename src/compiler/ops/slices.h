@@ -4,7 +4,7 @@
 
 /// Reading and writing blocks whose starts come from data, in the general form that XLA has. Indices never count from
 /// the end. Lists of dimensions are in range and distinct.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 using Dimensions = std::vector<int>;
 
@@ -46,4 +46,4 @@ using Combiner = FunctionRef<Exprs(const Exprs&, const Exprs&)>;
 Tensors scatter_slices(Builder& b, const Tensors& operands, const Tensor& indices, const Tensors& updates,
                        const SliceLayout& layout, Combiner combine, bool are_unique);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -6,7 +6,7 @@
 #include "compiler/ir/math/floats.h"
 #include "compiler/ir/math/functions.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 using math::like;
@@ -156,4 +156,4 @@ Expr scaled_bessel_i1(const Expr& x) {
   return math::copysign(cast(x.type(), select(le(size, kSeriesUpTo), near, far / sqrt(size))), x);
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -3,7 +3,7 @@
 #include "compiler/ir/expr/expr.h"
 
 /// Functions of floats beyond the maths library. Give them F32 or F64.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 Expr cube_root(const Expr& x);
 /// To the nearest whole number; halves go away from zero.
@@ -22,4 +22,4 @@ Expr hurwitz_zeta(const Expr& s, const Expr& q);
 /// exp(-|x|) times the modified Bessel function of the first kind and order 1.
 Expr scaled_bessel_i1(const Expr& x);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -3,7 +3,7 @@
 #include "compiler/ir/math/functions.h"
 #include "compiler/ops/fourier.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 Tensor cosine_window(Builder& b, DType type, const Expr& size, const std::vector<double>& terms, bool periodic) {
   const DType wide = type == DType::F64 ? type : DType::F32;
@@ -39,4 +39,4 @@ Tensor mel_weights(Builder& b, DType type, const Expr& bands, const Expr& length
   });
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

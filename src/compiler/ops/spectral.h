@@ -3,7 +3,7 @@
 #include "compiler/ops/dimensions.h"
 
 /// The tables that go with a short-time Fourier transform.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// The sum of terms[k] * cos(2 pi k i / period), where the period is `size` if `periodic`, else one less.
 Tensor cosine_window(Builder& b, DType type, const Expr& size, const std::vector<double>& terms, bool periodic);
@@ -13,4 +13,4 @@ Tensor cosine_window(Builder& b, DType type, const Expr& size, const std::vector
 Tensor mel_weights(Builder& b, DType type, const Expr& bands, const Expr& length, const Expr& sample_rate,
                    const Expr& lowest, const Expr& highest);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

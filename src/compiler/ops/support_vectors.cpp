@@ -8,7 +8,7 @@
 #include "compiler/ops/matmul.h"
 #include "compiler/ops/movement.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 /// The place of the pair of two classes that differ, given in either order.
@@ -143,4 +143,4 @@ Tensor couple_pairs(Builder& b, const Tensor& chances, int64_t classes) {
   return PairwiseFit(b, chances, classes).solve();
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -4,7 +4,7 @@
 
 /// Support vector machines, as libsvm defines them. Samples are rows. Classes are compared in pairs, in the order
 /// (0, 1), (0, 2), ... (1, 2), ...
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 struct SvmKernel {
   enum class Kind : uint8_t { Linear, Polynomial, Radial, Sigmoid };
@@ -30,4 +30,4 @@ Tensor svm_votes(Builder& b, const Tensor& margins, int64_t classes);
 /// class. This is the second method of Wu, Lin and Weng, with libsvm's rule for when to stop.
 Tensor couple_pairs(Builder& b, const Tensor& chances, int64_t classes);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -7,7 +7,7 @@
 #include "compiler/ops/indexing.h"
 #include "compiler/ops/selection.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 constexpr int kWordBits = 32;
@@ -177,4 +177,4 @@ Tensor suppress_overlaps(Builder& b, const Tensor& boxes, const Tensor& scores, 
   });
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

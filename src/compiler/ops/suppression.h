@@ -2,7 +2,7 @@
 
 #include "compiler/ops/dimensions.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// The settings are scalars, and may come from data.
 struct Suppression {
@@ -20,4 +20,4 @@ struct Suppression {
 /// Gives I64 [kept, 3]: sample, class and box, by sample, then class, then falling score.
 Tensor suppress_overlaps(Builder& b, const Tensor& boxes, const Tensor& scores, const Suppression& how);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

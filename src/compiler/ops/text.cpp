@@ -7,7 +7,7 @@
 #include "compiler/ops/movement.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 namespace {
 
 using tensor::HostResult;
@@ -95,4 +95,4 @@ Tensor text_to_numbers(Builder& b, const Text& x, DType wanted) {
   return b.host_call("text_parse", {std::string(to_string(type))}, {x.bytes}, {{type, x.shape()}})[0];
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -3,7 +3,7 @@
 #include "compiler/ops/dimensions.h"
 
 /// Operators on strings. Those that only move or compare them run on the device; the others are host calls.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 /// A tensor of strings.
 struct Text {
@@ -57,4 +57,4 @@ Text text_from_numbers(Builder& b, const Tensor& x);
 /// The numbers that the strings spell, in a type from which a cast to `wanted` loses nothing more.
 Tensor text_to_numbers(Builder& b, const Text& x, DType wanted);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -5,7 +5,7 @@
 #include "compiler/ops/indexing.h"
 #include "compiler/ops/reduction.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 Tensor negative_log_likelihood(Builder& b, const Tensor& logs, const Tensor& labels, const Tensor& weights,
                                std::optional<int64_t> ignored, LossReduction reduction) {
@@ -64,4 +64,4 @@ Exprs momentum(const Step& step, const Exprs& elements, double alpha, double bet
   return {elements[0] - step.rate * (nesterov ? gradient + velocity * kept : velocity), velocity};
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -3,7 +3,7 @@
 #include "compiler/ops/dimensions.h"
 
 /// Losses, and the steps of optimisers.
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 enum class LossReduction : uint8_t { None, Sum, Mean };
 
@@ -25,4 +25,4 @@ Exprs adagrad(const Step& step, const Exprs& elements, double decay, double epsi
 Exprs adam(const Step& step, const Exprs& elements, double alpha, double beta, double epsilon);
 Exprs momentum(const Step& step, const Exprs& elements, double alpha, double beta, bool nesterov);
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -5,7 +5,7 @@
 #include "compiler/ops/indexing.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 Tensor fold_windows(Builder& b, const Tensor& columns, const Shape& spatial, const Window& window) {
   require_number(columns, "the input");
@@ -53,4 +53,4 @@ Tensor max_unpool(Builder& b, const Tensor& x, const Tensor& offsets, const Shap
       shape);
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

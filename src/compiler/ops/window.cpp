@@ -1,6 +1,6 @@
 #include "compiler/ops/window.h"
 
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 Shape Window::sizes() const {
   Shape shape;
@@ -76,4 +76,4 @@ Expr Sliding::count(const Position& place, bool padding_counts) const {
   return count;
 }
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -3,7 +3,7 @@
 #include "compiler/ops/dimensions.h"
 
 /// The sliding windows of convolution and pooling. Tensors are [batch, channels, spatial...].
-namespace isorun::ops {
+namespace isorun::compiler::ops {
 
 enum class Padding : uint8_t {
   Explicit,
@@ -60,4 +60,4 @@ class Sliding {
   Shape places_;
 };
 
-}  // namespace isorun::ops
+}  // namespace isorun::compiler::ops

@@ -4,7 +4,7 @@
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::passes {
 namespace {
 
 class Demoter {
@@ -90,4 +90,4 @@ void shorten_math(Function& function, DType type) {
   });
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::passes

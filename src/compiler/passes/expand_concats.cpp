@@ -1,7 +1,7 @@
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::passes {
 namespace {
 
 /// Every element tests each part, so longer lists are joined in rounds.
@@ -55,4 +55,4 @@ void expand_concats(Function& function) {
   });
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::passes

@@ -4,7 +4,7 @@
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::passes {
 namespace {
 
 struct Scaled {
@@ -58,4 +58,4 @@ void hoist_scales(Function& function) {
   });
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::passes

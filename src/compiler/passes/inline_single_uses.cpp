@@ -6,7 +6,7 @@
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::passes {
 namespace {
 
 /// Bounds a fused body, and with it register pressure and the cost of this pass.
@@ -38,13 +38,14 @@ bool try_inline(const Node& map, Node& user) {
   const auto repeats = [&](const Expr& axis) { return !axis.is_constant() && !depends_on(load, axis); };
   // One half of a concatenation, as in a rotary embedding, is computed at the other half's points too.
   // A Map that makes bytes is better done where its wider input is made.
-  const bool is_trivial = weight_of(map.values) <= kTrivialWeight && byte_size(load.type()) > 1;
+  const bool is_trivial = group::weight_of(map.values) <= kTrivialWeight && byte_size(load.type()) > 1;
   const double most_points = points_of(map) * (!load.predicate().is_true() && is_trivial ? 2 : 1);
   if (points_of(user) > most_points || std::ranges::any_of(user.axes, repeats) ||
       std::ranges::any_of(user.inner, repeats)) {
     return false;
   }
-  if (weight_of(exprs) + weight_of(map.values) > kMostWeight || loads.size() + uses_of(map).size() > kMostInputs)
+  if (group::weight_of(exprs) + group::weight_of(map.values) > kMostWeight ||
+      loads.size() + uses_of(map).size() > kMostInputs)
     return false;
 
   const ExprMap replacement{{load, element_of(map, load)}};
@@ -84,4 +85,4 @@ void inline_single_uses(Function& function) {
   for_each_block(function.body, [&](Block& block) { inline_in(block, whole); });
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::passes

@@ -7,7 +7,7 @@
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::passes {
 namespace {
 
 /// Past this, index arithmetic costs more than a copy, and compile time stops being linear.
@@ -20,10 +20,10 @@ constexpr int64_t kSmallConstant = 4096;
 
 bool is_view(const Node& map) {
   const Expr& body = map.values[0];
-  if (!body.contains(ExprKind::Load)) return weight_of(map.values) <= kMostGeneratedWeight;
+  if (!body.contains(ExprKind::Load)) return group::weight_of(map.values) <= kMostGeneratedWeight;
   const auto loads = [](const Expr& e) { return e.contains(ExprKind::Load); };
   return body.kind() == ExprKind::Load && std::ranges::none_of(body.operands(), loads) &&
-         weight_of(map.values) <= kMostViewWeight;
+         group::weight_of(map.values) <= kMostViewWeight;
 }
 
 /// The result of a Map of constants, unless it is much larger than they are.
@@ -137,4 +137,4 @@ void inline_views_and_fold(Function& function, bool keeps_windows_even, Function
   ViewInliner(function, keeps_windows_even, keeps).run(function.body);
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::passes

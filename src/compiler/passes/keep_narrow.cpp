@@ -9,7 +9,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/windows.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::passes {
 namespace {
 
 /// F32 holds every whole number below this, and whole_number converts them.
@@ -31,7 +31,7 @@ std::vector<std::byte> bytes_of(const tensor::Constant& data) {
 bool dequantizes(const Function& function, const Node& map) {
   constexpr int kMostWeight = 48;
   const auto parts = map.op == Op::Map ? match_quantized(map.values[0]) : std::nullopt;
-  if (!parts || parts->steps.kind() != ExprKind::Load || weight_of(map.values) > kMostWeight) return false;
+  if (!parts || parts->steps.kind() != ExprKind::Load || group::weight_of(map.values) > kMostWeight) return false;
   const auto size_of = [&](int64_t id) { return estimate(product(function.values[id].shape)); };
   return std::ranges::all_of(collect(map.values, ExprKind::Load), [&](const Expr& load) {
     return load == parts->steps || size_of(load.id()) < size_of(map.results[0]);
@@ -233,4 +233,4 @@ void keep_narrow(Function& function) {
   prune(function);
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::passes

@@ -4,7 +4,7 @@
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::passes {
 namespace {
 
 using Renaming = std::unordered_map<ValueId, ValueId>;
@@ -96,4 +96,4 @@ void merge_branches(Function& function) {
   for_each_block(function.body, [&](Block& block) { merge_in(function, block); });
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::passes

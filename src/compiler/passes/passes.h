@@ -3,7 +3,9 @@
 #include "compiler/ir/tensor/ir.h"
 
 /// Rewrites of Tensor IR. Each keeps a function valid, and takes time linear in its size.
-namespace isorun::passes {
+namespace isorun::compiler::passes {
+
+using namespace tensor;
 
 /// Removes nodes whose results nothing needs, and moves each Check up to where its symbols are defined.
 void prune(tensor::Function& function);
@@ -59,4 +61,4 @@ void merge_sibling_reductions(tensor::Function& function);
 /// Splits in two each reduction that has few results and at least `least_steps` steps for each.
 void split_long_reductions(tensor::Function& function, int64_t least_steps);
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::passes

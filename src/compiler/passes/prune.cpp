@@ -4,7 +4,7 @@
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::passes {
 namespace {
 
 bool has_effect(const Node& node) {
@@ -106,4 +106,4 @@ class Pruner {
 
 void prune(Function& function) { Pruner(function).prune(function.body); }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::passes

@@ -7,7 +7,7 @@
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::passes {
 namespace {
 
 /// Whether a Reduce that computes a flag reads constants alone, and finds no fault in them.
@@ -39,4 +39,4 @@ void settle_flags(Function& function) {
   });
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::passes

@@ -4,7 +4,7 @@
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::passes {
 namespace {
 
 /// Each takes accumulators in registers.
@@ -67,4 +67,4 @@ void merge_sibling_reductions(Function& function) {
   for_each_block(function.body, [](Block& block) { merge_in(block); });
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::passes

@@ -3,7 +3,7 @@
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::passes {
 namespace {
 
 constexpr int64_t kFewResults = 128;
@@ -44,4 +44,4 @@ void split_long_reductions(Function& function, int64_t least_steps) {
   });
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::passes

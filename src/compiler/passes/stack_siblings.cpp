@@ -6,7 +6,7 @@
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::passes {
 namespace {
 
 /// Places in a block of nodes that are alike but for their constants, and for the sibling that each reads.
@@ -198,4 +198,4 @@ void stack_siblings(Function& function) {
   inline_views_and_fold(function);
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::passes

@@ -8,7 +8,7 @@
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::passes {
 namespace {
 
 bool is_padded_load(const Expr& factor) { return factor.kind() == ExprKind::Load && !factor.predicate().is_true(); }
@@ -129,4 +129,4 @@ void pad_windows(Function& function, FunctionRef<bool(const Node&)> copies_input
   });
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::passes

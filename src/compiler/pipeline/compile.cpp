@@ -120,7 +120,7 @@ module::Code emit_kernels(const std::vector<kernel::Kernel>& kernels, const Targ
 }
 
 module::Executable compile_for(const tensor::Program& program, const Target& target, const Options& options,
-                               WeightTable& weights) {
+                               host::WeightTable& weights) {
   const Dumper dumper(options, target);
   std::string tensors;
   std::string refusals;
@@ -133,7 +133,7 @@ module::Executable compile_for(const tensor::Program& program, const Target& tar
     planned.features.emplace_back(feature::kMayRoundToTf32);
     std::ranges::sort(planned.features);
   }
-  KernelTable kernels(planned, log(groups));
+  host::KernelTable kernels(planned, log(groups));
   const auto fuses_attention = [&](const Exprs& factors, const Expr& key_size, const Expr& value_size) {
     return target.has_workgroups() ? schedule::can_fuse_attention_gpu(factors, key_size, value_size, planned)
                                    : schedule::can_fuse_attention_cpu(factors, key_size, value_size);
@@ -142,8 +142,8 @@ module::Executable compile_for(const tensor::Program& program, const Target& tar
     if (options.progress) options.progress("scheduling", executable.functions.size(), program.functions.size());
     tensor::Function function = optimise(source, target, options.precision, log(tensors));
     dumper.write("tensor.txt", tensors);
-    std::vector<passes::Step> steps =
-        optimizes() ? passes::form_steps(function, log(refusals), fuses_attention) : passes::form_plain_steps(function);
+    std::vector<fusion::Step> steps =
+        optimizes() ? fusion::form_steps(function, log(refusals), fuses_attention) : fusion::form_plain_steps(function);
     if (optimizes() && !target.has_workgroups()) share_tied_weights(function, steps, kernels);
     executable.functions.push_back(write_host_program(function, steps, kernels, weights));
   }
@@ -162,7 +162,7 @@ bool optimizes() {
 
 module::Module compile(const tensor::Program& program, const std::vector<Target>& targets, const Options& options) {
   module::Module module{.metadata = program.metadata};
-  WeightTable weights(module.weights);
+  host::WeightTable weights(module.weights);
   for (const Target& target : targets) module.executables.push_back(compile_for(program, target, options, weights));
   for (const tensor::Variable& variable : program.variables) {
     module::Variable& stored =

@@ -9,17 +9,17 @@
 #include "format/module/file.h"
 #include "format/target/limits.h"
 
-namespace isorun::frontend {
+namespace isorun::compiler {
 namespace {
 
 /// Covers all that decides a compiled module but its external data. The path counts, since messages quote it and
 /// external data is found by it.
-Hash cache_key(const Hash& build, const Bytes& model, const std::vector<Target>& targets, const Options& options) {
+Hash cache_key(const Hash& build, const Bytes& model, const std::vector<Target>& targets, const ModelOptions& options) {
   Hash key = combine(build, module::checksum(model));
   const auto add = [&](std::string_view text) { key = combine(key, hash_text(text)); };
   add(options.import.path);
   add(format("precision {}", static_cast<int>(options.compiler.precision)));
-  add(format("optimizes {}", compiler::optimizes()));
+  add(format("optimizes {}", optimizes()));
   for (const auto& [name, size] : options.import.dimensions) add(format("dimension {} {}", size, name));
   for (const auto& [name, shape] : options.import.shapes) add(format("shape [{}] {}", join(shape, ","), name));
   for (const Target& target : targets) {
@@ -31,7 +31,7 @@ Hash cache_key(const Hash& build, const Bytes& model, const std::vector<Target>&
 }
 
 module::Module compile_through_cache(const Hash& key, const Bytes& model, const std::vector<Target>& targets,
-                                     Options options) {
+                                     ModelOptions options) {
   const cache::ModuleCache cache(options.cache_folder, cache::default_capacity(), options.compiler.threads);
   if (std::optional<module::Module> found = cache.find(key)) return std::move(*found);
 
@@ -53,8 +53,8 @@ module::Module compile_through_cache(const Hash& key, const Bytes& model, const 
 
 }  // namespace
 
-compiler::Precision parse_precision(std::string_view name) {
-  using enum compiler::Precision;
+Precision parse_precision(std::string_view name) {
+  using enum Precision;
   if (name == "model") return Model;
   if (name == "tf32") return Tf32;
   if (name == "f16") return F16;
@@ -62,21 +62,21 @@ compiler::Precision parse_precision(std::string_view name) {
   user_error("unknown precision \"{}\"; choose model, tf32, f16 or bf16", name);
 }
 
-module::Module compile_model(const Bytes& model, const std::vector<Target>& targets, const Options& options) {
+module::Module compile_model(const Bytes& model, const std::vector<Target>& targets, const ModelOptions& options) {
   const std::string& path = options.import.path;
   if (module::is_module_file(model)) user_error("{}: this is a compiled module; give the model it came from", path);
   if (options.compiler.progress) options.compiler.progress("importing", 0, 1);
   const tensor::Program program = import_model(model, options.import);
   model.evict();
   try {
-    return compiler::compile(program, targets, options.compiler);
+    return compile(program, targets, options.compiler);
   } catch (const UserError& error) {
     if (std::string_view(error.what()).starts_with(path)) throw;
     user_error("{}: {}", path, error.what());
   }
 }
 
-module::Module load_model(const Bytes& file, const std::vector<Target>& targets, const Options& options) {
+module::Module load_model(const Bytes& file, const std::vector<Target>& targets, const ModelOptions& options) {
   if (module::is_module_file(file)) return module::read_module(file, options.import.path, options.compiler.threads);
   const std::span<const std::byte> build = os::build_id();
   if (build.empty() || options.cache_folder.empty() || !options.compiler.dump_folder.empty()) {
@@ -85,4 +85,4 @@ module::Module load_model(const Bytes& file, const std::vector<Target>& targets,
   return compile_through_cache(cache_key(hash_bytes(build), file, targets, options), file, targets, options);
 }
 
-}  // namespace isorun::frontend
+}  // namespace isorun::compiler

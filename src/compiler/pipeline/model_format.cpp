@@ -7,7 +7,7 @@
 #include "compiler/import/onnx/import.h"
 #include "compiler/import/stablehlo/import.h"
 
-namespace isorun::frontend {
+namespace isorun::compiler {
 namespace {
 
 /// What a file that starts with `start` is, if it is certainly not ONNX; else "".
@@ -43,4 +43,4 @@ tensor::Program import_model(const Bytes& model, const import::Options& options)
   return import::import_onnx(model, options);
 }
 
-}  // namespace isorun::frontend
+}  // namespace isorun::compiler

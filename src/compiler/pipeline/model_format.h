@@ -4,10 +4,10 @@
 #include "compiler/import/common/options.h"
 #include "compiler/ir/tensor/ir.h"
 
-namespace isorun::frontend {
+namespace isorun::compiler {
 
 /// Calls the importer that suits the contents of `model`. For a file that is often mistaken for a model, the UserError
 /// says what it is instead.
 tensor::Program import_model(const Bytes& model, const import::Options& options);
 
-}  // namespace isorun::frontend
+}  // namespace isorun::compiler

@@ -8,7 +8,7 @@
 #include "compiler/pipeline/compile.h"
 #include "runtime/session/session.h"
 
-namespace isorun::frontend {
+namespace isorun::compiler {
 namespace {
 
 /// Several workgroups, and not a whole number of them.
@@ -42,4 +42,4 @@ void run_self_test(const std::shared_ptr<runtime::Device>& device, const Target&
   }
 }
 
-}  // namespace isorun::frontend
+}  // namespace isorun::compiler

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 ContractAxes classify_attention_axes(const Group& group) {
   ContractAxes axes{.columns = value_axes(group.axes, group.stages)};
@@ -24,4 +24,4 @@ Expr mixture_or_default(const Group& group, const Expr& weighted, const Expr& to
   return select(gt(total, 0), weighted, substitute(group.stages[1].init[0], {{variable(0, DType::F32), total}}));
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

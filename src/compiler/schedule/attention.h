@@ -3,7 +3,7 @@
 #include "compiler/schedule/stages.h"
 
 /// The arithmetic of a softmax that meets its scores a block at a time, which all attention kernels share.
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// Rows are the axes whose points share their keys and values, and columns run along a value.
 ContractAxes classify_attention_axes(const Group& group);
@@ -17,4 +17,4 @@ Expr offset_for(const Expr& peak);
 /// An element of the result: `weighted` if its row's `total` of exponentials is positive.
 Expr mixture_or_default(const Group& group, const Expr& weighted, const Expr& total);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -4,7 +4,7 @@
 
 /// Each generator adds to `plan` the launches that compute `group`. One that returns false has left the plan as it was,
 /// and a more general one takes over.
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// Chooses among the others.
 void add_launches(Group group, const Target& target, Plan& plan);
@@ -26,8 +26,8 @@ void sort(const Group& group, const Target& target, Plan& plan);
 void scatter(const Group& group, const Target& target, Plan& plan);
 void serial(const Group& group, const Target& target, Plan& plan);
 
-/// Whether those for attention take these factors and sizes, which are those of passes::AttentionFilter.
+/// Whether those for attention take these factors and sizes, which are those of fusion::AttentionFilter.
 bool can_fuse_attention_cpu(const Exprs& factors, const Expr& key_size, const Expr& value_size);
 bool can_fuse_attention_gpu(const Exprs& factors, const Expr& key_size, const Expr& value_size, const Target& target);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -7,7 +7,7 @@
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/reshape_axes.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 Expr launch_round() { return symbol(-1, {0, INT32_MAX}, 0); }
 
@@ -30,7 +30,7 @@ bool Plan::is_packable(const Expr& e) const {
 }
 
 Expr Plan::load(int buffer, const Expr& address, const Expr& predicate) const {
-  return isorun::load(buffer, buffers[buffer].type, {&address, 1}, predicate);
+  return compiler::load(buffer, buffers[buffer].type, {&address, 1}, predicate);
 }
 
 void add_launches(Group group, const Target& target, Plan& plan) {
@@ -62,4 +62,4 @@ Plan schedule(Group group, const Target& target) {
   return plan;
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

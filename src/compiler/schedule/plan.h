@@ -5,13 +5,13 @@
 #include "format/target/target.h"
 
 /// Schedules: generators that turn a fused group into kernels for a target.
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
-using passes::Buffer;
-using passes::Group;
-using passes::GroupKind;
-using passes::Stage;
-using passes::Store;
+using group::Buffer;
+using group::Group;
+using group::GroupKind;
+using group::Stage;
+using group::Store;
 
 /// A constant buffer made at compile time from other constant buffers: `element`, row-major over `axes`.
 struct Packing {
@@ -67,4 +67,4 @@ struct Plan {
 /// Chooses a generator and runs it.
 Plan schedule(Group group, const Target& target);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -5,7 +5,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 class Reshaper {
@@ -75,4 +75,4 @@ class Reshaper {
 
 void reshape_axes(Group& group) { Reshaper(group).run(); }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -2,10 +2,10 @@
 
 #include "compiler/schedule/plan.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// Splits the axes of a Rows or Contract group that its addresses divide, then merges neighbours that only ever act as
 /// one, so that addresses are affine and loops long.
 void reshape_axes(Group& group);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -4,7 +4,7 @@
 
 #include "compiler/ir/expr/affine.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 Stage instantiate(const Stage& stage, const ExprMap& replacements, const Expr& valid) {
   const auto place = [&](const Expr& e) {
@@ -48,7 +48,7 @@ bool is_light(const Stage& epilogue) {
   constexpr int kMostWeight = 16;
   Exprs values;
   for (const Store& store : epilogue.stores) values.push_back(store.value);
-  return passes::weight_of(values) <= kMostWeight;
+  return group::weight_of(values) <= kMostWeight;
 }
 
 Exprs combine_tuples(const Stage& stage, const Exprs& first, const Exprs& second) {
@@ -192,4 +192,4 @@ int64_t typical_size(const Expr& size, int64_t least_if_open) {
   return std::max<int64_t>(estimate(size), size.is_constant() ? 1 : least_if_open);
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

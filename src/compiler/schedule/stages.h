@@ -3,7 +3,7 @@
 #include "compiler/schedule/writer.h"
 
 /// What the generators for Rows groups, and the epilogues of contractions, have in common.
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// `stage` with `replacements` made, and reading and writing nothing where `valid` is false. There its values are the
 /// fold's identity.
@@ -69,4 +69,4 @@ int64_t typical_size(const Expr& size, int64_t least_if_open = 1);
 
 inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -9,7 +9,7 @@
 #include "compiler/schedule/stages.h"
 
 /// Kernels for open sizes: a few, each the best over a range, among which the host chooses.
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// A way to do a job, and the sizes that it is for: `applies` is a host value.
 template <typename Choice>
@@ -83,4 +83,4 @@ std::vector<Variant<Choice>> choose_variants(const Expr& work, FunctionRef<Choic
   return variants;
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -4,7 +4,7 @@
 
 #include "compiler/ir/expr/affine.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 int natural_lanes(const Target& target) { return std::max(target.vector_bytes / 4, 1); }
 
@@ -34,4 +34,4 @@ void vector_loop(Writer& writer, const Expr& extent, int lanes, FunctionRef<void
   writer.when(gt(rest, 0), [&] { body({whole * lanes + lane, lanes, lt(lane, rest)}); });
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -2,7 +2,7 @@
 
 #include "compiler/schedule/writer.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// One trip of a vector loop.
 struct VectorTrip {
@@ -22,4 +22,4 @@ int choose_lanes(const Expr& extent, const Target& target, int registers);
 /// Covers [0, extent) with whole vectors and then the rest: a shorter vector if its length is fixed, else a masked one.
 void vector_loop(Writer& writer, const Expr& extent, int lanes, FunctionRef<void(const VectorTrip&)> body);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -7,14 +7,14 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/math/functions.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 using kernel::Value;
 using kernel::Values;
 
 /// Above the ids that generators give to axes of their own.
-constexpr int64_t kFirstWriterId = 2 * passes::kFirstFreeId;
+constexpr int64_t kFirstWriterId = 2 * group::kFirstFreeId;
 constexpr int kFirstLocalBuffer = 1 << 20;
 
 }  // namespace
@@ -105,7 +105,7 @@ Exprs Writer::compute_position(const Expr& flat, const Exprs& shape) {
 
 Expr Writer::load(int buffer, const Expr& address, const Expr& predicate) const {
   if (buffer < kFirstLocalBuffer) return plan_.load(buffer, address, predicate);
-  return isorun::load(buffer, kernel_.memories[memories_.at(buffer)].element, {&address, 1}, predicate);
+  return compiler::load(buffer, kernel_.memories[memories_.at(buffer)].element, {&address, 1}, predicate);
 }
 
 void Writer::store(const std::vector<Store>& stores) {
@@ -180,4 +180,4 @@ void Writer::when(const Expr& condition, FunctionRef<void()> body) {
 
 void Writer::barrier() { ir_.append({.op = kernel::Op::Barrier}); }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -4,7 +4,7 @@
 #include "compiler/ir/kernel/builder.h"
 #include "compiler/schedule/plan.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// The axis whose `count` values are the lanes of a vector. An expression that depends on it becomes a vector, and a
 /// load whose address grows with it by one becomes a vector load. An expression may use lanes of one count only.
@@ -108,4 +108,4 @@ class Writer {
   Cache loaded_;
 };
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

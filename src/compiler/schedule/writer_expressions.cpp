@@ -6,7 +6,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/writer.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 using kernel::Value;
@@ -169,4 +169,4 @@ Writer::Access Writer::lower_access(const Expr& address, const Expr& predicate, 
   return access;
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -8,10 +8,10 @@ extern "C" {
 
 namespace {
 
-using isorun::protocol::Closed;
+using isorun::tools::protocol::Closed;
 
 /// Semihosting's calls give the number of bytes that they did not move.
-class Console final : public isorun::protocol::Stream {
+class Console final : public isorun::tools::protocol::Stream {
  public:
   void write(std::span<const std::byte> bytes) override {
     while (!bytes.empty()) {
@@ -36,6 +36,6 @@ class Console final : public isorun::protocol::Stream {
 
 int main() {
   Console console;
-  isorun::worker::serve(console, nullptr, nullptr);
+  isorun::tools::worker::serve(console, nullptr, nullptr);
   return 0;
 }

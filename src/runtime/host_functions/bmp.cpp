@@ -5,7 +5,7 @@
 
 #include "runtime/host_functions/image.h"
 
-namespace isorun::host_functions {
+namespace isorun::runtime::host_functions {
 namespace {
 
 enum class Compression : uint8_t { None, Runs8, Runs4, BitFields };
@@ -117,4 +117,4 @@ class BmpReader {
 
 bool decode_bmp(Encoded file, Image& image) { return BmpReader(file, image).read(); }
 
-}  // namespace isorun::host_functions
+}  // namespace isorun::runtime::host_functions

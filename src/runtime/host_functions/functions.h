@@ -3,9 +3,8 @@
 #include "runtime/device/host_function.h"
 
 /// Each of these prepares the host function of its name. The table sees to the number of attributes and operands.
-namespace isorun::host_functions {
+namespace isorun::runtime::host_functions {
 
-using runtime::HostFunction;
 using Attributes = std::span<const std::string>;
 using Operands = std::span<const HostTensor>;
 using Results = std::vector<HostTensor>;
@@ -26,4 +25,4 @@ HostTensor make_tensor(DType type, std::vector<int64_t> shape, const std::vector
   return {type, std::move(shape), Bytes::copy_of(std::as_bytes(std::span(elements)))};
 }
 
-}  // namespace isorun::host_functions
+}  // namespace isorun::runtime::host_functions

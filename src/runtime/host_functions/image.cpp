@@ -5,7 +5,7 @@
 
 #include "runtime/host_functions/functions.h"
 
-namespace isorun::host_functions {
+namespace isorun::runtime::host_functions {
 namespace {
 
 using namespace std::string_view_literals;
@@ -74,4 +74,4 @@ HostFunction image_decode(Attributes attributes) {
   };
 }
 
-}  // namespace isorun::host_functions
+}  // namespace isorun::runtime::host_functions

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-namespace isorun::host_functions {
+namespace isorun::runtime::host_functions {
 
 using Encoded = std::span<const uint8_t>;
 
@@ -43,4 +43,4 @@ struct Cursor {
   uint64_t offset = 0;
 };
 
-}  // namespace isorun::host_functions
+}  // namespace isorun::runtime::host_functions

@@ -8,7 +8,7 @@
 
 #include "runtime/host_functions/image.h"
 
-namespace isorun::host_functions {
+namespace isorun::runtime::host_functions {
 namespace {
 
 /// libjpeg reports errors by a call that may not return, so all that needs cleaning up lives outside the frames that
@@ -69,4 +69,4 @@ class JpegReader {
 
 bool decode_jpeg(Encoded file, Image& image) { return JpegReader().read(file, image); }
 
-}  // namespace isorun::host_functions
+}  // namespace isorun::runtime::host_functions

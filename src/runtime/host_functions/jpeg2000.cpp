@@ -7,7 +7,7 @@
 
 #include "runtime/host_functions/image.h"
 
-namespace isorun::host_functions {
+namespace isorun::runtime::host_functions {
 namespace {
 
 using Stream = std::unique_ptr<opj_stream_t, decltype(&opj_stream_destroy)>;
@@ -87,4 +87,4 @@ bool decode_jpeg2000(Encoded file, Image& image) {
          opj_decode(codec.get(), stream.get(), source.get()) != 0 && copy_planes(*source, image);
 }
 
-}  // namespace isorun::host_functions
+}  // namespace isorun::runtime::host_functions

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "runtime/host_functions/functions.h"
 
-namespace isorun::host_functions {
+namespace isorun::runtime::host_functions {
 namespace {
 
 template <typename Number>
@@ -73,4 +73,4 @@ HostFunction text_format(Attributes) {
   };
 }
 
-}  // namespace isorun::host_functions
+}  // namespace isorun::runtime::host_functions

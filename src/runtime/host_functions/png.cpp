@@ -2,7 +2,7 @@
 
 #include "runtime/host_functions/image.h"
 
-namespace isorun::host_functions {
+namespace isorun::runtime::host_functions {
 namespace {
 
 /// libpng reports errors by a jump, so all that needs cleaning up lives outside the frames that it leaves.
@@ -49,4 +49,4 @@ class PngReader {
 
 bool decode_png(Encoded file, Image& image) { return PngReader(file).read(image); }
 
-}  // namespace isorun::host_functions
+}  // namespace isorun::runtime::host_functions

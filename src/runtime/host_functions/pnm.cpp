@@ -5,7 +5,7 @@
 
 #include "runtime/host_functions/image.h"
 
-namespace isorun::host_functions {
+namespace isorun::runtime::host_functions {
 namespace {
 
 constexpr int64_t kHighestSample = 65535;
@@ -90,4 +90,4 @@ bool decode_pnm(Encoded file, Image& image) {
   return file.size() > 2 && file[1] >= '1' && file[1] <= '6' && PnmReader(file).read(image);
 }
 
-}  // namespace isorun::host_functions
+}  // namespace isorun::runtime::host_functions

@@ -12,7 +12,7 @@
 #include "base/utf8.h"
 #include "runtime/host_functions/functions.h"
 
-namespace isorun::host_functions {
+namespace isorun::runtime::host_functions {
 namespace {
 
 using Views = std::vector<std::string_view>;
@@ -142,4 +142,4 @@ HostFunction text_split(Attributes attributes) {
   };
 }
 
-}  // namespace isorun::host_functions
+}  // namespace isorun::runtime::host_functions

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "runtime/host_functions/functions.h"
 
-namespace isorun::host_functions {
+namespace isorun::runtime::host_functions {
 namespace {
 
 struct Entry {
@@ -33,4 +33,4 @@ HostFunction prepare(std::string_view name, Attributes attributes) {
   };
 }
 
-}  // namespace isorun::host_functions
+}  // namespace isorun::runtime::host_functions

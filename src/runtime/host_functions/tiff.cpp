@@ -8,7 +8,7 @@
 /// Takes the place of libtiff's JBIG codec, which would link a library under the GPL. Such files cannot be decoded.
 extern "C" int TIFFInitJBIG(TIFF*, int) { return 0; }  // NOLINT(readability-identifier-naming)
 
-namespace isorun::host_functions {
+namespace isorun::runtime::host_functions {
 namespace {
 
 using Tiff = std::unique_ptr<TIFF, decltype(&TIFFClose)>;
@@ -71,4 +71,4 @@ bool decode_tiff(Encoded file, Image& image) {
   return true;
 }
 
-}  // namespace isorun::host_functions
+}  // namespace isorun::runtime::host_functions

@@ -2,7 +2,7 @@
 
 #include "runtime/host_functions/image.h"
 
-namespace isorun::host_functions {
+namespace isorun::runtime::host_functions {
 
 bool decode_webp(Encoded file, Image& image) {
   int width = 0;
@@ -11,4 +11,4 @@ bool decode_webp(Encoded file, Image& image) {
          WebPDecodeRGBInto(file.data(), file.size(), image.pixels.data(), image.pixels.size(), 3 * width) != nullptr;
 }
 
-}  // namespace isorun::host_functions
+}  // namespace isorun::runtime::host_functions

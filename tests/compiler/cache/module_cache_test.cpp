@@ -7,7 +7,7 @@
 #include "format/module/file.h"
 #include "format/module/sample_module.h"
 
-namespace isorun::cache {
+namespace isorun::compiler::cache {
 namespace {
 
 using namespace test;
@@ -86,4 +86,4 @@ TEST_F(Cache, SimultaneousWritersNeverShowAPartialEntry) {
 TEST(BuildIdentity, IsKnown) { EXPECT_FALSE(os::build_id().empty()); }
 
 }  // namespace
-}  // namespace isorun::cache
+}  // namespace isorun::compiler::cache

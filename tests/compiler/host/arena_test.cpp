@@ -7,7 +7,7 @@
 
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun::compiler {
+namespace isorun::compiler::host {
 namespace {
 
 TEST(Arena, AChainTakesTwoSlots) {
@@ -62,4 +62,4 @@ TEST(Arena, EqualBuffersTakeNoMoreThanAreLiveAtOnce) {
 }
 
 }  // namespace
-}  // namespace isorun::compiler
+}  // namespace isorun::compiler::host

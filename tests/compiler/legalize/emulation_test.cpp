@@ -7,7 +7,7 @@
 #include "compiler/ir/kernel/builder.h"
 #include "compiler/legalize/legalize.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::legalize {
 namespace {
 
 using enum ScalarOp;
@@ -206,4 +206,4 @@ TEST(Emulation, TypesThatATargetHasAreLeftAlone) {
 }
 
 }  // namespace
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::legalize

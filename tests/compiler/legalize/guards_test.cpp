@@ -4,7 +4,7 @@
 #include "compiler/legalize/legalize.h"
 #include "compiler/legalize/term.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::legalize {
 namespace {
 
 using enum DType;
@@ -65,4 +65,4 @@ TEST(Guards, CodeThatNoDriverCompilesHasNone) {
 }
 
 }  // namespace
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::legalize

@@ -11,8 +11,10 @@
 #include "compiler/ir/math/functions.h"
 #include "compiler/ir/tensor/builder.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::passes {
 namespace {
+
+using namespace fusion;
 
 using tensor::Position;
 using tensor::Shape;
@@ -312,4 +314,4 @@ TEST_F(Passes, AMapKeepsAnAxisWithoutWhichItWouldReadAnEmptyTensor) {
 }
 
 }  // namespace
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::passes

@@ -11,6 +11,8 @@
 namespace isorun::bytecode {
 namespace {
 
+using namespace compiler;
+
 using kernel::Value;
 using kernel::Values;
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <utility>
 
-namespace isorun::testing {
+namespace isorun::compiler::testing {
 namespace {
 
 using enum ScalarOp;
@@ -160,4 +160,4 @@ TEST_P(OnDevice, LaunchesMoreGroupsThanOneGridAxisHolds) {
 }
 
 }  // namespace
-}  // namespace isorun::testing
+}  // namespace isorun::compiler::testing

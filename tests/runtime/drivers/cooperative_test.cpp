@@ -2,7 +2,7 @@
 #include "format/target/matrix_shape.h"
 #include "runtime/drivers/rig.h"
 
-namespace isorun::testing {
+namespace isorun::compiler::testing {
 namespace {
 
 using kernel::Builder;
@@ -106,4 +106,4 @@ TEST(CooperativeSim, LanesOfAMatrixCannotBeReached) {
 }
 
 }  // namespace
-}  // namespace isorun::testing
+}  // namespace isorun::compiler::testing

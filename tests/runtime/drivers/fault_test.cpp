@@ -1,7 +1,7 @@
 #include "base/error.h"
 #include "runtime/drivers/rig.h"
 
-namespace isorun::testing {
+namespace isorun::compiler::testing {
 namespace {
 
 using kernel::Builder;
@@ -136,4 +136,4 @@ TEST(Vm, ReportsAccessesOutOfBounds) {
 }
 
 }  // namespace
-}  // namespace isorun::testing
+}  // namespace isorun::compiler::testing

@@ -1,6 +1,6 @@
 #include "runtime/drivers/rig.h"
 
-namespace isorun::testing {
+namespace isorun::compiler::testing {
 namespace {
 
 using enum ScalarOp;
@@ -148,4 +148,4 @@ TEST_P(OnDevice, AtomicsCombineAcrossGroups) {
 }
 
 }  // namespace
-}  // namespace isorun::testing
+}  // namespace isorun::compiler::testing

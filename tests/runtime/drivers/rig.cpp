@@ -9,7 +9,7 @@
 #include "compiler/legalize/legalize.h"
 #include "runtime/drivers/registry.h"
 
-namespace isorun::testing {
+namespace isorun::compiler::testing {
 namespace {
 
 emit::Emitter emitter_for(const Target& target) {
@@ -66,7 +66,7 @@ kernel::Kernel Rig::make_kernel(int threads, FunctionRef<void(kernel::Builder&)>
 
 void Rig::load(const std::vector<kernel::Kernel>& kernels) {
   std::vector<kernel::Kernel> legal;
-  for (const kernel::Kernel& kernel : kernels) verify(legal.emplace_back(legalize(kernel, target_)));
+  for (const kernel::Kernel& kernel : kernels) verify(legal.emplace_back(legalize::legalize(kernel, target_)));
   queue_.reset();
   code_ = emitter_for(target_)(legal, target_, {});
   queue_ = device_->load(code_, target_);
@@ -118,4 +118,4 @@ INSTANTIATE_TEST_SUITE_P(Drivers, OnDevice,
                          ::testing::Values("cpu", "vm", "sim", "sim:min", "vulkan", "vulkan:min", "cuda", "hip"),
                          test_name);
 
-}  // namespace isorun::testing
+}  // namespace isorun::compiler::testing

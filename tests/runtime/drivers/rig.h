@@ -5,7 +5,7 @@
 #include "compiler/ir/kernel/builder.h"
 #include "runtime/device/device.h"
 
-namespace isorun::testing {
+namespace isorun::compiler::testing {
 
 /// A buffer's contents on the host.
 struct Array {
@@ -81,4 +81,4 @@ inline kernel::Value below(kernel::Builder& b, kernel::Value x, int64_t y) {
 /// The thread's number in the whole launch.
 kernel::Value global_id(kernel::Builder& b);
 
-}  // namespace isorun::testing
+}  // namespace isorun::compiler::testing

@@ -3,7 +3,7 @@
 #include "base/format.h"
 #include "runtime/drivers/rig.h"
 
-namespace isorun::testing {
+namespace isorun::compiler::testing {
 namespace {
 
 using enum ScalarOp;
@@ -323,4 +323,4 @@ TEST_P(OnDevice, MulAndAddAreNotFused) {
 }
 
 }  // namespace
-}  // namespace isorun::testing
+}  // namespace isorun::compiler::testing

@@ -4,7 +4,7 @@
 #include "runtime/drivers/registry.h"
 #include "runtime/drivers/rig.h"
 
-namespace isorun::testing {
+namespace isorun::compiler::testing {
 namespace {
 
 using enum ScalarOp;
@@ -224,4 +224,4 @@ INSTANTIATE_TEST_SUITE_P(Drivers, OnVulkan, ::testing::Values("vulkan", "vulkan:
                          [](const auto& device) { return device.index == 0 ? "vulkan" : "vulkan_min"; });
 
 }  // namespace
-}  // namespace isorun::testing
+}  // namespace isorun::compiler::testing

@@ -1,6 +1,6 @@
 #include "runtime/drivers/rig.h"
 
-namespace isorun::testing {
+namespace isorun::compiler::testing {
 namespace {
 
 using enum ScalarOp;
@@ -122,4 +122,4 @@ TEST_P(OnDevice, TensorCoresMultiplyMatrices) {
 }
 
 }  // namespace
-}  // namespace isorun::testing
+}  // namespace isorun::compiler::testing

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 /// What kind of file an argument tells a command to write.
 enum class Output : uint8_t { None, Report, Module, Skeleton };
@@ -50,4 +50,4 @@ class Command {
 int run_program(const std::string& name, const std::string& summary,
                 const std::vector<std::shared_ptr<Command>>& commands, int argc, char** argv);
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -5,7 +5,7 @@
 #include "tools/worker/worker.h"
 
 /// The commands of both programs. What needs the compiler or the host functions is passed in, and is null in isorun-rt.
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 using SelfTest = void (*)(const std::shared_ptr<runtime::Device>& device, const Target& target);
 
@@ -14,4 +14,4 @@ std::shared_ptr<Command> inspect_command(Compiler compiler);
 std::shared_ptr<Command> devices_command(SelfTest self_test);
 std::shared_ptr<Command> worker_command(worker::Compiler compiler, runtime::HostFunctionTable host_functions);
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "base/output_file.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 constexpr size_t kBarWidth = 24;
@@ -76,4 +76,4 @@ void Progress::clear() {
   if (std::exchange(is_shown_, false)) std::fputs(kEraseLine, stderr);
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

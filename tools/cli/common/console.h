@@ -5,7 +5,7 @@
 
 #include "base/stopwatch.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 /// Writes results to standard output.
 void print(std::string_view text);
@@ -38,4 +38,4 @@ class Progress {
   bool is_shown_ = false;
 };
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

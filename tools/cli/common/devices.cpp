@@ -6,7 +6,7 @@
 #include "tools/cli/common/commands.h"
 #include "tools/cli/common/console.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 using Rows = std::vector<std::vector<std::string>>;
@@ -87,4 +87,4 @@ class DevicesCommand final : public Command {
 
 std::shared_ptr<Command> devices_command(SelfTest self_test) { return std::make_shared<DevicesCommand>(self_test); }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -14,7 +14,7 @@
 #include "format/module/signature.h"
 #include "runtime/device/host_limits.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 using module::Port;
@@ -147,4 +147,4 @@ std::vector<runtime::Input> seeded_inputs(const module::Function& entry, const M
   return inputs;
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

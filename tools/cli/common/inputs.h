@@ -4,7 +4,7 @@
 #include "runtime/session/session.h"
 #include "tools/cli/common/model_arguments.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 /// A tensor from a file, not yet matched with an input.
 struct GivenTensor {
@@ -23,4 +23,4 @@ std::vector<runtime::Input> bind_inputs(const module::Function& entry, const std
 /// The same pseudo-random inputs on every machine. Open dimensions that `model` does not fix are 1.
 std::vector<runtime::Input> seeded_inputs(const module::Function& entry, const ModelArguments& model);
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -4,7 +4,7 @@
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/module_report.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 class InspectCommand final : public Command {
@@ -42,4 +42,4 @@ class InspectCommand final : public Command {
 
 std::shared_ptr<Command> inspect_command(Compiler compiler) { return std::make_shared<InspectCommand>(compiler); }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

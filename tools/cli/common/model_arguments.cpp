@@ -8,7 +8,7 @@
 #include "format/module/file.h"
 #include "runtime/device/host_limits.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 using runtime::kMaxThreads;
@@ -75,4 +75,4 @@ module::Module read_compiled(const ModelArguments& model, const Bytes& file) {
   return module;
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -3,7 +3,7 @@
 #include "format/module/module.h"
 #include "tools/cli/common/command.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 /// The arguments of every command that takes a model.
 struct ModelArguments {
@@ -30,4 +30,4 @@ using Compiler = module::Module (*)(const ModelArguments& model, const Bytes& fi
 /// The module in `file`. Throws a UserError that says what to do if it holds something else.
 module::Module read_compiled(const ModelArguments& model, const Bytes& file);
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

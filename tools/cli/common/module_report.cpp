@@ -10,7 +10,7 @@
 #include "format/module/signature.h"
 #include "tools/cli/common/console.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 using module::Executable;
@@ -118,4 +118,4 @@ std::string to_json(const Module& module, std::optional<uint64_t> compile_steps)
   return json_text(json);
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

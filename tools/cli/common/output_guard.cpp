@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "format/module/file.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -86,4 +86,4 @@ void require_safe_outputs(const std::vector<Argument>& arguments) {
   }
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

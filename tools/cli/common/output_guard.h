@@ -2,7 +2,7 @@
 
 #include "tools/cli/common/command.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 bool is_same_file(const std::string& first, const std::string& second);
 
@@ -10,4 +10,4 @@ bool is_same_file(const std::string& first, const std::string& second);
 /// than it writes. An option that takes the word after it is easily given a model by mistake.
 void require_safe_outputs(const std::vector<Argument>& arguments);
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -10,7 +10,7 @@
 #include "format/io/tensor_proto.h"
 #include "tools/cli/common/output_guard.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -86,4 +86,4 @@ void write_outputs(const std::string& folder, const std::string& extension, cons
   }
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -2,11 +2,11 @@
 
 #include "format/io/tensor_file.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 /// Writes the outputs of a run into `folder` as "npy", "pb" or "npz", and removes those that earlier runs left there.
 /// Refuses, before it writes anything, if one would replace a file of `inputs`; those are never removed either.
 void write_outputs(const std::string& folder, const std::string& extension, const std::vector<io::NamedTensor>& outputs,
                    const std::vector<std::string>& inputs);
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

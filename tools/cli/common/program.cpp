@@ -9,7 +9,7 @@
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/output_guard.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 enum ExitCode : uint8_t { kUserError = 2, kDeviceError = 3, kInternalError = 4 };
@@ -84,4 +84,4 @@ int run_program(const std::string& name, const std::string& summary,
   }
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

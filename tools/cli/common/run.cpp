@@ -13,7 +13,7 @@
 #include "tools/cli/common/outputs.h"
 #include "tools/cli/common/run_report.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 using runtime::Input;
@@ -206,4 +206,4 @@ std::shared_ptr<Command> run_command(Compiler compiler, runtime::HostFunctionTab
   return std::make_shared<RunCommand>(compiler, host_functions);
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -10,7 +10,7 @@
 #include "format/module/signature.h"
 #include "tools/cli/common/console.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 using runtime::LaunchProfile;
@@ -139,4 +139,4 @@ std::string to_json(const RunReport& report, const runtime::Session& session) {
   return json_text(json);
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -3,7 +3,7 @@
 #include "format/io/tensor_file.h"
 #include "runtime/session/session.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 /// What `run` found out.
 struct RunReport {
@@ -19,4 +19,4 @@ struct RunReport {
 std::string to_text(const RunReport& report, const runtime::Session& session);
 std::string to_json(const RunReport& report, const runtime::Session& session);
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

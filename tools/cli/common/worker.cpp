@@ -1,6 +1,6 @@
 #include "tools/cli/common/commands.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 class WorkerCommand final : public Command {
@@ -28,4 +28,4 @@ std::shared_ptr<Command> worker_command(worker::Compiler compiler, runtime::Host
   return std::make_shared<WorkerCommand>(compiler, host_functions);
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

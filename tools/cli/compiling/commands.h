@@ -6,10 +6,10 @@
 #include "tools/worker/worker.h"
 
 /// The commands, and parts of commands, that need the compiler.
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 /// `progress` must outlive the options.
-frontend::Options frontend_options(const ModelArguments& model, Progress& progress);
+compiler::ModelOptions model_options(const ModelArguments& model, Progress& progress);
 
 /// The Compiler of `isorun`.
 module::Module compile_through_cache(const ModelArguments& model, const Bytes& file,
@@ -20,4 +20,4 @@ module::Module compile_for_worker(const worker::CompileRequest& request);
 
 std::shared_ptr<Command> compile_command();
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -7,7 +7,7 @@
 #include "tools/cli/common/module_report.h"
 #include "tools/cli/compiling/commands.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 class CompileCommand final : public Command {
@@ -33,10 +33,10 @@ class CompileCommand final : public Command {
     OutputFile output(output_path_);
 
     Progress progress;
-    frontend::Options options = frontend_options(model_, progress);
+    compiler::ModelOptions options = model_options(model_, progress);
     options.compiler.dump_folder = dump_folder_;
     WorkMeter meter;
-    const module::Module module = frontend::compile_model(file, targets, options);
+    const module::Module module = compiler::compile_model(file, targets, options);
     const uint64_t steps = meter.steps();
     module::write_module(module, output, options.compiler.threads,
                          [&](size_t done, size_t total) { progress.update("writing weights", done, total); });
@@ -60,4 +60,4 @@ class CompileCommand final : public Command {
 
 std::shared_ptr<Command> compile_command() { return std::make_shared<CompileCommand>(); }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

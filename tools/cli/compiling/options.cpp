@@ -3,19 +3,19 @@
 #include "compiler/cache/module_cache.h"
 #include "tools/cli/compiling/commands.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
-frontend::Options frontend_options(const ModelArguments& model, Progress& progress) {
-  frontend::Options options;
+compiler::ModelOptions model_options(const ModelArguments& model, Progress& progress) {
+  compiler::ModelOptions options;
   options.import.path = model.path;
   options.import.dimensions = model.dimensions();
   options.import.shapes = model.shapes();
-  options.compiler.precision = frontend::parse_precision(model.precision);
+  options.compiler.precision = compiler::parse_precision(model.precision);
   options.compiler.threads = model.thread_count();
   options.compiler.progress = [&](std::string_view stage, size_t done, size_t total) {
     progress.update(stage, done, total);
   };
-  options.cache_folder = model.no_cache ? "" : cache::default_folder();
+  options.cache_folder = model.no_cache ? "" : compiler::cache::default_folder();
   options.warn = [&](const std::string& message) {
     progress.clear();
     note("warning: " + message);
@@ -26,21 +26,21 @@ frontend::Options frontend_options(const ModelArguments& model, Progress& progre
 module::Module compile_through_cache(const ModelArguments& model, const Bytes& file,
                                      const std::vector<Target>& targets) {
   Progress progress;
-  return frontend::load_model(file, targets, frontend_options(model, progress));
+  return compiler::load_model(file, targets, model_options(model, progress));
 }
 
 module::Module compile_for_worker(const worker::CompileRequest& request) {
-  frontend::Options options;
+  compiler::ModelOptions options;
   options.import.path = request.path;
   options.import.dimensions = request.dimensions;
   options.import.shapes = request.shapes;
-  options.compiler.precision = frontend::parse_precision(request.precision);
+  options.compiler.precision = compiler::parse_precision(request.precision);
   options.compiler.threads = request.threads;
   bool is_imported = false;
   options.compiler.progress = [&](std::string_view stage, size_t, size_t) {
     if (stage != "importing" && !std::exchange(is_imported, true)) request.on_imported();
   };
-  return frontend::compile_model(request.model, {request.target}, options);
+  return compiler::compile_model(request.model, {request.target}, options);
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -16,7 +16,7 @@
 #include "tools/harness/cases/files.h"
 #include "tools/harness/cases/selection.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 namespace bench = harness::bench;
@@ -199,4 +199,4 @@ class BenchCommand final : public Command {
 
 std::shared_ptr<Command> bench_command() { return std::make_shared<BenchCommand>(); }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -9,7 +9,7 @@
 #include "tools/harness/cases/files.h"
 #include "tools/harness/cases/selection.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 namespace bench = harness::bench;
@@ -124,10 +124,12 @@ bench::Plan BenchArguments::plan(const bench::Results& earlier) const {
 }
 
 bench::RunOptions BenchArguments::run_options() const {
-  bench::RunOptions options = {
-      .jobs = jobs, .cpus = runtime::available_cpus(), .reference = reference, .cache_folder = cache::default_folder()};
+  bench::RunOptions options = {.jobs = jobs,
+                               .cpus = runtime::available_cpus(),
+                               .reference = reference,
+                               .cache_folder = compiler::cache::default_folder()};
   options.timeout = parse_timeout(timeout).value_or(options.timeout);
   return options;
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -5,7 +5,7 @@
 #include "tools/harness/bench/shards.h"
 #include "tools/harness/bench/workshop.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 /// What `bench` is told to measure. With a suite, an option that is given replaces what each benchmark says.
 struct BenchArguments {
@@ -49,4 +49,4 @@ struct BenchArguments {
   void apply_to(harness::bench::Matrix& matrix) const;
 };
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

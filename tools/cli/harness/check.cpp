@@ -8,7 +8,7 @@
 #include "tools/harness/expectations/update.h"
 #include "tools/harness/report/text.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 using harness::Result;
@@ -115,4 +115,4 @@ class CheckCommand final : public Command {
 
 std::shared_ptr<Command> check_command() { return std::make_shared<CheckCommand>(); }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

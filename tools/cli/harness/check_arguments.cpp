@@ -11,7 +11,7 @@
 #include "tools/cli/common/console.h"
 #include "tools/harness/cases/files.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 using harness::Case;
@@ -195,4 +195,4 @@ Plan CheckArguments::plan(const harness::Catalog& catalog, const harness::Interr
   return plan;
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

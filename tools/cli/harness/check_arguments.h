@@ -4,7 +4,7 @@
 #include "tools/harness/cases/selection.h"
 #include "tools/harness/check/runner.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 /// What `check` is told to run, and how. Lists may be given at once with commas, or by repeating the option.
 struct CheckArguments {
@@ -39,4 +39,4 @@ struct CheckArguments {
   std::string repeat_command(const harness::Case& test, const harness::Column& column) const;
 };
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -4,7 +4,7 @@
 #include "tools/cli/harness/report_files.h"
 #include "tools/harness/comparison/comparison.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 namespace bench = harness::bench;
@@ -43,4 +43,4 @@ class CompareCommand final : public Command {
 
 std::shared_ptr<Command> compare_command() { return std::make_shared<CompareCommand>(); }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -6,7 +6,7 @@
 #include "tools/cli/common/console.h"
 #include "tools/harness/report/text.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 std::string document_text(const harness::Document& document) {
   std::string text;
@@ -23,4 +23,4 @@ std::string document_text(const harness::Document& document) {
   return harness::printable(text + document.title + "\n");
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

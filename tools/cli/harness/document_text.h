@@ -2,9 +2,9 @@
 
 #include "tools/harness/report/document.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 /// For a terminal: nothing is folded, and the title comes last, where it stays in sight.
 std::string document_text(const harness::Document& document);
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

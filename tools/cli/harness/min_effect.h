@@ -5,7 +5,7 @@
 #include "tools/cli/common/command.h"
 #include "tools/harness/statistics/verdicts.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 /// The argument that says how large a change in a time must be to count.
 class MinEffect {
@@ -21,4 +21,4 @@ class MinEffect {
   int percent_ = static_cast<int>(std::lround(harness::Criteria().min_effect * 100));
 };
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -11,7 +11,7 @@
 #include "tools/harness/history/history.h"
 #include "tools/harness/history/merge.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 namespace bench = harness::bench;
@@ -94,4 +94,4 @@ class ReportCommand final : public Command {
 
 std::shared_ptr<Command> report_command() { return std::make_shared<ReportCommand>(); }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -7,7 +7,7 @@
 #include "tools/harness/cases/files.h"
 #include "tools/harness/report/formats.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 /// As against a pipe or terminal, which may be opened and written only once.
@@ -59,4 +59,4 @@ int ReportFiles::finish(const harness::Results& results) const {
   return results.passed() ? 0 : 1;
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

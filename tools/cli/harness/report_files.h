@@ -5,7 +5,7 @@
 #include "tools/cli/common/command.h"
 #include "tools/harness/results/results.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 /// Where `check`, `compare` and `report` put results. "-" is standard output, where one format may replace the summary.
 struct ReportFiles {
@@ -38,4 +38,4 @@ struct ReportFiles {
   int finish(const harness::Results& results) const;
 };
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -7,7 +7,7 @@
 #include "tools/harness/bench/suite.h"
 #include "tools/harness/cases/selection.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 std::vector<std::string> items_of(const std::vector<std::string>& lists) {
   std::vector<std::string> items;
@@ -69,4 +69,4 @@ harness::Roster RosterArguments::roster() const {
   return result;
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -7,7 +7,7 @@
 #include "tools/harness/engines/roster.h"
 
 /// What `check` and `bench` are both told.
-namespace isorun::cli {
+namespace isorun::tools::cli {
 
 /// Splits at commas, and drops repeats.
 std::vector<std::string> items_of(const std::vector<std::string>& lists);
@@ -41,4 +41,4 @@ struct RosterArguments {
   harness::Roster roster() const;
 };
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -6,7 +6,7 @@
 #include "tools/harness/onnx/fields.h"
 #include "tools/harness/onnx/skeleton.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 class StripCommand final : public Command {
@@ -40,4 +40,4 @@ class StripCommand final : public Command {
 
 std::shared_ptr<Command> strip_command() { return std::make_shared<StripCommand>(); }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

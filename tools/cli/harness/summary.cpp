@@ -7,7 +7,7 @@
 #include "tools/cli/common/console.h"
 #include "tools/harness/report/text.h"
 
-namespace isorun::cli {
+namespace isorun::tools::cli {
 namespace {
 
 using harness::Result;
@@ -62,4 +62,4 @@ std::string summary_text(const Results& results) {
   return harness::printable(text + harness::verdict(results) + "\n");
 }
 
-}  // namespace isorun::cli
+}  // namespace isorun::tools::cli

@@ -8,7 +8,7 @@
 #include "base/scalar.h"
 #include "tools/harness/cases/compare.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 using protocol::Value;
@@ -89,4 +89,4 @@ Accuracy judge_by_element(const protocol::Values& outputs, const protocol::Value
   return accuracy;
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

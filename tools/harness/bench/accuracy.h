@@ -3,7 +3,7 @@
 #include "tools/harness/cases/tolerance.h"
 #include "tools/protocol/value.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 struct Accuracy {
   /// The largest relative L2 error of an output.
@@ -22,4 +22,4 @@ Accuracy judge_by_norm(const protocol::Values& outputs, const protocol::Values& 
 /// As `isorun check` does.
 Accuracy judge_by_element(const protocol::Values& outputs, const protocol::Values& expected, const Settings& settings);
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "tools/harness/bench/summary.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 constexpr int kWarmUpTurns = 8;
@@ -175,4 +175,4 @@ void Contestant::end_round(bool is_last) {
   });
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

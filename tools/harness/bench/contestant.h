@@ -3,7 +3,7 @@
 #include "tools/harness/bench/results.h"
 #include "tools/harness/bench/task.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 /// The engine of an entry. It is not started.
 std::unique_ptr<Engine> make_engine(const Workload& workload, const Entry& entry, const Roster& roster,
@@ -62,4 +62,4 @@ class Contestant {
   double call_seconds_ = 0;
 };
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

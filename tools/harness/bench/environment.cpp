@@ -8,7 +8,7 @@
 #include "base/os/machine.h"
 #include "tools/harness/bench/programs.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 Machine this_machine(int cores) {
   utsname system = {};
@@ -36,4 +36,4 @@ std::string new_run_id() {
   return format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

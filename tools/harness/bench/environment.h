@@ -4,7 +4,7 @@
 #include "tools/harness/engines/interruption.h"
 
 /// Where and what a run measures.
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 Machine this_machine(int cores);
 
@@ -15,4 +15,4 @@ Commit find_commit(const std::string& folder, const std::string& revision, const
 /// One that no other run has.
 std::string new_run_id();
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -8,7 +8,7 @@
 #include "format/io/seeded.h"
 #include "tools/harness/cases/files.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 using onnx::Slot;
@@ -91,4 +91,4 @@ InputSet choose_inputs(const Model& model, const std::string& path, const std::v
   return seeded;
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

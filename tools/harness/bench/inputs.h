@@ -3,7 +3,7 @@
 #include "tools/harness/bench/suite.h"
 #include "tools/harness/cases/case.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 struct InputSet {
   protocol::Values inputs;
@@ -17,4 +17,4 @@ struct InputSet {
 /// that has the model's sizes. Else seeded inputs, whose open sizes are 1.
 InputSet choose_inputs(const Model& model, const std::string& path, const std::vector<onnx::Slot>& slots);
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -9,7 +9,7 @@
 #include "tools/harness/bench/contestant.h"
 #include "tools/harness/onnx/data.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 using onnx::Fields;
@@ -127,4 +127,4 @@ double measure_peak_flops(const Workload& workload, const Entry& entry, const Ro
                   best_rate(matrix_products(), workload, entry, roster, workshop));
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 constexpr std::string_view kLarge = "large";
@@ -159,4 +159,4 @@ std::vector<std::string> presets_in(std::string_view text) {
 
 Plan make_plan(const Suite& suite) { return Planner(suite).plan(); }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

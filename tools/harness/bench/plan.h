@@ -3,7 +3,7 @@
 #include "tools/harness/bench/suite.h"
 #include "tools/harness/comparison/wording.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 /// "batch=1/seq=128", "image=1x3x224x224"
 std::string to_string(const Sizes& sizes);
@@ -61,4 +61,4 @@ std::vector<std::string> presets_in(std::string_view text);
 
 Plan make_plan(const Suite& suite);
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -8,7 +8,7 @@
 #include "tools/harness/bench/sources.h"
 #include "tools/harness/onnx/skeleton.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 /// For guesses: how long compiling or loading takes, whatever the size and for each byte.
@@ -55,4 +55,4 @@ Document plan_document(const std::vector<Workload>& workloads, const Results& ea
           .footnote = "A time with ~ is a guess from the model's size; --durations gives those of an earlier run."};
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 std::vector<std::string> lines_from(const std::vector<std::string>& command, const Interruption& interruption) {
   constexpr double kLongestSeconds = 6 * 3600;
@@ -20,4 +20,4 @@ std::vector<std::string> lines_from(const std::vector<std::string>& command, con
   return lines;
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -10,7 +10,7 @@
 #include "tools/harness/results/stage.h"
 #include "tools/protocol/message.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 constexpr const char* kFormat = "isorun-bench";
@@ -89,4 +89,4 @@ Results parse_results(std::string_view text, const std::string& path) {
 
 Results read_results(const std::string& path) { return parse_results(read_text(path), path); }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

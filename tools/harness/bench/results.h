@@ -6,7 +6,7 @@
 #include "tools/protocol/value.h"
 
 /// What `isorun bench` writes, and what `isorun compare` and `isorun report` read.
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 /// What one worker process measured. Processes are independent of each other; the calls within one are not.
 struct ProcessRun {
@@ -118,4 +118,4 @@ bool is_bench_results(std::string_view text);
 Results parse_results(std::string_view text, const std::string& path);
 Results read_results(const std::string& path);
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

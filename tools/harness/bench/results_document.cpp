@@ -8,7 +8,7 @@
 #include "tools/harness/bench/summary.h"
 #include "tools/harness/results/results.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 constexpr std::array<const char*, 6> kCounters = {"module_bytes", "code_bytes", "weight_bytes",
@@ -173,4 +173,4 @@ Document results_document(const Plan& plan, const Results& results) {
   return document;
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -9,7 +9,7 @@
 #include "tools/harness/bench/contestant.h"
 #include "tools/harness/bench/peak.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 constexpr int kRounds = 5;
@@ -241,4 +241,4 @@ void run_workloads(const std::vector<Workload>& workloads, std::vector<Build>& b
   Runner(workloads, builds, workshop, observer).run();
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

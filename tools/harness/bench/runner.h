@@ -3,7 +3,7 @@
 #include "tools/harness/bench/results.h"
 #include "tools/harness/bench/workshop.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 /// An isorun that is measured, and what is known of it so far.
 struct Build {
@@ -26,4 +26,4 @@ bool is_measured(const Workload& workload, const std::vector<Build>& builds);
 void run_workloads(const std::vector<Workload>& workloads, std::vector<Build>& builds, const RunOptions& options,
                    const Interruption& interruption, const Observer& observer);
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 Scratch::Scratch() : folder_(std::filesystem::temp_directory_path() / "isorun-bench-XXXXXX") {
   if (mkdtemp(folder_.data()) == nullptr) user_error("{}: cannot make the folder: {}", folder_, std::strerror(errno));
@@ -22,4 +22,4 @@ Scratch::~Scratch() {
 
 std::string Scratch::new_path(std::string_view name) { return format("{}/{}-{}", folder_, count_++, name); }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

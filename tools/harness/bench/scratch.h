@@ -3,7 +3,7 @@
 #include <atomic>
 #include <string>
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 /// A temporary folder, which goes with all that it holds when this does. Any thread may use it.
 class Scratch {
@@ -21,4 +21,4 @@ class Scratch {
   std::atomic<int> count_ = 0;
 };
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

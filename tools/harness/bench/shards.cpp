@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "tools/harness/cases/selection.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 const Device& device_of(const Workload& workload) { return workload.entries.front().device; }
@@ -65,4 +65,4 @@ std::string job_matrix(const std::vector<Workload>& workloads, const std::map<st
   return Json{{"include", jobs}}.dump() + "\n";
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

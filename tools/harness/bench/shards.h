@@ -3,7 +3,7 @@
 #include "tools/harness/bench/plan.h"
 #include "tools/harness/bench/results.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 /// The seconds that a workload took in `earlier`, if it is there.
 std::optional<double> recorded_seconds(const Workload& workload, const Results& earlier);
@@ -22,4 +22,4 @@ std::vector<Workload> workloads_of(const Shard& shard, std::vector<Workload> wor
 /// by its tags, then as "default"; else it is 1. No job is empty.
 std::string job_matrix(const std::vector<Workload>& workloads, const std::map<std::string, int>& counts);
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

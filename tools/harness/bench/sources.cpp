@@ -13,7 +13,7 @@
 #include "tools/harness/cases/case.h"
 #include "tools/harness/cases/files.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 namespace fs = std::filesystem;
@@ -96,4 +96,4 @@ std::string obtain(const Model& model, const std::string& cache_folder, const In
   return path;
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -3,7 +3,7 @@
 #include "tools/harness/bench/suite.h"
 
 /// Where a model's file comes from.
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 bool is_remote(std::string_view source);
 bool is_sha256(std::string_view text);
@@ -18,4 +18,4 @@ std::string model_file(const std::string& path);
 /// either way.
 std::string obtain(const Model& model, const std::string& cache_folder, const Interruption& interruption);
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

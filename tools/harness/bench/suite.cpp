@@ -6,7 +6,7 @@
 #include "tools/harness/cases/files.h"
 #include "tools/harness/cases/toml_reader.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 constexpr int64_t kFormatVersion = 1;
@@ -193,4 +193,4 @@ Definition parse_definition(const std::string& text, const std::string& model_na
   return {text.substr(0, colon), text.substr(colon + 1), model_name};
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -3,7 +3,7 @@
 #include "tools/harness/engines/engine.h"
 
 /// What a suite file says. docs/benchmark-suites.md describes it.
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 struct Model {
   std::string name;
@@ -75,4 +75,4 @@ Suite read_suite(const std::string& path);
 /// Parses FILE.py[:FUNCTION], where the function is `build` by default.
 Definition parse_definition(const std::string& text, const std::string& model_name);
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

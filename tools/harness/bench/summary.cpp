@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 std::pair<double, double> mean_and_deviation(const std::vector<double>& values) {
@@ -76,4 +76,4 @@ std::optional<double> relative_interval(const std::vector<ProcessRun>& runs) {
   return std::expm1(student_t(times.size() - 1) * error);
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

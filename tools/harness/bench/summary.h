@@ -4,7 +4,7 @@
 
 #include "tools/harness/bench/results.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 /// Interpolates between neighbours; 0 if there are no values.
 double quantile(std::vector<double> values, double share);
@@ -19,4 +19,4 @@ ProcessRun pooled(const std::vector<ProcessRun>& runs);
 /// differences between runs or, for a single one, between its turns.
 std::optional<double> relative_interval(const std::vector<ProcessRun>& runs);
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

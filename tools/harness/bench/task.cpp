@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 /// An engine that sets the limit for the others must itself be this near its own f32 answer.
@@ -81,4 +81,4 @@ Accuracy Task::judge(const Answer& answer) {
   return judge_by_norm(answer.outputs, expected, std::max(limit, 2 * peer_error_.value_or(0)));
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -4,7 +4,7 @@
 #include "tools/harness/bench/inputs.h"
 #include "tools/harness/bench/workshop.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 /// The inputs of a workload, and what its outputs must be.
 class Task {
@@ -41,4 +41,4 @@ class Task {
   std::optional<double> peer_error_;
 };
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -8,7 +8,7 @@
 #include "tools/harness/onnx/fields.h"
 #include "tools/harness/onnx/skeleton.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 Sizes fixed_sizes(const Workload& workload, const Entry& entry) {
@@ -80,4 +80,4 @@ Compilation Workshop::compile_again(const Workload& workload, const Entry& entry
   return module.compilation;
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -7,7 +7,7 @@
 #include "tools/harness/bench/plan.h"
 #include "tools/harness/bench/scratch.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 struct RunOptions {
   /// How many engines may be prepared at once.
@@ -64,4 +64,4 @@ class Workshop {
   std::map<std::string, Shelf> shelves_;
 };
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -8,7 +8,7 @@
 #include "tools/harness/cases/self_checking.h"
 #include "tools/harness/onnx/data.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 using onnx::Slot;
@@ -76,4 +76,4 @@ protocol::Values read_outputs(const Case& test, const DataSet& set) {
   return values;
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -3,7 +3,7 @@
 #include "tools/harness/cases/tolerance.h"
 #include "tools/harness/onnx/outline.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// The files of one run of a model, each with its number.
 struct DataSet {
@@ -56,4 +56,4 @@ Catalog find_cases(const std::vector<std::string>& paths);
 protocol::Values read_inputs(const Case& test, const DataSet& set, const std::vector<onnx::Slot>& slots);
 protocol::Values read_outputs(const Case& test, const DataSet& set);
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/scalar.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 using protocol::Value;
@@ -120,4 +120,4 @@ std::optional<Mismatch> compare(const protocol::Values& got, const protocol::Val
   return std::nullopt;
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -3,7 +3,7 @@
 #include "tools/harness/cases/tolerance.h"
 #include "tools/protocol/value.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// The element that is furthest out of its bound.
 struct WorstElement {
@@ -29,4 +29,4 @@ std::optional<Mismatch> compare(const protocol::Value& got, const protocol::Name
 /// The first output that differs.
 std::optional<Mismatch> compare(const protocol::Values& got, const protocol::Values& want, const Settings& settings);
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

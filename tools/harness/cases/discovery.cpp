@@ -7,7 +7,7 @@
 #include "tools/harness/cases/case.h"
 #include "tools/harness/cases/files.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 namespace fs = std::filesystem;
@@ -135,4 +135,4 @@ Catalog find_cases(const std::vector<std::string>& paths) {
   return std::move(finder.catalog);
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -12,7 +12,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 std::string read_text(const std::string& path) {
   const Bytes file = map_file(path);
@@ -65,4 +65,4 @@ std::vector<std::pair<size_t, std::string>> numbered_paths(const std::string& fo
   return paths;
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
@@ -22,4 +22,4 @@ std::vector<std::string> folder_contents(const std::string& folder);
 std::vector<std::pair<size_t, std::string>> numbered_paths(const std::string& folder, std::string_view prefix,
                                                            std::string_view suffix);
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

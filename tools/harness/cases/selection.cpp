@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 /// Added to each duration, so that cases which took no time are spread too.
@@ -81,4 +81,4 @@ std::vector<int> assign_shards(const std::vector<std::string>& names, const std:
   return shards;
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -2,7 +2,7 @@
 
 #include "tools/harness/cases/case.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// Whether `text` fits a pattern in which * stands for any characters and ? for one.
 bool matches(std::string_view pattern, std::string_view text);
@@ -30,4 +30,4 @@ void require_shard(int shard, int count);
 std::vector<int> assign_shards(const std::vector<std::string>& names, const std::map<std::string, double>& seconds,
                                int count);
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

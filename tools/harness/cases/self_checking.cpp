@@ -2,7 +2,7 @@
 
 #include "base/bytes.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 constexpr std::string_view kPrefix = "check.expect_";
@@ -23,4 +23,4 @@ bool checks_itself(const std::string& model_path) {
 
 bool reports_mismatch(std::string_view message) { return message.find(kPrefix) != kNone; }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

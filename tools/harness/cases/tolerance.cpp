@@ -7,7 +7,7 @@
 #include "base/output_file.h"
 #include "tools/harness/cases/files.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 double bound(const std::string& key, const Json& json) {
@@ -67,4 +67,4 @@ void write_tolerances(const std::string& path, const std::vector<Tolerance>& tol
   write_file(path, json_text({{"outputs", outputs}}));
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// How far one output may lie from its expected value. A list of several bounds runs along the last axis.
 struct Tolerance {
@@ -30,4 +30,4 @@ Settings read_settings(const std::string& path, const Tolerance& defaults);
 /// Writes a data.json with a tolerance for each output.
 void write_tolerances(const std::string& path, const std::vector<Tolerance>& tolerances);
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

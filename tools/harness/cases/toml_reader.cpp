@@ -1,6 +1,6 @@
 #include "tools/harness/cases/toml_reader.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 toml::table TomlReader::parse(std::string_view contents) const {
   try {
@@ -43,4 +43,4 @@ std::vector<std::string> TomlReader::texts(std::string_view key, const toml::nod
   return result;
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// Reads the values of one TOML file. Every failure is a UserError with the file, the line and the cause.
 class TomlReader {
@@ -30,4 +30,4 @@ class TomlReader {
   std::string path_;
 };
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -13,7 +13,7 @@
 #include "tools/harness/onnx/dataflow.h"
 #include "tools/harness/onnx/variants.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 using onnx::Dataflow;
@@ -235,4 +235,4 @@ std::string localize(const Case& test, const DataSet& set, Mode mode, Engine& en
   }
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

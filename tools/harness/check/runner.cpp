@@ -10,7 +10,7 @@
 #include "tools/harness/check/localize.h"
 #include "tools/harness/check/trial.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 /// The workers of one thread. It keeps a single engine at a time, since each may hold much of a device's memory.
@@ -165,4 +165,4 @@ Results run_plan(const Plan& plan, const Interruption& interruption, const Obser
   return Runner(plan, interruption, observer).run();
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -6,7 +6,7 @@
 #include "tools/harness/engines/engine.h"
 #include "tools/harness/expectations/expectations.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// Every case, on every engine, in every mode.
 struct Plan {
@@ -35,4 +35,4 @@ using Observer = std::function<void(const Results& so_far, std::string_view phas
 /// what is finished.
 Results run_plan(const Plan& plan, const Interruption& interruption, const Observer& observer);
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -7,7 +7,7 @@
 #include "tools/harness/cases/self_checking.h"
 #include "tools/harness/onnx/variants.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 using protocol::Values;
@@ -124,4 +124,4 @@ Result try_case(const Case& test, Mode mode, Engine& engine, Engine* reference) 
   return result;
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

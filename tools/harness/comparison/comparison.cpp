@@ -8,7 +8,7 @@
 #include "tools/harness/comparison/wording.h"
 #include "tools/harness/statistics/rank_test.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 /// With fewer, a compile time could hardly ever be significant, and would only make the other tests stricter.
@@ -194,4 +194,4 @@ Comparison compare(const Results& base, const Results& changed, const Criteria& 
   return comparer.finish();
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -4,7 +4,7 @@
 #include "tools/harness/report/document.h"
 #include "tools/harness/statistics/verdicts.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 /// One time of one benchmark, in seconds, on both sides.
 struct TimeChange {
@@ -70,4 +70,4 @@ Comparison compare(const Results& base, const Results& changed, const Criteria& 
 Document to_document(const Comparison& comparison);
 std::string to_json(const Comparison& comparison);
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -7,7 +7,7 @@
 #include "tools/harness/comparison/wording.h"
 #include "tools/harness/statistics/rank_test.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 constexpr size_t kTopTimes = 3;
@@ -138,4 +138,4 @@ Document to_document(const Comparison& comparison) {
              comparison.criteria.min_effect * 100, comparison.criteria.false_alarm_rate * 100)};
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "tools/harness/comparison/comparison.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 constexpr int kFormatVersion = 1;
@@ -63,4 +63,4 @@ std::string to_json(const Comparison& comparison) {
                     {"other_engines", times_json(comparison.controls)}});
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

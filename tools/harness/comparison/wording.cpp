@@ -4,7 +4,7 @@
 #include "base/units.h"
 #include "tools/harness/report/document.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 std::string counted(size_t count, std::string_view noun) {
   return format("{} {}{}", count, noun, count == 1 ? "" : "s");
@@ -34,4 +34,4 @@ std::string counter_text(std::string_view counter, int64_t value) {
   return counter.ends_with("_bytes") && value >= 0 ? bytes_text(value) : std::to_string(value);
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

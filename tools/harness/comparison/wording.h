@@ -3,7 +3,7 @@
 #include "tools/harness/bench/results.h"
 
 /// The wording that reports on benchmarks share.
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 /// The Measurement::engine of isorun itself.
 inline constexpr std::string_view kOwnEngine = "isorun";
@@ -25,4 +25,4 @@ std::string failure_text(const Measurement& measurement);
 /// "3.4 MiB" or "120", as the counter's name says.
 std::string counter_text(std::string_view counter, int64_t value);
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -5,7 +5,7 @@
 
 #include "base/format.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 constexpr std::string_view kLibrary =
@@ -64,4 +64,4 @@ std::optional<CommandLine> adapter_command(std::string_view engine) {
        format("ISORUN_SOURCE_adapter={}", sources().at(engine))}};
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

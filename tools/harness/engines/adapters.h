@@ -4,7 +4,7 @@
 
 #include "tools/harness/engines/process.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// The engines that have an adapter in the folder `adapters`.
 std::vector<std::string_view> adapter_names();
@@ -12,4 +12,4 @@ std::vector<std::string_view> adapter_names();
 /// Runs that adapter in $ISORUN_PYTHON, or else in python3.
 std::optional<CommandLine> adapter_command(std::string_view engine);
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "tools/protocol/message.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 using protocol::Message;
@@ -206,4 +206,4 @@ void Engine::pause() {
   if (worker_ && !std::exchange(is_paused_, true)) worker_->set_paused(true);
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

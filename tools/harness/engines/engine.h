@@ -4,11 +4,11 @@
 #include "tools/harness/results/stage.h"
 #include "tools/protocol/value.h"
 
-namespace isorun::protocol {
+namespace isorun::tools::protocol {
 struct Message;
 }
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// An engine did not do what it was asked.
 class EngineFailure : public std::runtime_error {
@@ -141,4 +141,4 @@ class Engine {
   Deadline deadline_;
 };
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/os/children.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 constexpr int kStopSignals[] = {SIGINT, SIGTERM, SIGHUP};
@@ -41,4 +41,4 @@ bool Interruption::requested() const {
   return poll(&watched, 1, 0) > 0;
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// Thrown in place of waiting, once the user has asked to stop.
 struct Interrupted {};
@@ -24,4 +24,4 @@ class Interruption {
   int descriptor_ = -1;
 };
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

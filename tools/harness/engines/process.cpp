@@ -18,7 +18,7 @@
 #include "base/error.h"
 #include "base/os/children.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 using namespace std::chrono_literals;
@@ -172,4 +172,4 @@ std::string Process::take_errors() {
   return std::exchange(errors_, "");
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

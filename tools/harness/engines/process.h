@@ -8,7 +8,7 @@
 #include "tools/harness/engines/interruption.h"
 #include "tools/protocol/stream.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 using Deadline = std::chrono::steady_clock::time_point;
 
@@ -59,4 +59,4 @@ class Process final : public protocol::Stream {
   Deadline deadline_;
 };
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

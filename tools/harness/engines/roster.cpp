@@ -7,7 +7,7 @@
 #include "tools/harness/cases/files.h"
 #include "tools/harness/engines/adapters.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 std::filesystem::path isorun_of(const Roster& roster) {
@@ -55,4 +55,4 @@ EngineSpec Roster::find_runtime(const std::string& device) const {
 
 EngineSpec Roster::find_compiler() const { return {"vm", "vm", {{isorun_of(*this), "worker"}}}; }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -5,7 +5,7 @@
 
 #include "tools/harness/engines/process.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// How to reach one engine on one device.
 struct EngineSpec {
@@ -39,4 +39,4 @@ struct Roster {
   EngineSpec find_compiler() const;
 };
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

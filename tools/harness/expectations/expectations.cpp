@@ -6,7 +6,7 @@
 #include "base/format.h"
 #include "tools/harness/cases/selection.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 std::string lower_case(std::string_view text) {
@@ -82,4 +82,4 @@ std::vector<std::string> Universe::matching(std::string_view pattern) const {
   return result;
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -4,7 +4,7 @@
 
 #include "tools/harness/results/results.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 enum class Policy : uint8_t {
   /// The case must fail, at one of the given stages.
@@ -86,4 +86,4 @@ struct Universe {
   std::vector<std::string> matching(std::string_view pattern) const;
 };
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

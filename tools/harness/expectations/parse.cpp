@@ -3,7 +3,7 @@
 #include "tools/harness/cases/toml_reader.h"
 #include "tools/harness/expectations/expectations.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 constexpr int64_t kFormatVersion = 1;
@@ -95,4 +95,4 @@ Expectations parse_expectations(std::string text, const std::string& path) {
   return {path, std::move(text), std::move(entries)};
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

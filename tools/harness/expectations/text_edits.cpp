@@ -5,7 +5,7 @@
 #include "base/format.h"
 #include "tools/harness/report/text.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 constexpr std::string_view kIndent = "  ";
@@ -120,4 +120,4 @@ void append_entry(std::string& text, const Expectation& entry) {
   add("fix", {entry.tracking.fix});
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

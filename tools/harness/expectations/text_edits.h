@@ -3,7 +3,7 @@
 #include "tools/harness/expectations/expectations.h"
 
 /// Changes to the text of an expectations file that leave the rest of it, and its comments, as they are.
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// What takes the place of each of an entry's patterns. If that is nothing at all, the entry goes.
 using Replacements = std::vector<std::vector<std::string>>;
@@ -13,4 +13,4 @@ void replace_cases(std::string& text, const Expectation& entry, const Replacemen
 
 void append_entry(std::string& text, const Expectation& entry);
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -6,7 +6,7 @@
 #include "tools/harness/cases/files.h"
 #include "tools/harness/expectations/text_edits.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 /// The status of an entry whose reason is still the engine's own message.
@@ -161,4 +161,4 @@ void save(const Expectations& expectations) {
   write_file(expectations.path, text);
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -3,7 +3,7 @@
 #include "tools/harness/cases/case.h"
 #include "tools/harness/expectations/expectations.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// `old`, edited as little as will make it agree with `results`, which are of `cases`.
 ///
@@ -15,4 +15,4 @@ Expectations updated(const Expectations& old, const Results& results, const std:
 /// Writes the file, with the byte order mark and line ends that it had.
 void save(const Expectations& expectations);
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

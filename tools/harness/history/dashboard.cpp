@@ -8,7 +8,7 @@
 #include "tools/harness/statistics/change_points.h"
 #include "tools/harness/statistics/rank_test.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 constexpr std::string_view kPage =
@@ -132,4 +132,4 @@ std::string to_html(const Timeline& timeline, double min_effect) {
   return page_with_json(std::move(page), data.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 constexpr int kMillisecondsToWaitForLock = 120'000;
@@ -84,4 +84,4 @@ void Transaction::commit() {
   is_open_ = false;
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

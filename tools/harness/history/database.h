@@ -10,7 +10,7 @@ struct sqlite3;
 struct sqlite3_stmt;
 
 /// The little of SQLite that the history needs. Failures are UserErrors that name the file.
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 class Database {
  public:
@@ -68,4 +68,4 @@ class Transaction {
   bool is_open_ = true;
 };
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

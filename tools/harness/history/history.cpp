@@ -9,7 +9,7 @@
 #include "tools/harness/comparison/wording.h"
 #include "tools/harness/history/merge.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 /// "isor", in the file's header.
@@ -223,4 +223,4 @@ Timeline History::timeline() const {
   return timeline;
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

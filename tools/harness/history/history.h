@@ -3,7 +3,7 @@
 #include "tools/harness/bench/results.h"
 #include "tools/harness/history/database.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 /// What is kept of one measurement. Amounts are medians over its runs, and 0 where they are not known.
 struct Point {
@@ -58,4 +58,4 @@ class History {
 /// One page that needs no other file. A step in a time counts from the fraction `min_effect`.
 std::string to_html(const Timeline& timeline, double min_effect);
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -7,7 +7,7 @@
 #include "tools/harness/cases/selection.h"
 #include "tools/harness/comparison/wording.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 /// Shard counts differ between devices, so each count is a set of its own. Two devices may have the same count, so a
@@ -137,4 +137,4 @@ bool passed(const Results& results) {
          });
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -3,7 +3,7 @@
 #include "tools/harness/bench/results.h"
 #include "tools/harness/report/document.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 
 /// Stands between the names of the runs in the name of their merged results.
 inline constexpr std::string_view kRunSeparator = "+";
@@ -27,4 +27,4 @@ Document to_document(const Merged& merged);
 /// Whether they are complete, and isorun ran every benchmark.
 bool passed(const Results& results);
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

@@ -6,7 +6,7 @@
 #include "tools/harness/history/merge.h"
 #include "tools/harness/statistics/rank_test.h"
 
-namespace isorun::harness::bench {
+namespace isorun::tools::harness::bench {
 namespace {
 
 constexpr size_t kTopFailures = 5;
@@ -76,4 +76,4 @@ Document to_document(const Merged& merged) {
           has_peers ? "In brackets is each time over isorun's: above 1, isorun is faster." : ""};
 }
 
-}  // namespace isorun::harness::bench
+}  // namespace isorun::tools::harness::bench

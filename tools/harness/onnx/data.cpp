@@ -4,7 +4,7 @@
 #include "format/io/elements.h"
 #include "format/io/tensor_proto.h"
 
-namespace isorun::harness::onnx {
+namespace isorun::tools::harness::onnx {
 namespace {
 
 using protocol::NamedValue;
@@ -83,4 +83,4 @@ Bytes with_graph(Fields model, const Fields& graph) {
   return as_bytes(model.set(model::kGraph, graph).encode());
 }
 
-}  // namespace isorun::harness::onnx
+}  // namespace isorun::tools::harness::onnx

@@ -2,7 +2,7 @@
 
 #include "tools/harness/onnx/outline.h"
 
-namespace isorun::harness::onnx {
+namespace isorun::tools::harness::onnx {
 
 /// Reads a TensorProto, SequenceProto or OptionalProto. Throws a UserError that names the file.
 protocol::NamedValue read_data_file(const std::string& path, Container container);
@@ -20,4 +20,4 @@ inline bool is_dense(const protocol::Value& value) {
   return value.kind == protocol::Value::Kind::Tensor || value.kind == protocol::Value::Kind::Strings;
 }
 
-}  // namespace isorun::harness::onnx
+}  // namespace isorun::tools::harness::onnx

@@ -5,7 +5,7 @@
 #include "base/format.h"
 #include "tools/harness/onnx/data.h"
 
-namespace isorun::harness::onnx {
+namespace isorun::tools::harness::onnx {
 namespace {
 
 /// Names that a subgraph makes for itself are included. ONNX forbids them to be those of an outer graph's values.
@@ -116,4 +116,4 @@ Bytes Dataflow::cut(const Nodes& nodes, const protocol::Values& inputs, const pr
   return with_graph(model_, main);
 }
 
-}  // namespace isorun::harness::onnx
+}  // namespace isorun::tools::harness::onnx

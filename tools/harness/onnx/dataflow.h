@@ -6,7 +6,7 @@
 #include "tools/harness/onnx/fields.h"
 #include "tools/protocol/value.h"
 
-namespace isorun::harness::onnx {
+namespace isorun::tools::harness::onnx {
 
 /// The nodes of a model's main graph, by their places in the file, and smaller models made of some of them.
 class Dataflow {
@@ -44,4 +44,4 @@ class Dataflow {
   std::map<std::string, size_t> producers_;
 };
 
-}  // namespace isorun::harness::onnx
+}  // namespace isorun::tools::harness::onnx

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-namespace isorun::harness::onnx {
+namespace isorun::tools::harness::onnx {
 namespace {
 
 constexpr auto kVarint = static_cast<uint32_t>(protozero::pbf_wire_type::varint);
@@ -105,4 +105,4 @@ std::string Fields::encode() const {
   return bytes;
 }
 
-}  // namespace isorun::harness::onnx
+}  // namespace isorun::tools::harness::onnx

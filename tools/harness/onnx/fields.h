@@ -7,7 +7,7 @@
 #include "base/bytes.h"
 
 /// What the harness knows of ONNX files. It shares nothing with the importer, which it is there to check.
-namespace isorun::harness::onnx {
+namespace isorun::tools::harness::onnx {
 
 /// A protobuf message as a list of its fields, which can be edited without losing those that are not understood.
 class Fields {
@@ -95,4 +95,4 @@ inline constexpr uint32_t kDocumentation = 12;
 inline constexpr int64_t kStringType = 8;
 }  // namespace tensor
 
-}  // namespace isorun::harness::onnx
+}  // namespace isorun::tools::harness::onnx

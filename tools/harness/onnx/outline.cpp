@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "format/io/tensor_proto.h"
 
-namespace isorun::harness::onnx {
+namespace isorun::tools::harness::onnx {
 namespace {
 
 void add_type_names(Fields declared, std::set<std::string>& names) {
@@ -81,4 +81,4 @@ std::optional<Outline> read_outline(const Bytes& file) {
   }
 }
 
-}  // namespace isorun::harness::onnx
+}  // namespace isorun::tools::harness::onnx

@@ -5,7 +5,7 @@
 #include "tools/harness/onnx/fields.h"
 #include "tools/protocol/value.h"
 
-namespace isorun::harness::onnx {
+namespace isorun::tools::harness::onnx {
 
 /// Which message a data file holds. Only the model can tell, for the three look alike.
 enum class Container : uint8_t { Tensor, Sequence, Optional };
@@ -34,4 +34,4 @@ std::optional<Outline> read_outline(const Bytes& file);
 /// The graphs in the attributes of a node.
 std::vector<Fields> subgraphs(const Fields& node);
 
-}  // namespace isorun::harness::onnx
+}  // namespace isorun::tools::harness::onnx

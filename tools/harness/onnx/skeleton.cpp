@@ -12,7 +12,7 @@
 #include "format/io/tensor_proto.h"
 #include "tools/harness/onnx/outline.h"
 
-namespace isorun::harness::onnx {
+namespace isorun::tools::harness::onnx {
 namespace {
 
 constexpr std::string_view kMark = "stripped ";
@@ -161,4 +161,4 @@ std::optional<Bytes> fill_weights(const Bytes& model) {
   });
 }
 
-}  // namespace isorun::harness::onnx
+}  // namespace isorun::tools::harness::onnx

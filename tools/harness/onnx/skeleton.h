@@ -6,7 +6,7 @@
 
 /// A skeleton is an ONNX model whose large weights have no elements. In their place, a weight's doc_string is
 /// "stripped MEAN DEVIATION [LEAST GREATEST]".
-namespace isorun::harness::onnx {
+namespace isorun::tools::harness::onnx {
 
 /// Throws a UserError if `model` is not ONNX, or keeps its weights in other files.
 Bytes strip_weights(const Bytes& model);
@@ -17,4 +17,4 @@ uint64_t filled_size(const Bytes& model);
 /// The model with seeded weights, which are the same on every machine. Nothing if it is no skeleton.
 std::optional<Bytes> fill_weights(const Bytes& model);
 
-}  // namespace isorun::harness::onnx
+}  // namespace isorun::tools::harness::onnx

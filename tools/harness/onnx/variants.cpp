@@ -5,7 +5,7 @@
 #include "base/format.h"
 #include "tools/harness/onnx/data.h"
 
-namespace isorun::harness::onnx {
+namespace isorun::tools::harness::onnx {
 namespace {
 
 bool is_tensor(const Fields& info) { return info.message(value_info::kType).has(type::kTensor); }
@@ -61,4 +61,4 @@ Bytes with_symbolic_sizes(const Bytes& model) {
   return as_bytes(file.set(model::kGraph, main).encode());
 }
 
-}  // namespace isorun::harness::onnx
+}  // namespace isorun::tools::harness::onnx

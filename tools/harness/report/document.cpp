@@ -6,7 +6,7 @@
 #include "base/format.h"
 #include "tools/harness/report/text.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 constexpr size_t kLongestCell = 200;
@@ -66,4 +66,4 @@ std::string cell_text(std::string_view text) {
   return cell.substr(0, end) + "...";
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

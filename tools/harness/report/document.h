@@ -2,7 +2,7 @@
 
 #include "tools/harness/report/markup.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 struct Section {
   std::string title;
@@ -30,4 +30,4 @@ std::string to_markdown(const Document& document);
 /// Printable, on one line, and short enough for a table.
 std::string cell_text(std::string_view text);
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

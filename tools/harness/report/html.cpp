@@ -1,7 +1,7 @@
 #include "tools/harness/report/formats.h"
 #include "tools/harness/report/markup.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 constexpr std::string_view kPage =
@@ -12,4 +12,4 @@ constexpr std::string_view kPage =
 
 std::string to_html(const Results& results) { return page_with_json(std::string(kPage), to_json(results)); }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -2,7 +2,7 @@
 #include "tools/harness/report/formats.h"
 #include "tools/harness/report/text.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 std::string xml(std::string_view text) {
@@ -66,4 +66,4 @@ std::string to_junit(const Results& results) {
   return text + "</testsuites>\n";
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -5,7 +5,7 @@
 #include "tools/harness/report/markup.h"
 #include "tools/harness/report/text.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 std::string link_or_plain(const std::string& text) {
@@ -55,4 +55,4 @@ std::string to_markdown(const Results& results) {
   return text;
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

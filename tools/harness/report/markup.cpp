@@ -5,7 +5,7 @@
 #include "base/format.h"
 #include "tools/harness/report/text.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 std::string markdown_text(std::string_view text) {
   std::string result;
@@ -40,4 +40,4 @@ std::string page_with_json(std::string page, std::string_view json) {
   return page.replace(page.find(kPlaceholder), kPlaceholder.size(), data);
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -4,7 +4,7 @@
 #include <vector>
 
 /// How text that comes from anywhere is put into Markdown and HTML, and stays text.
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 using Row = std::vector<std::string>;
 
@@ -19,4 +19,4 @@ std::string markdown_table(const std::vector<Row>& rows, std::string_view alignm
 /// from it.
 std::string page_with_json(std::string page, std::string_view json);
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "base/utf8.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 /// Not a control, nor barred from XML.
@@ -65,4 +65,4 @@ std::string verdict(const Results& results) {
                 std::ssize(results.results) - bad, results.results.size(), seconds_text(seconds));
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

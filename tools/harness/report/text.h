@@ -3,7 +3,7 @@
 #include "tools/harness/results/results.h"
 
 /// The wording that all reports share.
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// Valid UTF-8 with no control characters but line ends and tabs. Other bytes are spelt out, as \x1b.
 std::string printable(std::string_view text);
@@ -17,4 +17,4 @@ std::vector<std::vector<std::string>> count_rows(const Results& results);
 /// "passed: 12 results in 3.1 s"
 std::string verdict(const Results& results);
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -5,7 +5,7 @@
 
 #include "base/format.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 /// Of the parts that share a plan.
@@ -132,4 +132,4 @@ Results merge(const std::vector<Results>& all) {
   return merged;
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

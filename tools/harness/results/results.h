@@ -3,7 +3,7 @@
 #include "tools/harness/cases/compare.h"
 #include "tools/harness/results/stage.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// One engine on one device of one machine, in one mode.
 struct Column {
@@ -106,4 +106,4 @@ std::string to_json(const Results& results);
 Results parse_results(std::string_view text, const std::string& path);
 Results read_results(const std::string& path);
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

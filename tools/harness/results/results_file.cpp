@@ -7,7 +7,7 @@
 #include "tools/harness/results/results.h"
 #include "tools/protocol/message.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 ISORUN_JSON_MEMBERS(Part, plan, devices, shard, shards, host, seconds, finished, planned, problems)
 ISORUN_JSON_MEMBERS(CaseInfo, name, operators, tags)
@@ -131,4 +131,4 @@ Results parse_results(std::string_view text, const std::string& path) {
 
 Results read_results(const std::string& path) { return parse_results(read_text(path), path); }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

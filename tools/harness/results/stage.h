@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// Where a case failed.
 enum class Stage : uint8_t { None, Import, Compile, Run, Numeric, Crash, Timeout };
@@ -47,4 +47,4 @@ std::optional<Enum> parse_name(const std::array<std::string_view, Count>& names,
   return std::nullopt;
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -8,7 +8,7 @@
 #include "tools/harness/statistics/rank_test.h"
 
 // A least-squares partition proposes cuts, and each must then hold up among its nearest values.
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 using Values = std::span<const double>;
@@ -148,4 +148,4 @@ std::vector<Plateau> find_plateaus(std::span<const double> times, double min_eff
   return plateaus;
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// A stretch of a series over which nothing changed.
 struct Plateau {
@@ -21,4 +21,4 @@ struct Plateau {
 /// three values. Outliers and slow drift make no steps.
 std::vector<Plateau> find_plateaus(std::span<const double> times, double min_effect);
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -11,7 +11,7 @@
 
 // Both tests count how many of their contrasts are negative: the differences across two samples, or the means of any
 // two paired differences. With no shift, that count has a distribution that depends on the sizes alone.
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 /// The chance of each count, from 0 up.
@@ -139,4 +139,4 @@ double normal_deviations(double level) {
   return low;
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// What a rank test says of how far one sample lies above another.
 struct Shift {
@@ -40,4 +40,4 @@ double robust_deviation(std::vector<double> values);
 /// How many deviations a normal value lies from its mean with the chance `level`, on either side.
 double normal_deviations(double level);
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

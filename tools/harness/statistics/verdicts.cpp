@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "tools/harness/statistics/rank_test.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 /// A normal value is below this many deviations 9 times in 10.
@@ -63,4 +63,4 @@ std::vector<Judgement> judge(const std::vector<TimesToCompare>& benchmarks, cons
   return judgements;
 }
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 
 /// One benchmark's times before and after a change: one positive value for each process, and at least one on each side.
 struct TimesToCompare {
@@ -44,4 +44,4 @@ struct Judgement {
 /// effect. "Unchanged" needs evidence too: an interval that lies within the minimum effect.
 std::vector<Judgement> judge(const std::vector<TimesToCompare>& benchmarks, const Criteria& criteria);
 
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

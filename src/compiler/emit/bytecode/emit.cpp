@@ -7,7 +7,7 @@
 #include "base/parallel.h"
 #include "compiler/emit/bytecode/registers.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 using bytecode::Opcode;
@@ -376,4 +376,4 @@ module::Code emit_bytecode(std::span<const Kernel> kernels, const Target& target
   return code;
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

@@ -4,7 +4,7 @@
 #include <bit>
 #include <unordered_map>
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 using bytecode::Register;
@@ -100,4 +100,4 @@ void assign_registers(std::span<const Draft> drafts, std::span<const uint32_t> s
   program.frame_bytes = frame.bytes();
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

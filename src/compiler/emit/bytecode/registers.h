@@ -2,7 +2,7 @@
 
 #include "format/bytecode/program.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 
 /// Storage that has no place in the frame yet. Unlike a value, it may be written many times.
 using Variable = int32_t;
@@ -22,4 +22,4 @@ struct Draft {
 /// side runs. `sim`, which runs the threads of a group in step, relies on this.
 void assign_registers(std::span<const Draft> drafts, std::span<const uint32_t> sizes, bytecode::Program& program);
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

@@ -4,7 +4,7 @@
 
 #include "base/format.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 
 module::KernelInfo describe(const kernel::Kernel& kernel, size_t number) {
   module::KernelInfo info{.name = format("k{}_{}", number, kernel.name),
@@ -33,4 +33,4 @@ SharedLayout lay_out_shared(const kernel::Kernel& kernel, int64_t alignment) {
   return layout;
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

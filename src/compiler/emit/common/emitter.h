@@ -6,7 +6,7 @@
 #include "compiler/ir/kernel/ir.h"
 #include "format/module/module.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 
 struct Options {
   /// How many threads may compile at once.
@@ -33,4 +33,4 @@ struct SharedLayout {
 
 SharedLayout lay_out_shared(const kernel::Kernel& kernel, int64_t alignment);
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

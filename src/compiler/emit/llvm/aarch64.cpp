@@ -8,7 +8,7 @@
 #include "compiler/emit/llvm/relocate.h"
 #include "compiler/emit/llvm/widening_dot_product.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 void initialize() {
@@ -77,4 +77,4 @@ Architecture aarch64_architecture() {
           .finish = [](std::vector<std::byte>& image) { relocate(image, &patch); }};
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

@@ -13,7 +13,7 @@
 #include "compiler/emit/llvm/scalar_ops.h"
 #include "format/target/matrix_shape.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 using kernel::Op;
@@ -256,4 +256,4 @@ Architecture amdgpu_architecture(const Target& target) {
           .image_extension = "hsaco"};
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

@@ -3,7 +3,7 @@
 #include "compiler/ir/kernel/ir.h"
 #include "format/target/amd_gpu.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 
 /// The side of the matrices that AMD's instructions multiply, and the threads in one run of a wave.
 inline constexpr int kAmdMatrixSide = 16;
@@ -29,4 +29,4 @@ constexpr bool strip_follows_line(kernel::Matrix::Role role, bool by_columns) {
   return (role == kernel::Matrix::Role::Left) != by_columns;
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

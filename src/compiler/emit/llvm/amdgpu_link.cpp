@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 using namespace llvm::ELF;
@@ -255,4 +255,4 @@ class Linker {
 
 std::vector<std::byte> link_code_object(std::span<const std::byte> object) { return Linker(object).link(); }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

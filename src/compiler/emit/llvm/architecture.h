@@ -11,7 +11,7 @@ namespace llvm {
 class Module;
 }
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 
 /// All that differs between LLVM's back ends.
 struct Architecture {
@@ -42,4 +42,4 @@ Architecture riscv_architecture(int bits);
 Architecture nvptx_architecture(const Target& target);
 Architecture amdgpu_architecture(const Target& target);
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

@@ -8,7 +8,7 @@
 #include "compiler/emit/llvm/function_writer.h"
 #include "compiler/emit/llvm/scalar_ops.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 class CpuWriter final : public FunctionWriter {
@@ -155,4 +155,4 @@ llvm::Function& write_cpu_kernel(llvm::Module& module, const kernel::Kernel& ker
   return *function;
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

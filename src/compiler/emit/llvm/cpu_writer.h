@@ -6,7 +6,7 @@
 
 #include "compiler/ir/kernel/ir.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 
 struct DotProductKind {
   /// The element type of the first factor.
@@ -27,4 +27,4 @@ struct CpuInstructions {
 llvm::Function& write_cpu_kernel(llvm::Module& module, const kernel::Kernel& kernel, const std::string& name,
                                  const CpuInstructions& instructions);
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

@@ -19,7 +19,7 @@
 #include "base/parallel.h"
 #include "compiler/emit/llvm/architecture.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 /// A run of kernels that share an image.
@@ -166,4 +166,4 @@ module::Code emit_llvm(std::span<const kernel::Kernel> kernels, const Target& ta
   return code;
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

@@ -2,7 +2,7 @@
 
 #include "compiler/emit/common/emitter.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 
 /// Native code for `cpu` targets, PTX for `cuda` and code objects for `hip`. Kernels are spread over several images,
 /// which are compiled side by side, here and by the CUDA driver.
@@ -15,4 +15,4 @@ namespace isorun::emit {
 /// Shared memory is dynamic. A code object's kernels have the same parameters, and declare their Shared memory.
 module::Code emit_llvm(std::span<const kernel::Kernel> kernels, const Target& target, const Options& options);
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "compiler/emit/llvm/scalar_ops.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 using kernel::Op;
@@ -273,4 +273,4 @@ FunctionWriter::Values FunctionWriter::lookup(const kernel::Values& values) cons
 
 llvm::BasicBlock* FunctionWriter::new_block() { return llvm::BasicBlock::Create(ir_.getContext(), "", function_); }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

@@ -5,7 +5,7 @@
 #include "base/function_ref.h"
 #include "compiler/ir/kernel/ir.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 
 /// Writes one kernel as an LLVM function. Values and control flow are the same everywhere and are written here; a
 /// subclass gives the calling convention, memory access and the operations of its own kind of device.
@@ -84,4 +84,4 @@ class FunctionWriter {
   std::vector<llvm::Value*> bases_;
 };
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

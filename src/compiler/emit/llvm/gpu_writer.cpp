@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 
 llvm::Function* declare_gpu_kernel(llvm::Module& module, const kernel::Kernel& kernel, const std::string& name) {
   llvm::LLVMContext& context = module.getContext();
@@ -130,4 +130,4 @@ GpuWriter::Values GpuWriter::to_words(llvm::Value* value) {
   return words;
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

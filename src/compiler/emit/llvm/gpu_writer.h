@@ -3,7 +3,7 @@
 #include "compiler/emit/common/emitter.h"
 #include "compiler/emit/llvm/function_writer.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 
 /// NVPTX and AMDGPU number these address spaces alike.
 inline constexpr unsigned kGlobalSpace = 1;
@@ -62,4 +62,4 @@ class GpuWriter : public FunctionWriter {
   SharedLayout layout_;
 };
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

@@ -10,7 +10,7 @@
 #include "compiler/emit/llvm/gpu_writer.h"
 #include "format/target/matrix_shape.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 using kernel::Op;
@@ -306,4 +306,4 @@ Architecture nvptx_architecture(const Target& target) {
           .finish = [](std::vector<std::byte>& image) { image.push_back(std::byte{0}); }};
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

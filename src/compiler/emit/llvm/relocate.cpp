@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 namespace elf = llvm::ELF;
@@ -61,4 +61,4 @@ void set_bits(std::span<std::byte> object, uint64_t place, int first, int count,
   std::memcpy(&object[place], &word, sizeof word);
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

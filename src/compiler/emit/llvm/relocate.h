@@ -6,7 +6,7 @@
 
 #include "base/function_ref.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 
 /// One reference to patch. Addresses are offsets in the file.
 struct Relocation {
@@ -26,4 +26,4 @@ void relocate(std::span<std::byte> object, Patch patch);
 /// Sets `count` bits of the 32-bit instruction at `place`, from bit `first` up, to the low bits of `value`.
 void set_bits(std::span<std::byte> object, uint64_t place, int first, int count, uint64_t value);
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

@@ -10,7 +10,7 @@
 #include "compiler/emit/llvm/relocate.h"
 #include "compiler/emit/llvm/widening_dot_product.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 void initialize() {
@@ -73,4 +73,4 @@ Architecture riscv_architecture(int bits) {
           .finish = finish};
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

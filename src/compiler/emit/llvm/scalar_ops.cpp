@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 using llvm::Value;
@@ -190,4 +190,4 @@ llvm::AtomicRMWInst::BinOp atomic_kind(ScalarOp op, bool has_sign) {
   }
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

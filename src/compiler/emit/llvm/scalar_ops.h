@@ -4,7 +4,7 @@
 
 #include "compiler/ir/kernel/ir.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 
 /// Bool is i1. Storage-only floats are held as integers, so that no back end converts them behind our back.
 llvm::Type* llvm_type(llvm::LLVMContext& context, kernel::Type type);
@@ -19,4 +19,4 @@ llvm::Value* write_scalar_op(llvm::IRBuilder<>& ir, ScalarOp op, kernel::Type re
 /// The operation of an Atomic that applies `op`.
 llvm::AtomicRMWInst::BinOp atomic_kind(ScalarOp op, bool has_sign);
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

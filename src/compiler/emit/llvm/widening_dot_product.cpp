@@ -2,7 +2,7 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 
 llvm::Value* widening_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> operands, DotProductKind kind) {
   llvm::Value* sums = operands[2];
@@ -23,4 +23,4 @@ llvm::Value* widening_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Va
   return sums;
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

@@ -2,10 +2,10 @@
 
 #include "compiler/emit/llvm/cpu_writer.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 
 /// A DotProduct of signed factors as one widening multiply-add for each step, which NEON and RISC-V's vectors both
 /// have. The rows of a tile share the parting of the second factor into steps.
 llvm::Value* widening_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> operands, DotProductKind kind);
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

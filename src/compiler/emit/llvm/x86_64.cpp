@@ -8,7 +8,7 @@
 #include "compiler/emit/llvm/relocate.h"
 #include "compiler/emit/llvm/x86_64_integers.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 void initialize() {
@@ -44,4 +44,4 @@ Architecture x86_64_architecture() {
           .finish = [](std::vector<std::byte>& image) { relocate(image, &patch); }};
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

@@ -3,7 +3,7 @@
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/PatternMatch.h>
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 using llvm::Value;
@@ -79,4 +79,4 @@ Value* x86_narrow_product(llvm::IRBuilder<>& ir, Value* wide) {
   return ir.CreateShuffleVector(even, ir.CreateBitCast(odd, a->getType()), alternating);
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

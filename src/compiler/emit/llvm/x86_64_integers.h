@@ -3,7 +3,7 @@
 #include "compiler/emit/llvm/cpu_writer.h"
 
 /// Integer arithmetic for which LLVM does not find the best x86 instructions by itself.
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 
 /// Kernel IR's DotProduct, of a form that the target has.
 llvm::Value* x86_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> operands, DotProductKind kind);
@@ -11,4 +11,4 @@ llvm::Value* x86_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*>
 /// `wide` cut to 32-bit lanes, if it is a fixed-point product of such lanes, (a * b + c) >> n. Otherwise null.
 llvm::Value* x86_narrow_product(llvm::IRBuilder<>& ir, llvm::Value* wide);
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 
 Id Arithmetic::apply(ScalarOp op, DType result, DType operand, const Words& operands) {
   if (op == ScalarOp::Select) return select(result, operands[0], operands[1], operands[2]);
@@ -262,4 +262,4 @@ Id Arithmetic::from_words(DType type, const Words& words) {
   return out_.op(spv::OpBitcast, out_.type(type), {out_.op(spv::OpCompositeConstruct, out_.word_type(2), words)});
 }
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

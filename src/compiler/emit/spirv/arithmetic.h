@@ -2,7 +2,7 @@
 
 #include "compiler/emit/spirv/assembler.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 
 /// ScalarOps on single lanes, with a guard wherever SPIR-V leaves a result undefined.
 class Arithmetic {
@@ -59,4 +59,4 @@ class Arithmetic {
   std::unordered_map<Id, Bits> possible_bits_;
 };
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

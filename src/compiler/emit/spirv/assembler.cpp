@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 namespace {
 
 constexpr uint32_t kVersion13 = 0x00010300;
@@ -235,4 +235,4 @@ Words Assembler::finish() const {
   return words;
 }
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

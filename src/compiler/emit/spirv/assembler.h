@@ -11,7 +11,7 @@
 #include "base/function_ref.h"
 #include "base/scalar.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 
 using Id = uint32_t;
 using Words = std::vector<uint32_t>;
@@ -105,4 +105,4 @@ class Assembler {
   std::map<spv::BuiltIn, Id> built_ins_;
 };
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

@@ -1,6 +1,6 @@
 #include "compiler/emit/spirv/cooperative.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 namespace {
 
 // From SPV_KHR_cooperative_matrix and SPV_KHR_bfloat16, which are newer than the oldest headers that isorun builds
@@ -66,4 +66,4 @@ Id CooperativeMatrices::multiply(const kernel::Type& sums, const Words& operands
   return out_.op(kOpMulAdd, type(sums), operands);
 }
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

@@ -2,7 +2,7 @@
 
 #include "compiler/emit/spirv/storage.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 
 /// The instructions of SPV_KHR_cooperative_matrix.
 class CooperativeMatrices {
@@ -33,4 +33,4 @@ class CooperativeMatrices {
   Arithmetic& math_;
 };
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

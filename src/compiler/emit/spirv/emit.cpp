@@ -5,7 +5,7 @@
 #include "compiler/emit/spirv/metal_source.h"
 #include "compiler/emit/spirv/shader.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 
 module::Code emit_spirv(std::span<const kernel::Kernel> kernels, const Target& target, const Options& options) {
   module::Code code;
@@ -26,4 +26,4 @@ module::Code emit_spirv(std::span<const kernel::Kernel> kernels, const Target& t
   return code;
 }
 
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

@@ -5,7 +5,7 @@
 
 #include "compiler/ir/kernel/builder.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 namespace {
 
 using kernel::Op;
@@ -46,4 +46,4 @@ kernel::Kernel with_loop_probe(kernel::Kernel kernel, int64_t budget) {
   return kernel;
 }
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

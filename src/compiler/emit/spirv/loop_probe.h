@@ -2,9 +2,9 @@
 
 #include "compiler/ir/kernel/ir.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 
 /// `kernel` with the alarm buffer and arguments of format/module/spirv_abi.h, and the probe if it may overrun `budget`.
 kernel::Kernel with_loop_probe(kernel::Kernel kernel, int64_t budget);
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 namespace {
 
 using kernel::Op;
@@ -67,4 +67,4 @@ class Survey {
 
 std::vector<MemoryUse> find_memory_use(const kernel::Kernel& kernel) { return Survey(kernel).run(); }
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

@@ -4,7 +4,7 @@
 
 #include "compiler/ir/kernel/ir.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 
 /// How a kernel uses one of its memories, which decides how the memory is declared.
 struct MemoryUse {
@@ -19,4 +19,4 @@ struct MemoryUse {
 /// By place in Kernel::memories.
 std::vector<MemoryUse> find_memory_use(const kernel::Kernel& kernel);
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

@@ -4,7 +4,7 @@
 
 #include "base/format.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 
 std::string metal_source(std::span<const uint32_t> shader) {
   try {
@@ -19,4 +19,4 @@ std::string metal_source(std::span<const uint32_t> shader) {
   }
 }
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

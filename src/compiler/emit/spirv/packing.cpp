@@ -1,6 +1,6 @@
 #include "compiler/emit/spirv/packing.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 
 Words Packer::pack(DType element, const Words& values) {
   const int size = byte_size(element);
@@ -49,4 +49,4 @@ Id Packer::join(DType element, const Words& parts) {
   return word;
 }
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

@@ -2,7 +2,7 @@
 
 #include "compiler/emit/spirv/arithmetic.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 
 /// Turns lanes into 32-bit words and back. Lanes that came from one word give that very word again, so that data which
 /// a kernel only moves is never taken apart.
@@ -22,4 +22,4 @@ class Packer {
   std::map<Words, Id> sources_;
 };
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "format/module/spirv_abi.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 
 namespace abi = module::spirv;
 
@@ -77,4 +77,4 @@ Words Parameters::load_pair(spv::StorageClass storage, const Words& path, int la
           out_.op(spv::OpCompositeExtract, out_.word_type(), {vector, first + 1})};
 }
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

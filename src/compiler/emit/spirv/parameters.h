@@ -3,7 +3,7 @@
 #include "compiler/emit/spirv/assembler.h"
 #include "compiler/ir/kernel/ir.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 
 /// Reads a launch's parameter slots (format/module/spirv_abi.h), each as two words.
 class Parameters {
@@ -34,4 +34,4 @@ class Parameters {
   Words words_;
 };
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

@@ -6,7 +6,7 @@
 #include "compiler/emit/spirv/cooperative.h"
 #include "format/module/spirv_abi.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 namespace {
 
 namespace abi = module::spirv;
@@ -460,4 +460,4 @@ std::vector<uint32_t> write_shader(const kernel::Kernel& kernel, const Target& t
   return ShaderWriter(kernel, target).run();
 }
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

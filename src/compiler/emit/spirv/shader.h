@@ -5,9 +5,9 @@
 #include "compiler/ir/kernel/ir.h"
 #include "format/target/target.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 
 /// The SPIR-V module of one legalised kernel.
 std::vector<uint32_t> write_shader(const kernel::Kernel& kernel, const Target& target);
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

@@ -7,7 +7,7 @@
 #include "compiler/emit/common/emitter.h"
 #include "format/module/spirv_abi.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 namespace {
 
 namespace abi = module::spirv;
@@ -348,4 +348,4 @@ std::vector<std::unique_ptr<Storage>> declare_storage(Assembler& out, Arithmetic
   return result;
 }
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

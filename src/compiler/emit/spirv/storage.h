@@ -7,7 +7,7 @@
 #include "compiler/emit/spirv/parameters.h"
 #include "format/target/target.h"
 
-namespace isorun::emit::spirv {
+namespace isorun::compiler::emit::spirv {
 
 /// In bytes.
 inline constexpr int kWidestAccess = 16;
@@ -38,4 +38,4 @@ std::vector<std::unique_ptr<Storage>> declare_storage(Assembler& out, Arithmetic
                                                       Parameters& parameters, const kernel::Kernel& kernel,
                                                       const std::vector<MemoryUse>& uses, const Target& target);
 
-}  // namespace isorun::emit::spirv
+}  // namespace isorun::compiler::emit::spirv

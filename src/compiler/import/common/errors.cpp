@@ -2,7 +2,7 @@
 
 #include <span>
 
-namespace isorun::import {
+namespace isorun::compiler::import {
 namespace {
 
 constexpr size_t kNodesShown = 3;
@@ -30,4 +30,4 @@ void refuse_unsupported(const Unsupported& operators) {
   user_error("{} unsupported operators:\n  {}", operators.size(), lines);
 }
 
-}  // namespace isorun::import
+}  // namespace isorun::compiler::import

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace isorun::import {
+namespace isorun::compiler::import {
 
 /// An error whose message already names its node.
 class NodeError : public UserError {
@@ -28,4 +28,4 @@ bool has_word(std::string_view words, std::string_view word);
 /// Throws one UserError that lists them all, if there are any.
 void refuse_unsupported(const Unsupported& operators);
 
-}  // namespace isorun::import
+}  // namespace isorun::compiler::import

@@ -2,7 +2,7 @@
 
 #include "compiler/import/common/errors.h"
 
-namespace isorun::import {
+namespace isorun::compiler::import {
 
 bool try_add_form(FunctionRef<bool()> add) {
   try {
@@ -27,4 +27,4 @@ void add_forms(FunctionRef<bool(bool speculate)> add) {
   }
 }
 
-}  // namespace isorun::import
+}  // namespace isorun::compiler::import

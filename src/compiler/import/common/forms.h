@@ -2,7 +2,7 @@
 
 #include "base/function_ref.h"
 
-namespace isorun::import {
+namespace isorun::compiler::import {
 
 /// For the forms that a model can do without: a wrong guess, or a shape that is no longer constant, may make a valid
 /// model impossible to lower. Gives what `add` gives, or false if that refuses the model.
@@ -12,4 +12,4 @@ bool try_add_form(FunctionRef<bool()> add);
 /// general one. `add` appends one form, and says whether it serves inputs of every size.
 void add_forms(FunctionRef<bool(bool speculate)> add);
 
-}  // namespace isorun::import
+}  // namespace isorun::compiler::import

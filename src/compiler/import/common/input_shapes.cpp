@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace isorun::import {
+namespace isorun::compiler::import {
 namespace {
 
 using tensor::Shape;
@@ -97,4 +97,4 @@ void check_options(const Options& options, const std::set<std::string_view>& inp
   }
 }
 
-}  // namespace isorun::import
+}  // namespace isorun::compiler::import

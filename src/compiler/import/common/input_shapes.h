@@ -6,7 +6,7 @@
 #include "compiler/import/common/options.h"
 #include "compiler/ir/tensor/builder.h"
 
-namespace isorun::import {
+namespace isorun::compiler::import {
 
 /// A dimension of an input, as the model declares it.
 struct Dimension {
@@ -44,4 +44,4 @@ class InputShapes {
 void check_options(const Options& options, const std::set<std::string_view>& inputs,
                    const std::set<std::string_view>& dimensions);
 
-}  // namespace isorun::import
+}  // namespace isorun::compiler::import

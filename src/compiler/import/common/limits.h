@@ -3,7 +3,7 @@
 #include "compiler/import/common/errors.h"
 
 /// Inlining and duplicating can grow a small file without bound. These raise a LimitError in time.
-namespace isorun::import {
+namespace isorun::compiler::import {
 
 /// Counts one level of recursion while it lives.
 class Level {
@@ -31,4 +31,4 @@ inline void count_lowered_node(int64_t& count) {
   }
 }
 
-}  // namespace isorun::import
+}  // namespace isorun::compiler::import

@@ -8,7 +8,7 @@
 
 #include "base/bytes.h"
 
-namespace isorun::import {
+namespace isorun::compiler::import {
 
 /// Each folder under import/ has `tensor::Program import_NAME(const Bytes& model, const Options&)` in its import.h.
 struct Options {
@@ -22,4 +22,4 @@ struct Options {
   std::function<void(const std::string& path, const Bytes& contents)> on_external_file;
 };
 
-}  // namespace isorun::import
+}  // namespace isorun::compiler::import

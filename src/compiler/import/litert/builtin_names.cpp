@@ -4,7 +4,7 @@
 
 #include "base/format.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 /// In the order of their codes, each followed by a space.
@@ -43,4 +43,4 @@ std::string builtin_name(int32_t code) {
   return rest.empty() ? isorun::format("builtin {}", code) : std::string(rest.substr(0, rest.find(' ')));
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

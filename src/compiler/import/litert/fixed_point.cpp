@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "compiler/ops/bits.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 constexpr FixedPoint kWord(32);
@@ -129,4 +129,4 @@ Expr FixedPoint::tanh(const Expr& x, int whole_bits) const {
   return select(eq(x, 0), i32(0), select(gt(x, 0), size, -size));
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -3,7 +3,7 @@
 #include "compiler/ir/expr/expr.h"
 
 /// The integer arithmetic of LiteRT's reference kernels, with each of their roundings. Numbers are held in I32.
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 
 /// A real factor as mantissa / 2^31 * 2^exponent. The parts are I32 expressions, so that they may come from tables.
 struct Multiplier {
@@ -65,4 +65,4 @@ class FixedPoint {
   int width_;
 };
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 /// A layout starts with its own size and that of its table.
@@ -79,4 +79,4 @@ std::vector<FlatTable> FlatTable::tables(int field) const {
   return found;
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

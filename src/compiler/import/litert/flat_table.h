@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 
 /// The bytes of a FlatBuffer. Each read is checked, and one that leaves the file raises a UserError.
 class FlatFile {
@@ -80,4 +80,4 @@ class FlatTable {
   int field_count_ = 0;
 };
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

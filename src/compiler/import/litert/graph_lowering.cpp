@@ -4,7 +4,7 @@
 #include "compiler/import/litert/quantized.h"
 #include "compiler/import/litert/registry.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 std::string describe(const Node& node) { return isorun::format("node \"{}\" ({})", node.name, node.op_type); }
@@ -99,4 +99,4 @@ void GraphLowering::lower_node(const Subgraph& graph, const Node& node, Values& 
   }
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

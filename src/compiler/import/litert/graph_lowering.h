@@ -3,7 +3,7 @@
 #include "compiler/import/litert/node_context.h"
 #include "compiler/import/litert/variables.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 
 /// Lowers the subgraphs that one form of an entry point runs. Each is inlined where it is called.
 class GraphLowering {
@@ -33,4 +33,4 @@ class GraphLowering {
 /// Throws the refusal of `info`, if it has one.
 void require_usable(const TensorInfo& info);
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -8,7 +8,7 @@
 #include "compiler/import/litert/graph_lowering.h"
 #include "compiler/import/litert/registry.h"
 
-namespace isorun::import {
+namespace isorun::compiler::import {
 namespace litert {
 namespace {
 
@@ -164,4 +164,4 @@ tensor::Program import_litert(const Bytes& model, const Options& options) {
   }
 }
 
-}  // namespace isorun::import
+}  // namespace isorun::compiler::import

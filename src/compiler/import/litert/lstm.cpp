@@ -10,7 +10,7 @@
 #include "compiler/ops/movement.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 constexpr FixedPoint kHalf(16);
@@ -126,4 +126,4 @@ Tensor state_in_shape(const NodeContext& node, size_t i, const Shape& shape) {
   return ops::reshape(node.builder, state, shape);
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

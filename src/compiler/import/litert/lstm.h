@@ -2,7 +2,7 @@
 
 #include "compiler/import/litert/node_context.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 
 /// The gates of an LSTM, in LiteRT's order.
 enum Gate : uint8_t { kInputGate, kForgetGate, kCandidate, kOutputGate };
@@ -33,4 +33,4 @@ Tensor integer_lstm(const NodeContext& node, const Tensor& x);
 /// The state at input `i`, in `shape`.
 Tensor state_in_shape(const NodeContext& node, size_t i, const Shape& shape);
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -7,7 +7,7 @@
 #include "compiler/import/litert/builtin_names.h"
 #include "compiler/import/litert/tensor_data.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 constexpr uint32_t kSchemaVersion = 3;
@@ -134,4 +134,4 @@ class Parser {
 
 Model parse_model(const Bytes& file) { return Parser(file).parse(); }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

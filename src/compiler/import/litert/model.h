@@ -7,7 +7,7 @@
 #include "compiler/ir/tensor/constant.h"
 
 /// The parts of a LiteRT file that the importer uses. Names and weights are views of the file's bytes.
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 
 using Ints = std::vector<int64_t>;
 
@@ -105,4 +105,4 @@ struct Model {
 /// buffers. Throws a UserError that names the place and the cause. The result must not outlive `file`.
 Model parse_model(const Bytes& file);
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -7,7 +7,7 @@
 #include "compiler/ops/quantization.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 
 Outputs::Outputs(const Tensors& tensors) {
   for (const Tensor& tensor : tensors) values.push_back({tensor});
@@ -127,4 +127,4 @@ int NodeContext::axis(size_t i, int rank) const {
 
 Expr NodeContext::scalar(size_t i) const { return ops::only_element(builder, input(i), isorun::format("input {}", i)); }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -3,7 +3,7 @@
 #include "compiler/import/litert/model.h"
 #include "compiler/ops/dimensions.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 
 using tensor::Builder;
 using tensor::Position;
@@ -105,4 +105,4 @@ class NodeContext {
 
 inline Exprs to_exprs(const Ints& values) { return {values.begin(), values.end()}; }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -8,7 +8,7 @@
 #include "compiler/ops/reduction.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 /// One constant for each channel. Where all are equal, no table is made.
@@ -181,4 +181,4 @@ Tensor rounded_rows(Builder& b, const Tensor& x, bool is_asymmetric) {
   return ops::dequantize(b, rounded.values, rounded.how, DType::F32);
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -3,7 +3,7 @@
 #include "compiler/import/litert/node_context.h"
 
 /// What convolutions and matrix products share: how floats, quantised integers and a mix of the two are multiplied.
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 
 struct Product {
   /// Places among the node's inputs. The bias may be absent.
@@ -35,4 +35,4 @@ Tensor lower_product_of_blocks(const NodeContext& node, const Tensor& x);
 /// `x` rounded to 8 bits with a scale for each row, as F32.
 Tensor rounded_rows(Builder& b, const Tensor& x, bool is_asymmetric);
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -7,7 +7,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/lookup.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -159,4 +159,4 @@ Tensor look_up(const NodeContext& node, FunctionRef<float(float)> function) {
   });
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -5,7 +5,7 @@
 #include "compiler/ops/quantization.h"
 
 /// Between stored integers, steps of their scale and real numbers; and the activations that operators end with.
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 
 /// A stored element less its zero point, as I32.
 inline Expr steps_of(const Expr& stored, const Affine& how) { return cast(DType::I32, stored) - how.zero_point; }
@@ -55,4 +55,4 @@ class Curve {
 /// A real function of the quantised first input, by a table or a Curve.
 Tensor look_up(const NodeContext& node, FunctionRef<float(float)> function);
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -1,6 +1,6 @@
 #include "compiler/import/litert/registry.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 
 #define ISORUN_FAMILY(name) void add_##name##_operators(Registry& registry);
 #include "operator_families.inc"
@@ -27,4 +27,4 @@ const Operator* Registry::find(std::string_view name) const {
   return found == operators_.end() ? nullptr : &found->second;
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

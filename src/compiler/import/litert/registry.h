@@ -4,7 +4,7 @@
 
 #include "compiler/import/litert/node_context.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 
 using Lowering = Outputs (*)(NodeContext& node);
 
@@ -40,4 +40,4 @@ class Registry {
   std::map<std::string_view, Operator> operators_;
 };
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

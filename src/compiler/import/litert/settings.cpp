@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "compiler/import/litert/flat_table.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 /// Stands for a field that is not needed.
@@ -164,4 +164,4 @@ Settings read_settings(const FlatTable& node) {
   return settings;
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

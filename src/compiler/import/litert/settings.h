@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 
 class FlatTable;
 
@@ -82,4 +82,4 @@ struct Settings {
 /// From a table of the schema's type Operator.
 Settings read_settings(const FlatTable& node);
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 constexpr int64_t kMostBytes = int64_t{1} << 31;
@@ -108,4 +108,4 @@ Bytes densify(const FlatTable& sparsity, const Bytes& stored, const Ints& shape,
   return Bytes(std::move(dense));
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

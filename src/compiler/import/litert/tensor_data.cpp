@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "compiler/import/litert/sparse.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 using tensor::Constant;
@@ -181,4 +181,4 @@ TensorInfo read_tensor(const FlatTable& table, const std::vector<Bytes>& buffers
   return info;
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -3,9 +3,9 @@
 #include "compiler/import/litert/flat_table.h"
 #include "compiler/import/litert/model.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 
 /// From a table of the schema's type Tensor. `buffers` are the model's.
 TensorInfo read_tensor(const FlatTable& table, const std::vector<Bytes>& buffers);
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -2,7 +2,7 @@
 
 #include "compiler/ops/dimensions.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 
 int Variables::declare(std::string name, DType type, const tensor::Shape& shape, int32_t zero) {
   const int64_t count = ops::fixed(product(shape), isorun::format("the size of variable \"{}\"", name));
@@ -46,4 +46,4 @@ void Variables::set_initial(const std::string& name, const TensorInfo& constant)
   initial.constant = constant.data;
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

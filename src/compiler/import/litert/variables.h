@@ -5,7 +5,7 @@
 #include "compiler/import/litert/model.h"
 #include "compiler/ir/tensor/builder.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 
 /// The program's variables, which all entry points share. Each is declared by its first use, and starts as zero.
 class Variables {
@@ -29,4 +29,4 @@ class Variables {
   std::map<std::string, int> names_;
 };
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -5,7 +5,7 @@
 
 #include "compiler/import/common/errors.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// The cases of one result that have one structure, at most one from each arm.
@@ -152,4 +152,4 @@ Value settle(Builder& b, const Value& value, FunctionRef<void(const Value&)> req
   return std::holds_alternative<Cases>(value) ? for_each_case(b, value, pass_on, Merging::Always)[0] : value;
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -4,7 +4,7 @@
 
 /// Code that a run chooses between. Ranks are static, so where the alternatives give different ones, the result is
 /// Cases. A node that reads it is lowered once for each case, and cases merge again as soon as their ranks agree.
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 /// Whether cases that could share a tensor stay apart where more would be known of each: lists of sizes that differ in
 /// length, and sequences whose items differ in rank.
@@ -39,4 +39,4 @@ Values for_each_case(Builder& b, const Value& value, FunctionRef<Values(const Va
 /// `value` without the cases for which `require` throws a UserError, and with the others merged if they can be.
 Value settle(Builder& b, const Value& value, FunctionRef<void(const Value&)> require);
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

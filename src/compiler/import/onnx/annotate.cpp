@@ -4,7 +4,7 @@
 
 #include "compiler/import/onnx/half_statistics.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 using Functions = std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const Function*>;
@@ -53,4 +53,4 @@ void find_destinies(Graph& graph) {
   }
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

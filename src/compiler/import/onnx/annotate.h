@@ -2,7 +2,7 @@
 
 #include "compiler/import/onnx/model.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 /// Sets Node::callee throughout the model, which must not be copied afterwards.
 void link_calls(Model& model);
@@ -10,4 +10,4 @@ void link_calls(Model& model);
 /// Sets Node::destiny in a sorted graph and its subgraphs.
 void find_destinies(Graph& graph);
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 namespace fs = std::filesystem;
@@ -66,4 +66,4 @@ Bytes ExternalData::read(const std::string& location, uint64_t offset, uint64_t 
   return file.slice(offset, length);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -7,7 +7,7 @@
 #include "base/bytes.h"
 #include "compiler/import/common/options.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 /// The files beside a model that hold its weights. Each is mapped once.
 ///
@@ -28,4 +28,4 @@ class ExternalData {
   std::unordered_map<std::string, Bytes> files_;
 };
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -4,7 +4,7 @@
 #include "compiler/import/onnx/alternatives.h"
 #include "compiler/import/onnx/text_inputs.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 constexpr int kMostCases = 256;
@@ -133,4 +133,4 @@ Values GraphLowering::lower_cases(const Operator& entry, NodeContext& node, size
   return statistics_.lower(node, [&](NodeContext& given) { return lower_with_text(entry, given).values; });
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -6,7 +6,7 @@
 #include "compiler/import/onnx/half_statistics.h"
 #include "compiler/import/onnx/registry.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 /// The names of one graph while it is lowered.
 struct Scope {
@@ -53,4 +53,4 @@ class GraphLowering {
 /// The version of `domain` for a node in `function`, or in the main graph if that is null; 0 if it is not imported.
 int64_t opset_in(const Model& model, const Function* function, std::string_view domain);
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -5,7 +5,7 @@
 #include "compiler/import/onnx/alternatives.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 constexpr std::string_view kSums[] = {"GlobalAveragePool", "ReduceL1",   "ReduceL2",  "ReduceLogSum",
@@ -63,4 +63,4 @@ Values HalfStatistics::lower(NodeContext& node, FunctionRef<Values(NodeContext&)
   });
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

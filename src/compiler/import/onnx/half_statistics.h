@@ -4,7 +4,7 @@
 
 #include "compiler/import/onnx/node_context.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 bool is_summing_reduction(const Node& node);
 /// Whether a node gives the same result, but for rounding, if its F16 or BF16 operands are F32.
@@ -23,4 +23,4 @@ class HalfStatistics {
   std::unordered_map<tensor::ValueId, Tensor> unrounded_;
 };
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

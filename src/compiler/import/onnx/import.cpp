@@ -10,7 +10,7 @@
 #include "compiler/import/onnx/random_state.h"
 #include "compiler/import/onnx/support.h"
 
-namespace isorun::import {
+namespace isorun::compiler::import {
 namespace onnx {
 namespace {
 
@@ -74,4 +74,4 @@ tensor::Program import_onnx(const Bytes& model, const Options& options) {
   }
 }
 
-}  // namespace isorun::import
+}  // namespace isorun::compiler::import

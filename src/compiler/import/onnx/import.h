@@ -3,7 +3,7 @@
 #include "compiler/import/common/options.h"
 #include "compiler/ir/tensor/ir.h"
 
-namespace isorun::import {
+namespace isorun::compiler::import {
 
 /// Lowers an ONNX model to forms of the entry point "main". Throws a UserError that starts with `options.path`.
 ///
@@ -11,4 +11,4 @@ namespace isorun::import {
 /// inputs have initializers, which those forms fold, a last one lets the user replace them.
 tensor::Program import_onnx(const Bytes& model, const Options& options);
 
-}  // namespace isorun::import
+}  // namespace isorun::compiler::import

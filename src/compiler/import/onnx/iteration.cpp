@@ -6,7 +6,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/indexing.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// Rows whose number is not known are copied to a longer tensor on each trip.
@@ -110,4 +110,4 @@ Trip iterate(NodeContext& node, const Expr& limit, Trip start, TripBody body) {
   return Iteration(node, limit, std::move(start), body).lower();
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -2,7 +2,7 @@
 
 #include "compiler/import/onnx/node_context.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 /// What one trip of a loop gives.
 struct Trip {
@@ -20,4 +20,4 @@ using TripBody = FunctionRef<Trip(const Expr& trip, Values carried)>;
 /// proceed, and at most `limit` times if that is defined. `body` is lowered again if it changes a size.
 Trip iterate(NodeContext& node, const Expr& limit, Trip start, TripBody body);
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "format/io/wire.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 using Entries = std::vector<std::pair<std::string, std::string>>;
@@ -45,4 +45,4 @@ Entries metadata_of(const Model& model) {
   return entries;
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

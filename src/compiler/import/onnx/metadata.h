@@ -2,9 +2,9 @@
 
 #include "compiler/import/onnx/model.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 /// What a model says about itself, under the keys that docs/c-api.md lists.
 std::vector<std::pair<std::string, std::string>> metadata_of(const Model& model);
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 DType element_type(int64_t code) {
   if (const std::optional<DType> type = io::onnx_type(code)) return *type;
@@ -31,4 +31,4 @@ int64_t version_of(const std::vector<Opset>& opsets, std::string_view domain) {
   return version;
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

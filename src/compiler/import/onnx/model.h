@@ -11,7 +11,7 @@
 #include "format/io/tensor_proto.h"
 
 /// The parts of an ONNX file that the importer uses. Names and weights are views of the file's bytes.
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 /// How deep subgraphs, types and function calls may lie inside each other.
 inline constexpr int kMaxNesting = 64;
@@ -132,4 +132,4 @@ struct Model {
 /// The version of `domain` in `opsets`; 0 if it is not there.
 int64_t version_of(const std::vector<Opset>& opsets, std::string_view domain);
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

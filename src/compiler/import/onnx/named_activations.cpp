@@ -9,7 +9,7 @@
 #include "compiler/ops/activation.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 using ops::like;
@@ -41,4 +41,4 @@ const ActivationKind& find_activation(std::string_view name) {
   user_error("\"{}\" is not an activation", name);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

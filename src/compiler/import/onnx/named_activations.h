@@ -5,7 +5,7 @@
 
 #include "compiler/ir/expr/expr.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 /// An activation that an attribute names, as in the recurrent and the fused operators.
 struct ActivationKind {
@@ -19,4 +19,4 @@ struct ActivationKind {
 /// Case is ignored. Throws a UserError if there is none of that name.
 const ActivationKind& find_activation(std::string_view name);
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -5,7 +5,7 @@
 #include "compiler/import/onnx/graph_lowering.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 template <typename Item>
@@ -183,4 +183,4 @@ Value make_constant(Builder& builder, const StoredTensor& stored) {
   return builder.constant(stored.data, to_exprs(stored.shape));
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -5,7 +5,7 @@
 #include "compiler/import/onnx/unread.h"
 #include "compiler/import/onnx/value.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 using tensor::Position;
 using tensor::Shape;
@@ -137,4 +137,4 @@ Value make_constant(Builder& builder, const StoredTensor& stored);
 
 inline Exprs to_exprs(const Ints& values) { return {values.begin(), values.end()}; }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// A name, and who reads it: a node, or the graph's outputs if that is empty.
@@ -101,4 +101,4 @@ void sort_nodes(Graph& graph) {
   user_error("{}: its input \"{}\" is not defined by any input, initializer or node", use.reader, use.name);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -3,7 +3,7 @@
 #include "compiler/import/onnx/alternatives.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// Enough for the pads of eight dimensions.
@@ -50,4 +50,4 @@ Outputs lower_for_any_length(NodeContext& node, NodeLowering lower) {
   }
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

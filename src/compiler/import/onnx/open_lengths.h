@@ -2,7 +2,7 @@
 
 #include "compiler/import/onnx/registry.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 using NodeLowering = FunctionRef<Outputs(NodeContext&)>;
 
@@ -10,4 +10,4 @@ using NodeLowering = FunctionRef<Outputs(NodeContext&)>;
 /// length that is valid and gives the declared ranks, and the run chooses among those. See lower_alternatives.
 Outputs lower_for_any_length(NodeContext& node, NodeLowering lower);
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -7,7 +7,7 @@
 #include "format/io/wire.h"
 
 // The field numbers are those of onnx.proto.
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 using io::Message;
@@ -245,4 +245,4 @@ Model parse_model(const Bytes& file, const Options& options) {
   }
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

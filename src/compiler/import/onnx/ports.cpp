@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 constexpr int64_t kTypicalSize = 128;
@@ -164,4 +164,4 @@ void check_options(const Graph& graph, const Options& options) {
   import::check_options(for_inputs, inputs, dimensions);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

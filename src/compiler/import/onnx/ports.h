@@ -3,7 +3,7 @@
 #include "compiler/import/common/input_shapes.h"
 #include "compiler/import/onnx/node_context.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 /// What sets one form of the entry point apart.
 struct Form {
@@ -48,4 +48,4 @@ bool has_default_inputs(const Graph& graph);
 /// Refuses options that name a dimension or input that `graph` lacks.
 void check_options(const Graph& graph, const Options& options);
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -4,7 +4,7 @@
 
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// The only variables that an ONNX model has.
@@ -33,4 +33,4 @@ void declare_random_state(tensor::Program& program) {
   program.variables.push_back(ops::seed_variable());
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 #define ISORUN_FAMILY(name) void add_##name##_operators(Registry& registry);
 #include "operator_families.inc"
@@ -50,4 +50,4 @@ std::optional<int64_t> newest_opset(std::string_view domain) {
   return std::nullopt;
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -2,7 +2,7 @@
 
 #include "compiler/import/onnx/node_context.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 using Lowering = Outputs (*)(NodeContext& node);
 
@@ -36,4 +36,4 @@ class Registry {
 /// The newest version of `domain` whose operators are known; nothing if the domain sets no limit.
 std::optional<int64_t> newest_opset(std::string_view domain);
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

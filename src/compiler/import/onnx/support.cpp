@@ -5,7 +5,7 @@
 #include "compiler/import/onnx/graph_lowering.h"
 #include "compiler/import/onnx/registry.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 std::string_view shown_domain(std::string_view domain) { return domain.empty() ? "ai.onnx" : domain; }
@@ -61,4 +61,4 @@ class Survey {
 
 void require_supported_operators(const Model& model) { refuse_unsupported(Survey(model).unsupported); }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -2,9 +2,9 @@
 
 #include "compiler/import/onnx/model.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 /// Throws one UserError that lists every operator of `model` that the registry lacks, with the nodes that use it.
 void require_supported_operators(const Model& model);
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -6,7 +6,7 @@
 #include "format/io/tensor_proto.h"
 #include "format/io/wire.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// A sparse tensor is made dense in memory, so a few bytes of a file must not be able to ask for all of it.
@@ -105,4 +105,4 @@ StoredTensor read_sparse_tensor(std::string_view bytes, const Bytes& file, Exter
   return {values.name, values.type_code, shape, tensor::Constant::stored(type, Bytes(std::move(dense)))};
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -4,7 +4,7 @@
 
 #include "compiler/import/onnx/open_lengths.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// An operator whose outputs hold elements of some inputs, which have one type, and zeros.
@@ -71,4 +71,4 @@ Outputs lower_with_text(const Operator& entry, NodeContext& node) {
   return lower_for_any_length(node, entry.lower);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

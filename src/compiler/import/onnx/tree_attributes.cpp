@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 using ops::Forest;
@@ -160,4 +160,4 @@ Forest read_numbered_trees(const NodeContext& node, const std::string& prefix, i
   return forest;
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

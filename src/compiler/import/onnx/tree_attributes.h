@@ -4,7 +4,7 @@
 #include "compiler/ops/forest.h"
 
 /// The attributes of the tree ensembles of ai.onnx.ml.
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 /// The floats of attribute `name`, or the elements of the tensor in it or in NAME_as_tensor. Empty if there is none.
 std::vector<double> read_numbers(const NodeContext& node, const std::string& name);
@@ -15,4 +15,4 @@ ops::Forest read_listed_trees(const NodeContext& node);
 /// For the older operators, whose nodes have numbers. The attributes of the votes start with `prefix`.
 ops::Forest read_numbered_trees(const NodeContext& node, const std::string& prefix, int64_t targets);
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

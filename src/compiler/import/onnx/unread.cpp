@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "compiler/import/common/errors.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// Both are words with spaces between. An input is given by its number.
@@ -91,4 +91,4 @@ void require_all_read(const Node& node, const Reads& reads) {
   }
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -2,7 +2,7 @@
 
 #include "compiler/import/onnx/model.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 /// Which of a node's inputs and attributes its operator has looked at.
 struct Reads {
@@ -15,4 +15,4 @@ struct Reads {
 /// Refuses a node with an input or attribute that was never read, unless that is known not to change its result.
 void require_all_read(const Node& node, const Reads& reads);
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -1,6 +1,6 @@
 #include "compiler/import/onnx/value.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 Optional holding(const Tensor& present, Value content) {
@@ -126,4 +126,4 @@ Values unflatten(const Values& like, std::span<const Tensor> tensors) {
   return values;
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -7,7 +7,7 @@
 #include "compiler/ops/packed_list.h"
 #include "compiler/ops/text.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 using ops::PackedList;
 using ops::Text;
@@ -72,4 +72,4 @@ Tensors flatten(const Values& values);
 /// Values with the structure of `like`, made of `tensors`.
 Values unflatten(const Values& like, std::span<const Tensor> tensors);
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -1,6 +1,6 @@
 #include "compiler/import/onnx/window_attributes.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 
 ops::Window read_window(const NodeContext& node, const Tensor& x) {
   using ops::Padding;
@@ -23,4 +23,4 @@ ops::Window read_window(const NodeContext& node, const Tensor& x) {
   return window;
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

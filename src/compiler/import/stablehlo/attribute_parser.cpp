@@ -7,7 +7,7 @@
 #include "base/host_tensor.h"
 #include "compiler/import/stablehlo/literals.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 using Kind = Attribute::Kind;
@@ -374,4 +374,4 @@ void AttributeParser::require_resources() {
                   : format("the file does not hold the resource {}; it may be cut off", name));
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

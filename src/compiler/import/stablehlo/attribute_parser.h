@@ -4,7 +4,7 @@
 
 #include "compiler/import/stablehlo/scanner.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 
 /// Parses what describes operations: types, attributes and locations, with their aliases and resources.
 class AttributeParser {
@@ -61,4 +61,4 @@ class AttributeParser {
   size_t copied_parts_ = 0;
 };
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

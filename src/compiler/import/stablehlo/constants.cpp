@@ -2,7 +2,7 @@
 
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 
 Tensor constant_value(Context& c) {
   const Dense& dense = c.attributes.dense_at("value");
@@ -13,4 +13,4 @@ Tensor constant_value(Context& c) {
   return c.b.read_variable(c.lowering.variables.number_of("constant", value), value);
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

@@ -2,7 +2,7 @@
 
 #include "compiler/import/stablehlo/context.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 
 /// The attribute "value" as a tensor.
 ///
@@ -10,4 +10,4 @@ namespace isorun::import::stablehlo {
 /// whose elements differ is read from a variable.
 Tensor constant_value(Context& c);
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 
 Tensor Context::input(size_t i) const {
   if (i >= operands.size()) user_error("it needs at least {} operands, but has {}", i + 1, operands.size());
@@ -109,4 +109,4 @@ Exprs Context::combine(const Region& body, const Exprs& first, const Exprs& seco
   return evaluate(body, ops::joined(first, second), types);
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

@@ -2,7 +2,7 @@
 
 #include "compiler/import/stablehlo/lowering.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 
 /// What an operator gives.
 struct Results {
@@ -59,4 +59,4 @@ class Context {
   const Values operands;
 };
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

@@ -9,7 +9,7 @@
 #include "compiler/import/stablehlo/ports.h"
 #include "compiler/import/stablehlo/scanner.h"
 
-namespace isorun::import {
+namespace isorun::compiler::import {
 namespace stablehlo {
 namespace {
 
@@ -84,4 +84,4 @@ tensor::Program import_stablehlo(const Bytes& model, const Options& options) {
   }
 }
 
-}  // namespace isorun::import
+}  // namespace isorun::compiler::import

@@ -3,7 +3,7 @@
 #include "compiler/import/common/options.h"
 #include "compiler/ir/tensor/ir.h"
 
-namespace isorun::import {
+namespace isorun::compiler::import {
 
 /// Whether a text starts as MLIR does, after any comments.
 bool is_mlir_text(const Bytes& file);
@@ -12,4 +12,4 @@ bool is_mlir_text(const Bytes& file);
 /// UserError that starts with `options.path`, and then the line and column if the fault has a place.
 tensor::Program import_stablehlo(const Bytes& model, const Options& options);
 
-}  // namespace isorun::import
+}  // namespace isorun::compiler::import

@@ -7,7 +7,7 @@
 #include "base/host_tensor.h"
 #include "base/os/numbers.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 constexpr size_t kAlignmentDigits = 8;
@@ -134,4 +134,4 @@ void read_dense(Scanner& in, Dense& dense) {
 
 void read_resource(Scanner& in, Dense& dense) { read_hex(in, dense, kAlignmentDigits); }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

@@ -3,7 +3,7 @@
 #include "compiler/import/stablehlo/scanner.h"
 
 /// From the text of numbers and tensors to their bits.
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 
 /// The next token as a value of `type`. A float may be written as its bits in hexadecimal.
 Bits read_element(Scanner& in, DType type);
@@ -15,4 +15,4 @@ void read_dense(Scanner& in, Dense& dense);
 /// The same from the string of a resource, whose first four bytes give an alignment.
 void read_resource(Scanner& in, Dense& dense);
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

@@ -7,7 +7,7 @@
 #include "compiler/import/stablehlo/unread.h"
 #include "compiler/ops/random.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 void replace_tensors(Values& values, Tensors::const_iterator& next) {
@@ -194,4 +194,4 @@ Value Lowering::conform(Value value, const Type& declared) {
   return builder.map(shape, [&](const Position& p) { return x.at(p); });
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

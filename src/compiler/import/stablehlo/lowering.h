@@ -3,7 +3,7 @@
 #include "compiler/import/stablehlo/module.h"
 #include "compiler/ops/slices.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 
 using tensor::Builder;
 using tensor::Position;
@@ -79,4 +79,4 @@ class Lowering {
   int depth_ = 0;
 };
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

@@ -6,7 +6,7 @@
 #include "compiler/import/common/errors.h"
 #include "compiler/import/stablehlo/registry.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 constexpr size_t kPlacesShown = 3;
@@ -181,4 +181,4 @@ const Operation& Module::function(const std::string& name) const {
   return *found->second;
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

@@ -5,7 +5,7 @@
 #include "compiler/import/stablehlo/syntax.h"
 #include "compiler/ir/tensor/ir.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 
 /// The functions of a file, once it is known that all they use is supported.
 class Module {
@@ -41,4 +41,4 @@ std::string operator_name(const Operation& op);
 /// Throws a NodeError: "12:5: stablehlo.add: CAUSE".
 [[noreturn]] void fail_in(const Operation& op, std::string_view cause);
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

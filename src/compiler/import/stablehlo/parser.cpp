@@ -6,7 +6,7 @@
 #include "base/format.h"
 #include "compiler/import/stablehlo/attribute_parser.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 using Kind = Attribute::Kind;
@@ -445,4 +445,4 @@ class Parser {
 
 Region parse_text(std::string_view text) { return Parser(text).parse_file(); }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

@@ -5,7 +5,7 @@
 #include "compiler/import/common/input_shapes.h"
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 constexpr const char* kWrapped = "_wrapped_jax_export_main";
@@ -126,4 +126,4 @@ EqualSizes find_equal_sizes(const tensor::Function& function) {
   return equal;
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

@@ -3,7 +3,7 @@
 #include "compiler/import/common/options.h"
 #include "compiler/import/stablehlo/lowering.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 
 /// For each input size, by the number of its symbol, an earlier one that it must equal.
 using EqualSizes = std::map<int64_t, Expr>;
@@ -20,4 +20,4 @@ void declare_outputs(Builder& b, const Operation& function, const Values& result
 /// they are one symbol.
 EqualSizes find_equal_sizes(const tensor::Function& function);
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

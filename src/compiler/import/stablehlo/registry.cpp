@@ -2,7 +2,7 @@
 
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 
 #define ISORUN_FAMILY(name) void add_##name##_operators(Registry& registry);
 #include "operator_families.inc"
@@ -86,4 +86,4 @@ const Operator* Registry::find(const std::string& name) const {
   return found == operators_.end() ? nullptr : &found->second;
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

@@ -4,7 +4,7 @@
 
 #include "compiler/import/stablehlo/context.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 
 using Lower = Results (*)(Context& c);
 /// An element of the result from those of the operands. It serves tensors and the scalars of combiners alike.
@@ -45,4 +45,4 @@ class Registry {
 /// Refuses elements that differ in type, or are not what an operator takes.
 void require_elements(const Exprs& elements, Takes takes);
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

@@ -5,7 +5,7 @@
 
 #include "compiler/import/common/errors.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
@@ -210,4 +210,4 @@ void Scanner::fail_expected(std::string_view what) {
   fail_at(start, format("expected {}, but found '{}'{}", what, found, at_end() ? " at the end of the file" : ""));
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

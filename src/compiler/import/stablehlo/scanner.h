@@ -3,7 +3,7 @@
 #include "base/function_ref.h"
 #include "compiler/import/stablehlo/syntax.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 
 /// Reads the tokens of MLIR text on demand, since what a token is depends on where it stands: `2x3xf32` is no number.
 /// White space and comments before a token are passed over. Errors are NodeErrors that start with "LINE:COLUMN: ".
@@ -81,4 +81,4 @@ class Scanner {
   int64_t line_ = 1;
 };
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

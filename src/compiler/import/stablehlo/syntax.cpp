@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 /// Lists of sizes and axes are far shorter. A splat could otherwise stand for any number.
@@ -88,4 +88,4 @@ void Attribute::set(std::string key, Attribute value) {
   items.push_back(std::move(value));
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

@@ -8,7 +8,7 @@
 
 /// A file of MLIR text as a tree. The pretty and the generic form of an operation give the same tree. Views refer to
 /// the text, which must outlive it.
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 
 using Ints = std::vector<int64_t>;
 
@@ -125,4 +125,4 @@ struct Operation {
 /// Operations, types and attributes nest no deeper.
 inline constexpr int kMaxNesting = 100;
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

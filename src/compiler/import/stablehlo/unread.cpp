@@ -2,7 +2,7 @@
 
 #include "compiler/import/common/errors.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 /// Words with spaces between.
@@ -29,4 +29,4 @@ void require_all_read(const Operation& op) {
   }
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

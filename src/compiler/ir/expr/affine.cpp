@@ -7,7 +7,7 @@
 #include "compiler/ir/expr/polynomial.h"
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun {
+namespace isorun::compiler {
 
 std::optional<Affine> split_affine(const Expr& e, const Expr& axis) {
   const Polynomial sum(e);
@@ -94,4 +94,4 @@ int64_t typical_stride(const Expr& address, const Expr& axis) {
   return std::max<int64_t>(magnitude(estimate(at(extent - 1) - at(0))) / (extent - 1), 1);
 }
 
-}  // namespace isorun
+}  // namespace isorun::compiler

@@ -2,7 +2,7 @@
 
 #include "compiler/ir/expr/expr.h"
 
-namespace isorun {
+namespace isorun::compiler {
 
 /// An Index expression as base + stride * axis, where neither part depends on the axis.
 struct Affine {
@@ -28,4 +28,4 @@ Exprs make_axes(std::span<const Expr> shape, int64_t first_id = 0);
 /// About how far `address` moves when `axis` advances by one, with symbols at their hints. For cost models.
 int64_t typical_stride(const Expr& address, const Expr& axis);
 
-}  // namespace isorun
+}  // namespace isorun::compiler

@@ -3,7 +3,7 @@
 #include "compiler/ir/expr/node.h"
 #include "compiler/ir/expr/polynomial.h"
 
-namespace isorun {
+namespace isorun::compiler {
 namespace {
 
 /// An expression in symbols that `e` never goes above (`upper`) or below. It may be `e` itself.
@@ -130,4 +130,4 @@ Expr index_eq(const Expr& a, const Expr& b) {
   return compare_with_zero(ScalarOp::Eq, first > 0 ? -difference : difference);
 }
 
-}  // namespace isorun
+}  // namespace isorun::compiler

@@ -4,7 +4,7 @@
 #include "compiler/ir/expr/node.h"
 #include "compiler/ir/expr/polynomial.h"
 
-namespace isorun {
+namespace isorun::compiler {
 namespace {
 
 /// term / divisor, where that is a monomial.
@@ -170,4 +170,4 @@ Expr index_floor_mod(const Expr& a, const Expr& divisor) {
   return remainder_of(rest);
 }
 
-}  // namespace isorun
+}  // namespace isorun::compiler

@@ -12,7 +12,7 @@
 #include "base/hash.h"
 #include "base/scalar.h"
 
-namespace isorun {
+namespace isorun::compiler {
 
 enum class ExprKind : uint8_t {
   Constant,
@@ -211,4 +211,4 @@ std::string to_string(const Expr& e);
 /// "[2,s0,64]"
 std::string to_string(std::span<const Expr> list);
 
-}  // namespace isorun
+}  // namespace isorun::compiler

@@ -2,7 +2,7 @@
 
 #include "compiler/ir/expr/node.h"
 
-namespace isorun {
+namespace isorun::compiler {
 namespace {
 
 constexpr int64_t kMin = std::numeric_limits<int64_t>::min();
@@ -93,4 +93,4 @@ Interval interval_of(const ExprNode& node) {
   }
 }
 
-}  // namespace isorun
+}  // namespace isorun::compiler

@@ -7,7 +7,7 @@
 #include "base/work.h"
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun {
+namespace isorun::compiler {
 namespace {
 
 constexpr uint32_t kind_bit(ExprKind kind) { return uint32_t{1} << static_cast<int>(kind); }
@@ -189,4 +189,4 @@ Expr load(int64_t id, DType type, std::span<const Expr> position, const Expr& pr
   return adopt({.kind = ExprKind::Load, .type = type, .number = id, .operands = std::move(operands)});
 }
 
-}  // namespace isorun
+}  // namespace isorun::compiler

@@ -5,7 +5,7 @@
 #include "compiler/ir/expr/expr.h"
 
 /// The representation of expressions, for this layer alone.
-namespace isorun {
+namespace isorun::compiler {
 
 struct ExprNode {
   ExprKind kind = ExprKind::Constant;
@@ -54,4 +54,4 @@ inline int64_t floor_quotient(int64_t a, int64_t b) {
          (b != 0 && b != -1 && a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
 }
 
-}  // namespace isorun
+}  // namespace isorun::compiler

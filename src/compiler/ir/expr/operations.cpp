@@ -6,7 +6,7 @@
 #include "compiler/ir/expr/polynomial.h"
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun {
+namespace isorun::compiler {
 namespace {
 
 bool compares(ScalarOp op) { return op == ScalarOp::Eq || op == ScalarOp::Lt || op == ScalarOp::Le; }
@@ -315,4 +315,4 @@ Expr math_call(MathFunction function, Exprs operands) {
                            .operands = std::move(operands)}));
 }
 
-}  // namespace isorun
+}  // namespace isorun::compiler

@@ -4,7 +4,7 @@
 
 #include "compiler/ir/expr/node.h"
 
-namespace isorun {
+namespace isorun::compiler {
 namespace {
 
 int64_t wrapping_sum(int64_t a, int64_t b) { return static_cast<int64_t>(static_cast<Bits>(a) + static_cast<Bits>(b)); }
@@ -177,4 +177,4 @@ Expr index_multiply(const Expr& a, const Expr& b) {
   return sum.build();
 }
 
-}  // namespace isorun
+}  // namespace isorun::compiler

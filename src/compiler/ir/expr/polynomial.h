@@ -3,7 +3,7 @@
 #include "compiler/ir/expr/expr.h"
 
 /// Index arithmetic in canonical form, for this layer alone.
-namespace isorun {
+namespace isorun::compiler {
 
 struct Term {
   /// A Product, or a single factor.
@@ -47,4 +47,4 @@ struct Division {
 /// `a` as quotient * divisor + remainder with no new FloorDiv, if the remainder provably lies in [0, divisor).
 std::optional<Division> divide_cleanly(const Expr& a, const Expr& divisor);
 
-}  // namespace isorun
+}  // namespace isorun::compiler

@@ -3,7 +3,7 @@
 #include "base/format.h"
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun {
+namespace isorun::compiler {
 namespace {
 
 class Printer {
@@ -90,4 +90,4 @@ std::string to_string(std::span<const Expr> list) {
   return format("[{}]", join(list, ",", [](const Expr& e) { return to_string(e); }));
 }
 
-}  // namespace isorun
+}  // namespace isorun::compiler

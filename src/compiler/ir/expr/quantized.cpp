@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace isorun::passes {
+namespace isorun::compiler {
 namespace {
 
 bool is_narrow(DType type) { return is_integer(type) && bit_width(type) <= 8; }
@@ -66,4 +66,4 @@ std::optional<Quantized> match_quantized(const Expr& element) {
   return std::nullopt;
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler

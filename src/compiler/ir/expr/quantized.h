@@ -2,7 +2,7 @@
 
 #include "compiler/ir/expr/expr.h"
 
-namespace isorun::passes {
+namespace isorun::compiler {
 
 /// Two products of a U8 with integers no larger than this have a sum that fits I16.
 inline constexpr int kSmallWeight = 64;
@@ -25,4 +25,4 @@ struct Quantized {
 /// Takes apart an F32, I32, I16 or narrower element of that form.
 std::optional<Quantized> match_quantized(const Expr& element);
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler

@@ -7,7 +7,7 @@
 #include "compiler/ir/expr/node.h"
 #include "compiler/ir/expr/polynomial.h"
 
-namespace isorun {
+namespace isorun::compiler {
 namespace {
 
 /// Rebuilds expressions from the leaves up, each distinct node once. `before` may settle a node without its operands
@@ -179,4 +179,4 @@ Bits typical_bits(const Expr& e) {
 
 int64_t estimate(const Expr& size) { return static_cast<int64_t>(typical_bits(size)); }
 
-}  // namespace isorun
+}  // namespace isorun::compiler

@@ -6,7 +6,7 @@
 #include "base/function_ref.h"
 #include "compiler/ir/expr/expr.h"
 
-namespace isorun {
+namespace isorun::compiler {
 
 using ExprMap = std::unordered_map<Expr, Expr, ExprHasher>;
 using ExprSet = std::unordered_set<Expr, ExprHasher>;
@@ -47,4 +47,4 @@ Expr guard(const Expr& value, const Expr& predicate);
 /// A host value with every symbol at its hint.
 int64_t estimate(const Expr& size);
 
-}  // namespace isorun
+}  // namespace isorun::compiler

@@ -7,7 +7,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::group {
 namespace {
 
 template <typename StageType>
@@ -159,4 +159,4 @@ int weight_of(std::span<const Expr> exprs) {
   return weight;
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::group

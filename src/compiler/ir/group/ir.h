@@ -5,7 +5,7 @@
 
 /// Fused groups: the work of one dispatch, over flat buffers. A group knows neither its graph nor its target, so equal
 /// groups, such as the layers of a transformer, are scheduled and compiled once.
-namespace isorun::passes {
+namespace isorun::compiler::group {
 
 /// A flat array. Each Load in a group has one coordinate, and its id is a place in Group::buffers.
 struct Buffer {
@@ -90,4 +90,4 @@ std::string to_string(const Group& group);
 /// How many distinct operations an expression has: a measure of both its cost and its size.
 int weight_of(std::span<const Expr> exprs);
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::group

@@ -2,7 +2,7 @@
 
 #include "compiler/ir/expr/affine.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::group {
 namespace {
 
 /// Symbol -1 counts the rounds of a launch.
@@ -49,4 +49,4 @@ ParametricGroup parametrize_sizes(Group group) {
   return {std::move(group), std::move(arguments)};
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::group

@@ -3,7 +3,7 @@
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/group/ir.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::group {
 
 /// A group whose open sizes are parameters, numbered in order of use. Layers that do the same work on sizes of
 /// different origin give the same one, and so are scheduled and compiled once.
@@ -15,4 +15,4 @@ struct ParametricGroup {
 
 ParametricGroup parametrize_sizes(Group group);
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::group

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/work.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::kernel {
 
 Builder::Builder(Kernel& kernel) : kernel_(kernel), levels_{{&kernel.body, {}}}, depths_(kernel.types.size(), 0) {}
 
@@ -153,4 +153,4 @@ std::vector<Type> Builder::types_of(const Values& values) const {
   return types;
 }
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::kernel

@@ -5,7 +5,7 @@
 #include "base/function_ref.h"
 #include "compiler/ir/kernel/ir.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::kernel {
 
 /// Appends instructions to a kernel. A pure instruction is built once, in the outermost block that has all its
 /// operands, so callers repeat index arithmetic freely and no emitter needs an optimiser.
@@ -63,4 +63,4 @@ class Builder {
   std::unordered_map<Hash, Value, HashHasher> numbered_;
 };
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::kernel

@@ -2,7 +2,7 @@
 
 #include "compiler/ir/kernel/ir.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::kernel {
 namespace {
 
 bool is_removable(Op op) { return is_pure(op) || op == Op::Load || op == Op::MatrixLoad || op == Op::CooperativeLoad; }
@@ -28,4 +28,4 @@ void remove_dead_code(Kernel& kernel) {
   sweep(kernel.body, used);
 }
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::kernel

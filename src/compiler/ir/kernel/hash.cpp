@@ -1,6 +1,6 @@
 #include "compiler/ir/kernel/ir.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::kernel {
 namespace {
 
 /// Flattens a kernel to words. Values are numbered in order of definition, so the gaps that dead code leaves in
@@ -61,4 +61,4 @@ class Flattener {
 
 Hash hash_of(const Kernel& kernel) { return Flattener(kernel).hash(); }
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::kernel

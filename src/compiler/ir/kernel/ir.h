@@ -11,7 +11,7 @@
 ///
 /// A launch runs a number of groups, in any order and with no way to wait for one another. On a target with workgroups
 /// each has `threads` threads; elsewhere a group is one task for one thread.
-namespace isorun::kernel {
+namespace isorun::compiler::kernel {
 
 /// A cooperative matrix: one that a subgroup's threads hold between them, in a layout that only the device knows.
 struct Matrix {
@@ -205,4 +205,4 @@ bool has_operation(const Block& block, Op op);
 /// Removes pure instructions and loads whose results are unused.
 void remove_dead_code(Kernel& kernel);
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::kernel

@@ -3,7 +3,7 @@
 #include "base/format.h"
 #include "compiler/ir/kernel/ir.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::kernel {
 namespace {
 
 constexpr auto kOpNames = std::to_array<std::string_view>({"constant",
@@ -178,4 +178,4 @@ std::string to_string(const Type& type) {
 
 std::string to_string(const Kernel& kernel) { return Printer(kernel).print(); }
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::kernel

@@ -2,7 +2,7 @@
 
 #include "compiler/ir/kernel/ir.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::kernel {
 
 bool any_instruction(const Block& block, FunctionRef<bool(const Instruction&)> matches) {
   const auto inside = [&](const Block& inner) { return any_instruction(inner, matches); };
@@ -15,4 +15,4 @@ bool has_operation(const Block& block, Op op) {
   return any_instruction(block, [&](const Instruction& instruction) { return instruction.op == op; });
 }
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::kernel

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "compiler/ir/kernel/ir.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::kernel {
 namespace {
 
 bool is_matrix_factor(DType type) { return is_half(type) || type == DType::F32; }
@@ -324,4 +324,4 @@ class Verifier {
 
 void verify(const Kernel& kernel) { Verifier(kernel).verify(); }
 
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::kernel

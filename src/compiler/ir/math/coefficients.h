@@ -3,7 +3,7 @@
 #include <cstdint>
 
 // Printed by scripts/fit_polynomials.py. Each polynomial P starts with its constant term.
-namespace isorun::math::coefficients {
+namespace isorun::compiler::math::coefficients {
 
 inline constexpr double kErfcCentre = 3;
 
@@ -123,4 +123,4 @@ inline constexpr uint64_t kTwoOverPi[] = {
     0x9c845f8bbdf9283b, 0x1ff897ffde05980f, 0xef2f118b5a0a6d1f, 0x6d367ecf27cb09b7, 0x4f463f669e5fea2d,
     0x7527bac7ebe5f17b, 0x3d0739f78a5292ea, 0x6bfb5fb11f8d5d08, 0x56033046fc7b6bab};
 
-}  // namespace isorun::math::coefficients
+}  // namespace isorun::compiler::math::coefficients

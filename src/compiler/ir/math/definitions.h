@@ -4,7 +4,7 @@
 
 /// Each MathFunction in ScalarOps, for F32 and F64. The definitions have no branches and load no tables, those for F32
 /// use no 64-bit type, and all keep the bounds of docs/numerics.md whether or not MulAdd is fused.
-namespace isorun::math {
+namespace isorun::compiler::math {
 
 // exponential.cpp
 Expr define_exp(const Expr& x);
@@ -32,4 +32,4 @@ Expr define_atan2(const Expr& y, const Expr& x);
 // remainder.cpp
 Expr define_fmod(const Expr& x, const Expr& y);
 
-}  // namespace isorun::math
+}  // namespace isorun::compiler::math

@@ -5,7 +5,7 @@
 #include "compiler/ir/math/definitions.h"
 #include "compiler/ir/math/functions.h"
 
-namespace isorun::math {
+namespace isorun::compiler::math {
 namespace {
 
 using namespace coefficients;
@@ -150,4 +150,4 @@ Expr define_erfc(const Expr& x) {
   return select(eq(x, 0), like(x, 1), select(lt(x, 0), 2 - upper_tail, upper_tail));
 }
 
-}  // namespace isorun::math
+}  // namespace isorun::compiler::math

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-namespace isorun::math {
+namespace isorun::compiler::math {
 namespace {
 
 /// Two halves, each short enough that their products need no rounding.
@@ -71,4 +71,4 @@ Pair wide_product(const Pair& a, const Pair& b) {
   return {heads.head, mul_add(a.head, b.tail, mul_add(a.tail, b.head, heads.tail))};
 }
 
-}  // namespace isorun::math
+}  // namespace isorun::compiler::math

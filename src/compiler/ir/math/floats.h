@@ -6,7 +6,7 @@
 #include "compiler/ir/expr/expr.h"
 
 /// What the definitions of the maths library are written with. Every float here is F32 or F64.
-namespace isorun::math {
+namespace isorun::compiler::math {
 
 /// The layout of F32 or F64.
 struct Format {
@@ -60,4 +60,4 @@ Pair exact_ordered_sum(const Expr& a, const Expr& b);
 Pair wide_product(const Expr& a, const Expr& b);
 Pair wide_product(const Pair& a, const Pair& b);
 
-}  // namespace isorun::math
+}  // namespace isorun::compiler::math

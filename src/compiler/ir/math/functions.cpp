@@ -7,7 +7,7 @@
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/math/definitions.h"
 
-namespace isorun::math {
+namespace isorun::compiler::math {
 namespace {
 
 constexpr int kLargestMultipliedExponent = 4;
@@ -170,4 +170,4 @@ Expr expand_math(const Expr& e) {
   return transform(rest, ExprKind::Math, [](const Expr& call) { return define(call); });
 }
 
-}  // namespace isorun::math
+}  // namespace isorun::compiler::math

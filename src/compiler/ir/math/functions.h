@@ -4,7 +4,7 @@
 
 /// The maths library. Its functions are written in ScalarOps alone, so they fuse, vectorise and agree on every device.
 /// They take any float type, and treat infinities, NaN and signed zeros as C does.
-namespace isorun::math {
+namespace isorun::compiler::math {
 
 inline Expr exp(const Expr& x) { return math_call(MathFunction::Exp, {x}); }
 inline Expr expm1(const Expr& x) { return math_call(MathFunction::Expm1, {x}); }
@@ -47,4 +47,4 @@ Expr is_inf(const Expr& x);
 /// Replaces every Math node by its definition, folding it where its operands are constants.
 Expr expand_math(const Expr& e);
 
-}  // namespace isorun::math
+}  // namespace isorun::compiler::math

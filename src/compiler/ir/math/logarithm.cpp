@@ -5,7 +5,7 @@
 #include "compiler/ir/math/definitions.h"
 #include "compiler/ir/math/functions.h"
 
-namespace isorun::math {
+namespace isorun::compiler::math {
 namespace {
 
 using namespace coefficients;
@@ -88,4 +88,4 @@ Expr define_pow(const Expr& x, const Expr& y) {
   return select(eq(x, 1) | eq(y, 0), like(x, 1), result);
 }
 
-}  // namespace isorun::math
+}  // namespace isorun::compiler::math

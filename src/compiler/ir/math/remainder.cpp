@@ -2,7 +2,7 @@
 
 #include "compiler/ir/math/definitions.h"
 
-namespace isorun::math {
+namespace isorun::compiler::math {
 namespace {
 
 /// A finite magnitude as significand * 2^(exponent - bias - mantissa_bits), in signed words.
@@ -62,4 +62,4 @@ Expr define_fmod(const Expr& x, const Expr& y) {
   return select(is_finite(x) & gt(abs(y), 0), select(lt(abs(x), abs(y)), x, ordinary), nan_like(x));
 }
 
-}  // namespace isorun::math
+}  // namespace isorun::compiler::math

@@ -6,7 +6,7 @@
 #include "compiler/ir/math/definitions.h"
 #include "compiler/ir/math/functions.h"
 
-namespace isorun::math {
+namespace isorun::compiler::math {
 namespace {
 
 using namespace coefficients;
@@ -151,4 +151,4 @@ Expr define_atan2(const Expr& y, const Expr& x) {
   return times_sign(select(has_sign_bit(x), half_pi.head * 2 - (angle - half_pi.tail * 2), angle), y);
 }
 
-}  // namespace isorun::math
+}  // namespace isorun::compiler::math

@@ -7,7 +7,7 @@
 #include <limits>
 #include <type_traits>
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 namespace {
 
 template <typename T>
@@ -237,4 +237,4 @@ void apply_to_arrays(const ArrayOp& call) {
   }
 }
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

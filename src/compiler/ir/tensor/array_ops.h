@@ -5,7 +5,7 @@
 
 #include "base/scalar.h"
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 
 /// The arguments of `apply` for `count` elements at once. Each array is dense, at any alignment, and `out` overlaps no
 /// operand.
@@ -21,4 +21,4 @@ struct ArrayOp {
 /// Gives what `apply` gives for each element, with loops that vectorise for the common types.
 void apply_to_arrays(const ArrayOp& call);
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

@@ -6,7 +6,7 @@
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/tensor/rank_limit.h"
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 namespace {
 
 Node node_over(Op op, const Shape& shape, const Shape& inner) {
@@ -262,4 +262,4 @@ void Builder::append(Node node) {
   block_->nodes.push_back(std::move(node));
 }
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

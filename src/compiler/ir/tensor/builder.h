@@ -5,7 +5,7 @@
 #include "compiler/ir/tensor/facts.h"
 #include "compiler/ir/tensor/ir.h"
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 
 /// The coordinates of an element, one Index expression for each dimension.
 using Position = Exprs;
@@ -213,4 +213,4 @@ void require_alike(const Tensors& a, const Tensors& b, std::string_view what);
 /// The identity of Add, Mul, Min, Max, And or Or.
 Expr identity_of(ScalarOp op, DType type);
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

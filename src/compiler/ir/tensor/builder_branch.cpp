@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "compiler/ir/tensor/builder.h"
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 
 void Builder::build_in(Block& block, const Expr& fact, FunctionRef<void()> build) {
   struct Restore {
@@ -135,4 +135,4 @@ Tensor Builder::join_result(Node& node, const Arm& first, const Arm& second, siz
   return result;
 }
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

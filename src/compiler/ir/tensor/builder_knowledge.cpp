@@ -8,7 +8,7 @@
 #include "compiler/ir/math/functions.h"
 #include "compiler/ir/tensor/builder.h"
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 namespace {
 
 /// Shapes, pads and scales are this small. Larger constant tensors are folded by a pass, far more cheaply.
@@ -209,4 +209,4 @@ bool Builder::assume(const Expr& condition, bool trust_caller) {
   return true;
 }
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "compiler/ir/tensor/builder.h"
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 namespace {
 
 /// Every number that a loop might carry: its sizes, then each dimension of each tensor.
@@ -149,4 +149,4 @@ LoopState Builder::loop(const LoopState& initial, FunctionRef<Expr(const Exprs&)
   }
 }
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

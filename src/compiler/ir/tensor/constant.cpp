@@ -9,7 +9,7 @@
 #include "compiler/ir/math/functions.h"
 #include "compiler/ir/tensor/evaluate.h"
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 namespace {
 
 /// A recipe that rests on more recipes than this is evaluated at once. That bounds the depth of recursion, and the
@@ -118,4 +118,4 @@ Bytes Constant::materialize() const {
   return Bytes(std::move(bytes));
 }
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

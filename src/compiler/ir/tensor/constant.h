@@ -6,7 +6,7 @@
 #include "base/bytes.h"
 #include "compiler/ir/expr/expr.h"
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 
 class Constant;
 using ConstantPtr = std::shared_ptr<const Constant>;
@@ -52,4 +52,4 @@ class Constant {
   mutable Hash key_;
 };
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

@@ -5,7 +5,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun::passes {
+namespace isorun::compiler::tensor {
 namespace {
 
 void mark_whole_uses(const Block& block, std::vector<bool>& whole) {
@@ -38,7 +38,7 @@ void expand_nodes(Block& block, FunctionRef<void(Node&, std::vector<Node>&)> exp
   block.nodes = std::move(nodes);
 }
 
-ValueId add_value(Function& function, DType type, tensor::Shape shape) {
+ValueId add_value(Function& function, DType type, Shape shape) {
   function.values.push_back({type, std::move(shape)});
   return static_cast<ValueId>(function.values.size()) - 1;
 }
@@ -58,12 +58,12 @@ Expr element_of(const Node& map, const Expr& load) {
   return guard(substitute(map.values[0], map.axes, load.position()), load.predicate());
 }
 
-tensor::ConstantPtr constant_over(const Function& function, const Exprs& axes, const Expr& element) {
+ConstantPtr constant_over(const Function& function, const Exprs& axes, const Expr& element) {
   if (product(extents_of(axes)).as_int().value_or(-1) < 0 || element.contains(ExprKind::Symbol)) {
     return nullptr;
   }
-  const std::vector<ValueId> ids = tensor::uses_of({.values = {element}});
-  std::vector<tensor::ConstantPtr> sources;
+  const std::vector<ValueId> ids = uses_of({.values = {element}});
+  std::vector<ConstantPtr> sources;
   for (const ValueId id : ids) {
     if (!sources.emplace_back(function.values[id].constant)) return nullptr;
   }
@@ -71,7 +71,7 @@ tensor::ConstantPtr constant_over(const Function& function, const Exprs& axes, c
     const Expr offset = linearize(e.position(), function.values[e.id()].shape);
     return load(std::ranges::lower_bound(ids, e.id()) - ids.begin(), e.type(), {&offset, 1}, e.predicate());
   });
-  return tensor::Constant::derived(axes, flat, std::move(sources));
+  return Constant::derived(axes, flat, std::move(sources));
 }
 
 void merge_origins(std::vector<int>& origins, const std::vector<int>& more) {
@@ -92,4 +92,4 @@ std::unordered_map<ValueId, const Node*> find_flag_checks(const Function& functi
   return checks;
 }
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::tensor

@@ -5,13 +5,7 @@
 #include "compiler/ir/tensor/ir.h"
 
 /// What passes share to walk and extend a function.
-namespace isorun::passes {
-
-using tensor::Block;
-using tensor::Function;
-using tensor::Node;
-using tensor::Op;
-using tensor::ValueId;
+namespace isorun::compiler::tensor {
 
 /// Calls `see` for `block`, and then for each block in it.
 void for_each_block(Block& block, FunctionRef<void(Block&)> see);
@@ -19,7 +13,7 @@ void for_each_block(Block& block, FunctionRef<void(Block&)> see);
 /// Replaces each node of `block` by those that `expand` appends to the list it is given.
 void expand_nodes(Block& block, FunctionRef<void(Node&, std::vector<Node>&)> expand);
 
-ValueId add_value(Function& function, DType type, tensor::Shape shape);
+ValueId add_value(Function& function, DType type, Shape shape);
 
 /// A Map that defines `result`, with the origins of `source`.
 Node make_map(const Function& function, ValueId result, const Node& source, FunctionRef<Expr(const Exprs&)> element);
@@ -30,7 +24,7 @@ Expr load_of(const Function& function, ValueId id, const Exprs& position, const 
 Expr element_of(const Node& map, const Expr& load);
 
 /// The recipe for `element` over `axes`, row-major, if their extents are fixed and it reads constants alone.
-tensor::ConstantPtr constant_over(const Function& function, const Exprs& axes, const Expr& element);
+ConstantPtr constant_over(const Function& function, const Exprs& axes, const Expr& element);
 
 void merge_origins(std::vector<int>& origins, const std::vector<int>& more);
 
@@ -41,4 +35,4 @@ std::vector<bool> find_whole_uses(const Function& function);
 /// The CheckFlag of each value that is a fault flag.
 std::unordered_map<ValueId, const Node*> find_flag_checks(const Function& function);
 
-}  // namespace isorun::passes
+}  // namespace isorun::compiler::tensor

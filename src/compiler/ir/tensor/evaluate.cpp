@@ -16,7 +16,7 @@
 // Most conditions on positions hold everywhere in a tile or nowhere, and then what they guard is a strided copy or is
 // skipped. The last tile along an axis is moved back to fit, so a few elements are computed twice and no tile is
 // ragged.
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 namespace {
 
 /// As count_work measures it.
@@ -298,4 +298,4 @@ void evaluate(std::span<const Expr> axes, const Expr& element, std::span<const B
   Evaluator(axes, element, sources).run(out);
 }
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

@@ -3,7 +3,7 @@
 #include "base/bytes.h"
 #include "compiler/ir/expr/expr.h"
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 
 /// Writes `element` for every position of `axes` to `out`, in row-major order and at any alignment.
 ///
@@ -13,4 +13,4 @@ namespace isorun::tensor {
 void evaluate(std::span<const Expr> axes, const Expr& element, std::span<const Bytes> sources,
               std::span<std::byte> out);
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

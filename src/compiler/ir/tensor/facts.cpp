@@ -4,7 +4,7 @@
 
 #include "base/work.h"
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 namespace {
 
 bool compares_sizes(const Expr& e, ScalarOp op) { return e.is(op) && operand_type(e) == DType::Index; }
@@ -139,4 +139,4 @@ std::optional<bool> decide(const Expr& condition, const Facts& first, const Fact
   return simpler == condition ? std::nullopt : decide_whole(simpler, related);
 }
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

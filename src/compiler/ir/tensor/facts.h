@@ -2,7 +2,7 @@
 
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 
 /// Bool host values that are known to hold. Asking costs the same however many there are.
 class Facts {
@@ -28,4 +28,4 @@ class Facts {
 /// The value of a Bool host value, if it follows from ranges and from one fact for each of its parts.
 std::optional<bool> decide(const Expr& condition, const Facts& first, const Facts& second);
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

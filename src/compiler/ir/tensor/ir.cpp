@@ -5,7 +5,7 @@
 
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 namespace {
 
 template <typename NodeType>
@@ -61,4 +61,4 @@ std::vector<ValueId> uses_of(const Node& node) {
   return uses;
 }
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

@@ -11,7 +11,7 @@
 ///
 /// A node describes its result element by element, in expressions whose Loads name other tensors by ValueId. Reshapes,
 /// transposes, slices, pads, broadcasts and gathers are all Maps, so fusing is substituting one expression in another.
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 
 using ValueId = int32_t;
 /// Index expressions over symbols.
@@ -180,4 +180,4 @@ std::string to_string(const Function& function);
 /// Throws an InternalError if `function` breaks a rule stated here.
 void verify(const Function& function);
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

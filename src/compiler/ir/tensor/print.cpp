@@ -4,7 +4,7 @@
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/tensor/ir.h"
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 namespace {
 
 class Printer {
@@ -91,4 +91,4 @@ class Printer {
 
 std::string to_string(const Function& function) { return Printer(function).print(); }
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 
 /// Without a limit, a small file could keep the compiler busy for hours. It is four times NumPy's, since lowering an
 /// operator may split each dimension.
@@ -11,4 +11,4 @@ inline void require_rank(size_t rank) {
   if (rank > kMaxRank) user_error("a tensor has {} dimensions, and the limit is {}", rank, kMaxRank);
 }
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <optional>
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 namespace {
 
 /// Shorter runs spend more time starting than copying.
@@ -114,4 +114,4 @@ void TileCopy::copy(const std::byte* from, int64_t Step::* from_side, std::byte*
   }
 }
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

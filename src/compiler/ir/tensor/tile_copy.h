@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 
 /// One number for each axis: extents, strides or a position.
 using PerAxis = std::vector<int64_t>;
@@ -40,4 +40,4 @@ class TileCopy {
   std::vector<Step> run_starts_;
 };
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

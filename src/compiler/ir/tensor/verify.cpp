@@ -5,7 +5,7 @@
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/tensor/ir.h"
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 namespace {
 
 class Verifier {
@@ -161,4 +161,4 @@ class Verifier {
 
 void verify(const Function& function) { Verifier(function).run(); }
 
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

@@ -14,7 +14,7 @@
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/vector_loop.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 constexpr int64_t kLargestHead = 512;
@@ -345,4 +345,4 @@ void attention_cpu(const Group& group, const Target& target, Plan& plan) {
   plan.launches.back().run_only_if(fuses);
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -5,7 +5,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/vector_loop.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 /// Whether the matrices of a batch share cache lines, as the groups of a convolution do. Their tasks then take turns.
@@ -189,4 +189,4 @@ void CpuBlock::store_by_columns(int values) {
   });
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -3,7 +3,7 @@
 #include "compiler/schedule/cpu/tiling.h"
 #include "compiler/schedule/stages.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 inline constexpr int64_t kLineBytes = 64;
 
@@ -69,4 +69,4 @@ class CpuBlock {
   Expr column_count_;
 };
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -14,7 +14,7 @@
 #include "compiler/schedule/stages.h"
 #include "compiler/schedule/vector_loop.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 /// Whether the tile can read the first factor where it lies.
@@ -60,7 +60,7 @@ std::optional<Packing::Rearrangement> rearrange_table(const Group& group, int pa
       group.buffers[table.id()].elements != product(extents_of(axes))) {
     return std::nullopt;
   }
-  const Expr offset = axis(passes::kFirstFreeId, group.buffers[table.id()].elements);
+  const Expr offset = axis(group::kFirstFreeId, group.buffers[table.id()].elements);
   const Expr depth = product(extents_of(sum.inner));
   const Expr column = floor_div(offset, depth);
   const Expr line = floor_div(column, panel_columns) * depth + floor_mod(offset, depth);
@@ -91,8 +91,8 @@ int pack_weights(const Group& group, int panel_columns, const Target& target, Pl
   const ContractAxes roles = classify_axes(group);
   const Expr columns = product(extents_of(roles.columns));
   // These may become the axes of a group, so they stay below the numbers that its schedule takes.
-  const Expr panel = axis(passes::kFirstFreeId - 2, ceil_div(columns, panel_columns));
-  const Expr within = axis(passes::kFirstFreeId - 1, panel_columns);
+  const Expr panel = axis(group::kFirstFreeId - 2, ceil_div(columns, panel_columns));
+  const Expr within = axis(group::kFirstFreeId - 1, panel_columns);
   // Forms of an entry point may split the sum differently. Joining it again lets them share one packed copy.
   Exprs summed = group.stages[0].inner;
   const Expr factor = join_run(group.stages[0].values[1], summed);
@@ -469,4 +469,4 @@ bool contract_cpu(const Group& source, const Target& target, Plan& plan) {
   return true;
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

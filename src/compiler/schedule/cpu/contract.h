@@ -3,7 +3,7 @@
 #include "compiler/schedule/plan.h"
 
 /// What the generators for narrow factors take from the general one.
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// Where there are several column axes, lays out the epilogue's constants over them all, so that no vector gathers.
 void spread_constants(Group& group, Plan& plan);
@@ -14,4 +14,4 @@ Expr join_run(Expr element, Exprs& summed);
 /// Adds one launch, whose tasks compute each panel of the second factor in scratch even if it is constant.
 void contract_expanding(const Group& group, const Target& target, Plan& plan);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

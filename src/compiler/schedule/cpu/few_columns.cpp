@@ -11,7 +11,7 @@
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/vector_loop.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 constexpr int64_t kMostColumns = 4;
@@ -103,4 +103,4 @@ bool few_columns_cpu(const Group& group, const Target& target, Plan& plan) {
   return true;
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -16,7 +16,7 @@
 #include "compiler/schedule/vector_loop.h"
 #include "format/target/dot_product.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 using kernel::Values;
@@ -38,11 +38,11 @@ struct Operand {
 
 /// The factor stored as `type`, U8 or I8, if it can be.
 std::optional<Operand> as_bytes(const Expr& factor, DType type, const Exprs& summed) {
-  const auto parts = passes::match_quantized(factor);
+  const auto parts = match_quantized(factor);
   if (!parts || !parts->has_plain_zero() || depends_on_any(parts->zero_as(DType::I16), summed)) return std::nullopt;
   const int shift = type == DType::U8 ? (parts->range.low < 0 ? 128 : 0) : (parts->range.high > INT8_MAX ? -128 : 0);
   return Operand{cast(type, parts->steps) + int_constant(type, shift), parts->zero_as(DType::I16) + shift,
-                 std::max(-(parts->range.low + shift), parts->range.high + shift) <= passes::kSmallWeight};
+                 std::max(-(parts->range.low + shift), parts->range.high + shift) <= kSmallWeight};
 }
 
 /// How the factors are multiplied.
@@ -84,7 +84,7 @@ int pack_panels(const Expr& element, const ContractAxes& roles, const Exprs& sum
   const Expr columns = product(extents_of(roles.columns));
   const Exprs own = make_axes(
       Exprs{ceil_div(columns, form.panel_columns()), ceil_div(depth, form.steps), form.panel_columns(), form.steps},
-      passes::kFirstFreeId);
+      group::kFirstFreeId);
   const Expr column = own[0] * form.panel_columns() + own[2];
   const Expr step = own[1] * form.steps + own[3];
 
@@ -360,4 +360,4 @@ bool integer_cpu(const Group& source, const Target& target, Plan& plan) {
   return true;
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -14,7 +14,7 @@
 #include "compiler/schedule/stages.h"
 #include "compiler/schedule/vector_loop.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 /// Vectors across a panel: as many sums as keep the multipliers busy.
@@ -25,7 +25,7 @@ constexpr int64_t kLeastWeights = 1 << 12;
 
 /// Weights over two axes, whose scale and zero point change only from one block of steps to the next.
 struct BlockedWeights {
-  passes::Quantized parts;
+  Quantized parts;
   Expr column;
   Expr step;
   /// Even, so that no byte straddles two.
@@ -34,9 +34,9 @@ struct BlockedWeights {
 
 std::optional<BlockedWeights> find_blocks(const Stage& sum, const Exprs& columns) {
   const Exprs flat =
-      make_axes(Exprs{product(extents_of(columns)), product(extents_of(sum.inner))}, passes::kFirstFreeId);
-  const auto parts = passes::match_quantized(
-      substitute(sum.values[1], with_flat(with_flat({}, columns, flat[0]), sum.inner, flat[1])));
+      make_axes(Exprs{product(extents_of(columns)), product(extents_of(sum.inner))}, group::kFirstFreeId);
+  const auto parts =
+      match_quantized(substitute(sum.values[1], with_flat(with_flat({}, columns, flat[0]), sum.inner, flat[1])));
   if (!parts) return std::nullopt;
 
   const Exprs parameters{parts->zero_as(DType::F32), parts->scale.defined() ? parts->scale : Expr(1)};
@@ -65,7 +65,7 @@ class Panels {
         width_(kVectors * lanes),
         per_byte_(weights.parts.range.high - weights.parts.range.low < 16 ? 2 : 1),
         blocks_(divide_up(depth(), weights.block)) {
-    const passes::Quantized& parts = weights.parts;
+    const Quantized& parts = weights.parts;
     // The usual zero point, which is in the middle of the range, then becomes 0.
     const int64_t shift = per_byte_ == 2 ? -parts.range.low - 8 : parts.range.high > INT8_MAX ? -128 : 0;
     const DType type = DType::I8;
@@ -288,4 +288,4 @@ bool narrow_weights_cpu(const Group& source, const Target& target, Plan& plan) {
   return true;
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

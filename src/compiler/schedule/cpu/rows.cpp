@@ -7,7 +7,7 @@
 #include "compiler/schedule/stages.h"
 #include "compiler/schedule/vector_loop.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 /// Scalar operations in one task: enough to hide its start, few enough to share small tensors between threads.
@@ -18,13 +18,13 @@ constexpr int64_t kLineElements = 16;
 
 int64_t work_per_point(const Group& group) {
   const int64_t steps = std::clamp<int64_t>(estimate(product(extents_of(inner_axes(group)))), 1, kTaskWork);
-  return steps * std::max(passes::weight_of(exprs_of(group)), 1);
+  return steps * std::max(group::weight_of(exprs_of(group)), 1);
 }
 
 /// Several registers a trip hide latency, at the price of compile time.
 int registers_for(const Group& group) {
   constexpr int kLightBody = 24;
-  return passes::weight_of(exprs_of(group)) <= kLightBody || !inner_axes(group).empty() ? 4 : 2;
+  return group::weight_of(exprs_of(group)) <= kLightBody || !inner_axes(group).empty() ? 4 : 2;
 }
 
 /// Writes a kernel that shares the points of `shape` among tasks, `per_task` each.
@@ -185,4 +185,4 @@ void rows_cpu(Group group, const Target& target, Plan& plan) {
   }
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -5,7 +5,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 /// A test that is `holds_after` from `place` on, and the opposite before it.
@@ -51,11 +51,11 @@ std::vector<Segment> split_at_tests(const Group& group, const Expr& axis) {
     }
     Group part = group;
     change_exprs(part, [&](const Expr& e) { return substitute(e, known); });
-    weight += passes::weight_of(exprs_of(part));
+    weight += group::weight_of(exprs_of(part));
     segments.push_back({segments.empty() ? Expr(0) : segments.back().end,
                         next == cuts.end() ? axis.extent() : clamp(*next, 0, axis.extent()), std::move(part.stages)});
   }
   return weight <= kMostWeight ? segments : whole;
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

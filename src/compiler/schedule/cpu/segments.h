@@ -2,7 +2,7 @@
 
 #include "compiler/schedule/plan.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// A stretch of an axis, and the group as it is there.
 struct Segment {
@@ -16,4 +16,4 @@ struct Segment {
 /// lane needs a mask. Gives the whole axis if the cuts are too many, or their order is unknown.
 std::vector<Segment> split_at_tests(const Group& group, const Expr& axis);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -6,7 +6,7 @@
 #include "compiler/schedule/cpu/tiling.h"
 #include "compiler/schedule/stages.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 struct Team {
@@ -61,4 +61,4 @@ Area choose_block(int64_t batch, const Area& whole, const Area& most, FunctionRe
   return best;
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

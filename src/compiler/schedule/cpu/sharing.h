@@ -5,7 +5,7 @@
 #include "base/function_ref.h"
 
 /// How work is cut into tasks. One module serves any number of threads, so a cut is judged on several.
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// The cycles that threads spend on work of `cycles`, their waiting included, averaged over likely numbers of them.
 /// The longest of its `tasks` does `longest` of it, a fraction.
@@ -21,4 +21,4 @@ struct Area {
 /// the cycles for one unit in a block of some size: small blocks fetch their factors more often.
 Area choose_block(int64_t batch, const Area& whole, const Area& most, FunctionRef<double(const Area&)> unit_cycles);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

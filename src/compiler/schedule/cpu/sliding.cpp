@@ -11,7 +11,7 @@
 #include "compiler/schedule/stages.h"
 #include "compiler/schedule/vector_loop.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 constexpr int64_t kMostTaps = 11;
@@ -231,4 +231,4 @@ bool sliding_cpu(Group& group, const Target& target, Plan& plan) {
   return true;
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -6,7 +6,7 @@
 #include "compiler/schedule/cpu/sharing.h"
 #include "compiler/schedule/stages.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 /// Multiply-adds that must be independent to keep two units of latency 4 busy.
@@ -159,4 +159,4 @@ CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general) {
   return tiling;
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

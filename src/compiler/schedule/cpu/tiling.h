@@ -3,7 +3,7 @@
 #include "compiler/schedule/writer.h"
 
 /// How contractions are cut up for registers and caches on targets without workgroups.
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// Sums that stay in registers: `rows` by `vectors` of `lanes` columns.
 struct RegisterTile {
@@ -70,4 +70,4 @@ CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general);
 /// The size of the parts when `total` is cut evenly into parts of at most `most`.
 int64_t even_part(int64_t total, int64_t most);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 using Row = std::vector<double>;
@@ -113,4 +113,4 @@ Exprs ToomCook::finish(const Exprs& products) const {
   return results;
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -2,7 +2,7 @@
 
 #include "compiler/ir/expr/expr.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// The three linear maps by which `outputs` neighbouring sums over a window of `taps` take only `points()` products:
 /// sums = finish(weights(w) * inputs(x)), element by element.
@@ -36,4 +36,4 @@ class ToomCook {
   std::vector<Row> finish_;
 };
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

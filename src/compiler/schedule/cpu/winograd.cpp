@@ -19,7 +19,7 @@
 #include "compiler/schedule/stages.h"
 #include "compiler/schedule/vector_loop.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 /// Keeps arrays whose length is a power of two out of each other's cache sets.
@@ -151,11 +151,11 @@ class Generator {
   void pack_weights() {
     Expr stored = group_.stages[0].values[1];
     if (choice_.type == DType::I16) {
-      const passes::Quantized parts = *passes::match_quantized(stored);
+      const Quantized parts = *match_quantized(stored);
       stored = parts.steps;
       weight_zero_ = parts.zero_as(DType::I16);
     }
-    const Exprs own = make_axes(Exprs{panels_, channels_ / steps_, width_, steps_}, passes::kFirstFreeId);
+    const Exprs own = make_axes(Exprs{panels_, channels_ / steps_, width_, steps_}, group::kFirstFreeId);
     Exprs axes = {own[0], own[1]};
     for (const SlidingWindow& window : choice_.windows) axes.push_back(window.tap);
     axes.insert(axes.end(), own.begin() + 2, own.end());
@@ -472,4 +472,4 @@ bool winograd_cpu(const Group& group, const Target& target, Plan& plan) {
   return choice.has_value();
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -12,7 +12,7 @@
 #include "compiler/schedule/vector_loop.h"
 #include "format/target/dot_product.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 /// Pairs of an output axis and a tap axis.
@@ -60,8 +60,8 @@ bool suits_integers(const Expr& input, const Expr& weights, int64_t channels, in
       depth > kMostDepth) {
     return false;
   }
-  const auto inputs = passes::match_quantized(input);
-  const auto stored = passes::match_quantized(weights);
+  const auto inputs = match_quantized(input);
+  const auto stored = match_quantized(weights);
   return inputs && stored && inputs->has_plain_zero() && !inputs->scale.defined() && stored->has_plain_zero() &&
          !stored->scale.defined() && stored->zero_as(I16).is_constant() && bit_width(stored->steps.type()) == 8;
 }
@@ -217,7 +217,7 @@ Expr find_weight_scale(tensor::Function& function, const tensor::Node& node, con
   for (const SlidingWindow& window : choice.windows) taps.push_back(window.tap);
   Exprs axes = {choice.column, choice.channel};
   axes.insert(axes.end(), taps.begin(), taps.end());
-  const tensor::ConstantPtr ordered = passes::constant_over(function, axes, cast(DType::F32, node.values[1]));
+  const tensor::ConstantPtr ordered = tensor::constant_over(function, axes, cast(DType::F32, node.values[1]));
   if (!ordered) return {};
   std::vector<float> weights(ordered->elements());
   ordered->write_to(std::as_writable_bytes(std::span(weights)));
@@ -225,15 +225,15 @@ Expr find_weight_scale(tensor::Function& function, const tensor::Node& node, con
   const auto scales = find_channel_scales(weights, *channels.as_int(), *product(extents_of(taps)).as_int());
   if (!scales) return {};
   const std::span<const std::byte> bytes = std::as_bytes(std::span(*scales));
-  const tensor::ValueId id = passes::add_value(function, DType::F32, {channels});
+  const tensor::ValueId id = tensor::add_value(function, DType::F32, {channels});
   function.values[id].constant = tensor::Constant::stored(DType::F32, Bytes(std::vector(bytes.begin(), bytes.end())));
-  return passes::load_of(function, id, {choice.channel});
+  return tensor::load_of(function, id, {choice.channel});
 }
 
 }  // namespace
 
 void admit_winograd(tensor::Function& function, const Target& target) {
-  passes::for_each_block(function.body, [&](tensor::Block& block) {
+  tensor::for_each_block(function.body, [&](tensor::Block& block) {
     for (tensor::Node& node : block.nodes) {
       if (node.op != tensor::Op::Contract || function.values[node.results[0]].type != DType::F32) continue;
       if (const auto choice = choose_for(function, node, target)) {
@@ -248,4 +248,4 @@ bool takes_winograd(const tensor::Function& function, const tensor::Node& node, 
   return choose_for(function, node, target).has_value();
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -4,7 +4,7 @@
 #include "compiler/schedule/cpu/tiling.h"
 #include "compiler/schedule/cpu/toom_cook.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// A window that moves one place for each output: the first factor depends on `output` and `tap` through their sum.
 struct SlidingWindow {
@@ -48,4 +48,4 @@ void admit_winograd(tensor::Function& function, const Target& target);
 /// Whether a contraction will run that way, and so read its padded windows at no extra cost.
 bool takes_winograd(const tensor::Function& function, const tensor::Node& node, const Target& target);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -6,7 +6,7 @@
 
 #include "base/work.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 using Column = std::span<const float>;
@@ -70,4 +70,4 @@ std::optional<std::vector<float>> find_channel_scales(std::span<const float> wei
   return scales;
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// The typical size of each channel's weights, of which the largest is 1, if Winograd's method suits them. `weights`
 /// are by column, channel and tap.
@@ -15,4 +15,4 @@ namespace isorun::schedule {
 /// whole numbers or others of few bits, whose plain sums are often exact, nor any that are not finite.
 std::optional<std::vector<float>> find_channel_scales(std::span<const float> weights, size_t channels, size_t taps);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -15,7 +15,7 @@
 #include "compiler/schedule/gpu/epilogue.h"
 #include "compiler/schedule/gpu/warp_unit.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 using kernel::Op;
@@ -180,7 +180,7 @@ class Generator {
     Exprs dots;
     Exprs scores;
     for (int pair = 0; pair < tiling_.keys / 4; ++pair) {
-      dots.push_back(variable(passes::kFirstFreeId + pair, DType::F32));
+      dots.push_back(variable(group::kFirstFreeId + pair, DType::F32));
       scores.push_back(score_of(dots.back(), pair % 2, step * tiling_.step_keys() + own_keys + pair / 2 * 8));
     }
     constexpr size_t kMostEarlyLoads = 16;
@@ -309,4 +309,4 @@ void attention_gpu(const Group& group, const Target& target, Plan& plan) {
   }
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

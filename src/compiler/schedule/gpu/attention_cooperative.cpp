@@ -15,7 +15,7 @@
 #include "compiler/schedule/gpu/epilogue.h"
 #include "compiler/schedule/gpu/register_pipeline.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 using kernel::Value;
@@ -115,7 +115,7 @@ class Generator {
 
   void write() {
     const Expr steps = ceil_div(attention_.key.extent(), tiling_.keys);
-    const Expr step = axis(passes::kFirstFreeId + 200, steps);
+    const Expr step = axis(group::kFirstFreeId + 200, steps);
     std::vector<Store> stores;
     add_tile_stores(writer_, attention_.keys, at_, step * tiling_.keys, 0, keys_, stores);
     add_tile_stores(writer_, attention_.values, at_, 0, step * tiling_.keys, values_, stores);
@@ -302,4 +302,4 @@ void attend_cooperatively(const Group& group, const Attention& attention, const 
   }
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

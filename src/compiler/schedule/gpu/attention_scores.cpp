@@ -2,7 +2,7 @@
 
 #include "compiler/ir/expr/affine.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 Expr scores_of(const Group& group, const Attention& attention, const ExprMap& batch, const Expr& query,
                const Expr& vector, int lanes, int step_keys, const Expr& dots) {
@@ -20,4 +20,4 @@ Expr scores_of(const Group& group, const Attention& attention, const ExprMap& ba
   return is_whole ? score : select(lt(key, count), score, hidden_score());
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -5,7 +5,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/attention.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 int padded(const Expr& side) { return static_cast<int>(*round_up(side.extent(), kAttentionBlock).as_int()); }
@@ -115,4 +115,4 @@ std::vector<Variant<AttentionTiling>> choose_attention_tilings(const Attention& 
   return choose_variants<AttentionTiling>(batch * attention.query_count(), best, cost);
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

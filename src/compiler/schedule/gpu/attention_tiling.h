@@ -3,7 +3,7 @@
 #include "compiler/schedule/gpu/tile.h"
 #include "compiler/schedule/variants.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// The queries of one subgroup, and the multiple that every other size of a tile is padded to.
 inline constexpr int kAttentionBlock = 16;
@@ -59,4 +59,4 @@ AttentionLayouts attention_layouts(const Attention& attention, const AttentionTi
 
 std::vector<Variant<AttentionTiling>> choose_attention_tilings(const Attention& attention, const Target& target);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

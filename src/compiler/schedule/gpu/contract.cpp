@@ -12,7 +12,7 @@
 #include "compiler/schedule/gpu/multiplier.h"
 #include "compiler/schedule/gpu/register_pipeline.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 using kernel::Op;
@@ -37,7 +37,7 @@ class Generator {
         epilogue_(epilogue),
         sum_(sum),
         steps_(ceil_div(ceil_div(product.depth, tiling.depth), tiling.splits)),
-        writer_(plan, target, name(), isorun::product(grid()), tiling.threads()),
+        writer_(plan, target, name(), compiler::product(grid()), tiling.threads()),
         multiplier_(make_multiplier(writer_, product, tiling)) {
     const Exprs position = writer_.compute_position(writer_.group_id(), grid());
     const auto last = position.end();
@@ -88,7 +88,7 @@ class Generator {
   }
 
   Exprs multiply_through_registers() {
-    const Expr step = axis(passes::kFirstFreeId + 201, steps_);
+    const Expr step = axis(group::kFirstFreeId + 201, steps_);
     std::vector<Store> stores;
     for (const int which : {0, 1}) {
       add_tile_stores(writer_, product_.factors[which], at_, corner_[which], (first_step_ + step) * tiling_.depth,
@@ -213,7 +213,7 @@ void add_launches(const Group& group, const MatrixProduct& matrices, const Varia
                   const Target& target, Plan& plan) {
   const auto& [tiling, applies] = variant;
   const Expr& sum = group.stages[0].results[0];
-  const Expr split = axis(passes::kFirstFreeId + 200, tiling.splits);
+  const Expr split = axis(group::kFirstFreeId + 200, tiling.splits);
   if (tiling.splits == 1) return Generator(matrices, tiling, group.stages[1], sum, split, target, plan).write();
 
   Exprs axes = {split};
@@ -249,4 +249,4 @@ bool contract_gpu(const Group& group, const Target& target, Plan& plan) {
   return true;
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -2,7 +2,7 @@
 
 #include "compiler/schedule/gpu/worker.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 using kernel::Op;
@@ -93,4 +93,4 @@ std::unique_ptr<Worker> make_cooperative_worker(Writer& writer, const MatrixProd
   return std::make_unique<CooperativeWorker>(writer, product, tiling);
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -2,7 +2,7 @@
 
 #include "compiler/schedule/gpu/tile.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// Whether `target` only emulates cooperative matrices, as lavapipe does. Each operation then becomes long code that is
 /// slow to compile, so kernels should have few.
@@ -33,4 +33,4 @@ class CooperativeUnit {
   MatrixShape shape_;
 };
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

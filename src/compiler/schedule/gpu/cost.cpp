@@ -5,7 +5,7 @@
 
 #include "format/target/registers.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 /// Cycles of one compute unit. They were fitted to some thousands of timed tilings on Hopper GPUs; other GPUs have
@@ -264,4 +264,4 @@ double GpuCostModel::cycles(const GpuTiling& tiling) const {
   return total + costs.split + (is_late ? kLateStart : 0) + partials * costs.partial / target_.compute_units;
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

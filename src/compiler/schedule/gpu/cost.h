@@ -2,7 +2,7 @@
 
 #include "compiler/schedule/gpu/tiling.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// The sizes that a product is planned for.
 struct ProductSizes {
@@ -37,4 +37,4 @@ class GpuCostModel {
   ProductSizes sizes_;
 };
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

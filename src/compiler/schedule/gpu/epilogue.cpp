@@ -5,7 +5,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/math/functions.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 TileEpilogue::TileEpilogue(Writer& writer, const Stage& stage, const Expr& sum, ResultTile tile)
     : writer_(writer), stage_(stage), sum_(sum), tile_(std::move(tile)) {
@@ -23,7 +23,7 @@ TileEpilogue::TileEpilogue(Writer& writer, const Stage& stage, const Expr& sum, 
 
   // Code that runs once is slow to fetch, so a long epilogue is a loop.
   constexpr int kMostOperations = 700;
-  const int weight = 1 + passes::weight_of(Exprs{math::expand_math(store.value)});
+  const int weight = 1 + group::weight_of(Exprs{math::expand_math(store.value)});
   trips_at_once_ = std::clamp(kMostOperations / (weight * width_), 1, 6);
   trips_at_once_ = static_cast<int>(divide_up(trips_, divide_up(trips_, trips_at_once_)));
 }
@@ -92,4 +92,4 @@ ExprMap load_early(Writer& writer, const Exprs& values, size_t most, int exclude
   return make_substitution(loads, writer.compute(loads));
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

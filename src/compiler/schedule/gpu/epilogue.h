@@ -2,7 +2,7 @@
 
 #include "compiler/schedule/gpu/tile.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// The part of a matrix that one group computes. Arrays have the rows first and the columns second.
 struct ResultTile {
@@ -49,4 +49,4 @@ class TileEpilogue {
 /// stands for each.
 ExprMap load_early(Writer& writer, const Exprs& values, size_t most, int excluded = -1);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

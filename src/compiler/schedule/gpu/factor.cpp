@@ -4,7 +4,7 @@
 
 #include "compiler/ir/expr/affine.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 constexpr int kAccessBytes = 16;
@@ -12,7 +12,7 @@ constexpr int kAccessBytes = 16;
 constexpr int kLeastF32Depth = 32;
 
 /// Axes of this file are numbered from here, clear of those of the generator.
-constexpr int64_t kFirstId = passes::kFirstFreeId + 100;
+constexpr int64_t kFirstId = group::kFirstFreeId + 100;
 
 /// `e` without a cast that only widens a 16-bit float.
 Expr narrowest(const Expr& e) {
@@ -102,7 +102,7 @@ Factor describe_factor(int which, const Group& group, const MatrixProduct& produ
   for (const Expr& load : collect(source, ExprKind::Load)) stored += estimate(plan.buffers[load.id()].elements);
   const bool packable = plan.is_packable(source) && product.depth.is_constant() &&
                         (which == 0 ? product.rows : product.columns).is_constant() &&
-                        estimate(isorun::product(extents_of(collect(source, ExprKind::Axis)))) <= 2 * stored;
+                        estimate(compiler::product(extents_of(collect(source, ExprKind::Axis)))) <= 2 * stored;
   if (packable) {
     // ldmatrix takes lines along the depth. A thread that multiplies by itself takes vectors along its side.
     factor.along_depth = product.uses_matrix_unit() || which == 0;
@@ -176,4 +176,4 @@ MatrixProduct as_matrix_product(const Group& group, const Target& target, Plan& 
   return result;
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -5,7 +5,7 @@
 #include "compiler/schedule/stages.h"
 #include "format/target/matrix_shape.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// One factor of a contraction, seen as a matrix whose two axes are flat: its own side (the rows of the first factor,
 /// the columns of the second) and the depth that is summed over. That view is all an implicit GEMM is.
@@ -67,4 +67,4 @@ struct MatrixProduct {
 /// Adds to `plan` new layouts for the constant factors that need them.
 MatrixProduct as_matrix_product(const Group& group, const Target& target, Plan& plan);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -3,7 +3,7 @@
 #include "compiler/schedule/gpu/warp_unit.h"
 #include "compiler/schedule/gpu/worker.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 using kernel::Value;
@@ -134,4 +134,4 @@ std::unique_ptr<TileMultiplier> make_multiplier(Writer& writer, const MatrixProd
   return std::make_unique<ThreadWorker>(writer, product, tiling);
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -4,7 +4,7 @@
 
 #include "compiler/schedule/gpu/tiling.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// Multiplies tiles in shared memory into sums that the group's threads keep in registers, in a layout of its own.
 class TileMultiplier {
@@ -25,4 +25,4 @@ std::unique_ptr<TileMultiplier> make_multiplier(Writer& writer, const MatrixProd
 std::unique_ptr<TileMultiplier> make_wide_multiplier(Writer& writer, const MatrixProduct& product,
                                                      const GpuTiling& tiling);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -2,7 +2,7 @@
 
 #include "compiler/schedule/stages.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 RegisterPipeline::RegisterPipeline(Writer& writer, Expr step, Expr steps, int held, std::vector<Store> stores)
     : writer_(writer), step_(std::move(step)), steps_(std::move(steps)), stores_(std::move(stores)) {
@@ -71,4 +71,4 @@ void RegisterPipeline::store(const Expr& step, const Exprs& loaded) {
   writer_.store(instantiate(Stage{.stores = stores_}, at).stores);
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -2,7 +2,7 @@
 
 #include "compiler/schedule/writer.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// A loop in which each step begins with some stores, whose loads are started several steps earlier and wait in
 /// registers. It hides the latency of memory where a target has no asynchronous copies.
@@ -33,4 +33,4 @@ class RegisterPipeline {
   std::vector<Exprs> first_;
 };
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

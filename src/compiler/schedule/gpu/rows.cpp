@@ -7,7 +7,7 @@
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/stages.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 struct Shape {
@@ -138,7 +138,7 @@ class Generator {
       return run_in_order(writer_, stage.inner, at, start, point_lanes(), step);
     }
     const Expr vectors = row_vectors(stage);
-    const Expr trip = axis(passes::kFirstFreeId, trips(stage));
+    const Expr trip = axis(group::kFirstFreeId, trips(stage));
     const auto step = [&](const ExprMap& where, const Exprs& folded) {
       const Expr vector = substitute(trip, where) * shape_.team + member_;
       const Expr valid = known_divisor(vectors) % shape_.team == 0 ? boolean(true) : lt(vector, vectors);
@@ -243,4 +243,4 @@ void rows_gpu(Group group, const Target& target, Plan& plan) {
   Generator(group, shape, target, plan).write();
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

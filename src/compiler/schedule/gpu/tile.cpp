@@ -3,7 +3,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "format/target/matrix_shape.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 using kernel::Op;
@@ -87,4 +87,4 @@ void store_fragments(Writer& writer, const kernel::Values& fragments, const Shar
   }
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

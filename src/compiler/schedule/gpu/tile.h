@@ -3,7 +3,7 @@
 #include "compiler/schedule/gpu/factor.h"
 
 /// Matrices in shared memory, and how a group's threads fill and read them.
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// A matrix in shared memory. Neighbouring lines start in different banks, since they are padded or swizzled.
 struct TileLayout {
@@ -53,4 +53,4 @@ void add_tile_stores(Writer& writer, const Factor& factor, const ExprMap& batch,
 void store_fragments(Writer& writer, const kernel::Values& fragments, const SharedTile& tile, const Expr& lane,
                      const Expr& row, const Expr& column);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -7,7 +7,7 @@
 #include "compiler/schedule/gpu/cost.h"
 #include "format/target/matrix_shape.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 /// Tries every tiling of a few plain forms.
@@ -158,4 +158,4 @@ std::vector<Variant<GpuTiling>> choose_gpu_tilings(const MatrixProduct& product,
   return choose_variants<GpuTiling>(product.batch * product.rows, best, cycles, splits);
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -3,7 +3,7 @@
 #include "compiler/schedule/gpu/tile.h"
 #include "compiler/schedule/variants.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// How a matrix product is cut among groups and threads. Arrays have the rows first and the columns second.
 ///
@@ -47,4 +47,4 @@ TileLayout sums_layout(const MatrixProduct& product, const GpuTiling& tiling);
 /// The tilings with the least estimated time. None, if no tiling fits the target.
 std::vector<Variant<GpuTiling>> choose_gpu_tilings(const MatrixProduct& product, const Target& target);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

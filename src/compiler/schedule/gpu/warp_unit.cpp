@@ -4,7 +4,7 @@
 
 #include "compiler/ir/expr/affine.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 using kernel::Op;
 using kernel::Value;
@@ -118,4 +118,4 @@ std::array<Value, 2> WarpUnit::split(Value block) {
   return {high, ir_.scalar(ScalarOp::MulAdd, {block, number(0.5), ir_.scalar(ScalarOp::Neg, {high})})};
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

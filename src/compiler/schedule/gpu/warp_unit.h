@@ -2,7 +2,7 @@
 
 #include "compiler/schedule/gpu/tile.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// Writes a subgroup's products on MatrixMultiply. Factors are blocks of 16 by 16, and sums are fragments of 16 rows by
 /// 8 columns.
@@ -36,4 +36,4 @@ class WarpUnit {
   Expr lane_;
 };
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

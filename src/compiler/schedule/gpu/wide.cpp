@@ -3,7 +3,7 @@
 #include "compiler/schedule/gpu/multiplier.h"
 #include "format/target/matrix_shape.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 using kernel::Op;
@@ -77,4 +77,4 @@ std::unique_ptr<TileMultiplier> make_wide_multiplier(Writer& writer, const Matri
   return std::make_unique<WideMultiplier>(writer, product, tiling);
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

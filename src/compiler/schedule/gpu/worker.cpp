@@ -2,7 +2,7 @@
 
 #include "compiler/ir/expr/affine.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 Worker::Worker(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling)
     : writer_(writer), ir_(writer.ir()), product_(product), tiling_(tiling) {
@@ -25,4 +25,4 @@ Exprs Worker::add_product(const std::array<SharedTile, 2>& factors, const Exprs&
   });
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -2,7 +2,7 @@
 
 #include "compiler/schedule/gpu/multiplier.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// What all multipliers share: a worker's place in the group, and the walk through a step's depth.
 class Worker : public TileMultiplier {
@@ -32,4 +32,4 @@ class Worker : public TileMultiplier {
 /// A worker whose subgroups multiply cooperative matrices, in the shape that `product` names.
 std::unique_ptr<Worker> make_cooperative_worker(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling);
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

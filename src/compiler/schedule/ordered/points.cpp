@@ -7,7 +7,7 @@
 #include "compiler/schedule/stages.h"
 #include "compiler/schedule/vector_loop.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 using Body = FunctionRef<void(Writer&, const Point&)>;
@@ -109,4 +109,4 @@ void Tuples::store(Writer& writer, const Expr& address, const Exprs& tuple, cons
   writer.store(stores);
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -3,7 +3,7 @@
 #include "compiler/schedule/writer.h"
 
 /// What the generators for Scan, Sort, Scatter and Serial groups have in common.
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 /// One point of a group's axes, or on a CPU a vector of neighbouring points.
 struct Point {
@@ -56,4 +56,4 @@ class Tuples {
   std::vector<int> buffers_;
 };
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -7,7 +7,7 @@
 #include "compiler/schedule/ordered/points.h"
 #include "compiler/schedule/stages.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 /// The consecutive elements that a thread takes at a time.
@@ -187,4 +187,4 @@ void scan(const Group& group, const Target& target, Plan& plan) {
   ChunkScanner(group, chunking, target, plan, "scan").scan_chunks(&folds);
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -9,7 +9,7 @@
 #include "compiler/schedule/ordered/scatter_sum.h"
 #include "compiler/schedule/stages.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 Expr updated(const Stage& stage, const Expr& old, const Expr& update) {
@@ -43,7 +43,7 @@ class SortedScatter {
         target_(target),
         plan_(plan),
         steps_(product(extents_of(stage_.inner))),
-        place_(axis(passes::kFirstFreeId, steps_)) {}
+        place_(axis(group::kFirstFreeId, steps_)) {}
 
   void write() {
     sort_steps();
@@ -80,7 +80,7 @@ class SortedScatter {
     keys_ = plan_.add_temporary(index, product(extents_of(axes)) * steps_);
     order_ = plan_.add_temporary(index, product(extents_of(axes)) * steps_);
     const Expr key = select(store_.condition, cast(index, store_.address - offset_), key_constant(kSkipped));
-    const Exprs results = {variable(passes::kFirstFreeId, index), variable(passes::kFirstFreeId + 1, index)};
+    const Exprs results = {variable(group::kFirstFreeId, index), variable(group::kFirstFreeId + 1, index)};
     const Stage sorting{.inner = {place_},
                         .values = {at_step(key, place_), cast(index, place_)},
                         .combine = {lt(variable(0, index), variable(2, index))},
@@ -129,7 +129,7 @@ class SortedScatter {
     const Exprs second = {variable(2, index), variable(3, type)};
     const Expr is_identity = eq(second[0], key_constant(kNothing));
     const Expr joined = select(eq(first[0], second[0]), updated(stage_, first[1], second[1]), second[1]);
-    const Exprs results = {variable(passes::kFirstFreeId, index), variable(passes::kFirstFreeId + 1, type)};
+    const Exprs results = {variable(group::kFirstFreeId, index), variable(group::kFirstFreeId + 1, type)};
     const Stage scanning{.inner = {place_},
                          .values = {key_at(place_), update_at(place_, applies(place_))},
                          .init = {key_constant(kNothing), constant(type, 0)},
@@ -206,4 +206,4 @@ void scatter(const Group& group, const Target& target, Plan& plan) {
   add_case((!in_order) & !summed, [&] { SortedScatter(group, target, plan).write(); });
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -10,7 +10,7 @@
 #include "compiler/schedule/ordered/points.h"
 #include "compiler/schedule/stages.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 constexpr int kFractionBits = 23;
@@ -53,7 +53,7 @@ class FixedPointSum {
         plan_(plan),
         sums_(stage_.stores[0].buffer),
         elements_(plan.buffers[sums_].elements),
-        element_(axis(passes::kFirstFreeId, elements_)),
+        element_(axis(group::kFirstFreeId, elements_)),
         peaks_(plan.add_temporary(DType::U32, elements_)),
         lows_(plan.add_temporary(DType::U32, elements_)),
         highs_(plan.add_temporary(DType::U32, elements_)) {
@@ -154,4 +154,4 @@ void sum_in_fixed_point(const Group& group, const Target& target, Plan& plan) {
   FixedPointSum(group, target, plan).write();
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

@@ -4,7 +4,7 @@
 #include "compiler/schedule/ordered/points.h"
 #include "compiler/schedule/stages.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 
 void serial(const Group& group, const Target& target, Plan& plan) {
   const Stage& stage = group.stages[0];
@@ -30,4 +30,4 @@ void serial(const Group& group, const Target& target, Plan& plan) {
   if (in_rounds) plan.launches.back().rounds = ceil_div(steps, most);
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

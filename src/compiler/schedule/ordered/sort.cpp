@@ -10,7 +10,7 @@
 #include "compiler/schedule/ordered/points.h"
 #include "compiler/schedule/stages.h"
 
-namespace isorun::schedule {
+namespace isorun::compiler::schedule {
 namespace {
 
 /// A sorted range of places.
@@ -309,4 +309,4 @@ void sort(const Group& group, const Target& target, Plan& plan) {
   if (extents_of(group.stages[0].inner)[0].as_int() != 0) Sorter(group, target, plan).write();
 }
 
-}  // namespace isorun::schedule
+}  // namespace isorun::compiler::schedule

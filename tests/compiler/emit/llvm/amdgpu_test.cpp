@@ -8,7 +8,7 @@
 #include "compiler/ir/kernel/builder.h"
 #include "runtime/drivers/hip/driver.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 using Role = kernel::Matrix::Role;
@@ -104,4 +104,4 @@ TEST(EmitAmdgpu, ATargetThatContradictsItsProcessorIsAUserError) {
 }
 
 }  // namespace
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

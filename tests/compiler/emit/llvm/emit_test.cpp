@@ -12,7 +12,7 @@
 #include "runtime/drivers/cpu/driver.h"
 #include "runtime/drivers/cuda/driver.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 using kernel::Builder;
@@ -216,4 +216,4 @@ TEST(CpuDriver, RefusesATruncatedImage) {
 }
 
 }  // namespace
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

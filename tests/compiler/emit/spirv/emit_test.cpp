@@ -8,7 +8,7 @@
 #include "compiler/ir/kernel/builder.h"
 #include "compiler/legalize/legalize.h"
 
-namespace isorun::emit {
+namespace isorun::compiler::emit {
 namespace {
 
 using enum ScalarOp;
@@ -37,7 +37,7 @@ std::string assembly_of(const Target& target, FunctionRef<void(Builder&)> build)
   kernel::Kernel kernel{.name = "test", .threads = 64, .index_type = DType::I32};
   Builder builder(kernel);
   build(builder);
-  const Bytes image = emit_spirv(std::vector{legalize(kernel, target)}, target, {}).images[0];
+  const Bytes image = emit_spirv(std::vector{legalize::legalize(kernel, target)}, target, {}).images[0];
   std::vector<uint32_t> words(image.size() / 4);
   std::memcpy(words.data(), image.data(), image.size());
 
@@ -119,4 +119,4 @@ TEST(Spirv, FloatsAreStrictAndDivisionIsRepairedUnlessExact) {
 }
 
 }  // namespace
-}  // namespace isorun::emit
+}  // namespace isorun::compiler::emit

@@ -5,7 +5,7 @@
 #include "compiler/import/litert/builtin_names.h"
 #include "support/files.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 constexpr std::string_view kTableHeading = "## Supported operators\n";
@@ -48,4 +48,4 @@ TEST(LiteRtRegistry, IsWhatTheDocsList) {
 }
 
 }  // namespace
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

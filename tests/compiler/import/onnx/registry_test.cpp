@@ -5,7 +5,7 @@
 
 #include "support/files.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 constexpr std::string_view kTableHeading = "## Supported operators\n";
@@ -50,4 +50,4 @@ TEST(Registry, IsWhatTheDocsList) {
 }
 
 }  // namespace
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

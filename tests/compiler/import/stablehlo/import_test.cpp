@@ -8,7 +8,7 @@
 #include "compiler/import/stablehlo/registry.h"
 #include "support/files.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 constexpr std::string_view kTableHeading = "## Supported operators\n";
@@ -198,4 +198,4 @@ TEST(StableHlo, TheDocsListTheRegistry) {
 }
 
 }  // namespace
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

@@ -10,7 +10,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun {
+namespace isorun::compiler {
 namespace {
 
 /// ISORUN_EXPR_SAMPLES asks for more.
@@ -186,4 +186,4 @@ TEST(ExprProperties, DivisorsAndStridesHold) {
 }
 
 }  // namespace
-}  // namespace isorun
+}  // namespace isorun::compiler

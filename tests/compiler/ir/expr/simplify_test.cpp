@@ -7,7 +7,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun {
+namespace isorun::compiler {
 
 void PrintTo(const Expr& e, std::ostream* out) { *out << to_string(e); }
 
@@ -148,4 +148,4 @@ TEST(Simplify, RandomIndexExpressionsKeepTheirValues) {
 }
 
 }  // namespace
-}  // namespace isorun
+}  // namespace isorun::compiler

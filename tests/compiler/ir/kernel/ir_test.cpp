@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "compiler/ir/kernel/builder.h"
 
-namespace isorun::kernel {
+namespace isorun::compiler::kernel {
 namespace {
 
 /// Sums the vectors of a buffer. `with_dead_code` adds a load and arithmetic that nothing uses.
@@ -68,4 +68,4 @@ TEST(KernelIr, VerifierRejectsBrokenRules) {
 }
 
 }  // namespace
-}  // namespace isorun::kernel
+}  // namespace isorun::compiler::kernel

@@ -9,7 +9,7 @@
 
 #include "compiler/ir/expr/rewrite.h"
 
-namespace isorun {
+namespace isorun::compiler {
 namespace {
 
 using Real = long double;
@@ -362,4 +362,4 @@ TEST(ExpForHalf, IsCloseAndKeepsTheSpecialValues) {
 }
 
 }  // namespace
-}  // namespace isorun
+}  // namespace isorun::compiler

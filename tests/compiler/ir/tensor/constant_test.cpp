@@ -11,7 +11,7 @@
 #include "compiler/ir/math/functions.h"
 #include "compiler/ir/tensor/array_ops.h"
 
-namespace isorun::tensor {
+namespace isorun::compiler::tensor {
 namespace {
 
 /// Element i is first + i. The bytes start at an odd address.
@@ -203,4 +203,4 @@ TEST(ArrayOps, ConvertEveryHalfFloatAndRoundEveryTie) {
 }
 
 }  // namespace
-}  // namespace isorun::tensor
+}  // namespace isorun::compiler::tensor

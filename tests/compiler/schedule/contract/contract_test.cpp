@@ -8,7 +8,7 @@
 #include "format/target/matrix_shape.h"
 #include "runtime/drivers/rig.h"
 
-namespace isorun::testing {
+namespace isorun::compiler::testing {
 namespace {
 
 using tensor::Constant;
@@ -55,7 +55,7 @@ class Contraction {
     if (!x86_features_.empty())
       target = {.architecture = "x86-64", .features = x86_features_, .index_type = target.index_type};
     const schedule::Plan plan =
-        schedule::schedule({.kind = passes::GroupKind::Contract,
+        schedule::schedule({.kind = group::GroupKind::Contract,
                             .buffers = buffers_,
                             .axes = outer,
                             .stages = {{.inner = summed, .values = {first, second}, .results = {sum}},
@@ -90,7 +90,7 @@ class Contraction {
  private:
   int64_t actual(const Expr& size) const { return *substitute(size, sizes_).as_int(); }
 
-  int add_buffer(const passes::Buffer& buffer) {
+  int add_buffer(const group::Buffer& buffer) {
     const auto seed = static_cast<uint64_t>(buffers_.size());
     buffers_.push_back(buffer);
     arrays_.push_back(array_of(buffer.type, actual(buffer.elements), [&](int64_t i) {
@@ -136,7 +136,7 @@ class Contraction {
 
   int64_t next_id_ = 0;
   ExprMap sizes_;
-  std::vector<passes::Buffer> buffers_;
+  std::vector<group::Buffer> buffers_;
   std::vector<Array> arrays_;
   std::vector<ConstantPtr> sources_;
   size_t launches_ = 0;
@@ -233,7 +233,7 @@ schedule::Plan plan_for_any(const Expr& rows, const Target& target) {
   const Expr sum = variable(10, DType::F32);
   const Exprs factors = {load(0, DType::F32, {&addresses[0], 1}), load(1, DType::F32, {&addresses[1], 1})};
   return schedule::schedule(
-      {.kind = passes::GroupKind::Contract,
+      {.kind = group::GroupKind::Contract,
        .buffers = {{DType::F32, rows * 1024}, {DType::F32, 1024 * 1024, true}, {DType::F32, rows * 1024}},
        .axes = {x[0], x[1]},
        .stages = {{.inner = {x[2]}, .values = factors, .results = {sum}}, {.stores = {{2, x[0] * 1024 + x[1], sum}}}}},
@@ -321,4 +321,4 @@ INSTANTIATE_TEST_SUITE_P(Profiles, OnDevice,
                                            "sim:gfx1100"));
 
 }  // namespace
-}  // namespace isorun::testing
+}  // namespace isorun::compiler::testing

@@ -6,7 +6,7 @@
 #include "compiler/pipeline/compile.h"
 #include "runtime/drivers/registry.h"
 
-namespace isorun::testing {
+namespace isorun::compiler::testing {
 namespace {
 
 std::string test_name(const ::testing::TestParamInfo<std::string>& device) {
@@ -62,4 +62,4 @@ INSTANTIATE_TEST_SUITE_P(Ordered, Schedules,
                                            "cuda", "hip"),
                          test_name);
 
-}  // namespace isorun::testing
+}  // namespace isorun::compiler::testing

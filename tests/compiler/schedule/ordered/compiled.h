@@ -7,7 +7,7 @@
 #include "compiler/ir/tensor/builder.h"
 #include "runtime/session/session.h"
 
-namespace isorun::testing {
+namespace isorun::compiler::testing {
 
 /// The sizes of a test's matrices.
 struct Size {
@@ -63,4 +63,4 @@ class Schedules : public ::testing::TestWithParam<std::string> {
                  FunctionRef<void(Compiled&, Size)> check);
 };
 
-}  // namespace isorun::testing
+}  // namespace isorun::compiler::testing

@@ -1,6 +1,6 @@
 #include "compiler/schedule/ordered/compiled.h"
 
-namespace isorun::testing {
+namespace isorun::compiler::testing {
 namespace {
 
 using tensor::Builder;
@@ -49,4 +49,4 @@ TEST_P(Schedules, ScanRunsAcrossMemory) {
 }
 
 }  // namespace
-}  // namespace isorun::testing
+}  // namespace isorun::compiler::testing

@@ -4,7 +4,7 @@
 
 #include "compiler/schedule/ordered/compiled.h"
 
-namespace isorun::testing {
+namespace isorun::compiler::testing {
 namespace {
 
 using tensor::Builder;
@@ -187,4 +187,4 @@ TEST_P(Schedules, SerialStepsSeeEarlierSteps) {
 }
 
 }  // namespace
-}  // namespace isorun::testing
+}  // namespace isorun::compiler::testing

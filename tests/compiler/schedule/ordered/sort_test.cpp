@@ -3,7 +3,7 @@
 
 #include "compiler/schedule/ordered/compiled.h"
 
-namespace isorun::testing {
+namespace isorun::compiler::testing {
 namespace {
 
 using tensor::Builder;
@@ -73,4 +73,4 @@ TEST_P(Schedules, SortStaysInBoundsWhenTheOrderContradictsItself) {
 }
 
 }  // namespace
-}  // namespace isorun::testing
+}  // namespace isorun::compiler::testing

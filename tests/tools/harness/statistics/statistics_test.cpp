@@ -10,7 +10,7 @@
 #include "tools/harness/statistics/rank_test.h"
 #include "tools/harness/statistics/verdicts.h"
 
-namespace isorun::harness {
+namespace isorun::tools::harness {
 namespace {
 
 using Values = std::vector<double>;
@@ -217,4 +217,4 @@ TEST(ChangePoints, ShortSeriesAreOnePlateau) {
 }
 
 }  // namespace
-}  // namespace isorun::harness
+}  // namespace isorun::tools::harness

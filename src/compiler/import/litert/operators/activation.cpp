@@ -10,7 +10,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/lookup.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 using Unary = FunctionRef<Expr(const Expr&)>;
@@ -209,4 +209,4 @@ void add_activation_operators(Registry& registry) {
   registry.add("BUCKETIZE", Stored, bucketize);
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

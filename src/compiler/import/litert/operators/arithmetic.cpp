@@ -7,7 +7,7 @@
 #include "compiler/ops/activation.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 using Binary = FunctionRef<Expr(const Expr&, const Expr&)>;
@@ -200,4 +200,4 @@ void add_arithmetic_operators(Registry& registry) {
   registry.add("SELECT_V2", Opaque, [](NodeContext& node) -> Outputs { return choose_by(node, node.input(0)); });
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

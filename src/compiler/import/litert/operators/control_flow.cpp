@@ -5,7 +5,7 @@
 #include "compiler/import/litert/registry.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 const Subgraph& subgraph(const NodeContext& node, int which) {
@@ -159,4 +159,4 @@ void add_control_flow_operators(Registry& registry) {
   registry.add("ASSIGN_VARIABLE", Opaque, assign_variable);
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -6,7 +6,7 @@
 #include "compiler/ops/bits.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 Outputs quantize(NodeContext& node) {
@@ -68,4 +68,4 @@ void add_conversion_operators(Registry& registry) {
   registry.add("DENSIFY", Opaque, [](NodeContext& node) -> Outputs { return node.input(0); });
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

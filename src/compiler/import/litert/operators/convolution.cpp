@@ -10,7 +10,7 @@
 #include "compiler/ops/movement.h"
 #include "compiler/ops/pooling.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 Tensor channels_first(Builder& b, const Tensor& x) { return ops::move_axis(b, x, x.rank() - 1, 1); }
@@ -137,4 +137,4 @@ void add_convolution_operators(Registry& registry) {
   registry.add("L2_POOL_2D", Real, l2_pool);
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -17,7 +17,7 @@
 #include "compiler/ops/selection.h"
 #include "compiler/ops/suppression.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 /// `x` with its first dimension filled up to `size`.
@@ -183,4 +183,4 @@ void add_detection_operators(Registry& registry) {
   registry.add("TFLite_Detection_PostProcess", Treatment::Real, detect);
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -8,7 +8,7 @@
 #include "compiler/ops/reshape.h"
 #include "compiler/ops/slices.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 constexpr ops::Bounds kBounds = ops::Bounds::FromStart;
@@ -134,4 +134,4 @@ void add_indexing_operators(Registry& registry) {
   registry.add("REVERSE_SEQUENCE", Opaque, reverse_sequences);
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

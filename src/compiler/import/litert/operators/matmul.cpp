@@ -5,7 +5,7 @@
 #include "compiler/ops/movement.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 Tensor transposed(Builder& b, const Tensor& x) { return ops::move_axis(b, x, x.rank() - 1, x.rank() - 2); }
@@ -45,4 +45,4 @@ void add_matmul_operators(Registry& registry) {
   registry.add("BATCH_MATMUL", Treatment::Quantized, batch_matmul);
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

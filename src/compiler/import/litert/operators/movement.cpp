@@ -6,7 +6,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 /// Input `i` in the output's quantisation.
@@ -184,4 +184,4 @@ void add_movement_operators(Registry& registry) {
   registry.add("DILATE", Opaque, dilate);
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -8,7 +8,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/movement.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 constexpr FixedPoint kWord(32);
@@ -130,4 +130,4 @@ void add_normalization_operators(Registry& registry) {
   registry.add("LOCAL_RESPONSE_NORMALIZATION", Real, local_response_norm);
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -12,7 +12,7 @@
 #include "compiler/ops/movement.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 enum class Time : uint8_t { OneStep, Forward, Backward };
@@ -201,4 +201,4 @@ void add_recurrent_operators(Registry& registry) {
   registry.add("SVDF", Quantized, svdf);
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -9,7 +9,7 @@
 #include "compiler/ops/movement.h"
 #include "compiler/ops/selection.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 /// An axis may be listed twice, and a scalar has nothing to reduce whatever is listed.
@@ -99,4 +99,4 @@ void add_reduction_operators(Registry& registry) {
   registry.add("WHERE", Stored, where);
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -7,7 +7,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/indexing.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 /// The new height or width of an image.
@@ -127,4 +127,4 @@ void add_resize_operators(Registry& registry) {
   registry.add("RESIZE_BILINEAR", Treatment::Quantized, resize_bilinear);
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -4,7 +4,7 @@
 #include "compiler/ops/generation.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 Outputs reshape(NodeContext& node) {
@@ -105,4 +105,4 @@ void add_shape_operators(Registry& registry) {
                [](NodeContext& node) -> Outputs { return with_diagonal(node.builder, node.input(0), node.input(1)); });
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

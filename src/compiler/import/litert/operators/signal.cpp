@@ -4,7 +4,7 @@
 #include "compiler/ops/fourier.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 Expr part_of(const Expr& number, int which) { return bitcast(DType::F32, cast(DType::U32, number >> 32 * which)); }
@@ -51,4 +51,4 @@ void add_signal_operators(Registry& registry) {
   registry.add("COMPLEX_ABS", Treatment::Opaque, magnitude);
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

@@ -2,7 +2,7 @@
 #include "compiler/ops/movement.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::litert {
+namespace isorun::compiler::import::litert {
 namespace {
 
 /// A size of -1 means all that is left.
@@ -131,4 +131,4 @@ void add_slicing_operators(Registry& registry) {
   registry.add("UNPACK", Opaque, unpack);
 }
 
-}  // namespace isorun::import::litert
+}  // namespace isorun::compiler::import::litert

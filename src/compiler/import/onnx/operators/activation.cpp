@@ -3,7 +3,7 @@
 #include "compiler/ir/math/functions.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 using ops::like;
@@ -85,9 +85,9 @@ Outputs is_nan(NodeContext& node) {
 void add_activation_operators(Registry& registry) {
   registry.add("Exp", 1, float_function<math::exp>);
   registry.add("Log", 1, float_function<math::log>);
-  registry.add("Sqrt", 1, float_function<isorun::sqrt>);
+  registry.add("Sqrt", 1, float_function<compiler::sqrt>);
   registry.add("Reciprocal", 1, float_function<reciprocal>);
-  registry.add("Floor", 1, float_function<isorun::floor>);
+  registry.add("Floor", 1, float_function<compiler::floor>);
   registry.add("Ceil", 1, float_function<math::ceil>);
   registry.add("Round", 11, float_function<round_even>);
   registry.add("Sin", 7, float_function<math::sin>);
@@ -122,4 +122,4 @@ void add_activation_operators(Registry& registry) {
   registry.add("Shrink", 9, shrink);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -3,7 +3,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 using Require = void (*)(const Tensor&, std::string_view);
@@ -85,7 +85,7 @@ Outputs mod(NodeContext& node) {
 Outputs bit_shift(NodeContext& node) {
   using Shift = Expr (*)(const Expr&, const Expr&);
   if (!node.has("direction")) user_error("attribute \"direction\" is missing");
-  return apply(node, ops::require_integer, node.choice<Shift>("direction", {{"LEFT", &isorun::operator<<}, {"RIGHT", &isorun::operator>>}}));
+  return apply(node, ops::require_integer, node.choice<Shift>("direction", {{"LEFT", &compiler::operator<<}, {"RIGHT", &compiler::operator>>}}));
 }
 
 Outputs prelu(NodeContext& node) {
@@ -130,7 +130,7 @@ void add_arithmetic_operators(Registry& registry) {
   registry.add("Mod", 10, mod);
   registry.add("Pow", 1, pow);
   registry.add("Neg", 1, unary<(operator-)>);
-  registry.add("Abs", 1, unary<isorun::abs>);
+  registry.add("Abs", 1, unary<compiler::abs>);
   registry.add("Sign", 9, unary<ops::sign>);
   registry.add("Relu", 1, unary<ops::relu>);
   registry.add("PRelu", 1, prelu);
@@ -158,4 +158,4 @@ void add_arithmetic_operators(Registry& registry) {
   registry.add("BitShift", 11, bit_shift);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

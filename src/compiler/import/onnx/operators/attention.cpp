@@ -8,7 +8,7 @@
 #include "compiler/ops/indexing.h"
 #include "compiler/ops/movement.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// Input `i` with its heads apart. If they are merged, `count` names the attribute that says how many there are.
@@ -179,4 +179,4 @@ void add_attention_operators(Registry& registry) {
   registry.add("ai.onnx.preview", "FlexAttention", 1, flex_attention);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

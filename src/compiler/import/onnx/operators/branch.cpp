@@ -2,7 +2,7 @@
 #include "compiler/import/onnx/registry.h"
 #include "compiler/ops/control_flow.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 Outputs lower_if(NodeContext& node) {
@@ -15,4 +15,4 @@ Outputs lower_if(NodeContext& node) {
 
 void add_branch_operators(Registry& registry) { registry.add("If", 1, lower_if); }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -2,7 +2,7 @@
 #include "compiler/ops/conversion.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 Outputs cast_to(NodeContext& node, DType type) {
@@ -19,8 +19,8 @@ Outputs cast_to(NodeContext& node, DType type) {
     }
     if (is_float(type) && bit_width(type) == 8 && saturates) return ops::saturating_cast(type, e);
     // F4E2M1 has no NaN, and the standard's reference implementation gives -0 for it.
-    if (type == DType::F4E2M1) return select(ne(e, e), constant(type, -0.0), isorun::cast(type, e));
-    return is_float(x.type) && is_integer(type) ? ops::wrapping_cast(type, e) : isorun::cast(type, e);
+    if (type == DType::F4E2M1) return select(ne(e, e), constant(type, -0.0), compiler::cast(type, e));
+    return is_float(x.type) && is_integer(type) ? ops::wrapping_cast(type, e) : compiler::cast(type, e);
   });
 }
 
@@ -51,4 +51,4 @@ void add_cast_operators(Registry& registry) {
   registry.add("BitCast", 26, bit_cast);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

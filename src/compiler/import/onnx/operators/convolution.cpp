@@ -2,7 +2,7 @@
 #include "compiler/import/onnx/registry.h"
 #include "compiler/import/onnx/window_attributes.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 Outputs conv(NodeContext& node) {
@@ -52,4 +52,4 @@ void add_convolution_operators(Registry& registry) {
   registry.add("ConvTranspose", 1, conv_transpose);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -2,7 +2,7 @@
 
 #include "compiler/import/onnx/registry.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 Outputs det(NodeContext& node) { return ops::determinant(node.builder, node.input(0)); }
@@ -11,4 +11,4 @@ Outputs det(NodeContext& node) { return ops::determinant(node.builder, node.inpu
 
 void add_determinant_operators(Registry& registry) { registry.add("Det", 11, det); }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -7,7 +7,7 @@
 #include "compiler/ops/reduction.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 using ops::like;
@@ -90,4 +90,4 @@ void add_features_operators(Registry& registry) {
   registry.add("ai.onnx.ml", "FeatureVectorizer", 1, feature_vectorizer);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

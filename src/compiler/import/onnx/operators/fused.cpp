@@ -10,7 +10,7 @@
 #include "compiler/ops/movement.h"
 #include "compiler/ops/normalization.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// `x` plus those of `addends` that are defined, which are broadcast to it, in its compute type.
@@ -193,4 +193,4 @@ void add_fused_operators(Registry& registry) {
   registry.add("com.microsoft", "FusedGemm", 1, fused_gemm);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -11,7 +11,7 @@
 #include "compiler/ops/quantization.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 void refuse_if(bool is_used, std::string_view what) {
@@ -336,4 +336,4 @@ void add_fused_attention_operators(Registry& registry) {
   registry.add("com.microsoft", "RotaryEmbedding", 1, rotary_embedding);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

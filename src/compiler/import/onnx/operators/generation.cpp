@@ -3,7 +3,7 @@
 #include "compiler/import/onnx/registry.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 Outputs constant_node(NodeContext& node) {
@@ -88,4 +88,4 @@ void add_generation_operators(Registry& registry) {
   registry.add("Trilu", 14, trilu);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

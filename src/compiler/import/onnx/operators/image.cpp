@@ -1,7 +1,7 @@
 #include "compiler/import/onnx/registry.h"
 #include "compiler/ops/movement.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 enum class PixelFormat : uint8_t { Rgb, Bgr, Gray };
@@ -22,4 +22,4 @@ Outputs image_decoder(NodeContext& node) {
 
 void add_image_operators(Registry& registry) { registry.add("ImageDecoder", 20, image_decoder); }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -2,7 +2,7 @@
 #include "compiler/import/onnx/registry.h"
 #include "compiler/ops/movement.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 using ops::Update;
@@ -79,4 +79,4 @@ void add_indexing_operators(Registry& registry) {
   registry.add("ReverseSequence", 10, reverse_sequence);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -3,7 +3,7 @@
 #include "compiler/ops/control_flow.h"
 #include "compiler/ops/movement.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// Splits the outputs of a body, from `first` on, into `carried` values and rows.
@@ -140,4 +140,4 @@ void add_loop_operators(Registry& registry) {
   registry.add("Scan", 9, scan);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

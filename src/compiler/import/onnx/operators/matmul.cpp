@@ -2,7 +2,7 @@
 #include "compiler/import/onnx/registry.h"
 #include "compiler/ops/movement.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 Outputs matmul(NodeContext& node) { return ops::matmul(node.builder, node.input(0), node.input(1)); }
@@ -27,4 +27,4 @@ void add_matmul_operators(Registry& registry) {
   registry.add("Einsum", 12, einsum);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -1,7 +1,7 @@
 #include "compiler/ops/movement.h"
 #include "compiler/import/onnx/registry.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 Outputs transpose(NodeContext& node) {
@@ -127,4 +127,4 @@ void add_movement_operators(Registry& registry) {
   registry.add("SpaceToDepth", 1, space_to_depth);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -4,7 +4,7 @@
 #include "compiler/ops/generation.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 double epsilon(const NodeContext& node) { return node.real("epsilon", 1e-5f); }
@@ -141,4 +141,4 @@ void add_normalization_operators(Registry& registry) {
   registry.add("LRN", 1, lrn);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

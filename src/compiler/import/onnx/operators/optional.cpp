@@ -2,7 +2,7 @@
 #include "compiler/ops/control_flow.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// What an empty optional holds in place of a value of `type`.
@@ -38,4 +38,4 @@ void add_optional_operators(Registry& registry) {
   registry.add("OptionalGetElement", 15, get_element);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -2,7 +2,7 @@
 #include "compiler/import/onnx/registry.h"
 #include "compiler/import/onnx/window_attributes.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 ops::Window pool_window(const NodeContext& node) {
@@ -48,4 +48,4 @@ void add_pooling_operators(Registry& registry) {
   registry.add("GlobalLpPool", 1, global_lp_pool);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

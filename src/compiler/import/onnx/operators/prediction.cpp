@@ -13,7 +13,7 @@
 #include "compiler/ops/reshape.h"
 #include "compiler/ops/support_vectors.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 using ops::like;
@@ -250,4 +250,4 @@ void add_prediction_operators(Registry& registry) {
   registry.add("ai.onnx.ml", "SVMClassifier", 1, svm_classifier);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -9,7 +9,7 @@
 #include "compiler/ops/pooling.h"
 #include "compiler/ops/quantization.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// The scale at input `i` and the zero point after it, each of one element.
@@ -107,4 +107,4 @@ void add_qlinear_operators(Registry& registry) {
   registry.add("com.microsoft", "QLinearGlobalAveragePool", 1, global_average_pool);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

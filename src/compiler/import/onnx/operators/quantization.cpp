@@ -10,7 +10,7 @@
 #include "compiler/ops/movement.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// An attribute that names an element type, where 0 means that it is not given.
@@ -215,4 +215,4 @@ void add_quantization_operators(Registry& registry) {
   registry.add("com.microsoft", "GatherBlockQuantized", 1, gather_block_quantized);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

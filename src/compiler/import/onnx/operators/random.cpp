@@ -5,7 +5,7 @@
 #include "compiler/ops/control_flow.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 using ops::like;
@@ -95,4 +95,4 @@ void add_random_operators(Registry& registry) {
   registry.add("Dropout", 1, dropout);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

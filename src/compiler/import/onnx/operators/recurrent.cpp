@@ -7,7 +7,7 @@
 #include "compiler/ops/quantization.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 using ops::like;
@@ -126,4 +126,4 @@ void add_recurrent_operators(Registry& registry) {
   registry.add("com.microsoft", "DynamicQuantizeLSTM", 1, dynamic_quantize_lstm);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -3,7 +3,7 @@
 #include "compiler/import/onnx/registry.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 using ops::Reducer;
@@ -57,4 +57,4 @@ void add_reduction_operators(Registry& registry) {
   registry.add("CumProd", 26, cumulate<ScalarOp::Mul>);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

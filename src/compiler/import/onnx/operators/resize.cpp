@@ -1,7 +1,7 @@
 #include "compiler/ops/resize.h"
 #include "compiler/import/onnx/registry.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 using ops::Coordinates;
@@ -123,4 +123,4 @@ void add_resize_operators(Registry& registry) {
   registry.add("Resize", 11, resize);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

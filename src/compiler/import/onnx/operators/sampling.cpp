@@ -8,7 +8,7 @@
 #include "compiler/ops/reshape.h"
 #include "compiler/ops/unpooling.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 Outputs grid_sample(NodeContext& node) {
@@ -101,4 +101,4 @@ void add_sampling_operators(Registry& registry) {
   registry.add("MaxUnpool", 9, max_unpool);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -5,7 +5,7 @@
 #include "compiler/ops/reshape.h"
 #include "compiler/ops/suppression.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// Input 0, which without an axis is taken as a list.
@@ -56,4 +56,4 @@ void add_selection_operators(Registry& registry) {
   registry.add("NonMaxSuppression", 10, non_max_suppression);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

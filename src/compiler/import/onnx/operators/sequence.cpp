@@ -2,7 +2,7 @@
 #include "compiler/import/onnx/registry.h"
 #include "compiler/ops/movement.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// A longer sequence is packed, so that the program stays small.
@@ -138,4 +138,4 @@ void add_sequence_operators(Registry& registry) {
   registry.add("SequenceMap", 17, sequence_map);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -4,7 +4,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 Exprs required_ints(const NodeContext& node, size_t input, std::string_view attribute) {
@@ -88,4 +88,4 @@ void add_shape_operators(Registry& registry) {
   registry.add("Expand", 8, expand);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

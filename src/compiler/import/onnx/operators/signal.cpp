@@ -3,7 +3,7 @@
 #include "compiler/ops/reshape.h"
 #include "compiler/ops/spectral.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 Outputs dft(NodeContext& node) {
@@ -56,4 +56,4 @@ void add_signal_operators(Registry& registry) {
   registry.add("MelWeightMatrix", 17, mel_weight_matrix);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -2,7 +2,7 @@
 #include "compiler/import/onnx/registry.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 Outputs string_concat(NodeContext& node) {
@@ -41,4 +41,4 @@ void add_text_operators(Registry& registry) {
   registry.add("StringNormalizer", 10, string_normalizer);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -4,7 +4,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/normalization.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 Tensor loss_of(const NodeContext& node, const Tensor& logs) {
@@ -79,4 +79,4 @@ void add_training_operators(Registry& registry) {
   registry.add("ai.onnx.preview.training", "Momentum", 1, momentum);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

@@ -8,7 +8,7 @@
 #include "compiler/ops/lookup.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::onnx {
+namespace isorun::compiler::import::onnx {
 namespace {
 
 /// Strings, or else numbers of one type.
@@ -194,4 +194,4 @@ void add_vocabulary_operators(Registry& registry) {
   registry.add("ai.onnx.ml", "OneHotEncoder", 1, one_hot_encoder);
 }
 
-}  // namespace isorun::import::onnx
+}  // namespace isorun::compiler::import::onnx

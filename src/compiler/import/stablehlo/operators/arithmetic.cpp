@@ -6,7 +6,7 @@
 #include "compiler/ops/conversion.h"
 #include "compiler/ops/special_functions.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 using Arg = const Expr&;
@@ -157,4 +157,4 @@ void add_arithmetic_operators(Registry& registry) {
   add_functions_of_floats(registry);
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

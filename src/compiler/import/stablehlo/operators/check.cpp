@@ -7,7 +7,7 @@
 #include "compiler/ops/bits.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 constexpr double kTolerance = 1e-4;
@@ -88,4 +88,4 @@ void add_check_operators(Registry& registry) {
   registry.add("@check.expect_close", [](Context& c) { return expect_close(c, 0, kUlpsOfCall); });
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

@@ -7,7 +7,7 @@
 #include "compiler/ops/matmul.h"
 #include "compiler/ops/movement.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 using ops::Dimensions;
@@ -205,4 +205,4 @@ void add_contraction_operators(Registry& registry) {
   registry.add("cholesky", cholesky);
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

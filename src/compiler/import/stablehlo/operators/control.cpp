@@ -4,7 +4,7 @@
 #include "compiler/ops/control_flow.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 /// Runs region `first` if `takes` holds for it, else one of those after it.
@@ -185,4 +185,4 @@ void add_control_operators(Registry& registry) {
   }
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

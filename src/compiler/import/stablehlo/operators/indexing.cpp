@@ -1,7 +1,7 @@
 #include "compiler/import/stablehlo/registry.h"
 #include "compiler/ops/elementwise.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 /// Gather and scatter have different names for the fields of a SliceLayout.
@@ -59,4 +59,4 @@ void add_indexing_operators(Registry& registry) {
                [](Context& c) -> Results { return ops::write_block(c.b, c.input(0), c.inputs(2), c.input(1)); });
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

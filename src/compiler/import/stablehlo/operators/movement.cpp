@@ -6,7 +6,7 @@
 #include "compiler/ops/folds.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 Tensor iota(Context& c, const Shape& shape) {
@@ -108,4 +108,4 @@ void add_movement_operators(Registry& registry) {
   registry.add("set_dimension_size", set_dimension_size);
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

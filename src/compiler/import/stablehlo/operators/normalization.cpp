@@ -5,7 +5,7 @@
 #include "compiler/ops/movement.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 /// Views tensors as [1, features, others...], which is how ops/ takes them.
@@ -78,4 +78,4 @@ void add_normalization_operators(Registry& registry) {
   registry.add("batch_norm_grad", gradient);
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

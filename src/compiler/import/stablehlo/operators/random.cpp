@@ -7,7 +7,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/reshape.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 /// The first 64 bits of the state are a key, and the next a counter that goes up by one for each element.
@@ -78,4 +78,4 @@ void add_random_operators(Registry& registry) {
                [](Context& c) -> Results { return generate_bits(c, c.read_shape(1, 1)); });
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo

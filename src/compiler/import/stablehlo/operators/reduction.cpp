@@ -7,7 +7,7 @@
 #include "compiler/ops/movement.h"
 #include "compiler/ops/selection.h"
 
-namespace isorun::import::stablehlo {
+namespace isorun::compiler::import::stablehlo {
 namespace {
 
 /// The operands of a reduction and then their initial values, in the types of the results.
@@ -179,4 +179,4 @@ void add_reduction_operators(Registry& registry) {
   registry.add("@ApproxTopK", approximate_top_k);
 }
 
-}  // namespace isorun::import::stablehlo
+}  // namespace isorun::compiler::import::stablehlo
