@@ -8,6 +8,7 @@ option(ISORUN_FUZZ "Build the libFuzzer programs of tests/fuzz" OFF)
 option(ISORUN_RUNTIME_ONLY "Build only isorun-rt and the C library that has no compiler" OFF)
 
 include(cmake/BuildSettings.cmake)
+include(cmake/PrecompiledHeaders.cmake)
 include(cmake/Layers.cmake)
 include(cmake/Prerequisites.cmake)
 

@@ -28,7 +28,9 @@ add_link_options(${ISORUN_LINK_DROP_UNUSED_CODE})
 
 find_program(ISORUN_CCACHE ccache)
 if(ISORUN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${ISORUN_CCACHE}")
+  # Depend mode spares a run of the preprocessor, and precompiled headers need the two kinds of sloppiness.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_DEPEND=1
+                                  CCACHE_SLOPPINESS=pch_defines,time_macros "${ISORUN_CCACHE}")
 endif()
 
 include(CheckLinkerFlag)

@@ -7,12 +7,13 @@ function(isorun_add_folders root)
   endforeach()
 endfunction()
 
-# isorun_layer(NAME [USES layer...] [PRIVATE library...] [FOLDERS subfolder...])
+# isorun_layer(NAME [USES layer...] [PRIVATE library...] [FOLDERS subfolder...] [HEADERS set [UNOPTIMIZED]])
 #
 # Makes the sources of the current folder and of FOLDERS the static library isorun_NAME. Its include path holds a link
 # to this folder alone, so including a header of a layer that is not reachable through USES fails to compile.
+# HEADERS is passed to isorun_precompile, and is `standard` by default.
 function(isorun_layer name)
-  cmake_parse_arguments(ARG "" "" "USES;PRIVATE;FOLDERS" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "USES;PRIVATE;FOLDERS;HEADERS" ${ARGN})
   list(TRANSFORM ARG_FOLDERS APPEND "/*.cpp")
   file(GLOB sources CONFIGURE_DEPENDS "*.cpp" ${ARG_FOLDERS})
   if(NOT sources)
@@ -21,6 +22,10 @@ function(isorun_layer name)
     file(CONFIGURE OUTPUT "${sources}" CONTENT "")
   endif()
   add_library(isorun_${name} STATIC ${sources})
+  if(NOT ARG_HEADERS)
+    set(ARG_HEADERS standard)
+  endif()
+  isorun_precompile(isorun_${name} ${ARG_HEADERS})
 
   # Includes name a header by its path from the top of the checkout, less any "src/".
   file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}")
@@ -48,18 +53,24 @@ function(isorun_operator_families name)
   set_source_files_properties(registry.cpp PROPERTIES INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}")
 endfunction()
 
-# isorun_test(NAME [USES layer...] [PRIVATE library...])
+# isorun_test(NAME [OPTIMIZED] [USES layer...] [PRIVATE library...])
 #
 # Makes the current folder's sources the GoogleTest program NAME_test.
 function(isorun_test name)
-  cmake_parse_arguments(ARG "" "" "USES;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ARG OPTIMIZED "" "USES;PRIVATE" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS "*.cpp")
   add_executable(${name}_test ${sources})
   list(TRANSFORM ARG_USES PREPEND isorun_)
   target_link_libraries(${name}_test PRIVATE ${ARG_USES} ${ARG_PRIVATE} GTest::gtest_main)
   target_include_directories(${name}_test PRIVATE "${PROJECT_SOURCE_DIR}/tests")
-  # Test bodies are long and run once: optimising them costs more time than it saves.
-  target_compile_options(${name}_test PRIVATE -O0)
+  # An executable's code would be compiled with -fPIE, which the precompiled header is not.
+  set_target_properties(${name}_test PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  target_compile_options(${name}_test PRIVATE -fPIC)
+  if(ARG_OPTIMIZED)
+    isorun_precompile(${name}_test standard)
+  else()
+    isorun_precompile(${name}_test gtest UNOPTIMIZED)
+  endif()
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test-bin")
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
 endfunction()

@@ -9,6 +9,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,8 @@ from pathlib import Path
 # Version 22 skips the declarations of system headers, which halves its time.
 CLANG_TIDY = shutil.which("clang-tidy-22") or "clang-tidy-19"
 ROOT = Path(__file__).resolve().parent.parent
+#: The folder, in the build's, of the compile commands that clang-tidy reads.
+DATABASE = "clang-tidy"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "isorun-clang-tidy"
 
 
@@ -44,9 +47,17 @@ def inputs_by_source(build: Path) -> dict[Path, list[Path]]:
     for record in output_of("ninja", "-C", build, "-t", "deps").split("\n\n"):
         title, *lines = record.strip().split("\n")
         if title.endswith("(VALID)") and lines:
-            paths = [build / line.strip() for line in lines]
+            paths = [build / line.strip() for line in lines if "cmake_pch" not in line]
             inputs[paths[0].resolve()] = paths
     return inputs
+
+
+def plain_commands(build: Path) -> list[dict[str, str]]:
+    """The build's compile commands, less the precompiled headers, which only the same version of Clang can read."""
+    entries: list[dict[str, str]] = json.loads((build / "compile_commands.json").read_text())
+    for entry in entries:
+        entry["command"] = re.sub(r" (-Xclang )?-include(-pch)? (-Xclang )?\S*cmake_pch\S*", "", entry["command"])
+    return entries
 
 
 def find_units(build: Path) -> list[Unit]:
@@ -54,7 +65,7 @@ def find_units(build: Path) -> list[Unit]:
     # The rest of the version text names the host's processor.
     version = [line for line in output_of(CLANG_TIDY, "--version").splitlines() if "version" in line]
     units = []
-    for entry in json.loads((build / "compile_commands.json").read_text()):
+    for entry in plain_commands(build):
         source = Path(entry["file"]).resolve()
         # Generated files, and nanobind's own sources, are not the project's to lint.
         if source.is_relative_to(build) or "site-packages" in source.parts:
@@ -70,7 +81,7 @@ def find_units(build: Path) -> list[Unit]:
 
 
 def is_clean(build: Path, unit: Unit) -> bool:
-    command: list[str | Path] = [CLANG_TIDY, "-p", build, "--quiet", unit.source]
+    command: list[str | Path] = [CLANG_TIDY, "-p", build / DATABASE, "--quiet", unit.source]
     result = subprocess.run(command, check=False, capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout + result.stderr, flush=True)
@@ -90,6 +101,8 @@ def main() -> int:
     units = [unit for unit in find_units(build) if any(unit.source.is_relative_to(path) for path in wanted)]
     unchecked = [unit for unit in units if not (unit.marker and unit.marker.exists())]
     print(f"clang-tidy: checking {len(unchecked)} of {len(units)} files", file=sys.stderr)
+    (build / DATABASE).mkdir(exist_ok=True)
+    (build / DATABASE / "compile_commands.json").write_text(json.dumps(plain_commands(build)))
     CACHE.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(functools.partial(is_clean, build), unchecked))

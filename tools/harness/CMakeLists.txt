@@ -1,12 +1,13 @@
 # Static, so that `isorun` starts on a machine that has no SQLite.
 find_library(ISORUN_ARCHIVE_sqlite3 libsqlite3.a REQUIRED)
-isorun_layer(harness USES protocol io PRIVATE "${ISORUN_ARCHIVE_sqlite3}" Threads::Threads ${CMAKE_DL_LIBS})
+isorun_layer(harness USES protocol io HEADERS json UNOPTIMIZED
+             PRIVATE "${ISORUN_ARCHIVE_sqlite3}" Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB sources CONFIGURE_DEPENDS "*/*.cpp")
 target_sources(isorun_harness PRIVATE ${sources})
-# The harness spends its time waiting for workers; only comparing tensors has to be fast.
-list(FILTER sources EXCLUDE REGEX "/compare\\.cpp$")
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O1)
+# The harness spends its time waiting for workers. Only what walks over tensors or resamples timings has to be fast.
+list(FILTER sources INCLUDE REGEX "/(accuracy|compare|inputs|localize|skeleton|statistics/[a-z_]+)\\.cpp$")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 # Each becomes NAME.inc, a string literal, so that the program needs no files beside it.
 file(GLOB embedded CONFIGURE_DEPENDS "engines/adapters/*.py" "*/*.html" "history/*.js")

@@ -1,1 +1,1 @@
-isorun_layer(protocol USES base)
+isorun_layer(protocol USES base HEADERS json)

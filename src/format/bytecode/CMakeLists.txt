@@ -1,3 +1,3 @@
 isorun_layer(bytecode USES base)
 # Without errno, square roots vectorise.
-target_compile_options(isorun_bytecode PRIVATE -fno-math-errno)
+set_source_files_properties(lanes.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno SKIP_PRECOMPILE_HEADERS ON)

@@ -1,3 +1,2 @@
-isorun_test(legalize USES legalize)
 # It interprets millions of instructions.
-target_compile_options(legalize_test PRIVATE -O1)
+isorun_test(legalize OPTIMIZED USES legalize)

@@ -1,1 +1,1 @@
-isorun_layer(cli_compiling USES cli pipeline)
+isorun_layer(cli_compiling USES cli pipeline HEADERS json UNOPTIMIZED)

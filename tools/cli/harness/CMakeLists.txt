@@ -1,1 +1,1 @@
-isorun_layer(cli_harness USES cli harness cache)
+isorun_layer(cli_harness USES cli harness cache HEADERS json UNOPTIMIZED)

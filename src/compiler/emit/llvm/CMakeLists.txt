@@ -1,7 +1,7 @@
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
 
 # Static libraries, so that users need no LLVM and only these back ends are carried.
-isorun_layer(emit_llvm USES emit_common
+isorun_layer(emit_llvm USES emit_common HEADERS llvm
              PRIVATE LLVMX86CodeGen LLVMAArch64CodeGen LLVMRISCVCodeGen LLVMNVPTXCodeGen LLVMAMDGPUCodeGen LLVMScalarOpts)
 target_include_directories(isorun_emit_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 # Mesa and Triton bring their own LLVM into the process, and must not bind to this one.
