@@ -1,6 +1,6 @@
 """Derives the constants of the maths library, and prints src/compiler/ir/math/coefficients.h.
 
-Usage: python scripts/fit_polynomials.py | clang-format-19 --assume-filename=src/x.h > src/compiler/ir/math/coefficients.h
+Usage: python scripts/fit_polynomials.py | clang-format-19 --assume-filename=src/x.h > THAT_FILE
 """
 
 from collections.abc import Callable

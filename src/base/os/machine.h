@@ -25,6 +25,12 @@ std::string processor_name();
 /// As `uname -m` prints it.
 std::string architecture();
 
+/// On AArch64: whether the processor has an extension, as LLVM spells it.
+bool has_arm_extension(std::string_view name);
+
+/// On RISC-V: the bytes in a vector, up to 64; 0 without the V extension.
+int riscv_vector_bytes();
+
 /// Keeps this thread, and those that it starts, on these cores. False unless it was given them all.
 bool pin_to_cores(std::span<const int> cores);
 

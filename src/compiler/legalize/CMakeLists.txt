@@ -1,1 +1,1 @@
-isorun_layer(legalize USES kernel module)
+isorun_layer(legalize USES kernel)

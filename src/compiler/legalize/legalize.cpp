@@ -4,7 +4,7 @@
 
 #include "compiler/legalize/passes.h"
 #include "compiler/legalize/rewriter.h"
-#include "format/module/spirv_abi.h"
+#include "format/target/spirv_abi.h"
 
 namespace isorun::compiler::legalize {
 namespace {
@@ -47,7 +47,7 @@ Kernel legalize(const Kernel& kernel, const Target& target) {
   const FloatGaps gaps{
       .float64 = !has_int64 || !target.has(feature::kFloat64),
       .int64 = !has_int64,
-      .division = target.architecture == module::spirv::kArchitecture && !target.has(module::spirv::kExactDivision)};
+      .division = target.architecture == spirv_abi::kArchitecture && !target.has(spirv_abi::kExactDivision)};
   if ((gaps.float64 && uses(is_wide)) || (gaps.division && divides_floats(result))) {
     replace(emulate_floats(result, gaps));
   }

@@ -1,5 +1,7 @@
 #include "format/target/amd_gpu.h"
 
+#include "format/target/matrix_shape.h"
+
 namespace isorun {
 
 AmdMatrixUnit amd_matrix_unit(std::string_view processor) {
@@ -10,6 +12,34 @@ AmdMatrixUnit amd_matrix_unit(std::string_view processor) {
 int amd_wave_size(std::string_view processor) {
   // RDNA begins at generation 10.
   return processor.starts_with("gfx1") ? 32 : 64;
+}
+
+Target amd_target(const AmdGpu& gpu) {
+  Target target{.kind = DeviceKind::Hip,
+                .name = std::string(gpu.processor),
+                .architecture = std::string(gpu.processor),
+                .index_type = DType::I32,
+                .compute_units = gpu.multiprocessors,
+                .vector_bytes = 16,
+                .l2_bytes = gpu.l2_bytes,
+                .max_threads = 1024,
+                .subgroup_size = amd_wave_size(gpu.processor),
+                .shared_bytes = gpu.shared_bytes};
+  for (const std::string_view name :
+       {feature::kInt64, feature::kFloat64, feature::kFloat16, feature::kSmallInts, feature::kSubgroupShuffle}) {
+    target.features.emplace_back(name);
+  }
+  if (amd_matrix_unit(gpu.processor) != AmdMatrixUnit::None) {
+    for (const DType factors : {DType::F16, DType::BF16}) target.features.push_back(cooperative_feature(factors, {}));
+  }
+  std::ranges::sort(target.features);
+  return target;
+}
+
+std::vector<Target> amd_profiles() {
+  // An MI210, an MI300X and a Radeon RX 7900 XTX.
+  return {amd_target({"gfx90a", 104, 8 << 20}), amd_target({"gfx942", 304, 4 << 20}),
+          amd_target({"gfx1100", 48, 6 << 20})};
 }
 
 }  // namespace isorun

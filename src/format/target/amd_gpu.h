@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "format/target/target.h"
+
 namespace isorun {
 
 /// The instructions with which an AMD GPU multiplies 16x16x16 matrices of F16 or BF16 into F32 sums.
@@ -16,5 +18,15 @@ AmdMatrixUnit amd_matrix_unit(std::string_view processor);
 
 /// The threads of the waves that HIP runs on `processor`.
 int amd_wave_size(std::string_view processor);
+
+struct AmdGpu {
+  std::string_view processor;
+  int multiprocessors;
+  int64_t l2_bytes;
+  int64_t shared_bytes = 64 << 10;
+};
+
+Target amd_target(const AmdGpu& gpu);
+std::vector<Target> amd_profiles();
 
 }  // namespace isorun

@@ -6,6 +6,7 @@
 #include "base/function_ref.h"
 #include "built_drivers.h"
 #include "format/target/compatibility.h"
+#include "format/target/profiles.h"
 
 namespace isorun::runtime {
 namespace {
@@ -13,12 +14,10 @@ namespace {
 struct Entry {
   std::string_view kind;
   Driver (*driver)();
-  std::optional<Target> (*profile)(std::string_view);
-  std::vector<std::string> (*profile_names)();
 };
 
 std::optional<Entry> find_entry(DeviceKind kind) {
-#define ISORUN_ENTRY(name) {#name, name##_driver, name##_profile, name##_profile_names},
+#define ISORUN_ENTRY(name) {#name, name##_driver},
   for (const Entry& entry : std::initializer_list<Entry>{ISORUN_FOR_EACH_DRIVER(ISORUN_ENTRY)}) {
     if (entry.kind == to_string(kind)) return entry;
   }
@@ -46,27 +45,6 @@ DeviceInfo require_device(const DeviceName& name) {
   return backend.devices[name.index];
 }
 
-std::vector<Target> own_profiles(DeviceKind kind) {
-  const Entry entry = require_entry(kind);
-  std::vector<Target> targets;
-  for (const std::string& name : entry.profile_names()) targets.push_back(entry.profile(name).value());
-  return targets;
-}
-
-/// The simulator has the profiles of every GPU.
-std::vector<Target> profiles(DeviceKind kind) {
-  std::vector<Target> targets = own_profiles(kind);
-  if (kind != DeviceKind::Sim) return targets;
-  for (const DeviceKind other : built_kinds()) {
-    for (Target& target : own_profiles(other)) {
-      target.kind = DeviceKind::Sim;
-      const bool is_listed = std::ranges::find(targets, target.name, &Target::name) != targets.end();
-      if (!is_listed) targets.push_back(std::move(target));
-    }
-  }
-  return targets;
-}
-
 std::optional<DeviceName> first_real_device(std::span<const DeviceKind> kinds, FunctionRef<bool(const Target&)> suits) {
   using enum DeviceKind;
   for (const DeviceKind kind : {Cuda, Hip, Metal, Vulkan, Cpu, Vm}) {
@@ -92,7 +70,7 @@ std::vector<DeviceKind> built_kinds() {
 Backend survey(DeviceKind kind) {
   Backend backend = {kind};
   try {
-    for (const Target& target : profiles(kind)) backend.profiles.push_back(target.name);
+    for (const Target& target : profiles_of(kind)) backend.profiles.push_back(target.name);
     backend.devices = require_entry(kind).driver().enumerate();
     if (backend.devices.empty()) backend.problem = "the driver found no device";
   } catch (const DeviceError& error) {
@@ -131,14 +109,7 @@ std::shared_ptr<Device> open_device(const DeviceName& name, const DeviceOptions&
 }
 
 Target find_target(const DeviceName& name) {
-  if (name.profile.empty()) return require_device(name).target;
-  const std::vector<Target> targets = profiles(name.kind);
-  const auto target = std::ranges::find(targets, name.profile, &Target::name);
-  if (target == targets.end()) {
-    user_error("{} has no profile \"{}\"; it has: {}", to_string(name.kind), name.profile,
-               targets.empty() ? "none" : join(targets, ", ", [](const Target& other) { return other.name; }));
-  }
-  return *target;
+  return name.profile.empty() ? require_device(name).target : find_profile(name.kind, name.profile);
 }
 
 }  // namespace isorun::runtime

@@ -4,7 +4,7 @@
 
 namespace isorun::compiler::emit {
 
-/// An Emitter: one SPIR-V module for each kernel, as format/module/spirv_abi.h describes.
+/// An Emitter: one SPIR-V module for each kernel, as format/target/spirv_abi.h describes.
 module::Code emit_spirv(std::span<const kernel::Kernel> kernels, const Target& target, const Options& options);
 
 }  // namespace isorun::compiler::emit

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "format/module/spirv_abi.h"
+#include "format/target/spirv_abi.h"
 
 namespace isorun::compiler::emit::spirv {
 
-namespace abi = module::spirv;
+namespace abi = spirv_abi;
 
 Parameters::Parameters(Assembler& out, const kernel::Kernel& kernel, bool has_addresses)
     : out_(out),

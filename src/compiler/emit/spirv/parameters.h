@@ -5,7 +5,7 @@
 
 namespace isorun::compiler::emit::spirv {
 
-/// Reads a launch's parameter slots (format/module/spirv_abi.h), each as two words.
+/// Reads a launch's parameter slots (format/target/spirv_abi.h), each as two words.
 class Parameters {
  public:
   /// Reads them all here and now.

@@ -4,12 +4,12 @@
 
 #include "base/error.h"
 #include "compiler/emit/spirv/cooperative.h"
-#include "format/module/spirv_abi.h"
+#include "format/target/spirv_abi.h"
 
 namespace isorun::compiler::emit::spirv {
 namespace {
 
-namespace abi = module::spirv;
+namespace abi = spirv_abi;
 using kernel::Block;
 using kernel::Instruction;
 using kernel::Op;

@@ -5,12 +5,12 @@
 
 #include "base/error.h"
 #include "compiler/emit/common/emitter.h"
-#include "format/module/spirv_abi.h"
+#include "format/target/spirv_abi.h"
 
 namespace isorun::compiler::emit::spirv {
 namespace {
 
-namespace abi = module::spirv;
+namespace abi = spirv_abi;
 
 int log2_of(int power) { return std::countr_zero(static_cast<unsigned>(power)); }
 

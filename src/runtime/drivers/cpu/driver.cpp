@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/os/machine.h"
 #include "runtime/device/host_device.h"
-#include "runtime/drivers/cpu/instruction_sets.h"
 #include "runtime/drivers/cpu/mapped_image.h"
+#include "runtime/drivers/cpu/processor.h"
 
 namespace isorun::runtime {
 namespace {

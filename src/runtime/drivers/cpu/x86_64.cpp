@@ -1,13 +1,14 @@
+#if defined(__x86_64__)
+
+#include <cpuid.h>
+
+#include <algorithm>
 #include <array>
 #include <cstring>
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
-
 #include "base/error.h"
-#include "base/function_ref.h"
-#include "runtime/drivers/cpu/instruction_sets.h"
+#include "format/target/processors.h"
+#include "runtime/drivers/cpu/processor.h"
 
 namespace isorun::runtime {
 namespace {
@@ -19,8 +20,6 @@ enum SavedState : uint8_t { kAny = 0, kYmm = 0x06, kZmm = 0xe6 };
 
 struct Extension {
   std::string_view name;
-  /// The first x86-64 level that has it; 0 for none.
-  int level;
   uint32_t leaf;
   uint32_t subleaf;
   Register word;
@@ -29,38 +28,14 @@ struct Extension {
 };
 
 constexpr Extension kExtensions[] = {
-    {"sse3", 2, 1, 0, kEcx, 0, kAny},      {"ssse3", 2, 1, 0, kEcx, 9, kAny},
-    {"sse4.1", 2, 1, 0, kEcx, 19, kAny},   {"sse4.2", 2, 1, 0, kEcx, 20, kAny},
-    {"popcnt", 2, 1, 0, kEcx, 23, kAny},   {"avx", 3, 1, 0, kEcx, 28, kYmm},
-    {"avx2", 3, 7, 0, kEbx, 5, kYmm},      {"fma", 3, 1, 0, kEcx, 12, kYmm},
-    {"f16c", 3, 1, 0, kEcx, 29, kYmm},     {"bmi", 3, 7, 0, kEbx, 3, kAny},
-    {"bmi2", 3, 7, 0, kEbx, 8, kAny},      {"lzcnt", 3, 0x80000001, 0, kEcx, 5, kAny},
-    {"avx512f", 4, 7, 0, kEbx, 16, kZmm},  {"avx512dq", 4, 7, 0, kEbx, 17, kZmm},
-    {"avx512cd", 4, 7, 0, kEbx, 28, kZmm}, {"avx512bw", 4, 7, 0, kEbx, 30, kZmm},
-    {"avx512vl", 4, 7, 0, kEbx, 31, kZmm}, {"avx512vnni", 0, 7, 0, kEcx, 11, kZmm},
-    {"avxvnni", 0, 7, 1, kEax, 4, kYmm},
+    {"sse3", 1, 0, kEcx, 0, kAny},      {"ssse3", 1, 0, kEcx, 9, kAny},     {"sse4.1", 1, 0, kEcx, 19, kAny},
+    {"sse4.2", 1, 0, kEcx, 20, kAny},   {"popcnt", 1, 0, kEcx, 23, kAny},   {"avx", 1, 0, kEcx, 28, kYmm},
+    {"avx2", 7, 0, kEbx, 5, kYmm},      {"fma", 1, 0, kEcx, 12, kYmm},      {"f16c", 1, 0, kEcx, 29, kYmm},
+    {"bmi", 7, 0, kEbx, 3, kAny},       {"bmi2", 7, 0, kEbx, 8, kAny},      {"lzcnt", 0x80000001, 0, kEcx, 5, kAny},
+    {"avx512f", 7, 0, kEbx, 16, kZmm},  {"avx512dq", 7, 0, kEbx, 17, kZmm}, {"avx512cd", 7, 0, kEbx, 28, kZmm},
+    {"avx512bw", 7, 0, kEbx, 30, kZmm}, {"avx512vl", 7, 0, kEbx, 31, kZmm}, {"avx512vnni", 7, 0, kEcx, 11, kZmm},
+    {"avxvnni", 7, 1, kEax, 4, kYmm},
 };
-
-Target make_target(std::string name, FunctionRef<bool(const Extension&)> present) {
-  std::vector<std::string> features;
-  for (const Extension& extension : kExtensions) {
-    if (!present(extension)) continue;
-    features.emplace_back(extension.name);
-    if (extension.name == "f16c") features.emplace_back(feature::kFloat16);
-  }
-  Target target = cpu_target(std::move(name), "x86-64", 64, std::move(features));
-
-  if (target.has("avx512vl")) {
-    target.vector_bytes = 64;
-    target.vector_registers = 32;
-    target.l2_bytes = 1 << 20;
-  } else if (target.has("avx")) {
-    target.vector_bytes = 32;
-  }
-  return target;
-}
-
-#if defined(__x86_64__)
 
 /// Zeros for a leaf that the processor lacks.
 std::array<uint32_t, 4> cpuid(uint32_t leaf, uint32_t subleaf = 0) {
@@ -91,25 +66,15 @@ std::string brand() {
   return to_text(words);
 }
 
-#endif
-
 }  // namespace
 
-std::vector<Target> x86_64_profiles() {
-  std::vector<Target> profiles;
-  for (const int level : {2, 3, 4}) {
-    const auto present = [&](const Extension& extension) { return extension.level != 0 && extension.level <= level; };
-    profiles.push_back(make_target(format("x86-64-v{}", level), present));
-  }
-  return profiles;
-}
-
-#if defined(__x86_64__)
 DeviceInfo describe_processor() {
   const uint32_t state = saved_state();
-  Target target = make_target("host", [&](const Extension& extension) {
-    return (cpuid(extension.leaf, extension.subleaf)[extension.word] >> extension.bit & 1) != 0 &&
-           (state & extension.state) == extension.state;
+  Target target = x86_64_target("host", [&](std::string_view name) {
+    const Extension* extension = std::ranges::find(kExtensions, name, &Extension::name);
+    ISORUN_ASSERT(extension != std::end(kExtensions));
+    return (cpuid(extension->leaf, extension->subleaf)[extension->word] >> extension->bit & 1) != 0 &&
+           (state & extension->state) == extension->state;
   });
   if (!target.has("sse4.2"))
     device_error("the cpu device needs SSE 4.2, which this processor lacks; use the vm device");
@@ -118,6 +83,7 @@ DeviceInfo describe_processor() {
           .vendor = to_text(std::array{maker[kEbx], maker[kEdx], maker[kEcx]}),
           .target = std::move(target)};
 }
-#endif
 
 }  // namespace isorun::runtime
+
+#endif

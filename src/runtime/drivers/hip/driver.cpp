@@ -4,48 +4,11 @@
 
 #include "base/error.h"
 #include "format/target/amd_gpu.h"
-#include "format/target/matrix_shape.h"
 #include "runtime/drivers/hip/queue.h"
 #include "runtime/drivers/streams/device.h"
 
 namespace isorun::runtime {
 namespace {
-
-struct Profile {
-  std::string_view processor;
-  int multiprocessors;
-  int64_t l2_bytes;
-  int64_t shared_bytes = 64 << 10;
-};
-
-/// An MI210, an MI300X and a Radeon RX 7900 XTX.
-constexpr Profile kProfiles[] = {
-    {"gfx90a", 104, 8 << 20},
-    {"gfx942", 304, 4 << 20},
-    {"gfx1100", 48, 6 << 20},
-};
-
-Target make_target(const Profile& profile) {
-  Target target{.kind = DeviceKind::Hip,
-                .name = std::string(profile.processor),
-                .architecture = std::string(profile.processor),
-                .index_type = DType::I32,
-                .compute_units = profile.multiprocessors,
-                .vector_bytes = 16,
-                .l2_bytes = profile.l2_bytes,
-                .max_threads = 1024,
-                .subgroup_size = amd_wave_size(profile.processor),
-                .shared_bytes = profile.shared_bytes};
-  for (const std::string_view name :
-       {feature::kInt64, feature::kFloat64, feature::kFloat16, feature::kSmallInts, feature::kSubgroupShuffle}) {
-    target.features.emplace_back(name);
-  }
-  if (amd_matrix_unit(profile.processor) != AmdMatrixUnit::None) {
-    for (const DType factors : {DType::F16, DType::BF16}) target.features.push_back(cooperative_feature(factors, {}));
-  }
-  std::ranges::sort(target.features);
-  return target;
-}
 
 int count_devices(const hip::Api& api) {
   int count = 0;
@@ -73,8 +36,8 @@ DeviceInfo describe(const hip::Api& api, int index) {
           .vendor = "AMD",
           .driver = format("HIP {}.{}", version / 10'000'000, version / 100'000 % 100),
           .memory_bytes = properties.memory_bytes,
-          .target = make_target({text_before(properties.architecture, ':'), properties.multiprocessors,
-                                 properties.l2_bytes, static_cast<int64_t>(properties.shared_bytes_per_block)})};
+          .target = amd_target({text_before(properties.architecture, ':'), properties.multiprocessors,
+                                properties.l2_bytes, static_cast<int64_t>(properties.shared_bytes_per_block)})};
 }
 
 std::vector<DeviceInfo> enumerate() {
@@ -96,16 +59,5 @@ std::shared_ptr<Device> open_hip(int index, const DeviceOptions&) {
 }  // namespace
 
 Driver hip_driver() { return {.enumerate = enumerate, .open = open_hip}; }
-
-std::optional<Target> hip_profile(std::string_view profile) {
-  const auto* const known = std::ranges::find(kProfiles, profile, &Profile::processor);
-  return known != std::end(kProfiles) ? std::optional(make_target(*known)) : std::nullopt;
-}
-
-std::vector<std::string> hip_profile_names() {
-  std::vector<std::string> names;
-  for (const Profile& profile : kProfiles) names.emplace_back(profile.processor);
-  return names;
-}
 
 }  // namespace isorun::runtime

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "format/target/matrix_shape.h"
+#include "format/target/profiles.h"
 #include "runtime/drivers/sim/interpreter.h"
 
 namespace isorun::runtime {
@@ -12,25 +13,12 @@ namespace {
 using bytecode::Opcode;
 
 DeviceInfo sim_info() {
-  Target target{.kind = DeviceKind::Sim,
-                .architecture = "bytecode",
-                .index_type = DType::I32,
-                .compute_units = 16,
-                .max_threads = 1024,
-                .subgroup_size = 32,
-                .shared_bytes = 96 << 10};
-  for (const std::string_view name :
-       {feature::kInt64, feature::kFloat64, feature::kFloat16, feature::kSmallInts, feature::kSubgroupShuffle,
-        feature::kAsyncCopy, feature::kWarpMatrix, feature::kGridDependency}) {
-    target.features.emplace_back(name);
-  }
-  std::ranges::sort(target.features);
   return {.id = "sim:0",
           .name = "checking GPU interpreter",
           .vendor = "isorun",
           .driver = format("bytecode {}", bytecode::kVersion),
           .software = true,
-          .target = std::move(target)};
+          .target = sim_target()};
 }
 
 /// Empty if every target has it.
@@ -94,22 +82,5 @@ std::shared_ptr<Device> open_sim(int index, const DeviceOptions& options) {
 Driver sim_driver() {
   return {[] { return std::vector{sim_info()}; }, open_sim};
 }
-
-std::optional<Target> sim_profile(std::string_view profile) {
-  if (profile != "cooperative") return std::nullopt;
-  // A desktop GPU as Vulkan shows it. The two shapes differ, so that both a square and an oblong one can be tried.
-  Target target = sim_info().target;
-  target.name = profile;
-  target.shared_bytes = 48 << 10;
-  std::erase_if(target.features, [](const std::string& name) {
-    return name == feature::kAsyncCopy || name == feature::kWarpMatrix || name == feature::kGridDependency;
-  });
-  target.features.push_back(cooperative_feature(DType::F16, {16, 16, 16}));
-  target.features.push_back(cooperative_feature(DType::BF16, {8, 16, 32}));
-  std::ranges::sort(target.features);
-  return target;
-}
-
-std::vector<std::string> sim_profile_names() { return {"cooperative"}; }
 
 }  // namespace isorun::runtime

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "runtime/device/device.h"
 
 namespace isorun::runtime {
@@ -10,9 +8,5 @@ namespace isorun::runtime {
 /// the Target of any GPU profile whose kind has been changed to Sim; its own, for when none is named, has every
 /// feature.
 Driver sim_driver();
-
-/// None: the registry lends it those of the GPU drivers.
-std::optional<Target> sim_profile(std::string_view profile);
-std::vector<std::string> sim_profile_names();
 
 }  // namespace isorun::runtime

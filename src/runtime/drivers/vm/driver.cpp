@@ -3,19 +3,11 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "format/target/profiles.h"
 #include "runtime/drivers/vm/interpreter.h"
 
 namespace isorun::runtime {
 namespace {
-
-/// Vectors are wide so that each dispatch does much work, and few so that they stay in the first-level cache.
-Target vm_target() {
-  return {.kind = DeviceKind::Vm,
-          .architecture = "bytecode",
-          .features = {std::string(feature::kFloat64), std::string(feature::kInt64), std::string(feature::kSmallInts)},
-          .vector_bytes = 256,
-          .vector_registers = 16};
-}
 
 DeviceInfo vm_info() {
   return {.id = "vm:0",
@@ -54,11 +46,5 @@ std::shared_ptr<Device> open_vm(int index, const DeviceOptions& options) {
 Driver vm_driver() {
   return {[] { return std::vector{vm_info()}; }, open_vm};
 }
-
-std::optional<Target> vm_profile(std::string_view profile) {
-  return profile.empty() ? std::optional(vm_target()) : std::nullopt;
-}
-
-std::vector<std::string> vm_profile_names() { return {}; }
 
 }  // namespace isorun::runtime

@@ -5,14 +5,15 @@
 #include <cctype>
 
 #include "base/error.h"
-#include "format/module/spirv_abi.h"
+#include "format/target/profiles.h"
+#include "format/target/spirv_abi.h"
 #include "runtime/drivers/vulkan/cooperative.h"
 #include "runtime/drivers/vulkan/driver.h"
 
 namespace isorun::runtime::vulkan {
 namespace {
 
-namespace abi = module::spirv;
+namespace abi = spirv_abi;
 
 constexpr uint32_t kMesaVendor = 0x10005;
 constexpr const char* kPortabilitySubset = "VK_KHR_portability_subset";
@@ -169,7 +170,7 @@ void describe(Adapter& adapter, const Survey& survey) {
 
   const VkPhysicalDeviceLimits& limits = properties.limits;
   const bool lavapipe = info.software && properties.vendorID == kMesaVendor;
-  Target& target = info.target = *vulkan_profile("min");
+  Target& target = info.target = find_profile(DeviceKind::Vulkan, "min");
   target.name = short_name(info.name);
   target.compute_units = count_compute_units(adapter, survey);
   target.max_threads =

@@ -1,6 +1,5 @@
 #include "runtime/drivers/vulkan/driver.h"
 
-#include "format/module/spirv_abi.h"
 #include "runtime/drivers/vulkan/queue.h"
 
 namespace isorun::runtime {
@@ -26,19 +25,6 @@ class VulkanDevice final : public Device {
   std::shared_ptr<vulkan::Allocator> allocator_;
 };
 
-/// What `find_adapters` makes of MoltenVK's answers on an A14 or M1. Metal has no f64, and MoltenVK promises neither
-/// f16 subnormals nor a subgroup size.
-Target with_apple7_limits(Target target) {
-  namespace abi = module::spirv;
-  target.features = {std::string(abi::kDeviceAddress), std::string(feature::kInt64),
-                     abi::float_control(abi::kKeepSpecials, 16), abi::float_control(abi::kKeepSpecials, 32),
-                     std::string(feature::kSmallInts)};
-  target.compute_units = 8;
-  target.max_threads = 1024;
-  target.shared_bytes = 32 << 10;
-  return target;
-}
-
 }  // namespace
 
 std::vector<DeviceInfo> vulkan::list_devices(DeviceKind kind) {
@@ -56,25 +42,5 @@ Driver vulkan_driver() {
   return {[] { return vulkan::list_devices(DeviceKind::Vulkan); },
           [](int index, const DeviceOptions& /*options*/) { return vulkan::open_device(DeviceKind::Vulkan, index); }};
 }
-
-std::optional<Target> vulkan_profile(std::string_view profile) {
-  // The loop budget is lavapipe's, so that a profile's code runs on every device.
-  Target target{.kind = DeviceKind::Vulkan,
-                .name = std::string(profile),
-                .architecture = std::string(module::spirv::kArchitecture),
-                .index_type = DType::I32,
-                .compute_units = 4,
-                .max_threads = 128,
-                .shared_bytes = 16 << 10,
-                .loop_budget = 65535};
-  if (profile == "min") return target;
-  if (profile == "apple7") return with_apple7_limits(std::move(target));
-  if (profile != "android") return std::nullopt;
-  // The Android Baseline profile of 2022 adds nothing that kernels use, so only the cost model differs.
-  target.compute_units = 8;
-  return target;
-}
-
-std::vector<std::string> vulkan_profile_names() { return {"min", "android", "apple7"}; }
 
 }  // namespace isorun::runtime

@@ -1,16 +1,11 @@
 #pragma once
 
-#include <optional>
-
 #include "runtime/device/device.h"
 
 namespace isorun::runtime {
 
 /// Devices with Vulkan 1.1 or later, real GPUs first. The loader is opened when they are first asked for.
 Driver vulkan_driver();
-
-std::optional<Target> vulkan_profile(std::string_view profile);
-std::vector<std::string> vulkan_profile_names();
 
 namespace vulkan {
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "format/module/spirv_abi.h"
+#include "format/target/spirv_abi.h"
 
 namespace isorun::runtime::vulkan {
 namespace {
 
 constexpr uint64_t kLeastHeap = 16 << 20;
-constexpr uint64_t kGreatestHeap = module::spirv::kWindowBytes;
+constexpr uint64_t kGreatestHeap = spirv_abi::kWindowBytes;
 
 /// Drivers list memory types with the best for each purpose first.
 uint32_t choose_memory_type(const Adapter& adapter, uint32_t allowed, Block::Place place) {
@@ -30,7 +30,7 @@ uint32_t choose_memory_type(const Adapter& adapter, uint32_t allowed, Block::Pla
 
 Block::Block(const Context& context, uint64_t size, Place place) : size_(size) {
   const std::string doing = format("allocate {} bytes", size);
-  const bool addressed = place != Place::Host && context.adapter().info.target.has(module::spirv::kDeviceAddress);
+  const bool addressed = place != Place::Host && context.adapter().info.target.has(spirv_abi::kDeviceAddress);
   VkBufferUsageFlags usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT;
   if (place != Place::Host) {
     usage |=

@@ -5,13 +5,13 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
-#include "format/module/spirv_abi.h"
+#include "format/target/spirv_abi.h"
 #include "runtime/device/thread_pool.h"
 
 namespace isorun::runtime::vulkan {
 namespace {
 
-namespace abi = module::spirv;
+namespace abi = spirv_abi;
 
 /// An image's words, copied because a module file need not align them.
 std::vector<uint32_t> words_of(const Bytes& image, std::string_view kernel) {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 
-#include "format/module/spirv_abi.h"
+#include "format/target/spirv_abi.h"
 
 namespace isorun::runtime::vulkan {
 namespace {
 
-namespace abi = module::spirv;
+namespace abi = spirv_abi;
 
 /// The slots that a VkDispatchIndirectCommand takes.
 constexpr size_t kGridSlots = 2;

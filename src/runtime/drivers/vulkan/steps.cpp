@@ -4,14 +4,14 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "format/module/spirv_abi.h"
+#include "format/target/spirv_abi.h"
 #include "runtime/device/hazards.h"
 #include "runtime/drivers/vulkan/windows.h"
 
 namespace isorun::runtime::vulkan {
 namespace {
 
-namespace abi = module::spirv;
+namespace abi = spirv_abi;
 
 /// Between two barriers of a flexible recording. Every pair of them is compared at each submission.
 constexpr size_t kMostSideBySide = 16;

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "format/module/spirv_abi.h"
+#include "format/target/spirv_abi.h"
 
 namespace isorun::runtime::vulkan {
 namespace {
 
-namespace abi = module::spirv;
+namespace abi = spirv_abi;
 
 /// Bytes of one block that consecutive windows show, and the buffers in them.
 struct Span {

@@ -4,7 +4,7 @@
 
 #include "runtime/drivers/vulkan/memory.h"
 
-/// Fits a dispatch's buffers, of any number and size, into a few storage bindings (format/module/spirv_abi.h).
+/// Fits a dispatch's buffers, of any number and size, into a few storage bindings (format/target/spirv_abi.h).
 namespace isorun::runtime::vulkan {
 
 struct WindowPlan {

@@ -1,1 +1,1 @@
-isorun_test(emit_llvm USES emit_llvm driver_cpu driver_cuda driver_hip)
+isorun_test(emit_llvm USES emit_llvm driver_cpu)

@@ -6,7 +6,7 @@
 #include "compiler/emit/llvm/amdgpu_fragments.h"
 #include "compiler/emit/llvm/emit.h"
 #include "compiler/ir/kernel/builder.h"
-#include "runtime/drivers/hip/driver.h"
+#include "format/target/profiles.h"
 
 namespace isorun::compiler::emit {
 namespace {
@@ -63,7 +63,7 @@ std::string llvm_text(const kernel::Kernel& kernel, std::string_view profile) {
     if (name.ends_with(".ll")) text = contents;
   };
   verify(kernel);
-  emit_llvm(std::vector{kernel}, *runtime::hip_profile(profile), {.dump = keep});
+  emit_llvm(std::vector{kernel}, find_profile(DeviceKind::Hip, profile), {.dump = keep});
   return text;
 }
 
@@ -97,7 +97,7 @@ TEST(EmitAmdgpu, AConstantFactorFillsAllOfWmmasRegisters) {
 
 TEST(EmitAmdgpu, ATargetThatContradictsItsProcessorIsAUserError) {
   for (const char* processor : {"gfx1100", "gfx906", "gfx949"}) {
-    Target target = *runtime::hip_profile("gfx942");
+    Target target = find_profile(DeviceKind::Hip, "gfx942");
     target.architecture = processor;
     EXPECT_THROW(emit_llvm({}, target, {}), UserError) << processor;
   }

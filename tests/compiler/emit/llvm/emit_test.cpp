@@ -9,8 +9,8 @@
 #include "base/error.h"
 #include "compiler/ir/kernel/builder.h"
 #include "format/target/dot_product.h"
+#include "format/target/profiles.h"
 #include "runtime/drivers/cpu/driver.h"
-#include "runtime/drivers/cuda/driver.h"
 
 namespace isorun::compiler::emit {
 namespace {
@@ -118,7 +118,7 @@ TEST(EmitLlvm, AnUnrolledTileMultipliesAtEveryDepth) {
 
 TEST(EmitLlvm, CodeDoesNotDependOnTheThreadCount) {
   const std::vector<Kernel> kernels(40, tile_kernel());
-  const Target target = *runtime::cpu_profile("x86-64-v4");
+  const Target target = find_profile(DeviceKind::Cpu, "x86-64-v4");
   const module::Code one = emit_llvm(kernels, target, {.threads = 1});
   const module::Code several = emit_llvm(kernels, target, {.threads = 3});
   ASSERT_GT(one.images.size(), 1);
@@ -144,7 +144,7 @@ Kernel dot_kernel(DType first, DType second, int lanes, int64_t promise) {
 TEST(EmitLlvm, WritesEveryDotProductThatATargetOffers) {
   for (const auto& [profile, vnni] :
        {std::pair{"x86-64-v2", ""}, {"x86-64-v3", "avxvnni"}, {"x86-64-v4", "avx512vnni"}}) {
-    Target target = *runtime::cpu_profile(profile);
+    Target target = find_profile(DeviceKind::Cpu, profile);
     EXPECT_EQ(dot_product_lanes(target, DType::U8, DType::I8), 0);
     const int lanes = target.vector_bytes / 4;
     ASSERT_EQ(dot_product_lanes(target, DType::I16, DType::I16), lanes);
@@ -162,8 +162,8 @@ TEST(EmitLlvm, WritesEveryDotProductThatATargetOffers) {
 }
 
 TEST(EmitLlvm, EveryCpuProfileCompilesOnAnyHost) {
-  for (const std::string& profile : runtime::cpu_profile_names()) {
-    const Target target = *runtime::cpu_profile(profile);
+  for (const Target& target : profiles_of(DeviceKind::Cpu)) {
+    const std::string& profile = target.name;
     const int lanes = dot_product_lanes(target, DType::I16, DType::I16);
     ASSERT_GT(lanes, 0) << profile;
     const std::vector kernels{tile_kernel(), dot_kernel(DType::I16, DType::I16, lanes, 0)};
@@ -176,7 +176,7 @@ TEST(EmitLlvm, ACallOfALibraryIsAnInternalError) {
   Builder b(kernel);
   const int numbers = b.add_memory({.element = DType::I64});
   b.store(numbers, b.index(0), b.scalar(ScalarOp::Div, {b.load(numbers, b.index(0)), b.load(numbers, b.index(1))}));
-  EXPECT_THROW(emit_llvm(std::vector{kernel}, *runtime::cpu_profile("riscv32"), {}), InternalError);
+  EXPECT_THROW(emit_llvm(std::vector{kernel}, find_profile(DeviceKind::Cpu, "riscv32"), {}), InternalError);
 }
 
 TEST(EmitLlvm, OnlyWeightsAreReadOnlyInAKernelThatStartsEarly) {
@@ -188,14 +188,15 @@ TEST(EmitLlvm, OnlyWeightsAreReadOnlyInAKernelThatStartsEarly) {
   const Value sum = b.scalar(ScalarOp::Add, {b.load(weights, b.thread_id()), b.load(input, b.thread_id())});
   b.store(b.add_memory({}), b.thread_id(), sum);
 
-  const std::string ptx = text_of(emit_llvm(std::vector{kernel}, *runtime::cuda_profile("sm_90"), {}).images[0]);
+  const std::string ptx =
+      text_of(emit_llvm(std::vector{kernel}, find_profile(DeviceKind::Cuda, "sm_90"), {}).images[0]);
   EXPECT_NE(ptx.find("ld.global.nc"), std::string::npos);
   EXPECT_EQ(ptx.find("ld.global.nc"), ptx.rfind("ld.global.nc"));
 }
 
 TEST(EmitLlvm, PtxasAcceptsEveryWorkgroupOperation) {
   if (std::system("ptxas --version > /dev/null 2>&1") != 0) GTEST_SKIP() << "ptxas is not installed";
-  const module::Code code = emit_llvm(std::vector{workgroup_kernel()}, *runtime::cuda_profile("sm_90"), {});
+  const module::Code code = emit_llvm(std::vector{workgroup_kernel()}, find_profile(DeviceKind::Cuda, "sm_90"), {});
   EXPECT_TRUE(code.kernels[0].starts_early);
   EXPECT_EQ(code.kernels[0].shared_bytes, 1024);
   const std::string path = testing::TempDir() + "isorun_workgroup.ptx";

@@ -21,7 +21,7 @@
 /// A device with a loop budget leaves every loop after one iteration once the budget is spent, and does not say so. On
 /// a target with a budget, a kernel therefore takes one more buffer, the alarm, and two more scalars, a number of steps
 /// and a tag. If it may overrun, it ends with a loop of that many steps, and stores the tag if that is cut short.
-namespace isorun::module::spirv {
+namespace isorun::spirv_abi {
 
 inline constexpr std::string_view kArchitecture = "spirv";
 
@@ -52,4 +52,4 @@ inline std::string float_control(std::string_view control, int width) {
   return std::string(control) + "-" + std::to_string(width);
 }
 
-}  // namespace isorun::module::spirv
+}  // namespace isorun::spirv_abi
