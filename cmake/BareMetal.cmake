@@ -20,7 +20,7 @@ set(folders base format/target format/module runtime/bare_metal runtime/device r
             runtime/drivers/cpu api/core api/without_compiler)
 list(TRANSFORM folders REPLACE "(.+)" "src/\\1/*.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ${folders})
-list(FILTER sources EXCLUDE REGEX "/(isorun_rt|output_file|parallel|source_files|thread_pool|work)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(isorun_rt|parallel|source_files|thread_pool|work)\\.cpp$")
 # The C API refers to CUDA's declarations.
 add_library(libisorun-runtime STATIC ${sources} src/runtime/drivers/cuda/api.cpp src/runtime/drivers/streams/api.cpp
                                      schema_generated.h)

@@ -1,18 +1,15 @@
 #include "api/core/source_files.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/os/files.h"
+#include "base/os/file_status.h"
 
 namespace isorun::api {
 
 SourceFiles::Stamp SourceFiles::stamp_of(const std::string& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) return {path};
-  return {path, {status.st_dev, status.st_ino}, {status.st_size, os::modified_nanoseconds(status)}};
+  const os::FileStatus status = os::file_status(path).value_or(os::FileStatus{});
+  return {path, status.identity, {status.bytes, status.modified_nanoseconds}};
 }
 
 void SourceFiles::add(const std::string& path) { stamps_.push_back(stamp_of(path)); }

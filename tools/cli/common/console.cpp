@@ -1,7 +1,5 @@
 #include "tools/cli/common/console.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
@@ -9,6 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/os/standard_streams.h"
 #include "base/output_file.h"
 
 namespace isorun::tools::cli {
@@ -59,7 +58,8 @@ std::string table_text(const std::vector<std::vector<std::string>>& rows, std::s
 }
 
 Progress::Progress()
-    : is_terminal_(isatty(STDERR_FILENO) != 0), next_update_(is_terminal_ ? kSecondsBeforeBar : kSecondsBetweenLines) {}
+    : is_terminal_(os::standard_error_is_terminal()),
+      next_update_(is_terminal_ ? kSecondsBeforeBar : kSecondsBetweenLines) {}
 
 void Progress::update(std::string_view stage, size_t done, size_t total) {
   const double now = stopwatch_.seconds();

@@ -1,15 +1,12 @@
 #include "tools/cli/common/inputs.h"
 
-#include <dirent.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <charconv>
-#include <cstring>
+#include <filesystem>
 #include <map>
 
 #include "base/error.h"
+#include "base/os/file_status.h"
 #include "format/io/seeded.h"
 #include "format/module/signature.h"
 #include "runtime/device/host_limits.h"
@@ -21,7 +18,7 @@ using module::Port;
 
 /// Splits NAME=FILE. Either may hold an "=" itself, so the split that leaves an existing file wins.
 std::pair<std::string, std::string> split_name(const std::string& text) {
-  const auto exists = [](const std::string& path) { return access(path.c_str(), F_OK) == 0; };
+  const auto exists = [](const std::string& path) { return os::file_status(path).has_value(); };
   const size_t first = text.find('=');
   for (size_t equals = first; equals != std::string::npos; equals = text.find('=', equals + 1)) {
     if (exists(text.substr(equals + 1))) return {text.substr(0, equals), text.substr(equals + 1)};
@@ -52,12 +49,13 @@ void read_argument(const std::string& text, std::vector<GivenTensor>& given) {
 
 /// The paths of a folder's input_N.pb files by N, or of its input_N.npy files where there is no .pb.
 std::map<int, std::string> input_files(const std::string& folder) {
-  DIR* listing = opendir(folder.c_str());
-  if (listing == nullptr) user_error("{}: cannot open the folder: {}", folder, std::strerror(errno));
+  std::error_code error;
+  std::filesystem::directory_iterator listing(folder, error);
+  if (error) user_error("{}: cannot open the folder: {}", folder, error.message());
   std::map<int, std::string> files;
-  while (const dirent* item = readdir(listing)) {
+  for (const std::filesystem::directory_entry& item : listing) {
     constexpr std::string_view kPrefix = "input_";
-    const std::string_view name = item->d_name;
+    const std::string name = item.path().filename();
     if (!name.starts_with(kPrefix)) continue;
     int number = -1;
     const std::string_view suffix =
@@ -65,7 +63,6 @@ std::map<int, std::string> input_files(const std::string& folder) {
     if (number >= 0 && (suffix == ".pb" || (suffix == ".npy" && !files.contains(number))))
       files[number] = format("{}/{}", folder, name);
   }
-  closedir(listing);
   return files;
 }
 

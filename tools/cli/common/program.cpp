@@ -1,10 +1,10 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
-#include <csignal>
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/os/standard_streams.h"
 #include "tools/cli/common/command.h"
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/output_guard.h"
@@ -63,7 +63,7 @@ int parse_and_run(CLI::App& app, const std::vector<std::shared_ptr<Command>>& co
 int run_program(const std::string& name, const std::string& summary,
                 const std::vector<std::shared_ptr<Command>>& commands, int argc, char** argv) {
   // A limit on file sizes then fails a write, with a message, instead of killing the process.
-  std::signal(SIGXFSZ, SIG_IGN);
+  os::survive_file_size_limit();
   // With no desktop session, Mesa's layer for choosing the display's GPU only prints errors.
   if (std::getenv("XDG_RUNTIME_DIR") == nullptr) setenv("NODEVICE_SELECT", "1", /*replace=*/0);
   const auto fail = [&](ExitCode code, std::string_view message) {

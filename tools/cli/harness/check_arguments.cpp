@@ -1,7 +1,5 @@
 #include "tools/cli/harness/check_arguments.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdlib>
 
