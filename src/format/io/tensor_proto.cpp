@@ -14,21 +14,7 @@ namespace {
 
 using protozero::pbf_wire_type;
 
-enum Field : uint8_t {
-  kDims = 1,
-  kDataType = 2,
-  kFloatData = 4,
-  kInt32Data = 5,
-  kStringData = 6,
-  kInt64Data = 7,
-  kName = 8,
-  kRawData = 9,
-  kDoubleData = 10,
-  kUint64Data = 11,
-  kExternalData = 13,
-  kDataLocation = 14,
-};
-
+using namespace onnx_fields::tensor;
 using enum DType;
 /// By TensorProto.DataType. The gaps are undefined, string and the two complex types.
 constexpr std::optional<DType> kTypes[] = {{},         F32,    U8,         I8,  U16, I16,    I32,    I64,  {},
@@ -56,11 +42,11 @@ TensorProto TensorProto::parse(std::string_view message) {
   TensorProto proto;
   for (Message fields(message); fields.next();) {
     switch (fields.field()) {
-      case kDims: fields.append_to(proto.shape); break;
-      case kDataType: proto.type_code = fields.integer(); break;
+      case kDimensions: fields.append_to(proto.shape); break;
+      case kType: proto.type_code = fields.integer(); break;
       case kName: proto.name = fields.bytes(); break;
       case kRawData: proto.raw.push_back(fields.bytes()); break;
-      case kStringData: proto.strings.push_back(fields.bytes()); break;
+      case kStrings: proto.strings.push_back(fields.bytes()); break;
       case kFloatData: proto.raw.push_back(fields.fixed_bytes(sizeof(float))); break;
       case kDoubleData: proto.raw.push_back(fields.fixed_bytes(sizeof(double))); break;
       case kInt32Data:
@@ -123,11 +109,11 @@ void write_tensor_proto(const std::string& path, std::string_view name, const Ho
   Bytes raw;
   std::string head;
   protozero::pbf_writer writer(head);
-  for (const int64_t size : visible_shape(tensor)) writer.add_int64(kDims, size);
-  writer.add_int64(kDataType, tensor.is_text ? kOnnxString : onnx_code(tensor.type));
+  for (const int64_t size : visible_shape(tensor)) writer.add_int64(kDimensions, size);
+  writer.add_int64(kType, tensor.is_text ? kOnnxString : onnx_code(tensor.type));
   writer.add_string(kName, std::string(name));
   if (tensor.is_text) {
-    for (const std::string_view text : strings_of(tensor)) writer.add_bytes(kStringData, text.data(), text.size());
+    for (const std::string_view text : strings_of(tensor)) writer.add_bytes(kStrings, text.data(), text.size());
   } else {
     raw = is_packed(tensor.type) ? pack(tensor.bytes, tensor.type) : tensor.bytes;
     // The last field is opened by hand, so that the elements go to the file without a copy.

@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "format/io/onnx_fields.h"
+
 namespace isorun::io {
 
 /// Steps through the fields of a protobuf message. Unlike pbf_reader it checks each field's encoding in every build.
@@ -63,8 +65,8 @@ class Message {
 inline std::pair<std::string_view, std::string_view> read_entry(std::string_view bytes) {
   std::pair<std::string_view, std::string_view> entry;
   for (Message message(bytes); message.next();) {
-    if (message.field() == 1) entry.first = message.bytes();
-    if (message.field() == 2) entry.second = message.bytes();
+    if (message.field() == onnx_fields::entry::kKey) entry.first = message.bytes();
+    if (message.field() == onnx_fields::entry::kValue) entry.second = message.bytes();
   }
   return entry;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "format/io/onnx_fields.h"
 
 /// What the harness knows of ONNX files. It shares nothing with the importer, which it is there to check.
 namespace isorun::tools::harness::onnx {
@@ -59,40 +60,6 @@ inline std::string_view as_text(const Bytes& bytes) {
 
 inline Bytes as_bytes(std::string_view text) { return Bytes::copy_of(std::as_bytes(std::span(text))); }
 
-// Field numbers, from onnx.proto.
-namespace model {
-inline constexpr uint32_t kIrVersion = 1, kProducer = 2, kGraph = 7, kOperatorSet = 8;
-}
-namespace operator_set {
-inline constexpr uint32_t kVersion = 2;
-}
-namespace graph {
-inline constexpr uint32_t kNode = 1, kName = 2, kInitializer = 5, kInput = 11, kOutput = 12, kValueInfo = 13;
-inline constexpr uint32_t kSparseInitializer = 15;
-}  // namespace graph
-namespace node {
-inline constexpr uint32_t kInput = 1, kOutput = 2, kName = 3, kOperator = 4, kAttribute = 5;
-}
-namespace attribute {
-inline constexpr uint32_t kGraph = 6, kGraphs = 11;
-}
-namespace value_info {
-inline constexpr uint32_t kName = 1, kType = 2;
-}
-namespace type {
-inline constexpr uint32_t kTensor = 1, kSequence = 4, kMap = 5, kOptional = 9;
-// Of the message that kTensor, kSequence or kOptional holds.
-inline constexpr uint32_t kElement = 1, kShape = 2;
-}  // namespace type
-namespace shape {
-inline constexpr uint32_t kDimension = 1;
-// Of a dimension.
-inline constexpr uint32_t kSize = 1, kName = 2;
-}  // namespace shape
-namespace tensor {
-inline constexpr uint32_t kDimensions = 1, kType = 2, kStrings = 6, kName = 8, kRawData = 9, kExternalData = 13;
-inline constexpr uint32_t kDocumentation = 12;
-inline constexpr int64_t kStringType = 8;
-}  // namespace tensor
+using namespace io::onnx_fields;
 
 }  // namespace isorun::tools::harness::onnx

@@ -4,12 +4,13 @@
 
 #include "base/error.h"
 #include "compiler/import/onnx/tensor_data.h"
+#include "format/io/onnx_fields.h"
 #include "format/io/wire.h"
 
-// The field numbers are those of onnx.proto.
 namespace isorun::compiler::import::onnx {
 namespace {
 
+namespace field = io::onnx_fields;
 using io::Message;
 
 std::string_view domain_named(std::string_view name) { return name == "ai.onnx" ? "" : name; }
@@ -22,8 +23,8 @@ Opset read_opset(std::string_view bytes) {
   Opset opset;
   for (Message message(bytes); message.next();) {
     switch (message.field()) {
-      case 1: opset.domain = domain_named(message.bytes()); break;
-      case 2: opset.version = message.integer(); break;
+      case field::operator_set::kDomain: opset.domain = domain_named(message.bytes()); break;
+      case field::operator_set::kVersion: opset.version = message.integer(); break;
       default: break;
     }
   }
@@ -34,8 +35,8 @@ Dimension read_dimension(std::string_view bytes) {
   Dimension dimension;
   for (Message message(bytes); message.next();) {
     switch (message.field()) {
-      case 1: dimension.size = message.integer(); break;
-      case 2: dimension.name = message.bytes(); break;
+      case field::shape::kSize: dimension.size = message.integer(); break;
+      case field::shape::kName: dimension.name = message.bytes(); break;
       default: break;
     }
   }
@@ -45,12 +46,12 @@ Dimension read_dimension(std::string_view bytes) {
 Type read_tensor_type(std::string_view bytes) {
   Type type{Type::Kind::Tensor};
   for (Message message(bytes); message.next();) {
-    if (message.field() == 1) {
+    if (message.field() == field::type::kElement) {
       type.type_code = message.integer();
-    } else if (message.field() == 2) {
+    } else if (message.field() == field::type::kShape) {
       type.shape.emplace();
       for (Message shape(message.bytes()); shape.next();) {
-        if (shape.field() == 1) type.shape->push_back(read_dimension(shape.bytes()));
+        if (shape.field() == field::shape::kDimension) type.shape->push_back(read_dimension(shape.bytes()));
       }
     }
   }
@@ -63,7 +64,7 @@ Type read_container_type(Type::Kind kind, std::string_view bytes, int depth) {
   Type type{kind};
   type.content.emplace_back();
   for (Message message(bytes); message.next();) {
-    if (message.field() == 1) type.content[0] = read_type(message.bytes(), depth + 1);
+    if (message.field() == field::type::kElement) type.content[0] = read_type(message.bytes(), depth + 1);
   }
   return type;
 }
@@ -72,11 +73,11 @@ Type read_type(std::string_view bytes, int depth) {
   check_nesting(depth);
   for (Message message(bytes); message.next();) {
     switch (message.field()) {
-      case 1:
-      case 8: return read_tensor_type(message.bytes());
-      case 4: return read_container_type(Type::Kind::Sequence, message.bytes(), depth);
-      case 5: return {Type::Kind::Map};
-      case 9: return read_container_type(Type::Kind::Optional, message.bytes(), depth);
+      case field::type::kTensor:
+      case field::type::kSparseTensor: return read_tensor_type(message.bytes());
+      case field::type::kSequence: return read_container_type(Type::Kind::Sequence, message.bytes(), depth);
+      case field::type::kMap: return {Type::Kind::Map};
+      case field::type::kOptional: return read_container_type(Type::Kind::Optional, message.bytes(), depth);
       default: break;
     }
   }
@@ -87,8 +88,8 @@ ValueInfo read_value_info(std::string_view bytes) {
   ValueInfo info;
   for (Message message(bytes); message.next();) {
     switch (message.field()) {
-      case 1: info.name = message.bytes(); break;
-      case 2: info.type = read_type(message.bytes(), 0); break;
+      case field::value_info::kName: info.name = message.bytes(); break;
+      case field::value_info::kType: info.type = read_type(message.bytes(), 0); break;
       default: break;
     }
   }
@@ -105,12 +106,12 @@ class Parser {
     std::optional<std::string_view> graph;
     for (Message message(bytes); message.next();) {
       switch (message.field()) {
-        case 1: model.ir_version = message.integer(); break;
-        case 2: model.producer = message.bytes(); break;
-        case 7: graph = message.bytes(); break;
-        case 8: model.opsets.push_back(read_opset(message.bytes())); break;
-        case 14: model.metadata.push_back(io::read_entry(message.bytes())); break;
-        case 25: model.functions.push_back(read_function(message.bytes())); break;
+        case field::model::kIrVersion: model.ir_version = message.integer(); break;
+        case field::model::kProducer: model.producer = message.bytes(); break;
+        case field::model::kGraph: graph = message.bytes(); break;
+        case field::model::kOperatorSet: model.opsets.push_back(read_opset(message.bytes())); break;
+        case field::model::kMetadata: model.metadata.push_back(io::read_entry(message.bytes())); break;
+        case field::model::kFunction: model.functions.push_back(read_function(message.bytes())); break;
         default: break;
       }
     }
@@ -130,13 +131,17 @@ class Parser {
     };
     for (Message message(bytes); message.next();) {
       switch (message.field()) {
-        case 1: graph.nodes.push_back(read_node(message.bytes(), depth)); break;
-        case 2: graph.name = message.bytes(); break;
-        case 5: graph.initializers.push_back(read_tensor(message.bytes(), file_, external_)); break;
-        case 11: graph.inputs.push_back(read_value_info(message.bytes())); break;
-        case 12: declare(graph.outputs.emplace_back(read_value_info(message.bytes()))); break;
-        case 13: declare(read_value_info(message.bytes())); break;
-        case 15: graph.initializers.push_back(read_sparse_tensor(message.bytes(), file_, external_)); break;
+        case field::graph::kNode: graph.nodes.push_back(read_node(message.bytes(), depth)); break;
+        case field::graph::kName: graph.name = message.bytes(); break;
+        case field::graph::kInitializer:
+          graph.initializers.push_back(read_tensor(message.bytes(), file_, external_));
+          break;
+        case field::graph::kInput: graph.inputs.push_back(read_value_info(message.bytes())); break;
+        case field::graph::kOutput: declare(graph.outputs.emplace_back(read_value_info(message.bytes()))); break;
+        case field::graph::kValueInfo: declare(read_value_info(message.bytes())); break;
+        case field::graph::kSparseInitializer:
+          graph.initializers.push_back(read_sparse_tensor(message.bytes(), file_, external_));
+          break;
         default: break;
       }
     }
@@ -147,13 +152,13 @@ class Parser {
     Node node;
     for (Message message(bytes); message.next();) {
       switch (message.field()) {
-        case 1: node.inputs.push_back(message.bytes()); break;
-        case 2: node.outputs.push_back(message.bytes()); break;
-        case 3: node.name = message.bytes(); break;
-        case 4: node.op_type = message.bytes(); break;
-        case 5: node.attributes.push_back(read_attribute(message.bytes(), depth)); break;
-        case 7: node.domain = domain_named(message.bytes()); break;
-        case 8: node.overload = message.bytes(); break;
+        case field::node::kInput: node.inputs.push_back(message.bytes()); break;
+        case field::node::kOutput: node.outputs.push_back(message.bytes()); break;
+        case field::node::kName: node.name = message.bytes(); break;
+        case field::node::kOperator: node.op_type = message.bytes(); break;
+        case field::node::kAttribute: node.attributes.push_back(read_attribute(message.bytes(), depth)); break;
+        case field::node::kDomain: node.domain = domain_named(message.bytes()); break;
+        case field::node::kOverload: node.overload = message.bytes(); break;
         default: break;
       }
     }
@@ -168,30 +173,34 @@ class Parser {
     int64_t kind = 0;
     for (Message message(bytes); message.next();) {
       switch (message.field()) {
-        case 1: attribute.name = message.bytes(); break;
-        case 2:
-        case 7: message.append_to(attribute.floats); break;
-        case 3:
-        case 8: message.append_to(attribute.ints); break;
-        case 4:
-        case 9: attribute.strings.push_back(message.bytes()); break;
-        case 5:
-        case 10: attribute.tensors.push_back(read_tensor(message.bytes(), file_, external_)); break;
-        case 6:
-        case 11: attribute.graphs.push_back(read_graph(message.bytes(), depth + 1)); break;
-        case 14:
-        case 15: attribute.types.push_back(read_type(message.bytes(), 0)); break;
-        case 20: kind = message.integer(); break;
-        case 21: attribute.reference = message.bytes(); break;
-        case 22:
-        case 23: attribute.tensors.push_back(read_sparse_tensor(message.bytes(), file_, external_)); break;
+        case field::attribute::kName: attribute.name = message.bytes(); break;
+        case field::attribute::kFloat:
+        case field::attribute::kFloats: message.append_to(attribute.floats); break;
+        case field::attribute::kInt:
+        case field::attribute::kInts: message.append_to(attribute.ints); break;
+        case field::attribute::kString:
+        case field::attribute::kStrings: attribute.strings.push_back(message.bytes()); break;
+        case field::attribute::kTensor:
+        case field::attribute::kTensors:
+          attribute.tensors.push_back(read_tensor(message.bytes(), file_, external_));
+          break;
+        case field::attribute::kGraph:
+        case field::attribute::kGraphs: attribute.graphs.push_back(read_graph(message.bytes(), depth + 1)); break;
+        case field::attribute::kTypeProto:
+        case field::attribute::kTypeProtos: attribute.types.push_back(read_type(message.bytes(), 0)); break;
+        case field::attribute::kKind: kind = message.integer(); break;
+        case field::attribute::kReference: attribute.reference = message.bytes(); break;
+        case field::attribute::kSparseTensor:
+        case field::attribute::kSparseTensors:
+          attribute.tensors.push_back(read_sparse_tensor(message.bytes(), file_, external_));
+          break;
         default: break;
       }
     }
     // Writers that follow proto3 leave out a float, integer or string that is zero or empty.
-    if (kind == 1 && attribute.floats.empty()) attribute.floats.emplace_back();
-    if (kind == 2 && attribute.ints.empty()) attribute.ints.emplace_back();
-    if (kind == 3 && attribute.strings.empty()) attribute.strings.emplace_back();
+    if (kind == field::attribute::kFloatKind && attribute.floats.empty()) attribute.floats.emplace_back();
+    if (kind == field::attribute::kIntKind && attribute.ints.empty()) attribute.ints.emplace_back();
+    if (kind == field::attribute::kStringKind && attribute.strings.empty()) attribute.strings.emplace_back();
     return attribute;
   }
 
@@ -199,15 +208,15 @@ class Parser {
     Function function;
     for (Message message(bytes); message.next();) {
       switch (message.field()) {
-        case 1: function.name = message.bytes(); break;
-        case 4: function.body.inputs.push_back({message.bytes()}); break;
-        case 5: function.body.outputs.push_back({message.bytes()}); break;
-        case 6: function.attribute_names.push_back(message.bytes()); break;
-        case 7: function.body.nodes.push_back(read_node(message.bytes(), 0)); break;
-        case 9: function.opsets.push_back(read_opset(message.bytes())); break;
-        case 10: function.domain = domain_named(message.bytes()); break;
-        case 11: function.defaults.push_back(read_attribute(message.bytes(), 0)); break;
-        case 13: function.overload = message.bytes(); break;
+        case field::function::kName: function.name = message.bytes(); break;
+        case field::function::kInput: function.body.inputs.push_back({message.bytes()}); break;
+        case field::function::kOutput: function.body.outputs.push_back({message.bytes()}); break;
+        case field::function::kAttributeName: function.attribute_names.push_back(message.bytes()); break;
+        case field::function::kNode: function.body.nodes.push_back(read_node(message.bytes(), 0)); break;
+        case field::function::kOperatorSet: function.opsets.push_back(read_opset(message.bytes())); break;
+        case field::function::kDomain: function.domain = domain_named(message.bytes()); break;
+        case field::function::kDefault: function.defaults.push_back(read_attribute(message.bytes(), 0)); break;
+        case field::function::kOverload: function.overload = message.bytes(); break;
         default: break;
       }
     }

@@ -87,9 +87,9 @@ StoredTensor read_sparse_tensor(std::string_view bytes, const Bytes& file, Exter
   std::vector<int64_t> shape;
   for (io::Message message(bytes); message.next();) {
     switch (message.field()) {
-      case 1: values = read_tensor(message.bytes(), file, external); break;
-      case 2: indices = read_tensor(message.bytes(), file, external); break;
-      case 3: message.append_to(shape); break;
+      case io::onnx_fields::sparse_tensor::kValues: values = read_tensor(message.bytes(), file, external); break;
+      case io::onnx_fields::sparse_tensor::kIndices: indices = read_tensor(message.bytes(), file, external); break;
+      case io::onnx_fields::sparse_tensor::kDimensions: message.append_to(shape); break;
       default: break;
     }
   }
