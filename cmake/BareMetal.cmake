@@ -1,11 +1,11 @@
-# The runtime for a machine with no operating system: the ordinary sources, with src/runtime/bare_metal in place of
+# The runtime for a machine with no operating system: the ordinary sources, with the bare_metal folders in place of
 # those that need threads or files. Users link one archive, so the layers are not kept apart here.
 
 set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-Os -DNDEBUG")
 set_directory_properties(PROPERTIES LINK_OPTIONS "")
 include_directories(. src "${PROJECT_BINARY_DIR}")
-include_directories(SYSTEM src/runtime/bare_metal/include "${ISORUN_LIBCXX}" "${ISORUN_PICOLIBC}")
+include_directories(SYSTEM src/base/os/bare_metal/include "${ISORUN_LIBCXX}" "${ISORUN_PICOLIBC}")
 add_compile_options(-fno-rtti -fno-threadsafe-statics -fnew-alignment=8)
 add_compile_definitions(ISORUN_VERSION="${PROJECT_VERSION}" _GNU_SOURCE FLATBUFFERS_PREFER_PRINTF JSON_NO_IO
                         JSON_HAS_FILESYSTEM=0 FMT_STATIC_THOUSANDS_SEPARATOR=1)
@@ -16,11 +16,11 @@ add_custom_command(
   DEPENDS src/format/module/schema.fbs)
 file(CONFIGURE OUTPUT built_drivers.h CONTENT "#include \"runtime/drivers/cpu/driver.h\"\n#define ISORUN_FOR_EACH_DRIVER(X) X(cpu)\n")
 
-set(folders base format/target format/module runtime/bare_metal runtime/device runtime/session runtime/drivers
-            runtime/drivers/cpu api/core api/without_compiler)
+set(folders base base/os/bare_metal format/target format/module runtime/device runtime/device/bare_metal
+            runtime/session runtime/drivers runtime/drivers/cpu api/core api/without_compiler)
 list(TRANSFORM folders REPLACE "(.+)" "src/\\1/*.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ${folders})
-list(FILTER sources EXCLUDE REGEX "/(isorun_rt|parallel|source_files|thread_pool|work)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(base/parallel|base/work|device/thread_pool)\\.cpp$")
 # The C API refers to CUDA's declarations.
 add_library(libisorun-runtime STATIC ${sources} src/runtime/drivers/cuda/api.cpp src/runtime/drivers/streams/api.cpp
                                      schema_generated.h)
@@ -29,7 +29,7 @@ set_target_properties(libisorun-runtime PROPERTIES OUTPUT_NAME isorun-runtime AR
 
 file(GLOB sources CONFIGURE_DEPENDS tools/protocol/*.cpp tools/worker/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/standard_stream\\.cpp$")
-add_executable(isorun-rt src/runtime/bare_metal/isorun_rt.cpp ${sources})
+add_executable(isorun-rt tools/cli/bare_metal/isorun_rt.cpp ${sources})
 target_link_libraries(isorun-rt PRIVATE libisorun-runtime)
 set_target_properties(isorun-rt PROPERTIES LINKER_LANGUAGE C)
 

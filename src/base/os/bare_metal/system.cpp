@@ -7,17 +7,16 @@
 
 #include <chrono>
 
-#include "api/core/source_files.h"
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/file_watch.h"
+#include "base/os/file_status.h"
 #include "base/os/machine.h"
 #include "base/os/memory.h"
 #include "base/os/program.h"
 #include "base/output_file.h"
 #include "base/parallel.h"
 #include "base/work.h"
-#include "runtime/device/thread_pool.h"
 
 // From picolibc's linker script.
 extern "C" char __heap_start[], __heap_end[];
@@ -41,10 +40,6 @@ void OutputFile::append(std::span<const std::byte>) { refuse_file(path_); }
 void OutputFile::write_at(uint64_t, std::span<const std::byte>) const { refuse_file(path_); }
 void OutputFile::commit() { refuse_file(path_); }
 
-void api::SourceFiles::add(const std::string& path) { refuse_file(path); }
-void api::SourceFiles::require_unchanged() const {}
-bool api::SourceFiles::contains(const std::string& /*path*/) const { return false; }
-
 WorkMeter::Scope::Scope(WorkMeter* /*meter*/, bool /*is_owner*/) {}
 WorkMeter::Scope::~Scope() = default;
 
@@ -52,20 +47,9 @@ void parallel_for(size_t count, int /*threads*/, FunctionRef<void(size_t)> task)
   for (size_t i = 0; i < count; ++i) task(i);
 }
 
-namespace runtime {
-
-class ThreadPool::Team {};
-
-ThreadPool::ThreadPool(int /*threads*/) : size_(1) {}
-ThreadPool::~ThreadPool() = default;
-
-void ThreadPool::run(int64_t count, Task task) {
-  for (int64_t i = 0; i < count; ++i) task(i, 0);
-}
-
-}  // namespace runtime
-
 namespace os {
+
+std::optional<FileStatus> file_status(const std::string& /*path*/) { return std::nullopt; }
 
 int usable_cpus() { return 1; }
 uint64_t memory_limit() { return __heap_end - __heap_start; }
