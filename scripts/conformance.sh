@@ -34,4 +34,4 @@ case $1 in
 esac
 
 export ISORUN_PYTHON=${ISORUN_PYTHON:-$PWD/.venv/bin/python}
-exec build/release/bin/isorun check "${arguments[@]}" --expect tests/expectations.toml "${@:2}"
+exec "${ISORUN_BUILD_DIR:-build/release}/bin/isorun" check "${arguments[@]}" --expect tests/expectations.toml "${@:2}"

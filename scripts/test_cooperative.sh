@@ -19,7 +19,7 @@ export VK_DRIVER_FILES
 export VK_LAYER_PATH=$prefix/share/vulkan/explicit_layer.d
 export LD_LIBRARY_PATH=$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 export ISORUN_VULKAN_VALIDATE=1
-if [[ $(build/release/bin/isorun devices) != *cooperative-f16* ]]; then
+if [[ $("${ISORUN_BUILD_DIR:-build/release}/bin/isorun" devices) != *cooperative-f16* ]]; then
   echo "test_cooperative: the driver in $prefix offers no cooperative matrices; remove that folder and try again" >&2
   exit 1
 fi

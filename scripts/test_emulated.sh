@@ -34,4 +34,4 @@ cmake --build --preset "$preset" --target isorun-rt
 
 options=(-d "$device" --launcher "$launcher" --runtime "$PWD/build/$preset/bin/isorun-rt")
 [[ ${1:--} != -* ]] || exec scripts/conformance.sh cases "${options[@]}" "$@"
-exec build/release/bin/isorun check "$@" "${options[@]}" --expect tests/expectations.toml
+exec "${ISORUN_BUILD_DIR:-build/release}/bin/isorun" check "$@" "${options[@]}" --expect tests/expectations.toml

@@ -11,7 +11,9 @@ from pathlib import Path
 
 # Jobs are processes, which inherit both settings.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-sys.path.append(str(Path(__file__).resolve().parent.parent.parent / "build/release/python"))
+sys.path.append(
+    str(Path(__file__).resolve().parent.parent.parent / os.environ.get("ISORUN_BUILD_DIR", "build/release") / "python")
+)
 
 from judging import faults
 

@@ -11,9 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-ROOT = Path(__file__).parents[2]
-BUILD = ROOT / "build/release"
+from folders import BUILD, ROOT
 
 
 @pytest.fixture

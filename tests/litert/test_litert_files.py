@@ -5,11 +5,11 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from flatbuffers import flexbuffers
+from folders import COMMAND
 from litert_cases import (
     Data,
     accumulator,
@@ -25,7 +25,6 @@ from litert_models import Graph, Node, constant, describe, given, open_litert, r
 
 import isorun
 
-COMMAND = Path(__file__).parents[2] / "build/release/bin/isorun"
 X = np.float32([1, 2, 3])
 
 

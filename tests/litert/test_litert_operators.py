@@ -9,11 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from folders import COMMAND, ROOT
 from litert_cases import FAMILIES, Data, write_family
 from litert_models import write_case
 
-ROOT = Path(__file__).parents[2]
-COMMAND = ROOT / "build/release/bin/isorun"
 SHARED_MODELS = ROOT.parent / "shared/models"
 DEVICES = ["cpu", pytest.param("vm", marks=pytest.mark.long), pytest.param("vulkan", marks=pytest.mark.long)]
 

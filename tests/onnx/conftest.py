@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from folders import COMMAND
 
-COMMAND = Path(__file__).parents[2] / "build/release/bin/isorun"
 DEVICE = os.environ.get("ISORUN_DEVICE", "cpu")
 TOLERANCES = {np.dtype(np.float16): 2e-3, np.dtype(np.float32): 2e-5, np.dtype(np.float64): 1e-10}
 

@@ -6,13 +6,12 @@ import resource
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
+from folders import COMMAND
 from onnx import numpy_helper
 
-COMMAND = Path(__file__).parents[2] / "build/release/bin/isorun"
 NEGATE = """func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
   // café
   %0 = stablehlo.negate %x : tensor<2xf32>

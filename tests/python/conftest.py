@@ -1,13 +1,11 @@
-"""The package comes from build/release/python."""
+"""The package comes from the build folder."""
 
 import os
 import subprocess
-from pathlib import Path
 
 import onnx
 import pytest
-
-ROOT = Path(__file__).parents[2]
+from folders import BUILD
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +31,7 @@ def call(tmp_path):
     """Runs a program that must succeed, outside the checkout, and gives what it printed."""
 
     def run(*command, timeout=120, **variables):
-        environment = {**os.environ, "PYTHONPATH": str(ROOT / "build/release/python"), **variables}
+        environment = {**os.environ, "PYTHONPATH": str(BUILD / "python"), **variables}
         result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment, timeout=timeout)
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout

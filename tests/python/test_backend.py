@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from folders import COMMAND
 from numpy.testing import assert_array_equal
 from onnx import helper
 
 import isorun
 
-ROOT = Path(__file__).parents[2]
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 SUITES = {
     "node": "OnnxBackendNodeModelTest",
@@ -70,7 +70,7 @@ def runner_cases():
 @pytest.mark.parametrize("suite", SUITES)
 def test_onnxs_runner_passes_the_cases_that_check_passes(runner_cases, suite, monkeypatch):
     monkeypatch.setenv("ISORUN_DEVICE", "cpu")
-    command = [ROOT / "build/release/bin/isorun", "check", DATA / suite, "--json", "-"]
+    command = [COMMAND, "check", DATA / suite, "--json", "-"]
     results = json.loads(subprocess.run(command, capture_output=True, timeout=1800).stdout)["results"]
     checked = {result["case"].removeprefix(f"{suite}/"): result["status"] == "pass" for result in results}
 

@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 
 import onnx
+from folders import BUILD
 
 import isorun
 
-STAND_IN = Path(__file__).parents[2] / "build/release/test-bin/stand-in"
+STAND_IN = BUILD / "test-bin/stand-in"
 
 DECODE = """
 import ctypes, json, sys

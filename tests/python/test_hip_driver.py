@@ -5,11 +5,10 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from folders import BUILD
 
-BUILD = Path(__file__).parents[2] / "build/release"
 STAND_IN = BUILD / "test-bin/stand-in-hip"
 
 # The hook does the work of the model's one kernel.

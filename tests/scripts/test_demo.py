@@ -4,12 +4,11 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from folders import BUILD, ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
-BINARIES = ROOT / "build/release/bin"
+BINARIES = BUILD / "bin"
 
 
 def run_script(script, *arguments):

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from folders import BUILD
 
 HERE = Path(__file__).parent
-BUILD = HERE.parents[1] / "build/release"
 DEVICE = os.environ.get("ISORUN_DEVICE", "cpu")
 
 

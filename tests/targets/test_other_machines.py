@@ -5,14 +5,13 @@ import json
 import platform
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from folders import BUILD, ROOT
 
-ROOT = Path(__file__).parents[2]
-BIN = ROOT / "build/release/bin"
+BIN = BUILD / "bin"
 LONG = pytest.mark.long
 MACHINES = [
     "armv8.2",

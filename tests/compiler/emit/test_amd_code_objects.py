@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from folders import COMMAND, ROOT
 
-ROOT = Path(__file__).parents[3]
 WAVES = {"gfx90a": 64, "gfx942": 64, "gfx1100": 32}
 NODE_TESTS = sorted((Path(onnx.__file__).parent / "backend/test/data/node").glob("*/model.onnx"))
 SHARDS = 100
@@ -28,7 +28,7 @@ def tool(*command):
 def compile_into(folder, model, *options):
     """Gives the code objects."""
     targets = [word for processor in WAVES for word in ("-t", f"hip:{processor}")]
-    command = [ROOT / "build/release/bin/isorun", "compile", model, *targets, "--dump-ir", folder, *options]
+    command = [COMMAND, "compile", model, *targets, "--dump-ir", folder, *options]
     folder.mkdir()
     done = subprocess.run([*command, "-o", folder / "module"], capture_output=True, text=True, timeout=1200)
     assert done.returncode == 0, done.stderr

@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from folders import BUILD
 
-BIN = Path(__file__).parents[3] / "build/release/bin"
+BIN = BUILD / "bin"
 MOCK = "mock=" + shlex.join([sys.executable, str(Path(__file__).with_name("mock_worker.py"))])
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 

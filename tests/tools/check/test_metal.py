@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from folders import BUILD, ROOT
 
-ROOT = Path(__file__).parents[3]
 NODE = Path(onnx.__file__).parent / "backend/test/data/node"
 # Contractions, rows, scans, sorts and scatters; f64, f16, int64 and bytes.
 SAMPLE = [
@@ -33,7 +33,7 @@ def mac(space):
     loaders = glob.glob("/usr/lib/*/libvulkan.so.1")
     if not loaders:
         pytest.skip("the stand-in needs a Vulkan loader")
-    stand_in = str(ROOT / "build/release/test-bin/moltenvk")
+    stand_in = str(BUILD / "test-bin/moltenvk")
     space.environment.update(LD_LIBRARY_PATH=stand_in, REAL_VULKAN_LOADER=loaders[0], MOLTENVK_VERSION="10400")
     return space
 

@@ -2,11 +2,11 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 import pytest
+from folders import COMMAND
 
-ISORUN = Path(__file__).parents[3] / "build/release/bin/isorun"
+ISORUN = COMMAND
 MACHINE = {"host": "lab", "cpu": "Test CPU", "cores": 4, "system": "Linux"}
 
 
