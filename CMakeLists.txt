@@ -5,6 +5,8 @@ project(isorun VERSION 0.1.0 LANGUAGES C CXX)
 
 option(ISORUN_BUILD_TESTS "Build the test suite" ON)
 option(ISORUN_FUZZ "Build the libFuzzer programs of tests/fuzz" OFF)
+option(ISORUN_HARNESS "Build the commands check, bench, strip, compare and report" ON)
+option(ISORUN_IMAGE_CODECS "Build ONNX's ImageDecoder, which needs five codec libraries" ON)
 option(ISORUN_RUNTIME_ONLY "Build only isorun-rt and the C library that has no compiler" OFF)
 
 include(cmake/BuildSettings.cmake)
@@ -17,6 +19,9 @@ if(ISORUN_RUNTIME_ONLY)
   return()
 endif()
 
+if(ISORUN_BUILD_TESTS AND NOT (ISORUN_HARNESS AND ISORUN_IMAGE_CODECS))
+  message(FATAL_ERROR "The tests need the harness and the image codecs: add -DISORUN_BUILD_TESTS=OFF")
+endif()
 isorun_check_prerequisites()
 isorun_add_folders(src)
 isorun_add_folders(tools)

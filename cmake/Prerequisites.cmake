@@ -21,22 +21,22 @@ function(isorun_check_prerequisites)
       libcli11-dev=CLI/CLI.hpp
       libflatbuffers-dev=flatbuffers/flatbuffers.h
       libfmt-dev=fmt/core.h
-      libjpeg-dev=jpeglib.h
-      libpng-dev=png.h
       libprotozero-dev=protozero/pbf_reader.hpp
       libre2-dev=re2/re2.h
       libspirv-cross-c-shared-dev=spirv_cross/spirv_msl.hpp
-      libsqlite3-dev=sqlite3.h
-      libtiff-dev=tiffio.h
-      libtomlplusplus-dev=toml++/toml.h
       libutf8proc-dev=utf8proc.h
       libvulkan-dev=vulkan/vulkan_core.h
-      libwebp-dev=webp/decode.h
       libxxhash-dev=xxhash.h
       libzstd-dev=zstd.h
       nlohmann-json3-dev=nlohmann/json.hpp
       spirv-headers=spirv/unified1/spirv.h
       zlib1g-dev=zlib.h)
+  if(ISORUN_HARNESS)
+    list(APPEND headers libsqlite3-dev=sqlite3.h libtomlplusplus-dev=toml++/toml.h)
+  endif()
+  if(ISORUN_IMAGE_CODECS)
+    list(APPEND headers libjpeg-dev=jpeglib.h libpng-dev=png.h libtiff-dev=tiffio.h libwebp-dev=webp/decode.h)
+  endif()
   if(ISORUN_BUILD_TESTS)
     list(APPEND headers libgtest-dev=gtest/gtest.h)
   endif()
@@ -62,7 +62,7 @@ function(isorun_check_prerequisites)
   else()
     list(APPEND missing pkg-config)
   endif()
-  if(NOT ISORUN_OPENJPEG_FOUND)
+  if(ISORUN_IMAGE_CODECS AND NOT ISORUN_OPENJPEG_FOUND)
     list(APPEND missing libopenjp2-7-dev)
   endif()
   find_package(LLVM 19.1 QUIET CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)

@@ -35,5 +35,7 @@ endforeach()
 
 if(SKBUILD)
   install(TARGETS isorun_python libisorun libisorun-host LIBRARY DESTINATION isorun NAMELINK_SKIP)
-  install(TARGETS isorun RUNTIME DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+  # The command lies beside the library that it links, and a script on the PATH starts it.
+  install(TARGETS isorun RUNTIME DESTINATION isorun)
+  install(PROGRAMS command.py RENAME isorun DESTINATION "${SKBUILD_SCRIPTS_DIR}")
 endif()

@@ -1,4 +1,4 @@
-# Both libraries export the same functions. They differ in which folder defines api/core/compiler.h.
+# Both libraries export the same C API. They differ in which folder defines api/core/compiler.h.
 function(isorun_library target name file layer)
   # As objects, since nothing inside calls the API, and the symbols of archives are hidden.
   add_library(${target} SHARED $<TARGET_OBJECTS:isorun_api>)
@@ -15,6 +15,8 @@ endfunction()
 isorun_library(libisorun-runtime runtime isorun-runtime api_without_compiler)
 if(NOT ISORUN_RUNTIME_ONLY)
   isorun_library(libisorun isorun isorun api_with_compiler)
+  target_sources(libisorun PRIVATE entry_points.cpp)
+  target_compile_definitions(libisorun PRIVATE ISORUN_VERSION="${PROJECT_VERSION}")
   add_dependencies(libisorun libisorun-host)
   add_dependencies(libisorun-runtime libisorun-host)
 endif()

@@ -1,13 +1,10 @@
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-
-ROOT = Path(__file__).parents[2]
-BUILD = ROOT / "build/release"
+from folders import BUILD, ROOT
 
 
 @pytest.fixture
@@ -22,8 +19,16 @@ def prefix(call, tmp_path):
 def test_a_library_exports_the_header_and_nothing_else(call, library):
     declarations = (ROOT / "include/isorun/isorun.h").read_text().split("\nISORUN_API ")[1:]
     declared = {text.partition("(")[0].split()[-1] for text in declarations}
-    assert set(call("nm", "-D", "--defined-only", "-j", BUILD / "lib" / library).split()) == declared
+    assert (
+        set(call("nm", "-D", "--defined-only", "-j", BUILD / "lib" / library).split()) - {"isorun_private_compiler"}
+        == declared
+    )
     assert "LLVM" not in call("ldd", BUILD / "lib" / library)
+
+
+def test_llvm_is_in_the_library_alone(call):
+    assert "_ZN4llvm" in call("nm", "-j", BUILD / "lib/libisorun.so")
+    assert "_ZN4llvm" not in call("nm", "-j", BUILD / "bin/isorun")
 
 
 def test_a_cmake_project_embeds_the_runtime(call, prefix, square, tmp_path):

@@ -1,3 +1,7 @@
+if(NOT ISORUN_HARNESS)
+  return()
+endif()
+
 # Static, so that `isorun` starts on a machine that has no SQLite.
 find_library(ISORUN_ARCHIVE_sqlite3 libsqlite3.a REQUIRED)
 isorun_layer(harness USES protocol io HEADERS json UNOPTIMIZED

@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "base/os/program.h"
 #include "compiler/cache/module_cache.h"
+#include "compiler/ir/tensor/builder.h"
+#include "compiler/pipeline/compile.h"
 #include "compiler/pipeline/model_format.h"
 #include "format/module/file.h"
 #include "format/target/limits.h"
@@ -53,15 +55,6 @@ module::Module compile_through_cache(const Hash& key, const Bytes& model, const 
 
 }  // namespace
 
-Precision parse_precision(std::string_view name) {
-  using enum Precision;
-  if (name == "model") return Model;
-  if (name == "tf32") return Tf32;
-  if (name == "f16") return F16;
-  if (name == "bf16") return BF16;
-  user_error("unknown precision \"{}\"; choose model, tf32, f16 or bf16", name);
-}
-
 module::Module compile_model(const Bytes& model, const std::vector<Target>& targets, const ModelOptions& options) {
   const std::string& path = options.import.path;
   if (module::is_module_file(model)) user_error("{}: this is a compiled module; give the model it came from", path);
@@ -83,6 +76,16 @@ module::Module load_model(const Bytes& file, const std::vector<Target>& targets,
     return compile_model(file, targets, options);
   }
   return compile_through_cache(cache_key(hash_bytes(build), file, targets, options), file, targets, options);
+}
+
+module::Module compile_squares(int64_t elements, const Target& target) {
+  tensor::Program program;
+  tensor::Function& function = program.functions.emplace_back();
+  function.name = "main";
+  tensor::Builder builder(function);
+  const tensor::Tensor x = builder.input({"x", {""}}, DType::F32, {elements});
+  builder.output({"y", {""}}, builder.map(x.shape, [&](const tensor::Position& at) { return x.at(at) * x.at(at); }));
+  return compile(program, {target}, {});
 }
 
 }  // namespace isorun::compiler

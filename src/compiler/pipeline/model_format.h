@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "compiler/import/common/options.h"
+#include "compiler/interface/import_options.h"
 #include "compiler/ir/tensor/ir.h"
 
 namespace isorun::compiler {

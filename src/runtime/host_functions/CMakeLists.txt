@@ -1,15 +1,21 @@
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(CODECS REQUIRED re2 libutf8proc libjpeg libpng libtiff-4>=4.5 libwebp libopenjp2)
+set(packages re2 libutf8proc)
+if(ISORUN_IMAGE_CODECS)
+  list(APPEND packages libjpeg libpng libtiff-4>=4.5 libwebp libopenjp2)
+  set(folders images)
+  set_source_files_properties(table.cpp PROPERTIES COMPILE_DEFINITIONS ISORUN_IMAGE_CODECS)
+endif()
+pkg_check_modules(CODECS REQUIRED ${packages})
 find_package(ZLIB REQUIRED)
 
 if(APPLE)
   # Homebrew has no archives of some of these.
-  isorun_layer(host_functions USES device PRIVATE ${CODECS_LINK_LIBRARIES} ZLIB::ZLIB)
+  isorun_layer(host_functions USES device FOLDERS ${folders} PRIVATE ${CODECS_LINK_LIBRARIES} ZLIB::ZLIB)
   target_include_directories(isorun_host_functions SYSTEM PRIVATE ${CODECS_INCLUDE_DIRS})
   return()
 endif()
 
-# Static libraries, so that `isorun` starts on a machine that has none of these. For JBIG, see tiff.cpp.
+# Static libraries, so that `isorun` starts on a machine that has none of these. For JBIG, see images/tiff.cpp.
 set(names ${CODECS_STATIC_LIBRARIES})
 list(REMOVE_DUPLICATES names)
 list(REMOVE_ITEM names jbig m pthread stdc++ z)
@@ -26,5 +32,6 @@ list(TRANSFORM archives REPLACE "^(.+)$" "$<${in_program}:\\1>")
 list(TRANSFORM shared REPLACE "^(.+)$" "$<$<NOT:${in_program}>:\\1>")
 
 # The archives come twice, as they call each other.
-isorun_layer(host_functions USES device PRIVATE ${archives} ${archives} ${shared} ZLIB::ZLIB Threads::Threads)
+isorun_layer(host_functions USES device FOLDERS ${folders}
+             PRIVATE ${archives} ${archives} ${shared} ZLIB::ZLIB Threads::Threads)
 target_include_directories(isorun_host_functions SYSTEM PRIVATE ${CODECS_INCLUDE_DIRS})

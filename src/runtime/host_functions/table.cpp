@@ -23,6 +23,12 @@ constexpr Entry kEntries[] = {
 
 }  // namespace
 
+#if !defined(ISORUN_IMAGE_CODECS)
+HostFunction image_decode(Attributes /*attributes*/) {
+  user_error("this build of isorun cannot decode images; build it with -DISORUN_IMAGE_CODECS=ON");
+}
+#endif
+
 HostFunction prepare(std::string_view name, Attributes attributes) {
   const Entry* entry = std::ranges::find(kEntries, name, &Entry::name);
   if (entry == std::end(kEntries)) return nullptr;

@@ -1,1 +1,2 @@
-isorun_layer(cli_compiling USES cli pipeline HEADERS json UNOPTIMIZED)
+isorun_layer(cli_compiling USES cli interface cache HEADERS json UNOPTIMIZED)
+target_compile_definitions(isorun_cli_compiling PRIVATE ISORUN_VERSION="${PROJECT_VERSION}")

@@ -1,7 +1,6 @@
 #include "base/error.h"
 #include "base/output_file.h"
 #include "base/units.h"
-#include "base/work.h"
 #include "format/module/file.h"
 #include "runtime/drivers/inventory.h"
 #include "tools/cli/common/module_report.h"
@@ -35,9 +34,8 @@ class CompileCommand final : public Command {
     Progress progress;
     compiler::ModelOptions options = model_options(model_, progress);
     options.compiler.dump_folder = dump_folder_;
-    WorkMeter meter;
-    const module::Module module = compiler::compile_model(file, targets, options);
-    const uint64_t steps = meter.steps();
+    uint64_t steps = 0;
+    const module::Module module = library_compiler().compile_model(file, targets, options, steps);
     module::write_module(module, output, options.compiler.threads,
                          [&](size_t done, size_t total) { progress.update("writing weights", done, total); });
     progress.clear();

@@ -1,9 +1,17 @@
 #include <utility>
 
+#include "base/error.h"
 #include "compiler/cache/module_cache.h"
 #include "tools/cli/compiling/commands.h"
 
 namespace isorun::tools::cli {
+
+const compiler::EntryPoints& library_compiler() {
+  const compiler::EntryPoints* found = isorun_private_compiler(ISORUN_VERSION);
+  if (found == nullptr)
+    user_error("the libisorun that was loaded is not of version " ISORUN_VERSION "; check LD_LIBRARY_PATH");
+  return *found;
+}
 
 compiler::ModelOptions model_options(const ModelArguments& model, Progress& progress) {
   compiler::ModelOptions options;
@@ -26,7 +34,7 @@ compiler::ModelOptions model_options(const ModelArguments& model, Progress& prog
 module::Module compile_through_cache(const ModelArguments& model, const Bytes& file,
                                      const std::vector<Target>& targets) {
   Progress progress;
-  return compiler::load_model(file, targets, model_options(model, progress));
+  return library_compiler().load_model(file, targets, model_options(model, progress));
 }
 
 module::Module compile_for_worker(const worker::CompileRequest& request) {
@@ -40,7 +48,8 @@ module::Module compile_for_worker(const worker::CompileRequest& request) {
   options.compiler.progress = [&](std::string_view stage, size_t, size_t) {
     if (stage != "importing" && !std::exchange(is_imported, true)) request.on_imported();
   };
-  return compiler::compile_model(request.model, {request.target}, options);
+  uint64_t steps = 0;
+  return library_compiler().compile_model(request.model, {request.target}, options, steps);
 }
 
 }  // namespace isorun::tools::cli

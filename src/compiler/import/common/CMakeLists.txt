@@ -1,1 +1,1 @@
-isorun_layer(import_common USES tensor)
+isorun_layer(import_common USES tensor interface)

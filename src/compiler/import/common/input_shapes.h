@@ -3,7 +3,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "compiler/import/common/options.h"
+#include "compiler/interface/import_options.h"
 #include "compiler/ir/tensor/builder.h"
 
 namespace isorun::compiler::import {

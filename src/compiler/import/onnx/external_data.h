@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "base/bytes.h"
-#include "compiler/import/common/options.h"
+#include "compiler/interface/import_options.h"
 
 namespace isorun::compiler::import::onnx {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/import/common/options.h"
+#include "compiler/interface/import_options.h"
 #include "compiler/ir/tensor/ir.h"
 
 namespace isorun::compiler::import {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/import/common/options.h"
 #include "compiler/import/stablehlo/lowering.h"
+#include "compiler/interface/import_options.h"
 
 namespace isorun::compiler::import::stablehlo {
 

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstdlib>
 
-#include "runtime/host_functions/image.h"
+#include "runtime/host_functions/images/image.h"
 
 namespace isorun::runtime::host_functions {
 namespace {

@@ -1,6 +1,6 @@
 #include <webp/decode.h>
 
-#include "runtime/host_functions/image.h"
+#include "runtime/host_functions/images/image.h"
 
 namespace isorun::runtime::host_functions {
 

@@ -1,6 +1,6 @@
 #include <png.h>
 
-#include "runtime/host_functions/image.h"
+#include "runtime/host_functions/images/image.h"
 
 namespace isorun::runtime::host_functions {
 namespace {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <memory>
 
-#include "runtime/host_functions/image.h"
+#include "runtime/host_functions/images/image.h"
 
 namespace isorun::runtime::host_functions {
 namespace {

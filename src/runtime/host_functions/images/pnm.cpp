@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "runtime/host_functions/image.h"
+#include "runtime/host_functions/images/image.h"
 
 namespace isorun::runtime::host_functions {
 namespace {

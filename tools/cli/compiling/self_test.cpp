@@ -1,28 +1,15 @@
-#include "compiler/pipeline/self_test.h"
-
 #include <cstring>
 #include <numeric>
 
 #include "base/error.h"
-#include "compiler/ir/tensor/builder.h"
-#include "compiler/pipeline/compile.h"
 #include "runtime/session/session.h"
+#include "tools/cli/compiling/commands.h"
 
-namespace isorun::compiler {
+namespace isorun::tools::cli {
 namespace {
 
 /// Several workgroups, and not a whole number of them.
 constexpr int64_t kElements = 3001;
-
-tensor::Program squares_program() {
-  tensor::Program program;
-  tensor::Function& function = program.functions.emplace_back();
-  function.name = "main";
-  tensor::Builder builder(function);
-  const tensor::Tensor x = builder.input({"x", {""}}, DType::F32, {int_constant(DType::Index, kElements)});
-  builder.output({"y", {""}}, builder.map(x.shape, [&](const tensor::Position& at) { return x.at(at) * x.at(at); }));
-  return program;
-}
 
 }  // namespace
 
@@ -31,7 +18,7 @@ void run_self_test(const std::shared_ptr<runtime::Device>& device, const Target&
   std::iota(values.begin(), values.end(), 0.0F);
   const runtime::Input input = {"x",
                                 HostTensor{DType::F32, {kElements}, Bytes::copy_of(std::as_bytes(std::span(values)))}};
-  runtime::Session session(std::make_shared<module::Module>(compiler::compile(squares_program(), {target}, {})),
+  runtime::Session session(std::make_shared<module::Module>(library_compiler().compile_squares(kElements, target)),
                            device);
   const Bytes squares = std::get<HostTensor>(session.run({&input, 1})[0]).bytes;
   std::memcpy(values.data(), squares.data(), squares.size());
@@ -42,4 +29,4 @@ void run_self_test(const std::shared_ptr<runtime::Device>& device, const Target&
   }
 }
 
-}  // namespace isorun::compiler
+}  // namespace isorun::tools::cli

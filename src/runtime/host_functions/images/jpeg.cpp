@@ -6,7 +6,7 @@
 // The codes of messages.
 #include <jerror.h>
 
-#include "runtime/host_functions/image.h"
+#include "runtime/host_functions/images/image.h"
 
 namespace isorun::runtime::host_functions {
 namespace {

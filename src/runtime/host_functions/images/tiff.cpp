@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <memory>
 
-#include "runtime/host_functions/image.h"
+#include "runtime/host_functions/images/image.h"
 
 /// Takes the place of libtiff's JBIG codec, which would link a library under the GPL. Such files cannot be decoded.
 extern "C" int TIFFInitJBIG(TIFF*, int) { return 0; }  // NOLINT(readability-identifier-naming)

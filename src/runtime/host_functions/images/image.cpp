@@ -1,4 +1,4 @@
-#include "runtime/host_functions/image.h"
+#include "runtime/host_functions/images/image.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,0 +1,1 @@
+isorun_layer(interface USES module)
