@@ -40,6 +40,14 @@ function(isorun_layer name)
   target_link_libraries(isorun_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
 endfunction()
 
+# isorun_compile_in_batches(NAME)
+#
+# A unity build, for a layer of many short files that instantiate the same templates. Names that are local to a file
+# must then differ throughout the layer.
+function(isorun_compile_in_batches name)
+  set_target_properties(isorun_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+endfunction()
+
 # isorun_operator_families(NAME)
 #
 # Adds each operators/FAMILY.cpp to an importer's layer, and lists them as ISORUN_FAMILY(FAMILY) in
@@ -50,6 +58,7 @@ function(isorun_operator_families name)
   list(TRANSFORM operators REPLACE "^.*/(.*)\\.cpp$" "ISORUN_FAMILY(\\1)" OUTPUT_VARIABLE families)
   list(JOIN families "\n" families)
   file(CONFIGURE OUTPUT operator_families.inc CONTENT "${families}\n")
+  isorun_compile_in_batches(${name})
   set_source_files_properties(registry.cpp PROPERTIES INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}")
 endfunction()
 

@@ -5,4 +5,5 @@ cd "$(dirname "$0")/.."
 
 scripts/setup.sh
 [[ -f build/release/build.ninja ]] || cmake --preset release
+export NINJA_STATUS="${NINJA_STATUS:-[%p, %e s] }"
 cmake --build --preset release -- "$@"

@@ -48,15 +48,24 @@ def inputs_by_source(build: Path) -> dict[Path, list[Path]]:
         title, *lines = record.strip().split("\n")
         if title.endswith("(VALID)") and lines:
             paths = [build / line.strip() for line in lines if "cmake_pch" not in line]
-            inputs[paths[0].resolve()] = paths
+            inputs |= dict.fromkeys(sources_of(paths[0]), paths)
     return inputs
 
 
+def sources_of(file: Path) -> list[Path]:
+    """Itself, or the sources that a unity build has joined in it."""
+    if file.parent.name != "Unity":
+        return [file.resolve()]
+    return [Path(name).resolve() for name in re.findall(r'#include "(.*)"', file.read_text())]
+
+
 def plain_commands(build: Path) -> list[dict[str, str]]:
-    """The build's compile commands, less the precompiled headers, which only the same version of Clang can read."""
-    entries: list[dict[str, str]] = json.loads((build / "compile_commands.json").read_text())
-    for entry in entries:
-        entry["command"] = re.sub(r" (-Xclang )?-include(-pch)? (-Xclang )?\S*cmake_pch\S*", "", entry["command"])
+    """A command for each source by itself, with no precompiled header, which only the same Clang could read."""
+    entries = []
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        command = re.sub(r" (-Xclang )?-include(-pch)? (-Xclang )?\S*cmake_pch\S*", "", entry["command"])
+        for source in map(str, sources_of(Path(entry["file"]))):
+            entries.append(entry | {"file": source, "command": command.replace(f"-c {entry['file']}", f"-c {source}")})
     return entries
 
 

@@ -9,6 +9,7 @@ isorun_layer(harness USES protocol io HEADERS json UNOPTIMIZED
 
 file(GLOB sources CONFIGURE_DEPENDS "*/*.cpp")
 target_sources(isorun_harness PRIVATE ${sources})
+isorun_compile_in_batches(harness)
 # The harness spends its time waiting for workers. Only what walks over tensors or resamples timings has to be fast.
 list(FILTER sources INCLUDE REGEX "/(accuracy|compare|inputs|localize|skeleton|statistics/[a-z_]+)\\.cpp$")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)

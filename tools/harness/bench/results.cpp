@@ -14,7 +14,7 @@ namespace isorun::tools::harness::bench {
 namespace {
 
 constexpr const char* kFormat = "isorun-bench";
-constexpr int kFormatVersion = 1;
+constexpr int kBenchResultsVersion = 1;
 constexpr std::array<std::string_view, 3> kOutcomeNames = {"ok", "wrong", "failed"};
 
 }  // namespace
@@ -66,7 +66,7 @@ const Measurement* Results::find(std::string_view id, std::string_view engine) c
 }
 
 std::string to_json(const Results& results) {
-  Json json = {{"format", kFormat}, {"version", kFormatVersion}};
+  Json json = {{"format", kFormat}, {"version", kBenchResultsVersion}};
   to_json(json, results);
   return json_text(json);
 }
@@ -77,8 +77,8 @@ Results parse_results(std::string_view text, const std::string& path) {
   try {
     const Json json = parse_json(text);
     if (!names_format(json)) user_error("these are not results of `isorun bench`");
-    if (json.at("version") != kFormatVersion)
-      user_error("its format has version {}, and this isorun reads {}", json["version"].dump(), kFormatVersion);
+    if (json.at("version") != kBenchResultsVersion)
+      user_error("its format has version {}, and this isorun reads {}", json["version"].dump(), kBenchResultsVersion);
     Results results = json;
     verify(results);
     return results;

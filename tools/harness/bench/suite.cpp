@@ -9,7 +9,7 @@
 namespace isorun::tools::harness::bench {
 namespace {
 
-constexpr int64_t kFormatVersion = 1;
+constexpr int64_t kSuiteVersion = 1;
 constexpr int64_t kMaxCores = 1024;
 /// Keeps the width of a range, and each number in it, exact in a double.
 constexpr int64_t kMaxNumber = int64_t{1} << 52;
@@ -19,7 +19,7 @@ class SuiteReader : public TomlReader {
   using TomlReader::TomlReader;
 
   Suite read_file(const toml::table& file) {
-    require_version(file, kFormatVersion);
+    require_version(file, kSuiteVersion);
     allow_keys(file, {"version", "model", "device", "benchmark"});
     for_each_member(file, "model", [&](const std::string& name, const toml::node& node) {
       suite_.models[name] = read_model(plain_name(name, node), table_of(name, node));

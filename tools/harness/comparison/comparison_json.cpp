@@ -6,7 +6,7 @@
 namespace isorun::tools::harness::bench {
 namespace {
 
-constexpr int kFormatVersion = 1;
+constexpr int kComparisonVersion = 1;
 
 Json commit_json(const Commit& commit) {
   return {{"hash", commit.hash}, {"subject", commit.subject}, {"is_dirty", commit.is_dirty}};
@@ -47,7 +47,7 @@ std::string to_json(const Comparison& comparison) {
     uncompared.push_back(
         {{"id", one.id}, {"engine", one.engine}, {"state", to_string(one.absence)}, {"message", one.message}});
   return json_text({{"format", "isorun-compare"},
-                    {"version", kFormatVersion},
+                    {"version", kComparisonVersion},
                     {"passed", comparison.passed()},
                     {"base", commit_json(comparison.base)},
                     {"new", commit_json(comparison.commit)},

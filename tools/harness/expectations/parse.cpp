@@ -6,7 +6,7 @@
 namespace isorun::tools::harness {
 namespace {
 
-constexpr int64_t kFormatVersion = 1;
+constexpr int64_t kExpectationsVersion = 1;
 constexpr std::string_view kKeys =
     "cases, engine, device, mode, vendor, driver, capability, stage, policy, reason, owner, status and fix";
 
@@ -20,7 +20,7 @@ class Reader : public TomlReader {
   using TomlReader::TomlReader;
 
   std::vector<Expectation> read_file(const toml::table& file) const {
-    require_version(file, kFormatVersion);
+    require_version(file, kExpectationsVersion);
     std::vector<Expectation> entries;
     for (const auto& [key, value] : file) {
       if (key == "version") continue;

@@ -10,7 +10,7 @@ namespace isorun::tools::harness::bench {
 namespace {
 
 constexpr size_t kTopFailures = 5;
-constexpr size_t kTopTimes = 30;
+constexpr size_t kMostListedTimes = 30;
 
 /// In the order in which they first appear.
 std::vector<std::string> distinct(const Results& results, std::string Measurement::* member) {
@@ -31,7 +31,7 @@ std::string time_cell(const Measurement* one, const Measurement* own) {
 
 Section time_section(const Results& results) {
   const std::vector<std::string> engines = distinct(results, &Measurement::engine);
-  Section section = {"Median times", "l" + std::string(engines.size(), 'r'), {"benchmark"}, {}, kTopTimes};
+  Section section = {"Median times", "l" + std::string(engines.size(), 'r'), {"benchmark"}, {}, kMostListedTimes};
   section.headings.insert(section.headings.end(), engines.begin(), engines.end());
   for (const std::string& id : distinct(results, &Measurement::id)) {
     Row row;

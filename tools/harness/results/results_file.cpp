@@ -16,7 +16,7 @@ ISORUN_JSON_MEMBERS(WorstElement, output, index, got, want, differing, elements)
 namespace {
 
 constexpr const char* kFormat = "isorun-check";
-constexpr int kFormatVersion = 1;
+constexpr int kCheckResultsVersion = 1;
 
 /// Calls `visit` with the key and member of each text that is left out when empty.
 template <typename AnyResult, typename Visit>
@@ -76,8 +76,8 @@ Result read_result(const Json& json, const std::map<std::string, size_t>& cases,
 
 Results results_from(const Json& json) {
   if (!json.is_object() || json.value("format", "") != kFormat) user_error("these are not results of `isorun check`");
-  if (json.at("version") != kFormatVersion)
-    user_error("its format has version {}, and this isorun reads {}", json["version"].dump(), kFormatVersion);
+  if (json.at("version") != kCheckResultsVersion)
+    user_error("its format has version {}, and this isorun reads {}", json["version"].dump(), kCheckResultsVersion);
   Results all = {.parts = json.at("parts"), .cases = json.at("cases")};
   for (const Part& part : all.parts) require_shard(part.shard, part.shards);
   for (const Json& column : json.at("columns")) {
@@ -111,7 +111,7 @@ std::string to_json(const Results& results) {
   Json list = Json::array();
   for (const Result* result : results.sorted()) list.push_back(result_json(*result, results));
   return json_text({{"format", kFormat},
-                    {"version", kFormatVersion},
+                    {"version", kCheckResultsVersion},
                     {"passed", results.passed()},
                     {"problems", results.problems()},
                     {"remarks", results.remarks()},

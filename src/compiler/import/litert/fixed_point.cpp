@@ -8,8 +8,6 @@
 namespace isorun::compiler::import::litert {
 namespace {
 
-constexpr FixedPoint kWord(32);
-
 Multiplier split(double factor) {
   constexpr int kMostShifted = 31;
   int exponent = 0;

@@ -65,4 +65,6 @@ class FixedPoint {
   int width_;
 };
 
+inline constexpr FixedPoint kWord(32);
+
 }  // namespace isorun::compiler::import::litert

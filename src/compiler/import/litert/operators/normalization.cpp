@@ -11,8 +11,6 @@
 namespace isorun::compiler::import::litert {
 namespace {
 
-constexpr FixedPoint kWord(32);
-
 /// How far each element lies below the greatest of its row, as I32.
 Tensor below_peak(Builder& b, const ops::Reduction& rows, const Tensor& x) {
   const Tensor peak = rows.fold(ScalarOp::Max, [&](const Position& p) { return cast(DType::I32, x.at(p)); });

@@ -51,7 +51,7 @@ Outputs bias_add(NodeContext& node) {
 
 // Norms.
 
-double epsilon(const NodeContext& node) { return node.real("epsilon", 1e-12f); }
+double fused_epsilon(const NodeContext& node) { return node.real("epsilon", 1e-12f); }
 
 Outputs simplified_layer_normalization(NodeContext& node) {
   const Tensor& x = node.input(0);
@@ -68,8 +68,8 @@ Outputs skip_layer_normalization(NodeContext& node) {
   const Tensor& x = node.input(0);
   const Tensor sum = wide_sum(b, x, {node.input(1), node.optional_input(kCenters ? 4 : 3)});
   const ops::Normalized normal =
-      kCenters ? ops::layer_norm(b, sum, {-1}, node.input(2), node.optional_input(3), epsilon(node))
-               : ops::rms_norm(b, sum, {-1}, node.input(2), epsilon(node));
+      kCenters ? ops::layer_norm(b, sum, {-1}, node.input(2), node.optional_input(3), fused_epsilon(node))
+               : ops::rms_norm(b, sum, {-1}, node.input(2), fused_epsilon(node));
   const Tensor inverse = ops::convert(b, normal.inverse_deviation, DType::F32);
   const Tensor mean = kCenters ? ops::convert(b, normal.mean, DType::F32) : ops::zeros(b, DType::F32, inverse.shape);
   return Tensors{ops::convert(b, normal.result, x.type), mean, inverse, ops::convert(b, sum, x.type)};
@@ -104,7 +104,7 @@ Outputs embed_layer_normalization(NodeContext& node) {
     others.push_back(ops::slice_axis(b, table, 0, {0, tokens[1]}));
   }
   const Tensor sum = wide_sum(b, words, others);
-  const Tensor normal = ops::layer_norm(b, sum, {-1}, node.input(5), node.input(6), epsilon(node)).result;
+  const Tensor normal = ops::layer_norm(b, sum, {-1}, node.input(5), node.input(6), fused_epsilon(node)).result;
   return Tensors{ops::convert(b, normal, words.type), mask_lengths(node, tokens), ops::convert(b, sum, words.type)};
 }
 

@@ -87,7 +87,7 @@ Tensors attend_projected(const NodeContext& node, const Tensor& sums, DType type
   return results;
 }
 
-Outputs attention(NodeContext& node) {
+Outputs microsoft_attention(NodeContext& node) {
   const Tensor& x = node.input(0);
   ops::require_same_type({x, node.input(1)});
   return attend_projected(node, ops::matmul_sums(node.builder, x, node.input(1)), x.type, node.optional_input(3),
@@ -181,7 +181,7 @@ Positions every_position(Builder& b, const Tensor& given, const Expr& length, co
   return {{1, length}, [=](const Position& p) { return after(first, p); }};
 }
 
-Outputs rotary_embedding(NodeContext& node) {
+Outputs microsoft_rotary_embedding(NodeContext& node) {
   Builder& b = node.builder;
   refuse_if(node.flag("is_packed_batching"), "is_packed_batching");
   ops::require_rank(node.input(2), 2, "each cache");
@@ -329,11 +329,11 @@ Outputs group_query_attention(NodeContext& node) {
 }  // namespace
 
 void add_fused_attention_operators(Registry& registry) {
-  registry.add("com.microsoft", "Attention", 1, attention);
+  registry.add("com.microsoft", "Attention", 1, microsoft_attention);
   registry.add("com.microsoft", "QAttention", 1, quantized_attention);
   registry.add("com.microsoft", "MultiHeadAttention", 1, multi_head_attention);
   registry.add("com.microsoft", "GroupQueryAttention", 1, group_query_attention);
-  registry.add("com.microsoft", "RotaryEmbedding", 1, rotary_embedding);
+  registry.add("com.microsoft", "RotaryEmbedding", 1, microsoft_rotary_embedding);
 }
 
 }  // namespace isorun::compiler::import::onnx

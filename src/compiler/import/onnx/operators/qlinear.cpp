@@ -36,7 +36,7 @@ Outputs arithmetic(NodeContext& node) {
   return quantized(node, ops::elementwise(node.builder, operands, [](const Exprs& e) { return scalar_op(kOp, e); }), 6);
 }
 
-Outputs leaky_relu(NodeContext& node) {
+Outputs qlinear_leaky_relu(NodeContext& node) {
   const auto function = [&](const Expr& x) { return ops::leaky_relu(x, ops::like(x, node.real("alpha", 0.01f))); };
   return quantized(node, ops::unary(node.builder, real_input(node, 0), function), 3);
 }
@@ -46,21 +46,21 @@ Outputs sigmoid(NodeContext& node) {
   return quantized(node, ops::unary(node.builder, real_input(node, 0), function), 3);
 }
 
-Outputs softmax(NodeContext& node) {
+Outputs qlinear_softmax(NodeContext& node) {
   const Tensor x = real_input(node, 0);
   const int axis = node.axis("axis", -1, x.rank());
   const Exprs axes = ops::axis_range(axis, node.integer("opset") < 13 ? x.rank() : axis + 1);
   return quantized(node, ops::softmax(node.builder, x, axes), 3);
 }
 
-Outputs where(NodeContext& node) {
+Outputs qlinear_where(NodeContext& node) {
   ops::require_type(node.input(0), DType::Bool, "the condition");
   const Tensors operands{node.input(0), real_input(node, 1), real_input(node, 4)};
   const auto function = [](const Exprs& e) { return select(e[0], e[1], e[2]); };
   return quantized(node, ops::elementwise(node.builder, operands, function), 7, 1);
 }
 
-Outputs concat(NodeContext& node) {
+Outputs qlinear_concat(NodeContext& node) {
   Tensors parts{quantized(node, real_input(node, 2), 0, 2)};
   for (size_t i = 5; i < node.input_count(); i += 3) parts.push_back(quantized(node, real_input(node, i), 0, 2));
   return ops::concat(node.builder, parts, ops::normalize_axis(node.integer("axis"), parts[0].rank()));
@@ -80,7 +80,7 @@ Tensor pooled(const NodeContext& node, FunctionRef<Tensor(const Tensor&)> pool) 
   return quantized(node, ops::move_axis(node.builder, result, 1, channels), 3);
 }
 
-Outputs average_pool(NodeContext& node) {
+Outputs qlinear_average_pool(NodeContext& node) {
   return pooled(node, [&](const Tensor& x) {
     return ops::average_pool(node.builder, x, read_window(node, x), node.flag("count_include_pad"));
   });
@@ -97,13 +97,13 @@ Outputs global_average_pool(NodeContext& node) {
 void add_qlinear_operators(Registry& registry) {
   registry.add("com.microsoft", "QLinearAdd", 1, arithmetic<ScalarOp::Add>);
   registry.add("com.microsoft", "QLinearMul", 1, arithmetic<ScalarOp::Mul>);
-  registry.add("com.microsoft", "QLinearLeakyRelu", 1, leaky_relu);
+  registry.add("com.microsoft", "QLinearLeakyRelu", 1, qlinear_leaky_relu);
   registry.add("com.microsoft", "QLinearSigmoid", 1, sigmoid);
-  registry.add("com.microsoft", "QLinearSoftmax", 1, softmax);
-  registry.add("com.microsoft", "QLinearWhere", 1, where);
-  registry.add("com.microsoft", "QLinearConcat", 1, concat);
+  registry.add("com.microsoft", "QLinearSoftmax", 1, qlinear_softmax);
+  registry.add("com.microsoft", "QLinearWhere", 1, qlinear_where);
+  registry.add("com.microsoft", "QLinearConcat", 1, qlinear_concat);
   registry.add("com.microsoft", "QLinearReduceMean", 1, reduce_mean);
-  registry.add("com.microsoft", "QLinearAveragePool", 1, average_pool);
+  registry.add("com.microsoft", "QLinearAveragePool", 1, qlinear_average_pool);
   registry.add("com.microsoft", "QLinearGlobalAveragePool", 1, global_average_pool);
 }
 
