@@ -94,8 +94,14 @@ Bits convert(DType to, DType from, Bits bits) {
 }  // namespace
 
 int arity(ScalarOp op) {
-  if (op == ScalarOp::MulAdd || op == ScalarOp::Select) return 3;
-  return op <= ScalarOp::Le ? 2 : 1;
+  using enum ScalarOp;
+  if (op == MulAdd || op == Select) return 3;
+  return op == Neg || op == Abs || op == Sqrt || op == Floor || op == RoundEven || op == Cast || op == Bitcast ? 1 : 2;
+}
+
+bool is_atomic(ScalarOp op) {
+  using enum ScalarOp;
+  return op == Add || op == Min || op == Max || op == And || op == Or;
 }
 
 std::string_view to_string(ScalarOp op) { return kNames[static_cast<size_t>(op)]; }

@@ -46,6 +46,8 @@ enum class ScalarOp : uint8_t {
 inline constexpr int kScalarOpCount = static_cast<int>(ScalarOp::Bitcast) + 1;
 
 int arity(ScalarOp op);
+/// Whether memory can be updated atomically with it.
+bool is_atomic(ScalarOp op);
 std::string_view to_string(ScalarOp op);
 
 /// A scalar of any type in 64 bits: signed integers sign-extended, all else zero-extended.

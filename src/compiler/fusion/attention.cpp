@@ -4,13 +4,11 @@
 #include <limits>
 
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/combiner.h"
 #include "compiler/ir/expr/rewrite.h"
 
 namespace isorun::compiler::fusion {
 namespace {
-
-/// Clear of the axes of a node, and of the variables of a cluster.
-constexpr int64_t kFirstId = kFirstFreeId / 2;
 
 /// Rounding to fewer than 16 bits changes too much to be left out, so such casts stay.
 Expr without_float_casts(Expr e) {
@@ -29,49 +27,48 @@ Expr other_operand(const Expr& e, ScalarOp op, FunctionRef<bool(const Expr&)> kn
 
 bool is_fold(const Stage& stage, ScalarOp op, double identity) {
   if (stage.values.size() != 1 || !is_float(stage.results[0].type())) return false;
-  const DType type = stage.results[0].type();
-  return is_number(stage.init[0], identity) &&
-         stage.combine[0] == scalar_op(op, {variable(0, type), variable(1, type)});
+  return is_number(stage.init[0], identity) && stage.combine == combiner_of(op, stage.results[0].type());
 }
 
 struct Softmax {
   /// An F32.
   Expr score;
-  /// Every weight of a row whose exponentials have no positive sum, given that sum as Variable 0.
-  Expr blind;
+  /// Every probability of a row whose exponentials have no positive sum, or nothing if that is the sum itself.
+  Expr masked;
 };
 
 /// Reads `weight` as a softmax, which may be rounded to 16 bits anywhere, and may be made zero where it is NaN or where
 /// the score is minus infinity.
 std::optional<Softmax> match_softmax(const std::vector<Stage>& stages, Expr weight) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if (stages.size() != 2 || !is_fold(stages[0], ScalarOp::Max, -kInfinity) || !is_fold(stages[1], ScalarOp::Add, 0)) {
-    return std::nullopt;
-  }
-  const Expr score = without_float_casts(stages[0].values[0]);
-  const Expr power = without_float_casts(stages[1].values[0]);
+  if (stages.size() != 2) return std::nullopt;
+  const Stage& maximum = stages.front();
+  const Stage& sum = stages.back();
+  if (!is_fold(maximum, ScalarOp::Max, -kInfinity) || !is_fold(sum, ScalarOp::Add, 0)) return std::nullopt;
+  const Expr score = without_float_casts(maximum.values[0]);
+  const Expr power = without_float_casts(sum.values[0]);
   const auto same = [](const Expr& e, const Expr& known) { return e.defined() && without_float_casts(e) == known; };
   const auto is_hidden = [](const Expr& e) { return is_number(e, -kInfinity); };
   if (power.kind() != ExprKind::Math || power.id() != static_cast<int64_t>(MathFunction::Exp)) return std::nullopt;
   const Expr exponent = without_float_casts(power.operand(0));
   if (!exponent.is(ScalarOp::Sub) || !same(exponent.operand(0), score)) return std::nullopt;
   const Expr peak = without_float_casts(exponent.operand(1));
-  if (!same(peak, stages[0].results[0]) && !same(other_operand(peak, ScalarOp::Max, is_hidden), stages[0].results[0])) {
+  if (!same(peak, maximum.results[0]) && !same(other_operand(peak, ScalarOp::Max, is_hidden), maximum.results[0])) {
     return std::nullopt;
   }
 
-  Expr blind = constant(DType::F32, std::numeric_limits<double>::quiet_NaN());
+  Expr masked = constant(DType::F32, std::numeric_limits<double>::quiet_NaN());
   weight = without_float_casts(weight);
   if (weight.is(ScalarOp::Select)) {
     const Exprs parts = weight.operands();
     const bool clears_nan = is_number(parts[2], 0) && parts[0] == eq(parts[1], parts[1]);
     const bool clears_hidden = is_number(parts[1], 0) && same(other_operand(parts[0], ScalarOp::Eq, is_hidden), score);
     if (!clears_nan && !clears_hidden) return std::nullopt;
-    blind = clears_nan ? constant(DType::F32, 0) : variable(0, DType::F32);
+    masked = clears_nan ? constant(DType::F32, 0) : Expr();
     weight = without_float_casts(parts[clears_nan ? 1 : 2]);
   }
   const auto over_total = [&](const Expr& e) {
-    return e.is(ScalarOp::Div) && same(e.operand(1), stages[1].results[0]) ? e.operand(0) : Expr();
+    return e.is(ScalarOp::Div) && same(e.operand(1), sum.results[0]) ? e.operand(0) : Expr();
   };
   const auto is_scale = [&](const Expr& e) {
     const Expr top = over_total(without_float_casts(e));
@@ -81,7 +78,7 @@ std::optional<Softmax> match_softmax(const std::vector<Stage>& stages, Expr weig
     return std::nullopt;
   }
   if (compute_type(exponent.type()) != DType::F32) return std::nullopt;
-  return Softmax{cast(DType::F32, exponent.operand(0)), blind};
+  return Softmax{cast(DType::F32, exponent.operand(0)), masked};
 }
 
 class Matcher {
@@ -91,7 +88,9 @@ class Matcher {
 
   void run() {
     for (Cluster& cluster : clusters_) {
-      if (sums_products(cluster) && !absorb(cluster, 0)) absorb(cluster, 1);
+      if (sums_products(cluster) && !absorb(cluster, cluster.contraction->lhs, cluster.contraction->rhs)) {
+        absorb(cluster, cluster.contraction->rhs, cluster.contraction->lhs);
+      }
       const auto escapes = [](const Member& member) { return member.readers > 0; };
       if (std::ranges::count_if(cluster.members, escapes) != 1) continue;
       const Member& member = *std::ranges::find_if(cluster.members, escapes);
@@ -108,8 +107,7 @@ class Matcher {
   };
 
   static bool sums_products(const Cluster& cluster) {
-    return cluster.anchor->op == Op::Contract && cluster.stages.size() == 1 &&
-           cluster.stages[0].results[0].type() == DType::F32;
+    return cluster.contraction && cluster.contraction->accumulator.type() == DType::F32;
   }
 
   /// The axes of the cluster that computes `load`, in terms of the reader's.
@@ -121,15 +119,14 @@ class Matcher {
                   function_.values[load.id()].shape);
   }
 
-  /// Takes into `mixer` the work behind its factor `which`, if that is a softmax of a contraction.
-  bool absorb(Cluster& mixer, size_t which) {
-    const Exprs mixed = mixer.stages[0].values;
-    const Expr weights = without_float_casts(mixed[which]);
+  /// Takes into `mixer` the work behind its operand `probability`, if that is a softmax of a contraction.
+  bool absorb(Cluster& mixer, const Expr& probability, const Expr& value) {
+    const Expr weights = without_float_casts(probability);
     const std::optional<ExprMap> in_rows = locate(weights);
     if (!in_rows || mixer.inner.size() != 1) return false;
     const Expr& key = mixer.inner[0];
     const auto [rows, weight] = private_.at(weights.id());
-    if (rows->anchor->op != Op::Reduce || rows->inner.size() != 1 || substitute(rows->inner[0], *in_rows) != key ||
+    if (!rows->anchor->is<Reduce>() || rows->inner.size() != 1 || substitute(rows->inner[0], *in_rows) != key ||
         rows->inner[0].extent() != key.extent() ||
         std::ranges::any_of(rows->axes, [&](const Expr& e) { return depends_on(substitute(e, *in_rows), key); })) {
       return false;
@@ -142,28 +139,31 @@ class Matcher {
       const std::optional<ExprMap> in_scorer = locate(load);
       if (!in_scorer || !sums_products(*private_.at(load.id()).cluster)) continue;
       const auto [scorer, product] = private_.at(load.id());
-      const Exprs depth = make_axes(extents_of(scorer->inner), kFirstId);
-      const Expr dot = variable(kFirstId, DType::F32);
+      const group::Contraction& scores = *scorer->contraction;
+      FreshNames names(FreshNames::Scope::Attention);
+      group::Attention attention{.axes = mixer.axes,
+                                 .key_axis = key,
+                                 .head_axes = names.axes(extents_of(scores.inner)),
+                                 .dot = names.variable(DType::F32),
+                                 .value = value,
+                                 .row_sum = names.variable(DType::F32),
+                                 .output = mixer.contraction->accumulator,
+                                 .may_round_to_tf32 = scores.hints.may_round_to_tf32};
       ExprMap at = *in_scorer;
-      at.merge(make_substitution(scorer->inner, depth));
-      at[scorer->stages[0].results[0]] = dot;
-
-      Exprs factors = {substitute(scorer->stages[0].values[0], at), substitute(scorer->stages[0].values[1], at),
-                       mixed[which], mixed[1 - which]};
-      if (depends_on(factors[0], key)) std::swap(factors[0], factors[1]);
-      const std::vector<Stage> stages = {
-          {.inner = depth, .values = {factors[0], factors[1]}, .results = {dot}},
-          {.inner = {key},
-           .values = {substitute(score, {{load, substitute(product->element, at)}}), factors[3]},
-           .init = {select(eq(key.extent(), 0), constant(DType::F32, 0), softmax->blind)},
-           .results = mixer.stages[0].results}};
-      const Exprs columns = value_axes(mixer.axes, stages);
-      if (depends_on(factors[0], key) || !depends_on(factors[1], key) || columns.empty() ||
-          reads_any(mixer, stages, {weights.id(), load.id()}) ||
-          !accepts_(factors, compiler::product(extents_of(depth)), compiler::product(extents_of(columns)))) {
+      at.merge(make_substitution(scores.inner, attention.head_axes));
+      at[scores.accumulator] = attention.dot;
+      attention.query = substitute(scores.lhs, at);
+      attention.key = substitute(scores.rhs, at);
+      if (depends_on(attention.query, key)) std::swap(attention.query, attention.key);
+      attention.score = substitute(score, {{load, substitute(product->element, at)}});
+      attention.masked_output = select(eq(key.extent(), 0), constant(DType::F32, 0),
+                                       softmax->masked.defined() ? softmax->masked : attention.row_sum);
+      if (depends_on(attention.query, key) || !depends_on(attention.key, key) || value_axes(attention).empty() ||
+          reads_any(mixer, attention, {weights.id(), load.id()}) || !accepts_(attention, probability)) {
         continue;
       }
-      mixer.stages = stages;
+      mixer.attention = std::move(attention);
+      mixer.contraction.reset();
       for (Cluster* part : {scorer, rows}) {
         merge_origins(mixer.origins, part->origins);
         part->anchor = nullptr;
@@ -173,8 +173,8 @@ class Matcher {
     return false;
   }
 
-  static bool reads_any(const Cluster& mixer, const std::vector<Stage>& stages, const std::array<int64_t, 2>& ids) {
-    Exprs exprs = exprs_of({.stages = stages});
+  static bool reads_any(const Cluster& mixer, const group::Attention& attention, const std::array<int64_t, 2>& ids) {
+    Exprs exprs = exprs_of(attention);
     for (const Member& member : mixer.members) exprs.push_back(member.element);
     return std::ranges::any_of(collect(exprs, ExprKind::Load),
                                [&](const Expr& load) { return std::ranges::count(ids, load.id()) != 0; });

@@ -12,7 +12,6 @@ namespace {
 constexpr size_t kMostMembers = 12;
 constexpr int kMostWeight = 400;
 constexpr size_t kMostInputs = 20;
-constexpr int64_t kFirstResultId = 1 << 10;
 
 Exprs moving(Exprs axes) {
   std::erase_if(axes, [](const Expr& axis) { return axis.is_constant(); });
@@ -61,36 +60,45 @@ class Fuser {
     const std::vector<ValueId> uses = uses_of(node);
     const size_t home = join_any(node, uses).value_or(drafts_.size());
     if (home == drafts_.size()) drafts_.push_back({start(node), ++clock_});
-    if (node.op == Op::Check || !node.symbols.empty()) last_host_step_ = clock_;
+    if (node.is<Check>() || !symbols_of(node).empty()) last_host_step_ = clock_;
     merge_origins(drafts_[home].cluster.origins, node.origins);
     for (const ValueId id : uses) mark_read(id, home);
     for (const ValueId id : node.results) home_[id] = home;
   }
 
-  static void add_fold(Cluster& cluster, const Node& node, const Exprs& values, const Exprs& position,
-                       const Function& function) {
-    Stage stage{.inner = cluster.inner,
-                .values = values,
-                .init = node.init,
-                .combine = node.combine,
-                .weight_scale = node.weight_scale};
+  /// Adds a member for each result of `node`, and gives the Variables that stand for them.
+  Exprs add_results(Cluster& cluster, const Node& node, const Exprs& position) const {
+    Exprs results;
     for (const ValueId id : node.results) {
-      const Expr result = variable(kFirstResultId + std::ssize(cluster.members), function.values[id].type);
-      stage.results.push_back(result);
-      cluster.members.push_back({id, position, result});
+      results.push_back(cluster.names.variable(function_.values[id].type));
+      cluster.members.push_back({id, position, results.back()});
     }
-    cluster.stages.push_back(std::move(stage));
+    return results;
+  }
+
+  void add_fold(Cluster& cluster, const Node& node, const Exprs& values, const Exprs& position) const {
+    const Reduce& reduce = *node.as<Reduce>();
+    cluster.stages.push_back(
+        {cluster.inner, values, reduce.init, reduce.combine, add_results(cluster, node, position)});
   }
 
   Cluster start(const Node& node) const {
-    Cluster cluster{.anchor = &node, .axes = moving(node.axes), .inner = moving(node.inner)};
-    if (node.op == Op::Map) cluster.members = {{node.results[0], node.axes, node.values[0]}};
-    if (node.op == Op::Reduce || node.op == Op::Contract) add_fold(cluster, node, node.values, node.axes, function_);
+    Cluster cluster{.anchor = &node, .axes = moving(axes_of(node)), .inner = moving(inner_axes_of(node))};
+    if (const auto* map = node.as<Map>()) cluster.members = {{node.results[0], map->axes, map->element}};
+    if (const auto* reduce = node.as<Reduce>()) add_fold(cluster, node, reduce->values, reduce->axes);
+    if (const auto* contract = node.as<Contract>()) {
+      cluster.contraction = {.axes = cluster.axes,
+                             .inner = cluster.inner,
+                             .lhs = contract->lhs,
+                             .rhs = contract->rhs,
+                             .accumulator = add_results(cluster, node, contract->axes)[0],
+                             .hints = contract->hints};
+    }
     return cluster;
   }
 
   std::optional<size_t> join_any(const Node& node, const std::vector<ValueId>& uses) {
-    if (!joins_ || (node.op != Op::Map && node.op != Op::Reduce)) return std::nullopt;
+    if (!joins_ || !node.is<Map, Reduce>()) return std::nullopt;
     std::vector<size_t> sources;
     for (const ValueId id : uses) {
       if (home_.contains(id) && std::ranges::count(sources, home_[id]) == 0) sources.push_back(home_[id]);
@@ -118,12 +126,12 @@ class Fuser {
     auto solution = invert(load.position(), member.position, function_.values[member.value].shape);
     if (!solution) return std::nullopt;
     Exprs rest;
-    for (const Exprs* axes : {&node.axes, &node.inner}) {
-      std::ranges::copy_if(moving(*axes), std::back_inserter(rest),
+    for (const Exprs& axes : {axes_of(node), inner_axes_of(node)}) {
+      std::ranges::copy_if(moving(axes), std::back_inserter(rest),
                            [&](const Expr& axis) { return !solution->contains(axis); });
     }
     if (rest.empty()) return solution;
-    if (member.per_step || cluster.anchor->op != Op::Reduce || extents_of(rest) != extents_of(cluster.inner))
+    if (member.per_step || !cluster.anchor->is<Reduce>() || extents_of(rest) != extents_of(cluster.inner))
       return std::nullopt;
     for (size_t i = 0; i < rest.size(); ++i) (*solution)[rest[i]] = cluster.inner[i];
     return solution;
@@ -131,15 +139,16 @@ class Fuser {
 
   /// Adds `node` to `cluster`, or says why it cannot.
   std::string_view join(Cluster& cluster, const Node& node) const {
-    if (node.op == Op::Reduce && cluster.anchor->op != Op::Reduce) return "a reduction only joins a reduction";
-    Exprs all = node.values;
+    if (node.is<Reduce>() && !cluster.anchor->is<Reduce>()) return "a reduction only joins a reduction";
+    const Exprs elements = node.is<Map>() ? Exprs{node.as<Map>()->element} : node.as<Reduce>()->values;
+    Exprs all = elements;
     for (const Member& member : cluster.members) all.push_back(member.element);
-    if (cluster.members.size() >= kMostMembers || weight_of(all) > kMostWeight ||
+    if (cluster.members.size() >= kMostMembers || operation_count(all) > kMostWeight ||
         collect(all, ExprKind::Load).size() > kMostInputs) {
       return "the cluster is full";
     }
     std::optional<ExprMap> at;
-    for (const Expr& load : collect(node.values, ExprKind::Load)) {
+    for (const Expr& load : collect(elements, ExprKind::Load)) {
       const Member* member = find_member(cluster, load.id());
       if (member != nullptr && !at) at = align(cluster, node, load, *member);
     }
@@ -153,15 +162,15 @@ class Fuser {
       for (Expr& e : exprs) e = substitute(e, *at);
       return exprs;
     };
-    const Exprs position = placed(node.axes);
+    const Exprs position = placed(axes_of(node));
     const bool per_step = uses_any(position, cluster.inner);
-    const Exprs steps = placed(node.inner);
-    if (node.op == Op::Reduce && (per_step || uses_any(steps, cluster.axes) || !uses_any(steps, cluster.inner))) {
+    const Exprs steps = placed(inner_axes_of(node));
+    if (node.is<Reduce>() && (per_step || uses_any(steps, cluster.axes) || !uses_any(steps, cluster.inner))) {
       return "it reduces other axes";
     }
 
     bool is_local = true;
-    Exprs values = placed(node.values);
+    Exprs values = placed(elements);
     for (Expr& value : values) {
       value = transform(value, ExprKind::Load, [&](const Expr& load) {
         const Member* member = find_member(cluster, load.id());
@@ -172,8 +181,8 @@ class Fuser {
       });
     }
     if (!is_local) return "it reads elements of other points";
-    if (node.op == Op::Reduce) {
-      add_fold(cluster, node, values, position, function_);
+    if (node.is<Reduce>()) {
+      add_fold(cluster, node, values, position);
     } else {
       cluster.members.push_back({node.results[0], position, values[0], per_step});
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/ir/expr/fresh.h"
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/group/ir.h"
 #include "compiler/ir/tensor/editing.h"
@@ -7,13 +8,8 @@
 namespace isorun::compiler::fusion {
 
 using namespace tensor;
-using group::Buffer;
-using group::exprs_of;
 using group::Group;
-using group::GroupKind;
-using group::kFirstFreeId;
 using group::Stage;
-using group::weight_of;
 
 /// A tensor that a cluster computes.
 struct Member {
@@ -33,9 +29,14 @@ struct Cluster {
   const Node* anchor = nullptr;
   Exprs axes;
   Exprs inner;
+  /// The folds of a cluster of Maps and Reduces.
   std::vector<Stage> stages;
+  /// Of one that begins with a Contract, at first the former.
+  std::optional<group::Contraction> contraction;
+  std::optional<group::Attention> attention;
   std::vector<Member> members;
   std::vector<int> origins;
+  FreshNames names{FreshNames::Scope::Cluster};
 };
 
 /// Solves `read` = `written` for the axes that `read` uses, where it reads each element of `shape` exactly once.

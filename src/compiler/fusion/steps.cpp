@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "base/fault_flag.h"
+#include "compiler/fusion/axis_order.h"
 #include "compiler/fusion/clusters.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
@@ -13,24 +14,8 @@
 namespace isorun::compiler::fusion {
 namespace {
 
-/// Reorders `items` by rising key, keeping the order of equals.
-template <typename Item>
-void sort_by(std::vector<Item>& items, FunctionRef<int64_t(const Item&)> key) {
-  std::vector<std::pair<int64_t, size_t>> keyed;
-  for (const Item& item : items) keyed.emplace_back(key(item), keyed.size());
-  std::ranges::sort(keyed);
-  std::vector<Item> sorted;
-  for (const auto& [unused, place] : keyed) sorted.push_back(items[place]);
-  items = std::move(sorted);
-}
-
-/// Axes that `address` ignores come first.
-void sort_by_stride(Exprs& axes, const Expr& address) {
-  sort_by<Expr>(axes, [&](const Expr& axis) {
-    const int64_t stride = typical_stride(address, axis);
-    return stride == 0 ? Interval{}.low : -stride;
-  });
-}
+using group::Store;
+using group::Stores;
 
 /// Raises each tensor's entry in `reach` to how far along its last dimension `block` may load it.
 void note_reach(const Block& block, std::vector<int64_t>& reach) {
@@ -39,7 +24,7 @@ void note_reach(const Block& block, std::vector<int64_t>& reach) {
       if (load.position().empty()) continue;
       reach[load.id()] = std::max(reach[load.id()], std::min(load.position().back().interval().high, kMaxExtent) + 1);
     }
-    for (const Block& inner : node.blocks) note_reach(inner, reach);
+    for (const Block& inner : blocks_of(node)) note_reach(inner, reach);
   }
 }
 
@@ -49,11 +34,11 @@ void spread_row_major(const Function& function, const Block& block, std::vector<
   const auto size_of = [&](ValueId id) { return estimate(product(function.values[id].shape)); };
   std::unordered_set<ValueId> wanted;
   for (const Node& node : std::views::reverse(block.nodes)) {
-    for (const Block& inner : node.blocks) spread_row_major(function, inner, row_major);
-    if (node.op != Op::Map) continue;
+    for (const Block& inner : blocks_of(node)) spread_row_major(function, inner, row_major);
+    if (!node.is<Map>()) continue;
     const ValueId result = node.results[0];
     const bool is_whole = row_major[result];
-    const bool gathers = std::ranges::any_of(collect(node.values, ExprKind::Load), [](const Expr& load) {
+    const bool gathers = std::ranges::any_of(collect(node.as<Map>()->element, ExprKind::Load), [](const Expr& load) {
       return std::ranges::any_of(load.position(), [](const Expr& e) { return e.contains(ExprKind::Load); });
     });
     if (!gathers) continue;
@@ -86,13 +71,13 @@ class StepFormer {
     for (Cluster& cluster : clusters) {
       const Node& node = *cluster.anchor;
       Step& step = steps.emplace_back(Step{.node = &node, .origins = cluster.origins});
-      if (node.op <= Op::Contract) {
+      if (node.is<Map, Reduce, Contract>()) {
         form_fused(cluster, step);
         continue;
       }
       step.defines = node.results;
-      if (node.op <= Op::Serial) form_alone(cluster, step);
-      for (const Block& inner : node.blocks) step.blocks.push_back(form(inner));
+      if (node.is<Scan, Sort, Scatter, Serial>()) form_alone(cluster, step);
+      for (const Block& inner : blocks_of(node)) step.blocks.push_back(form(inner));
     }
     return steps;
   }
@@ -111,7 +96,7 @@ class StepFormer {
     if (place == std::ssize(step.buffers)) {
       const tensor::Value& value = function_.values[id];
       step.buffers.push_back(static_cast<ValueId>(id));
-      step.group->buffers.push_back({value.type, product(value.shape), value.constant != nullptr});
+      buffers_of(*step.group).push_back({value.type, product(value.shape), value.constant != nullptr});
     }
     return static_cast<int>(place);
   }
@@ -124,92 +109,46 @@ class StepFormer {
     });
   }
 
-  void form_alone(const Cluster& cluster, Step& step) const {
+  Store store_to(ValueId id, const Exprs& position, const Expr& value, const Expr& condition, Step& step) const {
+    return {buffer_of(id, step), address_of(id, position), value, condition};
+  }
+
+  /// Gives a Scan or Sort the Variables for its results, and stores each at its place.
+  void store_results(Cluster& cluster, Exprs& results, Stores& stores, Step& step) const {
     const Node& node = *cluster.anchor;
-    constexpr GroupKind kKinds[] = {GroupKind::Scan, GroupKind::Sort, GroupKind::Scatter, GroupKind::Serial};
-    step.group = {.kind = kKinds[static_cast<int>(node.op) - static_cast<int>(Op::Scan)], .axes = cluster.axes};
-    Stage stage{.inner = cluster.inner, .values = node.values, .init = node.init, .combine = node.combine};
-    if (node.op <= Op::Sort) {
-      stage.inner = node.inner;
-      Exprs position = node.axes;
-      position.push_back(node.inner[0]);
-      for (const ValueId id : node.results) {
-        stage.results.push_back(
-            variable(2 * std::ssize(node.results) + std::ssize(stage.results), function_.values[id].type));
-        stage.stores.push_back({buffer_of(id, step), address_of(id, position), stage.results.back()});
-      }
+    Exprs position = axes_of(node);
+    position.push_back(inner_axes_of(node)[0]);
+    for (const ValueId id : node.results) {
+      results.push_back(cluster.names.variable(function_.values[id].type));
+      stores.push_back(store_to(id, position, results.back(), boolean(true), step));
     }
-    if (node.op == Op::Sort) {
-      stage.kept = 1;
-      for (const ValueId id : node.results) stage.kept = std::max(stage.kept, whole_[id] ? kMaxExtent : reach_[id]);
+  }
+
+  /// Forms the group of a node that nothing joins.
+  void form_alone(Cluster& cluster, Step& step) const {
+    const Node& node = *cluster.anchor;
+    const auto start = [&]<typename Kind>(Kind kind) -> Kind& {
+      return std::get<Kind>(step.group.emplace(std::move(kind)));
+    };
+    const auto store = [&](const Write& write) {
+      return store_to(node.results[write.result], write.position, write.value, write.condition, step);
+    };
+    if (const auto* op = node.as<Scan>()) {
+      auto& scan = start(group::Scan{.axes = cluster.axes, .stage = {{op->along}, op->values, op->init, op->combine}});
+      store_results(cluster, scan.stage.results, scan.stage.stores, step);
+    } else if (const auto* op = node.as<Sort>()) {
+      auto& sort = start(
+          group::Sort{.axes = cluster.axes, .along = op->along, .values = op->values, .before = op->before, .kept = 1});
+      store_results(cluster, sort.results, sort.stores, step);
+      for (const ValueId id : node.results) sort.kept = std::max(sort.kept, whole_[id] ? kMaxExtent : reach_[id]);
+    } else if (const auto* op = node.as<Scatter>()) {
+      auto& scatter = start(group::Scatter{.axes = cluster.axes, .inner = cluster.inner, .combine = op->combine});
+      scatter.update = store(op->update);
+    } else {
+      auto& serial = start(group::Serial{.axes = cluster.axes, .inner = cluster.inner});
+      for (const Write& write : node.as<Serial>()->writes) serial.stores.push_back(store(write));
     }
-    for (const tensor::Write& write : node.writes) {
-      const ValueId id = node.results[write.result];
-      stage.stores.push_back({buffer_of(id, step), address_of(id, write.position), write.value, write.condition});
-    }
-    step.group->stages = {std::move(stage)};
     change_exprs(*step.group, [&](const Expr& e) { return flatten(e, step); });
-  }
-
-  /// Orders the axes of a contraction, columns last, and its factors. False if it has no columns.
-  static bool order_contraction(Group& group, Exprs& order, Exprs& inner, bool has_free_layout) {
-    Exprs& factors = group.stages[0].values;
-    const auto is_weight = [&](const Expr& factor) {
-      return factor.contains(ExprKind::Load) &&
-             std::ranges::all_of(collect(factor, ExprKind::Load),
-                                 [&](const Expr& e) { return group.buffers[e.id()].constant; });
-    };
-    const auto owns = [&](size_t which, const Expr& axis) {
-      return depends_on(factors[which], axis) && !depends_on(factors[1 - which], axis);
-    };
-    const auto last_owned =
-        std::find_if(order.rbegin(), order.rend(), [&](const Expr& e) { return owns(0, e) || owns(1, e); });
-    if (last_owned == order.rend()) return false;
-    if (is_weight(factors[0]) != is_weight(factors[1]) ? is_weight(factors[0]) : owns(0, *last_owned)) {
-      std::swap(factors[0], factors[1]);
-    }
-    if (std::ranges::none_of(order, [&](const Expr& axis) { return owns(1, axis); })) return false;
-
-    // The groups of a convolution stay beside its channels.
-    const bool has_weights = is_weight(factors[1]);
-    sort_by<Expr>(order,
-                  [&](const Expr& axis) { return owns(1, axis) ? 2 : has_weights && depends_on(factors[1], axis); });
-    // Columns too short to fill a vector, such as the phases of a transposed convolution, go outside the others.
-    constexpr int64_t kShortest = 8;
-    if (has_free_layout && has_weights) {
-      sort_by<Expr>(order, [&](const Expr& axis) {
-        return !owns(1, axis) ? 0 : estimate(axis.extent()) < kShortest ? 1 : 2;
-      });
-    }
-    const Exprs loads = collect(factors[0], ExprKind::Load);
-    if (!loads.empty()) sort_by_stride(inner, loads[0].position()[0]);
-    return true;
-  }
-
-  /// Orders the axes of attention as its queries lie, with the axes of a value last. That undoes a split into heads.
-  static void order_attention(Group& group) {
-    const Exprs loads = collect(group.stages[0].values[0], ExprKind::Load);
-    for (Exprs* axes : {&group.axes, &group.stages[0].inner}) {
-      if (!loads.empty()) sort_by_stride(*axes, loads[0].position()[0]);
-    }
-    const Exprs columns = value_axes(group.axes, group.stages);
-    sort_by<Expr>(group.axes, [&](const Expr& axis) { return std::ranges::count(columns, axis); });
-  }
-
-  /// The address whose order a Rows group follows: that of its largest input that varies with every axis.
-  static Expr leading_address(const Group& group, const Exprs& exprs, const Exprs& axes) {
-    Expr leader;
-    int64_t largest = -1;
-    for (const Expr& load : collect(exprs, ExprKind::Load)) {
-      const Buffer& buffer = group.buffers[load.id()];
-      const Expr& address = load.position()[0];
-      const int64_t size = buffer.constant ? 0 : estimate(buffer.elements);
-      if (size > largest && std::ranges::all_of(axes, [&](const Expr& axis) { return depends_on(address, axis); })) {
-        leader = address;
-        largest = size;
-      }
-    }
-    return leader;
   }
 
   /// Lays a tensor out so that it is written in order when the axes run in `order`.
@@ -226,50 +165,65 @@ class StepFormer {
     });
   }
 
+  /// Forms the group of a cluster. Its loads become flat, its axes get their order in memory, and each member that
+  /// others read is laid out to be written in that order.
   void form_fused(Cluster& cluster, Step& step) {
-    Group& group = step.group.emplace(Group{.axes = cluster.axes, .stages = cluster.stages});
+    Group& group =
+        step.group.emplace(cluster.attention     ? Group(*cluster.attention)
+                           : cluster.contraction ? Group(*cluster.contraction)
+                                                 : Group(group::Rows{.axes = cluster.axes, .stages = cluster.stages}));
     std::erase_if(cluster.members, [](const Member& member) { return member.readers == 0; });
     change_exprs(group, [&](const Expr& e) { return flatten(e, step); });
     Exprs exprs = exprs_of(group);
     for (Member& member : cluster.members) exprs.push_back(member.element = flatten(member.element, step));
-
-    Exprs order = group.axes;
     const auto fixed =
         std::ranges::find_if(cluster.members, [&](const Member& member) { return row_major_[member.value]; });
-    if (cluster.anchor->op == Op::Contract && group.stages.size() == 2) {
-      group.kind = GroupKind::Attention;
-      order_attention(group);
-      order = group.axes;
-    } else if (cluster.anchor->op == Op::Contract && !is_plain_ &&
-               order_contraction(group, order, cluster.inner, fixed == cluster.members.end())) {
-      group.kind = GroupKind::Contract;
-      group.axes = order;
-    } else {
-      if (cluster.anchor->op == Op::Contract) group = contraction_as_rows(std::move(group));
-      order.insert(order.end(), cluster.inner.begin(), cluster.inner.end());
-      // Gathering is cheaper than scattering, so a plain map follows a result whose layout is fixed.
-      const Expr leader = fixed != cluster.members.end() && cluster.inner.empty()
-                              ? address_of(fixed->value, fixed->position)
-                              : leading_address(group, exprs, order);
-      if (leader.defined()) {
-        for (Exprs* axes : {&order, &group.axes, &cluster.inner}) sort_by_stride(*axes, leader);
-      }
-    }
-    for (Stage& stage : group.stages) stage.inner = group.kind == GroupKind::Attention ? stage.inner : cluster.inner;
+    const bool has_free_layout = fixed == cluster.members.end();
 
-    Stage per_point;
-    Stage per_step{.inner = cluster.inner};
+    if (auto* attention = std::get_if<group::Attention>(&group)) {
+      order_attention(*attention);
+      attention->epilogue = store_members(cluster, attention->axes, step).per_point;
+      return;
+    }
+    if (auto* contraction = std::get_if<group::Contraction>(&group)) {
+      if (!is_plain_ && order_contraction(*contraction, has_free_layout)) {
+        contraction->epilogue = store_members(cluster, contraction->axes, step).per_point;
+        return;
+      }
+      group = as_rows(*contraction);
+    }
+
+    auto& rows = std::get<group::Rows>(group);
+    Exprs order = rows.axes;
+    order.insert(order.end(), cluster.inner.begin(), cluster.inner.end());
+    // Gathering is cheaper than scattering, so a plain map follows a result whose layout is fixed.
+    const Expr leader = !has_free_layout && cluster.inner.empty() ? address_of(fixed->value, fixed->position)
+                                                                  : leading_address(rows.buffers, exprs, order);
+    if (leader.defined()) {
+      for (Exprs* axes : {&order, &rows.axes, &cluster.inner}) sort_by_stride(*axes, leader);
+    }
+    for (Stage& stage : rows.stages) stage.inner = cluster.inner;
+    auto [per_point, per_step] = store_members(cluster, order, step);
+    if (!per_point.empty()) rows.stages.push_back({.stores = std::move(per_point)});
+    if (!per_step.empty()) rows.stages.push_back({.inner = cluster.inner, .stores = std::move(per_step)});
+  }
+
+  struct MemberStores {
+    Stores per_point;
+    Stores per_step;
+  };
+
+  MemberStores store_members(const Cluster& cluster, const Exprs& order, Step& step) {
+    MemberStores stores;
     for (const Member& member : cluster.members) {
       choose_layout(member, order);
       step.defines.push_back(member.value);
       // A flag is only ever raised, so that it outlasts the later trips of a loop.
       const Expr is_stored = flags_.contains(member.value) ? ne(member.element, kNoFault) : boolean(true);
-      (member.per_step ? per_step : per_point)
-          .stores.push_back(
-              {buffer_of(member.value, step), address_of(member.value, member.position), member.element, is_stored});
+      (member.per_step ? stores.per_step : stores.per_point)
+          .push_back(store_to(member.value, member.position, member.element, is_stored, step));
     }
-    if (!per_point.stores.empty() || group.kind != GroupKind::Rows) group.stages.push_back(std::move(per_point));
-    if (!per_step.stores.empty()) group.stages.push_back(std::move(per_step));
+    return stores;
   }
 
   const Function& function_;
@@ -281,7 +235,7 @@ class StepFormer {
   /// Each tensor's dimensions from the outermost in memory; empty for row-major.
   std::vector<std::vector<int>> orders_;
   std::vector<int64_t> reach_;
-  std::unordered_map<ValueId, const Node*> flags_ = find_flag_checks(function_);
+  std::unordered_map<ValueId, const CheckFlag*> flags_ = find_flag_checks(function_);
 };
 
 }  // namespace

@@ -1,9 +1,11 @@
 #include "compiler/host/host_program.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_set>
 
 #include "base/error.h"
+#include "base/overloaded.h"
 #include "compiler/host/arena.h"
 #include "compiler/host/host_code.h"
 #include "compiler/ir/expr/affine.h"
@@ -14,19 +16,18 @@ namespace {
 using fusion::Step;
 using module::HostOp;
 using tensor::Node;
-using tensor::Op;
 using tensor::ValueId;
 
 /// The tensors that a step reads or writes, in nested blocks too.
 std::vector<ValueId> touched_by(const Step& step) {
   std::vector<ValueId> ids = step.group ? step.buffers : uses_of(*step.node);
-  ids.insert(ids.end(), step.node->operands.begin(), step.node->operands.end());
+  std::ranges::copy(operands_of(*step.node), std::back_inserter(ids));
   ids.insert(ids.end(), step.defines.begin(), step.defines.end());
   return ids;
 }
 
 /// Whether a step's results start as the memory of its operands.
-bool works_in_place(const Step& step) { return step.node->op == Op::Scatter || step.node->op == Op::Serial; }
+bool works_in_place(const Step& step) { return step.node->is<tensor::Scatter, tensor::Serial>(); }
 
 bool is_temporary(const schedule::Plan& plan, size_t buffer) { return !plan.buffers[buffer].constant; }
 
@@ -56,15 +57,23 @@ class Writer {
   }
 
  private:
+  /// What has a place in an arena: a step's result, or a temporary buffer of its plan.
+  struct Occupant {
+    size_t step = 0;
+    ValueId result = -1;
+    size_t temporary = 0;
+
+    auto operator<=>(const Occupant&) const = default;
+  };
+
   /// The state of a block while it is written.
   struct Frame {
     const std::vector<Step>& steps;
     /// For each tensor that the block owns, the last step that touches it. Results last to the end.
     std::unordered_map<ValueId, size_t> last_use;
-    /// The present arena, and the places in it of tensors and of each step's temporaries, in order.
+    /// The present arena, and the places in it.
     int32_t arena = -1;
-    Exprs offsets;
-    size_t next_offset = 0;
+    std::map<Occupant, Expr> offsets;
   };
 
   int32_t buffer_of(ValueId id) {
@@ -122,7 +131,7 @@ class Writer {
         write_dispatch(frame, i);
       } else {
         write_host_step(frame, i);
-        is_planned = is_planned && step.node->symbols.empty();
+        is_planned = is_planned && symbols_of(*step.node).empty();
       }
       release_after(frame, i, touched_by(step));
     }
@@ -148,17 +157,22 @@ class Writer {
   /// used whole may change hands, so it has memory of its own.
   void plan_memory(Frame& frame, size_t first) {
     std::vector<Lifetime> lifetimes;
+    std::vector<Occupant> occupants;
     Exprs counts;
-    for (size_t i = first; i < frame.steps.size() && frame.steps[i].node->symbols.empty(); ++i) {
+    for (size_t i = first; i < frame.steps.size() && symbols_of(*frame.steps[i].node).empty(); ++i) {
       const Step& step = frame.steps[i];
       if (!step.group) continue;
       for (const ValueId id : step.defines) {
-        if (!whole_[id] && !works_in_place(step)) lifetimes.push_back({bytes_of_value(id), i, frame.last_use.at(id)});
+        if (whole_[id] || works_in_place(step)) continue;
+        lifetimes.push_back({bytes_of_value(id), i, frame.last_use.at(id)});
+        occupants.push_back({.step = i, .result = id});
       }
       const schedule::Plan& plan = kernels_.add(*step.group).plan;
       for (size_t b = 0; b < plan.buffers.size(); ++b) {
-        if (b >= step.buffers.size() && is_temporary(plan, b)) lifetimes.push_back({bytes_of(plan.buffers[b]), i, i});
         counts.push_back(plan.buffers[b].elements);
+        if (b < step.buffers.size() || !is_temporary(plan, b)) continue;
+        lifetimes.push_back({bytes_of(plan.buffers[b]), i, i});
+        occupants.push_back({.step = i, .temporary = b});
       }
     }
     check_index_range(counts);
@@ -167,8 +181,8 @@ class Writer {
     if (frame.arena < 0) frame.arena = code_.new_buffer();
     code_.add(HostOp::Allocate, {frame.arena, code_.scalar(arena.bytes)});
     result_.arena_bytes += estimate(arena.bytes);
-    frame.offsets = std::move(arena.offsets);
-    frame.next_offset = 0;
+    frame.offsets.clear();
+    for (size_t i = 0; i < occupants.size(); ++i) frame.offsets[occupants[i]] = arena.offsets[i];
   }
 
   void check_index_range(const Exprs& counts) {
@@ -197,9 +211,8 @@ class Writer {
     return operands;
   }
 
-  void take_from_arena(Frame& frame, int32_t buffer, const Expr& bytes) {
-    code_.add(HostOp::Slice,
-              {buffer, frame.arena, code_.scalar(frame.offsets.at(frame.next_offset++)), code_.scalar(bytes)});
+  void take_from_arena(const Frame& frame, const Occupant& occupant, int32_t buffer, const Expr& bytes) {
+    code_.add(HostOp::Slice, {buffer, frame.arena, code_.scalar(frame.offsets.at(occupant)), code_.scalar(bytes)});
   }
 
   /// Gives each result of a Scatter or Serial its operand's memory, which is copied unless nothing else needs it.
@@ -207,7 +220,7 @@ class Writer {
     const Step& step = frame.steps[place];
     std::vector<int32_t> held;
     std::vector<ValueId> unread;
-    for (const ValueId id : step.node->operands) {
+    for (const ValueId id : operands_of(*step.node)) {
       code_.add(HostOp::Share, {held.emplace_back(code_.new_buffer()), buffer_of(id)});
       if (std::ranges::count(step.buffers, id) == 0) unread.push_back(id);
     }
@@ -244,11 +257,11 @@ class Writer {
       for (const ValueId id : step.defines) {
         if (const auto check = flag_checks_.find(id); check != flag_checks_.end()) {
           code_.add(HostOp::Flag,
-                    with_message({buffer_of(id), flag_count_++}, check->second->message, check->second->values));
+                    with_message({buffer_of(id), flag_count_++}, check->second->message, check->second->shown));
         } else if (whole_[id]) {
           code_.add(HostOp::Allocate, {buffer_of(id), code_.scalar(bytes_of_value(id))});
         } else {
-          take_from_arena(frame, buffer_of(id), bytes_of_value(id));
+          take_from_arena(frame, {.step = place, .result = id}, buffer_of(id), bytes_of_value(id));
         }
       }
     }
@@ -257,7 +270,8 @@ class Writer {
     for (size_t b = 0; b < registers.size(); ++b) {
       if (plan.buffers[b].constant) continue;
       registers[b] = b < step.buffers.size() ? buffer_of(step.buffers[b]) : code_.new_buffer();
-      if (b >= step.buffers.size()) take_from_arena(frame, registers[b], bytes_of(plan.buffers[b]));
+      if (b >= step.buffers.size())
+        take_from_arena(frame, {.step = place, .temporary = b}, registers[b], bytes_of(plan.buffers[b]));
     }
 
     for (size_t i = 0; i < plan.launches.size(); ++i) {
@@ -277,31 +291,34 @@ class Writer {
   void write_host_step(Frame& frame, size_t place) {
     const Step& step = frame.steps[place];
     const Node& node = *step.node;
-    switch (node.op) {
-      case Op::Bind: write_bind(node); break;
-      case Op::Check: write_check(node.condition, node.message, node.values); break;
-      case Op::If: write_if(step); break;
-      case Op::While: write_while(frame, place); break;
-      case Op::ReadVariable: code_.add(HostOp::ReadVariable, {buffer_of(node.results[0]), node.dimension}); break;
-      case Op::WriteVariable: code_.add(HostOp::WriteVariable, {node.dimension, buffer_of(node.operands[0])}); break;
-      case Op::HostCall: write_host_call(node); break;
-      // The dispatch that computes the flag has asked the host to watch it.
-      case Op::CheckFlag: break;
-      default: internal_error("the host cannot run {}", to_string(node.op));
-    }
+    std::visit(Overloaded{[&](const tensor::Bind& op) { write_bind(op); },
+                          [&](const tensor::Check& op) { write_check(op.condition, op.message, op.shown); },
+                          [&](const tensor::If& op) { write_if(step, op); },
+                          [&](const tensor::While& op) { write_while(frame, place, op); },
+                          [&](const tensor::ReadVariable& op) {
+                            code_.add(HostOp::ReadVariable, {buffer_of(node.results[0]), op.variable});
+                          },
+                          [&](const tensor::WriteVariable& op) {
+                            code_.add(HostOp::WriteVariable, {op.variable, buffer_of(op.value)});
+                          },
+                          [&](const tensor::HostCall& op) { write_host_call(node, op); },
+                          // The dispatch that computes the flag has asked the host to watch it.
+                          [](const tensor::CheckFlag&) {},
+                          [&](const auto&) { internal_error("the host cannot run {}", name_of(node)); }},
+               node.op);
   }
 
-  void write_host_call(const Node& node) {
-    module::HostCall call{.function = node.message, .attributes = node.attributes, .origins = node.origins};
-    for (const ValueId id : node.operands) call.operands.push_back(port({}, id, false));
-    for (const Expr& symbol : node.symbols) call.sizes.push_back(code_.register_of(symbol));
+  void write_host_call(const Node& node, const tensor::HostCall& op) {
+    module::HostCall call{.function = op.function, .attributes = op.attributes, .origins = node.origins};
+    for (const ValueId id : op.arguments) call.operands.push_back(port({}, id, false));
+    for (const Expr& symbol : op.symbols) call.sizes.push_back(code_.register_of(symbol));
     for (const ValueId id : node.results) call.results.push_back(port({}, id, false));
     result_.host_calls.push_back(std::move(call));
     code_.add(HostOp::HostCall, {static_cast<int32_t>(result_.host_calls.size()) - 1});
   }
 
   /// Symbols are held to their ranges, which all later index arithmetic trusts.
-  void write_bind(const Node& node) {
+  void write_bind(const tensor::Bind& node) {
     for (size_t i = 0; i < node.symbols.size(); ++i) {
       const Expr read = transform(node.values[i], ExprKind::Load, [&](const Expr& e) {
         const auto id = static_cast<ValueId>(e.id());
@@ -332,16 +349,16 @@ class Writer {
     }
   }
 
-  void write_if(const Step& step) {
+  void write_if(const Step& step, const tensor::If& op) {
     const Node& node = *step.node;
     const auto write_side = [&](size_t side) {
-      const tensor::Block& block = node.blocks[side];
+      const tensor::Block& block = op.sides[side];
       code_.conditionally([&] {
         write_block(block, step.blocks[side], {},
-                    [&] { assign(node.results, block.results, node.symbols, block.sizes); });
+                    [&] { assign(node.results, block.results, op.symbols, block.sizes); });
       });
     };
-    const size_t to_otherwise = code_.add(HostOp::JumpUnless, {0, code_.scalar(node.condition)});
+    const size_t to_otherwise = code_.add(HostOp::JumpUnless, {0, code_.scalar(op.condition)});
     write_side(0);
     const size_t to_end = code_.add(HostOp::Jump, {0});
     code_.land(to_otherwise);
@@ -350,26 +367,26 @@ class Writer {
   }
 
   /// Between trips the carried tensors are held by the loop's results alone, so that the body may update them in place.
-  void write_while(Frame& frame, size_t place) {
+  void write_while(Frame& frame, size_t place, const tensor::While& op) {
     const Step& step = frame.steps[place];
     const Node& node = *step.node;
-    const tensor::Block& body = node.blocks[0];
-    assign(node.results, node.operands, node.symbols, node.values);
-    const std::vector<ValueId> captured = tensor::uses_of({.blocks = node.blocks});
+    const tensor::Block& body = op.body;
+    assign(node.results, op.initial, op.symbols, op.initial_sizes);
+    const std::vector<ValueId> captured = uses_of(body);
     std::vector<ValueId> handed_over;
-    std::ranges::copy_if(node.operands, std::back_inserter(handed_over),
+    std::ranges::copy_if(op.initial, std::back_inserter(handed_over),
                          [&](ValueId id) { return !std::ranges::binary_search(captured, id); });
     release_after(frame, place, handed_over);
 
     code_.conditionally([&] {
       const int32_t start = code_.here();
-      const size_t to_end = code_.add(HostOp::JumpUnless, {0, code_.scalar(node.condition)});
+      const size_t to_end = code_.add(HostOp::JumpUnless, {0, code_.scalar(op.condition)});
       for (size_t i = 0; i < body.parameters.size(); ++i) {
         code_.add(HostOp::Share, {buffer_of(body.parameters[i]), buffer_of(node.results[i])});
         code_.add(HostOp::Release, {buffer_of(node.results[i])});
       }
       write_block(body, step.blocks[0], body.parameters,
-                  [&] { assign(node.results, body.results, node.symbols, body.sizes); });
+                  [&] { assign(node.results, body.results, op.symbols, body.sizes); });
       code_.add(HostOp::Jump, {start});
       code_.land(to_end);
     });
@@ -383,7 +400,7 @@ class Writer {
   HostCode code_{result_};
   std::unordered_map<ValueId, int32_t> buffers_;
   std::unordered_map<std::string, int32_t> messages_;
-  std::unordered_map<ValueId, const Node*> flag_checks_ = tensor::find_flag_checks(function_);
+  std::unordered_map<ValueId, const tensor::CheckFlag*> flag_checks_ = tensor::find_flag_checks(function_);
   int32_t flag_count_ = 0;
   int64_t reads_ = 0;
 };

@@ -34,7 +34,7 @@ bool only_gathers(const group::Group& group, int buffer) {
 void read_packed(tensor::Function& function, Step& step, int buffer, const PackedTable& table) {
   step.buffers[buffer] = tensor::add_value(function, table.data->type(), {table.data->elements()});
   function.values[step.buffers[buffer]].constant = table.data;
-  step.group->buffers[buffer].elements = table.data->elements();
+  buffers_of(*step.group)[buffer].elements = table.data->elements();
   change_exprs(*step.group, [&](const Expr& e) {
     return transform(e, ExprKind::Load, [&](const Expr& source) {
       if (source.id() != buffer) return source;
@@ -49,7 +49,7 @@ void read_packed(tensor::Function& function, Step& step, int buffer, const Packe
 void share_tied_weights(tensor::Function& function, std::vector<Step>& steps, KernelTable& kernels) {
   std::unordered_map<ValueId, PackedTable> tables;
   for_each_dispatch(steps, [&](Step& step) {
-    if (step.group->kind != group::GroupKind::Contract) return;
+    if (!std::holds_alternative<group::Contraction>(*step.group)) return;
     const schedule::Plan& plan = kernels.add(*step.group).plan;
     for (const schedule::Packing& packing : plan.packings) {
       if (!packing.rearrangement) continue;
@@ -59,7 +59,8 @@ void share_tied_weights(tensor::Function& function, std::vector<Step>& steps, Ke
     }
   });
   for_each_dispatch(steps, [&](Step& step) {
-    for (int buffer = 0; step.group->kind == group::GroupKind::Rows && buffer < std::ssize(step.buffers); ++buffer) {
+    for (int buffer = 0; std::holds_alternative<group::Rows>(*step.group) && buffer < std::ssize(step.buffers);
+         ++buffer) {
       const auto found = tables.find(step.buffers[buffer]);
       if (found != tables.end() && only_gathers(*step.group, buffer))
         read_packed(function, step, buffer, found->second);

@@ -1,6 +1,6 @@
 #include "compiler/legalize/passes.h"
 #include "compiler/legalize/rewriter.h"
-#include "format/target/dot_product.h"
+#include "format/target/matrix_instructions.h"
 
 namespace isorun::compiler::legalize {
 namespace {
@@ -8,8 +8,9 @@ namespace {
 bool is_lacking(const Kernel& kernel, const Instruction& instruction, const Target& target) {
   if (instruction.op != Op::DotProduct) return false;
   const auto operand = [&](size_t place) { return kernel.type(instruction.operands[place]); };
-  return target.kind == DeviceKind::Sim || dot_product_lanes(target, operand(0).element, operand(1).element,
-                                                             instruction.number == kSmallPairs) != operand(2).lanes;
+  return target.kind == DeviceKind::Sim ||
+         dot_product_lanes(target, operand(0).element, operand(1).element,
+                           instruction.get<MatrixInstruction>().needs_small_pairs) != operand(2).lanes;
 }
 
 class Expander final : public Rewriter {

@@ -110,7 +110,7 @@ class Doubts {
     const Value result = instruction.results[0];
     const DType type = element(result);
     if (instruction.op == Op::Constant) {
-      facts_[result.id].constant = to_double(type, static_cast<Bits>(instruction.number));
+      facts_[result.id].constant = to_double(type, instruction.get<Literal>().bits);
       return;
     }
     if (!is_pure(instruction.op)) return learn(result, true, Doubt::None);

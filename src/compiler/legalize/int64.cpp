@@ -156,7 +156,7 @@ class Int64 final : public Rewriter {
     if (old.results.empty() || !is_wide(result_type(old))) return copy(old, operands);
 
     const Type word{DType::U32, result_type(old).lanes};
-    const auto bits = static_cast<Bits>(old.number);
+    const Bits bits = old.get<Literal>().bits;
     switch (old.op) {
       case Op::Constant:
         if (bits > 0 && bits < 64) shift_counts_.emplace(old.results[0].id, static_cast<int>(bits));
@@ -215,7 +215,7 @@ class Int64 final : public Rewriter {
       mask = builder().build({mask, mask});
       if (consecutive) mask = transpose(mask, 2);
     }
-    if (consecutive) return {position, mask, 2 * std::max(static_cast<int>(old.number), 1), true};
+    if (consecutive) return {position, mask, 2 * std::max(old.get<Alignment>().elements, 1), true};
     return {builder().build({position, position + 1}), mask, 1, false};
   }
 

@@ -39,28 +39,13 @@ Values Rewriter::copy(const Instruction& old, const Values& operands) {
 }
 
 Values Rewriter::rewrite_block(const Block& block, const Values& parameters) {
+  const auto body = [&](const Block& inner, const Values& given) { return rewrite_block(inner, given); };
   bind(block.parameters, parameters);
   for (const Instruction& old : block.instructions) {
     const Values operands = mapped(old.operands);
-    bind(old.results, old.blocks.empty() ? rewrite(old, operands) : rewrite_control(old, operands));
+    bind(old.results, old.blocks.empty() ? rewrite(old, operands) : builder_.control_like(old, operands, body));
   }
   return mapped(block.yields);
-}
-
-Values Rewriter::rewrite_control(const Instruction& old, const Values& operands) {
-  if (old.op == Op::If) {
-    return builder_.branch(
-        operands[0], [&] { return rewrite_block(old.blocks[0], {}); },
-        [&] { return rewrite_block(old.blocks[1], {}); });
-  }
-  if (old.op == Op::Repeat) {
-    return builder_.repeat(operands, [&](const Values& carried) { return rewrite_block(old.blocks[0], carried); });
-  }
-  const auto body = [&](Value counter, Values carried) {
-    carried.insert(carried.begin(), counter);
-    return rewrite_block(old.blocks[0], carried);
-  };
-  return builder_.loop(operands[0], Values(operands.begin() + 1, operands.end()), body, static_cast<int>(old.number));
 }
 
 Values Rewriter::mapped(const Values& old) const {

@@ -35,7 +35,6 @@ class Rewriter {
 
  private:
   Values rewrite_block(const Block& block, const Values& parameters);
-  Values rewrite_control(const Instruction& old, const Values& operands);
   Values mapped(const Values& old) const;
   void bind(const Values& old, const Values& values);
 

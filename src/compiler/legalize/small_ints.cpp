@@ -92,7 +92,7 @@ class SmallInts final : public Rewriter {
     const int per_word = kWordBytes / byte_size(type.element);
     const bool whole = position.type().lanes == 1 && type.lanes % per_word == 0 &&
                        (!mask.defined() || builder().type(mask).lanes == 1);
-    return {type, position, mask, per_word, whole ? static_cast<int>(old.number / per_word) : 0};
+    return {type, position, mask, per_word, whole ? old.get<Alignment>().elements / per_word : 0};
   }
 
   Term lane_of(Value value, int lane) { return term(builder().extract(value, lane)); }
@@ -152,7 +152,7 @@ class SmallInts final : public Rewriter {
       builder().append({.op = Op::Atomic,
                         .scalar = op,
                         .memory = memory,
-                        .number = kUnordered,
+                        .attribute = Ordering{false},
                         .operands = {access.word_of(place), operand}},
                        {{DType::U32}});
     };

@@ -1,1 +1,1 @@
-isorun_layer(passes USES tensor group)
+isorun_layer(passes USES tensor)

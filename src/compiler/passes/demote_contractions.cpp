@@ -22,24 +22,24 @@ class Demoter {
   /// A short sum gains nothing, and is how models compute positions and angles, which need every bit.
   bool qualifies(const Node& node) const {
     constexpr int64_t kShortestSum = 8;
-    const Expr steps = product(extents_of(node.inner));
-    return node.op == Op::Contract && node.values[0].type() == DType::F32 && node.values[1].type() == DType::F32 &&
-           steps.interval().high >= kShortestSum;
+    const auto* op = node.as<Contract>();
+    return op != nullptr && op->lhs.type() == DType::F32 && op->rhs.type() == DType::F32 &&
+           product(extents_of(op->inner)).interval().high >= kShortestSum;
   }
 
   void find_factors(const Node& node) {
     if (!qualifies(node)) return;
-    for (const Expr& factor : node.values) {
+    for (const Expr& factor : {node.as<Contract>()->lhs, node.as<Contract>()->rhs}) {
       const auto id = factor.kind() == ExprKind::Load ? static_cast<ValueId>(factor.id()) : -1;
       if (id < 0 || function_.values[id].constant || narrow_.contains(id)) continue;
       narrow_[id] = add_value(function_, type_, function_.values[id].shape);
     }
   }
 
-  void add_narrow_copies(const std::vector<ValueId>& ids, const Node& source, std::vector<Node>& nodes) {
+  void add_narrow_copies(const std::vector<ValueId>& ids, const std::vector<int>& origins, std::vector<Node>& nodes) {
     for (const ValueId id : ids) {
       if (!narrow_.contains(id)) continue;
-      nodes.push_back(make_map(function_, narrow_[id], source,
+      nodes.push_back(make_map(function_, narrow_[id], origins,
                                [&](const Exprs& position) { return cast(type_, load_of(function_, id, position)); }));
     }
   }
@@ -55,7 +55,7 @@ class Demoter {
     add_narrow_copies(block.parameters, {}, nodes);
     for (Node& node : block.nodes) {
       const bool demotes = qualifies(node);
-      if (node.op != Op::Bind && node.op != Op::Serial) {
+      if (!node.is<Bind, Serial>()) {
         change_element_exprs(node, [&](const Expr& e) {
           const Expr narrowed = transform(e, ExprKind::Load, [&](const Expr& load) { return read_narrow(load); });
           return demotes ? cast(type_, narrowed) : narrowed;
@@ -63,7 +63,7 @@ class Demoter {
       }
       const Node source{.results = node.results, .origins = node.origins};
       nodes.push_back(std::move(node));
-      add_narrow_copies(source.results, source, nodes);
+      add_narrow_copies(source.results, source.origins, nodes);
     }
     block.nodes = std::move(nodes);
   }
@@ -77,6 +77,14 @@ class Demoter {
 
 void demote_contractions(Function& function, DType type) { Demoter(function, type).run(); }
 
+void allow_tf32(Function& function) {
+  for_each_block(function.body, [](Block& block) {
+    for (Node& node : block.nodes) {
+      if (auto* contract = node.as<Contract>()) contract->hints.may_round_to_tf32 = true;
+    }
+  });
+}
+
 void shorten_math(Function& function, DType type) {
   const auto shorten = [](const Expr& call) {
     const bool is_erf = call.id() == static_cast<int64_t>(MathFunction::Erf) && call.type() == DType::F32;
@@ -84,8 +92,9 @@ void shorten_math(Function& function, DType type) {
   };
   for_each_block(function.body, [&](Block& block) {
     for (Node& node : block.nodes) {
-      if (node.op != Op::Map || node.values.size() != 1 || node.values[0].type() != type) continue;
-      node.values[0] = transform(node.values[0], ExprKind::Math, shorten);
+      auto* map = node.as<Map>();
+      if (map != nullptr && map->element.type() == type)
+        map->element = transform(map->element, ExprKind::Math, shorten);
     }
   });
 }

@@ -7,8 +7,9 @@ namespace {
 /// Every element tests each part, so longer lists are joined in rounds.
 constexpr size_t kMostParts = 8;
 
-Node join(const Function& function, const Node& concat, ValueId result, std::span<const ValueId> parts) {
-  return make_map(function, result, concat, [&](const Exprs& position) {
+Node join(const Function& function, const Node& node, ValueId result, std::span<const ValueId> parts) {
+  const Concat& concat = *node.as<Concat>();
+  return make_map(function, result, node.origins, [&](const Exprs& position) {
     const Expr& along = position[concat.dimension];
     Expr end = function.values[result].shape[concat.dimension];
     Expr element;
@@ -24,21 +25,22 @@ Node join(const Function& function, const Node& concat, ValueId result, std::spa
   });
 }
 
-void expand(Function& function, const Node& concat, std::vector<Node>& nodes) {
-  std::vector<ValueId> parts = concat.operands;
+void expand(Function& function, const Node& node, std::vector<Node>& nodes) {
+  const Concat& concat = *node.as<Concat>();
+  std::vector<ValueId> parts = concat.parts;
   while (parts.size() > kMostParts) {
     std::vector<ValueId> joined;
     for (size_t first = 0; first < parts.size(); first += kMostParts) {
       const auto run = std::span(parts).subspan(first, std::min(kMostParts, parts.size() - first));
-      tensor::Value whole = function.values[concat.results[0]];
+      Value whole = function.values[node.results[0]];
       Expr& length = whole.shape[concat.dimension] = 0;
       for (const ValueId part : run) length = length + function.values[part].shape[concat.dimension];
       joined.push_back(add_value(function, whole.type, whole.shape));
-      nodes.push_back(join(function, concat, joined.back(), run));
+      nodes.push_back(join(function, node, joined.back(), run));
     }
     parts = std::move(joined);
   }
-  nodes.push_back(join(function, concat, concat.results[0], parts));
+  nodes.push_back(join(function, node, node.results[0], parts));
 }
 
 }  // namespace
@@ -46,7 +48,7 @@ void expand(Function& function, const Node& concat, std::vector<Node>& nodes) {
 void expand_concats(Function& function) {
   for_each_block(function.body, [&](Block& block) {
     expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
-      if (node.op == Op::Concat) {
+      if (node.is<Concat>()) {
         expand(function, node, nodes);
       } else {
         nodes.push_back(std::move(node));

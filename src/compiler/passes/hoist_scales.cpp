@@ -8,14 +8,16 @@ namespace isorun::compiler::passes {
 namespace {
 
 struct Scaled {
-  Node unscaled;
+  Map unscaled;
   Expr scale;
+  std::vector<int> origins;
 };
 
 /// Takes apart a Map that is one load times or over a constant. Only a moderate one counts: without it, the sum must
 /// overflow or underflow hardly sooner than with it.
-std::optional<Scaled> split_scale(const Node& map) {
-  const Expr& body = map.values[0];
+std::optional<Scaled> split_scale(const Node& node) {
+  const Map& map = *node.as<Map>();
+  const Expr& body = map.element;
   const bool divides = body.is(ScalarOp::Div);
   if (!(divides || body.is(ScalarOp::Mul)) || !is_float(body.type())) return std::nullopt;
   const size_t place = !divides && body.operand(0).is_constant() ? 0 : 1;
@@ -24,9 +26,7 @@ std::optional<Scaled> split_scale(const Node& map) {
   if (!number.is_constant() || source.kind() != ExprKind::Load) return std::nullopt;
   const double size = std::fabs(to_double(body.type(), number.bits()));
   if (!(size >= 1.0 / 64 && size <= 64) || collect(source, ExprKind::Load).size() != 1) return std::nullopt;
-  Scaled parts{map, divides ? 1 / number : number};
-  parts.unscaled.values = {source};
-  return parts;
+  return Scaled{{map.axes, source}, divides ? 1 / number : number, node.origins};
 }
 
 }  // namespace
@@ -35,15 +35,17 @@ void hoist_scales(Function& function) {
   for_each_block(function.body, [&](Block& block) {
     std::unordered_map<int64_t, Scaled> scaled;
     expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
-      if (const auto parts = node.op == Op::Map ? split_scale(node) : std::nullopt) scaled[node.results[0]] = *parts;
+      if (const auto parts = node.is<Map>() ? split_scale(node) : std::nullopt) scaled[node.results[0]] = *parts;
+      auto* contract = node.as<Contract>();
+      if (contract == nullptr) return nodes.push_back(std::move(node));
       Expr scale;
-      for (size_t i = 0; node.op == Op::Contract && i < node.values.size(); ++i) {
-        Expr& factor = node.values[i];
+      for (Expr* operand : {&contract->lhs, &contract->rhs}) {
+        Expr& factor = *operand;
         const auto found = factor.kind() == ExprKind::Load ? scaled.find(factor.id()) : scaled.end();
         if (found == scaled.end() || factor.type() != function.values[node.results[0]].type) continue;
         factor = element_of(found->second.unscaled, factor);
         scale = scale.defined() ? scale * found->second.scale : found->second.scale;
-        merge_origins(node.origins, found->second.unscaled.origins);
+        merge_origins(node.origins, found->second.origins);
       }
       if (!scale.defined()) {
         nodes.push_back(std::move(node));
@@ -52,8 +54,8 @@ void hoist_scales(Function& function) {
       const ValueId result = node.results[0];
       const ValueId sum = node.results[0] = add_value(function, scale.type(), function.values[result].shape);
       nodes.push_back(node);
-      nodes.push_back(
-          make_map(function, result, node, [&](const Exprs& at) { return load_of(function, sum, at) * scale; }));
+      nodes.push_back(make_map(function, result, node.origins,
+                               [&](const Exprs& at) { return load_of(function, sum, at) * scale; }));
     });
   });
 }

@@ -2,7 +2,6 @@
 
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
-#include "compiler/ir/group/ir.h"
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 
@@ -19,15 +18,15 @@ constexpr size_t kMostInputs = 16;
 /// How many points a node computes, with sizes at their hints.
 double points_of(const Node& user) {
   double count = 1;
-  for (const Exprs* axes : {&user.axes, &user.inner}) {
-    for (const Expr& extent : extents_of(*axes)) count *= static_cast<double>(estimate(extent));
+  for (const Exprs& axes : {axes_of(user), inner_axes_of(user)}) {
+    for (const Expr& extent : extents_of(axes)) count *= static_cast<double>(estimate(extent));
   }
   return count;
 }
 
 bool try_inline(const Node& map, Node& user) {
   // A contraction reads each factor many times.
-  if (user.op == Op::Contract || user.op > Op::Scatter) return false;
+  if (!user.is<Map, Reduce, Scan, Sort, Scatter>()) return false;
   Exprs exprs = element_exprs(user);
   const Exprs loads = collect(exprs, ExprKind::Load);
   const auto is_of_map = [&](const Expr& load) { return load.id() == map.results[0]; };
@@ -38,17 +37,17 @@ bool try_inline(const Node& map, Node& user) {
   const auto repeats = [&](const Expr& axis) { return !axis.is_constant() && !depends_on(load, axis); };
   // One half of a concatenation, as in a rotary embedding, is computed at the other half's points too.
   // A Map that makes bytes is better done where its wider input is made.
-  const bool is_trivial = group::weight_of(map.values) <= kTrivialWeight && byte_size(load.type()) > 1;
+  const bool is_trivial = operation_count(element_exprs(map)) <= kTrivialWeight && byte_size(load.type()) > 1;
   const double most_points = points_of(map) * (!load.predicate().is_true() && is_trivial ? 2 : 1);
-  if (points_of(user) > most_points || std::ranges::any_of(user.axes, repeats) ||
-      std::ranges::any_of(user.inner, repeats)) {
+  if (points_of(user) > most_points || std::ranges::any_of(axes_of(user), repeats) ||
+      std::ranges::any_of(inner_axes_of(user), repeats)) {
     return false;
   }
-  if (group::weight_of(exprs) + group::weight_of(map.values) > kMostWeight ||
+  if (operation_count(exprs) + operation_count(element_exprs(map)) > kMostWeight ||
       loads.size() + uses_of(map).size() > kMostInputs)
     return false;
 
-  const ExprMap replacement{{load, element_of(map, load)}};
+  const ExprMap replacement{{load, element_of(*map.as<Map>(), load)}};
   change_element_exprs(user, [&](const Expr& e) { return substitute(e, replacement); });
   merge_origins(user.origins, map.origins);
   return true;
@@ -62,7 +61,7 @@ void inline_in(Block& block, const std::vector<bool>& whole) {
   for (size_t i = block.nodes.size(); i-- > 0;) {
     const Node& node = block.nodes[i];
     size_t home = i;
-    if (node.op == Op::Map && !whole[node.results[0]]) {
+    if (node.is<Map>() && !whole[node.results[0]]) {
       const auto found = reader.find(node.results[0]);
       inlined[i] = found != reader.end() && found->second != kSeveral && try_inline(node, block.nodes[found->second]);
       if (inlined[i]) home = found->second;

@@ -3,7 +3,6 @@
 
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
-#include "compiler/ir/group/ir.h"
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 
@@ -18,41 +17,42 @@ constexpr size_t kMostViewOrigins = 64;
 /// Constants this small are evaluated at once, so that chains of recipes stay short.
 constexpr int64_t kSmallConstant = 4096;
 
-bool is_view(const Node& map) {
-  const Expr& body = map.values[0];
-  if (!body.contains(ExprKind::Load)) return group::weight_of(map.values) <= kMostGeneratedWeight;
+bool is_view(const Map& map) {
+  const Expr& body = map.element;
+  if (!body.contains(ExprKind::Load)) return operation_count({&body, 1}) <= kMostGeneratedWeight;
   const auto loads = [](const Expr& e) { return e.contains(ExprKind::Load); };
   return body.kind() == ExprKind::Load && std::ranges::none_of(body.operands(), loads) &&
-         group::weight_of(map.values) <= kMostViewWeight;
+         operation_count({&body, 1}) <= kMostViewWeight;
 }
 
 /// The result of a Map of constants, unless it is much larger than they are.
-tensor::ConstantPtr fold(const Function& function, const Node& map) {
-  const tensor::Value& result = function.values[map.results[0]];
+ConstantPtr fold(const Function& function, const Node& node) {
+  const Map& map = *node.as<Map>();
+  const Value& result = function.values[node.results[0]];
   const auto count = product(result.shape).as_int();
   int64_t read = 0;
-  for (const ValueId id : uses_of(map)) {
+  for (const ValueId id : uses_of(node)) {
     if (!function.values[id].constant) return nullptr;
     read += function.values[id].constant->elements();
   }
   if (!count || *count > std::max(2 * read, kSmallConstant)) return nullptr;
-  tensor::ConstantPtr folded = constant_over(function, map.axes, map.values[0]);
+  ConstantPtr folded = constant_over(function, map.axes, map.element);
   if (!folded) return nullptr;
   if (*count > kSmallConstant) return folded;
   std::vector<std::byte> bytes(folded->byte_count());
   folded->write_to(bytes);
-  return tensor::Constant::stored(result.type, Bytes(std::move(bytes)));
+  return Constant::stored(result.type, Bytes(std::move(bytes)));
 }
 
 /// Whether `load` is a window of `user` whose taps are evenly spaced, but are not so in `source`, which it is a view
 /// of.
-bool makes_window_uneven(const Node& user, const Expr& load, const Expr& source) {
-  if (user.op != Op::Contract || source.kind() != ExprKind::Load) return false;
+bool makes_window_uneven(const Contract* user, const Expr& load, const Expr& source) {
+  if (user == nullptr || source.kind() != ExprKind::Load) return false;
   const auto is_even = [](const Expr& e, const Expr& tap) {
     return std::ranges::all_of(e.position(), [&](const Expr& place) { return split_affine(place, tap).has_value(); });
   };
-  return std::ranges::any_of(user.inner, [&](const Expr& tap) {
-    const auto slides = [&](const Expr& place) { return depends_on(place, tap) && depends_on_any(place, user.axes); };
+  return std::ranges::any_of(user->inner, [&](const Expr& tap) {
+    const auto slides = [&](const Expr& place) { return depends_on(place, tap) && depends_on_any(place, user->axes); };
     return std::ranges::any_of(load.position(), slides) && is_even(load, tap) && !is_even(source, tap);
   });
 }
@@ -68,58 +68,59 @@ class ViewInliner {
 
   void run(Block& block) {
     for (Node& node : block.nodes) {
-      if (node.op != Op::Bind) {
+      if (!node.is<Bind>()) {
         change_element_exprs(node, [&](const Expr& e) {
           return transform(e, ExprKind::Load, [&](const Expr& load) { return see_through(load, node); });
         });
       }
-      for (Block& inner : node.blocks) run(inner);
-      if (node.op != Op::Map) continue;
-      if (!is_view(node) && !whole_[node.results[0]]) drop_ignored_axes(node);
+      for (Block& inner : blocks_of(node)) run(inner);
+      if (!node.is<Map>()) continue;
+      if (!is_view(*node.as<Map>()) && !whole_[node.results[0]]) drop_ignored_axes(node);
       const ValueId result = node.results[0];
-      if (is_view(node)) views_[result] = &node;
+      if (is_view(*node.as<Map>())) views_[result] = &node;
       if (keeps_ && keeps_(node)) continue;
       if (views_[result] == nullptr || whole_[result]) function_.values[result].constant = fold(function_, node);
     }
     std::erase_if(block.nodes,
-                  [&](const Node& node) { return node.op == Op::Map && function_.values[node.results[0]].constant; });
+                  [&](const Node& node) { return node.is<Map>() && function_.values[node.results[0]].constant; });
   }
 
  private:
   /// Whether `load` stays in bounds at a point of its node's other axes, even if some axis that it ignores is empty.
   bool is_always_valid(const Expr& load) const {
-    const tensor::Shape& shape = function_.values[load.id()].shape;
+    const Shape& shape = function_.values[load.id()].shape;
     return std::ranges::equal(load.position(), shape, [](const Expr& place, const Expr& size) {
       return size.as_int().value_or(0) > 0 || (place.kind() == ExprKind::Axis && place.extent() == size);
     });
   }
 
   /// Makes a Map that repeats its values along some axes compute each once, for a view to repeat.
-  void drop_ignored_axes(Node& map) {
-    const Exprs used = collect(map.values, ExprKind::Axis);
+  void drop_ignored_axes(Node& node) {
+    Map& map = *node.as<Map>();
+    const Exprs used = collect(map.element, ExprKind::Axis);
     Exprs kept = map.axes;
     for (Expr& axis : kept) axis = std::ranges::count(used, axis) == 0 ? Expr(0) : axis;
     if (kept == map.axes || product(extents_of(map.axes)).as_int() == 0 ||
-        !std::ranges::all_of(collect(map.values, ExprKind::Load), [&](const Expr& e) { return is_always_valid(e); })) {
+        !std::ranges::all_of(collect(map.element, ExprKind::Load), [&](const Expr& e) { return is_always_valid(e); })) {
       return;
     }
-    const ValueId distinct = add_value(function_, map.values[0].type(), extents_of(kept));
+    const ValueId distinct = add_value(function_, map.element.type(), extents_of(kept));
     whole_.push_back(false);
     views_.push_back(nullptr);
-    views_[map.results[0]] = &broadcasts_.emplace_back(
-        Node{.results = map.results, .axes = map.axes, .values = {load_of(function_, distinct, kept)}});
-    map.results = {distinct};
+    views_[node.results[0]] =
+        &broadcasts_.emplace_back(Node{Map{map.axes, load_of(function_, distinct, kept)}, node.results});
+    node.results = {distinct};
     map.axes = kept;
   }
 
   Expr see_through(const Expr& load, Node& user) const {
     if (const Node* view = views_[load.id()]) {
-      const Expr source = element_of(*view, load);
-      if (keeps_windows_even_ && makes_window_uneven(user, load, source)) return load;
+      const Expr source = element_of(*view->as<Map>(), load);
+      if (keeps_windows_even_ && makes_window_uneven(user.as<Contract>(), load, source)) return load;
       if (view->origins.size() <= kMostViewOrigins) merge_origins(user.origins, view->origins);
       return source;
     }
-    const tensor::ConstantPtr& data = function_.values[load.id()].constant;
+    const ConstantPtr& data = function_.values[load.id()].constant;
     return data && data->elements() == 1 ? guard(constant_bits(load.type(), data->at(0)), load.predicate()) : load;
   }
 

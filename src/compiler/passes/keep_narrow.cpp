@@ -4,7 +4,6 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/quantized.h"
 #include "compiler/ir/expr/rewrite.h"
-#include "compiler/ir/group/ir.h"
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/windows.h"
@@ -21,20 +20,22 @@ Expr whole_number(const Expr& real) {
   return bitcast(DType::I32, real + offset) - bitcast(DType::I32, offset);
 }
 
-std::vector<std::byte> bytes_of(const tensor::Constant& data) {
+std::vector<std::byte> bytes_of(const Constant& data) {
   std::vector<std::byte> bytes(data.byte_count());
   data.write_to(bytes);
   return bytes;
 }
 
 /// Whether a Map only widens, centres or scales narrow integers, with parameters that are fewer than they.
-bool dequantizes(const Function& function, const Node& map) {
+bool dequantizes(const Function& function, const Node& node) {
   constexpr int kMostWeight = 48;
-  const auto parts = map.op == Op::Map ? match_quantized(map.values[0]) : std::nullopt;
-  if (!parts || parts->steps.kind() != ExprKind::Load || group::weight_of(map.values) > kMostWeight) return false;
+  const auto* map = node.as<Map>();
+  const auto parts = map != nullptr ? match_quantized(map->element) : std::nullopt;
+  if (!parts || parts->steps.kind() != ExprKind::Load || operation_count({&map->element, 1}) > kMostWeight)
+    return false;
   const auto size_of = [&](int64_t id) { return estimate(product(function.values[id].shape)); };
-  return std::ranges::all_of(collect(map.values, ExprKind::Load), [&](const Expr& load) {
-    return load == parts->steps || size_of(load.id()) < size_of(map.results[0]);
+  return std::ranges::all_of(collect(map->element, ExprKind::Load), [&](const Expr& load) {
+    return load == parts->steps || size_of(load.id()) < size_of(node.results[0]);
   });
 }
 
@@ -66,9 +67,9 @@ class Narrower {
 
   void run(Block& block) {
     expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
-      if (node.op == Op::Contract) return narrow_contraction(node, nodes);
-      if (node.op == Op::Map || node.op == Op::Reduce) read_integers(node);
-      if (dequantizes(function_, node)) sources_[node.results[0]] = with_uniform_zero(node);
+      if (node.is<Contract>()) return narrow_contraction(node, nodes);
+      if (node.is<Map, Reduce>()) read_integers(node);
+      if (dequantizes(function_, node)) sources_[node.results[0]] = with_uniform_zero(*node.as<Map>());
       nodes.push_back(std::move(node));
     });
   }
@@ -79,41 +80,41 @@ class Narrower {
                                [&](const Expr& load) { return function_.values[load.id()].constant != nullptr; });
   }
 
-  const Node* source_of(const Expr& e) const {
+  const Map* source_of(const Expr& e) const {
     const auto found = e.kind() == ExprKind::Load ? sources_.find(e.id()) : sources_.end();
     return found == sources_.end() ? nullptr : &found->second;
   }
 
   /// Symmetric weights often come with a zero point for each channel, all the same.
-  Node with_uniform_zero(Node map) const {
-    const Expr zero = match_quantized(map.values[0])->zero;
+  Map with_uniform_zero(Map map) const {
+    const Expr zero = match_quantized(map.element)->zero;
     if (!zero.defined() || zero.kind() != ExprKind::Load || !zero.predicate().is_true()) return map;
-    const tensor::ConstantPtr& data = function_.values[zero.id()].constant;
+    const ConstantPtr& data = function_.values[zero.id()].constant;
     if (!data || data->elements() == 0 || byte_size(zero.type()) != 1) return map;
     const std::vector<std::byte> bytes = bytes_of(*data);
     if (std::ranges::count(bytes, bytes[0]) != std::ssize(bytes)) return map;
-    map.values[0] = substitute(map.values[0], {{zero, constant_bits(zero.type(), data->at(0))}});
+    map.element = substitute(map.element, {{zero, constant_bits(zero.type(), data->at(0))}});
     return map;
   }
 
   /// Constants are better dequantised once, but for tables of which a run reads a few rows.
   void read_integers(Node& node) const {
-    for (Expr& value : node.values) {
-      value = transform(value, ExprKind::Load, [&](const Expr& load) {
-        const Node* source = source_of(load);
+    change_element_exprs(node, [&](const Expr& value) {
+      return transform(value, ExprKind::Load, [&](const Expr& load) {
+        const Map* source = source_of(load);
         const auto is_data = [](const Expr& e) { return e.contains(ExprKind::Load); };
-        if (source == nullptr || (is_weight(source->values[0]) && std::ranges::none_of(load.position(), is_data))) {
+        if (source == nullptr || (is_weight(source->element) && std::ranges::none_of(load.position(), is_data))) {
           return load;
         }
         return element_of(*source, load);
       });
-    }
+    });
   }
 
   Factor factor_of(const Expr& e) const {
     Factor factor{e};
-    if (const Node* source = source_of(e))
-      factor = {substitute(source->values[0], source->axes, e.position()), e.predicate()};
+    if (const Map* source = source_of(e))
+      factor = {substitute(source->element, source->axes, e.position()), e.predicate()};
     factor.parts = match_quantized(factor.element);
     return factor;
   }
@@ -127,7 +128,7 @@ class Narrower {
     if (!factor.predicate.is_true() && is_byte && parts.steps.kind() == ExprKind::Load &&
         parts.steps.predicate().is_true() && !zero.contains(ExprKind::Axis) && !is_weight(factor.element)) {
       const Expr window = guard(parts.steps, factor.predicate);
-      if (const auto padded = pad_window(function_, node, window, parts.zero_as(window.type()), nodes)) {
+      if (const auto padded = pad_window(function_, node.origins, window, parts.zero_as(window.type()), nodes)) {
         return cast(DType::I16, *padded) - zero;
       }
     }
@@ -140,16 +141,15 @@ class Narrower {
     const Exprs axes = collect(e, ExprKind::Axis);
     if (!product(extents_of(axes)).is_constant()) return e;
     const ValueId table = add_value(function_, e.type(), extents_of(axes));
-    nodes.push_back(make_map(function_, table, node, [&](const Exprs& at) { return substitute(e, axes, at); }));
+    nodes.push_back(make_map(function_, table, node.origins, [&](const Exprs& at) { return substitute(e, axes, at); }));
     return load_of(function_, table, axes);
   }
 
-  /// Schedules never see the weights. A clamp that changes nothing tells them that these have only seven bits.
-  Expr with_known_range(const Expr& weights) const {
-    if (weights.kind() != ExprKind::Load || weights.type() != DType::I8) return weights;
+  /// Whether stored weights have only seven bits.
+  bool are_small(const Expr& weights) const {
+    if (weights.kind() != ExprKind::Load || weights.type() != DType::I8) return false;
     const auto is_small = [](std::byte weight) { return std::abs(static_cast<int8_t>(weight)) <= kSmallWeight; };
-    const bool are_small = std::ranges::all_of(bytes_of(*function_.values[weights.id()].constant), is_small);
-    return are_small ? clamp(weights, -kSmallWeight, kSmallWeight) : weights;
+    return std::ranges::all_of(bytes_of(*function_.values[weights.id()].constant), is_small);
   }
 
   /// A centred factor in F32, with no detour through I16.
@@ -161,9 +161,14 @@ class Narrower {
 
   void sum_whole_numbers(Node& node, const Factor& input, const Factor& weights, DType type,
                          std::vector<Node>& nodes) const {
-    node.values = {centered(input, node, nodes), centered(weights, node, nodes)};
-    if (type == DType::F32) node.values = {as_real(node.values[0]), precomputed(as_real(node.values[1]), node, nodes)};
-    node.values[1] = with_known_range(node.values[1]);
+    Contract& op = *node.as<Contract>();
+    op.lhs = centered(input, node, nodes);
+    op.rhs = centered(weights, node, nodes);
+    if (type == DType::F32) {
+      op.lhs = as_real(op.lhs);
+      op.rhs = precomputed(as_real(op.rhs), node, nodes);
+    }
+    op.hints.has_small_weights = are_small(op.rhs);
     Expr scale = constant(DType::F32, 1);
     for (const Expr& part : {input.parts->scale, weights.parts->scale}) scale = part.defined() ? scale * part : scale;
     scale = precomputed(scale, node, nodes);
@@ -172,18 +177,18 @@ class Narrower {
     const DType wanted = function_.values[result].type;
     const ValueId sums = node.results[0] = add_value(function_, type, function_.values[result].shape);
     nodes.push_back(node);
-    nodes.push_back(make_map(function_, result, node, [&](const Exprs& at) {
+    nodes.push_back(make_map(function_, result, node.origins, [&](const Exprs& at) {
       const Expr sum = load_of(function_, sums, at);
       if (wanted == DType::I32) return type == DType::I32 ? sum : whole_number(sum);
-      return cast(DType::F32, sum) * substitute(scale, node.axes, at);
+      return cast(DType::F32, sum) * substitute(scale, op.axes, at);
     }));
   }
 
   /// The type in which the product of two scaled integers can be summed exactly, if they are such and there is one.
-  static std::optional<DType> exact_type(const Node& node, const Factor& input, const Factor& weights, DType wanted,
+  static std::optional<DType> exact_type(const Exprs& inner, const Factor& input, const Factor& weights, DType wanted,
                                          bool has_columns) {
-    const auto depth = product(extents_of(node.inner)).as_int();
-    if (!depth || !input.is_scaled_integer(node.inner) || !weights.is_scaled_integer(node.inner)) return std::nullopt;
+    const auto depth = product(extents_of(inner)).as_int();
+    if (!depth || !input.is_scaled_integer(inner) || !weights.is_scaled_integer(inner)) return std::nullopt;
     const int64_t largest = input.reach() * weights.reach();
     // A depthwise convolution has no use for dot products, and floats multiply and add in one instruction.
     if (!has_columns && *depth < kExactInFloat / largest) return DType::F32;
@@ -192,7 +197,8 @@ class Narrower {
   }
 
   void narrow_contraction(Node& node, std::vector<Node>& nodes) const {
-    const std::array factors = {factor_of(node.values[0]), factor_of(node.values[1])};
+    Contract& op = *node.as<Contract>();
+    const std::array factors = {factor_of(op.lhs), factor_of(op.rhs)};
     const size_t side = is_weight(factors[1].element) ? 1 : 0;
     const Factor& weights = factors[side];
     const Factor& input = factors[1 - side];
@@ -201,29 +207,27 @@ class Narrower {
                             return is_float(factor.element.type());
                           });
     if (weights.parts && is_weight(weights.element) && is_plain && (wanted == DType::F32 || wanted == DType::I32)) {
-      const bool has_columns = std::ranges::any_of(node.axes, [&](const Expr& axis) {
+      const bool has_columns = std::ranges::any_of(op.axes, [&](const Expr& axis) {
         return depends_on(weights.element, axis) && !depends_on(input.element, axis);
       });
-      if (const auto type = exact_type(node, input, weights, wanted, has_columns)) {
+      if (const auto type = exact_type(op.inner, input, weights, wanted, has_columns)) {
         return sum_whole_numbers(node, input, weights, *type, nodes);
       }
-      const bool is_matrix = std::ssize(node.inner) - std::ranges::count_if(node.inner, &Expr::is_constant) == 1;
-      if (has_columns && is_matrix && weights.predicate.is_true()) node.values[side] = weights.element;
+      const bool is_matrix = std::ssize(op.inner) - std::ranges::count_if(op.inner, &Expr::is_constant) == 1;
+      if (has_columns && is_matrix && weights.predicate.is_true()) (side == 0 ? op.lhs : op.rhs) = weights.element;
     }
     nodes.push_back(std::move(node));
   }
 
   Function& function_;
   /// The Maps that dequantise, by result.
-  std::unordered_map<int64_t, Node> sources_;
+  std::unordered_map<int64_t, Map> sources_;
 };
 
 }  // namespace
 
 void keep_narrow(Function& function) {
-  const auto is_narrow = [](const tensor::Value& value) {
-    return is_integer(value.type) && bit_width(value.type) <= 8;
-  };
+  const auto is_narrow = [](const Value& value) { return is_integer(value.type) && bit_width(value.type) <= 8; };
   if (std::ranges::none_of(function.values, is_narrow)) return;
   inline_views_and_fold(function, true, [&](const Node& map) { return dequantizes(function, map); });
   prune(function);

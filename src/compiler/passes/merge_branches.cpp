@@ -9,7 +9,7 @@ namespace {
 
 using Renaming = std::unordered_map<ValueId, ValueId>;
 
-void rename(std::vector<ValueId>& ids, const Renaming& names) {
+void rename(std::span<ValueId> ids, const Renaming& names) {
   for (ValueId& id : ids) {
     if (const auto found = names.find(id); found != names.end()) id = found->second;
   }
@@ -23,7 +23,7 @@ void rename_uses(Block& block, const Renaming& names) {
   for_each_block(block, [&](Block& inner) {
     rename(inner.results, names);
     for (Node& node : inner.nodes) {
-      rename(node.operands, names);
+      rename(operands_of(node), names);
       change_element_exprs(node, [&](const Expr& e) { return transform(e, ExprKind::Load, rename_load); });
     }
   });
@@ -38,7 +38,7 @@ struct Branch {
 void note_results(const Node& node, Branch& branch) {
   for (const size_t side : {0, 1}) {
     for (size_t i = 0; i < node.results.size(); ++i)
-      branch.inside[side][node.results[i]] = node.blocks[side].results[i];
+      branch.inside[side][node.results[i]] = blocks_of(node)[side].results[i];
   }
 }
 
@@ -49,25 +49,25 @@ void append(std::vector<Item>& list, std::vector<Item>& more) {
 
 /// `first` defines no symbols.
 void absorb(Node& first, Branch& branch, Node& second) {
-  for (const size_t side : {0, 1}) rename_uses(second.blocks[side], branch.inside[side]);
+  for (const size_t side : {0, 1}) rename_uses(blocks_of(second)[side], branch.inside[side]);
   note_results(second, branch);
   for (const size_t side : {0, 1}) {
-    append(first.blocks[side].nodes, second.blocks[side].nodes);
-    append(first.blocks[side].results, second.blocks[side].results);
-    append(first.blocks[side].sizes, second.blocks[side].sizes);
+    append(blocks_of(first)[side].nodes, blocks_of(second)[side].nodes);
+    append(blocks_of(first)[side].results, blocks_of(second)[side].results);
+    append(blocks_of(first)[side].sizes, blocks_of(second)[side].sizes);
   }
   append(first.results, second.results);
-  append(first.symbols, second.symbols);
+  append(first.as<If>()->symbols, second.as<If>()->symbols);
   merge_origins(first.origins, second.origins);
 }
 
 /// Puts in place of an If the nodes of the side that it takes.
 void take_side(const Function& function, Node& node, size_t side, std::vector<Node>& nodes) {
-  Block& block = node.blocks[side];
+  Block& block = blocks_of(node)[side];
   append(nodes, block.nodes);
-  if (!node.symbols.empty()) nodes.push_back({.op = Op::Bind, .values = block.sizes, .symbols = node.symbols});
+  if (const Exprs& symbols = node.as<If>()->symbols; !symbols.empty()) nodes.push_back({Bind{symbols, block.sizes}});
   for (size_t i = 0; i < node.results.size(); ++i) {
-    nodes.push_back(make_map(function, node.results[i], node,
+    nodes.push_back(make_map(function, node.results[i], node.origins,
                              [&](const Exprs& position) { return load_of(function, block.results[i], position); }));
   }
 }
@@ -76,13 +76,14 @@ void merge_in(const Function& function, Block& block) {
   ExprSet checked;
   std::optional<Branch> last;
   expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
-    if (node.op == Op::Check) checked.insert(node.condition);
-    if (node.op != Op::If) return nodes.push_back(std::move(node));
+    if (const auto* check = node.as<Check>()) checked.insert(check->condition);
+    const Expr condition = condition_of(node);
+    if (!node.is<If>()) return nodes.push_back(std::move(node));
     for (const size_t side : {0, 1}) {
-      if (checked.contains(side == 0 ? node.condition : !node.condition)) return take_side(function, node, side, nodes);
+      if (checked.contains(side == 0 ? condition : !condition)) return take_side(function, node, side, nodes);
     }
-    if (last && last->place + 1 == nodes.size() && nodes.back().symbols.empty() &&
-        nodes.back().condition == node.condition) {
+    if (last && last->place + 1 == nodes.size() && symbols_of(nodes.back()).empty() &&
+        condition_of(nodes.back()) == condition) {
       return absorb(nodes.back(), *last, node);
     }
     note_results(node, last.emplace(Branch{nodes.size()}));

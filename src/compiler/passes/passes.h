@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/ir/tensor/ir.h"
+#include "compiler/ir/tensor/nodes.h"
 
 /// Rewrites of Tensor IR. Each keeps a function valid, and takes time linear in its size.
 namespace isorun::compiler::passes {
@@ -8,57 +8,59 @@ namespace isorun::compiler::passes {
 using namespace tensor;
 
 /// Removes nodes whose results nothing needs, and moves each Check up to where its symbols are defined.
-void prune(tensor::Function& function);
+void prune(Function& function);
 
 /// Removes each If whose condition an earlier Check settles, and makes one of neighbours with the same condition.
-void merge_branches(tensor::Function& function);
+void merge_branches(Function& function);
 
 /// Removes each CheckFlag that repeats an earlier one, and settles those that read constants alone. Views must have
 /// been inlined.
-void settle_flags(tensor::Function& function);
+void settle_flags(Function& function);
 
 /// Turns each Concat into Maps that choose between their parts.
-void expand_concats(tensor::Function& function);
+void expand_concats(Function& function);
 
 /// Substitutes views, which are Maps that only move elements or load nothing, into their users, and turns Maps of
 /// constants into constants. A Map that repeats its values along an axis becomes a smaller one and a view. Maps for
 /// which `keeps` holds are not folded. With `keeps_windows_even`, a view stays a copy for a contraction whose windows
 /// would step unevenly through its source, as they do through reflected padding or an enlarged image.
-void inline_views_and_fold(tensor::Function& function, bool keeps_windows_even = false,
-                           FunctionRef<bool(const tensor::Node&)> keeps = {});
+void inline_views_and_fold(Function& function, bool keeps_windows_even = false,
+                           FunctionRef<bool(const Node&)> keeps = {});
 
 /// Makes readers of dequantised tensors read the integers. A contraction of such a tensor with such weights sums whole
 /// numbers and scales the sums, where the scales allow it and no sum can overflow. It must run before anything is
 /// folded.
-void keep_narrow(tensor::Function& function);
+void keep_narrow(Function& function);
 
 /// Takes constant scales out of the factors of contractions, so that the factors are plain loads.
-void hoist_scales(tensor::Function& function);
+void hoist_scales(Function& function);
 
 /// Makes one contraction of those that multiply one input by weights of one shape, such as attention's three
 /// projections, together with their epilogues. Refuses where that would cost a dispatch elsewhere.
-void stack_siblings(tensor::Function& function);
+void stack_siblings(Function& function);
 
 /// Drops the taps at the ends of a contraction's window that only ever meet padding.
-void trim_windows(tensor::Function& function);
+void trim_windows(Function& function);
 
 /// Gives each contraction over padded windows a padded copy of its input, which it reads with no tests. Those
 /// that `copies_input` names make a copy of their own anyway, and are left alone.
-void pad_windows(tensor::Function& function, FunctionRef<bool(const tensor::Node&)> copies_input = {});
+void pad_windows(Function& function, FunctionRef<bool(const Node&)> copies_input = {});
 
 /// Stores as `type` the F32 tensors that contractions read, and multiplies in it. Sums stay in F32.
-void demote_contractions(tensor::Function& function, DType type);
+void demote_contractions(Function& function, DType type);
+/// Lets every contraction round its F32 operands to TF32.
+void allow_tf32(Function& function);
 /// In the maps whose results are then rounded to `type`, computes erf no more closely than that needs.
-void shorten_math(tensor::Function& function, DType type);
+void shorten_math(Function& function, DType type);
 
 /// Substitutes each Map that is read in one place, and no more often than it has elements, into its reader.
-void inline_single_uses(tensor::Function& function);
+void inline_single_uses(Function& function);
 
 /// Makes one reduction of those that read the same elements and do not need each other, such as the mean of x and that
 /// of its square.
-void merge_sibling_reductions(tensor::Function& function);
+void merge_sibling_reductions(Function& function);
 
 /// Splits in two each reduction that has few results and at least `least_steps` steps for each.
-void split_long_reductions(tensor::Function& function, int64_t least_steps);
+void split_long_reductions(Function& function, int64_t least_steps);
 
 }  // namespace isorun::compiler::passes

@@ -8,8 +8,8 @@ namespace isorun::compiler::passes {
 namespace {
 
 bool has_effect(const Node& node) {
-  if (node.op == Op::Check || node.op == Op::CheckFlag || node.op == Op::WriteVariable) return true;
-  return std::ranges::any_of(node.blocks,
+  if (node.is<Check, CheckFlag, WriteVariable>()) return true;
+  return std::ranges::any_of(blocks_of(node),
                              [](const Block& block) { return std::ranges::any_of(block.nodes, has_effect); });
 }
 
@@ -33,15 +33,15 @@ class Pruner {
     for (size_t i = block.nodes.size(); i-- > 0;) {
       Node& node = block.nodes[i];
       if (!is_needed(node)) continue;
-      if (node.op == Op::If) drop_unneeded_results(node);
-      for (Block& inner : node.blocks) prune(inner);
-      for (const ValueId id : node.operands) need(id);
+      if (node.is<If>()) drop_unneeded_results(node);
+      for (Block& inner : blocks_of(node)) prune(inner);
+      for (const ValueId id : operands_of(node)) need(id);
       for (const ValueId id : node.results) need_symbols(function_.values[id].shape);
       Exprs exprs = element_exprs(node);
       for (const Expr& load : collect(exprs, ExprKind::Load)) need(static_cast<ValueId>(load.id()));
-      if (node.condition.defined()) exprs.push_back(node.condition);
-      for (const Exprs* axes : {&node.axes, &node.inner}) {
-        for (const Expr& axis : *axes) exprs.push_back(axis.is_constant() ? axis : axis.extent());
+      if (const Expr condition = condition_of(node); condition.defined()) exprs.push_back(condition);
+      for (const Exprs& axes : {axes_of(node), inner_axes_of(node)}) {
+        for (const Expr& axis : axes) exprs.push_back(axis.is_constant() ? axis : axis.extent());
       }
       need_symbols(exprs);
       kept.push_back(std::move(node));
@@ -63,18 +63,19 @@ class Pruner {
 
   bool is_needed(const Node& node) const {
     return std::ranges::any_of(node.results, [&](ValueId id) { return needed_[id]; }) ||
-           std::ranges::any_of(node.symbols, [&](const Expr& symbol) { return symbols_.contains(symbol); }) ||
+           std::ranges::any_of(symbols_of(node), [&](const Expr& symbol) { return symbols_.contains(symbol); }) ||
            has_effect(node);
   }
 
-  void drop_unneeded_results(Node& branch) const {
+  void drop_unneeded_results(Node& node) const {
+    If& branch = *node.as<If>();
     std::vector<bool> results;
     std::vector<bool> symbols;
-    for (const ValueId id : branch.results) results.push_back(needed_[id]);
+    for (const ValueId id : node.results) results.push_back(needed_[id]);
     for (const Expr& symbol : branch.symbols) symbols.push_back(symbols_.contains(symbol));
-    keep(branch.results, results);
+    keep(node.results, results);
     keep(branch.symbols, symbols);
-    for (Block& side : branch.blocks) {
+    for (Block& side : branch.sides) {
       keep(side.results, results);
       keep(side.sizes, symbols);
     }
@@ -89,8 +90,8 @@ class Pruner {
       waiting.clear();
     };
     for (Node& node : nodes) {
-      const bool ends_run = !node.symbols.empty();
-      (node.op == Op::Check ? ordered : waiting).push_back(std::move(node));
+      const bool ends_run = !symbols_of(node).empty();
+      (node.is<Check>() ? ordered : waiting).push_back(std::move(node));
       if (ends_run) flush();
     }
     flush();

@@ -11,8 +11,8 @@ namespace isorun::compiler::passes {
 namespace {
 
 /// Whether a Reduce that computes a flag reads constants alone, and finds no fault in them.
-bool never_raises(const Function& function, const Node& reduce) {
-  const tensor::ConstantPtr codes = constant_over(function, reduce.inner, reduce.values[0]);
+bool never_raises(const Function& function, const Reduce& reduce) {
+  const ConstantPtr codes = constant_over(function, reduce.inner, reduce.values[0]);
   if (!codes) return reduce.values[0].as_int() == kNoFault;
   std::vector<int32_t> values(codes->elements());
   codes->write_to(std::as_writable_bytes(std::span(values)));
@@ -23,19 +23,20 @@ bool never_raises(const Function& function, const Node& reduce) {
 
 void settle_flags(Function& function) {
   for_each_block(function.body, [&](Block& block) {
-    std::unordered_map<ValueId, const Node*> reductions;
+    std::unordered_map<ValueId, const Reduce*> reductions;
     std::unordered_set<Hash, HashHasher> seen;
     std::unordered_set<ValueId> idle;
     for (const Node& node : block.nodes) {
-      if (node.op == Op::Reduce) reductions[node.results[0]] = &node;
-      if (node.op != Op::CheckFlag) continue;
-      const Node& reduce = *reductions.at(node.operands[0]);
+      if (const auto* reduce = node.as<Reduce>()) reductions[node.results[0]] = reduce;
+      const auto* check = node.as<CheckFlag>();
+      if (check == nullptr) continue;
+      const Reduce& reduce = *reductions.at(check->flag);
       Hash key = reduce.values[0].hash();
       for (const Expr& axis : reduce.inner) key = combine(key, axis.hash());
-      if (!seen.insert(key).second || never_raises(function, reduce)) idle.insert(node.operands[0]);
+      if (!seen.insert(key).second || never_raises(function, reduce)) idle.insert(check->flag);
     }
     std::erase_if(block.nodes,
-                  [&](const Node& node) { return node.op == Op::CheckFlag && idle.contains(node.operands[0]); });
+                  [&](const Node& node) { return node.is<CheckFlag>() && idle.contains(node.as<CheckFlag>()->flag); });
   });
 }
 

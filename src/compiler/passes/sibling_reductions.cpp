@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/ir/expr/combiner.h"
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
@@ -10,27 +11,19 @@ namespace {
 /// Each takes accumulators in registers.
 constexpr size_t kMostResults = 4;
 
-/// Node::combine for a tuple that has `before` more items in front, and `count` in all.
-Exprs renumbered(const Node& node, int64_t before, int64_t count) {
-  const int64_t own = std::ssize(node.values);
-  Exprs combine;
-  for (const Expr& e : node.combine) {
-    combine.push_back(transform(e, ExprKind::Variable, [&](const Expr& item) {
-      return variable(item.id() / own * count + before + item.id() % own, item.type());
-    }));
-  }
-  return combine;
-}
+void append(auto& list, const auto& more) { list.insert(list.end(), more.begin(), more.end()); }
 
-void absorb(Node& first, const Node& second) {
-  const int64_t before = std::ssize(first.values);
-  const int64_t count = before + std::ssize(second.values);
-  first.combine = renumbered(first, 0, count);
-  std::ranges::copy(renumbered(second, before, count), std::back_inserter(first.combine));
-  std::ranges::copy(second.values, std::back_inserter(first.values));
-  std::ranges::copy(second.init, std::back_inserter(first.init));
-  std::ranges::copy(second.results, std::back_inserter(first.results));
-  merge_origins(first.origins, second.origins);
+void absorb(Node& node, const Node& sibling) {
+  Reduce& first = *node.as<Reduce>();
+  const Reduce& second = *sibling.as<Reduce>();
+  const auto split = std::ssize(first.values);
+  append(first.values, second.values);
+  append(first.init, second.init);
+  const auto [a, b] = combiner_parameters(first.values);
+  first.combine = apply_combiner(first.combine, {a.begin(), a.begin() + split}, {b.begin(), b.begin() + split});
+  append(first.combine, apply_combiner(second.combine, {a.begin() + split, a.end()}, {b.begin() + split, b.end()}));
+  append(node.results, sibling.results);
+  merge_origins(node.origins, sibling.origins);
 }
 
 void merge_in(Block& block) {
@@ -39,13 +32,15 @@ void merge_in(Block& block) {
   std::unordered_map<Expr, size_t, ExprHasher> reader;
   expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
     // Nothing moves above a check, or the definition of a symbol.
-    if (node.op == Op::Check || !node.symbols.empty()) reader = {};
-    const Exprs loads = node.op == Op::Reduce ? collect(node.values, ExprKind::Load) : Exprs();
+    if (node.is<Check>() || !symbols_of(node).empty()) reader = {};
+    const auto* reduce = node.as<Reduce>();
+    const Exprs loads = reduce != nullptr ? collect(reduce->values, ExprKind::Load) : Exprs();
     const auto can_join = [&](size_t place) {
-      const Node& first = nodes[place];
+      const Reduce& first = *nodes[place].as<Reduce>();
       const auto is_later = [&](ValueId id) { return definer.contains(id) && definer[id] >= place; };
-      return first.axes == node.axes && first.inner == node.inner &&
-             first.values.size() + node.values.size() <= kMostResults && std::ranges::none_of(uses_of(node), is_later);
+      return first.axes == reduce->axes && first.inner == reduce->inner &&
+             first.values.size() + reduce->values.size() <= kMostResults &&
+             std::ranges::none_of(uses_of(node), is_later);
     };
     size_t home = nodes.size();
     for (const Expr& load : loads) {

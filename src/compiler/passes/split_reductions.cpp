@@ -9,25 +9,27 @@ namespace {
 constexpr int64_t kFewResults = 128;
 constexpr int64_t kStepsInPart = 4096;
 
-void split(Function& function, Node& whole, std::vector<Node>& nodes) {
+void split(Function& function, Node& node, std::vector<Node>& nodes) {
+  Reduce& whole = *node.as<Reduce>();
   const Exprs inner = extents_of(whole.inner);
   const Expr steps = product(inner);
-  tensor::Shape shape = extents_of(whole.axes);
+  Shape shape = extents_of(whole.axes);
   shape.push_back(ceil_div(steps, kStepsInPart));
 
-  Node parts = whole;
+  Node partial = node;
+  Reduce& parts = *partial.as<Reduce>();
   parts.axes = make_axes(shape);
   parts.inner = {axis(std::ssize(shape), kStepsInPart)};
   const Expr step = parts.axes.back() * kStepsInPart + parts.inner[0];
   const Expr inside = lt(step, steps);
-  for (size_t i = 0; i < whole.results.size(); ++i) {
+  for (size_t i = 0; i < node.results.size(); ++i) {
     const Expr value = substitute(whole.values[i], whole.inner, delinearize(step, inner));
     parts.values[i] = select(inside, guard(value, inside), whole.init[i]);
-    parts.results[i] = add_value(function, value.type(), shape);
-    whole.values[i] = load_of(function, parts.results[i], parts.axes);
+    partial.results[i] = add_value(function, value.type(), shape);
+    whole.values[i] = load_of(function, partial.results[i], parts.axes);
   }
   whole.inner = {parts.axes.back()};
-  nodes.push_back(std::move(parts));
+  nodes.push_back(std::move(partial));
 }
 
 }  // namespace
@@ -35,8 +37,8 @@ void split(Function& function, Node& whole, std::vector<Node>& nodes) {
 void split_long_reductions(Function& function, int64_t least_steps) {
   for_each_block(function.body, [&](Block& block) {
     expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
-      if (node.op == Op::Reduce && estimate(product(extents_of(node.inner))) >= least_steps &&
-          estimate(product(extents_of(node.axes))) < kFewResults) {
+      if (node.is<Reduce>() && estimate(product(extents_of(inner_axes_of(node)))) >= least_steps &&
+          estimate(product(extents_of(axes_of(node)))) < kFewResults) {
         split(function, node, nodes);
       }
       nodes.push_back(std::move(node));

@@ -44,18 +44,18 @@ class Stacker {
 
   /// The first column axis of a contraction with weights; -1 for any other node.
   int column_of(const Node& node) const {
-    if (node.op != Op::Contract || node.values[1].kind() != ExprKind::Load || !is_constant(node.values[1])) return -1;
+    const auto* op = node.as<Contract>();
+    if (op == nullptr || op->rhs.kind() != ExprKind::Load || !is_constant(op->rhs)) return -1;
     if (constants_of(node).size() != 1 || uses_of(node).size() != 2) return -1;
-    const auto column = std::ranges::find_if(node.axes, [&](const Expr& axis) {
-      return depends_on(node.values[1], axis) && !depends_on(node.values[0], axis);
-    });
-    return column == node.axes.end() ? -1 : static_cast<int>(column - node.axes.begin());
+    const auto column = std::ranges::find_if(
+        op->axes, [&](const Expr& axis) { return depends_on(op->rhs, axis) && !depends_on(op->lhs, axis); });
+    return column == op->axes.end() ? -1 : static_cast<int>(column - op->axes.begin());
   }
 
   /// The constants that a node reads, in order of appearance.
   std::vector<ValueId> constants_of(const Node& node) const {
     std::vector<ValueId> ids;
-    for (const Expr& load : collect(node.values, ExprKind::Load)) {
+    for (const Expr& load : collect(element_exprs(node), ExprKind::Load)) {
       if (is_constant(load) && std::ranges::count(ids, load.id()) == 0) ids.push_back(static_cast<ValueId>(load.id()));
     }
     return ids;
@@ -64,12 +64,12 @@ class Stacker {
   /// Equal for nodes that differ only in the contents of their constants and in `source`.
   Hash likeness(const Node& node, ValueId source) const {
     const std::vector<ValueId> constants = constants_of(node);
-    Exprs parts = extents_of(node.axes);
-    parts.insert(parts.end(), node.inner.begin(), node.inner.end());
+    Exprs parts = extents_of(axes_of(node));
+    std::ranges::copy(inner_axes_of(node), std::back_inserter(parts));
     parts.push_back(constant(function_.values[node.results[0]].type, 0));
     for (const ValueId id : constants)
       parts.insert(parts.end(), function_.values[id].shape.begin(), function_.values[id].shape.end());
-    for (const Expr& value : node.values) {
+    for (const Expr& value : element_exprs(node)) {
       parts.push_back(transform(value, ExprKind::Load, [&](const Expr& e) {
         const int64_t role = is_constant(e) ? -2 - (std::ranges::find(constants, e.id()) - constants.begin()) : e.id();
         return load(e.id() == source ? -1 : role, e.type(), e.position(), e.predicate());
@@ -87,9 +87,9 @@ class Stacker {
       const ValueId id = result_of(place);
       if (whole_[id] || readers_[id].size() != 1) return std::nullopt;
       const Node& reader = block_.nodes[next.emplace_back(readers_[id][0])];
-      if (reader.op != Op::Map || extents_of(reader.axes) != function_.values[id].shape) return std::nullopt;
-      const auto fits = [&](const Expr& e) { return is_constant(e) || e == load_of(function_, id, reader.axes); };
-      if (!std::ranges::all_of(collect(reader.values, ExprKind::Load), fits) ||
+      if (!reader.is<Map>() || extents_of(axes_of(reader)) != function_.values[id].shape) return std::nullopt;
+      const auto fits = [&](const Expr& e) { return is_constant(e) || e == load_of(function_, id, axes_of(reader)); };
+      if (!std::ranges::all_of(collect(element_exprs(reader), ExprKind::Load), fits) ||
           likeness(reader, id) != likeness(block_.nodes[next[0]], result_of(siblings[0]))) {
         return std::nullopt;
       }
@@ -102,8 +102,8 @@ class Stacker {
   bool needs_own_dispatch(ValueId id) {
     return whole_[id] || std::ranges::any_of(readers_[id], [&](size_t place) {
              const Node& reader = block_.nodes[place];
-             return reader.op == Op::Map &&
-                    std::ranges::count(collect(reader.values, ExprKind::Load), id, &Expr::id) == 1;
+             return reader.is<Map>() &&
+                    std::ranges::count(collect(element_exprs(reader), ExprKind::Load), id, &Expr::id) == 1;
            });
   }
 
@@ -115,12 +115,12 @@ class Stacker {
 
   /// Constant number `which` of each sibling, along a new dimension before `dimension`.
   ValueId stack_constants(const Siblings& siblings, size_t which, int dimension) {
-    const tensor::Value first = function_.values[constants_of(block_.nodes[siblings[0]])[which]];
+    const Value first = function_.values[constants_of(block_.nodes[siblings[0]])[which]];
     const std::span<const Expr> shape = first.shape;
     const Expr run = product(shape.subspan(dimension));
     const Exprs axes = make_axes(Exprs{product(shape.first(dimension)), siblings.size(), run});
     const Expr offset = axes[0] * run + axes[2];
-    std::vector<tensor::ConstantPtr> sources;
+    std::vector<ConstantPtr> sources;
     Expr element;
     for (const size_t place : siblings) {
       const Expr chosen = eq(axes[1], sources.size());
@@ -129,35 +129,42 @@ class Stacker {
       sources.push_back(function_.values[constants_of(block_.nodes[place])[which]].constant);
     }
     const ValueId id = add_value(function_, first.type, with_item(first.shape, dimension, siblings.size()));
-    function_.values[id].constant = tensor::Constant::derived(axes, element, std::move(sources));
+    function_.values[id].constant = Constant::derived(axes, element, std::move(sources));
     return id;
   }
 
   /// One node for all siblings, with a new axis before `column`. It reads `stacked` in place of `source`.
   Node stack(const Siblings& siblings, int column, ValueId source, ValueId stacked) {
     const Node& first = block_.nodes[siblings[0]];
-    const tensor::Shape shape = with_item(extents_of(first.axes), column, siblings.size());
-    Node node{.op = first.op, .axes = make_axes(shape), .inner = make_axes(extents_of(first.inner), std::ssize(shape))};
-    node.results = {add_value(function_, function_.values[first.results[0]].type, shape)};
+    const Shape shape = with_item(extents_of(axes_of(first)), column, siblings.size());
+    const Exprs axes = make_axes(shape);
+    const Exprs inner = make_axes(extents_of(inner_axes_of(first)), std::ssize(shape));
+    Node node{first.op, {add_value(function_, function_.values[first.results[0]].type, shape)}};
+    if (auto* contract = node.as<Contract>()) {
+      contract->axes = axes;
+      contract->inner = inner;
+    } else {
+      node.as<Map>()->axes = axes;
+    }
     for (const size_t place : siblings) merge_origins(node.origins, block_.nodes[place].origins);
 
-    Exprs kept = node.axes;
+    Exprs kept = axes;
     kept.erase(kept.begin() + column);
-    ExprMap moved = make_substitution(first.axes, kept);
-    moved.merge(make_substitution(first.inner, node.inner));
+    ExprMap moved = make_substitution(axes_of(first), kept);
+    moved.merge(make_substitution(inner_axes_of(first), inner));
     const std::vector<ValueId> constants = constants_of(first);
-    for (const Expr& value : first.values) {
-      node.values.push_back(transform(substitute(value, moved), ExprKind::Load, [&](const Expr& e) {
-        if (e.id() == source) return load_of(function_, stacked, node.axes);
+    change_element_exprs(node, [&](const Expr& value) {
+      return transform(substitute(value, moved), ExprKind::Load, [&](const Expr& e) {
+        if (e.id() == source) return load_of(function_, stacked, axes);
         if (!is_constant(e)) return e;
         // Stacked just outside the column, the two axes merge into one.
         const auto is_column = [&](const Expr& coordinate) { return depends_on(coordinate, kept[column]); };
         const auto dimension = static_cast<int>(std::ranges::find_if(e.position(), is_column) - e.position().begin());
         const ValueId id =
             stack_constants(siblings, std::ranges::find(constants, e.id()) - constants.begin(), dimension);
-        return load_of(function_, id, with_item(e.position(), dimension, node.axes[column]), e.predicate());
-      }));
-    }
+        return load_of(function_, id, with_item(e.position(), dimension, axes[column]), e.predicate());
+      });
+    });
     return node;
   }
 

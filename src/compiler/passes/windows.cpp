@@ -13,7 +13,7 @@ namespace {
 
 bool is_padded_load(const Expr& factor) { return factor.kind() == ExprKind::Load && !factor.predicate().is_true(); }
 
-void trim(Node& node, const Expr& predicate) {
+void trim(Contract& node, const Expr& predicate) {
   constexpr int64_t kLongestWindow = 64;
   Exprs trimmed = node.inner;
   Exprs moved = node.inner;
@@ -29,7 +29,7 @@ void trim(Node& node, const Expr& predicate) {
     trimmed[i] = axis(tap.id(), last - first + 1);
     moved[i] = trimmed[i] + first;
   }
-  for (Expr& factor : node.values) factor = substitute(factor, node.inner, moved);
+  for (Expr* operand : {&node.lhs, &node.rhs}) *operand = substitute(*operand, node.inner, moved);
   node.inner = std::move(trimmed);
 }
 
@@ -55,9 +55,9 @@ void add_conjuncts(const Expr& condition, Exprs& parts) {
 }
 
 /// A depthwise convolution does too little with each element to pay for a copy.
-bool is_depthwise(const Node& node) {
-  const auto in_weights = [&](const Expr& axis) { return depends_on(node.values[1], axis); };
-  const auto is_column = [&](const Expr& axis) { return in_weights(axis) && !depends_on(node.values[0], axis); };
+bool is_depthwise(const Contract& node) {
+  const auto in_weights = [&](const Expr& axis) { return depends_on(node.rhs, axis); };
+  const auto is_column = [&](const Expr& axis) { return in_weights(axis) && !depends_on(node.lhs, axis); };
   return std::ranges::any_of(node.axes, in_weights) && std::ranges::none_of(node.axes, is_column);
 }
 
@@ -73,14 +73,14 @@ std::optional<Expr> restate(const Expr& test, const Expr& coordinate, const Expr
 
 }  // namespace
 
-std::optional<Expr> pad_window(Function& function, const Node& reader, const Expr& window, const Expr& fill,
-                               std::vector<Node>& nodes) {
+std::optional<Expr> pad_window(Function& function, const std::vector<int>& origins, const Expr& window,
+                               const Expr& fill, std::vector<Node>& nodes) {
   const auto source = static_cast<ValueId>(window.id());
   Exprs tests;
   add_conjuncts(window.predicate(), tests);
 
   // The copy spans what the windows read, in each dimension where that can be told.
-  tensor::Shape shape = function.values[source].shape;
+  Shape shape = function.values[source].shape;
   Exprs read(window.position().begin(), window.position().end());
   Exprs copied;
   Expr inside = boolean(true);
@@ -102,7 +102,7 @@ std::optional<Expr> pad_window(Function& function, const Node& reader, const Exp
     return std::nullopt;
 
   const ValueId copy = add_value(function, window.type(), shape);
-  nodes.push_back(make_map(function, copy, reader, [&](const Exprs&) {
+  nodes.push_back(make_map(function, copy, origins, [&](const Exprs&) {
     return select(inside, load_of(function, source, copied, inside), fill);
   }));
   return load_of(function, copy, read);
@@ -111,7 +111,8 @@ std::optional<Expr> pad_window(Function& function, const Node& reader, const Exp
 void trim_windows(Function& function) {
   for_each_block(function.body, [](Block& block) {
     for (Node& node : block.nodes) {
-      if (node.op == Op::Contract && is_padded_load(node.values[0])) trim(node, Expr(node.values[0].predicate()));
+      auto* op = node.as<Contract>();
+      if (op != nullptr && is_padded_load(op->lhs)) trim(*op, Expr(op->lhs.predicate()));
     }
   });
 }
@@ -119,10 +120,10 @@ void trim_windows(Function& function) {
 void pad_windows(Function& function, FunctionRef<bool(const Node&)> copies_input) {
   for_each_block(function.body, [&](Block& block) {
     expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
-      const bool is_padded = node.op == Op::Contract && is_padded_load(node.values[0]);
-      if (is_padded && !is_depthwise(node) && !(copies_input && copies_input(node))) {
-        Expr& window = node.values[0];
-        window = pad_window(function, node, window, constant_bits(window.type(), 0), nodes).value_or(window);
+      auto* op = node.as<Contract>();
+      if (op != nullptr && is_padded_load(op->lhs) && !is_depthwise(*op) && !(copies_input && copies_input(node))) {
+        Expr& window = op->lhs;
+        window = pad_window(function, node.origins, window, constant_bits(window.type(), 0), nodes).value_or(window);
       }
       nodes.push_back(std::move(node));
     });

@@ -14,8 +14,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/schedule/cpu/winograd_choice.h"
 #include "compiler/schedule/generators.h"
-#include "format/target/dot_product.h"
-#include "format/target/matrix_shape.h"
+#include "format/target/matrix_instructions.h"
 
 namespace isorun::compiler {
 namespace {
@@ -53,6 +52,7 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   passes::expand_concats(function);
   if (!optimizes()) return function;
   passes::merge_branches(function);
+  if (precision == Precision::Tf32) passes::allow_tf32(function);
   if (dot_product_lanes(target, DType::I16, DType::I16) > 0) passes::keep_narrow(function);
   passes::inline_views_and_fold(function, !target.has_workgroups());
   passes::settle_flags(function);
@@ -128,15 +128,10 @@ module::Executable compile_for(const tensor::Program& program, const Target& tar
   const auto log = [&](std::string& text) { return dumper.is_on() ? &text : nullptr; };
 
   module::Executable executable{.target = target};
-  Target planned = target;
-  if (options.precision == Precision::Tf32) {
-    planned.features.emplace_back(feature::kMayRoundToTf32);
-    std::ranges::sort(planned.features);
-  }
-  host::KernelTable kernels(planned, log(groups));
-  const auto fuses_attention = [&](const Exprs& factors, const Expr& key_size, const Expr& value_size) {
-    return target.has_workgroups() ? schedule::can_fuse_attention_gpu(factors, key_size, value_size, planned)
-                                   : schedule::can_fuse_attention_cpu(factors, key_size, value_size);
+  host::KernelTable kernels(target, log(groups));
+  const auto fuses_attention = [&](const group::Attention& attention, const Expr& probability) {
+    return target.has_workgroups() ? schedule::can_fuse_attention_gpu(attention, probability, target)
+                                   : schedule::can_fuse_attention_cpu(attention);
   };
   for (const tensor::Function& source : program.functions) {
     if (options.progress) options.progress("scheduling", executable.functions.size(), program.functions.size());

@@ -6,7 +6,7 @@
 namespace isorun::compiler::schedule {
 
 /// Rows are the axes whose points share their keys and values, and columns run along a value.
-ContractAxes classify_attention_axes(const Group& group);
+ContractAxes classify_attention_axes(const Attention& group);
 
 /// The score of a key that has no weight.
 Expr hidden_score();
@@ -15,6 +15,6 @@ Expr hidden_score();
 Expr offset_for(const Expr& peak);
 
 /// An element of the result: `weighted` if its row's `total` of exponentials is positive.
-Expr mixture_or_default(const Group& group, const Expr& weighted, const Expr& total);
+Expr mixture_or_default(const Attention& group, const Expr& weighted, const Expr& total);
 
 }  // namespace isorun::compiler::schedule

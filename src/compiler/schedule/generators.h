@@ -2,32 +2,36 @@
 
 #include "compiler/schedule/plan.h"
 
-/// Each generator adds to `plan` the launches that compute `group`. One that returns false has left the plan as it was,
-/// and a more general one takes over.
 namespace isorun::compiler::schedule {
 
-/// Chooses among the others.
+/// Adds to `plan` the launches of the first candidate for a group over its buffers.
 void add_launches(Group group, const Target& target, Plan& plan);
 
-void rows_cpu(Group group, const Target& target, Plan& plan);
-bool sliding_cpu(Group& group, const Target& target, Plan& plan);
-void rows_gpu(Group group, const Target& target, Plan& plan);
-bool contract_cpu(const Group& group, const Target& target, Plan& plan);
-bool few_columns_cpu(const Group& group, const Target& target, Plan& plan);
-bool integer_cpu(const Group& group, const Target& target, Plan& plan);
-bool narrow_weights_cpu(const Group& group, const Target& target, Plan& plan);
-bool winograd_cpu(const Group& group, const Target& target, Plan& plan);
-bool contract_gpu(const Group& group, const Target& target, Plan& plan);
-void attention_cpu(const Group& group, const Target& target, Plan& plan);
-void attention_gpu(const Group& group, const Target& target, Plan& plan);
+// Each of these lists up to `most` candidates, the best first, or none for a group that its algorithm does not suit.
 
-void scan(const Group& group, const Target& target, Plan& plan);
-void sort(const Group& group, const Target& target, Plan& plan);
-void scatter(const Group& group, const Target& target, Plan& plan);
-void serial(const Group& group, const Target& target, Plan& plan);
+Candidates winograd_cpu(const Contraction& group, const Target& target, size_t most);
+Candidates integer_cpu(const Contraction& group, const Target& target, size_t most);
+Candidates narrow_weights_cpu(const Contraction& group, const Target& target, size_t most);
+Candidates few_columns_cpu(const Contraction& group, const Target& target, size_t most);
+Candidates gemm_cpu(const Contraction& group, const Target& target, size_t most);
+Candidates gemm_gpu(const Contraction& group, const Target& target, size_t most);
+Candidates attention_gpu(const Attention& group, const Target& target, size_t most);
 
-/// Whether those for attention take these factors and sizes, which are those of fusion::AttentionFilter.
-bool can_fuse_attention_cpu(const Exprs& factors, const Expr& key_size, const Expr& value_size);
-bool can_fuse_attention_gpu(const Exprs& factors, const Expr& key_size, const Expr& value_size, const Target& target);
+// Each of these takes any group of its kind, and adds to `plan` the launches that compute it.
+
+void rows_cpu(Rows group, const Target& target, Plan& plan);
+void rows_gpu(Rows group, const Target& target, Plan& plan);
+void attention_cpu(const Attention& group, const Target& target, Plan& plan);
+void scan(const Scan& group, const Target& target, Plan& plan);
+void sort(const Sort& group, const Target& target, Plan& plan);
+void scatter(const Scatter& group, const Target& target, Plan& plan);
+void serial(const Serial& group, const Target& target, Plan& plan);
+
+/// Part of rows_cpu. False, with the plan as it was, unless the group slides a window.
+bool sliding_cpu(Rows& group, const Target& target, Plan& plan);
+
+/// The fusion::AttentionFilter of a target.
+bool can_fuse_attention_cpu(const Attention& attention);
+bool can_fuse_attention_gpu(const Attention& attention, const Expr& probability, const Target& target);
 
 }  // namespace isorun::compiler::schedule

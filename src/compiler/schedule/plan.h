@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+
+#include "compiler/ir/expr/fresh.h"
 #include "compiler/ir/group/ir.h"
 #include "compiler/ir/kernel/ir.h"
 #include "format/target/target.h"
@@ -7,11 +10,19 @@
 /// Schedules: generators that turn a fused group into kernels for a target.
 namespace isorun::compiler::schedule {
 
+using group::Attention;
 using group::Buffer;
+using group::Buffers;
+using group::Contraction;
 using group::Group;
-using group::GroupKind;
+using group::Rows;
+using group::Scan;
+using group::Scatter;
+using group::Serial;
+using group::Sort;
 using group::Stage;
 using group::Store;
+using group::Stores;
 
 /// A constant buffer made at compile time from other constant buffers: `element`, row-major over `axes`.
 struct Packing {
@@ -42,10 +53,15 @@ struct Launch {
 
   /// `condition` is a host value.
   void run_only_if(const Expr& condition) { rounds = select(condition, rounds, 0); }
+  /// The same for a variant on a GPU. It stays in the host program's straight line, with no groups.
+  void idle_unless(const Expr& condition) { groups = select(condition, groups, 0); }
 };
 
 /// The Symbol that counts a Launch's rounds from 0.
 Expr launch_round();
+
+/// Whether `e` loads constants alone, at least one, and depends on no dynamic size or extent.
+bool is_packable(const Buffers& buffers, const Expr& e);
 
 /// How a group runs: launches in order, over its buffers and some more.
 struct Plan {
@@ -53,18 +69,33 @@ struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Packing> packings;
   std::vector<Launch> launches;
+  /// For the axes and variables that generators need before they write a kernel.
+  FreshNames names{FreshNames::Scope::Plan};
 
   /// An uninitialised buffer that lasts through the launches.
   int add_temporary(DType type, const Expr& elements);
   /// A new constant buffer. `element` must pass `is_packable` with `axes`.
   int add_packing(const Exprs& axes, const Expr& element);
-  /// Whether `e` loads constants alone, at least one, and depends on no size or extent that is open.
-  bool is_packable(const Expr& e) const;
 
   Expr load(int buffer, const Expr& address, const Expr& predicate = boolean(true)) const;
 };
 
-/// Chooses a generator and runs it.
-Plan schedule(Group group, const Target& target);
+/// One way to run a group: an algorithm and its tiling.
+struct Candidate {
+  std::string name;
+  /// Adds the launches to a plan whose first buffers are the group's.
+  std::function<void(Plan&)> generate;
+};
+
+using Candidates = std::vector<Candidate>;
+
+/// Up to `most` candidates, and at least one. The first is the choice of the heuristics and cost models. Nothing is
+/// generated yet, and `target` must outlive them.
+Candidates list_candidates(Group group, const Target& target, size_t most);
+
+Plan generate(const Group& group, const Candidate& candidate);
+
+/// Generates the first candidate.
+Plan schedule(const Group& group, const Target& target);
 
 }  // namespace isorun::compiler::schedule

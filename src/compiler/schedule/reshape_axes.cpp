@@ -8,15 +8,12 @@
 namespace isorun::compiler::schedule {
 namespace {
 
+template <typename Kind>
 class Reshaper {
  public:
-  explicit Reshaper(Group& group) : group_(group) {
-    for (const Stage& stage : group.stages) {
-      if (!stage.inner.empty()) inner_ = stage.inner;
-    }
-    for (const Exprs* axes : {&group.axes, &inner_}) {
-      for (const Expr& axis : *axes) next_id_ = std::max(next_id_, axis.id() + 1);
-    }
+  Reshaper(Kind& group, Exprs& inner) : group_(group), inner_(inner) {
+    names_.avoid(group.axes);
+    names_.avoid(inner);
   }
 
   void run() {
@@ -24,9 +21,6 @@ class Reshaper {
       while (split_one(*axes)) {
       }
       for (size_t i = axes->size(); i-- > 1;) merge(*axes, i - 1);
-    }
-    for (Stage& stage : group_.stages) {
-      if (!stage.inner.empty()) stage.inner = inner_;
     }
   }
 
@@ -45,8 +39,8 @@ class Reshaper {
         const auto place = std::ranges::find(axes, whole);
         if (place == axes.end() || period < 2 || known_divisor(whole.extent()) % period != 0) continue;
         if (whole == axes.back() && period < kShortestInnermost) continue;
-        const Expr high = axis(next_id_++, floor_div(whole.extent(), period));
-        const Expr low = axis(next_id_++, period);
+        const Expr high = names_.axis(floor_div(whole.extent(), period));
+        const Expr low = names_.axis(period);
         replace({{whole, high * period + low}});
         *place = low;
         if (!high.is_constant()) axes.insert(place, high);
@@ -61,18 +55,26 @@ class Reshaper {
     const Expr low = axes[place + 1];
     const ExprMap moved{{high, 0}, {low, high * low.extent() + low}};
     if (!std::ranges::all_of(exprs_of(group_), [&](const Expr& e) { return substitute(e, moved) == e; })) return;
-    axes[place] = axis(next_id_++, high.extent() * low.extent());
+    axes[place] = names_.axis(high.extent() * low.extent());
     axes.erase(axes.begin() + static_cast<ptrdiff_t>(place) + 1);
     replace({{high, 0}, {low, axes[place]}});
   }
 
-  Group& group_;
-  Exprs inner_;
-  int64_t next_id_ = 0;
+  Kind& group_;
+  Exprs& inner_;
+  FreshNames names_{FreshNames::Scope::Reshape};
 };
 
 }  // namespace
 
-void reshape_axes(Group& group) { Reshaper(group).run(); }
+void reshape_axes(Rows& group) {
+  Exprs inner = inner_axes(group);
+  Reshaper(group, inner).run();
+  for (Stage& stage : group.stages) {
+    if (!stage.inner.empty()) stage.inner = inner;
+  }
+}
+
+void reshape_axes(Contraction& group) { Reshaper(group, group.inner).run(); }
 
 }  // namespace isorun::compiler::schedule

@@ -6,22 +6,33 @@
 
 namespace isorun::compiler::schedule {
 
+namespace {
+
+Expr place(const Expr& e, const ExprMap& replacements, const Expr& valid) {
+  const Expr placed = substitute(e, replacements);
+  if (valid.is_true()) return placed;
+  return transform(placed, ExprKind::Load, [&](const Expr& source) { return guard(source, valid); });
+}
+
+}  // namespace
+
 Stage instantiate(const Stage& stage, const ExprMap& replacements, const Expr& valid) {
-  const auto place = [&](const Expr& e) {
-    const Expr placed = substitute(e, replacements);
-    if (valid.is_true()) return placed;
-    return transform(placed, ExprKind::Load, [&](const Expr& source) { return guard(source, valid); });
-  };
   Stage step = stage;
   for (Expr& e : step.init) e = substitute(e, replacements);
   for (size_t i = 0; i < step.values.size(); ++i) {
-    step.values[i] = place(step.values[i]);
+    step.values[i] = place(step.values[i], replacements, valid);
     if (i < step.init.size()) step.values[i] = select(valid, step.values[i], step.init[i]);
   }
-  for (Store& store : step.stores) {
-    store = {store.buffer, place(store.address), place(store.value), place(store.condition) & valid};
-  }
+  step.stores = instantiate(std::move(step.stores), replacements, valid);
   return step;
+}
+
+Stores instantiate(Stores stores, const ExprMap& replacements, const Expr& valid) {
+  for (Store& store : stores) {
+    for (Expr* e : {&store.address, &store.value, &store.condition}) *e = place(*e, replacements, valid);
+    store.condition = store.condition & valid;
+  }
+  return stores;
 }
 
 ExprMap with(ExprMap replacements, const Exprs& axes, const Exprs& position) {
@@ -44,33 +55,27 @@ Expr part_of(const Expr& total, const Expr& start, int64_t most) {
   return known_divisor(total) % most == 0 ? Expr(most) : min(total - start, most);
 }
 
-bool is_light(const Stage& epilogue) {
+bool is_light(const Stores& epilogue) {
   constexpr int kMostWeight = 16;
   Exprs values;
-  for (const Store& store : epilogue.stores) values.push_back(store.value);
-  return group::weight_of(values) <= kMostWeight;
+  for (const Store& store : epilogue) values.push_back(store.value);
+  return operation_count(values) <= kMostWeight;
 }
 
-Exprs combine_tuples(const Stage& stage, const Exprs& first, const Exprs& second) {
-  ExprMap operands;
-  const auto count = std::ssize(first);
-  for (int64_t i = 0; i < count; ++i) {
-    operands[variable(i, first[i].type())] = first[i];
-    operands[variable(count + i, second[i].type())] = second[i];
-  }
-  Exprs combined;
-  for (size_t i = 0; i < stage.combine.size(); ++i) {
-    const Expr e = substitute(stage.combine[i], operands);
+Exprs combine_tuples(const Exprs& combiner, const Exprs& first, const Exprs& second) {
+  Exprs combined = apply_combiner(combiner, first, second);
+  for (size_t i = 0; i < combined.size(); ++i) {
+    const Expr e = combined[i];
     const bool sums_product =
         is_float(e.type()) && e.is(ScalarOp::Add) && e.operand(1) == second[i] && second[i].is(ScalarOp::Mul);
-    combined.push_back(sums_product ? mul_add(second[i].operand(0), second[i].operand(1), e.operand(0)) : e);
+    if (sums_product) combined[i] = mul_add(second[i].operand(0), second[i].operand(1), e.operand(0));
   }
   return combined;
 }
 
 Exprs run_step(Writer& writer, const Stage& step, const Exprs& folded) {
   writer.store(step.stores);
-  return writer.compute(combine_tuples(step, folded, step.values));
+  return writer.compute(combine_tuples(step.combine, folded, step.values));
 }
 
 Exprs run_in_order(Writer& writer, const Exprs& axes, const ExprMap& at, const Exprs& folded, int lanes,
@@ -88,7 +93,7 @@ Exprs run_in_order(Writer& writer, const Exprs& axes, const ExprMap& at, const E
   return carried;
 }
 
-Exprs combine_lanes(Writer& writer, const Stage& stage, const Exprs& tuple) {
+Exprs combine_lanes(Writer& writer, const Exprs& combiner, const Exprs& tuple) {
   kernel::Values values = writer.values(tuple);
   int lanes = 1;
   for (const kernel::Value value : values) lanes = std::max(lanes, writer.ir().type(value).lanes);
@@ -103,10 +108,10 @@ Exprs combine_lanes(Writer& writer, const Stage& stage, const Exprs& tuple) {
   for (; lanes > 1; lanes /= 2) {
     if (lanes % 2 != 0) odd_lanes.push_back(part(lanes - 1, 1));
     const Exprs low = part(0, lanes / 2);
-    values = writer.values(combine_tuples(stage, low, part(lanes / 2, lanes / 2)));
+    values = writer.values(combine_tuples(combiner, low, part(lanes / 2, lanes / 2)));
   }
   Exprs result = writer.wrap(values);
-  for (const Exprs& odd : odd_lanes) result = writer.compute(combine_tuples(stage, result, odd));
+  for (const Exprs& odd : odd_lanes) result = writer.compute(combine_tuples(combiner, result, odd));
   return result;
 }
 
@@ -123,45 +128,44 @@ Exprs shuffle_xor(Writer& writer, const Exprs& tuple, int distance) {
     const kernel::Type type = ir.type(value);
     kernel::Values parts;
     for (int lane = 0; lane < type.lanes; ++lane) {
-      parts.push_back(
-          ir.append({.op = kernel::Op::ShuffleXor, .number = distance, .operands = {ir.extract(value, lane)}},
-                    {{type.element}})[0]);
+      parts.push_back(ir.append({.op = kernel::Op::ShuffleXor,
+                                 .attribute = kernel::XorDistance{distance},
+                                 .operands = {ir.extract(value, lane)}},
+                                {{type.element}})[0]);
     }
     other.push_back(writer.wrap(ir.build(parts)));
   }
   return other;
 }
 
-Exprs inner_axes(const Group& group) {
-  const auto found = std::ranges::find_if(group.stages, [](const Stage& stage) { return !stage.inner.empty(); });
-  return found == group.stages.end() ? Exprs{} : found->inner;
+bool runs_along_rows(const Rows& group) {
+  return runs_along_rows(group.buffers, group.axes, inner_axes(group), exprs_of(group));
 }
 
-bool runs_along_rows(const Group& group) {
-  const Exprs inner = inner_axes(group);
+bool runs_along_rows(const Buffers& buffers, const Exprs& axes, const Exprs& inner, const Exprs& exprs) {
   if (inner.empty()) return false;
-  if (group.axes.empty()) return true;
+  if (axes.empty()) return true;
   // Each access votes for the axes it is contiguous along, by the share of a vector that they fill. Beside long rows,
   // those made once for each row do not matter.
   constexpr int64_t kLongRow = 64;
   const bool has_long_rows = estimate(product(extents_of(inner))) >= kLongRow;
   const auto votes = [&](const Expr& axis) {
     int64_t total = 0;
-    for (const Expr& load : collect(exprs_of(group), ExprKind::Load)) {
-      const bool counts = !group.buffers[load.id()].constant || load.position()[0].contains(ExprKind::Load);
+    for (const Expr& load : collect(exprs, ExprKind::Load)) {
+      const bool counts = !buffers[load.id()].constant || load.position()[0].contains(ExprKind::Load);
       if (has_long_rows && !depends_on_any(load, inner)) continue;
       if (counts && typical_stride(load.position()[0], axis) == 1) ++total;
     }
     constexpr int64_t kFull = 16;
     return (8 * total + 1) * std::min(estimate(axis.extent()), kFull);
   };
-  return votes(inner.back()) > votes(group.axes.back());
+  return votes(inner.back()) > votes(axes.back());
 }
 
-void pack_constants_along(Group& group, const Expr& axis, Plan& plan) {
+void pack_constants_along(Rows& group, const Expr& axis, Plan& plan) {
   ExprMap packed;
   for (const Expr& load : collect(exprs_of(group), ExprKind::Load)) {
-    if (!plan.is_packable(load) || typical_stride(load.position()[0], axis) == 0) continue;
+    if (!is_packable(plan.buffers, load) || typical_stride(load.position()[0], axis) == 0) continue;
     if (const auto affine = split_affine(load.position()[0], axis); affine && affine->stride.as_int() == 1) continue;
     Exprs axes;
     for (const Exprs& list : {inner_axes(group), group.axes}) {
@@ -178,11 +182,11 @@ void pack_constants_along(Group& group, const Expr& axis, Plan& plan) {
   group.buffers = plan.buffers;
 }
 
-ContractAxes classify_axes(const Group& group) {
+ContractAxes classify_axes(const Contraction& group) {
   ContractAxes axes;
   for (const Expr& axis : group.axes) {
-    const bool in_first = depends_on(group.stages[0].values[0], axis);
-    const bool in_second = depends_on(group.stages[0].values[1], axis);
+    const bool in_first = depends_on(group.lhs, axis);
+    const bool in_second = depends_on(group.rhs, axis);
     (!in_second ? axes.rows : in_first ? axes.batch : axes.columns).push_back(axis);
   }
   return axes;

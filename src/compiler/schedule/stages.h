@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/ir/expr/combiner.h"
 #include "compiler/schedule/writer.h"
 
 /// What the generators for Rows groups, and the epilogues of contractions, have in common.
@@ -8,6 +9,7 @@ namespace isorun::compiler::schedule {
 /// `stage` with `replacements` made, and reading and writing nothing where `valid` is false. There its values are the
 /// fold's identity.
 Stage instantiate(const Stage& stage, const ExprMap& replacements, const Expr& valid = boolean(true));
+Stores instantiate(Stores stores, const ExprMap& replacements, const Expr& valid = boolean(true));
 
 /// `replacements`, with `axes` also replaced by `position`.
 ExprMap with(ExprMap replacements, const Exprs& axes, const Exprs& position);
@@ -21,10 +23,10 @@ Exprs appended(Exprs list, const Expr& e);
 Expr part_of(const Expr& total, const Expr& start, int64_t most);
 
 /// Whether an epilogue is so short that each register of a tile may have its own copy.
-bool is_light(const Stage& epilogue);
+bool is_light(const Stores& epilogue);
 
-/// The stage's `combine` of two tuples. A product that is summed becomes a multiply-add.
-Exprs combine_tuples(const Stage& stage, const Exprs& first, const Exprs& second);
+/// As apply_combiner. A product that is summed becomes a multiply-add.
+Exprs combine_tuples(const Exprs& combiner, const Exprs& first, const Exprs& second);
 
 /// Does an instantiated stage's stores, and gives `folded` combined with its values.
 Exprs run_step(Writer& writer, const Stage& step, const Exprs& folded);
@@ -36,7 +38,7 @@ Exprs run_in_order(Writer& writer, const Exprs& axes, const ExprMap& at, const E
                    FunctionRef<Exprs(const ExprMap&, const Exprs&)> step);
 
 /// Combines the lanes of each value of a tuple into one.
-Exprs combine_lanes(Writer& writer, const Stage& stage, const Exprs& tuple);
+Exprs combine_lanes(Writer& writer, const Exprs& combiner, const Exprs& tuple);
 
 /// How many neighbouring threads of the writer's groups can exchange values by `shuffle_xor`; 1 if none can.
 int shuffle_reach(Writer& writer);
@@ -44,14 +46,12 @@ int shuffle_reach(Writer& writer);
 /// The tuple of the thread whose number is this one's XOR `distance`, which is below the reach.
 Exprs shuffle_xor(Writer& writer, const Exprs& tuple, int distance);
 
-/// The inner axes that the group's stages share.
-Exprs inner_axes(const Group& group);
-
 /// Whether the group's memory is more nearly contiguous along its last inner axis than along its last outer one.
-bool runs_along_rows(const Group& group);
+bool runs_along_rows(const Buffers& buffers, const Exprs& axes, const Exprs& inner, const Exprs& exprs);
+bool runs_along_rows(const Rows& group);
 
 /// Lays out anew the constants that are read with a stride along `axis`, so that they are contiguous along it.
-void pack_constants_along(Group& group, const Expr& axis, Plan& plan);
+void pack_constants_along(Rows& group, const Expr& axis, Plan& plan);
 
 /// A contraction's axes by role, each list in the group's order. Rows are the axes of the first factor alone, and
 /// columns those of the second.
@@ -61,7 +61,7 @@ struct ContractAxes {
   Exprs columns;
 };
 
-ContractAxes classify_axes(const Group& group);
+ContractAxes classify_axes(const Contraction& group);
 
 /// A size for cost models, which is never 0. An open one may be far above its hint, so it counts as `least_if_open` or
 /// more.

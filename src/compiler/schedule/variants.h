@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/format.h"
 #include "base/function_ref.h"
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/schedule/stages.h"
@@ -18,6 +19,39 @@ struct Variant {
   Expr applies = boolean(true);
 };
 
+/// Variants of which exactly one applies.
+template <typename Choice>
+using Variants = std::vector<Variant<Choice>>;
+
+template <typename Choice>
+std::string name_of(const Variants<Choice>& variants) {
+  return join(variants, " | ", [](const Variant<Choice>& variant) { return variant.choice.name(); });
+}
+
+/// The first of the choices that cost least. Each cost is found once.
+template <typename Choice>
+const Choice& least_by(const std::vector<Choice>& choices, FunctionRef<double(const Choice&)> cost) {
+  std::vector<double> costs;
+  for (const Choice& choice : choices) costs.push_back(cost(choice));
+  return choices[std::ranges::min_element(costs) - costs.begin()];
+}
+
+/// The candidates of a generator, up to `most`: first `chosen`, and then each other one of `choices` for all sizes, in
+/// order of `cost`.
+template <typename Choice>
+std::vector<Variants<Choice>> with_alternatives(Variants<Choice> chosen, size_t most,
+                                                const std::vector<Choice>& choices,
+                                                FunctionRef<double(const Choice&)> cost) {
+  std::vector<Variants<Choice>> all = {std::move(chosen)};
+  if (most == 1) return all;
+  std::vector<Choice> ranked = choices;
+  std::ranges::stable_sort(ranked, {}, cost);
+  for (const Choice& choice : ranked) {
+    if (all.size() < most && choice.name() != name_of(all.front())) all.push_back({{choice}});
+  }
+  return all;
+}
+
 /// Typical values of a count of matrices and of their rows, changed so that there are `scale` times the rows in all.
 /// More work is taken to come from a larger batch, and less from fewer rows.
 inline std::array<int64_t, 2> scaled_sizes(const Expr& batch, const Expr& rows, double scale) {
@@ -27,13 +61,17 @@ inline std::array<int64_t, 2> scaled_sizes(const Expr& batch, const Expr& rows, 
   return sizes;
 }
 
-/// Variants of which exactly one applies at any value of `work`. `best` gives the choice for a multiple of the typical
+/// Finds the few choices that are worth a kernel as `work` varies. Starting from the best for the typical work, it
+/// walks down and then up through multiples of it. Where another choice is 8% faster than the last one kept, it is kept
+/// too, and the point where their costs cross is found on a geometric grid between the two multiples.
+///
+/// `best` gives the choice for a multiple of the typical
 /// work, and `cost` the cycles that a choice takes there. A choice that `is_for_little_work` gives way to another in
 /// the end, even where that is no faster.
 template <typename Choice>
-std::vector<Variant<Choice>> choose_variants(const Expr& work, FunctionRef<Choice(double)> best,
-                                             FunctionRef<double(const Choice&, double)> cost,
-                                             FunctionRef<bool(const Choice&)> is_for_little_work = {}) {
+Variants<Choice> choose_variants(const Expr& work, FunctionRef<Choice(double)> best,
+                                 FunctionRef<double(const Choice&, double)> cost,
+                                 FunctionRef<bool(const Choice&)> is_for_little_work = {}) {
   const Choice usual = best(1);
   if (work.is_constant()) return {{usual}};
   constexpr double kWorthAKernel = 1.08;
@@ -75,7 +113,7 @@ std::vector<Variant<Choice>> choose_variants(const Expr& work, FunctionRef<Choic
   }
   std::ranges::copy(walk({1.5, 2, 3, 4, 6, 8, 16, 32, 128, 512, 2048, 8192}), std::back_inserter(ladder));
 
-  std::vector<Variant<Choice>> variants;
+  Variants<Choice> variants;
   for (size_t i = 0; i < ladder.size(); ++i) {
     const Expr is_below_next = i + 1 < ladder.size() ? lt(work, ladder[i + 1].second) : boolean(true);
     variants.push_back({ladder[i].first, ge(work, ladder[i].second) & is_below_next});

@@ -13,8 +13,6 @@ namespace {
 using kernel::Value;
 using kernel::Values;
 
-/// Above the ids that generators give to axes of their own.
-constexpr int64_t kFirstWriterId = 2 * group::kFirstFreeId;
 constexpr int kFirstLocalBuffer = 1 << 20;
 
 }  // namespace
@@ -23,8 +21,7 @@ Writer::Writer(Plan& plan, const Target& target, std::string name, const Expr& g
     : plan_(plan),
       target_(target),
       launch_{.kernel = {.name = std::move(name), .threads = threads, .index_type = target.index_type},
-              .groups = groups},
-      next_id_(kFirstWriterId) {
+              .groups = groups} {
   ISORUN_ASSERT(groups.is_host_value() && threads <= target.max_threads);
   group_id_ = bind(ir_.group_id(), groups);
   thread_id_ = threads == 1 ? Expr(0) : bind(ir_.thread_id(), threads);
@@ -47,6 +44,12 @@ int Writer::add_memory(kernel::Space space, DType type, int64_t elements) {
   return kFirstLocalBuffer + memory;
 }
 
+Buffer Writer::describe(int buffer) const {
+  if (buffer < kFirstLocalBuffer) return plan_.buffers.at(buffer);
+  const kernel::Memory& memory = kernel_.memories[memories_.at(buffer)];
+  return {memory.element, memory.elements};
+}
+
 int Writer::memory_of(int buffer) {
   const auto [place, is_new] = memories_.try_emplace(buffer);
   if (is_new) {
@@ -65,7 +68,7 @@ Values Writer::values(const Exprs& exprs) {
 }
 
 Expr Writer::wrap(Value value) {
-  Expr name = variable(next_id_++, ir_.type(value).element);
+  Expr name = names_.variable(ir_.type(value).element);
   pure_[name] = value;
   return name;
 }
@@ -83,7 +86,7 @@ Exprs Writer::wrap_like(const Exprs& like, const Values& values) {
 }
 
 Expr Writer::bind(Value value, const Expr& extent) {
-  Expr name = axis(next_id_++, extent);
+  Expr name = names_.axis(extent);
   if (!name.is_constant()) pure_[name] = value;
   return name;
 }
@@ -108,7 +111,7 @@ Expr Writer::load(int buffer, const Expr& address, const Expr& predicate) const 
   return compiler::load(buffer, kernel_.memories[memories_.at(buffer)].element, {&address, 1}, predicate);
 }
 
-void Writer::store(const std::vector<Store>& stores) {
+void Writer::store(const Stores& stores) {
   struct Ready {
     int memory;
     Value value;
@@ -132,7 +135,10 @@ void Writer::store(int buffer, const Expr& address, const Expr& value, const Exp
 }
 
 void Writer::prefetch(int buffer, const Expr& address) {
-  ir_.append({.op = kernel::Op::Prefetch, .memory = memory_of(buffer), .number = 2, .operands = {value(address)}});
+  ir_.append({.op = kernel::Op::Prefetch,
+              .memory = memory_of(buffer),
+              .attribute = kernel::CacheLevel{2},
+              .operands = {value(address)}});
 }
 
 Exprs Writer::fold(const Expr& count, const Exprs& initial, int lanes,

@@ -27,6 +27,7 @@ class Writer {
   void finish();
 
   kernel::Builder& ir() { return ir_; }
+  Plan& plan() { return plan_; }
   const Target& target() const { return target_; }
   const Expr& group_id() const { return group_id_; }
   const Expr& thread_id() const { return thread_id_; }
@@ -37,6 +38,8 @@ class Writer {
 
   /// A Shared or Private array. The number serves wherever a buffer's does.
   int add_memory(kernel::Space space, DType type, int64_t elements);
+  /// A buffer of the plan, or a memory added here.
+  Buffer describe(int buffer) const;
   /// The place of a buffer in Kernel::memories.
   int memory_of(int buffer);
 
@@ -57,7 +60,7 @@ class Writer {
 
   Expr load(int buffer, const Expr& address, const Expr& predicate = boolean(true)) const;
   /// Computes all the addresses, values and conditions, and then stores.
-  void store(const std::vector<Store>& stores);
+  void store(const Stores& stores);
   void store(int buffer, const Expr& address, const Expr& value, const Expr& condition = boolean(true));
   /// Asks for the line at `address`, which may be out of bounds, to be brought to the second-level cache.
   void prefetch(int buffer, const Expr& address);
@@ -101,7 +104,7 @@ class Writer {
   kernel::Builder ir_{kernel_};
   Expr group_id_;
   Expr thread_id_;
-  int64_t next_id_;
+  FreshNames names_{FreshNames::Scope::Kernel};
   std::unordered_map<int, int> memories_;
   /// Expressions without loads. Their instructions are hoisted as far as they can be, so they never go stale.
   Cache pure_;

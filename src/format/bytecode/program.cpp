@@ -87,7 +87,7 @@ bool is_valid_access(const Instruction& access, const Program& program) {
     case Opcode::Scatter: return writable;
     case Opcode::Atomic:
       return writable && access.lanes == 1 && (access.type == DType::I32 || access.type == DType::U32) &&
-             access.scalar <= ScalarOp::Or;
+             is_atomic(access.scalar);
     case Opcode::AsyncCopy: {
       if (!is_below(access.number, program.memories.size())) return false;
       const Memory& source = program.memories[access.number];

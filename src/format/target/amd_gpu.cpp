@@ -1,6 +1,6 @@
 #include "format/target/amd_gpu.h"
 
-#include "format/target/matrix_shape.h"
+#include "format/target/matrix_instructions.h"
 
 namespace isorun {
 

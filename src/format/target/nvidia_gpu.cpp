@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "format/target/matrix_shape.h"
+#include "format/target/matrix_instructions.h"
 
 namespace isorun {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "format/target/amd_gpu.h"
-#include "format/target/matrix_shape.h"
+#include "format/target/matrix_instructions.h"
 #include "format/target/nvidia_gpu.h"
 #include "format/target/processors.h"
 #include "format/target/spirv_abi.h"

@@ -61,13 +61,13 @@ class LooseDevice {
     const auto operand = [&](size_t i) -> const Lanes& { return values_[instruction.operands[i].id]; };
     const Type type = kernel_.type(instruction.results[0]);
     switch (instruction.op) {
-      case Op::Constant: return {static_cast<Bits>(instruction.number)};
+      case Op::Constant: return {instruction.get<Literal>().bits};
       case Op::Argument: {
-        const Bits bits = arguments[instruction.number];
+        const Bits bits = arguments[instruction.get<ArgumentNumber>().number];
         return type.lanes == 2 ? Lanes{bits & 0xffffffff, bits >> 32} : Lanes{bits};
       }
       case Op::Build: return {operand(0)[0], operand(1)[0]};
-      case Op::Extract: return {operand(0)[instruction.number]};
+      case Op::Extract: return {operand(0)[instruction.get<FirstLane>().lane]};
       default: break;
     }
     Operands x{};

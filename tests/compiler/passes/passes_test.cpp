@@ -15,6 +15,8 @@ namespace isorun::compiler::passes {
 namespace {
 
 using namespace fusion;
+using group::Contraction;
+using group::Rows;
 
 using tensor::Position;
 using tensor::Shape;
@@ -76,7 +78,7 @@ class Passes : public ::testing::Test {
     verify(function);
     std::vector<Group> groups;
     for (const Step& step : form_steps(function)) {
-      if (step.group) groups.push_back(*step.group);
+      if (step.group) verify(groups.emplace_back(*step.group));
     }
     return groups;
   }
@@ -89,8 +91,7 @@ TEST_F(Passes, ViewsAndEpiloguesJoinAContraction) {
   const Tensor product = matmul(transposed(input({32, b.input_size(8)})), weights({32, 48}));
   const auto groups = groups_for({transposed(relu(product))});
   ASSERT_EQ(groups.size(), 1U);
-  EXPECT_EQ(groups[0].kind, GroupKind::Contract);
-  EXPECT_EQ(groups[0].stages[1].stores.size(), 1U);
+  EXPECT_EQ(std::get<Contraction>(groups[0]).epilogue.size(), 1U);
 }
 
 TEST_F(Passes, AMapThatReadsTwoElementsIsNoEpilogue) {
@@ -136,7 +137,7 @@ TEST_F(Passes, ReductionsOverTheSameRowsAreOneGroup) {
   const auto groups =
       groups_for({b.map(x.shape, [&](const Position& p) { return centred.at(p) / spread.at({p[0]}); })});
   ASSERT_EQ(groups.size(), 1U);
-  EXPECT_EQ(groups[0].buffers.size(), 2U);
+  EXPECT_EQ(buffers_of(groups[0]).size(), 2U);
 }
 
 TEST_F(Passes, AReductionOverColumnsStaysApartFromOneOverRows) {
@@ -150,7 +151,7 @@ TEST_F(Passes, IndependentReductionsOfOneTensorAreOnePass) {
   const Tensor x = input({8, 100});
   const auto groups = groups_for({row_sums(x), row_sums(apply(x, [](const Expr& e) { return e * e; }))});
   ASSERT_EQ(groups.size(), 1U);
-  EXPECT_EQ(groups[0].stages[0].values.size(), 2U);
+  EXPECT_EQ(std::get<Rows>(groups[0]).stages[0].values.size(), 2U);
 }
 
 TEST_F(Passes, AReductionDoesNotMoveAboveWhatItReads) {
@@ -170,8 +171,8 @@ TEST_F(Passes, ConvolutionsPassChannelsLast) {
   };
   const auto groups = groups_for({pointwise(relu(pointwise(input({16, 49}))))});
   ASSERT_EQ(groups.size(), 2U);
-  const Stage& sum = groups[1].stages[0];
-  EXPECT_EQ(typical_stride(sum.values[0].position()[0], sum.inner[0]), 1);
+  const auto& sum = std::get<Contraction>(groups[1]);
+  EXPECT_EQ(typical_stride(sum.lhs.position()[0], sum.inner[0]), 1);
 }
 
 TEST_F(Passes, MapsOfConstantsFold) {
@@ -192,7 +193,7 @@ TEST_F(Passes, ChecksOutliveTheirResultsAndRunFirst) {
   relu(y);
   groups_for({y});
   ASSERT_EQ(function.body.nodes.size(), 2U);
-  EXPECT_EQ(function.body.nodes[0].op, Op::Check);
+  EXPECT_TRUE(function.body.nodes[0].is<Check>());
 }
 
 TEST_F(Passes, FactsOfABranchStayInIt) {
@@ -214,11 +215,11 @@ TEST_F(Passes, FactsOfABranchStayInIt) {
 TEST_F(Passes, DemotionKeepsSumsAndOutputsInF32) {
   const Tensor y = matmul(matmul(input({16, 32}), weights({32, 32})), weights({32, 16}));
   demote_contractions(function, DType::F16);
-  const Group last = groups_for({y}).back();
-  EXPECT_EQ(last.stages[0].values[0].kind(), ExprKind::Load);
-  EXPECT_EQ(last.stages[0].values[0].type(), DType::F16);
-  EXPECT_EQ(last.stages[0].results[0].type(), DType::F32);
-  EXPECT_EQ(last.stages[1].stores[0].value.type(), DType::F32);
+  const auto last = std::get<Contraction>(groups_for({y}).back());
+  EXPECT_EQ(last.lhs.kind(), ExprKind::Load);
+  EXPECT_EQ(last.lhs.type(), DType::F16);
+  EXPECT_EQ(last.accumulator.type(), DType::F32);
+  EXPECT_EQ(last.epilogue[0].value.type(), DType::F32);
 }
 
 TEST_F(Passes, OnlyAnErfThatIsRoundedIsShortened) {
@@ -228,14 +229,14 @@ TEST_F(Passes, OnlyAnErfThatIsRoundedIsShortened) {
              b.map(x.shape, [&](const Position& p) { return cast(type, math::erf(x.at(p))); }));
   }
   shorten_math(function, DType::F16);
-  EXPECT_FALSE(function.body.nodes.at(0).values[0].contains(ExprKind::Math));
-  EXPECT_TRUE(function.body.nodes.at(1).values[0].contains(ExprKind::Math));
+  EXPECT_FALSE(element_exprs(function.body.nodes.at(0))[0].contains(ExprKind::Math));
+  EXPECT_TRUE(element_exprs(function.body.nodes.at(1))[0].contains(ExprKind::Math));
 }
 
 TEST_F(Passes, ShortSumsAreNotDemoted) {
   const Tensor y = matmul(input({16, 2}), weights({2, 32}));
   demote_contractions(function, DType::F16);
-  EXPECT_EQ(groups_for({y}).back().stages[0].values[0].type(), DType::F32);
+  EXPECT_EQ(std::get<Contraction>(groups_for({y}).back()).lhs.type(), DType::F32);
 }
 
 TEST_F(Passes, TapsThatOnlyMeetPaddingAreDropped) {
@@ -243,8 +244,8 @@ TEST_F(Passes, TapsThatOnlyMeetPaddingAreDropped) {
   const tensor::Tensors results = {convolved(x, 10, 10), convolved(x, 9, 10)};
   trim_windows(function);
   const auto groups = groups_for(results);
-  EXPECT_TRUE(groups.at(0).stages[0].inner.empty());
-  EXPECT_EQ(groups.at(1).stages[0].inner.at(0).extent().as_int(), 3);
+  EXPECT_TRUE(std::get<Contraction>(groups.at(0)).inner.empty());
+  EXPECT_EQ(std::get<Contraction>(groups.at(1)).inner.at(0).extent().as_int(), 3);
 }
 
 TEST_F(Passes, PaddedWindowsReadACopyUnlessItIsMostlyPadding) {
@@ -253,8 +254,8 @@ TEST_F(Passes, PaddedWindowsReadACopyUnlessItIsMostlyPadding) {
   pad_windows(function);
   verify(function);
   ASSERT_EQ(function.body.nodes.size(), 3U);
-  EXPECT_TRUE(function.body.nodes[1].values[0].predicate().is_true());
-  EXPECT_FALSE(function.body.nodes[2].values[0].predicate().is_true());
+  EXPECT_TRUE(element_exprs(function.body.nodes[1])[0].predicate().is_true());
+  EXPECT_FALSE(element_exprs(function.body.nodes[2])[0].predicate().is_true());
 }
 
 TEST_F(Passes, SiblingContractionsStackWithTheirEpilogues) {
@@ -274,7 +275,7 @@ TEST_F(Passes, SiblingsWithUnlikeEpiloguesStayApart) {
   prune(function);
   stack_siblings(function);
   const auto groups = groups_for({});
-  EXPECT_EQ(std::ranges::count(groups, GroupKind::Contract, &Group::kind), 3);
+  EXPECT_EQ(std::ranges::count_if(groups, [](const Group& g) { return std::holds_alternative<Contraction>(g); }), 3);
   EXPECT_EQ(groups.size(), 3U);
 }
 
@@ -302,7 +303,7 @@ TEST_F(Passes, AMapThatRepeatsItsValuesComputesEachOnce) {
   const Tensor mask = b.map({16, 16}, [&](const Position& p) { return math::exp(row.at({p[1]})); });
   const std::vector<Group> groups = groups_for({matmul(mask, input({16, 8}))});
   ASSERT_EQ(groups.size(), 2);
-  EXPECT_EQ(product(extents_of(groups[0].axes)), Expr(16));
+  EXPECT_EQ(product(extents_of(axes_of(groups[0]))), Expr(16));
 }
 
 TEST_F(Passes, AMapKeepsAnAxisWithoutWhichItWouldReadAnEmptyTensor) {
@@ -310,7 +311,7 @@ TEST_F(Passes, AMapKeepsAnAxisWithoutWhichItWouldReadAnEmptyTensor) {
   const Tensor first = b.map(rows.shape, [&](const Position& p) { return math::exp(rows.at({0, p[1]})); });
   const std::vector<Group> groups = groups_for({matmul(first, input({16, 8}))});
   ASSERT_EQ(groups.size(), 2);
-  EXPECT_EQ(product(extents_of(groups[0].axes)), product(rows.shape));
+  EXPECT_EQ(product(extents_of(axes_of(groups[0]))), product(rows.shape));
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "format/target/matrix_shape.h"
+#include "format/target/matrix_instructions.h"
 #include "runtime/drivers/rig.h"
 
 namespace isorun::compiler::testing {
@@ -43,17 +43,22 @@ struct Product {
 
     const Value pitch = b.index(kPitch);
     const Value own = over(b, b.thread_id(), subgroup);
-    const Value x = b.append(
-        {.op = Op::CooperativeLoad, .memory = left, .operands = {times(b, own, int64_t{rows} * kPitch), pitch}},
-        {matrix(Role::Left, rows, depth)})[0];
-    const Value y = b.append(
-        {.op = Op::CooperativeLoad, .memory = tile, .number = kernel::kByColumns, .operands = {b.index(0), pitch}},
-        {matrix(Role::Right, depth, columns)})[0];
+    const Value x = b.append({.op = Op::CooperativeLoad,
+                              .memory = left,
+                              .attribute = kernel::Orientation{},
+                              .operands = {times(b, own, int64_t{rows} * kPitch), pitch}},
+                             {matrix(Role::Left, rows, depth)})[0];
+    const Value y = b.append({.op = Op::CooperativeLoad,
+                              .memory = tile,
+                              .attribute = kernel::Orientation{true},
+                              .operands = {b.index(0), pitch}},
+                             {matrix(Role::Right, depth, columns)})[0];
     const Value ones = b.constant(matrix(Role::Sums, rows, columns), from_double(DType::F32, 1));
-    const Value sums = b.append({.op = Op::CooperativeMultiply, .operands = {x, y, ones}}, {b.type(ones)})[0];
+    const Value sums =
+        b.multiply({MatrixUnit::Cooperative, {rows, columns, depth}, b.type(x).element, b.type(y).element}, x, y, ones);
     b.append({.op = Op::CooperativeStore,
               .memory = output,
-              .number = kernel::kByColumns,
+              .attribute = kernel::Orientation{true},
               .operands = {times(b, own, rows), b.index(int64_t{2} * rows), sums}});
   }
 
@@ -61,20 +66,20 @@ struct Product {
   static constexpr auto right = [](int64_t i) { return i * 5 % 23 - 11; };
 
   Array expected() const {
-    const int64_t height = int64_t{2} * shape.rows;
-    return array_of(DType::F32, height * shape.columns, [&](int64_t i) {
+    const int64_t height = int64_t{2} * shape.m;
+    return array_of(DType::F32, height * shape.n, [&](int64_t i) {
       int64_t sum = 1;
-      for (int k = 0; k < shape.depth; ++k) sum += left(i % height * kPitch + k) * right(i / height * kPitch + k);
+      for (int k = 0; k < shape.k; ++k) sum += left(i % height * kPitch + k) * right(i / height * kPitch + k);
       return sum;
     });
   }
 
   Array run(Rig& rig) const {
     rig.load({rig.make_kernel(2 * subgroup, [&](Builder& b) { build(b); })});
-    const int64_t height = int64_t{2} * shape.rows;
+    const int64_t height = int64_t{2} * shape.m;
     return rig.run(0, 1,
-                   {array_of(type, height * kPitch, left), array_of(type, int64_t{shape.columns} * kPitch, right),
-                    filled(DType::F32, height * shape.columns)})[2];
+                   {array_of(type, height * kPitch, left), array_of(type, int64_t{shape.n} * kPitch, right),
+                    filled(DType::F32, height * shape.n)})[2];
   }
 };
 

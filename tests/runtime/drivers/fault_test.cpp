@@ -91,8 +91,9 @@ TEST(Sim, ReportsDivergentBarriersAndShuffles) {
   EXPECT_TRUE(reports("a barrier that thread 32 of its group does not",
                       [](Builder& b, Value thread) { only_if(b, below(b, thread, 32), [&] { barrier(b); }); }));
   EXPECT_TRUE(reports("a shuffle that thread 40 of its subgroup does not", [](Builder& b, Value thread) {
-    only_if(b, below(b, thread, 40),
-            [&] { b.append({.op = Op::ShuffleXor, .number = 1, .operands = {thread}}, {b.type(thread)}); });
+    only_if(b, below(b, thread, 40), [&] {
+      b.append({.op = Op::ShuffleXor, .attribute = kernel::XorDistance{1}, .operands = {thread}}, {b.type(thread)});
+    });
   }));
 }
 
@@ -100,12 +101,11 @@ TEST(Sim, ReportsCopiesUsedTooSoon) {
   const auto copy_and_wait = [](Builder& b, int unfinished) {
     b.append({.op = Op::AsyncCopy,
               .memory = kShared,
-              .source = kGlobal,
-              .number = 1,
+              .attribute = kernel::CopySource{kGlobal, 1},
               .operands = {b.thread_id(), b.thread_id()}});
     b.append({.op = Op::AsyncCommit});
     barrier(b);
-    b.append({.op = Op::AsyncWait, .number = unfinished});
+    b.append({.op = Op::AsyncWait, .attribute = kernel::InFlight{unfinished}});
   };
   EXPECT_TRUE(reports("has not been waited for", [&](Builder& b, Value thread) {
     copy_and_wait(b, 1);

@@ -110,7 +110,10 @@ TEST_P(OnDevice, EachThreadHasItsOwnPrivateMemory) {
       b.store(table, i, b.cast(DType::I16, b.scalar(Mul, {i, id})));
       return Values{};
     });
-    b.append({.op = kernel::Op::Prefetch, .memory = output, .number = 1, .operands = {plus(b, id, 100000)}});
+    b.append({.op = kernel::Op::Prefetch,
+              .memory = output,
+              .attribute = kernel::CacheLevel{1},
+              .operands = {plus(b, id, 100000)}});
     b.store(output, id, b.load(table, modulo(b, id, 9)));
   })});
   const int64_t groups = target().has_workgroups() ? 2 : 2 * kThreads;
@@ -127,6 +130,7 @@ TEST_P(OnDevice, AtomicsCombineAcrossGroups) {
       return b.append({.op = kernel::Op::Atomic,
                        .scalar = op,
                        .memory = totals,
+                       .attribute = kernel::Ordering{},
                        .operands = {b.index(position), b.cast(DType::I32, value)}},
                       {{DType::I32}})[0];
     };

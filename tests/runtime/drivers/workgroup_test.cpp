@@ -42,7 +42,8 @@ TEST_P(OnDevice, ShufflesExchangeValuesOfAnyWidth) {
       const int data = b.add_memory({.element = type});
       const Value value = b.load(data, global_id(b));
       b.store(data, global_id(b),
-              b.append({.op = Op::ShuffleXor, .number = distance, .operands = {value}}, {{type}})[0]);
+              b.append({.op = Op::ShuffleXor, .attribute = kernel::XorDistance{distance}, .operands = {value}},
+                       {{type}})[0]);
     })});
     const auto element = [](int64_t i) { return i % 3 * (60 - i); };
     EXPECT_TRUE(same(rig_->run(0, 2, {array_of(type, 2 * kThreads, element)})[0],
@@ -68,8 +69,10 @@ struct TensorCoreProduct {
     const int right_tile = b.add_memory({.space = Space::Shared, .element = type, .elements = kDepth * kColumns});
     const Value thread = b.thread_id();
     const auto copy = [&](int to, int from, Value position, int count, Value mask) {
-      b.append(
-          {.op = Op::AsyncCopy, .memory = to, .source = from, .number = count, .operands = {position, position, mask}});
+      b.append({.op = Op::AsyncCopy,
+                .memory = to,
+                .attribute = kernel::CopySource{from, count},
+                .operands = {position, position, mask}});
     };
     for (int64_t step = 0; step < 2; ++step) {
       const Value row = over(b, thread, 2);
@@ -82,16 +85,20 @@ struct TensorCoreProduct {
     const Value first_row = times(b, over(b, thread, 32), 16);
     Value sums = b.constant({DType::F32, 4}, from_double(DType::F32, 1));
     for (int64_t step = 0; step < 2; ++step) {
-      b.append({.op = Op::AsyncWait, .number = 1 - step});
+      b.append({.op = Op::AsyncWait, .attribute = kernel::InFlight{static_cast<int>(1 - step)}});
       b.append({.op = Op::Barrier});
       const Value left_row = times(b, plus(b, first_row, modulo(b, lane, 16)), kDepth);
       const Value left_position = plus(b, left_row, plus(b, times(b, over(b, lane, 16), 8), 16 * step));
       const Value right_position = times(b, plus(b, modulo(b, lane, 16), 16 * step), kColumns);
-      const Value x =
-          b.append({.op = Op::MatrixLoad, .memory = left_tile, .operands = {left_position}}, {{type, 8}})[0];
-      const Value y = b.append({.op = Op::MatrixLoad, .memory = right_tile, .number = 1, .operands = {right_position}},
+      const Value x = b.append(
+          {.op = Op::MatrixLoad, .memory = left_tile, .attribute = kernel::Orientation{}, .operands = {left_position}},
+          {{type, 8}})[0];
+      const Value y = b.append({.op = Op::MatrixLoad,
+                                .memory = right_tile,
+                                .attribute = kernel::Orientation{true},
+                                .operands = {right_position}},
                                {{type, 4}})[0];
-      sums = b.append({.op = Op::MatrixMultiply, .operands = {x, y, sums}}, {{DType::F32, 4}})[0];
+      sums = b.multiply({MatrixUnit::Warp, {16, 8, 16}, type, type}, x, y, sums);
     }
     const Value position = plus(b, times(b, first_row, kColumns), times(b, lane, 2));
     b.store(output, position, b.extract(sums, 0, 2), {}, 2);

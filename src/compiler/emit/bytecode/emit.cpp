@@ -243,22 +243,22 @@ class Flattener {
     const Opcode op = scattered ? (loads ? Opcode::Gather : Opcode::Scatter) : (loads ? Opcode::Load : Opcode::Store);
     bytecode::Instruction& added =
         add(op, loads ? access.results[0] : operands[2], {operands[1], scattered ? Value{} : operands[0], mask},
-            std::max<int64_t>(access.number, 1));
+            std::max(access.get<kernel::Alignment>().elements, 1));
     added.memory = access.memory;
     added.mask_lanes = mask.defined() ? kernel_.type(mask).lanes : 0;
   }
 
   void add_async_copy(const Instruction& copy) {
-    bytecode::Instruction& added = add(Opcode::AsyncCopy, {}, copy.operands, copy.source);
+    bytecode::Instruction& added = add(Opcode::AsyncCopy, {}, copy.operands, copy.get<kernel::CopySource>().memory);
     added.type = kernel_.memories[copy.memory].element;
-    added.lanes = static_cast<uint32_t>(copy.number);
+    added.lanes = static_cast<uint32_t>(copy.get<kernel::CopySource>().elements);
     added.mask_lanes = copy.operands.size() > 2 ? 1 : 0;
     added.memory = copy.memory;
   }
 
   void add_cooperative_access(Opcode op, const Instruction& access, Value data) {
     const kernel::Matrix matrix = kernel_.type(data).matrix;
-    const bytecode::MatrixForm form{matrix.rows, matrix.columns, 0, access.number == kernel::kByColumns};
+    const bytecode::MatrixForm form{matrix.rows, matrix.columns, 0, access.get<kernel::Orientation>().is_transposed};
     add(op, data, {access.operands[0], access.operands[1]}, form.number()).memory = access.memory;
   }
 
@@ -279,15 +279,15 @@ class Flattener {
   void add_instruction(const Instruction& instruction) {
     const Values& operands = instruction.operands;
     const Value result = instruction.results.empty() ? Value{} : instruction.results[0];
-    const auto add_as = [&](Opcode op) -> bytecode::Instruction& {
-      bytecode::Instruction& added = add(op, result, operands, instruction.number);
+    const auto add_as = [&](Opcode op, int64_t number = 0) -> bytecode::Instruction& {
+      bytecode::Instruction& added = add(op, result, operands, number);
       added.scalar = instruction.scalar;
       added.memory = std::max(instruction.memory, 0);
       return added;
     };
     switch (instruction.op) {
-      case Op::Constant: add_as(Opcode::Constant); break;
-      case Op::Argument: add_as(Opcode::Argument); break;
+      case Op::Constant: add_as(Opcode::Constant, static_cast<int64_t>(instruction.get<kernel::Literal>().bits)); break;
+      case Op::Argument: add_as(Opcode::Argument, instruction.get<kernel::ArgumentNumber>().number); break;
       case Op::GroupId: add_as(Opcode::GroupId); break;
       case Op::ThreadId: add_as(Opcode::ThreadId); break;
       case Op::Scalar:
@@ -297,26 +297,32 @@ class Flattener {
       case Op::Build: add_build(result, operands); break;
       case Op::Extract:
         add_copy(kernel_.type(result), variable(result), variable(operands[0]), 0,
-                 static_cast<int>(instruction.number));
+                 instruction.get<kernel::FirstLane>().lane);
         break;
       case Op::Load:
       case Op::Store: add_access(instruction); break;
-      case Op::Atomic: add_as(Opcode::Atomic); break;
+      case Op::Atomic: add_as(Opcode::Atomic, instruction.get<kernel::Ordering>().is_ordered ? 0 : 1); break;
       case Op::For: add_for(instruction); break;
       case Op::Repeat: add_repeat(instruction); break;
       case Op::If: add_if(instruction); break;
       case Op::Barrier: add_as(Opcode::Barrier); break;
-      case Op::ShuffleXor: add_as(Opcode::ShuffleXor); break;
+      case Op::ShuffleXor: add_as(Opcode::ShuffleXor, instruction.get<kernel::XorDistance>().threads); break;
       case Op::AsyncCopy: add_async_copy(instruction); break;
       case Op::AsyncCommit: add_as(Opcode::AsyncCommit); break;
-      case Op::AsyncWait: add_as(Opcode::AsyncWait); break;
-      case Op::MatrixLoad: add_as(Opcode::MatrixLoad); break;
+      case Op::AsyncWait: add_as(Opcode::AsyncWait, instruction.get<kernel::InFlight>().most); break;
+      case Op::MatrixLoad:
+        add_as(Opcode::MatrixLoad, instruction.get<kernel::Orientation>().is_transposed ? 1 : 0);
+        break;
       case Op::MatrixMultiply: add_as(Opcode::MatrixMultiply).operand_type = kernel_.type(operands[0]).element; break;
       case Op::CooperativeLoad: add_cooperative_access(Opcode::CooperativeLoad, instruction, result); break;
       case Op::CooperativeStore: add_cooperative_access(Opcode::CooperativeStore, instruction, operands[2]); break;
       case Op::CooperativeMultiply: add_cooperative_multiply(result, operands); break;
-      case Op::WideMultiply: add_as(Opcode::WideMultiply).operand_type = static_cast<DType>(instruction.number); break;
-      case Op::WideWait: add_as(Opcode::WideWait); break;
+      case Op::WideMultiply: {
+        const DType type = instruction.get<MatrixInstruction>().lhs;
+        add_as(Opcode::WideMultiply, static_cast<int>(type)).operand_type = type;
+        break;
+      }
+      case Op::WideWait: add_as(Opcode::WideWait, instruction.get<kernel::InFlight>().most); break;
       case Op::GridWait: add_as(Opcode::GridWait); break;
       // An interpreter gains nothing from these hints.
       case Op::Prefetch:

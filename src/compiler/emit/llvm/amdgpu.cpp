@@ -11,7 +11,7 @@
 #include "compiler/emit/llvm/architecture.h"
 #include "compiler/emit/llvm/gpu_writer.h"
 #include "compiler/emit/llvm/scalar_ops.h"
-#include "format/target/matrix_shape.h"
+#include "format/target/matrix_instructions.h"
 
 namespace isorun::compiler::emit {
 namespace {
@@ -75,7 +75,7 @@ class AmdgpuWriter final : public GpuWriter {
       case Op::Prefetch: return nullptr;
       case Op::Atomic: return atomic(instruction, operands);
       case Op::Barrier: return barrier();
-      case Op::ShuffleXor: return shuffle(operands[0], instruction.number);
+      case Op::ShuffleXor: return shuffle(operands[0], instruction.get<kernel::XorDistance>().threads);
       case Op::CooperativeLoad: return load(fragment_access(instruction, instruction.results[0], operands));
       case Op::CooperativeStore:
         store(fragment_access(instruction, instruction.operands[2], operands), operands[2]);
@@ -89,7 +89,7 @@ class AmdgpuWriter final : public GpuWriter {
 
   llvm::Value* atomic(const kernel::Instruction& instruction, const Values& operands) {
     const bool has_sign = is_signed(kernel().memories[instruction.memory].element);
-    const bool is_ordered = instruction.number != kernel::kUnordered;
+    const bool is_ordered = instruction.get<kernel::Ordering>().is_ordered;
     return ir().CreateAtomicRMW(atomic_kind(instruction.scalar, has_sign), address(instruction.memory, operands[0]),
                                 operands[1], llvm::Align(4),
                                 is_ordered ? llvm::AtomicOrdering::AcquireRelease : llvm::AtomicOrdering::Monotonic,
@@ -113,7 +113,8 @@ class AmdgpuWriter final : public GpuWriter {
   Access fragment_access(const kernel::Instruction& instruction, kernel::Value matrix, const Values& operands) {
     const kernel::Type type = kernel().type(matrix);
     const Fragment fragment = amd_fragment(unit_, type.matrix.role);
-    const bool follows_line = strip_follows_line(type.matrix.role, instruction.number == kernel::kByColumns);
+    const bool follows_line =
+        strip_follows_line(type.matrix.role, instruction.get<kernel::Orientation>().is_transposed);
     const auto number = [&](int value) { return llvm::ConstantInt::get(operands[0]->getType(), value); };
     llvm::Value* between_strips = follows_line ? operands[1] : number(1);
     llvm::Value* along_strip = follows_line ? number(1) : operands[1];

@@ -99,10 +99,10 @@ class CpuWriter final : public FunctionWriter {
   llvm::Value* device_operation(const kernel::Instruction& instruction, const Values& operands) override {
     if (instruction.op == kernel::Op::DotProduct) {
       const DType first = kernel().type(instruction.operands[0]).element;
-      return instructions_.dot_product(ir(), operands, {first, instruction.number == kernel::kSmallPairs});
+      return instructions_.dot_product(ir(), operands, {first, instruction.get<MatrixInstruction>().needs_small_pairs});
     }
     if (instruction.op == kernel::Op::Prefetch) {
-      const int locality = instruction.number == 2 ? 2 : 3;
+      const int locality = instruction.get<kernel::CacheLevel>().level == 2 ? 2 : 3;
       return ir().CreateIntrinsic(
           llvm::Intrinsic::prefetch, {ir().getPtrTy()},
           {address(instruction.memory, operands[0]), ir().getInt32(0), ir().getInt32(locality), ir().getInt32(1)});

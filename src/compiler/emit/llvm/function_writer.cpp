@@ -170,11 +170,11 @@ FunctionWriter::Values FunctionWriter::write_instruction(const kernel::Instructi
 
 llvm::Value* FunctionWriter::write_pure(const kernel::Instruction& instruction, const Values& operands) {
   const kernel::Type type = kernel_.type(instruction.results[0]);
-  const auto number = static_cast<int>(instruction.number);
   switch (instruction.op) {
-    case Op::Constant: return llvm_constant(ir_.getContext(), held_as(type), instruction.number);
+    case Op::Constant: return llvm_constant(ir_.getContext(), held_as(type), instruction.get<kernel::Literal>().bits);
     case Op::Argument: {
-      llvm::Value* bits = ir_.CreateTrunc(argument(number), ir_.getIntNTy(type_of(type)->getPrimitiveSizeInBits()));
+      llvm::Value* bits = ir_.CreateTrunc(argument(instruction.get<kernel::ArgumentNumber>().number),
+                                          ir_.getIntNTy(type_of(type)->getPrimitiveSizeInBits()));
       return ir_.CreateBitCast(bits, type_of(type));
     }
     case Op::GroupId: return ir_.CreateZExtOrTrunc(group_id(), type_of(type));
@@ -183,7 +183,7 @@ llvm::Value* FunctionWriter::write_pure(const kernel::Instruction& instruction, 
     case Op::Scalar: return scalar_op(instruction.scalar, type, kernel_.type(instruction.operands.back()), operands);
     case Op::Splat: return type.lanes == 1 ? operands[0] : ir_.CreateVectorSplat(type.lanes, operands[0]);
     case Op::Build: return concatenate(operands);
-    case Op::Extract: return extract(operands[0], number, type.lanes);
+    case Op::Extract: return extract(operands[0], instruction.get<kernel::FirstLane>().lane, type.lanes);
     default: internal_error("{} is not a pure operation", static_cast<int>(instruction.op));
   }
 }
@@ -191,7 +191,8 @@ llvm::Value* FunctionWriter::write_pure(const kernel::Instruction& instruction, 
 FunctionWriter::Access FunctionWriter::access(const kernel::Instruction& instruction, kernel::Type type,
                                               llvm::Value* position, llvm::Value* mask) {
   const bool aligned_base = kernel_.memories[instruction.memory].space != Space::Private && kernel_.threads == 1;
-  const int64_t elements = lanes_of(position) == 1 ? std::max<int64_t>(instruction.number, 1) : 1;
+  const int64_t elements =
+      lanes_of(position) == 1 ? std::max<int64_t>(instruction.get<kernel::Alignment>().elements, 1) : 1;
   const int64_t limit = aligned_base ? kernel::kBufferAlignment : kPrivateAlignment;
   if (const auto* known = llvm::dyn_cast_or_null<llvm::Constant>(mask); known && known->isAllOnesValue())
     mask = nullptr;
@@ -201,7 +202,7 @@ FunctionWriter::Access FunctionWriter::access(const kernel::Instruction& instruc
 
 FunctionWriter::Values FunctionWriter::write_for(const kernel::Instruction& loop, llvm::Value* count, Values carried) {
   const kernel::Block& body = loop.blocks[0];
-  const int64_t unroll = std::max<int64_t>(loop.number, 1);
+  const int64_t unroll = std::max<int64_t>(loop.get<kernel::Unroll>().times, 1);
   const auto constant = [&](int64_t value) { return llvm::ConstantInt::get(count->getType(), value); };
 
   if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(count)) {

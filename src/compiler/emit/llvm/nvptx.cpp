@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "compiler/emit/llvm/architecture.h"
 #include "compiler/emit/llvm/gpu_writer.h"
-#include "format/target/matrix_shape.h"
+#include "format/target/matrix_instructions.h"
 
 namespace isorun::compiler::emit {
 namespace {
@@ -152,14 +152,14 @@ class PtxWriter final : public GpuWriter {
       case Op::Prefetch: return prefetch(instruction, operands[0]);
       case Op::Atomic: return atomic(instruction, operands);
       case Op::Barrier: return barrier();
-      case Op::ShuffleXor: return shuffle(operands[0], instruction.number);
+      case Op::ShuffleXor: return shuffle(operands[0], instruction.get<kernel::XorDistance>().threads);
       case Op::AsyncCopy: return async_copy(instruction, operands);
       case Op::AsyncCommit: return assembly("cp.async.commit_group;");
-      case Op::AsyncWait: return assembly(format("cp.async.wait_group {};", instruction.number));
+      case Op::AsyncWait: return assembly(format("cp.async.wait_group {};", instruction.get<kernel::InFlight>().most));
       case Op::MatrixLoad: return matrix_load(instruction, operands[0]);
       case Op::MatrixMultiply: return matrix_multiply(instruction, operands);
       case Op::WideMultiply: return wide_multiply(instruction, operands);
-      case Op::WideWait: return wide_wait(instruction.number, operands[0]);
+      case Op::WideWait: return wide_wait(instruction.get<kernel::InFlight>().most, operands[0]);
       case Op::GridWait: return assembly("griddepcontrol.wait;");
       case Op::GridRelease: return assembly("griddepcontrol.launch_dependents;");
       default: internal_error("kernel {} has an operation that PTX lacks", kernel().name);
@@ -169,14 +169,15 @@ class PtxWriter final : public GpuWriter {
   llvm::Value* prefetch(const kernel::Instruction& instruction, llvm::Value* position) {
     if (space_of(instruction.memory) != Space::Global) return nullptr;
     const Location where = locate(address(instruction.memory, position), 0);
-    return assembly(format("prefetch.global.L{} {};", instruction.number == 2 ? 2 : 1, where.text), {where.base});
+    return assembly(format("prefetch.global.L{} {};", instruction.get<kernel::CacheLevel>().level, where.text),
+                    {where.base});
   }
 
   llvm::Value* atomic(const kernel::Instruction& instruction, const Values& operands) {
     const bool bitwise = instruction.scalar == ScalarOp::And || instruction.scalar == ScalarOp::Or;
     const char* arithmetic = is_signed(kernel().memories[instruction.memory].element) ? "s32" : "u32";
     const Location where = locate(address(instruction.memory, operands[0]), 1);
-    const char* order = instruction.number == kernel::kUnordered ? "relaxed" : "acq_rel";
+    const char* order = instruction.get<kernel::Ordering>().is_ordered ? "acq_rel" : "relaxed";
     return assembly(format("atom.{}.gpu.{}.{}.{} $0, {}, $2;", order, space_name(instruction.memory),
                            to_string(instruction.scalar), bitwise ? "b32" : arithmetic, where.text),
                     ir().getInt32Ty(), 1, {where.base, operands[1]})[0];
@@ -188,9 +189,10 @@ class PtxWriter final : public GpuWriter {
   }
 
   llvm::Value* async_copy(const kernel::Instruction& instruction, const Values& operands) {
-    const int64_t bytes = instruction.number * byte_size(kernel().memories[instruction.memory].element);
+    const int64_t bytes = int64_t{instruction.get<kernel::CopySource>().elements} *
+                          byte_size(kernel().memories[instruction.memory].element);
     const Location to = locate(address(instruction.memory, operands[0]), 0);
-    const Location from = locate(address(instruction.source, operands[1]), 1);
+    const Location from = locate(address(instruction.get<kernel::CopySource>().memory, operands[1]), 1);
     // Only 16-byte copies may bypass the L1 cache.
     const std::string text =
         format("cp.async.{}.shared.global {}, {}, {}", bytes == 16 ? "cg" : "ca", to.text, from.text, bytes);
@@ -203,12 +205,13 @@ class PtxWriter final : public GpuWriter {
     const int count = type.lanes * byte_size(type.element) / 4;
     const Location where = locate(address(instruction.memory, position), count);
     const std::string text = format("ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16 {}, {};", count,
-                                    instruction.number == 1 ? ".trans" : "", operand_list(0, count), where.text);
+                                    instruction.get<kernel::Orientation>().is_transposed ? ".trans" : "",
+                                    operand_list(0, count), where.text);
     return ir().CreateBitCast(concatenate(assembly(text, ir().getInt32Ty(), count, {where.base})), type_of(type));
   }
 
   llvm::Value* matrix_multiply(const kernel::Instruction& instruction, const Values& operands) {
-    const DType type = kernel().type(instruction.operands[0]).element;
+    const DType type = instruction.get<MatrixInstruction>().lhs;
     const Values a = to_words(operands[0]);
     const Values b = to_words(operands[1]);
     llvm::Value* sums = operands[2];
@@ -245,12 +248,13 @@ class PtxWriter final : public GpuWriter {
     // swizzle.
     constexpr uint64_t kLayout = uint64_t{1} << 16 | uint64_t{kSwizzleBytes / 16} << 32 | uint64_t{1} << 62;
     const int lanes = kernel().type(instruction.results[0]).lanes;
+    const auto& wgmma = instruction.get<MatrixInstruction>();
     Values descriptors;
     std::string text = "wgmma.fence.sync.aligned;";
-    for (int depth = 0; depth < kWideDepth; depth += 16) {
+    for (int depth = 0; depth < wgmma.shape.k; depth += 16) {
       text += format("\n\twgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, ${3}, ${4}, 1, 1, 1, 0, 0;",
-                     2 * lanes, to_string(static_cast<DType>(instruction.number)), operand_list(0, lanes),
-                     lanes + descriptors.size(), lanes + descriptors.size() + 1);
+                     wgmma.shape.n, to_string(wgmma.lhs), operand_list(0, lanes), lanes + descriptors.size(),
+                     lanes + descriptors.size() + 1);
       for (const int which : {0, 1}) {
         llvm::Value* start = ir().CreatePtrToInt(address(instruction.memory, operands[which]), ir().getInt32Ty());
         llvm::Value* field = ir().CreateAnd(ir().CreateLShr(start, 4), 0x3fff);

@@ -18,7 +18,9 @@ double most_iterations(const kernel::Block& block, std::vector<double>& counts) 
   constexpr double kExits = 2;
   double total = 0;
   for (const kernel::Instruction& instruction : block.instructions) {
-    if (instruction.op == Op::Constant) counts[instruction.results[0].id] = std::max<double>(instruction.number, 0);
+    if (instruction.op == Op::Constant)
+      counts[instruction.results[0].id] =
+          std::max<double>(static_cast<int64_t>(instruction.get<kernel::Literal>().bits), 0);
     if (instruction.op == Op::Repeat) return HUGE_VAL;
     double inner = 0;
     for (const kernel::Block& child : instruction.blocks) inner += most_iterations(child, counts);

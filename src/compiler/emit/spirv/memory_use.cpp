@@ -44,9 +44,11 @@ class Survey {
     MemoryUse& use = uses_[memory];
     if (instruction.op == Op::Atomic) {
       use.atomic = true;
-    } else if (instruction.op <= Op::Store && kernel_.type(instruction.operands[0]).lanes == 1) {
+    } else if ((instruction.op == Op::Load || instruction.op == Op::Store) &&
+               kernel_.type(instruction.operands[0]).lanes == 1) {
       const kernel::Value value = instruction.op == Op::Load ? instruction.results[0] : instruction.operands[1];
-      const auto aligned = static_cast<unsigned>(std::min<int64_t>(kernel_.type(value).lanes, instruction.number));
+      const auto aligned = static_cast<unsigned>(
+          std::min<int64_t>(kernel_.type(value).lanes, instruction.get<kernel::Alignment>().elements));
       use.widest = std::max(use.widest, static_cast<int>(std::bit_floor(aligned)));
     }
   }

@@ -146,8 +146,8 @@ class ShaderWriter {
     const Values& operands = instruction.operands;
     const kernel::Type type = instruction.results.empty() ? kernel::Type{} : kernel_.type(instruction.results[0]);
     switch (instruction.op) {
-      case Op::Constant: return constant(type, static_cast<Bits>(instruction.number));
-      case Op::Argument: return argument(static_cast<int>(instruction.number), type);
+      case Op::Constant: return constant(type, instruction.get<kernel::Literal>().bits);
+      case Op::Argument: return argument(instruction.get<kernel::ArgumentNumber>().number, type);
       case Op::GroupId: return {add(parameters_.first_group(), out_.built_in(spv::BuiltInWorkgroupId, 3))};
       case Op::ThreadId: return {thread_id()};
       case Op::HiddenZero: return {parameters_.zero()};
@@ -155,7 +155,7 @@ class ShaderWriter {
       case Op::Splat: return Words(type.lanes, lane(operands[0], 0));
       case Op::Build: return flatten(operands);
       case Op::Extract: {
-        const auto first = lanes_[operands[0].id].begin() + instruction.number;
+        const auto first = lanes_[operands[0].id].begin() + instruction.get<kernel::FirstLane>().lane;
         return Words(first, first + type.lanes);
       }
       case Op::Load: return load(instruction, type);
@@ -183,7 +183,7 @@ class ShaderWriter {
 
   CooperativeMatrices::Place matrix_place(const Instruction& access) const {
     return {*storage_[access.memory], lane(access.operands[0], 0), lane(access.operands[1], 0),
-            access.number == kernel::kByColumns};
+            access.get<kernel::Orientation>().is_transposed};
   }
 
   Id add(Id a, Id b) { return math_.apply(ScalarOp::Add, DType::I32, DType::I32, {a, b}); }
@@ -228,7 +228,8 @@ class ShaderWriter {
       return mask_place < instruction.operands.size() ? lane(instruction.operands[mask_place], i) : always;
     };
     const auto is_one_access = [&](int first, int count) {
-      if (count > instruction.number || first % count != 0 || first + count > lanes) return false;
+      if (count > instruction.get<kernel::Alignment>().elements || first % count != 0 || first + count > lanes)
+        return false;
       for (int i = 1; i < count; ++i) {
         if (mask(first + i) != mask(first)) return false;
       }
@@ -308,7 +309,7 @@ class ShaderWriter {
 
   Id atomic(const Instruction& instruction) {
     const auto fence = [&] {
-      if (instruction.number == kernel::kUnordered) return;
+      if (!instruction.get<kernel::Ordering>().is_ordered) return;
       const uint32_t semantics = exchange() | spv::MemorySemanticsUniformMemoryMask;
       out_.statement(spv::OpMemoryBarrier, {out_.word(spv::ScopeDevice), out_.word(semantics)});
     };
@@ -330,7 +331,7 @@ class ShaderWriter {
   Words shuffle(const Instruction& instruction, DType type) {
     out_.require(spv::CapabilityGroupNonUniform);
     out_.require(spv::CapabilityGroupNonUniformShuffle);
-    const Id distance = out_.word(static_cast<uint32_t>(instruction.number));
+    const Id distance = out_.word(static_cast<uint32_t>(instruction.get<kernel::XorDistance>().threads));
     Words results;
     for (const Id value : flatten(instruction.operands)) {
       // Types other than 32-bit ones would need a further device feature.
@@ -404,7 +405,7 @@ class ShaderWriter {
   Words counted_loop(const Instruction& instruction) {
     const DType type = element(instruction.operands[0]);
     const Id count = lane(instruction.operands[0], 0);
-    const int64_t unroll = std::max<int64_t>(instruction.number, 1);
+    const int64_t unroll = std::max<int64_t>(instruction.get<kernel::Unroll>().times, 1);
     Words state = carry(instruction.operands);
     state[0] = out_.constant(type, 0);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/tensor/nodes.h"
 #include "compiler/ops/elementwise.h"
 
 namespace isorun::compiler::import::onnx {
@@ -13,7 +14,7 @@ constexpr int kSeed = 1;
 
 bool draws(const tensor::Block& block) {
   return std::ranges::any_of(block.nodes, [](const tensor::Node& node) {
-    return node.op == tensor::Op::ReadVariable || std::ranges::any_of(node.blocks, draws);
+    return node.is<tensor::ReadVariable>() || std::ranges::any_of(blocks_of(node), draws);
   });
 }
 

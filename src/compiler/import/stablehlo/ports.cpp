@@ -4,6 +4,7 @@
 
 #include "compiler/import/common/input_shapes.h"
 #include "compiler/ir/expr/rewrite.h"
+#include "compiler/ir/tensor/nodes.h"
 
 namespace isorun::compiler::import::stablehlo {
 namespace {
@@ -113,9 +114,10 @@ EqualSizes find_equal_sizes(const tensor::Function& function) {
   const auto is_input_size = [&](const Expr& size) { return input_sizes.contains(size); };
   EqualSizes equal;
   for (const tensor::Node& node : function.body.nodes) {
-    if (node.op != tensor::Op::Check) continue;
-    Exprs pair = collect(node.condition, ExprKind::Symbol);
-    if (pair.size() != 2 || node.condition != eq(pair[0], pair[1]) || !std::ranges::all_of(pair, is_input_size))
+    const auto* check = node.as<tensor::Check>();
+    if (check == nullptr) continue;
+    Exprs pair = collect(check->condition, ExprKind::Symbol);
+    if (pair.size() != 2 || check->condition != eq(pair[0], pair[1]) || !std::ranges::all_of(pair, is_input_size))
       continue;
     for (Expr& size : pair) {
       while (equal.contains(size.id())) size = equal.at(size.id());

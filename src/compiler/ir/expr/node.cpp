@@ -79,7 +79,8 @@ void destroy(const ExprNode* node) {
 Expr adopt(ExprNode&& node) {
   count_work(1 + node.operands.size());
   node.interval = interval_of(node);
-  const bool is_leaf = node.kind <= ExprKind::Load;
+  const bool is_leaf = node.kind == ExprKind::Constant || node.kind == ExprKind::Symbol ||
+                       node.kind == ExprKind::Axis || node.kind == ExprKind::Variable || node.kind == ExprKind::Load;
   if (!is_leaf && node.interval.low == node.interval.high) return int_constant(node.type, node.interval.low);
 
   node.hash = hash_of(node);

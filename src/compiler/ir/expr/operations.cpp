@@ -131,7 +131,8 @@ bool has_large_numbers(const Expr& e) {
 /// simplifier understands.
 std::optional<Expr> lift_to_index(ScalarOp op, DType type, Exprs operands) {
   if (type != DType::I64 && type != DType::I32) return std::nullopt;
-  const bool is_bitwise = op >= ScalarOp::And && op <= ScalarOp::Shr;
+  const bool is_bitwise =
+      op == ScalarOp::And || op == ScalarOp::Or || op == ScalarOp::Xor || op == ScalarOp::Shl || op == ScalarOp::Shr;
   const bool on_host = std::ranges::all_of(operands, &Expr::is_host_value);
   if (is_bitwise || (op == ScalarOp::Mul && !on_host)) return std::nullopt;
   const bool only_chooses = compares(op) || op == ScalarOp::Min || op == ScalarOp::Max || op == ScalarOp::Select;
@@ -189,7 +190,7 @@ bool widens(DType from, DType to) {
 }  // namespace
 
 Expr scalar_op(ScalarOp op, Exprs operands) {
-  ISORUN_ASSERT(op < ScalarOp::Cast && static_cast<int>(operands.size()) == arity(op));
+  ISORUN_ASSERT(op != ScalarOp::Cast && op != ScalarOp::Bitcast && static_cast<int>(operands.size()) == arity(op));
   const bool selects = op == ScalarOp::Select;
   ISORUN_ASSERT(!selects || operands[0].type() == DType::Bool);
   const DType type = match_types(to_string(op), std::span(operands).subspan(selects ? 1 : 0));

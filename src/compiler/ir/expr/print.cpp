@@ -1,6 +1,7 @@
 #include <unordered_map>
 
 #include "base/format.h"
+#include "compiler/ir/expr/contraction_hints.h"
 #include "compiler/ir/expr/rewrite.h"
 
 namespace isorun::compiler {
@@ -32,7 +33,8 @@ class Printer {
   }
 
   std::string grouped(const Expr& e) {
-    const bool needs_brackets = e.kind() >= ExprKind::Sum;
+    const bool needs_brackets = e.kind() == ExprKind::Sum || e.kind() == ExprKind::Product ||
+                                e.kind() == ExprKind::FloorDiv || e.kind() == ExprKind::FloorMod;
     return needs_brackets ? format("({})", text(e)) : text(e);
   }
 
@@ -88,6 +90,11 @@ std::string to_string(const Expr& e) { return e.defined() ? Printer(e).whole(e) 
 
 std::string to_string(std::span<const Expr> list) {
   return format("[{}]", join(list, ",", [](const Expr& e) { return to_string(e); }));
+}
+
+std::string to_string(const ContractionHints& hints) {
+  return format("{}{}{}", hints.weight_scale.defined() ? " weight_scale " + to_string(hints.weight_scale) : "",
+                hints.has_small_weights ? " small_weights" : "", hints.may_round_to_tf32 ? " tf32" : "");
 }
 
 }  // namespace isorun::compiler

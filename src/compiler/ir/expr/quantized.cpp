@@ -18,17 +18,12 @@ Expr before_widening(const Expr& e) {
   return (is_narrow(source.type()) && is_roomy(e.type())) || is_field ? source : e;
 }
 
-/// The range of a whole constant, a narrow integer, which may be clamped, or a field of at most 8 bits.
+/// The range of a whole constant, a narrow integer, or a field of at most 8 bits.
 std::optional<Interval> range_of(const Expr& e) {
   if (e.is_constant()) {
     const double value = to_double(e.type(), e.bits());
     if (std::fabs(value) > UINT8_MAX || value != std::floor(value)) return std::nullopt;
     return Interval{static_cast<int64_t>(value), static_cast<int64_t>(value)};
-  }
-  if (is_narrow(e.type()) && e.is(ScalarOp::Min) && e.operand(0).is(ScalarOp::Max)) {
-    const auto low = e.operand(0).operand(1).as_int();
-    const auto high = e.operand(1).as_int();
-    if (low && high && *low < *high) return Interval{*low, *high};
   }
   if (is_narrow(e.type())) {
     return Interval{static_cast<int64_t>(lowest_value(e.type())), static_cast<int64_t>(highest_value(e.type()))};

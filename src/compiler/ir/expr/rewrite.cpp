@@ -179,4 +179,27 @@ Bits typical_bits(const Expr& e) {
 
 int64_t estimate(const Expr& size) { return static_cast<int64_t>(typical_bits(size)); }
 
+int operation_count(std::span<const Expr> exprs) {
+  constexpr int kMathOperations = 16;
+  // More than any pass adds to.
+  constexpr int kIntricateOperations = 512;
+  int count = 0;
+  visit(exprs, [&](const Expr& e) {
+    if (e.is_host_value() || e.kind() == ExprKind::Axis || e.kind() == ExprKind::Variable) return false;
+    count += e.kind() == ExprKind::Math ? kMathOperations : 1;
+    if (e.type() == DType::Index && !e.contains(ExprKind::Load) && e.tree_size() > kMostPositionSize) {
+      count += kIntricateOperations;
+      return false;
+    }
+    return true;
+  });
+  return count;
+}
+
+std::vector<DType> types_of(std::span<const Expr> exprs) {
+  std::vector<DType> types;
+  for (const Expr& e : exprs) types.push_back(e.type());
+  return types;
+}
+
 }  // namespace isorun::compiler

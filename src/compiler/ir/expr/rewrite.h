@@ -47,4 +47,9 @@ Expr guard(const Expr& value, const Expr& predicate);
 /// A host value with every symbol at its hint.
 int64_t estimate(const Expr& size);
 
+/// How many distinct operations the device does for some expressions: a measure of both their cost and their size.
+int operation_count(std::span<const Expr> exprs);
+
+std::vector<DType> types_of(std::span<const Expr> exprs);
+
 }  // namespace isorun::compiler

@@ -1,162 +1,121 @@
 #include "compiler/ir/group/ir.h"
 
 #include <algorithm>
-#include <array>
 
-#include "base/format.h"
-#include "compiler/ir/expr/affine.h"
+#include "base/overloaded.h"
+#include "compiler/ir/expr/combiner.h"
 #include "compiler/ir/expr/rewrite.h"
 
 namespace isorun::compiler::group {
 namespace {
 
-template <typename StageType>
-void for_each_expr(StageType& stage, const auto& see) {
-  for (auto* list : {&stage.values, &stage.init, &stage.combine}) {
-    for (auto& e : *list) see(e);
-  }
-  if (stage.weight_scale.defined()) see(stage.weight_scale);
-  for (auto& store : stage.stores) {
-    see(store.address);
-    see(store.value);
-    see(store.condition);
-  }
+void walk(ExprVisitor see, Expr& e) {
+  if (e.defined()) see(e);
 }
 
-Exprs exprs_of(const Stage& stage) {
-  Exprs exprs;
-  for_each_expr(stage, [&](const Expr& e) { exprs.push_back(e); });
-  return exprs;
+void walk(ExprVisitor see, Store& store) {
+  for (Expr* e : {&store.address, &store.value, &store.condition}) see(*e);
 }
 
-Hash add_list(Hash hash, const Exprs& list) {
-  for (const Expr& e : list) hash = combine(hash, e.hash());
-  return combine(hash, list.size());
+void walk(ExprVisitor see, Stage& stage);
+
+template <typename Item>
+void walk(ExprVisitor see, std::vector<Item>& items) {
+  for (Item& item : items) walk(see, item);
 }
+
+void walk_all(ExprVisitor see, auto&... fields) { (walk(see, fields), ...); }
+
+void walk(ExprVisitor see, Stage& stage) { walk_all(see, stage.values, stage.init, stage.combine, stage.stores); }
 
 }  // namespace
 
-Exprs exprs_of(const Group& group) {
-  Exprs exprs;
-  for (const Stage& stage : group.stages) for_each_expr(stage, [&](const Expr& e) { exprs.push_back(e); });
-  return exprs;
+void for_each_expr(Rows& group, ExprVisitor see) { walk(see, group.stages); }
+
+void for_each_expr(Contraction& group, ExprVisitor see) {
+  walk_all(see, group.lhs, group.rhs, group.hints.weight_scale, group.epilogue);
 }
 
-void change_exprs(Group& group, FunctionRef<Expr(const Expr&)> change) {
-  for (Stage& stage : group.stages) for_each_expr(stage, [&](Expr& e) { e = change(e); });
+void for_each_expr(Attention& group, ExprVisitor see) {
+  walk_all(see, group.query, group.key, group.score, group.value, group.masked_output, group.epilogue);
 }
 
-Exprs value_axes(const Exprs& axes, const std::vector<Stage>& stages) {
+void for_each_expr(Scan& group, ExprVisitor see) { walk(see, group.stage); }
+void for_each_expr(Sort& group, ExprVisitor see) { walk_all(see, group.values, group.before, group.stores); }
+void for_each_expr(Scatter& group, ExprVisitor see) { walk_all(see, group.combine, group.update); }
+void for_each_expr(Serial& group, ExprVisitor see) { walk(see, group.stores); }
+
+void for_each_expr(Group& group, ExprVisitor see) {
+  std::visit([&](auto& kind) { for_each_expr(kind, see); }, group);
+}
+
+Buffers& buffers_of(Group& group) {
+  return std::visit([](auto& kind) -> Buffers& { return kind.buffers; }, group);
+}
+
+const Buffers& buffers_of(const Group& group) {
+  return std::visit([](const auto& kind) -> const Buffers& { return kind.buffers; }, group);
+}
+
+const Exprs& axes_of(const Group& group) {
+  return std::visit([](const auto& kind) -> const Exprs& { return kind.axes; }, group);
+}
+
+void for_each_axis(Group& group, ExprVisitor see) {
+  std::visit(
+      Overloaded{[&](Rows& rows) {
+                   walk(see, rows.axes);
+                   for (Stage& stage : rows.stages) walk(see, stage.inner);
+                 },
+                 [&](Attention& attention) { walk_all(see, attention.axes, attention.head_axes, attention.key_axis); },
+                 [&](Scan& scan) { walk_all(see, scan.axes, scan.stage.inner); },
+                 [&](Sort& sort) { walk_all(see, sort.axes, sort.along); },
+                 [&](auto& kind) { walk_all(see, kind.axes, kind.inner); }},
+      group);
+}
+
+void for_each_store(Group& group, FunctionRef<void(Store&)> see) {
+  const auto each = [&](Stores& stores) { std::ranges::for_each(stores, see); };
+  std::visit(
+      Overloaded{[&](Rows& rows) {
+                   for (Stage& stage : rows.stages) each(stage.stores);
+                 },
+                 [&](Contraction& contraction) { each(contraction.epilogue); },
+                 [&](Attention& attention) { each(attention.epilogue); }, [&](Scan& scan) { each(scan.stage.stores); },
+                 [&](Scatter& scatter) { see(scatter.update); }, [&](auto& kind) { each(kind.stores); }},
+      group);
+}
+
+Exprs inner_axes(const Rows& group) {
+  const auto found = std::ranges::find_if(group.stages, [](const Stage& stage) { return !stage.inner.empty(); });
+  return found == group.stages.end() ? Exprs{} : found->inner;
+}
+
+Exprs value_axes(const Attention& group) {
   Exprs found;
-  for (const Expr& axis : axes) {
+  for (const Expr& axis : group.axes) {
     const auto varies = [&](const Expr& e) { return depends_on(e, axis); };
-    if (varies(stages[1].values[1]) && !varies(stages[1].values[0]) && std::ranges::none_of(stages[0].values, varies)) {
+    if (varies(group.value) && std::ranges::none_of(Exprs{group.score, group.query, group.key}, varies))
       found.push_back(axis);
-    }
   }
   return found;
 }
 
-Group contraction_as_rows(Group group) {
-  Stage& sum = group.stages[0];
-  const DType type = sum.results[0].type();
-  sum.values = {cast(type, sum.values[0]) * cast(type, sum.values[1])};
-  sum.weight_scale = {};
-  sum.init = {constant(type, 0)};
-  sum.combine = {variable(0, type) + variable(1, type)};
-  group.kind = GroupKind::Rows;
-  return group;
+Stage fold_stage(ScalarOp op, const Exprs& inner, const Expr& value, const Expr& init, const Expr& result) {
+  return {.inner = inner,
+          .values = {value},
+          .init = {init},
+          .combine = combiner_of(op, result.type()),
+          .results = {result}};
 }
 
-Expr count_flops(const Group& group) {
-  if (group.kind == GroupKind::Attention) {
-    const Exprs columns = value_axes(group.axes, group.stages);
-    Expr scores = group.stages[1].inner[0].extent();
-    for (const Expr& axis : group.axes)
-      scores = std::ranges::count(columns, axis) == 0 ? scores * axis.extent() : scores;
-    return 2 * scores * (product(extents_of(group.stages[0].inner)) + product(extents_of(columns)));
-  }
-  Expr per_point = 0;
-  for (const Stage& stage : group.stages) {
-    int operations = group.kind == GroupKind::Contract && !stage.results.empty() ? 2 : 0;
-    visit(exprs_of(stage), [&](const Expr& e) {
-      const bool computes = e.kind() == ExprKind::Math || (e.kind() == ExprKind::Scalar && e.op() < ScalarOp::Select);
-      operations += computes && is_float(e.type()) ? 1 : 0;
-      return true;
-    });
-    per_point = per_point + product(extents_of(stage.inner)) * operations;
-  }
-  return per_point * product(extents_of(group.axes));
-}
-
-Expr count_bytes(const Group& group) {
-  // A gather reads no more of its table than the group has points.
-  Expr longest = 1;
-  for (const Stage& stage : group.stages) longest = max(longest, product(extents_of(stage.inner)));
-  const Expr points = product(extents_of(group.axes)) * longest;
-  Expr bytes = 0;
-  for (const Buffer& buffer : group.buffers) {
-    bytes = bytes + (estimate(points) < estimate(buffer.elements) ? points : buffer.elements) * byte_size(buffer.type);
-  }
-  return bytes;
-}
-
-Hash hash_of(const Group& group) {
-  Hash hash = add_list({static_cast<uint64_t>(group.kind), group.buffers.size()}, group.axes);
-  for (const Buffer& buffer : group.buffers) {
-    hash = combine(combine(hash, buffer.elements.hash()), Hash{static_cast<uint64_t>(buffer.type), buffer.constant});
-  }
-  for (const Stage& stage : group.stages) {
-    hash = add_list(add_list(add_list(hash, stage.inner), stage.results), exprs_of(stage));
-    for (const Store& store : stage.stores) hash = combine(hash, store.buffer);
-    hash = combine(hash, stage.kept);
-  }
-  return hash;
-}
-
-std::string to_string(const Group& group) {
-  constexpr std::array<std::string_view, 7> kNames = {"rows",    "contract", "scan",     "sort",
-                                                      "scatter", "serial",   "attention"};
-  const auto domain = [](const Exprs& axes) {
-    return join(axes, ", ", [](const Expr& axis) {
-      return format("{} < {}", to_string(axis), to_string(extents_of({&axis, 1})[0]));
-    });
-  };
-  std::string text = format("{} ({})\n", kNames.at(static_cast<size_t>(group.kind)), domain(group.axes));
-  for (size_t i = 0; i < group.buffers.size(); ++i) {
-    const Buffer& buffer = group.buffers[i];
-    text += format("  %{}: {}[{}]{}\n", i, to_string(buffer.type), to_string(buffer.elements),
-                   buffer.constant ? " constant" : "");
-  }
-  for (const Stage& stage : group.stages) {
-    text += format("  stage ({})\n", domain(stage.inner));
-    if (!stage.values.empty()) {
-      text += format("    {} = {} from {} by {}\n", to_string(stage.results), to_string(stage.values),
-                     to_string(stage.init), to_string(stage.combine));
-    }
-    for (const Store& store : stage.stores) {
-      text += format("    %{}[{}] <- {}{}\n", store.buffer, to_string(store.address), to_string(store.value),
-                     store.condition.is_true() ? "" : " if " + to_string(store.condition));
-    }
-  }
-  return text;
-}
-
-int weight_of(std::span<const Expr> exprs) {
-  constexpr int kMathWeight = 16;
-  // More than any pass adds to.
-  constexpr int kIntricateWeight = 512;
-  int weight = 0;
-  visit(exprs, [&](const Expr& e) {
-    if (e.is_host_value() || e.kind() < ExprKind::Load) return false;
-    weight += e.kind() == ExprKind::Math ? kMathWeight : 1;
-    if (e.type() == DType::Index && !e.contains(ExprKind::Load) && e.tree_size() > kMostPositionSize) {
-      weight += kIntricateWeight;
-      return false;
-    }
-    return true;
-  });
-  return weight;
+Rows as_rows(const Contraction& group) {
+  const DType type = group.accumulator.type();
+  const Expr term = cast(type, group.lhs) * cast(type, group.rhs);
+  Rows rows{
+      group.buffers, group.axes, {fold_stage(ScalarOp::Add, group.inner, term, constant(type, 0), group.accumulator)}};
+  if (!group.epilogue.empty()) rows.stages.push_back({.stores = group.epilogue});
+  return rows;
 }
 
 }  // namespace isorun::compiler::group

@@ -1,19 +1,27 @@
 #pragma once
 
+#include <variant>
+
 #include "base/function_ref.h"
+#include "compiler/ir/expr/contraction_hints.h"
 #include "compiler/ir/expr/expr.h"
 
-/// Fused groups: the work of one dispatch, over flat buffers. A group knows neither its graph nor its target, so equal
-/// groups, such as the layers of a transformer, are scheduled and compiled once.
+/// Group IR: the work of one dispatch, fused, over flat buffers. A group knows neither its graph nor its target, so
+/// equal groups, such as the layers of a transformer, are scheduled and compiled once.
+///
+/// Each kind of group has `buffers`, and `axes` whose points are independent. Lists of axes run from the outermost in
+/// memory to the innermost, and leave out those of extent 1. For `combine` and `before`, see expr/combiner.h.
 namespace isorun::compiler::group {
 
-/// A flat array. Each Load in a group has one coordinate, and its id is a place in Group::buffers.
+/// A flat array. Each Load in a group has one coordinate, and its id is a place in the group's buffers.
 struct Buffer {
   DType type = DType::F32;
   Expr elements;
   /// A weight, which a schedule may have laid out anew.
   bool constant = false;
 };
+
+using Buffers = std::vector<Buffer>;
 
 struct Store {
   int buffer = 0;
@@ -22,63 +30,150 @@ struct Store {
   Expr condition = boolean(true);
 };
 
-/// One pass over `inner`, at one point of the group's axes. The fields mean what they do in tensor::Node.
+using Stores = std::vector<Store>;
+
+/// One pass over `inner`, at one point of the group's axes. It folds the tuple `values` from `init` by `combine`, if
+/// there are any, and does its stores at each step.
 struct Stage {
   Exprs inner;
   Exprs values;
   Exprs init;
   Exprs combine;
-  /// The Variables that stand for the outcome. Their ids are never those of `combine`.
+  /// The Variables that stand for the folded tuple.
   Exprs results;
-  /// Done at each point of `inner`.
-  std::vector<Store> stores;
-  /// Of a Sort: only this many places at the start of each row are ever read, so the others need not be stored.
-  int64_t kept = kMaxExtent;
-  Expr weight_scale;
+  Stores stores;
 };
 
-enum class GroupKind : uint8_t {
-  /// At each point, the stages run in order. Each may fold `values` into `results`, which later stages use, and may
-  /// store. Stages have the same `inner` or none, and nothing that is stored is loaded. This covers elementwise work,
-  /// pooling, softmax and the norms.
-  Rows,
-  /// Stage 0 sums values[0] * values[1], cast to the type of results[0]. Stage 1 has no `inner`, and stores.
-  /// values[1] has an axis that values[0] lacks, and is the constant factor if there is just one such.
-  Contract,
-  /// One stage with one inner axis. Its stores see in `results` the scanned or sorted tuple at each place.
-  Scan,
-  Sort,
-  /// One stage, whose stores are the node's writes, to buffers that already hold the operands.
-  Scatter,
-  Serial,
-  /// At each point and each key, which is the one inner axis of stage 1, stage 0 sums values[0] * values[1]: a query,
-  /// which does not depend on the key, and a key. values[0] of stage 1 makes an F32 score of that sum. The stage's
-  /// result is values[1] weighted by the softmax of the scores, or init[0] where their exponentials have no positive
-  /// sum, which it sees as Variable 0. Stage 2 has no `inner`, and stores.
-  Attention,
-};
-
-struct Group {
-  GroupKind kind = GroupKind::Rows;
-  std::vector<Buffer> buffers;
-  /// Here and in `inner`, axes run from the outermost in memory to the innermost. Axes of extent 1 are left out, but
-  /// for the inner axis of Scan and Sort, which is then the constant 0. Ids are below kFirstFreeId.
+/// Elementwise work, pooling, softmax and the norms. At each point the stages run in order, and later ones may use the
+/// results of earlier ones. Stages have the same `inner` or none, and nothing that is stored is loaded.
+struct Rows {
+  Buffers buffers;
   Exprs axes;
   std::vector<Stage> stages;
 };
 
-/// Schedules number their own axes and variables from here.
-inline constexpr int64_t kFirstFreeId = 1 << 20;
+/// A matrix product or convolution. At each point, `accumulator` is the sum over `inner` of lhs * rhs, both cast to its
+/// type, and then the epilogue stores. `rhs` has an axis that `lhs` lacks, and is the constant operand if just one is.
+struct Contraction {
+  Buffers buffers;
+  Exprs axes;
+  Exprs inner;
+  Expr lhs;
+  Expr rhs;
+  /// A Variable.
+  Expr accumulator;
+  Stores epilogue;
+  ContractionHints hints;
+};
 
-/// The values, addresses and conditions of a group.
-Exprs exprs_of(const Group& group);
-void change_exprs(Group& group, FunctionRef<Expr(const Expr&)> change);
+/// At each point, `output` is the sum over `key_axis` of softmax(score) * value, and then the epilogue stores.
+struct Attention {
+  Buffers buffers;
+  Exprs axes;
+  Expr key_axis;
+  /// The axes of a query or key.
+  Exprs head_axes;
+  /// Does not depend on `key_axis`.
+  Expr query;
+  Expr key;
+  /// The Variable for the sum over `head_axes` of query * key.
+  Expr dot;
+  /// An F32, made from `dot` by scaling and masking.
+  Expr score;
+  Expr value;
+  /// The Variable for a row's sum of exponentials, and the output of a row where that is not positive.
+  Expr row_sum;
+  Expr masked_output;
+  /// A Variable.
+  Expr output;
+  Stores epilogue;
+  bool may_round_to_tf32 = false;
+};
 
-/// Those of `axes` that only the values of attention's `stages` depend on.
-Exprs value_axes(const Exprs& axes, const std::vector<Stage>& stages);
+/// An inclusive scan. The stage has one inner axis, which may be the constant 0, and its stores see in `results` the
+/// fold up to their place.
+struct Scan {
+  Buffers buffers;
+  Exprs axes;
+  Stage stage;
+};
 
-/// The Rows group that a contraction expands to.
-Group contraction_as_rows(Group group);
+/// A stable sort of the tuples `values` along one axis, which may be the constant 0.
+struct Sort {
+  Buffers buffers;
+  Exprs axes;
+  Expr along;
+  Exprs values;
+  Expr before;
+  /// The Variables in which `stores` see the sorted tuple at their place.
+  Exprs results;
+  Stores stores;
+  /// Only this many places at the start of each row are ever read, so the others need not be stored.
+  int64_t kept = kMaxExtent;
+};
+
+/// As tensor::Scatter, into a buffer that already holds the base.
+struct Scatter {
+  Buffers buffers;
+  Exprs axes;
+  Exprs inner;
+  Store update;
+  Expr combine;
+};
+
+/// As tensor::Serial, into buffers that already hold the initial tensors.
+struct Serial {
+  Buffers buffers;
+  Exprs axes;
+  Exprs inner;
+  Stores stores;
+};
+
+using Group = std::variant<Rows, Contraction, Attention, Scan, Sort, Scatter, Serial>;
+
+using ExprVisitor = FunctionRef<void(Expr&)>;
+
+/// Calls `see` for each value, address and condition.
+void for_each_expr(Rows& group, ExprVisitor see);
+void for_each_expr(Contraction& group, ExprVisitor see);
+void for_each_expr(Attention& group, ExprVisitor see);
+void for_each_expr(Scan& group, ExprVisitor see);
+void for_each_expr(Sort& group, ExprVisitor see);
+void for_each_expr(Scatter& group, ExprVisitor see);
+void for_each_expr(Serial& group, ExprVisitor see);
+void for_each_expr(Group& group, ExprVisitor see);
+
+/// These two take a Group, or any one kind of it.
+template <typename Kind>
+Exprs exprs_of(const Kind& group) {
+  Exprs exprs;
+  for_each_expr(const_cast<Kind&>(group), [&](Expr& e) { exprs.push_back(e); });
+  return exprs;
+}
+
+template <typename Kind>
+void change_exprs(Kind& group, FunctionRef<Expr(const Expr&)> change) {
+  for_each_expr(group, [&](Expr& e) { e = change(e); });
+}
+
+Buffers& buffers_of(Group& group);
+const Buffers& buffers_of(const Group& group);
+const Exprs& axes_of(const Group& group);
+/// Calls `see` for each of the group's `axes`, and then for each inner one.
+void for_each_axis(Group& group, ExprVisitor see);
+void for_each_store(Group& group, FunctionRef<void(Store&)> see);
+
+/// The inner axes that the stages share.
+Exprs inner_axes(const Rows& group);
+
+/// The axes that run along a value: those that only `value` depends on.
+Exprs value_axes(const Attention& group);
+
+/// The stage that folds `value` over `inner` with `op` into the Variable `result`.
+Stage fold_stage(ScalarOp op, const Exprs& inner, const Expr& value, const Expr& init, const Expr& result);
+
+/// A contraction as a plain sum and a stage of stores.
+Rows as_rows(const Contraction& group);
 
 /// The floating-point operations that a group does, and the bytes it must move, as host values.
 Expr count_flops(const Group& group);
@@ -87,7 +182,7 @@ Expr count_bytes(const Group& group);
 Hash hash_of(const Group& group);
 std::string to_string(const Group& group);
 
-/// How many distinct operations an expression has: a measure of both its cost and its size.
-int weight_of(std::span<const Expr> exprs);
+/// Throws an InternalError if `group` breaks a rule stated here.
+void verify(const Group& group);
 
 }  // namespace isorun::compiler::group

@@ -17,12 +17,12 @@ bool is_opaque(const Expr& e) {
 
 ParametricGroup parametrize_sizes(Group group) {
   const Exprs exprs = exprs_of(group);
-  Exprs axes = group.axes;
-  for (const Stage& stage : group.stages) axes.insert(axes.end(), stage.inner.begin(), stage.inner.end());
+  Exprs axes;
+  for_each_axis(group, [&](Expr& axis) { axes.push_back(axis); });
   for (const Expr& axis : collect(exprs, ExprKind::Axis)) axes.push_back(axis);
 
   Exprs roots = extents_of(axes);
-  for (const Buffer& buffer : group.buffers) roots.push_back(buffer.elements);
+  for (const Buffer& buffer : buffers_of(group)) roots.push_back(buffer.elements);
   roots.insert(roots.end(), exprs.begin(), exprs.end());
   ExprMap arguments;
   ExprMap replacements;
@@ -41,11 +41,8 @@ ParametricGroup parametrize_sizes(Group group) {
   }
   const auto replace = [&](const Expr& e) { return substitute(e, replacements); };
   change_exprs(group, replace);
-  for (Buffer& buffer : group.buffers) buffer.elements = replace(buffer.elements);
-  for (Expr& axis : group.axes) axis = replace(axis);
-  for (Stage& stage : group.stages) {
-    for (Expr& axis : stage.inner) axis = replace(axis);
-  }
+  for (Buffer& buffer : buffers_of(group)) buffer.elements = replace(buffer.elements);
+  for_each_axis(group, [&](Expr& axis) { axis = replace(axis); });
   return {std::move(group), std::move(arguments)};
 }
 

@@ -16,12 +16,11 @@ int Builder::add_memory(const Memory& memory) {
 
 Value Builder::add_argument(DType type) {
   kernel_.arguments.push_back(type);
-  return pure({.op = Op::Argument, .number = static_cast<int64_t>(kernel_.arguments.size()) - 1}, {type});
+  return pure({.op = Op::Argument, .attribute = ArgumentNumber{static_cast<int>(kernel_.arguments.size()) - 1}},
+              {type});
 }
 
-Value Builder::constant(Type type, Bits bits) {
-  return pure({.op = Op::Constant, .number = static_cast<int64_t>(bits)}, type);
-}
+Value Builder::constant(Type type, Bits bits) { return pure({.op = Op::Constant, .attribute = Literal{bits}}, type); }
 
 Value Builder::index(int64_t value) { return constant({kernel_.index_type}, from_int(kernel_.index_type, value)); }
 Value Builder::group_id() { return pure({.op = Op::GroupId}, {kernel_.index_type}); }
@@ -61,23 +60,24 @@ Value Builder::build(const Values& parts) {
 
 Value Builder::extract(Value vector, int first, int lanes) {
   if (type(vector).lanes == lanes) return vector;
-  return pure({.op = Op::Extract, .number = first, .operands = {vector}}, {type(vector).element, lanes});
+  return pure({.op = Op::Extract, .attribute = FirstLane{first}, .operands = {vector}}, {type(vector).element, lanes});
 }
 
 Value Builder::load(int memory, Value position, int lanes, Value mask, int alignment) {
-  Instruction load{.op = Op::Load, .memory = memory, .number = alignment, .operands = {position}};
+  Instruction load{.op = Op::Load, .memory = memory, .attribute = Alignment{alignment}, .operands = {position}};
   if (mask.defined()) load.operands.push_back(mask);
   return append(std::move(load), {{kernel_.memories[memory].element, lanes}})[0];
 }
 
 void Builder::store(int memory, Value position, Value value, Value mask, int alignment) {
-  Instruction store{.op = Op::Store, .memory = memory, .number = alignment, .operands = {position, value}};
+  Instruction store{
+      .op = Op::Store, .memory = memory, .attribute = Alignment{alignment}, .operands = {position, value}};
   if (mask.defined()) store.operands.push_back(mask);
   append(std::move(store));
 }
 
 Values Builder::loop(Value count, const Values& initial, FunctionRef<Values(Value, const Values&)> body, int unroll) {
-  Instruction loop{.op = Op::For, .number = unroll, .operands = {count}};
+  Instruction loop{.op = Op::For, .attribute = Unroll{unroll}, .operands = {count}};
   loop.operands.insert(loop.operands.end(), initial.begin(), initial.end());
   loop.blocks.push_back(build_block(types_of(loop.operands), [&](const Values& parameters) {
     return body(parameters[0], Values(parameters.begin() + 1, parameters.end()));
@@ -109,6 +109,27 @@ Values Builder::append(Instruction instruction, const std::vector<Type>& results
   return levels_.back().block->instructions.emplace_back(std::move(instruction)).results;
 }
 
+Values Builder::control_like(const Instruction& old, const Values& operands,
+                             FunctionRef<Values(const Block&, const Values&)> body) {
+  if (old.op == Op::If)
+    return branch(operands[0], [&] { return body(old.blocks[0], {}); }, [&] { return body(old.blocks[1], {}); });
+  if (old.op == Op::Repeat)
+    return repeat(operands, [&](const Values& carried) { return body(old.blocks[0], carried); });
+  const auto trip = [&](Value counter, Values carried) {
+    carried.insert(carried.begin(), counter);
+    return body(old.blocks[0], carried);
+  };
+  return loop(operands[0], Values(operands.begin() + 1, operands.end()), trip, old.get<Unroll>().times);
+}
+
+Value Builder::multiply(const MatrixInstruction& instruction, Value lhs, Value rhs, Value accumulator) {
+  ISORUN_ASSERT(instruction.unit != MatrixUnit::Warpgroup);
+  const Op op = instruction.unit == MatrixUnit::DotProduct ? Op::DotProduct
+                : instruction.unit == MatrixUnit::Warp     ? Op::MatrixMultiply
+                                                           : Op::CooperativeMultiply;
+  return append({.op = op, .attribute = instruction, .operands = {lhs, rhs, accumulator}}, {type(accumulator)})[0];
+}
+
 Value Builder::new_value(Type type, int depth) {
   count_work();
   kernel_.types.push_back(type);
@@ -121,7 +142,7 @@ Value Builder::pure(Instruction instruction, Type type) {
                         static_cast<uint64_t>(type.element) << 16 | static_cast<uint64_t>(type.lanes) << 24 |
                         static_cast<uint64_t>(type.matrix.role) << 46 | uint64_t{type.matrix.rows} << 48 |
                         uint64_t{type.matrix.columns} << 56;
-  const Hash key = combine(Hash{head, static_cast<uint64_t>(instruction.number)},
+  const Hash key = combine(Hash{head, hash_of(instruction.attribute).low},
                            hash_bytes(std::as_bytes(std::span(instruction.operands))));
   if (const auto found = numbered_.find(key); found != numbered_.end()) return found->second;
 

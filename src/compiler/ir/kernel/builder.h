@@ -43,6 +43,13 @@ class Builder {
   Values repeat(const Values& initial, FunctionRef<Values(const Values&)> body);
   Values branch(Value condition, FunctionRef<Values()> then, FunctionRef<Values()> otherwise = {});
 
+  /// A For, Repeat or If like `old`, on other operands. `body` builds what stands for each of its blocks.
+  Values control_like(const Instruction& old, const Values& operands,
+                      FunctionRef<Values(const Block&, const Values& parameters)> body);
+
+  /// A matrix instruction whose operands are values.
+  Value multiply(const MatrixInstruction& instruction, Value lhs, Value rhs, Value accumulator);
+
   /// Any instruction without blocks, given the types of its results.
   Values append(Instruction instruction, const std::vector<Type>& results = {});
 

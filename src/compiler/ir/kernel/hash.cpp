@@ -43,7 +43,8 @@ class Flattener {
     define(block.parameters);
     add(block.instructions.size());
     for (const Instruction& instruction : block.instructions) {
-      add(instruction.op, instruction.scalar, instruction.memory, instruction.source, instruction.number);
+      const Hash attribute = hash_of(instruction.attribute);
+      add(instruction.op, instruction.scalar, instruction.memory, attribute.low, attribute.high);
       use(instruction.operands);
       for (const Block& inner : instruction.blocks) add_block(inner);
       define(instruction.results);

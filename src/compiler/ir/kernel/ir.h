@@ -1,11 +1,13 @@
 #pragma once
 
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "base/function_ref.h"
 #include "base/hash.h"
 #include "base/scalar.h"
+#include "format/target/matrix_instructions.h"
 
 /// Kernel IR: one device function in structured SSA, with explicit vectors.
 ///
@@ -71,32 +73,88 @@ struct Memory {
   bool overlays = false;
 };
 
-/// Operands are listed in order; `number` and `memory` are the fields of Instruction.
+// Attributes: what an instruction knows at compile time, beside its scalar operation and its memory.
+
+struct Literal {
+  Bits bits = 0;
+};
+
+/// A place in Kernel::arguments.
+struct ArgumentNumber {
+  int number = 0;
+};
+
+struct FirstLane {
+  int lane = 0;
+};
+
+/// A power of two that divides a scalar position, or 0.
+struct Alignment {
+  int elements = 1;
+};
+
+struct CacheLevel {
+  int level = 2;
+};
+
+/// An ordered atomic orders the thread's other Global accesses before and after it, for the whole device.
+struct Ordering {
+  bool is_ordered = true;
+};
+
+/// How often the emitter is asked to unroll a loop; 0 or 1 for not at all.
+struct Unroll {
+  int times = 0;
+};
+
+struct XorDistance {
+  int threads = 1;
+};
+
+struct CopySource {
+  int memory = -1;
+  int elements = 0;
+};
+
+/// How many asynchronous operations may still be unfinished after a wait.
+struct InFlight {
+  int most = 0;
+};
+
+/// Whether the lines in memory are a matrix's columns, and not its rows.
+struct Orientation {
+  bool is_transposed = false;
+};
+
+using Attribute = std::variant<std::monostate, Literal, ArgumentNumber, FirstLane, Alignment, CacheLevel, Ordering,
+                               Unroll, XorDistance, CopySource, InFlight, Orientation, MatrixInstruction>;
+
+/// Operands are listed in order, in brackets. `scalar` and `memory` are fields of Instruction, and a name in braces is
+/// the attribute that the operation must have.
 enum class Op : uint8_t {
   // Pure.
-  Constant,  ///< The Bits `number` in every lane.
-  Argument,  ///< Scalar argument `number`. A 64-bit one may be read as two U32 lanes, the low one first.
+  Constant,  ///< {Literal} in every lane.
+  Argument,  ///< {ArgumentNumber}. A 64-bit one may be read as two U32 lanes, the low one first.
   GroupId,
   ThreadId,    ///< Within the group. Consecutive runs of Target::subgroup_size threads are subgroups.
   HiddenZero,  ///< An I32 zero of which the driver's compiler knows no bit. Only for CUDA, Vulkan and Metal.
   Scalar,      ///< `scalar` on each lane. All operands have the result's lanes, but Select's condition may have one.
   Splat,       ///< (scalar) in every lane.
   Build,       ///< (scalars or vectors...) end to end.
-  Extract,     ///< (vector): as many lanes as the result has, from lane `number` on.
+  Extract,     ///< {FirstLane} (vector): as many lanes as the result has.
 
-  /// (position[, mask]) from `memory`. A scalar position reads consecutive elements, and `number` is a power of two
-  /// that divides it; a vector position gathers. The Bool mask has one lane or the result's. Lanes that are masked off
-  /// touch no memory and give zero.
+  /// {Alignment} (position[, mask]) from `memory`. A scalar position reads consecutive elements, and a vector position
+  /// gathers. The Bool mask has one lane or the result's. Lanes that are masked off touch no memory and give zero.
   Load,
-  Store,     ///< (position, value[, mask]), as Load.
-  Prefetch,  ///< (position): a hint, allowed out of bounds. `number` is the cache level, 1 or 2.
-  /// (position, value): applies `scalar` (Add, Min, Max, And or Or) to one 32-bit integer and gives the old value. It
-  /// orders the thread's other Global accesses before and after it, for the whole device, unless `number` is
-  /// kUnordered.
+  Store,     ///< {Alignment} (position, value[, mask]), as Load.
+  Prefetch,  ///< {CacheLevel} (position): a hint for level 1 or 2, allowed out of bounds.
+  /// {Ordering} (position, value): applies `scalar` (Add, Min, Max, And or Or) to one 32-bit integer and gives the old
+  /// value.
   Atomic,
 
-  /// (count, initial...): blocks[0](i, carried...) for i from 0 below count; its `yields` are carried on, and the last
-  /// become the results. `number` asks the emitter to unroll that many times; 0 or 1 for not at all.
+  /// {Unroll} (count, initial...): blocks[0](i, carried...) for i from 0 below count; its `yields` are carried on, and
+  /// the last
+  /// become the results.
   For,
   /// (initial...): blocks[0](carried...) yields a Bool and the next carried values. It runs again while that is true,
   /// so it runs at least once. The results are the last values yielded.
@@ -106,65 +164,74 @@ enum class Op : uint8_t {
   // Workgroups only. Barrier needs every thread of the group to reach it, and the subgroup operations every thread of
   // the subgroup.
   Barrier,  ///< Also makes the group's earlier stores, Shared and Global, visible to the group.
-  /// (value): that of the thread whose place in the subgroup is this one's XOR `number`. Any scalar type.
+  /// {XorDistance} (value): that of the thread whose place in the subgroup is this one's XOR the distance. Any scalar
+  /// type.
   ShuffleXor,
-  /// (shared position, global position[, mask]): starts copying `number` elements, 4, 8 or 16 bytes and aligned to
-  /// that, from `source` to `memory`; zeros where the scalar mask is false.
+  /// {CopySource} (shared position, global position[, mask]): starts copying 4, 8 or 16 bytes, aligned to that,
+  /// to `memory`; zeros where the scalar mask is false.
   AsyncCopy,
   AsyncCommit,  ///< Closes the thread's present batch of copies.
-  AsyncWait,    ///< Waits until at most `number` of the thread's closed batches are unfinished.
-  /// (position): PTX's ldmatrix. Reads lanes / 2 matrices (1, 2 or 4) of 8x8 16-bit elements from Shared `memory`.
+  AsyncWait,    ///< {InFlight}: waits for the thread's closed batches.
+  /// {Orientation} (position): PTX's ldmatrix. Reads lanes / 2 matrices (1, 2 or 4) of 8x8 16-bit elements from Shared
+  /// `memory`.
   /// Thread 8j + r gives the position of row r of matrix j. Lanes 2j and 2j + 1 of thread t get row t / 4, columns
-  /// 2(t % 4) and the next, of matrix j, or of its transpose if `number` is 1.
+  /// 2(t % 4) and the next, of matrix j, or of its transpose.
   MatrixLoad,
-  /// (a, b, c): PTX's mma.sync.m16n8k16.row.col with its fragment layouts, for F16 or BF16 `a` (8 lanes) and `b` (4)
+  /// {MatrixInstruction} (a, b, c): PTX's mma.sync.m16n8k16.row.col with its fragment layouts, for F16 or BF16 `a` (8
+  /// lanes) and `b` (4)
   /// and F32 `c` and result (4). F32 factors have the same layouts, and are cut to TF32.
   MatrixMultiply,
-  /// (position, pitch): a cooperative matrix from Shared or Global `memory`, whose elements are of its size. Its rows,
-  /// or its columns if `number` is kByColumns, start `pitch` elements apart. Both operands are the same in the whole
+  /// {Orientation} (position, pitch): a cooperative matrix from Shared or Global `memory`, whose elements are of its
+  /// size. Its lines
+  /// start `pitch` elements apart. Both operands are the same in the whole
   /// subgroup, and multiples of 16 bytes.
   CooperativeLoad,
-  CooperativeStore,     ///< (position, pitch, matrix), as CooperativeLoad.
-  CooperativeMultiply,  ///< (left, right, sums): sums + left x right, of a shape and type that the target offers.
-  /// (a, b, sums): Hopper's wgmma. Each run of 128 threads starts to add to its F32 `sums` the product of two matrices
+  CooperativeStore,     ///< {Orientation} (position, pitch, matrix), as CooperativeLoad.
+  CooperativeMultiply,  ///< {MatrixInstruction} (left, right, sums): sums + left x right.
+  /// {MatrixInstruction} (a, b, sums): Hopper's wgmma. Each run of 128 threads starts to add to its F32 `sums` the
+  /// product of two matrices
   /// of F16 or BF16 in `memory`, the first Shared one, from positions that are multiples of 512. `a` has 64 lines, and
   /// `b` twice as many as `sums` has lanes, a multiple of 8 up to 256. A line has 64 elements along the depth in runs
   /// of 8, and run j of line i lies at place j XOR i % 8. Each subgroup holds 16 rows as a row of MatrixMultiply's
-  /// results. `number` is the factors' DType. Until a WideWait has seen it finish, the factors must not change, and
+  /// results. Until a WideWait has seen it finish, the factors must not change, and
   /// only Wide operations may take the result.
   WideMultiply,
-  WideWait,  ///< (sums): gives them back once at most `number` of the threads' multiplications are unfinished.
+  WideWait,  ///< {InFlight} (sums): waits for the threads' multiplications, and gives them back.
   /// Waits for all earlier launches. A kernel that has it may start early, and until then reads only constant memory.
   GridWait,
   GridRelease,  ///< Lets the next launch start, if it has a GridWait.
 
   // On any target.
-  /// (a, b, sums): adds to each lane of the I32 `sums` the dot product of `a`, which is two I16 or four 8-bit integers,
-  /// with the next as many lanes of `b`, whose elements are of the same size. Nothing saturates. For U8 by I8, `number`
-  /// may be kSmallPairs, which promises that the first two products, and the last two, have a sum that fits I16.
+  /// {MatrixInstruction} (a, b, sums): adds to each lane of the I32 `sums` the dot product of `a`, which is two I16 or
+  /// four 8-bit integers,
+  /// with the next as many lanes of `b`, whose elements are of the same size. Nothing saturates.
   DotProduct,
 };
 
-inline constexpr int64_t kUnordered = 1;
-inline constexpr int64_t kByColumns = 1;
-inline constexpr int64_t kSmallPairs = 1;
-
 std::string_view to_string(Op op);
 /// Whether an instruction may be moved, merged with its twin or dropped.
-inline bool is_pure(Op op) { return op <= Op::Extract; }
+bool is_pure(Op op);
+/// Whether it has one result. Control flow has any number.
+bool has_result(Op op);
+bool takes_attribute(Op op, const Attribute& attribute);
+Hash hash_of(const Attribute& attribute);
 
 struct Block;
 
 struct Instruction {
   Op op = Op::Constant;
   ScalarOp scalar = ScalarOp::Add;
-  /// Places in Kernel::memories.
+  /// A place in Kernel::memories.
   int memory = -1;
-  int source = -1;
-  int64_t number = 0;
+  Attribute attribute;
   Values operands;
   Values results;
   std::vector<Block> blocks;
+
+  template <typename Kind>
+  const Kind& get() const {
+    return std::get<Kind>(attribute);
+  }
 };
 
 /// A block sees the values defined before it in the blocks around it.

@@ -6,39 +6,6 @@
 namespace isorun::compiler::kernel {
 namespace {
 
-constexpr auto kOpNames = std::to_array<std::string_view>({"constant",
-                                                           "argument",
-                                                           "group_id",
-                                                           "thread_id",
-                                                           "hidden_zero",
-                                                           "scalar",
-                                                           "splat",
-                                                           "build",
-                                                           "extract",
-                                                           "load",
-                                                           "store",
-                                                           "prefetch",
-                                                           "atomic",
-                                                           "for",
-                                                           "repeat",
-                                                           "if",
-                                                           "barrier",
-                                                           "shuffle_xor",
-                                                           "async_copy",
-                                                           "async_commit",
-                                                           "async_wait",
-                                                           "matrix_load",
-                                                           "matrix_multiply",
-                                                           "cooperative_load",
-                                                           "cooperative_store",
-                                                           "cooperative_multiply",
-                                                           "wide_multiply",
-                                                           "wide_wait",
-                                                           "grid_wait",
-                                                           "grid_release",
-                                                           "dot_product"});
-static_assert(kOpNames.size() == static_cast<size_t>(Op::DotProduct) + 1);
-
 /// Scalar constants are shown where they are used, and not as instructions. The kernel need not be valid.
 class Printer {
  public:
@@ -75,46 +42,56 @@ class Printer {
 
   /// " if %3 align 4", for an access whose optional mask is operand number `mask`.
   std::string qualifiers(const Instruction& access, size_t mask) const {
+    const auto* alignment = std::get_if<Alignment>(&access.attribute);
     return (mask < access.operands.size() ? " if " + uses(access.operands, mask) : "") +
-           (access.op != Op::AsyncCopy && access.number > 1 ? format(" align {}", access.number) : "");
+           (alignment != nullptr && alignment->elements > 1 ? format(" align {}", alignment->elements) : "");
   }
 
   std::string literal(const Instruction& constant) const {
-    if (constant.results.size() != 1 || !exists(constant.results[0])) return "?";
-    return scalar_to_string(kernel_.type(constant.results[0]).element, static_cast<Bits>(constant.number));
+    if (!takes_attribute(constant.op, constant.attribute) || constant.results.size() != 1 ||
+        !exists(constant.results[0]))
+      return "?";
+    return scalar_to_string(kernel_.type(constant.results[0]).element, constant.get<Literal>().bits);
   }
 
   std::string operation(const Instruction& instruction) const {
     const std::string_view name = to_string(instruction.op);
     const Values& operands = instruction.operands;
     const std::string target = instruction.memory >= 0 ? place(instruction.memory, instruction, 0) : "";
+    if (!takes_attribute(instruction.op, instruction.attribute)) return format("{} ?", name);
     switch (instruction.op) {
       case Op::Constant: return literal(instruction);
       case Op::Scalar: return format("{} {}", to_string(instruction.scalar), uses(operands));
-      case Op::Argument:
-      case Op::AsyncWait: return format("{} {}", name, instruction.number);
-      case Op::Extract: return format("extract {} from lane {}", uses(operands), instruction.number);
-      case Op::ShuffleXor: return format("shuffle_xor {} by {}", uses(operands), instruction.number);
+      case Op::Argument: return format("{} {}", name, instruction.get<ArgumentNumber>().number);
+      case Op::AsyncWait: return format("{} {}", name, instruction.get<InFlight>().most);
+      case Op::WideWait: return format("{} {} {}", name, instruction.get<InFlight>().most, uses(operands));
+      case Op::Extract: return format("extract {} from lane {}", uses(operands), instruction.get<FirstLane>().lane);
+      case Op::ShuffleXor:
+        return format("shuffle_xor {} by {}", uses(operands), instruction.get<XorDistance>().threads);
       case Op::Load: return format("load {}{}", target, qualifiers(instruction, 1));
       case Op::Store:
         return format("store {} = {}{}", target, operands.size() > 1 ? use(operands[1]) : "?",
                       qualifiers(instruction, 2));
-      case Op::Prefetch: return format("prefetch {} level {}", target, instruction.number);
+      case Op::Prefetch: return format("prefetch {} level {}", target, instruction.get<CacheLevel>().level);
       case Op::DotProduct:
-        return format("{} {}{}", name, uses(operands), instruction.number == kSmallPairs ? " small" : "");
+      case Op::MatrixMultiply:
+      case Op::CooperativeMultiply:
+        return format("{} {} {}", name, to_string(instruction.get<MatrixInstruction>()), uses(operands));
       case Op::Atomic: return format("atomic {} {}, {}", to_string(instruction.scalar), target, uses(operands, 1));
       case Op::AsyncCopy:
-        return format("async_copy {} = {} x{}{}", target, place(instruction.source, instruction, 1), instruction.number,
-                      qualifiers(instruction, 2));
-      case Op::MatrixLoad: return format("matrix_load {}{}", target, instruction.number == 1 ? " transposed" : "");
-      case Op::WideMultiply: return format("{} {}, {}", name, target, uses(operands, 1));
+        return format("async_copy {} = {} x{}{}", target, place(instruction.get<CopySource>().memory, instruction, 1),
+                      instruction.get<CopySource>().elements, qualifiers(instruction, 2));
+      case Op::MatrixLoad:
+        return format("matrix_load {}{}", target, instruction.get<Orientation>().is_transposed ? " transposed" : "");
+      case Op::WideMultiply:
+        return format("{} {} {}, {}", name, to_string(instruction.get<MatrixInstruction>()), target, uses(operands, 1));
       case Op::CooperativeLoad:
       case Op::CooperativeStore:
         return format("{} {}, {}{}", name, target, uses(operands, 1),
-                      instruction.number == kByColumns ? " by columns" : "");
+                      instruction.get<Orientation>().is_transposed ? " by columns" : "");
       case Op::For:
         return format("for {}{}", uses(operands),
-                      instruction.number > 1 ? format(" unroll {}", instruction.number) : "");
+                      instruction.get<Unroll>().times > 1 ? format(" unroll {}", instruction.get<Unroll>().times) : "");
       default: return operands.empty() ? std::string(name) : format("{} {}", name, uses(operands));
     }
   }
@@ -164,8 +141,6 @@ class Printer {
 };
 
 }  // namespace
-
-std::string_view to_string(Op op) { return kOpNames.at(static_cast<size_t>(op)); }
 
 std::string to_string(const Type& type) {
   if (type.is_matrix()) {

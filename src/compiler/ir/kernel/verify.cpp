@@ -104,6 +104,7 @@ class Verifier {
     current_ = &instruction;
     const Types operands = use(instruction.operands);
     const Op op = instruction.op;
+    require(takes_attribute(op, instruction.attribute), "has the wrong kind of attribute");
     const size_t blocks = op == Op::If ? 2 : op == Op::For || op == Op::Repeat ? 1 : 0;
     require(instruction.blocks.size() == blocks, "wrong number of blocks");
     if (blocks > 0) {
@@ -112,13 +113,9 @@ class Verifier {
       return;
     }
     const Types results = define(instruction.results);
-    const bool has_result = is_pure(op) || op == Op::Load || op == Op::Atomic || op == Op::DotProduct ||
-                            op == Op::ShuffleXor || op == Op::WideMultiply || op == Op::WideWait ||
-                            op == Op::MatrixLoad || op == Op::MatrixMultiply || op == Op::CooperativeLoad ||
-                            op == Op::CooperativeMultiply;
-    require(results.size() == (has_result ? 1 : 0), "wrong number of results");
-    const Type result = has_result ? results[0] : Type{};
-    if (op == Op::CooperativeMultiply) return check_cooperative_multiply(operands, result);
+    require(results.size() == (has_result(op) ? 1 : 0), "wrong number of results");
+    const Type result = has_result(op) ? results[0] : Type{};
+    if (op == Op::CooperativeMultiply) return check_cooperative_multiply(instruction, operands, result);
     if (op == Op::CooperativeLoad || op == Op::CooperativeStore) {
       return check_cooperative_access(instruction, operands, result);
     }
@@ -126,24 +123,28 @@ class Verifier {
             "cannot give or take a cooperative matrix");
     if (is_pure(op)) {
       check_pure(instruction, operands, result);
-    } else if (op <= Op::Atomic) {
+    } else if (op == Op::Load || op == Op::Store || op == Op::Prefetch || op == Op::Atomic) {
       check_access(instruction, operands, result);
     } else if (op == Op::DotProduct) {
-      check_dot_product(operands, result);
+      check_dot_product(instruction, operands, result);
     } else {
       check_workgroup(instruction, operands, result);
     }
   }
 
-  void check_dot_product(const Types& operands, Type result) const {
-    require(operands.size() == 3 && operands[2] == result && result.element == DType::I32, "needs I32 sums");
-    const int depth = operands[0].lanes;
-    for (const Type& factor : {operands[0], operands[1]}) {
-      const bool is_byte = factor.element == DType::I8 || factor.element == DType::U8;
-      require(is_byte ? depth == 4 : factor.element == DType::I16 && depth == 2,
-              "needs pairs of I16 or fours of bytes");
+  const MatrixInstruction& descriptor(const Instruction& instruction, MatrixUnit unit) const {
+    require(instruction.get<MatrixInstruction>().unit == unit, "the descriptor is for another unit");
+    return instruction.get<MatrixInstruction>();
+  }
+
+  void check_dot_product(const Instruction& instruction, const Types& operands, Type result) const {
+    const auto& [unit, shape, lhs, rhs, accumulator, is_small] = descriptor(instruction, MatrixUnit::DotProduct);
+    for (const DType type : {lhs, rhs}) {
+      const bool is_byte = type == DType::I8 || type == DType::U8;
+      require(is_byte ? shape.k == 4 : type == DType::I16 && shape.k == 2, "needs pairs of I16 or fours of bytes");
     }
-    require(operands[1].lanes == depth * result.lanes, "the second factor does not match the sums");
+    require(result == Type{DType::I32, shape.n} && operands == Types{{lhs, shape.k}, {rhs, shape.k * shape.n}, result},
+            "the operands do not match the descriptor");
   }
 
   Types check_control(const Instruction& instruction, const Types& operands) {
@@ -165,13 +166,14 @@ class Verifier {
   }
 
   void check_pure(const Instruction& instruction, const Types& operands, Type result) const {
-    const int64_t number = instruction.number;
     switch (instruction.op) {
       case Op::Constant: return require(operands.empty(), "takes no operands");
-      case Op::Argument:
+      case Op::Argument: {
+        const int number = instruction.get<ArgumentNumber>().number;
         require(operands.empty() && number >= 0 && number < std::ssize(kernel_.arguments), "no such argument");
         if (result == Type{DType::U32, 2} && bit_width(kernel_.arguments[number]) == 64) return;
         return require(result == Type{kernel_.arguments[number]}, "the argument has another type");
+      }
       case Op::Scalar: return check_scalar(instruction.scalar, operands, result);
       case Op::Splat: return require(operands == Types{{result.element}}, "needs one scalar of the result's element");
       case Op::Build: {
@@ -182,9 +184,11 @@ class Verifier {
         }
         return require(lanes == result.lanes, "the parts do not add up to the result");
       }
-      case Op::Extract:
+      case Op::Extract: {
+        const int number = instruction.get<FirstLane>().lane;
         require(operands.size() == 1 && operands[0].element == result.element, "needs one vector of the same element");
         return require(number >= 0 && number + result.lanes <= operands[0].lanes, "the lanes are out of range");
+      }
       case Op::HiddenZero: return require(operands.empty() && result == Type{DType::I32}, "must be one i32");
       default: return require(operands.empty() && result == index_, "must have the index type");
     }
@@ -224,15 +228,14 @@ class Verifier {
     const Memory& memory = memory_at(instruction.memory);
     if (op == Op::Prefetch) {
       require(operands == Types{index_}, "needs one position");
-      return require(instruction.number == 1 || instruction.number == 2, "the cache level must be 1 or 2");
+      return require(instruction.get<CacheLevel>().level == 1 || instruction.get<CacheLevel>().level == 2,
+                     "the cache level must be 1 or 2");
     }
     require(op == Op::Load || memory.space != Space::Global || memory.written, "the memory is not marked as written");
     if (op == Op::Atomic) {
       require(result == Type{memory.element} && operands == Types{index_, result}, "needs a position and an element");
       require(is_integer(memory.element) && bit_width(memory.element) == 32, "needs 32-bit integers");
-      const ScalarOp combiner = instruction.scalar;
-      return require(combiner == ScalarOp::Add || (combiner >= ScalarOp::Min && combiner <= ScalarOp::Or),
-                     "must be add, min, max, and or or");
+      return require(is_atomic(instruction.scalar), "must be add, min, max, and or or");
     }
     const size_t mask = op == Op::Load ? 1 : 2;
     require(operands.size() == mask || operands.size() == mask + 1, "wrong number of operands");
@@ -240,7 +243,8 @@ class Verifier {
     require(data.element == memory.element, "the data and the memory differ in element type");
     require(operands[0] == index_ || operands[0] == Type{index_.element, data.lanes},
             "a position must have the index type, and one lane or the data's");
-    require(instruction.number >= 0 && std::popcount(static_cast<uint64_t>(instruction.number)) <= 1,
+    const int alignment = instruction.get<Alignment>().elements;
+    require(alignment >= 0 && std::popcount(static_cast<unsigned>(alignment)) <= 1,
             "the alignment must be a power of two");
     if (operands.size() > mask) check_mask(operands[mask], data.lanes);
   }
@@ -255,32 +259,32 @@ class Verifier {
             "needs a cooperative matrix with elements of the memory's size");
     require(memory.space != Space::Private, "needs shared or global memory");
     require(loads || memory.space != Space::Global || memory.written, "the memory is not marked as written");
-    require(instruction.number == 0 || instruction.number == kByColumns, "must go by rows or by columns");
   }
 
-  void check_cooperative_multiply(const Types& operands, Type result) const {
+  void check_cooperative_multiply(const Instruction& instruction, const Types& operands, Type result) const {
     using enum Matrix::Role;
-    require(operands.size() == 3 && operands[2] == result && result.matrix.role == Sums && result.element == DType::F32,
-            "needs f32 sums");
-    const uint8_t depth = operands[0].matrix.columns;
-    require(operands[0].matrix == Matrix{Left, result.matrix.rows, depth} &&
-                operands[1].matrix == Matrix{Right, depth, result.matrix.columns},
-            "the matrices do not fit one another");
-    const DType element = operands[0].element;
-    require(operands[1].element == element && is_half(element), "needs factors of f16 or bf16");
+    const auto& [unit, shape, lhs, rhs, accumulator, is_small] = descriptor(instruction, MatrixUnit::Cooperative);
+    const auto is = [](Type type, DType element, Matrix::Role role, int rows, int columns) {
+      return type.element == element && type.matrix.role == role && type.matrix.rows == rows &&
+             type.matrix.columns == columns;
+    };
+    require(operands.size() == 3 && operands[2] == result && is(result, accumulator, Sums, shape.m, shape.n) &&
+                is(operands[0], lhs, Left, shape.m, shape.k) && is(operands[1], rhs, Right, shape.k, shape.n),
+            "the operands do not match the descriptor");
+    require(lhs == rhs && is_half(lhs) && accumulator == DType::F32, "needs operands of f16 or bf16, and f32 sums");
   }
 
   void check_workgroup(const Instruction& instruction, const Types& operands, Type result) const {
-    const int64_t number = instruction.number;
     switch (instruction.op) {
       case Op::ShuffleXor:
-        return require(operands == Types{result} && result.lanes == 1 && number >= 0, "needs one scalar");
+        return require(operands == Types{result} && result.lanes == 1 && instruction.get<XorDistance>().threads >= 0,
+                       "needs one scalar");
       case Op::AsyncCopy: {
         const Memory& to = memory_at(instruction.memory);
-        const Memory& from = memory_at(instruction.source);
+        const Memory& from = memory_at(instruction.get<CopySource>().memory);
         require(to.space == Space::Shared && from.space == Space::Global && to.element == from.element,
                 "must copy from global to shared memory of one element type");
-        const int64_t bytes = number * byte_size(to.element);
+        const int64_t bytes = int64_t{instruction.get<CopySource>().elements} * byte_size(to.element);
         require(bytes == 4 || bytes == 8 || bytes == 16, "must copy 4, 8 or 16 bytes");
         return require(operands == Types{index_, index_} || operands == Types{index_, index_, kFlag},
                        "needs two positions and at most one scalar mask");
@@ -288,7 +292,7 @@ class Verifier {
       case Op::MatrixLoad: {
         const Memory& memory = memory_at(instruction.memory);
         require(memory.space == Space::Shared && byte_size(memory.element) == 2, "needs shared 16-bit memory");
-        require(operands == Types{index_} && (number == 0 || number == 1), "needs one position");
+        require(operands == Types{index_}, "needs one position");
         return require(
             result.element == memory.element && (result.lanes == 2 || result.lanes == 4 || result.lanes == 8),
             "must give 2, 4 or 8 of the memory's elements");
@@ -298,19 +302,27 @@ class Verifier {
         require(instruction.memory == first - kernel_.memories.begin() &&
                     byte_size(memory_at(instruction.memory).element) == 2,
                 "needs the first shared memory, of 16-bit elements");
-        require(number == static_cast<int>(DType::F16) || number == static_cast<int>(DType::BF16), "needs f16 or bf16");
-        return require(operands == Types{index_, index_, result} && result.element == DType::F32 &&
-                           result.lanes % 4 == 0 && result.lanes <= 128,
-                       "needs two positions, and up to 128 lanes of f32 in fours");
+        const auto& [unit, shape, lhs, rhs, accumulator, is_small] = descriptor(instruction, MatrixUnit::Warpgroup);
+        require(lhs == rhs && is_half(lhs) && shape.m == kWideRows && shape.k == kWideDepth && shape.n % 8 == 0 &&
+                    shape.n <= 256,
+                "there is no such wgmma");
+        return require(result == Type{DType::F32, shape.n / 2} && operands == Types{index_, index_, result},
+                       "needs two positions, and each thread's share of the f32 sums");
       }
-      case Op::WideWait: return require(operands == Types{result} && number >= 0, "needs the sums");
+      case Op::WideWait:
+        return require(operands == Types{result} && instruction.get<InFlight>().most >= 0, "needs the sums");
       case Op::MatrixMultiply: {
-        const DType element =
-            !operands.empty() && is_matrix_factor(operands[0].element) ? operands[0].element : DType::F16;
-        return require(result == Type{DType::F32, 4} && operands == Types{{element, 8}, {element, 4}, result},
-                       "needs 8 and 4 lanes of f16, bf16 or f32, and 4 of f32");
+        constexpr int kWarp = 32;
+        const auto& [unit, shape, lhs, rhs, accumulator, is_small] = descriptor(instruction, MatrixUnit::Warp);
+        require(lhs == rhs && is_matrix_factor(lhs) && shape == MatrixShape{16, 8, 16}, "there is no such mma");
+        return require(
+            result == Type{accumulator, shape.m * shape.n / kWarp} &&
+                operands == Types{{lhs, shape.m * shape.k / kWarp}, {rhs, shape.k * shape.n / kWarp}, result},
+            "the operands do not match the descriptor");
       }
-      default: return require(operands.empty() && number >= 0, "takes no operands");
+      case Op::AsyncWait:
+        return require(operands.empty() && instruction.get<InFlight>().most >= 0, "takes no operands");
+      default: return require(operands.empty(), "takes no operands");
     }
   }
 

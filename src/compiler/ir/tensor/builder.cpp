@@ -3,42 +3,38 @@
 
 #include "base/error.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/combiner.h"
 #include "compiler/ir/expr/rewrite.h"
+#include "compiler/ir/tensor/nodes.h"
 #include "compiler/ir/tensor/rank_limit.h"
 
 namespace isorun::compiler::tensor {
 namespace {
 
-Node node_over(Op op, const Shape& shape, const Shape& inner) {
+Exprs outer_axes(const Shape& shape) {
   require_rank(shape.size());
-  return {.op = op, .axes = make_axes(shape), .inner = make_axes(inner, std::ssize(shape))};
+  return make_axes(shape);
 }
 
-/// A node that works along the last dimension of `shape`, with the values that `elements` gives.
-Node node_along_rows(Op op, const Shape& shape, FunctionRef<Exprs(const Position&)> elements) {
+Exprs inner_axes(const Shape& shape, const Shape& inner) { return make_axes(inner, std::ssize(shape)); }
+
+/// A Scan or Sort along the last dimension of `shape`, with the values that `elements` gives.
+template <typename Op>
+Op along_rows(const Shape& shape, FunctionRef<Exprs(const Position&)> elements) {
   ISORUN_ASSERT(!shape.empty());
-  Node node = node_over(op, Shape(shape.begin(), shape.end() - 1), {shape.back()});
-  node.values = elements(make_axes(shape));
-  return node;
+  const Exprs axes = outer_axes(shape);
+  return {.axes = {axes.begin(), axes.end() - 1}, .along = axes.back(), .values = elements(axes)};
 }
 
-std::vector<DType> types_of(const Exprs& values) {
-  std::vector<DType> types;
-  for (const Expr& value : values) types.push_back(value.type());
-  return types;
+void set_fold(auto& op, const Fold& fold) {
+  const auto [first, second] = combiner_parameters(op.values);
+  op.combine = fold.combine(first, second);
+  for (size_t i = 0; i < fold.init.size(); ++i) op.init.push_back(cast(op.values.at(i).type(), fold.init[i]));
 }
 
-/// Variables typed like `values`, numbered as the first (0) or second (1) tuple of Node::combine.
-Exprs tuple_like(const Exprs& values, int64_t which) {
-  Exprs tuple;
-  for (const Expr& value : values)
-    tuple.push_back(variable(which * std::ssize(values) + std::ssize(tuple), value.type()));
-  return tuple;
-}
-
-void set_fold(Node& node, const Fold& fold) {
-  node.combine = fold.combine(tuple_like(node.values, 0), tuple_like(node.values, 1));
-  for (size_t i = 0; i < fold.init.size(); ++i) node.init.push_back(cast(node.values.at(i).type(), fold.init[i]));
+Write with_condition(Write write) {
+  if (!write.condition.defined()) write.condition = boolean(true);
+  return write;
 }
 
 }  // namespace
@@ -119,33 +115,30 @@ Tensor Builder::constant(DType type, Shape shape, Bytes bytes) {
 }
 
 Tensor Builder::read_variable(int number, const Value& like) {
-  return append({.op = Op::ReadVariable, .dimension = number}, {like.type}, like.shape)[0];
+  return append({ReadVariable{number}}, {like.type}, like.shape)[0];
 }
 
-void Builder::write_variable(int number, const Tensor& value) {
-  append({.op = Op::WriteVariable, .operands = {value.id}, .dimension = number});
-}
+void Builder::write_variable(int number, const Tensor& value) { append({WriteVariable{number, value.id}}); }
 
 Tensor Builder::map(const Shape& shape, FunctionRef<Expr(const Position&)> element) {
-  Node node = node_over(Op::Map, shape, {});
-  Expr body = element(node.axes);
+  const Exprs axes = outer_axes(shape);
+  Expr body = element(axes);
   if (body.type() == DType::Index) body = cast(DType::I64, body);
   if (body.kind() == ExprKind::Load) {
     Tensor source = tensor(static_cast<ValueId>(body.id()));
-    if (source.shape == shape && body == source.at(node.axes)) return source;
+    if (source.shape == shape && body == source.at(axes)) return source;
   }
-  node.values = {body};
-  return append_or_track(std::move(node), body.type(), shape);
+  return append_or_track({Map{axes, body}}, body.type(), shape);
 }
 
 Tensors Builder::reduce(const Shape& shape, const Shape& inner, const Fold& fold,
                         FunctionRef<Exprs(const Position&, const Position&)> elements) {
-  Node node = node_over(Op::Reduce, shape, inner);
-  node.values = elements(node.axes, node.inner);
-  set_fold(node, fold);
-  const std::vector<DType> types = types_of(node.values);
-  if (types.size() == 1) return {append_or_track(std::move(node), types[0], shape)};
-  return append(std::move(node), types, shape);
+  Reduce op{outer_axes(shape), inner_axes(shape, inner)};
+  op.values = elements(op.axes, op.inner);
+  set_fold(op, fold);
+  const std::vector<DType> types = types_of(op.values);
+  if (types.size() == 1) return {append_or_track({std::move(op)}, types[0], shape)};
+  return append({std::move(op)}, types, shape);
 }
 
 Tensor Builder::reduce(ScalarOp op, const Shape& shape, const Shape& inner,
@@ -159,79 +152,74 @@ Tensor Builder::reduce(ScalarOp op, const Shape& shape, const Shape& inner,
 Tensor Builder::contract(DType type, const Shape& shape, const Shape& inner,
                          FunctionRef<Exprs(const Position&, const Position&)> factors) {
   ISORUN_ASSERT(!is_storage_only(type));
-  Node node = node_over(Op::Contract, shape, inner);
-  node.values = factors(node.axes, node.inner);
-  return append(std::move(node), {type}, shape)[0];
+  Contract op{outer_axes(shape), inner_axes(shape, inner)};
+  const Exprs operands = factors(op.axes, op.inner);
+  ISORUN_ASSERT(operands.size() == 2);
+  op.lhs = operands[0];
+  op.rhs = operands[1];
+  return append({std::move(op)}, {type}, shape)[0];
 }
 
 Tensors Builder::scan(const Shape& shape, const Fold& fold, FunctionRef<Exprs(const Position&)> elements) {
-  Node node = node_along_rows(Op::Scan, shape, elements);
-  set_fold(node, fold);
-  const std::vector<DType> types = types_of(node.values);
-  return append(std::move(node), types, shape);
+  auto op = along_rows<Scan>(shape, elements);
+  set_fold(op, fold);
+  return append({op}, types_of(op.values), shape);
 }
 
 Tensors Builder::sort(const Shape& shape, FunctionRef<Expr(const Exprs&, const Exprs&)> before,
                       FunctionRef<Exprs(const Position&)> elements) {
-  Node node = node_along_rows(Op::Sort, shape, elements);
-  node.combine = {before(tuple_like(node.values, 0), tuple_like(node.values, 1))};
-  const std::vector<DType> types = types_of(node.values);
-  return append(std::move(node), types, shape);
+  auto op = along_rows<Sort>(shape, elements);
+  const auto [first, second] = combiner_parameters(op.values);
+  op.before = before(first, second);
+  return append({op}, types_of(op.values), shape);
 }
 
 Tensor Builder::scatter(const Tensor& base, const Shape& shape, const Shape& inner,
                         FunctionRef<Expr(const Expr&, const Expr&)> combine,
                         FunctionRef<Write(const Position&, const Position&)> write) {
-  Node node = node_over(Op::Scatter, shape, inner);
-  node.operands = {base.id};
-  node.writes = {write(node.axes, node.inner)};
-  node.combine = {combine(variable(0, base.type), variable(1, node.writes[0].value.type()))};
-  return append(std::move(node), {base.type}, base.shape)[0];
+  Scatter op{base.id, outer_axes(shape), inner_axes(shape, inner)};
+  op.update = with_condition(write(op.axes, op.inner));
+  const auto [old, update] = combiner_parameters({base.type}, {op.update.value.type()});
+  op.combine = combine(old[0], update[0]);
+  return append({std::move(op)}, {base.type}, base.shape)[0];
 }
 
 Tensors Builder::serial(const Tensors& initial, const Shape& shape, const Shape& inner,
                         FunctionRef<std::vector<Write>(const Tensors&, const Position&, const Position&)> step) {
-  Node node = node_over(Op::Serial, shape, inner);
+  Serial op{ids_of(initial), outer_axes(shape), inner_axes(shape, inner)};
   Tensors results;
-  for (const Tensor& start : initial) {
-    node.operands.push_back(start.id);
-    node.results.push_back(results.emplace_back(new_value(start.type, start.shape)).id);
-  }
-  node.writes = step(results, node.axes, node.inner);
-  append(std::move(node));
+  for (const Tensor& start : initial) results.push_back(new_value(start.type, start.shape));
+  for (const Write& write : step(results, op.axes, op.inner)) op.writes.push_back(with_condition(write));
+  append({std::move(op), ids_of(results)});
   return results;
 }
 
 Tensor Builder::concat(const Tensors& parts, int dimension) {
-  Node node{.op = Op::Concat, .dimension = dimension};
+  Concat op{.dimension = dimension};
   Shape shape = parts.at(0).shape;
   shape.at(dimension) = 0;
   for (const Tensor& part : parts) {
     ISORUN_ASSERT(part.type == parts[0].type && part.rank() == parts[0].rank());
-    if (part.shape[dimension].as_int() != 0) node.operands.push_back(part.id);
+    if (part.shape[dimension].as_int() != 0) op.parts.push_back(part.id);
     shape[dimension] = shape[dimension] + part.shape[dimension];
   }
-  if (node.operands.empty()) return parts[0];
-  if (node.operands.size() == 1) return tensor(node.operands[0]);
-  return append_or_track(std::move(node), parts[0].type, shape);
+  if (op.parts.empty()) return parts[0];
+  if (op.parts.size() == 1) return tensor(op.parts[0]);
+  return append_or_track({std::move(op)}, parts[0].type, shape);
 }
 
 Tensors Builder::host_call(std::string function, std::vector<std::string> attributes, const Tensors& operands,
                            const std::vector<HostResult>& results) {
   constexpr int64_t kTypicalSize = 64;
-  Node node{.op = Op::HostCall,
-            .operands = ids_of(operands),
-            .message = std::move(function),
-            .attributes = std::move(attributes)};
+  HostCall op{std::move(function), std::move(attributes), ids_of(operands)};
   Tensors values;
   for (HostResult result : results) {
     for (Expr& size : result.shape) {
-      if (!size.defined()) size = node.symbols.emplace_back(new_symbol({0, kMaxExtent}, kTypicalSize));
+      if (!size.defined()) size = op.symbols.emplace_back(new_symbol({0, kMaxExtent}, kTypicalSize));
     }
     values.push_back(new_value(result.type, std::move(result.shape)));
   }
-  node.results = ids_of(values);
-  append(std::move(node));
+  append({std::move(op), ids_of(values)});
   return values;
 }
 
@@ -254,9 +242,6 @@ Tensors Builder::append(Node node, const std::vector<DType>& types, const Shape&
 }
 
 void Builder::append(Node node) {
-  for (Write& write : node.writes) {
-    if (!write.condition.defined()) write.condition = boolean(true);
-  }
   change_element_exprs(node, [&](const Expr& e) { return fold_known_loads(e); });
   if (origin_ >= 0) node.origins = {origin_};
   block_->nodes.push_back(std::move(node));

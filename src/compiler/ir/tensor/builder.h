@@ -98,7 +98,7 @@ class Builder {
   Tensor read_variable(int number, const Value& like);
   void write_variable(int number, const Tensor& value);
 
-  // Computation. See Op. Callbacks get the coordinates of `shape`, and then those of `inner`.
+  // Computation. See nodes.h. Callbacks get the coordinates of `shape`, and then those of `inner`.
 
   Tensor map(const Shape& shape, FunctionRef<Expr(const Position&)> element);
   Tensors reduce(const Shape& shape, const Shape& inner, const Fold& fold,
@@ -184,6 +184,7 @@ class Builder {
   std::string in_context(const std::string& message) const;
   Expr fold_known_loads(const Expr& e);
   Expr known_element(const Expr& load);
+  Expr evaluate_element(const Node& node, Position position);
   std::optional<Exprs> evaluate_small(const Node& node, DType type, const Shape& shape);
   Tensor append_or_track(Node node, DType type, const Shape& shape);
   void build_in(Block& block, const Expr& fact, FunctionRef<void()> build);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "compiler/ir/tensor/builder.h"
+#include "compiler/ir/tensor/nodes.h"
 
 namespace isorun::compiler::tensor {
 
@@ -67,21 +68,20 @@ Arm Builder::join(std::vector<Arm> arms) {
 
 Arm Builder::join_two(Arm first, Arm second) {
   require_alike(first.results, second.results, "the results of the branches");
-  Node node{.op = Op::If, .condition = first.condition};
-  node.blocks.push_back(std::move(first.block));
-  node.blocks.push_back(std::move(second.block));
+  Node node{If{first.condition, {std::move(first.block), std::move(second.block)}}};
+  If& branch = *node.as<If>();
   Arm joined;
   for (size_t i = 0; i < first.results.size(); ++i) joined.results.push_back(join_result(node, first, second, i));
   for (size_t i = 0; i < first.flags.size(); ++i) {
     const Expr& a = first.flags[i];
     const Expr& b = second.flags[i];
     if (is_older_than(a, first.first_symbol) && is_older_than(b, second.first_symbol)) {
-      joined.flags.push_back(a == b ? a : (node.condition & a) | ((!node.condition) & b));
+      joined.flags.push_back(a == b ? a : (branch.condition & a) | ((!branch.condition) & b));
       continue;
     }
-    node.blocks[0].sizes.push_back(select(a, 1, 0));
-    node.blocks[1].sizes.push_back(select(b, 1, 0));
-    joined.flags.push_back(eq(node.symbols.emplace_back(new_symbol({0, 1}, 1)), 1));
+    branch.sides[0].sizes.push_back(select(a, 1, 0));
+    branch.sides[1].sizes.push_back(select(b, 1, 0));
+    joined.flags.push_back(eq(branch.symbols.emplace_back(new_symbol({0, 1}, 1)), 1));
   }
   append(std::move(node));
   return joined;
@@ -100,12 +100,13 @@ std::optional<Exprs> Builder::known_outside(const Arm& arm, const Tensor& value)
 
 /// Result number `place` of two arms. Only what needs a block's own work or memory passes through `node`.
 Tensor Builder::join_result(Node& node, const Arm& first, const Arm& second, size_t place) {
+  If& branch = *node.as<If>();
   Tensors sides = {first.results[place], second.results[place]};
   if (sides[0].id == sides[1].id) return sides[0];
   const std::optional<Exprs> elements[] = {known_outside(first, sides[0]), known_outside(second, sides[1])};
   if (elements[0] && elements[1] && sides[0].shape == sides[1].shape) {
     Exprs chosen = *elements[0];
-    for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = select(node.condition, chosen[i], (*elements[1])[i]);
+    for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = select(branch.condition, chosen[i], (*elements[1])[i]);
     return from_elements(sides[0].type, sides[0].shape, chosen);
   }
 
@@ -123,13 +124,13 @@ Tensor Builder::join_result(Node& node, const Arm& first, const Arm& second, siz
   for (size_t d = 0; d < shape.size(); ++d) {
     const Expr other = is_alone ? Expr(std::max<int64_t>(shape[d].interval().low, 0)) : sides[1].shape[d];
     if (is_alone ? is_older_than(shape[d], giver.first_symbol) : shape[d] == other) continue;
-    node.blocks[given].sizes.push_back(shape[d]);
-    node.blocks[1 - given].sizes.push_back(other);
+    branch.sides[given].sizes.push_back(shape[d]);
+    branch.sides[1 - given].sizes.push_back(other);
     const Interval range{std::max<int64_t>(std::min(shape[d].interval().low, other.interval().low), 0),
                          std::min(std::max(shape[d].interval().high, other.interval().high), kMaxExtent)};
-    shape[d] = node.symbols.emplace_back(new_symbol(range, std::max(estimate(shape[d]), estimate(other))));
+    shape[d] = branch.symbols.emplace_back(new_symbol(range, std::max(estimate(shape[d]), estimate(other))));
   }
-  for (const size_t side : {0, 1}) node.blocks[side].results.push_back(sides[side].id);
+  for (const size_t side : {0, 1}) branch.sides[side].results.push_back(sides[side].id);
   Tensor result = new_value(sides[0].type, std::move(shape));
   node.results.push_back(result.id);
   return result;

@@ -4,9 +4,11 @@
 #include "base/error.h"
 #include "base/fault_flag.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/combiner.h"
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/math/functions.h"
 #include "compiler/ir/tensor/builder.h"
+#include "compiler/ir/tensor/nodes.h"
 
 namespace isorun::compiler::tensor {
 namespace {
@@ -47,9 +49,8 @@ Tensor Builder::from_elements(DType type, Shape shape, const Exprs& elements) {
     for (size_t i = 0; i < typed.size(); ++i) store_scalar(type, typed[i].bits(), &bytes[i * size]);
     return constant(type, std::move(shape), Bytes(std::move(bytes)));
   }
-  Node node{.op = Op::Map, .axes = make_axes(shape)};
-  node.values = {choose(linearize(node.axes, shape), typed, 0)};
-  Tensor result = append(std::move(node), {type}, shape)[0];
+  const Exprs axes = make_axes(shape);
+  Tensor result = append({Map{axes, choose(linearize(axes, shape), typed, 0)}}, {type}, shape)[0];
   known_[result.id] = std::move(typed);
   return result;
 }
@@ -78,14 +79,13 @@ Exprs Builder::read_ints(const Tensor& value, Interval range) {
   const Interval possible = cast(DType::Index, variable(0, value.type)).interval();
   range = {std::max(range.low, possible.low), std::min(range.high, possible.high)};
   constexpr int64_t kTypical = 64;
-  Node node{.op = Op::Bind};
+  Bind bind;
   for (int64_t i = 0; i < *count; ++i) {
-    node.values.push_back(value.at(delinearize(i, value.shape)));
-    node.symbols.push_back(new_symbol(range, kTypical));
+    bind.values.push_back(value.at(delinearize(i, value.shape)));
+    bind.symbols.push_back(new_symbol(range, kTypical));
   }
-  Exprs symbols = node.symbols;
-  append(std::move(node));
-  return symbols;
+  append({bind});
+  return bind.symbols;
 }
 
 /// `load` itself, unless its value is known.
@@ -107,8 +107,38 @@ Expr Builder::fold_known_loads(const Expr& e) {
   return transform(e, ExprKind::Load, [&](const Expr& load) { return known_element(load); });
 }
 
+/// An element of a Concat, or of a Map or Reduce of a few steps, as a host value. Undefined if it is none.
+Expr Builder::evaluate_element(const Node& node, Position position) {
+  const auto known = [&](const Expr& e) {
+    const Expr folded = fold_known_loads(e);
+    return folded.is_host_value() ? folded : Expr();
+  };
+  if (const auto* map = node.as<Map>()) return known(substitute(map->element, map->axes, position));
+  if (const auto* reduce = node.as<Reduce>()) {
+    const Shape inner = extents_of(reduce->inner);
+    const Expr row = substitute(reduce->values[0], reduce->axes, position);
+    Exprs folded = reduce->init;
+    for (int64_t step = 0; step < *product(inner).as_int(); ++step) {
+      const Expr next = known(substitute(row, reduce->inner, delinearize(step, inner)));
+      if (!next.defined()) return {};
+      folded = apply_combiner(reduce->combine, folded, {next});
+    }
+    return folded[0].is_host_value() ? folded[0] : Expr();
+  }
+  const Concat& concat = *node.as<Concat>();
+  Expr& along = position[concat.dimension];
+  for (const ValueId id : concat.parts) {
+    const Tensor part = tensor(id);
+    const auto length = part.shape[concat.dimension].as_int();
+    if (!length) break;
+    if (*along.as_int() < *length) return known(part.at(position));
+    along = along - *length;
+  }
+  return {};
+}
+
 std::optional<Exprs> Builder::evaluate_small(const Node& node, DType type, const Shape& shape) {
-  const Shape inner = extents_of(node.inner);
+  const Shape inner = extents_of(inner_axes_of(node));
   const auto count = product(shape).as_int();
   const auto steps = product(inner).as_int();
   const auto is_small = [&](std::optional<int64_t> n) { return n && *n >= 0 && *n <= most_tracked(type); };
@@ -116,29 +146,8 @@ std::optional<Exprs> Builder::evaluate_small(const Node& node, DType type, const
 
   Exprs elements;
   for (int64_t i = 0; i < *count; ++i) {
-    Position position = delinearize(i, shape);
-    Expr element;
-    if (node.op == Op::Concat) {
-      Expr& along = position[node.dimension];
-      for (const ValueId id : node.operands) {
-        const Tensor part = tensor(id);
-        const auto length = part.shape[node.dimension].as_int();
-        if (!length) return std::nullopt;
-        if (!element.defined() && *along.as_int() < *length) element = fold_known_loads(part.at(position));
-        along = along - *length;
-      }
-    } else {
-      const Expr row = substitute(node.values[0], node.axes, position);
-      if (node.op == Op::Reduce) element = node.init[0];
-      for (int64_t step = 0; step < *steps; ++step) {
-        const Expr next = fold_known_loads(substitute(row, node.inner, delinearize(step, inner)));
-        if (!next.is_host_value()) return std::nullopt;
-        element = node.op == Op::Map
-                      ? next
-                      : substitute(node.combine[0], Exprs{variable(0, type), variable(1, type)}, Exprs{element, next});
-      }
-    }
-    if (!element.is_host_value()) return std::nullopt;
+    const Expr element = evaluate_element(node, delinearize(i, shape));
+    if (!element.defined()) return std::nullopt;
     const bool is_fixed = !element.contains(ExprKind::Symbol);
     elements.push_back(is_fixed && element.contains(ExprKind::Math) ? math::expand_math(element) : element);
   }
@@ -159,7 +168,7 @@ void Builder::check(const Expr& condition, const std::string& message, const Exp
   const auto known = decide(condition);
   if (known == true) return;
   if (known == false) throw UserError(fill_in(message, shown));
-  append({.op = Op::Check, .values = shown, .condition = condition, .message = in_context(message)});
+  append({Check{condition, in_context(message), shown}});
   facts_.add(condition);
 }
 
@@ -185,19 +194,16 @@ void Builder::check_elements(const Shape& shape, FunctionRef<Verdict(const Posit
   const Expr wide = cast(byte_size(verdict.culprit.type()) > 4 ? DType::I64 : DType::I32, verdict.culprit);
   const Expr code =
       select(verdict.holds, int_constant(DType::I32, kNoFault), cast(DType::I32, clamp(wide, kNoFault + 1, INT32_MAX)));
-  Node worst{.op = Op::Reduce, .inner = axes, .values = {code}, .init = {int_constant(DType::I32, kNoFault)}};
-  worst.combine = {max(variable(0, DType::I32), variable(1, DType::I32))};
-  const Tensor flag = append(std::move(worst), {DType::I32}, {})[0];
-  append({.op = Op::CheckFlag, .operands = {flag.id}, .values = shown, .message = in_context(message)});
+  const Reduce worst{{}, axes, {code}, {int_constant(DType::I32, kNoFault)}, combiner_of(ScalarOp::Max, DType::I32)};
+  const Tensor flag = append({worst}, {DType::I32}, {})[0];
+  append({CheckFlag{flag.id, in_context(message), shown}});
 }
 
 std::string Builder::in_context(const std::string& message) const {
   return context_.empty() ? message : format("{}: {}", context_, message);
 }
 
-void Builder::fail(const std::string& message) {
-  append({.op = Op::Check, .condition = boolean(false), .message = message});
-}
+void Builder::fail(const std::string& message) { append({Check{boolean(false), message}}); }
 
 bool Builder::assume(const Expr& condition, bool trust_caller) {
   if (const auto known = decide(condition)) return *known;

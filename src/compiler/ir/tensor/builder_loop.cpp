@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "compiler/ir/tensor/builder.h"
+#include "compiler/ir/tensor/nodes.h"
 
 namespace isorun::compiler::tensor {
 namespace {
@@ -72,8 +73,8 @@ struct Builder::OpenLoop {
 
   /// Makes the number that starts as `first` a symbol of the loop.
   Expr carry(const Expr& first, Interval range) {
-    node.values.push_back(first);
-    return node.symbols.emplace_back(builder.new_symbol(range, std::max<int64_t>(estimate(first), 1)));
+    op.initial_sizes.push_back(first);
+    return op.symbols.emplace_back(builder.new_symbol(range, std::max<int64_t>(estimate(first), 1)));
   }
 
   LoopMemory& memory_for(int origin) {
@@ -86,7 +87,7 @@ struct Builder::OpenLoop {
   OpenLoop* outer;
   LoopMemory& memory;
   std::map<int, int> loops_seen;
-  Node node{.op = Op::While};
+  While op;
   /// What runs before the first trip.
   Block prelude;
   LoopState state;
@@ -97,7 +98,7 @@ struct Builder::OpenLoop {
 Tensor Builder::carry_zeros(DType type, const Shape& shape, const std::vector<bool>& changes) {
   ISORUN_ASSERT(loop_ != nullptr);
   build_in(loop_->prelude, boolean(true), [&] {
-    loop_->node.operands.push_back(map(shape, [&](const Position&) { return constant_bits(type, 0); }).id);
+    loop_->op.initial.push_back(map(shape, [&](const Position&) { return constant_bits(type, 0); }).id);
   });
   Shape carried = shape;
   for (size_t d = 0; d < shape.size(); ++d) {
@@ -114,20 +115,20 @@ LoopState Builder::loop(const LoopState& initial, FunctionRef<Expr(const Exprs&)
   memory.start(initial);
   for (;;) {
     OpenLoop open(*this, memory);
-    Node& node = open.node;
+    While& op = open.op;
     LoopState& state = open.state = {initial.tensors, initial.sizes, memory.traits};
-    node.operands = ids_of(initial.tensors);
+    op.initial = ids_of(initial.tensors);
     const std::vector<Expr*> numbers = numbers_of(state);
     for (size_t i = 0; i < numbers.size(); ++i) {
       if (memory.ranges[i]) *numbers[i] = open.carry(*numbers[i], *memory.ranges[i]);
       open.is_carried.push_back(memory.ranges[i].has_value());
     }
     for (Tensor& tensor : state.tensors) tensor.id = new_value(tensor.type, tensor.shape).id;
-    node.condition = proceed(state.sizes);
+    op.condition = proceed(state.sizes);
 
     LoopState next;
     Block block;
-    build_in(block, node.condition, [&] { next = body(LoopState(state)); });
+    build_in(block, op.condition, [&] { next = body(LoopState(state)); });
     require_alike(state.tensors, next.tensors, "the values before and after a trip of the loop");
     ISORUN_ASSERT(next.sizes.size() == state.sizes.size());
     if (memory.widen(state, next)) continue;
@@ -138,13 +139,10 @@ LoopState Builder::loop(const LoopState& initial, FunctionRef<Expr(const Exprs&)
     }
     block.parameters = ids_of(state.tensors);
     block.results = ids_of(next.tensors);
-    node.blocks.push_back(std::move(block));
-    for (Tensor& tensor : state.tensors) {
-      tensor.id = new_value(tensor.type, tensor.shape).id;
-      node.results.push_back(tensor.id);
-    }
+    op.body = std::move(block);
+    for (Tensor& tensor : state.tensors) tensor.id = new_value(tensor.type, tensor.shape).id;
     splice(open.prelude);
-    append(std::move(node));
+    append({std::move(op), ids_of(state.tensors)});
     return state;
   }
 }

@@ -11,15 +11,16 @@ namespace {
 void mark_whole_uses(const Block& block, std::vector<bool>& whole) {
   for (const ValueId id : block.results) whole[id] = true;
   for (const Node& node : block.nodes) {
-    for (const ValueId id : node.op == Op::Bind ? uses_of(node) : node.operands) whole[id] = true;
-    for (const Block& inner : node.blocks) mark_whole_uses(inner, whole);
+    for (const ValueId id : operands_of(node)) whole[id] = true;
+    for (const ValueId id : node.is<Bind>() ? uses_of(node) : std::vector<ValueId>()) whole[id] = true;
+    for (const Block& inner : blocks_of(node)) mark_whole_uses(inner, whole);
   }
 }
 
-void add_flag_checks(const Block& block, std::unordered_map<ValueId, const Node*>& checks) {
+void add_flag_checks(const Block& block, std::unordered_map<ValueId, const CheckFlag*>& checks) {
   for (const Node& node : block.nodes) {
-    if (node.op == Op::CheckFlag) checks[node.operands[0]] = &node;
-    for (const Block& inner : node.blocks) add_flag_checks(inner, checks);
+    if (const auto* check = node.as<CheckFlag>()) checks[check->flag] = check;
+    for (const Block& inner : blocks_of(node)) add_flag_checks(inner, checks);
   }
 }
 
@@ -28,7 +29,7 @@ void add_flag_checks(const Block& block, std::unordered_map<ValueId, const Node*
 void for_each_block(Block& block, FunctionRef<void(Block&)> see) {
   see(block);
   for (Node& node : block.nodes) {
-    for (Block& inner : node.blocks) for_each_block(inner, see);
+    for (Block& inner : blocks_of(node)) for_each_block(inner, see);
   }
 }
 
@@ -43,26 +44,25 @@ ValueId add_value(Function& function, DType type, Shape shape) {
   return static_cast<ValueId>(function.values.size()) - 1;
 }
 
-Node make_map(const Function& function, ValueId result, const Node& source, FunctionRef<Expr(const Exprs&)> element) {
-  Node map{
-      .op = Op::Map, .results = {result}, .axes = make_axes(function.values[result].shape), .origins = source.origins};
-  map.values = {element(map.axes)};
-  return map;
+Node make_map(const Function& function, ValueId result, std::vector<int> origins,
+              FunctionRef<Expr(const Exprs&)> element) {
+  const Exprs axes = make_axes(function.values[result].shape);
+  return {Map{axes, element(axes)}, {result}, std::move(origins)};
 }
 
 Expr load_of(const Function& function, ValueId id, const Exprs& position, const Expr& predicate) {
   return load(id, function.values[id].type, position, predicate);
 }
 
-Expr element_of(const Node& map, const Expr& load) {
-  return guard(substitute(map.values[0], map.axes, load.position()), load.predicate());
+Expr element_of(const Map& map, const Expr& load) {
+  return guard(substitute(map.element, map.axes, load.position()), load.predicate());
 }
 
 ConstantPtr constant_over(const Function& function, const Exprs& axes, const Expr& element) {
   if (product(extents_of(axes)).as_int().value_or(-1) < 0 || element.contains(ExprKind::Symbol)) {
     return nullptr;
   }
-  const std::vector<ValueId> ids = uses_of({.values = {element}});
+  const std::vector<ValueId> ids = uses_of(element);
   std::vector<ConstantPtr> sources;
   for (const ValueId id : ids) {
     if (!sources.emplace_back(function.values[id].constant)) return nullptr;
@@ -86,8 +86,8 @@ std::vector<bool> find_whole_uses(const Function& function) {
   return whole;
 }
 
-std::unordered_map<ValueId, const Node*> find_flag_checks(const Function& function) {
-  std::unordered_map<ValueId, const Node*> checks;
+std::unordered_map<ValueId, const CheckFlag*> find_flag_checks(const Function& function) {
+  std::unordered_map<ValueId, const CheckFlag*> checks;
   add_flag_checks(function.body, checks);
   return checks;
 }

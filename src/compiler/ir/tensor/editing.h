@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "compiler/ir/tensor/ir.h"
+#include "compiler/ir/tensor/nodes.h"
 
 /// What passes share to walk and extend a function.
 namespace isorun::compiler::tensor {
@@ -15,13 +15,14 @@ void expand_nodes(Block& block, FunctionRef<void(Node&, std::vector<Node>&)> exp
 
 ValueId add_value(Function& function, DType type, Shape shape);
 
-/// A Map that defines `result`, with the origins of `source`.
-Node make_map(const Function& function, ValueId result, const Node& source, FunctionRef<Expr(const Exprs&)> element);
+/// A Map that defines `result`.
+Node make_map(const Function& function, ValueId result, std::vector<int> origins,
+              FunctionRef<Expr(const Exprs&)> element);
 
 Expr load_of(const Function& function, ValueId id, const Exprs& position, const Expr& predicate = boolean(true));
 
 /// What `load` reads, given the Map that defines its tensor.
-Expr element_of(const Node& map, const Expr& load);
+Expr element_of(const Map& map, const Expr& load);
 
 /// The recipe for `element` over `axes`, row-major, if their extents are fixed and it reads constants alone.
 ConstantPtr constant_over(const Function& function, const Exprs& axes, const Expr& element);
@@ -33,6 +34,6 @@ void merge_origins(std::vector<int>& origins, const std::vector<int>& more);
 std::vector<bool> find_whole_uses(const Function& function);
 
 /// The CheckFlag of each value that is a fault flag.
-std::unordered_map<ValueId, const Node*> find_flag_checks(const Function& function);
+std::unordered_map<ValueId, const CheckFlag*> find_flag_checks(const Function& function);
 
 }  // namespace isorun::compiler::tensor

@@ -24,94 +24,27 @@ struct Value {
   ConstantPtr constant;
 };
 
-enum class Op : uint8_t {
-  /// results[0][axes] = values[0].
-  Map,
-  /// results[k][axes] = the tuple `values` folded over `inner`, from `init`, by `combine`. The fold may be reordered:
-  /// `combine` is associative and commutative, and `init` is its identity.
-  Reduce,
-  /// results[0][axes] = the sum over `inner` of values[0] * values[1], both first cast to the result's type.
-  Contract,
-  /// results[k][axes, inner[0]] = the fold of `values` from the start of inner[0] up to and including that place.
-  /// `combine` is associative, and `init` is its identity.
-  Scan,
-  /// results[k][axes, inner[0]] = the tuples `values`, stably sorted along inner[0]. combine[0] says whether the first
-  /// tuple comes strictly before the second.
-  Sort,
-  /// results[0] = operands[0], then at each point of `axes` and `inner` where writes[0] applies, the element there
-  /// becomes combine[0](old, new). Points that differ in `axes` never meet; those that meet apply in row-major order.
-  Scatter,
-  /// results = operands, then each point of `axes` steps through `inner` in row-major order. A step evaluates all of
-  /// `writes`, which may load the results, and then stores them. A point touches no element that another one writes.
-  Serial,
-  /// results[0] = operands joined along dimension `dimension`.
-  Concat,
-  /// symbols[k] = values[k], an element of an integer or Bool tensor at a fixed position, read back by the host.
-  Bind,
-  /// Fails the run with `message` unless `condition`, a host value, holds. Each "{}" shows the next of `values`.
-  Check,
-  /// Runs blocks[0] if `condition`, a host value, holds, else blocks[1]. `results` and `symbols` become that block's
-  /// `results` and `sizes`. A result that is only used where one of the blocks has run is empty in the other.
-  If,
-  /// `symbols` start as `values`, and the parameters of blocks[0] as `operands`. While `condition`, a host value,
-  /// holds, the block runs and its `sizes` and `results` replace them. `symbols` and `results` then hold the last ones.
-  While,
-  /// results[0] = the present contents of variable number `dimension`.
-  ReadVariable,
-  /// Variable number `dimension` becomes operands[0].
-  WriteVariable,
-  /// results = the host function named `message`, given `attributes`, of `operands`. Each of `symbols` is a dimension
-  /// of a result, which the function decides. It has no effects.
-  HostCall,
-  /// Fails the run with `message`, some time before it ends, unless the I32 scalar operands[0] is kNoFault. That is the
-  /// result of a Reduce in the same block, and has no other use. Each "{}" shows it, and then the next of `values`.
-  CheckFlag,
-};
-
-std::string_view to_string(Op op);
-
 /// One conditional store of a Scatter or Serial node. `position` is in bounds wherever `condition` holds.
 struct Write {
+  /// A place in the node's results.
   int result = 0;
   Exprs position;
   Expr value;
   Expr condition;
 };
 
-struct Block;
-
-/// Op says which fields a node uses.
-struct Node {
-  Op op = Op::Map;
-  std::vector<ValueId> results;
-  /// Tensors used whole. Those read element by element appear as Loads.
-  std::vector<ValueId> operands;
-
-  /// Numbered from 0, `inner` after `axes`. An axis of extent 1 is the constant 0.
-  Exprs axes;
-  Exprs inner;
-  Exprs values;
-  Exprs init;
-  /// With n `values`, Variables 0 to n - 1 are the first tuple, and n to 2n - 1 the second.
-  Exprs combine;
-  std::vector<Write> writes;
-  /// May be set for a Contract of floats by constant weights, and lets it be computed by a method whose rounding errors
-  /// pass between neighbouring windows. It is an F32 over `inner`: the typical size of values[1] there.
-  Expr weight_scale;
-
-  Exprs symbols;
-  Expr condition;
-  std::vector<Block> blocks;
-  int dimension = 0;
-  std::string message;
-  std::vector<std::string> attributes;
-
-  /// The model nodes this one came from, as places in Program::origins. Sorted.
-  std::vector<int> origins;
-};
+/// In nodes.h, which those who only use the Builder do not need.
+struct Node;
 
 /// Nodes in an order that defines each value before its uses. A block sees the values and symbols around it.
 struct Block {
+  Block();
+  Block(const Block&);
+  Block(Block&&) noexcept;
+  Block& operator=(const Block&);
+  Block& operator=(Block&&) noexcept;
+  ~Block();
+
   std::vector<ValueId> parameters;
   std::vector<Node> nodes;
   std::vector<ValueId> results;
@@ -165,19 +98,12 @@ struct Program {
   std::vector<std::pair<std::string, std::string>> metadata;
 };
 
-/// The expressions of a node that may load tensors. Those of nested blocks are not included.
-Exprs element_exprs(const Node& node);
-void change_element_exprs(Node& node, FunctionRef<Expr(const Expr&)> change);
-
-/// The values that a node, or any block in it, uses. Sorted and distinct.
-std::vector<ValueId> uses_of(const Node& node);
-
 /// Whether `e` rests on no symbol numbered `first_symbol` or later.
 bool is_older_than(const Expr& e, int64_t first_symbol);
 
 std::string to_string(const Function& function);
 
-/// Throws an InternalError if `function` breaks a rule stated here.
+/// Throws an InternalError if `function` breaks a rule stated here or in nodes.h.
 void verify(const Function& function);
 
 }  // namespace isorun::compiler::tensor

@@ -1,8 +1,9 @@
 #include "base/format.h"
+#include "base/overloaded.h"
 #include "base/text.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
-#include "compiler/ir/tensor/ir.h"
+#include "compiler/ir/tensor/nodes.h"
 
 namespace isorun::compiler::tensor {
 namespace {
@@ -53,32 +54,55 @@ class Printer {
       shown_[id] = true;
     }
     define_symbols(element_exprs(node), depth);
-    if (node.condition.defined()) define_symbols({node.condition}, depth);
+    if (const Expr condition = condition_of(node); condition.defined()) define_symbols({condition}, depth);
     for (const ValueId id : node.results) define_symbols(function_.values[id].shape, depth);
-    std::string text = format("{}{}{}", declare(node.results), node.results.empty() ? "" : " = ", to_string(node.op));
-    if (!node.operands.empty()) text += " " + name(node.operands);
-    const auto add = [&](std::string_view label, const Exprs& list) {
-      if (!list.empty()) text += format(" {}{}", label, to_string(list));
+    const auto ids = operands_of(node);
+    line(depth, format("{}{}{}{}{}{}", declare(node.results), node.results.empty() ? "" : " = ", name_of(node),
+                       ids.empty() ? "" : " " + name({ids.begin(), ids.end()}), list("defines", symbols_of(node)),
+                       fields(node)));
+    if (const auto* scatter = node.as<Scatter>()) write(node, scatter->update, depth + 1);
+    if (const auto* serial = node.as<Serial>()) {
+      for (const Write& each : serial->writes) write(node, each, depth + 1);
+    }
+    for (const Block& inner : blocks_of(node)) block(inner, depth + 1);
+  }
+
+  void write(const Node& node, const Write& write, int depth) {
+    line(depth, format("%{}{} <- {} if {}", node.results[write.result], to_string(write.position),
+                       to_string(write.value), to_string(write.condition)));
+  }
+
+  static std::string list(std::string_view label, std::span<const Expr> exprs) {
+    return exprs.empty() ? "" : format(" {}{}", label, to_string(exprs));
+  }
+
+  static std::string fields(const Node& node) {
+    const std::string over = list("over", extents_of(inner_axes_of(node)));
+    const std::string points = list("for", extents_of(axes_of(node))) + over;
+    const auto fold = [&](const auto& op) {
+      return over + list("", op.values) + list("from", op.init) + list("by", op.combine);
     };
-    if (node.op == Op::Concat || node.op == Op::ReadVariable || node.op == Op::WriteVariable) {
-      text += format(" #{}", node.dimension);
-    }
-    if (node.op == Op::Scatter || node.op == Op::Serial) add("for", extents_of(node.axes));
-    add("over", extents_of(node.inner));
-    add("defines", node.symbols);
-    add("", node.values);
-    add("from", node.init);
-    add("by", node.combine);
-    if (node.weight_scale.defined()) add("weight_scale", {node.weight_scale});
-    if (node.condition.defined()) text += " " + to_string(node.condition);
-    if (!node.message.empty()) text += format(" \"{}\"", node.message);
-    if (!node.attributes.empty()) text += format(" with {}", join(node.attributes, ", ", quoted_text));
-    line(depth, text);
-    for (const Write& write : node.writes) {
-      line(depth + 1, format("%{}{} <- {} if {}", node.results[write.result], to_string(write.position),
-                             to_string(write.value), to_string(write.condition)));
-    }
-    for (const Block& inner : node.blocks) block(inner, depth + 1);
+    const auto failure = [](const auto& op) { return format(" {}{}", quoted_text(op.message), list("", op.shown)); };
+    return std::visit(
+        Overloaded{
+            [](const Map& op) { return " " + to_string(op.element); }, [&](const Reduce& op) { return fold(op); },
+            [&](const Contract& op) {
+              return format("{} {} * {}{}", over, to_string(op.lhs), to_string(op.rhs), to_string(op.hints));
+            },
+            [&](const Scan& op) { return fold(op); },
+            [&](const Sort& op) { return format("{}{} by {}", over, list("", op.values), to_string(op.before)); },
+            [&](const Scatter& op) { return format("{} by {}", points, to_string(op.combine)); },
+            [&](const Serial&) { return std::string(points); },
+            [](const Concat& op) { return format(" along {}", op.dimension); },
+            [](const Bind& op) { return list("", op.values); },
+            [&](const Check& op) { return " " + to_string(op.condition) + failure(op); },
+            [&](const CheckFlag& op) { return failure(op); },
+            [](const If& op) { return " " + to_string(op.condition); },
+            [](const While& op) { return format("{} {}", list("from", op.initial_sizes), to_string(op.condition)); },
+            [](const ReadVariable& op) { return format(" #{}", op.variable); },
+            [](const WriteVariable& op) { return format(" #{}", op.variable); },
+            [](const HostCall& op) { return format(" {}({})", op.function, join(op.attributes, ", ", quoted_text)); }},
+        node.op);
   }
 
   const Function& function_;

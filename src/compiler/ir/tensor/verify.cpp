@@ -1,9 +1,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/overloaded.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
-#include "compiler/ir/tensor/ir.h"
+#include "compiler/ir/tensor/nodes.h"
 
 namespace isorun::compiler::tensor {
 namespace {
@@ -29,8 +30,7 @@ class Verifier {
   void require(bool condition, std::string_view fault) const {
     if (condition) return;
     const std::string place =
-        node_ == nullptr ? ""
-                         : format(", {} %{}", to_string(node_->op), node_->results.empty() ? -1 : node_->results[0]);
+        node_ == nullptr ? "" : format(", {} %{}", name_of(*node_), node_->results.empty() ? -1 : node_->results[0]);
     internal_error("invalid Tensor IR in {}{}: {}", function_.name, place, fault);
   }
 
@@ -65,10 +65,12 @@ class Verifier {
   }
 
   void elements(const Node& node) const {
+    const Exprs axes = axes_of(node);
+    const Exprs inner = inner_axes_of(node);
     visit(element_exprs(node), [&](const Expr& e) {
       if (e.kind() == ExprKind::Symbol) symbol(e);
       if (e.kind() == ExprKind::Axis) {
-        require(std::ranges::count(node.axes, e) + std::ranges::count(node.inner, e) == 1, "an axis of another node");
+        require(std::ranges::count(axes, e) + std::ranges::count(inner, e) == 1, "an axis of another node");
       }
       if (e.kind() == ExprKind::Load) {
         use(e.id());
@@ -79,7 +81,7 @@ class Verifier {
     });
   }
 
-  void same_types(const std::vector<ValueId>& a, const std::vector<ValueId>& b) const {
+  void same_types(std::span<const ValueId> a, std::span<const ValueId> b) const {
     const auto alike = [&](ValueId x, ValueId y) {
       return value(x).type == value(y).type && value(x).shape.size() == value(y).shape.size();
     };
@@ -91,38 +93,62 @@ class Verifier {
     require(std::ranges::equal(node.results, exprs, alike), "expressions and results differ in number or type");
   }
 
-  void host_call(const Node& node) const {
-    require(!node.message.empty(), "a host call names no function");
-    for (const Expr& symbol : node.symbols) {
+  void host_call(const Node& node, const HostCall& call) const {
+    require(!call.function.empty(), "a host call names no function");
+    for (const Expr& symbol : call.symbols) {
       const auto has_it = [&](ValueId id) { return std::ranges::count(value(id).shape, symbol) > 0; };
       require(std::ranges::any_of(node.results, has_it), "a symbol is no dimension of a result");
     }
   }
 
-  void form(const Node& node) const {
-    if (node.op <= Op::Sort) {
-      Shape shape = extents_of(node.axes);
-      if (node.op >= Op::Scan) shape.push_back(extents_of(node.inner).at(0));
-      for (const ValueId id : node.results) require(value(id).shape == shape, "a result's shape is not the domain's");
-      if (node.op != Op::Contract) typed_like_results(node, node.values);
-    }
-    if (node.op == Op::Reduce || node.op == Op::Scan) {
-      typed_like_results(node, node.init);
-      typed_like_results(node, node.combine);
-    }
-    if (node.op == Op::Contract) require(node.values.size() == 2, "a contraction needs two factors");
-    if (node.op == Op::Scatter || node.op == Op::Serial || node.op == Op::While)
-      same_types(node.results, node.operands);
-    if (node.op == Op::HostCall) host_call(node);
-    for (const Write& write : node.writes) {
-      const Value& target = value(node.results.at(write.result));
-      require(write.position.size() == target.shape.size() && write.condition.type() == DType::Bool,
-              "a malformed write");
-      require(node.op == Op::Scatter || write.value.type() == target.type, "a write of the wrong type");
-    }
-    for (const Block& inner : node.blocks) {
+  /// `along` is the last dimension of the results, if they have one beyond `axes`.
+  void spans(const Node& node, Exprs axes, const Expr& along = {}) const {
+    if (along.defined()) axes.push_back(along);
+    const Shape shape = extents_of(axes);
+    for (const ValueId id : node.results) require(value(id).shape == shape, "a result's shape is not the domain's");
+  }
+
+  const Value& target_of(const Node& node, const Write& write) const {
+    const Value& target = value(node.results.at(write.result));
+    require(write.position.size() == target.shape.size() && write.condition.type() == DType::Bool, "a malformed write");
+    return target;
+  }
+
+  void operation(const Node& node) const {
+    const auto fold = [&](const auto& op) {
+      for (const Exprs* tuple : {&op.values, &op.init, &op.combine}) typed_like_results(node, *tuple);
+    };
+    std::visit(Overloaded{[&](const Map& op) {
+                            spans(node, op.axes);
+                            typed_like_results(node, {op.element});
+                          },
+                          [&](const Reduce& op) {
+                            spans(node, op.axes);
+                            fold(op);
+                          },
+                          [&](const Contract& op) {
+                            spans(node, op.axes);
+                            require(op.lhs.defined() && op.rhs.defined(), "a contraction needs two operands");
+                          },
+                          [&](const Scan& op) {
+                            spans(node, op.axes, op.along);
+                            fold(op);
+                          },
+                          [&](const Sort& op) {
+                            spans(node, op.axes, op.along);
+                            typed_like_results(node, op.values);
+                          },
+                          [&](const Scatter& op) { target_of(node, op.update); },
+                          [&](const Serial& op) {
+                            for (const Write& write : op.writes)
+                              require(write.value.type() == target_of(node, write).type, "a write of the wrong type");
+                          },
+                          [&](const HostCall& op) { host_call(node, op); }, [](const auto&) {}},
+               node.op);
+    if (node.is<Scatter, Serial, While>()) same_types(node.results, operands_of(node));
+    for (const Block& inner : blocks_of(node)) {
       same_types(node.results, inner.results);
-      require(inner.sizes.size() == node.symbols.size(), "sizes and symbols differ in number");
+      require(inner.sizes.size() == symbols_of(node).size(), "sizes and symbols differ in number");
     }
   }
 
@@ -130,15 +156,15 @@ class Verifier {
     define(block.parameters);
     for (const Node& node : block.nodes) {
       node_ = &node;
-      for (const ValueId id : node.operands) use(id);
-      if (node.op == Op::Serial) define(node.results);
+      for (const ValueId id : operands_of(node)) use(id);
+      if (node.is<Serial>()) define(node.results);
       elements(node);
-      form(node);
-      symbols_.insert(node.symbols.begin(), node.symbols.end());
-      if (node.condition.defined()) host_values({node.condition});
-      for (const Block& inner : node.blocks) this->block(inner);
+      operation(node);
+      for (const Expr& symbol : symbols_of(node)) symbols_.insert(symbol);
+      if (const Expr condition = condition_of(node); condition.defined()) host_values({condition});
+      for (const Block& inner : blocks_of(node)) this->block(inner);
       node_ = &node;
-      if (node.op != Op::Serial) define(node.results);
+      if (!node.is<Serial>()) define(node.results);
     }
     node_ = nullptr;
     for (const ValueId id : block.results) use(id);
@@ -146,7 +172,7 @@ class Verifier {
     for (const ValueId id : block.parameters) visible_[id] = false;
     for (const Node& node : block.nodes) {
       for (const ValueId id : node.results) visible_[id] = false;
-      for (const Expr& symbol : node.symbols) symbols_.erase(symbol);
+      for (const Expr& symbol : symbols_of(node)) symbols_.erase(symbol);
     }
   }
 

@@ -36,14 +36,12 @@ RegisterTile tile_for(const Target& target) {
 
 class Generator {
  public:
-  Generator(const Group& group, const Target& target, Plan& plan)
+  Generator(const Attention& group, const Target& target, Plan& plan)
       : group_(group),
-        scoring_(group.stages[0]),
-        mixing_(group.stages[1]),
         axes_(classify_attention_axes(group)),
         queries_(product(extents_of(axes_.rows))),
-        key_(mixing_.inner[0]),
-        key_size_(estimate(product(extents_of(scoring_.inner)))),
+        key_(group.key_axis),
+        key_size_(estimate(product(extents_of(group_.head_axes)))),
         value_size_(estimate(product(extents_of(axes_.columns)))),
         tile_(tile_for(target)),
         width_(tile_.columns()),
@@ -66,8 +64,8 @@ class Generator {
     writer_.loop(panels, [&](const Expr& panel) { start_panel(panel); });
     writer_.loop(ceil_div(key_.extent(), chunk_), [&](const Expr& number) {
       const Chunk chunk{number * chunk_, part_of(key_.extent(), number * chunk_, chunk_)};
-      const Copy keys = copy_chunk(chunk, scoring_.values[1], scoring_.inner);
-      const Copy values = copy_chunk(chunk, mixing_.values[1], axes_.columns);
+      const Copy keys = copy_chunk(chunk, group_.key, group_.head_axes);
+      const Copy values = copy_chunk(chunk, group_.value, axes_.columns);
       writer_.loop(panels, [&](const Expr& panel) {
         multiply_keys(chunk, keys, panel);
         mix_values(chunk, values, panel, exponentiate(chunk, panel));
@@ -120,7 +118,7 @@ class Generator {
       const ExprMap at = at_query(panel * width_ + within);
       const auto copy = [&](const Expr& step, const Exprs&) {
         writer_.store(transposed_, (panel * key_size_ + step) * width_ + within,
-                      cast(DType::F32, substitute(scoring_.values[0], with_flat(at, scoring_.inner, step))));
+                      cast(DType::F32, substitute(group_.query, with_flat(at, group_.head_axes, step))));
         return Exprs{};
       };
       writer_.fold(key_size_, {}, 1, copy, kUnroll);
@@ -205,8 +203,7 @@ class Generator {
       })[0];
     };
     const Expr peak = replace_scores(before[0], ScalarOp::Max, [&](const Expr& key) {
-      return substitute(mixing_.values[0],
-                        with(at_query(place), {key_, scoring_.results[0]}, {chunk.first + key, score_at(key)}));
+      return substitute(group_.score, with(at_query(place), {key_, group_.dot}, {chunk.first + key, score_at(key)}));
     });
     const Expr offset = writer_.compute({offset_for(peak)})[0];
     const auto power = [&](const Expr& score) { return math_call(MathFunction::Exp, {score - offset}); };
@@ -241,14 +238,12 @@ class Generator {
       const Expr line = floor_div(query, width_) * value_size_ + trip.position;
       const Expr mixture = writer_.load(mixtures_, line * width_ + floor_mod(query, width_)) * scale;
       ExprMap place = with_flat(at, axes_.columns, trip.position);
-      place[mixing_.results[0]] = mixture_or_default(group_, mixture, total);
-      writer_.store(instantiate(group_.stages[2], place).stores);
+      place[group_.output] = mixture_or_default(group_, mixture, total);
+      writer_.store(instantiate(group_.epilogue, place));
     });
   }
 
-  const Group& group_;
-  const Stage& scoring_;
-  const Stage& mixing_;
+  const Attention& group_;
   ContractAxes axes_;
   Expr queries_;
   Expr key_;
@@ -275,70 +270,75 @@ class Generator {
 };
 
 /// Adds the launches of two products and a softmax, which run where `applies` holds.
-void attend_in_parts(const Group& group, const Expr& applies, const Target& target, Plan& plan) {
-  const Stage& scoring = group.stages[0];
-  const Stage& mixing = group.stages[1];
+void attend_in_parts(const Attention& group, const Expr& applies, const Target& target, Plan& plan) {
   const ContractAxes roles = classify_attention_axes(group);
   Exprs queries = roles.batch;
   queries.insert(queries.end(), roles.rows.begin(), roles.rows.end());
-  const Exprs pairs = appended(queries, mixing.inner[0]);
+  const Exprs pairs = appended(queries, group.key_axis);
   const auto add_temporary = [&](const Exprs& axes) {
     const int buffer = plan.add_temporary(DType::F32, select(applies, product(extents_of(axes)), 0));
     return plan.load(buffer, linearize(axes, extents_of(axes)));
   };
   const auto store_to = [](const Expr& load, const Expr& value) {
-    return std::vector<Store>{{static_cast<int>(load.id()), load.position()[0], value}};
+    return Stores{{static_cast<int>(load.id()), load.position()[0], value}};
   };
-  const auto add_part = [&](GroupKind kind, const Exprs& axes, std::vector<Stage> stages) {
-    Group part{.kind = kind, .buffers = plan.buffers, .axes = axes, .stages = std::move(stages)};
+  const auto add_part = [&](auto part) {
+    part.buffers = plan.buffers;
     // The cost models want the sizes that the temporaries have when they are used.
     for (Buffer& buffer : part.buffers) buffer.elements = substitute(buffer.elements, {{applies, boolean(true)}});
     add_launches(std::move(part), target, plan);
   };
+
   const Expr score = add_temporary(pairs);
   const Expr power = add_temporary(pairs);
   const Expr total = add_temporary(queries);
-  add_part(GroupKind::Contract, pairs, {scoring, {.stores = store_to(score, mixing.values[0])}});
+  add_part(Contraction{.axes = pairs,
+                       .inner = group.head_axes,
+                       .lhs = group.query,
+                       .rhs = group.key,
+                       .accumulator = group.dot,
+                       .epilogue = store_to(score, group.score)});
 
-  const auto fold = [&](const Expr& value, const Expr& start, ScalarOp op, const Expr& result) {
-    const Expr combine = scalar_op(op, {variable(0, DType::F32), variable(1, DType::F32)});
-    return Stage{.inner = mixing.inner, .values = {value}, .init = {start}, .combine = {combine}, .results = {result}};
-  };
-  const Expr& peak = scoring.results[0];
-  const Expr& sum = mixing.results[0];
+  const Exprs keys = {group.key_axis};
+  const Expr peak = plan.names.variable(DType::F32);
+  const Expr& sum = group.row_sum;
   const Expr exponential = math_call(MathFunction::Exp, {score - offset_for(peak)});
-  add_part(GroupKind::Rows, queries,
-           {fold(score, hidden_score(), ScalarOp::Max, peak),
-            fold(exponential, constant(DType::F32, 0), ScalarOp::Add, sum),
-            {.stores = store_to(total, sum)},
-            {.inner = mixing.inner, .stores = store_to(power, exponential * (1 / sum))}});
+  add_part(Rows{.axes = queries,
+                .stages = {group::fold_stage(ScalarOp::Max, keys, score, hidden_score(), peak),
+                           group::fold_stage(ScalarOp::Add, keys, exponential, constant(DType::F32, 0), sum),
+                           {.stores = store_to(total, sum)},
+                           {.inner = keys, .stores = store_to(power, exponential * (1 / sum))}}});
 
   queries.insert(queries.end(), roles.columns.begin(), roles.columns.end());
-  add_part(GroupKind::Contract, queries,
-           {{.inner = mixing.inner, .values = {power, mixing.values[1]}, .results = {sum}},
-            instantiate(group.stages[2], {{sum, mixture_or_default(group, sum, total)}})});
+  add_part(Contraction{
+      .axes = queries,
+      .inner = keys,
+      .lhs = power,
+      .rhs = group.value,
+      .accumulator = group.output,
+      .epilogue = instantiate(group.epilogue, {{group.output, mixture_or_default(group, group.output, total)}})});
   for (Launch& launch : plan.launches) launch.run_only_if(applies);
 }
 
 }  // namespace
 
-bool can_fuse_attention_cpu(const Exprs& factors, const Expr& key_size, const Expr& value_size) {
+bool can_fuse_attention_cpu(const Attention& attention) {
   const auto fits = [](const Expr& size) {
     return size.is_constant() && *size.as_int() > 1 && *size.as_int() <= kLargestHead;
   };
-  if (!fits(key_size) || !fits(value_size)) return false;
+  if (!fits(product(extents_of(attention.head_axes))) || !fits(product(extents_of(value_axes(attention)))))
+    return false;
   const auto count_only_in = [](const Expr& factor, const Expr& second, const Expr& third) {
     Exprs axes = collect(factor, ExprKind::Axis);
     std::erase_if(axes, [&](const Expr& axis) { return depends_on(second, axis) || depends_on(third, axis); });
     return product(extents_of(axes));
   };
-  const Expr queries = count_only_in(factors[0], factors[1], factors[3]);
-  return !gains_by_fusing(queries, count_only_in(factors[1], factors[0], factors[0])).is_false();
+  const Expr queries = count_only_in(attention.query, attention.key, attention.value);
+  return !gains_by_fusing(queries, count_only_in(attention.key, attention.query, attention.query)).is_false();
 }
 
-void attention_cpu(const Group& group, const Target& target, Plan& plan) {
-  const Expr fuses =
-      gains_by_fusing(product(extents_of(classify_attention_axes(group).rows)), group.stages[1].inner[0].extent());
+void attention_cpu(const Attention& group, const Target& target, Plan& plan) {
+  const Expr fuses = gains_by_fusing(product(extents_of(classify_attention_axes(group).rows)), group.key_axis.extent());
   if (!fuses.is_true()) attend_in_parts(group, !fuses, target, plan);
   if (fuses.is_false()) return;
   Generator(group, target, plan).write();

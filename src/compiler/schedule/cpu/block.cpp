@@ -9,9 +9,9 @@ namespace isorun::compiler::schedule {
 namespace {
 
 /// Whether the matrices of a batch share cache lines, as the groups of a convolution do. Their tasks then take turns.
-bool interleaves_batch(const Group& group, const ProductShape& shape) {
+bool interleaves_batch(const Contraction& group, const ProductShape& shape) {
   const ContractAxes axes = classify_axes(group);
-  const Expr& first = group.stages[0].values[0];
+  const Expr& first = group.lhs;
   if (shape.packs_columns || axes.batch.empty() || axes.rows.empty() || first.kind() != ExprKind::Load) return false;
   const Expr& address = first.position()[0];
   return typical_stride(address, axes.batch.back()) < typical_stride(address, axes.rows.back());
@@ -19,7 +19,7 @@ bool interleaves_batch(const Group& group, const ProductShape& shape) {
 
 }  // namespace
 
-Exprs CpuBlock::task_shape(const Group& group, const ProductShape& shape, const CpuTiling& tiling) {
+Exprs CpuBlock::task_shape(const Contraction& group, const ProductShape& shape, const CpuTiling& tiling) {
   Exprs tasks = extents_of(classify_axes(group).batch);
   tasks.insert(interleaves_batch(group, shape) ? tasks.begin() : tasks.end(),
                ceil_div(shape.rows, tiling.block_rows()));
@@ -27,10 +27,10 @@ Exprs CpuBlock::task_shape(const Group& group, const ProductShape& shape, const 
   return tasks;
 }
 
-CpuBlock::CpuBlock(Writer& writer, const Group& group, const ProductShape& shape, const CpuTiling& tiling)
+CpuBlock::CpuBlock(Writer& writer, const Contraction& group, const ProductShape& shape, const CpuTiling& tiling)
     : writer_(writer),
-      epilogue_(group.stages[1]),
-      sum_(group.stages[0].results[0]),
+      epilogue_(group.epilogue),
+      sum_(group.accumulator),
       shape_(shape),
       tiling_(tiling),
       tile_(tiling.tile),
@@ -83,23 +83,22 @@ bool CpuBlock::keeps_together(int lanes) const {
 }
 
 bool CpuBlock::is_transposed() const {
-  if (epilogue_.stores.size() != 1 || axes_.rows.empty() || tile_.rows == 1) return false;
-  const Store& store = epilogue_.stores[0];
+  if (epilogue_.size() != 1 || axes_.rows.empty() || tile_.rows == 1) return false;
+  const Store& store = epilogue_[0];
   return store.value.type() == shape_.type && store.condition.is_true() &&
          typical_stride(store.address, axes_.columns.back()) > natural_lanes(writer_.target());
 }
 
 bool CpuBlock::suits_tiles() const {
   return shape_.columns.is_constant() && keeps_together(tile_.lanes) && is_light(epilogue_) &&
-         std::ranges::all_of(epilogue_.stores, [&](const Store& store) {
-           return typical_stride(store.address, axes_.columns.back()) == 1;
-         });
+         std::ranges::all_of(
+             epilogue_, [&](const Store& store) { return typical_stride(store.address, axes_.columns.back()) == 1; });
 }
 
 void CpuBlock::prefetch_next_tile(const std::vector<ExprMap>& rows, const Strip& strip) {
   const int64_t size = byte_size(shape_.type);
   if (axes_.rows.empty() || estimate(shape_.rows * shape_.columns) * size <= writer_.target().l2_bytes) return;
-  for (const Store& store : epilogue_.stores) {
+  for (const Store& store : epilogue_) {
     for (const Expr& access : collect(Exprs{store.value, writer_.load(store.buffer, store.address)}, ExprKind::Load)) {
       const Expr& address = access.position()[0];
       const int64_t ahead = tile_.rows * typical_stride(address, axes_.rows.back());
@@ -115,10 +114,8 @@ void CpuBlock::prefetch_next_tile(const std::vector<ExprMap>& rows, const Strip&
   }
 }
 
-std::vector<Store> CpuBlock::stores_at(const ExprMap& row, const Expr& column, const Expr& sum,
-                                       const Expr& valid) const {
-  return instantiate(epilogue_, with(with_flat(row, axes_.columns, first_column_ + column), {sum_}, {sum}), valid)
-      .stores;
+Stores CpuBlock::stores_at(const ExprMap& row, const Expr& column, const Expr& sum, const Expr& valid) const {
+  return instantiate(epilogue_, with(with_flat(row, axes_.columns, first_column_ + column), {sum_}, {sum}), valid);
 }
 
 void CpuBlock::finish_tile(const std::vector<ExprMap>& rows, const Strip& strip, const Exprs& sums) {
@@ -150,7 +147,7 @@ void CpuBlock::finish_all(int sums) {
     const ExprMap at = at_row(row);
     vector_loop(writer_, column_count_, lanes, [&](const VectorTrip& trip) {
       const Expr place = sum_address(row, trip.position);
-      std::vector<Store> stores = stores_at(at, trip.position, writer_.load(sums, place, trip.valid), trip.valid);
+      Stores stores = stores_at(at, trip.position, writer_.load(sums, place, trip.valid), trip.valid);
       if (transposes) stores[0] = {sums, place, stores[0].value, trip.valid};
       writer_.store(stores);
     });
@@ -162,7 +159,7 @@ void CpuBlock::finish_all(int sums) {
 void CpuBlock::store_by_columns(int values) {
   constexpr int kUnroll = 4;
   constexpr int kColumnsAhead = 8;
-  const Store& store = epilogue_.stores[0];
+  const Store& store = epilogue_[0];
   const Expr& along = axes_.rows.back();
   const Exprs outer(axes_.rows.begin(), axes_.rows.end() - 1);
   const Expr first_line = floor_div(first_row_, along.extent());

@@ -18,9 +18,9 @@ class CpuBlock {
   };
 
   /// One task for each place in this shape.
-  static Exprs task_shape(const Group& group, const ProductShape& shape, const CpuTiling& tiling);
+  static Exprs task_shape(const Contraction& group, const ProductShape& shape, const CpuTiling& tiling);
 
-  CpuBlock(Writer& writer, const Group& group, const ProductShape& shape, const CpuTiling& tiling);
+  CpuBlock(Writer& writer, const Contraction& group, const ProductShape& shape, const CpuTiling& tiling);
 
   const ContractAxes& axes() const { return axes_; }
   const ExprMap& batch() const { return batch_; }
@@ -52,11 +52,11 @@ class CpuBlock {
   bool keeps_together(int lanes) const;
   /// Whether the one result is contiguous along the rows, so that vectors of columns would scatter.
   bool is_transposed() const;
-  std::vector<Store> stores_at(const ExprMap& row, const Expr& column, const Expr& sum, const Expr& valid) const;
+  Stores stores_at(const ExprMap& row, const Expr& column, const Expr& sum, const Expr& valid) const;
   void store_by_columns(int values);
 
   Writer& writer_;
-  const Stage& epilogue_;
+  const Stores& epilogue_;
   const Expr& sum_;
   const ProductShape& shape_;
   const CpuTiling& tiling_;

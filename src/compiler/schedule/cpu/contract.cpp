@@ -36,32 +36,30 @@ int64_t unroll_for(const Expr& steps) {
   return 1;
 }
 
-ProductShape shape_of(const Group& group, const Plan& plan) {
+ProductShape shape_of(const Contraction& group) {
   const ContractAxes axes = classify_axes(group);
-  const Stage& sum = group.stages[0];
-  const DType type = sum.results[0].type();
+  const DType type = group.accumulator.type();
   return {.batch = product(extents_of(axes.batch)),
           .rows = product(extents_of(axes.rows)),
           .columns = product(extents_of(axes.columns)),
-          .summed = extents_of(sum.inner),
+          .summed = extents_of(group.inner),
           .type = type,
-          .packs_rows = !reads_in_place(sum.values[0], sum.inner, type),
-          .packs_columns = !plan.is_packable(sum.values[1]) || !product(extents_of(sum.inner)).is_constant()};
+          .packs_rows = !reads_in_place(group.lhs, group.inner, type),
+          .packs_columns = !is_packable(group.buffers, group.rhs) || !product(extents_of(group.inner)).is_constant()};
 }
 
 /// Where panels put the elements of a second factor that is a whole table, with a row for each column of the product.
-std::optional<Packing::Rearrangement> rearrange_table(const Group& group, int panel_columns) {
-  const Stage& sum = group.stages[0];
-  const Expr& table = sum.values[1];
+std::optional<Packing::Rearrangement> rearrange_table(const Contraction& group, int panel_columns, Plan& plan) {
+  const Expr& table = group.rhs;
   Exprs axes = classify_axes(group).columns;
-  axes.insert(axes.end(), sum.inner.begin(), sum.inner.end());
+  axes.insert(axes.end(), group.inner.begin(), group.inner.end());
   if (table.kind() != ExprKind::Load || !table.predicate().is_true() ||
       table.position()[0] != linearize(axes, extents_of(axes)) ||
       group.buffers[table.id()].elements != product(extents_of(axes))) {
     return std::nullopt;
   }
-  const Expr offset = axis(group::kFirstFreeId, group.buffers[table.id()].elements);
-  const Expr depth = product(extents_of(sum.inner));
+  const Expr offset = plan.names.axis(group.buffers[table.id()].elements);
+  const Expr depth = product(extents_of(group.inner));
   const Expr column = floor_div(offset, depth);
   const Expr line = floor_div(column, panel_columns) * depth + floor_mod(offset, depth);
   return {{static_cast<int>(table.id()), offset, line * panel_columns + floor_mod(column, panel_columns)}};
@@ -78,46 +76,45 @@ bool packs_beforehand(const ProductShape& shape, const Target& target) {
 /// Adds a launch that writes `element`, row-major over `axes`, to a new buffer.
 int copy_at_run_time(const Exprs& axes, const Expr& element, const Target& target, Plan& plan) {
   const int copy = plan.add_temporary(element.type(), product(extents_of(axes)));
-  Group group{.buffers = plan.buffers,
-              .axes = axes,
-              .stages = {{.stores = {{copy, linearize(axes, extents_of(axes)), element}}}}};
+  Rows group{.buffers = plan.buffers,
+             .axes = axes,
+             .stages = {{.stores = {{copy, linearize(axes, extents_of(axes)), element}}}}};
   std::erase_if(group.axes, [](const Expr& axis) { return axis.is_constant(); });
   rows_cpu(std::move(group), target, plan);
   return copy;
 }
 
 /// Lays the second factor out by batch, panel, step and column.
-int pack_weights(const Group& group, int panel_columns, const Target& target, Plan& plan) {
+int pack_weights(const Contraction& group, int panel_columns, const Target& target, Plan& plan) {
   const ContractAxes roles = classify_axes(group);
   const Expr columns = product(extents_of(roles.columns));
-  // These may become the axes of a group, so they stay below the numbers that its schedule takes.
-  const Expr panel = axis(group::kFirstFreeId - 2, ceil_div(columns, panel_columns));
-  const Expr within = axis(group::kFirstFreeId - 1, panel_columns);
+  const Expr panel = plan.names.axis(ceil_div(columns, panel_columns));
+  const Expr within = plan.names.axis(panel_columns);
   // Forms of an entry point may split the sum differently. Joining it again lets them share one packed copy.
-  Exprs summed = group.stages[0].inner;
-  const Expr factor = join_run(group.stages[0].values[1], summed);
+  Exprs summed = group.inner;
+  const Expr factor = join_run(group.rhs, summed);
   Exprs axes = appended(roles.batch, panel);
   axes.insert(axes.end(), summed.begin(), summed.end());
   const Expr column = panel * panel_columns + within;
   const Expr element = substitute(factor, with_flat({}, roles.columns, column));
   const Expr padded = guard(element, lt(column, columns));
-  if (!plan.is_packable(padded)) return copy_at_run_time(appended(axes, within), padded, target, plan);
+  if (!is_packable(plan.buffers, padded)) return copy_at_run_time(appended(axes, within), padded, target, plan);
   const int packed = plan.add_packing(appended(axes, within), padded);
-  plan.packings.back().rearrangement = rearrange_table(group, panel_columns);
+  plan.packings.back().rearrangement = rearrange_table(group, panel_columns, plan);
   return packed;
 }
 
 class Generator {
  public:
   /// `weights` is the packed second factor, unless the shape says that tasks pack it.
-  Generator(const Group& group, const ProductShape& shape, const CpuTiling& tiling, int weights, const Target& target,
-            Plan& plan)
+  Generator(const Contraction& group, const ProductShape& shape, const CpuTiling& tiling, int weights,
+            const Target& target, Plan& plan)
       : shape_(shape),
         tiling_(tiling),
         tile_(tiling.tile),
-        summed_(group.stages[0].inner),
-        first_(group.stages[0].values[0]),
-        second_(group.stages[0].values[1]),
+        summed_(group.inner),
+        first_(group.lhs),
+        second_(group.rhs),
         writer_(plan, target, format("contract_{}x{}", tile_.rows, tile_.columns()),
                 product(CpuBlock::task_shape(group, shape, tiling))),
         block_(writer_, group, shape, tiling),
@@ -420,34 +417,30 @@ Expr join_run(Expr element, Exprs& summed) {
   return element;
 }
 
-void spread_constants(Group& group, Plan& plan) {
+void spread_constants(Contraction& group, Plan& plan) {
   const Exprs columns = classify_axes(group).columns;
   if (columns.size() == 1 || !product(extents_of(columns)).is_constant()) return;
   const auto is_column = [&](const Expr& axis) { return std::ranges::count(columns, axis) != 0; };
-  for (Store& store : group.stages[1].stores) {
+  for (Store& store : group.epilogue) {
     store.value = transform(store.value, ExprKind::Load, [&](const Expr& load) {
-      if (!plan.is_packable(load) || !std::ranges::all_of(collect(load, ExprKind::Axis), is_column)) return load;
+      if (!is_packable(plan.buffers, load) || !std::ranges::all_of(collect(load, ExprKind::Axis), is_column))
+        return load;
       return plan.load(plan.add_packing(columns, load), linearize(columns, extents_of(columns)));
     });
   }
   group.buffers = plan.buffers;
 }
 
-void contract_expanding(const Group& group, const Target& target, Plan& plan) {
-  ProductShape shape = shape_of(group, plan);
+void contract_expanding(const Contraction& group, const Target& target, Plan& plan) {
+  ProductShape shape = shape_of(group);
   shape.packs_columns = true;
-  Generator(group, shape, choose_tiling(shape, target), -1, target, plan).write();
+  Generator(group, shape, list_tilings(shape, target, 1).front(), -1, target, plan).write();
 }
 
-bool contract_cpu(const Group& source, const Target& target, Plan& plan) {
-  const Exprs& summed = source.stages[0].inner;
-  if (summed.empty() || product(extents_of(summed)).as_int() == 0 || classify_axes(source).columns.empty())
-    return false;
-  Group group = source;
+namespace {
+
+void generate_gemm(Contraction group, ProductShape shape, const CpuTiling& tiling, const Target& target, Plan& plan) {
   spread_constants(group, plan);
-  ProductShape shape = shape_of(group, plan);
-  if (packs_beforehand(shape, target)) shape.packs_columns = false;
-  const CpuTiling tiling = choose_tiling(shape, target);
   const int weights = shape.packs_columns ? -1 : pack_weights(group, tiling.panel_columns, target, plan);
 
   // A single row, as in decoding one token, gets a kernel of its own.
@@ -456,17 +449,31 @@ bool contract_cpu(const Group& source, const Target& target, Plan& plan) {
     Generator(group, shape, tiling, weights, target, plan).write();
     plan.launches.back().run_only_if(!is_one_row);
   }
-  if (is_one_row.is_false()) return true;
+  if (is_one_row.is_false()) return;
   if (shape.packs_columns) {
     // Packing a factor that is used once would cost more than the product.
     group.buffers = plan.buffers;
-    rows_cpu(contraction_as_rows(group), target, plan);
+    rows_cpu(as_rows(group), target, plan);
   } else {
     shape.rows = 1;
     Generator(group, shape, one_row_tiling(shape, tiling), weights, target, plan).write();
   }
   plan.launches.back().run_only_if(is_one_row);
-  return true;
+}
+
+}  // namespace
+
+Candidates gemm_cpu(const Contraction& group, const Target& target, size_t most) {
+  if (group.inner.empty() || product(extents_of(group.inner)).as_int() == 0 || classify_axes(group).columns.empty())
+    return {};
+  ProductShape shape = shape_of(group);
+  if (packs_beforehand(shape, target)) shape.packs_columns = false;
+  Candidates candidates;
+  for (const CpuTiling& tiling : list_tilings(shape, target, most)) {
+    candidates.push_back({format("gemm_{}x{}", tiling.tile.rows, tiling.tile.columns()),
+                          [=, &target](Plan& plan) { generate_gemm(group, shape, tiling, target, plan); }});
+  }
+  return candidates;
 }
 
 }  // namespace isorun::compiler::schedule

@@ -31,16 +31,17 @@ CpuTiling tiling_for(const ProductShape& shape, const Target& target) {
 }
 
 /// The sums of a tile, row by row, each still spread over the lanes. `weights` is over the columns and the summed axes.
-Exprs sum_tile(Writer& writer, const Stage& sum, const std::vector<ExprMap>& rows, int weights, int64_t columns) {
+Exprs sum_tile(Writer& writer, const Contraction& group, const std::vector<ExprMap>& rows, int weights,
+               int64_t columns) {
   const int lanes = natural_lanes(writer.target());
-  const Exprs shape = extents_of(sum.inner);
-  const Exprs outer(sum.inner.begin(), sum.inner.end() - 1);
+  const Exprs shape = extents_of(group.inner);
+  const Exprs outer(group.inner.begin(), group.inner.end() - 1);
   const auto add_step = [&](const ExprMap& at, const Exprs& sums) {
     Exprs inputs;
-    for (const ExprMap& row : rows) inputs.push_back(cast(DType::F32, substitute(substitute(sum.values[0], row), at)));
+    for (const ExprMap& row : rows) inputs.push_back(cast(DType::F32, substitute(substitute(group.lhs, row), at)));
     Exprs vectors;
     for (int64_t column = 0; column < columns; ++column) {
-      vectors.push_back(writer.load(weights, column * product(shape) + substitute(linearize(sum.inner, shape), at)));
+      vectors.push_back(writer.load(weights, column * product(shape) + substitute(linearize(group.inner, shape), at)));
     }
     return RegisterTile::add_step(writer, inputs, vectors, sums);
   };
@@ -48,51 +49,46 @@ Exprs sum_tile(Writer& writer, const Stage& sum, const std::vector<ExprMap>& row
   return writer.fold(product(extents_of(outer)), zeros, lanes, [&](const Expr& line, const Exprs& carried) {
     const ExprMap at = with({}, outer, writer.compute_position(line, extents_of(outer)));
     return writer.fold(floor_div(shape.back(), lanes), carried, lanes, [&](const Expr& i, const Exprs& sums) {
-      return add_step(with(at, {sum.inner.back()}, {i * lanes + lane_axis(lanes)}), sums);
+      return add_step(with(at, {group.inner.back()}, {i * lanes + lane_axis(lanes)}), sums);
     });
   });
 }
 
-bool suits(const Group& group, const ContractAxes& axes, const Target& target, const Plan& plan) {
+bool suits(const Contraction& group, const ContractAxes& axes, const Target& target) {
   // The sum must repay adding up the lanes.
   constexpr int64_t kLeastVectors = 16;
-  const Stage& sum = group.stages[0];
-  const Expr& input = sum.values[0];
+  const Expr& input = group.lhs;
   const int lanes = natural_lanes(target);
   const int64_t columns = product(extents_of(axes.columns)).as_int().value_or(0);
   if (columns < 2 || columns > std::min<int64_t>(kMostColumns, lanes / 2) || !axes.batch.empty() ||
-      sum.results[0].type() != DType::F32 || !plan.is_packable(sum.values[1]) || input.kind() != ExprKind::Load ||
-      product(extents_of(sum.inner)).as_int().value_or(0) < kLeastVectors * lanes) {
+      group.accumulator.type() != DType::F32 || !is_packable(group.buffers, group.rhs) ||
+      input.kind() != ExprKind::Load || product(extents_of(group.inner)).as_int().value_or(0) < kLeastVectors * lanes) {
     return false;
   }
-  const auto along = split_affine(input.position()[0], sum.inner.back());
-  return along && along->stride.as_int() == 1 && known_divisor(sum.inner.back().extent()) % lanes == 0;
+  const auto along = split_affine(input.position()[0], group.inner.back());
+  return along && along->stride.as_int() == 1 && known_divisor(group.inner.back().extent()) % lanes == 0;
 }
 
-}  // namespace
-
-bool few_columns_cpu(const Group& group, const Target& target, Plan& plan) {
+void generate_few_columns(const Contraction& group, const Target& target, Plan& plan) {
   const ContractAxes axes = classify_axes(group);
-  if (!suits(group, axes, target, plan)) return false;
-  const Stage& sum = group.stages[0];
   const ProductShape shape{.batch = 1,
                            .rows = product(extents_of(axes.rows)),
                            .columns = product(extents_of(axes.columns)),
-                           .summed = extents_of(sum.inner)};
+                           .summed = extents_of(group.inner)};
   const int64_t columns = estimate(shape.columns);
   const CpuTiling tiling = tiling_for(shape, target);
   Exprs order = axes.columns;
-  order.insert(order.end(), sum.inner.begin(), sum.inner.end());
-  const int weights = plan.add_packing(order, cast(DType::F32, sum.values[1]));
+  order.insert(order.end(), group.inner.begin(), group.inner.end());
+  const int weights = plan.add_packing(order, cast(DType::F32, group.rhs));
 
   Writer writer(plan, target, format("along_sum_{}x{}", tiling.tile.rows, columns),
                 product(CpuBlock::task_shape(group, shape, tiling)));
   CpuBlock block(writer, group, shape, tiling);
   const int totals =
       writer.add_memory(kernel::Space::Shared, DType::F32, *block.sum_address(tiling.block_rows(), 0).as_int());
-  const Stage addition{.combine = {variable(0, DType::F32) + variable(1, DType::F32)}};
+  const Exprs addition = combiner_of(ScalarOp::Add, DType::F32);
   writer.loop(ceil_div(block.row_count(), tiling.tile.rows), [&](const Expr& tile) {
-    const Exprs sums = sum_tile(writer, sum, block.rows_of(tile), weights, columns);
+    const Exprs sums = sum_tile(writer, group, block.rows_of(tile), weights, columns);
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
       writer.store(totals, block.sum_address(tile * tiling.tile.rows + i / columns, i % columns),
                    combine_lanes(writer, addition, {sums[i]})[0]);
@@ -100,7 +96,13 @@ bool few_columns_cpu(const Group& group, const Target& target, Plan& plan) {
   });
   block.finish_all(totals);
   writer.finish();
-  return true;
+}
+
+}  // namespace
+
+Candidates few_columns_cpu(const Contraction& group, const Target& target, size_t /*most*/) {
+  if (!suits(group, classify_axes(group), target)) return {};
+  return {{"few_columns", [=, &target](Plan& plan) { generate_few_columns(group, target, plan); }}};
 }
 
 }  // namespace isorun::compiler::schedule

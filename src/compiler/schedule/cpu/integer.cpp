@@ -14,7 +14,7 @@
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/stages.h"
 #include "compiler/schedule/vector_loop.h"
-#include "format/target/dot_product.h"
+#include "format/target/matrix_instructions.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -57,19 +57,20 @@ struct Form {
   int panel_columns() const { return kVectors * lanes; }
 };
 
-Form choose_form(const Stage& sum, const Target& target) {
+Form choose_form(const Contraction& group, const Target& target) {
   using enum DType;
   for (const auto& [row_type, weight_type] : {std::pair{U8, I8}, {I8, I8}, {U8, U8}}) {
-    const auto rows = as_bytes(sum.values[0], row_type, sum.inner);
-    const auto weights = as_bytes(sum.values[1], weight_type, sum.inner);
+    const auto rows = as_bytes(group.lhs, row_type, group.inner);
+    auto weights = as_bytes(group.rhs, weight_type, group.inner);
     if (!rows || !weights || weights->has_zero()) continue;
+    weights->is_small = weights->is_small || group.hints.has_small_weights;
     for (const bool is_small : {false, weights->is_small}) {
       const int lanes = dot_product_lanes(target, row_type, weight_type, is_small);
       if (lanes > 0) return {*rows, *weights, 4, lanes, is_small};
     }
   }
-  return {{cast(I16, sum.values[0])},
-          as_bytes(sum.values[1], I8, sum.inner).value_or(Operand{cast(I16, sum.values[1])}),
+  return {{cast(I16, group.lhs)},
+          as_bytes(group.rhs, I8, group.inner).value_or(Operand{cast(I16, group.rhs)}),
           2,
           dot_product_lanes(target, I16, I16)};
 }
@@ -82,9 +83,8 @@ int pack_panels(const Expr& element, const ContractAxes& roles, const Exprs& sum
   const Exprs joined(first_joined, summed.end());
   const Expr depth = summed.empty() ? Expr(form.steps) : product(extents_of(joined));
   const Expr columns = product(extents_of(roles.columns));
-  const Exprs own = make_axes(
-      Exprs{ceil_div(columns, form.panel_columns()), ceil_div(depth, form.steps), form.panel_columns(), form.steps},
-      group::kFirstFreeId);
+  const Exprs own = plan.names.axes(
+      Exprs{ceil_div(columns, form.panel_columns()), ceil_div(depth, form.steps), form.panel_columns(), form.steps});
   const Expr column = own[0] * form.panel_columns() + own[2];
   const Expr step = own[1] * form.steps + own[3];
 
@@ -147,17 +147,17 @@ Blocking choose_blocking(const ContractAxes& axes, int64_t depth, const Form& fo
 
 class Generator {
  public:
-  Generator(const Group& group, const Form& form, const Target& target, Plan& plan)
+  Generator(const Contraction& group, const Form& form, const Target& target, Plan& plan)
       : group_(group),
         form_(form),
         axes_(classify_axes(group)),
         rows_(product(extents_of(axes_.rows))),
         columns_(estimate(product(extents_of(axes_.columns)))),
-        depth_(estimate(product(extents_of(group.stages[0].inner)))),
+        depth_(estimate(product(extents_of(group.inner)))),
         dots_(divide_up(depth_, form.steps)),
         blocking_(choose_blocking(axes_, depth_, form, target)),
         pitch_(divide_up(blocking_.chunk_columns, form.lanes) * form.lanes),
-        weights_(pack_panels(form.weights.stored, axes_, group.stages[0].inner, form, plan)),
+        weights_(pack_panels(form.weights.stored, axes_, group.inner, form, plan)),
         zeros_(form.weights.zero.is_constant() ? -1 : pack_panels(form.weights.zero, axes_, {}, form, plan)),
         writer_(plan, target, format("dot{}_{}x{}", form.steps, blocking_.tile_rows, form.panel_columns()),
                 product(task_shape())),
@@ -203,7 +203,7 @@ class Generator {
   }
 
   void copy_rows() {
-    Exprs summed = group_.stages[0].inner;
+    Exprs summed = group_.inner;
     const Expr element = join_run(form_.rows.stored, summed);
     const Expr run = summed.back();
     const Expr step = linearize(summed, extents_of(summed));
@@ -290,11 +290,10 @@ class Generator {
     for (int v = 0; v < strip.vectors; ++v) {
       zeros.push_back(zeros_ < 0 ? form_.weights.zero : writer_.compute({vector_at(zeros_, strip.panel, v)})[0]);
     }
-    const int64_t promise = form_.has_small_pairs ? kernel::kSmallPairs : 0;
     const auto add_dot = [&](const Expr& dot, const Exprs& carried) {
       Exprs steps;
       for (const Expr& row : rows) steps.push_back(load_steps(row, dot));
-      return RegisterTile::add_dots(writer_, steps, load_weights(strip, dot, zeros), carried, promise);
+      return RegisterTile::add_dots(writer_, steps, load_weights(strip, dot, zeros), carried, form_.has_small_pairs);
     };
     const Values start(rows.size() * strip.vectors, writer_.ir().constant({DType::I32, form_.lanes}, 0));
     const Exprs sums = writer_.fold(dots_, writer_.wrap(start), form_.lanes, add_dot);
@@ -312,13 +311,13 @@ class Generator {
         Expr sum = writer_.load(sums_, row * pitch_ + trip.position);
         if (form_.rows.has_zero()) sum = sum - zero * writer_.load(sums_, row_of_ones() * pitch_ + trip.position);
         ExprMap at = with_flat(at_row, axes_.columns, first_column + trip.position);
-        at[group_.stages[0].results[0]] = sum;
-        writer_.store(instantiate(group_.stages[1], at).stores);
+        at[group_.accumulator] = sum;
+        writer_.store(instantiate(group_.epilogue, at));
       });
     });
   }
 
-  const Group& group_;
+  const Contraction& group_;
   const Form& form_;
   ContractAxes axes_;
   Expr rows_;
@@ -342,22 +341,22 @@ class Generator {
 
 }  // namespace
 
-bool integer_cpu(const Group& source, const Target& target, Plan& plan) {
-  const Stage& sum = source.stages[0];
+Candidates integer_cpu(const Contraction& group, const Target& target, size_t /*most*/) {
   const auto fits = [](const Expr& e) {
     return e.type() == DType::I16 || (is_integer(e.type()) && bit_width(e.type()) <= 8);
   };
-  const int64_t depth = product(extents_of(sum.inner)).as_int().value_or(0);
-  if (sum.results[0].type() != DType::I32 || !std::ranges::all_of(sum.values, fits) || depth < 2 ||
-      depth > kMostDepth || !plan.is_packable(sum.values[1]) || classify_axes(source).columns.empty()) {
-    return false;
+  const int64_t depth = product(extents_of(group.inner)).as_int().value_or(0);
+  if (group.accumulator.type() != DType::I32 || !fits(group.lhs) || !fits(group.rhs) || depth < 2 ||
+      depth > kMostDepth || !is_packable(group.buffers, group.rhs) || classify_axes(group).columns.empty()) {
+    return {};
   }
-  const Form form = choose_form(sum, target);
-  if (form.lanes == 0) return false;
-  Group group = source;
-  spread_constants(group, plan);
-  Generator(group, form, target, plan).write();
-  return true;
+  const Form form = choose_form(group, target);
+  if (form.lanes == 0) return {};
+  return {{"integer_gemm", [=, &target](Plan& plan) {
+             Contraction spread = group;
+             spread_constants(spread, plan);
+             Generator(spread, form, target, plan).write();
+           }}};
 }
 
 }  // namespace isorun::compiler::schedule

@@ -32,11 +32,10 @@ struct BlockedWeights {
   int64_t block = 0;
 };
 
-std::optional<BlockedWeights> find_blocks(const Stage& sum, const Exprs& columns) {
-  const Exprs flat =
-      make_axes(Exprs{product(extents_of(columns)), product(extents_of(sum.inner))}, group::kFirstFreeId);
+std::optional<BlockedWeights> find_blocks(const Contraction& group, const Exprs& columns, FreshNames& names) {
+  const Exprs flat = names.axes(Exprs{product(extents_of(columns)), product(extents_of(group.inner))});
   const auto parts =
-      match_quantized(substitute(sum.values[1], with_flat(with_flat({}, columns, flat[0]), sum.inner, flat[1])));
+      match_quantized(substitute(group.rhs, with_flat(with_flat({}, columns, flat[0]), group.inner, flat[1])));
   if (!parts) return std::nullopt;
 
   const Exprs parameters{parts->zero_as(DType::F32), parts->scale.defined() ? parts->scale : Expr(1)};
@@ -48,7 +47,7 @@ std::optional<BlockedWeights> find_blocks(const Stage& sum, const Exprs& columns
   }
   block = block == 0 ? whole : std::min(block, whole);
   if (block % 2 != 0) return std::nullopt;
-  const Exprs split = make_axes(Exprs{divide_up(whole, block), block}, step.id() + 1);
+  const Exprs split = names.axes(Exprs{divide_up(whole, block), block});
   for (const Expr& parameter : parameters) {
     if (depends_on(substitute(parameter, {{step, split[0] * block + split[1]}}), split[1])) return std::nullopt;
   }
@@ -126,8 +125,7 @@ class Panels {
   }
 
   int pack(int64_t lines, FunctionRef<Expr(const Expr&, const Expr&)> element) {
-    const Exprs axes =
-        make_axes(Exprs{ceil_div(weights_.column.extent(), width_), lines, width_}, weights_.step.id() + 1);
+    const Exprs axes = plan_.names.axes(Exprs{ceil_div(weights_.column.extent(), width_), lines, width_});
     return plan_.add_packing(axes, element(axes[0] * width_ + axes[2], axes[1]));
   }
 
@@ -154,14 +152,13 @@ class Panels {
 };
 
 /// Adds a launch that writes each row's inputs as F32, in whole blocks, and gives their buffer.
-int prepare_inputs(const Group& group, const Panels& panels, const Target& target, Plan& plan) {
-  const Stage& sum = group.stages[0];
+int prepare_inputs(const Contraction& group, const Panels& panels, const Target& target, Plan& plan) {
   const Exprs rows = classify_axes(group).rows;
   const int inputs = plan.add_temporary(DType::F32, kMostStreamedRows * panels.padded_depth());
   Writer writer(plan, target, "stream_inputs", product(extents_of(rows)));
   const ExprMap at_row = with({}, rows, writer.compute_position(writer.group_id(), extents_of(rows)));
   vector_loop(writer, panels.padded_depth(), natural_lanes(target), [&](const VectorTrip& trip) {
-    const Expr element = substitute(sum.values[0], with_flat(at_row, sum.inner, trip.position));
+    const Expr element = substitute(group.lhs, with_flat(at_row, group.inner, trip.position));
     writer.store(inputs, writer.group_id() * panels.padded_depth() + trip.position,
                  cast(DType::F32, guard(element, lt(trip.position, panels.depth()))));
   });
@@ -172,7 +169,7 @@ int prepare_inputs(const Group& group, const Panels& panels, const Target& targe
 /// Each task takes a few panels from end to end, for one row after another.
 class Streamer {
  public:
-  Streamer(const Group& group, const Panels& panels, int inputs, const Target& target, Plan& plan)
+  Streamer(const Contraction& group, const Panels& panels, int inputs, const Target& target, Plan& plan)
       : group_(group),
         panels_(panels),
         inputs_(inputs),
@@ -240,12 +237,12 @@ class Streamer {
   void finish(const ExprMap& row, const Expr& first_column) {
     vector_loop(writer_, part_of(columns_, first_column, panels_.width()), lanes_, [&](const VectorTrip& trip) {
       ExprMap at = with_flat(row, axes_.columns, first_column + trip.position);
-      at[group_.stages[0].results[0]] = writer_.load(sums_, trip.position);
-      writer_.store(instantiate(group_.stages[1], at, trip.valid).stores);
+      at[group_.accumulator] = writer_.load(sums_, trip.position);
+      writer_.store(instantiate(group_.epilogue, at, trip.valid));
     });
   }
 
-  const Group& group_;
+  const Contraction& group_;
   const Panels& panels_;
   int inputs_;
   ContractAxes axes_;
@@ -256,23 +253,11 @@ class Streamer {
   int sums_;
 };
 
-}  // namespace
-
-bool narrow_weights_cpu(const Group& source, const Target& target, Plan& plan) {
-  const Stage& sum = source.stages[0];
-  const ContractAxes axes = classify_axes(source);
-  const int64_t depth = product(extents_of(sum.inner)).as_int().value_or(0);
-  const int64_t columns = product(extents_of(axes.columns)).as_int().value_or(0);
-  if (sum.results[0].type() != DType::F32 || !plan.is_packable(sum.values[1]) || !axes.batch.empty() || depth < 2 ||
-      columns < 2 * natural_lanes(target) || depth * columns < kLeastWeights) {
-    return false;
-  }
-  const auto weights = find_blocks(sum, axes.columns);
-  if (!weights) return false;
-
-  Group group = source;
+void generate_narrow(Contraction group, const Target& target, Plan& plan) {
+  const ContractAxes axes = classify_axes(group);
+  const BlockedWeights weights = find_blocks(group, axes.columns, plan.names).value();
   spread_constants(group, plan);
-  const Panels panels(*weights, natural_lanes(target), plan);
+  const Panels panels(weights, natural_lanes(target), plan);
   const Expr has_few_rows = le(product(extents_of(axes.rows)), kMostStreamedRows);
   if (!has_few_rows.is_false()) {
     const int inputs = prepare_inputs(group, panels, target, plan);
@@ -280,12 +265,26 @@ bool narrow_weights_cpu(const Group& source, const Target& target, Plan& plan) {
     Streamer(group, panels, inputs, target, plan).write();
     plan.launches.back().run_only_if(has_few_rows);
   }
-  if (has_few_rows.is_true()) return true;
-  group.stages[0].values[1] =
-      panels.weight(linearize(axes.columns, extents_of(axes.columns)), linearize(sum.inner, extents_of(sum.inner)));
+  if (has_few_rows.is_true()) return;
+  group.rhs =
+      panels.weight(linearize(axes.columns, extents_of(axes.columns)), linearize(group.inner, extents_of(group.inner)));
   contract_expanding(group, target, plan);
   plan.launches.back().run_only_if(!has_few_rows);
-  return true;
+}
+
+}  // namespace
+
+Candidates narrow_weights_cpu(const Contraction& group, const Target& target, size_t /*most*/) {
+  const ContractAxes axes = classify_axes(group);
+  const int64_t depth = product(extents_of(group.inner)).as_int().value_or(0);
+  const int64_t columns = product(extents_of(axes.columns)).as_int().value_or(0);
+  FreshNames names(FreshNames::Scope::Trial);
+  if (group.accumulator.type() != DType::F32 || !is_packable(group.buffers, group.rhs) || !axes.batch.empty() ||
+      depth < 2 || columns < 2 * natural_lanes(target) || depth * columns < kLeastWeights ||
+      !find_blocks(group, axes.columns, names)) {
+    return {};
+  }
+  return {{"weight_only_quantized", [=, &target](Plan& plan) { generate_narrow(group, target, plan); }}};
 }
 
 }  // namespace isorun::compiler::schedule

@@ -16,15 +16,15 @@ constexpr int64_t kTaskWork = 1 << 17;
 /// Of 32 bits, in a cache line.
 constexpr int64_t kLineElements = 16;
 
-int64_t work_per_point(const Group& group) {
+int64_t work_per_point(const Rows& group) {
   const int64_t steps = std::clamp<int64_t>(estimate(product(extents_of(inner_axes(group)))), 1, kTaskWork);
-  return steps * std::max(group::weight_of(exprs_of(group)), 1);
+  return steps * std::max(operation_count(exprs_of(group)), 1);
 }
 
 /// Several registers a trip hide latency, at the price of compile time.
-int registers_for(const Group& group) {
+int registers_for(const Rows& group) {
   constexpr int kLightBody = 24;
-  return group::weight_of(exprs_of(group)) <= kLightBody || !inner_axes(group).empty() ? 4 : 2;
+  return operation_count(exprs_of(group)) <= kLightBody || !inner_axes(group).empty() ? 4 : 2;
 }
 
 /// Writes a kernel that shares the points of `shape` among tasks, `per_task` each.
@@ -39,7 +39,7 @@ void for_each_unit(Plan& plan, const Target& target, const std::string& name, co
 }
 
 /// Whether neighbouring points read windows that overlap, and so wide that they would push each other out of L1.
-bool has_wide_windows(const Group& group, const Target& target) {
+bool has_wide_windows(const Rows& group, const Target& target) {
   constexpr int64_t kLargestWindow = 128;
   const int64_t steps = estimate(product(extents_of(inner_axes(group))));
   return group.axes.size() > 2 && steps > 1 && steps <= kLargestWindow &&
@@ -47,7 +47,7 @@ bool has_wide_windows(const Group& group, const Target& target) {
 }
 
 /// The outer axis along which a map's input is contiguous, if each lane reads a cache line of its own.
-Expr transposed_axis(const Group& group, const Target& target) {
+Expr transposed_axis(const Rows& group, const Target& target) {
   if (group.axes.size() < 2 || !inner_axes(group).empty()) return 0;
   for (const Expr& load : collect(exprs_of(group), ExprKind::Load)) {
     const Expr& address = load.position()[0];
@@ -73,7 +73,7 @@ void run_point(Writer& writer, const std::vector<Stage>& stages, ExprMap at, con
 }
 
 /// Each lane is a point of its own, and steps through the inner axes.
-void across_points(Group& group, const Target& target, Plan& plan) {
+void across_points(Rows& group, const Target& target, Plan& plan) {
   // Each vector goes along this axis before the next vector starts, to use the lines that it has brought in.
   const bool sweeps_windows = has_wide_windows(group, target);
   const Expr swept = sweeps_windows ? group.axes.end()[-2] : transposed_axis(group, target);
@@ -135,12 +135,12 @@ Exprs fold_along(Writer& writer, const Stage& stage, const ExprMap& at, int lane
   // Values that do not vary along the row must still be counted once for each lane.
   kernel::Values start = writer.values(stage.init);
   for (kernel::Value& value : start) value = writer.ir().splat(value, lanes);
-  return combine_lanes(writer, stage, run_in_order(writer, outer, at, writer.wrap(start), lanes, row));
+  return combine_lanes(writer, stage.combine, run_in_order(writer, outer, at, writer.wrap(start), lanes, row));
 }
 
 /// Where a fold computes a function that the last stage needs again, as softmax does, it keeps the values in the row
 /// that the last stage will overwrite.
-void keep_functions(Group& group, const Plan& plan) {
+void keep_functions(Rows& group, const Plan& plan) {
   Stage& last = group.stages.back();
   if (last.inner.empty() || last.stores.empty() || !last.stores[0].condition.is_true()) return;
   const Store row = last.stores[0];
@@ -159,7 +159,7 @@ void keep_functions(Group& group, const Plan& plan) {
 }
 
 /// One point at a time, with the lanes along its row.
-void along_rows(Group& group, const Target& target, Plan& plan) {
+void along_rows(Rows& group, const Target& target, Plan& plan) {
   const Expr last = inner_axes(group).back();
   pack_constants_along(group, last, plan);
   keep_functions(group, plan);
@@ -177,7 +177,7 @@ void along_rows(Group& group, const Target& target, Plan& plan) {
 
 }  // namespace
 
-void rows_cpu(Group group, const Target& target, Plan& plan) {
+void rows_cpu(Rows group, const Target& target, Plan& plan) {
   if (runs_along_rows(group)) {
     along_rows(group, target, plan);
   } else if (!sliding_cpu(group, target, plan)) {

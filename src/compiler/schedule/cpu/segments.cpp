@@ -15,7 +15,7 @@ struct Change {
   bool holds_after = false;
 };
 
-std::vector<Change> find_changes(const Group& group, const Expr& axis) {
+std::vector<Change> find_changes(const Rows& group, const Expr& axis) {
   std::vector<Change> changes;
   for (const Expr& test : collect(exprs_of(group), ExprKind::Scalar)) {
     if (!test.is(ScalarOp::Le) || operand_type(test) != DType::Index || !depends_on(test, axis)) continue;
@@ -29,7 +29,7 @@ std::vector<Change> find_changes(const Group& group, const Expr& axis) {
 
 }  // namespace
 
-std::vector<Segment> split_at_tests(const Group& group, const Expr& axis) {
+std::vector<Segment> split_at_tests(const Rows& group, const Expr& axis) {
   // Bounds the code, as each segment has its own.
   constexpr int kMostWeight = 600;
   const std::vector<Segment> whole = {{0, extents_of({&axis, 1})[0], group.stages}};
@@ -49,9 +49,9 @@ std::vector<Segment> split_at_tests(const Group& group, const Expr& axis) {
     for (const Change& change : changes) {
       known[change.test] = boolean(change.holds_after == (std::ranges::find(cuts, change.place) < next));
     }
-    Group part = group;
+    Rows part = group;
     change_exprs(part, [&](const Expr& e) { return substitute(e, known); });
-    weight += group::weight_of(exprs_of(part));
+    weight += operation_count(exprs_of(part));
     segments.push_back({segments.empty() ? Expr(0) : segments.back().end,
                         next == cuts.end() ? axis.extent() : clamp(*next, 0, axis.extent()), std::move(part.stages)});
   }

@@ -14,6 +14,6 @@ struct Segment {
 
 /// Cuts an axis wherever a test of it changes, as at the joins of a concatenation and the edges of padding, so that no
 /// lane needs a mask. Gives the whole axis if the cuts are too many, or their order is unknown.
-std::vector<Segment> split_at_tests(const Group& group, const Expr& axis);
+std::vector<Segment> split_at_tests(const Rows& group, const Expr& axis);
 
 }  // namespace isorun::compiler::schedule

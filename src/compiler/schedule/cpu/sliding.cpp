@@ -18,10 +18,11 @@ constexpr int64_t kMostTaps = 11;
 constexpr int64_t kTaskSteps = 1 << 17;
 
 /// The load that slides: it moves with the channel, the output and the tap.
-Expr find_input(const Group& group) {
-  const Stage& fold = group.stages[0];
-  const bool has_form = group.stages.size() == 2 && group.axes.size() >= 2 && !fold.inner.empty() &&
-                        fold.values.size() == 1 && fold.stores.empty() && group.stages[1].inner.empty();
+Expr find_input(const Rows& group) {
+  if (group.stages.size() != 2) return {};
+  const Stage& fold = group.stages.front();
+  const bool has_form = group.axes.size() >= 2 && !fold.inner.empty() && fold.values.size() == 1 &&
+                        fold.stores.empty() && group.stages.back().inner.empty();
   const int64_t taps = has_form ? fold.inner.back().extent().as_int().value_or(0) : 0;
   if (taps == 0 || taps > kMostTaps) return {};
   for (const Expr& load : collect(fold.values[0], ExprKind::Load)) {
@@ -52,9 +53,9 @@ int choose_run(const Expr& width, int64_t taps, const Target& target) {
 
 class Generator {
  public:
-  Generator(const Group& group, const Expr& input, const Target& target, Plan& plan)
-      : fold_(group.stages[0]),
-        epilogue_(group.stages[1]),
+  Generator(const Rows& group, const Expr& input, const Target& target, Plan& plan)
+      : fold_(group.stages.front()),
+        epilogue_(group.stages.back().stores),
         input_(input),
         channel_(group.axes.back()),
         output_(group.axes.end()[-2]),
@@ -99,7 +100,7 @@ class Generator {
     const Expr channels = part_of(channel_.extent(), first_channel, piece_);
     const auto finish = [&](const Expr& output, const VectorTrip& trip, const Expr& result, const Expr& valid) {
       const Exprs place = {first_output + output, first_channel + trip.position, result};
-      writer_.store(instantiate(epilogue_, with(at, {output_, channel_, fold_.results[0]}, place), valid).stores);
+      writer_.store(instantiate(epilogue_, with(at, {output_, channel_, fold_.results[0]}, place), valid));
     };
     const int results =
         is_light(epilogue_) ? -1 : writer_.add_memory(kernel::Space::Shared, fold_.results[0].type(), run_ * piece_);
@@ -191,7 +192,7 @@ class Generator {
       const Expr step = transform(placed, ExprKind::Load, [&, output = output](const Expr& load) {
         return load_once(load, valid & exists(first_output + output), loaded);
       });
-      folded[output] = writer_.compute(combine_tuples(fold_, {folded[output]}, {step}))[0];
+      folded[output] = writer_.compute(combine_tuples(fold_.combine, {folded[output]}, {step}))[0];
     }
     return folded;
   }
@@ -204,7 +205,7 @@ class Generator {
   }
 
   const Stage& fold_;
-  const Stage& epilogue_;
+  const Stores& epilogue_;
   Expr input_;
   Expr channel_;
   Expr output_;
@@ -219,11 +220,11 @@ class Generator {
 
 }  // namespace
 
-bool sliding_cpu(Group& group, const Target& target, Plan& plan) {
+bool sliding_cpu(Rows& group, const Target& target, Plan& plan) {
   const Expr input = find_input(group);
-  if (!input.defined() || depends_on(group.stages[0].init[0], group.axes.end()[-2])) return false;
+  if (!input.defined() || depends_on(group.stages.front().init.front(), group.axes.end()[-2])) return false;
   // Other loads must be the same for every output, as weights are.
-  for (const Expr& load : collect(group.stages[0].values[0], ExprKind::Load)) {
+  for (const Expr& load : collect(group.stages.front().values, ExprKind::Load)) {
     if (load != input && depends_on(load, group.axes.end()[-2])) return false;
   }
   pack_constants_along(group, group.axes.back(), plan);

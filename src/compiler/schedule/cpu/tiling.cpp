@@ -71,23 +71,31 @@ Exprs RegisterTile::add_step(Writer& writer, const Exprs& scalars, const Exprs& 
 }
 
 Exprs RegisterTile::add_dots(Writer& writer, const Exprs& rows, const Exprs& vectors, const Exprs& sums,
-                             int64_t promise) {
+                             bool has_small_pairs) {
   const kernel::Values loaded = writer.values(vectors);
   kernel::Values next = writer.values(sums);
   auto sum = next.begin();
   for (const Expr& row : rows) {
     const kernel::Value steps = writer.value(row);
     for (const kernel::Value vector : loaded) {
-      const kernel::Instruction product{
-          .op = kernel::Op::DotProduct, .number = promise, .operands = {steps, vector, *sum}};
-      *sum = writer.ir().append(product, {writer.ir().type(*sum)})[0];
+      const kernel::Type lhs = writer.ir().type(steps);
+      const MatrixInstruction instruction{MatrixUnit::DotProduct,
+                                          {1, writer.ir().type(*sum).lanes, lhs.lanes},
+                                          lhs.element,
+                                          writer.ir().type(vector).element,
+                                          DType::I32,
+                                          has_small_pairs};
+      *sum = writer.ir().multiply(instruction, steps, vector, *sum);
       ++sum;
     }
   }
   return writer.wrap(next);
 }
 
-RegisterTile choose_tile(int64_t rows, int64_t columns, DType type, const Target& target) {
+namespace {
+
+/// The tiles that fit the registers, the fastest first.
+std::vector<RegisterTile> list_tiles(int64_t rows, int64_t columns, DType type, const Target& target) {
   // Each row has its address in a scalar register.
   constexpr int kMostRows = 8;
   int lanes = std::max(target.vector_bytes / std::max(byte_size(type), 4), 1);
@@ -96,26 +104,18 @@ RegisterTile choose_tile(int64_t rows, int64_t columns, DType type, const Target
   if (target.kind == DeviceKind::Vm && type == DType::F32) {
     lanes = static_cast<int>(divide_up(even_part(columns, lanes), kVmLaneStep)) * kVmLaneStep;
   }
-  RegisterTile best{1, 1, lanes};
+  std::vector<RegisterTile> tiles;
   for (int vectors = 1; vectors <= std::min<int64_t>(4, divide_up(columns, lanes)); ++vectors) {
     // Beside the sums and one row of the panel, two registers take broadcasts in turn. With one, LLVM spills.
     const int most_rows = std::min((target.vector_registers - vectors - 2) / vectors, kMostRows);
-    for (int height = 1; height <= most_rows; ++height) {
-      const RegisterTile tile{height, vectors, lanes};
-      if (tile.step_cycles(rows, columns) < best.step_cycles(rows, columns)) best = tile;
-    }
+    for (int height = 1; height <= most_rows; ++height) tiles.push_back({height, vectors, lanes});
   }
-  return best;
+  std::ranges::stable_sort(tiles, {}, [&](const RegisterTile& tile) { return tile.step_cycles(rows, columns); });
+  return tiles;
 }
 
-CpuTiling choose_tiling(const ProductShape& shape, const Target& target) {
-  // An open size may be far above its hint, so its tile and block must not be tiny.
+CpuTiling block_for(const RegisterTile& tile, const ProductShape& shape, const Target& target) {
   const int64_t columns = typical_size(shape.columns);
-  // A single row takes an open size's panels, so that the forms of an entry point share their packed weights.
-  constexpr int64_t kLeastOpenRows = 12;
-  const bool is_one_row = shape.rows.as_int() == 1 && !shape.packs_columns;
-  const RegisterTile tile =
-      choose_tile(is_one_row ? kLeastOpenRows : typical_size(shape.rows, kLeastOpenRows), columns, shape.type, target);
   CpuTiling tiling{.tile = tile, .panel_columns = tile.columns()};
   const int64_t size = byte_size(shape.type);
   choose_slab(tiling, shape.summed, std::max<int64_t>(target.l1_bytes / (tile.columns() * size), 128));
@@ -146,6 +146,25 @@ CpuTiling choose_tiling(const ProductShape& shape, const Target& target) {
   tiling.row_tiles = block.rows;
   tiling.column_tiles = block.columns;
   return tiling;
+}
+
+}  // namespace
+
+RegisterTile choose_tile(int64_t rows, int64_t columns, DType type, const Target& target) {
+  return list_tiles(rows, columns, type, target).front();
+}
+
+std::vector<CpuTiling> list_tilings(const ProductShape& shape, const Target& target, size_t most) {
+  // A dynamic size may be far above its hint, so its tile must not be tiny. A single row takes such a size's panels, so
+  // that the specialisations of an entry point share their packed weights.
+  constexpr int64_t kLeastOpenRows = 12;
+  const bool is_one_row = shape.rows.as_int() == 1 && !shape.packs_columns;
+  const int64_t rows = is_one_row ? kLeastOpenRows : typical_size(shape.rows, kLeastOpenRows);
+  std::vector<CpuTiling> tilings;
+  for (const RegisterTile& tile : list_tiles(rows, typical_size(shape.columns), shape.type, target)) {
+    if (tilings.size() < most) tilings.push_back(block_for(tile, shape, target));
+  }
+  return tilings;
 }
 
 CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general) {

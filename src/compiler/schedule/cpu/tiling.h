@@ -23,9 +23,8 @@ struct RegisterTile {
   /// `sums`, row by row, plus the product of each row's scalar with each vector.
   static Exprs add_step(Writer& writer, const Exprs& scalars, const Exprs& vectors, Exprs sums);
   /// The same by dot products of integers: each row has a few steps, and the vectors as many for each of their columns.
-  /// `promise` is the number of a DotProduct.
   static Exprs add_dots(Writer& writer, const Exprs& rows, const Exprs& vectors, const Exprs& sums,
-                        int64_t promise = 0);
+                        bool has_small_pairs = false);
 };
 
 /// The fastest tile for a product of that size.
@@ -62,7 +61,8 @@ struct CpuTiling {
   int64_t block_columns() const { return column_tiles * tile.columns(); }
 };
 
-CpuTiling choose_tiling(const ProductShape& shape, const Target& target);
+/// Up to `most` tilings, one for each register tile, the fastest first.
+std::vector<CpuTiling> list_tilings(const ProductShape& shape, const Target& target, size_t most);
 
 /// For a single row, which reads each weight once: several of `general`'s panels at a time, from end to end.
 CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general);

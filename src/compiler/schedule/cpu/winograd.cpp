@@ -43,7 +43,7 @@ Exprs gathered(int count, FunctionRef<Expr(int)> element) {
 }
 
 void store_all(Writer& writer, int buffer, const Exprs& values, FunctionRef<Expr(int)> address) {
-  std::vector<Store> stores;
+  Stores stores;
   for (const Expr& value : values) stores.push_back({buffer, address(static_cast<int>(stores.size())), value});
   writer.store(stores);
 }
@@ -51,7 +51,7 @@ void store_all(Writer& writer, int buffer, const Exprs& values, FunctionRef<Expr
 /// Points are numbered by `line` along the first of two windows, and then along the last.
 class Generator {
  public:
-  Generator(const Group& group, const Winograd& choice, const Target& target, Plan& plan)
+  Generator(const Contraction& group, const Winograd& choice, const Target& target, Plan& plan)
       : group_(group),
         choice_(choice),
         target_(target),
@@ -65,7 +65,7 @@ class Generator {
         channels_(*choice.channel.extent().as_int()),
         steps_(choice.steps()),
         lanes_(tile_.lanes * steps_),
-        sum_type_(group.stages[0].results[0].type()),
+        sum_type_(group.accumulator.type()),
         chunk_(even_part(divide_up(channels_, lanes_), target.l1_bytes * 3 / 4 / (along_ * width_ * 4) / tile_.lanes) *
                lanes_),
         chunks_(divide_up(channels_, chunk_)),
@@ -149,13 +149,13 @@ class Generator {
 
   /// By panel, channel, tap and column, with the channels of one instruction side by side. Integers stay bytes.
   void pack_weights() {
-    Expr stored = group_.stages[0].values[1];
+    Expr stored = group_.rhs;
     if (choice_.type == DType::I16) {
       const Quantized parts = *match_quantized(stored);
       stored = parts.steps;
       weight_zero_ = parts.zero_as(DType::I16);
     }
-    const Exprs own = make_axes(Exprs{panels_, channels_ / steps_, width_, steps_}, group::kFirstFreeId);
+    const Exprs own = plan_.names.axes(Exprs{panels_, channels_ / steps_, width_, steps_});
     Exprs axes = {own[0], own[1]};
     for (const SlidingWindow& window : choice_.windows) axes.push_back(window.tap);
     axes.insert(axes.end(), own.begin() + 2, own.end());
@@ -179,7 +179,7 @@ class Generator {
       valid = valid & lt(position, window.output.extent() + window.maps.taps() - 1);
       at[window.tap] = 0;
     }
-    return cast(choice_.type, guard(substitute(group_.stages[0].values[0], at), valid));
+    return cast(choice_.type, guard(substitute(group_.lhs, at), valid));
   }
 
   void transform_inputs(Writer& writer, const Block& block, const Expr& patch) {
@@ -227,7 +227,7 @@ class Generator {
 
   void add_magnitudes(Writer& writer, int magnitudes, const Expr& line, const Exprs& inputs, const ExprMap& at,
                       const VectorTrip& trip) const {
-    const Expr scale = guard(substitute(group_.stages[0].weight_scale, at), trip.valid);
+    const Expr scale = guard(substitute(group_.hints.weight_scale, at), trip.valid);
     const auto address = [&](int i) {
       return (i < along_ ? line * along_ + i : Expr(choice_.points())) * lanes_ + lane_axis(trip.lanes);
     };
@@ -242,7 +242,7 @@ class Generator {
 
   /// Whether each window of a patch that has an output holds its share of the patch's magnitude. NaN does not pass.
   Expr is_even(Writer& writer, int magnitudes, const ExprMap& corner) const {
-    const Stage adding{.combine = {variable(0, DType::F32) + variable(1, DType::F32)}};
+    const Exprs adding = combiner_of(ScalarOp::Add, DType::F32);
     const Expr zero = constant(DType::F32, 0);
     const auto sum_of = [&](int count, FunctionRef<Expr(int)> term) {
       Expr sum = term(0);
@@ -268,7 +268,8 @@ class Generator {
     })[0];
     const auto number = [](double value) { return constant(DType::F32, value); };
     const Expr is_moderate = lt(total, number(kHugeMagnitude)) & gt(total, number(1 / kHugeMagnitude));
-    const Stage comparing{.combine = {larger(variable(0, DType::F32), variable(1, DType::F32))}};
+    const auto [first, second] = combiner_parameters({DType::F32}, {DType::F32});
+    const Exprs comparing = {larger(first[0], second[0])};
     const Expr peak = combine_lanes(writer, comparing, {at(lines_, 0)})[0];
     return eq(total, zero) |
            (is_moderate & ge(least * number(kMostImbalance), total) & ge(least, peak * number(kLeastTerms)));
@@ -422,15 +423,15 @@ class Generator {
             if (first_ != nullptr) at[first_->output] = at[first_->output] + line;
             at[last_.output] = at[last_.output] + place;
             const Expr sum = writer.load(products_, product_address(line * along_ + place, patch) + trip.position);
-            at[group_.stages[0].results[0]] = is_integer(sum_type_) ? sum >> choice_.windows.size() : sum;
-            writer.store(instantiate(group_.stages[1], at, trip.valid).stores);
+            at[group_.accumulator] = is_integer(sum_type_) ? sum >> choice_.windows.size() : sum;
+            writer.store(instantiate(group_.epilogue, at, trip.valid));
           });
         });
       });
     });
   }
 
-  const Group& group_;
+  const Contraction& group_;
   const Winograd& choice_;
   const Target& target_;
   Plan& plan_;
@@ -462,14 +463,12 @@ class Generator {
 
 }  // namespace
 
-bool winograd_cpu(const Group& group, const Target& target, Plan& plan) {
-  const Stage& sum = group.stages[0];
-  if (!plan.is_packable(sum.values[1]) || (is_float(sum.results[0].type()) && !sum.weight_scale.defined()))
-    return false;
-  const std::optional<Winograd> choice =
-      choose_winograd(group.axes, sum.inner, sum.values[0], sum.values[1], sum.results[0].type(), target);
-  if (choice) Generator(group, *choice, target, plan).write();
-  return choice.has_value();
+Candidates winograd_cpu(const Contraction& group, const Target& target, size_t /*most*/) {
+  const DType type = group.accumulator.type();
+  if (!is_packable(group.buffers, group.rhs) || (is_float(type) && !group.hints.weight_scale.defined())) return {};
+  const std::optional<Winograd> choice = choose_winograd(group.axes, group.inner, group.lhs, group.rhs, type, target);
+  if (!choice) return {};
+  return {{"winograd", [=, &target](Plan& plan) { Generator(group, *choice, target, plan).write(); }}};
 }
 
 }  // namespace isorun::compiler::schedule

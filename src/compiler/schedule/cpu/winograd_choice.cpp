@@ -10,7 +10,7 @@
 #include "compiler/schedule/cpu/winograd_weights.h"
 #include "compiler/schedule/stages.h"
 #include "compiler/schedule/vector_loop.h"
-#include "format/target/dot_product.h"
+#include "format/target/matrix_instructions.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -207,17 +207,18 @@ std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, c
 namespace {
 
 std::optional<Winograd> choose_for(const tensor::Function& function, const tensor::Node& node, const Target& target) {
-  const Expr& weights = node.values[1];
+  const tensor::Contract& op = *node.as<tensor::Contract>();
+  const Expr& weights = op.rhs;
   if (weights.kind() != ExprKind::Load || !function.values[weights.id()].constant) return std::nullopt;
-  return choose_winograd(node.axes, node.inner, node.values[0], weights, function.values[node.results[0]].type, target);
+  return choose_winograd(op.axes, op.inner, op.lhs, weights, function.values[node.results[0]].type, target);
 }
 
-Expr find_weight_scale(tensor::Function& function, const tensor::Node& node, const Winograd& choice) {
+Expr find_weight_scale(tensor::Function& function, const tensor::Contract& op, const Winograd& choice) {
   Exprs taps;
   for (const SlidingWindow& window : choice.windows) taps.push_back(window.tap);
   Exprs axes = {choice.column, choice.channel};
   axes.insert(axes.end(), taps.begin(), taps.end());
-  const tensor::ConstantPtr ordered = tensor::constant_over(function, axes, cast(DType::F32, node.values[1]));
+  const tensor::ConstantPtr ordered = tensor::constant_over(function, axes, cast(DType::F32, op.rhs));
   if (!ordered) return {};
   std::vector<float> weights(ordered->elements());
   ordered->write_to(std::as_writable_bytes(std::span(weights)));
@@ -235,16 +236,17 @@ Expr find_weight_scale(tensor::Function& function, const tensor::Node& node, con
 void admit_winograd(tensor::Function& function, const Target& target) {
   tensor::for_each_block(function.body, [&](tensor::Block& block) {
     for (tensor::Node& node : block.nodes) {
-      if (node.op != tensor::Op::Contract || function.values[node.results[0]].type != DType::F32) continue;
+      auto* op = node.as<tensor::Contract>();
+      if (op == nullptr || function.values[node.results[0]].type != DType::F32) continue;
       if (const auto choice = choose_for(function, node, target)) {
-        node.weight_scale = find_weight_scale(function, node, *choice);
+        op->hints.weight_scale = find_weight_scale(function, *op, *choice);
       }
     }
   });
 }
 
 bool takes_winograd(const tensor::Function& function, const tensor::Node& node, const Target& target) {
-  if (is_float(function.values[node.results[0]].type)) return node.weight_scale.defined();
+  if (is_float(function.values[node.results[0]].type)) return node.as<tensor::Contract>()->hints.weight_scale.defined();
   return choose_for(function, node, target).has_value();
 }
 

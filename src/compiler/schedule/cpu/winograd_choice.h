@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/ir/tensor/ir.h"
+#include "compiler/ir/tensor/nodes.h"
 #include "compiler/schedule/cpu/tiling.h"
 #include "compiler/schedule/cpu/toom_cook.h"
 

@@ -48,8 +48,8 @@ struct Progress {
 
 class Generator {
  public:
-  Generator(const Group& group, const Attention& attention, const AttentionTiling& tiling, const Target& target,
-            Plan& plan)
+  Generator(const Attention& group, const AttentionOperands& attention, const AttentionTiling& tiling,
+            const Target& target, Plan& plan)
       : group_(group),
         attention_(attention),
         tiling_(tiling),
@@ -66,7 +66,7 @@ class Generator {
     slice_ = role[0];
     first_row_ = role[1] * kBlock;
     lane_ = role[2];
-    unit_.emplace(writer_, warp_products(attention.type(), target), lane_);
+    unit_.emplace(writer_, attention.type(), warp_products(attention.type(), group.may_round_to_tf32, target), lane_);
 
     if (tiling.slices > 1) board_ = writer_.add_memory(kernel::Space::Shared, DType::F32, layouts_.board);
     tiles_ = writer_.add_memory(kernel::Space::Shared, attention.type(), layouts_.tile_elements);
@@ -76,11 +76,11 @@ class Generator {
 
   void write() {
     writer_.wait_for_inputs();
-    std::vector<Store> pending;
+    Stores pending;
     fetch_tile(writer_, attention_.queries, at_, first_query_, 0, boolean(true), query_tile(), pending);
     fetch_step(0, pending);
     writer_.store(pending);
-    TileEpilogue epilogue(writer_, group_.stages[2], group_.stages[1].results[0],
+    TileEpilogue epilogue(writer_, group_.epilogue, group_.output,
                           {.batch = at_,
                            .axes = {attention_.axes.rows, attention_.axes.columns},
                            .corner = {first_query_, 0},
@@ -113,7 +113,7 @@ class Generator {
 
   bool has_copies() const { return writer_.target().has(feature::kAsyncCopy); }
 
-  void fetch_step(const Expr& step, std::vector<Store>& pending) {
+  void fetch_step(const Expr& step, Stores& pending) {
     const auto [keys, values] = step_tiles(step);
     const Expr first_key = step * tiling_.step_keys();
     fetch_tile(writer_, attention_.keys, at_, first_key, 0, boolean(true), keys, pending);
@@ -122,7 +122,7 @@ class Generator {
   }
 
   void wait_for_tiles() {
-    if (has_copies()) ir_.append({.op = Op::AsyncWait});
+    if (has_copies()) ir_.append({.op = Op::AsyncWait, .attribute = kernel::InFlight{0}});
     writer_.barrier();
   }
 
@@ -180,7 +180,7 @@ class Generator {
     Exprs dots;
     Exprs scores;
     for (int pair = 0; pair < tiling_.keys / 4; ++pair) {
-      dots.push_back(variable(group::kFirstFreeId + pair, DType::F32));
+      dots.push_back(writer_.plan().names.variable(DType::F32));
       scores.push_back(score_of(dots.back(), pair % 2, step * tiling_.step_keys() + own_keys + pair / 2 * 8));
     }
     constexpr size_t kMostEarlyLoads = 16;
@@ -188,7 +188,7 @@ class Generator {
     wait_for_tiles();
     if (layouts_.stages > 1) {
       writer_.when(lt(step + 1, steps_), [&] {
-        std::vector<Store> pending;
+        Stores pending;
         fetch_step(step + 1, pending);
         writer_.store(pending);
       });
@@ -265,8 +265,8 @@ class Generator {
                     0);
   }
 
-  const Group& group_;
-  const Attention& attention_;
+  const Attention& group_;
+  const AttentionOperands& attention_;
   const AttentionTiling& tiling_;
   AttentionLayouts layouts_;
   Expr steps_;
@@ -290,23 +290,34 @@ class Generator {
 
 }  // namespace
 
-bool can_fuse_attention_gpu(const Exprs& factors, const Expr& key_size, const Expr& value_size, const Target& target) {
-  const DType type = half_type_of(factors[0], factors[1]);
+bool can_fuse_attention_gpu(const Attention& attention, const Expr& probability, const Target& target) {
+  const DType type = half_type_of(attention.query, attention.key);
+  const Expr key_size = product(extents_of(attention.head_axes));
+  const Expr value_size = product(extents_of(value_axes(attention)));
   const auto fits = [&](const Expr& size) {
     return size.is_constant() && *size.as_int() >= 8 && *size.as_int() * byte_size(type) <= kLargestHeadBytes;
   };
-  if (half_type_of(factors[2], factors[3]) != type || !fits(key_size) || !fits(value_size)) return false;
-  return warp_products(type, target) != WarpProducts::None ||
+  if (half_type_of(probability, attention.value) != type || !fits(key_size) || !fits(value_size)) return false;
+  return warp_products(type, attention.may_round_to_tf32, target) != WarpProducts::None ||
          (type != DType::F32 && can_attend_cooperatively(type, *key_size.as_int(), *value_size.as_int(), target));
 }
 
-void attention_gpu(const Group& group, const Target& target, Plan& plan) {
-  const Attention attention = describe_attention(group, target);
-  if (!target.has(feature::kWarpMatrix)) return attend_cooperatively(group, attention, target, plan);
-  for (const auto& [tiling, applies] : choose_attention_tilings(attention, target)) {
-    Generator(group, attention, tiling, target, plan).write();
-    plan.launches.back().groups = select(applies, plan.launches.back().groups, 0);
+Candidates attention_gpu(const Attention& group, const Target& target, size_t most) {
+  FreshNames names(FreshNames::Scope::Trial);
+  const AttentionOperands attention = describe_attention(group, target, names);
+  if (!find_matrix_instruction(target, MatrixUnit::Warp, attention.type(), attention.type()))
+    return attend_cooperatively(group, attention, target, most);
+  Candidates candidates;
+  for (const auto& variants : list_attention_tilings(attention, target, most)) {
+    candidates.push_back({name_of(variants), [=, &target](Plan& plan) {
+                            const AttentionOperands operands = describe_attention(group, target, plan.names);
+                            for (const auto& [tiling, applies] : variants) {
+                              Generator(group, operands, tiling, target, plan).write();
+                              plan.launches.back().idle_unless(applies);
+                            }
+                          }});
   }
+  return candidates;
 }
 
 }  // namespace isorun::compiler::schedule

@@ -32,7 +32,7 @@ struct Heads {
 };
 
 Heads pad_heads(const MatrixShape& shape, int64_t key_size, int64_t value_size, std::array<bool, 3> along_depth) {
-  const int block = std::max(shape.depth, kAttentionBlock);
+  const int block = std::max(shape.k, kAttentionBlock);
   const auto padded = [&](int64_t size) { return static_cast<int>(divide_up(size, block)) * block; };
   return {block, padded(key_size), padded(value_size), along_depth};
 }
@@ -64,6 +64,7 @@ struct Tiling {
     mixture_tile = {slices * queries, heads.value_size, heads.value_size + 4};
   }
 
+  std::string name() const { return format("attention_{}x{}", queries, keys); }
   int threads() const { return queries * team; }
   int value_start() const { return query_tile.elements() + std::max(key_tile.elements(), weight_tile.elements()); }
   int half_elements() const { return value_start() + value_tile.elements(); }
@@ -87,7 +88,7 @@ Expr number(double value) { return constant(DType::F32, value); }
 
 class Generator {
  public:
-  Generator(const Group& group, const Attention& attention, const Heads& heads, const Tiling& tiling,
+  Generator(const Attention& group, const AttentionOperands& attention, const Heads& heads, const Tiling& tiling,
             const Target& target, Plan& plan)
       : group_(group),
         attention_(attention),
@@ -115,13 +116,13 @@ class Generator {
 
   void write() {
     const Expr steps = ceil_div(attention_.key.extent(), tiling_.keys);
-    const Expr step = axis(group::kFirstFreeId + 200, steps);
-    std::vector<Store> stores;
+    const Expr step = writer_.plan().names.axis(steps);
+    Stores stores;
     add_tile_stores(writer_, attention_.keys, at_, step * tiling_.keys, 0, keys_, stores);
     add_tile_stores(writer_, attention_.values, at_, 0, step * tiling_.keys, values_, stores);
     writer_.wait_for_inputs();
     RegisterPipeline pipeline(writer_, step, steps, 1, std::exchange(stores, {}));
-    TileEpilogue epilogue(writer_, group_.stages[2], group_.stages[1].results[0],
+    TileEpilogue epilogue(writer_, group_.epilogue, group_.output,
                           {.batch = at_,
                            .axes = {attention_.axes.rows, attention_.axes.columns},
                            .corner = {first_query_, 0},
@@ -164,7 +165,7 @@ class Generator {
 
   /// Folds the lanes of `value`, and then those results over the team.
   Expr fold_team(ScalarOp op, const Expr& value) {
-    const Stage fold{.combine = {scalar_op(op, {variable(0, DType::F32), variable(1, DType::F32)})}};
+    const Exprs fold = combiner_of(op, DType::F32);
     Exprs folded = combine_lanes(writer_, fold, {value});
     for (int distance = 1; distance < tiling_.team; distance *= 2) {
       folded = writer_.compute(combine_tuples(fold, folded, shuffle_xor(writer_, folded, distance)));
@@ -231,7 +232,7 @@ class Generator {
       writer_.store(weights_.buffer, own_place(weights_, i), cast(type_, power));
       added = added.defined() ? added + power : power;
     }
-    const Stage sum{.combine = {variable(0, DType::F32) + variable(1, DType::F32)}};
+    const Exprs sum = combiner_of(ScalarOp::Add, DType::F32);
     Exprs next = {peak, mul_add(progress[1], decay, combine_lanes(writer_, sum, {added})[0])};
 
     writer_.barrier();
@@ -247,8 +248,8 @@ class Generator {
     return writer_.compute(next);
   }
 
-  const Group& group_;
-  const Attention& attention_;
+  const Attention& group_;
+  const AttentionOperands& attention_;
   const Heads& heads_;
   const Tiling& tiling_;
   DType type_;
@@ -275,7 +276,8 @@ bool can_attend_cooperatively(DType type, int64_t key_size, int64_t value_size, 
   return Tiling(heads, kAttentionBlock, heads.block, target).fits(target);
 }
 
-void attend_cooperatively(const Group& group, const Attention& attention, const Target& target, Plan& plan) {
+Candidates attend_cooperatively(const Attention& group, const AttentionOperands& attention, const Target& target,
+                                size_t most) {
   const Heads heads =
       pad_heads(cooperative_shape(target, attention.queries.value.type()).value(),
                 estimate(attention.keys.depth.extent()), estimate(attention.values.side.extent()),
@@ -294,12 +296,21 @@ void attend_cooperatively(const Group& group, const Attention& attention, const 
                   typical_size(attention.key.extent()), target);
   };
   const auto best = [&](double scale) {
-    return std::ranges::min(tilings, {}, [&](const Tiling& tiling) { return cost(tiling, scale); });
+    return least_by<Tiling>(tilings, [&](const Tiling& tiling) { return cost(tiling, scale); });
   };
-  for (const auto& [tiling, applies] : choose_variants<Tiling>(batch * attention.query_count(), best, cost)) {
-    Generator(group, attention, heads, tiling, target, plan).write();
-    plan.launches.back().groups = select(applies, plan.launches.back().groups, 0);
+  const Variants<Tiling> chosen = choose_variants<Tiling>(batch * attention.query_count(), best, cost);
+  Candidates candidates;
+  for (const auto& variants :
+       with_alternatives<Tiling>(chosen, most, tilings, [&](const Tiling& tiling) { return cost(tiling, 1); })) {
+    candidates.push_back({name_of(variants), [=, &target](Plan& plan) {
+                            const AttentionOperands operands = describe_attention(group, target, plan.names);
+                            for (const auto& [tiling, applies] : variants) {
+                              Generator(group, operands, heads, tiling, target, plan).write();
+                              plan.launches.back().idle_unless(applies);
+                            }
+                          }});
   }
+  return candidates;
 }
 
 }  // namespace isorun::compiler::schedule

@@ -7,6 +7,7 @@ namespace isorun::compiler::schedule {
 /// Whether `target` has cooperative matrices of `type`, and the shared memory for keys and values of these sizes.
 bool can_attend_cooperatively(DType type, int64_t key_size, int64_t value_size, const Target& target);
 
-void attend_cooperatively(const Group& group, const Attention& attention, const Target& target, Plan& plan);
+Candidates attend_cooperatively(const Attention& group, const AttentionOperands& attention, const Target& target,
+                                size_t most);
 
 }  // namespace isorun::compiler::schedule

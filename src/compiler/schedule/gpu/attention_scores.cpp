@@ -4,7 +4,7 @@
 
 namespace isorun::compiler::schedule {
 
-Expr scores_of(const Group& group, const Attention& attention, const ExprMap& batch, const Expr& query,
+Expr scores_of(const Attention& group, const AttentionOperands& attention, const ExprMap& batch, const Expr& query,
                const Expr& vector, int lanes, int step_keys, const Expr& dots) {
   const Expr count = attention.key.extent();
   const Expr key = vector * lanes + lane_axis(lanes);
@@ -15,8 +15,8 @@ Expr scores_of(const Group& group, const Attention& attention, const ExprMap& ba
                         : min(key, count - 1);
   const Exprs& rows = attention.axes.rows;
   ExprMap at = with(batch, rows, delinearize(min(query, attention.query_count() - 1), extents_of(rows)));
-  at = with(std::move(at), {attention.key, group.stages[0].results[0]}, {read, dots});
-  const Expr score = substitute(group.stages[1].values[0], at);
+  at = with(std::move(at), {attention.key, group.dot}, {read, dots});
+  const Expr score = substitute(group.score, at);
   return is_whole ? score : select(lt(key, count), score, hidden_score());
 }
 

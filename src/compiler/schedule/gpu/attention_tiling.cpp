@@ -26,7 +26,8 @@ struct Sizes {
 };
 
 /// The cycles of the busiest compute unit, from what it must issue and fetch and from one group's own chain of steps.
-double cycles(const Attention& attention, const AttentionTiling& tiling, const Sizes& sizes, const Target& target) {
+double cycles(const AttentionOperands& attention, const AttentionTiling& tiling, const Sizes& sizes,
+              const Target& target) {
   const AttentionLayouts layouts = attention_layouts(attention, tiling);
   const int64_t load = divide_up(sizes.batch * divide_up(sizes.queries, tiling.queries()), target.compute_units);
   const int64_t resident = std::max<int64_t>(
@@ -36,18 +37,25 @@ double cycles(const Attention& attention, const AttentionTiling& tiling, const S
   const double subgroups = tiling.threads() / 32.0;
   const double depth = layouts.key_size + layouts.value_size;
 
+  // Instructions that a subgroup issues, fitted on an H100. For each key: its softmax, and its share of the two
+  // products, of which F32 takes three. For each step: rescaling the output accumulator, the barrier, and each 16-byte
+  // fetch.
   const double fetches = tiling.step_keys() * depth * layouts.element_bytes / 16 / tiling.threads();
   const double key = layouts.element_bytes == 2 ? 9 + depth / 32 : 14 + depth / 3;
   const double step = tiling.keys * key + layouts.value_size / 2.0 + 80 + 8 * fetches;
+  // Once: reading the queries, joining the slices and storing the result.
   const double ends = 150 + 3.0 * layouts.value_size + 25.0 * tiling.slices;
+  // A compute unit issues four instructions a cycle, and fetches 40 bytes.
   const double issue = (steps * step + ends) * subgroups / 4;
   const double memory = static_cast<double>(sizes.keys) * depth * layouts.element_bytes / 40;
+  // Alone, a subgroup issues every other cycle, and waits for memory in each step and at the start.
   const double chain = steps * (2 * step + 200) + 2 * ends + 1000;
+  // hypot is a soft maximum of limits that partly overlap.
   return std::hypot(static_cast<double>(load) * std::hypot(issue, memory),
                     static_cast<double>(divide_up(load, resident)) * chain);
 }
 
-std::vector<AttentionTiling> list_tilings(const Attention& attention, const Target& target) {
+std::vector<AttentionTiling> list_tilings(const AttentionOperands& attention, const Target& target) {
   std::vector<AttentionTiling> tilings;
   for (const int query_blocks : {1, 2, 3, 4, 5, 6, 7, 8}) {
     for (const int slices : {1, 2, 4, 8}) {
@@ -66,27 +74,25 @@ std::vector<AttentionTiling> list_tilings(const Attention& attention, const Targ
 
 }  // namespace
 
-Expr Attention::query_count() const { return product(extents_of(axes.rows)); }
+Expr AttentionOperands::query_count() const { return product(extents_of(axes.rows)); }
 
-Exprs Attention::grid(int group_queries) const {
+Exprs AttentionOperands::grid(int group_queries) const {
   Exprs shape = extents_of(axes.batch);
   shape.push_back(ceil_div(query_count(), group_queries));
   return shape;
 }
 
-Attention describe_attention(const Group& group, const Target& target) {
-  const Stage& scoring = group.stages[0];
-  const Stage& mixing = group.stages[1];
-  Attention attention{.axes = classify_attention_axes(group), .key = mixing.inner[0]};
+AttentionOperands describe_attention(const Attention& group, const Target& target, FreshNames& names) {
+  AttentionOperands attention{.axes = classify_attention_axes(group), .key = group.key_axis};
   const ContractAxes& axes = attention.axes;
-  const DType type = half_type_of(scoring.values[0], scoring.values[1]);
-  attention.queries = as_factor(scoring.values[0], type, axes.rows, scoring.inner, target);
-  attention.keys = as_factor(scoring.values[1], type, mixing.inner, scoring.inner, target);
-  attention.values = as_factor(mixing.values[1], type, axes.columns, mixing.inner, target);
+  const DType type = half_type_of(group.query, group.key);
+  attention.queries = as_factor(group.query, type, axes.rows, group.head_axes, target, names);
+  attention.keys = as_factor(group.key, type, {group.key_axis}, group.head_axes, target, names);
+  attention.values = as_factor(group.value, type, axes.columns, {group.key_axis}, target, names);
   return attention;
 }
 
-AttentionLayouts attention_layouts(const Attention& attention, const AttentionTiling& tiling) {
+AttentionLayouts attention_layouts(const AttentionOperands& attention, const AttentionTiling& tiling) {
   AttentionLayouts layouts{.element_bytes = byte_size(attention.type()),
                            .key_size = padded(attention.keys.depth),
                            .value_size = padded(attention.values.side)};
@@ -102,7 +108,8 @@ AttentionLayouts attention_layouts(const Attention& attention, const AttentionTi
   return layouts;
 }
 
-std::vector<Variant<AttentionTiling>> choose_attention_tilings(const Attention& attention, const Target& target) {
+std::vector<Variants<AttentionTiling>> list_attention_tilings(const AttentionOperands& attention, const Target& target,
+                                                              size_t most) {
   const std::vector<AttentionTiling> tilings = list_tilings(attention, target);
   const Expr batch = product(extents_of(attention.axes.batch));
   const auto cost = [&](const AttentionTiling& tiling, double scale) {
@@ -110,9 +117,11 @@ std::vector<Variant<AttentionTiling>> choose_attention_tilings(const Attention& 
     return cycles(attention, tiling, {batches, queries, typical_size(attention.key.extent())}, target);
   };
   const auto best = [&](double scale) {
-    return std::ranges::min(tilings, {}, [&](const AttentionTiling& tiling) { return cost(tiling, scale); });
+    return least_by<AttentionTiling>(tilings, [&](const AttentionTiling& tiling) { return cost(tiling, scale); });
   };
-  return choose_variants<AttentionTiling>(batch * attention.query_count(), best, cost);
+  return with_alternatives<AttentionTiling>(
+      choose_variants<AttentionTiling>(batch * attention.query_count(), best, cost), most, tilings,
+      [&](const AttentionTiling& tiling) { return cost(tiling, 1); });
 }
 
 }  // namespace isorun::compiler::schedule

@@ -11,7 +11,7 @@ inline constexpr int kAttentionBlock = 16;
 inline constexpr int kLargestHeadBytes = 512;
 
 /// An Attention group as a batch of matrices. Its rows are the queries, and its columns run along a value.
-struct Attention {
+struct AttentionOperands {
   ContractAxes axes;
   Expr key;
   Factor queries;
@@ -24,7 +24,7 @@ struct Attention {
   DType type() const { return keys.value.type(); }
 };
 
-Attention describe_attention(const Group& group, const Target& target);
+AttentionOperands describe_attention(const Attention& group, const Target& target, FreshNames& names);
 
 /// A group has `query_blocks` subgroups for each of its `slices`. Each slice takes `keys` of a step's keys.
 struct AttentionTiling {
@@ -32,6 +32,7 @@ struct AttentionTiling {
   int slices = 1;
   int keys = kAttentionBlock;
 
+  std::string name() const { return format("attention_{}x{}_slices{}", queries(), step_keys(), slices); }
   int queries() const { return query_blocks * kAttentionBlock; }
   int step_keys() const { return slices * keys; }
   int threads() const { return 32 * query_blocks * slices; }
@@ -55,8 +56,10 @@ struct AttentionLayouts {
   int board = 0;
 };
 
-AttentionLayouts attention_layouts(const Attention& attention, const AttentionTiling& tiling);
+AttentionLayouts attention_layouts(const AttentionOperands& attention, const AttentionTiling& tiling);
 
-std::vector<Variant<AttentionTiling>> choose_attention_tilings(const Attention& attention, const Target& target);
+/// Up to `most` candidates, by estimated time.
+std::vector<Variants<AttentionTiling>> list_attention_tilings(const AttentionOperands& attention, const Target& target,
+                                                              size_t most);
 
 }  // namespace isorun::compiler::schedule

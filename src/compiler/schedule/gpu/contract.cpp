@@ -18,19 +18,19 @@ namespace {
 using kernel::Op;
 
 /// Whether a contraction reuses its factors enough to repay tiling.
-bool is_worth_tiling(const Group& group) {
+bool is_worth_tiling(const Contraction& group) {
   const ContractAxes axes = classify_axes(group);
   const auto at_least = [](const Exprs& list, int64_t least) {
     return product(extents_of(list)).interval().high >= least;
   };
-  return at_least(axes.rows, 4) && at_least(axes.columns, 8) && at_least(group.stages[0].inner, 8) &&
-         byte_size(group.stages[0].results[0].type()) == 4;
+  return at_least(axes.rows, 4) && at_least(axes.columns, 8) && at_least(group.inner, 8) &&
+         byte_size(group.accumulator.type()) == 4;
 }
 
 class Generator {
  public:
   /// `epilogue` sees the sum as the Variable `sum`, and its number among the splits as the Axis `split`.
-  Generator(const MatrixProduct& product, const GpuTiling& tiling, const Stage& epilogue, const Expr& sum,
+  Generator(const MatrixProduct& product, const GpuTiling& tiling, const Stores& epilogue, const Expr& sum,
             const Expr& split, const Target& target, Plan& plan)
       : product_(product),
         tiling_(tiling),
@@ -88,8 +88,8 @@ class Generator {
   }
 
   Exprs multiply_through_registers() {
-    const Expr step = axis(group::kFirstFreeId + 201, steps_);
-    std::vector<Store> stores;
+    const Expr step = writer_.plan().names.axis(steps_);
+    Stores stores;
     for (const int which : {0, 1}) {
       add_tile_stores(writer_, product_.factors[which], at_, corner_[which], (first_step_ + step) * tiling_.depth,
                       stage_tile(which, floor_mod(step, tiling_.stages)), stores);
@@ -145,8 +145,8 @@ class Generator {
   }
 
   /// Starts to bring step `step` of the chosen factors into `stage`, and gives the stores that finish the job.
-  std::vector<Store> fetch(const Expr& step, const Expr& stage, FunctionRef<bool(const Factor&)> chosen) {
-    std::vector<Store> pending;
+  Stores fetch(const Expr& step, const Expr& stage, FunctionRef<bool(const Factor&)> chosen) {
+    Stores pending;
     for (const int which : {0, 1}) {
       const Factor& factor = product_.factors[which];
       if (!chosen(factor)) continue;
@@ -163,7 +163,7 @@ class Generator {
   }
 
   void wait_for_copies(int unfinished) {
-    if (has_copies()) writer_.ir().append({.op = Op::AsyncWait, .number = unfinished});
+    if (has_copies()) writer_.ir().append({.op = Op::AsyncWait, .attribute = kernel::InFlight{unfinished}});
   }
 
   /// One barrier serves twice: this step's stage is now complete, and that of the last finished step is free to be
@@ -178,7 +178,7 @@ class Generator {
     wait_for_copies(tiling_.ahead() - 1);
     writer_.barrier();
     if (tiling_.is_wide) multiply();
-    std::vector<Store> pending;
+    Stores pending;
     if (stages > 1) {
       const Expr later = step + tiling_.ahead();
       pending = fetch(later, stage_of(later), [](const Factor&) { return true; });
@@ -191,7 +191,7 @@ class Generator {
 
   const MatrixProduct& product_;
   const GpuTiling& tiling_;
-  const Stage& epilogue_;
+  const Stores& epilogue_;
   Expr sum_;
   /// The steps of one group.
   Expr steps_;
@@ -209,44 +209,45 @@ class Generator {
   std::optional<TileEpilogue> finisher_;
 };
 
-void add_launches(const Group& group, const MatrixProduct& matrices, const Variant<GpuTiling>& variant,
-                  const Target& target, Plan& plan) {
+void add_variant(const Contraction& group, const MatrixProduct& matrices, const Variant<GpuTiling>& variant,
+                 const Target& target, Plan& plan) {
   const auto& [tiling, applies] = variant;
-  const Expr& sum = group.stages[0].results[0];
-  const Expr split = axis(group::kFirstFreeId + 200, tiling.splits);
-  if (tiling.splits == 1) return Generator(matrices, tiling, group.stages[1], sum, split, target, plan).write();
+  const Expr& sum = group.accumulator;
+  const Expr split = plan.names.axis(tiling.splits);
+  if (tiling.splits == 1) return Generator(matrices, tiling, group.epilogue, sum, split, target, plan).write();
 
   Exprs axes = {split};
   axes.insert(axes.end(), group.axes.begin(), group.axes.end());
   const int partials = plan.add_temporary(sum.type(), select(applies, product(extents_of(axes)), 0));
   const Expr address = linearize(axes, extents_of(axes));
-  Generator(matrices, tiling, Stage{.stores = {{partials, address, sum}}}, sum, split, target, plan).write();
+  Generator(matrices, tiling, Stores{{partials, address, sum}}, sum, split, target, plan).write();
 
-  const Stage total{.inner = {split},
-                    .values = {plan.load(partials, address)},
-                    .init = {constant(sum.type(), 0)},
-                    .combine = {variable(0, sum.type()) + variable(1, sum.type())},
-                    .results = {sum}};
-  rows_gpu({.buffers = plan.buffers, .axes = group.axes, .stages = {total, group.stages[1]}}, target, plan);
+  const Stage total =
+      group::fold_stage(ScalarOp::Add, {split}, plan.load(partials, address), constant(sum.type(), 0), sum);
+  rows_gpu({.buffers = plan.buffers, .axes = group.axes, .stages = {total, {.stores = group.epilogue}}}, target, plan);
+}
+
+void generate_gemm(const Contraction& group, const Variants<GpuTiling>& variants, const Target& target, Plan& plan) {
+  const MatrixProduct matrices = as_matrix_product(group, target, plan);
+  for (const Variant<GpuTiling>& variant : variants) {
+    const size_t first = plan.launches.size();
+    add_variant(group, matrices, variant, target, plan);
+    for (Launch& launch : std::span(plan.launches).subspan(first)) launch.idle_unless(variant.applies);
+  }
 }
 
 }  // namespace
 
-bool contract_gpu(const Group& group, const Target& target, Plan& plan) {
-  if (!is_worth_tiling(group)) return false;
-  Plan extended = plan;
-  const MatrixProduct matrices = as_matrix_product(group, target, extended);
-  const std::vector<Variant<GpuTiling>> choices = choose_gpu_tilings(matrices, target);
-  if (choices.empty()) return false;
-
-  plan = std::move(extended);
-  for (const Variant<GpuTiling>& choice : choices) {
-    const size_t first = plan.launches.size();
-    add_launches(group, matrices, choice, target, plan);
-    for (Launch& launch : std::span(plan.launches).subspan(first))
-      launch.groups = select(choice.applies, launch.groups, 0);
+Candidates gemm_gpu(const Contraction& group, const Target& target, size_t most) {
+  if (!is_worth_tiling(group)) return {};
+  Plan trial{.buffers = group.buffers, .names = FreshNames(FreshNames::Scope::Trial)};
+  const MatrixProduct matrices = as_matrix_product(group, target, trial);
+  Candidates candidates;
+  for (const Variants<GpuTiling>& variants : list_gpu_tilings(matrices, target, most)) {
+    candidates.push_back(
+        {name_of(variants), [=, &target](Plan& plan) { generate_gemm(group, variants, target, plan); }});
   }
-  return true;
+  return candidates;
 }
 
 }  // namespace isorun::compiler::schedule

@@ -56,12 +56,14 @@ class CooperativeWorker final : public Worker {
 }  // namespace
 
 CooperativeUnit::CooperativeUnit(Writer& writer, DType factors)
-    : writer_(writer), factors_(factors), shape_(cooperative_shape(writer.target(), factors).value()) {}
+    : writer_(writer),
+      instruction_(find_matrix_instruction(writer.target(), MatrixUnit::Cooperative, factors, factors).value()) {}
 
 kernel::Type CooperativeUnit::type_of(Role role) const {
-  const int rows = role == Role::Right ? shape_.depth : shape_.rows;
-  const int columns = role == Role::Left ? shape_.depth : shape_.columns;
-  return {role == Role::Sums ? DType::F32 : factors_,
+  const auto [m, n, k] = instruction_.shape;
+  const int rows = role == Role::Right ? k : m;
+  const int columns = role == Role::Left ? k : n;
+  return {role == Role::Sums ? instruction_.accumulator : instruction_.lhs,
           rows * columns / writer_.target().subgroup_size,
           {role, static_cast<uint8_t>(rows), static_cast<uint8_t>(columns)}};
 }
@@ -73,20 +75,22 @@ Value CooperativeUnit::load(int which, const SharedTile& tile, bool along_depth,
   const Expr start = along_depth ? tile.address(side, depth) : tile.address(depth, side);
   return writer_.ir().append({.op = Op::CooperativeLoad,
                               .memory = writer_.memory_of(tile.buffer),
-                              .number = along_depth == (which == 1) ? kernel::kByColumns : 0,
+                              .attribute = kernel::Orientation{.is_transposed = along_depth == (which == 1)},
                               .operands = writer_.values({start, tile.layout.pitch})},
                              {type_of(which == 0 ? Role::Left : Role::Right)})[0];
 }
 
 Value CooperativeUnit::add_product(Value left, Value right, Value sums) {
-  return writer_.ir().append({.op = Op::CooperativeMultiply, .operands = {left, right, sums}},
-                             {type_of(Role::Sums)})[0];
+  return writer_.ir().multiply(instruction_, left, right, sums);
 }
 
 void CooperativeUnit::store(Value sums, const SharedTile& tile, const Expr& row, const Expr& column) {
   Values operands = writer_.values({tile.address(row, column), tile.layout.pitch});
   operands.push_back(sums);
-  writer_.ir().append({.op = Op::CooperativeStore, .memory = writer_.memory_of(tile.buffer), .operands = operands});
+  writer_.ir().append({.op = Op::CooperativeStore,
+                       .memory = writer_.memory_of(tile.buffer),
+                       .attribute = kernel::Orientation{},
+                       .operands = operands});
 }
 
 std::unique_ptr<Worker> make_cooperative_worker(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling) {

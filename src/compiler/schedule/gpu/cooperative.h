@@ -16,8 +16,8 @@ class CooperativeUnit {
   CooperativeUnit(Writer& writer, DType factors);
 
   /// The rows of the first factor, or the columns of the second, in one matrix.
-  int side(int which) const { return which == 0 ? shape_.rows : shape_.columns; }
-  int depth() const { return shape_.depth; }
+  int side(int which) const { return which == 0 ? instruction_.shape.m : instruction_.shape.n; }
+  int depth() const { return instruction_.shape.k; }
 
   kernel::Value zeros();
   /// The matrix of factor `which` that begins at `side` and `depth` of a tile, whose lines may lie `along_depth`.
@@ -29,8 +29,7 @@ class CooperativeUnit {
   kernel::Type type_of(kernel::Matrix::Role role) const;
 
   Writer& writer_;
-  DType factors_;
-  MatrixShape shape_;
+  MatrixInstruction instruction_;
 };
 
 }  // namespace isorun::compiler::schedule

@@ -7,10 +7,10 @@
 
 namespace isorun::compiler::schedule {
 
-TileEpilogue::TileEpilogue(Writer& writer, const Stage& stage, const Expr& sum, ResultTile tile)
-    : writer_(writer), stage_(stage), sum_(sum), tile_(std::move(tile)) {
+TileEpilogue::TileEpilogue(Writer& writer, const Stores& epilogue, const Expr& sum, ResultTile tile)
+    : writer_(writer), epilogue_(epilogue), sum_(sum), tile_(std::move(tile)) {
   // The first store chooses the direction and the width of the vectors.
-  const Store& store = stage.stores.at(0);
+  const Store& store = epilogue.at(0);
   const auto is_dense = [&](const Exprs& axes) {
     return !axes.empty() && typical_stride(store.address, axes.back()) == 1;
   };
@@ -23,7 +23,7 @@ TileEpilogue::TileEpilogue(Writer& writer, const Stage& stage, const Expr& sum, 
 
   // Code that runs once is slow to fetch, so a long epilogue is a loop.
   constexpr int kMostOperations = 700;
-  const int weight = 1 + group::weight_of(Exprs{math::expand_math(store.value)});
+  const int weight = 1 + operation_count(Exprs{math::expand_math(store.value)});
   trips_at_once_ = std::clamp(kMostOperations / (weight * width_), 1, 6);
   trips_at_once_ = static_cast<int>(divide_up(trips_, divide_up(trips_, trips_at_once_)));
 }
@@ -44,8 +44,8 @@ void TileEpilogue::write() {
                [&](const Expr& round) { writer_.store(stores(round * trips_at_once_, trips_at_once_)); });
 }
 
-std::vector<Store> TileEpilogue::stores(const Expr& first_trip, int trips) const {
-  std::vector<Store> all;
+Stores TileEpilogue::stores(const Expr& first_trip, int trips) const {
+  Stores all;
   for (int trip = 0; trip < trips; ++trip) {
     const Share share = share_of(writer_, tile_.size[1 - inner_], tile_.size[inner_], width_, first_trip + trip);
     std::array<Expr, 2> local;
@@ -66,7 +66,7 @@ std::vector<Store> TileEpilogue::stores(const Expr& first_trip, int trips) const
       at = with(std::move(at), tile_.axes[which], delinearize(index, extents));
     }
     at[sum_] = total_at(local[0], local[1] + lane_axis(width_));
-    for (Store store : instantiate(stage_, at).stores) {
+    for (Store store : instantiate(epilogue_, at)) {
       store.condition = store.condition & valid;
       all.push_back(std::move(store));
     }

@@ -16,11 +16,11 @@ struct ResultTile {
   int slices = 1;
 };
 
-/// Runs a stage's stores over a tile of sums in shared memory, in whole vectors along the output.
+/// Runs an epilogue over a tile of sums in shared memory, in whole vectors along the output.
 class TileEpilogue {
  public:
-  /// `stage` sees each sum as the Variable `sum`. It and `writer` must outlive this.
-  TileEpilogue(Writer& writer, const Stage& stage, const Expr& sum, ResultTile tile);
+  /// `epilogue` sees each sum as the Variable `sum`. It and `writer` must outlive this.
+  TileEpilogue(Writer& writer, const Stores& epilogue, const Expr& sum, ResultTile tile);
 
   /// A short epilogue reads its own inputs here, so that their latency passes while the sums are made.
   void read_inputs();
@@ -28,11 +28,11 @@ class TileEpilogue {
   void write();
 
  private:
-  std::vector<Store> stores(const Expr& first_trip, int trips) const;
+  Stores stores(const Expr& first_trip, int trips) const;
   Expr total_at(const Expr& row, const Expr& column) const;
 
   Writer& writer_;
-  const Stage& stage_;
+  const Stores& epilogue_;
   Expr sum_;
   ResultTile tile_;
   /// The side that vectors lie along, and their lanes.
@@ -42,7 +42,7 @@ class TileEpilogue {
   /// How many vectors a thread has in flight.
   int trips_at_once_ = 1;
   /// All the stores of a short epilogue.
-  std::vector<Store> ready_;
+  Stores ready_;
 };
 
 /// Does now up to `most` loads of `values`: those that do not read `excluded` and depend on no other load. Gives what

@@ -11,9 +11,6 @@ constexpr int kAccessBytes = 16;
 /// Threads finish a shorter sum of F32 products sooner than the matrix unit.
 constexpr int kLeastF32Depth = 32;
 
-/// Axes of this file are numbered from here, clear of those of the generator.
-constexpr int64_t kFirstId = group::kFirstFreeId + 100;
-
 /// `e` without a cast that only widens a 16-bit float.
 Expr narrowest(const Expr& e) {
   return e.is(ScalarOp::Cast) && e.type() == DType::F32 && is_half(operand_type(e)) ? e.operand(0) : e;
@@ -32,7 +29,7 @@ int64_t stride_along(const Expr& value, const Exprs& axes) {
 /// `value` at any aligned run of `width` neighbours along an axis.
 Expr in_vectors(const Expr& value, const Expr& along, int width) {
   if (along.is_constant()) return value;
-  const Expr vector = axis(kFirstId + 2, floor_div(along.extent(), width));
+  const Expr vector = FreshNames(FreshNames::Scope::Probe).axis(floor_div(along.extent(), width));
   return substitute(value, {{along, vector * width + lane_axis(width)}});
 }
 
@@ -60,7 +57,7 @@ int widest_access(const Factor& factor, DType tile_type) {
 void pack(Factor& factor, const MatrixProduct& product, Plan& plan) {
   Expr& inner = factor.along_depth ? factor.depth : factor.side;
   const Expr length = extents_of({&inner, 1})[0];
-  const Expr padded = axis(kFirstId + 3, round_up(length, kAccessBytes / byte_size(product.tile_type)));
+  const Expr padded = plan.names.axis(round_up(length, kAccessBytes / byte_size(product.tile_type)));
   const Expr element = guard(substitute(factor.value, {&inner, 1}, {&padded, 1}), lt(padded, length));
   inner = padded;
 
@@ -73,9 +70,9 @@ void pack(Factor& factor, const MatrixProduct& product, Plan& plan) {
   factor.value = plan.load(plan.add_packing(axes, element), linearize(axes, extents_of(axes)));
 }
 
-Factor flatten(const Expr& source, const Exprs& own, const Exprs& summed) {
-  Factor factor{.side = axis(kFirstId, product(extents_of(own))),
-                .depth = axis(kFirstId + 1, product(extents_of(summed))),
+Factor flatten(const Expr& source, const Exprs& own, const Exprs& summed, FreshNames& names) {
+  Factor factor{.side = names.axis(product(extents_of(own))),
+                .depth = names.axis(product(extents_of(summed))),
                 .along_depth = stride_along(source, summed) <= stride_along(source, own)};
   const ExprMap flat = with(with({}, own, delinearize(factor.side, extents_of(own))), summed,
                             delinearize(factor.depth, extents_of(summed)));
@@ -93,14 +90,15 @@ void choose_access(Factor& factor, const Target& target) {
                    lanes_of(in_vectors(factor.value, along, factor.width)) == factor.width;
 }
 
-Factor describe_factor(int which, const Group& group, const MatrixProduct& product, const Target& target, Plan& plan) {
-  const Expr source = narrowest(group.stages[0].values[which]);
-  Factor factor = flatten(source, which == 0 ? product.axes.rows : product.axes.columns, group.stages[0].inner);
+Factor describe_factor(int which, const Contraction& group, const MatrixProduct& product, const Target& target,
+                       Plan& plan) {
+  const Expr source = narrowest(which == 0 ? group.lhs : group.rhs);
+  Factor factor = flatten(source, which == 0 ? product.axes.rows : product.axes.columns, group.inner, plan.names);
 
   // Packing a weight that is read through a window or a broadcast would multiply its size.
   int64_t stored = 0;
   for (const Expr& load : collect(source, ExprKind::Load)) stored += estimate(plan.buffers[load.id()].elements);
-  const bool packable = plan.is_packable(source) && product.depth.is_constant() &&
+  const bool packable = is_packable(plan.buffers, source) && product.depth.is_constant() &&
                         (which == 0 ? product.rows : product.columns).is_constant() &&
                         estimate(compiler::product(extents_of(collect(source, ExprKind::Axis)))) <= 2 * stored;
   if (packable) {
@@ -137,8 +135,9 @@ Expr Factor::read_within(const ExprMap& batch, const Expr& side_index, const Exp
   return guard(value_at(*this, batch, side_index, depth_index), lt(depth_index, extents_of({&depth, 1})[0]));
 }
 
-Factor as_factor(const Expr& source, DType type, const Exprs& own, const Exprs& summed, const Target& target) {
-  Factor factor = flatten(cast(type, narrowest(source)), own, summed);
+Factor as_factor(const Expr& source, DType type, const Exprs& own, const Exprs& summed, const Target& target,
+                 FreshNames& names) {
+  Factor factor = flatten(cast(type, narrowest(source)), own, summed, names);
   choose_access(factor, target);
   return factor;
 }
@@ -148,28 +147,28 @@ DType half_type_of(const Expr& first, const Expr& second) {
   return is_half(type) && narrowest(second).type() == type ? type : DType::F32;
 }
 
-WarpProducts warp_products(DType factors, const Target& target) {
-  if (!target.has(feature::kWarpMatrix)) return WarpProducts::None;
+WarpProducts warp_products(DType factors, bool may_round_to_tf32, const Target& target) {
+  if (!find_matrix_instruction(target, MatrixUnit::Warp, factors, factors)) return WarpProducts::None;
   if (is_half(factors)) return WarpProducts::Half;
-  if (target.has(feature::kMayRoundToTf32)) return WarpProducts::Tf32;
+  if (may_round_to_tf32) return WarpProducts::Tf32;
   // Most GPUs without the wide unit multiply TF32 no faster than F32.
-  return target.has(feature::kWideMatrix) ? WarpProducts::Split : WarpProducts::None;
+  return find_matrix_instruction(target, MatrixUnit::Warpgroup, DType::F16, DType::F16) ? WarpProducts::Split
+                                                                                        : WarpProducts::None;
 }
 
-MatrixProduct as_matrix_product(const Group& group, const Target& target, Plan& plan) {
-  const Stage& sum = group.stages[0];
-  MatrixProduct result{.axes = classify_axes(group), .sum_type = sum.results[0].type()};
+MatrixProduct as_matrix_product(const Contraction& group, const Target& target, Plan& plan) {
+  MatrixProduct result{.axes = classify_axes(group), .sum_type = group.accumulator.type()};
   result.batch = product(extents_of(result.axes.batch));
   result.rows = product(extents_of(result.axes.rows));
   result.columns = product(extents_of(result.axes.columns));
-  result.depth = product(extents_of(sum.inner));
+  result.depth = product(extents_of(group.inner));
 
   result.tile_type = result.sum_type;
   if (result.sum_type == DType::F32) {
-    const DType type = half_type_of(sum.values[0], sum.values[1]);
+    const DType type = half_type_of(group.lhs, group.rhs);
     if (is_half(type)) result.cooperative = cooperative_shape(target, type);
     const bool is_too_short = !is_half(type) && estimate(result.depth) < kLeastF32Depth;
-    if (!result.cooperative && !is_too_short) result.warp = warp_products(type, target);
+    if (!result.cooperative && !is_too_short) result.warp = warp_products(type, group.hints.may_round_to_tf32, target);
     if (result.uses_matrix_unit()) result.tile_type = type;
   }
   for (const int which : {0, 1}) result.factors[which] = describe_factor(which, group, result, target, plan);

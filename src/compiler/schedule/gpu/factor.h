@@ -3,7 +3,7 @@
 #include <array>
 
 #include "compiler/schedule/stages.h"
-#include "format/target/matrix_shape.h"
+#include "format/target/matrix_instructions.h"
 
 namespace isorun::compiler::schedule {
 
@@ -31,7 +31,8 @@ struct Factor {
 };
 
 /// `source` as a factor of `type`, with `own` axes along its side.
-Factor as_factor(const Expr& source, DType type, const Exprs& own, const Exprs& summed, const Target& target);
+Factor as_factor(const Expr& source, DType type, const Exprs& own, const Exprs& summed, const Target& target,
+                 FreshNames& names);
 
 /// The 16-bit float type that two factors both have, casts that widen them aside; F32 if there is none.
 DType half_type_of(const Expr& first, const Expr& second);
@@ -44,7 +45,7 @@ enum class WarpProducts : uint8_t {
   Split,  ///< They are F32, and each is cut in two. Three products of the parts give the accuracy of F32.
 };
 
-WarpProducts warp_products(DType factors, const Target& target);
+WarpProducts warp_products(DType factors, bool may_round_to_tf32, const Target& target);
 
 /// A contraction as a batch of matrix products.
 struct MatrixProduct {
@@ -65,6 +66,6 @@ struct MatrixProduct {
 };
 
 /// Adds to `plan` new layouts for the constant factors that need them.
-MatrixProduct as_matrix_product(const Group& group, const Target& target, Plan& plan);
+MatrixProduct as_matrix_product(const Contraction& group, const Target& target, Plan& plan);
 
 }  // namespace isorun::compiler::schedule

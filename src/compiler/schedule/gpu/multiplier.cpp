@@ -84,7 +84,7 @@ class SubgroupWorker final : public Worker {
   SubgroupWorker(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling)
       : Worker(writer, product, tiling),
         lane_(writer.compute_index(floor_mod(writer.thread_id(), tiling.worker_threads), tiling.worker_threads)),
-        unit_(writer, product.warp, lane_),
+        unit_(writer, product.tile_type, product.warp, lane_),
         down_(tiling.worker_tile[0] / 16),
         across_(tiling.worker_tile[1] / 8) {}
 

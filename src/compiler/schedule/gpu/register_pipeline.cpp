@@ -4,7 +4,7 @@
 
 namespace isorun::compiler::schedule {
 
-RegisterPipeline::RegisterPipeline(Writer& writer, Expr step, Expr steps, int held, std::vector<Store> stores)
+RegisterPipeline::RegisterPipeline(Writer& writer, Expr step, Expr steps, int held, Stores stores)
     : writer_(writer), step_(std::move(step)), steps_(std::move(steps)), stores_(std::move(stores)) {
   Exprs values;
   for (const Store& store : stores_) values.push_back(store.value);
@@ -68,7 +68,7 @@ Exprs RegisterPipeline::start_loads(const Expr& step, const Expr& exists, const 
 
 void RegisterPipeline::store(const Expr& step, const Exprs& loaded) {
   const ExprMap at = with(make_substitution(loads_, loaded), {step_}, {step});
-  writer_.store(instantiate(Stage{.stores = stores_}, at).stores);
+  writer_.store(instantiate(stores_, at));
 }
 
 }  // namespace isorun::compiler::schedule

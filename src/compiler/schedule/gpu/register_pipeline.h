@@ -10,7 +10,7 @@ class RegisterPipeline {
  public:
   /// Starts the loads of the first `held` steps. `stores` depend on `step`, an Axis of `steps`, which `held` divides.
   /// Nothing may write what they load.
-  RegisterPipeline(Writer& writer, Expr step, Expr steps, int held, std::vector<Store> stores);
+  RegisterPipeline(Writer& writer, Expr step, Expr steps, int held, Stores stores);
 
   /// Writes the loop. Each step is `before_stores(step)`, the stores, and `body(step, carried)`, which gives what is
   /// carried on.
@@ -25,7 +25,7 @@ class RegisterPipeline {
   Writer& writer_;
   Expr step_;
   Expr steps_;
-  std::vector<Store> stores_;
+  Stores stores_;
   Exprs loads_;
   /// Of each load.
   std::vector<int> lanes_;

@@ -26,7 +26,7 @@ struct Shape {
 
 int64_t power_of_two_above(int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); }
 
-Shape choose_shape(const Group& group, const Target& target) {
+Shape choose_shape(const Rows& group, const Target& target) {
   const Exprs inner = inner_axes(group);
   const int64_t points = std::max<int64_t>(estimate(product(extents_of(group.axes))), 1);
   const int64_t steps = std::max<int64_t>(estimate(product(extents_of(inner))), 1);
@@ -72,7 +72,7 @@ Shape choose_shape(const Group& group, const Target& target) {
 
 class Generator {
  public:
-  Generator(const Group& group, const Shape& shape, const Target& target, Plan& plan)
+  Generator(const Rows& group, const Shape& shape, const Target& target, Plan& plan)
       : group_(group),
         shape_(shape),
         units_(floor_div(product(extents_of(group.axes)), point_lanes())),
@@ -138,7 +138,7 @@ class Generator {
       return run_in_order(writer_, stage.inner, at, start, point_lanes(), step);
     }
     const Expr vectors = row_vectors(stage);
-    const Expr trip = axis(group::kFirstFreeId, trips(stage));
+    const Expr trip = writer_.plan().names.axis(trips(stage));
     const auto step = [&](const ExprMap& where, const Exprs& folded) {
       const Expr vector = substitute(trip, where) * shape_.team + member_;
       const Expr valid = known_divisor(vectors) % shape_.team == 0 ? boolean(true) : lt(vector, vectors);
@@ -151,7 +151,7 @@ class Generator {
   /// cost one wait for memory in all, and not one in each stage.
   std::pair<Exprs, Exprs> loads_to_hold(const ExprMap& at) {
     constexpr size_t kMostLanes = 96;
-    Group unrolled;
+    Rows unrolled;
     for (const Stage& stage : group_.stages) {
       const int64_t count = trips(stage).as_int().value_or(0);
       if (count == 0 || count > kMostUnrolled) return {};
@@ -184,7 +184,7 @@ class Generator {
     for (kernel::Value& value : start) value = writer_.ir().splat(value, shape_.lanes);
     const Exprs folded = walk(stage, at, writer_.wrap(start), take);
     if (folded.empty()) return folded;
-    return combine_team(stage, shape_.along ? combine_lanes(writer_, stage, folded) : folded);
+    return combine_team(stage, shape_.along ? combine_lanes(writer_, stage.combine, folded) : folded);
   }
 
   /// Gives every thread of a team the fold of all their tuples.
@@ -193,7 +193,7 @@ class Generator {
     int joined = 1;
     for (; joined < shape_.team && joined * shape_.spacing() < reach; joined *= 2) {
       const Exprs other = shuffle_xor(writer_, tuple, joined * shape_.spacing());
-      tuple = writer_.compute(combine_tuples(stage, tuple, other));
+      tuple = writer_.compute(combine_tuples(stage.combine, tuple, other));
     }
     if (joined == shape_.team) return tuple;
 
@@ -215,14 +215,14 @@ class Generator {
       for (int part = 0; part < count; ++part) {
         Exprs other;
         for (const int board : boards) other.push_back(writer_.load(board, address(first + part * distance)));
-        tuple = writer_.compute(part == 0 ? other : combine_tuples(stage, tuple, other));
+        tuple = writer_.compute(part == 0 ? other : combine_tuples(stage.combine, tuple, other));
       }
       joined *= count;
     }
     return tuple;
   }
 
-  const Group& group_;
+  const Rows& group_;
   Shape shape_;
   Expr units_;
   Writer writer_;
@@ -236,7 +236,7 @@ class Generator {
 
 }  // namespace
 
-void rows_gpu(Group group, const Target& target, Plan& plan) {
+void rows_gpu(Rows group, const Target& target, Plan& plan) {
   const Shape shape = choose_shape(group, target);
   const Exprs contiguous = shape.along ? inner_axes(group) : group.axes;
   if (!contiguous.empty()) pack_constants_along(group, contiguous.back(), plan);

@@ -1,7 +1,7 @@
 #include "compiler/schedule/gpu/tile.h"
 
 #include "compiler/ir/expr/affine.h"
-#include "format/target/matrix_shape.h"
+#include "format/target/matrix_instructions.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -13,8 +13,7 @@ void start_copy(Writer& writer, const Expr& source, int buffer, const Expr& addr
   if (!source.predicate().is_true()) operands.push_back(source.predicate());
   writer.ir().append({.op = Op::AsyncCopy,
                       .memory = writer.memory_of(buffer),
-                      .source = writer.memory_of(static_cast<int>(source.id())),
-                      .number = width,
+                      .attribute = kernel::CopySource{writer.memory_of(static_cast<int>(source.id())), width},
                       .operands = writer.values(operands)});
 }
 
@@ -44,7 +43,7 @@ Share share_of(Writer& writer, int lines, int length, int width, const Expr& tri
 }
 
 void fetch_tile(Writer& writer, const Factor& factor, const ExprMap& batch, const Expr& side, const Expr& depth,
-                const Expr& wanted, const SharedTile& tile, std::vector<Store>& pending) {
+                const Expr& wanted, const SharedTile& tile, Stores& pending) {
   const TileLayout& layout = tile.layout;
   for (int trip = 0; trip < trips_over(writer, layout.lines, layout.length, factor.width); ++trip) {
     const Share share = share_of(writer, layout.lines, layout.length, factor.width, trip);
@@ -61,7 +60,7 @@ void fetch_tile(Writer& writer, const Factor& factor, const ExprMap& batch, cons
 }
 
 void add_tile_stores(Writer& writer, const Factor& factor, const ExprMap& batch, const Expr& side, const Expr& depth,
-                     const SharedTile& tile, std::vector<Store>& stores) {
+                     const SharedTile& tile, Stores& stores) {
   const TileLayout& layout = tile.layout;
   const int run = factor.along_depth ? 1 : factor.width;
   const Expr runs = floor_div(extents_of({&factor.side, 1})[0], run);

@@ -42,12 +42,12 @@ Share share_of(Writer& writer, int lines, int length, int width, const Expr& tri
 /// Starts to fill `tile` with the part of `factor` that begins at `side` and `depth`, or with zeros unless `wanted`.
 /// Copies are under way when this returns. The rest is in registers, and the stores added to `pending` finish the job.
 void fetch_tile(Writer& writer, const Factor& factor, const ExprMap& batch, const Expr& side, const Expr& depth,
-                const Expr& wanted, const SharedTile& tile, std::vector<Store>& pending);
+                const Expr& wanted, const SharedTile& tile, Stores& pending);
 
 /// Adds to `stores` the thread's part in filling `tile` with the part of `factor` that begins at `side` and `depth`,
 /// with their loads still to be done. Past the end of the side the last line is repeated, which needs no mask.
 void add_tile_stores(Writer& writer, const Factor& factor, const ExprMap& batch, const Expr& side, const Expr& depth,
-                     const SharedTile& tile, std::vector<Store>& stores);
+                     const SharedTile& tile, Stores& stores);
 
 /// Writes out sums that a subgroup holds as a row of MatrixMultiply's results, end to end in `fragments`.
 void store_fragments(Writer& writer, const kernel::Values& fragments, const SharedTile& tile, const Expr& lane,

@@ -5,18 +5,18 @@
 
 #include "compiler/schedule/gpu/cooperative.h"
 #include "compiler/schedule/gpu/cost.h"
-#include "format/target/matrix_shape.h"
+#include "format/target/matrix_instructions.h"
 
 namespace isorun::compiler::schedule {
 namespace {
 
-/// Tries every tiling of a few plain forms.
+/// Lists every tiling of a few plain forms that fits the target.
 class Search {
  public:
   Search(const MatrixProduct& product, const Target& target, const ProductSizes& sizes)
       : product_(product), target_(target), sizes_(sizes), model_(product, target, sizes) {}
 
-  std::optional<GpuTiling> run() {
+  std::vector<GpuTiling> run() {
     const bool unit = product_.uses_matrix_unit();
     GpuTiling tiling{.worker_threads = unit ? target_.subgroup_size : 1};
     for (const auto& [rows, row_workers] : side_options(0)) {
@@ -29,7 +29,7 @@ class Search {
       }
     }
     if (can_be_wide()) try_wide();
-    return best_;
+    return std::move(found_);
   }
 
  private:
@@ -91,8 +91,9 @@ class Search {
   }
 
   bool can_be_wide() const {
-    return target_.has(feature::kWideMatrix) && product_.warp == WarpProducts::Half && product_.depth.is_constant() &&
-           product_.factors[0].along_depth && product_.factors[1].along_depth;
+    return find_matrix_instruction(target_, MatrixUnit::Warpgroup, product_.tile_type, product_.tile_type) &&
+           product_.warp == WarpProducts::Half && product_.depth.is_constant() && product_.factors[0].along_depth &&
+           product_.factors[1].along_depth;
   }
 
   void try_wide() {
@@ -110,22 +111,22 @@ class Search {
   }
 
   void consider(const GpuTiling& tiling) {
-    if (!model_.fits(tiling)) return;
-    const double cost = model_.cycles(tiling);
-    if (best_ && cost >= best_cost_) return;
-    best_ = tiling;
-    best_cost_ = cost;
+    if (model_.fits(tiling)) found_.push_back(tiling);
   }
 
   const MatrixProduct& product_;
   const Target& target_;
   ProductSizes sizes_;
   GpuCostModel model_;
-  std::optional<GpuTiling> best_;
-  double best_cost_ = 0;
+  std::vector<GpuTiling> found_;
 };
 
 }  // namespace
+
+std::string GpuTiling::name() const {
+  return format("{}_{}x{}x{}_workers{}x{}x{}_stages{}.{}.{}_split{}", is_wide ? "wgmma" : "gemm", tile(0), tile(1),
+                depth, workers[0], workers[1], slices, stages, held, lag, splits);
+}
 
 TileLayout factor_layout(const MatrixProduct& product, const GpuTiling& tiling, int which) {
   if (tiling.is_wide) return {tiling.tile(which), tiling.depth, tiling.depth, true};
@@ -140,22 +141,30 @@ TileLayout sums_layout(const MatrixProduct& product, const GpuTiling& tiling) {
   return {tiling.slices * tiling.tile(0), tiling.tile(1), tiling.tile(1) + (product.uses_matrix_unit() ? 8 : 0)};
 }
 
-std::vector<Variant<GpuTiling>> choose_gpu_tilings(const MatrixProduct& product, const Target& target) {
+std::vector<Variants<GpuTiling>> list_gpu_tilings(const MatrixProduct& product, const Target& target, size_t most) {
   const auto scaled = [&](double scale) {
     const auto [batch, rows] = scaled_sizes(product.batch, product.rows, scale);
     return ProductSizes{batch, {rows, typical_size(product.columns)}, typical_size(product.depth)};
   };
-  const std::optional<GpuTiling> usual = Search(product, target, scaled(1)).run();
-  if (!usual) return {};
+  const std::vector<GpuTiling> usual = Search(product, target, scaled(1)).run();
+  if (usual.empty()) return {};
+  const auto fastest = [&](const std::vector<GpuTiling>& tilings, double scale) {
+    const GpuCostModel model(product, target, scaled(scale));
+    return least_by<GpuTiling>(tilings, [&](const GpuTiling& tiling) { return model.cycles(tiling); });
+  };
+  const GpuTiling typical = fastest(usual, 1);
   const auto best = [&](double scale) {
-    return scale == 1 ? *usual : Search(product, target, scaled(scale)).run().value_or(*usual);
+    const std::vector<GpuTiling> tilings =
+        scale == 1 ? std::vector<GpuTiling>() : Search(product, target, scaled(scale)).run();
+    return tilings.empty() ? typical : fastest(tilings, scale);
   };
   const auto cycles = [&](const GpuTiling& tiling, double scale) {
     return GpuCostModel(product, target, scaled(scale)).cycles(tiling);
   };
   // The partial sums of splits take several times the result's memory.
   const auto splits = [](const GpuTiling& tiling) { return tiling.splits > 1; };
-  return choose_variants<GpuTiling>(product.batch * product.rows, best, cycles, splits);
+  return with_alternatives<GpuTiling>(choose_variants<GpuTiling>(product.batch * product.rows, best, cycles, splits),
+                                      most, usual, [&](const GpuTiling& tiling) { return cycles(tiling, 1); });
 }
 
 }  // namespace isorun::compiler::schedule

@@ -27,6 +27,8 @@ struct GpuTiling {
   bool is_wide = false;
   int lag = 0;
 
+  /// Differs between any two tilings.
+  std::string name() const;
   int tile(int which) const { return worker_tile[which] * workers[which]; }
   /// How many steps before its product a tile is fetched.
   int ahead() const { return std::max(stages - 1 - lag, 1); }
@@ -35,7 +37,7 @@ struct GpuTiling {
 
 /// The depth that a worker takes at once.
 inline int worker_depth(const MatrixProduct& product) {
-  if (product.cooperative) return std::max(product.cooperative->depth, 16);
+  if (product.cooperative) return std::max(product.cooperative->k, 16);
   return product.uses_matrix_unit() ? 16 : 4;
 }
 
@@ -44,7 +46,7 @@ TileLayout factor_layout(const MatrixProduct& product, const GpuTiling& tiling, 
 /// The sums of all slices, a line for each row of each.
 TileLayout sums_layout(const MatrixProduct& product, const GpuTiling& tiling);
 
-/// The tilings with the least estimated time. None, if no tiling fits the target.
-std::vector<Variant<GpuTiling>> choose_gpu_tilings(const MatrixProduct& product, const Target& target);
+/// Up to `most` candidates, by estimated time. None, if no tiling fits the target.
+std::vector<Variants<GpuTiling>> list_gpu_tilings(const MatrixProduct& product, const Target& target, size_t most);
 
 }  // namespace isorun::compiler::schedule

@@ -23,7 +23,7 @@ Value WarpUnit::read(const Factor& factor, int which, const SharedTile& tile, co
   const Expr position = tile.address(corner[lines] + floor_mod(lane_, 8), corner[1 - lines]);
   return ir_.append({.op = Op::MatrixLoad,
                      .memory = writer_.memory_of(tile.buffer),
-                     .number = lines,
+                     .attribute = kernel::Orientation{.is_transposed = !factor.along_depth},
                      .operands = {writer_.value(position)}},
                     {{factor.value.type(), 8}})[0];
 }
@@ -104,7 +104,7 @@ void WarpUnit::add_product(Value first, Value second, size_t place, Values& sums
 }
 
 Value WarpUnit::multiply(Value first, Value second, Value sums) {
-  return ir_.append({.op = Op::MatrixMultiply, .operands = {first, second, sums}}, {{DType::F32, 4}})[0];
+  return ir_.multiply(instruction_, first, second, sums);
 }
 
 Value WarpUnit::number(double value, int lanes) {

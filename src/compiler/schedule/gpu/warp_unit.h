@@ -9,8 +9,12 @@ namespace isorun::compiler::schedule {
 class WarpUnit {
  public:
   /// `writer` must outlive this. `lane` is the thread's place in its subgroup.
-  WarpUnit(Writer& writer, WarpProducts products, Expr lane)
-      : writer_(writer), ir_(writer.ir()), products_(products), lane_(std::move(lane)) {}
+  WarpUnit(Writer& writer, DType operands, WarpProducts products, Expr lane)
+      : writer_(writer),
+        ir_(writer.ir()),
+        instruction_(find_matrix_instruction(writer.target(), MatrixUnit::Warp, operands, operands).value()),
+        products_(products),
+        lane_(std::move(lane)) {}
 
   /// The block of a factor's tile that begins at `side` and `depth`. That of the second factor has two halves of 8
   /// columns.
@@ -32,6 +36,7 @@ class WarpUnit {
 
   Writer& writer_;
   kernel::Builder& ir_;
+  MatrixInstruction instruction_;
   WarpProducts products_;
   Expr lane_;
 };

@@ -1,7 +1,7 @@
 // Multiplying with WideMultiply, which reads both factors straight from shared memory while the threads go on.
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/gpu/multiplier.h"
-#include "format/target/matrix_shape.h"
+#include "format/target/matrix_instructions.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -15,8 +15,11 @@ class WideMultiplier final : public TileMultiplier {
   WideMultiplier(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling)
       : writer_(writer),
         tiling_(tiling),
-        factor_type_(product.tile_type),
+        instruction_(
+            find_matrix_instruction(writer.target(), MatrixUnit::Warpgroup, product.tile_type, product.tile_type)
+                .value()),
         type_{DType::F32, tiling.worker_tile[1] / 2} {
+    instruction_.shape.n = tiling.worker_tile[1];
     const Exprs shape = {tiling.slices, tiling.workers[0], tiling.workers[1], kWideThreads / kSubgroup, kSubgroup};
     const Exprs place = writer.compute_position(writer.thread_id(), shape);
     slice_ = place[0];
@@ -36,7 +39,7 @@ class WideMultiplier final : public TileMultiplier {
       operands.push_back(total);
       total = writer_.ir().append({.op = Op::WideMultiply,
                                    .memory = writer_.memory_of(factors[0].buffer),
-                                   .number = static_cast<int>(factor_type_),
+                                   .attribute = instruction_,
                                    .operands = operands},
                                   {type_})[0];
     }
@@ -44,9 +47,10 @@ class WideMultiplier final : public TileMultiplier {
   }
 
   Exprs wait(const Exprs& sums, int unfinished_steps) override {
-    return writer_.wrap(writer_.ir().append(
-        {.op = Op::WideWait, .number = int64_t{unfinished_steps} * chunks(), .operands = writer_.values(sums)},
-        {type_}));
+    return writer_.wrap(writer_.ir().append({.op = Op::WideWait,
+                                             .attribute = kernel::InFlight{unfinished_steps * chunks()},
+                                             .operands = writer_.values(sums)},
+                                            {type_}));
   }
 
   void store(const Exprs& sums, const SharedTile& tile) override {
@@ -61,7 +65,7 @@ class WideMultiplier final : public TileMultiplier {
 
   Writer& writer_;
   const GpuTiling& tiling_;
-  DType factor_type_;
+  MatrixInstruction instruction_;
   kernel::Type type_;
   Expr slice_;
   std::array<Expr, 2> corner_;

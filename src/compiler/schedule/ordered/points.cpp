@@ -12,7 +12,7 @@ namespace {
 
 using Body = FunctionRef<void(Writer&, const Point&)>;
 
-void points_on_gpu(const Group& group, const Target& target, Plan& plan, const std::string& name, Body body) {
+void points_on_gpu(const Serial& group, const Target& target, Plan& plan, const std::string& name, Body body) {
   const Exprs shape = extents_of(group.axes);
   const Expr points = product(shape);
   const int threads = std::min(target.max_threads, 128);
@@ -24,22 +24,22 @@ void points_on_gpu(const Group& group, const Target& target, Plan& plan, const s
   writer.finish();
 }
 
-bool stores_along(const Stage& stage, const Expr& axis) {
-  return std::ranges::all_of(stage.stores, [&](const Store& store) {
+bool stores_along(const Stores& stores, const Expr& axis) {
+  return std::ranges::all_of(stores, [&](const Store& store) {
     const auto affine = split_affine(store.address, axis);
     return affine && affine->stride.as_int() == 1;
   });
 }
 
 /// A task takes a block of the last axis, in vectors if the stores are contiguous along it.
-void points_on_cpu(const Group& group, const Target& target, Plan& plan, const std::string& name, Body body) {
+void points_on_cpu(const Serial& group, const Target& target, Plan& plan, const std::string& name, Body body) {
   constexpr int64_t kStepsInTask = 8192;
-  const Stage& stage = group.stages[0];
   const Exprs axes = group.axes.empty() ? Exprs{0} : group.axes;
   Exprs shape = extents_of(axes);
   const Expr extent = shape.back();
-  const int lanes = !group.axes.empty() && stores_along(stage, axes.back()) ? choose_lanes(extent, target, 4) : 1;
-  const int64_t steps = typical_size(product(extents_of(stage.inner)));
+  const int lanes =
+      !group.axes.empty() && stores_along(group.stores, axes.back()) ? choose_lanes(extent, target, 4) : 1;
+  const int64_t steps = typical_size(product(extents_of(group.inner)));
   const int64_t block = divide_up(divide_up(kStepsInTask, steps), lanes) * lanes;
   shape.back() = ceil_div(extent, block);
 
@@ -55,7 +55,7 @@ void points_on_cpu(const Group& group, const Target& target, Plan& plan, const s
 
 }  // namespace
 
-void for_each_point(const Group& group, const Target& target, Plan& plan, const std::string& name, Body body) {
+void for_each_point(const Serial& group, const Target& target, Plan& plan, const std::string& name, Body body) {
   (target.has_workgroups() ? points_on_gpu : points_on_cpu)(group, target, plan, name, body);
 }
 
@@ -104,7 +104,7 @@ Exprs Tuples::load(const Writer& writer, const Expr& address, const Expr& predic
 }
 
 void Tuples::store(Writer& writer, const Expr& address, const Exprs& tuple, const Expr& condition) const {
-  std::vector<Store> stores;
+  Stores stores;
   for (size_t i = 0; i < buffers_.size(); ++i) stores.push_back({buffers_[i], address, tuple[i], condition});
   writer.store(stores);
 }

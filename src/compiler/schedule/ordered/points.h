@@ -13,8 +13,9 @@ struct Point {
   Expr valid = boolean(true);
 };
 
-/// Adds a launch in which one thread runs `body` for each point of `group.axes`.
-void for_each_point(const Group& group, const Target& target, Plan& plan, const std::string& name,
+/// Adds a launch in which one thread runs `body` for each point of `group.axes`. The group's inner axes and stores say
+/// only how much work a point is, and whether points can be lanes.
+void for_each_point(const Serial& group, const Target& target, Plan& plan, const std::string& name,
                     FunctionRef<void(Writer&, const Point&)> body);
 
 /// How many trips of its own loops a thread may make in one launch. Longer loops are cut into rounds.

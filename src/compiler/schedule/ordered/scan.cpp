@@ -13,29 +13,33 @@ namespace {
 /// The consecutive elements that a thread takes at a time.
 constexpr int kShare = 4;
 
-void scan_in_order(const Group& group, const Target& target, Plan& plan) {
-  const Stage& stage = group.stages[0];
-  for_each_point(group, target, plan, "scan", [&](Writer& writer, const Point& point) {
-    run_in_order(writer, stage.inner, point.at, stage.init, point.lanes, [&](const ExprMap& at, const Exprs& folded) {
-      const Exprs next = writer.compute(combine_tuples(stage, folded, instantiate(stage, at, point.valid).values));
-      writer.store(instantiate(stage, with(at, stage.results, next), point.valid).stores);
-      return next;
-    });
-  });
+void scan_in_order(const Scan& group, const Target& target, Plan& plan) {
+  const Stage& stage = group.stage;
+  for_each_point({group.buffers, group.axes, stage.inner, stage.stores}, target, plan, "scan",
+                 [&](Writer& writer, const Point& point) {
+                   run_in_order(writer, stage.inner, point.at, stage.init, point.lanes,
+                                [&](const ExprMap& at, const Exprs& folded) {
+                                  const Exprs next = writer.compute(combine_tuples(
+                                      stage.combine, folded, instantiate(stage, at, point.valid).values));
+                                  writer.store(instantiate(stage, with(at, stage.results, next), point.valid).stores);
+                                  return next;
+                                });
+                 });
 }
 
 /// Rows that are short, or many and side by side in memory, keep a GPU busy with one thread each.
-bool suits_one_thread(const Group& group, const Target& target) {
+bool suits_one_thread(const Scan& group, const Target& target) {
   constexpr int64_t kShort = 16;
-  const int64_t longest = extents_of(group.stages[0].inner)[0].interval().high;
+  const int64_t longest = extents_of(group.stage.inner)[0].interval().high;
   const bool many = estimate(product(extents_of(group.axes))) >= int64_t{64} * target.compute_units;
-  return longest <= kShort || (many && longest <= trips_per_launch(target) && !runs_along_rows(group));
+  return longest <= kShort || (many && longest <= trips_per_launch(target) &&
+                               !runs_along_rows(group.buffers, group.axes, group.stage.inner, exprs_of(group)));
 }
 
 /// A team takes a tile at a time, and a chunk is some tiles. The folds of a row's chunks fit one tile.
 struct Chunking {
-  Chunking(const Group& group, const Target& target)
-      : length(extents_of(group.stages[0].inner)[0]),
+  Chunking(const Scan& group, const Target& target)
+      : length(extents_of(group.stage.inner)[0]),
         threads(row_threads(target)),
         team(team_size(length, kShare, threads)),
         tile(int64_t{team} * kShare),
@@ -61,8 +65,8 @@ Exprs choose(const Expr& condition, const Exprs& then, const Exprs& otherwise) {
 /// Writes either launch.
 class ChunkScanner {
  public:
-  ChunkScanner(const Group& group, const Chunking& chunking, const Target& target, Plan& plan, const std::string& name)
-      : stage_(group.stages[0]),
+  ChunkScanner(const Scan& group, const Chunking& chunking, const Target& target, Plan& plan, const std::string& name)
+      : stage_(group.stage),
         chunking_(chunking),
         writer_(plan, target, name, ceil_div(chunking.units, chunking.threads / chunking.team), chunking.threads),
         team_(writer_, chunking.units, chunking.team),
@@ -98,7 +102,7 @@ class ChunkScanner {
   };
 
   Exprs combine(const Exprs& first, const Exprs& second) {
-    return writer_.compute(combine_tuples(stage_, first, second));
+    return writer_.compute(combine_tuples(stage_.combine, first, second));
   }
 
   /// The tuple of the thread whose number differs in the bit `distance`.
@@ -176,12 +180,12 @@ class ChunkScanner {
 
 }  // namespace
 
-void scan(const Group& group, const Target& target, Plan& plan) {
+void scan(const Scan& group, const Target& target, Plan& plan) {
   if (!target.has_workgroups() || suits_one_thread(group, target)) return scan_in_order(group, target, plan);
   const Chunking chunking(group, target);
   if (chunking.chunks.as_int() == 1) return ChunkScanner(group, chunking, target, plan, "scan").scan_chunks(nullptr);
 
-  const Tuples folds(plan, group.stages[0].init, chunking.units);
+  const Tuples folds(plan, group.stage.init, chunking.units);
   ChunkScanner(group, chunking, target, plan, "scan_totals").fold_chunks(folds);
   plan.launches.back().run_only_if(gt(chunking.chunks, 1));
   ChunkScanner(group, chunking, target, plan, "scan").scan_chunks(&folds);

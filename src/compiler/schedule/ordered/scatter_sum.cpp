@@ -39,25 +39,24 @@ Expr update_atomically(Writer& writer, ScalarOp op, int buffer, const Expr& addr
   const kernel::Instruction atomic{.op = kernel::Op::Atomic,
                                    .scalar = op,
                                    .memory = writer.memory_of(buffer),
-                                   .number = kernel::kUnordered,
+                                   .attribute = kernel::Ordering{.is_ordered = false},
                                    .operands = writer.values({address, operand})};
   return writer.wrap(writer.ir().append(atomic, {{DType::U32}})[0]);
 }
 
 class FixedPointSum {
  public:
-  FixedPointSum(const Group& group, const Target& target, Plan& plan)
+  FixedPointSum(const Scatter& group, const Target& target, Plan& plan)
       : group_(group),
-        stage_(group.stages[0]),
         target_(target),
         plan_(plan),
-        sums_(stage_.stores[0].buffer),
+        sums_(group.update.buffer),
         elements_(plan.buffers[sums_].elements),
-        element_(axis(group::kFirstFreeId, elements_)),
+        element_(plan.names.axis(elements_)),
         peaks_(plan.add_temporary(DType::U32, elements_)),
         lows_(plan.add_temporary(DType::U32, elements_)),
         highs_(plan.add_temporary(DType::U32, elements_)) {
-    const Expr terms = product(extents_of(stage_.inner)) + 1;
+    const Expr terms = product(extents_of(group_.inner)) + 1;
     extra_bits_ = cast(DType::U32, 63 - (kFractionBits + 1) - count_doublings(1, terms, int64_t{1} << 32));
   }
 
@@ -106,24 +105,24 @@ class FixedPointSum {
     update_atomically(writer, ScalarOp::Add, highs_, address, high);
   }
 
-  void store_each_element(std::vector<Store> stores) {
-    serial({GroupKind::Serial, plan_.buffers, {element_}, {{.stores = std::move(stores)}}}, target_, plan_);
+  void store_each_element(Stores stores) {
+    serial({.buffers = plan_.buffers, .axes = {element_}, .stores = std::move(stores)}, target_, plan_);
   }
 
   /// `body` gets the address and rank of each update that applies, in a thread of its own.
   void for_each_update(const std::string& name, FunctionRef<void(Writer&, const Expr&, const Expr&)> body) {
-    Group updates = group_;
-    updates.axes.insert(runs_along_rows(group_) ? updates.axes.end() : updates.axes.begin(), stage_.inner.begin(),
-                        stage_.inner.end());
+    Serial updates{group_.buffers, group_.axes, group_.inner, {group_.update}};
+    const bool is_along_rows = runs_along_rows(group_.buffers, group_.axes, group_.inner, exprs_of(group_));
+    updates.axes.insert(is_along_rows ? updates.axes.end() : updates.axes.begin(), group_.inner.begin(),
+                        group_.inner.end());
     for_each_point(updates, target_, plan_, name, [&](Writer& writer, const Point& point) {
-      const Store store = instantiate(stage_, point.at).stores[0];
+      const Store store = instantiate(updates.stores, point.at).front();
       const Exprs update = writer.compute({store.condition, store.address, rank_of(store.value)});
       writer.when(update[0], [&] { body(writer, update[1], update[2]); });
     });
   }
 
-  const Group& group_;
-  const Stage& stage_;
+  const Scatter& group_;
   const Target& target_;
   Plan& plan_;
   const int sums_;
@@ -139,18 +138,17 @@ class FixedPointSum {
 
 }  // namespace
 
-Expr suits_fixed_point_sum(const Group& group) {
+Expr suits_fixed_point_sum(const Scatter& group) {
   constexpr int64_t kManySteps = 4096;
   // Two passes go over all the elements, whether or not they are updated.
   constexpr int64_t kElementsPerUpdate = 16;
-  const Stage& stage = group.stages[0];
-  if (stage.combine[0] != variable(0, DType::F32) + variable(1, DType::F32)) return boolean(false);
-  const Expr steps = product(extents_of(stage.inner));
+  if (group.combine != combiner_of(ScalarOp::Add, DType::F32)[0]) return boolean(false);
+  const Expr steps = product(extents_of(group.inner));
   const Expr updates = steps * product(extents_of(group.axes));
-  return gt(steps, kManySteps) & le(group.buffers[stage.stores[0].buffer].elements, updates * kElementsPerUpdate);
+  return gt(steps, kManySteps) & le(group.buffers[group.update.buffer].elements, updates * kElementsPerUpdate);
 }
 
-void sum_in_fixed_point(const Group& group, const Target& target, Plan& plan) {
+void sum_in_fixed_point(const Scatter& group, const Target& target, Plan& plan) {
   FixedPointSum(group, target, plan).write();
 }
 

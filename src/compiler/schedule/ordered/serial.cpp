@@ -6,25 +6,24 @@
 
 namespace isorun::compiler::schedule {
 
-void serial(const Group& group, const Target& target, Plan& plan) {
-  const Stage& stage = group.stages[0];
-  const Exprs shape = extents_of(stage.inner);
+void serial(const Serial& group, const Target& target, Plan& plan) {
+  const Exprs shape = extents_of(group.inner);
   const Expr steps = product(shape);
   const int64_t most = trips_per_launch(target);
   const bool in_rounds = steps.interval().high > most;
   for_each_point(group, target, plan, "serial", [&](Writer& writer, const Point& point) {
     const auto step = [&](const ExprMap& at, const Exprs& /*folded*/) {
-      writer.store(instantiate(stage, at, point.valid).stores);
+      writer.store(instantiate(group.stores, at, point.valid));
       return Exprs{};
     };
     if (!in_rounds) {
-      run_in_order(writer, stage.inner, point.at, {}, 1, step);
+      run_in_order(writer, group.inner, point.at, {}, 1, step);
       return;
     }
     // All the state is in memory, so a round simply goes on where the last one stopped.
     const Expr first = launch_round() * most;
     writer.loop(min(steps - first, most), [&](const Expr& i) {
-      step(with(point.at, stage.inner, delinearize(writer.compute_index(first + i, steps), shape)), {});
+      step(with(point.at, group.inner, delinearize(writer.compute_index(first + i, steps), shape)), {});
     });
   });
   if (in_rounds) plan.launches.back().rounds = ceil_div(steps, most);

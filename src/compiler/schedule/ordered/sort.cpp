@@ -35,17 +35,16 @@ Expr power_of_two(const Expr& exponent, DType index_type) {
 
 class Sorter {
  public:
-  Sorter(const Group& group, const Target& target, Plan& plan)
+  Sorter(const Sort& group, const Target& target, Plan& plan)
       : group_(group),
-        stage_(group.stages[0]),
         target_(target),
         plan_(plan),
-        length_(extents_of(stage_.inner)[0]),
-        kept_(min(length_, stage_.kept)),
+        length_(extents_of({&group.along, 1})[0]),
+        kept_(min(length_, group_.kept)),
         rows_(product(extents_of(group.axes))) {
     choose_tile();
     rounds_ = count_doublings(tile(), length_, std::min<int64_t>(kMaxExtent, highest_value(target.index_type)));
-    if (rounds_.as_int() != 0) halves_.emplace(plan, stage_.values, min(rounds_, 2) * rows_ * length_);
+    if (rounds_.as_int() != 0) halves_.emplace(plan, group_.values, min(rounds_, 2) * rows_ * length_);
   }
 
   void write() {
@@ -78,7 +77,7 @@ class Sorter {
     }
     // Some devices widen each element of shared memory to a word.
     int64_t tuple_bytes = 0;
-    for (const Expr& value : stage_.values) tuple_bytes += std::max(byte_size(value.type()), 4);
+    for (const Expr& value : group_.values) tuple_bytes += std::max(byte_size(value.type()), 4);
     threads_ = row_threads(target_);
     share_ = 8;
     constexpr int64_t kEdgeBytes = 16;
@@ -96,7 +95,7 @@ class Sorter {
   }
 
   Expr overtakes(const Pair& pair, const Expr& right, const Expr& left) const {
-    return combine_tuples(stage_, pair.load(right), pair.load(left))[0];
+    return combine_tuples({group_.before}, pair.load(right), pair.load(left))[0];
   }
 
   /// How many of the first `count` merged places come from the left run.
@@ -145,7 +144,7 @@ class Sorter {
     // The limits only bind if the comparison contradicts itself.
     const Expr lefts = writer.compute({clamp(edge(1) - skipped, 0, count)})[0];
 
-    const Tuples board(writer, stage_.values, *padded(2 * tile()).as_int());
+    const Tuples board(writer, group_.values, *padded(2 * tile()).as_int());
     spread(writer, team, count, [&](const Expr& place, const Expr& valid) {
       const Expr source = select(lt(place, lefts), pair.left.start + skipped + place,
                                  pair.right.start + first - skipped + place - lefts);
@@ -164,7 +163,7 @@ class Sorter {
   ExprMap at_row(const Expr& row) const { return with({}, group_.axes, delinearize(row, extents_of(group_.axes))); }
 
   Exprs input_at(const Expr& row, const Expr& place, const Expr& valid = boolean(true)) const {
-    return instantiate({.values = stage_.values}, with(at_row(row), stage_.inner, {place}), valid).values;
+    return instantiate(Stage{.values = group_.values}, with(at_row(row), {group_.along}, {place}), valid).values;
   }
 
   /// Where the runs that round `round` merges lie.
@@ -177,7 +176,7 @@ class Sorter {
     const Expr is_last = eq(next_round, rounds_);
     writer.when(is_last, [&] {
       writer.store(
-          instantiate(stage_, with(with(at_row(row), stage_.inner, {place}), stage_.results, tuple), valid).stores);
+          instantiate(group_.stores, with(with(at_row(row), {group_.along}, {place}), group_.results, tuple), valid));
     });
     if (halves_) writer.when(!is_last, [&] { halves_->store(writer, half_of(next_round, row) + place, tuple, valid); });
   }
@@ -198,11 +197,11 @@ class Sorter {
     const Expr row = floor_div(writer.group_id(), tiles());
     const Expr offset = floor_mod(writer.group_id(), tiles()) * tile();
     const Expr count = min(length_ - offset, tile());
-    const Tuples best(writer, stage_.values, kept_.interval().high);
+    const Tuples best(writer, group_.values, kept_.interval().high);
     writer.loop(count, [&](const Expr& i) {
       const Exprs tuple = writer.compute(input_at(row, offset + i));
       const auto passes = [&](const Expr& place, const Expr& is_filled) {
-        return is_filled & combine_tuples(stage_, tuple, best.load(writer, place, is_filled))[0];
+        return is_filled & combine_tuples({group_.before}, tuple, best.load(writer, place, is_filled))[0];
       };
       writer.when(lt(i, kept_) | passes(kept_ - 1, ge(i, kept_)), [&] {
         const auto rises = [&](const Exprs& gap) { return passes(gap[0] - 1, gt(gap[0], 0)); };
@@ -227,7 +226,7 @@ class Sorter {
     const Expr offset = floor_mod(team.unit, tiles()) * tile();
     const Expr count = select(team.active, min(length_ - offset, tile()), 0);
     const int64_t half = int64_t{threads_} * share_;
-    const Tuples board(writer, stage_.values, *padded(2 * half).as_int());
+    const Tuples board(writer, group_.values, *padded(2 * half).as_int());
     const auto address = [&](const Expr& round, const Expr& place) {
       return padded(floor_mod(round, 2) * half + team.slot * tile() + place);
     };
@@ -287,8 +286,7 @@ class Sorter {
     plan_.launches.back().rounds = rounds_;
   }
 
-  const Group& group_;
-  const Stage& stage_;
+  const Sort& group_;
   const Target& target_;
   Plan& plan_;
   const Expr length_;
@@ -305,8 +303,8 @@ class Sorter {
 
 }  // namespace
 
-void sort(const Group& group, const Target& target, Plan& plan) {
-  if (extents_of(group.stages[0].inner)[0].as_int() != 0) Sorter(group, target, plan).write();
+void sort(const Sort& group, const Target& target, Plan& plan) {
+  if (extents_of({&group.along, 1})[0].as_int() != 0) Sorter(group, target, plan).write();
 }
 
 }  // namespace isorun::compiler::schedule

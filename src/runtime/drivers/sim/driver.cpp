@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "format/target/matrix_shape.h"
+#include "format/target/matrix_instructions.h"
 #include "format/target/profiles.h"
 #include "runtime/drivers/sim/interpreter.h"
 

@@ -3,7 +3,7 @@
 #include <deque>
 #include <span>
 
-#include "format/target/matrix_shape.h"
+#include "format/target/matrix_instructions.h"
 #include "runtime/drivers/sim/memory.h"
 
 namespace isorun::runtime {

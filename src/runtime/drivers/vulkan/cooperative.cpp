@@ -1,6 +1,6 @@
 #include "runtime/drivers/vulkan/cooperative.h"
 
-#include "format/target/matrix_shape.h"
+#include "format/target/matrix_instructions.h"
 
 namespace isorun::runtime::vulkan {
 namespace {

@@ -71,9 +71,13 @@ TEST(EmitAmdgpu, AtomicsOrderMemoryForTheWholeDeviceUnlessUnordered) {
   kernel::Kernel kernel{.name = "atomics", .threads = 64, .index_type = DType::I32};
   kernel::Builder b(kernel);
   const int counters = b.add_memory({.element = DType::U32, .written = true});
-  for (const auto& [op, order] : {std::pair{ScalarOp::Add, int64_t{0}}, {ScalarOp::Max, kernel::kUnordered}}) {
+  for (const auto& [op, order] : {std::pair{ScalarOp::Add, true}, {ScalarOp::Max, false}}) {
     const kernel::Values operands = {b.thread_id(), b.constant({DType::U32}, 1)};
-    b.append({.op = kernel::Op::Atomic, .scalar = op, .memory = counters, .number = order, .operands = operands},
+    b.append({.op = kernel::Op::Atomic,
+              .scalar = op,
+              .memory = counters,
+              .attribute = kernel::Ordering{order},
+              .operands = operands},
              {{DType::U32}});
   }
   const std::string text = llvm_text(kernel, "gfx942");
@@ -88,9 +92,11 @@ TEST(EmitAmdgpu, AConstantFactorFillsAllOfWmmasRegisters) {
   const auto matrix = [&](DType element, Role role) { return b.constant({element, 8, {role, 16, 16}}, 0); };
   const kernel::Values operands = {matrix(DType::F16, Role::Left), matrix(DType::F16, Role::Right),
                                    matrix(DType::F32, Role::Sums)};
-  const auto sums = b.append({.op = kernel::Op::CooperativeMultiply, .operands = operands}, {b.type(operands[2])})[0];
+  const auto sums = b.multiply({MatrixUnit::Cooperative, {}, b.type(operands[0]).element, b.type(operands[1]).element},
+                               operands[0], operands[1], operands[2]);
   b.append({.op = kernel::Op::CooperativeStore,
             .memory = b.add_memory({.written = true}),
+            .attribute = kernel::Orientation{},
             .operands = {b.index(0), b.index(16), sums}});
   EXPECT_NE(llvm_text(kernel, "gfx1100").find("<16 x half> zeroinitializer"), std::string::npos);
 }

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "compiler/ir/kernel/builder.h"
-#include "format/target/dot_product.h"
+#include "format/target/matrix_instructions.h"
 #include "format/target/profiles.h"
 #include "runtime/drivers/cpu/driver.h"
 
@@ -64,25 +64,34 @@ Kernel workgroup_kernel() {
   const Value inside = b.scalar(ScalarOp::Lt, {lane, b.add_argument(DType::I32)});
   const Value next_row = b.scalar(ScalarOp::Add, {row, b.index(256)});
 
-  b.append({.op = Op::Prefetch, .memory = weights, .number = 2, .operands = {row}});
-  b.append({.op = Op::AsyncCopy, .memory = tile, .source = weights, .number = 8, .operands = {row, row, inside}});
+  b.append({.op = Op::Prefetch, .memory = weights, .attribute = kernel::CacheLevel{2}, .operands = {row}});
+  b.append({.op = Op::AsyncCopy,
+            .memory = tile,
+            .attribute = kernel::CopySource{weights, 8},
+            .operands = {row, row, inside}});
   b.store(tile, next_row, b.load(weights, next_row, 8, inside, 8), inside, 8);
   b.append({.op = Op::AsyncCommit});
   b.append({.op = Op::GridWait});
   b.append({.op = Op::GridRelease});
-  b.append({.op = Op::AsyncWait});
+  b.append({.op = Op::AsyncWait, .attribute = kernel::InFlight{}});
   b.append({.op = Op::Barrier});
-  const Value x = b.append({.op = Op::MatrixLoad, .memory = tile, .operands = {row}}, {{DType::F16, 8}})[0];
+  const Value x =
+      b.append({.op = Op::MatrixLoad, .memory = tile, .attribute = kernel::Orientation{}, .operands = {row}},
+               {{DType::F16, 8}})[0];
   const Value y =
-      b.append({.op = Op::MatrixLoad, .memory = tile, .number = 1, .operands = {next_row}}, {{DType::F16, 4}})[0];
-  const Value product =
-      b.append({.op = Op::MatrixMultiply, .operands = {x, y, b.load(sums, row, 4, {}, 4)}}, {{DType::F32, 4}})[0];
+      b.append({.op = Op::MatrixLoad, .memory = tile, .attribute = kernel::Orientation{true}, .operands = {next_row}},
+               {{DType::F16, 4}})[0];
+  const Value product = b.multiply({MatrixUnit::Warp, {16, 8, 16}}, x, y, b.load(sums, row, 4, {}, 4));
   b.store(sums, row, product, inside, 4);
   const Value wide = b.cast(DType::F64, b.extract(product, 0));
-  const Value other = b.append({.op = Op::ShuffleXor, .number = 1, .operands = {wide}}, {{DType::F64}})[0];
-  b.append(
-      {.op = Op::Atomic, .scalar = ScalarOp::Max, .memory = counters, .operands = {lane, b.cast(DType::I32, other)}},
-      {{DType::I32}});
+  const Value other =
+      b.append({.op = Op::ShuffleXor, .attribute = kernel::XorDistance{1}, .operands = {wide}}, {{DType::F64}})[0];
+  b.append({.op = Op::Atomic,
+            .scalar = ScalarOp::Max,
+            .memory = counters,
+            .attribute = kernel::Ordering{},
+            .operands = {lane, b.cast(DType::I32, other)}},
+           {{DType::I32}});
   for (const int lanes : {1, 2, 3, 8}) b.store(bytes, row, b.load(bytes, next_row, lanes, inside, 8), inside, 8);
   return kernel;
 }
@@ -128,7 +137,7 @@ TEST(EmitLlvm, CodeDoesNotDependOnTheThreadCount) {
   }
 }
 
-Kernel dot_kernel(DType first, DType second, int lanes, int64_t promise) {
+Kernel dot_kernel(DType first, DType second, int lanes, bool has_small_pairs) {
   Kernel kernel{.name = "dot"};
   Builder b(kernel);
   const int depth = 4 / byte_size(first);
@@ -136,8 +145,11 @@ Kernel dot_kernel(DType first, DType second, int lanes, int64_t promise) {
   const Value right = b.load(b.add_memory({.element = second}), b.index(0), depth * lanes);
   const int sums = b.add_memory({.element = DType::I32});
   const Values operands{left, right, b.load(sums, b.index(0), lanes)};
-  b.store(sums, b.index(0),
-          b.append({.op = Op::DotProduct, .number = promise, .operands = operands}, {{DType::I32, lanes}})[0]);
+  b.store(
+      sums, b.index(0),
+      b.multiply(
+          {MatrixUnit::DotProduct, {1, lanes, b.type(operands[0]).lanes}, first, second, DType::I32, has_small_pairs},
+          operands[0], operands[1], operands[2]));
   return kernel;
 }
 
@@ -149,12 +161,11 @@ TEST(EmitLlvm, WritesEveryDotProductThatATargetOffers) {
     const int lanes = target.vector_bytes / 4;
     ASSERT_EQ(dot_product_lanes(target, DType::I16, DType::I16), lanes);
     ASSERT_EQ(dot_product_lanes(target, DType::U8, DType::I8, true), lanes);
-    std::vector kernels{dot_kernel(DType::I16, DType::I16, lanes, 0),
-                        dot_kernel(DType::U8, DType::I8, lanes, kernel::kSmallPairs)};
+    std::vector kernels{dot_kernel(DType::I16, DType::I16, lanes, false), dot_kernel(DType::U8, DType::I8, lanes, true)};
     if (*vnni != 0) {
       target.features.insert(std::ranges::upper_bound(target.features, vnni), vnni);
       ASSERT_EQ(dot_product_lanes(target, DType::U8, DType::I8), lanes);
-      kernels.push_back(dot_kernel(DType::U8, DType::I8, lanes, 0));
+      kernels.push_back(dot_kernel(DType::U8, DType::I8, lanes, false));
     }
     for (const Kernel& kernel : kernels) verify(kernel);
     EXPECT_EQ(emit_llvm(kernels, target, {}).kernels.size(), kernels.size());
@@ -165,8 +176,8 @@ TEST(EmitLlvm, EveryCpuProfileCompilesOnAnyHost) {
   for (const Target& target : profiles_of(DeviceKind::Cpu)) {
     const std::string& profile = target.name;
     const int lanes = dot_product_lanes(target, DType::I16, DType::I16);
-    ASSERT_GT(lanes, 0) << profile;
-    const std::vector kernels{tile_kernel(), dot_kernel(DType::I16, DType::I16, lanes, 0)};
+    ASSERT_GT(lanes, false) << profile;
+    const std::vector kernels{tile_kernel(), dot_kernel(DType::I16, DType::I16, lanes, false)};
     EXPECT_EQ(emit_llvm(kernels, target, {}).kernels.size(), kernels.size()) << profile;
   }
 }

@@ -1,11 +1,13 @@
 // Contractions at sizes that fit no tile. The data are small integers, so every order of summing gives the same bits.
 #include <algorithm>
+#include <set>
 
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/tensor/constant.h"
-#include "compiler/schedule/plan.h"
-#include "format/target/matrix_shape.h"
+#include "compiler/schedule/region.h"
+#include "compiler/schedule/stages.h"
+#include "format/target/matrix_instructions.h"
 #include "runtime/drivers/rig.h"
 
 namespace isorun::compiler::testing {
@@ -54,14 +56,9 @@ class Contraction {
     if (compute_units_ > 0) target.compute_units = compute_units_;
     if (!x86_features_.empty())
       target = {.architecture = "x86-64", .features = x86_features_, .index_type = target.index_type};
-    const schedule::Plan plan =
-        schedule::schedule({.kind = group::GroupKind::Contract,
-                            .buffers = buffers_,
-                            .axes = outer,
-                            .stages = {{.inner = summed, .values = {first, second}, .results = {sum}},
-                                       {.stores = {{output, linearize(stored, extents_of(stored)), result}}}}},
-                           target);
-    kernel_name_ = plan.launches[0].kernel.name;
+    const group::Contraction contraction{
+        buffers_, outer, summed, first, second, sum, {{output, linearize(stored, extents_of(stored)), result}}};
+    verify(contraction);
 
     Exprs all = stored;
     all.insert(all.end(), summed.begin(), summed.end());
@@ -74,8 +71,22 @@ class Contraction {
     })));
     const Expr place = linearize(stored, extents_of(stored));
     const Expr total = load(std::ssize(sources_) - 1, sum.type(), {&place, 1});
-    EXPECT_TRUE(same(run(rig, plan, output), evaluate(stored, substitute(result, {{sum, total}}))))
-        << plan.launches[0].kernel.name;
+    const Array expected = evaluate(stored, substitute(result, {{sum, total}}));
+    for (const schedule::Candidate& candidate : schedule::list_candidates(contraction, target, most_candidates_)) {
+      schedule::Plan plan = schedule::generate(contraction, candidate);
+      if (compose_) plan = compose_(contraction, target);
+      kernel_name_ = plan.launches[0].kernel.name;
+      EXPECT_TRUE(same(run(rig, plan, output), expected)) << candidate.name;
+      candidates_.insert(candidate.name);
+    }
+  }
+
+  /// Checks that many candidates, and not only the first.
+  void try_candidates(size_t most) { most_candidates_ = most; }
+  const std::set<std::string>& candidates() const { return candidates_; }
+  /// Checks this plan in place of the schedule's.
+  void plan_by(std::function<schedule::Plan(const group::Contraction&, const Target&)> compose) {
+    compose_ = std::move(compose);
   }
 
   /// Plans as if for a small device, which makes a small product take the tilings of a large one.
@@ -143,6 +154,9 @@ class Contraction {
   int compute_units_ = 0;
   std::vector<std::string> x86_features_;
   std::string kernel_name_;
+  size_t most_candidates_ = 1;
+  std::set<std::string> candidates_;
+  std::function<schedule::Plan(const group::Contraction&, const Target&)> compose_;
 };
 
 constexpr DType kFloats[] = {DType::F32, DType::F16};
@@ -176,6 +190,53 @@ TEST_P(OnDevice, MultipliesBatchesInEveryOrderOfFactorsAndResult) {
               order % 3 == 0 ? Exprs{x[0], x[2], x[1]} : Exprs{});
     }
   }
+}
+
+TEST_P(OnDevice, EveryCandidateGivesTheSameProduct) {
+  for (const DType type : kFloats) {
+    Contraction c;
+    c.try_candidates(4);
+    const Exprs x = c.axes({37, 40, 72});
+    const Expr first = c.input(type, {37, 72}, {x[0], x[2]});
+    c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(type, {72, 40}, {x[2], x[1]}, true));
+    EXPECT_EQ(c.candidates().size(), 4);
+  }
+}
+
+/// One kernel, whose groups each make a block of the left operand in scratch and then multiply it.
+schedule::Plan produce_and_consume(const group::Contraction& whole, const Target& target) {
+  constexpr int64_t kBlock = 12;
+  schedule::Plan plan{.buffers = whole.buffers};
+  const Expr& m = whole.axes[0];
+  const Expr& k = whole.inner[0];
+  schedule::Writer writer(plan, target, "composed", floor_div(m.extent(), kBlock), std::min(target.max_threads, 128));
+  writer.wait_for_inputs();
+  const int scratch = writer.add_memory(kernel::Space::Shared, whole.lhs.type(), kBlock * *k.extent().as_int());
+  const Expr row = plan.names.axis(kBlock);
+  const ExprMap in_block = {{m, writer.group_id() * kBlock + row}};
+  const Expr address = row * k.extent() + k;
+  const group::Rows producer{.axes = {row, k},
+                             .stages = {{.stores = {{scratch, address, substitute(whole.lhs, in_block)}}}}};
+  EXPECT_TRUE(write_region(writer, producer));
+
+  group::Contraction consumer = whole;
+  consumer.axes[0] = row;
+  consumer.lhs = writer.load(scratch, address);
+  consumer.epilogue = schedule::instantiate(whole.epilogue, in_block);
+  // A GPU's tiled kernels choose their own number of threads.
+  EXPECT_TRUE(target.has_workgroups() ? write_region(writer, as_rows(consumer)) : write_region(writer, consumer));
+  writer.finish();
+  return plan;
+}
+
+TEST_P(OnDevice, GeneratorsWriteIntoRegionsOfOneKernel) {
+  Contraction c;
+  c.plan_by(produce_and_consume);
+  const Exprs x = c.axes({36, 40, 24});
+  const Expr scale = c.input(DType::F32, {24}, {x[2]}, true);
+  const Expr first = max(c.input(DType::F32, {36, 24}, {x[0], x[2]}) * scale, 0);
+  c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(DType::F32, {24, 40}, {x[2], x[1]}, true));
+  EXPECT_EQ(c.launches(), 1);
 }
 
 TEST_P(OnDevice, ConvolvesWithPaddingAndStride) {
@@ -233,10 +294,13 @@ schedule::Plan plan_for_any(const Expr& rows, const Target& target) {
   const Expr sum = variable(10, DType::F32);
   const Exprs factors = {load(0, DType::F32, {&addresses[0], 1}), load(1, DType::F32, {&addresses[1], 1})};
   return schedule::schedule(
-      {.kind = group::GroupKind::Contract,
-       .buffers = {{DType::F32, rows * 1024}, {DType::F32, 1024 * 1024, true}, {DType::F32, rows * 1024}},
-       .axes = {x[0], x[1]},
-       .stages = {{.inner = {x[2]}, .values = factors, .results = {sum}}, {.stores = {{2, x[0] * 1024 + x[1], sum}}}}},
+      group::Contraction{{{DType::F32, rows * 1024}, {DType::F32, 1024 * 1024, true}, {DType::F32, rows * 1024}},
+                         {x[0], x[1]},
+                         {x[2]},
+                         factors[0],
+                         factors[1],
+                         sum,
+                         {{2, x[0] * 1024 + x[1], sum}}},
       target);
 }
 

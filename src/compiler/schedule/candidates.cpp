@@ -1,0 +1,89 @@
+// Which generators a group is offered to, and in what order.
+#include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/generators.h"
+#include "compiler/schedule/reshape_axes.h"
+
+namespace isorun::compiler::schedule {
+namespace {
+
+class Lister {
+ public:
+  Lister(const Target& target, size_t most) : target_(target), most_(most) {}
+
+  Candidates list(Group group) {
+    if (product(extents_of(axes_of(group))).as_int() == 0) return {{"nothing", [](Plan&) {}}};
+    std::visit([&](auto& kind) { add(std::move(kind)); }, group);
+    return std::move(found_);
+  }
+
+ private:
+  bool is_gpu() const { return target_.has_workgroups(); }
+
+  template <typename Kind>
+  void ask(Candidates (*generator)(const Kind&, const Target&, size_t), const Kind& group) {
+    if (found_.size() == most_) return;
+    for (Candidate& candidate : generator(group, target_, most_ - found_.size()))
+      found_.push_back(std::move(candidate));
+  }
+
+  /// For a generator that takes every group of its kind, and makes its own choices.
+  void add_only(std::string name, auto generator, auto group) {
+    if (found_.size() == most_) return;
+    found_.push_back({std::move(name), [generator, group = std::move(group), &target = target_](Plan& plan) {
+                        generator(group, target, plan);
+                      }});
+  }
+
+  void add(Rows group) {
+    reshape_axes(group);
+    add_only("rows", is_gpu() ? rows_gpu : rows_cpu, std::move(group));
+  }
+
+  void add(Contraction group) {
+    ask(winograd_cpu, group);
+    group.hints.weight_scale = {};
+    reshape_axes(group);
+    if (is_gpu()) {
+      ask(gemm_gpu, group);
+    } else {
+      for (const auto generator : {integer_cpu, narrow_weights_cpu, few_columns_cpu, gemm_cpu}) ask(generator, group);
+    }
+    if (found_.size() < most_) add_only("rows", is_gpu() ? rows_gpu : rows_cpu, as_rows(group));
+  }
+
+  void add(Attention group) {
+    if (is_gpu()) return ask(attention_gpu, group);
+    add_only("attention", attention_cpu, std::move(group));
+  }
+
+  void add(Scan group) { add_only("scan", scan, std::move(group)); }
+  void add(Sort group) { add_only("sort", sort, std::move(group)); }
+  void add(Scatter group) { add_only("scatter", scatter, std::move(group)); }
+  void add(Serial group) { add_only("serial", serial, std::move(group)); }
+
+  const Target& target_;
+  size_t most_;
+  Candidates found_;
+};
+
+}  // namespace
+
+Candidates list_candidates(Group group, const Target& target, size_t most) {
+  return Lister(target, most).list(std::move(group));
+}
+
+void add_launches(Group group, const Target& target, Plan& plan) {
+  list_candidates(std::move(group), target, 1).front().generate(plan);
+}
+
+Plan generate(const Group& group, const Candidate& candidate) {
+  Plan plan{.buffers = buffers_of(group)};
+  candidate.generate(plan);
+  return plan;
+}
+
+Plan schedule(const Group& group, const Target& target) {
+  return generate(group, list_candidates(group, target, 1).front());
+}
+
+}  // namespace isorun::compiler::schedule

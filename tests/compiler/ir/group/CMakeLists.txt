@@ -1,0 +1,1 @@
+isorun_test(group USES group)
