@@ -35,7 +35,7 @@ struct Port {
   std::string name;
   /// Set for a tensor of numbers or bools.
   std::optional<DType> type;
-  /// -1 for an open size.
+  /// -1 for a dynamic size.
   std::vector<int64_t> shape;
   bool has_default = false;
 };

@@ -165,7 +165,7 @@ class Worker {
     return reply(std::move(header));
   }
 
-  const module::Function& entry() const { return module::general_form(session_->executable(), ""); }
+  const module::Function& entry() const { return module::general_specialization(session_->executable(), ""); }
 
   protocol::Stream& stream_;
   Compiler compiler_;

@@ -66,7 +66,7 @@ std::vector<isorun_port> describe(const std::vector<module::Port>& ports) {
 isorun_session open_entry(const std::shared_ptr<api::Engine>& engine, const isorun_options& options,
                           std::string_view name) {
   const module::Executable& executable = engine->session.executable();
-  const module::Function& entry = module::general_form(executable, name);
+  const module::Function& entry = module::general_specialization(executable, name);
   return {
       engine, options, module::entry_names(executable), entry.name, describe(entry.inputs), describe(entry.outputs)};
 }

@@ -52,8 +52,9 @@ std::optional<Softmax> match_softmax(const std::vector<Stage>& stages, Expr weig
   if (power.kind() != ExprKind::Math || power.id() != static_cast<int64_t>(MathFunction::Exp)) return std::nullopt;
   const Expr exponent = without_float_casts(power.operand(0));
   if (!exponent.is(ScalarOp::Sub) || !same(exponent.operand(0), score)) return std::nullopt;
-  const Expr peak = without_float_casts(exponent.operand(1));
-  if (!same(peak, maximum.results[0]) && !same(other_operand(peak, ScalarOp::Max, is_hidden), maximum.results[0])) {
+  const Expr row_max = without_float_casts(exponent.operand(1));
+  if (!same(row_max, maximum.results[0]) &&
+      !same(other_operand(row_max, ScalarOp::Max, is_hidden), maximum.results[0])) {
     return std::nullopt;
   }
 

@@ -10,7 +10,7 @@ namespace isorun::compiler::fusion {
 namespace {
 
 constexpr size_t kMostMembers = 12;
-constexpr int kMostWeight = 400;
+constexpr int kMostOperations = 400;
 constexpr size_t kMostInputs = 20;
 
 Exprs moving(Exprs axes) {
@@ -143,7 +143,7 @@ class Fuser {
     const Exprs elements = node.is<Map>() ? Exprs{node.as<Map>()->element} : node.as<Reduce>()->values;
     Exprs all = elements;
     for (const Member& member : cluster.members) all.push_back(member.element);
-    if (cluster.members.size() >= kMostMembers || operation_count(all) > kMostWeight ||
+    if (cluster.members.size() >= kMostMembers || operation_count(all) > kMostOperations ||
         collect(all, ExprKind::Load).size() > kMostInputs) {
       return "the cluster is full";
     }

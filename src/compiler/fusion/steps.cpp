@@ -37,13 +37,13 @@ void spread_row_major(const Function& function, const Block& block, std::vector<
     for (const Block& inner : blocks_of(node)) spread_row_major(function, inner, row_major);
     if (!node.is<Map>()) continue;
     const ValueId result = node.results[0];
-    const bool is_whole = row_major[result];
+    const bool is_row_major = row_major[result];
     const bool gathers = std::ranges::any_of(collect(node.as<Map>()->element, ExprKind::Load), [](const Expr& load) {
       return std::ranges::any_of(load.position(), [](const Expr& e) { return e.contains(ExprKind::Load); });
     });
     if (!gathers) continue;
-    row_major[result] = is_whole || wanted.contains(result);
-    for (const ValueId id : is_whole ? uses_of(node) : std::vector<ValueId>{}) {
+    row_major[result] = is_row_major || wanted.contains(result);
+    for (const ValueId id : is_row_major ? uses_of(node) : std::vector<ValueId>{}) {
       if (size_of(id) <= size_of(result) / kMuchLarger) wanted.insert(id);
     }
   }
@@ -56,8 +56,8 @@ class StepFormer {
         refusals_(refusals),
         fuses_attention_(fuses_attention),
         is_plain_(is_plain),
-        whole_(find_whole_uses(function)),
-        row_major_(is_plain ? std::vector<bool>(whole_.size(), true) : whole_),
+        escapes_(find_escaping_uses(function)),
+        row_major_(is_plain ? std::vector<bool>(escapes_.size(), true) : escapes_),
         orders_(function.values.size()),
         reach_(function.values.size()) {
     note_reach(function.body, reach_);
@@ -140,7 +140,7 @@ class StepFormer {
       auto& sort = start(
           group::Sort{.axes = cluster.axes, .along = op->along, .values = op->values, .before = op->before, .kept = 1});
       store_results(cluster, sort.results, sort.stores, step);
-      for (const ValueId id : node.results) sort.kept = std::max(sort.kept, whole_[id] ? kMaxExtent : reach_[id]);
+      for (const ValueId id : node.results) sort.kept = std::max(sort.kept, escapes_[id] ? kMaxExtent : reach_[id]);
     } else if (const auto* op = node.as<Scatter>()) {
       auto& scatter = start(group::Scatter{.axes = cluster.axes, .inner = cluster.inner, .combine = op->combine});
       scatter.update = store(op->update);
@@ -230,7 +230,7 @@ class StepFormer {
   std::string* refusals_;
   AttentionFilter fuses_attention_;
   bool is_plain_;
-  std::vector<bool> whole_;
+  std::vector<bool> escapes_;
   std::vector<bool> row_major_;
   /// Each tensor's dimensions from the outermost in memory; empty for row-major.
   std::vector<std::vector<int>> orders_;

@@ -36,7 +36,7 @@ Expr bytes_of(const group::Buffer& buffer) { return buffer.elements * byte_size(
 class Writer {
  public:
   Writer(const tensor::Function& function, KernelTable& kernels, WeightTable& weights)
-      : function_(function), kernels_(kernels), weights_(weights), whole_(tensor::find_whole_uses(function)) {}
+      : function_(function), kernels_(kernels), weights_(weights), escapes_(tensor::find_escaping_uses(function)) {}
 
   module::Function write(const std::vector<Step>& steps) {
     const tensor::Block& body = function_.body;
@@ -153,8 +153,8 @@ class Writer {
     return product(function_.values[id].shape) * byte_size(function_.values[id].type);
   }
 
-  /// Allocates one arena for the dispatches from `first` up to the next step that defines symbols. A tensor that is
-  /// used whole may change hands, so it has memory of its own.
+  /// Allocates one arena for the dispatches from `first` up to the next step that defines symbols. A tensor that
+  /// escapes may change hands, so it has memory of its own.
   void plan_memory(Frame& frame, size_t first) {
     std::vector<Lifetime> lifetimes;
     std::vector<Occupant> occupants;
@@ -163,7 +163,7 @@ class Writer {
       const Step& step = frame.steps[i];
       if (!step.group) continue;
       for (const ValueId id : step.defines) {
-        if (whole_[id] || works_in_place(step)) continue;
+        if (escapes_[id] || works_in_place(step)) continue;
         lifetimes.push_back({bytes_of_value(id), i, frame.last_use.at(id)});
         occupants.push_back({.step = i, .result = id});
       }
@@ -258,7 +258,7 @@ class Writer {
         if (const auto check = flag_checks_.find(id); check != flag_checks_.end()) {
           code_.add(HostOp::Flag,
                     with_message({buffer_of(id), flag_count_++}, check->second->message, check->second->shown));
-        } else if (whole_[id]) {
+        } else if (escapes_[id]) {
           code_.add(HostOp::Allocate, {buffer_of(id), code_.scalar(bytes_of_value(id))});
         } else {
           take_from_arena(frame, {.step = place, .result = id}, buffer_of(id), bytes_of_value(id));
@@ -395,7 +395,7 @@ class Writer {
   const tensor::Function& function_;
   KernelTable& kernels_;
   WeightTable& weights_;
-  std::vector<bool> whole_;
+  std::vector<bool> escapes_;
   module::Function result_;
   HostCode code_{result_};
   std::unordered_map<ValueId, int32_t> buffers_;

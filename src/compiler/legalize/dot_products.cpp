@@ -21,16 +21,17 @@ class Expander final : public Rewriter {
   Values rewrite(const Instruction& old, const Values& operands) override {
     if (!is_lacking(source(), old, target_)) return copy(old, operands);
     Builder& b = builder();
-    const int depth = operand_type(old, 0).lanes;
+    const int k = operand_type(old, 0).lanes;
     const Value first = b.cast(DType::I32, operands[0]);
     const Value second = b.cast(DType::I32, operands[1]);
-    Value sums = operands[2];
-    for (int step = 0; step < depth; ++step) {
+    Value accumulators = operands[2];
+    for (int step = 0; step < k; ++step) {
       Values lanes;
-      for (int lane = 0; lane < result_type(old).lanes; ++lane) lanes.push_back(b.extract(second, lane * depth + step));
-      sums = b.scalar(ScalarOp::Add, {sums, b.scalar(ScalarOp::Mul, {b.extract(first, step), b.build(lanes)})});
+      for (int lane = 0; lane < result_type(old).lanes; ++lane) lanes.push_back(b.extract(second, lane * k + step));
+      accumulators =
+          b.scalar(ScalarOp::Add, {accumulators, b.scalar(ScalarOp::Mul, {b.extract(first, step), b.build(lanes)})});
     }
-    return {sums};
+    return {accumulators};
   }
 
   const Target& target_;

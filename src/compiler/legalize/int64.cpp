@@ -8,29 +8,31 @@ namespace isorun::compiler::legalize {
 namespace {
 
 /// A 64-bit integer as two U32s.
-struct Wide {
+struct WordPair {
   Term low;
   Term high;
 };
 
 Term as_signed(Term word) { return word.bitcast(DType::I32); }
 Term sign_fill(Term word) { return (as_signed(word) >> 31).bitcast(DType::U32); }
-Term is_zero(Wide x) { return equal(x.low | x.high, 0); }
-Wide from_word(Term word) { return {word, word.constant(0)}; }
+Term is_zero(WordPair x) { return equal(x.low | x.high, 0); }
+WordPair from_word(Term word) { return {word, word.constant(0)}; }
 
-Wide select(Term condition, Wide a, Wide b) {
+WordPair select(Term condition, WordPair a, WordPair b) {
   return {select(condition, a.low, b.low), select(condition, a.high, b.high)};
 }
 
-Wide operator+(Wide a, Wide b) {
+WordPair operator+(WordPair a, WordPair b) {
   const Term low = a.low + b.low;
   return {low, a.high + b.high + (low < a.low).cast(DType::U32)};
 }
 
-Wide operator-(Wide a, Wide b) { return {a.low - b.low, a.high - b.high - (a.low < b.low).cast(DType::U32)}; }
+WordPair operator-(WordPair a, WordPair b) {
+  return {a.low - b.low, a.high - b.high - (a.low < b.low).cast(DType::U32)};
+}
 
-Wide negate(Wide x) { return from_word(x.low.constant(0)) - x; }
-Wide negate_if(Term condition, Wide x) { return select(condition, negate(x), x); }
+WordPair negate(WordPair x) { return from_word(x.low.constant(0)) - x; }
+WordPair negate_if(Term condition, WordPair x) { return select(condition, negate(x), x); }
 
 Term high_product(Term a, Term b) {
   const Term cross = (a >> 16) * (b & 0xffff) + (((a & 0xffff) * (b & 0xffff)) >> 16);
@@ -38,23 +40,25 @@ Term high_product(Term a, Term b) {
   return (a >> 16) * (b >> 16) + (cross >> 16) + (other_cross >> 16);
 }
 
-Wide operator*(Wide a, Wide b) { return {a.low * b.low, high_product(a.low, b.low) + a.low * b.high + a.high * b.low}; }
+WordPair operator*(WordPair a, WordPair b) {
+  return {a.low * b.low, high_product(a.low, b.low) + a.low * b.high + a.high * b.low};
+}
 
-Term less(Wide a, Wide b, bool has_sign) {
+Term less(WordPair a, WordPair b, bool has_sign) {
   const Term by_high = has_sign ? as_signed(a.high) < as_signed(b.high) : a.high < b.high;
   return select(equal(a.high, b.high), a.low < b.low, by_high);
 }
 
-Term shift_high(Wide x, Operand count, bool has_sign) {
+Term shift_high(WordPair x, Operand count, bool has_sign) {
   const Term by = count.beside(x.high);
   return has_sign ? (as_signed(x.high) >> as_signed(by)).bitcast(DType::U32) : x.high >> by;
 }
 
-Wide shift(ScalarOp op, Wide x, Wide count, bool has_sign) {
+WordPair shift(ScalarOp op, WordPair x, WordPair count, bool has_sign) {
   const Term n = count.low & 31;
   const Term within_word = equal(count.low & 32, 0);
   const Term fill = op == ScalarOp::Shr && has_sign ? sign_fill(x.high) : n.constant(0);
-  const auto limited = [&](Wide near, Wide far) {
+  const auto limited = [&](WordPair near, WordPair far) {
     return select(equal(count.high, 0) & (count.low < 64), select(within_word, near, far), {fill, fill});
   };
   if (op == ScalarOp::Shl) return limited({x.low << n, (x.high << n) | (x.low >> 1 >> (n ^ 31))}, {fill, x.low << n});
@@ -63,7 +67,7 @@ Wide shift(ScalarOp op, Wide x, Wide count, bool has_sign) {
 }
 
 /// For a count from 1 to 63.
-Wide shift(ScalarOp op, Wide x, int count, bool has_sign) {
+WordPair shift(ScalarOp op, WordPair x, int count, bool has_sign) {
   if (op == ScalarOp::Shl) {
     if (count >= 32) return {x.low.constant(0), x.low << (count - 32)};
     return {x.low << count, (x.high << count) | (x.low >> (32 - count))};
@@ -74,18 +78,18 @@ Wide shift(ScalarOp op, Wide x, int count, bool has_sign) {
 
 /// The quotient and remainder of unsigned numbers. Each step takes off an F32 estimate of the quotient that is too
 /// small by at most one part in 2^18, even with the loosest division that Vulkan allows, so four leave one to correct.
-std::pair<Wide, Wide> divide_unsigned(Wide a, Wide b) {
+std::pair<WordPair, WordPair> divide_unsigned(WordPair a, WordPair b) {
   const auto real = [&](double value) {
     return a.low.constant(static_cast<int64_t>(from_double(DType::F32, value))).bitcast(DType::F32);
   };
-  const auto estimate = [&](Wide x) { return x.high.cast(DType::F32) * real(0x1p32) + x.low.cast(DType::F32); };
+  const auto estimate = [&](WordPair x) { return x.high.cast(DType::F32) * real(0x1p32) + x.low.cast(DType::F32); };
   const Term reciprocal = real(1 - 0x1p-19).apply(ScalarOp::Div, {estimate(b)});
 
-  Wide quotient = from_word(a.low.constant(0));
+  WordPair quotient = from_word(a.low.constant(0));
   for (int step = 0; step < 4; ++step) {
     const Term guess = estimate(a) * reciprocal;
     const Term high = (guess * real(0x1p-32)).cast(DType::U32);
-    const Wide digit{(guess - high.cast(DType::F32) * real(0x1p32)).cast(DType::U32), high};
+    const WordPair digit{(guess - high.cast(DType::F32) * real(0x1p32)).cast(DType::U32), high};
     a = a - digit * b;
     quotient = quotient + digit;
   }
@@ -93,17 +97,17 @@ std::pair<Wide, Wide> divide_unsigned(Wide a, Wide b) {
   return {quotient + from_word((!done).cast(DType::U32)), select(done, a, a - b)};
 }
 
-Wide divide(ScalarOp op, Wide a, Wide b, bool has_sign) {
+WordPair divide(ScalarOp op, WordPair a, WordPair b, bool has_sign) {
   const Term a_negative = as_signed(a.high) < 0;
   const Term b_negative = as_signed(b.high) < 0;
   const auto [quotient, remainder] =
       has_sign ? divide_unsigned(negate_if(a_negative, a), negate_if(b_negative, b)) : divide_unsigned(a, b);
-  Wide result = op == ScalarOp::Div ? quotient : remainder;
+  WordPair result = op == ScalarOp::Div ? quotient : remainder;
   if (has_sign) result = negate_if(op == ScalarOp::Div ? a_negative ^ b_negative : a_negative, result);
   return select(is_zero(b), b, result);
 }
 
-Wide compute(ScalarOp op, Wide a, Wide b, bool has_sign) {
+WordPair compute(ScalarOp op, WordPair a, WordPair b, bool has_sign) {
   switch (op) {
     case ScalarOp::Add: return a + b;
     case ScalarOp::Sub: return a - b;
@@ -125,7 +129,7 @@ Wide compute(ScalarOp op, Wide a, Wide b, bool has_sign) {
   }
 }
 
-bool is_wide(Type type) { return bit_width(type.element) == 64; }
+bool is_64_bit(Type type) { return bit_width(type.element) == 64; }
 
 /// A wide value becomes a U32 vector of all its low words and then all its high words.
 class Int64 final : public Rewriter {
@@ -133,27 +137,27 @@ class Int64 final : public Rewriter {
   using Rewriter::Rewriter;
 
  private:
-  Type lower(Type type) const override { return is_wide(type) ? Type{DType::U32, 2 * type.lanes} : type; }
+  Type lower(Type type) const override { return is_64_bit(type) ? Type{DType::U32, 2 * type.lanes} : type; }
 
-  Wide split(Value value) {
+  WordPair split(Value value) {
     if (const auto found = halves_.find(value.id); found != halves_.end()) return found->second;
     const int lanes = builder().type(value).lanes / 2;
     return {term(builder().extract(value, 0, lanes)), term(builder().extract(value, lanes, lanes))};
   }
 
-  Value join(Wide x) {
+  Value join(WordPair x) {
     const Value value = builder().build({x.low, x.high});
     halves_.emplace(value.id, x);
     return value;
   }
 
   Values rewrite(const Instruction& old, const Values& operands) override {
-    if (old.op == Op::Store && is_wide(operand_type(old, 1))) {
+    if (old.op == Op::Store && is_64_bit(operand_type(old, 1))) {
       store(old, operands);
       return {};
     }
-    if (old.op == Op::Scalar && is_wide(operand_type(old, operands.size() - 1))) return {scalar(old, operands)};
-    if (old.results.empty() || !is_wide(result_type(old))) return copy(old, operands);
+    if (old.op == Op::Scalar && is_64_bit(operand_type(old, operands.size() - 1))) return {scalar(old, operands)};
+    if (old.results.empty() || !is_64_bit(result_type(old))) return copy(old, operands);
 
     const Type word{DType::U32, result_type(old).lanes};
     const Bits bits = old.get<Literal>().bits;
@@ -164,12 +168,12 @@ class Int64 final : public Rewriter {
       case Op::Argument: return copy(old, operands);
       case Op::Scalar: return {widen(term(operands[0]))};
       case Op::Load: return {load(old, operands)};
-      default: return {join({on_half(old, operands, &Wide::low), on_half(old, operands, &Wide::high)})};
+      default: return {join({on_half(old, operands, &WordPair::low), on_half(old, operands, &WordPair::high)})};
     }
   }
 
   /// An instruction that only moves lanes about, on one half of each operand.
-  Term on_half(Instruction instruction, const Values& operands, Term Wide::* half) {
+  Term on_half(Instruction instruction, const Values& operands, Term WordPair::* half) {
     const Type word{DType::U32, result_type(instruction).lanes};
     for (size_t i = 0; i < operands.size(); ++i) instruction.operands[i] = split(operands[i]).*half;
     return term(builder().append(std::move(instruction), {word})[0]);
@@ -177,20 +181,20 @@ class Int64 final : public Rewriter {
 
   Value widen(Term narrow) {
     const Term low = narrow.cast(DType::U32);
-    return join(is_signed(narrow.type().element) ? Wide{low, sign_fill(low)} : from_word(low));
+    return join(is_signed(narrow.type().element) ? WordPair{low, sign_fill(low)} : from_word(low));
   }
 
   Value scalar(const Instruction& old, const Values& operands) {
-    const Wide b = split(operands.back());
+    const WordPair b = split(operands.back());
     if (old.scalar == ScalarOp::Select) return join(select(term(operands[0]), split(operands[1]), b));
-    const Wide a = split(operands[0]);
+    const WordPair a = split(operands[0]);
     const bool has_sign = is_signed(operand_type(old, 0).element);
     const Type result = result_type(old);
     if (old.scalar == ScalarOp::Shl || old.scalar == ScalarOp::Shr) {
       const auto count = shift_counts_.find(old.operands[1].id);
       if (count != shift_counts_.end()) return join(shift(old.scalar, a, count->second, has_sign));
     }
-    if (is_wide(result)) return join(compute(old.scalar, a, b, has_sign));
+    if (is_64_bit(result)) return join(compute(old.scalar, a, b, has_sign));
     switch (old.scalar) {
       case ScalarOp::Eq: return equal(a.low, b.low) & equal(a.high, b.high);
       case ScalarOp::Lt: return less(a, b, has_sign);
@@ -241,7 +245,7 @@ class Int64 final : public Rewriter {
     builder().store(old.memory, access.position, words, access.mask, access.alignment);
   }
 
-  std::unordered_map<int32_t, Wide> halves_;
+  std::unordered_map<int32_t, WordPair> halves_;
   /// The old values that are constants from 1 to 63.
   std::unordered_map<int32_t, int> shift_counts_;
 };

@@ -20,7 +20,7 @@ bool is_compiled_by_driver(DeviceKind kind) {
   return kind == DeviceKind::Cuda || kind == DeviceKind::Vulkan || kind == DeviceKind::Metal;
 }
 
-bool is_wide(DType type) { return bit_width(type) == 64; }
+bool is_64_bit(DType type) { return bit_width(type) == 64; }
 
 }  // namespace
 
@@ -35,7 +35,7 @@ Kernel legalize(const Kernel& kernel, const Target& target) {
 
   if (auto expanded = expand_dot_products(result, target)) replace(std::move(*expanded));
   if (is_compiled_by_driver(target.kind)) {
-    if (auto guarded = guard_arithmetic(result)) replace(std::move(*guarded));
+    if (auto hidden = work_around_drivers(result)) replace(std::move(*hidden));
   }
 
   const auto holds_bools = [](const Memory& memory) { return memory.element == DType::Bool; };
@@ -48,10 +48,10 @@ Kernel legalize(const Kernel& kernel, const Target& target) {
       .float64 = !has_int64 || !target.has(feature::kFloat64),
       .int64 = !has_int64,
       .division = target.architecture == spirv_abi::kArchitecture && !target.has(spirv_abi::kExactDivision)};
-  if ((gaps.float64 && uses(is_wide)) || (gaps.division && divides_floats(result))) {
+  if ((gaps.float64 && uses(is_64_bit)) || (gaps.division && divides_floats(result))) {
     replace(emulate_floats(result, gaps));
   }
-  if (!has_int64 && uses(is_wide)) replace(split_int64(result));
+  if (!has_int64 && uses(is_64_bit)) replace(split_int64(result));
   if (!target.has(feature::kSmallInts) && uses(is_small_int)) replace(widen_small_ints(result, target.shared_bytes));
   if (changed) remove_dead_code(result);
   return result;

@@ -15,7 +15,7 @@ std::optional<Kernel> expand_dot_products(const Kernel& kernel, const Target& ta
 
 /// Hides from a driver's compiler the operands that it could draw a wrong conclusion about. Gives nothing if there is
 /// none.
-std::optional<Kernel> guard_arithmetic(const Kernel& kernel);
+std::optional<Kernel> work_around_drivers(const Kernel& kernel);
 
 /// Bool memories become U8, and storage-only types become the integers that hold their bits. F16 stays if
 /// `keep_float16`, cast only to and from F32.

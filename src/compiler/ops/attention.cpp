@@ -114,7 +114,7 @@ Tensor attention_weights(Builder& b, const Tensor& scores, const Tensor& sinks) 
   return slice_axis(b, softmax(b, concat(b, {scores, column}, 3), {3}), 3, {0, scores.shape[3]});
 }
 
-Tensor silence_blind_queries(Builder& b, const Tensor& weights, const Tensor& scores) {
+Tensor zero_fully_masked_rows(Builder& b, const Tensor& weights, const Tensor& scores) {
   const Expr hidden = tensor::identity_of(ScalarOp::Max, scores.type);
   return b.map(weights.shape, [&](const Position& p) {
     return select(eq(scores.at(p), hidden), constant(weights.type, 0), weights.at(p));

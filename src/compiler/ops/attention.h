@@ -32,7 +32,7 @@ Tensor hide_scores(Builder& b, const Tensor& scores, FunctionRef<Expr(const Posi
 Tensor attention_weights(Builder& b, const Tensor& scores, const Tensor& sinks = {});
 
 /// `weights` with zeros, not NaN, for the queries whose `scores` hide every key.
-Tensor silence_blind_queries(Builder& b, const Tensor& weights, const Tensor& scores);
+Tensor zero_fully_masked_rows(Builder& b, const Tensor& weights, const Tensor& scores);
 
 /// The weighted sums of `values`, in their type.
 Tensor mix_values(Builder& b, const Tensor& weights, const Tensor& values);

@@ -7,10 +7,10 @@
 namespace isorun::compiler::ops {
 namespace {
 
-Tensor below_peak(Builder& b, const Reduction& over, const Tensor& x) {
+Tensor minus_row_max(Builder& b, const Reduction& over, const Tensor& x) {
   require_float(x, "the input");
-  const Tensor peak = over.fold(ScalarOp::Max, [&](const Position& p) { return widen(x.at(p)); });
-  return b.map(x.shape, [&](const Position& p) { return widen(x.at(p)) - over.at(peak, p); });
+  const Tensor row_max = over.fold(ScalarOp::Max, [&](const Position& p) { return widen(x.at(p)); });
+  return b.map(x.shape, [&](const Position& p) { return widen(x.at(p)) - over.at(row_max, p); });
 }
 
 Tensor inverse_root(Builder& b, const Tensor& variance, double epsilon) {
@@ -29,7 +29,7 @@ Expr apply_affine(const Builder& b, Expr value, const Tensor& scale, const Tenso
 
 Tensor softmax(Builder& b, const Tensor& x, const Exprs& axes) {
   const Reduction over(b, x.shape, axes);
-  const Tensor powers = unary(b, below_peak(b, over, x), [](const Expr& e) { return math::exp(e); });
+  const Tensor powers = unary(b, minus_row_max(b, over, x), [](const Expr& e) { return math::exp(e); });
   const Tensor sums = over.fold(ScalarOp::Add, [&](const Position& p) { return powers.at(p); });
   const Tensor scales = unary(b, sums, [](const Expr& sum) { return like(sum, 1) / sum; });
   return b.map(x.shape, [&](const Position& p) { return cast(x.type, powers.at(p) * over.at(scales, p)); });
@@ -37,7 +37,7 @@ Tensor softmax(Builder& b, const Tensor& x, const Exprs& axes) {
 
 Tensor log_softmax(Builder& b, const Tensor& x, const Exprs& axes) {
   const Reduction over(b, x.shape, axes);
-  const Tensor shifted = below_peak(b, over, x);
+  const Tensor shifted = minus_row_max(b, over, x);
   const Tensor sums = over.fold(ScalarOp::Add, [&](const Position& p) { return math::exp(shifted.at(p)); });
   const Tensor logs = unary(b, sums, [](const Expr& sum) { return math::log(sum); });
   return b.map(x.shape, [&](const Position& p) { return cast(x.type, shifted.at(p) - over.at(logs, p)); });

@@ -32,7 +32,7 @@ class Recurrence {
       require_shape(b, layer.lengths, {x.shape[1]}, "the lengths");
       check_between(b, layer.lengths, 0, x.shape[0], "length");
     }
-    const Tensor rounded = as_factor(x);
+    const Tensor rounded = as_operand(x);
     projected_ = b.contract(type_, {x.shape[0], x.shape[1], directions, gates * hidden_}, {layer.weights.shape[2]},
                             [&](const Position& p, const Position& k) {
                               return Exprs{rounded.at({p[0], p[1], k[0]}), layer.weights.at({p[2], p[3], k[0]})};
@@ -41,11 +41,11 @@ class Recurrence {
 
   const Shape& shape() const { return shape_; }
 
-  Tensor as_factor(const Tensor& x) const { return layer_.round_factor ? layer_.round_factor(x) : x; }
+  Tensor as_operand(const Tensor& x) const { return layer_.round_factor ? layer_.round_factor(x) : x; }
 
   /// The products of `state` with the recurrence weights of `count` gates from `first`.
   Tensor recur(const Tensor& state, int first, int count) const {
-    const Tensor rounded = as_factor(state);
+    const Tensor rounded = as_operand(state);
     return b_.contract(
         type_, replaced(shape_, 2, count * hidden_), {state.shape[2]}, [&](const Position& p, const Position& k) {
           return Exprs{rounded.at({p[0], p[1], k[0]}), layer_.recurrence.at({p[0], first * hidden_ + p[2], k[0]})};
@@ -204,7 +204,7 @@ class Lstm {
 
   Tensor projected(const Tensor& hidden) const {
     if (!cell_.projection.defined()) return hidden;
-    const Tensor rounded = rnn_.as_factor(hidden);
+    const Tensor rounded = rnn_.as_operand(hidden);
     const Tensor sums =
         b_.contract(hidden.type, replaced(hidden.shape, 2, cell_.projection.shape[1]), {units()},
                     [&](const Position& p, const Position& k) {

@@ -12,12 +12,12 @@ Expr as_float(const Expr& x) { return is_float(x.type()) ? x : cast(DType::F64, 
 
 Tensor log_sum_exp(Builder& b, const Reduction& over, const Tensor& x) {
   const auto element = [&](const Position& p) { return as_float(widen(x.at(p))); };
-  // Subtracting an infinite peak would give NaN.
-  const Tensor peak =
+  // Subtracting an infinite maximum would give NaN.
+  const Tensor row_max =
       unary(b, over.fold(ScalarOp::Max, element), [](const Expr& e) { return select(math::is_inf(e), like(e, 0), e); });
   const Tensor sum =
-      over.fold(ScalarOp::Add, [&](const Position& p) { return math::exp(element(p) - over.at(peak, p)); });
-  return binary(b, sum, peak, [](const Expr& total, const Expr& shift) { return math::log(total) + shift; });
+      over.fold(ScalarOp::Add, [&](const Position& p) { return math::exp(element(p) - over.at(row_max, p)); });
+  return binary(b, sum, row_max, [](const Expr& total, const Expr& shift) { return math::log(total) + shift; });
 }
 
 /// The result in whatever type it was computed in.

@@ -16,7 +16,7 @@ struct Cut {
   int to;
 };
 
-/// Cuts, in order, from the start of both shapes to their end. Open sizes may hide one from either direction.
+/// Cuts, in order, from the start of both shapes to their end. Dynamic sizes may hide one from either direction.
 std::vector<Cut> find_cuts(const Shape& from, const Shape& to) {
   const auto partial_products = [](const Shape& shape) {
     std::vector<std::pair<Expr, Expr>> products;

@@ -152,7 +152,7 @@ Ranking top_k(Builder& b, const Tensor& x, int axis, const Expr& count, bool gre
   b.check(ge(count, 0) & le(count, x.shape[axis]), "cannot take the top {} of {} elements", {count, x.shape[axis]});
   const int last = x.rank() - 1;
   const Tensor keys = unary(b, move_axis(b, x, axis, last), [](const Expr& e) { return sort_key(e); });
-  // Open sizes are taken to be large, where a shortlist saves much, rather than small, where it costs little.
+  // Dynamic sizes are taken to be large, where a shortlist saves much, rather than small, where it costs little.
   const bool wants_few = count != keys.shape[last] && !le(keys.shape[last], count * kGroupSize * 2).is_true();
   const Ranking rows = wants_few ? shortlist(b, keys, count, greatest) : Ranking{keys, places_along(b, keys.shape)};
   const Ranking best = best_of(b, rows, count, greatest);

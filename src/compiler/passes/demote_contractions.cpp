@@ -29,8 +29,8 @@ class Demoter {
 
   void find_factors(const Node& node) {
     if (!qualifies(node)) return;
-    for (const Expr& factor : {node.as<Contract>()->lhs, node.as<Contract>()->rhs}) {
-      const auto id = factor.kind() == ExprKind::Load ? static_cast<ValueId>(factor.id()) : -1;
+    for (const Expr& operand : {node.as<Contract>()->lhs, node.as<Contract>()->rhs}) {
+      const auto id = operand.kind() == ExprKind::Load ? static_cast<ValueId>(operand.id()) : -1;
       if (id < 0 || function_.values[id].constant || narrow_.contains(id)) continue;
       narrow_[id] = add_value(function_, type_, function_.values[id].shape);
     }

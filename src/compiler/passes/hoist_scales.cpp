@@ -39,11 +39,11 @@ void hoist_scales(Function& function) {
       auto* contract = node.as<Contract>();
       if (contract == nullptr) return nodes.push_back(std::move(node));
       Expr scale;
-      for (Expr* operand : {&contract->lhs, &contract->rhs}) {
-        Expr& factor = *operand;
-        const auto found = factor.kind() == ExprKind::Load ? scaled.find(factor.id()) : scaled.end();
-        if (found == scaled.end() || factor.type() != function.values[node.results[0]].type) continue;
-        factor = element_of(found->second.unscaled, factor);
+      for (Expr* place : {&contract->lhs, &contract->rhs}) {
+        Expr& operand = *place;
+        const auto found = operand.kind() == ExprKind::Load ? scaled.find(operand.id()) : scaled.end();
+        if (found == scaled.end() || operand.type() != function.values[node.results[0]].type) continue;
+        operand = element_of(found->second.unscaled, operand);
         scale = scale.defined() ? scale * found->second.scale : found->second.scale;
         merge_origins(node.origins, found->second.origins);
       }

@@ -9,9 +9,9 @@ namespace isorun::compiler::passes {
 namespace {
 
 /// Bounds a fused body, and with it register pressure and the cost of this pass.
-constexpr int kMostWeight = 256;
+constexpr int kMostOperations = 256;
 /// A load, its position and an operation or two.
-constexpr int kTrivialWeight = 6;
+constexpr int kTrivialOperations = 6;
 /// Within what every device can bind to one kernel.
 constexpr size_t kMostInputs = 16;
 
@@ -25,7 +25,7 @@ double points_of(const Node& user) {
 }
 
 bool try_inline(const Node& map, Node& user) {
-  // A contraction reads each factor many times.
+  // A contraction reads each operand many times.
   if (!user.is<Map, Reduce, Scan, Sort, Scatter>()) return false;
   Exprs exprs = element_exprs(user);
   const Exprs loads = collect(exprs, ExprKind::Load);
@@ -37,13 +37,13 @@ bool try_inline(const Node& map, Node& user) {
   const auto repeats = [&](const Expr& axis) { return !axis.is_constant() && !depends_on(load, axis); };
   // One half of a concatenation, as in a rotary embedding, is computed at the other half's points too.
   // A Map that makes bytes is better done where its wider input is made.
-  const bool is_trivial = operation_count(element_exprs(map)) <= kTrivialWeight && byte_size(load.type()) > 1;
+  const bool is_trivial = operation_count(element_exprs(map)) <= kTrivialOperations && byte_size(load.type()) > 1;
   const double most_points = points_of(map) * (!load.predicate().is_true() && is_trivial ? 2 : 1);
   if (points_of(user) > most_points || std::ranges::any_of(axes_of(user), repeats) ||
       std::ranges::any_of(inner_axes_of(user), repeats)) {
     return false;
   }
-  if (operation_count(exprs) + operation_count(element_exprs(map)) > kMostWeight ||
+  if (operation_count(exprs) + operation_count(element_exprs(map)) > kMostOperations ||
       loads.size() + uses_of(map).size() > kMostInputs)
     return false;
 
@@ -53,7 +53,7 @@ bool try_inline(const Node& map, Node& user) {
   return true;
 }
 
-void inline_in(Block& block, const std::vector<bool>& whole) {
+void inline_in(Block& block, const std::vector<bool>& escapes) {
   // Going backwards, a Map is reached when all its readers have found their final place.
   constexpr size_t kSeveral = SIZE_MAX;
   std::unordered_map<ValueId, size_t> reader;
@@ -61,7 +61,7 @@ void inline_in(Block& block, const std::vector<bool>& whole) {
   for (size_t i = block.nodes.size(); i-- > 0;) {
     const Node& node = block.nodes[i];
     size_t home = i;
-    if (node.is<Map>() && !whole[node.results[0]]) {
+    if (node.is<Map>() && !escapes[node.results[0]]) {
       const auto found = reader.find(node.results[0]);
       inlined[i] = found != reader.end() && found->second != kSeveral && try_inline(node, block.nodes[found->second]);
       if (inlined[i]) home = found->second;
@@ -80,8 +80,8 @@ void inline_in(Block& block, const std::vector<bool>& whole) {
 }  // namespace
 
 void inline_single_uses(Function& function) {
-  const std::vector<bool> whole = find_whole_uses(function);
-  for_each_block(function.body, [&](Block& block) { inline_in(block, whole); });
+  const std::vector<bool> escapes = find_escaping_uses(function);
+  for_each_block(function.body, [&](Block& block) { inline_in(block, escapes); });
 }
 
 }  // namespace isorun::compiler::passes

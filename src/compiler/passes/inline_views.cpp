@@ -10,8 +10,8 @@ namespace isorun::compiler::passes {
 namespace {
 
 /// Past this, index arithmetic costs more than a copy, and compile time stops being linear.
-constexpr int kMostViewWeight = 48;
-constexpr int kMostGeneratedWeight = 16;
+constexpr int kMostViewOperations = 48;
+constexpr int kMostGeneratedOperations = 16;
 /// Each view of a chain would otherwise list all those before it, in memory quadratic in its length.
 constexpr size_t kMostViewOrigins = 64;
 /// Constants this small are evaluated at once, so that chains of recipes stay short.
@@ -19,10 +19,10 @@ constexpr int64_t kSmallConstant = 4096;
 
 bool is_view(const Map& map) {
   const Expr& body = map.element;
-  if (!body.contains(ExprKind::Load)) return operation_count({&body, 1}) <= kMostGeneratedWeight;
+  if (!body.contains(ExprKind::Load)) return operation_count({&body, 1}) <= kMostGeneratedOperations;
   const auto loads = [](const Expr& e) { return e.contains(ExprKind::Load); };
   return body.kind() == ExprKind::Load && std::ranges::none_of(body.operands(), loads) &&
-         operation_count({&body, 1}) <= kMostViewWeight;
+         operation_count({&body, 1}) <= kMostViewOperations;
 }
 
 /// The result of a Map of constants, unless it is much larger than they are.
@@ -63,7 +63,7 @@ class ViewInliner {
       : function_(function),
         keeps_windows_even_(keeps_windows_even),
         keeps_(keeps),
-        whole_(find_whole_uses(function)),
+        escapes_(find_escaping_uses(function)),
         views_(function.values.size()) {}
 
   void run(Block& block) {
@@ -75,11 +75,11 @@ class ViewInliner {
       }
       for (Block& inner : blocks_of(node)) run(inner);
       if (!node.is<Map>()) continue;
-      if (!is_view(*node.as<Map>()) && !whole_[node.results[0]]) drop_ignored_axes(node);
+      if (!is_view(*node.as<Map>()) && !escapes_[node.results[0]]) drop_ignored_axes(node);
       const ValueId result = node.results[0];
       if (is_view(*node.as<Map>())) views_[result] = &node;
       if (keeps_ && keeps_(node)) continue;
-      if (views_[result] == nullptr || whole_[result]) function_.values[result].constant = fold(function_, node);
+      if (views_[result] == nullptr || escapes_[result]) function_.values[result].constant = fold(function_, node);
     }
     std::erase_if(block.nodes,
                   [&](const Node& node) { return node.is<Map>() && function_.values[node.results[0]].constant; });
@@ -105,7 +105,7 @@ class ViewInliner {
       return;
     }
     const ValueId distinct = add_value(function_, map.element.type(), extents_of(kept));
-    whole_.push_back(false);
+    escapes_.push_back(false);
     views_.push_back(nullptr);
     views_[node.results[0]] =
         &broadcasts_.emplace_back(Node{Map{map.axes, load_of(function_, distinct, kept)}, node.results});
@@ -121,13 +121,13 @@ class ViewInliner {
       return source;
     }
     const ConstantPtr& data = function_.values[load.id()].constant;
-    return data && data->elements() == 1 ? guard(constant_bits(load.type(), data->at(0)), load.predicate()) : load;
+    return data && data->elements() == 1 ? predicated(constant_bits(load.type(), data->at(0)), load.predicate()) : load;
   }
 
   Function& function_;
   bool keeps_windows_even_;
   FunctionRef<bool(const Node&)> keeps_;
-  std::vector<bool> whole_;
+  std::vector<bool> escapes_;
   std::vector<const Node*> views_;
   std::deque<Node> broadcasts_;
 };

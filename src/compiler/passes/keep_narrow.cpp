@@ -28,19 +28,19 @@ std::vector<std::byte> bytes_of(const Constant& data) {
 
 /// Whether a Map only widens, centres or scales narrow integers, with parameters that are fewer than they.
 bool dequantizes(const Function& function, const Node& node) {
-  constexpr int kMostWeight = 48;
+  constexpr int kMostOperations = 48;
   const auto* map = node.as<Map>();
   const auto parts = map != nullptr ? match_quantized(map->element) : std::nullopt;
-  if (!parts || parts->steps.kind() != ExprKind::Load || operation_count({&map->element, 1}) > kMostWeight)
+  if (!parts || parts->value.kind() != ExprKind::Load || operation_count({&map->element, 1}) > kMostOperations)
     return false;
   const auto size_of = [&](int64_t id) { return estimate(product(function.values[id].shape)); };
   return std::ranges::all_of(collect(map->element, ExprKind::Load), [&](const Expr& load) {
-    return load == parts->steps || size_of(load.id()) < size_of(node.results[0]);
+    return load == parts->value || size_of(load.id()) < size_of(node.results[0]);
   });
 }
 
-/// A contraction's factor: `element` where `predicate` holds, and elsewhere zero.
-struct Factor {
+/// A contraction's operand: `element` where `predicate` holds, and elsewhere zero.
+struct Operand {
   Expr element;
   Expr predicate = boolean(true);
   std::optional<Quantized> parts;
@@ -48,13 +48,13 @@ struct Factor {
   /// The greatest size of steps - zero.
   int64_t reach() const {
     const auto [low, high] = parts->range;
-    const auto zero = parts->zero_as(DType::I32).as_int();
+    const auto zero = parts->zero_point_as(DType::I32).as_int();
     return zero ? std::max(high - *zero, *zero - low) : high - low;
   }
 
   /// Whether it is a whole number times a scale that can leave the sum over `inner`.
   bool is_scaled_integer(const Exprs& inner) const {
-    if (!parts || !parts->has_plain_zero()) return false;
+    if (!parts || !parts->has_plain_zero_point()) return false;
     if (!parts->scale.defined()) return true;
     // Where the predicate fails, the scale's position may be out of range.
     return !depends_on_any(parts->scale, inner) && !depends_on_any(parts->scale, collect(predicate, ExprKind::Axis));
@@ -87,7 +87,7 @@ class Narrower {
 
   /// Symmetric weights often come with a zero point for each channel, all the same.
   Map with_uniform_zero(Map map) const {
-    const Expr zero = match_quantized(map.element)->zero;
+    const Expr zero = match_quantized(map.element)->zero_point;
     if (!zero.defined() || zero.kind() != ExprKind::Load || !zero.predicate().is_true()) return map;
     const ConstantPtr& data = function_.values[zero.id()].constant;
     if (!data || data->elements() == 0 || byte_size(zero.type()) != 1) return map;
@@ -111,28 +111,28 @@ class Narrower {
     });
   }
 
-  Factor factor_of(const Expr& e) const {
-    Factor factor{e};
+  Operand operand_of(const Expr& e) const {
+    Operand operand{e};
     if (const Map* source = source_of(e))
-      factor = {substitute(source->element, source->axes, e.position()), e.predicate()};
-    factor.parts = match_quantized(factor.element);
-    return factor;
+      operand = {substitute(source->element, source->axes, e.position()), e.predicate()};
+    operand.parts = match_quantized(operand.element);
+    return operand;
   }
 
-  /// The factor without its scale. A window that has a zero point reads a copy that is padded with it.
-  Expr centered(const Factor& factor, const Node& node, std::vector<Node>& nodes) const {
-    const Quantized& parts = *factor.parts;
-    const Expr zero = parts.zero_as(DType::I16);
-    const bool is_byte = bit_width(parts.steps.type()) == 8;
-    if (zero.as_int() == 0) return guard(is_byte ? parts.steps : cast(DType::I16, parts.steps), factor.predicate);
-    if (!factor.predicate.is_true() && is_byte && parts.steps.kind() == ExprKind::Load &&
-        parts.steps.predicate().is_true() && !zero.contains(ExprKind::Axis) && !is_weight(factor.element)) {
-      const Expr window = guard(parts.steps, factor.predicate);
-      if (const auto padded = pad_window(function_, node.origins, window, parts.zero_as(window.type()), nodes)) {
+  /// The operand without its scale. A window that has a zero point reads a copy that is padded with it.
+  Expr centered(const Operand& operand, const Node& node, std::vector<Node>& nodes) const {
+    const Quantized& parts = *operand.parts;
+    const Expr zero = parts.zero_point_as(DType::I16);
+    const bool is_byte = bit_width(parts.value.type()) == 8;
+    if (zero.as_int() == 0) return predicated(is_byte ? parts.value : cast(DType::I16, parts.value), operand.predicate);
+    if (!operand.predicate.is_true() && is_byte && parts.value.kind() == ExprKind::Load &&
+        parts.value.predicate().is_true() && !zero.contains(ExprKind::Axis) && !is_weight(operand.element)) {
+      const Expr window = predicated(parts.value, operand.predicate);
+      if (const auto padded = pad_window(function_, node.origins, window, parts.zero_point_as(window.type()), nodes)) {
         return cast(DType::I16, *padded) - zero;
       }
     }
-    return guard(cast(DType::I16, parts.steps) - zero, factor.predicate);
+    return predicated(cast(DType::I16, parts.value) - zero, operand.predicate);
   }
 
   /// Where `e` is made of constants, a load from a Map that will be folded.
@@ -152,14 +152,14 @@ class Narrower {
     return std::ranges::all_of(bytes_of(*function_.values[weights.id()].constant), is_small);
   }
 
-  /// A centred factor in F32, with no detour through I16.
+  /// A centred operand in F32, with no detour through I16.
   static Expr as_real(const Expr& e) {
     if (e.is(ScalarOp::Select)) return select(e.operand(0), as_real(e.operand(1)), as_real(e.operand(2)));
     if (!e.is(ScalarOp::Sub)) return cast(DType::F32, e);
     return cast(DType::F32, cast(DType::I32, e.operand(0)) - cast(DType::I32, e.operand(1)));
   }
 
-  void sum_whole_numbers(Node& node, const Factor& input, const Factor& weights, DType type,
+  void sum_whole_numbers(Node& node, const Operand& input, const Operand& weights, DType type,
                          std::vector<Node>& nodes) const {
     Contract& op = *node.as<Contract>();
     op.lhs = centered(input, node, nodes);
@@ -185,26 +185,26 @@ class Narrower {
   }
 
   /// The type in which the product of two scaled integers can be summed exactly, if they are such and there is one.
-  static std::optional<DType> exact_type(const Exprs& inner, const Factor& input, const Factor& weights, DType wanted,
+  static std::optional<DType> exact_type(const Exprs& inner, const Operand& input, const Operand& weights, DType wanted,
                                          bool has_columns) {
-    const auto depth = product(extents_of(inner)).as_int();
-    if (!depth || !input.is_scaled_integer(inner) || !weights.is_scaled_integer(inner)) return std::nullopt;
+    const auto k = product(extents_of(inner)).as_int();
+    if (!k || !input.is_scaled_integer(inner) || !weights.is_scaled_integer(inner)) return std::nullopt;
     const int64_t largest = input.reach() * weights.reach();
     // A depthwise convolution has no use for dot products, and floats multiply and add in one instruction.
-    if (!has_columns && *depth < kExactInFloat / largest) return DType::F32;
+    if (!has_columns && *k < kExactInFloat / largest) return DType::F32;
     // A sum that the model itself takes in I32 wraps either way.
-    return wanted == DType::I32 || *depth <= INT32_MAX / largest ? std::optional(DType::I32) : std::nullopt;
+    return wanted == DType::I32 || *k <= INT32_MAX / largest ? std::optional(DType::I32) : std::nullopt;
   }
 
   void narrow_contraction(Node& node, std::vector<Node>& nodes) const {
     Contract& op = *node.as<Contract>();
-    const std::array factors = {factor_of(op.lhs), factor_of(op.rhs)};
-    const size_t side = is_weight(factors[1].element) ? 1 : 0;
-    const Factor& weights = factors[side];
-    const Factor& input = factors[1 - side];
+    const std::array operands = {operand_of(op.lhs), operand_of(op.rhs)};
+    const size_t side = is_weight(operands[1].element) ? 1 : 0;
+    const Operand& weights = operands[side];
+    const Operand& input = operands[1 - side];
     const DType wanted = function_.values[node.results[0]].type;
-    const bool is_plain = wanted == DType::F32 || std::ranges::none_of(factors, [](const Factor& factor) {
-                            return is_float(factor.element.type());
+    const bool is_plain = wanted == DType::F32 || std::ranges::none_of(operands, [](const Operand& operand) {
+                            return is_float(operand.element.type());
                           });
     if (weights.parts && is_weight(weights.element) && is_plain && (wanted == DType::F32 || wanted == DType::I32)) {
       const bool has_columns = std::ranges::any_of(op.axes, [&](const Expr& axis) {

@@ -32,7 +32,7 @@ void inline_views_and_fold(Function& function, bool keeps_windows_even = false,
 /// folded.
 void keep_narrow(Function& function);
 
-/// Takes constant scales out of the factors of contractions, so that the factors are plain loads.
+/// Takes constant scales out of the operands of contractions, so that the operands are plain loads.
 void hoist_scales(Function& function);
 
 /// Makes one contraction of those that multiply one input by weights of one shape, such as attention's three

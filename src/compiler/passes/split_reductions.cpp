@@ -24,7 +24,7 @@ void split(Function& function, Node& node, std::vector<Node>& nodes) {
   const Expr inside = lt(step, steps);
   for (size_t i = 0; i < node.results.size(); ++i) {
     const Expr value = substitute(whole.values[i], whole.inner, delinearize(step, inner));
-    parts.values[i] = select(inside, guard(value, inside), whole.init[i]);
+    parts.values[i] = select(inside, predicated(value, inside), whole.init[i]);
     partial.results[i] = add_value(function, value.type(), shape);
     whole.values[i] = load_of(function, partial.results[i], parts.axes);
   }

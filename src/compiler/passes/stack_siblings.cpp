@@ -16,8 +16,8 @@ constexpr size_t kMostSiblings = 4;
 
 class Stacker {
  public:
-  Stacker(Function& function, Block& block, const std::vector<bool>& whole)
-      : function_(function), block_(block), whole_(whole) {
+  Stacker(Function& function, Block& block, const std::vector<bool>& escapes)
+      : function_(function), block_(block), escapes_(escapes) {
     for (size_t i = 0; i < block.nodes.size(); ++i) {
       for (const ValueId id : uses_of(block.nodes[i])) readers_[id].push_back(i);
     }
@@ -85,7 +85,7 @@ class Stacker {
     Siblings next;
     for (const size_t place : siblings) {
       const ValueId id = result_of(place);
-      if (whole_[id] || readers_[id].size() != 1) return std::nullopt;
+      if (escapes_[id] || readers_[id].size() != 1) return std::nullopt;
       const Node& reader = block_.nodes[next.emplace_back(readers_[id][0])];
       if (!reader.is<Map>() || extents_of(axes_of(reader)) != function_.values[id].shape) return std::nullopt;
       const auto fits = [&](const Expr& e) { return is_constant(e) || e == load_of(function_, id, axes_of(reader)); };
@@ -100,7 +100,7 @@ class Stacker {
   /// Whether a result would need a dispatch of its own once it is a slice: to copy it out, or for what is now an
   /// epilogue.
   bool needs_own_dispatch(ValueId id) {
-    return whole_[id] || std::ranges::any_of(readers_[id], [&](size_t place) {
+    return escapes_[id] || std::ranges::any_of(readers_[id], [&](size_t place) {
              const Node& reader = block_.nodes[place];
              return reader.is<Map>() &&
                     std::ranges::count(collect(element_exprs(reader), ExprKind::Load), id, &Expr::id) == 1;
@@ -191,7 +191,7 @@ class Stacker {
 
   Function& function_;
   Block& block_;
-  const std::vector<bool>& whole_;
+  const std::vector<bool>& escapes_;
   std::unordered_map<ValueId, std::vector<size_t>> readers_;
   /// New nodes, by the place they go before.
   std::unordered_map<size_t, std::vector<Node>> inserted_;
@@ -200,8 +200,8 @@ class Stacker {
 }  // namespace
 
 void stack_siblings(Function& function) {
-  const std::vector<bool> whole = find_whole_uses(function);
-  for_each_block(function.body, [&](Block& block) { Stacker(function, block, whole).run(); });
+  const std::vector<bool> escapes = find_escaping_uses(function);
+  for_each_block(function.body, [&](Block& block) { Stacker(function, block, escapes).run(); });
   inline_views_and_fold(function);
 }
 

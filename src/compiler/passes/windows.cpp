@@ -11,7 +11,7 @@
 namespace isorun::compiler::passes {
 namespace {
 
-bool is_padded_load(const Expr& factor) { return factor.kind() == ExprKind::Load && !factor.predicate().is_true(); }
+bool is_padded_load(const Expr& operand) { return operand.kind() == ExprKind::Load && !operand.predicate().is_true(); }
 
 void trim(Contract& node, const Expr& predicate) {
   constexpr int64_t kLongestWindow = 64;

@@ -65,14 +65,14 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
     passes::stack_siblings(function);
     passes::prune(function);
   }
-  const DType factors = precision == Precision::F16    ? DType::F16
-                        : precision == Precision::BF16 ? DType::BF16
-                                                       : DType::F32;
-  if (factors != DType::F32) passes::demote_contractions(function, factors);
+  const DType operand_type = precision == Precision::F16    ? DType::F16
+                             : precision == Precision::BF16 ? DType::BF16
+                                                            : DType::F32;
+  if (operand_type != DType::F32) passes::demote_contractions(function, operand_type);
   passes::prune(function);
   done("preparing contractions");
   passes::inline_single_uses(function);
-  if (factors != DType::F32) passes::shorten_math(function, factors);
+  if (operand_type != DType::F32) passes::shorten_math(function, operand_type);
   passes::merge_sibling_reductions(function);
   if (!target.has_workgroups()) {
     schedule::admit_winograd(function, target);

@@ -19,7 +19,7 @@ Expr hidden_score() { return constant(DType::F32, -std::numeric_limits<double>::
 
 Expr offset_for(const Expr& peak) { return select(eq(peak, hidden_score()), constant(DType::F32, 0.0), peak); }
 
-Expr mixture_or_default(const Attention& group, const Expr& weighted, const Expr& total) {
+Expr output_or_default(const Attention& group, const Expr& weighted, const Expr& total) {
   return select(gt(total, 0), weighted, substitute(group.masked_output, {{group.row_sum, total}}));
 }
 

@@ -15,6 +15,6 @@ Expr hidden_score();
 Expr offset_for(const Expr& peak);
 
 /// An element of the result: `weighted` if its row's `total` of exponentials is positive.
-Expr mixture_or_default(const Attention& group, const Expr& weighted, const Expr& total);
+Expr output_or_default(const Attention& group, const Expr& weighted, const Expr& total);
 
 }  // namespace isorun::compiler::schedule

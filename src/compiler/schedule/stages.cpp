@@ -11,7 +11,7 @@ namespace {
 Expr place(const Expr& e, const ExprMap& replacements, const Expr& valid) {
   const Expr placed = substitute(e, replacements);
   if (valid.is_true()) return placed;
-  return transform(placed, ExprKind::Load, [&](const Expr& source) { return guard(source, valid); });
+  return transform(placed, ExprKind::Load, [&](const Expr& source) { return predicated(source, valid); });
 }
 
 }  // namespace
@@ -56,10 +56,10 @@ Expr part_of(const Expr& total, const Expr& start, int64_t most) {
 }
 
 bool is_light(const Stores& epilogue) {
-  constexpr int kMostWeight = 16;
+  constexpr int kMostOperations = 16;
   Exprs values;
   for (const Store& store : epilogue) values.push_back(store.value);
-  return operation_count(values) <= kMostWeight;
+  return operation_count(values) <= kMostOperations;
 }
 
 Exprs combine_tuples(const Exprs& combiner, const Exprs& first, const Exprs& second) {
@@ -192,8 +192,8 @@ ContractAxes classify_axes(const Contraction& group) {
   return axes;
 }
 
-int64_t typical_size(const Expr& size, int64_t least_if_open) {
-  return std::max<int64_t>(estimate(size), size.is_constant() ? 1 : least_if_open);
+int64_t typical_size(const Expr& size, int64_t least_if_dynamic) {
+  return std::max<int64_t>(estimate(size), size.is_constant() ? 1 : least_if_dynamic);
 }
 
 }  // namespace isorun::compiler::schedule

@@ -53,7 +53,7 @@ bool runs_along_rows(const Rows& group);
 /// Lays out anew the constants that are read with a stride along `axis`, so that they are contiguous along it.
 void pack_constants_along(Rows& group, const Expr& axis, Plan& plan);
 
-/// A contraction's axes by role, each list in the group's order. Rows are the axes of the first factor alone, and
+/// A contraction's axes by role, each list in the group's order. Rows are the axes of the first operand alone, and
 /// columns those of the second.
 struct ContractAxes {
   Exprs batch;
@@ -63,9 +63,9 @@ struct ContractAxes {
 
 ContractAxes classify_axes(const Contraction& group);
 
-/// A size for cost models, which is never 0. An open one may be far above its hint, so it counts as `least_if_open` or
-/// more.
-int64_t typical_size(const Expr& size, int64_t least_if_open = 1);
+/// A size for cost models, which is never 0. A dynamic one may be far above its hint, so it counts as
+/// `least_if_dynamic` or more.
+int64_t typical_size(const Expr& size, int64_t least_if_dynamic = 1);
 
 inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 

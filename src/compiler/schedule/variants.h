@@ -9,7 +9,7 @@
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/schedule/stages.h"
 
-/// Kernels for open sizes: a few, each the best over a range, among which the host chooses.
+/// Kernels for dynamic sizes: a few, each the best over a range, among which the host chooses.
 namespace isorun::compiler::schedule {
 
 /// A way to do a job, and the sizes that it is for: `applies` is a host value.
@@ -56,8 +56,8 @@ std::vector<Variants<Choice>> with_alternatives(Variants<Choice> chosen, size_t 
 /// More work is taken to come from a larger batch, and less from fewer rows.
 inline std::array<int64_t, 2> scaled_sizes(const Expr& batch, const Expr& rows, double scale) {
   std::array<int64_t, 2> sizes = {typical_size(batch), typical_size(rows)};
-  int64_t& open = sizes[batch.is_constant() || (scale < 1 && !rows.is_constant()) ? 1 : 0];
-  open = std::max<int64_t>(std::llround(static_cast<double>(open) * scale), 1);
+  int64_t& dynamic = sizes[batch.is_constant() || (scale < 1 && !rows.is_constant()) ? 1 : 0];
+  dynamic = std::max<int64_t>(std::llround(static_cast<double>(dynamic) * scale), 1);
   return sizes;
 }
 

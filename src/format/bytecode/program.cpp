@@ -79,7 +79,7 @@ bool is_below(int64_t number, uint64_t limit) { return static_cast<uint64_t>(num
 bool is_valid_access(const Instruction& access, const Program& program) {
   if (access.memory >= program.memories.size()) return false;
   const Memory& memory = program.memories[access.memory];
-  if (memory.element != access.type && access.op != Opcode::WideMultiply) return false;
+  if (memory.element != access.type && access.op != Opcode::WarpgroupMultiply) return false;
   const bool writable = memory.space != Space::Global || memory.written;
   switch (access.op) {
     case Opcode::Load: return access.number >= 1;
@@ -94,7 +94,7 @@ bool is_valid_access(const Instruction& access, const Program& program) {
       return memory.space == Space::Shared && source.space == Space::Global && source.element == access.type &&
              access.mask_lanes <= 1 && access.lanes <= 16 / byte_size(access.type);
     }
-    case Opcode::WideMultiply:
+    case Opcode::WarpgroupMultiply:
       return memory.space == Space::Shared && byte_size(memory.element) == 2 && is_half(access.operand_type) &&
              access.type == DType::F32 && access.lanes % 4 == 0 && access.lanes <= 128;
     case Opcode::MatrixLoad:
@@ -107,7 +107,7 @@ bool is_valid_cooperation(const Instruction& instruction, const Program& program
   const MatrixForm form = MatrixForm::of(instruction.number);
   if (form.rows == 0 || form.columns == 0 || instruction.lanes > form.rows * form.columns) return false;
   if (instruction.op == Opcode::CooperativeMultiply) {
-    const uint32_t products = instruction.lanes * form.depth;
+    const uint32_t products = instruction.lanes * form.k;
     return instruction.type == DType::F32 && is_half(instruction.operand_type) && products > 0 &&
            products % form.rows == 0 && products % form.columns == 0;
   }
@@ -119,7 +119,7 @@ bool is_valid_cooperation(const Instruction& instruction, const Program& program
 
 /// Checks all but the registers.
 bool is_valid(const Instruction& instruction, const Program& program) {
-  if (instruction.op > Opcode::WideWait || static_cast<int>(instruction.scalar) >= kScalarOpCount ||
+  if (instruction.op > Opcode::WarpgroupWait || static_cast<int>(instruction.scalar) >= kScalarOpCount ||
       !is_valid(instruction.type) || !is_valid(instruction.operand_type) || instruction.lanes == 0 ||
       (instruction.mask_lanes > 1 && instruction.mask_lanes != instruction.lanes)) {
     return false;
@@ -137,10 +137,10 @@ bool is_valid(const Instruction& instruction, const Program& program) {
     case Opcode::Scatter:
     case Opcode::Atomic:
     case Opcode::AsyncCopy:
-    case Opcode::WideMultiply:
+    case Opcode::WarpgroupMultiply:
     case Opcode::MatrixLoad: return is_valid_access(instruction, program);
     case Opcode::ShuffleXor:
-    case Opcode::WideWait:
+    case Opcode::WarpgroupWait:
     case Opcode::AsyncWait: return instruction.number >= 0;
     case Opcode::MatrixMultiply: return is_half(instruction.operand_type) || instruction.operand_type == DType::F32;
     case Opcode::CooperativeLoad:
@@ -216,8 +216,8 @@ std::array<Operand, 4> operands_of(const Instruction& instruction, DType index_t
     case Opcode::ShuffleXor: return {element, element};
     case Opcode::AsyncCopy: return {none, index, index, mask};
     case Opcode::MatrixLoad: return {data, index};
-    case Opcode::WideMultiply: return {data, index, index, data};
-    case Opcode::WideWait: return {data, data};
+    case Opcode::WarpgroupMultiply: return {data, index, index, data};
+    case Opcode::WarpgroupWait: return {data, data};
     case Opcode::MatrixMultiply: {
       const Operand sums{DType::F32, 4};
       return {sums, Operand{instruction.operand_type, 8}, Operand{instruction.operand_type, 4}, sums};
@@ -226,7 +226,7 @@ std::array<Operand, 4> operands_of(const Instruction& instruction, DType index_t
     case Opcode::CooperativeStore: return {data, index, index};
     case Opcode::CooperativeMultiply: {
       const MatrixForm form = MatrixForm::of(instruction.number);
-      const uint32_t products = instruction.lanes * form.depth;
+      const uint32_t products = instruction.lanes * form.k;
       return {data, Operand{instruction.operand_type, products / form.columns},
               Operand{instruction.operand_type, products / form.rows}, data};
     }

@@ -55,19 +55,19 @@ enum class Opcode : uint8_t {
   CooperativeLoad,
   CooperativeStore,     ///< Of `data`.
   CooperativeMultiply,  ///< `operand_type` is that of a and b.
-  WideMultiply,         ///< `operand_type` is that of the factors.
-  WideWait,
+  WarpgroupMultiply,    ///< `operand_type` is that of the operands.
+  WarpgroupWait,
 };
 
-/// The sizes of the cooperative matrix in `data`, with the depth of a product or the order of an access.
+/// The sizes of the cooperative matrix in `data`, with the K of a product or the order of an access.
 struct MatrixForm {
   uint8_t rows = 0;
   uint8_t columns = 0;
-  uint8_t depth = 0;
+  uint8_t k = 0;
   bool by_columns = false;
 
   static MatrixForm of(int64_t number);
-  int64_t number() const { return rows | columns << 8 | depth << 16 | int{by_columns} << 24; }
+  int64_t number() const { return rows | columns << 8 | k << 16 | int{by_columns} << 24; }
 };
 
 inline bool is_jump(Opcode op) { return op >= Opcode::Jump && op <= Opcode::NextLoop; }

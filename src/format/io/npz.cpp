@@ -37,8 +37,8 @@ uint64_t find_directory(const Bytes& file) {
   for (uint64_t distance = 22; distance <= std::min<uint64_t>(file.size(), 22 + 0xffff); ++distance) {
     const uint64_t end = file.size() - distance;
     if (number(file, end, 4) != kEnd) continue;
-    const bool is_wide = end >= 20 && number(file, end - 20, 4) == kEnd64Locator;
-    return is_wide ? number(file, number(file, end - 12, 8) + 48, 8) : number(file, end + 16, 4);
+    const bool is_zip64 = end >= 20 && number(file, end - 20, 4) == kEnd64Locator;
+    return is_zip64 ? number(file, number(file, end - 12, 8) + 48, 8) : number(file, end + 16, 4);
   }
   user_error("the .npz archive is truncated: it has no directory");
 }

@@ -104,7 +104,7 @@ struct HostCall {
   std::vector<int32_t> origins;
 };
 
-/// One form of an entry point.
+/// One specialization of an entry point.
 struct Function {
   std::string name;
   std::vector<Port> inputs;
@@ -113,7 +113,7 @@ struct Function {
   /// The scalar registers as each run starts, which is how constants are given.
   std::vector<Bits> scalars;
   int32_t buffer_count = 0;
-  /// Scalar instructions run before `body`. The form applies if they leave r[applies] nonzero.
+  /// Scalar instructions run before `body`. The specialization applies if they leave r[applies] nonzero.
   std::vector<HostInstruction> guard;
   int32_t applies = 0;
   /// Ends by running off its end.
@@ -121,7 +121,7 @@ struct Function {
   std::vector<Launch> launches;
   std::vector<std::string> messages;
 
-  /// The planned memory for intermediate tensors, with open sizes at typical values. For reports.
+  /// The planned memory for intermediate tensors, with dynamic sizes at typical values. For reports.
   int64_t arena_bytes = 0;
   std::vector<HostCall> host_calls;
 };
@@ -148,8 +148,8 @@ struct Code {
   std::vector<KernelInfo> kernels;
 };
 
-/// A model compiled for one target. Functions of one name are forms of one entry point: a run takes the first that has
-/// every input given, with sizes that fit, and whose guard holds. The last is the most general.
+/// A model compiled for one target. Functions of one name are specializations of one entry point: a run takes the first
+/// that has every input given, with sizes that fit, and whose guard holds. The last is the most general.
 struct Executable {
   Target target;
   Code code;

@@ -16,14 +16,14 @@ std::vector<std::string> entry_names(const Executable& executable) {
   return names;
 }
 
-const Function& general_form(const Executable& executable, std::string_view entry) {
+const Function& general_specialization(const Executable& executable, std::string_view entry) {
   const std::vector<Function>& functions = executable.functions;
   const std::string_view name = entry.empty() ? functions.front().name : entry;
-  const auto form = std::ranges::find(functions.rbegin(), functions.rend(), name, &Function::name);
-  if (form == functions.rend()) {
+  const auto specialization = std::ranges::find(functions.rbegin(), functions.rend(), name, &Function::name);
+  if (specialization == functions.rend()) {
     user_error("there is no entry point \"{}\"; the model has: {}", entry, join(entry_names(executable), ", "));
   }
-  return *form;
+  return *specialization;
 }
 
 std::vector<std::string> host_operators(const Module& module) {

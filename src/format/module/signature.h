@@ -7,9 +7,9 @@ namespace isorun::module {
 /// The names of the entry points, each once.
 std::vector<std::string> entry_names(const Executable& executable);
 
-/// The most general form of an entry point, which has all its inputs. "" stands for the first entry point.
+/// The most general specialization of an entry point, which has all its inputs. "" stands for the first entry point.
 /// Throws a UserError that lists the entry points if there is none of that name.
-const Function& general_form(const Executable& executable, std::string_view entry);
+const Function& general_specialization(const Executable& executable, std::string_view entry);
 
 /// The model's operator types that have a part which runs on the host, whatever the device. Sorted and distinct.
 std::vector<std::string> host_operators(const Module& module);

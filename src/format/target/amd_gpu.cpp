@@ -30,7 +30,8 @@ Target amd_target(const AmdGpu& gpu) {
     target.features.emplace_back(name);
   }
   if (amd_matrix_unit(gpu.processor) != AmdMatrixUnit::None) {
-    for (const DType factors : {DType::F16, DType::BF16}) target.features.push_back(cooperative_feature(factors, {}));
+    for (const DType operand_type : {DType::F16, DType::BF16})
+      target.features.push_back(cooperative_feature(operand_type, {}));
   }
   std::ranges::sort(target.features);
   return target;

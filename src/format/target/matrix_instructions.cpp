@@ -7,7 +7,7 @@
 namespace isorun {
 namespace {
 
-std::string prefix_of(DType factors) { return format("cooperative-{}-", to_string(factors)); }
+std::string prefix_of(DType operand_type) { return format("cooperative-{}-", to_string(operand_type)); }
 
 /// Takes a number, and the letter after it, from the front of `text`. 0 if there is none.
 int take_size(std::string_view& text) {
@@ -53,8 +53,7 @@ std::vector<MatrixInstruction> matrix_instructions(const Target& target) {
   for (const DType type : {DType::F16, DType::BF16, DType::F32}) {
     if (target.has(feature::kWarpMatrix)) list.push_back({MatrixUnit::Warp, {16, 8, 16}, type, type});
     if (type == DType::F32) continue;
-    if (target.has(feature::kWideMatrix))
-      list.push_back({MatrixUnit::Warpgroup, {kWideRows, 256, kWideDepth}, type, type});
+    if (target.has(feature::kWgmma)) list.push_back({MatrixUnit::Warpgroup, {kWgmmaM, 256, kWgmmaK}, type, type});
     for (const std::string& feature : target.features) {
       if (const auto shape = parse_cooperative(feature, type))
         list.push_back({MatrixUnit::Cooperative, *shape, type, type});

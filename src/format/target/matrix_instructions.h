@@ -7,16 +7,16 @@
 namespace isorun {
 
 namespace feature {
-inline constexpr std::string_view kWideMatrix = "wide-matrix";  ///< WideMultiply and WideWait.
+inline constexpr std::string_view kWgmma = "wide-matrix";  ///< WarpgroupMultiply and WarpgroupWait.
 }  // namespace feature
 
 /// The bits of an F32 operand that MatrixMultiply reads.
 inline constexpr uint32_t kTf32Bits = 0xffffe000;
 
-/// The threads of a warpgroup, and the M and K of one WideMultiply.
-inline constexpr int kWideThreads = 128;
-inline constexpr int kWideRows = 64;
-inline constexpr int kWideDepth = 64;
+/// The threads of a warpgroup, and the M and K of one WarpgroupMultiply.
+inline constexpr int kWarpgroupThreads = 128;
+inline constexpr int kWgmmaM = 64;
+inline constexpr int kWgmmaK = 64;
 
 /// An m by k matrix times a k by n one.
 struct MatrixShape {

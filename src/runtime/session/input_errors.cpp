@@ -17,15 +17,15 @@ std::string given_text(const Input& input) {
   return type_text(HostTensor{type_of(input.tensor), {shape.begin(), shape.end()}, {}, is_text(input.tensor)});
 }
 
-void check_names(const module::Function& form, std::span<const Input> inputs) {
+void check_names(const module::Function& function, std::span<const Input> inputs) {
   for (const Input& input : inputs) {
-    if (module::find_port(form.inputs, input.name) < 0) {
-      user_error("the model has no input \"{}\"; its inputs are: {}", input.name, module::ports_text(form.inputs));
+    if (module::find_port(function.inputs, input.name) < 0) {
+      user_error("the model has no input \"{}\"; its inputs are: {}", input.name, module::ports_text(function.inputs));
     }
     if (std::ranges::count(inputs, input.name, &Input::name) > 1) user_error("input \"{}\" is given twice", input.name);
   }
   std::vector<Port> missing;
-  for (const Port& port : form.inputs) {
+  for (const Port& port : function.inputs) {
     if (port.default_weight < 0 && std::ranges::count(inputs, port.name, &Input::name) == 0) missing.push_back(port);
   }
   if (!missing.empty()) user_error("missing input{}: {}", missing.size() > 1 ? "s" : "", module::ports_text(missing));
@@ -47,10 +47,10 @@ void check_type(const Port& port, const Input& input) {
   }
 }
 
-void check_equal_sizes(const module::Function& form, std::span<const Input> inputs) {
+void check_equal_sizes(const module::Function& function, std::span<const Input> inputs) {
   std::map<int32_t, std::pair<const Input*, size_t>> first_uses;
   for (const Input& input : inputs) {
-    const Port& port = form.inputs[module::find_port(form.inputs, input.name)];
+    const Port& port = function.inputs[module::find_port(function.inputs, input.name)];
     for (size_t axis = 0; axis < port.shape.size(); ++axis) {
       if (port.shape[axis].size >= 0) continue;
       const auto [other, other_axis] = first_uses.try_emplace(port.shape[axis].scalar, &input, axis).first->second;
@@ -63,10 +63,10 @@ void check_equal_sizes(const module::Function& form, std::span<const Input> inpu
 
 }  // namespace
 
-void refuse_inputs(const module::Function& form, std::span<const Input> inputs) {
-  check_names(form, inputs);
-  for (const Input& input : inputs) check_type(form.inputs[module::find_port(form.inputs, input.name)], input);
-  check_equal_sizes(form, inputs);
+void refuse_inputs(const module::Function& function, std::span<const Input> inputs) {
+  check_names(function, inputs);
+  for (const Input& input : inputs) check_type(function.inputs[module::find_port(function.inputs, input.name)], input);
+  check_equal_sizes(function, inputs);
   user_error("the model was not compiled for these input shapes: {}; compile it with --shape for them",
              join(inputs, ", ", [](const Input& input) { return format("\"{}\" {}", input.name, given_text(input)); }));
 }

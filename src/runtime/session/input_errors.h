@@ -20,7 +20,8 @@ inline bool has_element_type(const Tensor& tensor, const module::Port& port) {
   return type_of(tensor) == port.type && is_text(tensor) == port.is_text;
 }
 
-/// Throws the UserError that explains why `inputs` fit no form of an entry point, whose most general is `form`.
-[[noreturn]] void refuse_inputs(const module::Function& form, std::span<const Input> inputs);
+/// Throws the UserError that explains why `inputs` fit no specialization of an entry point, whose most general is
+/// `function`.
+[[noreturn]] void refuse_inputs(const module::Function& function, std::span<const Input> inputs);
 
 }  // namespace isorun::runtime

@@ -115,10 +115,10 @@ std::vector<Tensor> Session::run(std::span<const Input> inputs, const RunOptions
   const Turn turn(*this);
   try {
     if (module_->require_intact) module_->require_intact();
-    const Function& form = begin_fitting_form(inputs, options.entry);
-    bind_buffers(form);
+    const Function& function = select_specialization(inputs, options.entry);
+    bind_buffers(function);
     interpreter_->execute(options.profile, options.checkpoint);
-    std::vector<Tensor> outputs = collect_outputs(form, options.outputs_on_device);
+    std::vector<Tensor> outputs = collect_outputs(function, options.outputs_on_device);
     if (module_->require_intact) module_->require_intact();
     interpreter_->commit();
     borrowed_.clear();
@@ -131,28 +131,29 @@ std::vector<Tensor> Session::run(std::span<const Input> inputs, const RunOptions
   }
 }
 
-const Function& Session::begin_fitting_form(std::span<const Input> inputs, std::string_view entry) {
-  const Function& general = module::general_form(executable_, entry);
-  for (const Function& form : executable_.functions) {
-    if (form.name != general.name) continue;
-    interpreter_->begin(form);
-    if (bind_sizes(form, inputs) && interpreter_->guard_holds()) return form;
+const Function& Session::select_specialization(std::span<const Input> inputs, std::string_view entry) {
+  const Function& general = module::general_specialization(executable_, entry);
+  for (const Function& function : executable_.functions) {
+    if (function.name != general.name) continue;
+    interpreter_->begin(function);
+    if (bind_sizes(function, inputs) && interpreter_->guard_holds()) return function;
   }
   refuse_inputs(general, inputs);
 }
 
-bool Session::bind_sizes(const Function& form, std::span<const Input> inputs) {
-  given_.assign(form.inputs.size(), nullptr);
+bool Session::bind_sizes(const Function& function, std::span<const Input> inputs) {
+  given_.assign(function.inputs.size(), nullptr);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const bool in_order = i < form.inputs.size() && form.inputs[i].name == inputs[i].name;
-    const int place = in_order ? static_cast<int>(i) : module::find_port(form.inputs, inputs[i].name);
-    if (place < 0 || given_[place] != nullptr || !has_element_type(inputs[i].tensor, form.inputs[place])) return false;
+    const bool in_order = i < function.inputs.size() && function.inputs[i].name == inputs[i].name;
+    const int place = in_order ? static_cast<int>(i) : module::find_port(function.inputs, inputs[i].name);
+    if (place < 0 || given_[place] != nullptr || !has_element_type(inputs[i].tensor, function.inputs[place]))
+      return false;
     given_[place] = &inputs[i];
   }
   // Dimensions may share a register, so all are stored before any is compared.
   for (const bool storing : {true, false}) {
-    for (size_t place = 0; place < form.inputs.size(); ++place) {
-      const Port& port = form.inputs[place];
+    for (size_t place = 0; place < function.inputs.size(); ++place) {
+      const Port& port = function.inputs[place];
       if (given_[place] == nullptr && port.default_weight < 0) return false;
       const std::span<const int64_t> shape = given_[place] ? shape_of(given_[place]->tensor) : port.default_shape;
       if (shape.size() != port.shape.size()) return false;
@@ -166,9 +167,9 @@ bool Session::bind_sizes(const Function& form, std::span<const Input> inputs) {
   return true;
 }
 
-void Session::bind_buffers(const Function& form) {
-  for (size_t place = 0; place < form.inputs.size(); ++place) {
-    const Port& port = form.inputs[place];
+void Session::bind_buffers(const Function& function) {
+  for (size_t place = 0; place < function.inputs.size(); ++place) {
+    const Port& port = function.inputs[place];
     interpreter_->buffer(port.buffer) =
         given_[place] ? buffer_of(*given_[place]) : interpreter_->weight(port.default_weight);
   }
@@ -192,14 +193,14 @@ Buffer Session::buffer_of(const Input& input) {
   return interpreter_->upload(bytes.span());
 }
 
-std::vector<Tensor> Session::collect_outputs(const Function& form, bool on_device) {
-  for (const Port& port : form.outputs) results_.push_back(interpreter_->buffer(port.buffer));
+std::vector<Tensor> Session::collect_outputs(const Function& function, bool on_device) {
+  for (const Port& port : function.outputs) results_.push_back(interpreter_->buffer(port.buffer));
   interpreter_->release_buffers();
 
   std::vector<Tensor> outputs;
-  outputs.reserve(form.outputs.size());
-  for (size_t place = 0; place < form.outputs.size(); ++place) {
-    const Port& port = form.outputs[place];
+  outputs.reserve(function.outputs.size());
+  for (size_t place = 0; place < function.outputs.size(); ++place) {
+    const Port& port = function.outputs[place];
     std::vector<int64_t> shape(port.shape.size());
     for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = interpreter_->size_of(port.shape[axis]);
     Buffer buffer = std::move(results_[place]);

@@ -93,11 +93,11 @@ class Session {
  private:
   class Turn;
 
-  const module::Function& begin_fitting_form(std::span<const Input> inputs, std::string_view entry);
-  bool bind_sizes(const module::Function& form, std::span<const Input> inputs);
-  void bind_buffers(const module::Function& form);
+  const module::Function& select_specialization(std::span<const Input> inputs, std::string_view entry);
+  bool bind_sizes(const module::Function& function, std::span<const Input> inputs);
+  void bind_buffers(const module::Function& function);
   Buffer buffer_of(const Input& input);
-  std::vector<Tensor> collect_outputs(const module::Function& form, bool on_device);
+  std::vector<Tensor> collect_outputs(const module::Function& function, bool on_device);
   Bytes download(const Buffer& buffer);
 
   std::shared_ptr<const module::Module> module_;
@@ -112,7 +112,7 @@ class Session {
   std::unique_ptr<Interpreter> interpreter_;
 
   // Of the present run. They are members only so that their storage is reused.
-  /// For each input of the form, what was given, or null.
+  /// For each input of the specialization, what was given, or null.
   std::vector<const Input*> given_;
   /// Keeps borrowed memory alive until the queue is done with it.
   std::vector<std::shared_ptr<Memory>> borrowed_;

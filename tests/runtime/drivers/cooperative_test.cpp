@@ -22,7 +22,7 @@ struct Product {
   bool has_barrier = true;
 
   kernel::Type matrix(Role role, int rows, int columns) const {
-    return {role == Role::Sums ? DType::F32 : type,
+    return {role == Role::Accumulator ? DType::F32 : type,
             rows * columns / subgroup,
             {role, static_cast<uint8_t>(rows), static_cast<uint8_t>(columns)}};
   }
@@ -53,7 +53,7 @@ struct Product {
                               .attribute = kernel::Orientation{true},
                               .operands = {b.index(0), pitch}},
                              {matrix(Role::Right, depth, columns)})[0];
-    const Value ones = b.constant(matrix(Role::Sums, rows, columns), from_double(DType::F32, 1));
+    const Value ones = b.constant(matrix(Role::Accumulator, rows, columns), from_double(DType::F32, 1));
     const Value sums =
         b.multiply({MatrixUnit::Cooperative, {rows, columns, depth}, b.type(x).element, b.type(y).element}, x, y, ones);
     b.append({.op = Op::CooperativeStore,
@@ -105,7 +105,7 @@ TEST(CooperativeSim, RefusesARaceAndAShapeThatTheTargetLacks) {
 }
 
 TEST(CooperativeSim, LanesOfAMatrixCannotBeReached) {
-  const kernel::Type sums = Product{DType::F16, {}, 32}.matrix(Role::Sums, 16, 16);
+  const kernel::Type sums = Product{DType::F16, {}, 32}.matrix(Role::Accumulator, 16, 16);
   const auto peek = [&](Builder& b) { b.extract(b.constant(sums, 0), 1); };
   EXPECT_THROW(Rig("sim:cooperative").make_kernel(32, peek), InternalError);
 }

@@ -206,7 +206,7 @@ TEST_P(SessionTest, AVariableCopiesTheCallersMemory) {
   EXPECT_EQ(answer({0, 0}), (Ints{1, 2}));
 }
 
-TEST_P(SessionTest, TakesTheFirstFormThatFits) {
+TEST_P(SessionTest, TakesTheFirstSpecializationThatFits) {
   Function pairs = function({op(Weight, {kY, 0})});
   pairs.inputs[0].shape = pairs.outputs[0].shape = {{2}};
   Function small = function({op(Share, {kY, kX})});

@@ -20,7 +20,7 @@ std::vector<GivenTensor> read_given(const std::vector<std::string>& files, const
 /// Positions count only the inputs that are required, unless there are more tensors than those.
 std::vector<runtime::Input> bind_inputs(const module::Function& entry, const std::vector<GivenTensor>& given);
 
-/// The same pseudo-random inputs on every machine. Open dimensions that `model` does not fix are 1.
+/// The same pseudo-random inputs on every machine. Dynamic dimensions that `model` does not fix are 1.
 std::vector<runtime::Input> seeded_inputs(const module::Function& entry, const ModelArguments& model);
 
 }  // namespace isorun::tools::cli

@@ -78,7 +78,7 @@ std::string to_text(const Module& module) {
   const Executable& first = module.executables.front();
   std::string text;
   for (const std::string& name : module::entry_names(first))
-    text += entry_text(module::general_form(first, name)) + "\n";
+    text += entry_text(module::general_specialization(first, name)) + "\n";
 
   std::vector<std::vector<std::string>> facts;
   for (const module::Variable& variable : module.variables) {
@@ -100,7 +100,7 @@ std::string to_json(const Module& module, std::optional<uint64_t> compile_steps)
   const Executable& first = module.executables.front();
   Json json;
   for (const std::string& name : module::entry_names(first)) {
-    const module::Function& entry = module::general_form(first, name);
+    const module::Function& entry = module::general_specialization(first, name);
     json["entries"].push_back(
         {{"name", name}, {"inputs", ports_json(entry.inputs)}, {"outputs", ports_json(entry.outputs)}});
   }

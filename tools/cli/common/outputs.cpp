@@ -8,7 +8,7 @@
 #include "format/io/npy.h"
 #include "format/io/npz.h"
 #include "format/io/tensor_proto.h"
-#include "tools/cli/common/output_guard.h"
+#include "tools/cli/common/overwrite_check.h"
 
 namespace isorun::tools::cli {
 namespace {

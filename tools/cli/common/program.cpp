@@ -7,7 +7,7 @@
 #include "base/os/standard_streams.h"
 #include "tools/cli/common/command.h"
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/output_guard.h"
+#include "tools/cli/common/overwrite_check.h"
 
 namespace isorun::tools::cli {
 namespace {

@@ -107,7 +107,7 @@ class RunCommand final : public Command {
     const std::unique_ptr<Session> session = open_session(file);
     RunReport results = {.model = model_.path, .load_seconds = load_time.seconds()};
 
-    const module::Function& entry = module::general_form(session->executable(), entry_);
+    const module::Function& entry = module::general_specialization(session->executable(), entry_);
     const std::vector<Input> inputs = choose_inputs(entry, given);
     const Stopwatch run_time;
     std::vector<runtime::Tensor> outputs = run_once(*session, inputs);

@@ -52,8 +52,8 @@ void resume_from(const std::string& path, bench::Results& results) {
   results = std::move(earlier);
 }
 
-bool lacks_runtime(const harness::Roster& roster) {
-  return roster.find_runtime("cpu").worker.words == roster.find("cpu").worker.words;
+bool lacks_runtime(const harness::EngineRegistry& registry) {
+  return registry.find_runtime("cpu").worker.words == registry.find("cpu").worker.words;
 }
 
 bool has(const bench::Results& results, bench::Outcome outcome) {
@@ -116,7 +116,7 @@ class BenchCommand final : public Command {
 
   std::vector<Build> make_builds(const harness::Interruption& interruption) const {
     const bench::Shard shard = arguments_.chosen_shard();
-    Build own = {arguments_.reach.roster(),
+    Build own = {arguments_.reach.registry(),
                  {.run = bench::new_run_id(),
                   .pair = base_.empty() ? "" : bench::new_run_id(),
                   .started = std::time(nullptr),
@@ -128,8 +128,8 @@ class BenchCommand final : public Command {
     if (resume_) resume_from(files_.json, own.results);
     if (base_.empty()) return {own};
 
-    base.roster.program = base_;
-    if (lacks_runtime(own.roster) != lacks_runtime(base.roster))
+    base.registry.program = base_;
+    if (lacks_runtime(own.registry) != lacks_runtime(base.registry))
       user_error("only one of the two builds has an isorun-rt beside it, so they would not run alike; build the other");
     base.results.run = bench::new_run_id();
     base.results.pair = own.results.pair;

@@ -81,11 +81,12 @@ void BenchArguments::apply_to(bench::Matrix& matrix) const {
   if (rounds > 0) matrix.effort.rounds = rounds;
   if (!seconds.empty()) matrix.effort.seconds = parse_positive("--seconds", seconds, bench::kMaxSeconds);
 
-  const harness::Roster roster = reach.roster();
+  const harness::EngineRegistry registry = reach.registry();
   for (const std::string& device : matrix.devices) {
-    if (roster.is_peer(device)) user_error("{} is another engine, not a device of isorun; name it after --vs", device);
+    if (registry.is_peer(device))
+      user_error("{} is another engine, not a device of isorun; name it after --vs", device);
   }
-  for (const std::string& peer : matrix.peers) roster.find(peer.substr(0, peer.find('/')) + "/");
+  for (const std::string& peer : matrix.peers) registry.find(peer.substr(0, peer.find('/')) + "/");
 }
 
 bench::Suite BenchArguments::suite() const {

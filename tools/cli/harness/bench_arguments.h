@@ -2,8 +2,8 @@
 
 #include "tools/cli/common/model_arguments.h"
 #include "tools/cli/harness/shared_arguments.h"
+#include "tools/harness/bench/artifact_cache.h"
 #include "tools/harness/bench/shards.h"
-#include "tools/harness/bench/workshop.h"
 
 namespace isorun::tools::cli {
 
@@ -33,7 +33,7 @@ struct BenchArguments {
   int jobs = 1;
   std::string timeout;
   std::string reference;
-  RosterArguments reach;
+  EngineArguments reach;
 
   std::vector<Argument> declare();
 

@@ -49,21 +49,21 @@ std::string shell_word(const std::string& word) {
   return quoted + "'";
 }
 
-harness::EngineSpec default_reference(const std::vector<Case>& cases, const harness::Roster& roster,
+harness::EngineSpec default_reference(const std::vector<Case>& cases, const harness::EngineRegistry& registry,
                                       const harness::Interruption& interruption) {
   const auto needs = [&](std::string_view suffix) {
     return std::ranges::any_of(
         cases, [&](const Case& test) { return test.needs_reference() && test.model.ends_with(suffix); });
   };
-  if (needs(".mlir") && !needs(".onnx") && !needs(".tflite")) return roster.find("vm");
+  if (needs(".mlir") && !needs(".onnx") && !needs(".tflite")) return registry.find("vm");
   const bool takes_litert = needs(".tflite") && !needs(".onnx");
-  const harness::EngineSpec independent = roster.find(takes_litert ? "litert/reference" : "onnxruntime");
+  const harness::EngineSpec independent = registry.find(takes_litert ? "litert/reference" : "onnxruntime");
   try {
     harness::Engine(independent, {}, interruption).open();
     return independent;
   } catch (const std::runtime_error&) {
     note(format("{} is not installed, so the reference is vm", takes_litert ? "LiteRT" : "ONNX Runtime"));
-    return roster.find("vm");
+    return registry.find("vm");
   } catch (const harness::Interrupted&) {
     // The run itself notices, and reports it.
     return independent;
@@ -172,13 +172,13 @@ Plan CheckArguments::plan(const harness::Catalog& catalog, const harness::Interr
     plan.expectations = harness::parse_expectations(is_new ? "" : harness::read_text(expectations), expectations);
   }
 
-  const harness::Roster known = reach.roster();
+  const harness::EngineRegistry known = reach.registry();
   const std::vector<std::string> names = chosen_devices();
   for (const std::string& name : names) plan.engines.push_back(known.find(name));
   plan.part.devices = join(names, ",");
   choose_cases(catalog, plan);
   if (localize || std::ranges::any_of(plan.cases, &Case::needs_reference)) {
-    const harness::Roster local = {.commands = known.commands};
+    const harness::EngineRegistry local = {.commands = known.commands};
     plan.reference = reference.empty() ? default_reference(plan.cases, local, interruption) : local.find(reference);
   }
 

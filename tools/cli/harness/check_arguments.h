@@ -26,7 +26,7 @@ struct CheckArguments {
   std::string reference;
   bool localize = false;
   std::string localize_folder = "localized";
-  RosterArguments reach;
+  EngineArguments reach;
 
   std::vector<Argument> declare();
 

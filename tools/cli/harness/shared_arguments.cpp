@@ -47,7 +47,7 @@ std::optional<double> parse_timeout(std::string_view text) {
   return parse_positive("--timeout", text, kLongestTimeout);
 }
 
-std::vector<Argument> RosterArguments::declare(std::vector<Argument> others) {
+std::vector<Argument> EngineArguments::declare(std::vector<Argument> others) {
   others.insert(
       others.end(),
       {
@@ -58,9 +58,9 @@ std::vector<Argument> RosterArguments::declare(std::vector<Argument> others) {
   return others;
 }
 
-harness::Roster RosterArguments::roster() const {
+harness::EngineRegistry EngineArguments::registry() const {
   if (launcher.empty() && !runtime.empty()) user_error("--runtime needs --launcher; `env` is one that does nothing");
-  harness::Roster result = {launcher, runtime};
+  harness::EngineRegistry result = {launcher, runtime};
   for (const std::string& text : engines) {
     const size_t equals = text.find('=');
     if (equals == std::string::npos || equals == 0) user_error("--engine {}: write NAME=COMMAND", text);

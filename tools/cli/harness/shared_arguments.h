@@ -4,7 +4,7 @@
 
 #include "base/os/numbers.h"
 #include "tools/cli/common/command.h"
-#include "tools/harness/engines/roster.h"
+#include "tools/harness/engines/registry.h"
 
 /// What `check` and `bench` are both told.
 namespace isorun::tools::cli {
@@ -31,14 +31,14 @@ std::optional<double> parse_positive(std::string_view option, std::string_view t
 std::optional<double> parse_timeout(std::string_view text);
 
 /// How other machines and other engines are reached.
-struct RosterArguments {
+struct EngineArguments {
   std::string launcher;
   std::string runtime;
   std::vector<std::string> engines;
 
   /// `others`, followed by the declarations of these.
   std::vector<Argument> declare(std::vector<Argument> others);
-  harness::Roster roster() const;
+  harness::EngineRegistry registry() const;
 };
 
 }  // namespace isorun::tools::cli

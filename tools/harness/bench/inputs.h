@@ -14,7 +14,7 @@ struct InputSet {
 };
 
 /// Those in the model's input folder, if it has one. Else, if `path` is the model of a case, the first of its data sets
-/// that has the model's sizes. Else seeded inputs, whose open sizes are 1.
+/// that has the model's sizes. Else seeded inputs, whose dynamic sizes are 1.
 InputSet choose_inputs(const Model& model, const std::string& path, const std::vector<onnx::Slot>& slots);
 
 }  // namespace isorun::tools::harness::bench

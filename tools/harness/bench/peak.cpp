@@ -6,7 +6,7 @@
 #include "base/output_file.h"
 #include "format/io/seeded.h"
 #include "format/io/tensor_proto.h"
-#include "tools/harness/bench/contestant.h"
+#include "tools/harness/bench/measured_engine.h"
 #include "tools/harness/onnx/data.h"
 
 namespace isorun::tools::harness::bench {
@@ -97,15 +97,16 @@ Probe matrix_products() {
   return probe;
 }
 
-double best_rate(const Probe& probe, Workload workload, const Entry& entry, const Roster& roster, Workshop& workshop) {
+double best_rate(const Probe& probe, Workload workload, const Entry& entry, const EngineRegistry& registry,
+                 ArtifactCache& artifacts) {
   Scratch scratch;
   workload.model = {"peak probe", scratch.new_path("probe.onnx")};
   write_file(workload.model.source, onnx::as_text(probe.file()));
-  const std::unique_ptr<Engine> engine = make_engine(workload, entry, roster, workshop);
+  const std::unique_ptr<Engine> engine = make_engine(workload, entry, registry, artifacts);
   double best = 0;
   try {
     engine->begin_case();
-    const std::string module = workshop.module_of(workload, entry, roster, engine->target()).path;
+    const std::string module = artifacts.module_of(workload, entry, registry, engine->target()).path;
     engine->load({module, map_file(module)});
     for (int64_t rows = kRowFactor; rows <= kMostRows; rows *= kRowFactor) {
       engine->run({{"x", protocol::Value::of(io::seeded_tensor("x", DType::F32, {rows, kWidth}))}});
@@ -116,15 +117,16 @@ double best_rate(const Probe& probe, Workload workload, const Entry& entry, cons
   } catch (const EngineFailure&) {
     best = 0;
   }
-  workshop.forget(workload.model);
+  artifacts.forget(workload.model);
   return best;
 }
 
 }  // namespace
 
-double measure_peak_flops(const Workload& workload, const Entry& entry, const Roster& roster, Workshop& workshop) {
-  return std::max(best_rate(multiply_adds(), workload, entry, roster, workshop),
-                  best_rate(matrix_products(), workload, entry, roster, workshop));
+double measure_peak_flops(const Workload& workload, const Entry& entry, const EngineRegistry& registry,
+                          ArtifactCache& artifacts) {
+  return std::max(best_rate(multiply_adds(), workload, entry, registry, artifacts),
+                  best_rate(matrix_products(), workload, entry, registry, artifacts));
 }
 
 }  // namespace isorun::tools::harness::bench

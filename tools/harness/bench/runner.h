@@ -1,13 +1,13 @@
 #pragma once
 
+#include "tools/harness/bench/artifact_cache.h"
 #include "tools/harness/bench/results.h"
-#include "tools/harness/bench/workshop.h"
 
 namespace isorun::tools::harness::bench {
 
 /// An isorun that is measured, and what is known of it so far.
 struct Build {
-  Roster roster;
+  EngineRegistry registry;
   Results results;
 };
 

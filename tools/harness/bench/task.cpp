@@ -12,8 +12,8 @@ constexpr double kLoosestLimit = 0.25;
 
 }  // namespace
 
-Task::Task(const Workload& workload, const Roster& roster, Workshop& workshop)
-    : workload_(workload), roster_(roster), workshop_(workshop), path_(workshop.file_of(workload.model)) {
+Task::Task(const Workload& workload, const EngineRegistry& registry, ArtifactCache& artifacts)
+    : workload_(workload), registry_(registry), artifacts_(artifacts), path_(artifacts.file_of(workload.model)) {
   std::vector<onnx::Slot> slots;
   if (std::optional<onnx::Outline> outline = onnx::read_outline(map_file(path_))) {
     is_onnx_ = true;
@@ -28,8 +28,8 @@ Task::Task(const Workload& workload, const Roster& roster, Workshop& workshop)
 
 void Task::with_loaded(const std::string& name,
                        const std::function<void(Engine&, std::vector<protocol::Port>)>& use) const {
-  const RunOptions& options = workshop_.options();
-  Engine engine(roster_.find(name), {.threads = options.cpus, .seconds = options.timeout}, workshop_.interruption());
+  const RunOptions& options = artifacts_.options();
+  Engine engine(registry_.find(name), {.threads = options.cpus, .seconds = options.timeout}, artifacts_.interruption());
   engine.open();
   engine.begin_case();
   use(engine, engine.load({.path = path_, .sizes = workload_.model.sizes}));
@@ -42,7 +42,7 @@ void Task::ask_reference(const std::string& name) {
 
 void Task::find_expected() {
   if (set_.outputs) return;
-  std::vector<std::string> choices = {workshop_.options().reference};
+  std::vector<std::string> choices = {artifacts_.options().reference};
   if (choices[0].empty()) {
     // A compiled module may have no code for vm.
     choices = {"onnxruntime", "vm", workload_.entries.front().device.device};

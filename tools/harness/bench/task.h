@@ -1,8 +1,8 @@
 #pragma once
 
 #include "tools/harness/bench/accuracy.h"
+#include "tools/harness/bench/artifact_cache.h"
 #include "tools/harness/bench/inputs.h"
-#include "tools/harness/bench/workshop.h"
 
 namespace isorun::tools::harness::bench {
 
@@ -10,7 +10,7 @@ namespace isorun::tools::harness::bench {
 class Task {
  public:
   /// Throws an EngineFailure if the model's inputs cannot be learnt.
-  Task(const Workload& workload, const Roster& roster, Workshop& workshop);
+  Task(const Workload& workload, const EngineRegistry& registry, ArtifactCache& artifacts);
 
   const std::string& path() const { return path_; }
   const protocol::Values& inputs() const { return set_.inputs; }
@@ -30,8 +30,8 @@ class Task {
   void ask_reference(const std::string& name);
 
   const Workload& workload_;
-  Roster roster_;
-  Workshop& workshop_;
+  EngineRegistry registry_;
+  ArtifactCache& artifacts_;
   std::string path_;
   bool is_onnx_ = false;
   InputSet set_;

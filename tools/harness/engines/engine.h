@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/harness/engines/roster.h"
+#include "tools/harness/engines/registry.h"
 #include "tools/harness/results/stage.h"
 #include "tools/protocol/value.h"
 

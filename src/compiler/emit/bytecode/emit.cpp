@@ -19,7 +19,7 @@ using kernel::Type;
 using kernel::Value;
 using kernel::Values;
 
-/// Folds into an instruction what its bytecode does at no cost: the splat of a MulAdd's factor, which leaves that
+/// Folds into an instruction what its bytecode does at no cost: the splat of a MulAdd's operand, which leaves that
 /// operand a scalar, and the sum that makes a position, whose second term goes in front of the other operands. The
 /// kernel is then no longer valid Kernel IR.
 class Fuser {
@@ -317,12 +317,12 @@ class Flattener {
       case Op::CooperativeLoad: add_cooperative_access(Opcode::CooperativeLoad, instruction, result); break;
       case Op::CooperativeStore: add_cooperative_access(Opcode::CooperativeStore, instruction, operands[2]); break;
       case Op::CooperativeMultiply: add_cooperative_multiply(result, operands); break;
-      case Op::WideMultiply: {
+      case Op::WarpgroupMultiply: {
         const DType type = instruction.get<MatrixInstruction>().lhs;
-        add_as(Opcode::WideMultiply, static_cast<int>(type)).operand_type = type;
+        add_as(Opcode::WarpgroupMultiply, static_cast<int>(type)).operand_type = type;
         break;
       }
-      case Op::WideWait: add_as(Opcode::WideWait, instruction.get<kernel::InFlight>().most); break;
+      case Op::WarpgroupWait: add_as(Opcode::WarpgroupWait, instruction.get<kernel::InFlight>().most); break;
       case Op::GridWait: add_as(Opcode::GridWait); break;
       // An interpreter gains nothing from these hints.
       case Op::Prefetch:

@@ -28,12 +28,12 @@ llvm::Value* as_word(llvm::IRBuilder<>& ir, llvm::Value* bytes) {
 llvm::Value* dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> operands, DotProductKind kind) {
   if (kind.first == DType::I16) return widening_dot_product(ir, operands, kind);
   llvm::Value* second = operands[1];
-  llvm::Value* sums = operands[2];
+  llvm::Value* accumulators = operands[2];
   llvm::Value* words = ir.CreateVectorSplat(4, as_word(ir, operands[0]));
   const llvm::Intrinsic::ID add_fours =
       is_signed(kind.first) ? llvm::Intrinsic::aarch64_neon_sdot : llvm::Intrinsic::aarch64_neon_udot;
-  return ir.CreateIntrinsic(add_fours, {sums->getType(), second->getType()},
-                            {sums, second, ir.CreateBitCast(words, second->getType())});
+  return ir.CreateIntrinsic(add_fours, {accumulators->getType(), second->getType()},
+                            {accumulators, second, ir.CreateBitCast(words, second->getType())});
 }
 
 void write_kernel(llvm::Module& module, const kernel::Kernel& kernel, const std::string& name, const Target&) {

@@ -137,10 +137,10 @@ class AmdgpuWriter final : public GpuWriter {
     return {instruction.memory, held_as(type), concatenate(positions), nullptr, element_bytes};
   }
 
-  llvm::Value* multiply(DType factors, const Values& operands) {
+  llvm::Value* multiply(DType operand_type, const Values& operands) {
     namespace intrinsic = llvm::Intrinsic;
     // The instructions for BF16 take integers, which is how values of both types are kept.
-    const bool is_f16 = factors == DType::F16;
+    const bool is_f16 = operand_type == DType::F16;
     llvm::Type* type = is_f16 ? operands[0]->getType()->getWithNewType(ir().getHalfTy()) : operands[0]->getType();
     Values inputs = {ir().CreateBitCast(operands[0], type), ir().CreateBitCast(operands[1], type), operands[2]};
     if (unit_ == AmdMatrixUnit::Wmma) {
@@ -148,7 +148,7 @@ class AmdgpuWriter final : public GpuWriter {
           operands[2]->getType(),
           is_f16 ? intrinsic::amdgcn_wmma_f32_16x16x16_f16 : intrinsic::amdgcn_wmma_f32_16x16x16_bf16, inputs);
     }
-    // No broadcast or swizzle of the factors.
+    // No broadcast or swizzle of the operands.
     inputs.append(3, ir().getInt32(0));
     return ir().CreateIntrinsic(
         is_f16 ? intrinsic::amdgcn_mfma_f32_16x16x16f16 : intrinsic::amdgcn_mfma_f32_16x16x16bf16_1k, {}, inputs);
@@ -168,7 +168,7 @@ std::vector<llvm::Value*> results_of_shared_reads(llvm::BasicBlock& block) {
       if (load->getPointerAddressSpace() == kSharedSpace) derived.insert(&instruction);
       continue;
     }
-    // MFMA stays where it is, and a use of its sums would copy them out of their own registers.
+    // MFMA stays where it is, and a use of its accumulators would copy them out of their own registers.
     const auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
     if (call != nullptr && call->getCalledFunction() != nullptr &&
         call->getCalledFunction()->getName().contains("mfma"))
@@ -234,10 +234,10 @@ void check_target(const Target& target) {
     user_error("{} has subgroups of {}, and the waves of {} have {} threads", to_string(target), target.subgroup_size,
                processor, amd_wave_size(processor));
   }
-  for (const DType factors : {DType::F16, DType::BF16}) {
-    const std::optional<MatrixShape> shape = cooperative_shape(target, factors);
+  for (const DType operand_type : {DType::F16, DType::BF16}) {
+    const std::optional<MatrixShape> shape = cooperative_shape(target, operand_type);
     if (shape && (shape != MatrixShape{} || amd_matrix_unit(processor) == AmdMatrixUnit::None)) {
-      user_error("{} has the feature {}, which {} lacks", to_string(target), cooperative_feature(factors, *shape),
+      user_error("{} has the feature {}, which {} lacks", to_string(target), cooperative_feature(operand_type, *shape),
                  processor);
     }
   }

@@ -8,9 +8,9 @@ namespace isorun::compiler::emit {
 /// The side of the matrices that AMD's instructions multiply, and the threads in one run of a wave.
 inline constexpr int kAmdMatrixSide = 16;
 
-/// Where the threads of a wave hold a cooperative matrix. Thread t has a strip of row t % 16 of a left factor, or of
-/// column t % 16 of a right factor or of the sums. Its lane i is element (t / 16) * run_step + i * lane_step of that
-/// row or column.
+/// Where the threads of a wave hold a cooperative matrix. Thread t has a strip of row t % 16 of a left operand, or of
+/// column t % 16 of a right operand or of the accumulators. Its lane i is element (t / 16) * run_step + i * lane_step
+/// of that row or column.
 struct Fragment {
   int lanes = 0;
   int run_step = 0;
@@ -19,8 +19,8 @@ struct Fragment {
 
 constexpr Fragment amd_fragment(AmdMatrixUnit unit, kernel::Matrix::Role role) {
   if (unit == AmdMatrixUnit::Mfma) return {.lanes = 4, .run_step = 4};
-  if (role == kernel::Matrix::Role::Sums) return {.lanes = 8, .run_step = 1, .lane_step = 2};
-  // Both halves of the wave must hold all of a factor.
+  if (role == kernel::Matrix::Role::Accumulator) return {.lanes = 8, .run_step = 1, .lane_step = 2};
+  // Both halves of the wave must hold all of an operand.
   return {.lanes = 16, .run_step = 0};
 }
 

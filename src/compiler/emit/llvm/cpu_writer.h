@@ -9,7 +9,7 @@
 namespace isorun::compiler::emit {
 
 struct DotProductKind {
-  /// The element type of the first factor.
+  /// The element type of the first operand.
   DType first;
   bool has_small_pairs;
 };

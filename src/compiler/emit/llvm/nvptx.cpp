@@ -18,7 +18,7 @@ using kernel::Space;
 
 /// One row of banks, so that a schedule's padding and swizzles mean the same in every Shared memory.
 constexpr int64_t kSharedAlignment = 128;
-/// The period of WideMultiply's swizzle, which the hardware takes from the address itself.
+/// The period of WarpgroupMultiply's swizzle, which the hardware takes from the address itself.
 constexpr int64_t kSwizzleBytes = 1024;
 
 /// "{$2, $3}": a vector of operands of inline assembly.
@@ -158,8 +158,8 @@ class PtxWriter final : public GpuWriter {
       case Op::AsyncWait: return assembly(format("cp.async.wait_group {};", instruction.get<kernel::InFlight>().most));
       case Op::MatrixLoad: return matrix_load(instruction, operands[0]);
       case Op::MatrixMultiply: return matrix_multiply(instruction, operands);
-      case Op::WideMultiply: return wide_multiply(instruction, operands);
-      case Op::WideWait: return wide_wait(instruction.get<kernel::InFlight>().most, operands[0]);
+      case Op::WarpgroupMultiply: return warpgroup_multiply(instruction, operands);
+      case Op::WarpgroupWait: return warpgroup_wait(instruction.get<kernel::InFlight>().most, operands[0]);
       case Op::GridWait: return assembly("griddepcontrol.wait;");
       case Op::GridRelease: return assembly("griddepcontrol.launch_dependents;");
       default: internal_error("kernel {} has an operation that PTX lacks", kernel().name);
@@ -214,36 +214,35 @@ class PtxWriter final : public GpuWriter {
     const DType type = instruction.get<MatrixInstruction>().lhs;
     const Values a = to_words(operands[0]);
     const Values b = to_words(operands[1]);
-    llvm::Value* sums = operands[2];
-    if (type != DType::F32) return mma(16, to_string(type), {a[0], a[1], a[2], a[3], b[0], b[1]}, sums);
-    // The instruction for TF32 takes half the depth, with each thread's terms 4 apart. The order of terms is free, as
-    // long as both factors have the same.
-    sums = mma(8, "tf32", {a[0], a[2], a[1], a[3], b[0], b[1]}, sums);
-    return mma(8, "tf32", {a[4], a[6], a[5], a[7], b[2], b[3]}, sums);
+    llvm::Value* accumulators = operands[2];
+    if (type != DType::F32) return mma(16, to_string(type), {a[0], a[1], a[2], a[3], b[0], b[1]}, accumulators);
+    // The instruction for TF32 takes half K, with each thread's terms 4 apart. The order of terms is free, as
+    // long as both operands have the same.
+    accumulators = mma(8, "tf32", {a[0], a[2], a[1], a[3], b[0], b[1]}, accumulators);
+    return mma(8, "tf32", {a[4], a[6], a[5], a[7], b[2], b[3]}, accumulators);
   }
 
-  llvm::Value* mma(int depth, std::string_view type, Values inputs, llvm::Value* sums) {
-    for (int lane = 0; lane < 4; ++lane) inputs.push_back(extract(sums, lane));
-    const std::string text =
-        format("mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32 {2}, {3}, {4}, {5};", depth, type,
-               operand_list(0, 4), operand_list(4, 4), operand_list(8, 2), operand_list(10, 4));
+  llvm::Value* mma(int k, std::string_view type, Values inputs, llvm::Value* accumulators) {
+    for (int lane = 0; lane < 4; ++lane) inputs.push_back(extract(accumulators, lane));
+    const std::string text = format("mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32 {2}, {3}, {4}, {5};", k, type,
+                                    operand_list(0, 4), operand_list(4, 4), operand_list(8, 2), operand_list(10, 4));
     return concatenate(assembly(text, ir().getFloatTy(), 4, inputs, true));
   }
 
   llvm::Value* barrier() {
     // wgmma reads shared memory by another path than the threads write it.
-    if (has_wide_multiply_) assembly("fence.proxy.async.shared::cta;");
+    if (has_wgmma_) assembly("fence.proxy.async.shared::cta;");
     return ir().CreateIntrinsic(llvm::Intrinsic::nvvm_barrier0, {}, {});
   }
 
-  /// Runs `text` on the lanes of `sums`, which are its first operands, and `inputs`, which follow.
-  llvm::Value* update_sums(const std::string& text, llvm::Value* sums, Values inputs) {
-    const auto lanes = static_cast<int>(llvm::cast<llvm::FixedVectorType>(sums->getType())->getNumElements());
-    for (int lane = 0; lane < lanes; ++lane) inputs.push_back(extract(sums, lane));
+  /// Runs `text` on the lanes of `accumulators`, which are its first operands, and `inputs`, which follow.
+  llvm::Value* update_sums(const std::string& text, llvm::Value* accumulators, Values inputs) {
+    const auto lanes = static_cast<int>(llvm::cast<llvm::FixedVectorType>(accumulators->getType())->getNumElements());
+    for (int lane = 0; lane < lanes; ++lane) inputs.push_back(extract(accumulators, lane));
     return concatenate(assembly(text, ir().getFloatTy(), lanes, inputs, false, true));
   }
 
-  llvm::Value* wide_multiply(const kernel::Instruction& instruction, const Values& operands) {
+  llvm::Value* warpgroup_multiply(const kernel::Instruction& instruction, const Values& operands) {
     // A descriptor counts in 16 bytes. Beside the address it gives the distance between runs of 8 lines, and the
     // swizzle.
     constexpr uint64_t kLayout = uint64_t{1} << 16 | uint64_t{kSwizzleBytes / 16} << 32 | uint64_t{1} << 62;
@@ -251,25 +250,25 @@ class PtxWriter final : public GpuWriter {
     const auto& wgmma = instruction.get<MatrixInstruction>();
     Values descriptors;
     std::string text = "wgmma.fence.sync.aligned;";
-    for (int depth = 0; depth < wgmma.shape.k; depth += 16) {
+    for (int k = 0; k < wgmma.shape.k; k += 16) {
       text += format("\n\twgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, ${3}, ${4}, 1, 1, 1, 0, 0;",
                      wgmma.shape.n, to_string(wgmma.lhs), operand_list(0, lanes), lanes + descriptors.size(),
                      lanes + descriptors.size() + 1);
       for (const int which : {0, 1}) {
         llvm::Value* start = ir().CreatePtrToInt(address(instruction.memory, operands[which]), ir().getInt32Ty());
         llvm::Value* field = ir().CreateAnd(ir().CreateLShr(start, 4), 0x3fff);
-        field = ir().CreateAdd(field, ir().getInt32(static_cast<uint32_t>(kLayout) + depth / 8));
+        field = ir().CreateAdd(field, ir().getInt32(static_cast<uint32_t>(kLayout) + k / 8));
         descriptors.push_back(ir().CreateOr(ir().CreateZExt(field, ir().getInt64Ty()), kLayout >> 32 << 32));
       }
     }
     return update_sums(text + "\n\twgmma.commit_group.sync.aligned;", operands[2], descriptors);
   }
 
-  llvm::Value* wide_wait(int64_t unfinished, llvm::Value* sums) {
-    return update_sums(format("wgmma.wait_group.sync.aligned {};", unfinished), sums, {});
+  llvm::Value* warpgroup_wait(int64_t unfinished, llvm::Value* accumulators) {
+    return update_sums(format("wgmma.wait_group.sync.aligned {};", unfinished), accumulators, {});
   }
 
-  bool has_wide_multiply_ = has_operation(kernel().body, Op::WideMultiply);
+  bool has_wgmma_ = has_operation(kernel().body, Op::WarpgroupMultiply);
 };
 
 void annotate(llvm::Function* function, llvm::StringRef key, int value) {

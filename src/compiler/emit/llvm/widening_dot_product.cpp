@@ -5,8 +5,8 @@
 namespace isorun::compiler::emit {
 
 llvm::Value* widening_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> operands, DotProductKind kind) {
-  llvm::Value* sums = operands[2];
-  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(sums->getType());
+  llvm::Value* accumulators = operands[2];
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(accumulators->getType());
   const int steps = 4 / byte_size(kind.first);
   for (int step = 0; step < steps; ++step) {
     llvm::Value* first = ir.CreateExtractElement(operands[0], step);
@@ -17,10 +17,10 @@ llvm::Value* widening_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Va
       first = ir.CreateVectorSplat(vector->getNumElements(), first);
       second = ir.CreateShuffleVector(operands[1], llvm::createStrideMask(step, steps, vector->getNumElements()));
     }
-    first = ir.CreateSExt(first, sums->getType());
-    sums = ir.CreateAdd(sums, ir.CreateMul(first, ir.CreateSExt(second, sums->getType())));
+    first = ir.CreateSExt(first, accumulators->getType());
+    accumulators = ir.CreateAdd(accumulators, ir.CreateMul(first, ir.CreateSExt(second, accumulators->getType())));
   }
-  return sums;
+  return accumulators;
 }
 
 }  // namespace isorun::compiler::emit

@@ -29,8 +29,8 @@ Value* narrow_source(llvm::IRBuilder<>& ir, Value* wide) {
 Value* x86_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<Value*> operands, DotProductKind kind) {
   using namespace llvm::Intrinsic;
   Value* second = operands[1];
-  Value* sums = operands[2];
-  const unsigned lanes = lanes_of(sums);
+  Value* accumulators = operands[2];
+  const unsigned lanes = lanes_of(accumulators);
   const auto by_width = [&](ID sse, ID avx2, ID avx512) { return lanes == 16 ? avx512 : lanes == 8 ? avx2 : sse; };
   Value* words = ir.CreateVectorSplat(lanes, ir.CreateBitCast(operands[0], ir.getInt32Ty()));
   Value* first = ir.CreateBitCast(words, second->getType());
@@ -40,10 +40,10 @@ Value* x86_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<Value*> operands, D
     second = llvm::ConstantInt::get(first->getType(), 1);
   } else if (lanes_of(operands[0]) == 4) {
     const ID add_fours = by_width(x86_avx512_vpdpbusd_128, x86_avx512_vpdpbusd_256, x86_avx512_vpdpbusd_512);
-    return ir.CreateIntrinsic(add_fours, {}, {sums, words, ir.CreateBitCast(second, sums->getType())});
+    return ir.CreateIntrinsic(add_fours, {}, {accumulators, words, ir.CreateBitCast(second, accumulators->getType())});
   }
   const ID add_pairs = by_width(x86_sse2_pmadd_wd, x86_avx2_pmadd_wd, x86_avx512_pmaddw_d_512);
-  return ir.CreateAdd(sums, ir.CreateIntrinsic(add_pairs, {}, {first, second}));
+  return ir.CreateAdd(accumulators, ir.CreateIntrinsic(add_pairs, {}, {first, second}));
 }
 
 Value* x86_narrow_product(llvm::IRBuilder<>& ir, Value* wide) {

@@ -172,17 +172,17 @@ Id Arithmetic::add(DType type, Id a, Id b) {
 Id Arithmetic::divide(ScalarOp op, DType type, Id a, Id b) {
   const Id result = out_.type(type);
   const bool sign = is_signed(type);
-  const bool is_wide = bit_width(type) == 64;
+  const bool is_64_bit = bit_width(type) == 64;
   const auto equals = [&](Bits bits) { return apply(ScalarOp::Eq, DType::Bool, type, {b, out_.constant(type, bits)}); };
   Id special = equals(0);
   if (sign) special = apply(ScalarOp::Or, DType::Bool, DType::Bool, {special, equals(~Bits{0})});
   const Id divisor = select(type, special, out_.constant(type, 1), b);
   // Vulkan leaves OpSRem undefined for negative operands.
-  if (op == ScalarOp::Rem && !sign && !is_wide) return out_.op(spv::OpUMod, result, {a, divisor});
+  if (op == ScalarOp::Rem && !sign && !is_64_bit) return out_.op(spv::OpUMod, result, {a, divisor});
 
   Id quotient = out_.op(sign ? spv::OpSDiv : spv::OpUDiv, result, {a, divisor});
   // NVIDIA's driver 580 can go wrong in adding a constant to what it recognises as a 64-bit remainder.
-  if (is_wide) quotient = hide(type, quotient);
+  if (is_64_bit) quotient = hide(type, quotient);
   if (op == ScalarOp::Rem) return out_.op(spv::OpISub, result, {a, out_.op(spv::OpIMul, result, {quotient, divisor})});
   if (divisor == b) return quotient;
   return select(type, special, sign ? out_.op(spv::OpIMul, result, {a, b}) : out_.constant(type, 0), quotient);

@@ -62,8 +62,8 @@ void CooperativeMatrices::store(const kernel::Type& matrix, const Place& place, 
   out_.statement(kOpStore, operands);
 }
 
-Id CooperativeMatrices::multiply(const kernel::Type& sums, const Words& operands) {
-  return out_.op(kOpMulAdd, type(sums), operands);
+Id CooperativeMatrices::multiply(const kernel::Type& accumulators, const Words& operands) {
+  return out_.op(kOpMulAdd, type(accumulators), operands);
 }
 
 }  // namespace isorun::compiler::emit::spirv

@@ -21,8 +21,8 @@ class CooperativeMatrices {
   Id constant(const kernel::Type& matrix, Bits bits);
   Id load(const kernel::Type& matrix, const Place& place);
   void store(const kernel::Type& matrix, const Place& place, Id value);
-  /// `operands` are the two factors and the sums.
-  Id multiply(const kernel::Type& sums, const Words& operands);
+  /// `operands` are the two matrices and the accumulators.
+  Id multiply(const kernel::Type& accumulators, const Words& operands);
 
  private:
   Id element_type(DType element);

@@ -27,7 +27,7 @@ std::string lower_case(std::string_view text) {
   return result;
 }
 
-/// Exporters write "?", "-1" or "None" for any open dimension.
+/// Exporters write "?", "-1" or "None" for any dynamic dimension.
 bool is_real_name(std::string_view name) {
   return std::ranges::any_of(name, [](unsigned char c) { return std::isalpha(c); }) && lower_case(name) != "none";
 }
@@ -56,7 +56,7 @@ Shape given_shape(const std::vector<int64_t>& sizes, const std::optional<std::ve
 
 }  // namespace
 
-Shape InputShapes::open_shape(const std::vector<Dimension>& dimensions) {
+Shape InputShapes::dynamic_shape(const std::vector<Dimension>& dimensions) {
   Shape shape;
   std::set<std::string_view> seen;
   for (const Dimension& dimension : dimensions) {
@@ -81,7 +81,7 @@ Shape InputShapes::open_shape(const std::vector<Dimension>& dimensions) {
 Shape InputShapes::shape_of(std::string_view input, const std::optional<std::vector<Dimension>>& declared) {
   if (const std::vector<int64_t>* given = find_setting(options_.shapes, input)) return given_shape(*given, declared);
   if (!declared) user_error("the model does not give its rank; say --shape {}=1x3x224x224 or the like", input);
-  return open_shape(*declared);
+  return dynamic_shape(*declared);
 }
 
 void check_options(const Options& options, const std::set<std::string_view>& inputs,

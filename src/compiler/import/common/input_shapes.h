@@ -13,11 +13,11 @@ struct Dimension {
   /// Negative if open.
   int64_t size = -1;
   std::string_view name;
-  /// The size that the model suggests for an open dimension; 0 if none.
+  /// The size that the model suggests for a dynamic dimension; 0 if none.
   int64_t typical = 0;
 };
 
-/// Gives the inputs of one form their shapes, from what the model declares and the user fixes.
+/// Gives the inputs of one specialization their shapes, from what the model declares and the user fixes.
 class InputShapes {
  public:
   /// With `speculate`, dimensions of one name are taken as equal.
@@ -31,7 +31,7 @@ class InputShapes {
   bool shares_sizes() const { return shares_sizes_; }
 
  private:
-  tensor::Shape open_shape(const std::vector<Dimension>& dimensions);
+  tensor::Shape dynamic_shape(const std::vector<Dimension>& dimensions);
 
   const Options& options_;
   tensor::Builder& builder_;

@@ -5,7 +5,7 @@
 
 namespace isorun::compiler::import::litert {
 
-/// Lowers the subgraphs that one form of an entry point runs. Each is inlined where it is called.
+/// Lowers the subgraphs that one specialization of an entry point runs. Each is inlined where it is called.
 class GraphLowering {
  public:
   GraphLowering(const Model& model, Builder& builder, Variables& variables)

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "compiler/import/common/errors.h"
-#include "compiler/import/common/forms.h"
 #include "compiler/import/common/input_shapes.h"
+#include "compiler/import/common/specializations.h"
 #include "compiler/import/litert/graph_lowering.h"
 #include "compiler/import/litert/registry.h"
 
@@ -39,7 +39,7 @@ std::vector<Signature> entry_points(const Model& model) {
   return entries;
 }
 
-/// The file has no names for open dimensions, so each is named after its place.
+/// The file has no names for dynamic dimensions, so each is named after its place.
 std::string dimension_name(size_t place, size_t rank) {
   return place == 0 && rank > 1 ? "batch" : isorun::format("dim{}", place);
 }
@@ -47,7 +47,7 @@ std::string dimension_name(size_t place, size_t rank) {
 std::vector<std::string> dimension_names(const TensorInfo& info) {
   std::vector<std::string> names(info.shape.size());
   for (size_t d = 0; d < names.size(); ++d) {
-    if (info.open_shape[d] < 0) names[d] = dimension_name(d, names.size());
+    if (info.dynamic_shape[d] < 0) names[d] = dimension_name(d, names.size());
   }
   return names;
 }
@@ -66,10 +66,10 @@ void check_names(const Model& model, const std::vector<Signature>& entries, cons
   check_options(options, inputs, {dimensions.begin(), dimensions.end()});
 }
 
-/// Appends one form of an entry point.
-class Form {
+/// Appends one specialization of an entry point.
+class Specialization {
  public:
-  Form(const Model& model, const Signature& entry, const Options& options, bool speculate)
+  Specialization(const Model& model, const Signature& entry, const Options& options, bool speculate)
       : model_(model),
         entry_(entry),
         graph_(model.subgraphs[entry.subgraph]),
@@ -114,7 +114,7 @@ class Form {
     const tensor::Port port{port_name(input, "input", function_.inputs), dimension_names(info)};
     std::vector<Dimension> dimensions;
     for (size_t d = 0; d < info.shape.size(); ++d) {
-      dimensions.push_back({info.open_shape[d], port.dimension_names[d], info.shape[d] > 1 ? info.shape[d] : 0});
+      dimensions.push_back({info.dynamic_shape[d], port.dimension_names[d], info.shape[d] > 1 ? info.shape[d] : 0});
     }
     try {
       return builder_.input(port, info.type, shapes_.shape_of(input.name, dimensions));
@@ -148,7 +148,8 @@ tensor::Program import_model(const Bytes& file, const Options& options) {
   }
   Variables variables(program.variables);
   for (const Signature& entry : entries) {
-    add_forms([&](bool speculate) { return Form(model, entry, options, speculate).add_to(program, variables); });
+    add_specializations(
+        [&](bool speculate) { return Specialization(model, entry, options, speculate).add_to(program, variables); });
   }
   return program;
 }

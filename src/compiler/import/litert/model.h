@@ -44,7 +44,7 @@ struct TensorInfo {
   /// Of a tensor that is computed, this is only what the converter saw.
   Ints shape;
   /// As `shape`, with -1 for the sizes that are open.
-  Ints open_shape;
+  Ints dynamic_shape;
   /// Without scales if the tensor is not quantised, or is quantised in blocks.
   Quantization quantization;
   std::optional<Blocks> blocks;

@@ -144,16 +144,16 @@ TensorInfo read_tensor(const FlatTable& table, const std::vector<Bytes>& buffers
     kQuantization,
     kIsState,
     kSparsity,
-    kOpenShape,
+    kDynamicShape,
     kExternal = 10
   };
   TensorInfo info{.name = table.text(kName),
                   .shape = table.list<int32_t, int64_t>(kShape),
-                  .open_shape = table.list<int32_t, int64_t>(kOpenShape),
+                  .dynamic_shape = table.list<int32_t, int64_t>(kDynamicShape),
                   .is_state = table.scalar<uint8_t>(kIsState) != 0};
-  if (info.open_shape.size() != info.shape.size()) info.open_shape = info.shape;
+  if (info.dynamic_shape.size() != info.shape.size()) info.dynamic_shape = info.shape;
   for (size_t d = 0; d < info.shape.size(); ++d) {
-    if (info.open_shape[d] >= 0) info.open_shape[d] = info.shape[d];
+    if (info.dynamic_shape[d] >= 0) info.dynamic_shape[d] = info.shape[d];
     if (info.shape[d] == -1) info.shape[d] = 1;
   }
   const int64_t count = count_elements(info.shape);

@@ -1,6 +1,6 @@
 #include "compiler/import/onnx/import.h"
 
-#include "compiler/import/common/forms.h"
+#include "compiler/import/common/specializations.h"
 #include "compiler/import/onnx/annotate.h"
 #include "compiler/import/onnx/graph_lowering.h"
 #include "compiler/import/onnx/metadata.h"
@@ -27,11 +27,12 @@ void number_nodes(Graph& graph, std::vector<tensor::Origin>& origins) {
   }
 }
 
-/// Appends one form, and says whether it serves inputs of every size.
-bool add_form(const Model& model, const Options& options, Form form, tensor::Program& program) {
+/// Appends one specialization, and says whether it serves inputs of every size.
+bool add_specialization(const Model& model, const Options& options, Specialization specialization,
+                        tensor::Program& program) {
   tensor::Function function{"main"};
-  Builder builder(function, form.speculate);
-  Ports ports(model.graph, options, form, builder);
+  Builder builder(function, specialization.speculate);
+  Ports ports(model.graph, options, specialization, builder);
   ports.declare_outputs(GraphLowering(model, builder).lower_main(ports.declare_inputs()));
   const bool is_general = function.assumptions.empty() && !ports.shares_sizes();
   program.functions.push_back(std::move(function));
@@ -55,9 +56,10 @@ tensor::Program import_model(const Bytes& file, const Options& options) {
     number_nodes(function.body, program.origins);
   }
 
-  add_forms([&](bool speculate) { return add_form(model, options, {.speculate = speculate}, program); });
+  add_specializations(
+      [&](bool speculate) { return add_specialization(model, options, {.speculate = speculate}, program); });
   if (model.ir_version >= kFirstIrWithDefaults && has_default_inputs(model.graph)) {
-    try_add_form([&] { return add_form(model, options, {.takes_defaults = true}, program); });
+    try_add_specialization([&] { return add_specialization(model, options, {.takes_defaults = true}, program); });
   }
   declare_random_state(program);
   return program;

@@ -5,10 +5,11 @@
 
 namespace isorun::compiler::import {
 
-/// Lowers an ONNX model to forms of the entry point "main". Throws a UserError that starts with `options.path`.
+/// Lowers an ONNX model to specializations of the entry point "main". Throws a UserError that starts with
+/// `options.path`.
 ///
-/// The first form assumes what is likely of the input sizes. If that narrows them, a general form follows; and if
-/// inputs have initializers, which those forms fold, a last one lets the user replace them.
+/// The first specialization assumes what is likely of the input sizes. If that narrows them, a general specialization
+/// follows; and if inputs have initializers, which those specializations fold, a last one lets the user replace them.
 tensor::Program import_onnx(const Bytes& model, const Options& options);
 
 }  // namespace isorun::compiler::import

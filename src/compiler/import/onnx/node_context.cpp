@@ -69,7 +69,7 @@ Tensors NodeContext::inputs(size_t first) const {
 
 Exprs NodeContext::read_ints(size_t i) const {
   if (is_float(input(i).type)) user_error("input {} must hold integers, but is {}", i, describe(value(i)));
-  if (!input(i).elements().is_constant()) throw OpenLength{i};
+  if (!input(i).elements().is_constant()) throw DynamicLength{i};
   Exprs values = builder.read_ints(input(i));
   for (Expr& value : values) {
     // PyTorch guards each size of an Expand against being -1.

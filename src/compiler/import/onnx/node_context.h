@@ -25,7 +25,7 @@ struct Outputs {
 };
 
 /// Thrown by NodeContext::read_ints for a list whose length is open, and handled by lower_for_any_length.
-struct OpenLength {
+struct DynamicLength {
   size_t input;
 };
 

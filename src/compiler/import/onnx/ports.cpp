@@ -42,8 +42,11 @@ void collect_dimension_names(const Type& type, std::set<std::string_view>& names
 
 }  // namespace
 
-Ports::Ports(const Graph& graph, const Options& options, Form form, Builder& builder)
-    : graph_(graph), form_(form), builder_(builder), shapes_(options, builder, form.speculate) {}
+Ports::Ports(const Graph& graph, const Options& options, Specialization specialization, Builder& builder)
+    : graph_(graph),
+      specialization_(specialization),
+      builder_(builder),
+      shapes_(options, builder, specialization.speculate) {}
 
 Text Ports::declare_text(tensor::Port port, Shape shape, int64_t typical_width) {
   port.is_text = true;
@@ -111,7 +114,7 @@ Values Ports::declare_inputs() {
       const auto found = initializers.find(input.name);
       if (found == initializers.end()) {
         values.push_back(declare_input(name, input.type));
-      } else if (form_.takes_defaults) {
+      } else if (specialization_.takes_defaults) {
         values.push_back(declare_default(name, input.type, *found->second));
       } else {
         values.emplace_back();

@@ -5,23 +5,23 @@
 
 namespace isorun::compiler::import::onnx {
 
-/// What sets one form of the entry point apart.
-struct Form {
+/// What sets one specialization of the entry point apart.
+struct Specialization {
   /// Dimensions of one name are taken as equal, and operators may assume what is likely.
   bool speculate = false;
   /// Inputs that have an initializer can be given; otherwise they are constants.
   bool takes_defaults = false;
 };
 
-/// Declares the inputs and outputs of one form of the main graph.
+/// Declares the inputs and outputs of one specialization of the main graph.
 ///
 /// Ports are tensors. A sequence NAME is passed as NAME.values and NAME.shapes, the tensors of a PackedList; an
 /// optional as the Bool NAME.present, followed by its content.
 class Ports {
  public:
-  Ports(const Graph& graph, const Options& options, Form form, Builder& builder);
+  Ports(const Graph& graph, const Options& options, Specialization specialization, Builder& builder);
 
-  /// A value for each input of the graph; omitted for those that are constants in this form.
+  /// A value for each input of the graph; omitted for those that are constants in this specialization.
   Values declare_inputs();
   void declare_outputs(const Values& values);
 
@@ -37,7 +37,7 @@ class Ports {
   void declare_output(const std::string& name, const Type& type, const Value& value);
 
   const Graph& graph_;
-  Form form_;
+  Specialization specialization_;
   Builder& builder_;
   InputShapes shapes_;
 };

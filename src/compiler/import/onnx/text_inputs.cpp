@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/import/onnx/open_lengths.h"
+#include "compiler/import/onnx/dynamic_lengths.h"
 
 namespace isorun::compiler::import::onnx {
 namespace {

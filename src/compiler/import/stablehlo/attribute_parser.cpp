@@ -80,10 +80,10 @@ Type AttributeParser::tensor_type() {
     in_.expect("x");
   } else {
     for (shape.emplace(); in_.peek() == '?' || std::isdigit(static_cast<uint8_t>(in_.peek())); in_.expect("x")) {
-      shape->push_back(in_.accept("?") ? kOpenSize : in_.digits());
+      shape->push_back(in_.accept("?") ? kDynamicSize : in_.digits());
     }
     Ints known = *shape;
-    std::ranges::replace(known, kOpenSize, 1);
+    std::ranges::replace(known, kDynamicSize, 1);
     if (known.size() > kMaxRank || !has_fixed_size({.shape = known})) in_.fail_at(start, "this tensor is too large");
   }
   Type result = type();

@@ -36,7 +36,7 @@ Shape Context::read_shape(size_t i, size_t result) const {
   const size_t rank = declared ? declared->size() : ops::fixed(input(i).elements(), "the rank of the result");
   Shape shape = ops::checked_shape(b, read_ints(i, rank));
   for (size_t d = 0; d < rank; ++d) {
-    const bool is_fixed = declared && (*declared)[d] != kOpenSize;
+    const bool is_fixed = declared && (*declared)[d] != kDynamicSize;
     shape[d] = is_fixed ? ops::require_equal(b, (*declared)[d], shape[d], "the declared and given size")
                         : ops::choose(b, ge(shape[d], 0), shape[d], 0);
   }
@@ -52,7 +52,7 @@ const Type& Context::tensor_result(const Operation& op, size_t i) {
 
 Shape Context::result_shape(size_t i) const {
   const std::optional<Ints>& sizes = tensor_result(op, i).shape;
-  if (!sizes || std::ranges::count(*sizes, kOpenSize) != 0) user_error("its result must have a fixed shape");
+  if (!sizes || std::ranges::count(*sizes, kDynamicSize) != 0) user_error("its result must have a fixed shape");
   return {sizes->begin(), sizes->end()};
 }
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "compiler/import/common/errors.h"
-#include "compiler/import/common/forms.h"
 #include "compiler/import/common/input_shapes.h"
+#include "compiler/import/common/specializations.h"
 #include "compiler/import/stablehlo/parser.h"
 #include "compiler/import/stablehlo/ports.h"
 #include "compiler/import/stablehlo/scanner.h"
@@ -33,7 +33,7 @@ class Importer {
     program_.metadata.emplace_back("format", "stablehlo");
     if (!module_.name().empty()) program_.metadata.emplace_back("module", module_.name());
     for (const Operation* function : module_.entry_points()) {
-      add_forms([&](bool speculate) {
+      add_specializations([&](bool speculate) {
         tensor::Function form = lower(*function, speculate, {});
         if (const EqualSizes equal = find_equal_sizes(form); !equal.empty()) form = lower(*function, speculate, equal);
         return program_.functions.emplace_back(std::move(form)).assumptions.empty();

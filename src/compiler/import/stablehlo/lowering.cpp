@@ -18,7 +18,7 @@ void replace_tensors(Values& values, Tensors::const_iterator& next) {
 }
 
 std::string declared_text(const Type& type) {
-  const auto size_text = [](int64_t size) { return size == kOpenSize ? "?" : std::to_string(size); };
+  const auto size_text = [](int64_t size) { return size == kDynamicSize ? "?" : std::to_string(size); };
   return isorun::format("{}[{}]", to_string(type.element), type.shape ? join(*type.shape, ",", size_text) : "...");
 }
 
@@ -175,20 +175,21 @@ Value Lowering::conform(Value value, const Type& declared) {
   }
   for (size_t i = 0; i < value.items.size(); ++i) value.items[i] = conform(value.items[i], declared.items[i]);
   if (value.is_tuple()) return value;
-  const Ints sizes = declared.shape.value_or(Ints(value.tensor.rank(), kOpenSize));
+  const Ints sizes = declared.shape.value_or(Ints(value.tensor.rank(), kDynamicSize));
   if (value.scalar.defined()) {
     if (value.scalar.type() == declared.element && std::ranges::count(sizes, 1) == std::ssize(sizes)) return value;
     user_error("a scalar of {} is declared as {}", to_string(value.scalar.type()), declared_text(declared));
   }
 
   const Tensor& x = value.tensor;
-  const auto fits = [](const Expr& size, int64_t want) { return want == kOpenSize || !eq(size, want).is_false(); };
+  const auto fits = [](const Expr& size, int64_t want) { return want == kDynamicSize || !eq(size, want).is_false(); };
   if (x.type != declared.element || !std::ranges::equal(x.shape, sizes, fits)) {
     user_error("a value of {}{} is declared as {}", to_string(x.type), to_string(x.shape), declared_text(declared));
   }
   Shape shape = x.shape;
   for (size_t d = 0; d < shape.size(); ++d) {
-    if (sizes[d] != kOpenSize) shape[d] = ops::require_equal(builder, sizes[d], shape[d], "the declared and true size");
+    if (sizes[d] != kDynamicSize)
+      shape[d] = ops::require_equal(builder, sizes[d], shape[d], "the declared and true size");
   }
   if (shape == x.shape) return value;
   return builder.map(shape, [&](const Position& p) { return x.at(p); });

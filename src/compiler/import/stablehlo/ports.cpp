@@ -18,7 +18,7 @@ std::string annotation(const Operation& function, std::string_view lists, size_t
   return found == nullptr ? "" : found->items.empty() ? found->text : found->items[0].text;
 }
 
-/// For open sizes JAX wraps the function in one that tests them, and names the arguments of the inner one alone.
+/// For dynamic sizes JAX wraps the function in one that tests them, and names the arguments of the inner one alone.
 std::string name_in_wrapped(const Module& module, const Operation& function, const Argument& argument) {
   for (const Operation& op : function.regions[0].operations) {
     if (op.name != "func.call" || op.attributes.text_at("callee") != kWrapped) continue;

@@ -16,7 +16,7 @@ Values declare_inputs(Builder& b, const Module& module, const Operation& functio
                       const EqualSizes& equal);
 void declare_outputs(Builder& b, const Operation& function, const Values& results);
 
-/// The text has no names for open sizes. This finds those that every run checks to be equal, since code is better if
+/// The text has no names for dynamic sizes. This finds those that every run checks to be equal, since code is better if
 /// they are one symbol.
 EqualSizes find_equal_sizes(const tensor::Function& function);
 

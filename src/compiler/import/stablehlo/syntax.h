@@ -21,7 +21,7 @@ struct Place {
 /// "12:5"
 std::string to_string(const Place& place);
 
-inline constexpr int64_t kOpenSize = -1;
+inline constexpr int64_t kDynamicSize = -1;
 
 struct Type {
   enum class Kind : uint8_t { Tensor, Tuple, Token, Unsupported };

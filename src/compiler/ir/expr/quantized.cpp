@@ -34,21 +34,23 @@ std::optional<Interval> range_of(const Expr& e) {
 
 std::optional<Quantized> match_centered(const Expr& e) {
   const bool subtracts = e.is(ScalarOp::Sub) && is_roomy(e.type());
-  const Expr steps = before_widening(subtracts ? e.operand(0) : e);
-  const auto range = range_of(steps);
-  if (!range || !steps.contains(ExprKind::Load)) return std::nullopt;
-  return Quantized{steps, *range, subtracts ? before_widening(e.operand(1)) : Expr()};
+  const Expr value = before_widening(subtracts ? e.operand(0) : e);
+  const auto range = range_of(value);
+  if (!range || !value.contains(ExprKind::Load)) return std::nullopt;
+  return Quantized{value, *range, subtracts ? before_widening(e.operand(1)) : Expr()};
 }
 
 }  // namespace
 
-bool Quantized::has_plain_zero() const {
-  if (!zero.defined()) return true;
-  const auto zeros = range_of(zero);
+bool Quantized::has_plain_zero_point() const {
+  if (!zero_point.defined()) return true;
+  const auto zeros = range_of(zero_point);
   return zeros && zeros->low >= range.low && zeros->high <= range.high;
 }
 
-Expr Quantized::zero_as(DType type) const { return zero.defined() ? cast(type, zero) : constant(type, 0); }
+Expr Quantized::zero_point_as(DType type) const {
+  return zero_point.defined() ? cast(type, zero_point) : constant(type, 0);
+}
 
 std::optional<Quantized> match_quantized(const Expr& element) {
   if (!element.is(ScalarOp::Mul) || element.type() != DType::F32) return match_centered(element);

@@ -157,14 +157,14 @@ Expr transform(const Expr& e, ExprKind kind, FunctionRef<Expr(const Expr&)> chan
   return Rewriter(before, after).rewrite(e);
 }
 
-Expr guard(const Expr& value, const Expr& predicate) {
+Expr predicated(const Expr& value, const Expr& predicate) {
   if (predicate.is_true()) return value;
   const auto restrict = [&](const Expr& e) { return load(e.id(), e.type(), e.position(), e.predicate() & predicate); };
-  const Expr guarded = transform(value, ExprKind::Load, restrict);
+  const Expr restricted = transform(value, ExprKind::Load, restrict);
   const bool converts =
       value.is(ScalarOp::Cast) && operand_type(value) != DType::F8E8M0 && value.type() != DType::F8E8M0;
   const bool gives_zero = (converts ? value.operand(0) : value).kind() == ExprKind::Load;
-  return gives_zero ? guarded : select(predicate, guarded, constant_bits(value.type(), 0));
+  return gives_zero ? restricted : select(predicate, restricted, constant_bits(value.type(), 0));
 }
 
 Bits typical_bits(const Expr& e) {

@@ -42,7 +42,7 @@ ExprMap make_substitution(std::span<const Expr> from, std::span<const Expr> to);
 Expr transform(const Expr& e, ExprKind kind, FunctionRef<Expr(const Expr&)> change);
 
 /// `value` where `predicate` holds and zero elsewhere, with every Load in it reading nothing where it does not.
-Expr guard(const Expr& value, const Expr& predicate);
+Expr predicated(const Expr& value, const Expr& predicate);
 
 /// A host value with every symbol at its hint.
 int64_t estimate(const Expr& size);

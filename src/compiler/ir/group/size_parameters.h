@@ -5,7 +5,7 @@
 
 namespace isorun::compiler::group {
 
-/// A group whose open sizes are parameters, numbered in order of use. Layers that do the same work on sizes of
+/// A group whose dynamic sizes are parameters, numbered in order of use. Layers that do the same work on sizes of
 /// different origin give the same one, and so are scheduled and compiled once.
 struct ParametricGroup {
   Group group;

@@ -18,7 +18,7 @@ namespace isorun::compiler::kernel {
 /// A cooperative matrix: one that a subgroup's threads hold between them, in a layout that only the device knows.
 struct Matrix {
   /// Its place in a multiplication.
-  enum class Role : uint8_t { None, Left, Right, Sums };
+  enum class Role : uint8_t { None, Left, Right, Accumulator };
 
   Role role = Role::None;
   uint8_t rows = 0;
@@ -179,7 +179,7 @@ enum class Op : uint8_t {
   MatrixLoad,
   /// {MatrixInstruction} (a, b, c): PTX's mma.sync.m16n8k16.row.col with its fragment layouts, for F16 or BF16 `a` (8
   /// lanes) and `b` (4)
-  /// and F32 `c` and result (4). F32 factors have the same layouts, and are cut to TF32.
+  /// and F32 `c` and result (4). F32 operands have the same layouts, and are cut to TF32.
   MatrixMultiply,
   /// {Orientation} (position, pitch): a cooperative matrix from Shared or Global `memory`, whose elements are of its
   /// size. Its lines
@@ -187,22 +187,24 @@ enum class Op : uint8_t {
   /// subgroup, and multiples of 16 bytes.
   CooperativeLoad,
   CooperativeStore,     ///< {Orientation} (position, pitch, matrix), as CooperativeLoad.
-  CooperativeMultiply,  ///< {MatrixInstruction} (left, right, sums): sums + left x right.
-  /// {MatrixInstruction} (a, b, sums): Hopper's wgmma. Each run of 128 threads starts to add to its F32 `sums` the
+  CooperativeMultiply,  ///< {MatrixInstruction} (left, right, accumulators): accumulators + left x right.
+  /// {MatrixInstruction} (a, b, accumulators): Hopper's wgmma. Each run of 128 threads starts to add to its F32
+  /// `accumulators` the
   /// product of two matrices
   /// of F16 or BF16 in `memory`, the first Shared one, from positions that are multiples of 512. `a` has 64 lines, and
-  /// `b` twice as many as `sums` has lanes, a multiple of 8 up to 256. A line has 64 elements along the depth in runs
+  /// `b` twice as many as `accumulators` has lanes, a multiple of 8 up to 256. A line has 64 elements along K in runs
   /// of 8, and run j of line i lies at place j XOR i % 8. Each subgroup holds 16 rows as a row of MatrixMultiply's
-  /// results. Until a WideWait has seen it finish, the factors must not change, and
-  /// only Wide operations may take the result.
-  WideMultiply,
-  WideWait,  ///< {InFlight} (sums): waits for the threads' multiplications, and gives them back.
+  /// results. Until a WarpgroupWait has seen it finish, the operands must not change, and
+  /// only Warpgroup operations may take the result.
+  WarpgroupMultiply,
+  WarpgroupWait,  ///< {InFlight} (accumulators): waits for the threads' multiplications, and gives them back.
   /// Waits for all earlier launches. A kernel that has it may start early, and until then reads only constant memory.
   GridWait,
   GridRelease,  ///< Lets the next launch start, if it has a GridWait.
 
   // On any target.
-  /// {MatrixInstruction} (a, b, sums): adds to each lane of the I32 `sums` the dot product of `a`, which is two I16 or
+  /// {MatrixInstruction} (a, b, accumulators): adds to each lane of the I32 `accumulators` the dot product of `a`,
+  /// which is two I16 or
   /// four 8-bit integers,
   /// with the next as many lanes of `b`, whose elements are of the same size. Nothing saturates.
   DotProduct,

@@ -45,8 +45,8 @@ Traits traits_of(Op op) {
     case Op::CooperativeLoad: return {"cooperative_load", Value, Orientation{}};
     case Op::CooperativeStore: return {"cooperative_store", Effect, Orientation{}};
     case Op::CooperativeMultiply: return {"cooperative_multiply", Value, MatrixInstruction{}};
-    case Op::WideMultiply: return {"wide_multiply", Value, MatrixInstruction{}};
-    case Op::WideWait: return {"wide_wait", Value, InFlight{}};
+    case Op::WarpgroupMultiply: return {"warpgroup_multiply", Value, MatrixInstruction{}};
+    case Op::WarpgroupWait: return {"warpgroup_wait", Value, InFlight{}};
     case Op::GridWait: return {"grid_wait", Effect};
     case Op::GridRelease: return {"grid_release", Effect};
     case Op::DotProduct: return {"dot_product", Value, MatrixInstruction{}};

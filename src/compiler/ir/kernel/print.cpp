@@ -64,7 +64,7 @@ class Printer {
       case Op::Scalar: return format("{} {}", to_string(instruction.scalar), uses(operands));
       case Op::Argument: return format("{} {}", name, instruction.get<ArgumentNumber>().number);
       case Op::AsyncWait: return format("{} {}", name, instruction.get<InFlight>().most);
-      case Op::WideWait: return format("{} {} {}", name, instruction.get<InFlight>().most, uses(operands));
+      case Op::WarpgroupWait: return format("{} {} {}", name, instruction.get<InFlight>().most, uses(operands));
       case Op::Extract: return format("extract {} from lane {}", uses(operands), instruction.get<FirstLane>().lane);
       case Op::ShuffleXor:
         return format("shuffle_xor {} by {}", uses(operands), instruction.get<XorDistance>().threads);
@@ -83,7 +83,7 @@ class Printer {
                       instruction.get<CopySource>().elements, qualifiers(instruction, 2));
       case Op::MatrixLoad:
         return format("matrix_load {}{}", target, instruction.get<Orientation>().is_transposed ? " transposed" : "");
-      case Op::WideMultiply:
+      case Op::WarpgroupMultiply:
         return format("{} {} {}, {}", name, to_string(instruction.get<MatrixInstruction>()), target, uses(operands, 1));
       case Op::CooperativeLoad:
       case Op::CooperativeStore:
@@ -144,7 +144,7 @@ class Printer {
 
 std::string to_string(const Type& type) {
   if (type.is_matrix()) {
-    constexpr auto kRoles = std::to_array<std::string_view>({"", "left", "right", "sums"});
+    constexpr auto kRoles = std::to_array<std::string_view>({"", "left", "right", "accumulator"});
     const auto [role, rows, columns] = type.matrix;
     return format("{}<{}x{} {}>", kRoles.at(static_cast<size_t>(role)), rows, columns, to_string(type.element));
   }

@@ -271,7 +271,8 @@ class Verifier {
     require(operands.size() == 3 && operands[2] == result && is(result, accumulator, Sums, shape.m, shape.n) &&
                 is(operands[0], lhs, Left, shape.m, shape.k) && is(operands[1], rhs, Right, shape.k, shape.n),
             "the operands do not match the descriptor");
-    require(lhs == rhs && is_half(lhs) && accumulator == DType::F32, "needs operands of f16 or bf16, and f32 sums");
+    require(lhs == rhs && is_half(lhs) && accumulator == DType::F32,
+            "needs operands of f16 or bf16, and f32 accumulators");
   }
 
   void check_workgroup(const Instruction& instruction, const Types& operands, Type result) const {
@@ -297,20 +298,20 @@ class Verifier {
             result.element == memory.element && (result.lanes == 2 || result.lanes == 4 || result.lanes == 8),
             "must give 2, 4 or 8 of the memory's elements");
       }
-      case Op::WideMultiply: {
+      case Op::WarpgroupMultiply: {
         const auto first = std::ranges::find(kernel_.memories, Space::Shared, &Memory::space);
         require(instruction.memory == first - kernel_.memories.begin() &&
                     byte_size(memory_at(instruction.memory).element) == 2,
                 "needs the first shared memory, of 16-bit elements");
         const auto& [unit, shape, lhs, rhs, accumulator, is_small] = descriptor(instruction, MatrixUnit::Warpgroup);
-        require(lhs == rhs && is_half(lhs) && shape.m == kWideRows && shape.k == kWideDepth && shape.n % 8 == 0 &&
+        require(lhs == rhs && is_half(lhs) && shape.m == kWgmmaM && shape.k == kWgmmaK && shape.n % 8 == 0 &&
                     shape.n <= 256,
                 "there is no such wgmma");
         return require(result == Type{DType::F32, shape.n / 2} && operands == Types{index_, index_, result},
-                       "needs two positions, and each thread's share of the f32 sums");
+                       "needs two positions, and each thread's share of the f32 accumulators");
       }
-      case Op::WideWait:
-        return require(operands == Types{result} && instruction.get<InFlight>().most >= 0, "needs the sums");
+      case Op::WarpgroupWait:
+        return require(operands == Types{result} && instruction.get<InFlight>().most >= 0, "needs the accumulators");
       case Op::MatrixMultiply: {
         constexpr int kWarp = 32;
         const auto& [unit, shape, lhs, rhs, accumulator, is_small] = descriptor(instruction, MatrixUnit::Warp);

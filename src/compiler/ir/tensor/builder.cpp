@@ -150,13 +150,13 @@ Tensor Builder::reduce(ScalarOp op, const Shape& shape, const Shape& inner,
 }
 
 Tensor Builder::contract(DType type, const Shape& shape, const Shape& inner,
-                         FunctionRef<Exprs(const Position&, const Position&)> factors) {
+                         FunctionRef<Exprs(const Position&, const Position&)> operands) {
   ISORUN_ASSERT(!is_storage_only(type));
   Contract op{outer_axes(shape), inner_axes(shape, inner)};
-  const Exprs operands = factors(op.axes, op.inner);
-  ISORUN_ASSERT(operands.size() == 2);
-  op.lhs = operands[0];
-  op.rhs = operands[1];
+  const Exprs pair = operands(op.axes, op.inner);
+  ISORUN_ASSERT(pair.size() == 2);
+  op.lhs = pair[0];
+  op.rhs = pair[1];
   return append({std::move(op)}, {type}, shape)[0];
 }
 
@@ -208,10 +208,10 @@ Tensor Builder::concat(const Tensors& parts, int dimension) {
   return append_or_track({std::move(op)}, parts[0].type, shape);
 }
 
-Tensors Builder::host_call(std::string function, std::vector<std::string> attributes, const Tensors& operands,
+Tensors Builder::host_call(std::string function, std::vector<std::string> attributes, const Tensors& pair,
                            const std::vector<HostResult>& results) {
   constexpr int64_t kTypicalSize = 64;
-  HostCall op{std::move(function), std::move(attributes), ids_of(operands)};
+  HostCall op{std::move(function), std::move(attributes), ids_of(pair)};
   Tensors values;
   for (HostResult result : results) {
     for (Expr& size : result.shape) {

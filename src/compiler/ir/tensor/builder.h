@@ -106,10 +106,10 @@ class Builder {
   /// `op` is Add, Mul, Min, Max, And or Or.
   Tensor reduce(ScalarOp op, const Shape& shape, const Shape& inner,
                 FunctionRef<Expr(const Position&, const Position&)> element);
-  /// `factors` gives the two factors. `type` is that of the sum, so it is not storage-only. Schedules find the batch,
-  /// row and column axes by which factor depends on which: give groups an axis of their own.
+  /// `operands` gives the two terms of each product. `type` is that of the sum, so it is not storage-only. Schedules
+  /// find the batch, row and column axes by which operand depends on which: give groups an axis of their own.
   Tensor contract(DType type, const Shape& shape, const Shape& inner,
-                  FunctionRef<Exprs(const Position&, const Position&)> factors);
+                  FunctionRef<Exprs(const Position&, const Position&)> operands);
   /// Inclusive, along the last dimension of `shape`.
   Tensors scan(const Shape& shape, const Fold& fold, FunctionRef<Exprs(const Position&)> elements);
   /// Stable, along the last dimension of `shape`.
@@ -148,7 +148,7 @@ class Builder {
   /// Fails whenever a run gets here.
   void fail(const std::string& message);
   /// Whether the caller may take `condition` as true. When speculating, a likely condition on the input sizes becomes
-  /// an assumption of the function, and the importer adds a general form for the other sizes.
+  /// an assumption of the function, and the importer adds a general specialization for the other sizes.
   /// It counts as likely if it holds for the typical sizes, or with `trust_caller` whatever those are.
   bool assume(const Expr& condition, bool trust_caller = false);
 

@@ -8,12 +8,12 @@
 namespace isorun::compiler::tensor {
 namespace {
 
-void mark_whole_uses(const Block& block, std::vector<bool>& whole) {
-  for (const ValueId id : block.results) whole[id] = true;
+void mark_escaping_uses(const Block& block, std::vector<bool>& escapes) {
+  for (const ValueId id : block.results) escapes[id] = true;
   for (const Node& node : block.nodes) {
-    for (const ValueId id : operands_of(node)) whole[id] = true;
-    for (const ValueId id : node.is<Bind>() ? uses_of(node) : std::vector<ValueId>()) whole[id] = true;
-    for (const Block& inner : blocks_of(node)) mark_whole_uses(inner, whole);
+    for (const ValueId id : operands_of(node)) escapes[id] = true;
+    for (const ValueId id : node.is<Bind>() ? uses_of(node) : std::vector<ValueId>()) escapes[id] = true;
+    for (const Block& inner : blocks_of(node)) mark_escaping_uses(inner, escapes);
   }
 }
 
@@ -55,7 +55,7 @@ Expr load_of(const Function& function, ValueId id, const Exprs& position, const 
 }
 
 Expr element_of(const Map& map, const Expr& load) {
-  return guard(substitute(map.element, map.axes, load.position()), load.predicate());
+  return predicated(substitute(map.element, map.axes, load.position()), load.predicate());
 }
 
 ConstantPtr constant_over(const Function& function, const Exprs& axes, const Expr& element) {
@@ -80,10 +80,10 @@ void merge_origins(std::vector<int>& origins, const std::vector<int>& more) {
   origins = std::move(merged);
 }
 
-std::vector<bool> find_whole_uses(const Function& function) {
-  std::vector<bool> whole(function.values.size());
-  mark_whole_uses(function.body, whole);
-  return whole;
+std::vector<bool> find_escaping_uses(const Function& function) {
+  std::vector<bool> escapes(function.values.size());
+  mark_escaping_uses(function.body, escapes);
+  return escapes;
 }
 
 std::unordered_map<ValueId, const CheckFlag*> find_flag_checks(const Function& function) {

@@ -29,9 +29,9 @@ ConstantPtr constant_over(const Function& function, const Exprs& axes, const Exp
 
 void merge_origins(std::vector<int>& origins, const std::vector<int>& more);
 
-/// For each value, whether something needs it whole, dense and row-major: the result of a block, an operand, or what
-/// the host reads.
-std::vector<bool> find_whole_uses(const Function& function);
+/// For each value, whether it escapes: something needs it in memory, dense and row-major, as the result of a block, an
+/// operand of a node, or what the host reads.
+std::vector<bool> find_escaping_uses(const Function& function);
 
 /// The CheckFlag of each value that is a fault flag.
 std::unordered_map<ValueId, const CheckFlag*> find_flag_checks(const Function& function);

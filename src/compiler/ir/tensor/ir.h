@@ -63,12 +63,12 @@ struct Port {
   bool is_text = false;
 };
 
-/// One form of an entry point. Each dimension of a parameter is a constant or a Symbol, which that defines.
+/// One specialization of an entry point. Each dimension of a parameter is a constant or a Symbol, which that defines.
 struct Function {
   std::string name;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
-  /// Conditions on the input sizes under which this form is right.
+  /// Conditions on the input sizes under which this specialization is right.
   Exprs assumptions;
   std::vector<Value> values;
   int64_t symbol_count = 0;
@@ -89,8 +89,8 @@ struct Origin {
   std::string op_type;
 };
 
-/// Functions of one name are forms of one entry point, the most specialised first. A run takes the first form that has
-/// all the inputs given and whose assumptions hold.
+/// Functions of one name are specializations of one entry point, the most specialised first. A run takes the first
+/// specialization that has all the inputs given and whose assumptions hold.
 struct Program {
   std::vector<Function> functions;
   std::vector<Variable> variables;

@@ -10,7 +10,7 @@
 ///
 /// Those that compute elements have `axes`, which span their results, and most also have `inner` axes. These are
 /// numbered from 0, `inner` after `axes`, and an axis of extent 1 is the constant 0. Tensors that are read element by
-/// element appear as Loads; those in a field of type ValueId are used whole. For `combine`, see expr/combiner.h.
+/// element appear as Loads; those in a field of type ValueId escape. For `combine`, see expr/combiner.h.
 namespace isorun::compiler::tensor {
 
 /// results[0][axes] = element.
@@ -189,7 +189,7 @@ std::string_view name_of(const Node& node);
 Exprs axes_of(const Node& node);
 /// Includes the `along` of a Scan or Sort.
 Exprs inner_axes_of(const Node& node);
-/// The tensors that it uses whole.
+/// The tensors that escape through it.
 std::span<ValueId> operands_of(Node& node);
 std::span<const ValueId> operands_of(const Node& node);
 /// The symbols that it defines.

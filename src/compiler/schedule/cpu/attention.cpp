@@ -1,4 +1,4 @@
-// Attention without workgroups, whose scores never leave the cache.
+// FlashAttention on CPUs: an online softmax over chunks of keys, whose scores never leave the cache.
 //
 // Lanes are queries. So keys and values are only ever broadcast, whatever their layout and number, and the softmax
 // needs no sums across lanes. A task owns some panels of queries, and takes the keys a chunk at a time. When a chunk
@@ -34,9 +34,9 @@ RegisterTile tile_for(const Target& target) {
   return choose_tile(kChunkKeys, width, DType::F32, target);
 }
 
-class Generator {
+class CpuFlashAttention {
  public:
-  Generator(const Attention& group, const Target& target, Plan& plan)
+  CpuFlashAttention(const Attention& group, const Target& target, Plan& plan)
       : group_(group),
         axes_(classify_attention_axes(group)),
         queries_(product(extents_of(axes_.rows))),
@@ -94,14 +94,14 @@ class Generator {
   int64_t choose_panels() const {
     constexpr int64_t kMostPanels = 8;
     constexpr double kCopyShare = 0.25;
-    // Open sizes only come here when they are large.
-    constexpr int64_t kLeastOpenSize = 512;
-    const auto steps = static_cast<double>(typical_size(key_.extent(), kLeastOpenSize) * (key_size_ + value_size_));
+    // Dynamic sizes only come here when they are large.
+    constexpr int64_t kLeastDynamicSize = 512;
+    const auto steps = static_cast<double>(typical_size(key_.extent(), kLeastDynamicSize) * (key_size_ + value_size_));
     const auto cycles = [&](const Area& block) {
       return steps * tile_.step_cycles() / tile_.rows * (1 + kCopyShare / static_cast<double>(block.rows));
     };
     const int64_t batch = typical_size(product(extents_of(axes_.batch)));
-    const int64_t panels = divide_up(typical_size(queries_, kLeastOpenSize), width_);
+    const int64_t panels = divide_up(typical_size(queries_, kLeastDynamicSize), width_);
     return choose_block(batch, {panels, 1}, {kMostPanels, 1}, cycles).rows;
   }
 
@@ -130,10 +130,10 @@ class Generator {
     });
   }
 
-  /// The copy keeps the order that `factor` has in memory.
-  Copy copy_chunk(const Chunk& chunk, const Expr& factor, const Exprs& along) {
+  /// The copy keeps the order that `operand` has in memory.
+  Copy copy_chunk(const Chunk& chunk, const Expr& operand, const Exprs& along) {
     const int64_t size = estimate(product(extents_of(along)));
-    const bool is_by_key = std::ranges::any_of(collect(factor, ExprKind::Load), [&](const Expr& load) {
+    const bool is_by_key = std::ranges::any_of(collect(operand, ExprKind::Load), [&](const Expr& load) {
       return typical_stride(load.position()[0], key_) == 1;
     });
     const Copy copy{scratch(chunk_ * size), is_by_key ? 1 : size, is_by_key ? chunk_ : 1};
@@ -144,7 +144,7 @@ class Generator {
         const Expr& element = is_by_key ? line : trip.position;
         const ExprMap at = with_flat(with(batch_, {key_}, {chunk.first + key}), along, element);
         writer_.store(copy.memory, key * copy.key_stride + element * copy.element_stride,
-                      cast(DType::F32, guard(substitute(factor, at), trip.valid)), trip.valid);
+                      cast(DType::F32, predicated(substitute(operand, at), trip.valid)), trip.valid);
       });
     });
     return copy;
@@ -163,21 +163,21 @@ class Generator {
     return addresses;
   }
 
-  /// `sums` plus, at each of `steps`, each row's `scalar` times a line of `panel`, which begin at `first_line`.
-  Exprs add_products(const Exprs& sums, const Expr& steps, int panel, const Expr& first_line,
+  /// `accumulators` plus, at each of `steps`, each row's `scalar` times a line of `panel`, which begin at `first_line`.
+  Exprs add_products(const Exprs& accumulators, const Expr& steps, int panel, const Expr& first_line,
                      FunctionRef<Expr(int row, const Expr& step)> scalar) {
     const auto add_step = [&](const Expr& step, const Exprs& carried) {
       Exprs scalars;
-      for (int row = 0; row < std::ssize(sums) / tile_.vectors; ++row) scalars.push_back(scalar(row, step));
+      for (int row = 0; row < std::ssize(accumulators) / tile_.vectors; ++row) scalars.push_back(scalar(row, step));
       Exprs vectors = lines_from(first_line + step, 1);
       for (Expr& vector : vectors) vector = writer_.load(panel, vector);
       return RegisterTile::add_step(writer_, scalars, vectors, carried);
     };
-    return writer_.fold(steps, sums, tile_.lanes, add_step);
+    return writer_.fold(steps, accumulators, tile_.lanes, add_step);
   }
 
-  void store_lines(int memory, const Exprs& addresses, const Exprs& sums) {
-    for (size_t i = 0; i < sums.size(); ++i) writer_.store(memory, addresses[i], sums[i]);
+  void store_lines(int memory, const Exprs& addresses, const Exprs& accumulators) {
+    for (size_t i = 0; i < accumulators.size(); ++i) writer_.store(memory, addresses[i], accumulators[i]);
   }
 
   /// The last tile may pass the end of the keys. Nothing reads the products that it makes there.
@@ -190,7 +190,7 @@ class Generator {
     });
   }
 
-  /// Turns the products into the exponentials of scores. Gives the factor by which those of earlier chunks shrink.
+  /// Turns the products into the exponentials of scores. Gives the ratio by which those of earlier chunks shrink.
   Expr exponentiate(const Chunk& chunk, const Expr& panel) {
     const Expr place = panel * width_ + lane_;
     const Exprs before = writer_.compute({writer_.load(peaks_, place), writer_.load(totals_, place)});
@@ -217,14 +217,14 @@ class Generator {
   void mix_values(const Chunk& chunk, const Copy& values, const Expr& panel, const Expr& shrink) {
     const auto mix_tile = [&](const Expr& first_column, int height) {
       const Exprs addresses = lines_from(panel * value_size_ + first_column, height);
-      Exprs sums;
+      Exprs accumulators;
       for (int i = 0; i < std::ssize(addresses); ++i) {
         const kernel::Value part =
             writer_.ir().extract(writer_.value(shrink), i % tile_.vectors * tile_.lanes, tile_.lanes);
-        sums.push_back(writer_.load(mixtures_, addresses[i]) * writer_.wrap(part));
+        accumulators.push_back(writer_.load(mixtures_, addresses[i]) * writer_.wrap(part));
       }
       const auto value = [&](int row, const Expr& key) { return element_of(values, key, first_column + row); };
-      store_lines(mixtures_, addresses, add_products(sums, chunk.count, scores_, 0, value));
+      store_lines(mixtures_, addresses, add_products(accumulators, chunk.count, scores_, 0, value));
     };
     writer_.loop(value_size_ / tile_.rows, [&](const Expr& tile) { mix_tile(tile * tile_.rows, tile_.rows); });
     if (const int rest = static_cast<int>(value_size_ % tile_.rows)) mix_tile(value_size_ - rest, rest);
@@ -238,7 +238,7 @@ class Generator {
       const Expr line = floor_div(query, width_) * value_size_ + trip.position;
       const Expr mixture = writer_.load(mixtures_, line * width_ + floor_mod(query, width_)) * scale;
       ExprMap place = with_flat(at, axes_.columns, trip.position);
-      place[group_.output] = mixture_or_default(group_, mixture, total);
+      place[group_.output] = output_or_default(group_, mixture, total);
       writer_.store(instantiate(group_.epilogue, place));
     });
   }
@@ -316,7 +316,7 @@ void attend_in_parts(const Attention& group, const Expr& applies, const Target& 
       .lhs = power,
       .rhs = group.value,
       .accumulator = group.output,
-      .epilogue = instantiate(group.epilogue, {{group.output, mixture_or_default(group, group.output, total)}})});
+      .epilogue = instantiate(group.epilogue, {{group.output, output_or_default(group, group.output, total)}})});
   for (Launch& launch : plan.launches) launch.run_only_if(applies);
 }
 
@@ -328,8 +328,8 @@ bool can_fuse_attention_cpu(const Attention& attention) {
   };
   if (!fits(product(extents_of(attention.head_axes))) || !fits(product(extents_of(value_axes(attention)))))
     return false;
-  const auto count_only_in = [](const Expr& factor, const Expr& second, const Expr& third) {
-    Exprs axes = collect(factor, ExprKind::Axis);
+  const auto count_only_in = [](const Expr& operand, const Expr& second, const Expr& third) {
+    Exprs axes = collect(operand, ExprKind::Axis);
     std::erase_if(axes, [&](const Expr& axis) { return depends_on(second, axis) || depends_on(third, axis); });
     return product(extents_of(axes));
   };
@@ -341,7 +341,7 @@ void attention_cpu(const Attention& group, const Target& target, Plan& plan) {
   const Expr fuses = gains_by_fusing(product(extents_of(classify_attention_axes(group).rows)), group.key_axis.extent());
   if (!fuses.is_true()) attend_in_parts(group, !fuses, target, plan);
   if (fuses.is_false()) return;
-  Generator(group, target, plan).write();
+  CpuFlashAttention(group, target, plan).write();
   plan.launches.back().run_only_if(fuses);
 }
 

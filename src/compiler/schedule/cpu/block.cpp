@@ -118,8 +118,8 @@ Stores CpuBlock::stores_at(const ExprMap& row, const Expr& column, const Expr& s
   return instantiate(epilogue_, with(with_flat(row, axes_.columns, first_column_ + column), {sum_}, {sum}), valid);
 }
 
-void CpuBlock::finish_tile(const std::vector<ExprMap>& rows, const Strip& strip, const Exprs& sums) {
-  auto sum = sums.begin();
+void CpuBlock::finish_tile(const std::vector<ExprMap>& rows, const Strip& strip, const Exprs& accumulators) {
+  auto sum = accumulators.begin();
   for (const ExprMap& row : rows) {
     for (int first = 0; first < strip.width; first += tile_.lanes) {
       const int lanes = std::min(tile_.lanes, strip.width - first);
@@ -136,7 +136,7 @@ Expr CpuBlock::sum_address(const Expr& row, const Expr& column) const {
   return row * (width % kAwkward == 0 ? width + tile_.columns() : width) + column;
 }
 
-void CpuBlock::finish_all(int sums) {
+void CpuBlock::finish_all(int accumulators) {
   int lanes = choose_lanes(column_count_, writer_.target(), 4);
   while (lanes > tile_.lanes && keeps_together(tile_.lanes) &&
          !(keeps_together(lanes) && (axes_.columns.size() == 1 || known_divisor(first_column_) % lanes == 0))) {
@@ -147,12 +147,12 @@ void CpuBlock::finish_all(int sums) {
     const ExprMap at = at_row(row);
     vector_loop(writer_, column_count_, lanes, [&](const VectorTrip& trip) {
       const Expr place = sum_address(row, trip.position);
-      Stores stores = stores_at(at, trip.position, writer_.load(sums, place, trip.valid), trip.valid);
-      if (transposes) stores[0] = {sums, place, stores[0].value, trip.valid};
+      Stores stores = stores_at(at, trip.position, writer_.load(accumulators, place, trip.valid), trip.valid);
+      if (transposes) stores[0] = {accumulators, place, stores[0].value, trip.valid};
       writer_.store(stores);
     });
   });
-  if (transposes) store_by_columns(sums);
+  if (transposes) store_by_columns(accumulators);
 }
 
 /// A line is a stretch of the innermost row axis, which each column stores in order.

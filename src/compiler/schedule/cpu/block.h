@@ -35,17 +35,17 @@ class CpuBlock {
   /// With a fixed number of columns the last strip is as narrow as it can be; otherwise it is padded.
   void for_each_strip(FunctionRef<void(const Strip&)> body);
 
-  /// Whether each tile should go from its registers through the epilogue, given that its sums are complete.
+  /// Whether each tile should go from its registers through the epilogue, given that its accumulators are complete.
   bool suits_tiles() const;
   /// A short sum would otherwise wait for the lines that the next tile's epilogue loads and stores.
   void prefetch_next_tile(const std::vector<ExprMap>& rows, const Strip& strip);
-  /// `sums` are the tile's vectors, row by row. A row that is repeated stores the same values again.
-  void finish_tile(const std::vector<ExprMap>& rows, const Strip& strip, const Exprs& sums);
+  /// `accumulators` are the tile's vectors, row by row. A row that is repeated stores the same values again.
+  void finish_tile(const std::vector<ExprMap>& rows, const Strip& strip, const Exprs& accumulators);
 
   /// Where a sum lies in a scratch array for the whole block.
   Expr sum_address(const Expr& row, const Expr& column) const;
   /// Runs the epilogue over such an array, which it may overwrite.
-  void finish_all(int sums);
+  void finish_all(int accumulators);
 
  private:
   /// Whether `lanes` columns, from a multiple of that many, differ only in the innermost column axis.

@@ -1,8 +1,8 @@
-// Contractions without workgroups: register tiles over packed panels.
+// GEMM and implicit-GEMM convolution on CPUs, blocked as in BLIS: a register-tile microkernel over packed panels.
 //
 // A task owns a block of rows and columns. If the sum is short and the epilogue light, each tile goes straight from its
-// registers through the epilogue. Otherwise the block's sums are kept in scratch, the summed axes are taken a slab at a
-// time, so that both factors stay in cache, and the epilogue runs last.
+// registers through the epilogue. Otherwise the block's accumulators are kept in scratch, the summed axes are taken a
+// slab at a time, so that both operands stay in cache, and the epilogue runs last.
 #include "compiler/schedule/cpu/contract.h"
 
 #include <algorithm>
@@ -17,10 +17,10 @@
 namespace isorun::compiler::schedule {
 namespace {
 
-/// Whether the tile can read the first factor where it lies.
-bool reads_in_place(const Expr& factor, const Exprs& summed, DType type) {
-  if (factor.kind() != ExprKind::Load || factor.type() != type || !factor.predicate().is_true()) return false;
-  const Expr& address = factor.position()[0];
+/// Whether the tile can read the first operand where it lies.
+bool reads_in_place(const Expr& operand, const Exprs& summed, DType type) {
+  if (operand.kind() != ExprKind::Load || operand.type() != type || !operand.predicate().is_true()) return false;
+  const Expr& address = operand.position()[0];
   return !address.contains(ExprKind::Load) &&
          std::ranges::all_of(summed, [&](const Expr& axis) { return split_affine(address, axis).has_value(); });
 }
@@ -48,7 +48,7 @@ ProductShape shape_of(const Contraction& group) {
           .packs_columns = !is_packable(group.buffers, group.rhs) || !product(extents_of(group.inner)).is_constant()};
 }
 
-/// Where panels put the elements of a second factor that is a whole table, with a row for each column of the product.
+/// Where panels put the elements of a second operand that is a whole table, with a row for each column of the product.
 std::optional<Packing::Rearrangement> rearrange_table(const Contraction& group, int panel_columns, Plan& plan) {
   const Expr& table = group.rhs;
   Exprs axes = classify_axes(group).columns;
@@ -59,13 +59,13 @@ std::optional<Packing::Rearrangement> rearrange_table(const Contraction& group, 
     return std::nullopt;
   }
   const Expr offset = plan.names.axis(group.buffers[table.id()].elements);
-  const Expr depth = product(extents_of(group.inner));
-  const Expr column = floor_div(offset, depth);
-  const Expr line = floor_div(column, panel_columns) * depth + floor_mod(offset, depth);
+  const Expr k = product(extents_of(group.inner));
+  const Expr column = floor_div(offset, k);
+  const Expr line = floor_div(column, panel_columns) * k + floor_mod(offset, k);
   return {{static_cast<int>(table.id()), offset, line * panel_columns + floor_mod(column, panel_columns)}};
 }
 
-/// Whether a second factor that is only known at run time is so large, and used so often, that a launch of its own
+/// Whether a second operand that is only known at run time is so large, and used so often, that a launch of its own
 /// should pack it. Each block of rows would otherwise wait for all of it to come from a far cache.
 bool packs_beforehand(const ProductShape& shape, const Target& target) {
   constexpr int64_t kLeastRows = 384;
@@ -84,31 +84,31 @@ int copy_at_run_time(const Exprs& axes, const Expr& element, const Target& targe
   return copy;
 }
 
-/// Lays the second factor out by batch, panel, step and column.
+/// Lays the second operand out by batch, panel, step and column.
 int pack_weights(const Contraction& group, int panel_columns, const Target& target, Plan& plan) {
   const ContractAxes roles = classify_axes(group);
   const Expr columns = product(extents_of(roles.columns));
   const Expr panel = plan.names.axis(ceil_div(columns, panel_columns));
   const Expr within = plan.names.axis(panel_columns);
-  // Forms of an entry point may split the sum differently. Joining it again lets them share one packed copy.
+  // Specializations of an entry point may split the sum differently. Joining it again lets them share one packed copy.
   Exprs summed = group.inner;
-  const Expr factor = join_run(group.rhs, summed);
+  const Expr operand = join_run(group.rhs, summed);
   Exprs axes = appended(roles.batch, panel);
   axes.insert(axes.end(), summed.begin(), summed.end());
   const Expr column = panel * panel_columns + within;
-  const Expr element = substitute(factor, with_flat({}, roles.columns, column));
-  const Expr padded = guard(element, lt(column, columns));
+  const Expr element = substitute(operand, with_flat({}, roles.columns, column));
+  const Expr padded = predicated(element, lt(column, columns));
   if (!is_packable(plan.buffers, padded)) return copy_at_run_time(appended(axes, within), padded, target, plan);
   const int packed = plan.add_packing(appended(axes, within), padded);
   plan.packings.back().rearrangement = rearrange_table(group, panel_columns, plan);
   return packed;
 }
 
-class Generator {
+class PackedGemm {
  public:
-  /// `weights` is the packed second factor, unless the shape says that tasks pack it.
-  Generator(const Contraction& group, const ProductShape& shape, const CpuTiling& tiling, int weights,
-            const Target& target, Plan& plan)
+  /// `weights` is the packed second operand, unless the shape says that tasks pack it.
+  PackedGemm(const Contraction& group, const ProductShape& shape, const CpuTiling& tiling, int weights,
+             const Target& target, Plan& plan)
       : shape_(shape),
         tiling_(tiling),
         tile_(tiling.tile),
@@ -121,17 +121,17 @@ class Generator {
         panels_(weights) {}
 
   void write() {
-    if (shape_.packs_rows) packed_rows_ = scratch(tiling_.block_rows() * tiling_.depth);
-    if (shape_.packs_columns) panels_ = scratch(tiling_.depth * tile_.columns());
+    if (shape_.packs_rows) packed_rows_ = scratch(tiling_.block_rows() * tiling_.slab_k);
+    if (shape_.packs_columns) panels_ = scratch(tiling_.slab_k * tile_.columns());
 
     const Expr slabs = product(slab_shape());
     if (slabs.as_int() == 1 && block_.suits_tiles()) {
       add_slab(0);
     } else {
-      sums_ = scratch(sum_count());
+      accumulators_ = scratch(sum_count());
       writer_.when(eq(slabs, 0), [&] { clear_sums(); });
       writer_.loop(slabs, [&](const Expr& slab) { add_slab(slab); });
-      block_.finish_all(sums_);
+      block_.finish_all(accumulators_);
     }
     writer_.finish();
   }
@@ -213,8 +213,8 @@ class Generator {
       fold_steps(slab.extents, {}, {}, [&](const Exprs& outer, const Exprs&) {
         vector_loop(writer_, slab.extents.back(), lanes, [&](const VectorTrip& trip) {
           const Exprs step = appended(outer, trip.position);
-          writer_.store(packed_rows_, row * tiling_.depth + linearize(step, step_shape()),
-                        cast(shape_.type, guard(substitute(source, at_step(slab, step)), trip.valid)), trip.valid);
+          writer_.store(packed_rows_, row * tiling_.slab_k + linearize(step, step_shape()),
+                        cast(shape_.type, predicated(substitute(source, at_step(slab, step)), trip.valid)), trip.valid);
         });
         return Exprs{};
       });
@@ -232,7 +232,7 @@ class Generator {
             const Expr element = substitute(second_, with_flat(at_step(slab, step), block_.axes().columns, column));
             const Expr inside = is_whole ? lt(within, strip.width) : lt(column, shape_.columns);
             writer_.store(panels_, linearize(step, step_shape()) * tile_.columns() + within,
-                          cast(shape_.type, guard(element, inside)));
+                          cast(shape_.type, predicated(element, inside)));
           }
         });
         return Exprs{};
@@ -289,12 +289,15 @@ class Generator {
   }
 
   /// The tiles of a block take turns to fetch the next panel of weights, so that it arrives while they compute.
+  /// The panel has slab_k * width elements. Each of the block's tiles takes slab_k steps, so it fetches `pace` =
+  /// width / tiles elements a step, from element (tile * slab_k + step) * pace on. After the last strip of a slab, the
+  /// next panel is the first of the next slab.
   void prefetch_next_panel(const Slab& slab, const Strip& strip, const Expr& tile, const Expr& step, int64_t steps) {
     const int width = tile_.columns();
     const Expr goes_on = lt(strip.start + width, block_.column_count()) | eq(slab.number + 1, product(slab_shape()));
     const Expr next =
-        select(goes_on, panel_address(slab, strip.start + width), panel_address(slab, 0) + tiling_.depth * width);
-    // An open number of rows may be far below its hint, and then each tile has more to fetch.
+        select(goes_on, panel_address(slab, strip.start + width), panel_address(slab, 0) + tiling_.slab_k * width);
+    // A dynamic number of rows may be far below its hint, and then each tile has more to fetch.
     const int64_t fewest =
         std::clamp<int64_t>(divide_up(known_divisor(shape_.rows), tile_.rows), shape_.rows.is_constant() ? 1 : 2,
                             std::max<int64_t>(tiling_.row_tiles, 2));
@@ -304,7 +307,7 @@ class Generator {
     const int64_t lines = divide_up(steps * width * byte_size(shape_.type), kLineBytes * fewest);
     for (int64_t i = 0; i < lines; ++i) {
       writer_.prefetch(panels_,
-                       next + (tile * tiling_.depth + step) * pace + i * (kLineBytes / byte_size(shape_.type)));
+                       next + (tile * tiling_.slab_k + step) * pace + i * (kLineBytes / byte_size(shape_.type)));
     }
   }
 
@@ -313,7 +316,7 @@ class Generator {
     return !shape_.packs_columns && !tiling_.rows_first && tile_.rows > 1 && bytes > writer_.target().l1_bytes;
   }
 
-  /// False where a slab holds only padding for all these rows of the first factor, as in widely dilated convolutions.
+  /// False where a slab holds only padding for all these rows of the first operand, as in widely dilated convolutions.
   Expr meets_input(const Slab& slab, const Exprs& firsts) const {
     if (first_.kind() != ExprKind::Load || first_.predicate().contains(ExprKind::Load)) return boolean(true);
     if (depends_on_any(first_.predicate(), std::span(summed_).subspan(tiling_.cut))) return boolean(true);
@@ -337,6 +340,9 @@ class Generator {
                       with_flat(at_step(slab, appended(outer, 0)), columns, block_.first_column() + strip.start));
   }
 
+  /// The microkernel: adds one slab of K to the accumulators of a band of rows and a strip of columns. They start as
+  /// zeros in the first slab and come from scratch in later ones. A step broadcasts one scalar for each row and loads
+  /// one vector for each `lanes` columns. Runs that meet only padding or absent weights make no trips.
   void add_tile(const Slab& slab, const Strip& strip, const Band& band) {
     const std::vector<ExprMap> rows = rows_of(band);
     const Expr lane = lane_axis(tile_.lanes);
@@ -350,26 +356,26 @@ class Generator {
     }
     for (Expr& column : columns) column = panel_address(slab, column) + lane;
 
-    const auto add_step = [&](const Exprs& step, Exprs sums) {
+    const auto add_step = [&](const Exprs& step, Exprs accumulators) {
       const Expr flat = linearize(step, step_shape());
       const ExprMap at = at_step(slab, step);
       Exprs scalars;
       for (int r = 0; r < band.height; ++r) {
-        const Expr packed = (band.start + r) * tiling_.depth + flat;
+        const Expr packed = (band.start + r) * tiling_.slab_k + flat;
         scalars.push_back(shape_.packs_rows ? writer_.load(packed_rows_, packed) : substitute(firsts[r], at));
       }
       Exprs vectors;
       for (const Expr& column : columns) {
         vectors.push_back(cast(shape_.type, writer_.load(panels_, column + flat * tiling_.panel_columns)));
       }
-      return RegisterTile::add_step(writer_, scalars, vectors, std::move(sums));
+      return RegisterTile::add_step(writer_, scalars, vectors, std::move(accumulators));
     };
     const Expr& run = slab.extents.back();
     const int64_t unroll = unroll_for(run);
-    if (sums_ < 0) block_.prefetch_next_tile(rows, strip);
+    if (accumulators_ < 0) block_.prefetch_next_tile(rows, strip);
     const Expr trips = select(meets_input(slab, firsts), floor_div(run, unroll), 0);
-    const Exprs start = tile_.resume(writer_, eq(slab.number, 0), sums_, addresses, shape_.type);
-    const Exprs sums = fold_steps(slab.extents, {}, start, [&](const Exprs& outer, const Exprs& carried) {
+    const Exprs start = tile_.resume(writer_, eq(slab.number, 0), accumulators_, addresses, shape_.type);
+    const Exprs accumulators = fold_steps(slab.extents, {}, start, [&](const Exprs& outer, const Exprs& carried) {
       return writer_.fold(select(has_weights(slab, strip, outer), trips, 0), carried, 1,
                           [&](const Expr& i, Exprs inner) {
                             const Expr first = linearize(appended(outer, i * unroll), step_shape());
@@ -379,13 +385,13 @@ class Generator {
                             return inner;
                           });
     });
-    if (sums_ < 0) return block_.finish_tile(rows, strip, sums);
-    for (size_t i = 0; i < sums.size(); ++i) writer_.store(sums_, addresses[i], sums[i]);
+    if (accumulators_ < 0) return block_.finish_tile(rows, strip, accumulators);
+    for (size_t i = 0; i < accumulators.size(); ++i) writer_.store(accumulators_, addresses[i], accumulators[i]);
   }
 
   void clear_sums() {
     writer_.loop(sum_count() / tile_.lanes, [&](const Expr& i) {
-      writer_.store(sums_, i * tile_.lanes + lane_axis(tile_.lanes), constant(shape_.type, 0));
+      writer_.store(accumulators_, i * tile_.lanes + lane_axis(tile_.lanes), constant(shape_.type, 0));
     });
   }
 
@@ -399,7 +405,7 @@ class Generator {
   CpuBlock block_;
 
   int panels_;
-  int sums_ = -1;
+  int accumulators_ = -1;
   int packed_rows_ = -1;
 };
 
@@ -434,7 +440,7 @@ void spread_constants(Contraction& group, Plan& plan) {
 void contract_expanding(const Contraction& group, const Target& target, Plan& plan) {
   ProductShape shape = shape_of(group);
   shape.packs_columns = true;
-  Generator(group, shape, list_tilings(shape, target, 1).front(), -1, target, plan).write();
+  PackedGemm(group, shape, list_tilings(shape, target, 1).front(), -1, target, plan).write();
 }
 
 namespace {
@@ -446,17 +452,17 @@ void generate_gemm(Contraction group, ProductShape shape, const CpuTiling& tilin
   // A single row, as in decoding one token, gets a kernel of its own.
   const Expr is_one_row = known_divisor(shape.rows) == 1 ? eq(shape.rows, 1) : boolean(false);
   if (!is_one_row.is_true()) {
-    Generator(group, shape, tiling, weights, target, plan).write();
+    PackedGemm(group, shape, tiling, weights, target, plan).write();
     plan.launches.back().run_only_if(!is_one_row);
   }
   if (is_one_row.is_false()) return;
   if (shape.packs_columns) {
-    // Packing a factor that is used once would cost more than the product.
+    // Packing an operand that is used once would cost more than the product.
     group.buffers = plan.buffers;
     rows_cpu(as_rows(group), target, plan);
   } else {
     shape.rows = 1;
-    Generator(group, shape, one_row_tiling(shape, tiling), weights, target, plan).write();
+    PackedGemm(group, shape, one_row_tiling(shape, tiling), weights, target, plan).write();
   }
   plan.launches.back().run_only_if(is_one_row);
 }

@@ -1,4 +1,4 @@
-// Contractions whose columns would leave most of a vector empty, such as a convolution that makes an RGB image.
+// A dot-product GEMM, for an N that would leave most of a vector empty, as in a convolution that makes an RGB image.
 //
 // The lanes run along the sum instead. A tile has a vector for each of its rows and columns, whose lanes are added
 // last.
@@ -21,7 +21,7 @@ CpuTiling tiling_for(const ProductShape& shape, const Target& target) {
   constexpr int64_t kMostTiles = 64;
   const int columns = static_cast<int>(estimate(shape.columns));
   const int lanes = natural_lanes(target);
-  // Beside the sums, registers hold a vector of weights for each column, and two of inputs.
+  // Beside the accumulators, registers hold a vector of weights for each column, and two of inputs.
   CpuTiling tiling{.tile = {std::min((target.vector_registers - columns - 2) / columns, kMostRows), 1, lanes}};
   const double cycles = RegisterTile{tiling.tile.rows, columns, lanes}.step_cycles() *
                         static_cast<double>(estimate(product(shape.summed))) / lanes;
@@ -30,26 +30,27 @@ CpuTiling tiling_for(const ProductShape& shape, const Target& target) {
   return tiling;
 }
 
-/// The sums of a tile, row by row, each still spread over the lanes. `weights` is over the columns and the summed axes.
+/// The accumulators of a tile, row by row, each still spread over the lanes. `weights` is over the columns and the
+/// summed axes.
 Exprs sum_tile(Writer& writer, const Contraction& group, const std::vector<ExprMap>& rows, int weights,
                int64_t columns) {
   const int lanes = natural_lanes(writer.target());
   const Exprs shape = extents_of(group.inner);
   const Exprs outer(group.inner.begin(), group.inner.end() - 1);
-  const auto add_step = [&](const ExprMap& at, const Exprs& sums) {
+  const auto add_step = [&](const ExprMap& at, const Exprs& accumulators) {
     Exprs inputs;
     for (const ExprMap& row : rows) inputs.push_back(cast(DType::F32, substitute(substitute(group.lhs, row), at)));
     Exprs vectors;
     for (int64_t column = 0; column < columns; ++column) {
       vectors.push_back(writer.load(weights, column * product(shape) + substitute(linearize(group.inner, shape), at)));
     }
-    return RegisterTile::add_step(writer, inputs, vectors, sums);
+    return RegisterTile::add_step(writer, inputs, vectors, accumulators);
   };
   const Exprs zeros(rows.size() * columns, constant(DType::F32, 0));
   return writer.fold(product(extents_of(outer)), zeros, lanes, [&](const Expr& line, const Exprs& carried) {
     const ExprMap at = with({}, outer, writer.compute_position(line, extents_of(outer)));
-    return writer.fold(floor_div(shape.back(), lanes), carried, lanes, [&](const Expr& i, const Exprs& sums) {
-      return add_step(with(at, {group.inner.back()}, {i * lanes + lane_axis(lanes)}), sums);
+    return writer.fold(floor_div(shape.back(), lanes), carried, lanes, [&](const Expr& i, const Exprs& accumulators) {
+      return add_step(with(at, {group.inner.back()}, {i * lanes + lane_axis(lanes)}), accumulators);
     });
   });
 }
@@ -88,10 +89,10 @@ void generate_few_columns(const Contraction& group, const Target& target, Plan& 
       writer.add_memory(kernel::Space::Shared, DType::F32, *block.sum_address(tiling.block_rows(), 0).as_int());
   const Exprs addition = combiner_of(ScalarOp::Add, DType::F32);
   writer.loop(ceil_div(block.row_count(), tiling.tile.rows), [&](const Expr& tile) {
-    const Exprs sums = sum_tile(writer, group, block.rows_of(tile), weights, columns);
-    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+    const Exprs accumulators = sum_tile(writer, group, block.rows_of(tile), weights, columns);
+    for (int64_t i = 0; i < std::ssize(accumulators); ++i) {
       writer.store(totals, block.sum_address(tile * tiling.tile.rows + i / columns, i % columns),
-                   combine_lanes(writer, addition, {sums[i]})[0]);
+                   combine_lanes(writer, addition, {accumulators[i]})[0]);
     }
   });
   block.finish_all(totals);

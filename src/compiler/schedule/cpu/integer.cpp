@@ -1,8 +1,8 @@
-// Products of 8- or 16-bit integers and constant weights, by dot products of two or four steps of the sum.
+// Integer GEMM on 8- or 16-bit inputs and constant weights, by VNNI-style dot products of two or four steps of K.
 //
 // A task copies a block of rows into scratch, whole and contiguous. Narrow weights are small enough for a register tile
-// to take the whole sum at once, so there are no slabs. The sums of a chunk of columns wait in L1 for the epilogue,
-// which runs along the rows in vectors wide enough to fill a register with bytes.
+// to take the whole sum at once, so there are no slabs. The accumulators of a chunk of columns wait in L1 for the
+// epilogue, which runs along the rows in vectors wide enough to fill a register with bytes.
 #include <algorithm>
 
 #include "base/format.h"
@@ -24,10 +24,10 @@ using kernel::Values;
 /// Vectors of sums across a tile, and so across a panel of weights.
 constexpr int kVectors = 2;
 /// A tile's rows must fit in scratch.
-constexpr int64_t kMostDepth = 1 << 18;
+constexpr int64_t kMostK = 1 << 18;
 
-/// A factor as `stored` - `zero`, where `zero` is an I16 that is the same all along the sum.
-struct Operand {
+/// An operand as `stored` - `zero`, where `zero` is an I16 that is the same all along the sum.
+struct IntegerOperand {
   Expr stored;
   Expr zero = constant(DType::I16, 0);
   /// Whether no stored value is larger than kSmallWeight.
@@ -36,19 +36,20 @@ struct Operand {
   bool has_zero() const { return zero.as_int() != 0; }
 };
 
-/// The factor stored as `type`, U8 or I8, if it can be.
-std::optional<Operand> as_bytes(const Expr& factor, DType type, const Exprs& summed) {
-  const auto parts = match_quantized(factor);
-  if (!parts || !parts->has_plain_zero() || depends_on_any(parts->zero_as(DType::I16), summed)) return std::nullopt;
+/// The operand stored as `type`, U8 or I8, if it can be.
+std::optional<IntegerOperand> as_bytes(const Expr& operand, DType type, const Exprs& summed) {
+  const auto parts = match_quantized(operand);
+  if (!parts || !parts->has_plain_zero_point() || depends_on_any(parts->zero_point_as(DType::I16), summed))
+    return std::nullopt;
   const int shift = type == DType::U8 ? (parts->range.low < 0 ? 128 : 0) : (parts->range.high > INT8_MAX ? -128 : 0);
-  return Operand{cast(type, parts->steps) + int_constant(type, shift), parts->zero_as(DType::I16) + shift,
-                 std::max(-(parts->range.low + shift), parts->range.high + shift) <= kSmallWeight};
+  return IntegerOperand{cast(type, parts->value) + int_constant(type, shift), parts->zero_point_as(DType::I16) + shift,
+                        std::max(-(parts->range.low + shift), parts->range.high + shift) <= kSmallWeight};
 }
 
-/// How the factors are multiplied.
-struct Form {
-  Operand rows;
-  Operand weights;
+/// How the operands are multiplied.
+struct DotScheme {
+  IntegerOperand rows;
+  IntegerOperand weights;
   /// The steps in one dot product, and the lanes of its result.
   int steps = 2;
   int lanes = 0;
@@ -57,7 +58,7 @@ struct Form {
   int panel_columns() const { return kVectors * lanes; }
 };
 
-Form choose_form(const Contraction& group, const Target& target) {
+DotScheme choose_scheme(const Contraction& group, const Target& target) {
   using enum DType;
   for (const auto& [row_type, weight_type] : {std::pair{U8, I8}, {I8, I8}, {U8, U8}}) {
     const auto rows = as_bytes(group.lhs, row_type, group.inner);
@@ -70,29 +71,30 @@ Form choose_form(const Contraction& group, const Target& target) {
     }
   }
   return {{cast(I16, group.lhs)},
-          as_bytes(group.rhs, I8, group.inner).value_or(Operand{cast(I16, group.rhs)}),
+          as_bytes(group.rhs, I8, group.inner).value_or(IntegerOperand{cast(I16, group.rhs)}),
           2,
           dot_product_lanes(target, I16, I16)};
 }
 
 /// Lays `element` out by batch, panel, dot product, column and step. Past the last column and step it is zero.
-int pack_panels(const Expr& element, const ContractAxes& roles, const Exprs& summed, const Form& form, Plan& plan) {
+int pack_panels(const Expr& element, const ContractAxes& roles, const Exprs& summed, const DotScheme& scheme,
+                Plan& plan) {
   // Keeping apart the axes that no dot product straddles saves dividing to find each weight.
-  const bool divides = !summed.empty() && known_divisor(summed.back().extent()) % form.steps == 0;
+  const bool divides = !summed.empty() && known_divisor(summed.back().extent()) % scheme.steps == 0;
   const auto first_joined = divides ? summed.end() - 1 : summed.begin();
   const Exprs joined(first_joined, summed.end());
-  const Expr depth = summed.empty() ? Expr(form.steps) : product(extents_of(joined));
+  const Expr k = summed.empty() ? Expr(scheme.steps) : product(extents_of(joined));
   const Expr columns = product(extents_of(roles.columns));
-  const Exprs own = plan.names.axes(
-      Exprs{ceil_div(columns, form.panel_columns()), ceil_div(depth, form.steps), form.panel_columns(), form.steps});
-  const Expr column = own[0] * form.panel_columns() + own[2];
-  const Expr step = own[1] * form.steps + own[3];
+  const Exprs own = plan.names.axes(Exprs{ceil_div(columns, scheme.panel_columns()), ceil_div(k, scheme.steps),
+                                          scheme.panel_columns(), scheme.steps});
+  const Expr column = own[0] * scheme.panel_columns() + own[2];
+  const Expr step = own[1] * scheme.steps + own[3];
 
   Exprs axes = appended(roles.batch, own[0]);
   axes.insert(axes.end(), summed.begin(), first_joined);
   axes.insert(axes.end(), own.begin() + 1, own.end());
   const ExprMap at = with_flat(with_flat({}, roles.columns, column), joined, step);
-  return plan.add_packing(axes, guard(substitute(element, at), lt(column, columns) & lt(step, depth)));
+  return plan.add_packing(axes, predicated(substitute(element, at), lt(column, columns) & lt(step, k)));
 }
 
 struct Blocking {
@@ -113,27 +115,26 @@ int64_t choose_chunk(int64_t columns, int panel) {
   return kUsual;
 }
 
-Blocking choose_blocking(const ContractAxes& axes, int64_t depth, const Form& form, const Target& target) {
-  constexpr int64_t kLeastOpenRows = 32;
+Blocking choose_blocking(const ContractAxes& axes, int64_t k, const DotScheme& scheme, const Target& target) {
+  constexpr int64_t kLeastDynamicRows = 32;
   const Expr all_rows = product(extents_of(axes.rows));
-  const int64_t rows = typical_size(all_rows, kLeastOpenRows);
+  const int64_t rows = typical_size(all_rows, kLeastDynamicRows);
   const int64_t columns = estimate(product(extents_of(axes.columns)));
 
-  // Beside the sums, registers hold the weights, their zero points, a row's steps and a product.
+  // Beside the accumulators, registers hold the weights, their zero points, a row's steps and a product.
   Blocking blocking{.tile_rows = std::min((target.vector_registers - 2 * kVectors - 2) / kVectors, 8),
-                    .chunk_columns = choose_chunk(columns, form.panel_columns())};
+                    .chunk_columns = choose_chunk(columns, scheme.panel_columns())};
   const int64_t fitting = std::min(target.l1_bytes / 2 / (4 * std::max<int64_t>(blocking.chunk_columns, 32)),
-                                   target.l2_bytes / 2 / (depth * byte_size(form.rows.stored.type())));
+                                   target.l2_bytes / 2 / (k * byte_size(scheme.rows.stored.type())));
 
   // Smaller blocks give more threads a task, but each copies its rows, and fetches and sums its weights, again. These
   // are the costs of that, in multiply-adds for each element.
   constexpr double kRowCost = 4;
   constexpr double kColumnCost = 3;
   const int64_t chunks = divide_up(columns, blocking.chunk_columns);
-  const int64_t products =
-      std::clamp<int64_t>(estimate(all_rows), 2, blocking.tile_rows) * blocking.chunk_columns * depth;
+  const int64_t products = std::clamp<int64_t>(estimate(all_rows), 2, blocking.tile_rows) * blocking.chunk_columns * k;
   const auto tile_cycles = [&](const Area& block) {
-    return static_cast<double>(products) / (3 * form.lanes) *
+    return static_cast<double>(products) / (3 * scheme.lanes) *
            (1 + kRowCost / static_cast<double>(block.columns * blocking.chunk_columns) +
             kColumnCost / static_cast<double>(block.rows * blocking.tile_rows));
   };
@@ -145,25 +146,25 @@ Blocking choose_blocking(const ContractAxes& axes, int64_t depth, const Form& fo
   return blocking;
 }
 
-class Generator {
+class IntegerGemm {
  public:
-  Generator(const Contraction& group, const Form& form, const Target& target, Plan& plan)
+  IntegerGemm(const Contraction& group, const DotScheme& scheme, const Target& target, Plan& plan)
       : group_(group),
-        form_(form),
+        scheme_(scheme),
         axes_(classify_axes(group)),
         rows_(product(extents_of(axes_.rows))),
         columns_(estimate(product(extents_of(axes_.columns)))),
-        depth_(estimate(product(extents_of(group.inner)))),
-        dots_(divide_up(depth_, form.steps)),
-        blocking_(choose_blocking(axes_, depth_, form, target)),
-        pitch_(divide_up(blocking_.chunk_columns, form.lanes) * form.lanes),
-        weights_(pack_panels(form.weights.stored, axes_, group.inner, form, plan)),
-        zeros_(form.weights.zero.is_constant() ? -1 : pack_panels(form.weights.zero, axes_, {}, form, plan)),
-        writer_(plan, target, format("dot{}_{}x{}", form.steps, blocking_.tile_rows, form.panel_columns()),
+        k_(estimate(product(extents_of(group.inner)))),
+        dots_(divide_up(k_, scheme.steps)),
+        blocking_(choose_blocking(axes_, k_, scheme, target)),
+        pitch_(divide_up(blocking_.chunk_columns, scheme.lanes) * scheme.lanes),
+        weights_(pack_panels(scheme.weights.stored, axes_, group.inner, scheme, plan)),
+        zeros_(scheme.weights.zero.is_constant() ? -1 : pack_panels(scheme.weights.zero, axes_, {}, scheme, plan)),
+        writer_(plan, target, format("dot{}_{}x{}", scheme.steps, blocking_.tile_rows, scheme.panel_columns()),
                 product(task_shape())),
-        copies_(writer_.add_memory(kernel::Space::Shared, form.rows.stored.type(),
-                                   blocking_.block_rows * dots_ * form.steps)),
-        sums_(writer_.add_memory(kernel::Space::Shared, DType::I32, (blocking_.block_rows + 1) * pitch_)) {}
+        copies_(writer_.add_memory(kernel::Space::Shared, scheme.rows.stored.type(),
+                                   blocking_.block_rows * dots_ * scheme.steps)),
+        accumulators_(writer_.add_memory(kernel::Space::Shared, DType::I32, (blocking_.block_rows + 1) * pitch_)) {}
 
   void write() {
     const Exprs task = writer_.compute_position(writer_.group_id(), task_shape());
@@ -184,7 +185,8 @@ class Generator {
   }
 
  private:
-  /// The part of a panel that a tile covers: the panel's number, where its sums go, and how many vectors it has.
+  /// The part of a panel that a tile covers: the panel's number, where its accumulators go, and how many vectors it
+  /// has.
   struct Strip {
     Expr panel;
     Expr start;
@@ -204,13 +206,13 @@ class Generator {
 
   void copy_rows() {
     Exprs summed = group_.inner;
-    const Expr element = join_run(form_.rows.stored, summed);
+    const Expr element = join_run(scheme_.rows.stored, summed);
     const Expr run = summed.back();
     const Expr step = linearize(summed, extents_of(summed));
     const int lanes = choose_lanes(run.extent(), writer_.target(), 4);
     summed.pop_back();
     for_each_row([&](const Expr& row, const ExprMap& at_row) {
-      const Expr start = row * dots_ * form_.steps;
+      const Expr start = row * dots_ * scheme_.steps;
       run_in_order(writer_, summed, at_row, {}, 1, [&](const ExprMap& at_run, const Exprs&) {
         vector_loop(writer_, run.extent(), lanes, [&](const VectorTrip& trip) {
           const ExprMap at = with(at_run, {run}, {trip.position});
@@ -218,23 +220,23 @@ class Generator {
         });
         return Exprs{};
       });
-      for (int64_t i = depth_; i < dots_ * form_.steps; ++i)
+      for (int64_t i = k_; i < dots_ * scheme_.steps; ++i)
         writer_.store(copies_, start + i, constant(element.type(), 0));
     });
   }
 
   void write_chunk(const Expr& first_column, int64_t width) {
-    const int panel = form_.panel_columns();
+    const int panel = scheme_.panel_columns();
     const Expr batch = substitute(linearize(axes_.batch, extents_of(axes_.batch)), batch_);
     const Expr first_panel = batch * divide_up(columns_, panel) + floor_div(first_column, panel);
-    const int64_t vectors = divide_up(width, form_.lanes);
+    const int64_t vectors = divide_up(width, scheme_.lanes);
     const int64_t whole = vectors / kVectors;
     writer_.loop(whole, [&](const Expr& i) { write_strip({first_panel + i, i * panel}); });
     if (const int rest = static_cast<int>(vectors % kVectors)) write_strip({first_panel + whole, whole * panel, rest});
     finish_chunk(first_column, width);
   }
 
-  /// The rows' zero points come off through the sums of the columns, which are the sums of this row of ones.
+  /// The rows' zero points come off through the sums of the columns, which are the accumulators of this row of ones.
   Expr row_of_ones() const { return blocking_.block_rows; }
 
   void write_strip(const Strip& strip) {
@@ -248,7 +250,7 @@ class Generator {
     writer_.loop(tiles, [&](const Expr& tile) { write_tile(strip, rows_from(tile * height, height), false); });
 
     // The ones join the rows that are left over, so that a single row passes over the weights once.
-    const bool needs_ones = form_.rows.has_zero();
+    const bool needs_ones = scheme_.rows.has_zero();
     const Expr done = tiles * height;
     const Expr has_rest = lt(done, row_count_);
     if (const auto rest = floor_mod(rows_, height).as_int()) {
@@ -261,55 +263,57 @@ class Generator {
 
   /// Vector `number` of those that make up line `line` of a packed buffer.
   Expr vector_at(int buffer, const Expr& line, int number) const {
-    const int lanes = form_.lanes * form_.steps;
+    const int lanes = scheme_.lanes * scheme_.steps;
     return writer_.load(buffer, (line * kVectors + number) * lanes + lane_axis(lanes));
   }
 
   Exprs load_weights(const Strip& strip, const Expr& dot, const Exprs& zeros) {
     constexpr int kLinesAhead = 64;
     const Expr line = strip.panel * dots_ + dot;
-    if (depth_ * columns_ > writer_.target().l2_bytes / 2) {
-      writer_.prefetch(weights_, (line + kLinesAhead) * form_.panel_columns() * form_.steps);
+    if (k_ * columns_ > writer_.target().l2_bytes / 2) {
+      writer_.prefetch(weights_, (line + kLinesAhead) * scheme_.panel_columns() * scheme_.steps);
     }
     Exprs weights;
     for (int v = 0; v < strip.vectors; ++v) {
       const Expr stored = vector_at(weights_, line, v);
-      weights.push_back(form_.steps == 2 ? cast(DType::I16, stored) - zeros[v] : stored);
+      weights.push_back(scheme_.steps == 2 ? cast(DType::I16, stored) - zeros[v] : stored);
     }
     return weights;
   }
 
   Expr load_steps(const Expr& row, const Expr& dot) {
-    if (row == row_of_ones()) return writer_.wrap(writer_.ir().constant({form_.rows.stored.type(), form_.steps}, 1));
-    return writer_.load(copies_, (row * dots_ + dot) * form_.steps + lane_axis(form_.steps));
+    if (row == row_of_ones())
+      return writer_.wrap(writer_.ir().constant({scheme_.rows.stored.type(), scheme_.steps}, 1));
+    return writer_.load(copies_, (row * dots_ + dot) * scheme_.steps + lane_axis(scheme_.steps));
   }
 
   void write_tile(const Strip& strip, Exprs rows, bool sums_columns) {
     if (sums_columns) rows.push_back(row_of_ones());
     Exprs zeros;
     for (int v = 0; v < strip.vectors; ++v) {
-      zeros.push_back(zeros_ < 0 ? form_.weights.zero : writer_.compute({vector_at(zeros_, strip.panel, v)})[0]);
+      zeros.push_back(zeros_ < 0 ? scheme_.weights.zero : writer_.compute({vector_at(zeros_, strip.panel, v)})[0]);
     }
     const auto add_dot = [&](const Expr& dot, const Exprs& carried) {
       Exprs steps;
       for (const Expr& row : rows) steps.push_back(load_steps(row, dot));
-      return RegisterTile::add_dots(writer_, steps, load_weights(strip, dot, zeros), carried, form_.has_small_pairs);
+      return RegisterTile::add_dots(writer_, steps, load_weights(strip, dot, zeros), carried, scheme_.has_small_pairs);
     };
-    const Values start(rows.size() * strip.vectors, writer_.ir().constant({DType::I32, form_.lanes}, 0));
-    const Exprs sums = writer_.fold(dots_, writer_.wrap(start), form_.lanes, add_dot);
-    for (int i = 0; i < std::ssize(sums); ++i) {
-      const Expr column = strip.start + i % strip.vectors * form_.lanes + lane_axis(form_.lanes);
-      writer_.store(sums_, rows[i / strip.vectors] * pitch_ + column, sums[i]);
+    const Values start(rows.size() * strip.vectors, writer_.ir().constant({DType::I32, scheme_.lanes}, 0));
+    const Exprs accumulators = writer_.fold(dots_, writer_.wrap(start), scheme_.lanes, add_dot);
+    for (int i = 0; i < std::ssize(accumulators); ++i) {
+      const Expr column = strip.start + i % strip.vectors * scheme_.lanes + lane_axis(scheme_.lanes);
+      writer_.store(accumulators_, rows[i / strip.vectors] * pitch_ + column, accumulators[i]);
     }
   }
 
   void finish_chunk(const Expr& first_column, int64_t width) {
     const int lanes = choose_lanes(width, writer_.target(), 4);
     for_each_row([&](const Expr& row, const ExprMap& at_row) {
-      const Expr zero = writer_.compute({cast(DType::I32, substitute(form_.rows.zero, at_row))})[0];
+      const Expr zero = writer_.compute({cast(DType::I32, substitute(scheme_.rows.zero, at_row))})[0];
       vector_loop(writer_, width, lanes, [&](const VectorTrip& trip) {
-        Expr sum = writer_.load(sums_, row * pitch_ + trip.position);
-        if (form_.rows.has_zero()) sum = sum - zero * writer_.load(sums_, row_of_ones() * pitch_ + trip.position);
+        Expr sum = writer_.load(accumulators_, row * pitch_ + trip.position);
+        if (scheme_.rows.has_zero())
+          sum = sum - zero * writer_.load(accumulators_, row_of_ones() * pitch_ + trip.position);
         ExprMap at = with_flat(at_row, axes_.columns, first_column + trip.position);
         at[group_.accumulator] = sum;
         writer_.store(instantiate(group_.epilogue, at));
@@ -318,21 +322,21 @@ class Generator {
   }
 
   const Contraction& group_;
-  const Form& form_;
+  const DotScheme& scheme_;
   ContractAxes axes_;
   Expr rows_;
   int64_t columns_;
-  int64_t depth_;
+  int64_t k_;
   /// Dot products in a whole sum.
   int64_t dots_;
   Blocking blocking_;
-  /// From one row of `sums_` to the next.
+  /// From one row of `accumulators_` to the next.
   int64_t pitch_;
   int weights_;
   int zeros_;
   Writer writer_;
   int copies_;
-  int sums_;
+  int accumulators_;
 
   ExprMap batch_;
   Expr first_row_;
@@ -345,17 +349,17 @@ Candidates integer_cpu(const Contraction& group, const Target& target, size_t /*
   const auto fits = [](const Expr& e) {
     return e.type() == DType::I16 || (is_integer(e.type()) && bit_width(e.type()) <= 8);
   };
-  const int64_t depth = product(extents_of(group.inner)).as_int().value_or(0);
-  if (group.accumulator.type() != DType::I32 || !fits(group.lhs) || !fits(group.rhs) || depth < 2 ||
-      depth > kMostDepth || !is_packable(group.buffers, group.rhs) || classify_axes(group).columns.empty()) {
+  const int64_t k = product(extents_of(group.inner)).as_int().value_or(0);
+  if (group.accumulator.type() != DType::I32 || !fits(group.lhs) || !fits(group.rhs) || k < 2 || k > kMostK ||
+      !is_packable(group.buffers, group.rhs) || classify_axes(group).columns.empty()) {
     return {};
   }
-  const Form form = choose_form(group, target);
-  if (form.lanes == 0) return {};
+  const DotScheme scheme = choose_scheme(group, target);
+  if (scheme.lanes == 0) return {};
   return {{"integer_gemm", [=, &target](Plan& plan) {
              Contraction spread = group;
              spread_constants(spread, plan);
-             Generator(spread, form, target, plan).write();
+             IntegerGemm(spread, scheme, target, plan).write();
            }}};
 }
 

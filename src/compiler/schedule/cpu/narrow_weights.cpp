@@ -1,4 +1,4 @@
-// Products of floats and constant weights of at most 8 bits, with a scale for each column or for each block of one.
+// Weight-only quantized GEMV and GEMM: floats times weights of at most 8 bits, with a scale for each column or block.
 //
 // The weights stay narrow. A few rows stream them from memory and convert them in registers; more rows go to the
 // general generator, whose tasks expand a panel at a time. Both read the same layout.
@@ -17,7 +17,7 @@
 namespace isorun::compiler::schedule {
 namespace {
 
-/// Vectors across a panel: as many sums as keep the multipliers busy.
+/// Vectors across a panel: as many accumulators as keep the multipliers busy.
 constexpr int kVectors = 8;
 /// Up to here, converting the weights again for each row costs less than expanding them.
 constexpr int kMostStreamedRows = 4;
@@ -38,7 +38,7 @@ std::optional<BlockedWeights> find_blocks(const Contraction& group, const Exprs&
       match_quantized(substitute(group.rhs, with_flat(with_flat({}, columns, flat[0]), group.inner, flat[1])));
   if (!parts) return std::nullopt;
 
-  const Exprs parameters{parts->zero_as(DType::F32), parts->scale.defined() ? parts->scale : Expr(1)};
+  const Exprs parameters{parts->zero_point_as(DType::F32), parts->scale.defined() ? parts->scale : Expr(1)};
   const Expr& step = flat[1];
   const int64_t whole = 2 * divide_up(estimate(step.extent()), 2);
   int64_t block = 0;
@@ -63,18 +63,18 @@ class Panels {
         weights_(weights),
         width_(kVectors * lanes),
         per_byte_(weights.parts.range.high - weights.parts.range.low < 16 ? 2 : 1),
-        blocks_(divide_up(depth(), weights.block)) {
+        blocks_(divide_up(k(), weights.block)) {
     const Quantized& parts = weights.parts;
     // The usual zero point, which is in the middle of the range, then becomes 0.
     const int64_t shift = per_byte_ == 2 ? -parts.range.low - 8 : parts.range.high > INT8_MAX ? -128 : 0;
     const DType type = DType::I8;
-    const Expr code = cast(type, parts.steps) + int_constant(type, shift);
+    const Expr code = cast(type, parts.value) + int_constant(type, shift);
     codes_ = pack(lines(), [&](const Expr& column, const Expr& line) {
       if (per_byte_ == 1) return element_at(code, column, line);
       return (element_at(code, column, 2 * line) & 15) | element_at(code, column, 2 * line + 1) << 4;
     });
-    zero_ = pack_parameter(parts.has_plain_zero() ? cast(type, parts.zero_as(DType::I32) + shift)
-                                                  : parts.zero_as(DType::F32) + shift);
+    zero_ = pack_parameter(parts.has_plain_zero_point() ? cast(type, parts.zero_point_as(DType::I32) + shift)
+                                                        : parts.zero_point_as(DType::F32) + shift);
     const Expr scale = parts.scale.defined() ? parts.scale : constant(DType::F32, 1);
     // Scales are stored in the type that they were converted from, but no buffer holds Index.
     const bool is_converted = scale.is(ScalarOp::Cast) && operand_type(scale) != DType::Index;
@@ -83,17 +83,18 @@ class Panels {
 
   int width() const { return width_; }
   int per_byte() const { return per_byte_; }
-  int64_t depth() const { return estimate(weights_.step.extent()); }
+  int64_t k() const { return estimate(weights_.step.extent()); }
   int64_t blocks() const { return blocks_; }
-  int64_t padded_depth() const { return blocks_ * weights_.block; }
+  int64_t padded_k() const { return blocks_ * weights_.block; }
   int64_t lines_per_block() const { return weights_.block / per_byte_; }
   int codes() const { return codes_; }
 
   Expr line_address(const Expr& column, const Expr& line) const { return address(column, line, lines()); }
-  /// A column's code at step `place` of a line, less `zero`. Subtracting first keeps an input out of the sums whose
-  /// weight is 0, and gives an infinite one the sign of its weight.
+  /// A column's code at step `place` of a line, less `zero`. Subtracting first keeps an input out of the accumulators
+  /// whose weight is 0, and gives an infinite one the sign of its weight.
   Expr centered(const Expr& column, const Expr& line, const Expr& place, const Expr& zero) const {
     Expr code = cast(DType::I32, plan_.load(codes_, line_address(column, line)));
+    // byte = 16 * high + (low & 15), with both halves signed. So high = byte >> 4, and low = byte << 28 >> 28.
     if (per_byte_ == 2) code = place.as_int() == 1 ? code >> 4 : (code << cast(DType::I32, 28 - 4 * place)) >> 28;
     return zero == constant(DType::F32, 0) ? cast(DType::F32, code) : cast(DType::F32, code) - zero;
   }
@@ -120,8 +121,8 @@ class Panels {
   }
 
   Expr element_at(const Expr& element, const Expr& column, const Expr& step) const {
-    return guard(substitute(element, {{weights_.column, column}, {weights_.step, step}}),
-                 lt(column, weights_.column.extent()) & lt(step, depth()));
+    return predicated(substitute(element, {{weights_.column, column}, {weights_.step, step}}),
+                      lt(column, weights_.column.extent()) & lt(step, k()));
   }
 
   int pack(int64_t lines, FunctionRef<Expr(const Expr&, const Expr&)> element) {
@@ -154,13 +155,13 @@ class Panels {
 /// Adds a launch that writes each row's inputs as F32, in whole blocks, and gives their buffer.
 int prepare_inputs(const Contraction& group, const Panels& panels, const Target& target, Plan& plan) {
   const Exprs rows = classify_axes(group).rows;
-  const int inputs = plan.add_temporary(DType::F32, kMostStreamedRows * panels.padded_depth());
+  const int inputs = plan.add_temporary(DType::F32, kMostStreamedRows * panels.padded_k());
   Writer writer(plan, target, "stream_inputs", product(extents_of(rows)));
   const ExprMap at_row = with({}, rows, writer.compute_position(writer.group_id(), extents_of(rows)));
-  vector_loop(writer, panels.padded_depth(), natural_lanes(target), [&](const VectorTrip& trip) {
+  vector_loop(writer, panels.padded_k(), natural_lanes(target), [&](const VectorTrip& trip) {
     const Expr element = substitute(group.lhs, with_flat(at_row, group.inner, trip.position));
-    writer.store(inputs, writer.group_id() * panels.padded_depth() + trip.position,
-                 cast(DType::F32, guard(element, lt(trip.position, panels.depth()))));
+    writer.store(inputs, writer.group_id() * panels.padded_k() + trip.position,
+                 cast(DType::F32, predicated(element, lt(trip.position, panels.k()))));
   });
   writer.finish();
   return inputs;
@@ -176,9 +177,9 @@ class Streamer {
         axes_(classify_axes(group)),
         columns_(estimate(product(extents_of(axes_.columns)))),
         lanes_(panels.width() / kVectors),
-        per_task_(even_part(panel_count(), divide_up(kTaskWeights, panels.depth() * panels.width()))),
+        per_task_(even_part(panel_count(), divide_up(kTaskWeights, panels.k() * panels.width()))),
         writer_(plan, target, format("stream_{}bit", 8 / panels.per_byte()), divide_up(panel_count(), per_task_)),
-        sums_(writer_.add_memory(kernel::Space::Shared, DType::F32, panels.width())) {}
+        accumulators_(writer_.add_memory(kernel::Space::Shared, DType::F32, panels.width())) {}
 
   void write() {
     const Expr first = writer_.group_id() * per_task_;
@@ -187,7 +188,7 @@ class Streamer {
       const Expr first_column = (first + i) * panels_.width();
       writer_.loop(product(shape), [&](const Expr& row) {
         const ExprMap at_row = with({}, axes_.rows, writer_.compute_position(row, shape));
-        for (int v = 0; v < kVectors; ++v) writer_.store(sums_, place_of(v), constant(DType::F32, 0));
+        for (int v = 0; v < kVectors; ++v) writer_.store(accumulators_, place_of(v), constant(DType::F32, 0));
         writer_.loop(panels_.blocks(), [&](const Expr& block) { add_block(row, first_column, block); });
         finish(at_row, first_column);
       });
@@ -201,20 +202,21 @@ class Streamer {
   int64_t panel_count() const { return divide_up(columns_, panels_.width()); }
   Expr place_of(int vector) const { return vector * lanes_ + lane_axis(lanes_); }
 
-  Exprs add_line(const Expr& row, const Expr& first_column, const Expr& line, const Exprs& zeros, Exprs sums) {
+  Exprs add_line(const Expr& row, const Expr& first_column, const Expr& line, const Exprs& zeros, Exprs accumulators) {
     constexpr int kBytesAhead = 2048;
     writer_.prefetch(panels_.codes(), panels_.line_address(first_column, line) + kBytesAhead);
     Exprs factors;
     for (int i = 0; i < panels_.per_byte(); ++i) {
-      const Expr input = writer_.load(inputs_, row * panels_.padded_depth() + line * panels_.per_byte() + i);
+      const Expr input = writer_.load(inputs_, row * panels_.padded_k() + line * panels_.per_byte() + i);
       factors.push_back(writer_.wrap(writer_.ir().splat(writer_.value(input), lanes_)));
     }
     for (int v = 0; v < kVectors; ++v) {
       for (int i = 0; i < panels_.per_byte(); ++i) {
-        sums[v] = mul_add(panels_.centered(first_column + place_of(v), line, i, zeros[v]), factors[i], sums[v]);
+        accumulators[v] =
+            mul_add(panels_.centered(first_column + place_of(v), line, i, zeros[v]), factors[i], accumulators[v]);
       }
     }
-    return sums;
+    return accumulators;
   }
 
   void add_block(const Expr& row, const Expr& first_column, const Expr& block) {
@@ -224,20 +226,21 @@ class Streamer {
       const Expr zero = panels_.zero(first_column + place_of(v), block);
       zeros.push_back(zero.is_constant() ? zero : writer_.compute({zero})[0]);
     }
-    const Exprs sums =
+    const Exprs accumulators =
         writer_.fold(lines, Exprs(kVectors, constant(DType::F32, 0)), lanes_, [&](const Expr& i, const Exprs& carried) {
           return add_line(row, first_column, block * lines + i, zeros, carried);
         });
     for (int v = 0; v < kVectors; ++v) {
       const Expr scale = panels_.scale(first_column + place_of(v), block);
-      writer_.store(sums_, place_of(v), mul_add(sums[v], scale, writer_.load(sums_, place_of(v))));
+      writer_.store(accumulators_, place_of(v),
+                    mul_add(accumulators[v], scale, writer_.load(accumulators_, place_of(v))));
     }
   }
 
   void finish(const ExprMap& row, const Expr& first_column) {
     vector_loop(writer_, part_of(columns_, first_column, panels_.width()), lanes_, [&](const VectorTrip& trip) {
       ExprMap at = with_flat(row, axes_.columns, first_column + trip.position);
-      at[group_.accumulator] = writer_.load(sums_, trip.position);
+      at[group_.accumulator] = writer_.load(accumulators_, trip.position);
       writer_.store(instantiate(group_.epilogue, at, trip.valid));
     });
   }
@@ -250,7 +253,7 @@ class Streamer {
   int lanes_;
   int64_t per_task_;
   Writer writer_;
-  int sums_;
+  int accumulators_;
 };
 
 void generate_narrow(Contraction group, const Target& target, Plan& plan) {
@@ -276,11 +279,11 @@ void generate_narrow(Contraction group, const Target& target, Plan& plan) {
 
 Candidates narrow_weights_cpu(const Contraction& group, const Target& target, size_t /*most*/) {
   const ContractAxes axes = classify_axes(group);
-  const int64_t depth = product(extents_of(group.inner)).as_int().value_or(0);
+  const int64_t k = product(extents_of(group.inner)).as_int().value_or(0);
   const int64_t columns = product(extents_of(axes.columns)).as_int().value_or(0);
   FreshNames names(FreshNames::Scope::Trial);
   if (group.accumulator.type() != DType::F32 || !is_packable(group.buffers, group.rhs) || !axes.batch.empty() ||
-      depth < 2 || columns < 2 * natural_lanes(target) || depth * columns < kLeastWeights ||
+      k < 2 || columns < 2 * natural_lanes(target) || k * columns < kLeastWeights ||
       !find_blocks(group, axes.columns, names)) {
     return {};
   }

@@ -1,4 +1,4 @@
-// Rows groups without workgroups: tasks of consecutive points, vectorised across points or along rows.
+// Fused elementwise loops and reductions on CPUs: tasks of consecutive points, vectorised across points or along rows.
 #include <algorithm>
 
 #include "compiler/ir/expr/affine.h"

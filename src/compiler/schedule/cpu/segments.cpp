@@ -31,7 +31,7 @@ std::vector<Change> find_changes(const Rows& group, const Expr& axis) {
 
 std::vector<Segment> split_at_tests(const Rows& group, const Expr& axis) {
   // Bounds the code, as each segment has its own.
-  constexpr int kMostWeight = 600;
+  constexpr int kMostOperations = 600;
   const std::vector<Segment> whole = {{0, extents_of({&axis, 1})[0], group.stages}};
   const std::vector<Change> changes = find_changes(group, axis);
   Exprs cuts;
@@ -43,7 +43,7 @@ std::vector<Segment> split_at_tests(const Rows& group, const Expr& axis) {
   if (cuts.empty() || std::ranges::adjacent_find(cuts, may_fall) != cuts.end()) return whole;
 
   std::vector<Segment> segments;
-  int weight = 0;
+  int operations = 0;
   for (auto next = cuts.begin(); segments.size() <= cuts.size(); next += next != cuts.end() ? 1 : 0) {
     ExprMap known;
     for (const Change& change : changes) {
@@ -51,11 +51,11 @@ std::vector<Segment> split_at_tests(const Rows& group, const Expr& axis) {
     }
     Rows part = group;
     change_exprs(part, [&](const Expr& e) { return substitute(e, known); });
-    weight += operation_count(exprs_of(part));
+    operations += operation_count(exprs_of(part));
     segments.push_back({segments.empty() ? Expr(0) : segments.back().end,
                         next == cuts.end() ? axis.extent() : clamp(*next, 0, axis.extent()), std::move(part.stages)});
   }
-  return weight <= kMostWeight ? segments : whole;
+  return operations <= kMostOperations ? segments : whole;
 }
 
 }  // namespace isorun::compiler::schedule

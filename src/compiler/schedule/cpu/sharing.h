@@ -18,7 +18,7 @@ struct Area {
 };
 
 /// The best block, no larger than `most`, for each task to own in `batch` matrices of size `whole`. `unit_cycles` gives
-/// the cycles for one unit in a block of some size: small blocks fetch their factors more often.
+/// the cycles for one unit in a block of some size: small blocks fetch their operands more often.
 Area choose_block(int64_t batch, const Area& whole, const Area& most, FunctionRef<double(const Area&)> unit_cycles);
 
 }  // namespace isorun::compiler::schedule

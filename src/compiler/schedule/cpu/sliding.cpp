@@ -1,4 +1,4 @@
-// Depthwise convolutions and pools without workgroups.
+// Direct depthwise convolution and pooling on CPUs, blocked in registers along the window.
 //
 // Lanes are channels. A run of neighbouring outputs is folded at once, a register each, so that an input or a weight is
 // loaded once for all the outputs that use it.
@@ -51,9 +51,9 @@ int choose_run(const Expr& width, int64_t taps, const Target& target) {
   return static_cast<int>(best);
 }
 
-class Generator {
+class SlidingWindowKernel {
  public:
-  Generator(const Rows& group, const Expr& input, const Target& target, Plan& plan)
+  SlidingWindowKernel(const Rows& group, const Expr& input, const Target& target, Plan& plan)
       : fold_(group.stages.front()),
         epilogue_(group.stages.back().stores),
         input_(input),
@@ -200,7 +200,7 @@ class Generator {
   /// The first output to want an element is the lowest, so if that one does not exist no other does.
   Expr load_once(const Expr& load, const Expr& wanted, ExprMap& loaded) {
     const auto [place, is_new] = loaded.try_emplace(load);
-    if (is_new) place->second = writer_.compute({guard(load, wanted)})[0];
+    if (is_new) place->second = writer_.compute({predicated(load, wanted)})[0];
     return place->second;
   }
 
@@ -228,7 +228,7 @@ bool sliding_cpu(Rows& group, const Target& target, Plan& plan) {
     if (load != input && depends_on(load, group.axes.end()[-2])) return false;
   }
   pack_constants_along(group, group.axes.back(), plan);
-  Generator(group, find_input(group), target, plan).write();
+  SlidingWindowKernel(group, find_input(group), target, plan).write();
   return true;
 }
 

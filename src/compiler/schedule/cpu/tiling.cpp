@@ -28,7 +28,7 @@ void choose_slab(CpuTiling& tiling, const Exprs& summed, int64_t most) {
       break;
     }
   }
-  tiling.depth = tiling.chunk * whole;
+  tiling.slab_k = tiling.chunk * whole;
 }
 
 }  // namespace
@@ -59,21 +59,21 @@ Exprs RegisterTile::resume(Writer& writer, const Expr& is_first, int buffer, con
       writer.value(is_first), [&] { return kernel::Values(zeros); }, [&] { return writer.values(loads); }));
 }
 
-Exprs RegisterTile::add_step(Writer& writer, const Exprs& scalars, const Exprs& vectors, Exprs sums) {
+Exprs RegisterTile::add_step(Writer& writer, const Exprs& scalars, const Exprs& vectors, Exprs accumulators) {
   const Exprs loaded = writer.compute(vectors);
-  auto sum = sums.begin();
+  auto sum = accumulators.begin();
   for (const Expr& scalar : scalars) {
     Exprs next;
     for (const Expr& vector : loaded) next.push_back(mul_add(scalar, vector, sum[std::ssize(next)]));
     sum = std::ranges::copy(writer.compute(next), sum).out;
   }
-  return sums;
+  return accumulators;
 }
 
-Exprs RegisterTile::add_dots(Writer& writer, const Exprs& rows, const Exprs& vectors, const Exprs& sums,
+Exprs RegisterTile::add_dots(Writer& writer, const Exprs& rows, const Exprs& vectors, const Exprs& accumulators,
                              bool has_small_pairs) {
   const kernel::Values loaded = writer.values(vectors);
-  kernel::Values next = writer.values(sums);
+  kernel::Values next = writer.values(accumulators);
   auto sum = next.begin();
   for (const Expr& row : rows) {
     const kernel::Value steps = writer.value(row);
@@ -106,7 +106,7 @@ std::vector<RegisterTile> list_tiles(int64_t rows, int64_t columns, DType type, 
   }
   std::vector<RegisterTile> tiles;
   for (int vectors = 1; vectors <= std::min<int64_t>(4, divide_up(columns, lanes)); ++vectors) {
-    // Beside the sums and one row of the panel, two registers take broadcasts in turn. With one, LLVM spills.
+    // Beside the accumulators and one row of the panel, two registers take broadcasts in turn. With one, LLVM spills.
     const int most_rows = std::min((target.vector_registers - vectors - 2) / vectors, kMostRows);
     for (int height = 1; height <= most_rows; ++height) tiles.push_back({height, vectors, lanes});
   }
@@ -123,15 +123,15 @@ CpuTiling block_for(const RegisterTile& tile, const ProductShape& shape, const T
   const int64_t row_tiles = divide_up(typical_size(shape.rows, 48), tile.rows);
   const int64_t column_tiles = divide_up(columns, tile.columns());
   const int64_t steps = typical_size(product(shape.summed));
-  // Weights that stay in L2 may be swept often, by blocks so low that their sums stay in L1.
+  // Weights that stay in L2 may be swept often, by blocks so low that their accumulators stay in L1.
   const int64_t weight_bytes = steps * column_tiles * tile.columns() * size;
   const bool stays_cached = !shape.packs_columns && weight_bytes <= target.l2_bytes / 2;
-  const int64_t most_rows = stays_cached ? 48 : std::min<int64_t>(target.l2_bytes / 2 / (tiling.depth * size), 256);
+  const int64_t most_rows = stays_cached ? 48 : std::min<int64_t>(target.l2_bytes / 2 / (tiling.slab_k * size), 256);
   tiling.rows_first = stays_cached && (weight_bytes <= target.l1_bytes || row_tiles >= 64);
   tiling.row_tiles = even_part(row_tiles, most_rows / tile.rows);
   const int64_t most_tiles = target.l2_bytes / 4 / (tiling.block_rows() * tile.columns() * size);
 
-  // Smaller blocks give more threads a task, but each fetches or packs its factors again. These are the costs of that,
+  // Smaller blocks give more threads a task, but each fetches or packs its operands again. These are the costs of that,
   // in multiply-adds for each element.
   const bool rows_stay = tiling.row_tiles == row_tiles && tiling.block_rows() * steps * size <= target.l2_bytes / 2;
   const double row_cost = shape.packs_rows ? 6 : rows_stay ? 0.5 : 3;
@@ -157,9 +157,9 @@ RegisterTile choose_tile(int64_t rows, int64_t columns, DType type, const Target
 std::vector<CpuTiling> list_tilings(const ProductShape& shape, const Target& target, size_t most) {
   // A dynamic size may be far above its hint, so its tile must not be tiny. A single row takes such a size's panels, so
   // that the specialisations of an entry point share their packed weights.
-  constexpr int64_t kLeastOpenRows = 12;
+  constexpr int64_t kLeastDynamicRows = 12;
   const bool is_one_row = shape.rows.as_int() == 1 && !shape.packs_columns;
-  const int64_t rows = is_one_row ? kLeastOpenRows : typical_size(shape.rows, kLeastOpenRows);
+  const int64_t rows = is_one_row ? kLeastDynamicRows : typical_size(shape.rows, kLeastDynamicRows);
   std::vector<CpuTiling> tilings;
   for (const RegisterTile& tile : list_tiles(rows, typical_size(shape.columns), shape.type, target)) {
     if (tilings.size() < most) tilings.push_back(block_for(tile, shape, target));
@@ -174,7 +174,7 @@ CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general) {
   // Each multiply-add waits for memory, so a task needs fewer of them.
   constexpr int64_t kLeastWeights = 1 << 16;
   tiling.column_tiles = even_part(divide_up(typical_size(shape.columns), tiling.tile.columns()),
-                                  divide_up(kLeastWeights, tiling.depth * tiling.tile.columns()));
+                                  divide_up(kLeastWeights, tiling.slab_k * tiling.tile.columns()));
   return tiling;
 }
 

@@ -5,7 +5,7 @@
 /// How contractions are cut up for registers and caches on targets without workgroups.
 namespace isorun::compiler::schedule {
 
-/// Sums that stay in registers: `rows` by `vectors` of `lanes` columns.
+/// Accumulators that stay in registers: `rows` by `vectors` of `lanes` columns.
 struct RegisterTile {
   int rows = 1;
   int vectors = 1;
@@ -17,13 +17,13 @@ struct RegisterTile {
   /// Cycles for one step of a whole product, whose last panel has only the vectors it needs.
   double step_cycles(int64_t all_rows, int64_t all_columns) const;
 
-  /// Zeros if `is_first`, and otherwise the sums so far, from `addresses` of `buffer`.
+  /// Zeros if `is_first`, and otherwise the accumulators so far, from `addresses` of `buffer`.
   Exprs resume(Writer& writer, const Expr& is_first, int buffer, const Exprs& addresses, DType type = DType::F32) const;
 
-  /// `sums`, row by row, plus the product of each row's scalar with each vector.
-  static Exprs add_step(Writer& writer, const Exprs& scalars, const Exprs& vectors, Exprs sums);
+  /// `accumulators`, row by row, plus the product of each row's scalar with each vector.
+  static Exprs add_step(Writer& writer, const Exprs& scalars, const Exprs& vectors, Exprs accumulators);
   /// The same by dot products of integers: each row has a few steps, and the vectors as many for each of their columns.
-  static Exprs add_dots(Writer& writer, const Exprs& rows, const Exprs& vectors, const Exprs& sums,
+  static Exprs add_dots(Writer& writer, const Exprs& rows, const Exprs& vectors, const Exprs& accumulators,
                         bool has_small_pairs = false);
 };
 
@@ -37,14 +37,14 @@ struct ProductShape {
   Expr columns;
   Exprs summed;
   DType type = DType::F32;
-  /// Which factors each task must copy before it can use them.
+  /// Which operands each task must copy before it can use them.
   bool packs_rows = false;
   bool packs_columns = false;
 };
 
 struct CpuTiling {
   RegisterTile tile;
-  /// The second factor lies in panels of this many columns. A tile covers one or more.
+  /// The second operand lies in panels of this many columns. A tile covers one or more.
   int panel_columns = 1;
   /// A task's block, in tiles.
   int64_t row_tiles = 1;
@@ -53,7 +53,7 @@ struct CpuTiling {
   size_t cut = 0;
   int64_t chunk = 1;
   /// The steps in a slab, at most.
-  int64_t depth = 1;
+  int64_t slab_k = 1;
   /// Whether a tile's rows meet all of the block's columns before the next rows start, rather than the reverse.
   bool rows_first = false;
 

@@ -1,4 +1,4 @@
-// Convolutions by Winograd's method, without workgroups.
+// Winograd convolution on CPUs, with fused transforms.
 //
 // A task transforms the inputs of a block of patches. Then, for each panel of columns, it multiplies them point by
 // point with the transformed weights, and turns the products into outputs. Weights are transformed where they are used,
@@ -49,9 +49,9 @@ void store_all(Writer& writer, int buffer, const Exprs& values, FunctionRef<Expr
 }
 
 /// Points are numbered by `line` along the first of two windows, and then along the last.
-class Generator {
+class WinogradConvolution {
  public:
-  Generator(const Contraction& group, const Winograd& choice, const Target& target, Plan& plan)
+  WinogradConvolution(const Contraction& group, const Winograd& choice, const Target& target, Plan& plan)
       : group_(group),
         choice_(choice),
         target_(target),
@@ -152,8 +152,8 @@ class Generator {
     Expr stored = group_.rhs;
     if (choice_.type == DType::I16) {
       const Quantized parts = *match_quantized(stored);
-      stored = parts.steps;
-      weight_zero_ = parts.zero_as(DType::I16);
+      stored = parts.value;
+      weight_zero_ = parts.zero_point_as(DType::I16);
     }
     const Exprs own = plan_.names.axes(Exprs{panels_, channels_ / steps_, width_, steps_});
     Exprs axes = {own[0], own[1]};
@@ -161,7 +161,7 @@ class Generator {
     axes.insert(axes.end(), own.begin() + 2, own.end());
     const Expr column = own[0] * width_ + own[2];
     const Expr element = substitute(stored, {{choice_.column, column}, {choice_.channel, own[1] * steps_ + own[3]}});
-    weights_ = plan_.add_packing(axes, guard(element, lt(column, choice_.column.extent())));
+    weights_ = plan_.add_packing(axes, predicated(element, lt(column, choice_.column.extent())));
   }
 
   /// The row axes at a patch's first output.
@@ -179,7 +179,7 @@ class Generator {
       valid = valid & lt(position, window.output.extent() + window.maps.taps() - 1);
       at[window.tap] = 0;
     }
-    return cast(choice_.type, guard(substitute(group_.lhs, at), valid));
+    return cast(choice_.type, predicated(substitute(group_.lhs, at), valid));
   }
 
   void transform_inputs(Writer& writer, const Block& block, const Expr& patch) {
@@ -227,17 +227,17 @@ class Generator {
 
   void add_magnitudes(Writer& writer, int magnitudes, const Expr& line, const Exprs& inputs, const ExprMap& at,
                       const VectorTrip& trip) const {
-    const Expr scale = guard(substitute(group_.hints.weight_scale, at), trip.valid);
+    const Expr scale = predicated(substitute(group_.hints.weight_scale, at), trip.valid);
     const auto address = [&](int i) {
       return (i < along_ ? line * along_ + i : Expr(choice_.points())) * lanes_ + lane_axis(trip.lanes);
     };
     const Exprs terms = gathered(along_, [&](int i) { return abs(inputs[i]) * scale; });
-    Exprs sums = gathered(along_ + 1, [&](int i) { return writer.load(magnitudes, address(i)); });
+    Exprs accumulators = gathered(along_ + 1, [&](int i) { return writer.load(magnitudes, address(i)); });
     for (int i = 0; i < along_; ++i) {
-      sums[i] = sums[i] + terms[i];
-      sums.back() = larger(terms[i], sums.back());
+      accumulators[i] = accumulators[i] + terms[i];
+      accumulators.back() = larger(terms[i], accumulators.back());
     }
-    store_all(writer, magnitudes, sums, address);
+    store_all(writer, magnitudes, accumulators, address);
   }
 
   /// Whether each window of a patch that has an output holds its share of the patch's magnitude. NaN does not pass.
@@ -270,9 +270,9 @@ class Generator {
     const Expr is_moderate = lt(total, number(kHugeMagnitude)) & gt(total, number(1 / kHugeMagnitude));
     const auto [first, second] = combiner_parameters({DType::F32}, {DType::F32});
     const Exprs comparing = {larger(first[0], second[0])};
-    const Expr peak = combine_lanes(writer, comparing, {at(lines_, 0)})[0];
+    const Expr largest = combine_lanes(writer, comparing, {at(lines_, 0)})[0];
     return eq(total, zero) |
-           (is_moderate & ge(least * number(kMostImbalance), total) & ge(least, peak * number(kLeastTerms)));
+           (is_moderate & ge(least * number(kMostImbalance), total) & ge(least, largest * number(kLeastTerms)));
   }
 
   int line_taps() const { return first_ != nullptr ? first_->maps.taps() : 1; }
@@ -353,7 +353,7 @@ class Generator {
     const int64_t unroll = known_divisor(work.steps) % 4 == 0 ? 4 : 1;
     const int64_t pace = divide_up(taps() * width_, choice_.points() * choice_.block_patches / tile_.rows);
     const Exprs start = tile_.resume(writer, work.is_first, products_, addresses, sum_type_);
-    const Exprs sums = writer.fold(floor_div(work.steps, unroll), start, 1, [&](const Expr& i, Exprs carried) {
+    const Exprs accumulators = writer.fold(floor_div(work.steps, unroll), start, 1, [&](const Expr& i, Exprs carried) {
       writer.prefetch(weights_, work.next_weights + (work.turn * chunk_ + i * unroll * steps_) * pace);
       for (int u = 0; u < unroll; ++u) {
         const Expr step = (i * unroll + u) * steps_;
@@ -369,7 +369,7 @@ class Generator {
       }
       return carried;
     });
-    store_all(writer, products_, sums, [&](int i) { return addresses[i]; });
+    store_all(writer, products_, accumulators, [&](int i) { return addresses[i]; });
   }
 
   /// Replaces, in place, the first products along one window by its outputs. `point` numbers those along it.
@@ -385,7 +385,7 @@ class Generator {
   void sum_directly(Writer& writer, const ExprMap& corner, const Expr& panel, const Expr& patch, const Expr& line) {
     const int outputs = last_.maps.outputs();
     const Exprs zeros(static_cast<size_t>(outputs) * tile_.vectors, constant(DType::F32, 0));
-    const Exprs sums = writer.fold(taps(), zeros, lanes_, [&](const Expr& tap, const Exprs& so_far) {
+    const Exprs accumulators = writer.fold(taps(), zeros, lanes_, [&](const Expr& tap, const Exprs& so_far) {
       const Exprs offset = writer.compute_position(tap, {line_taps(), last_.maps.taps()});
       return writer.fold(channels_, so_far, lanes_, [&](const Expr& channel, const Exprs& carried) {
         const ExprMap at = with(corner, {choice_.channel}, {channel});
@@ -398,7 +398,7 @@ class Generator {
             carried);
       });
     });
-    store_all(writer, products_, sums, [&](int i) {
+    store_all(writer, products_, accumulators, [&](int i) {
       return product_address(line * along_ + i / tile_.vectors, patch) + i % tile_.vectors * lanes_ + lane_;
     });
   }
@@ -468,7 +468,7 @@ Candidates winograd_cpu(const Contraction& group, const Target& target, size_t /
   if (!is_packable(group.buffers, group.rhs) || (is_float(type) && !group.hints.weight_scale.defined())) return {};
   const std::optional<Winograd> choice = choose_winograd(group.axes, group.inner, group.lhs, group.rhs, type, target);
   if (!choice) return {};
-  return {{"winograd", [=, &target](Plan& plan) { Generator(group, *choice, target, plan).write(); }}};
+  return {{"winograd", [=, &target](Plan& plan) { WinogradConvolution(group, *choice, target, plan).write(); }}};
 }
 
 }  // namespace isorun::compiler::schedule

@@ -49,21 +49,21 @@ std::optional<Slides> find_roles(const Exprs& axes, const Exprs& inner, const Ex
   return fits && !slides.empty() && slides.size() <= 2 ? std::optional(slides) : std::nullopt;
 }
 
-/// Whether a sum of `depth` products of these integers can be found exactly, and the target has no faster way.
-bool suits_integers(const Expr& input, const Expr& weights, int64_t channels, int64_t depth, const Target& target) {
+/// Whether a sum of `k` products of these integers can be found exactly, and the target has no faster way.
+bool suits_integers(const Expr& input, const Expr& weights, int64_t channels, int64_t k, const Target& target) {
   using enum DType;
   // Each of two windows doubles the sum.
-  constexpr int64_t kMostDepth = INT32_MAX / 4 / (UINT8_MAX * UINT8_MAX);
+  constexpr int64_t kMostK = INT32_MAX / 4 / (UINT8_MAX * UINT8_MAX);
   const int lanes = natural_lanes(target);
   const bool multiplies_bytes = dot_product_lanes(target, U8, I8) > 0 || dot_product_lanes(target, I8, I8) > 0;
-  if (multiplies_bytes || dot_product_lanes(target, I16, I16) != lanes || channels % (2 * lanes) != 0 ||
-      depth > kMostDepth) {
+  if (multiplies_bytes || dot_product_lanes(target, I16, I16) != lanes || channels % (2 * lanes) != 0 || k > kMostK) {
     return false;
   }
   const auto inputs = match_quantized(input);
   const auto stored = match_quantized(weights);
-  return inputs && stored && inputs->has_plain_zero() && !inputs->scale.defined() && stored->has_plain_zero() &&
-         !stored->scale.defined() && stored->zero_as(I16).is_constant() && bit_width(stored->steps.type()) == 8;
+  return inputs && stored && inputs->has_plain_zero_point() && !inputs->scale.defined() &&
+         stored->has_plain_zero_point() && !stored->scale.defined() && stored->zero_point_as(I16).is_constant() &&
+         bit_width(stored->value.type()) == 8;
 }
 
 RegisterTile tile_for(const Winograd& choice, int64_t rows, Target target) {
@@ -163,7 +163,7 @@ std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, c
   constexpr int64_t kLeastChannels = 16;
   constexpr int64_t kLeastWork = 1 << 20;
   constexpr double kMostShare = 0.85;
-  const auto is_real = [](const Expr& factor) { return compute_type(factor.type()) == DType::F32; };
+  const auto is_real = [](const Expr& operand) { return compute_type(operand.type()) == DType::F32; };
   const bool sums_integers = type == DType::I32;
   if (target.has_workgroups() || !(sums_integers || (type == DType::F32 && is_real(input) && is_real(weights)))) {
     return std::nullopt;

@@ -6,7 +6,7 @@
 
 namespace isorun::compiler::schedule {
 
-/// A window that moves one place for each output: the first factor depends on `output` and `tap` through their sum.
+/// A window that moves one place for each output: the first operand depends on `output` and `tap` through their sum.
 struct SlidingWindow {
   Expr output;
   Expr tap;
@@ -15,7 +15,7 @@ struct SlidingWindow {
 
 /// How a convolution runs by Winograd's method. A patch is the outputs that one set of products gives.
 struct Winograd {
-  /// Of the transformed inputs and weights: F32, or I16 for 8-bit factors, whose sums stay exact.
+  /// Of the transformed inputs and weights: F32, or I16 for 8-bit operands, whose sums stay exact.
   DType type = DType::F32;
   /// One or two.
   std::vector<SlidingWindow> windows;
@@ -37,7 +37,7 @@ struct Winograd {
 };
 
 /// The fastest way for the sum in `type` over `inner` of `input` times `weights`, unless the plain one is about as
-/// fast. The choice does not depend on how the factors lie in memory.
+/// fast. The choice does not depend on how the operands lie in memory.
 std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, const Expr& input, const Expr& weights,
                                         DType type, const Target& target);
 

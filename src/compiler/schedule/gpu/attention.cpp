@@ -1,4 +1,4 @@
-// Attention on the matrix unit, with the scores in registers alone.
+// FlashAttention-2 on mma.sync, with the scores in registers alone.
 //
 // A subgroup owns 16 queries and walks through its share of the keys in blocks. It keeps each row's greatest score, its
 // sum of exponentials and its mixture of values, and rescales the last two whenever the first grows. Where there are
@@ -46,10 +46,10 @@ struct Progress {
   static Progress from(const Exprs& all) { return {{all[0], all[1]}, {all[2], all[3]}, {all.begin() + 4, all.end()}}; }
 };
 
-class Generator {
+class WarpFlashAttention {
  public:
-  Generator(const Attention& group, const AttentionOperands& attention, const AttentionTiling& tiling,
-            const Target& target, Plan& plan)
+  WarpFlashAttention(const Attention& group, const AttentionOperands& attention, const AttentionTiling& tiling,
+                     const Target& target, Plan& plan)
       : group_(group),
         attention_(attention),
         tiling_(tiling),
@@ -70,8 +70,9 @@ class Generator {
 
     if (tiling.slices > 1) board_ = writer_.add_memory(kernel::Space::Shared, DType::F32, layouts_.board);
     tiles_ = writer_.add_memory(kernel::Space::Shared, attention.type(), layouts_.tile_elements);
-    sums_ = {writer_.add_memory(kernel::Space::Shared, DType::F32, layouts_.sums.elements()), 0, layouts_.sums};
-    ir_.kernel().memories[writer_.memory_of(sums_.buffer)].overlays = true;
+    accumulators_ = {writer_.add_memory(kernel::Space::Shared, DType::F32, layouts_.accumulators.elements()), 0,
+                     layouts_.accumulators};
+    ir_.kernel().memories[writer_.memory_of(accumulators_.buffer)].overlays = true;
   }
 
   void write() {
@@ -85,7 +86,7 @@ class Generator {
                            .axes = {attention_.axes.rows, attention_.axes.columns},
                            .corner = {first_query_, 0},
                            .size = {tiling_.queries(), layouts_.value_size},
-                           .sums = sums_,
+                           .accumulators = accumulators_,
                            .slices = tiling_.slices});
     epilogue.read_inputs();
 
@@ -129,18 +130,18 @@ class Generator {
   /// Fragments for 16 rows of `columns`.
   Values zeros(int columns) { return Values(columns / 8, ir_.constant({DType::F32, 4}, 0)); }
 
-  /// `fragments` plus a product over `length` terms. `first` gives the first factor's block at each depth, and the
-  /// second factor begins at `side` and `depth` of `tile`.
-  Values multiply(const Values& fragments, int length, FunctionRef<Value(int)> first, const Factor& factor,
-                  const SharedTile& tile, const Expr& side, const Expr& depth) {
-    Values sums = unit_->begin_sums(fragments);
+  /// `fragments` plus a product over `length` terms. `first` gives the first operand's block at each K, and the
+  /// second operand begins at `mn` and `k` of `tile`.
+  Values multiply(const Values& fragments, int length, FunctionRef<Value(int)> first, const MatrixOperand& operand,
+                  const SharedTile& tile, const Expr& mn, const Expr& k) {
+    Values accumulators = unit_->begin_accumulators(fragments);
     for (int term = 0; term < length; term += kBlock) {
       const Value block = first(term);
       for (size_t i = 0; i < fragments.size(); i += 2) {
-        unit_->add_product(block, unit_->read(factor, 1, tile, side + i * 8, depth + term), i, sums);
+        unit_->add_product(block, unit_->read(operand, 1, tile, mn + i * 8, k + term), i, accumulators);
       }
     }
-    return unit_->end_sums(sums, /*began_at_zero=*/false);
+    return unit_->end_accumulators(accumulators, /*began_at_zero=*/false);
   }
 
   /// Weights that are rounded to 16 bits do with a shorter exponential.
@@ -194,11 +195,11 @@ class Generator {
       });
     }
 
-    const auto queries = [&](int depth) { return unit_->read(attention_.queries, 0, query_tile(), first_row_, depth); };
-    const Values sums =
+    const auto queries = [&](int k) { return unit_->read(attention_.queries, 0, query_tile(), first_row_, k); };
+    const Values accumulators =
         multiply(zeros(tiling_.keys), layouts_.key_size, queries, attention_.keys, step_tiles(step)[0], own_keys, 0);
     for (size_t pair = 0; pair < dots.size(); ++pair) {
-      known[dots[pair]] = writer_.wrap(ir_.extract(sums[pair / 2], pair % 2 == 0 ? 0 : 2, 2));
+      known[dots[pair]] = writer_.wrap(ir_.extract(accumulators[pair / 2], pair % 2 == 0 ? 0 : 2, 2));
     }
     for (Expr& score : scores) score = substitute(score, known);
     return writer_.compute(scores);
@@ -225,7 +226,7 @@ class Generator {
 
     const Expr decay = by_rows(decays);
     for (Expr& fragment : progress.mixture) fragment = layouts_.stages > 1 ? fragment * decay : fragment;
-    // Two neighbouring fragments of results lie in a thread's lanes just as a first factor must.
+    // Two neighbouring fragments of results lie in a thread's lanes just as a first operand must.
     const auto block = [&](int key) { return ir_.build({weights.begin() + key / 4, weights.begin() + key / 4 + 4}); };
     progress.mixture = writer_.wrap(multiply(writer_.values(progress.mixture), tiling_.keys, block, attention_.values,
                                              step_tiles(step)[1], 0, slice_ * tiling_.keys));
@@ -260,9 +261,9 @@ class Generator {
 
     const Expr total = by_rows(progress.totals);
     const Expr scale = by_rows({shares[0] / progress.totals[0], shares[1] / progress.totals[1]});
-    for (Expr& fragment : progress.mixture) fragment = mixture_or_default(group_, fragment * scale, total);
-    store_fragments(writer_, writer_.values(progress.mixture), sums_, lane_, slice_ * tiling_.queries() + first_row_,
-                    0);
+    for (Expr& fragment : progress.mixture) fragment = output_or_default(group_, fragment * scale, total);
+    store_fragments(writer_, writer_.values(progress.mixture), accumulators_, lane_,
+                    slice_ * tiling_.queries() + first_row_, 0);
   }
 
   const Attention& group_;
@@ -285,7 +286,7 @@ class Generator {
   /// Each slice's peak and total for each row.
   int board_ = 0;
   int tiles_ = 0;
-  SharedTile sums_;
+  SharedTile accumulators_;
 };
 
 }  // namespace
@@ -312,7 +313,7 @@ Candidates attention_gpu(const Attention& group, const Target& target, size_t mo
     candidates.push_back({name_of(variants), [=, &target](Plan& plan) {
                             const AttentionOperands operands = describe_attention(group, target, plan.names);
                             for (const auto& [tiling, applies] : variants) {
-                              Generator(group, operands, tiling, target, plan).write();
+                              WarpFlashAttention(group, operands, tiling, target, plan).write();
                               plan.launches.back().idle_unless(applies);
                             }
                           }});

@@ -1,4 +1,4 @@
-// Attention on cooperative matrices, whose elements a thread can reach only through shared memory.
+// FlashAttention on cooperative matrices, whose elements a thread can reach only through shared memory.
 //
 // A group owns some queries and walks through the keys in steps. In each, its subgroups make the scores; a team of
 // threads for each query turns them into weights; the subgroups mix the values; and the teams add that to the mixtures
@@ -23,18 +23,18 @@ using kernel::Value;
 constexpr int kMostThreads = 256;
 
 /// The sizes of a key and of a value, padded to whole matrices, and whether the tiles of the queries, keys and values
-/// lie along their depth.
+/// lie along K.
 struct Heads {
   int block = kAttentionBlock;
   int key_size = 0;
   int value_size = 0;
-  std::array<bool, 3> along_depth = {};
+  std::array<bool, 3> is_k_major = {};
 };
 
-Heads pad_heads(const MatrixShape& shape, int64_t key_size, int64_t value_size, std::array<bool, 3> along_depth) {
+Heads pad_heads(const MatrixShape& shape, int64_t key_size, int64_t value_size, std::array<bool, 3> is_k_major) {
   const int block = std::max(shape.k, kAttentionBlock);
   const auto padded = [&](int64_t size) { return static_cast<int>(divide_up(size, block)) * block; };
-  return {block, padded(key_size), padded(value_size), along_depth};
+  return {block, padded(key_size), padded(value_size), is_k_major};
 }
 
 /// What a group takes in one step, and where that lies in shared memory.
@@ -54,10 +54,10 @@ struct Tiling {
       : queries(queries),
         keys(keys),
         team(std::min(std::min(kMostThreads, target.max_threads) / queries, std::min(target.subgroup_size, 16))),
-        query_tile(padded_layout(DType::F16, heads.along_depth[0], queries, heads.key_size)),
-        key_tile(padded_layout(DType::F16, heads.along_depth[1], keys, heads.key_size)),
+        query_tile(padded_layout(DType::F16, heads.is_k_major[0], queries, heads.key_size)),
+        key_tile(padded_layout(DType::F16, heads.is_k_major[1], keys, heads.key_size)),
         weight_tile(padded_layout(DType::F16, true, queries, keys)),
-        value_tile(padded_layout(DType::F16, heads.along_depth[2], heads.value_size, keys)),
+        value_tile(padded_layout(DType::F16, heads.is_k_major[2], heads.value_size, keys)),
         score_tile{queries, keys, keys + 4} {
     const int blocks = queries * heads.value_size / (kAttentionBlock * kAttentionBlock);
     if (2 * blocks * target.subgroup_size <= threads() && keys % (2 * heads.block) == 0) slices = 2;
@@ -78,18 +78,19 @@ double cycles(const Heads& heads, const Tiling& tiling, std::array<int64_t, 2> s
   constexpr int64_t kResident = 2;
   const int64_t load = divide_up(sizes[0] * divide_up(sizes[1], tiling.queries), target.compute_units);
   const auto steps = static_cast<double>(divide_up(keys, tiling.keys));
-  const double depth = heads.key_size + heads.value_size;
-  const double issue = tiling.keys * (depth / 24 + tiling.queries * (0.3 + depth / 500)) + tiling.queries * 8.0;
+  const double head_sizes = heads.key_size + heads.value_size;
+  const double issue =
+      tiling.keys * (head_sizes / 24 + tiling.queries * (0.3 + head_sizes / 500)) + tiling.queries * 8.0;
   return std::hypot(static_cast<double>(load) * steps * issue,
                     static_cast<double>(divide_up(load, kResident)) * (steps * (issue + 700) + 1500));
 }
 
 Expr number(double value) { return constant(DType::F32, value); }
 
-class Generator {
+class CooperativeFlashAttention {
  public:
-  Generator(const Attention& group, const AttentionOperands& attention, const Heads& heads, const Tiling& tiling,
-            const Target& target, Plan& plan)
+  CooperativeFlashAttention(const Attention& group, const AttentionOperands& attention, const Heads& heads,
+                            const Tiling& tiling, const Target& target, Plan& plan)
       : group_(group),
         attention_(attention),
         heads_(heads),
@@ -127,7 +128,7 @@ class Generator {
                            .axes = {attention_.axes.rows, attention_.axes.columns},
                            .corner = {first_query_, 0},
                            .size = {tiling_.queries, heads_.value_size},
-                           .sums = mixtures_});
+                           .accumulators = mixtures_});
     epilogue.read_inputs();
     add_tile_stores(writer_, attention_.queries, at_, first_query_, 0, queries_, stores);
     writer_.store(stores);
@@ -144,7 +145,7 @@ class Generator {
     const Expr total = fold_team(ScalarOp::Add, end[1]);
     const Expr scale = writer_.compute({number(1) / total})[0];
     for (int i = 0; i < vectors_along(heads_.value_size); ++i) {
-      writer_.store(mixtures_.buffer, own_place(mixtures_, i), mixture_or_default(group_, end[2 + i] * scale, total));
+      writer_.store(mixtures_.buffer, own_place(mixtures_, i), output_or_default(group_, end[2 + i] * scale, total));
     }
     writer_.barrier();
     epilogue.write();
@@ -188,12 +189,12 @@ class Generator {
     return scores;
   }
 
-  /// Fills `result` with the product of two tiles, each slice of it for one share of the `depth`. The subgroups take
+  /// Fills `result` with the product of two tiles, each slice of it for one share of the `k`. The subgroups take
   /// its matrices by turns.
-  void multiply(const std::array<SharedTile, 2>& factors, std::array<bool, 2> along_depth, int depth,
+  void multiply(const std::array<SharedTile, 2>& operands, std::array<bool, 2> is_k_major, int k,
                 const SharedTile& result) {
     const int slices = result.layout.lines / tiling_.queries;
-    const Exprs shape = {slices, tiling_.queries / unit_.side(0), result.layout.length / unit_.side(1)};
+    const Exprs shape = {slices, tiling_.queries / unit_.mn(0), result.layout.length / unit_.mn(1)};
     const int size = writer_.target().subgroup_size;
     const int subgroups = tiling_.threads() / size;
     const Expr subgroup = writer_.compute_index(floor_div(writer_.thread_id(), size), subgroups);
@@ -201,24 +202,24 @@ class Generator {
       const Expr job = turn * subgroups + subgroup;
       writer_.when(lt(job, product(shape)), [&] {
         const Exprs place = delinearize(job, shape);
-        const std::array<Expr, 2> corner = {place[1] * unit_.side(0), place[2] * unit_.side(1)};
-        const int count = depth / slices / unit_.depth();
-        const auto add = [&](const Expr& i, const Exprs& sums) {
-          const Expr from = (place[0] * count + i) * unit_.depth();
-          const Value left = unit_.load(0, factors[0], along_depth[0], corner[0], from);
-          const Value right = unit_.load(1, factors[1], along_depth[1], corner[1], from);
-          return Exprs{writer_.wrap(unit_.add_product(left, right, writer_.value(sums[0])))};
+        const std::array<Expr, 2> corner = {place[1] * unit_.mn(0), place[2] * unit_.mn(1)};
+        const int count = k / slices / unit_.k();
+        const auto add = [&](const Expr& i, const Exprs& accumulators) {
+          const Expr from = (place[0] * count + i) * unit_.k();
+          const Value left = unit_.load(0, operands[0], is_k_major[0], corner[0], from);
+          const Value right = unit_.load(1, operands[1], is_k_major[1], corner[1], from);
+          return Exprs{writer_.wrap(unit_.add_product(left, right, writer_.value(accumulators[0])))};
         };
         const int unroll = emulates_matrices(writer_.target()) ? 1 : count;
-        const Value sums = writer_.value(writer_.fold(count, {writer_.wrap(unit_.zeros())}, 1, add, unroll)[0]);
-        unit_.store(sums, result, place[0] * tiling_.queries + corner[0], corner[1]);
+        const Value accumulators = writer_.value(writer_.fold(count, {writer_.wrap(unit_.zeros())}, 1, add, unroll)[0]);
+        unit_.store(accumulators, result, place[0] * tiling_.queries + corner[0], corner[1]);
       });
     });
   }
 
   Exprs run_step(Exprs scores, const Exprs& progress) {
     writer_.barrier();
-    multiply({queries_, keys_}, {heads_.along_depth[0], heads_.along_depth[1]}, heads_.key_size, scores_);
+    multiply({queries_, keys_}, {heads_.is_k_major[0], heads_.is_k_major[1]}, heads_.key_size, scores_);
     writer_.barrier();
 
     scores = writer_.compute(scores);
@@ -236,7 +237,7 @@ class Generator {
     Exprs next = {peak, mul_add(progress[1], decay, combine_lanes(writer_, sum, {added})[0])};
 
     writer_.barrier();
-    multiply({weights_, values_}, {true, heads_.along_depth[2]}, tiling_.keys, mixtures_);
+    multiply({weights_, values_}, {true, heads_.is_k_major[2]}, tiling_.keys, mixtures_);
     writer_.barrier();
     for (int i = 0; i < vectors_along(heads_.value_size); ++i) {
       Expr mixture = progress[2 + i] * decay;
@@ -278,10 +279,9 @@ bool can_attend_cooperatively(DType type, int64_t key_size, int64_t value_size, 
 
 Candidates attend_cooperatively(const Attention& group, const AttentionOperands& attention, const Target& target,
                                 size_t most) {
-  const Heads heads =
-      pad_heads(cooperative_shape(target, attention.queries.value.type()).value(),
-                estimate(attention.keys.depth.extent()), estimate(attention.values.side.extent()),
-                {attention.queries.along_depth, attention.keys.along_depth, attention.values.along_depth});
+  const Heads heads = pad_heads(cooperative_shape(target, attention.queries.value.type()).value(),
+                                estimate(attention.keys.k.extent()), estimate(attention.values.mn.extent()),
+                                {attention.queries.is_k_major, attention.keys.is_k_major, attention.values.is_k_major});
   std::vector<Tiling> tilings;
   for (const int queries : {16, 32, 64}) {
     for (int keys = heads.block; keys <= 256; keys += heads.block) {
@@ -305,7 +305,7 @@ Candidates attend_cooperatively(const Attention& group, const AttentionOperands&
     candidates.push_back({name_of(variants), [=, &target](Plan& plan) {
                             const AttentionOperands operands = describe_attention(group, target, plan.names);
                             for (const auto& [tiling, applies] : variants) {
-                              Generator(group, operands, heads, tiling, target, plan).write();
+                              CooperativeFlashAttention(group, operands, heads, tiling, target, plan).write();
                               plan.launches.back().idle_unless(applies);
                             }
                           }});

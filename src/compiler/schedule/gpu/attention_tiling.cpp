@@ -8,11 +8,11 @@
 namespace isorun::compiler::schedule {
 namespace {
 
-int padded(const Expr& side) { return static_cast<int>(*round_up(side.extent(), kAttentionBlock).as_int()); }
+int padded(const Expr& mn) { return static_cast<int>(*round_up(mn.extent(), kAttentionBlock).as_int()); }
 
 int64_t shared_bytes(const AttentionLayouts& layouts) {
   return int64_t{4} * layouts.board +
-         std::max(layouts.element_bytes * layouts.tile_elements, 4 * layouts.sums.elements()) + 256;
+         std::max(layouts.element_bytes * layouts.tile_elements, 4 * layouts.accumulators.elements()) + 256;
 }
 
 int64_t registers(const AttentionLayouts& layouts, const AttentionTiling& tiling) {
@@ -35,19 +35,19 @@ double cycles(const AttentionOperands& attention, const AttentionTiling& tiling,
       1);
   const auto steps = static_cast<double>(divide_up(sizes.keys, tiling.step_keys()));
   const double subgroups = tiling.threads() / 32.0;
-  const double depth = layouts.key_size + layouts.value_size;
+  const double head_sizes = layouts.key_size + layouts.value_size;
 
   // Instructions that a subgroup issues, fitted on an H100. For each key: its softmax, and its share of the two
   // products, of which F32 takes three. For each step: rescaling the output accumulator, the barrier, and each 16-byte
   // fetch.
-  const double fetches = tiling.step_keys() * depth * layouts.element_bytes / 16 / tiling.threads();
-  const double key = layouts.element_bytes == 2 ? 9 + depth / 32 : 14 + depth / 3;
+  const double fetches = tiling.step_keys() * head_sizes * layouts.element_bytes / 16 / tiling.threads();
+  const double key = layouts.element_bytes == 2 ? 9 + head_sizes / 32 : 14 + head_sizes / 3;
   const double step = tiling.keys * key + layouts.value_size / 2.0 + 80 + 8 * fetches;
   // Once: reading the queries, joining the slices and storing the result.
   const double ends = 150 + 3.0 * layouts.value_size + 25.0 * tiling.slices;
   // A compute unit issues four instructions a cycle, and fetches 40 bytes.
   const double issue = (steps * step + ends) * subgroups / 4;
-  const double memory = static_cast<double>(sizes.keys) * depth * layouts.element_bytes / 40;
+  const double memory = static_cast<double>(sizes.keys) * head_sizes * layouts.element_bytes / 40;
   // Alone, a subgroup issues every other cycle, and waits for memory in each step and at the start.
   const double chain = steps * (2 * step + 200) + 2 * ends + 1000;
   // hypot is a soft maximum of limits that partly overlap.
@@ -86,25 +86,24 @@ AttentionOperands describe_attention(const Attention& group, const Target& targe
   AttentionOperands attention{.axes = classify_attention_axes(group), .key = group.key_axis};
   const ContractAxes& axes = attention.axes;
   const DType type = half_type_of(group.query, group.key);
-  attention.queries = as_factor(group.query, type, axes.rows, group.head_axes, target, names);
-  attention.keys = as_factor(group.key, type, {group.key_axis}, group.head_axes, target, names);
-  attention.values = as_factor(group.value, type, axes.columns, {group.key_axis}, target, names);
+  attention.queries = as_operand(group.query, type, axes.rows, group.head_axes, target, names);
+  attention.keys = as_operand(group.key, type, {group.key_axis}, group.head_axes, target, names);
+  attention.values = as_operand(group.value, type, axes.columns, {group.key_axis}, target, names);
   return attention;
 }
 
 AttentionLayouts attention_layouts(const AttentionOperands& attention, const AttentionTiling& tiling) {
   AttentionLayouts layouts{.element_bytes = byte_size(attention.type()),
-                           .key_size = padded(attention.keys.depth),
-                           .value_size = padded(attention.values.side)};
+                           .key_size = padded(attention.keys.k),
+                           .value_size = padded(attention.values.mn)};
   layouts.stages = ceil_div(attention.key.extent(), tiling.step_keys()).as_int() == 1 ? 1 : 2;
-  layouts.queries = padded_layout(attention.type(), attention.queries.along_depth, tiling.queries(), layouts.key_size);
-  layouts.keys = padded_layout(attention.type(), attention.keys.along_depth, tiling.step_keys(), layouts.key_size);
-  layouts.values =
-      padded_layout(attention.type(), attention.values.along_depth, layouts.value_size, tiling.step_keys());
+  layouts.queries = padded_layout(attention.type(), attention.queries.is_k_major, tiling.queries(), layouts.key_size);
+  layouts.keys = padded_layout(attention.type(), attention.keys.is_k_major, tiling.step_keys(), layouts.key_size);
+  layouts.values = padded_layout(attention.type(), attention.values.is_k_major, layouts.value_size, tiling.step_keys());
   layouts.tile_elements =
       layouts.queries.elements() + layouts.stages * (layouts.keys.elements() + layouts.values.elements());
-  layouts.sums = {tiling.slices * tiling.queries(), layouts.value_size, layouts.value_size + 8};
-  layouts.board = 2 * layouts.sums.lines;
+  layouts.accumulators = {tiling.slices * tiling.queries(), layouts.value_size, layouts.value_size + 8};
+  layouts.board = 2 * layouts.accumulators.lines;
   return layouts;
 }
 

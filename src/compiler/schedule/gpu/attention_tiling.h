@@ -14,9 +14,9 @@ inline constexpr int kLargestHeadBytes = 512;
 struct AttentionOperands {
   ContractAxes axes;
   Expr key;
-  Factor queries;
-  Factor keys;
-  Factor values;
+  MatrixOperand queries;
+  MatrixOperand keys;
+  MatrixOperand values;
 
   Expr query_count() const;
   /// The shape of the groups, if each takes `group_queries`.
@@ -51,7 +51,7 @@ struct AttentionLayouts {
   TileLayout values;
   int tile_elements = 0;
   /// These lie over the tiles.
-  TileLayout sums;
+  TileLayout accumulators;
   /// The F32 elements through which slices join.
   int board = 0;
 };

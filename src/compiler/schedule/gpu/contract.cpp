@@ -1,7 +1,7 @@
-// Contractions with workgroups: an implicit GEMM.
+// Implicit GEMM on GPUs, with a multistage pipeline, sliced-K within a group and split-K across groups.
 //
-// A group owns a tile of the result. The factors' tiles pass through a ring of stages in shared memory, fetched some
-// steps ahead of their use. The sums then pass through shared memory too, which adds up the slices and lets the
+// A group owns a tile of the result. The operands' tiles pass through a ring of stages in shared memory, fetched some
+// steps ahead of their use. The accumulators then pass through shared memory too, which adds up the slices and lets the
 // epilogue run in whole vectors along the output, whatever layout the multiplier keeps them in.
 #include <algorithm>
 
@@ -17,7 +17,7 @@ namespace {
 
 using kernel::Op;
 
-/// Whether a contraction reuses its factors enough to repay tiling.
+/// Whether a contraction reuses its operands enough to repay tiling.
 bool is_worth_tiling(const Contraction& group) {
   const ContractAxes axes = classify_axes(group);
   const auto at_least = [](const Exprs& list, int64_t least) {
@@ -27,16 +27,16 @@ bool is_worth_tiling(const Contraction& group) {
          byte_size(group.accumulator.type()) == 4;
 }
 
-class Generator {
+class ImplicitGemm {
  public:
   /// `epilogue` sees the sum as the Variable `sum`, and its number among the splits as the Axis `split`.
-  Generator(const MatrixProduct& product, const GpuTiling& tiling, const Stores& epilogue, const Expr& sum,
-            const Expr& split, const Target& target, Plan& plan)
+  ImplicitGemm(const MatrixProduct& product, const GpuTiling& tiling, const Stores& epilogue, const Expr& sum,
+               const Expr& split, const Target& target, Plan& plan)
       : product_(product),
         tiling_(tiling),
         epilogue_(epilogue),
         sum_(sum),
-        steps_(ceil_div(ceil_div(product.depth, tiling.depth), tiling.splits)),
+        steps_(ceil_div(ceil_div(product.k, tiling.k), tiling.splits)),
         writer_(plan, target, name(), compiler::product(grid()), tiling.threads()),
         multiplier_(make_multiplier(writer_, product, tiling)) {
     const Exprs position = writer_.compute_position(writer_.group_id(), grid());
@@ -48,9 +48,9 @@ class Generator {
   }
 
   void write() {
-    const Exprs sums = tiling_.held > 0 ? multiply_through_registers() : multiply_through_ring();
+    const Exprs accumulators = tiling_.held > 0 ? multiply_through_registers() : multiply_through_ring();
     writer_.barrier();
-    multiplier_->store(sums, sums_);
+    multiplier_->store(accumulators, accumulators_);
     writer_.barrier();
     finisher_->write();
     writer_.finish();
@@ -63,7 +63,7 @@ class Generator {
                                  .axes = {product_.axes.rows, product_.axes.columns},
                                  .corner = corner_,
                                  .size = {tiling_.tile(0), tiling_.tile(1)},
-                                 .sums = sums_,
+                                 .accumulators = accumulators_,
                                  .slices = tiling_.slices});
     finisher_->read_inputs();
   }
@@ -71,27 +71,27 @@ class Generator {
   Exprs multiply_through_ring() {
     const int ahead = tiling_.ahead();
     const bool starts_early = writer_.target().has(feature::kGridDependency);
-    const auto is_early = [&](const Factor& factor) { return starts_early && factor.is_constant; };
+    const auto is_early = [&](const MatrixOperand& operand) { return starts_early && operand.is_constant; };
     writer_.loop(ahead, [&](const Expr& step) { writer_.store(fetch(step, step, is_early)); });
     writer_.wait_for_inputs();
 
     start_epilogue();
     writer_.loop(ahead, [&](const Expr& step) {
-      writer_.store(fetch(step, step, [&](const Factor& factor) { return !is_early(factor); }));
+      writer_.store(fetch(step, step, [&](const MatrixOperand& operand) { return !is_early(operand); }));
       commit_copies();
     });
 
     const auto step = [&](const Expr& number, const Exprs& carried) { return run_step(number, carried); };
-    Exprs sums = multiplier_->wait(writer_.fold(steps_, multiplier_->zeros(), 1, step), 0);
+    Exprs accumulators = multiplier_->wait(writer_.fold(steps_, multiplier_->zeros(), 1, step), 0);
     wait_for_copies(0);
-    return sums;
+    return accumulators;
   }
 
   Exprs multiply_through_registers() {
     const Expr step = writer_.plan().names.axis(steps_);
     Stores stores;
     for (const int which : {0, 1}) {
-      add_tile_stores(writer_, product_.factors[which], at_, corner_[which], (first_step_ + step) * tiling_.depth,
+      add_tile_stores(writer_, product_.operands[which], at_, corner_[which], (first_step_ + step) * tiling_.k,
                       stage_tile(which, floor_mod(step, tiling_.stages)), stores);
     }
     writer_.wait_for_inputs();
@@ -101,19 +101,19 @@ class Generator {
     const auto free_stage = [&](const Expr&) {
       if (tiling_.stages == 1 && steps_.as_int() != 1) writer_.barrier();
     };
-    return pipeline.run(multiplier_->zeros(), free_stage, [&](const Expr& now, const Exprs& sums) {
+    return pipeline.run(multiplier_->zeros(), free_stage, [&](const Expr& now, const Exprs& accumulators) {
       writer_.barrier();
       const Expr stage = floor_mod(now, tiling_.stages);
-      return multiplier_->add_product({stage_tile(0, stage), stage_tile(1, stage)}, sums);
+      return multiplier_->add_product({stage_tile(0, stage), stage_tile(1, stage)}, accumulators);
     });
   }
 
   std::string name() const {
     return format("{}_{}x{}x{}{}",
-                  tiling_.is_wide               ? "wgmma"
+                  tiling_.uses_wgmma            ? "wgmma"
                   : product_.uses_matrix_unit() ? "mma"
                                                 : "contract",
-                  tiling_.tile(0), tiling_.tile(1), tiling_.depth,
+                  tiling_.tile(0), tiling_.tile(1), tiling_.k,
                   tiling_.splits > 1 ? format("_split{}", tiling_.splits) : "");
   }
 
@@ -125,18 +125,19 @@ class Generator {
   }
 
   void allocate_shared() {
-    layouts_ = {factor_layout(product_, tiling_, 0), factor_layout(product_, tiling_, 1)};
-    sums_ = {.start = 0, .layout = sums_layout(product_, tiling_)};
+    layouts_ = {operand_layout(product_, tiling_, 0), operand_layout(product_, tiling_, 1)};
+    accumulators_ = {.start = 0, .layout = accumulator_layout(product_, tiling_)};
     const int ring_elements = tiling_.stages * (layouts_[0].elements() + layouts_[1].elements());
-    // Not every emitter can overlay two memories, so factors and sums of one type share one.
+    // Not every emitter can overlay two memories, so operands and accumulators of one type share one.
     if (product_.tile_type == product_.sum_type) {
-      ring_ = sums_.buffer = writer_.add_memory(kernel::Space::Shared, product_.tile_type,
-                                                std::max(ring_elements, sums_.layout.elements()));
+      ring_ = accumulators_.buffer = writer_.add_memory(kernel::Space::Shared, product_.tile_type,
+                                                        std::max(ring_elements, accumulators_.layout.elements()));
       return;
     }
     ring_ = writer_.add_memory(kernel::Space::Shared, product_.tile_type, ring_elements);
-    sums_.buffer = writer_.add_memory(kernel::Space::Shared, product_.sum_type, sums_.layout.elements());
-    writer_.ir().kernel().memories[writer_.memory_of(sums_.buffer)].overlays = true;
+    accumulators_.buffer =
+        writer_.add_memory(kernel::Space::Shared, product_.sum_type, accumulators_.layout.elements());
+    writer_.ir().kernel().memories[writer_.memory_of(accumulators_.buffer)].overlays = true;
   }
 
   SharedTile stage_tile(int which, const Expr& stage) const {
@@ -144,19 +145,19 @@ class Generator {
     return {ring_, start + which * layouts_[0].elements(), layouts_[which]};
   }
 
-  /// Starts to bring step `step` of the chosen factors into `stage`, and gives the stores that finish the job.
-  Stores fetch(const Expr& step, const Expr& stage, FunctionRef<bool(const Factor&)> chosen) {
+  /// Starts to bring step `step` of the chosen operands into `stage`, and gives the stores that finish the job.
+  Stores fetch(const Expr& step, const Expr& stage, FunctionRef<bool(const MatrixOperand&)> chosen) {
     Stores pending;
     for (const int which : {0, 1}) {
-      const Factor& factor = product_.factors[which];
-      if (!chosen(factor)) continue;
-      fetch_tile(writer_, factor, at_, corner_[which], (first_step_ + step) * tiling_.depth, lt(step, steps_),
+      const MatrixOperand& operand = product_.operands[which];
+      if (!chosen(operand)) continue;
+      fetch_tile(writer_, operand, at_, corner_[which], (first_step_ + step) * tiling_.k, lt(step, steps_),
                  stage_tile(which, stage), pending);
     }
     return pending;
   }
 
-  bool has_copies() const { return product_.factors[0].is_copy || product_.factors[1].is_copy; }
+  bool has_copies() const { return product_.operands[0].is_copy || product_.operands[1].is_copy; }
 
   void commit_copies() {
     if (has_copies()) writer_.ir().append({.op = Op::AsyncCommit});
@@ -167,26 +168,26 @@ class Generator {
   }
 
   /// One barrier serves twice: this step's stage is now complete, and that of the last finished step is free to be
-  /// refilled. Whatever goes on by itself starts first: a wide multiplication, and else the fetch.
-  Exprs run_step(const Expr& step, Exprs sums) {
+  /// refilled. Whatever goes on by itself starts first: a wgmma, and else the fetch.
+  Exprs run_step(const Expr& step, Exprs accumulators) {
     const int stages = tiling_.stages;
     const auto stage_of = [&](const Expr& number) { return writer_.compute_index(floor_mod(number, stages), stages); };
     const auto multiply = [&] {
       const Expr stage = stage_of(step);
-      sums = multiplier_->add_product({stage_tile(0, stage), stage_tile(1, stage)}, sums);
+      accumulators = multiplier_->add_product({stage_tile(0, stage), stage_tile(1, stage)}, accumulators);
     };
     wait_for_copies(tiling_.ahead() - 1);
     writer_.barrier();
-    if (tiling_.is_wide) multiply();
+    if (tiling_.uses_wgmma) multiply();
     Stores pending;
     if (stages > 1) {
       const Expr later = step + tiling_.ahead();
-      pending = fetch(later, stage_of(later), [](const Factor&) { return true; });
+      pending = fetch(later, stage_of(later), [](const MatrixOperand&) { return true; });
       commit_copies();
     }
-    if (!tiling_.is_wide) multiply();
+    if (!tiling_.uses_wgmma) multiply();
     writer_.store(pending);
-    return multiplier_->wait(sums, tiling_.lag);
+    return multiplier_->wait(accumulators, tiling_.lag);
   }
 
   const MatrixProduct& product_;
@@ -205,7 +206,7 @@ class Generator {
 
   int ring_ = 0;
   std::array<TileLayout, 2> layouts_;
-  SharedTile sums_;
+  SharedTile accumulators_;
   std::optional<TileEpilogue> finisher_;
 };
 
@@ -214,13 +215,13 @@ void add_variant(const Contraction& group, const MatrixProduct& matrices, const 
   const auto& [tiling, applies] = variant;
   const Expr& sum = group.accumulator;
   const Expr split = plan.names.axis(tiling.splits);
-  if (tiling.splits == 1) return Generator(matrices, tiling, group.epilogue, sum, split, target, plan).write();
+  if (tiling.splits == 1) return ImplicitGemm(matrices, tiling, group.epilogue, sum, split, target, plan).write();
 
   Exprs axes = {split};
   axes.insert(axes.end(), group.axes.begin(), group.axes.end());
   const int partials = plan.add_temporary(sum.type(), select(applies, product(extents_of(axes)), 0));
   const Expr address = linearize(axes, extents_of(axes));
-  Generator(matrices, tiling, Stores{{partials, address, sum}}, sum, split, target, plan).write();
+  ImplicitGemm(matrices, tiling, Stores{{partials, address, sum}}, sum, split, target, plan).write();
 
   const Stage total =
       group::fold_stage(ScalarOp::Add, {split}, plan.load(partials, address), constant(sum.type(), 0), sum);

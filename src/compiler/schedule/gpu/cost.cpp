@@ -59,26 +59,26 @@ constexpr Costs kMatrixUnit = {.multiply = 0.00059,
                                .split = 1500,
                                .partial = 0.21};
 
-constexpr Costs kWideUnit = {.multiply = 0.00049,
-                             .read_issue = 0,
-                             .fetch = 1.0,
-                             .staged_fetch = 1.3,
-                             .shared_read = 0.008,
-                             .unit_byte = 0.0034,
-                             .device_byte = 0.014,
-                             .step = 96,
-                             .lone = 0.3,
-                             .latency = 700,
-                             .staged_latency = 1180,
-                             .start = 1500,
-                             .code = 4.3,
-                             .sum_slice = 0.062,
-                             .sum = 0.1,
-                             .lone_sum = 0.89,
-                             .split = 900,
-                             .partial = 0.21};
+constexpr Costs kWgmmaUnit = {.multiply = 0.00049,
+                              .read_issue = 0,
+                              .fetch = 1.0,
+                              .staged_fetch = 1.3,
+                              .shared_read = 0.008,
+                              .unit_byte = 0.0034,
+                              .device_byte = 0.014,
+                              .step = 96,
+                              .lone = 0.3,
+                              .latency = 700,
+                              .staged_latency = 1180,
+                              .start = 1500,
+                              .code = 4.3,
+                              .sum_slice = 0.062,
+                              .sum = 0.1,
+                              .lone_sum = 0.89,
+                              .split = 900,
+                              .partial = 0.21};
 
-/// F32 factors in two parts each, and so three products.
+/// F32 operands in two parts each, and so three products.
 constexpr Costs kSplitUnit = {.multiply = 0.0043,
                               .read_issue = 0.034,
                               .fetch = 1.8,
@@ -106,7 +106,7 @@ constexpr Costs kTf32Unit = [] {
   return costs;
 }();
 
-/// Cooperative matrices, with every factor through registers.
+/// Cooperative matrices, with every operand through registers.
 constexpr Costs kCooperative = {.multiply = 0.0006,
                                 .read_issue = 0.0011,
                                 .fetch = 4.6,
@@ -157,7 +157,7 @@ constexpr int64_t kMostFetches = 40;
 double overlapped(double a, double b, double c = 0) { return std::sqrt(a * a + b * b + c * c); }
 
 const Costs& costs_of(const MatrixProduct& product, const GpuTiling& tiling) {
-  if (tiling.is_wide) return kWideUnit;
+  if (tiling.uses_wgmma) return kWgmmaUnit;
   if (product.cooperative) return kCooperative;
   if (product.warp == WarpProducts::Split) return kSplitUnit;
   if (product.warp == WarpProducts::Tf32) return kTf32Unit;
@@ -176,34 +176,34 @@ double real(int64_t number) { return static_cast<double>(number); }
 }  // namespace
 
 int64_t GpuCostModel::tiles(const GpuTiling& tiling) const {
-  return sizes_.batch * divide_up(sizes_.sides[0], tiling.tile(0)) * divide_up(sizes_.sides[1], tiling.tile(1));
+  return sizes_.batch * divide_up(sizes_.mn[0], tiling.tile(0)) * divide_up(sizes_.mn[1], tiling.tile(1));
 }
 
 int64_t GpuCostModel::steps(const GpuTiling& tiling) const {
-  return divide_up(divide_up(sizes_.depth, tiling.depth), tiling.splits);
+  return divide_up(divide_up(sizes_.k, tiling.k), tiling.splits);
 }
 
 int64_t GpuCostModel::fetches(const GpuTiling& tiling, int which) const {
-  return divide_up(int64_t{tiling.tile(which)} * tiling.depth / product_.factors[which].width, tiling.threads());
+  return divide_up(int64_t{tiling.tile(which)} * tiling.k / product_.operands[which].width, tiling.threads());
 }
 
 int64_t GpuCostModel::registers(const GpuTiling& tiling) const {
   const auto [rows, columns] = tiling.worker_tile;
   int64_t count = rows * columns / tiling.worker_threads;
-  count += tiling.is_wide ? 0 : product_.uses_matrix_unit() ? (rows + columns) / 2 : 4 * (rows + columns);
+  count += tiling.uses_wgmma ? 0 : product_.uses_matrix_unit() ? (rows + columns) / 2 : 4 * (rows + columns);
   count = 32 + count * (product_.warp == WarpProducts::Split ? 2 : 1);
   for (const int which : {0, 1}) {
-    const Factor& factor = product_.factors[which];
-    const int64_t words = factor.is_copy ? 0 : divide_up(int64_t{factor.width} * byte_size(product_.tile_type), 4);
+    const MatrixOperand& operand = product_.operands[which];
+    const int64_t words = operand.is_copy ? 0 : divide_up(int64_t{operand.width} * byte_size(product_.tile_type), 4);
     count += fetches(tiling, which) * (words * std::max(tiling.held, 1) + 2);
   }
   return count;
 }
 
 int64_t GpuCostModel::shared_bytes(const GpuTiling& tiling) const {
-  const int64_t stage = factor_layout(product_, tiling, 0).elements() + factor_layout(product_, tiling, 1).elements();
-  const int64_t sums = sums_layout(product_, tiling).elements();
-  return std::max(stage * tiling.stages * byte_size(product_.tile_type), sums * byte_size(product_.sum_type));
+  const int64_t stage = operand_layout(product_, tiling, 0).elements() + operand_layout(product_, tiling, 1).elements();
+  const int64_t accumulators = accumulator_layout(product_, tiling).elements();
+  return std::max(stage * tiling.stages * byte_size(product_.tile_type), accumulators * byte_size(product_.sum_type));
 }
 
 int64_t GpuCostModel::resident(const GpuTiling& tiling) const {
@@ -215,7 +215,7 @@ int64_t GpuCostModel::resident(const GpuTiling& tiling) const {
 
 bool GpuCostModel::fits(const GpuTiling& tiling) const {
   const int64_t held = registers(tiling);
-  const int64_t trips = steps(tiling) * (1 + tiling.depth / (tiling.slices * worker_depth(product_)));
+  const int64_t trips = steps(tiling) * (1 + tiling.k / (tiling.slices * worker_k(product_)));
   return shared_bytes(tiling) <= target_.shared_bytes && held <= thread_register_budget(target_) &&
          held * tiling.threads() <= kUnitRegisters && fetches(tiling, 0) + fetches(tiling, 1) <= kMostFetches &&
          (target_.loop_budget == 0 || 2 * trips <= target_.loop_budget);
@@ -231,17 +231,17 @@ double GpuCostModel::cycles(const GpuTiling& tiling) const {
 
   // One step of one group.
   const double area = real(tiling.tile(0)) * tiling.tile(1);
-  const double products = area * tiling.depth;
+  const double products = area * tiling.k;
   double reads = 0;
   double accesses = 0;
   double staged = 0;
   double bytes = 0;
   for (const int which : {0, 1}) {
-    const int64_t side = sizes_.sides[which];
+    const int64_t mn = sizes_.mn[which];
     reads += products / tiling.worker_tile[which];
     accesses += real(fetches(tiling, which));
-    staged += product_.factors[which].is_copy ? 0 : real(fetches(tiling, which));
-    bytes += real(side) / real(divide_up(side, tiling.tile(which))) * tiling.depth * byte_size(product_.tile_type);
+    staged += product_.operands[which].is_copy ? 0 : real(fetches(tiling, which));
+    bytes += real(mn) / real(divide_up(mn, tiling.tile(which))) * tiling.k * byte_size(product_.tile_type);
   }
   const double issue = products * costs.multiply + reads * costs.read_issue +
                        subgroups * (accesses * costs.fetch + staged * costs.staged_fetch);
@@ -260,7 +260,7 @@ double GpuCostModel::cycles(const GpuTiling& tiling) const {
   const double total =
       real(steps(tiling)) * step + waves * ends + load * finish + (is_late ? thread_sums * kLateCode : 0);
   if (tiling.splits == 1) return total;
-  const double partials = real(sizes_.batch) * real(sizes_.sides[0]) * real(sizes_.sides[1]) * tiling.splits;
+  const double partials = real(sizes_.batch) * real(sizes_.mn[0]) * real(sizes_.mn[1]) * tiling.splits;
   return total + costs.split + (is_late ? kLateStart : 0) + partials * costs.partial / target_.compute_units;
 }
 

@@ -7,8 +7,8 @@ namespace isorun::compiler::schedule {
 /// The sizes that a product is planned for.
 struct ProductSizes {
   int64_t batch = 1;
-  std::array<int64_t, 2> sides = {1, 1};
-  int64_t depth = 1;
+  std::array<int64_t, 2> mn = {1, 1};
+  int64_t k = 1;
 };
 
 /// Says whether a tiling suits a target, and about how long it takes there.
@@ -25,7 +25,7 @@ class GpuCostModel {
 
  private:
   int64_t steps(const GpuTiling& tiling) const;
-  /// The accesses that a thread makes to fetch one step of a factor.
+  /// The accesses that a thread makes to fetch one step of an operand.
   int64_t fetches(const GpuTiling& tiling, int which) const;
   int64_t registers(const GpuTiling& tiling) const;
   int64_t shared_bytes(const GpuTiling& tiling) const;

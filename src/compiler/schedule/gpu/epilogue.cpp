@@ -34,7 +34,7 @@ void TileEpilogue::read_inputs() {
   ready_ = stores(0, trips_);
   Exprs values;
   for (const Store& store : ready_) values.push_back(store.value);
-  const ExprMap loaded = load_early(writer_, values, kMostLanes / width_, tile_.sums.buffer);
+  const ExprMap loaded = load_early(writer_, values, kMostLanes / width_, tile_.accumulators.buffer);
   for (Store& store : ready_) store.value = substitute(store.value, loaded);
 }
 
@@ -75,9 +75,10 @@ Stores TileEpilogue::stores(const Expr& first_trip, int trips) const {
 }
 
 Expr TileEpilogue::total_at(const Expr& row, const Expr& column) const {
-  Expr total = writer_.load(tile_.sums.buffer, tile_.sums.address(row, column));
+  Expr total = writer_.load(tile_.accumulators.buffer, tile_.accumulators.address(row, column));
   for (int slice = 1; slice < tile_.slices; ++slice) {
-    total = total + writer_.load(tile_.sums.buffer, tile_.sums.address(row + slice * tile_.size[0], column));
+    total = total +
+            writer_.load(tile_.accumulators.buffer, tile_.accumulators.address(row + slice * tile_.size[0], column));
   }
   return total;
 }

@@ -11,20 +11,20 @@ struct ResultTile {
   std::array<Exprs, 2> axes;
   std::array<Expr, 2> corner;
   std::array<int, 2> size;
-  /// Where the sums will be: `slices` matrices of `size`, one below the other, that are to be added up.
-  SharedTile sums;
+  /// Where the accumulators will be: `slices` matrices of `size`, one below the other, that are to be added up.
+  SharedTile accumulators;
   int slices = 1;
 };
 
-/// Runs an epilogue over a tile of sums in shared memory, in whole vectors along the output.
+/// Runs an epilogue over a tile of accumulators in shared memory, in whole vectors along the output.
 class TileEpilogue {
  public:
   /// `epilogue` sees each sum as the Variable `sum`. It and `writer` must outlive this.
   TileEpilogue(Writer& writer, const Stores& epilogue, const Expr& sum, ResultTile tile);
 
-  /// A short epilogue reads its own inputs here, so that their latency passes while the sums are made.
+  /// A short epilogue reads its own inputs here, so that their latency passes while the accumulators are made.
   void read_inputs();
-  /// After read_inputs, and after a barrier that follows the writing of the sums.
+  /// After read_inputs, and after a barrier that follows the writing of the accumulators.
   void write();
 
  private:
@@ -35,7 +35,7 @@ class TileEpilogue {
   const Stores& epilogue_;
   Expr sum_;
   ResultTile tile_;
-  /// The side that vectors lie along, and their lanes.
+  /// Whether vectors lie along M (0) or N (1), and their lanes.
   int inner_ = 1;
   int width_ = 1;
   int trips_ = 1;

@@ -9,7 +9,7 @@ namespace {
 using kernel::Value;
 using kernel::Values;
 
-/// Each thread multiplies by itself. It has one vector of sums for each of its rows.
+/// Each thread multiplies by itself. It has one vector of accumulators for each of its rows.
 class ThreadWorker final : public Worker {
  public:
   using Worker::Worker;
@@ -18,8 +18,8 @@ class ThreadWorker final : public Worker {
     return writer_.wrap(Values(tiling_.worker_tile[0], ir_.constant({product_.sum_type, tiling_.worker_tile[1]}, 0)));
   }
 
-  void store(const Exprs& sums, const SharedTile& tile) override {
-    const Values rows = writer_.values(sums);
+  void store(const Exprs& accumulators, const SharedTile& tile) override {
+    const Values rows = writer_.values(accumulators);
     const int run = run_length(1);
     for (int row = 0; row < tiling_.worker_tile[0]; ++row) {
       for (int column = 0; column < tiling_.worker_tile[1]; column += run) {
@@ -39,7 +39,7 @@ class ThreadWorker final : public Worker {
 
   /// How many of a thread's rows or columns are neighbours. Threads take turns in such runs, so that a subgroup's reads
   /// fall in different banks.
-  int run_length(int which) const { return product_.factors[which].along_depth ? 1 : kVector; }
+  int run_length(int which) const { return product_.operands[which].is_k_major ? 1 : kVector; }
 
   /// The place in the tile of the thread's row or column number `i`.
   Expr own(int which, int i) const {
@@ -47,38 +47,38 @@ class ThreadWorker final : public Worker {
     return (place_[which] + i / run * tiling_.workers[which]) * run + i % run;
   }
 
-  /// The thread's scalars of one factor, by depth and then by row or column.
-  std::array<Values, kVector> read(const SharedTile& tile, int which, const Expr& depth) {
-    const bool along_depth = product_.factors[which].along_depth;
-    const auto vector = [&](int i, int k) {
-      return writer_.value(
-          writer_.load(tile.buffer, address(tile, which, own(which, i), depth + k) + lane_axis(kVector)));
+  /// The thread's scalars of one operand, by K and then by row or column.
+  std::array<Values, kVector> read(const SharedTile& tile, int which, const Expr& k) {
+    const bool is_k_major = product_.operands[which].is_k_major;
+    const auto vector = [&](int i, int j) {
+      return writer_.value(writer_.load(tile.buffer, address(tile, which, own(which, i), k + j) + lane_axis(kVector)));
     };
     std::array<Values, kVector> scalars;
-    for (int k = 0; k < (along_depth ? 1 : kVector); ++k) {
+    for (int j = 0; j < (is_k_major ? 1 : kVector); ++j) {
       for (int i = 0; i < tiling_.worker_tile[which]; i += run_length(which)) {
-        const Value loaded = vector(i, k);
-        for (int lane = 0; lane < kVector; ++lane) scalars[along_depth ? lane : k].push_back(ir_.extract(loaded, lane));
+        const Value loaded = vector(i, j);
+        for (int lane = 0; lane < kVector; ++lane) scalars[is_k_major ? lane : j].push_back(ir_.extract(loaded, lane));
       }
     }
     return scalars;
   }
 
-  void add_chunk(const std::array<SharedTile, 2>& factors, const Expr& depth, Values& sums) override {
-    const std::array<Values, kVector> first = read(factors[0], 0, depth);
-    const std::array<Values, kVector> second = read(factors[1], 1, depth);
-    for (int k = 0; k < kVector; ++k) {
-      const Value columns = ir_.build(second[k]);
-      for (size_t row = 0; row < sums.size(); ++row) {
-        sums[row] = is_float(product_.sum_type)
-                        ? ir_.scalar(ScalarOp::MulAdd, {first[k][row], columns, sums[row]})
-                        : ir_.scalar(ScalarOp::Add, {ir_.scalar(ScalarOp::Mul, {first[k][row], columns}), sums[row]});
+  void add_chunk(const std::array<SharedTile, 2>& operands, const Expr& k, Values& accumulators) override {
+    const std::array<Values, kVector> first = read(operands[0], 0, k);
+    const std::array<Values, kVector> second = read(operands[1], 1, k);
+    for (int j = 0; j < kVector; ++j) {
+      const Value columns = ir_.build(second[j]);
+      for (size_t row = 0; row < accumulators.size(); ++row) {
+        accumulators[row] =
+            is_float(product_.sum_type)
+                ? ir_.scalar(ScalarOp::MulAdd, {first[j][row], columns, accumulators[row]})
+                : ir_.scalar(ScalarOp::Add, {ir_.scalar(ScalarOp::Mul, {first[j][row], columns}), accumulators[row]});
       }
     }
   }
 };
 
-/// Each subgroup drives the matrix unit. Its sums are fragments of 16 rows by 8 columns, in row-major order.
+/// Each subgroup drives the matrix unit. Its accumulators are fragments of 16 rows by 8 columns, in row-major order.
 class SubgroupWorker final : public Worker {
  public:
   SubgroupWorker(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling)
@@ -90,11 +90,11 @@ class SubgroupWorker final : public Worker {
 
   Exprs zeros() override {
     return writer_.wrap(
-        unit_.begin_sums(Values(static_cast<size_t>(down_) * across_, ir_.constant({DType::F32, 4}, 0))));
+        unit_.begin_accumulators(Values(static_cast<size_t>(down_) * across_, ir_.constant({DType::F32, 4}, 0))));
   }
 
-  void store(const Exprs& sums, const SharedTile& tile) override {
-    const Values fragments = unit_.end_sums(writer_.values(sums), /*began_at_zero=*/true);
+  void store(const Exprs& accumulators, const SharedTile& tile) override {
+    const Values fragments = unit_.end_accumulators(writer_.values(accumulators), /*began_at_zero=*/true);
     for (int block = 0; block < down_; ++block) {
       const auto first = fragments.begin() + ptrdiff_t{block} * across_;
       store_fragments(writer_, {first, first + across_}, tile, lane_,
@@ -106,16 +106,16 @@ class SubgroupWorker final : public Worker {
  private:
   int most_unrolled() const override { return product_.warp == WarpProducts::Split ? 2 : 4; }
 
-  void add_chunk(const std::array<SharedTile, 2>& factors, const Expr& depth, Values& sums) override {
+  void add_chunk(const std::array<SharedTile, 2>& operands, const Expr& k, Values& accumulators) override {
     std::array<Values, 2> blocks;
     for (const int which : {0, 1}) {
       for (int block = 0; block < tiling_.worker_tile[which] / 16; ++block) {
-        const Expr side = place_[which] * tiling_.worker_tile[which] + block * 16;
-        blocks[which].push_back(unit_.read(product_.factors[which], which, factors[which], side, depth));
+        const Expr mn = place_[which] * tiling_.worker_tile[which] + block * 16;
+        blocks[which].push_back(unit_.read(product_.operands[which], which, operands[which], mn, k));
       }
     }
     for (int i = 0; i < down_ * across_; i += 2) {
-      unit_.add_product(blocks[0][i / across_], blocks[1][i % across_ / 2], i, sums);
+      unit_.add_product(blocks[0][i / across_], blocks[1][i % across_ / 2], i, accumulators);
     }
   }
 
@@ -128,7 +128,7 @@ class SubgroupWorker final : public Worker {
 }  // namespace
 
 std::unique_ptr<TileMultiplier> make_multiplier(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling) {
-  if (tiling.is_wide) return make_wide_multiplier(writer, product, tiling);
+  if (tiling.uses_wgmma) return make_wgmma_multiplier(writer, product, tiling);
   if (product.cooperative) return make_cooperative_worker(writer, product, tiling);
   if (product.uses_matrix_unit()) return std::make_unique<SubgroupWorker>(writer, product, tiling);
   return std::make_unique<ThreadWorker>(writer, product, tiling);

@@ -1,4 +1,5 @@
-// Rows groups with workgroups: a team of one or more threads for each point.
+// Fused elementwise loops and reductions on GPUs. Each point has a team of one or more threads, which joins its
+// partial results by a butterfly of subgroup shuffles, and through shared memory between subgroups.
 #include <algorithm>
 #include <bit>
 
@@ -52,14 +53,14 @@ Shape choose_shape(const Rows& group, const Target& target) {
     while (shape.lanes > 1 && too_wide()) shape.lanes /= 2;
   }
 
-  // A window is short enough for one thread. A row of open length may turn out far longer than its hint.
+  // A window is short enough for one thread. A row of dynamic length may turn out far longer than its hint.
   constexpr int64_t kWindow = 32;
-  const bool is_open = !product(extents_of(inner)).is_constant();
+  const bool is_dynamic = !product(extents_of(inner)).is_constant();
   if (shape.along) {
     // A team that is one subgroup needs no barrier.
     const bool is_short = steps / shape.lanes <= 4 * kWindow && points >= target.compute_units;
     const int64_t needed = is_short ? 32 : std::max<int64_t>(power_of_two_above(divide_up(wanted, points)), 32);
-    const int64_t useful = power_of_two_above(std::max(steps / shape.lanes, is_open ? kWindow : 1));
+    const int64_t useful = power_of_two_above(std::max(steps / shape.lanes, is_dynamic ? kWindow : 1));
     shape.team = static_cast<int>(std::min({std::max(needed, useful / 64), useful, int64_t{most_threads}}));
   } else if (steps > kWindow) {
     const int64_t needed = power_of_two_above(divide_up(wanted, divide_up(points, shape.lanes)));
@@ -70,9 +71,9 @@ Shape choose_shape(const Rows& group, const Target& target) {
   return shape;
 }
 
-class Generator {
+class GpuRowsKernel {
  public:
-  Generator(const Rows& group, const Shape& shape, const Target& target, Plan& plan)
+  GpuRowsKernel(const Rows& group, const Shape& shape, const Target& target, Plan& plan)
       : group_(group),
         shape_(shape),
         units_(floor_div(product(extents_of(group.axes)), point_lanes())),
@@ -200,21 +201,21 @@ class Generator {
     // Through shared memory, in rounds: each thread reads up to kFanIn partial results.
     constexpr int kFanIn = 16;
     const int lanes = point_lanes();
-    std::vector<int>& boards = boards_[join(tuple, " ", [](const Expr& e) { return to_string(e.type()); })];
-    for (size_t i = boards.size(); i < tuple.size(); ++i) {
-      boards.push_back(writer_.add_memory(kernel::Space::Shared, tuple[i].type(), int64_t{shape_.threads} * lanes));
+    std::vector<int>& scratches = scratches_[join(tuple, " ", [](const Expr& e) { return to_string(e.type()); })];
+    for (size_t i = scratches.size(); i < tuple.size(); ++i) {
+      scratches.push_back(writer_.add_memory(kernel::Space::Shared, tuple[i].type(), int64_t{shape_.threads} * lanes));
     }
     const auto address = [&](const Expr& thread) { return thread * lanes + lane_axis(lanes); };
     while (joined < shape_.team) {
       const int count = std::min(shape_.team / joined, kFanIn);
       const int distance = joined * shape_.spacing();
-      if (std::exchange(boards_used_, true)) writer_.barrier();
-      for (size_t i = 0; i < tuple.size(); ++i) writer_.store(boards[i], address(writer_.thread_id()), tuple[i]);
+      if (std::exchange(scratch_used_, true)) writer_.barrier();
+      for (size_t i = 0; i < tuple.size(); ++i) writer_.store(scratches[i], address(writer_.thread_id()), tuple[i]);
       writer_.barrier();
       const Expr first = writer_.thread_id() - floor_mod(floor_div(writer_.thread_id(), distance), count) * distance;
       for (int part = 0; part < count; ++part) {
         Exprs other;
-        for (const int board : boards) other.push_back(writer_.load(board, address(first + part * distance)));
+        for (const int scratch : scratches) other.push_back(writer_.load(scratch, address(first + part * distance)));
         tuple = writer_.compute(part == 0 ? other : combine_tuples(stage.combine, tuple, other));
       }
       joined *= count;
@@ -230,8 +231,8 @@ class Generator {
   /// Loads that are already done.
   ExprMap held_;
   /// Shared memory for tuples, by their types.
-  std::unordered_map<std::string, std::vector<int>> boards_;
-  bool boards_used_ = false;
+  std::unordered_map<std::string, std::vector<int>> scratches_;
+  bool scratch_used_ = false;
 };
 
 }  // namespace
@@ -240,7 +241,7 @@ void rows_gpu(Rows group, const Target& target, Plan& plan) {
   const Shape shape = choose_shape(group, target);
   const Exprs contiguous = shape.along ? inner_axes(group) : group.axes;
   if (!contiguous.empty()) pack_constants_along(group, contiguous.back(), plan);
-  Generator(group, shape, target, plan).write();
+  GpuRowsKernel(group, shape, target, plan).write();
 }
 
 }  // namespace isorun::compiler::schedule

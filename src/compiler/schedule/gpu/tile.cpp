@@ -9,24 +9,24 @@ namespace {
 using kernel::Op;
 
 void start_copy(Writer& writer, const Expr& source, int buffer, const Expr& address, int width) {
-  Exprs operands = {address, substitute(source.position()[0], with({}, {lane_axis(width)}, {0}))};
-  if (!source.predicate().is_true()) operands.push_back(source.predicate());
+  Exprs arguments = {address, substitute(source.position()[0], with({}, {lane_axis(width)}, {0}))};
+  if (!source.predicate().is_true()) arguments.push_back(source.predicate());
   writer.ir().append({.op = Op::AsyncCopy,
                       .memory = writer.memory_of(buffer),
                       .attribute = kernel::CopySource{writer.memory_of(static_cast<int>(source.id())), width},
-                      .operands = writer.values(operands)});
+                      .operands = writer.values(arguments)});
 }
 
 }  // namespace
 
-TileLayout padded_layout(DType type, bool along_depth, int side, int depth) {
-  if (along_depth) return {side, depth, depth + 8};
-  return {depth, side, side + 16 / byte_size(type)};
+TileLayout padded_layout(DType type, bool is_k_major, int mn, int k) {
+  if (is_k_major) return {mn, k, k + 8};
+  return {k, mn, mn + 16 / byte_size(type)};
 }
 
 Expr SharedTile::address(const Expr& line, const Expr& place) const {
   if (!layout.swizzled) return start + line * layout.pitch + place;
-  constexpr int kPanel = kWideDepth;
+  constexpr int kPanel = kWgmmaK;
   constexpr int kRun = 8;
   const Expr run = floor_mod(floor_div(place, kRun), kPanel / kRun) ^ floor_mod(line, kPanel / kRun);
   return start + (floor_div(place, kPanel) * layout.lines + line) * kPanel + run * kRun + floor_mod(place, kRun);
@@ -42,35 +42,35 @@ Share share_of(Writer& writer, int lines, int length, int width, const Expr& tri
   return {line, floor_mod(number, length / width) * width, lt(line, lines)};
 }
 
-void fetch_tile(Writer& writer, const Factor& factor, const ExprMap& batch, const Expr& side, const Expr& depth,
+void fetch_tile(Writer& writer, const MatrixOperand& operand, const ExprMap& batch, const Expr& mn, const Expr& k,
                 const Expr& wanted, const SharedTile& tile, Stores& pending) {
   const TileLayout& layout = tile.layout;
-  for (int trip = 0; trip < trips_over(writer, layout.lines, layout.length, factor.width); ++trip) {
-    const Share share = share_of(writer, layout.lines, layout.length, factor.width, trip);
-    const Expr value = factor.read(batch, side + (factor.along_depth ? share.line : share.place),
-                                   depth + (factor.along_depth ? share.place : share.line),
-                                   wanted & (factor.is_copy ? boolean(true) : share.valid));
+  for (int trip = 0; trip < trips_over(writer, layout.lines, layout.length, operand.width); ++trip) {
+    const Share share = share_of(writer, layout.lines, layout.length, operand.width, trip);
+    const Expr value = operand.read(batch, mn + (operand.is_k_major ? share.line : share.place),
+                                    k + (operand.is_k_major ? share.place : share.line),
+                                    wanted & (operand.is_copy ? boolean(true) : share.valid));
     const Expr address = tile.address(share.line, share.place);
-    if (factor.is_copy && value.kind() == ExprKind::Load) {
-      writer.when(share.valid, [&] { start_copy(writer, value, tile.buffer, address, factor.width); });
+    if (operand.is_copy && value.kind() == ExprKind::Load) {
+      writer.when(share.valid, [&] { start_copy(writer, value, tile.buffer, address, operand.width); });
     } else {
-      pending.push_back({tile.buffer, address + lane_axis(factor.width), writer.compute({value})[0], share.valid});
+      pending.push_back({tile.buffer, address + lane_axis(operand.width), writer.compute({value})[0], share.valid});
     }
   }
 }
 
-void add_tile_stores(Writer& writer, const Factor& factor, const ExprMap& batch, const Expr& side, const Expr& depth,
+void add_tile_stores(Writer& writer, const MatrixOperand& operand, const ExprMap& batch, const Expr& mn, const Expr& k,
                      const SharedTile& tile, Stores& stores) {
   const TileLayout& layout = tile.layout;
-  const int run = factor.along_depth ? 1 : factor.width;
-  const Expr runs = floor_div(extents_of({&factor.side, 1})[0], run);
-  for (int trip = 0; trip < trips_over(writer, layout.lines, layout.length, factor.width); ++trip) {
-    const Share share = share_of(writer, layout.lines, layout.length, factor.width, trip);
+  const int run = operand.is_k_major ? 1 : operand.width;
+  const Expr runs = floor_div(extents_of({&operand.mn, 1})[0], run);
+  for (int trip = 0; trip < trips_over(writer, layout.lines, layout.length, operand.width); ++trip) {
+    const Share share = share_of(writer, layout.lines, layout.length, operand.width, trip);
     const Expr line = min(share.line, layout.lines - 1);
-    const Expr clamped = min(floor_div(side + (factor.along_depth ? line : share.place), run), runs - 1);
-    const Expr value = factor.read_within(batch, clamped * run, depth + (factor.along_depth ? share.place : line));
+    const Expr clamped = min(floor_div(mn + (operand.is_k_major ? line : share.place), run), runs - 1);
+    const Expr value = operand.read_within(batch, clamped * run, k + (operand.is_k_major ? share.place : line));
     stores.push_back(
-        {tile.buffer, tile.address(share.line, share.place) + lane_axis(factor.width), value, share.valid});
+        {tile.buffer, tile.address(share.line, share.place) + lane_axis(operand.width), value, share.valid});
   }
 }
 

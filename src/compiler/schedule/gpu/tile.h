@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/schedule/gpu/factor.h"
+#include "compiler/schedule/gpu/operand.h"
 
 /// Matrices in shared memory, and how a group's threads fill and read them.
 namespace isorun::compiler::schedule {
@@ -10,14 +10,14 @@ struct TileLayout {
   int lines = 1;
   int length = 1;
   int pitch = 1;
-  /// Whether it is cut into panels, each laid out as WideMultiply reads them. `pitch` is then `length`.
+  /// Whether it is cut into panels, each laid out as WarpgroupMultiply reads them. `pitch` is then `length`.
   bool swizzled = false;
 
   int elements() const { return lines * pitch; }
 };
 
-/// A tile for a matrix unit, whose lines lie along its depth or along its side.
-TileLayout padded_layout(DType type, bool along_depth, int side, int depth);
+/// A tile for a matrix unit, whose lines lie along K or along M or N.
+TileLayout padded_layout(DType type, bool is_k_major, int mn, int k);
 
 /// A matrix that starts at `start` in a Shared memory of the kernel.
 struct SharedTile {
@@ -39,17 +39,17 @@ struct Share {
 int trips_over(Writer& writer, int lines, int length, int width);
 Share share_of(Writer& writer, int lines, int length, int width, const Expr& trip);
 
-/// Starts to fill `tile` with the part of `factor` that begins at `side` and `depth`, or with zeros unless `wanted`.
+/// Starts to fill `tile` with the part of `operand` that begins at `mn` and `k`, or with zeros unless `wanted`.
 /// Copies are under way when this returns. The rest is in registers, and the stores added to `pending` finish the job.
-void fetch_tile(Writer& writer, const Factor& factor, const ExprMap& batch, const Expr& side, const Expr& depth,
+void fetch_tile(Writer& writer, const MatrixOperand& operand, const ExprMap& batch, const Expr& mn, const Expr& k,
                 const Expr& wanted, const SharedTile& tile, Stores& pending);
 
-/// Adds to `stores` the thread's part in filling `tile` with the part of `factor` that begins at `side` and `depth`,
-/// with their loads still to be done. Past the end of the side the last line is repeated, which needs no mask.
-void add_tile_stores(Writer& writer, const Factor& factor, const ExprMap& batch, const Expr& side, const Expr& depth,
+/// Adds to `stores` the thread's part in filling `tile` with the part of `operand` that begins at `mn` and `k`,
+/// with their loads still to be done. Past the end of M or N the last line is repeated, which needs no mask.
+void add_tile_stores(Writer& writer, const MatrixOperand& operand, const ExprMap& batch, const Expr& mn, const Expr& k,
                      const SharedTile& tile, Stores& stores);
 
-/// Writes out sums that a subgroup holds as a row of MatrixMultiply's results, end to end in `fragments`.
+/// Writes out accumulators that a subgroup holds as a row of MatrixMultiply's results, end to end in `fragments`.
 void store_fragments(Writer& writer, const kernel::Values& fragments, const SharedTile& tile, const Expr& lane,
                      const Expr& row, const Expr& column);
 

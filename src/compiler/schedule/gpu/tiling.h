@@ -8,23 +8,23 @@ namespace isorun::compiler::schedule {
 /// How a matrix product is cut among groups and threads. Arrays have the rows first and the columns second.
 ///
 /// A worker is a thread, or the subgroups that drive the matrix unit together. A group's workers form `slices` grids of
-/// `workers`: all grids cover the group's tile, each for its own share of the depth.
+/// `workers`: all grids cover the group's tile, each for its own share of K.
 struct GpuTiling {
-  /// The sums that one worker keeps in registers.
+  /// The accumulators that one worker keeps in registers.
   std::array<int, 2> worker_tile = {4, 4};
   std::array<int, 2> workers = {1, 1};
   int slices = 1;
   int worker_threads = 1;
-  /// The depth of one step, and how many steps' tiles are in shared memory at once.
-  int depth = 16;
+  /// The K of one step, and how many steps' tiles are in shared memory at once.
+  int k = 16;
   int stages = 2;
   /// On targets without asynchronous copies, how many steps' tiles are on their way to registers at once. It divides
   /// the number of steps. 0 on other targets.
   int held = 0;
-  /// How many groups share the depth. If several, a second launch adds up their sums, always in the same order.
+  /// How many groups share K. If several, a second launch adds up their accumulators, always in the same order.
   int splits = 1;
-  /// Whether workers use WideMultiply, and then how many steps' products may be unfinished when the next begins.
-  bool is_wide = false;
+  /// Whether workers use WarpgroupMultiply, and then how many steps' products may be unfinished when the next begins.
+  bool uses_wgmma = false;
   int lag = 0;
 
   /// Differs between any two tilings.
@@ -35,16 +35,16 @@ struct GpuTiling {
   int threads() const { return workers[0] * workers[1] * slices * worker_threads; }
 };
 
-/// The depth that a worker takes at once.
-inline int worker_depth(const MatrixProduct& product) {
+/// The K that a worker takes at once.
+inline int worker_k(const MatrixProduct& product) {
   if (product.cooperative) return std::max(product.cooperative->k, 16);
   return product.uses_matrix_unit() ? 16 : 4;
 }
 
-/// One stage of a factor.
-TileLayout factor_layout(const MatrixProduct& product, const GpuTiling& tiling, int which);
-/// The sums of all slices, a line for each row of each.
-TileLayout sums_layout(const MatrixProduct& product, const GpuTiling& tiling);
+/// One stage of an operand.
+TileLayout operand_layout(const MatrixProduct& product, const GpuTiling& tiling, int which);
+/// The accumulators of all slices, a line for each row of each.
+TileLayout accumulator_layout(const MatrixProduct& product, const GpuTiling& tiling);
 
 /// Up to `most` candidates, by estimated time. None, if no tiling fits the target.
 std::vector<Variants<GpuTiling>> list_gpu_tilings(const MatrixProduct& product, const Target& target, size_t most);

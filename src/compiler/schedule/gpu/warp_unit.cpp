@@ -10,78 +10,78 @@ using kernel::Op;
 using kernel::Value;
 using kernel::Values;
 
-/// TF32 is made by cutting bits off. This factor takes the bias out of that, and is too little to move a value that
+/// TF32 is made by cutting bits off. This multiplier takes the bias out of that, and is too little to move a value that
 /// loses none.
 constexpr double kNudge = 1 + 0x3p-13;
 
-Value WarpUnit::read(const Factor& factor, int which, const SharedTile& tile, const Expr& side, const Expr& depth) {
-  if (products_ != WarpProducts::Half) return read_floats(factor, which, tile, side, depth);
-  // Of the four 8 by 8 matrices, the side changes first in the first factor, and the depth in the second.
+Value WarpUnit::read(const MatrixOperand& operand, int which, const SharedTile& tile, const Expr& mn, const Expr& k) {
+  if (products_ != WarpProducts::Half) return read_floats(operand, which, tile, mn, k);
+  // Of the four 8 by 8 matrices, M changes first in the first operand, and K in the second.
   const std::array<Expr, 2> halves = {floor_mod(floor_div(lane_, 8), 2) * 8, floor_div(lane_, 16) * 8};
-  const std::array<Expr, 2> corner = {side + halves[which], depth + halves[1 - which]};
-  const int lines = factor.along_depth ? 0 : 1;
+  const std::array<Expr, 2> corner = {mn + halves[which], k + halves[1 - which]};
+  const int lines = operand.is_k_major ? 0 : 1;
   const Expr position = tile.address(corner[lines] + floor_mod(lane_, 8), corner[1 - lines]);
   return ir_.append({.op = Op::MatrixLoad,
                      .memory = writer_.memory_of(tile.buffer),
-                     .attribute = kernel::Orientation{.is_transposed = !factor.along_depth},
+                     .attribute = kernel::Orientation{.is_transposed = !operand.is_k_major},
                      .operands = {writer_.value(position)}},
-                    {{factor.value.type(), 8}})[0];
+                    {{operand.value.type(), 8}})[0];
 }
 
-Value WarpUnit::read_floats(const Factor& factor, int which, const SharedTile& tile, const Expr& side,
-                            const Expr& depth) {
+Value WarpUnit::read_floats(const MatrixOperand& operand, int which, const SharedTile& tile, const Expr& mn,
+                            const Expr& k) {
   Exprs pairs;
   for (int matrix = 0; matrix < 4; ++matrix) {
     const std::array<int, 2> halves = {matrix % 2 * 8, matrix / 2 * 8};
-    const Expr line = side + halves[which] + floor_div(lane_, 4);
-    const Expr term = depth + halves[1 - which] + floor_mod(lane_, 4) * 2 + lane_axis(2);
+    const Expr line = mn + halves[which] + floor_div(lane_, 4);
+    const Expr term = k + halves[1 - which] + floor_mod(lane_, 4) * 2 + lane_axis(2);
     pairs.push_back(
-        writer_.load(tile.buffer, factor.along_depth ? tile.address(line, term) : tile.address(term, line)));
+        writer_.load(tile.buffer, operand.is_k_major ? tile.address(line, term) : tile.address(term, line)));
   }
   return ir_.build(writer_.values(pairs));
 }
 
-// Split products. Each factor is x = 2 (h + l), where h is x / 2 rounded to TF32. Rounding, and not cutting, leaves l
+// Split products. Each operand is x = 2 (h + l), where h is x / 2 rounded to TF32. Rounding, and not cutting, leaves l
 // with either sign, so the dropped term l * l' and the bits that the unit cuts from l cancel over a sum. Halving keeps
 // h finite.
 //
 //   sum of x * x'  =  4 * (sum of h * h'  +  sum of (l * h' + h * l'))
 //
-// The sums that add_product works on are those two: the main one and the correction.
+// The accumulators that add_product works on are those two: the main one and the correction.
 
-Values WarpUnit::begin_sums(Values fragments) {
+Values WarpUnit::begin_accumulators(Values fragments) {
   if (products_ != WarpProducts::Split) return fragments;
   for (Value& fragment : fragments) fragment = ir_.scalar(ScalarOp::Mul, {fragment, number(0.25)});
   fragments.resize(2 * fragments.size(), number(0, 4));
   return fragments;
 }
 
-Values WarpUnit::end_sums(Values sums, bool began_at_zero) {
-  if (products_ != WarpProducts::Split) return sums;
+Values WarpUnit::end_accumulators(Values accumulators, bool began_at_zero) {
+  if (products_ != WarpProducts::Split) return accumulators;
   // The unit rounds the sum of each block towards zero, which loses this share of it on average.
   constexpr double kLostShare = 6e-8;
-  const size_t count = sums.size() / 2;
+  const size_t count = accumulators.size() / 2;
   for (size_t i = 0; i < count; ++i) {
-    const Value main = sums[i];
-    Value correction = sums[count + i];
+    const Value main = accumulators[i];
+    Value correction = accumulators[count + i];
     if (began_at_zero) {
-      // Factors that TF32 holds whole, such as counts, leave no correction, and their sums must stay exact.
+      // Operands that TF32 holds whole, such as counts, leave no correction, and their accumulators must stay exact.
       const Value restored = ir_.scalar(ScalarOp::MulAdd, {main, number(kLostShare), correction});
       correction =
           ir_.scalar(ScalarOp::Select, {ir_.scalar(ScalarOp::Eq, {correction, number(0)}), correction, restored});
     }
-    // An infinite factor has NaN for its rest. The main sum is then not finite either, and is right as it is.
+    // An infinite operand has NaN for its rest. The main sum is then not finite either, and is right as it is.
     const Value is_finite =
         ir_.scalar(ScalarOp::Lt, {ir_.scalar(ScalarOp::Abs, {main}), number(std::numeric_limits<double>::infinity())});
     const Value quarter =
         ir_.scalar(ScalarOp::Select, {is_finite, ir_.scalar(ScalarOp::Add, {main, correction}), main});
-    sums[i] = ir_.scalar(ScalarOp::Mul, {quarter, number(4)});
+    accumulators[i] = ir_.scalar(ScalarOp::Mul, {quarter, number(4)});
   }
-  sums.resize(count);
-  return sums;
+  accumulators.resize(count);
+  return accumulators;
 }
 
-void WarpUnit::add_product(Value first, Value second, size_t place, Values& sums) {
+void WarpUnit::add_product(Value first, Value second, size_t place, Values& accumulators) {
   if (products_ == WarpProducts::Tf32) {
     const Value nudge = number(kNudge);
     first = ir_.scalar(ScalarOp::Mul, {first, nudge});
@@ -89,7 +89,7 @@ void WarpUnit::add_product(Value first, Value second, size_t place, Values& sums
   }
   for (const int half : {0, 1}) {
     const Value columns = ir_.extract(second, 4 * half, 4);
-    Value& sum = sums[place + half];
+    Value& sum = accumulators[place + half];
     if (products_ != WarpProducts::Split) {
       sum = multiply(first, columns, sum);
       continue;
@@ -98,13 +98,13 @@ void WarpUnit::add_product(Value first, Value second, size_t place, Values& sums
     const auto [second_high, second_low] = split(columns);
     // The unit's own additions round towards zero, which would build up in a long sum.
     sum = ir_.scalar(ScalarOp::Add, {sum, multiply(first_high, second_high, number(0, 4))});
-    Value& correction = sums[sums.size() / 2 + place + half];
+    Value& correction = accumulators[accumulators.size() / 2 + place + half];
     correction = multiply(first_low, second_high, multiply(first_high, second_low, correction));
   }
 }
 
-Value WarpUnit::multiply(Value first, Value second, Value sums) {
-  return ir_.multiply(instruction_, first, second, sums);
+Value WarpUnit::multiply(Value first, Value second, Value accumulators) {
+  return ir_.multiply(instruction_, first, second, accumulators);
 }
 
 Value WarpUnit::number(double value, int lanes) {

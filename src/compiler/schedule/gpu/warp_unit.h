@@ -4,8 +4,8 @@
 
 namespace isorun::compiler::schedule {
 
-/// Writes a subgroup's products on MatrixMultiply. Factors are blocks of 16 by 16, and sums are fragments of 16 rows by
-/// 8 columns.
+/// Writes a subgroup's products on MatrixMultiply. Operands are blocks of 16 by 16, and accumulators are fragments of
+/// 16 rows by 8 columns.
 class WarpUnit {
  public:
   /// `writer` must outlive this. `lane` is the thread's place in its subgroup.
@@ -16,20 +16,20 @@ class WarpUnit {
         products_(products),
         lane_(std::move(lane)) {}
 
-  /// The block of a factor's tile that begins at `side` and `depth`. That of the second factor has two halves of 8
+  /// The block of an operand's tile that begins at `mn` and `k`. That of the second operand has two halves of 8
   /// columns.
-  kernel::Value read(const Factor& factor, int which, const SharedTile& tile, const Expr& side, const Expr& depth);
+  kernel::Value read(const MatrixOperand& operand, int which, const SharedTile& tile, const Expr& mn, const Expr& k);
 
-  /// What add_product works on, for sums that start as `fragments`; and the fragments that it stands for.
-  kernel::Values begin_sums(kernel::Values fragments);
-  kernel::Values end_sums(kernel::Values sums, bool began_at_zero);
+  /// What add_product works on, for accumulators that start as `fragments`; and the fragments that it stands for.
+  kernel::Values begin_accumulators(kernel::Values fragments);
+  kernel::Values end_accumulators(kernel::Values accumulators, bool began_at_zero);
   /// Adds the product of two blocks to fragment number `place` and the next.
-  void add_product(kernel::Value first, kernel::Value second, size_t place, kernel::Values& sums);
+  void add_product(kernel::Value first, kernel::Value second, size_t place, kernel::Values& accumulators);
 
  private:
-  kernel::Value read_floats(const Factor& factor, int which, const SharedTile& tile, const Expr& side,
-                            const Expr& depth);
-  kernel::Value multiply(kernel::Value first, kernel::Value second, kernel::Value sums);
+  kernel::Value read_floats(const MatrixOperand& operand, int which, const SharedTile& tile, const Expr& mn,
+                            const Expr& k);
+  kernel::Value multiply(kernel::Value first, kernel::Value second, kernel::Value accumulators);
   kernel::Value number(double value, int lanes = 1);
   /// Half of `block` in TF32, and the rest of that half.
   std::array<kernel::Value, 2> split(kernel::Value block);

@@ -12,14 +12,14 @@ Worker::Worker(Writer& writer, const MatrixProduct& product, const GpuTiling& ti
   place_ = {place[1], place[2]};
 }
 
-Exprs Worker::add_product(const std::array<SharedTile, 2>& factors, const Exprs& sums) {
-  const int chunk = worker_depth(product_);
-  const int chunks = tiling_.depth / (tiling_.slices * chunk);
+Exprs Worker::add_product(const std::array<SharedTile, 2>& operands, const Exprs& accumulators) {
+  const int chunk = worker_k(product_);
+  const int chunks = tiling_.k / (tiling_.slices * chunk);
   const int unrolled = std::min(chunks, most_unrolled());
-  return writer_.fold(chunks / unrolled, sums, 1, [&](const Expr& round, const Exprs& carried) {
+  return writer_.fold(chunks / unrolled, accumulators, 1, [&](const Expr& round, const Exprs& carried) {
     kernel::Values values = writer_.values(carried);
     for (int i = 0; i < unrolled; ++i) {
-      add_chunk(factors, ((round * unrolled + i) * tiling_.slices + slice_) * chunk, values);
+      add_chunk(operands, ((round * unrolled + i) * tiling_.slices + slice_) * chunk, values);
     }
     return writer_.wrap(values);
   });

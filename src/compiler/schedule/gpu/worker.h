@@ -4,21 +4,21 @@
 
 namespace isorun::compiler::schedule {
 
-/// What all multipliers share: a worker's place in the group, and the walk through a step's depth.
+/// What all multipliers share: a worker's place in the group, and the walk through a step's K.
 class Worker : public TileMultiplier {
  public:
   Worker(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling);
 
-  Exprs add_product(const std::array<SharedTile, 2>& factors, const Exprs& sums) final;
+  Exprs add_product(const std::array<SharedTile, 2>& operands, const Exprs& accumulators) final;
 
  protected:
   /// A power of two. A kernel runs for microseconds, so fetching long code costs more than looping does.
   virtual int most_unrolled() const = 0;
-  /// Adds the products over worker_depth() from `depth` on.
-  virtual void add_chunk(const std::array<SharedTile, 2>& factors, const Expr& depth, kernel::Values& sums) = 0;
+  /// Adds the products over worker_k() from `k` on.
+  virtual void add_chunk(const std::array<SharedTile, 2>& operands, const Expr& k, kernel::Values& accumulators) = 0;
 
-  Expr address(const SharedTile& tile, int which, const Expr& side, const Expr& depth) const {
-    return product_.factors[which].along_depth ? tile.address(side, depth) : tile.address(depth, side);
+  Expr address(const SharedTile& tile, int which, const Expr& mn, const Expr& k) const {
+    return product_.operands[which].is_k_major ? tile.address(mn, k) : tile.address(k, mn);
   }
 
   Writer& writer_;

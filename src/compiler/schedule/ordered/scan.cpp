@@ -1,5 +1,6 @@
-// Scan groups. On a GPU a row is cut into chunks: one launch folds each chunk, and a second scans each, starting from
-// the fold of those before it. No group waits for another, and the order of folding depends on the sizes alone.
+// Scans. On a GPU this is reduce-then-scan. A row is cut into chunks: one launch folds each chunk, and a second scans
+// each, starting from the fold of those before it. No group waits for another, and the order of folding depends on the
+// sizes alone.
 #include <algorithm>
 
 #include "compiler/ir/expr/affine.h"
@@ -70,7 +71,7 @@ class ChunkScanner {
         chunking_(chunking),
         writer_(plan, target, name, ceil_div(chunking.units, chunking.threads / chunking.team), chunking.threads),
         team_(writer_, chunking.units, chunking.team),
-        board_(writer_, stage_.init, chunking.team > shuffle_reach(writer_) ? chunking.threads : 1),
+        scratch_(writer_, stage_.init, chunking.team > shuffle_reach(writer_) ? chunking.threads : 1),
         chunk_(floor_mod(team_.unit, chunking.chunks)),
         row_(with({}, group.axes, delinearize(floor_div(team_.unit, chunking.chunks), extents_of(group.axes)))) {
     writer_.wait_for_inputs();
@@ -108,10 +109,10 @@ class ChunkScanner {
   /// The tuple of the thread whose number differs in the bit `distance`.
   Exprs exchange(const Exprs& tuple, int distance) {
     if (distance < shuffle_reach(writer_)) return shuffle_xor(writer_, tuple, distance);
-    board_.store(writer_, writer_.thread_id(), tuple);
+    scratch_.store(writer_, writer_.thread_id(), tuple);
     writer_.barrier();
     const Expr partner = writer_.compute_index(writer_.thread_id() ^ distance, chunking_.threads);
-    const Exprs other = writer_.compute(board_.load(writer_, partner));
+    const Exprs other = writer_.compute(scratch_.load(writer_, partner));
     writer_.barrier();
     return other;
   }
@@ -173,7 +174,7 @@ class ChunkScanner {
   const Chunking& chunking_;
   Writer writer_;
   Team team_;
-  Tuples board_;
+  Tuples scratch_;
   Expr chunk_;
   ExprMap row_;
 };

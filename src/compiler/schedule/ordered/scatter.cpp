@@ -1,6 +1,6 @@
-// Scatter groups. Updates that meet apply in order. Where a GPU has too few points to give each a thread, the steps are
-// sorted by the element they update, and each run of steps that meet gets a thread. Large f32 sums are the exception:
-// see scatter_sum.cpp.
+// Scatters, by ordered loops or by sort and segmented reduction. Updates that meet apply in order. Where a GPU has too
+// few points to give each a thread, the steps are sorted by the element they update, and each run of steps that meet
+// gets a thread. Large f32 sums are the exception: see scatter_sum.cpp.
 #include <algorithm>
 
 #include "compiler/ir/expr/affine.h"
@@ -102,7 +102,7 @@ class SortedScatter {
   Expr address_at(const Expr& place) const { return cast(DType::Index, key_at(place)) + offset_; }
   Expr update_at(const Expr& place, const Expr& wanted) const {
     const Expr step = cast(DType::Index, plan_.load(order_, row_ + place, in_range(place, steps_)));
-    return guard(at_step(store_.value, max(step, 0)), wanted);
+    return predicated(at_step(store_.value, max(step, 0)), wanted);
   }
 
   Expr ends_run() const { return applies(place_) & ne(key_at(place_), key_at(place_ + 1)); }

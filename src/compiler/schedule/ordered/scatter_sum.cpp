@@ -1,5 +1,5 @@
-// Scattered f32 sums by integer atomics, whose outcome no order changes. One pass finds each element's peak, the
-// greatest of its terms. A second adds the terms as 64-bit multiples of a unit that follows from the peak, and a third
+// Scatter-add of f32 in fixed point, by integer atomics, whose outcome no order changes. One pass finds each element's
+// largest term. A second adds the terms as 64-bit multiples of a unit that follows from the largest term, and a third
 // rounds each total once.
 #include "compiler/schedule/ordered/scatter_sum.h"
 
@@ -17,7 +17,8 @@ constexpr int kFractionBits = 23;
 constexpr int kExponentBias = 127;
 constexpr int kSpecialExponent = 255;
 
-/// Orders floats by magnitude, with NaN above infinity and -x just below x. So a peak is -0 only if all terms are.
+/// Orders floats by magnitude, with NaN above infinity and -x just below x. So the largest term is -0 only if all terms
+/// are.
 Expr rank_of(const Expr& x) {
   const Expr bits = bitcast(DType::U32, x);
   return (bits << 1) | ((bits >> 31) ^ 1);
@@ -53,7 +54,7 @@ class FixedPointSum {
         sums_(group.update.buffer),
         elements_(plan.buffers[sums_].elements),
         element_(plan.names.axis(elements_)),
-        peaks_(plan.add_temporary(DType::U32, elements_)),
+        largest_(plan.add_temporary(DType::U32, elements_)),
         lows_(plan.add_temporary(DType::U32, elements_)),
         highs_(plan.add_temporary(DType::U32, elements_)) {
     const Expr terms = product(extents_of(group_.inner)) + 1;
@@ -63,38 +64,38 @@ class FixedPointSum {
   void write() {
     const Expr old = rank_of(plan_.load(sums_, element_));
     const Expr zero = constant(DType::U32, 0);
-    store_each_element({{peaks_, element_, old}, {lows_, element_, zero}, {highs_, element_, zero}});
+    store_each_element({{largest_, element_, old}, {lows_, element_, zero}, {highs_, element_, zero}});
     for_each_update("scatter_peaks", [&](Writer& writer, const Expr& address, const Expr& rank) {
-      update_atomically(writer, ScalarOp::Max, peaks_, address, rank);
+      update_atomically(writer, ScalarOp::Max, largest_, address, rank);
     });
     for_each_update("scatter_sum", [&](Writer& writer, const Expr& address, const Expr& rank) {
-      add(writer, address, writer.compute({in_units(rank, plan_.load(peaks_, address))})[0]);
+      add(writer, address, writer.compute({in_units(rank, plan_.load(largest_, address))})[0]);
     });
-    const Expr peak = plan_.load(peaks_, element_);
+    const Expr largest = plan_.load(largest_, element_);
     const Expr added =
         (cast(DType::U64, plan_.load(highs_, element_)) << 32) | cast(DType::U64, plan_.load(lows_, element_));
-    store_each_element({{sums_, element_, rounded(added + in_units(old, peak), peak)}});
+    store_each_element({{sums_, element_, rounded(added + in_units(old, largest), largest)}});
   }
 
  private:
-  /// A term in the units of its peak, in two's complement. Beside a peak that is not finite, it is 1 for a term that
-  /// makes the sum NaN, and else 0.
-  Expr in_units(const Expr& rank, const Expr& peak) const {
+  /// A term in the units of its largest term, in two's complement. Beside a largest term that is not finite, it is 1
+  /// for a term that makes the sum NaN, and else 0.
+  Expr in_units(const Expr& rank, const Expr& largest) const {
     const Expr wide = cast(DType::U64, significand_of(rank)) << cast(DType::U64, extra_bits_);
-    const Expr shift = cast(DType::U64, exponent_of(peak) - exponent_of(rank));
+    const Expr shift = cast(DType::U64, exponent_of(largest) - exponent_of(rank));
     const Expr magnitude = (((wide << 1) >> shift) + 1) >> 1;
-    return select(is_special(peak), cast(DType::U64, is_special(rank) & ne(rank, peak)),
+    return select(is_special(largest), cast(DType::U64, is_special(rank) & ne(rank, largest)),
                   select(eq(rank & 1, 1), magnitude, -magnitude));
   }
 
-  Expr rounded(const Expr& total, const Expr& peak) const {
+  Expr rounded(const Expr& total, const Expr& largest) const {
     // Two factors, since their product may be too small for a float.
     const Expr scaled =
         cast(DType::F32, bitcast(DType::I64, total)) * float_with_exponent(kExponentBias - kFractionBits - extra_bits_);
-    const Expr sum = scaled * float_with_exponent(exponent_of(peak));
-    // A total that is just the peak keeps its bits, even as -0 or on a device that flushes subnormal numbers.
-    return select(eq(total, in_units(peak, peak)), value_of(peak),
-                  select(is_special(peak), constant(DType::F32, NAN), sum));
+    const Expr sum = scaled * float_with_exponent(exponent_of(largest));
+    // A total that is just the largest term keeps its bits, even as -0 or on a device that flushes subnormal numbers.
+    return select(eq(total, in_units(largest, largest)), value_of(largest),
+                  select(is_special(largest), constant(DType::F32, NAN), sum));
   }
 
   /// Whichever thread makes the low word wrap adds the carry.
@@ -128,11 +129,12 @@ class FixedPointSum {
   const int sums_;
   const Expr elements_;
   const Expr element_;
-  /// For each element: the rank of its peak, and the two words of its total.
-  const int peaks_;
+  /// For each element: the rank of its largest term, and the two words of its total.
+  const int largest_;
   const int lows_;
   const int highs_;
-  /// How far the unit lies below the peak's last place: as far as leaves room for every step to add the peak.
+  /// How far the unit lies below the largest term's last place: as far as leaves room for every step to add the largest
+  /// term.
   Expr extra_bits_;
 };
 

@@ -1,7 +1,7 @@
-// Sort groups, by stable merging. One launch sorts tiles in shared memory; then each round of a second merges pairs of
-// runs, between the halves of a temporary. Each group makes one tile of a merged run, and on a GPU each of its threads
-// one piece of that. Both find where they start in the two inputs by binary search. Runs are cut to the places that are
-// kept, so the first few of many cost less.
+// Stable merge sort, with merge-path partitioning. One launch sorts tiles in shared memory; then each round of a second
+// merges pairs of runs, between the halves of a temporary. Each group makes one tile of a merged run, and on a GPU each
+// of its threads one piece of that. Both find where they start in the two inputs by binary search. Runs are cut to the
+// places that are kept, so the first few of many cost less.
 #include <algorithm>
 #include <bit>
 
@@ -144,19 +144,19 @@ class Sorter {
     // The limits only bind if the comparison contradicts itself.
     const Expr lefts = writer.compute({clamp(edge(1) - skipped, 0, count)})[0];
 
-    const Tuples board(writer, group_.values, *padded(2 * tile()).as_int());
+    const Tuples scratch(writer, group_.values, *padded(2 * tile()).as_int());
     spread(writer, team, count, [&](const Expr& place, const Expr& valid) {
       const Expr source = select(lt(place, lefts), pair.left.start + skipped + place,
                                  pair.right.start + first - skipped + place - lefts);
-      board.store(writer, padded(place), pair.load(select(valid, source, pair.left.start)), valid);
+      scratch.store(writer, padded(place), pair.load(select(valid, source, pair.left.start)), valid);
     });
     writer.barrier();
-    const auto load = [&](const Expr& place) { return board.load(writer, padded(place)); };
+    const auto load = [&](const Expr& place) { return scratch.load(writer, padded(place)); };
     merge_piece(writer, {{0, lefts}, {lefts, count - lefts}, load}, team.member * share_, share_,
-                [&](const Expr& at, const Exprs& tuple) { board.store(writer, padded(tile() + at), tuple); });
+                [&](const Expr& at, const Exprs& tuple) { scratch.store(writer, padded(tile() + at), tuple); });
     writer.barrier();
     spread(writer, team, count, [&](const Expr& place, const Expr& valid) {
-      put(first + place, board.load(writer, padded(tile() + place), valid), valid);
+      put(first + place, scratch.load(writer, padded(tile() + place), valid), valid);
     });
   }
 
@@ -226,7 +226,7 @@ class Sorter {
     const Expr offset = floor_mod(team.unit, tiles()) * tile();
     const Expr count = select(team.active, min(length_ - offset, tile()), 0);
     const int64_t half = int64_t{threads_} * share_;
-    const Tuples board(writer, group_.values, *padded(2 * half).as_int());
+    const Tuples scratch(writer, group_.values, *padded(2 * half).as_int());
     const auto address = [&](const Expr& round, const Expr& place) {
       return padded(floor_mod(round, 2) * half + team.slot * tile() + place);
     };
@@ -236,12 +236,12 @@ class Sorter {
 
     writer.wait_for_inputs();
     spread(writer, team, count, [&](const Expr& place, const Expr& valid) {
-      board.store(writer, address(0, place), input_at(row, offset + place, valid), valid);
+      scratch.store(writer, address(0, place), input_at(row, offset + place, valid), valid);
     });
     synchronise();
     const Expr rounds = count_doublings(1, length_, tile());
     writer.loop(rounds, [&](const Expr& round) {
-      const auto load = [&](const Expr& place) { return board.load(writer, address(round, place)); };
+      const auto load = [&](const Expr& place) { return scratch.load(writer, address(round, place)); };
       const Expr width = writer.compute({power_of_two(round, target_.index_type)})[0];
       // While merged runs are shorter than a share, a thread makes several.
       const Expr piece = min(2 * width, share_);
@@ -250,13 +250,13 @@ class Sorter {
         const Expr first = place & (2 * width - 1);
         const Pair pair = pair_at(writer, place - first, width, count, load);
         merge_piece(writer, pair, first, piece, [&](const Expr& at, const Exprs& tuple) {
-          board.store(writer, address(round + 1, place - first + at), tuple);
+          scratch.store(writer, address(round + 1, place - first + at), tuple);
         });
       });
       synchronise();
     });
     spread(writer, team, min(count, kept_), [&](const Expr& place, const Expr& valid) {
-      pass_on(writer, 0, row, offset + place, board.load(writer, address(rounds, place), valid), valid);
+      pass_on(writer, 0, row, offset + place, scratch.load(writer, address(rounds, place), valid), valid);
     });
     writer.finish();
   }

@@ -11,9 +11,9 @@ namespace {
 
 // ELF's records are declared here because macOS and small C libraries have no <elf.h>.
 
-constexpr bool kIsWide = sizeof(uintptr_t) == 8;
+constexpr bool kIs64Bit = sizeof(uintptr_t) == 8;
 /// The magic number, the class, and "little-endian".
-constexpr std::array<char, 6> kIdentity = {'\x7f', 'E', 'L', 'F', kIsWide ? 2 : 1, 1};
+constexpr std::array<char, 6> kIdentity = {'\x7f', 'E', 'L', 'F', kIs64Bit ? 2 : 1, 1};
 constexpr uint32_t kSymbolTable = 2;
 constexpr int kFunction = 2;
 
@@ -33,20 +33,20 @@ struct Section {
   uintptr_t alignment, entry_size;
 };
 
-struct NarrowSymbol {
+struct Symbol32 {
   uint32_t name, value, size;
   uint8_t info, other;
   uint16_t section;
 };
 
-struct WideSymbol {
+struct Symbol64 {
   uint32_t name;
   uint8_t info, other;
   uint16_t section;
   uint64_t value, size;
 };
 
-using Symbol = std::conditional_t<kIsWide, WideSymbol, NarrowSymbol>;
+using Symbol = std::conditional_t<kIs64Bit, Symbol64, Symbol32>;
 
 [[noreturn]] void malformed() { device_error("the module's native code is damaged; compile the model again"); }
 

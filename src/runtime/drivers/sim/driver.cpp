@@ -28,8 +28,8 @@ std::string_view fixed_feature_for(const bytecode::Instruction& instruction) {
     case Opcode::AsyncCopy: return feature::kAsyncCopy;
     case Opcode::MatrixLoad:
     case Opcode::MatrixMultiply: return feature::kWarpMatrix;
-    case Opcode::WideMultiply:
-    case Opcode::WideWait: return feature::kWideMatrix;
+    case Opcode::WarpgroupMultiply:
+    case Opcode::WarpgroupWait: return feature::kWgmma;
     case Opcode::GridWait: return feature::kGridDependency;
     default: break;
   }
@@ -40,7 +40,7 @@ std::string_view fixed_feature_for(const bytecode::Instruction& instruction) {
 std::string feature_for(const bytecode::Instruction& instruction) {
   if (instruction.op != Opcode::CooperativeMultiply) return std::string(fixed_feature_for(instruction));
   const auto form = bytecode::MatrixForm::of(instruction.number);
-  return cooperative_feature(instruction.operand_type, {form.rows, form.columns, form.depth});
+  return cooperative_feature(instruction.operand_type, {form.rows, form.columns, form.k});
 }
 
 /// Refuses what the real device would.

@@ -8,7 +8,7 @@
 #include "runtime/drivers/sim/matrix.h"
 #include "runtime/drivers/sim/memory.h"
 #include "runtime/drivers/sim/threads.h"
-#include "runtime/drivers/sim/wide_unit.h"
+#include "runtime/drivers/sim/wgmma_unit.h"
 
 namespace isorun::runtime {
 namespace {
@@ -49,7 +49,7 @@ class SimInterpreter final : public Interpreter {
     group_ = group;
     memory_.start_group(group);
     iterations_.assign(width_, 0);
-    wide_.start_group(width_);
+    wgmma_.start_group(width_);
     execute(launch_->kernel->program.entry, launch_->kernel->steps.size());
   }
 
@@ -142,8 +142,8 @@ class SimInterpreter final : public Interpreter {
       case Opcode::CooperativeLoad:
       case Opcode::CooperativeStore: return each_subgroup(i, [&](int first) { transfer_cooperatively(i, first); });
       case Opcode::CooperativeMultiply: return each_subgroup(i, [&](int first) { multiply_cooperatively(i, first); });
-      case Opcode::WideMultiply: return multiply_wide(i);
-      case Opcode::WideWait: return wait_wide(i);
+      case Opcode::WarpgroupMultiply: return warpgroup_multiply(i);
+      case Opcode::WarpgroupWait: return warpgroup_wait(i);
       case Opcode::GridWait: return threads_.each_active([&](int thread) { memory_.pass_grid_wait(thread); });
       default: ISORUN_ASSERT(!is_jump(i.op));
     }
@@ -324,12 +324,12 @@ class SimInterpreter final : public Interpreter {
   }
 
   void multiply_cooperatively(const Instruction& multiply, int first) {
-    const auto [rows, columns, depth, by_columns] = MatrixForm::of(multiply.number);
-    std::vector<float> sums = gather_matrix(multiply.c, DType::F32, first, rows * columns);
-    add_product(gather_matrix(multiply.a, multiply.operand_type, first, rows * depth),
-                gather_matrix(multiply.b, multiply.operand_type, first, depth * columns), depth, sums);
+    const auto [rows, columns, k, by_columns] = MatrixForm::of(multiply.number);
+    std::vector<float> accumulators = gather_matrix(multiply.c, DType::F32, first, rows * columns);
+    add_product(gather_matrix(multiply.a, multiply.operand_type, first, rows * k),
+                gather_matrix(multiply.b, multiply.operand_type, first, k * columns), k, accumulators);
     for (int i = 0; i < rows * columns; ++i) {
-      std::memcpy(element_of(multiply.data, 4, first, static_cast<int>(multiply.lanes), i), &sums[i], 4);
+      std::memcpy(element_of(multiply.data, 4, first, static_cast<int>(multiply.lanes), i), &accumulators[i], 4);
     }
   }
 
@@ -369,45 +369,45 @@ class SimInterpreter final : public Interpreter {
   }
 
   void multiply_matrices(const Instruction& multiply, int warp) {
-    Fragments<4> sums;
+    Fragments<4> accumulators;
     for (int lane = 0; lane < 4; ++lane)
-      std::memcpy(sums[lane].data(), at(multiply.c, 4, warp, lane), sizeof sums[lane]);
+      std::memcpy(accumulators[lane].data(), at(multiply.c, 4, warp, lane), sizeof accumulators[lane]);
     multiply_fragments(widen<8>(multiply.a, multiply.operand_type, warp),
-                       widen<4>(multiply.b, multiply.operand_type, warp), sums);
+                       widen<4>(multiply.b, multiply.operand_type, warp), accumulators);
     for (int lane = 0; lane < 4; ++lane)
-      std::memcpy(at(multiply.data, 4, warp, lane), sums[lane].data(), sizeof sums[lane]);
+      std::memcpy(at(multiply.data, 4, warp, lane), accumulators[lane].data(), sizeof accumulators[lane]);
   }
 
-  /// Calls `visit` with the first thread of each active team of WideMultiply, and that team's sums in `from`. The sums
-  /// then go to `data`.
-  void each_wide_team(const Instruction& instruction, Register from, FunctionRef<void(int, std::span<float>)> visit) {
-    require_whole(kWideThreads, "a wide operation", "team");
-    std::vector<float> sums(size_t{instruction.lanes} * kWideThreads);
-    constexpr size_t kLaneBytes = kWideThreads * sizeof(float);
+  /// Calls `visit` with the first thread of each active warpgroup, and that one's accumulators in `from`. The
+  /// accumulators then go to `data`.
+  void each_warpgroup(const Instruction& instruction, Register from, FunctionRef<void(int, std::span<float>)> visit) {
+    require_whole(kWarpgroupThreads, "a warpgroup operation", "warpgroup");
+    std::vector<float> accumulators(size_t{instruction.lanes} * kWarpgroupThreads);
+    constexpr size_t kLaneBytes = kWarpgroupThreads * sizeof(float);
     for (const Threads::Run& run : threads_.active()) {
-      for (int team = run.first; team < run.first + run.count; team += kWideThreads) {
+      for (int team = run.first; team < run.first + run.count; team += kWarpgroupThreads) {
         for (size_t lane = 0; lane < instruction.lanes; ++lane)
-          std::memcpy(&sums[lane * kWideThreads], at(from, 4, team, lane), kLaneBytes);
-        visit(team, sums);
+          std::memcpy(&accumulators[lane * kWarpgroupThreads], at(from, 4, team, lane), kLaneBytes);
+        visit(team, accumulators);
         for (size_t lane = 0; lane < instruction.lanes; ++lane)
-          std::memcpy(at(instruction.data, 4, team, lane), &sums[lane * kWideThreads], kLaneBytes);
+          std::memcpy(at(instruction.data, 4, team, lane), &accumulators[lane * kWarpgroupThreads], kLaneBytes);
       }
     }
   }
 
-  void multiply_wide(const Instruction& multiply) {
-    each_wide_team(multiply, multiply.c, [&](int team, std::span<float> sums) {
+  void warpgroup_multiply(const Instruction& multiply) {
+    each_warpgroup(multiply, multiply.c, [&](int team, std::span<float> accumulators) {
       const std::array<int64_t, 2> starts = {index(multiply.a, team), index(multiply.b, team)};
-      for (int thread = team; thread < team + kWideThreads; ++thread) {
+      for (int thread = team; thread < team + kWarpgroupThreads; ++thread) {
         if (starts != std::array{index(multiply.a, thread), index(multiply.b, thread)})
-          memory_.fail(thread, "gives a wide_multiply other positions than its team does");
+          memory_.fail(thread, "gives a warpgroup_multiply other positions than its warpgroup does");
       }
-      wide_.multiply(team, multiply.memory, starts, multiply.operand_type, sums);
+      wgmma_.multiply(team, multiply.memory, starts, multiply.operand_type, accumulators);
     });
   }
 
-  void wait_wide(const Instruction& wait) {
-    each_wide_team(wait, wait.a, [&](int team, std::span<float>) { wide_.wait(team, wait.number); });
+  void warpgroup_wait(const Instruction& wait) {
+    each_warpgroup(wait, wait.a, [&](int team, std::span<float>) { wgmma_.wait(team, wait.number); });
   }
 
   const Target& target_;
@@ -418,7 +418,7 @@ class SimInterpreter final : public Interpreter {
   int64_t group_ = 0;
   Workspace workspace_;
   CheckedMemory memory_;
-  WideUnit wide_{memory_};
+  WgmmaUnit wgmma_{memory_};
   Threads threads_;
   /// By thread.
   std::vector<int64_t> iterations_;

@@ -2,16 +2,16 @@
 
 namespace isorun::runtime {
 
-void add_product(std::span<const float> left, std::span<const float> right, size_t depth, std::span<float> sums) {
-  const size_t columns = right.size() / depth;
+void add_product(std::span<const float> left, std::span<const float> right, size_t k, std::span<float> accumulators) {
+  const size_t columns = right.size() / k;
   for (size_t i = 0; i < left.size(); ++i) {
     for (size_t column = 0; column < columns; ++column) {
-      sums[i / depth * columns + column] += left[i] * right[i % depth * columns + column];
+      accumulators[i / k * columns + column] += left[i] * right[i % k * columns + column];
     }
   }
 }
 
-void multiply_fragments(const Fragments<8>& a, const Fragments<4>& b, Fragments<4>& sums) {
+void multiply_fragments(const Fragments<8>& a, const Fragments<4>& b, Fragments<4>& accumulators) {
   // Lanes 2j and 2j + 1 of thread t lie in 8x8 block j of an operand, at row t / 4 and columns 2(t % 4) and the next.
   // The blocks of `a` go down first. `b` is held transposed.
   float left[16][16];
@@ -31,7 +31,7 @@ void multiply_fragments(const Fragments<8>& a, const Fragments<4>& b, Fragments<
   }
   for (int thread = 0; thread < kWarpSize; ++thread) {
     for (int lane = 0; lane < 4; ++lane)
-      sums[lane][thread] += product[thread / 4 + lane / 2 * 8][thread % 4 * 2 + lane % 2];
+      accumulators[lane][thread] += product[thread / 4 + lane / 2 * 8][thread % 4 * 2 + lane % 2];
   }
 }
 

@@ -12,11 +12,11 @@ inline constexpr int kWarpSize = 32;
 template <int kLanes>
 using Fragments = std::array<std::array<float, kWarpSize>, kLanes>;
 
-/// sums += left x right, all in row-major order.
-void add_product(std::span<const float> left, std::span<const float> right, size_t depth, std::span<float> sums);
+/// accumulators += left x right, all in row-major order.
+void add_product(std::span<const float> left, std::span<const float> right, size_t k, std::span<float> accumulators);
 
-/// mma.m16n8k16.row.col: sums += a x b.
-void multiply_fragments(const Fragments<8>& a, const Fragments<4>& b, Fragments<4>& sums);
+/// mma.m16n8k16.row.col: accumulators += a x b.
+void multiply_fragments(const Fragments<8>& a, const Fragments<4>& b, Fragments<4>& accumulators);
 
 /// An element that ldmatrix reads: `column` elements on from the position given by thread `row_thread`.
 struct MatrixSource {

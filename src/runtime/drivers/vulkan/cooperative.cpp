@@ -24,7 +24,7 @@ struct Multiplication {
   void* pNext = nullptr;
   uint32_t rows = 0;
   uint32_t columns = 0;
-  uint32_t depth = 0;
+  uint32_t k = 0;
   uint32_t left = 0;
   uint32_t right = 0;
   uint32_t sums = 0;
@@ -32,13 +32,14 @@ struct Multiplication {
   VkBool32 saturates = VK_FALSE;
   uint32_t scope = 0;
 
-  uint32_t volume() const { return rows * columns * depth; }
+  uint32_t volume() const { return rows * columns * k; }
 
   /// Tiles are made of blocks of 16, and a line of a matrix is at least 16 bytes.
-  bool suits(uint32_t factors, int subgroup_size) const {
+  bool suits(uint32_t operand_type, int subgroup_size) const {
     const auto is_side = [](uint32_t size) { return size == 8 || size == 16; };
-    return left == factors && right == factors && sums == kFloat32 && result == kFloat32 && scope == kSubgroupScope &&
-           is_side(rows) && is_side(columns) && (is_side(depth) || depth == 32) && subgroup_size <= 64;
+    return left == operand_type && right == operand_type && sums == kFloat32 && result == kFloat32 &&
+           scope == kSubgroupScope && is_side(rows) && is_side(columns) && (is_side(k) || k == 32) &&
+           subgroup_size <= 64;
   }
 };
 
@@ -51,14 +52,14 @@ std::vector<Multiplication> list_multiplications(const Instance& instance, const
   });
 }
 
-void add_largest(Target& target, const std::vector<Multiplication>& offered, DType type, uint32_t factors) {
+void add_largest(Target& target, const std::vector<Multiplication>& offered, DType type, uint32_t operand_type) {
   Multiplication best;
   for (const Multiplication& each : offered) {
-    if (each.suits(factors, target.subgroup_size) && each.volume() > best.volume()) best = each;
+    if (each.suits(operand_type, target.subgroup_size) && each.volume() > best.volume()) best = each;
   }
   if (best.volume() == 0) return;
   target.features.push_back(cooperative_feature(
-      type, {static_cast<int>(best.rows), static_cast<int>(best.columns), static_cast<int>(best.depth)}));
+      type, {static_cast<int>(best.rows), static_cast<int>(best.columns), static_cast<int>(best.k)}));
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ struct CooperativeFeatures {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_WORKGROUP_MEMORY_EXPLICIT_LAYOUT_FEATURES_KHR};
 };
 
-/// Adds to the adapter's target a feature for each type of factor that the device multiplies into F32 sums in a shape
+/// Adds to the adapter's target a feature for each type of operand that the device multiplies into F32 sums in a shape
 /// that schedules can use. The target must have its other features already.
 void add_cooperative_matrices(const Instance& instance, Adapter& adapter);
 

@@ -55,8 +55,8 @@ class VulkanQueue final : public Queue {
         allocator_(std::move(allocator)),
         reserved_(allocator_->allocate(2 * kGranule)),
         pipelines_(*context_, code, target),
-        tools_{*context_, *allocator_, pipelines_, extent_of({reserved_.get(), 0, kGranule}),
-               extent_of({reserved_.get(), kGranule, loop_budget() > 0 ? sizeof(uint32_t) : 0})},
+        resources_{*context_, *allocator_, pipelines_, extent_of({reserved_.get(), 0, kGranule}),
+                   extent_of({reserved_.get(), kGranule, loop_budget() > 0 ? sizeof(uint32_t) : 0})},
         stream_(*context_) {
     clear_alarm();
   }
@@ -76,7 +76,7 @@ class VulkanQueue final : public Queue {
         context_->vkCreateQueryPool, context_->vkDestroyQueryPool,
         {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, .queryType = VK_QUERY_TYPE_TIMESTAMP, .queryCount = count},
         kDoing);
-    Recording recording(tools_, batch, queries.get());
+    Recording recording(resources_, batch, queries.get());
     recording.submit(stream_);
     wait();
 
@@ -114,8 +114,8 @@ class VulkanQueue final : public Queue {
  private:
   struct Entry {
     template <typename Source>
-    Entry(Key key, Key outline, const Tools& tools, Source&& source)
-        : key(std::move(key)), outline(std::move(outline)), recording(tools, std::forward<Source>(source)) {}
+    Entry(Key key, Key outline, const RecordingResources& resources, Source&& source)
+        : key(std::move(key)), outline(std::move(outline)), recording(resources, std::forward<Source>(source)) {}
 
     /// The outline again, for a flexible recording.
     Key key;
@@ -127,12 +127,12 @@ class VulkanQueue final : public Queue {
 
   void clear_alarm() {
     const uint32_t none = 0;
-    stream_.upload(std::as_bytes(std::span(&none, 1)).first(tools_.alarm.size), tools_.alarm);
+    stream_.upload(std::as_bytes(std::span(&none, 1)).first(resources_.alarm.size), resources_.alarm);
   }
 
   void check_alarm() {
     uint32_t tag = 0;
-    stream_.download(tools_.alarm, std::as_writable_bytes(std::span(&tag, 1)).first(tools_.alarm.size));
+    stream_.download(resources_.alarm, std::as_writable_bytes(std::span(&tag, 1)).first(resources_.alarm.size));
     if (tag == 0) return;
     clear_alarm();
     device_error(
@@ -149,14 +149,14 @@ class VulkanQueue final : public Queue {
         find(outline) != nullptr || std::ranges::count(recordings_, outline, &Entry::outline) >= kFixedBeforeFlexible;
     const bool recurs = std::ranges::find(passing_, key) != passing_.end();
     if (is_varied && !recurs) {
-      if (std::optional<Steps> steps = flexible_steps(tools_, batch)) {
+      if (std::optional<Steps> steps = flexible_steps(resources_, batch)) {
         if (passing_.size() == kMostPassing) passing_.pop_back();
         passing_.push_front(std::move(key));
         return flexible_recording_of(outline, std::move(*steps));
       }
     }
     make_room();
-    return recordings_.emplace_front(std::move(key), std::move(outline), tools_, batch).recording;
+    return recordings_.emplace_front(std::move(key), std::move(outline), resources_, batch).recording;
   }
 
   Recording& flexible_recording_of(const Key& outline, Steps steps) {
@@ -168,7 +168,7 @@ class VulkanQueue final : public Queue {
     loosen(steps, known != nullptr ? known->steps() : Steps{});
     if (known != nullptr) drop(recordings_.begin());
     make_room();
-    return recordings_.emplace_front(outline, outline, tools_, std::move(steps)).recording;
+    return recordings_.emplace_front(outline, outline, resources_, std::move(steps)).recording;
   }
 
   /// Moves what it finds to the front.
@@ -194,7 +194,7 @@ class VulkanQueue final : public Queue {
   /// Holds the placeholder and the alarm.
   std::shared_ptr<Memory> reserved_;
   Pipelines pipelines_;
-  Tools tools_;
+  RecordingResources resources_;
   /// The most recently used first.
   std::list<Entry> recordings_;
   /// The latest batches that a flexible recording has run.

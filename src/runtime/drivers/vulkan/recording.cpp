@@ -17,13 +17,13 @@ bool needs_set(const Step& step) { return step.slots.size() > abi::kPushedSlots 
 
 }  // namespace
 
-Recording::Recording(const Tools& tools, const Batch& batch, VkQueryPool timestamps)
-    : tools_(tools), commands_(tools.context) {
-  record(fixed_steps(tools, batch, timestamps != VK_NULL_HANDLE, scratch_), timestamps);
+Recording::Recording(const RecordingResources& resources, const Batch& batch, VkQueryPool timestamps)
+    : resources_(resources), commands_(resources.context) {
+  record(fixed_steps(resources, batch, timestamps != VK_NULL_HANDLE, scratch_), timestamps);
 }
 
-Recording::Recording(const Tools& tools, Steps steps)
-    : tools_(tools), steps_(std::move(steps)), commands_(tools.context) {
+Recording::Recording(const RecordingResources& resources, Steps steps)
+    : resources_(resources), steps_(std::move(steps)), commands_(resources.context) {
   record(steps_, VK_NULL_HANDLE);
 }
 
@@ -50,12 +50,12 @@ void Recording::submit(Stream& stream) {
 void Recording::record(const Steps& steps, VkQueryPool timestamps) {
   std::vector<Variant> variants;
   for (const Step& step : steps) variants.push_back(step.variant);
-  tools_.pipelines.prepare(std::move(variants));
+  resources_.pipelines.prepare(std::move(variants));
   place_parameters(steps);
   set_arguments(steps);
   write_descriptors(steps);
 
-  const Context& context = tools_.context;
+  const Context& context = resources_.context;
   uint32_t query = 0;
   const auto stamp = [&] {
     if (timestamps == VK_NULL_HANDLE) return;
@@ -85,7 +85,7 @@ void Recording::record(const Steps& steps, VkQueryPool timestamps) {
 
 void Recording::place_parameters(const Steps& steps) {
   const uint64_t alignment =
-      std::max<uint64_t>(tools_.context.adapter().properties.limits.minUniformBufferOffsetAlignment, 16);
+      std::max<uint64_t>(resources_.context.adapter().properties.limits.minUniformBufferOffsetAlignment, 16);
   uint64_t bytes = 0;
   for (const Step& step : steps) {
     const bool has_slots = step.variant.flexible || needs_set(step);
@@ -94,13 +94,13 @@ void Recording::place_parameters(const Steps& steps) {
     if (has_slots) bytes += round_up(size + kGridSlots * sizeof(Bits), alignment);
   }
   if (bytes == 0) return;
-  parameters_ = tools_.allocator.allocate(bytes);
+  parameters_ = resources_.allocator.allocate(bytes);
   for (Binding& binding : bindings_) binding.slots.memory = parameters_.get();
 }
 
 void Recording::write_descriptors(const Steps& steps) {
   constexpr std::string_view kDoing = "make descriptor sets";
-  const Context& context = tools_.context;
+  const Context& context = resources_.context;
   const auto count = static_cast<uint32_t>(std::ranges::count_if(steps, needs_set));
   if (count == 0) return;
   const std::array<VkDescriptorPoolSize, 2> sizes{
@@ -111,7 +111,7 @@ void Recording::write_descriptors(const Steps& steps) {
                                  .poolSizeCount = sizes.size(),
                                  .pPoolSizes = sizes.data()},
                                 kDoing);
-  const VkDescriptorSetLayout layout = tools_.pipelines.set_layout();
+  const VkDescriptorSetLayout layout = resources_.pipelines.set_layout();
   const VkDescriptorSetAllocateInfo one_set{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
                                             .descriptorPool = descriptors_.get(),
                                             .descriptorSetCount = 1,
@@ -149,8 +149,8 @@ void Recording::record_step(const Step& step, const Binding& binding) {
 }
 
 void Recording::record_dispatch(const Step& step, const Binding& binding) {
-  const Context& context = tools_.context;
-  const Pipelines& pipelines = tools_.pipelines;
+  const Context& context = resources_.context;
+  const Pipelines& pipelines = resources_.pipelines;
   const VkCommandBuffer commands = commands_.get();
   const auto push = [&](const Bits* slots, size_t count) {
     context.vkCmdPushConstants(commands, pipelines.layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
@@ -175,7 +175,7 @@ void Recording::record_dispatch(const Step& step, const Binding& binding) {
     context.vkCmdDispatchIndirect(commands, slots.block->buffer(), slots.offset + step.slots.size() * sizeof(Bits));
     return;
   }
-  const auto most = static_cast<Bits>(tools_.most_groups());
+  const auto most = static_cast<Bits>(resources_.most_groups());
   const auto groups = static_cast<Bits>(step.groups);
   for (Bits first = 0; first < groups; first += most) {
     if (first > 0) push(&first, 1);

@@ -10,9 +10,9 @@ class Recording {
  public:
   /// A fixed recording, which has the batch's arguments in its commands. With `timestamps`, dispatches run one at a
   /// time, and a timestamp is written before them and after each.
-  Recording(const Tools& tools, const Batch& batch, VkQueryPool timestamps = VK_NULL_HANDLE);
+  Recording(const RecordingResources& resources, const Batch& batch, VkQueryPool timestamps = VK_NULL_HANDLE);
   /// A flexible recording, whose kernels find their arguments in a buffer.
-  Recording(const Tools& tools, Steps steps);
+  Recording(const RecordingResources& resources, Steps steps);
 
   /// Those that a flexible recording was made from.
   const Steps& steps() const { return steps_; }
@@ -36,7 +36,7 @@ class Recording {
   void record_step(const Step& step, const Binding& binding);
   void record_dispatch(const Step& step, const Binding& binding);
 
-  const Tools& tools_;
+  const RecordingResources& resources_;
   Steps steps_;
   std::optional<Block> scratch_;
   std::vector<Binding> bindings_;

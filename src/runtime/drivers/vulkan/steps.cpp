@@ -17,13 +17,13 @@ namespace abi = spirv_abi;
 constexpr size_t kMostSideBySide = 16;
 
 /// All but the slots of the buffers.
-Step make_step(const Tools& tools, const Batch& batch, const Dispatch& dispatch) {
-  const module::KernelInfo& kernel = tools.pipelines.code().kernels[dispatch.kernel];
+Step make_step(const RecordingResources& resources, const Batch& batch, const Dispatch& dispatch) {
+  const module::KernelInfo& kernel = resources.pipelines.code().kernels[dispatch.kernel];
   if (dispatch.groups > INT32_MAX) {
     device_error("kernel {} needs {} groups, and Vulkan code counts in 32 bits: use smaller inputs", kernel.name,
                  dispatch.groups);
   }
-  const bool has_probe = tools.pipelines.target().loop_budget > 0;
+  const bool has_probe = resources.pipelines.target().loop_budget > 0;
   Step step{.variant = {dispatch.kernel},
             .groups = dispatch.groups,
             .own_buffers = kernel.writes.size(),
@@ -33,7 +33,7 @@ Step make_step(const Tools& tools, const Batch& batch, const Dispatch& dispatch)
     step.buffers.push_back(extent_of(range));
   }
   if (has_probe) {
-    step.buffers.push_back(tools.alarm);
+    step.buffers.push_back(resources.alarm);
     step.writes.push_back(true);
   }
   step.slots.reserve(step.buffers.size() + kernel.scalar_count + 3);
@@ -41,35 +41,35 @@ Step make_step(const Tools& tools, const Batch& batch, const Dispatch& dispatch)
   const auto scalars = std::span(batch.scalars).subspan(dispatch.first_scalar, kernel.scalar_count);
   step.slots.insert(step.slots.end(), scalars.begin(), scalars.end());
   if (has_probe) {
-    step.slots.push_back(tools.alarm.size > 0 ? 2 : 0);
+    step.slots.push_back(resources.alarm.size > 0 ? 2 : 0);
     step.slots.push_back(dispatch.kernel + 1);
   }
   return step;
 }
 
-Steps make_steps(const Tools& tools, const Batch& batch) {
+Steps make_steps(const RecordingResources& resources, const Batch& batch) {
   Steps steps;
   steps.reserve(batch.dispatches.size());
-  for (const Dispatch& dispatch : batch.dispatches) steps.push_back(make_step(tools, batch, dispatch));
+  for (const Dispatch& dispatch : batch.dispatches) steps.push_back(make_step(resources, batch, dispatch));
   return steps;
 }
 
-void pass_by_address(const Tools& tools, Step& step) {
+void pass_by_address(const RecordingResources& resources, Step& step) {
   for (size_t i = 0; i < step.buffers.size(); ++i) {
-    const Extent& buffer = step.buffers[i].size > 0 ? step.buffers[i] : tools.placeholder;
+    const Extent& buffer = step.buffers[i].size > 0 ? step.buffers[i] : resources.placeholder;
     step.slots[1 + i] = buffer.block->device_address() + buffer.offset;
   }
 }
 
-void pass_by_window(const Tools& tools, Step& step, WindowPlan plan) {
+void pass_by_window(const RecordingResources& resources, Step& step, WindowPlan plan) {
   std::ranges::copy(plan.positions, step.slots.begin() + 1);
   step.windows = std::move(plan.windows);
-  step.windows.resize(abi::kWindows, tools.placeholder);
+  step.windows.resize(abi::kWindows, resources.placeholder);
   step.variant.windows = std::move(plan.choices);
 }
 
 /// Shows each step the least that it needs, gathering buffers that lie too far apart.
-void pass_by_tight_windows(const Tools& tools, Steps& steps, std::optional<Block>& scratch) {
+void pass_by_tight_windows(const RecordingResources& resources, Steps& steps, std::optional<Block>& scratch) {
   uint64_t scratch_bytes = 0;
   for (Step& step : steps) {
     const auto gathered = choose_gathered(step.buffers);
@@ -77,22 +77,22 @@ void pass_by_tight_windows(const Tools& tools, Steps& steps, std::optional<Block
       device_error(
           "kernel {} uses more than {} MiB at once, which needs buffer device addresses: use smaller inputs, or "
           "compile for a device that has them",
-          tools.pipelines.code().kernels[step.variant.kernel].name, abi::kWindows * abi::kWindowBytes >> 20);
+          resources.pipelines.code().kernels[step.variant.kernel].name, abi::kWindows * abi::kWindowBytes >> 20);
     }
     step.gathered = *gathered;
     step.seen = step.buffers;
     scratch_bytes = std::max(scratch_bytes, gather(step.seen, step.gathered, {}));
   }
   // A block of its own, as choose_gathered assumed.
-  if (scratch_bytes > 0) scratch.emplace(tools.context, scratch_bytes, Block::Place::Device);
+  if (scratch_bytes > 0) scratch.emplace(resources.context, scratch_bytes, Block::Place::Device);
   for (Step& step : steps) {
     if (scratch) gather(step.seen, step.gathered, {&*scratch});
-    pass_by_window(tools, step, plan_windows(step.seen).value());
+    pass_by_window(resources, step, plan_windows(step.seen).value());
   }
 }
 
 /// Shows a step the whole of each block that it uses. False if they do not fit.
-bool pass_by_whole_blocks(const Tools& tools, Step& step) {
+bool pass_by_whole_blocks(const RecordingResources& resources, Step& step) {
   std::vector<Extent> blocks;
   for (const Extent& buffer : step.buffers) {
     blocks.push_back(buffer.size > 0 ? Extent{buffer.block, 0, buffer.block->size()} : Extent{});
@@ -100,7 +100,7 @@ bool pass_by_whole_blocks(const Tools& tools, Step& step) {
   std::optional<WindowPlan> plan = plan_windows(blocks);
   if (!plan) return false;
   for (size_t i = 0; i < blocks.size(); ++i) plan->positions[i] += step.buffers[i].offset;
-  pass_by_window(tools, step, std::move(*plan));
+  pass_by_window(resources, step, std::move(*plan));
   return true;
 }
 
@@ -145,31 +145,32 @@ bool differ_in_sizes(const Step& a, const Step& b) {
 
 }  // namespace
 
-int64_t Tools::most_groups() const {
+int64_t RecordingResources::most_groups() const {
   constexpr int64_t kGuaranteedGroups = 65535;
   return pipelines.windowed() ? kGuaranteedGroups : context.adapter().properties.limits.maxComputeWorkGroupCount[0];
 }
 
-Steps fixed_steps(const Tools& tools, const Batch& batch, bool in_order, std::optional<Block>& scratch) {
-  Steps steps = make_steps(tools, batch);
+Steps fixed_steps(const RecordingResources& resources, const Batch& batch, bool in_order,
+                  std::optional<Block>& scratch) {
+  Steps steps = make_steps(resources, batch);
   // Windows show more than a dispatch's own bytes, and dispatches share the scratch memory, so all of those wait.
-  if (tools.pipelines.windowed()) {
-    pass_by_tight_windows(tools, steps, scratch);
+  if (resources.pipelines.windowed()) {
+    pass_by_tight_windows(resources, steps, scratch);
     return steps;
   }
-  for (Step& step : steps) pass_by_address(tools, step);
+  for (Step& step : steps) pass_by_address(resources, step);
   if (in_order) return steps;
-  return order_by_hazards(std::move(steps), direct_predecessors(batch, tools.pipelines.code()));
+  return order_by_hazards(std::move(steps), direct_predecessors(batch, resources.pipelines.code()));
 }
 
-std::optional<Steps> flexible_steps(const Tools& tools, const Batch& batch) {
-  Steps steps = make_steps(tools, batch);
+std::optional<Steps> flexible_steps(const RecordingResources& resources, const Batch& batch) {
+  Steps steps = make_steps(resources, batch);
   for (Step& step : steps) {
-    if (step.groups > tools.most_groups()) return std::nullopt;
+    if (step.groups > resources.most_groups()) return std::nullopt;
     step.variant.flexible = true;
-    if (!tools.pipelines.windowed()) {
-      pass_by_address(tools, step);
-    } else if (!pass_by_whole_blocks(tools, step)) {
+    if (!resources.pipelines.windowed()) {
+      pass_by_address(resources, step);
+    } else if (!pass_by_whole_blocks(resources, step)) {
       return std::nullopt;
     }
   }

@@ -9,7 +9,7 @@
 namespace isorun::runtime::vulkan {
 
 /// What a queue lends to its recordings. It outlives them.
-struct Tools {
+struct RecordingResources {
   const Context& context;
   Allocator& allocator;
   Pipelines& pipelines;
@@ -45,11 +45,12 @@ using Steps = std::vector<Step>;
 
 /// Steps for this batch alone. If `in_order` they run one at a time; else they are moved so as to need few barriers.
 /// `scratch` is made if buffers must be gathered.
-Steps fixed_steps(const Tools& tools, const Batch& batch, bool in_order, std::optional<Block>& scratch);
+Steps fixed_steps(const RecordingResources& resources, const Batch& batch, bool in_order,
+                  std::optional<Block>& scratch);
 
 /// Steps whose pipelines and bindings depend only on the batch's kernels and, where buffers are bound, on the blocks
 /// that those lie in. Nothing if the batch has no such form.
-std::optional<Steps> flexible_steps(const Tools& tools, const Batch& batch);
+std::optional<Steps> flexible_steps(const RecordingResources& resources, const Batch& batch);
 
 /// Makes flexible steps wait wherever they must, and at least where `earlier` ones do. What has changed since those
 /// becomes indirect. `earlier` may be empty.

@@ -47,14 +47,14 @@ TEST(AmdFragments, MatchThoseOfMfma) {
   constexpr auto kUnit = AmdMatrixUnit::Mfma;
   expect_layout(kUnit, Role::Left, [](int i, int k) { return Holders{{16 * (k / 4) + i, k % 4}}; });
   expect_layout(kUnit, Role::Right, [](int k, int j) { return Holders{{16 * (k / 4) + j, k % 4}}; });
-  expect_layout(kUnit, Role::Sums, [](int i, int j) { return Holders{{16 * (i / 4) + j, i % 4}}; });
+  expect_layout(kUnit, Role::Accumulator, [](int i, int j) { return Holders{{16 * (i / 4) + j, i % 4}}; });
 }
 
 TEST(AmdFragments, MatchThoseOfWmma) {
   constexpr auto kUnit = AmdMatrixUnit::Wmma;
   expect_layout(kUnit, Role::Left, [](int i, int k) { return Holders{{i, k}, {i + 16, k}}; });
   expect_layout(kUnit, Role::Right, [](int k, int j) { return Holders{{j, k}, {j + 16, k}}; });
-  expect_layout(kUnit, Role::Sums, [](int i, int j) { return Holders{{16 * i % 32 + j, i / 2}}; });
+  expect_layout(kUnit, Role::Accumulator, [](int i, int j) { return Holders{{16 * i % 32 + j, i / 2}}; });
 }
 
 std::string llvm_text(const kernel::Kernel& kernel, std::string_view profile) {
@@ -91,7 +91,7 @@ TEST(EmitAmdgpu, AConstantFactorFillsAllOfWmmasRegisters) {
   kernel::Builder b(kernel);
   const auto matrix = [&](DType element, Role role) { return b.constant({element, 8, {role, 16, 16}}, 0); };
   const kernel::Values operands = {matrix(DType::F16, Role::Left), matrix(DType::F16, Role::Right),
-                                   matrix(DType::F32, Role::Sums)};
+                                   matrix(DType::F32, Role::Accumulator)};
   const auto sums = b.multiply({MatrixUnit::Cooperative, {}, b.type(operands[0]).element, b.type(operands[1]).element},
                                operands[0], operands[1], operands[2]);
   b.append({.op = kernel::Op::CooperativeStore,

@@ -145,7 +145,7 @@ TEST(StableHlo, InputsAreNamedAfterTheFunctionThatJaxWrapped) {
   EXPECT_EQ(program.functions.at(0).inputs.at(0).name, "x");
 }
 
-TEST(StableHlo, OpenSizesAreSharedOnlyIfTheyMustBeEqual) {
+TEST(StableHlo, DynamicSizesAreSharedOnlyIfTheyMustBeEqual) {
   const tensor::Function function = import_text(R"(
     func.func @main(%a: tensor<?xf32>, %b: tensor<?xf32>, %c: tensor<?xf32>) -> tensor<?xf32> {
       %0 = stablehlo.add %a, %c : tensor<?xf32>

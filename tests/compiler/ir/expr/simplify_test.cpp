@@ -87,12 +87,12 @@ TEST(Simplify, FloatsStayStrict) {
   EXPECT_EQ(x * 1, x);
 }
 
-TEST(Simplify, GuardedLoadsReadNothingOutside) {
+TEST(Simplify, PredicatedLoadsReadNothingOutside) {
   const Expr i = axis(0, 10);
   const Expr inside = lt(i, 4);
-  const Expr guarded = guard(load(0, DType::F32, Exprs{i}) + 1, inside);
-  EXPECT_EQ(collect(guarded, ExprKind::Load).at(0).predicate(), inside);
-  EXPECT_EQ(substitute(guarded, Exprs{i}, Exprs{7}), constant(DType::F32, 0));
+  const Expr restricted = predicated(load(0, DType::F32, Exprs{i}) + 1, inside);
+  EXPECT_EQ(collect(restricted, ExprKind::Load).at(0).predicate(), inside);
+  EXPECT_EQ(substitute(restricted, Exprs{i}, Exprs{7}), constant(DType::F32, 0));
 }
 
 /// A simplified expression beside its value worked out directly.

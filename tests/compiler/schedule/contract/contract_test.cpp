@@ -324,7 +324,7 @@ TEST_P(OnFittedDevice, TakesLargeTilesForFarMoreRowsThanTheHint) {
     threads += *substitute(launch.groups, {{rows, 16384}}).as_int() * launch.kernel.threads;
   }
   // Each thread keeps 32 sums or more. F32 in two parts has two sums for each result.
-  const int sums = 16384 * 1024 * (target().has(feature::kWideMatrix) ? 2 : 1);
+  const int sums = 16384 * 1024 * (target().has(feature::kWgmma) ? 2 : 1);
   if (target().shared_bytes >= (48 << 10)) EXPECT_LE(threads, sums / 32);
 }
 
@@ -339,8 +339,8 @@ TEST_P(OnDevice, SplitsALongSumAmongGroups) {
   }
 }
 
-TEST_P(OnDevice, MultipliesLargeTilesOnTheWideUnit) {
-  if (!target().has(feature::kWideMatrix)) GTEST_SKIP();
+TEST_P(OnDevice, MultipliesLargeTilesByWgmma) {
+  if (!target().has(feature::kWgmma)) GTEST_SKIP();
   for (const auto& [m, n, k] : {std::array{130, 190, 328}, {250, 100, 200}, {100, 250, 136}}) {
     Contraction c;
     c.plan_for(1);

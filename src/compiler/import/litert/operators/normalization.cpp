@@ -12,12 +12,12 @@ namespace isorun::compiler::import::litert {
 namespace {
 
 /// How far each element lies below the greatest of its row, as I32.
-Tensor below_peak(Builder& b, const ops::Reduction& rows, const Tensor& x) {
-  const Tensor peak = rows.fold(ScalarOp::Max, [&](const Position& p) { return cast(DType::I32, x.at(p)); });
-  return b.map(x.shape, [&](const Position& p) { return rows.at(peak, p) - cast(DType::I32, x.at(p)); });
+Tensor minus_row_max(Builder& b, const ops::Reduction& rows, const Tensor& x) {
+  const Tensor row_max = rows.fold(ScalarOp::Max, [&](const Position& p) { return cast(DType::I32, x.at(p)); });
+  return b.map(x.shape, [&](const Position& p) { return rows.at(row_max, p) - cast(DType::I32, x.at(p)); });
 }
 
-/// The exponential of each of the 256 distances below a peak, as a 32-bit fraction.
+/// The exponential of each of the 256 distances below a row's maximum, as a 32-bit fraction.
 Tensor exponentials(const NodeContext& node) {
   constexpr int kWholeBits = 5;
   const double factor = static_cast<double>(node.settings.beta) * node.input_affine().scale;
@@ -35,7 +35,7 @@ Tensor softmax_of_bytes(const NodeContext& node, const ops::Reduction& rows) {
   const DType type = node.output_type();
   if (!is_integer(type) || bit_width(type) > 16) user_error("the output cannot be {}", to_string(type));
   const Tensor table = exponentials(node);
-  const Tensor powers = ops::unary(b, below_peak(b, rows, node.input(0)), [&](const Expr& distance) {
+  const Tensor powers = ops::unary(b, minus_row_max(b, rows, node.input(0)), [&](const Expr& distance) {
     return table.at({cast(DType::Index, cast(DType::U8, distance))});
   });
   const Tensor sums =
@@ -60,7 +60,7 @@ Tensor softmax_of_shorts(const NodeContext& node, const ops::Reduction& rows) {
   const Curve exp_curve(b, 10 / kSteps, INT16_MAX, 2 / kSteps, FunctionRef<double(double)>(exp));
   const Curve inverse_curve(b, 1 / kSteps, INT16_MIN, 2 / kSteps, FunctionRef<double(double)>(inverse));
   const Multiplier scale(node.input_affine().scale * node.settings.beta / (10 / kSteps));
-  const Tensor powers = ops::unary(b, below_peak(b, rows, node.input(0)),
+  const Tensor powers = ops::unary(b, minus_row_max(b, rows, node.input(0)),
                                    [&](const Expr& distance) { return exp_curve(scale(-distance) + INT16_MAX); });
   const Tensor sums = rows.fold(ScalarOp::Add, [&](const Position& p) { return powers.at(p); });
   const Tensor zeros = ops::unary(b, sums, [](const Expr& sum) { return ops::count_leading_zeros(sum); });

@@ -39,7 +39,7 @@ Tensor weights_at(const NodeContext& node, size_t i, int rank) {
 }
 
 /// `x` as it is multiplied with the weights at input `i`.
-Tensor as_factor(const NodeContext& node, size_t i, const Tensor& x) {
+Tensor as_operand(const NodeContext& node, size_t i, const Tensor& x) {
   return node.is_quantized(i) ? rounded_rows(node.builder, x, node.settings.asymmetric_inputs) : x;
 }
 
@@ -56,7 +56,7 @@ ops::RecurrentLayer layer_of(const NodeContext& node, Time time, size_t sample_w
                             .weights = of_one_direction(b, weights),
                             .recurrence = of_one_direction(b, recurrence)};
   if (bias.defined()) layer.bias = of_one_direction(b, ops::pad(b, bias, {0}, bias.shape));
-  layer.round_factor = [&node, sample_weights](const Tensor& x) { return as_factor(node, sample_weights, x); };
+  layer.round_factor = [&node, sample_weights](const Tensor& x) { return as_operand(node, sample_weights, x); };
   return layer;
 }
 
@@ -146,7 +146,7 @@ Tensor responses_of(const NodeContext& node) {
   const Tensor& x = node.input(0);
   for (size_t i = 0; i < 3; ++i) ops::require_rank(node.input(i), 2, isorun::format("input {}", i));
   if (!node.is_quantized())
-    return ops::matmul(b, as_factor(node, 1, x), ops::move_axis(b, weights_at(node, 1, 2), 0, 1));
+    return ops::matmul(b, as_operand(node, 1, x), ops::move_axis(b, weights_at(node, 1, 2), 0, 1));
   const Affine state = node.input_affine(4);
   const Tensor centered = ops::centered(b, x, quantization_of(b, node.input_info(0)).zero_point);
   const Multiplier factor(node.input_affine().scale * node.input_affine(1).scale / state.scale);

@@ -28,7 +28,7 @@ Outputs squeeze(NodeContext& node) {
     if (x.shape[d].as_int() == 1) axes.emplace_back(d);
     if (!x.shape[d].is_constant()) open.emplace_back(d);
   }
-  // The rank cannot wait for the run: open dimensions go only if the declared rank needs them all to.
+  // The rank cannot wait for the run: dynamic dimensions go only if the declared rank needs them all to.
   if (x.rank() - axes.size() - open.size() == node.output_info().shape.size()) axes = ops::joined(axes, open);
   return ops::squeeze(node.builder, x, axes);
 }

@@ -81,7 +81,7 @@ Outputs attention(NodeContext& node) {
   const int64_t behind = node.integer("left_window_size", -1);
   masked = hide_far_keys(node, masked, behind, node.flag("is_causal") ? 0 : node.integer("right_window_size", -1));
   Tensor weights = ops::attention_weights(b, in_softmax_type(node, masked));
-  if (node.has_input(3) || node.has_input(6) || behind >= 0) weights = ops::silence_blind_queries(b, weights, masked);
+  if (node.has_input(3) || node.has_input(6) || behind >= 0) weights = ops::zero_fully_masked_rows(b, weights, masked);
   const Tensor mixed = ops::convert(b, ops::mix_values(b, weights, values), queries.type);
 
   const Tensors stages{products, capped, masked, weights};

@@ -27,7 +27,8 @@ Outputs gather_elements(NodeContext& node) {
   return ops::gather_elements(node.builder, node.input(0), node.input(1), data_axis(node), kBounds);
 }
 
-/// Input 1. An open number of coordinates in an index follows from the rank of the `parts` that the indices stand for.
+/// Input 1. A dynamic number of coordinates in an index follows from the rank of the `parts` that the indices stand
+/// for.
 Tensor nd_indices(NodeContext& node, std::optional<int> parts_rank, int batch_rank) {
   const Tensor& indices = node.input(1);
   ops::require_min_rank(indices, 1, "the indices");

@@ -39,7 +39,7 @@ Outputs flatten(NodeContext& node) {
   return ops::flatten(node.builder, x, node.integer("axis", 1) == x.rank() ? x.rank() : node.axis("axis", 1, x.rank()));
 }
 
-/// The dimensions of size 1. The rank cannot wait for the run, so open sizes are settled by the rank that the model
+/// The dimensions of size 1. The rank cannot wait for the run, so dynamic sizes are settled by the rank that the model
 /// declares, the first ones going first; without one they stay.
 Exprs unit_axes(NodeContext& node, const Tensor& x) {
   Builder& b = node.builder;

@@ -161,7 +161,7 @@ Results convolution(Context& c) {
   const Ints output_order = standard_order(c, "output", "batch", "feature");
   const std::optional<Ints>& declared = Context::tensor_result(c.op, 0).shape;
   const bool is_empty = x.elements().as_int() == 0 || (declared && std::ranges::count(*declared, 0) != 0);
-  if (is_empty && declared && std::ranges::count(*declared, kOpenSize) == 0) {
+  if (is_empty && declared && std::ranges::count(*declared, kDynamicSize) == 0) {
     return ops::zeros(b, c.result_type(), c.result_shape());
   }
 

@@ -59,7 +59,7 @@ WindowLists window_attributes(const Context& c) {
 Tensors reduce_window(Context& c, Reduced reduced, const WindowLists& lists) {
   const std::optional<Ints>& declared = Context::tensor_result(c.op, 0).shape;
   const bool is_empty =
-      declared && std::ranges::count(*declared, 0) != 0 && std::ranges::count(*declared, kOpenSize) == 0;
+      declared && std::ranges::count(*declared, 0) != 0 && std::ranges::count(*declared, kDynamicSize) == 0;
   Exprs gaps;
   for (const Expr& dilation : lists.base_dilations) gaps.push_back(dilation - 1);
   for (size_t k = 0; k < reduced.operands.size(); ++k) {

@@ -6,20 +6,21 @@
 namespace isorun::tools::harness::bench {
 
 /// The engine of an entry. It is not started.
-std::unique_ptr<Engine> make_engine(const Workload& workload, const Entry& entry, const Roster& roster,
-                                    const Workshop& workshop);
+std::unique_ptr<Engine> make_engine(const Workload& workload, const Entry& entry, const EngineRegistry& registry,
+                                    const ArtifactCache& artifacts);
 
 /// An entry of a workload, for one build of isorun, as it is measured. Once it has failed, its steps do nothing.
 ///
 /// isorun compiles once, and loads the module in a new process each round. Another engine keeps its process, since it
 /// may take minutes to load, so all its rounds make one ProcessRun.
-class Contestant {
+class MeasuredEngine {
  public:
   /// Make it in a thread that outlives it.
-  Contestant(const Workload& workload, const Entry& entry, const Roster& roster, Workshop& workshop);
+  MeasuredEngine(const Workload& workload, const Entry& entry, const EngineRegistry& registry,
+                 ArtifactCache& artifacts);
 
   const Entry& entry() const { return entry_; }
-  const Roster& roster() const { return roster_; }
+  const EngineRegistry& registry() const { return registry_; }
   Measurement& measurement() { return measurement_; }
   bool is_alive() const { return measurement_.outcome == Outcome::Ok; }
   void fail(Outcome outcome, const std::string& message);
@@ -49,8 +50,8 @@ class Contestant {
 
   const Workload& workload_;
   const Entry& entry_;
-  const Roster& roster_;
-  Workshop& workshop_;
+  const EngineRegistry& registry_;
+  ArtifactCache& artifacts_;
   Measurement measurement_;
   std::unique_ptr<Engine> engine_;
   std::string target_;

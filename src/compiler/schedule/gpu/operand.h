@@ -7,15 +7,15 @@
 
 namespace isorun::compiler::schedule {
 
-/// One factor of a contraction, seen as a matrix whose two axes are flat: its own side (the rows of the first factor,
-/// the columns of the second) and the depth that is summed over. That view is all an implicit GEMM is.
-struct Factor {
-  /// Depends on `side`, `depth` and the group's batch axes. It may be read up to the extents of the two axes.
+/// One operand of a contraction, seen as a matrix with two flat axes: `mn`, which is M in the first operand and N in
+/// the second, and `k`, which is summed over. That view is all an implicit GEMM is.
+struct MatrixOperand {
+  /// Depends on `mn`, `k` and the group's batch axes. It may be read up to the extents of the two axes.
   Expr value;
-  Expr side;
-  Expr depth;
-  /// Whether memory is more nearly contiguous along the depth than along the side. Tiles keep that order.
-  bool along_depth = true;
+  Expr mn;
+  Expr k;
+  /// Whether memory is more nearly contiguous along K than along M or N. Tiles keep that order.
+  bool is_k_major = true;
   /// How many neighbours in that direction one aligned access reads.
   int width = 1;
   /// Whether it is a plain load that AsyncCopy can do.
@@ -25,19 +25,19 @@ struct Factor {
 
   /// The value at a place, which may lie outside the matrix: there it is zero, as it is where `wanted` is false.
   /// `width` lanes run on from that place.
-  Expr read(const ExprMap& batch, const Expr& side_index, const Expr& depth_index, const Expr& wanted) const;
-  /// As `read`, for a `side_index` that is known to lie inside.
-  Expr read_within(const ExprMap& batch, const Expr& side_index, const Expr& depth_index) const;
+  Expr read(const ExprMap& batch, const Expr& mn_index, const Expr& k_index, const Expr& wanted) const;
+  /// As `read`, for a `mn_index` that is known to lie inside.
+  Expr read_within(const ExprMap& batch, const Expr& mn_index, const Expr& k_index) const;
 };
 
-/// `source` as a factor of `type`, with `own` axes along its side.
-Factor as_factor(const Expr& source, DType type, const Exprs& own, const Exprs& summed, const Target& target,
-                 FreshNames& names);
+/// `source` as an operand of `type`, with `own` axes along M or N.
+MatrixOperand as_operand(const Expr& source, DType type, const Exprs& own, const Exprs& summed, const Target& target,
+                         FreshNames& names);
 
-/// The 16-bit float type that two factors both have, casts that widen them aside; F32 if there is none.
+/// The 16-bit float type that two operands both have, casts that widen them aside; F32 if there is none.
 DType half_type_of(const Expr& first, const Expr& second);
 
-/// How factors reach MatrixMultiply.
+/// How operands reach MatrixMultiply.
 enum class WarpProducts : uint8_t {
   None,
   Half,   ///< They are 16-bit floats.
@@ -45,7 +45,7 @@ enum class WarpProducts : uint8_t {
   Split,  ///< They are F32, and each is cut in two. Three products of the parts give the accuracy of F32.
 };
 
-WarpProducts warp_products(DType factors, bool may_round_to_tf32, const Target& target);
+WarpProducts warp_products(DType operands, bool may_round_to_tf32, const Target& target);
 
 /// A contraction as a batch of matrix products.
 struct MatrixProduct {
@@ -53,19 +53,19 @@ struct MatrixProduct {
   Expr batch;
   Expr rows;
   Expr columns;
-  Expr depth;
-  /// The type of the factors' tiles, and that of the sums.
+  Expr k;
+  /// The type of the operands' tiles, and that of the accumulators.
   DType tile_type = DType::F32;
   DType sum_type = DType::F32;
   /// If the target's matrix unit does the work, one of these says how.
   WarpProducts warp = WarpProducts::None;
   std::optional<MatrixShape> cooperative;
-  std::array<Factor, 2> factors;
+  std::array<MatrixOperand, 2> operands;
 
   bool uses_matrix_unit() const { return cooperative || warp != WarpProducts::None; }
 };
 
-/// Adds to `plan` new layouts for the constant factors that need them.
+/// Adds to `plan` new layouts for the constant operands that need them.
 MatrixProduct as_matrix_product(const Contraction& group, const Target& target, Plan& plan);
 
 }  // namespace isorun::compiler::schedule

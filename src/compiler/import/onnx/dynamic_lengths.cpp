@@ -1,4 +1,4 @@
-#include "compiler/import/onnx/open_lengths.h"
+#include "compiler/import/onnx/dynamic_lengths.h"
 
 #include "compiler/import/onnx/alternatives.h"
 #include "compiler/ops/reshape.h"
@@ -35,7 +35,7 @@ Values lower_for_each_length(NodeContext& node, NodeLowering lower, size_t input
     if (!why) valid.emplace_back(count);
     if (why && (count <= 1 || failure.empty())) failure = *why;
   }
-  if (valid.empty()) user_error("input {} has an open length, and no short one is valid: {}", input, failure);
+  if (valid.empty()) user_error("input {} has a dynamic length, and no short one is valid: {}", input, failure);
   b.check(ops::is_among(length, valid), "input {} cannot have {} elements", {input, length});
   return alternatives.join();
 }
@@ -45,7 +45,7 @@ Values lower_for_each_length(NodeContext& node, NodeLowering lower, size_t input
 Outputs lower_for_any_length(NodeContext& node, NodeLowering lower) {
   try {
     return lower(node);
-  } catch (const OpenLength& open) {
+  } catch (const DynamicLength& open) {
     return lower_for_each_length(node, lower, open.input);
   }
 }

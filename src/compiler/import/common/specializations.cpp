@@ -1,10 +1,10 @@
-#include "compiler/import/common/forms.h"
+#include "compiler/import/common/specializations.h"
 
 #include "compiler/import/common/errors.h"
 
 namespace isorun::compiler::import {
 
-bool try_add_form(FunctionRef<bool()> add) {
+bool try_add_specialization(FunctionRef<bool()> add) {
   try {
     return add();
   } catch (const LimitError&) {
@@ -14,16 +14,16 @@ bool try_add_form(FunctionRef<bool()> add) {
   }
 }
 
-void add_forms(FunctionRef<bool(bool speculate)> add) {
+void add_specializations(FunctionRef<bool(bool speculate)> add) {
   bool is_general = false;
-  const bool has_form = try_add_form([&] {
+  const bool has_specialization = try_add_specialization([&] {
     is_general = add(true);
     return true;
   });
-  if (!has_form) {
+  if (!has_specialization) {
     add(false);
   } else if (!is_general) {
-    try_add_form([&] { return add(false); });
+    try_add_specialization([&] { return add(false); });
   }
 }
 

@@ -175,17 +175,17 @@ class Doubts {
   bool changed_ = true;
 };
 
-class Guards final : public Rewriter {
+class DriverWorkarounds final : public Rewriter {
  public:
-  Guards(const Kernel& kernel, const Doubts& doubts) : Rewriter(kernel), doubts_(doubts) {}
+  DriverWorkarounds(const Kernel& kernel, const Doubts& doubts) : Rewriter(kernel), doubts_(doubts) {}
 
  private:
   Values rewrite(const Instruction& old, const Values& operands) override {
-    Values guarded = operands;
+    Values hidden = operands;
     for (size_t place = 0; place < operands.size(); ++place) {
-      if (doubts_.must_hide(old, place)) guarded[place] = hide(term(operands[place]));
+      if (doubts_.must_hide(old, place)) hidden[place] = hide(term(operands[place]));
     }
-    return copy(old, guarded);
+    return copy(old, hidden);
   }
 
   /// An XOR would not do: the driver cancels two of them.
@@ -201,11 +201,11 @@ class Guards final : public Rewriter {
 
 }  // namespace
 
-std::optional<Kernel> guard_arithmetic(const Kernel& kernel) {
+std::optional<Kernel> work_around_drivers(const Kernel& kernel) {
   const Doubts doubts(kernel);
   const auto hides = [&](const Instruction& instruction) { return doubts.must_hide_any(instruction); };
   if (!any_instruction(kernel.body, hides)) return std::nullopt;
-  return Guards(kernel, doubts).run();
+  return DriverWorkarounds(kernel, doubts).run();
 }
 
 }  // namespace isorun::compiler::legalize

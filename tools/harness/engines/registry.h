@@ -19,7 +19,7 @@ struct EngineSpec {
 };
 
 /// The engines that names can stand for.
-struct Roster {
+struct EngineRegistry {
   /// If not "", a shell command that isorun's devices are reached through.
   std::string launcher;
   /// isorun-rt, as the launcher finds it; "" for the one beside `program`.

@@ -29,9 +29,9 @@ struct CompiledModule {
 
 /// Makes the files that benchmarks need, each once, and keeps them until their model is done with.
 /// Any thread may use it.
-class Workshop {
+class ArtifactCache {
  public:
-  Workshop(RunOptions options, const Interruption& interruption)
+  ArtifactCache(RunOptions options, const Interruption& interruption)
       : options_(std::move(options)), interruption_(interruption) {}
 
   const RunOptions& options() const { return options_; }
@@ -40,28 +40,29 @@ class Workshop {
   /// The model's file: downloaded if it is remote, and with weights if it is a skeleton.
   std::string file_of(const Model& model);
   /// `target` is as Engine::compile takes it. Throws an EngineFailure.
-  CompiledModule module_of(const Workload& workload, const Entry& entry, const Roster& roster,
+  CompiledModule module_of(const Workload& workload, const Entry& entry, const EngineRegistry& registry,
                            const std::string& target);
   /// Compiles in a new process, even if that has been done before, and keeps nothing.
-  Compilation compile_again(const Workload& workload, const Entry& entry, const Roster& roster,
+  Compilation compile_again(const Workload& workload, const Entry& entry, const EngineRegistry& registry,
                             const std::string& target);
   /// Removes what was made for a model.
   void forget(const Model& model);
 
  private:
-  struct Shelf {
+  struct ModelArtifacts {
     Scratch scratch;
     std::map<std::string, std::shared_future<CompiledModule>> made;
   };
 
-  Shelf& shelf_of(const Model& model);
+  ModelArtifacts& artifacts_of(const Model& model);
   CompiledModule make_once(const Model& model, const std::string& key, const std::function<CompiledModule()>& make);
-  CompiledModule compile(const Workload& workload, const Entry& entry, const Roster& roster, const std::string& target);
+  CompiledModule compile(const Workload& workload, const Entry& entry, const EngineRegistry& registry,
+                         const std::string& target);
 
   RunOptions options_;
   const Interruption& interruption_;
   std::mutex mutex_;
-  std::map<std::string, Shelf> shelves_;
+  std::map<std::string, ModelArtifacts> by_model_;
 };
 
 }  // namespace isorun::tools::harness::bench

@@ -1,4 +1,4 @@
-#include "tools/harness/engines/roster.h"
+#include "tools/harness/engines/registry.h"
 
 #include <filesystem>
 
@@ -10,12 +10,12 @@
 namespace isorun::tools::harness {
 namespace {
 
-std::filesystem::path isorun_of(const Roster& roster) {
-  if (roster.program.empty()) return os::program_path();
-  return std::filesystem::absolute(roster.program);
+std::filesystem::path isorun_of(const EngineRegistry& registry) {
+  if (registry.program.empty()) return os::program_path();
+  return std::filesystem::absolute(registry.program);
 }
 
-std::string runtime_beside(const Roster& roster) { return isorun_of(roster).replace_filename("isorun-rt"); }
+std::string runtime_beside(const EngineRegistry& registry) { return isorun_of(registry).replace_filename("isorun-rt"); }
 
 /// The shell replaces itself with the command, so that the command is the child that is watched.
 CommandLine through_shell(const std::string& command, const std::vector<std::string>& arguments) {
@@ -26,11 +26,11 @@ CommandLine through_shell(const std::string& command, const std::vector<std::str
 
 }  // namespace
 
-bool Roster::is_peer(const std::string& name) const {
+bool EngineRegistry::is_peer(const std::string& name) const {
   return name.find('/') != std::string::npos || commands.contains(name) || adapter_command(name);
 }
 
-EngineSpec Roster::find(const std::string& name) const {
+EngineSpec EngineRegistry::find(const std::string& name) const {
   const size_t slash = name.find('/');
   const std::string engine = name.substr(0, slash);
   const std::string device = slash == std::string::npos ? "cpu" : name.substr(slash + 1);
@@ -46,13 +46,13 @@ EngineSpec Roster::find(const std::string& name) const {
   return {name, name, through_shell(launcher, {remote, "worker"}), own};
 }
 
-EngineSpec Roster::find_runtime(const std::string& device) const {
+EngineSpec EngineRegistry::find_runtime(const std::string& device) const {
   EngineSpec spec = find(device);
   spec.compiler.reset();
   if (launcher.empty() && is_file(runtime_beside(*this))) spec.worker = {{runtime_beside(*this), "worker"}};
   return spec;
 }
 
-EngineSpec Roster::find_compiler() const { return {"vm", "vm", {{isorun_of(*this), "worker"}}}; }
+EngineSpec EngineRegistry::find_compiler() const { return {"vm", "vm", {{isorun_of(*this), "worker"}}}; }
 
 }  // namespace isorun::tools::harness

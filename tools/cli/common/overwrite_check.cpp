@@ -1,4 +1,4 @@
-#include "tools/cli/common/output_guard.h"
+#include "tools/cli/common/overwrite_check.h"
 
 #include <algorithm>
 #include <filesystem>

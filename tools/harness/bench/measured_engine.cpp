@@ -1,4 +1,4 @@
-#include "tools/harness/bench/contestant.h"
+#include "tools/harness/bench/measured_engine.h"
 
 #include <algorithm>
 #include <limits>
@@ -16,54 +16,59 @@ constexpr int kWarmUpTurns = 8;
 /// Warming up is over when a turn is no longer faster than this share of the one before.
 constexpr double kSettled = 0.97;
 
-int thread_count(const Workload& workload, const Entry& entry, const Roster& roster, int cpus) {
+int thread_count(const Workload& workload, const Entry& entry, const EngineRegistry& registry, int cpus) {
   if (workload.threads > 0) return workload.threads;
   if (!entry.device.cores.empty()) return static_cast<int>(entry.device.cores.size());
   // Only a remote worker knows how many it has.
-  return entry.is_own() && !roster.launcher.empty() ? 0 : cpus;
+  return entry.is_own() && !registry.launcher.empty() ? 0 : cpus;
 }
 
 }  // namespace
 
-std::unique_ptr<Engine> make_engine(const Workload& workload, const Entry& entry, const Roster& roster,
-                                    const Workshop& workshop) {
+std::unique_ptr<Engine> make_engine(const Workload& workload, const Entry& entry, const EngineRegistry& registry,
+                                    const ArtifactCache& artifacts) {
   const Device& device = entry.device;
-  const RunOptions& options = workshop.options();
-  EngineSpec spec =
-      entry.is_own() ? roster.find_runtime(device.device) : roster.find(format("{}/{}", entry.engine, device.device));
+  const RunOptions& options = artifacts.options();
+  EngineSpec spec = entry.is_own() ? registry.find_runtime(device.device)
+                                   : registry.find(format("{}/{}", entry.engine, device.device));
   return std::make_unique<Engine>(std::move(spec),
-                                  EngineOptions{thread_count(workload, entry, roster, options.cpus), workload.precision,
-                                                options.timeout, device.cores},
-                                  workshop.interruption());
+                                  EngineOptions{thread_count(workload, entry, registry, options.cpus),
+                                                workload.precision, options.timeout, device.cores},
+                                  artifacts.interruption());
 }
 
-Contestant::Contestant(const Workload& workload, const Entry& entry, const Roster& roster, Workshop& workshop)
-    : workload_(workload), entry_(entry), roster_(roster), workshop_(workshop), measurement_{entry.id, entry.engine} {
+MeasuredEngine::MeasuredEngine(const Workload& workload, const Entry& entry, const EngineRegistry& registry,
+                               ArtifactCache& artifacts)
+    : workload_(workload),
+      entry_(entry),
+      registry_(registry),
+      artifacts_(artifacts),
+      measurement_{entry.id, entry.engine} {
   if (workload.compile_only && entry.is_own()) {
     const std::string& target = entry.device.device;
     target_ = quoted_text(target);
     measurement_.identity = {.engine = entry.engine, .kind = target.substr(0, target.find(':')), .name = target};
     return;
   }
-  engine_ = make_engine(workload, entry, roster, workshop);
+  engine_ = make_engine(workload, entry, registry, artifacts);
   engine_->start();
 }
 
-void Contestant::fail(Outcome outcome, const std::string& message) {
+void MeasuredEngine::fail(Outcome outcome, const std::string& message) {
   measurement_.outcome = outcome;
   measurement_.message = message;
   measurement_.runs.clear();
   engine_.reset();
 }
 
-void Contestant::fail(const EngineFailure& failure) {
+void MeasuredEngine::fail(const EngineFailure& failure) {
   fail(Outcome::Failed, failure.what());
   // Running out of time is no sign of a bug.
   measurement_.cause = failure.stage == Stage::Timeout ? Cause::Model : failure.cause;
 }
 
 template <typename Step>
-void Contestant::attempt(const Step& step) {
+void MeasuredEngine::attempt(const Step& step) {
   if (!is_alive()) return;
   const Stopwatch stopwatch;
   try {
@@ -76,7 +81,7 @@ void Contestant::attempt(const Step& step) {
   measurement_.seconds += stopwatch.seconds();
 }
 
-void Contestant::open() {
+void MeasuredEngine::open() {
   if (!engine_) return;
   measurement_.identity = engine_->open();
   target_ = engine_->target();
@@ -87,24 +92,24 @@ void Contestant::open() {
   }
 }
 
-void Contestant::compile() {
+void MeasuredEngine::compile() {
   attempt([&] {
-    const CompiledModule module = workshop_.module_of(workload_, entry_, roster_, target_);
+    const CompiledModule module = artifacts_.module_of(workload_, entry_, registry_, target_);
     module_path_ = module.path;
     measurement_.compile_seconds = {module.compilation.seconds};
     measurement_.counters = module.compilation.counters;
   });
 }
 
-void Contestant::compile_again() {
+void MeasuredEngine::compile_again() {
   attempt([&] {
-    const Compilation compilation = workshop_.compile_again(workload_, entry_, roster_, target_);
+    const Compilation compilation = artifacts_.compile_again(workload_, entry_, registry_, target_);
     measurement_.compile_seconds.push_back(compilation.seconds);
     measurement_.counters = compilation.counters;
   });
 }
 
-void Contestant::load_peer(const Task& task) {
+void MeasuredEngine::load_peer(const Task& task) {
   attempt([&] {
     const Stopwatch stopwatch;
     engine_->load({.path = task.path(),
@@ -118,13 +123,13 @@ void Contestant::load_peer(const Task& task) {
   });
 }
 
-void Contestant::load_module() {
+void MeasuredEngine::load_module() {
   const Stopwatch stopwatch;
-  engine_->load({module_path_, roster_.launcher.empty() ? std::nullopt : std::optional(map_file(module_path_))});
+  engine_->load({module_path_, registry_.launcher.empty() ? std::nullopt : std::optional(map_file(module_path_))});
   run_.load_seconds = stopwatch.seconds();
 }
 
-void Contestant::check(Task& task) {
+void MeasuredEngine::check(Task& task) {
   const Answer answer = engine_->answer(task.inputs());
   run_.first_run_seconds = answer.seconds;
   call_seconds_ = std::numeric_limits<double>::infinity();
@@ -134,7 +139,7 @@ void Contestant::check(Task& task) {
   if (!accuracy.fault.empty()) fail(Outcome::Wrong, format("against {}: {}", measurement_.reference, accuracy.fault));
 }
 
-void Contestant::warm_up(double seconds) {
+void MeasuredEngine::warm_up(double seconds) {
   const Stopwatch stopwatch;
   double before = 0;
   do {
@@ -142,8 +147,8 @@ void Contestant::warm_up(double seconds) {
   } while (call_seconds_ < kSettled * before && stopwatch.seconds() < seconds);
 }
 
-void Contestant::begin_round(int round, Task& task, double warm_up_seconds) {
-  if (is_alive() && !engine_) engine_ = make_engine(workload_, entry_, roster_, workshop_);
+void MeasuredEngine::begin_round(int round, Task& task, double warm_up_seconds) {
+  if (is_alive() && !engine_) engine_ = make_engine(workload_, entry_, registry_, artifacts_);
   attempt([&] {
     if (entry_.is_own()) load_module();
     if (entry_.is_own() || round == 0) {
@@ -154,7 +159,7 @@ void Contestant::begin_round(int round, Task& task, double warm_up_seconds) {
   });
 }
 
-void Contestant::take_turn(double seconds) {
+void MeasuredEngine::take_turn(double seconds) {
   attempt([&] {
     const std::vector<double> times = engine_->time(seconds);
     run_.turns.push_back(quantile(times, 0.5));
@@ -162,7 +167,7 @@ void Contestant::take_turn(double seconds) {
   });
 }
 
-void Contestant::end_round(bool is_last) {
+void MeasuredEngine::end_round(bool is_last) {
   if (!entry_.is_own() && !is_last) return;
   attempt([&] {
     const Usage usage = engine_->usage(is_last);
