@@ -1,5 +1,5 @@
 /* Firmware for 32-bit RISC-V that holds a module and its one input, runs it, and prints the output's bytes. The input's
- * file has the elements alone, and the module has fixed sizes. docs/targets.md says how to build and boot it. */
+ * file has the elements alone, and the module has fixed sizes. docs/devices/targets.md says how to build and boot it. */
 
 #include <isorun/isorun.h>
 #include <stdio.h>

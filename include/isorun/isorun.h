@@ -1,6 +1,6 @@
 #pragma once
 
-/* The C interface of isorun. docs/c-api.md is its manual.
+/* The C interface of isorun. docs/using/c-api.md is its manual.
  *
  * A function that can fail returns a status, and leaves its results untouched unless that is ISORUN_OK. The others
  * need valid handles. Each `_free` accepts NULL, and handles may be freed in any order. Text is UTF-8. A pointer that

@@ -1,4 +1,4 @@
-"""Differential testing on random graphs: `python tests/differential --help`. docs/testing.md describes it."""
+"""Differential testing on random graphs: `python tests/differential --help`. docs/internals/testing.md describes it."""
 
 import os
 import sys

@@ -31,7 +31,7 @@ def test_operators_agree_with_the_reference_kernels(family, device, tmp_path):
 
 
 def test_every_supported_operator_has_a_case():
-    table = (ROOT / "docs/litert.md").read_text().split("| quantised tensors are | operators |")[1]
+    table = (ROOT / "docs/models/litert.md").read_text().split("| quantised tensors are | operators |")[1]
     supported = {name for row in re.findall(r"\| ([A-Z].*) \|", table) for name in row.split(", ")}
     cases = [case for family in FAMILIES for case in family(Data())]
     assert {node.op for case in cases for graph in case.graphs for node in graph.nodes} == supported

@@ -2,7 +2,7 @@
 
 #include "base/host_tensor.h"
 
-/// What the harness and its workers say to each other. docs/worker-protocol.md describes it.
+/// What the harness and its workers say to each other. docs/checking/worker-protocol.md describes it.
 namespace isorun::tools::protocol {
 
 inline constexpr int kVersion = 1;

@@ -34,7 +34,7 @@ class TextPool {
 /// With broadcasting.
 Tensor text_equal(Builder& b, const Text& x, const Text& y);
 
-// Host calls. docs/module-format.md defines their functions.
+// Host calls. docs/internals/module-format.md defines their functions.
 
 /// With broadcasting.
 Text text_concat(Builder& b, const Text& x, const Text& y);

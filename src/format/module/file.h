@@ -4,7 +4,7 @@
 #include "base/output_file.h"
 #include "format/module/module.h"
 
-/// The .isorun file. docs/module-format.md describes it.
+/// The .isorun file. docs/internals/module-format.md describes it.
 namespace isorun::module {
 
 /// Whether `file` starts as a module file does.

@@ -59,7 +59,7 @@ def regroup(g: Builder, x: Tensor) -> Tensor:
         # ONNX forbids both at once, though ONNX Runtime gives an answer.
         require(not any(0 in sizes and -1 in sizes for sizes in target.values))
         return g.op("Reshape", x, target, allowzero=1)
-    # isorun refuses to let an empty input's own size of 0 copy another size, as docs/onnx.md says.
+    # isorun refuses to let an empty input's own size of 0 copy another size, as docs/models/onnx.md says.
     for sizes, value in zip(target.values, x.values, strict=True):
         require(all(new or not old or part == [0] for new, old, part in zip(sizes, value.shape, parts, strict=False)))
     return g.op("Reshape", x, target)

@@ -2,7 +2,7 @@
 
 #include "tools/harness/engines/engine.h"
 
-/// What a suite file says. docs/benchmark-suites.md describes it.
+/// What a suite file says. docs/checking/benchmarking.md describes it.
 namespace isorun::tools::harness::bench {
 
 struct Model {

@@ -3,7 +3,7 @@
 #include "compiler/ir/math/floats.h"
 
 /// Each MathFunction in ScalarOps, for F32 and F64. The definitions have no branches and load no tables, those for F32
-/// use no 64-bit type, and all keep the bounds of docs/numerics.md whether or not MulAdd is fused.
+/// use no 64-bit type, and all keep the bounds of docs/using/numerics.md whether or not MulAdd is fused.
 namespace isorun::compiler::math {
 
 // exponential.cpp

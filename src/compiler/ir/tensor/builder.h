@@ -124,7 +124,7 @@ class Builder {
                  FunctionRef<std::vector<Write>(const Tensors&, const Position&, const Position&)> step);
   /// The other dimensions must already have been checked to agree; the first part's are used.
   Tensor concat(const Tensors& parts, int dimension);
-  /// For work that no kernel can do. docs/module-format.md lists the functions.
+  /// For work that no kernel can do. docs/internals/module-format.md lists the functions.
   Tensors host_call(std::string function, std::vector<std::string> attributes, const Tensors& operands,
                     const std::vector<HostResult>& results);
 

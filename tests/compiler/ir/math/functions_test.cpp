@@ -77,7 +77,7 @@ struct Function {
   const char* name;
   Expr (*build)(const Expr&, const Expr&);
   Real (*reference)(Real, Real);
-  /// In units in the last place, as docs/numerics.md states it.
+  /// In units in the last place, as docs/using/numerics.md states it.
   double bound;
   bool binary = false;
   /// Results below the least normal number may be zero.

@@ -1,4 +1,4 @@
-"""The worker protocol, for engines that are driven from Python. docs/worker-protocol.md describes it.
+"""The worker protocol, for engines that are driven from Python. docs/checking/worker-protocol.md describes it.
 
 An adapter subclasses Engine and calls serve. This module needs only the standard library.
 """
