@@ -160,11 +160,12 @@ class Int64 final : public Rewriter {
     if (old.results.empty() || !is_64_bit(result_type(old))) return copy(old, operands);
 
     const Type word{DType::U32, result_type(old).lanes};
-    const Bits bits = old.get<Literal>().bits;
     switch (old.op) {
-      case Op::Constant:
+      case Op::Constant: {
+        const Bits bits = old.get<Literal>().bits;
         if (bits > 0 && bits < 64) shift_counts_.emplace(old.results[0].id, static_cast<int>(bits));
         return {join({term(builder().constant(word, bits & 0xffffffff)), term(builder().constant(word, bits >> 32))})};
+      }
       case Op::Argument: return copy(old, operands);
       case Op::Scalar: return {widen(term(operands[0]))};
       case Op::Load: return {load(old, operands)};

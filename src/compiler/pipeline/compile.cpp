@@ -10,6 +10,7 @@
 #include "compiler/emit/llvm/emit.h"
 #include "compiler/emit/spirv/emit.h"
 #include "compiler/host/host_program.h"
+#include "compiler/host/print.h"
 #include "compiler/host/tied_weights.h"
 #include "compiler/passes/passes.h"
 #include "compiler/schedule/cpu/winograd_choice.h"
@@ -145,6 +146,7 @@ module::Executable compile_for(const tensor::Program& program, const Target& tar
   dumper.write("fusion.txt", refusals);
   dumper.write("groups.txt", groups);
   executable.code = emit_kernels(kernels.kernels(), target, options, dumper);
+  if (dumper.is_on()) dumper.write("host.txt", host::to_string(executable));
   return executable;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/host_tensor.h"
+#include "format/module/host_ops.h"
 
 namespace isorun::module {
 namespace {
@@ -19,31 +20,6 @@ void require_weight(const Module& module, int32_t weight, DType type, std::span<
   const std::optional<size_t> bytes = tensor_bytes(type, shape);
   if (!bytes || *bytes > module.weights[weight].size)
     user_error("weight {} is too small for {}", weight, type_text(type, shape));
-}
-
-/// A letter for each operand: r and b are registers, i an instruction, m a message, w a weight, v a variable, l a
-/// launch, h a host call and f a fault flag. Any further operands are scalar registers.
-std::string_view signature(const HostInstruction& instruction) {
-  switch (instruction.op) {
-    case HostOp::Scalar: return std::string_view("rrrr").substr(0, 1 + arity(instruction.scalar));
-    case HostOp::Move: return "rr";
-    case HostOp::Jump: return "i";
-    case HostOp::JumpUnless: return "ir";
-    case HostOp::Check: return "rm";
-    case HostOp::Allocate: return "br";
-    case HostOp::Slice: return "bbrr";
-    case HostOp::Weight: return "bw";
-    case HostOp::Share:
-    case HostOp::Take: return "bb";
-    case HostOp::Release: return "b";
-    case HostOp::ReadVariable: return "bv";
-    case HostOp::WriteVariable: return "vb";
-    case HostOp::Launch: return "l";
-    case HostOp::Read: return "rbr";
-    case HostOp::HostCall: return "h";
-    case HostOp::Flag: return "bfm";
-  }
-  user_error("host operation {} is unknown", static_cast<int>(instruction.op));
 }
 
 class FunctionVerifier {
@@ -102,7 +78,7 @@ class FunctionVerifier {
     require_index(static_cast<int>(instruction.scalar), kScalarOpCount, "scalar operation");
     require_type(instruction.type);
     require_type(instruction.operand_type);
-    const std::string_view kinds = signature(instruction);
+    const std::string_view kinds = describe(instruction).operands;
     if (instruction.a.size() < kinds.size()) user_error("an instruction lacks operands");
     for (size_t i = 0; i < instruction.a.size(); ++i)
       check_operand(i < kinds.size() ? kinds[i] : 'r', instruction.a[i]);

@@ -28,7 +28,8 @@ class Fuser {
 
   void run() {
     kernel_.types.push_back({kernel_.index_type});
-    kernel_.body.instructions.insert(kernel_.body.instructions.begin(), {.op = Op::Constant, .results = {zero_}});
+    kernel_.body.instructions.insert(kernel_.body.instructions.begin(),
+                                     {.op = Op::Constant, .attribute = kernel::Literal{}, .results = {zero_}});
     definitions_.resize(kernel_.types.size());
     fuse(kernel_.body);
   }

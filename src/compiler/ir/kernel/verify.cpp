@@ -268,7 +268,7 @@ class Verifier {
       return type.element == element && type.matrix.role == role && type.matrix.rows == rows &&
              type.matrix.columns == columns;
     };
-    require(operands.size() == 3 && operands[2] == result && is(result, accumulator, Sums, shape.m, shape.n) &&
+    require(operands.size() == 3 && operands[2] == result && is(result, accumulator, Accumulator, shape.m, shape.n) &&
                 is(operands[0], lhs, Left, shape.m, shape.k) && is(operands[1], rhs, Right, shape.k, shape.n),
             "the operands do not match the descriptor");
     require(lhs == rhs && is_half(lhs) && accumulator == DType::F32,
