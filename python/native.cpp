@@ -7,6 +7,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <atomic>
 #include <isorun/isorun.hpp>
 
 namespace nb = nanobind;
@@ -35,6 +36,7 @@ class GilRelease {
 
 using WithoutGil = nb::call_guard<GilRelease>;
 using DlpackArray = nb::ndarray<nb::ro, nb::c_contig>;
+using WritableDlpackArray = nb::ndarray<nb::c_contig>;
 
 /// A contiguous view of an object's bytes.
 class BufferView {
@@ -73,7 +75,9 @@ HeldTensor from_dlpack(const DlpackArray& array, const nb::callable& type_of, co
 nb::ndarray<nb::array_api> to_dlpack(const HeldTensor& self, uint8_t code, uint8_t bits, int kind, int index) {
   const std::vector<int64_t> sizes = self.tensor.shape();
   const std::vector<size_t> shape(sizes.begin(), sizes.end());
-  return {self.tensor.data(), shape.size(), shape.data(), nb::find(self), nullptr, {code, bits, 1}, kind, index};
+  void* const data = self.tensor.data();
+  if (data == nullptr && self.tensor.byte_size() != 0) throw nb::buffer_error(isorun_last_error());
+  return {data, shape.size(), shape.data(), nb::find(self), nullptr, {code, bits, 1}, kind, index};
 }
 
 int get_buffer(PyObject* self, Py_buffer* view, int flags) {
@@ -82,7 +86,12 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
     PyErr_SetString(PyExc_BufferError, "the tensor is not in host memory");
     return -1;
   }
-  return PyBuffer_FillInfo(view, self, tensor.data(), static_cast<Py_ssize_t>(tensor.byte_size()), 0, flags);
+  void* const data = tensor.data();
+  if (data == nullptr && tensor.byte_size() != 0) {
+    PyErr_SetString(PyExc_BufferError, isorun_last_error());
+    return -1;
+  }
+  return PyBuffer_FillInfo(view, self, data, static_cast<Py_ssize_t>(tensor.byte_size()), 0, flags);
 }
 
 /// Runs signal handlers. One that raises, as that of Ctrl-C does, leaves its exception set.
@@ -113,20 +122,48 @@ void raise_error(const std::exception_ptr& failure, void*) {
   }
 }
 
-nb::list run(Session& session, const nb::dict& feed, bool on_device) {
+/// Read by a run that does not hold the GIL.
+struct StopFlag {
+  std::atomic<bool> is_set = false;
+};
+
+/// `feed` holds the names and tensors, and must not change while they are used.
+std::vector<Input> inputs_of(const nb::dict& feed, nb::handle donated = nb::none()) {
   std::vector<Input> inputs;
   inputs.reserve(feed.size());
   for (const auto [name, value] : feed) {
-    inputs.push_back({nb::cast<const char*>(name), nb::cast<const HeldTensor&>(value).tensor});
+    const bool is_donated = !donated.is_none() && PySet_Contains(donated.ptr(), name.ptr()) == 1;
+    inputs.push_back({nb::cast<const char*>(name), nb::cast<const HeldTensor&>(value).tensor, is_donated});
   }
+  return inputs;
+}
+
+nb::list run_with(Session& session, const std::vector<Input>& inputs, const RunOptions& options) {
   std::vector<Tensor> outputs;
   {
     const GilRelease released;
-    outputs = on_device ? session.run_on_device(inputs) : session.run(inputs);
+    outputs = session.run(inputs, options);
   }
   nb::list results;
-  for (Tensor& output : outputs) results.append(HeldTensor{std::move(output)});
+  for (Tensor& output : outputs)
+    results.append(output.get() == nullptr ? nb::none() : nb::cast(HeldTensor{std::move(output)}));
   return results;
+}
+
+nb::list run(Session& session, const nb::dict& feed, bool on_device) {
+  return run_with(session, inputs_of(feed), {.on_device = on_device});
+}
+
+nb::list execute(Session& session, const nb::dict& feed, bool on_device, const nb::set& donated, bool donate_variables,
+                 const nb::list& destinations, uintptr_t stream, StopFlag* stop) {
+  RunOptions options{.on_device = on_device,
+                     .donate_variables = donate_variables,
+                     .stream = reinterpret_cast<void*>(stream),
+                     .context = stop};
+  for (const nb::handle held : destinations)
+    options.destinations.push_back(held.is_none() ? nullptr : &nb::cast<const HeldTensor&>(held).tensor);
+  if (stop != nullptr) options.should_stop = [](void* flag) { return static_cast<StopFlag*>(flag)->is_set ? 1 : 0; };
+  return run_with(session, inputs_of(feed, donated), options);
 }
 
 void define_tensor(nb::module_& module) {
@@ -138,9 +175,18 @@ void define_tensor(nb::module_& module) {
       .def("string", [](const HeldTensor& self, size_t index) { return self.tensor.string(index); })
       .def(
           "to_host", [](const HeldTensor& self) { return HeldTensor{self.tensor.to_host()}; }, WithoutGil())
+      .def(
+          "wait", [](const HeldTensor& self, uintptr_t stream) { self.tensor.wait(reinterpret_cast<void*>(stream)); },
+          WithoutGil())
       .def("to_dlpack", to_dlpack);
   module.def("from_buffer", from_buffer);
   module.def("from_dlpack", from_dlpack, nb::arg().noconvert(), nb::arg(), nb::arg());
+  module.def(
+      "from_writable_dlpack",
+      [](const WritableDlpackArray& array, const nb::callable& type_of, const char* device) {
+        return from_dlpack(DlpackArray(array), type_of, device);
+      },
+      nb::arg().noconvert(), nb::arg(), nb::arg());
   module.def("from_strings", [](const std::vector<int64_t>& shape, const std::vector<nb::bytes>& strings) {
     std::vector<std::string_view> views;
     for (const nb::bytes& text : strings) views.emplace_back(text.c_str(), text.size());
@@ -157,12 +203,19 @@ void define_model(nb::module_& module) {
       .def("set_seed", &Options::set_seed)
       .def("set_cache", &Options::set_cache)
       .def("set_dimension", &Options::set_dimension)
-      .def("set_shape", &Options::set_shape);
+      .def("set_shape", &Options::set_shape)
+      .def(
+          "set_weights",
+          [](Options& self, const nb::dict& weights, const std::string& path) {
+            self.set_weights(inputs_of(weights), path);
+          },
+          nb::keep_alive<1, 2>());
   nb::class_<Model>(module, "Model")
       .def_static("from_file", &Model::from_file, WithoutGil())
       .def_static("from_bytes", [](const nb::bytes& bytes) { return Model::from_bytes(bytes.data(), bytes.size()); })
       .def("compile", &Model::compile, WithoutGil())
-      .def("save", &Model::save, WithoutGil());
+      .def("save", &Model::save, WithoutGil())
+      .def("save_weights", &Model::save_weights, WithoutGil());
 }
 
 void define_session(nb::module_& module) {
@@ -181,7 +234,15 @@ void define_session(nb::module_& module) {
       .def("inputs", &Session::inputs)
       .def("outputs", &Session::outputs)
       .def("metadata", &Session::metadata)
-      .def("run", run);
+      .def("clone", &Session::clone, WithoutGil())
+      .def("wait", &Session::wait, WithoutGil())
+      .def("run", run)
+      .def("execute", execute, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  nb::class_<StopFlag>(module, "StopFlag")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "is_set", [](const StopFlag& self) { return self.is_set.load(); },
+          [](StopFlag& self, bool value) { self.is_set = value; });
 }
 
 }  // namespace

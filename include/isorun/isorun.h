@@ -25,7 +25,7 @@ typedef struct isorun_tensor isorun_tensor;
 typedef int32_t isorun_status;
 enum {
   ISORUN_OK = 0,
-  ISORUN_INTERRUPTED = 1,   /* See isorun_options_set_interrupt. */
+  ISORUN_INTERRUPTED = 1,   /* See isorun_options_set_interrupt and isorun_run. */
   ISORUN_INVALID = 2,       /* Bad usage, or an invalid or unsupported model or input. */
   ISORUN_DEVICE_FAILED = 3, /* The device is missing, has failed or is out of memory. */
   ISORUN_INTERNAL = 4       /* A bug in isorun. */
@@ -91,6 +91,12 @@ ISORUN_API isorun_status isorun_options_set_shape(isorun_options* options, const
 ISORUN_API isorun_status isorun_options_set_cache(isorun_options* options, const char* folder);
 /* Fixes the random operators that have no seed of their own. By default each session draws one. */
 ISORUN_API isorun_status isorun_options_set_seed(isorun_options* options, uint64_t seed);
+/* Binds weights when a session is made, so that one compiled module serves any values: those in the safetensors or
+ * .npz file at `path`, which may be NULL, and then `tensors`, whose memory must last until the session is made. The
+ * rest keep the model's values. A name may also be that of an input with a default. isorun_model_compile then leaves
+ * the weights out of the module, even if none is given here. */
+ISORUN_API isorun_status isorun_options_set_weights(isorun_options* options, const char* path, const char* const* names,
+                                                    const isorun_tensor* const* tensors, size_t count);
 /* Long calls ask `should_stop` now and then, on the thread that made the call, and end with ISORUN_INTERRUPTED if it
  * gives nonzero. The session that is asking refuses to be run or reset from it. */
 ISORUN_API isorun_status isorun_options_set_interrupt(isorun_options* options, int (*should_stop)(void* context),
@@ -108,12 +114,14 @@ ISORUN_API isorun_status isorun_model_compile(const isorun_model* model, const c
                                               const isorun_options* options, isorun_model** compiled);
 /* Writes a compiled module as a .isorun file. */
 ISORUN_API isorun_status isorun_model_save(const isorun_model* compiled, const char* path);
+/* Writes the weights that isorun_model_compile left out of the module as a safetensors file. */
+ISORUN_API isorun_status isorun_model_save_weights(const isorun_model* compiled, const char* path);
 ISORUN_API void isorun_model_free(isorun_model* model);
 
 /* Tensors: dense and row-major. */
 
-/* Refers to the caller's `size` bytes, which must outlive the tensor and are never written. `device` is "cpu" or
- * "cuda:INDEX". Host memory is used in place if it is aligned to 64 bytes; CUDA memory must be so aligned. */
+/* Refers to the caller's `size` bytes, which must outlive the tensor. Only a destination is written. `device` is "cpu"
+ * or "cuda:INDEX". Host memory is used in place if it is aligned to 64 bytes; CUDA memory must be so aligned. */
 ISORUN_API isorun_status isorun_tensor_wrap(isorun_type type, const int64_t* shape, size_t rank, const void* data,
                                             size_t size, const char* device, isorun_tensor** tensor);
 /* Copies `count` strings. None may end with a zero byte. */
@@ -121,6 +129,9 @@ ISORUN_API isorun_status isorun_tensor_from_strings(const int64_t* shape, size_t
                                                     const size_t* sizes, size_t count, isorun_tensor** tensor);
 /* A tensor in host memory with the same elements. If `tensor` is there already, the two share them. */
 ISORUN_API isorun_status isorun_tensor_to_host(const isorun_tensor* tensor, isorun_tensor** host);
+/* Waits for the queued run that writes `tensor`, if one does, and gives that run's failure. With a CUDA `stream`, only
+ * that stream waits. */
+ISORUN_API isorun_status isorun_tensor_wait(const isorun_tensor* tensor, void* stream);
 ISORUN_API void isorun_tensor_free(isorun_tensor* tensor);
 
 ISORUN_API isorun_type isorun_tensor_type(const isorun_tensor* tensor);
@@ -129,7 +140,8 @@ ISORUN_API const int64_t* isorun_tensor_shape(const isorun_tensor* tensor);
 /* "cpu" for host memory; else a device, such as "cuda:0". */
 ISORUN_API const char* isorun_tensor_device(const isorun_tensor* tensor);
 /* The address of the elements in host or CUDA memory; NULL on other devices, and for strings. An output's elements are
- * the caller's to write. Once a CUDA output's address is taken, freeing it waits for the work queued on that GPU. */
+ * the caller's to write. Once a CUDA output's address is taken, its memory is used again only after the work that was
+ * queued on that GPU when it was freed. This closes up the spare room of a cache, and gives NULL if that fails. */
 ISORUN_API void* isorun_tensor_data(const isorun_tensor* tensor);
 /* Of all the elements; 0 for strings. */
 ISORUN_API size_t isorun_tensor_byte_size(const isorun_tensor* tensor);
@@ -137,16 +149,21 @@ ISORUN_API size_t isorun_tensor_byte_size(const isorun_tensor* tensor);
 ISORUN_API isorun_status isorun_tensor_string(const isorun_tensor* tensor, size_t index, const char** text,
                                               size_t* size);
 
-/* Sessions: one entry point of a model that is loaded on a device. Runs from several threads take turns. */
+/* Sessions: one entry point of a model that is loaded on a device. Runs from several threads overlap, unless the
+ * model has variables. */
 
 /* For the model's first entry point. A source model is compiled first, through the cache; isorun::runtime takes
  * compiled modules only. */
 ISORUN_API isorun_status isorun_session_create(const isorun_model* model, const isorun_options* options,
                                                isorun_session** session);
 /* A session for another entry point, such as a LiteRT signature. It shares the loaded model with `session`: weights,
- * variables and tensors on the device. Their runs take turns. */
+ * variables and tensors on the device. */
 ISORUN_API isorun_status isorun_session_for_entry(const isorun_session* session, const char* entry,
                                                   isorun_session** other);
+/* A session that shares the code and weights of `session`, and has variables of its own. Of `options`, only the seed
+ * and the weights count, and those may only name inputs that have a default. */
+ISORUN_API isorun_status isorun_session_clone(const isorun_session* session, const isorun_options* options,
+                                              isorun_session** clone);
 ISORUN_API void isorun_session_free(isorun_session* session);
 
 /* Gives the model's variables, which last from run to run, their initial values again. */
@@ -163,6 +180,31 @@ ISORUN_API isorun_status isorun_session_run_on_device(isorun_session* session, c
                                                       const isorun_tensor* const* inputs, size_t input_count,
                                                       isorun_tensor** outputs, size_t output_count);
 
+/* A run in full. Zero it, and set `size` and the fields that are wanted. docs/using/serving.md explains them. */
+typedef struct isorun_run {
+  size_t size; /* sizeof(isorun_run) */
+  size_t input_count;
+  const char* const* names;
+  const isorun_tensor* const* inputs;
+  /* NULL, or nonzero for each input whose memory the run may take. Once the run has started, such a tensor can only be
+   * freed, unless it is also a destination. */
+  const uint8_t* donated;
+  /* NULL, or for each output a tensor to write it into, or NULL. One may be the very memory of a donated input. */
+  const isorun_tensor* const* destinations;
+  /* NULL, or a CUstream or cudaStream_t. The run is queued there, and the call does not wait for it if all the outputs
+   * are on the device. CU_STREAM_LEGACY names the default stream. */
+  void* stream;
+  /* NULL, or asked before the run and often during it, on the calling thread. Nonzero gives ISORUN_INTERRUPTED. */
+  int (*should_stop)(void* context);
+  void* context;
+  int on_device;        /* Whether new outputs stay in the device's memory. */
+  int donate_variables; /* Whether variables are updated in place. A run that fails then loses them until a reset. */
+} isorun_run;
+/* An output that has a destination is NULL in `outputs`. */
+ISORUN_API isorun_status isorun_session_execute(isorun_session* session, const isorun_run* run, isorun_tensor** outputs,
+                                                size_t output_count);
+/* Waits for the runs that have been queued, and gives the failure of one that has not been reported yet. */
+ISORUN_API isorun_status isorun_session_wait(isorun_session* session);
 /* The device in use, such as "cuda:0". */
 ISORUN_API const char* isorun_session_device(const isorun_session* session);
 ISORUN_API size_t isorun_session_input_count(const isorun_session* session);

@@ -60,50 +60,6 @@ inline std::string devices_json() {
   return detail::Handle<char, isorun_text_free>(detail::make<char>(isorun_devices_json)).get();
 }
 
-class Options : public detail::Handle<isorun_options, isorun_options_free> {
- public:
-  Options() : Handle(detail::make<isorun_options>(isorun_options_create)) {}
-
-  void set_device(const std::string& device) { detail::check(isorun_options_set_device(get(), device.c_str())); }
-  void set_threads(int32_t threads) { detail::check(isorun_options_set_threads(get(), threads)); }
-  void set_precision(const std::string& name) { detail::check(isorun_options_set_precision(get(), name.c_str())); }
-  void set_seed(uint64_t seed) { detail::check(isorun_options_set_seed(get(), seed)); }
-  void set_cache(const std::string& folder) { detail::check(isorun_options_set_cache(get(), folder.c_str())); }
-
-  void set_dimension(const std::string& name, int64_t size) {
-    detail::check(isorun_options_set_dimension(get(), name.c_str(), size));
-  }
-
-  void set_shape(const std::string& input, const std::vector<int64_t>& shape) {
-    detail::check(isorun_options_set_shape(get(), input.c_str(), shape.data(), shape.size()));
-  }
-
-  void set_interrupt(int (*should_stop)(void*), void* context) {
-    detail::check(isorun_options_set_interrupt(get(), should_stop, context));
-  }
-};
-
-class Model : public detail::Handle<isorun_model, isorun_model_free> {
- public:
-  using Handle::Handle;
-
-  static Model from_file(const std::string& path) {
-    return Model(detail::make<isorun_model>(isorun_model_from_file, path.c_str()));
-  }
-
-  static Model from_bytes(const void* bytes, size_t size, const std::string& name = "model") {
-    return Model(detail::make<isorun_model>(isorun_model_from_bytes, bytes, size, name.c_str()));
-  }
-
-  Model compile(const std::vector<std::string>& targets, const Options& options = {}) const {
-    std::vector<const char*> names;
-    for (const std::string& target : targets) names.push_back(target.c_str());
-    return Model(detail::make<isorun_model>(isorun_model_compile, get(), names.data(), names.size(), options.get()));
-  }
-
-  void save(const std::string& path) const { detail::check(isorun_model_save(get(), path.c_str())); }
-};
-
 class Tensor : public detail::Handle<isorun_tensor, isorun_tensor_free> {
  public:
   using Handle::Handle;
@@ -128,6 +84,7 @@ class Tensor : public detail::Handle<isorun_tensor, isorun_tensor_free> {
 
   Tensor to_host() const { return Tensor(detail::make<isorun_tensor>(isorun_tensor_to_host, get())); }
 
+  void wait(void* stream = nullptr) const { detail::check(isorun_tensor_wait(get(), stream)); }
   isorun_type type() const { return isorun_tensor_type(get()); }
   const char* device() const { return isorun_tensor_device(get()); }
   void* data() const { return isorun_tensor_data(get()); }
@@ -144,6 +101,94 @@ class Tensor : public detail::Handle<isorun_tensor, isorun_tensor_free> {
     detail::check(isorun_tensor_string(get(), index, &text, &size));
     return {text, size};
   }
+};
+
+struct Input {
+  const char* name;
+  const Tensor& tensor;
+  bool is_donated = false;
+};
+
+namespace detail {
+
+/// Inputs as the parallel arrays that C takes.
+struct InputArrays {
+  explicit InputArrays(const std::vector<Input>& inputs) {
+    names.reserve(inputs.size());
+    tensors.reserve(inputs.size());
+    donated.reserve(inputs.size());
+    for (const Input& input : inputs) {
+      names.push_back(input.name);
+      tensors.push_back(input.tensor.get());
+      donated.push_back(input.is_donated ? 1 : 0);
+    }
+  }
+
+  std::vector<const char*> names;
+  std::vector<const isorun_tensor*> tensors;
+  std::vector<uint8_t> donated;
+};
+
+}  // namespace detail
+
+/// The fields of isorun_run.
+struct RunOptions {
+  bool on_device = false;
+  bool donate_variables = false;
+  /// For each of the first outputs, a tensor to write it into, or null. Such an output's own handle is null.
+  std::vector<const Tensor*> destinations;
+  void* stream = nullptr;
+  int (*should_stop)(void*) = nullptr;
+  void* context = nullptr;
+};
+
+class Options : public detail::Handle<isorun_options, isorun_options_free> {
+ public:
+  Options() : Handle(detail::make<isorun_options>(isorun_options_create)) {}
+
+  void set_device(const std::string& device) { detail::check(isorun_options_set_device(get(), device.c_str())); }
+  void set_threads(int32_t threads) { detail::check(isorun_options_set_threads(get(), threads)); }
+  void set_precision(const std::string& name) { detail::check(isorun_options_set_precision(get(), name.c_str())); }
+  void set_seed(uint64_t seed) { detail::check(isorun_options_set_seed(get(), seed)); }
+  void set_cache(const std::string& folder) { detail::check(isorun_options_set_cache(get(), folder.c_str())); }
+
+  void set_dimension(const std::string& name, int64_t size) {
+    detail::check(isorun_options_set_dimension(get(), name.c_str(), size));
+  }
+
+  void set_shape(const std::string& input, const std::vector<int64_t>& shape) {
+    detail::check(isorun_options_set_shape(get(), input.c_str(), shape.data(), shape.size()));
+  }
+
+  void set_weights(const std::vector<Input>& weights = {}, const std::string& path = "") {
+    const detail::InputArrays arrays(weights);
+    detail::check(isorun_options_set_weights(get(), path.empty() ? nullptr : path.c_str(), arrays.names.data(), arrays.tensors.data(), weights.size()));
+  }
+  void set_interrupt(int (*should_stop)(void*), void* context) {
+    detail::check(isorun_options_set_interrupt(get(), should_stop, context));
+  }
+};
+
+class Model : public detail::Handle<isorun_model, isorun_model_free> {
+ public:
+  using Handle::Handle;
+
+  static Model from_file(const std::string& path) {
+    return Model(detail::make<isorun_model>(isorun_model_from_file, path.c_str()));
+  }
+
+  static Model from_bytes(const void* bytes, size_t size, const std::string& name = "model") {
+    return Model(detail::make<isorun_model>(isorun_model_from_bytes, bytes, size, name.c_str()));
+  }
+
+  Model compile(const std::vector<std::string>& targets, const Options& options = {}) const {
+    std::vector<const char*> names;
+    for (const std::string& target : targets) names.push_back(target.c_str());
+    return Model(detail::make<isorun_model>(isorun_model_compile, get(), names.data(), names.size(), options.get()));
+  }
+
+  void save(const std::string& path) const { detail::check(isorun_model_save(get(), path.c_str())); }
+  void save_weights(const std::string& path) const { detail::check(isorun_model_save_weights(get(), path.c_str())); }
 };
 
 /// It lasts as long as its session.
@@ -165,11 +210,6 @@ class Port {
   const isorun_port* port_;
 };
 
-struct Input {
-  const char* name;
-  const Tensor& tensor;
-};
-
 class Session : public detail::Handle<isorun_session, isorun_session_free> {
  public:
   using Handle::Handle;
@@ -183,10 +223,42 @@ class Session : public detail::Handle<isorun_session, isorun_session_free> {
 
   void reset() { detail::check(isorun_session_reset(get())); }
 
-  std::vector<Tensor> run(const std::vector<Input>& inputs) { return run_with(isorun_session_run, inputs); }
+  Session clone(const Options& options = {}) const {
+    return Session(detail::make<isorun_session>(isorun_session_clone, get(), options.get()));
+  }
+  void wait() { detail::check(isorun_session_wait(get())); }
 
+  std::vector<Tensor> run(const std::vector<Input>& inputs, const RunOptions& options = {}) {
+    const detail::InputArrays arrays(inputs);
+    std::vector<isorun_tensor*> results(isorun_session_output_count(get()));
+    if (options.destinations.size() > results.size()) throw Error(ISORUN_INVALID, "there are more destinations than outputs");
+    std::vector<const isorun_tensor*> destinations(options.destinations.empty() ? 0 : results.size());
+    for (size_t i = 0; i < options.destinations.size(); ++i) {
+      if (options.destinations[i] != nullptr) destinations[i] = options.destinations[i]->get();
+    }
+    isorun_run run = {};
+    run.size = sizeof(run);
+    run.input_count = inputs.size();
+    run.names = arrays.names.data();
+    run.inputs = arrays.tensors.data();
+    run.donated = arrays.donated.data();
+    run.destinations = destinations.empty() ? nullptr : destinations.data();
+    run.stream = options.stream;
+    run.should_stop = options.should_stop;
+    run.context = options.context;
+    run.on_device = options.on_device ? 1 : 0;
+    run.donate_variables = options.donate_variables ? 1 : 0;
+    std::vector<Tensor> outputs;
+    // Reserved first, so that nothing can throw while the results have no owner.
+    outputs.reserve(results.size());
+    detail::check(isorun_session_execute(get(), &run, results.data(), results.size()));
+    for (isorun_tensor* result : results) outputs.emplace_back(result);
+    return outputs;
+  }
   std::vector<Tensor> run_on_device(const std::vector<Input>& inputs) {
-    return run_with(isorun_session_run_on_device, inputs);
+    RunOptions options;
+    options.on_device = true;
+    return run(inputs, options);
   }
 
   const char* device() const { return isorun_session_device(get()); }
@@ -212,22 +284,6 @@ class Session : public detail::Handle<isorun_session, isorun_session_free> {
     std::vector<Port> found;
     while (const isorun_port* port = port_at(get(), found.size())) found.emplace_back(port);
     return found;
-  }
-
-  std::vector<Tensor> run_with(decltype(isorun_session_run)* function, const std::vector<Input>& inputs) {
-    std::vector<const char*> names(inputs.size());
-    std::vector<const isorun_tensor*> tensors(inputs.size());
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      names[i] = inputs[i].name;
-      tensors[i] = inputs[i].tensor.get();
-    }
-    std::vector<isorun_tensor*> results(isorun_session_output_count(get()));
-    std::vector<Tensor> outputs;
-    // Reserved first, so that nothing can throw while the results have no owner.
-    outputs.reserve(results.size());
-    detail::check(function(get(), names.data(), tensors.data(), inputs.size(), results.data(), results.size()));
-    for (isorun_tensor* result : results) outputs.emplace_back(result);
-    return outputs;
   }
 };
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from isorun import _native
 from isorun._devices import Device, devices, get_available_providers
-from isorun._errors import DeviceError, Error, InternalError, InvalidArgument
+from isorun._errors import Cancelled, DeviceError, Error, InternalError, InvalidArgument
 from isorun._frameworks import from_jax, from_tensorflow
 from isorun._model import Module, compile
 from isorun._ports import NodeArg
 from isorun._session import InferenceSession, ModelMetadata
-from isorun._session_options import ExecutionMode, GraphOptimizationLevel, SessionOptions
+from isorun._session_options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
 from isorun._tensor import Tensor
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 __version__ = _native.version()
 __all__ = [
+    "Cancelled",
     "Device",
     "DeviceError",
     "Error",
@@ -30,6 +31,7 @@ __all__ = [
     "ModelMetadata",
     "Module",
     "NodeArg",
+    "RunOptions",
     "SessionOptions",
     "Tensor",
     "compile",

@@ -9,6 +9,10 @@ class InvalidArgument(Error, ValueError):
     """Bad usage, or an invalid or unsupported model or input."""
 
 
+class Cancelled(InvalidArgument):
+    """A run was stopped through RunOptions.terminate."""
+
+
 class DeviceError(Error):
     """A device is missing, has failed or is out of memory."""
 
@@ -18,4 +22,4 @@ class InternalError(Error):
 
 
 def error_type(status: int) -> type[Error]:
-    return {2: InvalidArgument, 3: DeviceError}.get(status, InternalError)
+    return {1: Cancelled, 2: InvalidArgument, 3: DeviceError}.get(status, InternalError)

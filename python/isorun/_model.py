@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from isorun import _native
 from isorun._errors import InvalidArgument
+from isorun._tensor import to_native
 
 
 @runtime_checkable
@@ -21,12 +22,17 @@ class Module:
     def __init__(self, native: _native.Model) -> None:
         self._native = native
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a .isorun file."""
+    def save(self, path: str | os.PathLike[str], weights: str | os.PathLike[str] | None = None) -> None:
+        """Writes a .isorun file, and to the safetensors file `weights` those that it was compiled without."""
+        if weights is not None:
+            if os.path.realpath(weights) == os.path.realpath(path):
+                raise InvalidArgument(f"{os.fspath(path)}: the module and its weights need a file each")
+            self._native.save_weights(_path_text(weights))
         self._native.save(_path_text(path))
 
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Message | Module
+Weights = str | os.PathLike[str] | Mapping[str, Any]
 
 
 def _path_text(path: str | os.PathLike[str]) -> str:
@@ -61,6 +67,19 @@ def make_options(
     return options
 
 
+def set_state(options: _native.Options, seed: int | None, weights: Weights | None) -> None:
+    if seed is not None:
+        if not 0 <= seed < 2**64:
+            raise InvalidArgument(f"the seed is {seed}, and must be from 0 to 2**64 - 1")
+        options.set_seed(seed)
+    if isinstance(weights, Mapping):
+        options.set_weights({str(name): to_native(name, value, None) for name, value in weights.items()}, "")
+    elif weights is not None:
+        if not isinstance(weights, str | os.PathLike) or not os.fspath(weights):
+            raise InvalidArgument(f"the weights are {weights!r:.40}; give the path of a file, or tensors by name")
+        options.set_weights({}, _path_text(weights))
+
+
 def compile(
     model: ModelSource,
     targets: str | Sequence[str] = "cpu",
@@ -69,7 +88,11 @@ def compile(
     precision: str = "model",
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    embed_weights: bool = True,
 ) -> Module:
     """Compiles a model as `isorun compile` does. A target with a profile, such as "cuda:sm_90", needs no device."""
     names = [targets] if isinstance(targets, str) else list(targets)
-    return Module(read_model(model).compile(names, make_options(threads, precision, dims, shapes)))
+    options = make_options(threads, precision, dims, shapes)
+    if not embed_weights:
+        options.set_weights({}, "")
+    return Module(read_model(model).compile(names, options))

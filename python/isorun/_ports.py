@@ -41,7 +41,7 @@ class Port:
         text = f"seq({text})" if self.is_sequence else text
         return NodeArg(self.name, f"optional({text})" if self.is_optional else text, list(self.shape))
 
-    def pack(self, value: Any, feed: dict[str, _native.Tensor]) -> None:
+    def pack(self, value: Any, feed: dict[str, _native.Tensor], stream: int = 0) -> None:
         """Adds to `feed` the tensors that stand for `value`."""
         if self.is_optional:
             feed[f"{self.name}.present"] = to_native(self.name, np.array(value is not None), None)
@@ -50,7 +50,7 @@ class Port:
             for suffix, array in zip(("values", "shapes"), self._flatten(value), strict=True):
                 feed[f"{self.name}.{suffix}"] = to_native(self.name, array, None)
         else:
-            feed[self.name] = to_native(self.name, value, self.element)
+            feed[self.name] = to_native(self.name, value, self.element, stream)
 
     def unpack(self, tensors: list[_native.Tensor], convert: Callable[[_native.Tensor], Any]) -> Any:
         """This output's value, given all of a run's tensors. Sequences always come to the host."""

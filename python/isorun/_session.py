@@ -3,17 +3,17 @@
 import copy
 import itertools
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from isorun import _native
 from isorun._devices import Provider, devices, devices_for, provider_of
-from isorun._errors import InvalidArgument
-from isorun._model import ModelSource, make_options, read_model
+from isorun._errors import Cancelled, InvalidArgument
+from isorun._model import ModelSource, Weights, make_options, read_model, set_state
 from isorun._ports import NodeArg, Port, group_ports
-from isorun._session_options import SessionOptions
-from isorun._tensor import Tensor, to_array, to_native
+from isorun._session_options import RunOptions, SessionOptions
+from isorun._tensor import Tensor, stream_handle, to_array, to_destination, to_native
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,11 +30,12 @@ class ModelMetadata:
 
 
 class InferenceSession:
-    """A model compiled for one device and loaded on it. Any number of threads may run it; they take turns.
+    """A model compiled for one device and loaded on it. Any number of threads may run it at once.
 
     `device` and `threads` take precedence over onnxruntime's `providers` and `sess_options`. `dims` and `shapes` fix
     input sizes when compiling, and `cache=False` neither reads nor writes the cache of compiled models. `seed`
-    fixes the random operators that have no seed of their own.
+    fixes the random operators that have no seed of their own. `weights`, a safetensors or .npz file or tensors by name,
+    replace the model's own with no new compile.
     `path_or_bytes` is onnxruntime's name for `model`. The session runs the model's first entry point.
     """
 
@@ -52,6 +53,7 @@ class InferenceSession:
         shapes: Mapping[str, Sequence[int]] | None = None,
         cache: bool = True,
         seed: int | None = None,
+        weights: Weights | None = None,
         path_or_bytes: ModelSource | None = None,
     ) -> None:
         if sess_options is not None:
@@ -62,10 +64,7 @@ class InferenceSession:
         options.set_device(device or (_choose_device(providers, provider_options) if providers else "cpu"))
         if not cache:
             options.set_cache("")
-        if seed is not None:
-            if not 0 <= seed < 2**64:
-                raise InvalidArgument(f"the seed is {seed}, and must be from 0 to 2**64 - 1")
-            options.set_seed(seed)
+        set_state(options, seed, weights)
         self._adopt(_native.Session(read_model(path_or_bytes if model is None else model), options))
 
     def _adopt(self, native: _native.Session) -> None:
@@ -91,21 +90,53 @@ class InferenceSession:
         other._adopt(self._native.for_entry(entry))
         return other
 
+    def clone(self, *, seed: int | None = None, weights: Weights | None = None) -> Self:
+        """A session over the same code and weights with variables of its own. `weights` sets inputs that have a default."""
+        options = _native.Options()
+        set_state(options, seed, weights)
+        other = copy.copy(self)
+        other._adopt(self._native.clone(options))
+        return other
+
+    def wait(self) -> None:
+        """Waits for the runs that were queued on streams, and raises the failure of one that has not been raised yet."""
+        self._native.wait()
+
     def reset(self) -> None:
         """Gives the model's variables, which last from run to run, their initial values again."""
         self._native.reset()
 
     def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: object = None,
+        *,
+        out: Mapping[str, Any] | None = None,
+        donate: Collection[str] = (),
+        donate_variables: bool = False,
+        stream: object = None,
     ) -> list[Any]:
-        """Gives the named outputs, or all of them, as NumPy arrays."""
-        if run_options is not None:
-            self._refuse_effects(run_options)
-        return self._run(output_names, input_feed, False, to_array)
+        """Gives the named outputs, or all of them, as NumPy arrays.
 
-    def run_on_device(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
-        """Like `run`, but gives Tensors that stay in the device's memory."""
-        return self._run(output_names, input_feed, True, Tensor)
+        `out` has buffers to write outputs into, by name. The run may take the memory of the inputs that `donate` names,
+        and with `donate_variables` that of the model's variables. `stream` is a CUDA stream to run on.
+        """
+        return self._run(output_names, input_feed, False, run_options, out, donate, donate_variables, stream)
+
+    def run_on_device(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: object = None,
+        *,
+        out: Mapping[str, Any] | None = None,
+        donate: Collection[str] = (),
+        donate_variables: bool = False,
+        stream: object = None,
+    ) -> list[Any]:
+        """Like `run`, but gives Tensors that stay in the device's memory, and does not wait for a run on a `stream`."""
+        return self._run(output_names, input_feed, True, run_options, out, donate, donate_variables, stream)
 
     def get_inputs(self) -> list[NodeArg]:
         return [port.describe() for port in self._inputs.values() if not port.has_default]
@@ -138,24 +169,50 @@ class InferenceSession:
         names: Sequence[str] | None,
         values: Mapping[str, Any],
         on_device: bool,
-        convert: Callable[[_native.Tensor], Any],
+        run_options: object,
+        out: Mapping[str, Any] | None,
+        donate: Collection[str],
+        donate_variables: bool,
+        stream: object,
     ) -> list[Any]:
         outputs = [self._output(name) for name in names] if names else self._outputs
+        handle = 0 if stream is None else stream_handle(stream)
         feed: dict[str, _native.Tensor] = {}
         for optional in self._optional_inputs:
             optional.pack(None, feed)
         for name, value in values.items():
             if port := self._inputs.get(name):
-                port.pack(value, feed)
+                port.pack(value, feed, handle)
             else:  # The runtime refuses it, and lists the inputs.
                 feed[str(name)] = to_native(name, value, None)
-        tensors = self._native.run(feed, on_device)
-        return [output.unpack(tensors, convert) for output in outputs]
+        convert = Tensor if on_device else to_array
+        if run_options is None and not (out or donate or donate_variables or handle):
+            tensors = self._native.run(feed, on_device)
+            return [output.unpack(tensors, convert) for output in outputs]
+
+        out = out or {}
+        donated = {donate} if isinstance(donate, str) else set(donate)
+        if missing := donated - values.keys():
+            raise InvalidArgument(f'"{min(missing)}" is donated, but is not among the inputs given')
+        self._refuse_effects(run_options)
+        stop = run_options._stop if isinstance(run_options, RunOptions) else None
+        destinations = self._destinations(out, handle)
+        tensors = self._native.execute(feed, on_device, donated, bool(donate_variables), destinations, handle, stop)
+        return [out[output.name] if output.name in out else output.unpack(tensors, convert) for output in outputs]
+
+    def _destinations(self, out: Mapping[str, Any], stream: int) -> list[_native.Tensor | None]:
+        by_place = {}
+        for name, value in out.items():
+            port = self._output(name)
+            if port.is_sequence or port.is_optional:
+                raise InvalidArgument(f'output "{name}" is {port.describe().type}, and so cannot be given a buffer')
+            by_place[port.place] = to_destination(name, value, stream)
+        return [by_place.get(place) for place in range(max(by_place, default=-1) + 1)]
 
     def _refuse_effects(self, run_options: object) -> None:
         """Of onnxruntime's RunOptions, only these two change what a run gives."""
         if getattr(run_options, "terminate", False):
-            raise InvalidArgument("the run is cancelled: run_options.terminate is set")
+            raise Cancelled("the run is cancelled: run_options.terminate is set")
         # An adapter replaces initializers, and the options do not reveal whether they hold one.
         if hasattr(run_options, "add_active_adapter") and any(port.has_default for port in self._inputs.values()):
             raise InvalidArgument(

@@ -1,7 +1,9 @@
-"""onnxruntime's session options."""
+"""onnxruntime's options for sessions and runs."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+
+from isorun import _native
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -41,3 +43,21 @@ class SessionOptions:
 
     def get_session_config_entry(self, key: str) -> str:
         return self._entries[key]
+
+
+class RunOptions:
+    """Setting `terminate`, from any thread, cancels the runs that were given these options. The rest are only accepted."""
+
+    def __init__(self) -> None:
+        self._stop = _native.StopFlag()
+        self.log_severity_level = -1
+        self.log_verbosity_level = 0
+        self.logid = ""
+
+    @property
+    def terminate(self) -> bool:
+        return self._stop.is_set
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        self._stop.is_set = bool(value)

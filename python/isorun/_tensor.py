@@ -1,6 +1,8 @@
 """Tensors, and their exchange with NumPy and through DLPack."""
 
+import contextlib
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from isorun._types import BY_DLPACK, BY_DTYPE, BY_NUMBER, STRING, ElementType
 
 _DLPACK_CPU, _DLPACK_CUDA, _DLPACK_PINNED = 1, 2, 3
 _LEGACY_DEFAULT_STREAM = 1
+# What a consumer gives for its stream if it sees to the order itself.
+_NO_STREAM = -1
 
 
 class Tensor:
@@ -58,16 +62,27 @@ class Tensor:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        # A run's outputs are complete, so no stream need wait for them.
         code, device = BY_NUMBER[self._native.type].dlpack_code, self.__dlpack_device__()
         if code is None:
             raise BufferError(f"{self.dtype} cannot be shared through DLPack; use numpy()")
         if copy or dl_device not in (None, device):
             raise BufferError("a tensor is only shared where it lies, without a copy")
+        if stream != _NO_STREAM:
+            self._native.wait(stream_handle(stream or 0) if device[0] == _DLPACK_CUDA else 0)
         return self._native.to_dlpack(code, 8 * self.dtype.itemsize, *device).__dlpack__(max_version=max_version)
 
     def __repr__(self) -> str:
         return f"isorun.Tensor(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+
+def stream_handle(stream: Any) -> int:
+    """The driver's handle for a CUDA stream of PyTorch, CuPy or cuda-python, or for a number. 0 is the default one."""
+    if hasattr(stream, "__cuda_stream__"):
+        stream = stream.__cuda_stream__()[1]
+    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if not isinstance(handle, int) or not 0 <= handle < 2**64:
+        raise InvalidArgument(f"the stream is {stream!r}; give a CUDA stream or its handle")
+    return handle or _LEGACY_DEFAULT_STREAM
 
 
 def to_array(tensor: _native.Tensor) -> NDArray[Any]:
@@ -82,15 +97,34 @@ def to_array(tensor: _native.Tensor) -> NDArray[Any]:
     return np.ndarray(shape, element.dtype, buffer)
 
 
-def to_native(name: str, value: Any, expected: ElementType | None) -> _native.Tensor:
-    """The input `name`. Plain Python values take the `expected` type; arrays keep their own."""
+def to_native(name: str, value: Any, expected: ElementType | None, stream: int = 0) -> _native.Tensor:
+    """The input `name` of a run on `stream`. Plain Python values take the `expected` type; arrays keep their own."""
     if isinstance(value, np.ndarray):
         return _from_array(name, value)
     if isinstance(value, Tensor):
         return value._native
     if hasattr(value, "__dlpack__") and not isinstance(value, np.generic):
-        return _from_dlpack(name, value)
+        return _from_dlpack(name, value, stream)
     return _from_array(name, as_array(name, value, expected))
+
+
+def to_destination(name: str, value: Any, stream: int) -> _native.Tensor:
+    """The very memory of `value`, for a run to write the output `name` into."""
+    if isinstance(value, Tensor):
+        return value._native
+    label = f'the buffer for output "{name}"'
+    if isinstance(value, np.ndarray):
+        element = BY_DTYPE.get(value.dtype)
+        if element is None or element is STRING or element.stored_as is not None:
+            raise InvalidArgument(f"{label} cannot have the element type {value.dtype}")
+        if value.flags.c_contiguous and value.flags.writeable:
+            return _native.from_buffer(value, element.number)
+    elif not hasattr(value, "__dlpack__"):
+        raise InvalidArgument(f"{label} is a {type(value).__name__}; give an array or a tensor")
+    else:
+        with contextlib.suppress(TypeError):
+            return _wrap_dlpack(label, value, stream, _native.from_writable_dlpack)
+    raise InvalidArgument(f"{label} must be contiguous and writable")
 
 
 def as_array(name: str, value: Any, expected: ElementType | None) -> NDArray[Any]:
@@ -133,22 +167,30 @@ def _capsule_of(producer: Any, stream: int | None) -> object:
         return producer.__dlpack__(stream=stream)
 
 
-def _from_dlpack(name: str, value: Any) -> _native.Tensor:
-    def type_number(code: int, bits: int, lanes: int) -> int:
-        if lanes != 1 or (code, bits) not in BY_DLPACK:
-            raise InvalidArgument(f"no model takes DLPack's type {code} with {lanes} x {bits} bits")
-        return BY_DLPACK[code, bits].number
+def _type_number(code: int, bits: int, lanes: int) -> int:
+    if lanes != 1 or (code, bits) not in BY_DLPACK:
+        raise InvalidArgument(f"no model takes DLPack's type {code} with {lanes} x {bits} bits")
+    return BY_DLPACK[code, bits].number
 
+
+def _wrap_dlpack(label: str, value: Any, stream: int, wrap: Callable[..., _native.Tensor]) -> _native.Tensor:
+    """Raises a TypeError if `wrap` does not take such a tensor."""
     kind, index = value.__dlpack_device__()
     if kind not in (_DLPACK_CPU, _DLPACK_PINNED, _DLPACK_CUDA):
-        raise InvalidArgument(f'input "{name}" is in neither host nor CUDA memory; copy it to the host')
-    # The producer makes this stream wait for the tensor, and the run waits for the stream.
-    device, stream = (f"cuda:{index}", _LEGACY_DEFAULT_STREAM) if kind == _DLPACK_CUDA else ("cpu", None)
+        raise InvalidArgument(f"{label} is in neither host nor CUDA memory; copy it to the host")
+    # The producer makes this stream wait for the tensor, and the run follows the stream.
+    device, follows = (f"cuda:{index}", stream or _LEGACY_DEFAULT_STREAM) if kind == _DLPACK_CUDA else ("cpu", None)
     try:
-        return _native.from_dlpack(_capsule_of(value, stream), type_number, device)
+        return wrap(_capsule_of(value, follows), _type_number, device)
     except (InvalidArgument, BufferError) as error:
-        raise InvalidArgument(f'input "{name}": {error}') from None
+        raise InvalidArgument(f"{label}: {error}") from None
+
+
+def _from_dlpack(name: str, value: Any, stream: int) -> _native.Tensor:
+    try:
+        return _wrap_dlpack(f'input "{name}"', value, stream, _native.from_dlpack)
     except TypeError:  # The binding takes contiguous tensors only.
-        if device != "cpu":
-            raise InvalidArgument(f'input "{name}" on {device} is not contiguous; pass a contiguous copy') from None
+        kind, index = value.__dlpack_device__()
+        if kind == _DLPACK_CUDA:
+            raise InvalidArgument(f'input "{name}" on cuda:{index} is not contiguous; pass a contiguous copy') from None
         return _from_array(name, np.from_dlpack(value))

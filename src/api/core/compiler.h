@@ -6,9 +6,10 @@
 /// What differs between the two libraries. Each links one definition.
 namespace isorun::api {
 
-enum class Caching : uint8_t { Off, AsOptionsSay };
+/// Only a compile for a session goes through the cache, and leaves out large weights unasked.
+enum class Purpose : uint8_t { Module, Session };
 
 isorun_model compile(const isorun_model& model, const std::vector<Target>& targets, const isorun_options& options,
-                     Caching caching);
+                     Purpose purpose);
 
 }  // namespace isorun::api

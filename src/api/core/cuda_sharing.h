@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/device/device.h"
 #include "runtime/drivers/cuda/api.h"
 
 namespace isorun::api {
@@ -11,13 +12,15 @@ class CudaSharing {
 
   /// Waits for the legacy default stream, after which the caller's inputs are ready.
   void wait_for_inputs() const;
-  /// Waits for every stream, after which an output's memory may be used again.
-  void wait_for_readers() const noexcept;
+  /// Makes `stream` wait for the end of a run.
+  static void hold_back(void* stream, const runtime::Fence& fence);
+  /// Keeps `memory` from being used again before the work that is now queued on any stream.
+  void protect_from_reuse(runtime::Memory& memory) const noexcept;
 
  private:
   CudaSharing(const runtime::cuda::Api& api, int index);
 
-  runtime::cuda::Context context_;
+  std::shared_ptr<const runtime::cuda::Context> context_;
 };
 
 }  // namespace isorun::api

@@ -2,6 +2,7 @@
 
 #include "api/core/compiler.h"
 #include "api/core/status.h"
+#include "api/core/weight_files.h"
 #include "base/host_tensor.h"
 #include "base/work.h"
 #include "format/module/file.h"
@@ -54,7 +55,7 @@ isorun_status isorun_model_compile(const isorun_model* model, const char* const*
     model->sources.require_unchanged();
     const isorun_options settings = api::or_defaults(options);
     const WorkMeter meter{api::InterruptPoll(settings)};
-    return api::compile(*model, targets_of(required(targets, count, "targets")), settings, api::Caching::Off);
+    return api::compile(*model, targets_of(required(targets, count, "targets")), settings, api::Purpose::Module);
   });
 }
 
@@ -67,6 +68,19 @@ isorun_status isorun_model_save(const isorun_model* compiled, const char* path) 
     const WorkMeter meter{api::InterruptPoll(compiled->options)};
     OutputFile file(path);
     module::write_module(*compiled->module, file, runtime::available_cpus());
+  });
+}
+
+isorun_status isorun_model_save_weights(const isorun_model* compiled, const char* path) {
+  return api::attempt([&] {
+    const auto lacks_value = [](const module::Parameter& parameter) { return !parameter.value; };
+    if (!required(compiled, "compiled")->module || std::ranges::any_of(compiled->module->parameters, lacks_value)) {
+      user_error("{}: weights can only be saved from a model that has just been compiled", compiled->path);
+    }
+    compiled->require_unchanged();
+    if (compiled->sources.contains(required(path, "path")))
+      user_error("{}: the weights would replace their own model", path);
+    api::write_weight_file(path, compiled->module->parameters);
   });
 }
 

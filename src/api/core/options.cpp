@@ -1,6 +1,7 @@
 #include "api/core/options.h"
 
 #include "api/core/status.h"
+#include "api/core/weight_files.h"
 #include "runtime/device/host_limits.h"
 #include "runtime/drivers/device_name.h"
 
@@ -82,6 +83,25 @@ isorun_status isorun_options_set_cache(isorun_options* options, const char* fold
 
 isorun_status isorun_options_set_seed(isorun_options* options, uint64_t seed) {
   return attempt([&] { required(options, "options")->seed = seed; });
+}
+
+isorun_status isorun_options_set_weights(isorun_options* options, const char* path, const char* const* names,
+                                         const isorun_tensor* const* tensors, size_t count) {
+  return attempt([&] {
+    required(options, "options");
+    required(names, count, "names");
+    required(tensors, count, "tensors");
+    std::map<std::string, api::Placed> weights;
+    api::SourceFiles files;
+    if (path != nullptr) {
+      files.add(path);
+      for (auto& [name, tensor] : api::read_weight_file(path)) weights[name] = {std::move(tensor)};
+    }
+    for (size_t i = 0; i < count; ++i)
+      weights[required(names[i], "names")] = required(tensors[i], "tensors")->contents();
+    options->weights = std::move(weights);
+    options->weight_files = std::move(files);
+  });
 }
 
 isorun_status isorun_options_set_interrupt(isorun_options* options, int (*should_stop)(void*), void* context) {

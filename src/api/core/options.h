@@ -1,10 +1,13 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <optional>
 #include <string>
 #include <thread>
 #include <vector>
+#include "api/core/source_files.h"
+#include "api/core/tensor.h"
 
 struct isorun_options {
   std::string device = "cpu";
@@ -15,6 +18,10 @@ struct isorun_options {
   /// Nothing for the default folder.
   std::optional<std::string> cache_folder;
   std::optional<uint64_t> seed;
+  /// Set if weights are to be bound at load. Each name occurs once.
+  std::optional<std::map<std::string, isorun::api::Placed>> weights;
+  /// The file that some of them lie in.
+  isorun::api::SourceFiles weight_files;
   int (*should_stop)(void*) = nullptr;
   void* stop_context = nullptr;
 

@@ -1,35 +1,37 @@
+#include "api/core/session.h"
+
 #include "api/core/compiler.h"
 #include "api/core/host_plugin.h"
 #include "api/core/shared_device.h"
 #include "api/core/status.h"
-#include "api/core/tensor.h"
 #include "base/work.h"
 #include "format/module/signature.h"
 #include "runtime/drivers/registry.h"
 
 using namespace isorun;
 using api::required;
-using runtime::DeviceTensor;
-
-struct isorun_port {
-  const module::Port* port;
-  std::vector<int64_t> shape;
-};
-
-struct isorun_session {
-  std::shared_ptr<api::Engine> engine;
-  isorun_options options;
-  std::vector<std::string> entry_names;
-  /// In the engine's module.
-  std::string_view entry;
-  std::vector<isorun_port> inputs;
-  std::vector<isorun_port> outputs;
-
-  const runtime::DeviceInfo& device() const { return engine->session.device()->info(); }
-  const auto& metadata() const { return engine->session.module().metadata; }
-};
 
 namespace {
+
+std::shared_ptr<api::Engine> share(api::Engine* engine) {
+  return {engine, [](api::Engine* ended) {
+            if (!ended->session.is_lost_to_fork()) delete ended;
+          }};
+}
+
+std::vector<runtime::Input> admit_weights(const isorun_options& options, const std::shared_ptr<runtime::Device>& device,
+                                          const api::CudaSharing* cuda) {
+  std::vector<runtime::Input> weights;
+  if (!options.weights) return weights;
+  options.weight_files.require_unchanged();
+  bool others_may_write = false;
+  for (const auto& [name, placed] : *options.weights) {
+    weights.push_back({name, api::Placed(placed).admit_to(device, "weight", name)});
+    others_may_write |= placed.is_exposed;
+  }
+  if (others_may_write && cuda != nullptr) cuda->wait_for_inputs();
+  return weights;
+}
 
 std::shared_ptr<api::Engine> start_engine(const isorun_model& model, const isorun_options& options) {
   if (model.module && (options.precision != "model" || !options.dimensions.empty() || !options.shapes.empty())) {
@@ -42,15 +44,11 @@ std::shared_ptr<api::Engine> start_engine(const isorun_model& model, const isoru
   const std::shared_ptr<runtime::Device> device = api::shared_device(name, threads);
   const Target target = name.profile.empty() ? device->info().target : runtime::find_target(name);
   const std::shared_ptr<const module::Module> module =
-      model.module ? model.module : api::compile(model, {target}, options, api::Caching::AsOptionsSay).module;
-  const runtime::SessionOptions settings{name.profile, threads, api::prepare_host_function, options.seed};
-  const auto destroy = [](api::Engine* engine) {
-    if (!engine->session.is_lost_to_fork()) delete engine;
-  };
-  return std::shared_ptr<api::Engine>(
-      new api::Engine{runtime::Session(module, device, settings),
-                      name.kind == DeviceKind::Cuda ? std::make_unique<api::CudaSharing>(name.index) : nullptr},
-      destroy);
+      model.module ? model.module : api::compile(model, {target}, options, api::Purpose::Session).module;
+  const auto cuda = name.kind == DeviceKind::Cuda ? std::make_shared<api::CudaSharing>(name.index) : nullptr;
+  const runtime::SessionOptions settings{name.profile, threads, api::prepare_host_function, options.seed,
+                                         admit_weights(options, device, cuda.get())};
+  return share(new api::Engine{runtime::Session(module, device, settings), cuda});
 }
 
 std::vector<isorun_port> describe(const std::vector<module::Port>& ports) {
@@ -71,69 +69,6 @@ isorun_session open_entry(const std::shared_ptr<api::Engine>& engine, const isor
       engine, options, module::entry_names(executable), entry.name, describe(entry.inputs), describe(entry.outputs)};
 }
 
-/// An input in the form that `session` takes.
-runtime::Tensor admit(const isorun_session& session, const char* name, const isorun_tensor& input) {
-  if (std::holds_alternative<HostTensor>(input.value) || input.engine == session.engine) return input.value;
-  if (input.device != session.device().id) {
-    user_error("input \"{}\" is on {}, and the session is on {}; copy it to the host first", name, input.device,
-               session.device().id);
-  }
-  DeviceTensor tensor = std::get<DeviceTensor>(input.value);
-  if (tensor.device == session.engine->session.device()) return tensor;
-  // What the caller wrapped on an NVIDIA GPU lies in the primary context too. Each session on sim has its own memory.
-  if (!session.engine->cuda) return input.engine->session.to_host(tensor);
-  tensor.device = session.engine->session.device();
-  return tensor;
-}
-
-std::vector<runtime::Input> admit_all(const isorun_session& session, std::span<const char* const> names,
-                                      std::span<const isorun_tensor* const> tensors) {
-  std::vector<runtime::Input> inputs;
-  inputs.reserve(names.size());
-  bool others_may_write = false;
-  for (size_t i = 0; i < names.size(); ++i) {
-    const isorun_tensor& tensor = *required(tensors[i], "inputs");
-    const char* name = required(names[i], "names");
-    inputs.push_back({name, admit(session, name, tensor)});
-    others_may_write |=
-        std::holds_alternative<DeviceTensor>(tensor.value) && (!tensor.engine || tensor.is_address_taken);
-  }
-  if (others_may_write && session.engine->cuda) session.engine->cuda->wait_for_inputs();
-  return inputs;
-}
-
-void hand_over(const isorun_session& session, std::vector<runtime::Tensor> results, std::span<isorun_tensor*> outputs) {
-  std::vector<std::unique_ptr<isorun_tensor>> handles;
-  handles.reserve(results.size());
-  for (runtime::Tensor& result : results) {
-    isorun_tensor& handle = *handles.emplace_back(new isorun_tensor{std::move(result)});
-    if (std::holds_alternative<HostTensor>(handle.value)) continue;
-    handle.device = session.device().id;
-    handle.engine = session.engine;
-  }
-  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = handles[i].release();
-}
-
-isorun_status run(isorun_session* session, const char* const* names, const isorun_tensor* const* inputs,
-                  size_t input_count, isorun_tensor** outputs, size_t output_count, bool on_device) {
-  return api::attempt([&] {
-    if (output_count != required(session, "session")->outputs.size()) {
-      user_error("there is room for {} outputs, and the model has {}", output_count, session->outputs.size());
-    }
-    const std::span<isorun_tensor*> results = required(outputs, output_count, "outputs");
-    const std::vector<runtime::Input> admitted =
-        admit_all(*session, required(names, input_count, "names"), required(inputs, input_count, "inputs"));
-    // These two compute in host memory, so their outputs are on the device as they are.
-    const DeviceKind kind = session->device().target.kind;
-    const bool has_own_memory = kind != DeviceKind::Cpu && kind != DeviceKind::Vm;
-    api::InterruptPoll poll(session->options);
-    const auto check_interrupt = [&] { poll(); };
-    const runtime::RunOptions options{
-        .entry = session->entry, .outputs_on_device = on_device && has_own_memory, .checkpoint = check_interrupt};
-    hand_over(*session, session->engine->session.run(admitted, options), results);
-  });
-}
-
 }  // namespace
 
 isorun_status isorun_session_create(const isorun_model* model, const isorun_options* options,
@@ -142,7 +77,9 @@ isorun_status isorun_session_create(const isorun_model* model, const isorun_opti
     isorun_options settings = api::or_defaults(options);
     // Counted once, since that reads several of the system's files.
     settings.threads = settings.thread_count();
-    return open_entry(start_engine(*required(model, "model"), settings), settings, "");
+    const std::shared_ptr<api::Engine> engine = start_engine(*required(model, "model"), settings);
+    settings.weights.reset();
+    return open_entry(engine, settings, "");
   });
 }
 
@@ -153,21 +90,22 @@ isorun_status isorun_session_for_entry(const isorun_session* session, const char
   });
 }
 
+isorun_status isorun_session_clone(const isorun_session* session, const isorun_options* options,
+                                   isorun_session** clone) {
+  return api::create(clone, [&] {
+    const api::Engine& engine = *required(session, "session")->engine;
+    const isorun_options given = api::or_defaults(options);
+    const runtime::SessionOptions settings{.seed = given.seed,
+                                           .weights = admit_weights(given, engine.session.device(), engine.cuda.get())};
+    return open_entry(share(new api::Engine{runtime::Session(engine.session, settings), engine.cuda}), session->options,
+                      session->entry);
+  });
+}
+
 void isorun_session_free(isorun_session* session) { delete session; }
 
 isorun_status isorun_session_reset(isorun_session* session) {
   return api::attempt([&] { required(session, "session")->engine->session.reset(); });
-}
-
-isorun_status isorun_session_run(isorun_session* session, const char* const* names, const isorun_tensor* const* inputs,
-                                 size_t input_count, isorun_tensor** outputs, size_t output_count) {
-  return run(session, names, inputs, input_count, outputs, output_count, false);
-}
-
-isorun_status isorun_session_run_on_device(isorun_session* session, const char* const* names,
-                                           const isorun_tensor* const* inputs, size_t input_count,
-                                           isorun_tensor** outputs, size_t output_count) {
-  return run(session, names, inputs, input_count, outputs, output_count, true);
 }
 
 const char* isorun_session_device(const isorun_session* session) { return session->device().id.c_str(); }

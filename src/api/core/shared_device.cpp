@@ -10,7 +10,7 @@
 namespace isorun::api {
 
 std::shared_ptr<runtime::Device> shared_device(const runtime::DeviceName& name, int threads) {
-  // These have a pool of threads for each session.
+  // These have a number of threads for each session.
   if (computes_in_process(name.kind)) return runtime::open_device(name, {threads});
   static std::mutex mutex;
   // The child of a fork cannot use its parent's devices.

@@ -5,6 +5,7 @@
 #include "api/core/status.h"
 #include "base/text.h"
 #include "runtime/drivers/device_name.h"
+#include "runtime/session/completion.h"
 #include "runtime/session/input_errors.h"
 
 using namespace isorun;
@@ -65,14 +66,14 @@ class CallerMemory final : public runtime::Memory {
       : Memory(reinterpret_cast<uintptr_t>(bytes.data()), bytes.size(), nullptr) {}
 };
 
-isorun_tensor wrap_cuda(DType type, std::vector<int64_t> shape, std::span<const std::byte> bytes, const char* device) {
+api::Placed wrap_cuda(DType type, std::vector<int64_t> shape, std::span<const std::byte> bytes, const char* device) {
   const runtime::DeviceName name = runtime::parse_device_name(device);
   if (name.kind != DeviceKind::Cuda) user_error("memory on \"{}\" cannot be wrapped; give cpu or cuda:INDEX", device);
   if (!bytes.empty() && reinterpret_cast<uintptr_t>(bytes.data()) % kAlignment != 0) {
     user_error("a tensor in CUDA memory must be aligned to {} bytes; pass a copy of it", kAlignment);
   }
   runtime::Buffer buffer{std::make_shared<CallerMemory>(bytes), 0, bytes.size(), runtime::Buffer::Owner::Caller};
-  return {DeviceTensor{type, std::move(shape), std::move(buffer)}, format("cuda:{}", name.index)};
+  return {DeviceTensor{type, std::move(shape), std::move(buffer)}, format("cuda:{}", name.index), nullptr, true};
 }
 
 }  // namespace
@@ -81,13 +82,9 @@ isorun_type api::public_type(DType type, bool is_text) {
   return is_text ? ISORUN_STRING : std::ranges::find(kTypes, type, &TypeNumber::type)->number;
 }
 
-isorun_tensor::~isorun_tensor() {
-  if (is_address_taken && engine && engine->cuda) engine->cuda->wait_for_readers();
-}
-
 isorun_status isorun_tensor_wrap(isorun_type type, const int64_t* shape, size_t rank, const void* data, size_t size,
                                  const char* device, isorun_tensor** tensor) {
-  return api::create(tensor, [&]() -> isorun_tensor {
+  return api::create(tensor, [&]() -> api::Placed {
     const DType element = numeric_type(type);
     std::vector<int64_t> sizes = shape_from(shape, rank);
     if (tensor_bytes(element, sizes) != size) user_error("{} bytes are not a {}", size, type_text(element, sizes));
@@ -101,7 +98,7 @@ isorun_status isorun_tensor_wrap(isorun_type type, const int64_t* shape, size_t 
 
 isorun_status isorun_tensor_from_strings(const int64_t* shape, size_t rank, const char* const* strings,
                                          const size_t* sizes, size_t count, isorun_tensor** tensor) {
-  return api::create(tensor, [&]() -> isorun_tensor {
+  return api::create(tensor, [&]() -> api::Placed {
     required(strings, count, "strings");
     required(sizes, count, "sizes");
     std::vector<std::string_view> texts;
@@ -111,48 +108,45 @@ isorun_status isorun_tensor_from_strings(const int64_t* shape, size_t rank, cons
 }
 
 isorun_status isorun_tensor_to_host(const isorun_tensor* tensor, isorun_tensor** host) {
-  return api::create(host, [&]() -> isorun_tensor {
-    const auto* remote = std::get_if<DeviceTensor>(&required(tensor, "tensor")->value);
-    if (remote == nullptr) return {tensor->value};
-    if (!tensor->engine) user_error("a tensor that wraps memory on {} cannot be copied to the host", tensor->device);
-    if (tensor->is_address_taken && tensor->engine->cuda) tensor->engine->cuda->wait_for_inputs();
-    return {tensor->engine->session.to_host(*remote)};
+  return api::create(host, [&] { return api::Placed{required(tensor, "tensor")->contents().to_host()}; });
+}
+
+isorun_status isorun_tensor_wait(const isorun_tensor* tensor, void* stream) {
+  return api::attempt([&] {
+    const api::Placed placed = required(tensor, "tensor")->contents();
+    const auto* resident = std::get_if<DeviceTensor>(&placed.value);
+    if (resident == nullptr || resident->writer == nullptr) return;
+    if (stream == nullptr) return resident->writer->wait();
+    api::CudaSharing::hold_back(stream, resident->writer->fence());
   });
 }
 
 void isorun_tensor_free(isorun_tensor* tensor) { delete tensor; }
 
-isorun_type isorun_tensor_type(const isorun_tensor* tensor) {
-  return api::public_type(runtime::type_of(tensor->value), runtime::is_text(tensor->value));
-}
+isorun_type isorun_tensor_type(const isorun_tensor* tensor) { return api::public_type(tensor->type, tensor->is_text); }
 
-size_t isorun_tensor_rank(const isorun_tensor* tensor) {
-  return runtime::shape_of(tensor->value).size() - (runtime::is_text(tensor->value) ? 1 : 0);
-}
+size_t isorun_tensor_rank(const isorun_tensor* tensor) { return tensor->shape.size() - (tensor->is_text ? 1 : 0); }
 
-const int64_t* isorun_tensor_shape(const isorun_tensor* tensor) { return runtime::shape_of(tensor->value).data(); }
+const int64_t* isorun_tensor_shape(const isorun_tensor* tensor) { return tensor->shape.data(); }
 
 const char* isorun_tensor_device(const isorun_tensor* tensor) { return tensor->device.c_str(); }
 
 void* isorun_tensor_data(const isorun_tensor* tensor) {
-  if (runtime::is_text(tensor->value)) return nullptr;
-  if (const auto* host = std::get_if<HostTensor>(&tensor->value)) return const_cast<std::byte*>(host->bytes.data());
-  const runtime::Buffer& buffer = std::get<DeviceTensor>(tensor->value).buffer;
-  if (!buffer.memory || (tensor->engine && !tensor->engine->cuda)) return nullptr;
-  tensor->is_address_taken = true;
-  return reinterpret_cast<void*>(buffer.memory->address() + buffer.offset);
+  void* data = nullptr;
+  api::attempt([&] { data = tensor->expose(); });
+  return data;
 }
 
 size_t isorun_tensor_byte_size(const isorun_tensor* tensor) {
-  if (runtime::is_text(tensor->value)) return 0;
-  return tensor_bytes(runtime::type_of(tensor->value), runtime::shape_of(tensor->value)).value_or(0);
+  return tensor->is_text ? 0 : tensor_bytes(tensor->type, tensor->shape).value_or(0);
 }
 
 isorun_status isorun_tensor_string(const isorun_tensor* tensor, size_t index, const char** text, size_t* size) {
   return api::attempt([&] {
     required(text, "text");
     required(size, "size");
-    const auto* host = std::get_if<HostTensor>(&required(tensor, "tensor")->value);
+    const api::Placed placed = required(tensor, "tensor")->contents();
+    const auto* host = std::get_if<HostTensor>(&placed.value);
     if (host == nullptr || !host->is_text) user_error("the tensor does not hold strings in host memory");
     const size_t width = host->shape.back();
     if (index >= tensor_bytes(DType::U8, text_shape(*host))) user_error("{} has no string {}", type_text(*host), index);

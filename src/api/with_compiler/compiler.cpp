@@ -6,7 +6,7 @@
 namespace isorun::api {
 
 isorun_model compile(const isorun_model& model, const std::vector<Target>& targets, const isorun_options& options,
-                     Caching caching) {
+                     Purpose purpose) {
   compiler::ModelOptions settings;
   settings.import.path = model.path;
   settings.import.dimensions = options.dimensions;
@@ -14,12 +14,19 @@ isorun_model compile(const isorun_model& model, const std::vector<Target>& targe
   settings.compiler.precision = compiler::parse_precision(options.precision);
   settings.compiler.threads = options.thread_count();
   // Whoever gives a model as bytes may have decrypted it, so its weights must not reach the disk.
-  if (caching == Caching::AsOptionsSay && !model.sources.empty()) {
+  if (!model.sources.empty()) {
     settings.cache_folder = options.cache_folder.value_or(compiler::cache::default_folder());
   }
   isorun_model compiled = {.path = model.path, .sources = model.sources, .options = options};
+  if (const auto weights = std::exchange(compiled.options.weights, std::nullopt)) {
+    settings.import.binding = compiler::import::Binding::All;
+    for (const auto& [name, placed] : *weights) {
+      settings.import.given_weights[name] = placed.device == "cpu" ? std::optional(placed.to_host()) : std::nullopt;
+    }
+  }
   settings.import.on_external_file = [&](const std::string& path, const Bytes&) { compiled.sources.add(path); };
-  compiled.module = std::make_shared<module::Module>(compiler::load_model(model.file, targets, settings));
+  compiled.module = std::make_shared<module::Module>(
+      (purpose == Purpose::Session ? compiler::load_model : compiler::compile_model)(model.file, targets, settings));
   return compiled;
 }
 

@@ -37,7 +37,7 @@ bool is_entry_name(std::string_view name) {
 std::string name_of(const Hash& key) { return format("{}{}", to_string(key), kSuffix); }
 
 uint64_t blob_bytes(const module::Module& module) {
-  uint64_t bytes = module::weight_bytes(module);
+  uint64_t bytes = module::embedded_weight_bytes(module);
   for (const module::Executable& executable : module.executables) bytes += module::code_bytes(executable);
   return bytes;
 }

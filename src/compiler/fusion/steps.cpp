@@ -76,7 +76,7 @@ class StepFormer {
         continue;
       }
       step.defines = node.results;
-      if (node.is<Scan, Sort, Scatter, Serial>()) form_alone(cluster, step);
+      if (node.is<Scan, Sort, Scatter, Serial, Grow>()) form_alone(cluster, step);
       for (const Block& inner : blocks_of(node)) step.blocks.push_back(form(inner));
     }
     return steps;
@@ -85,6 +85,7 @@ class StepFormer {
  private:
   Expr address_of(int64_t id, std::span<const Expr> position) const {
     const tensor::Shape& shape = function_.values[id].shape;
+    if (function_.values[id].room) return linearize(position, function_.values[id].storage_shape());
     if (orders_[id].empty()) return linearize(position, shape);
     Expr address = 0;
     for (const int d : orders_[id]) address = address * shape[d] + position[d];
@@ -96,7 +97,7 @@ class StepFormer {
     if (place == std::ssize(step.buffers)) {
       const tensor::Value& value = function_.values[id];
       step.buffers.push_back(static_cast<ValueId>(id));
-      buffers_of(*step.group).push_back({value.type, product(value.shape), value.constant != nullptr});
+      buffers_of(*step.group).push_back({value.type, product(value.storage_shape()), value.constant != nullptr});
     }
     return static_cast<int>(place);
   }
@@ -141,6 +142,15 @@ class StepFormer {
           group::Sort{.axes = cluster.axes, .along = op->along, .values = op->values, .before = op->before, .kept = 1});
       store_results(cluster, sort.results, sort.stores, step);
       for (const ValueId id : node.results) sort.kept = std::max(sort.kept, escapes_[id] ? kMaxExtent : reach_[id]);
+    } else if (const auto* op = node.as<Grow>()) {
+      // The copy that is made where the base has no room. It clears the spare elements too.
+      const tensor::Value& grown = function_.values[node.results[0]];
+      const Exprs all = make_axes(grown.storage_shape());
+      const Expr element =
+          predicated(substitute(op->element, op->axes, all), lt(all[op->dimension], grown.shape[op->dimension]));
+      auto& copy = start(group::Rows{});
+      std::ranges::copy_if(all, std::back_inserter(copy.axes), [](const Expr& axis) { return !axis.is_constant(); });
+      copy.stages.push_back({.stores = {store_to(node.results[0], all, element, boolean(true), step)}});
     } else if (const auto* op = node.as<Scatter>()) {
       auto& scatter = start(group::Scatter{.axes = cluster.axes, .inner = cluster.inner, .combine = op->combine});
       scatter.update = store(op->update);

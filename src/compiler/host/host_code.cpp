@@ -23,6 +23,18 @@ int32_t HostCode::register_of(const Expr& symbol) {
 
 int32_t HostCode::scalar(const Expr& value) { return lower(math::expand_math(value)); }
 
+Expr HostCode::coarsened(const Expr& size) {
+  // Below the ids of a launch's round and of a group's size parameters.
+  constexpr int64_t kFirstId = -(int64_t{1} << 32);
+  const Expr name =
+      coarsened_.try_emplace(size, symbol(kFirstId - std::ssize(coarsened_), {.low = 0}, estimate(size))).first->second;
+  if (registers_.contains(name)) return name;
+  const int32_t exact = scalar(size);
+  add(module::HostOp::Coarsen, {register_of(name), exact});
+  computed_.push_back(name);
+  return name;
+}
+
 size_t HostCode::add(module::HostOp op, std::vector<int32_t> operands, DType type) {
   code_->push_back({.op = op, .type = type, .a = std::move(operands)});
   return code_->size() - 1;

@@ -21,6 +21,9 @@ class HostCode {
   /// Computes a host value, unless that has been done on every path to here, and gives its register.
   int32_t scalar(const Expr& value);
 
+  /// A symbol for a size rounded up by less than a quarter, so that it seldom changes as the size creeps up.
+  Expr coarsened(const Expr& size);
+
   /// Gives the instruction's place, for `land`.
   size_t add(module::HostOp op, std::vector<int32_t> operands, DType type = DType::I64);
   int32_t here() const { return static_cast<int32_t>(code_->size()); }
@@ -45,6 +48,7 @@ class HostCode {
   std::vector<module::HostInstruction>* code_;
   std::unordered_map<Expr, int32_t, ExprHasher> registers_;
   Exprs computed_;
+  ExprMap coarsened_;
 };
 
 }  // namespace isorun::compiler::host

@@ -27,7 +27,29 @@ std::vector<ValueId> touched_by(const Step& step) {
 }
 
 /// Whether a step's results start as the memory of its operands.
-bool works_in_place(const Step& step) { return step.node->is<tensor::Scatter, tensor::Serial>(); }
+bool works_in_place(const Step& step) { return step.node->is<tensor::Scatter, tensor::Serial, tensor::Grow>(); }
+
+bool touches_variables(const Node& node) {
+  const auto in_block = [](const tensor::Block& block) { return std::ranges::any_of(block.nodes, touches_variables); };
+  return node.is<tensor::ReadVariable, tensor::WriteVariable>() || std::ranges::any_of(blocks_of(node), in_block);
+}
+
+/// The steps that read a variable which is written before it is read again, and so may take its memory.
+std::unordered_set<size_t> find_last_reads(const std::vector<Step>& steps) {
+  std::unordered_set<size_t> last_reads;
+  std::unordered_set<int> written_next;
+  for (size_t i = steps.size(); i-- > 0;) {
+    const Node& node = *steps[i].node;
+    if (const auto* write = node.as<tensor::WriteVariable>()) {
+      written_next.insert(write->variable);
+    } else if (const auto* read = node.as<tensor::ReadVariable>()) {
+      if (written_next.erase(read->variable) != 0) last_reads.insert(i);
+    } else if (touches_variables(node)) {
+      written_next.clear();
+    }
+  }
+  return last_reads;
+}
 
 bool is_temporary(const schedule::Plan& plan, size_t buffer) { return !plan.buffers[buffer].constant; }
 
@@ -36,21 +58,28 @@ Expr bytes_of(const group::Buffer& buffer) { return buffer.elements * byte_size(
 class Writer {
  public:
   Writer(const tensor::Function& function, KernelTable& kernels, WeightTable& weights)
-      : function_(function), kernels_(kernels), weights_(weights), escapes_(tensor::find_escaping_uses(function)) {}
+      : function_(function),
+        kernels_(kernels),
+        weights_(weights),
+        escapes_(tensor::find_escaping_uses(function)),
+        changing_sizes_(function, kernels.target()) {}
 
   module::Function write(const std::vector<Step>& steps) {
     const tensor::Block& body = function_.body;
     result_.name = function_.name;
     for (size_t i = 0; i < body.parameters.size(); ++i) {
-      result_.inputs.push_back(port(function_.inputs[i], body.parameters[i], true));
+      result_.inputs.push_back(outer_port(function_.inputs[i], body.parameters[i], true));
     }
     Expr applies = boolean(true);
     for (const Expr& assumption : function_.assumptions) applies = applies & assumption;
     result_.applies = code_.scalar(applies);
     code_.start_body();
-    write_block(body, steps, {}, [&] {
+    // Only a tensor that escapes can have its memory taken.
+    std::vector<ValueId> owned;
+    std::ranges::copy_if(body.parameters, std::back_inserter(owned), [&](ValueId id) { return escapes_[id]; });
+    write_block(body, steps, owned, [&] {
       for (size_t i = 0; i < body.results.size(); ++i) {
-        result_.outputs.push_back(port(function_.outputs[i], body.results[i], false));
+        result_.outputs.push_back(outer_port(function_.outputs[i], body.results[i], false));
       }
     });
     return std::move(result_);
@@ -74,6 +103,10 @@ class Writer {
     /// The present arena, and the places in it.
     int32_t arena = -1;
     std::map<Occupant, Expr> offsets;
+    /// The present block of stored sizes, and by step and launch the place of the first word there.
+    int32_t words = -1;
+    std::map<std::pair<size_t, size_t>, int64_t> first_words;
+    std::unordered_set<size_t> last_reads = find_last_reads(steps);
   };
 
   int32_t buffer_of(ValueId id) {
@@ -108,7 +141,16 @@ class Writer {
     return port;
   }
 
-  /// `owned` are the parameters that the block may release. `finish` passes on its results.
+  module::Port outer_port(const tensor::Port& source, ValueId id, bool is_input) {
+    module::Port made = port(source, id, is_input);
+    const std::optional<tensor::Room>& room = function_.values[id].room;
+    if (room && is_input)
+      made.growth = {room->dimension, code_.register_of(room->capacity), code_.register_of(room->growth)};
+    if (room && !is_input) made.growth = {room->dimension, code_.scalar(room->capacity)};
+    return made;
+  }
+
+  /// `owned` are the tensors from outside that the block may release. `finish` passes on its results.
   void write_block(const tensor::Block& block, const std::vector<Step>& steps, const std::vector<ValueId>& owned,
                    FunctionRef<void()> finish) {
     Frame frame{steps};
@@ -135,7 +177,9 @@ class Writer {
       }
       release_after(frame, i, touched_by(step));
     }
-    if (frame.arena >= 0) code_.add(HostOp::Release, {frame.arena});
+    for (const int32_t buffer : {frame.arena, frame.words}) {
+      if (buffer >= 0) code_.add(HostOp::Release, {buffer});
+    }
     finish();
     if (&block != &function_.body) release_after(frame, steps.size(), block.results);
   }
@@ -150,7 +194,32 @@ class Writer {
   }
 
   Expr bytes_of_value(ValueId id) const {
-    return product(function_.values[id].shape) * byte_size(function_.values[id].type);
+    return product(function_.values[id].storage_shape()) * byte_size(function_.values[id].type);
+  }
+
+  const KernelTable::Entry& entry_of(const Step& step) {
+    const auto [place, is_new] = entries_.try_emplace(&step);
+    if (is_new)
+      place->second = &kernels_.add(
+          *step.group, loop_depth_ == 0 && changing_sizes_.affect(*step.group) ? Sizes::InMemory : Sizes::AsArguments);
+    return *place->second;
+  }
+
+  /// Uploads the sizes that the dispatches from `first` up to `end` read from memory.
+  void store_sizes(Frame& frame, size_t first, size_t end) {
+    std::vector<int32_t> words;
+    for (size_t i = first; i < end; ++i) {
+      if (!frame.steps[i].group) continue;
+      const std::vector<Exprs>& launches = entry_of(frame.steps[i]).stored_sizes;
+      for (size_t k = 0; k < launches.size(); ++k) {
+        if (!launches[k].empty()) frame.first_words[{i, k}] = std::ssize(words);
+        for (const Expr& size : launches[k]) words.push_back(code_.scalar(size));
+      }
+    }
+    if (words.empty()) return;
+    if (frame.words < 0) frame.words = code_.new_buffer();
+    words.insert(words.begin(), frame.words);
+    code_.add(HostOp::StoreWords, std::move(words));
   }
 
   /// Allocates one arena for the dispatches from `first` up to the next step that defines symbols. A tensor that
@@ -159,7 +228,9 @@ class Writer {
     std::vector<Lifetime> lifetimes;
     std::vector<Occupant> occupants;
     Exprs counts;
-    for (size_t i = first; i < frame.steps.size() && symbols_of(*frame.steps[i].node).empty(); ++i) {
+    size_t end = first;
+    while (end < frame.steps.size() && symbols_of(*frame.steps[end].node).empty()) ++end;
+    for (size_t i = first; i < end; ++i) {
       const Step& step = frame.steps[i];
       if (!step.group) continue;
       for (const ValueId id : step.defines) {
@@ -167,7 +238,7 @@ class Writer {
         lifetimes.push_back({bytes_of_value(id), i, frame.last_use.at(id)});
         occupants.push_back({.step = i, .result = id});
       }
-      const schedule::Plan& plan = kernels_.add(*step.group).plan;
+      const schedule::Plan& plan = entry_of(step).plan;
       for (size_t b = 0; b < plan.buffers.size(); ++b) {
         counts.push_back(plan.buffers[b].elements);
         if (b < step.buffers.size() || !is_temporary(plan, b)) continue;
@@ -176,7 +247,12 @@ class Writer {
       }
     }
     check_index_range(counts);
+    store_sizes(frame, first, end);
     if (lifetimes.empty()) return;
+    for (Lifetime& lifetime : lifetimes) {
+      // Otherwise each run would move all that lies behind it.
+      if (changing_sizes_.affect({&lifetime.bytes, 1})) lifetime.bytes = code_.coarsened(lifetime.bytes);
+    }
     Arena arena = plan_arena(lifetimes);
     if (frame.arena < 0) frame.arena = code_.new_buffer();
     code_.add(HostOp::Allocate, {frame.arena, code_.scalar(arena.bytes)});
@@ -228,6 +304,24 @@ class Writer {
     for (size_t i = 0; i < held.size(); ++i) code_.add(HostOp::Take, {buffer_of(step.defines[i]), held[i]});
   }
 
+  /// Gives a Grow's result the memory of its base if that can be, and else new memory, which `copy` fills.
+  void write_grow(const Step& step, FunctionRef<void()> copy) {
+    const ValueId base = step.node->as<tensor::Grow>()->base;
+    const ValueId result = step.defines[0];
+    const tensor::Shape before = function_.values[base].storage_shape();
+    const tensor::Shape after = function_.values[result].storage_shape();
+    Expr fits = boolean(true);
+    for (size_t d = 0; d < before.size(); ++d) fits = fits & eq(before[d], after[d]);
+    const std::optional<tensor::Room>& room = function_.values[result].room;
+    const Expr is_state = room ? eq(room->growth, static_cast<int>(tensor::Growth::State)) : boolean(false);
+    const int32_t is_new = code_.new_scalar();
+    code_.add(HostOp::Grow, {is_new, buffer_of(result), buffer_of(base), code_.scalar(bytes_of_value(result)),
+                             code_.scalar(fits), code_.scalar(is_state)});
+    const size_t to_end = code_.add(HostOp::JumpUnless, {0, is_new});
+    code_.conditionally(copy);
+    code_.land(to_end);
+  }
+
   /// Completes `launch` and queues it once for each round. The first round is credited with all the work.
   void write_rounds(module::Launch launch, const schedule::Launch& source, const Expr& flops, const Expr& bytes) {
     const Expr round = schedule::launch_round();
@@ -249,8 +343,7 @@ class Writer {
 
   void write_dispatch(Frame& frame, size_t place) {
     const Step& step = frame.steps[place];
-    const KernelTable::Entry& entry = kernels_.add(*step.group);
-    const schedule::Plan& plan = entry.plan;
+    if (step.node->is<tensor::Grow>()) return write_grow(step, [&] { write_launches(frame, place); });
     if (works_in_place(step)) {
       take_operands(frame, place);
     } else {
@@ -265,6 +358,13 @@ class Writer {
         }
       }
     }
+    write_launches(frame, place);
+  }
+
+  void write_launches(Frame& frame, size_t place) {
+    const Step& step = frame.steps[place];
+    const KernelTable::Entry& entry = entry_of(step);
+    const schedule::Plan& plan = entry.plan;
     // Weights get their registers on first use, so that one that is only read packed is never stored.
     std::vector<int32_t> registers(plan.buffers.size(), -1);
     for (size_t b = 0; b < registers.size(); ++b) {
@@ -275,11 +375,16 @@ class Writer {
     }
 
     for (size_t i = 0; i < plan.launches.size(); ++i) {
-      const schedule::Launch& source = plan.launches[i];
+      schedule::Launch source = plan.launches[i];
       module::Launch launch{.kernel = entry.kernels[i], .origins = step.origins};
       for (const int b : source.buffers) {
         if (registers[b] < 0) registers[b] = load_weight(constant_in(function_, step, plan, b));
         launch.buffers.push_back(registers[b]);
+      }
+      if (!entry.stored_sizes[i].empty()) {
+        launch.buffers.push_back(frame.words);
+        source.arguments = {frame.first_words.at({place, i})};
+        if (changing_sizes_.affect({&source.groups, 1})) source.groups = code_.coarsened(source.groups);
       }
       write_rounds(std::move(launch), source, i == 0 ? entry.flops : Expr(0), i == 0 ? entry.bytes : Expr(0));
     }
@@ -293,10 +398,11 @@ class Writer {
     const Node& node = *step.node;
     std::visit(Overloaded{[&](const tensor::Bind& op) { write_bind(op); },
                           [&](const tensor::Check& op) { write_check(op.condition, op.message, op.shown); },
-                          [&](const tensor::If& op) { write_if(step, op); },
+                          [&](const tensor::If& op) { write_if(frame, place, op); },
                           [&](const tensor::While& op) { write_while(frame, place, op); },
                           [&](const tensor::ReadVariable& op) {
-                            code_.add(HostOp::ReadVariable, {buffer_of(node.results[0]), op.variable});
+                            code_.add(frame.last_reads.contains(place) ? HostOp::MoveVariable : HostOp::ReadVariable,
+                                      {buffer_of(node.results[0]), op.variable});
                           },
                           [&](const tensor::WriteVariable& op) {
                             code_.add(HostOp::WriteVariable, {op.variable, buffer_of(op.value)});
@@ -323,7 +429,7 @@ class Writer {
       const Expr read = transform(node.values[i], ExprKind::Load, [&](const Expr& e) {
         const auto id = static_cast<ValueId>(e.id());
         const Expr raw = variable(-++reads_, e.type());
-        const int32_t offset = code_.scalar(linearize(e.position(), function_.values[id].shape));
+        const int32_t offset = code_.scalar(linearize(e.position(), function_.values[id].storage_shape()));
         code_.add(HostOp::Read, {code_.register_of(raw), buffer_of(id), offset}, e.type());
         return raw;
       });
@@ -349,12 +455,19 @@ class Writer {
     }
   }
 
-  void write_if(const Step& step, const tensor::If& op) {
+  void write_if(const Frame& frame, size_t place, const tensor::If& op) {
+    const Step& step = frame.steps[place];
     const Node& node = *step.node;
+    // The sides may update in place what nothing needs after them.
+    std::vector<ValueId> handed_over = uses_of(node);
+    std::erase_if(handed_over, [&](ValueId id) {
+      const auto found = frame.last_use.find(id);
+      return !escapes_[id] || found == frame.last_use.end() || found->second != place;
+    });
     const auto write_side = [&](size_t side) {
       const tensor::Block& block = op.sides[side];
       code_.conditionally([&] {
-        write_block(block, step.blocks[side], {},
+        write_block(block, step.blocks[side], handed_over,
                     [&] { assign(node.results, block.results, op.symbols, block.sizes); });
       });
     };
@@ -385,8 +498,10 @@ class Writer {
         code_.add(HostOp::Share, {buffer_of(body.parameters[i]), buffer_of(node.results[i])});
         code_.add(HostOp::Release, {buffer_of(node.results[i])});
       }
+      ++loop_depth_;
       write_block(body, step.blocks[0], body.parameters,
                   [&] { assign(node.results, body.results, op.symbols, body.sizes); });
+      --loop_depth_;
       code_.add(HostOp::Jump, {start});
       code_.land(to_end);
     });
@@ -396,6 +511,9 @@ class Writer {
   KernelTable& kernels_;
   WeightTable& weights_;
   std::vector<bool> escapes_;
+  ChangingSizes changing_sizes_;
+  int loop_depth_ = 0;
+  std::unordered_map<const Step*, const KernelTable::Entry*> entries_;
   module::Function result_;
   HostCode code_{result_};
   std::unordered_map<ValueId, int32_t> buffers_;

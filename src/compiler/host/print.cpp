@@ -17,6 +17,7 @@ class Printer {
       }
     }
     for (const module::Port& input : function.inputs) {
+      if (input.growth.axis >= 0) is_written_[input.growth.capacity] = is_written_[input.growth.wants_room] = true;
       for (const module::Dimension& dimension : input.shape) {
         if (dimension.size < 0) is_written_[dimension.scalar] = true;
       }
@@ -84,8 +85,12 @@ class Printer {
 }  // namespace
 
 std::string to_string(const module::Executable& executable) {
-  return join(executable.functions, "\n",
-              [&](const module::Function& function) { return Printer(function, executable.code).print(); });
+  std::string text = join(executable.functions, "\n",
+                          [&](const module::Function& function) { return Printer(function, executable.code).print(); });
+  for (const module::Initializer& initializer : executable.initializers) {
+    text += format("\nw{} = {}", initializer.weight, Printer(initializer.function, executable.code).print());
+  }
+  return text;
 }
 
 }  // namespace isorun::compiler::host

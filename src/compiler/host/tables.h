@@ -2,7 +2,9 @@
 
 #include <unordered_map>
 
+#include <map>
 #include "compiler/fusion/steps.h"
+#include "compiler/host/stored_sizes.h"
 #include "compiler/ir/tensor/constant.h"
 #include "compiler/schedule/plan.h"
 #include "format/module/module.h"
@@ -15,9 +17,12 @@ class WeightTable {
   explicit WeightTable(std::vector<module::Weight>& weights) : weights_(weights) {}
 
   int32_t add(const tensor::ConstantPtr& data);
+  /// The recipes over parameters that have been added since the last call, by place.
+  std::map<int32_t, tensor::ConstantPtr> take_computed() { return std::exchange(computed_, {}); }
 
  private:
   std::vector<module::Weight>& weights_;
+  std::map<int32_t, tensor::ConstantPtr> computed_;
   std::unordered_map<Hash, int32_t, HashHasher> places_;
 };
 
@@ -32,6 +37,8 @@ class KernelTable {
     schedule::Plan plan;
     /// For each launch of the plan, a place in `kernels()`.
     std::vector<int32_t> kernels;
+    /// For each launch, the host values that it reads from memory. See read_sizes_from_memory.
+    std::vector<Exprs> stored_sizes;
     Expr flops;
     Expr bytes;
   };
@@ -41,12 +48,12 @@ class KernelTable {
 
   const Target& target() const { return target_; }
   /// The entry lasts as long as the table.
-  const Entry& add(const group::Group& group);
+  const Entry& add(const group::Group& group, Sizes sizes = Sizes::AsArguments);
   /// Legalised.
   const std::vector<kernel::Kernel>& kernels() const { return kernels_; }
 
  private:
-  const Entry& schedule_once(const group::Group& group);
+  const Entry& schedule_once(const group::Group& group, Sizes sizes);
 
   const Target& target_;
   std::string* log_;

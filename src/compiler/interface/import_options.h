@@ -6,9 +6,23 @@
 #include <utility>
 #include <vector>
 
+#include <map>
+#include <optional>
 #include "base/bytes.h"
+#include "base/host_tensor.h"
 
 namespace isorun::compiler::import {
+
+/// Which weights become parameters, whose values are given when the module is loaded.
+enum class Binding : uint8_t {
+  None,
+  /// Those of a model with at least kLargeModelBytes of them.
+  IfLarge,
+  All,
+};
+
+/// Above this, storing and checking a copy of the weights costs more than packing them at each start.
+inline constexpr uint64_t kLargeModelBytes = uint64_t{512} << 20;
 
 /// Each folder under import/ has `tensor::Program import_NAME(const Bytes& model, const Options&)` in its import.h.
 struct Options {
@@ -18,6 +32,11 @@ struct Options {
   std::vector<std::pair<std::string, int64_t>> dimensions;
   /// Fixes the whole shape of the input of that name.
   std::vector<std::pair<std::string, std::vector<int64_t>>> shapes;
+  Binding binding = Binding::None;
+  /// Whether the filters of convolutions stay known, as choosing Winograd's algorithm needs.
+  bool keeps_filters = false;
+  /// The weights that will be given, by name, with their values where the host has them.
+  std::map<std::string, std::optional<HostTensor>, std::less<>> given_weights;
   /// If set, is told of each other file that the model is read from, by a path that starts as `path` does.
   std::function<void(const std::string& path, const Bytes& contents)> on_external_file;
 };

@@ -13,7 +13,8 @@ namespace isorun::compiler::ops {
 namespace {
 
 /// The product of each head of `x` with the head of `shared` that serves it, or with its transpose.
-Tensor multiply_heads(Builder& b, const Tensor& x, const Tensor& shared, bool transposed) {
+Tensor multiply_heads(Builder& b, const Tensor& x, const Tensor& shared, bool transposed,
+                      FunctionRef<Expr(const Position&)> is_filled = {}) {
   require_rank(x, 4, "the queries");
   require_rank(shared, 4, "the keys and values");
   const Expr batch = require_equal(b, x.shape[0], shared.shape[0], "the batch sizes");
@@ -24,11 +25,12 @@ Tensor multiply_heads(Builder& b, const Tensor& x, const Tensor& shared, bool tr
   const Expr group = x.shape[1] == heads ? 1 : floor_div(x.shape[1], max(heads, 1));
   b.check(eq(x.shape[1], heads * group), "{} query heads cannot share {} key and value heads", {x.shape[1], heads});
   const Expr& columns = shared.shape[transposed ? 2 : 3];
-  const Tensor sums = b.contract(
-      sum_type(x.type), {batch, heads, group, x.shape[2], columns}, {depth}, [&](const Position& p, const Position& k) {
-        return Exprs{x.at({p[0], p[1] * group + p[2], p[3], k[0]}),
-                     shared.at({p[0], p[1], transposed ? p[4] : k[0], transposed ? k[0] : p[4]})};
-      });
+  const Tensor sums = b.contract(sum_type(x.type), {batch, heads, group, x.shape[2], columns}, {depth},
+                                 [&](const Position& p, const Position& k) {
+                                   const Position place{p[0], p[1], transposed ? p[4] : k[0], transposed ? k[0] : p[4]};
+                                   return Exprs{x.at({p[0], p[1] * group + p[2], p[3], k[0]}),
+                                                shared.at(place, is_filled ? is_filled(place) : boolean(true))};
+                                 });
   return reshape(b, sums, {batch, x.shape[1], x.shape[2], columns});
 }
 
@@ -79,6 +81,17 @@ Tensor extend_cache(Builder& b, const Tensor& past, const Tensor& fresh) {
   return concat(b, {past, fresh}, 2);
 }
 
+Tensor write_cache(Builder& b, const Tensor& cache, const Tensor& fresh, FunctionRef<Expr(const Position&)> start) {
+  const int along = cache.rank() - 2;
+  require_same_type({cache, fresh});
+  require_shape(b, cache, replaced(fresh.shape, along, cache.shape[along]), "the past");
+  return b.scatter(
+      cache, fresh.shape, {}, [](const Expr&, const Expr& update) { return update; },
+      [&](const Position& p, const Position&) {
+        return tensor::Write{0, replaced(p, along, start(p) + p[along]), fresh.at(p)};
+      });
+}
+
 Tensor attention_scores(Builder& b, const Tensor& queries, const Tensor& keys, double scale) {
   require_float(queries, "the queries");
   require_same_type({queries, keys});
@@ -121,9 +134,10 @@ Tensor zero_fully_masked_rows(Builder& b, const Tensor& weights, const Tensor& s
   });
 }
 
-Tensor mix_values(Builder& b, const Tensor& weights, const Tensor& values) {
+Tensor mix_values(Builder& b, const Tensor& weights, const Tensor& values,
+                  FunctionRef<Expr(const Position&)> is_filled) {
   require_float(values, "the values");
-  return convert(b, multiply_heads(b, weights, values, false), values.type);
+  return convert(b, multiply_heads(b, weights, values, false, is_filled), values.type);
 }
 
 Tensor rotate_pairs(Builder& b, const Tensor& x, const Tensor& cosines, const Tensor& sines, bool interleaved) {

@@ -15,6 +15,9 @@ Tensor merge_heads(Builder& b, const Tensor& x);
 /// `past`, which may be undefined, followed by `fresh` along the length.
 Tensor extend_cache(Builder& b, const Tensor& past, const Tensor& fresh);
 
+/// `cache` with `fresh` written over its rows from the one that `start` gives for each sample. They must fit.
+Tensor write_cache(Builder& b, const Tensor& cache, const Tensor& fresh, FunctionRef<Expr(const Position&)> start);
+
 /// The products of queries and keys, times `scale`, or if that is 0 over the root of the head size.
 Tensor attention_scores(Builder& b, const Tensor& queries, const Tensor& keys, double scale);
 
@@ -34,8 +37,10 @@ Tensor attention_weights(Builder& b, const Tensor& scores, const Tensor& sinks =
 /// `weights` with zeros, not NaN, for the queries whose `scores` hide every key.
 Tensor zero_fully_masked_rows(Builder& b, const Tensor& weights, const Tensor& scores);
 
-/// The weighted sums of `values`, in their type.
-Tensor mix_values(Builder& b, const Tensor& weights, const Tensor& values);
+/// The weighted sums of `values`, in their type. Rows for which `is_filled`, if given, does not hold are never read:
+/// the unused ones of a cache may hold anything.
+Tensor mix_values(Builder& b, const Tensor& weights, const Tensor& values,
+                  FunctionRef<Expr(const Position&)> is_filled = {});
 
 /// Turns pairs of elements at the start of each head by angles whose cosines and sines are [batch, length, pairs],
 /// where the batch may be 1. A pair's elements are neighbours if `interleaved`, else `pairs` apart.

@@ -34,6 +34,22 @@ Expr start_of(Builder& b, const PackedList& list, const Expr& place) {
   return min(read_size(b, start.at({})), list.values.shape[0]);
 }
 
+Tensor item_from(Builder& b, const PackedList& list, const Expr& place, const Expr& start) {
+  const int rank = item_rank(list);
+  const Exprs row = b.read_ints(
+      b.map({kMaxItemRank}, [&](const Position& d) { return clamp(list.shapes.at({place, d[0]}), -1, kMaxExtent); }),
+      {-1, kMaxExtent});
+  Shape shape;
+  Expr has_rank = boolean(true);
+  for (int d = 0; d < kMaxItemRank; ++d) {
+    has_rank = has_rank & (d < rank ? ge(row[d], 0) : lt(row[d], 0));
+    if (d < rank) shape.push_back(max(row[d], 0));
+  }
+  b.check(has_rank, "item {} of the list does not have {} dimensions", {place, rank});
+  b.check(le(start + product(shape), list.values.shape[0]), "the list's shapes have more elements than its values");
+  return b.map(shape, [&](const Position& p) { return list.values.at({start + linearize(p, shape)}); });
+}
+
 /// `x` with its rows from `first` up to `end` replaced by `rows`.
 Tensor splice(Builder& b, const Tensor& x, const Expr& first, const Expr& end, const Tensors& rows) {
   Tensors parts{slice_axis(b, x, 0, {0, first})};
@@ -84,20 +100,7 @@ PackedList pack_parts(Builder& b, const Tensor& x, int axis, const Expr& size, b
 }
 
 Tensor item_at(Builder& b, const PackedList& list, const Expr& place) {
-  const int rank = item_rank(list);
-  const Exprs row = b.read_ints(
-      b.map({kMaxItemRank}, [&](const Position& d) { return clamp(list.shapes.at({place, d[0]}), -1, kMaxExtent); }),
-      {-1, kMaxExtent});
-  Shape shape;
-  Expr has_rank = boolean(true);
-  for (int d = 0; d < kMaxItemRank; ++d) {
-    has_rank = has_rank & (d < rank ? ge(row[d], 0) : lt(row[d], 0));
-    if (d < rank) shape.push_back(max(row[d], 0));
-  }
-  b.check(has_rank, "item {} of the list does not have {} dimensions", {place, rank});
-  const Expr start = start_of(b, list, place);
-  b.check(le(start + product(shape), list.values.shape[0]), "the list's shapes have more elements than its values");
-  return b.map(shape, [&](const Position& p) { return list.values.at({start + linearize(p, shape)}); });
+  return item_from(b, list, place, start_of(b, list, place));
 }
 
 PackedList insert_item(Builder& b, const PackedList& list, const Expr& place, const Tensor& item) {
@@ -119,7 +122,7 @@ Tensor concat_items(Builder& b, const PackedList& list, int64_t axis, bool is_ne
   const int along = normalize_axis(axis, first.rank() + (is_new ? 1 : 0));
   if (is_new) return stack_items(b, list, first.shape, along);
   return repeat(b, list.length() - 1, {first}, [&](const Expr& trip, const Tensors& so_far) {
-    return Tensors{concat(b, {so_far[0], item_at(b, list, trip + 1)}, along)};
+    return Tensors{concat(b, {so_far[0], item_from(b, list, trip + 1, so_far[0].elements())}, along)};
   })[0];
 }
 

@@ -7,8 +7,8 @@ namespace isorun::compiler::ops {
 /// The most dimensions that an item of a PackedList may have.
 inline constexpr int kMaxItemRank = 8;
 
-/// A list of tensors whose length and shapes are only known at run time, as two ordinary tensors. Changing it copies
-/// it.
+/// A list of tensors whose length and shapes are only known at run time, as two ordinary tensors. Any change but
+/// appending copies it.
 struct PackedList {
   /// The elements of all items, one item after the other.
   Tensor values;

@@ -32,13 +32,13 @@ ConstantPtr fold(const Function& function, const Node& node) {
   const auto count = product(result.shape).as_int();
   int64_t read = 0;
   for (const ValueId id : uses_of(node)) {
-    if (!function.values[id].constant) return nullptr;
+    if (!function.values[id].constant || function.values[id].constant->is_deep()) return nullptr;
     read += function.values[id].constant->elements();
   }
   if (!count || *count > std::max(2 * read, kSmallConstant)) return nullptr;
   ConstantPtr folded = constant_over(function, map.axes, map.element);
   if (!folded) return nullptr;
-  if (*count > kSmallConstant) return folded;
+  if (*count > kSmallConstant || !folded->is_known()) return folded;
   std::vector<std::byte> bytes(folded->byte_count());
   folded->write_to(bytes);
   return Constant::stored(result.type, Bytes(std::move(bytes)));
@@ -121,7 +121,9 @@ class ViewInliner {
       return source;
     }
     const ConstantPtr& data = function_.values[load.id()].constant;
-    return data && data->elements() == 1 ? predicated(constant_bits(load.type(), data->at(0)), load.predicate()) : load;
+    return data && data->is_known() && data->elements() == 1
+               ? predicated(constant_bits(load.type(), data->at(0)), load.predicate())
+               : load;
   }
 
   Function& function_;

@@ -90,7 +90,7 @@ class Narrower {
     const Expr zero = match_quantized(map.element)->zero_point;
     if (!zero.defined() || zero.kind() != ExprKind::Load || !zero.predicate().is_true()) return map;
     const ConstantPtr& data = function_.values[zero.id()].constant;
-    if (!data || data->elements() == 0 || byte_size(zero.type()) != 1) return map;
+    if (!data || !data->is_known() || data->elements() == 0 || byte_size(zero.type()) != 1) return map;
     const std::vector<std::byte> bytes = bytes_of(*data);
     if (std::ranges::count(bytes, bytes[0]) != std::ssize(bytes)) return map;
     map.element = substitute(map.element, {{zero, constant_bits(zero.type(), data->at(0))}});
@@ -149,7 +149,8 @@ class Narrower {
   bool are_small(const Expr& weights) const {
     if (weights.kind() != ExprKind::Load || weights.type() != DType::I8) return false;
     const auto is_small = [](std::byte weight) { return std::abs(static_cast<int8_t>(weight)) <= kSmallWeight; };
-    return std::ranges::all_of(bytes_of(*function_.values[weights.id()].constant), is_small);
+    const Constant& data = *function_.values[weights.id()].constant;
+    return data.is_known() && std::ranges::all_of(bytes_of(data), is_small);
   }
 
   /// A centred operand in F32, with no detour through I16.

@@ -17,6 +17,14 @@ void merge_branches(Function& function);
 /// been inlined.
 void settle_flags(Function& function);
 
+/// Where a Concat lengthens an input or a loop's value and passes it on, as with a KV cache, makes it a Grow and
+/// Scatters, which append where the tensor lies.
+void append_in_place(Function& function);
+
+/// Gives spare room to the tensors that Grows lengthen, and carries it through Scatters, branches and loops to the
+/// outputs. No other pass may follow.
+void assign_rooms(Function& function);
+
 /// Turns each Concat into Maps that choose between their parts.
 void expand_concats(Function& function);
 

@@ -14,6 +14,7 @@ namespace {
 bool never_raises(const Function& function, const Reduce& reduce) {
   const ConstantPtr codes = constant_over(function, reduce.inner, reduce.values[0]);
   if (!codes) return reduce.values[0].as_int() == kNoFault;
+  if (!codes->is_known()) return false;
   std::vector<int32_t> values(codes->elements());
   codes->write_to(std::as_writable_bytes(std::span(values)));
   return std::ranges::all_of(values, [](int32_t code) { return code == kNoFault; });

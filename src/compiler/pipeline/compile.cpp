@@ -10,6 +10,7 @@
 #include "compiler/emit/llvm/emit.h"
 #include "compiler/emit/spirv/emit.h"
 #include "compiler/host/host_program.h"
+#include "compiler/host/initializers.h"
 #include "compiler/host/print.h"
 #include "compiler/host/tied_weights.h"
 #include "compiler/passes/passes.h"
@@ -50,6 +51,7 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   };
   passes::prune(function);
   done("import");
+  if (optimizes()) passes::append_in_place(function);
   passes::expand_concats(function);
   if (!optimizes()) return function;
   passes::merge_branches(function);
@@ -83,6 +85,8 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   passes::split_long_reductions(function, target.has_workgroups() ? 1 << 15 : 1 << 18);
   passes::prune(function);
   done("inlining single uses");
+  passes::assign_rooms(function);
+  done("assigning rooms");
   tensor::verify(function);
   return function;
 }
@@ -143,6 +147,7 @@ module::Executable compile_for(const tensor::Program& program, const Target& tar
     if (optimizes() && !target.has_workgroups()) share_tied_weights(function, steps, kernels);
     executable.functions.push_back(write_host_program(function, steps, kernels, weights));
   }
+  executable.initializers = write_initializers(program.parameters, kernels, weights);
   dumper.write("fusion.txt", refusals);
   dumper.write("groups.txt", groups);
   executable.code = emit_kernels(kernels.kernels(), target, options, dumper);
@@ -168,6 +173,10 @@ module::Module compile(const tensor::Program& program, const std::vector<Target>
                                                        .initial = weights.add(variable.initial.constant),
                                                        .is_seed = variable.is_seed});
     for (const Expr& size : variable.initial.shape) stored.shape.push_back(*size.as_int());
+  }
+  for (const tensor::Parameter& parameter : program.parameters) {
+    const std::string digest = parameter.is_built_in ? to_string(hash_bytes(parameter.value.span())) : "";
+    module.parameters.push_back({parameter.name, parameter.type, parameter.shape, digest, parameter.value});
   }
   for (const tensor::Origin& origin : program.origins) module.origins.push_back({origin.name, origin.op_type});
   return module;

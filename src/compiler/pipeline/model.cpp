@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/os/program.h"
 #include "compiler/cache/module_cache.h"
+#include "compiler/import/onnx/import.h"
 #include "compiler/ir/tensor/builder.h"
 #include "compiler/pipeline/compile.h"
 #include "compiler/pipeline/model_format.h"
@@ -14,12 +15,10 @@
 namespace isorun::compiler {
 namespace {
 
-/// Covers all that decides a compiled module but its external data. The path counts, since messages quote it and
-/// external data is found by it.
-Hash cache_key(const Hash& build, const Bytes& model, const std::vector<Target>& targets, const ModelOptions& options) {
-  Hash key = combine(build, module::checksum(model));
+/// Covers all that decides a compiled module but the model.
+Hash settings_key(const Hash& build, const std::vector<Target>& targets, const ModelOptions& options) {
+  Hash key = build;
   const auto add = [&](std::string_view text) { key = combine(key, hash_text(text)); };
-  add(options.import.path);
   add(format("precision {}", static_cast<int>(options.compiler.precision)));
   add(format("optimizes {}", optimizes()));
   for (const auto& [name, size] : options.import.dimensions) add(format("dimension {} {}", size, name));
@@ -32,26 +31,73 @@ Hash cache_key(const Hash& build, const Bytes& model, const std::vector<Target>&
   return key;
 }
 
-module::Module compile_through_cache(const Hash& key, const Bytes& model, const std::vector<Target>& targets,
-                                     ModelOptions options) {
-  const cache::ModuleCache cache(options.cache_folder, cache::default_capacity(), options.compiler.threads);
-  if (std::optional<module::Module> found = cache.find(key)) return std::move(*found);
+class CachedCompile {
+ public:
+  CachedCompile(const Hash& build, const Bytes& model, const std::vector<Target>& targets, const ModelOptions& options)
+      : model_(model),
+        targets_(targets),
+        options_(options),
+        settings_(settings_key(build, targets, options)),
+        cache_(options.cache_folder, cache::default_capacity(), options.compiler.threads) {}
 
-  std::vector<cache::Dependency> dependencies;
-  options.import.on_external_file = [&, told = options.import.on_external_file](const std::string& path,
-                                                                                const Bytes& contents) {
-    if (told) told(path, contents);
-    dependencies.push_back({path, module::checksum(contents)});
-  };
-  module::Module compiled = compile_model(model, targets, options);
-  try {
-    // The stored copy's weights are pages of a file, which the system can share and reclaim.
-    return cache.store(key, compiled, dependencies);
-  } catch (const UserError& error) {
-    if (options.warn) options.warn(format("the compiled model is not cached: {}", error.what()));
-    return compiled;
+  module::Module load() {
+    // Most models hold their weights, and are found with no need to parse them.
+    const bool tries_whole_first =
+        options_.import.binding != import::Binding::All && model_.size() < import::kLargeModelBytes;
+    std::optional<module::Module> found = tries_whole_first ? cache_.find(whole_key()) : std::nullopt;
+    if (found) return std::move(*found);
+    if (const auto outline = is_onnx(model_) ? import::outline_onnx(model_, options_.import) : std::nullopt)
+      return load_outlined(*outline);
+    if (!tries_whole_first) found = cache_.find(whole_key());
+    return found ? std::move(*found) : compile_whole();
   }
-}
+
+ private:
+  /// The path counts, since external data is found by it.
+  const Hash& whole_key() {
+    if (!whole_key_)
+      whole_key_ = combine(combine(settings_, module::checksum(model_)), hash_text(options_.import.path));
+    return *whole_key_;
+  }
+
+  module::Module compile_whole() {
+    std::vector<cache::Dependency> dependencies;
+    ModelOptions options = options_;
+    options.import.on_external_file = [&](const std::string& path, const Bytes& contents) {
+      if (options_.import.on_external_file) options_.import.on_external_file(path, contents);
+      dependencies.push_back({path, module::checksum(contents)});
+    };
+    module::Module compiled = compile_model(model_, targets_, options);
+    return store(whole_key(), std::move(compiled), dependencies);
+  }
+
+  module::Module load_outlined(const import::Outline& outline) {
+    const Hash key = combine(settings_, outline.hash);
+    std::optional<module::Module> module = cache_.find(key);
+    if (!module) module = store(key, compile_model(model_, targets_, options_), {});
+    ISORUN_ASSERT(module->parameters.size() == outline.parameters.size());
+    for (size_t i = 0; i < outline.parameters.size(); ++i) module->parameters[i].value = outline.parameters[i].value;
+    return std::move(*module);
+  }
+
+  module::Module store(const Hash& key, module::Module compiled,
+                       std::span<const cache::Dependency> dependencies) const {
+    try {
+      // The stored copy's weights are pages of a file, which the system can share and reclaim.
+      return cache_.store(key, compiled, dependencies);
+    } catch (const UserError& error) {
+      if (options_.warn) options_.warn(format("the compiled model is not cached: {}", error.what()));
+      return compiled;
+    }
+  }
+
+  const Bytes& model_;
+  const std::vector<Target>& targets_;
+  const ModelOptions& options_;
+  Hash settings_;
+  cache::ModuleCache cache_;
+  std::optional<Hash> whole_key_;
+};
 
 }  // namespace
 
@@ -69,13 +115,18 @@ module::Module compile_model(const Bytes& model, const std::vector<Target>& targ
   }
 }
 
-module::Module load_model(const Bytes& file, const std::vector<Target>& targets, const ModelOptions& options) {
-  if (module::is_module_file(file)) return module::read_module(file, options.import.path, options.compiler.threads);
+module::Module load_model(const Bytes& file, const std::vector<Target>& targets, const ModelOptions& given) {
+  if (module::is_module_file(file)) return module::read_module(file, given.import.path, given.compiler.threads);
+  ModelOptions options = given;
+  if (options.import.binding == import::Binding::None) {
+    options.import.binding = import::Binding::IfLarge;
+    options.import.keeps_filters = std::ranges::count(targets, DeviceKind::Cpu, &Target::kind) != 0;
+  }
   const std::span<const std::byte> build = os::build_id();
   if (build.empty() || options.cache_folder.empty() || !options.compiler.dump_folder.empty()) {
     return compile_model(file, targets, options);
   }
-  return compile_through_cache(cache_key(hash_bytes(build), file, targets, options), file, targets, options);
+  return CachedCompile(hash_bytes(build), file, targets, options).load();
 }
 
 module::Module compile_squares(int64_t elements, const Target& target) {

@@ -10,7 +10,8 @@ namespace isorun::compiler {
 module::Module compile_model(const Bytes& model, const std::vector<Target>& targets, const ModelOptions& options);
 
 /// The module in `file` if that is a module file, else the model in it compiled for `targets`, through the cache.
-/// For a file on disk, pass map_file(options.import.path).
+/// A large model's weights are bound at load, from the values in Module::parameters. For a file on disk, pass
+/// map_file(options.import.path).
 module::Module load_model(const Bytes& file, const std::vector<Target>& targets, const ModelOptions& options);
 
 /// A module that squares its input "x" of `elements` F32, for a test of a device.

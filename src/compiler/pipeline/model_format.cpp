@@ -31,12 +31,25 @@ std::string_view recognise_other(std::string_view start) {
   return contains("HloModule") ? "it is XLA's HLO; print the model as StableHLO" : "it is a text file";
 }
 
+std::string_view start_of(const Bytes& model) {
+  return {reinterpret_cast<const char*>(model.data()), std::min<size_t>(model.size(), 1024)};
+}
+
+bool is_litert(std::string_view start) { return start.size() >= 8 && start.substr(4, 4) == "TFL3"; }
+
 }  // namespace
 
+bool is_onnx(const Bytes& model) {
+  return !is_litert(start_of(model)) && !import::is_mlir_text(model) && recognise_other(start_of(model)).empty();
+}
+
 tensor::Program import_model(const Bytes& model, const import::Options& options) {
-  const std::string_view start(reinterpret_cast<const char*>(model.data()), std::min<size_t>(model.size(), 1024));
-  if (start.size() >= 8 && start.substr(4, 4) == "TFL3") return import::import_litert(model, options);
-  if (import::is_mlir_text(model)) return import::import_stablehlo(model, options);
+  const std::string_view start = start_of(model);
+  if (is_litert(start) || import::is_mlir_text(model)) {
+    if (options.binding == import::Binding::All)
+      user_error("{}: only the weights of an ONNX model can be given at load", options.path);
+    return is_litert(start) ? import::import_litert(model, options) : import::import_stablehlo(model, options);
+  }
   if (const std::string_view other = recognise_other(start); !other.empty()) {
     user_error("{}: not an ONNX, LiteRT or StableHLO model, or an isorun module: {}", options.path, other);
   }

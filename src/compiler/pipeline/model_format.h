@@ -10,4 +10,7 @@ namespace isorun::compiler {
 /// says what it is instead.
 tensor::Program import_model(const Bytes& model, const import::Options& options);
 
+/// Whether `import_model` would take it for ONNX.
+bool is_onnx(const Bytes& model);
+
 }  // namespace isorun::compiler

@@ -30,6 +30,13 @@ class Message {
     return {view.data(), view.size()};
   }
 
+  /// The present field's value as it is encoded, whatever its type.
+  std::string_view raw() {
+    const char* start = reader_.data().data();
+    take(reader_.wire_type()).skip();
+    return {start, reader_.data().data()};
+  }
+
   // Repeated fields may be packed or not.
 
   void append_to(std::vector<int64_t>& list) {

@@ -24,6 +24,10 @@ HostOpInfo describe(const HostInstruction& instruction) {
     case HostOp::Read: return {"read", "rbr"};
     case HostOp::HostCall: return {"host_call", "h"};
     case HostOp::Flag: return {"flag", "bfm"};
+    case HostOp::Grow: return {"grow", "rbbrrr"};
+    case HostOp::MoveVariable: return {"move_variable", "bv"};
+    case HostOp::StoreWords: return {"store_words", "b"};
+    case HostOp::Coarsen: return {"coarsen", "rr"};
   }
   user_error("host operation {} is unknown", static_cast<int>(instruction.op));
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "base/bytes.h"
 #include "base/hash.h"
 #include "base/scalar.h"
@@ -28,7 +29,7 @@ enum class HostOp : uint8_t {
   Share,     ///< b[a0] = b[a1].
   Release,   ///< b[a0] = nothing.
   /// b[a0] = the contents of b[a1] in memory that may be written, and b[a1] = nothing. This copies unless b[a1] was
-  /// the only reference to memory from Allocate.
+  /// the only reference to memory from Allocate or from a donated input.
   Take,
   ReadVariable,   ///< b[a0] = variable a1.
   WriteVariable,  ///< Variable a0 = b[a1]. Memory that belongs to the caller is copied.
@@ -39,6 +40,13 @@ enum class HostOp : uint8_t {
   /// b[a0] = fault flag number a1 (base/fault_flag.h). If it has been raised when the host next waits for the queue, a
   /// UserError with messages[a2]. Each "{}" shows the flag's value, and then the next of r[a3], r[a4], ...
   Flag,
+
+  /// If r[a4] is nonzero and b[a2] is the only reference to memory that may be written, b[a1] = b[a2] and r[a0] = 0.
+  /// Otherwise b[a1] = r[a3] new bytes and r[a0] = 1. r[a5] says whether those are state that later runs will grow.
+  Grow,
+  MoveVariable,  ///< b[a0] = variable a1, which is then nothing until it is written.
+  StoreWords,    ///< b[a0] = new memory with the low 32 bits of r[a1], r[a2], ...
+  Coarsen,       ///< r[a0] = r[a1] rounded up by less than a quarter, to a number with three significant bits.
 };
 
 struct HostInstruction {
@@ -76,7 +84,18 @@ struct Dimension {
   int32_t scalar = -1;
 };
 
-/// An input or output: dense and row-major.
+/// How an input or output keeps spare room along one axis, as a KV cache does. Its elements lie as in a dense tensor
+/// whose `axis` is as long as the capacity, and the spare ones are zeros.
+struct Growth {
+  /// -1 for a port that is always dense.
+  int32_t axis = -1;
+  /// The scalar register that receives an input's capacity, or holds an output's.
+  int32_t capacity = -1;
+  /// Of an input: the scalar register that receives whether what grows from it should get spare room.
+  int32_t wants_room = -1;
+};
+
+/// An input or output: row-major.
 struct Port {
   std::string name;
   DType type = DType::F32;
@@ -89,6 +108,7 @@ struct Port {
   std::vector<int64_t> default_shape;
   /// Whether it holds strings, whose bytes lie along its last dimension. See base/text.h.
   bool is_text = false;
+  Growth growth;
 };
 
 /// A call of a function that the program around the runtime supplies, on copies of tensors in host memory.
@@ -148,12 +168,21 @@ struct Code {
   std::vector<KernelInfo> kernels;
 };
 
+/// Computes a weight when the module is loaded. The function's inputs are the parameters of those names, its sizes are
+/// fixed, and its one output is the weight.
+struct Initializer {
+  /// A place in Module::weights.
+  int32_t weight = 0;
+  Function function;
+};
+
 /// A model compiled for one target. Functions of one name are specializations of one entry point: a run takes the first
 /// that has every input given, with sizes that fit, and whose guard holds. The last is the most general.
 struct Executable {
   Target target;
   Code code;
   std::vector<Function> functions;
+  std::vector<Initializer> initializers;
 };
 
 /// A block of constant data, shared by all executables that use it.
@@ -164,6 +193,25 @@ struct Weight {
   Bytes bytes;
   /// Set in a module fresh from the compiler: writes the `size` bytes. Any thread may call it.
   std::function<void(std::span<std::byte>)> produce;
+
+  enum class Source : uint8_t {
+    Embedded,   ///< `bytes` or `produce`.
+    Parameter,  ///< Module::parameters[parameter], as it is.
+    Computed,   ///< An Initializer of each executable that uses it.
+  };
+  Source source = Source::Embedded;
+  int32_t parameter = -1;
+};
+
+/// A tensor that the module names and does not hold. It is given when the module is loaded.
+struct Parameter {
+  std::string name;
+  DType type = DType::F32;
+  std::vector<int64_t> shape;
+  /// "", or hash_bytes of a value that the compiler has built in. That need not be given, and no other may be.
+  std::string digest;
+  /// Its value in the model that the module came from, while that is at hand. No file stores it.
+  std::optional<Bytes> value;
 };
 
 /// State that lasts between the runs of a session.
@@ -190,6 +238,7 @@ struct Module {
   std::vector<Variable> variables;
   std::vector<Origin> origins;
   std::vector<std::pair<std::string, std::string>> metadata;
+  std::vector<Parameter> parameters;
   /// If set, throws a UserError once the file that the weights and code lie in has been overwritten.
   std::function<void()> require_intact;
 };

@@ -39,8 +39,15 @@ class Decoder {
     std::vector<Weight> weights(places.size());
     parallel_for(weights.size(), file_.size() < kParallelBytes ? 1 : threads,
                  [&](size_t index) { weights[index] = decode(places[index]); });
-    return {decode_all<Executable>(stored.executables()), std::move(weights), decode_all<Variable>(stored.variables()),
-            decode_all<Origin>(stored.origins()), decode_all<std::pair<std::string, std::string>>(stored.metadata())};
+    if (stored.late_weights() != nullptr) {
+      for (const schema::LateWeight* late : *stored.late_weights()) decode_into(weights, *late);
+    }
+    return {.executables = decode_all<Executable>(stored.executables()),
+            .weights = std::move(weights),
+            .variables = decode_all<Variable>(stored.variables()),
+            .origins = decode_all<Origin>(stored.origins()),
+            .metadata = decode_all<std::pair<std::string, std::string>>(stored.metadata()),
+            .parameters = decode_all<Parameter>(stored.parameters())};
   }
 
  private:
@@ -66,6 +73,23 @@ class Decoder {
   Weight decode(const schema::Weight& weight) const {
     const Bytes bytes = decode(weight.blob());
     return {{weight.key_low(), weight.key_high()}, bytes.size(), bytes};
+  }
+
+  static void decode_into(std::vector<Weight>& weights, const schema::LateWeight& late) {
+    if (late.weight() < 0 || late.weight() >= std::ssize(weights))
+      user_error("weight {} is out of range", late.weight());
+    Weight& weight = weights[late.weight()];
+    weight.size = static_cast<size_t>(late.size());
+    weight.source = late.parameter() < 0 ? Weight::Source::Computed : Weight::Source::Parameter;
+    weight.parameter = late.parameter();
+  }
+
+  static Parameter decode(const schema::Parameter& parameter) {
+    return {parameter.name()->str(), DType{parameter.type()}, numbers(parameter.shape()), parameter.digest()->str()};
+  }
+
+  static Growth decode(const schema::Growth* growth) {
+    return growth == nullptr ? Growth{} : Growth{growth->axis(), growth->capacity(), growth->wants_room()};
   }
 
   static Variable decode(const schema::Variable& variable) {
@@ -101,7 +125,7 @@ class Decoder {
   Port decode(const schema::Port& port) const {
     return {port.name()->str(), DType{port.type()},    decode_all<Dimension>(port.shape()),
             port.buffer(),      port.default_weight(), numbers(port.default_shape()),
-            port.is_text()};
+            port.is_text(),     decode(port.growth())};
   }
 
   HostCall decode(const schema::HostCall& call) const {
@@ -128,6 +152,10 @@ class Decoder {
             .host_calls = decode_all<HostCall>(function.host_calls())};
   }
 
+  Initializer decode(const schema::Initializer& initializer) const {
+    return {initializer.weight(), decode(*initializer.function())};
+  }
+
   Target decode(const schema::Target& stored) const {
     Target target = {DeviceKind{stored.kind()}, stored.name()->str(), stored.architecture()->str(),
                      decode_all<std::string>(stored.features()), DType{stored.index_type()}};
@@ -142,12 +170,14 @@ class Decoder {
   Executable decode(const schema::Executable& executable) const {
     return {decode(*executable.target()),
             {decode_all<Bytes>(executable.images()), decode_all<KernelInfo>(executable.kernels())},
-            decode_all<Function>(executable.functions())};
+            decode_all<Function>(executable.functions()),
+            decode_all<Initializer>(executable.initializers())};
   }
 
   template <typename Item, typename Stored>
   std::vector<Item> decode_all(const flatbuffers::Vector<Stored>* stored) const {
     std::vector<Item> items;
+    if (stored == nullptr) return items;
     items.reserve(stored->size());
     if constexpr (std::is_same_v<Stored, const schema::Blob*>) {
       for (const schema::Blob& blob : aligned_copy<schema::Blob>(stored)) items.push_back(decode(blob));

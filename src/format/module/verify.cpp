@@ -30,7 +30,10 @@ class FunctionVerifier {
   void run() const {
     require_index(function_.buffer_count, kMaxBufferRegisters, "buffer count");
     require_scalar(function_.applies);
-    for (const Port& port : function_.inputs) check(port);
+    for (const Port& port : function_.inputs) {
+      check(port);
+      if (port.growth.axis >= 0) require_scalar(port.growth.wants_room);
+    }
     for (const Port& port : function_.outputs) check(port);
     for (const Launch& launch : function_.launches) check(launch);
     for (const HostCall& call : function_.host_calls) check(call);
@@ -53,6 +56,10 @@ class FunctionVerifier {
       if (dimension.size < 0) require_scalar(dimension.scalar);
     }
     if (port.default_weight >= 0) require_weight(module_, port.default_weight, port.type, port.default_shape);
+    if (port.growth.axis >= 0) {
+      require_index(port.growth.axis, port.shape.size(), "growing axis");
+      require_scalar(port.growth.capacity);
+    }
   }
 
   void check(const Launch& launch) const {
@@ -103,10 +110,22 @@ class FunctionVerifier {
   const Function& function_;
 };
 
+void verify_parameters(const Module& module) {
+  for (const Parameter& parameter : module.parameters) require_type(parameter.type);
+  for (const Weight& weight : module.weights) {
+    if (weight.source != Weight::Source::Parameter) continue;
+    require_index(weight.parameter, module.parameters.size(), "parameter");
+    const Parameter& parameter = module.parameters[weight.parameter];
+    if (tensor_bytes(parameter.type, parameter.shape) != weight.size || !parameter.digest.empty())
+      user_error("a weight does not fit its parameter");
+  }
+}
+
 }  // namespace
 
 void verify(const Module& module) {
   if (module.executables.empty()) user_error("there is no code");
+  verify_parameters(module);
   for (const Variable& variable : module.variables) {
     require_type(variable.type);
     require_weight(module, variable.initial, variable.type, variable.shape);
@@ -125,6 +144,13 @@ void verify(const Module& module) {
       }
     }
     for (const Function& function : executable.functions) FunctionVerifier(module, executable.code, function).run();
+    for (const auto& [weight, function] : executable.initializers) {
+      require_index(weight, module.weights.size(), "weight");
+      if (module.weights[weight].source != Weight::Source::Computed || function.outputs.size() != 1) {
+        user_error("an initializer does not compute one weight");
+      }
+      FunctionVerifier(module, executable.code, function).run();
+    }
   }
 }
 

@@ -40,10 +40,12 @@ class BlobWriter {
   uint64_t end_ = sizeof(FileHeader);
 };
 
+size_t stored_size(const Weight& weight) { return weight.source == Weight::Source::Embedded ? weight.size : 0; }
+
 std::vector<schema::Weight> write_weights(const std::vector<Weight>& weights, BlobWriter& blobs, int threads,
                                           FunctionRef<void(size_t, size_t)> progress) {
   std::vector<uint64_t> offsets;
-  for (const Weight& weight : weights) offsets.push_back(blobs.reserve(weight.size));
+  for (const Weight& weight : weights) offsets.push_back(blobs.reserve(stored_size(weight)));
   std::vector<schema::Weight> written(weights.size());
   std::mutex progress_mutex;
   size_t done = 0;
@@ -55,7 +57,7 @@ std::vector<schema::Weight> write_weights(const std::vector<Weight>& weights, Bl
       weight.produce(fresh.writable);
       bytes = fresh.bytes;
     }
-    ISORUN_ASSERT(bytes.size() == weight.size);
+    ISORUN_ASSERT(bytes.size() == stored_size(weight));
     written[index] = {blobs.write(offsets[index], bytes), weight.key.low, weight.key.high};
     const std::lock_guard lock(progress_mutex);
     if (progress) progress(++done, weights.size());
@@ -75,7 +77,15 @@ class Encoder {
     const auto variables = encode_all<schema::Variable>(module.variables);
     const auto origins = encode_all<schema::Origin>(module.origins);
     const auto metadata = encode_all<schema::Note>(module.metadata);
-    out_.Finish(schema::CreateModule(out_, executables, weights, variables, origins, metadata));
+    const auto parameters = encode_all<schema::Parameter>(module.parameters);
+    std::vector<Offset<schema::LateWeight>> late;
+    for (int32_t i = 0; i < std::ssize(module.weights); ++i) {
+      const Weight& weight = module.weights[i];
+      if (weight.source != Weight::Source::Embedded)
+        late.push_back(schema::CreateLateWeight(out_, i, weight.size, weight.parameter));
+    }
+    out_.Finish(schema::CreateModule(out_, executables, weights, variables, origins, metadata, parameters,
+                                     out_.CreateVector(late)));
     return std::as_bytes(std::span(out_.GetBufferPointer(), out_.GetSize()));
   }
 
@@ -101,6 +111,12 @@ class Encoder {
                                         variable.initial, variable.is_seed);
   }
 
+  Offset<schema::Parameter> encode(const Parameter& parameter) {
+    const auto name = encode(parameter.name);
+    const auto digest = encode(parameter.digest);
+    return schema::CreateParameter(out_, name, number(parameter.type), out_.CreateVector(parameter.shape), digest);
+  }
+
   Offset<schema::Kernel> encode(const KernelInfo& kernel) {
     const std::vector<uint8_t> writes(kernel.writes.begin(), kernel.writes.end());
     return schema::CreateKernelDirect(out_, kernel.name.c_str(), kernel.image, kernel.threads, kernel.shared_bytes,
@@ -124,8 +140,10 @@ class Encoder {
   Offset<schema::Port> encode(const Port& port) {
     const auto name = encode(port.name);
     const auto shape = encode_all<schema::Dimension>(port.shape);
+    const schema::Growth growth(port.growth.axis, port.growth.capacity, port.growth.wants_room);
     return schema::CreatePort(out_, name, number(port.type), shape, port.buffer, port.default_weight,
-                              out_.CreateVector(port.default_shape), port.is_text);
+                              out_.CreateVector(port.default_shape), port.is_text,
+                              port.growth.axis < 0 ? nullptr : &growth);
   }
 
   Offset<schema::HostCall> encode(const HostCall& call) {
@@ -152,6 +170,10 @@ class Encoder {
                                   body, launches, messages, function.arena_bytes, host_calls);
   }
 
+  Offset<schema::Initializer> encode(const Initializer& initializer) {
+    return schema::CreateInitializer(out_, initializer.weight, encode(initializer.function));
+  }
+
   Offset<schema::Target> encode(const Target& target) {
     std::vector<Offset<schema::Limit>> limits;
     for_each_limit(target, [&](const char* name, int64_t value) {
@@ -171,7 +193,8 @@ class Encoder {
     const auto target = encode(executable.target);
     const auto kernels = encode_all<schema::Kernel>(executable.code.kernels);
     const auto functions = encode_all<schema::Function>(executable.functions);
-    return schema::CreateExecutable(out_, target, out_.CreateVectorOfStructs(images), kernels, functions);
+    const auto initializers = encode_all<schema::Initializer>(executable.initializers);
+    return schema::CreateExecutable(out_, target, out_.CreateVectorOfStructs(images), kernels, functions, initializers);
   }
 
   template <typename Table, typename Item>

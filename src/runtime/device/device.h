@@ -5,14 +5,27 @@
 #include <string>
 #include <vector>
 
+#include <mutex>
+#include "base/error.h"
 #include "format/module/module.h"
 #include "format/target/target.h"
 
 /// What a driver implements. Every failure is a DeviceError.
 namespace isorun::runtime {
 
+/// A point in the work that a GPU has been given. Any thread may use it.
+class Fence {
+ public:
+  virtual ~Fence() = default;
+  virtual bool has_passed() const = 0;
+  virtual void wait() const = 0;
+};
+
+/// A stream of the caller's, as the driver's API names it; 0 for none.
+using StreamHandle = uintptr_t;
+
 /// A block of device memory, aligned to 64 bytes at least. It keeps alive what it needs of its device.
-class Memory {
+class Memory : public std::enable_shared_from_this<Memory> {
  public:
   virtual ~Memory() = default;
 
@@ -22,6 +35,17 @@ class Memory {
   /// Set if the host reads and writes it directly and at full speed, whenever no queue is using it.
   std::byte* host() const { return host_; }
 
+  /// Null, or a fence before which other libraries' work may still use it.
+  std::shared_ptr<const Fence> foreign_work() const {
+    const std::lock_guard lock(mutex_);
+    return foreign_work_;
+  }
+
+  void set_foreign_work(std::shared_ptr<const Fence> fence) {
+    const std::lock_guard lock(mutex_);
+    foreign_work_ = std::move(fence);
+  }
+
  protected:
   Memory(uint64_t address, size_t size, std::byte* host) : address_(address), size_(size), host_(host) {}
 
@@ -29,6 +53,8 @@ class Memory {
   uint64_t address_;
   size_t size_;
   std::byte* host_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Fence> foreign_work_;
 };
 
 struct Range {
@@ -59,7 +85,7 @@ struct Batch {
   bool operator==(const Batch&) const = default;
 };
 
-/// Loaded code and the stream of work that runs it, for one thread at a time. Operations take effect as if in order;
+/// A stream of work that runs a Program, for one thread at a time. Operations take effect as if in order;
 /// launches whose ranges do not conflict may overlap. Memory must outlive the work that uses it.
 class Queue {
  public:
@@ -79,6 +105,24 @@ class Queue {
   virtual void download(const Range& source, std::span<std::byte> destination) = 0;
   virtual void copy(const Range& source, const Range& destination) = 0;
   virtual void wait() = 0;
+
+  // A driver that has no streams of the caller's needs none of these.
+
+  /// Later operations go to `stream`, or for 0 to the queue's own. They still follow all earlier ones.
+  virtual void use_stream(StreamHandle stream) {
+    if (stream != 0) user_error("only the cuda device takes a stream");
+  }
+  /// Leaves the caller's stream, and gives a fence after the operations so far. `use_stream` comes next.
+  virtual std::shared_ptr<const Fence> mark() { return nullptr; }
+  /// Later operations follow `fence`, which is of this device.
+  virtual void wait_for(const Fence& fence) { fence.wait(); }
+};
+
+/// Code that is loaded on a device. Any thread may use it, and it outlives its queues.
+class Program {
+ public:
+  virtual ~Program() = default;
+  virtual std::unique_ptr<Queue> create_queue() = 0;
 };
 
 struct DeviceInfo {
@@ -107,8 +151,10 @@ class Device {
   /// The host's own bytes as device memory, without a copy, or null if this device cannot use them so. They are aligned
   /// to 64 bytes, and the caller keeps them alive.
   virtual std::shared_ptr<Memory> borrow(std::span<const std::byte> bytes) = 0;
-  /// `code` was compiled for `target`, whose features this device has; both outlive the queue.
-  virtual std::unique_ptr<Queue> load(const module::Code& code, const Target& target) = 0;
+  /// `code` was compiled for `target`, whose features this device has; both outlive the program, as the device does.
+  virtual std::unique_ptr<Program> load(const module::Code& code, const Target& target) = 0;
+  /// Where freeing memory would wait for the device, it is put off. This does it now.
+  virtual void finish_freeing() {}
 };
 
 struct DeviceOptions {

@@ -135,4 +135,30 @@ std::vector<std::vector<int32_t>> direct_predecessors(const Batch& batch, const 
   return predecessors;
 }
 
+bool have_same_hazards(std::span<const Range> before, std::span<const Range> after) {
+  constexpr size_t kMostChanges = 16;
+  struct Change {
+    const Memory* from;
+    const Memory* to;
+    bool is_resized = false;
+  };
+  std::vector<Change> changes;
+  for (size_t i = 0; i < before.size(); ++i) {
+    if (before[i] == after[i]) continue;
+    if (before[i].offset != after[i].offset || before[i].size == 0 || after[i].size == 0) return false;
+    auto change = std::ranges::find(changes, before[i].memory, &Change::from);
+    if (change == changes.end()) change = changes.insert(change, {before[i].memory, after[i].memory});
+    change->is_resized |= before[i].size != after[i].size;
+    if (changes.size() > kMostChanges) return false;
+  }
+  for (const Change& change : changes) {
+    for (size_t i = 0; i < before.size(); ++i) {
+      const bool is_changed = before[i].memory == change.from;
+      if (is_changed != (after[i].memory == change.to) || (is_changed && change.is_resized && before[i].offset != 0))
+        return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace isorun::runtime

@@ -6,6 +6,7 @@
 #include "base/host_tensor.h"
 #include "base/stopwatch.h"
 #include "base/units.h"
+#include "runtime/device/host_limits.h"
 
 namespace isorun::runtime {
 namespace {
@@ -34,7 +35,7 @@ class OwnedMemory final : public BorrowedMemory {
 
 HostDevice::HostDevice(DeviceInfo info, const DeviceOptions& options)
     : info_(std::move(info)),
-      pool_(std::make_shared<ThreadPool>(options.threads)),
+      threads_(options.threads > 0 ? options.threads : available_cpus()),
       allocated_bytes_(std::make_shared<std::atomic<size_t>>(0)) {
   if (info_.memory_bytes == 0) info_.memory_bytes = available_memory();
 }
@@ -53,6 +54,7 @@ std::shared_ptr<Memory> HostDevice::borrow(std::span<const std::byte> bytes) {
 }
 
 void HostQueue::submit(const Batch& batch) {
+  const ThreadPool::Caller caller(pool_);
   for (const Dispatch& dispatch : batch.dispatches) run(batch, dispatch);
 }
 

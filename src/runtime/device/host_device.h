@@ -19,18 +19,20 @@ class HostDevice : public Device {
   std::shared_ptr<Memory> allocate(size_t bytes) override;
   std::shared_ptr<Memory> borrow(std::span<const std::byte> bytes) override;
 
-  /// Shared by the device's queues.
-  const std::shared_ptr<ThreadPool>& pool() const { return pool_; }
+  /// How many threads each of its queues may use.
+  int threads() const { return threads_; }
 
  private:
   DeviceInfo info_;
-  std::shared_ptr<ThreadPool> pool_;
+  int threads_;
   std::shared_ptr<std::atomic<size_t>> allocated_bytes_;
 };
 
 /// A queue whose work is done when each call returns. A driver adds `run`.
 class HostQueue : public Queue {
  public:
+  explicit HostQueue(int threads) : pool_(threads) {}
+
   void submit(const Batch& batch) override;
   std::vector<double> profile(const Batch& batch) override;
 
@@ -42,6 +44,8 @@ class HostQueue : public Queue {
  protected:
   /// Runs one of `batch.dispatches` to its end.
   virtual void run(const Batch& batch, const Dispatch& dispatch) = 0;
+
+  ThreadPool pool_;
 };
 
 /// Where a range of a HostDevice's memory starts; null if it has no memory.

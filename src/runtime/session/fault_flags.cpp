@@ -28,7 +28,7 @@ std::string fill_in(std::string message, std::span<const std::string> values) {
   return message;
 }
 
-FaultFlags::FaultFlags(const module::Executable& executable, Device& device, Queue& queue) : queue_(queue) {
+FaultFlags::FaultFlags(const module::Executable& executable, Device& device, Queue& queue) {
   for (const module::Function& function : executable.functions) {
     for (const module::HostInstruction& instruction : function.body) {
       if (instruction.op == module::HostOp::Flag) flags_.resize(std::max<size_t>(flags_.size(), instruction.a[1] + 1));
@@ -36,7 +36,7 @@ FaultFlags::FaultFlags(const module::Executable& executable, Device& device, Que
   }
   if (flags_.empty()) return;
   memory_ = device.allocate_mapped(flags_.size() * kFlagBytes);
-  lower_all();
+  lower_all(&queue);
 }
 
 Buffer FaultFlags::watch(int32_t number, const std::string& message, std::span<const int64_t> shown) {
@@ -47,10 +47,10 @@ Buffer FaultFlags::watch(int32_t number, const std::string& message, std::span<c
   return {memory_, number * kFlagBytes, sizeof(int32_t), Buffer::Owner::Session};
 }
 
-void FaultFlags::check() {
-  if (watched_.empty()) return;
+std::optional<std::string> FaultFlags::find_fault(Queue* queue) {
+  if (watched_.empty()) return std::nullopt;
   std::vector<std::byte> copy(memory_->host() == nullptr ? memory_->size() : 0);
-  if (!copy.empty()) queue_.download({memory_.get(), 0, copy.size()}, copy);
+  if (!copy.empty()) queue->download({memory_.get(), 0, copy.size()}, copy);
   const std::byte* start = copy.empty() ? memory_->host() : copy.data();
   for (const int32_t number : watched_) {
     int32_t value = 0;
@@ -58,12 +58,13 @@ void FaultFlags::check() {
     if (value == kNoFault) continue;
     std::vector<std::string> values = {culprit_text(value)};
     for (const int64_t shown : flags_[number].shown) values.push_back(std::to_string(shown));
-    throw UserError(fill_in(*flags_[number].message, values));
+    return fill_in(*flags_[number].message, values);
   }
   stop_watching();
+  return std::nullopt;
 }
 
-void FaultFlags::lower_all() {
+void FaultFlags::lower_all(Queue* queue) {
   stop_watching();
   if (memory_ == nullptr) return;
   const std::vector<int32_t> lowered(memory_->size() / sizeof(int32_t), kNoFault);
@@ -72,8 +73,8 @@ void FaultFlags::lower_all() {
     std::ranges::copy(bytes, memory_->host());
     return;
   }
-  queue_.upload(bytes, {memory_.get(), 0, bytes.size()});
-  queue_.wait();
+  queue->upload(bytes, {memory_.get(), 0, bytes.size()});
+  queue->wait();
 }
 
 void FaultFlags::stop_watching() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <bit>
 #include "base/error.h"
 #include "base/os/program.h"
 #include "base/stopwatch.h"
@@ -23,32 +24,23 @@ constexpr uint64_t kCheckpointWork = uint64_t{1} << 28;
 /// Saturates, so that on a 32-bit machine too much stays too much.
 size_t as_size(Bits bytes) { return static_cast<size_t>(std::min<Bits>(bytes, SIZE_MAX)); }
 
-}  // namespace
-
-Interpreter::Interpreter(const module::Module& module, const module::Executable& executable, Device& device,
-                         int threads, HostFunctionTable host_functions, std::optional<uint64_t> seed)
-    : module_(module),
-      executable_(executable),
-      is_synchronous_(computes_in_process(executable.target.kind)),
-      host_calls_(module, executable, host_functions),
-      pool_(device, [this] { drain(); }),
-      queue_(device.load(executable.code, executable.target)) {
-  weights_ = load_weights(module, executable, device, *queue_, threads);
-  flags_ = std::make_unique<FaultFlags>(executable, device, *queue_);
-  if (std::ranges::any_of(module.variables, &module::Variable::is_seed)) {
-    const uint64_t value = seed ? *seed : os::random_seed();
-    seed_ = {device.allocate(sizeof value), 0, sizeof value, Buffer::Owner::Session};
-    queue_->upload(std::as_bytes(std::span(&value, 1)), seed_.range());
-    queue_->wait();
-  }
-  reset_variables();
+Bits coarsen(Bits value) {
+  const Bits unit = std::max<Bits>(std::bit_floor(value) / 4, 1);
+  return static_cast<int64_t>(value) < 0 ? value : (value + unit - 1) / unit * unit;
 }
 
-void Interpreter::reset_variables() {
-  variables_.clear();
-  for (const module::Variable& variable : module_.variables)
-    variables_.push_back(variable.is_seed ? seed_ : weights_[variable.initial]);
-  next_variables_ = variables_;
+}  // namespace
+
+Interpreter::Interpreter(const LoadedCode& code)
+    : code_(code), pool_(*code.device, [this] { drain(); }), queue_(code.program->create_queue()) {}
+
+void Interpreter::enter(StreamHandle stream) {
+  queue_->use_stream(stream);
+  // Taking a reference orders this thread after the one that lowered them.
+  const auto idle =
+      std::ranges::find_if(flags_, [](const auto& flags) { return std::shared_ptr(flags).use_count() == 2; });
+  if (idle != flags_.end()) return std::swap(flags_.front(), *idle);
+  flags_.insert(flags_.begin(), std::make_shared<FaultFlags>(code_.executable, *code_.device, *queue_));
 }
 
 void Interpreter::begin(const module::Function& function) {
@@ -57,12 +49,34 @@ void Interpreter::begin(const module::Function& function) {
   buffers_.resize(function.buffer_count);
 }
 
+std::optional<Buffer> Interpreter::borrow(std::span<const std::byte> bytes, Buffer::Owner owner) {
+  if (bytes.empty() || reinterpret_cast<uintptr_t>(bytes.data()) % 64 != 0) return std::nullopt;
+  const std::shared_ptr<Memory> memory = code_.device->borrow(bytes);
+  if (memory == nullptr) return std::nullopt;
+  kept_.push_back(memory);
+  return Buffer{owner == Buffer::Owner::Lent ? lease(memory) : memory, 0, bytes.size(), owner};
+}
+
+void Interpreter::bind_host_input(int32_t index, std::span<const std::byte> bytes) {
+  std::optional<Buffer> borrowed = borrow(bytes, Buffer::Owner::Caller);
+  // A copy counts as the caller's too, so that all devices do the same work in place.
+  buffers_[index] = borrowed ? std::move(*borrowed) : upload(bytes);
+  buffers_[index].owner = Buffer::Owner::Caller;
+  host_inputs_.emplace_back(index, bytes);
+}
+
+void Interpreter::offer(int32_t index, Buffer buffer) { offers_.emplace_back(index, std::move(buffer)); }
+
+void Interpreter::keep(const Buffer& buffer) {
+  if (buffer.memory != nullptr) kept_.push_back(buffer.memory->shared_from_this());
+}
+
 bool Interpreter::guard_holds() {
   for (const HostInstruction& instruction : function_->guard) compute(instruction);
   return scalars_[function_->applies] != 0;
 }
 
-void Interpreter::execute(Profile* profile, FunctionRef<void()> checkpoint) {
+void Interpreter::execute(std::span<Buffer> variables, Profile* profile, FunctionRef<void()> checkpoint) {
   profile_ = profile;
   if (profile != nullptr) profile->assign(function_->launches.size() + function_->host_calls.size(), {});
 
@@ -86,21 +100,23 @@ void Interpreter::execute(Profile* profile, FunctionRef<void()> checkpoint) {
       case HostOp::Check:
         if (scalars_[a[0]] == 0) fail_check(instruction);
         break;
-      case HostOp::Allocate:
-        // Emptied first, so that the block it held can be used again.
-        buffers_[a[0]] = {};
-        buffers_[a[0]] = pool_.allocate(as_size(scalars_[a[1]]));
-        break;
+      case HostOp::Allocate: allocate_into(a[0], as_size(scalars_[a[1]])); break;
       case HostOp::Slice: slice(instruction); break;
-      case HostOp::Weight: buffers_[a[0]] = weights_[a[1]]; break;
+      case HostOp::Weight: buffers_[a[0]] = code_.weights[a[1]]; break;
       case HostOp::Share: buffers_[a[0]] = buffers_[a[1]]; break;
       case HostOp::Release: buffers_[a[0]] = {}; break;
       case HostOp::Take: take(a[0], a[1]); break;
-      case HostOp::ReadVariable: buffers_[a[0]] = next_variables_[a[1]]; break;
-      case HostOp::WriteVariable: write_variable(a[0], buffers_[a[1]]); break;
+      case HostOp::ReadVariable: buffers_[a[0]] = variables[a[1]]; break;
+      case HostOp::MoveVariable: buffers_[a[0]] = std::exchange(variables[a[1]], {}); break;
+      case HostOp::WriteVariable: {
+        const Buffer& value = buffers_[a[1]];
+        const bool is_callers = value.owner == Buffer::Owner::Caller || value.owner == Buffer::Owner::Lent;
+        variables[a[0]] = is_callers ? copy_of(value) : value;
+        break;
+      }
       case HostOp::Launch:
         launch(a[0]);
-        if (checkpoint && is_synchronous_ && batch_work_ >= kCheckpointWork) {
+        if (checkpoint && batch_work_ >= kCheckpointWork && code_.is_synchronous()) {
           flush();
           checkpoint();
         }
@@ -108,6 +124,9 @@ void Interpreter::execute(Profile* profile, FunctionRef<void()> checkpoint) {
       case HostOp::Read: read(instruction); break;
       case HostOp::HostCall: call_host(a[0]); break;
       case HostOp::Flag: watch_flag(instruction); break;
+      case HostOp::Grow: grow(instruction); break;
+      case HostOp::StoreWords: store_words(instruction); break;
+      case HostOp::Coarsen: scalars_[a[0]] = coarsen(scalars_[a[1]]); break;
     }
   }
   flush();
@@ -146,13 +165,21 @@ void Interpreter::watch_flag(const HostInstruction& instruction) {
   const std::vector<int32_t>& a = instruction.a;
   shown_.clear();
   for (const int32_t shown : std::span(a).subspan(3)) shown_.push_back(static_cast<int64_t>(scalars_[shown]));
-  buffers_[a[0]] = flags_->watch(a[1], function_->messages[a[2]], shown_);
+  buffers_[a[0]] = flags_.front()->watch(a[1], function_->messages[a[2]], shown_);
 }
 
 void Interpreter::check_flags() {
-  if (!flags_->is_watching()) return;
+  if (!flags_.front()->is_watching()) return;
   drain();
-  flags_->check();
+  if (const std::optional<std::string> fault = flags_.front()->find_fault(queue_.get())) throw UserError(*fault);
+}
+
+void Interpreter::allocate_into(int32_t index, size_t bytes) {
+  // Emptied first, so that the block it held can be used again.
+  buffers_[index] = {};
+  const auto offer = std::ranges::find(offers_, index, &decltype(offers_)::value_type::first);
+  const bool is_offered = offer != offers_.end() && offer->second.size == bytes;
+  buffers_[index] = is_offered ? std::exchange(offer->second, {}) : pool_.allocate(bytes);
 }
 
 void Interpreter::slice(const HostInstruction& instruction) {
@@ -171,12 +198,36 @@ void Interpreter::slice(const HostInstruction& instruction) {
 void Interpreter::take(int32_t destination, int32_t source) {
   Buffer taken = std::exchange(buffers_[source], {});
   buffers_[destination] = {};
-  buffers_[destination] = MemoryPool::is_sole_user(taken) ? std::move(taken) : copy_of(taken);
+  buffers_[destination] = taken.is_writable() ? std::move(taken) : copy_of(taken);
 }
 
-void Interpreter::write_variable(int32_t variable, const Buffer& value) {
-  next_variables_[variable] = value.owner == Buffer::Owner::Caller ? copy_of(value) : value;
-  next_variables_[variable].owner = Buffer::Owner::Session;
+void Interpreter::grow(const HostInstruction& instruction) {
+  // The pool would hold on to each block that a cache has outgrown.
+  constexpr size_t kLeastApart = size_t{256} << 10;
+  const std::vector<int32_t>& a = instruction.a;
+  const size_t bytes = as_size(scalars_[a[3]]);
+  const bool is_in_place = scalars_[a[4]] != 0 && buffers_[a[2]].size >= bytes && buffers_[a[2]].is_writable();
+  scalars_[a[0]] = is_in_place ? 0 : 1;
+  if (is_in_place) {
+    buffers_[a[1]] = buffers_[a[2]];
+  } else if (scalars_[a[5]] == 0 || bytes < kLeastApart) {
+    allocate_into(a[1], bytes);
+  } else {
+    // All the caches of a model grow in one run. Each old one goes before the next new one comes.
+    if (code_.is_synchronous()) {
+      drain();
+      std::erase_if(kept_, [](const std::shared_ptr<Memory>& block) { return block.use_count() == 1; });
+    }
+    keep(buffers_[a[1]] = pool_.allocate_apart(bytes));
+  }
+}
+
+void Interpreter::store_words(const HostInstruction& instruction) {
+  words_.clear();
+  for (const int32_t index : std::span(instruction.a).subspan(1))
+    words_.push_back(static_cast<uint32_t>(scalars_[index]));
+  buffers_[instruction.a[0]] = {};
+  buffers_[instruction.a[0]] = upload(std::as_bytes(std::span(words_)));
 }
 
 void Interpreter::launch(int32_t index) {
@@ -191,7 +242,7 @@ void Interpreter::launch(int32_t index) {
   if (profile_ != nullptr) {
     LaunchProfile& entry = (*profile_)[index];
     entry.launch = &launch;
-    entry.kernel = &executable_.code.kernels[launch.kernel];
+    entry.kernel = &code_.executable.code.kernels[launch.kernel];
     entry.calls += 1;
     entry.groups += groups;
     entry.flops += static_cast<double>(static_cast<int64_t>(scalars_[launch.flops]));
@@ -207,6 +258,11 @@ void Interpreter::read(const HostInstruction& instruction) {
   const size_t size = byte_size(instruction.type);
   if (element >= source.size / size)
     internal_error("a read of element {} leaves its buffer of {} bytes", element, source.size);
+  for (const auto& [index, input] : host_inputs_) {
+    if (index != instruction.a[1]) continue;
+    scalars_[instruction.a[0]] = load_scalar(instruction.type, input.data() + as_size(element) * size);
+    return;
+  }
   std::byte bytes[sizeof(Bits)];
   download({source.memory.get(), source.offset + as_size(element) * size, size}, {bytes, size});
   check_flags();
@@ -219,7 +275,7 @@ void Interpreter::call_host(int32_t index) {
   for (const module::Port& port : call.operands) operands.push_back(download_operand(port));
   check_flags();
   const Stopwatch stopwatch;
-  const std::vector<HostTensor> results = host_calls_.run(call, operands);
+  const std::vector<HostTensor> results = code_.host_calls.run(call, operands);
   if (profile_ != nullptr) {
     LaunchProfile& entry = (*profile_)[function_->launches.size() + index];
     entry.host_call = &call;
@@ -258,11 +314,15 @@ void Interpreter::upload_result(const module::HostCall& call, const module::Port
 
 Buffer Interpreter::upload(std::span<const std::byte> bytes) {
   Buffer buffer = pool_.allocate(bytes.size());
-  if (bytes.empty()) return buffer;
+  upload(bytes, buffer.range());
+  return buffer;
+}
+
+void Interpreter::upload(std::span<const std::byte> bytes, const Range& destination) {
+  if (bytes.empty()) return;
   flush();
   busy_ = true;
-  queue_->upload(bytes, buffer.range());
-  return buffer;
+  queue_->upload(bytes, destination);
 }
 
 void Interpreter::download(const Range& source, std::span<std::byte> destination) {
@@ -271,13 +331,17 @@ void Interpreter::download(const Range& source, std::span<std::byte> destination
   queue_->download(source, destination);
 }
 
-Buffer Interpreter::copy_of(const Buffer& source) {
-  Buffer copy = pool_.allocate(source.size);
-  if (source.size == 0) return copy;
+void Interpreter::copy(const Range& source, const Range& destination) {
+  if (source.size == 0) return;
   flush();
   busy_ = true;
-  queue_->copy(source.range(), copy.range());
-  return copy;
+  queue_->copy(source, destination);
+}
+
+Buffer Interpreter::copy_of(const Buffer& source) {
+  Buffer result = pool_.allocate(source.size);
+  copy(source.range(), result.range());
+  return result;
 }
 
 void Interpreter::flush() {
@@ -305,13 +369,25 @@ void Interpreter::drain() {
   if (std::exchange(busy_, false)) queue_->wait();
 }
 
-void Interpreter::release_buffers() { buffers_.clear(); }
+void Interpreter::release_buffers() {
+  buffers_.clear();
+  host_inputs_.clear();
+  offers_.clear();
+}
 
-void Interpreter::commit() {
+void Interpreter::finish() {
   drain();
-  flags_->check();
-  variables_ = next_variables_;
+  check_flags();
+  kept_.clear();
   pool_.end_run();
+}
+
+std::shared_ptr<Completion> Interpreter::leave() {
+  flush();
+  pool_.end_run();
+  std::shared_ptr<const Fence> fence = queue_->mark();
+  return std::make_shared<Completion>(std::move(fence), std::exchange(kept_, {}),
+                                      flags_.front()->is_watching() ? flags_.front() : nullptr);
 }
 
 void Interpreter::abandon() noexcept {
@@ -319,12 +395,13 @@ void Interpreter::abandon() noexcept {
   profile_ = nullptr;
   try {
     drain();
-    flags_->lower_all();
+    flags_.front()->lower_all(queue_.get());
+    queue_->use_stream(0);
   } catch (const std::exception&) {
     // The failure that ended the run is the one to report.
   }
   release_buffers();
-  next_variables_ = variables_;
+  kept_.clear();
 }
 
 }  // namespace isorun::runtime

@@ -32,24 +32,48 @@ size_t idle_allowance(const DeviceInfo& device) {
 
 Buffer MemoryPool::allocate(size_t bytes) {
   if (bytes == 0) return {};
-  const size_t largest_fit = 2 * block_size(bytes);
-  auto fit = std::ranges::lower_bound(blocks_, bytes, {}, &Block::size);
-  while (fit != blocks_.end() && fit->size <= largest_fit && !fit->is_idle()) ++fit;
-  Block& block = fit != blocks_.end() && fit->size <= largest_fit ? *fit : add_block(bytes);
-  // Orders our use after that of the thread that dropped the last reference.
-  std::atomic_thread_fence(std::memory_order_acquire);
+  Block* const idle = find_idle(bytes);
+  Block& block = idle != nullptr ? *idle : add_block(bytes);
   block.run = run_;
   block.is_outgrown = false;
   block.tick = ++tick_;
-  return {block.memory, 0, bytes};
+  // Taking a reference also orders our use after that of the thread that dropped the last one.
+  return {lease(block.memory), 0, bytes};
 }
 
-MemoryPool::Block& MemoryPool::add_block(size_t bytes) {
+Buffer MemoryPool::allocate_apart(size_t bytes) {
+  require_possible(bytes);
+  return {lease(device_.allocate(bytes)), 0, bytes};
+}
+
+/// Passes over a few blocks that other libraries may still be reading, and then waits for one.
+MemoryPool::Block* MemoryPool::find_idle(size_t bytes) {
+  constexpr int kMostPassedOver = 32;
+  const size_t largest_fit = 2 * block_size(bytes);
+  int passed_over = 0;
+  for (auto fit = std::ranges::lower_bound(blocks_, bytes, {}, &Block::size);
+       fit != blocks_.end() && fit->size <= largest_fit; ++fit) {
+    if (!fit->is_idle()) continue;
+    if (const std::shared_ptr<const Fence> foreign = fit->memory->foreign_work()) {
+      if (!foreign->has_passed() && ++passed_over < kMostPassedOver) continue;
+      foreign->wait();
+      fit->memory->set_foreign_work(nullptr);
+    }
+    return &*fit;
+  }
+  return nullptr;
+}
+
+void MemoryPool::require_possible(size_t bytes) const {
   const DeviceInfo& device = device_.info();
   if (bytes > (device.memory_bytes != 0 ? device.memory_bytes : uint64_t{1} << 48)) {
     device_error("{}: out of memory: the run needs a block of {}, which is too large for the device{}", device.id,
                  bytes_text(bytes), device.memory_bytes != 0 ? "'s " + bytes_text(device.memory_bytes) : "");
   }
+}
+
+MemoryPool::Block& MemoryPool::add_block(size_t bytes) {
+  require_possible(bytes);
   // An earlier run's block that is just too small is the sign of a tensor that grows, such as a decoder's cache.
   bool grows = false;
   for (Block& other : blocks_) {
@@ -59,7 +83,7 @@ MemoryPool::Block& MemoryPool::add_block(size_t bytes) {
   Block block = {.size = block_size(grows ? bytes + bytes / 2 : bytes)};
   size_t used = block.size;
   for (const Block& other : blocks_) used += other.is_idle() ? 0 : other.size;
-  trim(std::max(peak_used_bytes_, used) + idle_allowance(device));
+  trim(std::max(peak_used_bytes_, used) + idle_allowance(device_.info()));
   try {
     block.memory = device_.allocate(block.size);
   } catch (const DeviceError&) {

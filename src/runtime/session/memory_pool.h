@@ -16,12 +16,13 @@ class MemoryPool {
 
   Buffer allocate(size_t bytes);
 
-  /// Whether `buffer` is the only user of a block from `allocate`.
-  static bool is_sole_user(const Buffer& buffer) {
-    return buffer.owner == Buffer::Owner::Run && buffer.memory.use_count() <= 2;
-  }
+  /// A block outside the pool, which goes back to the device with its last user.
+  Buffer allocate_apart(size_t bytes);
 
-  /// Call between runs, with no work queued. Leaves blocks that have been in use for many runs to their users.
+  /// Frees idle blocks, those unused for longest first, until at most `keep` idle bytes are left.
+  void trim(size_t keep);
+
+  /// Call between runs. Leaves blocks that have been in use for many runs to their users.
   void end_run();
 
   /// The bytes in the pool's blocks, idle or not.
@@ -40,9 +41,9 @@ class MemoryPool {
     bool is_idle() const { return memory.use_count() == 1; }
   };
 
+  Block* find_idle(size_t bytes);
+  void require_possible(size_t bytes) const;
   Block& add_block(size_t bytes);
-  /// Frees idle blocks, those unused for longest first, until at most `keep` idle bytes are left.
-  void trim(size_t keep);
 
   Device& device_;
   std::function<void()> drain_;

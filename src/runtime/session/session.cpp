@@ -1,260 +1,185 @@
 #include "runtime/session/session.h"
 
 #include <algorithm>
+#include <unordered_set>
 
-#include "base/error.h"
-#include "base/os/program.h"
-#include "base/stopwatch.h"
-#include "base/text.h"
 #include "format/module/signature.h"
-#include "format/target/compatibility.h"
-#include "runtime/session/input_errors.h"
-#include "runtime/session/interpreter.h"
+#include "runtime/session/parameters.h"
 
 namespace isorun::runtime {
 namespace {
 
-using module::Function;
-using module::Port;
-
-void require_size(std::string_view name, DType type, std::span<const int64_t> shape, size_t size) {
-  if (tensor_bytes(type, shape) != size) {
-    user_error("tensor \"{}\" is {}, which its {} bytes do not match", name, type_text(type, shape), size);
-  }
-}
-
-/// Whether an output may keep the block it lies in: nothing else uses that, and little of it would be wasted.
-bool can_give_away(const Buffer& buffer) {
-  return MemoryPool::is_sole_user(buffer) &&
-         (buffer.memory == nullptr || buffer.memory->size() <= 3 * buffer.size + 4096);
-}
+/// Each holds some memory, so the host may run only this far ahead of the device.
+constexpr size_t kMostQueuedRuns = 64;
 
 }  // namespace
 
-const module::Executable& choose_executable(const module::Module& module, const DeviceInfo& device,
-                                            std::string_view profile) {
-  const module::Executable* best = nullptr;
-  std::string refusals;
-  for (const module::Executable& executable : module.executables) {
-    const Target& target = executable.target;
-    if (target.kind != device.target.kind || (!profile.empty() && target.name != profile)) continue;
-    if (const std::string reason = why_not_runnable(target, device.target); !reason.empty()) {
-      refusals += format("the code for {}: {}; ", to_string(target), reason);
-    } else if (best == nullptr || target.features.size() > best->target.features.size()) {
-      best = &executable;
-    }
-  }
-  if (best != nullptr) return *best;
-  const std::string_view kind = to_string(device.target.kind);
-  if (!refusals.empty()) {
-    const auto is_bytecode = [](const module::Executable& other) { return other.target.kind == DeviceKind::Vm; };
-    device_error("{} cannot run {}compile with -t {} on this machine{}", device.id, refusals, kind,
-                 std::ranges::any_of(module.executables, is_bytecode) ? ", or choose the device auto or vm" : "");
-  }
-  const std::string wanted = profile.empty() ? std::string(kind) : format("{}:{}", kind, profile);
-  device_error(
-      "the module has no code for device {0}, only for {1}; choose such a device with -d, or compile with -t {0}",
-      wanted, join(module.executables, ", ", [](const auto& other) { return to_string(other.target); }));
+Session::Session(const std::shared_ptr<const module::Module>& module, const std::shared_ptr<Device>& device,
+                 const SessionOptions& options)
+    : loaded_(std::make_shared<LoadedModule>(module, device, options)) {
+  start(options, true);
 }
 
-/// Sole use of a session. A checkpoint that calls back into it, as a signal handler may, would wait for itself.
-class Session::Turn {
- public:
-  explicit Turn(Session& session) : session_(session) {
-    if (session.user_ == std::this_thread::get_id()) user_error("the session cannot be used from within its own run");
-    const int process = os::process_id();
-    if (process == session.user_process_) {
-      session.mutex_.lock();
-    } else {
-      lock_after_fork();
-      session.user_process_ = process;
+Session::Session(const Session& other, const SessionOptions& options)
+    : loaded_(other.loaded_), presets_(other.presets_) {
+  start(options, false);
+}
+
+Session::~Session() {
+  while (!queued_.empty()) {
+    try {
+      wait();
+    } catch (const std::exception&) {
+      // Whoever holds an output of the failed run still hears of it there.
     }
-    session.user_ = std::this_thread::get_id();
   }
-  Turn(const Turn&) = delete;
+}
 
-  ~Turn() {
-    session_.user_ = std::thread::id();
-    session_.mutex_.unlock();
-  }
-
- private:
-  void lock_after_fork() {
-    if (session_.is_lost_to_fork()) {
-      device_error(
-          "a session on {} cannot be used after a fork; start the process another way, such as multiprocessing's "
-          "\"spawn\", or make the first session in it",
-          session_.device_->info().id);
+void Session::start(const SessionOptions& options, bool has_bound_parameters) {
+  for (const Input& weight : options.weights) {
+    if (has_bound_parameters && loaded_->has_bound(weight.name)) continue;
+    if (!has_default(executable().functions, weight.name)) {
+      user_error("\"{}\" cannot be given as a weight: {}", weight.name,
+                 has_bound_parameters ? "the module has no parameter of that name, and no such input with a default"
+                                      : "a clone shares the weights, and can only set inputs that have a default");
     }
-    // Another thread of the child may be taking its first turn, and will have said so in a moment.
-    for (const Stopwatch waited; waited.seconds() < 1; std::this_thread::yield()) {
-      if (session_.mutex_.try_lock()) return;
-      if (session_.user_process_ == os::process_id()) return session_.mutex_.lock();
-    }
-    user_error("the process forked while another thread was running this session; make a new session in the child");
+    const auto* host = std::get_if<HostTensor>(&weight.tensor);
+    std::erase_if(presets_, [&](const Input& preset) { return preset.name == weight.name; });
+    presets_.push_back(
+        {weight.name, to_device(host != nullptr ? *host : to_host(std::get<DeviceTensor>(weight.tensor)))});
   }
+  if (std::ranges::any_of(module().variables, &module::Variable::is_seed)) {
+    const uint64_t value = options.seed ? *options.seed : os::random_seed();
+    seed_ = to_device({DType::U64, {}, Bytes::copy_of(std::as_bytes(std::span(&value, 1)))}).buffer;
+  }
+  reset();
+}
 
-  Session& session_;
-};
-
-Session::Session(std::shared_ptr<const module::Module> module, std::shared_ptr<Device> device,
-                 const SessionOptions& options)
-    : module_(std::move(module)),
-      device_(std::move(device)),
-      executable_(choose_executable(*module_, device_->info(), options.profile)),
-      maker_process_(os::process_id()),
-      user_process_(maker_process_),
-      interpreter_(std::make_unique<Interpreter>(*module_, executable_, *device_, options.threads,
-                                                 options.host_functions, options.seed)) {}
-
-Session::~Session() = default;
-
-bool Session::is_lost_to_fork() const { return !interpreter_->is_synchronous() && maker_process_ != os::process_id(); }
+std::vector<Input> Session::with_presets(std::span<const Input> inputs, std::string_view entry) const {
+  const module::Function& general = module::general_specialization(executable(), entry);
+  std::unordered_set<std::string_view> given;
+  for (const Input& input : inputs) given.insert(input.name);
+  std::vector<Input> all(inputs.begin(), inputs.end());
+  for (const Input& preset : presets_) {
+    if (!given.contains(preset.name) && has_default({&general, 1}, preset.name)) all.push_back(preset);
+  }
+  return all;
+}
 
 std::vector<Tensor> Session::run(std::span<const Input> inputs, const RunOptions& options) {
-  const Turn turn(*this);
-  try {
-    if (module_->require_intact) module_->require_intact();
-    const Function& function = select_specialization(inputs, options.entry);
-    bind_buffers(function);
-    interpreter_->execute(options.profile, options.checkpoint);
-    std::vector<Tensor> outputs = collect_outputs(function, options.outputs_on_device);
-    if (module_->require_intact) module_->require_intact();
-    interpreter_->commit();
-    borrowed_.clear();
-    return outputs;
-  } catch (...) {
-    interpreter_->abandon();
-    borrowed_.clear();
-    results_.clear();
-    throw;
+  if (options.stream != 0) retire_queued(kMostQueuedRuns - 1);
+  std::unique_lock state(state_turn_, std::defer_lock);
+  if (!module().variables.empty()) state.lock();
+  if (variables_.size() != module().variables.size()) {
+    user_error("the session's variables were donated to a run that failed; reset the session");
   }
-}
-
-const Function& Session::select_specialization(std::span<const Input> inputs, std::string_view entry) {
-  const Function& general = module::general_specialization(executable_, entry);
-  for (const Function& function : executable_.functions) {
-    if (function.name != general.name) continue;
-    interpreter_->begin(function);
-    if (bind_sizes(function, inputs) && interpreter_->guard_holds()) return function;
-  }
-  refuse_inputs(general, inputs);
-}
-
-bool Session::bind_sizes(const Function& function, std::span<const Input> inputs) {
-  given_.assign(function.inputs.size(), nullptr);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const bool in_order = i < function.inputs.size() && function.inputs[i].name == inputs[i].name;
-    const int place = in_order ? static_cast<int>(i) : module::find_port(function.inputs, inputs[i].name);
-    if (place < 0 || given_[place] != nullptr || !has_element_type(inputs[i].tensor, function.inputs[place]))
-      return false;
-    given_[place] = &inputs[i];
-  }
-  // Dimensions may share a register, so all are stored before any is compared.
-  for (const bool storing : {true, false}) {
-    for (size_t place = 0; place < function.inputs.size(); ++place) {
-      const Port& port = function.inputs[place];
-      if (given_[place] == nullptr && port.default_weight < 0) return false;
-      const std::span<const int64_t> shape = given_[place] ? shape_of(given_[place]->tensor) : port.default_shape;
-      if (shape.size() != port.shape.size()) return false;
-      for (size_t axis = 0; axis < shape.size(); ++axis) {
-        const module::Dimension& dimension = port.shape[axis];
-        if (storing && dimension.size < 0) interpreter_->scalar(dimension.scalar) = shape[axis];
-        if (shape[axis] != interpreter_->size_of(dimension)) return false;
-      }
-    }
-  }
-  return true;
-}
-
-void Session::bind_buffers(const Function& function) {
-  for (size_t place = 0; place < function.inputs.size(); ++place) {
-    const Port& port = function.inputs[place];
-    interpreter_->buffer(port.buffer) =
-        given_[place] ? buffer_of(*given_[place]) : interpreter_->weight(port.default_weight);
-  }
-}
-
-Buffer Session::buffer_of(const Input& input) {
-  if (const auto* tensor = std::get_if<DeviceTensor>(&input.tensor)) {
-    if (tensor->device != device_)
-      user_error("input \"{}\" is not on this session's {}", input.name, device_->info().id);
-    require_size(input.name, tensor->type, tensor->shape, tensor->buffer.size);
-    return {tensor->buffer.memory, tensor->buffer.offset, tensor->buffer.size, Buffer::Owner::Caller};
-  }
-  const auto& [type, shape, bytes, is_text] = std::get<HostTensor>(input.tensor);
-  require_size(input.name, type, shape, bytes.size());
-  if (!bytes.empty() && reinterpret_cast<uintptr_t>(bytes.data()) % 64 == 0) {
-    if (std::shared_ptr<Memory> memory = device_->borrow(bytes.span())) {
-      borrowed_.push_back(memory);
-      return {std::move(memory), 0, bytes.size(), Buffer::Owner::Caller};
-    }
-  }
-  return interpreter_->upload(bytes.span());
-}
-
-std::vector<Tensor> Session::collect_outputs(const Function& function, bool on_device) {
-  for (const Port& port : function.outputs) results_.push_back(interpreter_->buffer(port.buffer));
-  interpreter_->release_buffers();
-
   std::vector<Tensor> outputs;
-  outputs.reserve(function.outputs.size());
-  for (size_t place = 0; place < function.outputs.size(); ++place) {
-    const Port& port = function.outputs[place];
-    std::vector<int64_t> shape(port.shape.size());
-    for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = interpreter_->size_of(port.shape[axis]);
-    Buffer buffer = std::move(results_[place]);
-    const std::optional<size_t> size = tensor_bytes(port.type, shape);
-    if (!size) device_error("output \"{}\" would be {}, which is too large", port.name, type_text(port.type, shape));
-    if (*size > buffer.size) {
-      internal_error("output \"{}\" is {} but has {} bytes", port.name, type_text(port.type, shape), buffer.size);
-    }
-    buffer.size = *size;
-    if (on_device) {
-      if (!can_give_away(buffer)) buffer = interpreter_->copy_of(buffer);
-      outputs.emplace_back(DeviceTensor{port.type, std::move(shape), std::move(buffer), device_, port.is_text});
-    } else if (port.is_text) {
-      const HostTensor padded{port.type, std::move(shape), download(buffer)};
-      outputs.emplace_back(make_text(text_shape(padded), strings_of(padded)));
-    } else if (buffer.size > 0 && buffer.memory->host() != nullptr && can_give_away(buffer)) {
-      const std::span<const std::byte> view(buffer.memory->host() + buffer.offset, buffer.size);
-      outputs.emplace_back(HostTensor{port.type, std::move(shape), Bytes(std::move(buffer.memory), view)});
+  loaded_->with_execution(options.stream, [&](Execution& execution) {
+    if (module().require_intact) module().require_intact();
+    if (presets_.empty()) {
+      execution.bind(inputs, options);
     } else {
-      outputs.emplace_back(HostTensor{port.type, std::move(shape), download(buffer)});
+      execution.bind(with_presets(inputs, options.entry), options);
     }
-  }
-  results_.clear();
+    outputs = run_bound(execution, options);
+  });
   return outputs;
 }
 
-Bytes Session::download(const Buffer& buffer) {
-  const FreshBytes fresh(buffer.size);
-  interpreter_->download(buffer.range(), fresh.writable);
-  return fresh.bytes;
+std::vector<Tensor> Session::run_bound(Execution& execution, const RunOptions& options) {
+  Interpreter& interpreter = execution.interpreter();
+  if (state_writer_) interpreter.wait_for(state_writer_->fence());
+  for (const Buffer& variable : variables_) interpreter.keep(variable);
+  if (options.on_start) options.on_start();
+  const bool has_state = !variables_.empty();
+  std::vector<Buffer> variables = has_state && options.donates_variables ? std::exchange(variables_, {}) : variables_;
+
+  interpreter.execute(variables, options.profile, options.checkpoint);
+  std::vector<Tensor> outputs = execution.collect(options);
+  if (module().require_intact) module().require_intact();
+
+  std::shared_ptr<Completion> completion;
+  if (options.stream != 0 &&
+      std::ranges::all_of(outputs, [](const Tensor& output) { return std::holds_alternative<DeviceTensor>(output); })) {
+    completion = interpreter.leave();
+    const std::lock_guard lock(queued_mutex_);
+    queued_.push_back(completion);
+  } else {
+    interpreter.finish();
+  }
+  for (Tensor& output : outputs) {
+    if (auto* resident = std::get_if<DeviceTensor>(&output)) resident->writer = completion;
+  }
+  if (has_state) {
+    variables_ = std::move(variables);
+    state_writer_ = std::move(completion);
+  }
+  return outputs;
 }
 
+void Session::retire_queued(size_t most) {
+  while (true) {
+    std::shared_ptr<Completion> oldest;
+    bool must_end = false;
+    if (const std::lock_guard lock(queued_mutex_); !queued_.empty()) {
+      oldest = queued_.front();
+      must_end = queued_.size() > most;
+    }
+    if (oldest == nullptr) return;
+    // It stays listed until it has ended, so that another thread's wait does not pass it by.
+    const auto drop = [&] {
+      const std::lock_guard lock(queued_mutex_);
+      if (!queued_.empty() && queued_.front() == oldest) queued_.pop_front();
+    };
+    try {
+      if (!must_end && !oldest->fence().has_passed()) return;
+      oldest->retire();
+    } catch (...) {
+      drop();
+      throw;
+    }
+    drop();
+  }
+}
+
+void Session::wait() { retire_queued(0); }
+
 void Session::reset() {
-  const Turn turn(*this);
-  interpreter_->reset_variables();
+  if (module().variables.empty()) return;
+  const std::lock_guard lock(state_turn_);
+  variables_.clear();
+  for (const module::Variable& variable : module().variables) {
+    variables_.push_back(variable.is_seed ? seed_ : loaded_->code().weights[variable.initial]);
+  }
 }
 
 DeviceTensor Session::to_device(const HostTensor& tensor) {
-  const Turn turn(*this);
   require_size("", tensor.type, tensor.shape, tensor.bytes.size());
-  Buffer buffer = interpreter_->upload(tensor.bytes.span());
-  interpreter_->drain();
-  return {tensor.type, tensor.shape, std::move(buffer), device_, tensor.is_text};
+  DeviceTensor result{tensor.type, tensor.shape, {}, device(), tensor.is_text};
+  loaded_->with_execution(0, [&](Execution& execution) {
+    result.buffer = execution.interpreter().upload(tensor.bytes.span());
+    execution.interpreter().drain();
+  });
+  return result;
 }
 
 HostTensor Session::to_host(const DeviceTensor& tensor) {
-  const Turn turn(*this);
-  if (tensor.device != device_) user_error("the tensor is not on this session's {}", device_->info().id);
-  return {tensor.type, tensor.shape, download(tensor.buffer), tensor.is_text};
+  if (tensor.device != device()) user_error("the tensor is not on this session's {}", device()->info().id);
+  if (tensor.writer) tensor.writer->wait();
+  HostTensor result;
+  loaded_->with_execution(0, [&](Execution& execution) { result = execution.download(tensor); });
+  return result;
 }
 
-size_t Session::pooled_bytes() {
-  const Turn turn(*this);
-  return interpreter_->pooled_bytes();
+DeviceTensor Session::make_dense(DeviceTensor tensor) {
+  if (tensor.writer) tensor.writer->wait();
+  loaded_->with_execution(0, [&](Execution& execution) {
+    Buffer dense = execution.dense_buffer(tensor);
+    execution.interpreter().drain();
+    tensor.buffer = std::move(dense);
+  });
+  tensor.room.reset();
+  return tensor;
 }
 
 }  // namespace isorun::runtime

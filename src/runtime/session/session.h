@@ -1,122 +1,68 @@
 #pragma once
 
-#include <atomic>
-#include <mutex>
-#include <thread>
-#include <variant>
+#include <deque>
 
-#include "base/function_ref.h"
-#include "base/host_tensor.h"
-#include "runtime/device/host_function.h"
-#include "runtime/session/buffer.h"
-#include "runtime/session/profile.h"
+#include "runtime/session/loaded_module.h"
 
 namespace isorun::runtime {
 
-class Interpreter;
-
-/// A dense row-major tensor in a device's memory. Any session on that Device may use it, and it may outlive them all.
-struct DeviceTensor {
-  DType type = DType::F32;
-  std::vector<int64_t> shape;
-  Buffer buffer;
-  std::shared_ptr<Device> device;
-  /// As in HostTensor.
-  bool is_text = false;
-};
-
-using Tensor = std::variant<HostTensor, DeviceTensor>;
-
-struct Input {
-  std::string name;
-  /// It is only read, and only during the run. Host bytes that are aligned to 64 are used in place where the device
-  /// can.
-  Tensor tensor;
-};
-
-struct RunOptions {
-  /// "" for the first entry point.
-  std::string_view entry;
-  /// Whether outputs are DeviceTensors rather than HostTensors.
-  bool outputs_on_device = false;
-  /// If set, each launch is timed, which slows the run.
-  Profile* profile = nullptr;
-  /// If set, is called between the trips of the model's loops and, on a device that computes on the caller's thread,
-  /// between large launches. It may end the run by throwing.
-  FunctionRef<void()> checkpoint;
-};
-
-struct SessionOptions {
-  /// If not "", only code compiled for the profile of this name will do.
-  std::string profile;
-  /// How many threads may prepare weights.
-  int threads = 1;
-  /// Without it, a module that makes host calls is refused.
-  HostFunctionTable host_functions = nullptr;
-  /// For the random operators that have no seed of their own. Without it, one is drawn.
-  std::optional<uint64_t> seed;
-};
-
-/// The executable that makes most use of a device. If there is none that it can run, a DeviceError says why.
-const module::Executable& choose_executable(const module::Module& module, const DeviceInfo& device,
-                                            std::string_view profile = "");
-
-/// A module loaded on a device, with its variables. Any thread may use it; runs take turns.
+/// One caller's state over a loaded module: its variables, its seed and its values for inputs that have a default. Any
+/// thread may use it. Runs overlap, unless the module has variables.
 class Session {
  public:
   /// `module` has passed module::verify, as one from a file has.
-  Session(std::shared_ptr<const module::Module> module, std::shared_ptr<Device> device,
+  Session(const std::shared_ptr<const module::Module>& module, const std::shared_ptr<Device>& device,
           const SessionOptions& options = {});
+  /// A session with fresh state over the code and weights of `other`. Only `options.seed` and `options.weights` count,
+  /// and those may not name a parameter.
+  Session(const Session& other, const SessionOptions& options);
   ~Session();
 
-  const module::Module& module() const { return *module_; }
-  const module::Executable& executable() const { return executable_; }
-  const std::shared_ptr<Device>& device() const { return device_; }
+  const module::Module& module() const { return *loaded_->code().module; }
+  const module::Executable& executable() const { return loaded_->code().executable; }
+  const std::shared_ptr<Device>& device() const { return loaded_->code().device; }
 
-  /// Gives the outputs in the entry point's order, complete. Each has memory of its own, which no later run touches.
-  /// A run that fails leaves the session, and its variables, as they were.
+  /// Gives the outputs in the entry point's order. Each is its destination, or has memory of its own, which no later
+  /// run touches. A run that fails leaves the session as it was, but for what was donated.
   std::vector<Tensor> run(std::span<const Input> inputs, const RunOptions& options = {});
+
+  /// Waits for the runs that have been queued, and throws the failure of one that has not been reported yet.
+  void wait();
 
   /// Gives the variables their initial values again.
   void reset();
 
   DeviceTensor to_device(const HostTensor& tensor);
   HostTensor to_host(const DeviceTensor& tensor);
+  /// The same elements with no spare room between them.
+  DeviceTensor make_dense(DeviceTensor tensor);
 
-  /// Whether this is the child of a fork and the device did not come along. Such a session refuses all work, and must
-  /// be leaked: its destructor would wait for threads that only the parent has.
-  bool is_lost_to_fork() const;
-
-  /// The device memory held for inputs, outputs and intermediate tensors.
-  size_t pooled_bytes();
+  /// See LoadedModule.
+  bool is_lost_to_fork() const { return loaded_->is_lost_to_fork(); }
+  size_t pooled_bytes() { return loaded_->pooled_bytes(); }
 
  private:
-  class Turn;
+  void start(const SessionOptions& options, bool has_bound_parameters);
+  std::vector<Input> with_presets(std::span<const Input> inputs, std::string_view entry) const;
+  std::vector<Tensor> run_bound(Execution& execution, const RunOptions& options);
+  /// Retires the queued runs that have ended, and waits until at most `most` are left.
+  void retire_queued(size_t most);
 
-  const module::Function& select_specialization(std::span<const Input> inputs, std::string_view entry);
-  bool bind_sizes(const module::Function& function, std::span<const Input> inputs);
-  void bind_buffers(const module::Function& function);
-  Buffer buffer_of(const Input& input);
-  std::vector<Tensor> collect_outputs(const module::Function& function, bool on_device);
-  Bytes download(const Buffer& buffer);
+  std::shared_ptr<LoadedModule> loaded_;
+  /// Values for inputs that have a default, such as those of a LoRA adapter.
+  std::vector<Input> presets_;
+  /// Empty if no variable starts as the seed.
+  Buffer seed_;
 
-  std::shared_ptr<const module::Module> module_;
-  std::shared_ptr<Device> device_;
-  const module::Executable& executable_;
-  std::mutex mutex_;
-  /// The thread that holds `mutex_`.
-  std::atomic<std::thread::id> user_;
-  /// The process that made the session, and the last one to hold `mutex_`.
-  int maker_process_;
-  std::atomic<int> user_process_;
-  std::unique_ptr<Interpreter> interpreter_;
+  /// Held for the whole of a run, if there are variables.
+  Turn state_turn_;
+  /// Empty once a run that updated them in place has failed.
+  std::vector<Buffer> variables_;
+  /// The queued run that writes them, if one does.
+  std::shared_ptr<Completion> state_writer_;
 
-  // Of the present run. They are members only so that their storage is reused.
-  /// For each input of the specialization, what was given, or null.
-  std::vector<const Input*> given_;
-  /// Keeps borrowed memory alive until the queue is done with it.
-  std::vector<std::shared_ptr<Memory>> borrowed_;
-  std::vector<Buffer> results_;
+  std::mutex queued_mutex_;
+  std::deque<std::shared_ptr<Completion>> queued_;
 };
 
 }  // namespace isorun::runtime

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <mutex>
 
+#include <unordered_map>
+#include "base/format.h"
 #include "base/host_tensor.h"
 #include "base/parallel.h"
+#include "base/work.h"
 
 namespace isorun::runtime {
 namespace {
@@ -13,77 +16,168 @@ namespace {
 constexpr size_t kSlabBytes = size_t{128} << 20;
 /// Suits every interface's rule for the offset of a binding.
 constexpr size_t kAlignment = 256;
-constexpr size_t kUploadPiece = size_t{8} << 20;
+constexpr size_t kUploadPiece = size_t{16} << 20;
 
 std::vector<bool> used_weights(const module::Module& module, const module::Executable& executable) {
   std::vector<bool> used(module.weights.size());
   for (const module::Variable& variable : module.variables) used[variable.initial] = true;
-  for (const module::Function& function : executable.functions) {
+  const auto add = [&](const module::Function& function) {
     for (const module::Port& port : function.inputs) {
       if (port.default_weight >= 0) used[port.default_weight] = true;
     }
     for (const module::HostInstruction& instruction : function.body) {
       if (instruction.op == module::HostOp::Weight) used[instruction.a[1]] = true;
     }
+  };
+  std::ranges::for_each(executable.functions, add);
+  for (const module::Initializer& initializer : executable.initializers) {
+    used[initializer.weight] = true;
+    add(initializer.function);
   }
   return used;
 }
 
-/// Gives memory to the buffers at `places`, whose sizes are set.
-void allocate_slabs(std::span<const size_t> places, std::vector<Buffer>& buffers, Device& device) {
-  while (!places.empty()) {
-    size_t count = 0;
-    size_t bytes = 0;
-    for (; count < places.size() && (count == 0 || bytes + buffers[places[count]].size <= kSlabBytes); ++count) {
-      Buffer& buffer = buffers[places[count]];
-      buffer.offset = bytes;
-      bytes += (buffer.size + kAlignment - 1) / kAlignment * kAlignment;
-    }
-    const std::shared_ptr<Memory> slab = device.allocate(bytes);
-    for (const size_t place : places.first(count)) buffers[place].memory = slab;
-    places = places.subspan(count);
+class Loader {
+ public:
+  Loader(LoadedCode& code, std::span<const Tensor> parameters, Interpreter& interpreter)
+      : code_(code), module_(*code.module), parameters_(parameters), interpreter_(interpreter) {
+    for (size_t i = 0; i < parameters.size(); ++i) by_name_[module_.parameters[i].name] = &parameters[i];
   }
-}
 
-void fill(const module::Weight& weight, const Buffer& buffer, Queue& queue, std::mutex& queue_mutex) {
-  Bytes bytes = weight.bytes;
-  if (weight.produce) {
-    if (std::byte* host = buffer.memory->host()) return weight.produce({host + buffer.offset, buffer.size});
-    const FreshBytes fresh(weight.size);
-    weight.produce(fresh.writable);
-    bytes = fresh.bytes;
+  void load(int threads) {
+    const std::vector<size_t> places = lend_stored();
+    allocate_slabs(places);
+    std::vector<size_t> embedded;
+    std::ranges::copy_if(places, std::back_inserter(embedded),
+                         [&](size_t place) { return module_.weights[place].source == Source::Embedded; });
+    // Only producing gains from threads: uploads go through the one queue.
+    const bool produces =
+        std::ranges::any_of(embedded, [&](size_t place) { return bool(module_.weights[place].produce); });
+    parallel_for(embedded.size(), produces ? threads : 1, [&](size_t i) { fill_embedded(embedded[i]); });
+    compute_all();
+    for (const size_t place : places) {
+      const module::Weight& weight = module_.weights[place];
+      if (weight.source == Source::Parameter) fill(code_.weights[place], parameters_[weight.parameter]);
+    }
+    interpreter_.finish();
   }
-  const std::lock_guard lock(queue_mutex);
-  for (size_t offset = 0; offset < bytes.size(); offset += kUploadPiece) {
-    const Bytes piece = bytes.slice(offset, std::min(kUploadPiece, bytes.size() - offset));
-    queue.upload(piece.span(), {buffer.memory.get(), buffer.offset + offset, piece.size()});
-    piece.evict();
+
+ private:
+  using Source = module::Weight::Source;
+
+  void place_weight(size_t place, const std::shared_ptr<Memory>& block) {
+    code_.weights[place].memory = {std::shared_ptr<void>(), block.get()};
   }
-}
+
+  /// Gives the places of the other weights that are used.
+  std::vector<size_t> lend_stored() {
+    const std::vector<bool> used = used_weights(module_, code_.executable);
+    std::vector<size_t> others;
+    for (size_t place = 0; place < used.size(); ++place) {
+      const module::Weight& weight = module_.weights[place];
+      if (!used[place] || weight.size == 0) continue;
+      code_.weights[place] = {.size = weight.size, .owner = Buffer::Owner::Session};
+      const bool can_lend = !weight.bytes.empty() && reinterpret_cast<uintptr_t>(weight.bytes.data()) % 64 == 0;
+      if (std::shared_ptr<Memory> borrowed = can_lend ? code_.device->borrow(weight.bytes.span()) : nullptr) {
+        place_weight(place, code_.weight_blocks.emplace_back(std::move(borrowed)));
+      } else {
+        others.push_back(place);
+      }
+    }
+    return others;
+  }
+
+  void allocate_slabs(std::span<const size_t> places) {
+    while (!places.empty()) {
+      size_t count = 0;
+      size_t bytes = 0;
+      for (; count < places.size() && (count == 0 || bytes + code_.weights[places[count]].size <= kSlabBytes);
+           ++count) {
+        Buffer& buffer = code_.weights[places[count]];
+        buffer.offset = bytes;
+        bytes += (buffer.size + kAlignment - 1) / kAlignment * kAlignment;
+      }
+      code_.weight_blocks.push_back(code_.device->allocate(bytes));
+      for (const size_t place : places.first(count)) place_weight(place, code_.weight_blocks.back());
+      places = places.subspan(count);
+    }
+  }
+
+  void fill_embedded(size_t place) {
+    const module::Weight& weight = module_.weights[place];
+    const Buffer& buffer = code_.weights[place];
+    Bytes bytes = weight.bytes;
+    if (weight.produce) {
+      if (buffer.host() != nullptr) return weight.produce({buffer.host(), buffer.size});
+      const FreshBytes fresh(weight.size);
+      weight.produce(fresh.writable);
+      bytes = fresh.bytes;
+    }
+    const std::lock_guard lock(queue_mutex_);
+    upload(buffer, bytes);
+  }
+
+  /// In pieces, so that little of a mapped file is resident at a time.
+  void upload(const Buffer& buffer, const Bytes& bytes) {
+    for (size_t offset = 0; offset < bytes.size(); offset += kUploadPiece) {
+      const Bytes piece = bytes.slice(offset, std::min(kUploadPiece, bytes.size() - offset));
+      interpreter_.upload(piece.span(), {buffer.memory.get(), buffer.offset + offset, piece.size()});
+      piece.evict();
+    }
+  }
+
+  void fill(const Buffer& buffer, const Tensor& tensor) {
+    if (const auto* host = std::get_if<HostTensor>(&tensor)) return upload(buffer, host->bytes);
+    interpreter_.copy(std::get<DeviceTensor>(tensor).buffer.range(), buffer.range());
+  }
+
+  /// The largest come first, while the memory of the others has not been touched.
+  void compute_all() {
+    std::vector<const module::Initializer*> ordered;
+    for (const module::Initializer& initializer : code_.executable.initializers) ordered.push_back(&initializer);
+    if (ordered.empty()) return;
+    std::ranges::stable_sort(ordered, std::greater(),
+                             [&](const module::Initializer* one) { return module_.weights[one->weight].size; });
+    for (const module::Initializer* initializer : ordered) {
+      WorkMeter::report();
+      compute(initializer->function, code_.weights[initializer->weight]);
+    }
+    interpreter_.trim_pool();
+  }
+
+  void compute(const module::Function& function, const Buffer& weight) {
+    interpreter_.begin(function);
+    std::vector<Bytes> read;
+    for (const module::Port& port : function.inputs) {
+      const Tensor& tensor = *by_name_.at(port.name);
+      if (const auto* host = std::get_if<HostTensor>(&tensor)) {
+        interpreter_.bind_host_input(port.buffer, read.emplace_back(host->bytes).span());
+      } else {
+        interpreter_.buffer(port.buffer) = std::get<DeviceTensor>(tensor).buffer;
+      }
+    }
+    const int32_t result = function.outputs[0].buffer;
+    interpreter_.offer(result, weight);
+    interpreter_.guard_holds();
+    interpreter_.execute({}, nullptr, {});
+    if (interpreter_.buffer(result).range() != weight.range()) internal_error("an initializer has missed its weight");
+    interpreter_.release_buffers();
+    if (code_.is_synchronous()) interpreter_.trim_pool();
+    for (const Bytes& bytes : read) bytes.evict();
+  }
+
+  LoadedCode& code_;
+  const module::Module& module_;
+  std::span<const Tensor> parameters_;
+  std::unordered_map<std::string_view, const Tensor*> by_name_;
+  Interpreter& interpreter_;
+  std::mutex queue_mutex_;
+};
 
 }  // namespace
 
-std::vector<Buffer> load_weights(const module::Module& module, const module::Executable& executable, Device& device,
-                                 Queue& queue, int threads) {
-  const std::vector<bool> used = used_weights(module, executable);
-  std::vector<Buffer> buffers(module.weights.size());
-  std::vector<size_t> to_fill;
-  for (size_t place = 0; place < buffers.size(); ++place) {
-    const module::Weight& weight = module.weights[place];
-    if (!used[place] || weight.size == 0) continue;
-    const bool can_lend = !weight.produce && reinterpret_cast<uintptr_t>(weight.bytes.data()) % 64 == 0;
-    buffers[place] = {can_lend ? device.borrow(weight.bytes.span()) : nullptr, 0, weight.size, Buffer::Owner::Session};
-    if (buffers[place].memory == nullptr) to_fill.push_back(place);
-  }
-  allocate_slabs(to_fill, buffers, device);
-
-  // Only producing gains from threads: uploads go through the one queue.
-  const bool produces = std::ranges::any_of(to_fill, [&](size_t place) { return bool(module.weights[place].produce); });
-  std::mutex queue_mutex;
-  parallel_for(to_fill.size(), produces ? threads : 1,
-               [&](size_t i) { fill(module.weights[to_fill[i]], buffers[to_fill[i]], queue, queue_mutex); });
-  queue.wait();
-  return buffers;
+void load_weights(LoadedCode& code, std::span<const Tensor> parameters, Interpreter& interpreter, int threads) {
+  Loader(code, parameters, interpreter).load(threads);
 }
 
 }  // namespace isorun::runtime

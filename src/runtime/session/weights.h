@@ -1,12 +1,12 @@
 #pragma once
 
-#include "runtime/session/buffer.h"
+#include "runtime/session/interpreter.h"
+#include "runtime/session/tensor.h"
 
 namespace isorun::runtime {
 
-/// Puts the weights that `executable` uses on a device, and gives a buffer for each of `module.weights`, empty for the
-/// unused. Stored weights are borrowed where the device can; so `module` must outlive the buffers.
-std::vector<Buffer> load_weights(const module::Module& module, const module::Executable& executable, Device& device,
-                                 Queue& queue, int threads);
+/// Puts the weights that `code.executable` uses on its device. Stored ones are borrowed where the device can.
+/// `parameters` has a tensor for each of the module's, and is not needed afterwards.
+void load_weights(LoadedCode& code, std::span<const Tensor> parameters, Interpreter& interpreter, int threads);
 
 }  // namespace isorun::runtime

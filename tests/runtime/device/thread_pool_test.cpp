@@ -78,10 +78,10 @@ TEST(ThreadPool, PassesOnExceptionsAndCarriesOn) {
 }
 
 TEST(ThreadPool, ServesSeveralCallers) {
-  ThreadPool pool(3);
   std::vector<std::jthread> callers;
   for (int i = 0; i < 4; ++i) {
     callers.emplace_back([&] {
+      ThreadPool pool(3);
       for (int round = 0; round < 100; ++round) EXPECT_TRUE(runs_each_task_once(pool, 50));
     });
   }

@@ -68,8 +68,10 @@ void Rig::load(const std::vector<kernel::Kernel>& kernels) {
   std::vector<kernel::Kernel> legal;
   for (const kernel::Kernel& kernel : kernels) verify(legal.emplace_back(legalize::legalize(kernel, target_)));
   queue_.reset();
+  program_.reset();
   code_ = emitter_for(target_)(legal, target_, {});
-  queue_ = device_->load(code_, target_);
+  program_ = device_->load(code_, target_);
+  queue_ = program_->create_queue();
 }
 
 runtime::Range Rig::upload(const Array& array) {

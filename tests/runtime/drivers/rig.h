@@ -47,6 +47,7 @@ class Rig {
   std::shared_ptr<runtime::Device> device_;
   std::vector<std::shared_ptr<runtime::Memory>> memories_;
   module::Code code_;
+  std::unique_ptr<runtime::Program> program_;
   std::unique_ptr<runtime::Queue> queue_;
 };
 

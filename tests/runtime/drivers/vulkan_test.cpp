@@ -217,7 +217,7 @@ TEST_P(OnVulkan, RefusesWhatTheDeviceCannotDo) {
   const int threads = 2 * rig_->device().info().target.max_threads;
   EXPECT_THROW(rig_->load({rig_->make_kernel(threads, [](Builder&) {})}), DeviceError);
   const module::Code garbage{.images = {Bytes(std::vector<std::byte>(64))}, .kernels = {{.name = "k"}}};
-  EXPECT_THROW(rig_->device().load(garbage, target())->submit({.dispatches = {{}}}), DeviceError);
+  EXPECT_THROW(rig_->device().load(garbage, target())->create_queue()->submit({.dispatches = {{}}}), DeviceError);
 }
 
 INSTANTIATE_TEST_SUITE_P(Drivers, OnVulkan, ::testing::Values("vulkan", "vulkan:min"),

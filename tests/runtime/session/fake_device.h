@@ -19,8 +19,8 @@ class FakeDevice : public HostDevice {
     return remote_ ? nullptr : HostDevice::borrow(bytes);
   }
 
-  std::unique_ptr<Queue> load(const module::Code&, const Target&) override {
-    return std::make_unique<LazyQueue>(*this);
+  std::unique_ptr<Program> load(const module::Code&, const Target&) override {
+    return std::make_unique<FakeProgram>(*this);
   }
 
   std::vector<Batch> batches;
@@ -31,7 +31,7 @@ class FakeDevice : public HostDevice {
  private:
   class LazyQueue : public HostQueue {
    public:
-    explicit LazyQueue(FakeDevice& device) : device_(device) {}
+    explicit LazyQueue(FakeDevice& device) : HostQueue(1), device_(device) {}
 
     void submit(const Batch& batch) override {
       device_.batches.push_back(batch);
@@ -70,6 +70,15 @@ class FakeDevice : public HostDevice {
 
     FakeDevice& device_;
     std::vector<Batch> pending_;
+  };
+
+  class FakeProgram : public Program {
+   public:
+    explicit FakeProgram(FakeDevice& device) : device_(device) {}
+    std::unique_ptr<Queue> create_queue() override { return std::make_unique<LazyQueue>(device_); }
+
+   private:
+    FakeDevice& device_;
   };
 
   bool remote_;

@@ -9,7 +9,7 @@
 namespace isorun::tools::cli {
 
 /// What kind of file an argument tells a command to write.
-enum class Output : uint8_t { None, Report, Module, Skeleton };
+enum class Output : uint8_t { None, Report, Module, Skeleton, Weights };
 
 /// One argument of a command, and where its value goes.
 struct Argument {

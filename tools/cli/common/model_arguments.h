@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include "format/io/tensor_file.h"
 #include "format/module/module.h"
 #include "tools/cli/common/command.h"
 
@@ -14,6 +16,8 @@ struct ModelArguments {
   /// 0 if it was not given.
   int threads = 0;
   bool no_cache = false;
+  /// Set by a command that binds weights at load.
+  std::optional<std::vector<io::NamedTensor>> weights;
 
   /// The declarations of these, followed by `others`.
   std::vector<Argument> declare(const std::vector<Argument>& others);

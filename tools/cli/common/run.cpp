@@ -89,6 +89,8 @@ class RunCommand final : public Command {
         {"--input-dir", "DIR", &input_folder_, "A folder of input_N.pb files"},
         {"-o,--output-dir", "DIR", &output_folder_, "Write the outputs there, as output_N files"},
         {"--format", "npy|pb|npz", &format_, "The format of the output files (default: npy)"},
+        {"--weights", "FILE", &weights_path_,
+         "Weights to use in place of the model's, from a safetensors or .npz file"},
         {"--entry", "NAME", &entry_, "The entry point (default: the first)"},
         {"--seed", "N", &seed_, "Fix the random operators that have no seed of their own (default: a fresh one)"},
         {"--profile", "", &profile_, "Show the time of each kernel"},
@@ -104,6 +106,7 @@ class RunCommand final : public Command {
     const Bytes file = map_file(model_.path);
     // Before compiling, so that a mistyped path is reported at once.
     const std::vector<GivenTensor> given = read_given(input_files_, input_folder_);
+    if (!weights_path_.empty()) model_.weights = io::read_weight_file(weights_path_);
     const std::unique_ptr<Session> session = open_session(file);
     RunReport results = {.model = model_.path, .load_seconds = load_time.seconds()};
 
@@ -116,6 +119,7 @@ class RunCommand final : public Command {
       results.outputs.push_back({entry.outputs[i].name, std::get<HostTensor>(std::move(outputs[i]))});
     }
     std::vector<std::string> read = {model_.path};
+    if (!weights_path_.empty()) read.push_back(weights_path_);
     for (const GivenTensor& tensor : given) read.push_back(tensor.path);
     if (!output_folder_.empty()) write_outputs(output_folder_, format_, results.outputs, read);
 
@@ -140,8 +144,10 @@ class RunCommand final : public Command {
 
     const Target target = name.profile.empty() ? device->info().target : runtime::find_target(name);
     if (!module) module = std::make_shared<module::Module>(compiler_(model_, file, {target}));
-    auto session = std::make_unique<Session>(module, device,
-                                             runtime::SessionOptions{name.profile, threads, host_functions_, seed()});
+    runtime::SessionOptions options{name.profile, threads, host_functions_, seed()};
+    for (const io::NamedTensor& weight : model_.weights.value_or(std::vector<io::NamedTensor>()))
+      options.weights.push_back({weight.name, weight.tensor});
+    auto session = std::make_unique<Session>(module, device, options);
     if (device_ == "auto" || (module->executables.size() > 1 && name.profile.empty())) {
       note(format("running on {} ({}), with the code for {}", device->info().id, device->info().name,
                   to_string(session->executable().target)));
@@ -193,6 +199,7 @@ class RunCommand final : public Command {
   std::string input_folder_;
   std::string output_folder_;
   std::string format_ = "npy";
+  std::string weights_path_;
   std::string entry_;
   std::string seed_;
   std::string json_path_;

@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "base/output_file.h"
 #include "base/units.h"
+#include "format/io/safetensors.h"
 #include "format/module/file.h"
 #include "runtime/drivers/inventory.h"
 #include "tools/cli/common/module_report.h"
@@ -8,6 +9,13 @@
 
 namespace isorun::tools::cli {
 namespace {
+
+std::vector<io::NamedTensor> values_of(std::span<const module::Parameter> parameters) {
+  std::vector<io::NamedTensor> tensors;
+  for (const module::Parameter& parameter : parameters)
+    tensors.push_back({parameter.name, {parameter.type, parameter.shape, parameter.value.value()}});
+  return tensors;
+}
 
 class CompileCommand final : public Command {
  public:
@@ -18,6 +26,8 @@ class CompileCommand final : public Command {
         {"-t,--target", "TARGET", &target_texts_,
          "KIND[:INDEX][:PROFILE] or a file from `devices --json` (default: cpu)"},
         {"-o,--output", "FILE.isorun", &output_path_, "The module to write", true, Output::Module},
+        {"--weights-out", "FILE", &weights_path_,
+         "Leave the weights out of the module, and write them there as safetensors", false, Output::Weights},
         report_option("--json", &json_path_, "Describe the module as JSON; - is standard output"),
         {"--dump-ir", "DIR", &dump_folder_, "Write each stage's IR there as text"},
     });
@@ -34,8 +44,10 @@ class CompileCommand final : public Command {
     Progress progress;
     compiler::ModelOptions options = model_options(model_, progress);
     options.compiler.dump_folder = dump_folder_;
+    if (!weights_path_.empty()) options.import.binding = compiler::import::Binding::All;
     uint64_t steps = 0;
     const module::Module module = library_compiler().compile_model(file, targets, options, steps);
+    if (!weights_path_.empty()) io::write_safetensors(weights_path_, values_of(module.parameters));
     module::write_module(module, output, options.compiler.threads,
                          [&](size_t done, size_t total) { progress.update("writing weights", done, total); });
     progress.clear();
@@ -50,6 +62,7 @@ class CompileCommand final : public Command {
   ModelArguments model_;
   std::vector<std::string> target_texts_ = {"cpu"};
   std::string output_path_;
+  std::string weights_path_;
   std::string json_path_;
   std::string dump_folder_;
 };

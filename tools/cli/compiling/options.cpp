@@ -23,6 +23,10 @@ compiler::ModelOptions model_options(const ModelArguments& model, Progress& prog
   options.compiler.progress = [&](std::string_view stage, size_t done, size_t total) {
     progress.update(stage, done, total);
   };
+  if (model.weights) {
+    options.import.binding = compiler::import::Binding::All;
+    for (const io::NamedTensor& weight : *model.weights) options.import.given_weights[weight.name] = weight.tensor;
+  }
   options.cache_folder = model.no_cache ? "" : compiler::cache::default_folder();
   options.warn = [&](const std::string& message) {
     progress.clear();

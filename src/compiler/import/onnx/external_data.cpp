@@ -63,7 +63,7 @@ Bytes ExternalData::read(const std::string& location, uint64_t offset, uint64_t 
     user_error("external data file \"{}\" is too short: it has {} bytes, and {} are needed from offset {}", location,
                file.size(), length, offset);
   }
-  return file.slice(offset, length);
+  return parts_.emplace_back(file.slice(offset, length));
 }
 
 }  // namespace isorun::compiler::import::onnx

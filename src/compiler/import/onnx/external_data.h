@@ -19,6 +19,8 @@ class ExternalData {
   explicit ExternalData(const Options& options) : model_path_(options.path), on_file_(options.on_external_file) {}
 
   Bytes read(const std::string& location, uint64_t offset, uint64_t length);
+  /// What `read` has given.
+  const std::vector<Bytes>& parts() const { return parts_; }
 
  private:
   std::string resolve(const std::string& location) const;
@@ -26,6 +28,7 @@ class ExternalData {
   std::string model_path_;
   decltype(Options::on_external_file) on_file_;
   std::unordered_map<std::string, Bytes> files_;
+  std::vector<Bytes> parts_;
 };
 
 }  // namespace isorun::compiler::import::onnx

@@ -5,6 +5,7 @@
 #include "compiler/import/onnx/graph_lowering.h"
 #include "compiler/import/onnx/metadata.h"
 #include "compiler/import/onnx/node_order.h"
+#include "compiler/import/onnx/parameters.h"
 #include "compiler/import/onnx/parser.h"
 #include "compiler/import/onnx/ports.h"
 #include "compiler/import/onnx/random_state.h"
@@ -47,6 +48,7 @@ tensor::Program import_model(const Bytes& file, const Options& options) {
 
   tensor::Program program;
   program.metadata = metadata_of(model);
+  program.parameters = take_parameters(model.graph, options);
   sort_nodes(model.graph);
   find_destinies(model.graph);
   number_nodes(model.graph, program.origins);
@@ -65,15 +67,31 @@ tensor::Program import_model(const Bytes& file, const Options& options) {
   return program;
 }
 
+std::optional<Outline> outline_model(const Bytes& file, const Options& options) {
+  Model model = parse_model(file, options);
+  std::vector<tensor::Parameter> parameters = take_parameters(model.graph, options);
+  if (parameters.empty()) return std::nullopt;
+  const Hash hash = hash_without_parameters(model, parameters);
+  return Outline{hash, std::move(parameters)};
+}
+
+auto naming_the_file(auto read, const Bytes& model, const Options& options) {
+  try {
+    return read(model, options);
+  } catch (const UserError& error) {
+    user_error("{}: {}", options.path.empty() ? "model" : options.path, error.what());
+  }
+}
+
 }  // namespace
 }  // namespace onnx
 
 tensor::Program import_onnx(const Bytes& model, const Options& options) {
-  try {
-    return onnx::import_model(model, options);
-  } catch (const UserError& error) {
-    user_error("{}: {}", options.path.empty() ? "model" : options.path, error.what());
-  }
+  return onnx::naming_the_file(onnx::import_model, model, options);
+}
+
+std::optional<Outline> outline_onnx(const Bytes& model, const Options& options) {
+  return onnx::naming_the_file(onnx::outline_model, model, options);
 }
 
 }  // namespace isorun::compiler::import

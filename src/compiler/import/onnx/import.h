@@ -12,4 +12,14 @@ namespace isorun::compiler::import {
 /// follows; and if inputs have initializers, which those specializations fold, a last one lets the user replace them.
 tensor::Program import_onnx(const Bytes& model, const Options& options);
 
+/// What a cache needs of a model whose weights are bound at load.
+struct Outline {
+  /// Equal for models that differ only in the values of their parameters.
+  Hash hash;
+  std::vector<tensor::Parameter> parameters;
+};
+
+/// Nothing if the model gets no parameters. It does not touch their values.
+std::optional<Outline> outline_onnx(const Bytes& model, const Options& options);
+
 }  // namespace isorun::compiler::import

@@ -9,16 +9,16 @@
 namespace isorun::compiler::import::onnx {
 namespace {
 
-/// Rows whose number is not known are copied to a longer tensor on each trip.
+/// For rows whose number is not known.
 Tensor append_row(Builder& b, const Tensor& rows, const Tensor& row) {
   const Expr& count = rows.shape[0];
   for (int d = 0; d < row.rank(); ++d) {
     b.check(eq(count, 0) | eq(rows.shape[d + 1], row.shape[d]), "a scanned output changes size from {} to {}",
             {rows.shape[d + 1], row.shape[d]});
   }
-  return b.map(ops::inserted(row.shape, 0, count + 1), [&](const Position& p) {
-    return select(lt(p[0], count), rows.at(p, lt(p[0], count)), row.at(ops::erased(p, 0)));
-  });
+  const Tensor longer = b.grow(rows, 0, ops::inserted(row.shape, 0, count + 1),
+                               [&](const Position& p) { return rows.at(p, lt(p[0], count)); });
+  return ops::put(b, longer, 0, count, row);
 }
 
 class Iteration {

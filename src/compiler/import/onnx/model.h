@@ -127,6 +127,8 @@ struct Model {
   std::vector<std::pair<std::string_view, std::string_view>> metadata;
   Graph graph;
   std::vector<Function> functions;
+  /// Each run of bytes that was read from another file.
+  std::vector<Bytes> external_parts;
 };
 
 /// The version of `domain` in `opsets`; 0 if it is not there.

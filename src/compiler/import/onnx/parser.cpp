@@ -117,6 +117,7 @@ class Parser {
     }
     if (!graph) user_error("not an ONNX model: it has no graph");
     model.graph = read_graph(*graph, 0);
+    model.external_parts = external_.parts();
     // Files from before operator sets existed use the first.
     if (model.opsets.empty() && model.ir_version < 3) model.opsets.push_back({"", 1});
     return model;

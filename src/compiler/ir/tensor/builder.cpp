@@ -208,6 +208,12 @@ Tensor Builder::concat(const Tensors& parts, int dimension) {
   return append_or_track({std::move(op)}, parts[0].type, shape);
 }
 
+Tensor Builder::grow(const Tensor& base, int dimension, const Shape& shape,
+                     FunctionRef<Expr(const Position&)> element) {
+  const Exprs axes = outer_axes(shape);
+  return append({Grow{base.id, dimension, axes, element(axes)}}, {base.type}, shape)[0];
+}
+
 Tensors Builder::host_call(std::string function, std::vector<std::string> attributes, const Tensors& pair,
                            const std::vector<HostResult>& results) {
   constexpr int64_t kTypicalSize = 64;

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include <map>
 #include "compiler/ir/tensor/facts.h"
 #include "compiler/ir/tensor/ir.h"
 
@@ -124,6 +125,7 @@ class Builder {
                  FunctionRef<std::vector<Write>(const Tensors&, const Position&, const Position&)> step);
   /// The other dimensions must already have been checked to agree; the first part's are used.
   Tensor concat(const Tensors& parts, int dimension);
+  Tensor grow(const Tensor& base, int dimension, const Shape& shape, FunctionRef<Expr(const Position&)> element);
   /// For work that no kernel can do. docs/internals/module-format.md lists the functions.
   Tensors host_call(std::string function, std::vector<std::string> attributes, const Tensors& operands,
                     const std::vector<HostResult>& results);
@@ -205,6 +207,8 @@ class Builder {
   /// The innermost loop whose body is being built.
   OpenLoop* loop_ = nullptr;
   std::unordered_map<ValueId, Exprs> known_;
+  /// What read_ints has read outside all branches and loops, by tensor and range.
+  std::map<std::tuple<ValueId, int64_t, int64_t>, Exprs> read_back_;
 };
 
 std::vector<ValueId> ids_of(const Tensors& tensors);

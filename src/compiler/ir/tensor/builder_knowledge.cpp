@@ -59,7 +59,7 @@ std::optional<Exprs> Builder::known_elements(const Tensor& value) {
   if (const auto found = known_.find(value.id); found != known_.end()) return found->second;
   if (value.elements().as_int() == 0) return Exprs{};
   const ConstantPtr& data = function_.values.at(value.id).constant;
-  if (!data || data->elements() > kMostListed) return std::nullopt;
+  if (!data || !data->is_known() || data->elements() > kMostListed) return std::nullopt;
   Exprs elements;
   for (int64_t i = 0; i < data->elements(); ++i) elements.push_back(constant_bits(value.type, data->at(i)));
   return elements;
@@ -78,6 +78,8 @@ Exprs Builder::read_ints(const Tensor& value, Interval range) {
   }
   const Interval possible = cast(DType::Index, variable(0, value.type)).interval();
   range = {std::max(range.low, possible.low), std::min(range.high, possible.high)};
+  const std::tuple key(value.id, range.low, range.high);
+  if (const auto found = read_back_.find(key); found != read_back_.end()) return found->second;
   constexpr int64_t kTypical = 64;
   Bind bind;
   for (int64_t i = 0; i < *count; ++i) {
@@ -85,6 +87,7 @@ Exprs Builder::read_ints(const Tensor& value, Interval range) {
     bind.symbols.push_back(new_symbol(range, kTypical));
   }
   append({bind});
+  if (block_ == &function_.body) read_back_[key] = bind.symbols;
   return bind.symbols;
 }
 
@@ -92,7 +95,7 @@ Exprs Builder::read_ints(const Tensor& value, Interval range) {
 Expr Builder::known_element(const Expr& load) {
   const Value& source = function_.values.at(load.id());
   const auto found = known_.find(static_cast<ValueId>(load.id()));
-  if (!source.constant && found == known_.end()) return load;
+  if (source.constant ? !source.constant->is_known() : found == known_.end()) return load;
   const int64_t count = *product(source.shape).as_int();
   const auto place = count == 1 ? std::optional<int64_t>(0) : linearize(load.position(), source.shape).as_int();
   if (!place) return load;

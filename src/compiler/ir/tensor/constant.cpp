@@ -40,6 +40,16 @@ ConstantPtr Constant::stored(DType type, Bytes bytes) {
   return result;
 }
 
+ConstantPtr Constant::parameter(int number, std::string_view name, DType type, int64_t elements) {
+  auto result = std::make_shared<Constant>();
+  result->type_ = type;
+  result->elements_ = elements;
+  result->is_known_ = false;
+  result->parameter_number_ = number;
+  std::call_once(result->key_known_, [&] { result->key_ = combine(hash_text("parameter"), hash_text(name)); });
+  return result;
+}
+
 ConstantPtr Constant::derived(Exprs axes, Expr element, std::vector<ConstantPtr> sources) {
   auto result = std::make_shared<Constant>();
   result->type_ = element.type();
@@ -52,13 +62,18 @@ ConstantPtr Constant::derived(Exprs axes, Expr element, std::vector<ConstantPtr>
     ISORUN_ASSERT(load.position().size() == 1 && byte_size(load.type()) == byte_size(source->type()));
     result->sources_[load.id()] = source;
     result->recipe_count_ += source->recipe_count_;
+    result->is_known_ = result->is_known_ && source->is_known_;
   }
   // Recipes that differ only in how they number their axes have one key.
   std::erase_if(axes, [](const Expr& axis) { return axis.is_constant(); });
   result->axes_ = make_axes(extents_of(axes));
   result->element_ = substitute(element, axes, result->axes_);
-  return result->recipe_count_ > kMostRecipes ? stored(result->type_, result->materialize()) : result;
+  if (result->recipe_count_ <= kMostRecipes) return result;
+  result->recipe_count_ = kMostRecipes;
+  return result->is_known_ ? stored(result->type_, result->materialize()) : result;
 }
+
+bool Constant::is_deep() const { return !is_known_ && recipe_count_ >= kMostRecipes; }
 
 Hash Constant::key() const {
   std::call_once(key_known_, [this] {
@@ -73,7 +88,7 @@ Hash Constant::key() const {
 }
 
 Bits Constant::at(int64_t offset) const {
-  ISORUN_ASSERT(offset >= 0 && offset < elements_);
+  ISORUN_ASSERT(is_known_ && offset >= 0 && offset < elements_);
   if (is_stored()) return load_scalar(type_, bytes_.data() + offset * byte_size(type_));
 
   const Expr here = substitute(element_, axes_, delinearize(offset, extents_of(axes_)));
@@ -89,7 +104,7 @@ Bits Constant::at(int64_t offset) const {
 }
 
 void Constant::write_to(std::span<std::byte> out) const {
-  ISORUN_ASSERT(out.size() >= byte_count());
+  ISORUN_ASSERT(is_known_ && out.size() >= byte_count());
   if (is_stored() || elements_ == 0) {
     stream(bytes_, [&](size_t offset, std::span<const std::byte> piece) {
       std::memcpy(out.data() + offset, piece.data(), piece.size());

@@ -22,6 +22,22 @@ class Constant {
   /// its id is a place in `sources`. Nothing else in `element` is unknown. A Load outside its source gives zero.
   static ConstantPtr derived(Exprs axes, Expr element, std::vector<ConstantPtr> sources);
 
+  /// The elements of Program::parameters[number], which is called `name`. Neither they nor those of any recipe over
+  /// them are known before the module is loaded.
+  static ConstantPtr parameter(int number, std::string_view name, DType type, int64_t elements);
+
+  bool is_known() const { return is_known_; }
+  /// Whether another recipe over it would make recursion too deep. Only one that is not known stays so.
+  bool is_deep() const;
+  /// -1 for anything but a parameter itself.
+  int parameter_number() const { return parameter_number_; }
+  /// The arguments of `derived`. `element` is undefined for anything but a recipe.
+  const Exprs& axes() const { return axes_; }
+  const Expr& element() const { return element_; }
+  const std::vector<ConstantPtr>& sources() const { return sources_; }
+  /// Empty unless they are stored.
+  const Bytes& stored_bytes() const { return bytes_; }
+
   DType type() const { return type_; }
   int64_t elements() const { return elements_; }
   size_t byte_count() const { return static_cast<size_t>(elements_) * byte_size(type_); }
@@ -29,7 +45,7 @@ class Constant {
   /// Constants with equal keys have equal bytes. A recipe's key does not evaluate it.
   Hash key() const;
 
-  /// One element, without evaluating the others.
+  /// One element, without evaluating the others. Like `write_to`, it needs a constant that is known.
   Bits at(int64_t offset) const;
 
   /// Writes all `byte_count()` bytes, then evicts the file pages it read. Any thread may call it.
@@ -42,6 +58,8 @@ class Constant {
 
   DType type_ = DType::F32;
   int64_t elements_ = 0;
+  bool is_known_ = true;
+  int parameter_number_ = -1;
   Bytes bytes_;
   Exprs axes_;
   Expr element_;

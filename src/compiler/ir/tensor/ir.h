@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "base/function_ref.h"
 #include "compiler/ir/expr/expr.h"
 #include "compiler/ir/tensor/constant.h"
@@ -17,11 +18,35 @@ using ValueId = int32_t;
 /// Index expressions over symbols.
 using Shape = Exprs;
 
+/// Why a tensor that outgrows its room gets more than it needs. As host values, these are Index constants.
+enum class Growth : uint8_t {
+  Exact,  ///< It does not.
+  State,  ///< Later runs will grow it, as they do a KV cache.
+  Loop,   ///< Later trips of a loop will.
+};
+
+/// Spare room along one dimension. The elements lie as in a row-major tensor that is `capacity` long there, and the
+/// spare ones are zeros.
+struct Room {
+  int dimension = 0;
+  Expr capacity;
+  /// A Growth.
+  Expr growth;
+};
+
 /// A tensor, defined once: by a node, as a parameter of a block, or as a constant, which is visible everywhere.
 struct Value {
   DType type = DType::F32;
   Shape shape;
   ConstantPtr constant;
+  /// Set by the last pass, for the tensors that a Grow takes or gives, and those that take over their memory.
+  std::optional<Room> room;
+
+  Shape storage_shape() const {
+    Shape stored = shape;
+    if (room) stored[room->dimension] = room->capacity;
+    return stored;
+  }
 };
 
 /// One conditional store of a Scatter or Serial node. `position` is in bounds wherever `condition` holds.
@@ -83,6 +108,17 @@ struct Variable {
   bool is_seed = false;
 };
 
+/// A weight that is given when the module is loaded. See Constant::parameter.
+struct Parameter {
+  std::string name;
+  DType type = DType::F32;
+  std::vector<int64_t> shape;
+  /// The model's own.
+  Bytes value;
+  /// Whether the program holds that value after all, and serves no other.
+  bool is_built_in = false;
+};
+
 /// A node of the model file, for messages and profiles.
 struct Origin {
   std::string name;
@@ -96,6 +132,7 @@ struct Program {
   std::vector<Variable> variables;
   std::vector<Origin> origins;
   std::vector<std::pair<std::string, std::string>> metadata;
+  std::vector<Parameter> parameters;
 };
 
 /// Whether `e` rests on no symbol numbered `first_symbol` or later.

@@ -24,8 +24,9 @@ void for_each_element_expr(Node& node, FunctionRef<void(Expr&)> see) {
                  [&](Serial& op) {
                    for (Write& write : op.writes) each(write.position, write.value, write.condition);
                  },
-                 [&](Bind& op) { each(op.values); }, [&](Check& op) { each(op.shown); },
-                 [&](CheckFlag& op) { each(op.shown); }, [&](While& op) { each(op.initial_sizes); }, [](auto&) {}},
+                 [&](Grow& op) { each(op.element); }, [&](Bind& op) { each(op.values); },
+                 [&](Check& op) { each(op.shown); }, [&](CheckFlag& op) { each(op.shown); },
+                 [&](While& op) { each(op.initial_sizes); }, [](auto&) {}},
       node.op);
 }
 
@@ -95,9 +96,10 @@ std::span<ValueId> operands_of(Node& node) {
   using Ids = std::span<ValueId>;
   return std::visit(
       Overloaded{[](Scatter& op) { return Ids(&op.base, 1); }, [](Serial& op) { return Ids(op.initial); },
-                 [](Concat& op) { return Ids(op.parts); }, [](CheckFlag& op) { return Ids(&op.flag, 1); },
-                 [](While& op) { return Ids(op.initial); }, [](WriteVariable& op) { return Ids(&op.value, 1); },
-                 [](HostCall& op) { return Ids(op.arguments); }, [](auto&) { return Ids(); }},
+                 [](Concat& op) { return Ids(op.parts); }, [](Grow& op) { return Ids(&op.base, 1); },
+                 [](CheckFlag& op) { return Ids(&op.flag, 1); }, [](While& op) { return Ids(op.initial); },
+                 [](WriteVariable& op) { return Ids(&op.value, 1); }, [](HostCall& op) { return Ids(op.arguments); },
+                 [](auto&) { return Ids(); }},
       node.op);
 }
 

@@ -90,6 +90,17 @@ struct Concat {
   int dimension = 0;
 };
 
+/// results[0] = `base`, made as long along `dimension` as the result is, with zeros. That costs nothing if the base's
+/// memory has room and can be taken. Otherwise results[0][axes] = element, which may differ from the base only where
+/// the model leaves the result unspecified. The other dimensions are the base's, unless that is empty.
+struct Grow {
+  static constexpr std::string_view kName = "grow";
+  ValueId base = -1;
+  int dimension = 0;
+  Exprs axes;
+  Expr element;
+};
+
 /// symbols[k] = values[k], an element of an integer or Bool tensor at a fixed position, read back by the host.
 struct Bind {
   static constexpr std::string_view kName = "bind";
@@ -157,8 +168,8 @@ struct HostCall {
   Exprs symbols;
 };
 
-using Operation = std::variant<Map, Reduce, Contract, Scan, Sort, Scatter, Serial, Concat, Bind, Check, CheckFlag, If,
-                               While, ReadVariable, WriteVariable, HostCall>;
+using Operation = std::variant<Map, Reduce, Contract, Scan, Sort, Scatter, Serial, Concat, Grow, Bind, Check, CheckFlag,
+                               If, While, ReadVariable, WriteVariable, HostCall>;
 
 struct Node {
   Operation op;

@@ -34,7 +34,9 @@ class Printer {
 
   std::string declare(const std::vector<ValueId>& ids) const {
     return join(ids, ", ", [&](ValueId id) {
-      return format("%{}: {}{}", id, to_string(function_.values[id].type), to_string(function_.values[id].shape));
+      const Value& value = function_.values[id];
+      return format("%{}: {}{}{}", id, to_string(value.type), to_string(value.shape),
+                    value.room ? " in " + to_string(value.storage_shape()) : "");
     });
   }
 
@@ -94,6 +96,7 @@ class Printer {
             [&](const Scatter& op) { return format("{} by {}", points, to_string(op.combine)); },
             [&](const Serial&) { return std::string(points); },
             [](const Concat& op) { return format(" along {}", op.dimension); },
+            [](const Grow& op) { return format(" along {} or {}", op.dimension, to_string(op.element)); },
             [](const Bind& op) { return list("", op.values); },
             [&](const Check& op) { return " " + to_string(op.condition) + failure(op); },
             [&](const CheckFlag& op) { return failure(op); },

@@ -21,6 +21,7 @@ class Verifier {
         require(size.is_constant() || size.kind() == ExprKind::Symbol, "an input's size is not a constant or symbol");
         symbols_.insert(size);
       }
+      if (const auto& room = value(id).room) symbols_.insert({room->capacity, room->growth});
     }
     host_values(function_.assumptions);
     block(function_.body);
@@ -46,6 +47,7 @@ class Verifier {
       require(!value(id).constant && !visible_[id], "a value is defined twice");
       require(value(id).type != DType::Index, "a tensor of Index");
       host_values(value(id).shape);
+      if (const auto& room = value(id).room) host_values({room->capacity, room->growth});
       visible_[id] = true;
     }
   }
@@ -122,6 +124,11 @@ class Verifier {
                             spans(node, op.axes);
                             typed_like_results(node, {op.element});
                           },
+                          [&](const Grow& op) {
+                            spans(node, op.axes);
+                            typed_like_results(node, {op.element});
+                            require(op.dimension >= 0 && op.dimension < std::ssize(op.axes), "no such dimension");
+                          },
                           [&](const Reduce& op) {
                             spans(node, op.axes);
                             fold(op);
@@ -145,7 +152,7 @@ class Verifier {
                           },
                           [&](const HostCall& op) { host_call(node, op); }, [](const auto&) {}},
                node.op);
-    if (node.is<Scatter, Serial, While>()) same_types(node.results, operands_of(node));
+    if (node.is<Scatter, Serial, Grow, While>()) same_types(node.results, operands_of(node));
     for (const Block& inner : blocks_of(node)) {
       same_types(node.results, inner.results);
       require(inner.sizes.size() == symbols_of(node).size(), "sizes and symbols differ in number");

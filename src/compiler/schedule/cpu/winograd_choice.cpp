@@ -219,7 +219,7 @@ Expr find_weight_scale(tensor::Function& function, const tensor::Contract& op, c
   Exprs axes = {choice.column, choice.channel};
   axes.insert(axes.end(), taps.begin(), taps.end());
   const tensor::ConstantPtr ordered = tensor::constant_over(function, axes, cast(DType::F32, op.rhs));
-  if (!ordered) return {};
+  if (!ordered || !ordered->is_known()) return {};
   std::vector<float> weights(ordered->elements());
   ordered->write_to(std::as_writable_bytes(std::span(weights)));
   const Expr& channels = choice.channel.extent();

@@ -3,10 +3,14 @@
 
 namespace isorun::runtime {
 
-class ThreadPool::Team {};
+class ThreadPool::Loop {};
 
 ThreadPool::ThreadPool(int /*threads*/) : size_(1) {}
 ThreadPool::~ThreadPool() = default;
+
+ThreadPool::Caller::Caller(ThreadPool& pool) : pool_(pool) { ++pool_.callers_; }
+
+ThreadPool::Caller::~Caller() { --pool_.callers_; }
 
 void ThreadPool::run(int64_t count, Task task) {
   for (int64_t i = 0; i < count; ++i) task(i, 0);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/os/machine.h"
 #include "runtime/device/host_device.h"
+#include "runtime/device/host_limits.h"
 #include "runtime/drivers/cpu/mapped_image.h"
 #include "runtime/drivers/cpu/processor.h"
 
@@ -30,16 +31,11 @@ DeviceInfo describe_host() {
 
 class CpuQueue final : public HostQueue {
  public:
-  CpuQueue(HostDevice& device, const module::Code& code) : code_(code), pool_(device.pool()) {
-    for (const Bytes& image : code.images) images_.emplace_back(image.span());
-    int64_t shared_bytes = 0;
-    for (const module::KernelInfo& kernel : code.kernels) {
-      functions_.push_back(reinterpret_cast<KernelFunction*>(images_.at(kernel.image).function(kernel.name)));
-      shared_bytes = std::max(shared_bytes, kernel.shared_bytes);
-    }
-    for (int worker = 0; worker < pool_->size(); ++worker) {
-      scratch_.push_back(device.allocate(std::max<int64_t>(shared_bytes, 1)));
-    }
+  CpuQueue(HostDevice& device, const module::Code& code, std::span<KernelFunction* const> functions)
+      : HostQueue(device.threads()), code_(code), functions_(functions) {
+    int64_t shared_bytes = 1;
+    for (const module::KernelInfo& kernel : code.kernels) shared_bytes = std::max(shared_bytes, kernel.shared_bytes);
+    for (int worker = 0; worker < pool_.size(); ++worker) scratch_.push_back(device.allocate(shared_bytes));
   }
 
  private:
@@ -52,28 +48,44 @@ class CpuQueue final : public HostQueue {
                        scalars = batch.scalars.data() + dispatch.first_scalar, scratch = scratch_.data()](
                           int64_t group, int worker) { function(buffers, scalars, group, scratch[worker]->host()); };
 
-    if (dispatch.groups > 1 && pool_->size() > 1) return pool_->run(dispatch.groups, task);
+    if (dispatch.groups > 1 && pool_.size() > 1) return pool_.run(dispatch.groups, task);
     for (int64_t group = 0; group < dispatch.groups; ++group) task(group, 0);
   }
 
   const module::Code& code_;
-  std::shared_ptr<ThreadPool> pool_;
-  std::vector<MappedImage> images_;
-  std::vector<KernelFunction*> functions_;
+  std::span<KernelFunction* const> functions_;
   /// Each worker's Shared memory.
   std::vector<std::shared_ptr<Memory>> scratch_;
   std::vector<uint64_t> addresses_;
+};
+
+class CpuProgram final : public Program {
+ public:
+  CpuProgram(HostDevice& device, const module::Code& code) : device_(device), code_(code) {
+    for (const Bytes& image : code.images) images_.emplace_back(image.span());
+    for (const module::KernelInfo& kernel : code.kernels) {
+      functions_.push_back(reinterpret_cast<KernelFunction*>(images_.at(kernel.image).function(kernel.name)));
+    }
+  }
+
+  std::unique_ptr<Queue> create_queue() override { return std::make_unique<CpuQueue>(device_, code_, functions_); }
+
+ private:
+  HostDevice& device_;
+  const module::Code& code_;
+  std::vector<MappedImage> images_;
+  std::vector<KernelFunction*> functions_;
 };
 
 class CpuDevice final : public HostDevice {
  public:
   using HostDevice::HostDevice;
 
-  std::unique_ptr<Queue> load(const module::Code& code, const Target& target) override {
+  std::unique_ptr<Program> load(const module::Code& code, const Target& target) override {
     if (target.architecture != info().target.architecture) {
       device_error("code for {} cannot run on this {} processor", target.architecture, info().target.architecture);
     }
-    return std::make_unique<CpuQueue>(*this, code);
+    return std::make_unique<CpuProgram>(*this, code);
   }
 };
 

@@ -34,6 +34,7 @@ Api::Api() : streams::Api{.name = "CUDA"} {
   library.bind(context_push, "cuCtxPushCurrent_v2");
   library.bind(context_pop, "cuCtxPopCurrent_v2");
   library.bind(context_synchronize, "cuCtxSynchronize");
+  context_record = reinterpret_cast<decltype(context_record)>(library.find("cuCtxRecordEvent"));
   library.bind(allocate, "cuMemAlloc_v2");
   library.bind(free, "cuMemFree_v2");
   library.bind(allocate_pinned, "cuMemHostAlloc");
@@ -51,6 +52,10 @@ Api::Api() : streams::Api{.name = "CUDA"} {
   library.bind(stream_synchronize, "cuStreamSynchronize");
   library.bind(event_create, "cuEventCreate");
   library.bind(event_destroy, "cuEventDestroy_v2");
+  library.bind(event_record, "cuEventRecord");
+  library.bind(event_query, "cuEventQuery");
+  library.bind(event_synchronize, "cuEventSynchronize");
+  library.bind(stream_wait, "cuStreamWaitEvent");
   library.bind(event_elapsed, "cuEventElapsedTime");
   library.bind(graph_create, "cuGraphCreate");
   library.bind(graph_destroy, "cuGraphDestroy");

@@ -69,6 +69,8 @@ struct Api : streams::Api {
   Result (*context_push)(ContextHandle);
   Result (*context_pop)(ContextHandle*);
   Result (*context_synchronize)();
+  /// Null before CUDA 12.5.
+  Result (*context_record)(ContextHandle, Event);
 
   Result (*module_load)(Module*, const void* image, unsigned options, JitOption*, void** values);
   Result (*function_set_attribute)(Function, FunctionAttribute, int);
@@ -92,6 +94,7 @@ class Context final : public streams::Context {
   ~Context() override { api_.context_release(device_); }
 
   const Api& api() const override { return api_; }
+  ContextHandle handle() const { return handle_; }
   int attribute(DeviceAttribute which) const { return api_.attribute(which, device_); }
 
  private:

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "format/target/nvidia_gpu.h"
-#include "runtime/drivers/cuda/queue.h"
+#include "runtime/drivers/cuda/program.h"
 #include "runtime/drivers/streams/device.h"
 
 namespace isorun::runtime {
@@ -61,8 +61,9 @@ std::shared_ptr<Device> open_cuda(int index, const DeviceOptions&) {
   const Api api;
   DeviceInfo info = describe(api, index);
   const auto context = std::make_shared<const Context>(api, device_handle(api, index));
-  return streams::create_device(std::move(info), context,
-                                [context](const module::Code& code) { return cuda::create_queue(context, code); });
+  return streams::create_device(std::move(info), context, [context](const module::Code& code) {
+    return std::make_unique<cuda::Program>(context, code);
+  });
 }
 
 std::vector<DeviceInfo> enumerate() {

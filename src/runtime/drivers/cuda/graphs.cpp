@@ -53,17 +53,19 @@ std::list<GraphCache::Recording>::iterator GraphCache::find_or_record(const Batc
     return std::ranges::equal(recording.kernels, batch.dispatches, {}, {}, &Dispatch::kernel);
   };
   auto found = std::ranges::find_if(recordings_, [&](const Recording& recording) {
-    return same_kernels(recording) && recording.arguments == arguments && recording.buffers == batch.buffers;
-  });
-  if (found != recordings_.end()) return found;
-
-  Predecessors predecessors = direct_predecessors(batch, program_.code());
-  found = std::ranges::find_if(recordings_, [&](const Recording& recording) {
-    return same_kernels(recording) && recording.predecessors == predecessors;
+    return same_kernels(recording) && have_same_hazards(recording.buffers, batch.buffers);
   });
   if (found == recordings_.end()) {
-    if (recordings_.size() == kMaxRecordings) recordings_.pop_back();
-    return recordings_.insert(recordings_.begin(), record(batch, arguments, std::move(predecessors)));
+    Predecessors predecessors = direct_predecessors(batch, program_.code());
+    found = std::ranges::find_if(recordings_, [&](const Recording& recording) {
+      return same_kernels(recording) && recording.predecessors == predecessors;
+    });
+    if (found == recordings_.end()) {
+      if (recordings_.size() == kMaxRecordings) recordings_.pop_back();
+      return recordings_.insert(recordings_.begin(), record(batch, arguments, std::move(predecessors)));
+    }
+  } else if (found->arguments == arguments) {
+    return found;
   }
 
   // A recording that is only partly updated must not be found again.

@@ -4,17 +4,20 @@
 #include <array>
 
 #include "base/error.h"
+#include "runtime/drivers/cuda/queue.h"
 
 namespace isorun::runtime::cuda {
 
-Program::Program(const Context& context, const module::Code& code)
-    : streams::Program(context, code),
-      context_(context),
-      multiprocessors_(context.attribute(DeviceAttribute::Multiprocessors)),
-      most_shared_bytes_(context.attribute(DeviceAttribute::SharedBytesPerBlock)) {}
+Program::Program(std::shared_ptr<const Context> context, const module::Code& code)
+    : streams::Program(*context, code),
+      context_(std::move(context)),
+      multiprocessors_(context_->attribute(DeviceAttribute::Multiprocessors)),
+      most_shared_bytes_(context_->attribute(DeviceAttribute::SharedBytesPerBlock)) {}
+
+std::unique_ptr<Queue> Program::create_queue() { return make_queue(context_, *this); }
 
 Module Program::load_module(const Bytes& text) const {
-  const Api& api = context_.api();
+  const Api& api = context_->api();
   if (text.empty() || text.span().back() != std::byte{0}) {
     device_error("the module's PTX is damaged; compile the model again");
   }
@@ -29,7 +32,7 @@ Module Program::load_module(const Bytes& text) const {
 }
 
 void Program::configure(Function function, const module::KernelInfo& kernel) const {
-  const Api& api = context_.api();
+  const Api& api = context_->api();
   api.check(api.function_set_attribute(function, FunctionAttribute::MaxDynamicSharedBytes,
                                        static_cast<int>(std::max<int64_t>(kernel.shared_bytes, most_shared_bytes_))),
             format("give kernel {} its {} bytes of shared memory", kernel.name, kernel.shared_bytes));

@@ -11,10 +11,11 @@ using streams::Launch;
 /// A module's PTX, compiled by the driver for one GPU.
 class Program final : public streams::Program {
  public:
-  /// `context` and `code` must outlive this.
-  Program(const Context& context, const module::Code& code);
+  /// `code` must outlive this.
+  Program(std::shared_ptr<const Context> context, const module::Code& code);
 
-  const Context& context() const { return context_; }
+  const Context& context() const { return *context_; }
+  std::unique_ptr<Queue> create_queue() override;
 
  private:
   Module load_module(const Bytes& text) const override;
@@ -22,7 +23,7 @@ class Program final : public streams::Program {
   uint64_t most_groups(const module::KernelInfo&) const override { return INT32_MAX; }
   int64_t dynamic_shared_bytes(const module::KernelInfo& kernel, int64_t groups) const override;
 
-  const Context& context_;
+  std::shared_ptr<const Context> context_;
   int multiprocessors_;
   int most_shared_bytes_;
 };

@@ -11,31 +11,32 @@ constexpr size_t kMaxDirectLaunches = 2;
 
 class CudaQueue final : public streams::StreamQueue {
  public:
-  CudaQueue(const std::shared_ptr<const Context>& context, const module::Code& code)
-      : StreamQueue(context, std::make_unique<Program>(*context, code)), graphs_(cuda_program()) {}
+  CudaQueue(const std::shared_ptr<const Context>& context, Program& program)
+      : StreamQueue(context, program), program_(program), graphs_(program) {}
 
   /// The graphs are destroyed before the stream, and must have finished by then.
   ~CudaQueue() override { drain(); }
 
- private:
-  const Program& cuda_program() const { return static_cast<const Program&>(program()); }
+  void use_stream(StreamHandle stream) override { switch_stream(stream); }
 
+ private:
   void launch(const Batch& batch, const Arguments& arguments) override {
     if (batch.dispatches.size() > kMaxDirectLaunches) return graphs_.launch(batch, arguments, stream());
     StreamQueue::launch(batch, arguments);
   }
 
   std::vector<double> time(const Batch& batch, const Arguments& arguments) override {
-    return time_dispatches(cuda_program(), batch, arguments, stream());
+    return time_dispatches(program_, batch, arguments, stream());
   }
 
+  const Program& program_;
   GraphCache graphs_;
 };
 
 }  // namespace
 
-std::unique_ptr<Queue> create_queue(const std::shared_ptr<const Context>& context, const module::Code& code) {
-  return std::make_unique<CudaQueue>(context, code);
+std::unique_ptr<Queue> make_queue(const std::shared_ptr<const Context>& context, Program& program) {
+  return std::make_unique<CudaQueue>(context, program);
 }
 
 }  // namespace isorun::runtime::cuda

@@ -38,6 +38,9 @@ Api::Api() : streams::Api{.name = "HIP"} {
   library.bind(event_create, "hipEventCreateWithFlags");
   library.bind(event_destroy, "hipEventDestroy");
   library.bind(event_record, "hipEventRecord");
+  library.bind(event_query, "hipEventQuery");
+  library.bind(event_synchronize, "hipEventSynchronize");
+  library.bind(stream_wait, "hipStreamWaitEvent");
   library.bind(event_elapsed, "hipEventElapsedTime");
 }
 

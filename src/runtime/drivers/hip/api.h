@@ -35,7 +35,6 @@ struct Api : streams::Api {
   Result (*get_device)(int*) = nullptr;
   Result (*set_device)(int) = nullptr;
   Result (*module_load)(streams::Module*, const void* image) = nullptr;
-  Result (*event_record)(streams::Event, streams::Stream) = nullptr;
 };
 
 /// HIP has a current device for each thread. Its imitation of CUDA's contexts does not restore that when one is popped.

@@ -53,7 +53,7 @@ std::shared_ptr<Device> open_hip(int index, const DeviceOptions&) {
   if (index < 0 || index >= count) device_error("there is no device hip:{}; this machine has {}", index, count);
   const auto context = std::make_shared<const hip::Context>(api, index);
   return streams::create_device(describe(api, index), context,
-                                [context](const module::Code& code) { return hip::create_queue(context, code); });
+                                [context](const module::Code& code) { return hip::load_program(context, code); });
 }
 
 }  // namespace

@@ -25,7 +25,10 @@ bool is_whole_code_object(const Bytes& image) {
 
 class HipProgram final : public streams::Program {
  public:
-  HipProgram(const Context& context, const module::Code& code) : Program(context, code), api_(context.api()) {}
+  HipProgram(std::shared_ptr<const Context> context, const module::Code& code)
+      : Program(*context, code), context_(std::move(context)), api_(context_->api()) {}
+
+  std::unique_ptr<Queue> create_queue() override;
 
  private:
   streams::Module load_module(const Bytes& image) const override {
@@ -42,13 +45,14 @@ class HipProgram final : public streams::Program {
 
   int64_t dynamic_shared_bytes(const module::KernelInfo&, int64_t) const override { return 0; }
 
+  std::shared_ptr<const Context> context_;
   const Api& api_;
 };
 
 class HipQueue final : public streams::StreamQueue {
  public:
-  HipQueue(const std::shared_ptr<const Context>& context, const module::Code& code)
-      : StreamQueue(context, std::make_unique<HipProgram>(*context, code)), context_(*context) {}
+  HipQueue(const std::shared_ptr<const Context>& context, HipProgram& program)
+      : StreamQueue(context, program), context_(*context) {}
 
  private:
   std::vector<double> time(const Batch& batch, const streams::Arguments& arguments) override {
@@ -67,10 +71,12 @@ class HipQueue final : public streams::StreamQueue {
   const Context& context_;
 };
 
+std::unique_ptr<Queue> HipProgram::create_queue() { return std::make_unique<HipQueue>(context_, *this); }
+
 }  // namespace
 
-std::unique_ptr<Queue> create_queue(const std::shared_ptr<const Context>& context, const module::Code& code) {
-  return std::make_unique<HipQueue>(context, code);
+std::unique_ptr<Program> load_program(const std::shared_ptr<const Context>& context, const module::Code& code) {
+  return std::make_unique<HipProgram>(context, code);
 }
 
 }  // namespace isorun::runtime::hip

@@ -5,7 +5,7 @@
 
 namespace isorun::runtime::hip {
 
-/// A stream of its own that runs `code`, launch by launch.
-std::unique_ptr<Queue> create_queue(const std::shared_ptr<const Context>& context, const module::Code& code);
+/// Its queues launch kernels one by one.
+std::unique_ptr<Program> load_program(const std::shared_ptr<const Context>& context, const module::Code& code);
 
 }  // namespace isorun::runtime::hip

@@ -65,10 +65,10 @@ class SimDevice final : public HostDevice {
  public:
   explicit SimDevice(const DeviceOptions& options) : HostDevice(sim_info(), options) {}
 
-  std::unique_ptr<Queue> load(const module::Code& code, const Target& target) override {
-    auto queue = std::make_unique<BytecodeQueue>(code, pool(), [&] { return make_sim_interpreter(target); });
-    for (size_t i = 0; i < code.kernels.size(); ++i) check_limits(queue->kernels()[i], code.kernels[i], target);
-    return queue;
+  std::unique_ptr<Program> load(const module::Code& code, const Target& target) override {
+    auto program = std::make_unique<BytecodeProgram>(code, threads(), [&] { return make_sim_interpreter(target); });
+    for (size_t i = 0; i < code.kernels.size(); ++i) check_limits(program->kernels()[i], code.kernels[i], target);
+    return program;
   }
 };
 

@@ -17,7 +17,9 @@ using Event = struct OpaqueEvent*;
 
 inline constexpr Result kSuccess = 0;
 inline constexpr Result kOutOfMemory = 2;
+inline constexpr Result kNotReady = 600;
 inline constexpr unsigned kNonBlockingStream = 1;
+inline constexpr unsigned kUntimedEvent = 2;
 inline constexpr unsigned kMappedToDevice = 2;
 
 struct Api {
@@ -46,6 +48,10 @@ struct Api {
   Result (*stream_create)(Stream*, unsigned flags) = nullptr;
   Result (*stream_destroy)(Stream) = nullptr;
   Result (*stream_synchronize)(Stream) = nullptr;
+  Result (*stream_wait)(Stream, Event, unsigned flags) = nullptr;
+  Result (*event_record)(Event, Stream) = nullptr;
+  Result (*event_query)(Event) = nullptr;
+  Result (*event_synchronize)(Event) = nullptr;
   Result (*event_create)(Event*, unsigned flags) = nullptr;
   Result (*event_destroy)(Event) = nullptr;
   Result (*event_elapsed)(float* milliseconds, Event start, Event end) = nullptr;

@@ -7,10 +7,9 @@
 
 namespace isorun::runtime::streams {
 
-using QueueFactory = std::function<std::unique_ptr<Queue>(const module::Code& code)>;
+using ProgramLoader = std::function<std::unique_ptr<runtime::Program>(const module::Code& code)>;
 
 /// A GPU whose memory comes from `context`.
-std::shared_ptr<Device> create_device(DeviceInfo info, std::shared_ptr<const Context> context,
-                                      QueueFactory create_queue);
+std::shared_ptr<Device> create_device(DeviceInfo info, std::shared_ptr<const Context> context, ProgramLoader load);
 
 }  // namespace isorun::runtime::streams

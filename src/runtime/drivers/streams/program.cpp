@@ -12,6 +12,7 @@ Program::Program(const Context& context, const module::Code& code)
     : context_(context), code_(code), modules_(code.images.size()), functions_(code.kernels.size()) {}
 
 void Program::load(const Batch& batch) {
+  const std::lock_guard lock(mutex_);
   std::vector<int32_t> missing;
   for (const Dispatch& dispatch : batch.dispatches) {
     const int32_t image = code_.kernels[dispatch.kernel].image;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include "runtime/device/device.h"
 #include "runtime/drivers/streams/api.h"
 
@@ -19,10 +20,8 @@ struct Launch {
 };
 
 /// A module's kernels on one GPU.
-class Program {
+class Program : public runtime::Program {
  public:
-  virtual ~Program() = default;
-
   const module::Code& code() const { return code_; }
 
   /// Has the driver load, side by side, the images that `batch` is the first to need. Kernels for other sizes and for
@@ -52,6 +51,8 @@ class Program {
 
   const Context& context_;
   const module::Code& code_;
+  /// Held while images are looked for and loaded.
+  std::mutex mutex_;
   std::vector<Context::Owned<Module>> modules_;
   std::vector<Function> functions_;
 };

@@ -1,10 +1,11 @@
 #pragma once
 
 #include "runtime/drivers/streams/program.h"
+#include "runtime/drivers/streams/staging.h"
 
 namespace isorun::runtime::streams {
 
-/// A stream of its own that runs a program, and the pinned memory that its copies go through.
+/// Runs a program on a stream of its own, or on the caller's.
 class StreamQueue : public Queue {
  public:
   ~StreamQueue() override { drain(); }
@@ -15,9 +16,14 @@ class StreamQueue : public Queue {
   void download(const Range& source, std::span<std::byte> destination) final;
   void copy(const Range& source, const Range& destination) final;
   void wait() final;
+  std::shared_ptr<const Fence> mark() final;
+  void wait_for(const Fence& fence) final;
 
  protected:
-  StreamQueue(std::shared_ptr<const Context> context, std::unique_ptr<Program> program);
+  StreamQueue(std::shared_ptr<const Context> context, Program& program);
+
+  /// For a driver that takes the streams of callers, this is `use_stream`.
+  void switch_stream(StreamHandle stream);
 
   // The context is current in these two, and the batch's kernels are loaded.
   /// Puts the dispatches on the stream one by one.
@@ -30,20 +36,17 @@ class StreamQueue : public Queue {
   /// Waits for the stream whether or not its work fails, so that what that work uses may be destroyed.
   void drain() noexcept;
 
-  const Program& program() const { return *program_; }
-  Stream stream() const { return stream_.get(); }
+  Stream stream() const { return stream_; }
 
  private:
-  void synchronize();
-  /// Pinned bytes that no queued copy uses.
-  std::byte* reserve_staging(size_t size);
-
   std::shared_ptr<const Context> context_;
   const Api& api_;
-  std::unique_ptr<Program> program_;
-  Context::Owned<Stream> stream_;
-  Context::Owned<void*> staging_;
-  size_t staged_bytes_ = 0;
+  Program& program_;
+  Context::Owned<Stream> own_stream_;
+  Stream stream_ = nullptr;
+  /// Set while the queue's last work lies on a stream that it has left.
+  std::shared_ptr<const EventFence> left_behind_;
+  Staging staging_;
   Arguments arguments_;
 };
 

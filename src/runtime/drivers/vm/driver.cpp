@@ -26,13 +26,13 @@ class VmDevice final : public HostDevice {
  public:
   explicit VmDevice(const DeviceOptions& options) : HostDevice(vm_info(), options) {}
 
-  std::unique_ptr<Queue> load(const module::Code& code, const Target& /*target*/) override {
-    auto queue = std::make_unique<BytecodeQueue>(code, pool(), [] { return make_vm_interpreter(); });
-    for (const BytecodeKernel& kernel : queue->kernels()) {
+  std::unique_ptr<Program> load(const module::Code& code, const Target& /*target*/) override {
+    auto program = std::make_unique<BytecodeProgram>(code, threads(), [] { return make_vm_interpreter(); });
+    for (const BytecodeKernel& kernel : program->kernels()) {
       if (!suits_vm(kernel))
         user_error("kernel {} was compiled for a GPU; run it on sim, or compile for vm", kernel.name);
     }
-    return queue;
+    return program;
   }
 };
 

@@ -34,6 +34,43 @@ BytecodeKernel load_kernel(const module::Code& code, const module::KernelInfo& i
   return kernel;
 }
 
+class BytecodeQueue final : public HostQueue {
+ public:
+  BytecodeQueue(const module::Code& code, std::span<const BytecodeKernel> kernels, int threads,
+                const BytecodeProgram::InterpreterFactory& make_interpreter)
+      : HostQueue(threads), code_(code), kernels_(kernels), workers_(pool_.size()) {
+    for (Worker& worker : workers_) worker.interpreter = make_interpreter();
+  }
+
+ private:
+  struct Worker {
+    std::unique_ptr<Interpreter> interpreter;
+    /// The launch that it last began.
+    uint64_t launch = 0;
+  };
+
+  void run(const Batch& batch, const Dispatch& dispatch) override {
+    const module::KernelInfo& info = code_.kernels[dispatch.kernel];
+    const BytecodeLaunch launch{&kernels_[dispatch.kernel],
+                                std::span(batch.buffers).subspan(dispatch.first_buffer, info.writes.size()),
+                                std::span(batch.scalars).subspan(dispatch.first_scalar, info.scalar_count)};
+    ++launches_;
+    pool_.run(dispatch.groups, [&](int64_t group, int index) {
+      Worker& worker = workers_[index];
+      if (worker.launch != launches_) {
+        worker.interpreter->begin(launch);
+        worker.launch = launches_;
+      }
+      worker.interpreter->run(group);
+    });
+  }
+
+  const module::Code& code_;
+  std::span<const BytecodeKernel> kernels_;
+  std::vector<Worker> workers_;
+  uint64_t launches_ = 0;
+};
+
 }  // namespace
 
 void Workspace::bind(const BytecodeLaunch& launch, bool whole_words) {
@@ -59,27 +96,13 @@ void Workspace::bind(const BytecodeLaunch& launch, bool whole_words) {
   }
 }
 
-BytecodeQueue::BytecodeQueue(const module::Code& code, std::shared_ptr<ThreadPool> pool,
-                             FunctionRef<std::unique_ptr<Interpreter>()> make_interpreter)
-    : code_(code), pool_(std::move(pool)), workers_(pool_->size()) {
+BytecodeProgram::BytecodeProgram(const module::Code& code, int threads, InterpreterFactory make_interpreter)
+    : code_(code), threads_(threads), make_interpreter_(std::move(make_interpreter)) {
   for (const module::KernelInfo& info : code.kernels) kernels_.push_back(load_kernel(code, info));
-  for (Worker& worker : workers_) worker.interpreter = make_interpreter();
 }
 
-void BytecodeQueue::run(const Batch& batch, const Dispatch& dispatch) {
-  const module::KernelInfo& info = code_.kernels[dispatch.kernel];
-  const BytecodeLaunch launch{&kernels_[dispatch.kernel],
-                              std::span(batch.buffers).subspan(dispatch.first_buffer, info.writes.size()),
-                              std::span(batch.scalars).subspan(dispatch.first_scalar, info.scalar_count)};
-  ++launches_;
-  pool_->run(dispatch.groups, [&](int64_t group, int index) {
-    Worker& worker = workers_[index];
-    if (worker.launch != launches_) {
-      worker.interpreter->begin(launch);
-      worker.launch = launches_;
-    }
-    worker.interpreter->run(group);
-  });
+std::unique_ptr<Queue> BytecodeProgram::create_queue() {
+  return std::make_unique<BytecodeQueue>(code_, kernels_, threads_, make_interpreter_);
 }
 
 std::string describe_memory(const BytecodeLaunch& launch, const Workspace& workspace, uint32_t index) {

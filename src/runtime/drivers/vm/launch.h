@@ -64,28 +64,21 @@ class Interpreter {
   virtual void run(int64_t group) = 0;
 };
 
-/// Verifies the code, and gives each worker of the pool an interpreter.
-class BytecodeQueue final : public HostQueue {
+/// Verifies the code. Its queues give each of their threads an interpreter.
+class BytecodeProgram final : public Program {
  public:
-  BytecodeQueue(const module::Code& code, std::shared_ptr<ThreadPool> pool,
-                FunctionRef<std::unique_ptr<Interpreter>()> make_interpreter);
+  using InterpreterFactory = std::function<std::unique_ptr<Interpreter>()>;
+
+  BytecodeProgram(const module::Code& code, int threads, InterpreterFactory make_interpreter);
 
   const std::vector<BytecodeKernel>& kernels() const { return kernels_; }
+  std::unique_ptr<Queue> create_queue() override;
 
  private:
-  struct Worker {
-    std::unique_ptr<Interpreter> interpreter;
-    /// The launch that it last began.
-    uint64_t launch = 0;
-  };
-
-  void run(const Batch& batch, const Dispatch& dispatch) override;
-
   const module::Code& code_;
-  std::shared_ptr<ThreadPool> pool_;
+  int threads_;
+  InterpreterFactory make_interpreter_;
   std::vector<BytecodeKernel> kernels_;
-  std::vector<Worker> workers_;
-  uint64_t launches_ = 0;
 };
 
 /// "shared memory m2 (f32[256])", numbered as Kernel IR prints it.

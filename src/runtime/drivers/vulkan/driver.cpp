@@ -16,8 +16,8 @@ class VulkanDevice final : public Device {
   std::shared_ptr<Memory> allocate_mapped(size_t bytes) override { return allocator_->allocate_mapped(bytes); }
   std::shared_ptr<Memory> borrow(std::span<const std::byte> /*bytes*/) override { return nullptr; }
 
-  std::unique_ptr<Queue> load(const module::Code& code, const Target& target) override {
-    return vulkan::make_queue(context_, allocator_, code, target);
+  std::unique_ptr<Program> load(const module::Code& code, const Target& target) override {
+    return vulkan::load_program(context_, allocator_, code, target);
   }
 
  private:

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "format/target/spirv_abi.h"
+#include "runtime/device/host_limits.h"
 #include "runtime/device/thread_pool.h"
 
 namespace isorun::runtime::vulkan {
@@ -73,6 +74,7 @@ void Pipelines::create_layout() {
 }
 
 void Pipelines::prepare(std::vector<Variant> variants) {
+  const std::lock_guard lock(mutex_);
   std::erase_if(variants, [&](const Variant& variant) { return pipelines_.contains(variant); });
   if (variants.empty()) return;
   std::ranges::sort(variants);

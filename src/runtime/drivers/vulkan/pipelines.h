@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include <mutex>
 #include "runtime/drivers/vulkan/context.h"
 
 namespace isorun::runtime::vulkan {
@@ -16,7 +17,7 @@ struct Variant {
   auto operator<=>(const Variant&) const = default;
 };
 
-/// The pipelines of one Code, which all have one layout.
+/// The pipelines of one Code, which all have one layout. Any thread may use it.
 class Pipelines {
  public:
   /// Throws a DeviceError if a kernel asks for more than the device has.
@@ -31,7 +32,10 @@ class Pipelines {
 
   /// Makes those that are missing, in parallel.
   void prepare(std::vector<Variant> variants);
-  VkPipeline get(const Variant& variant) const { return pipelines_.at(variant).get(); }
+  VkPipeline get(const Variant& variant) const {
+    const std::lock_guard lock(mutex_);
+    return pipelines_.at(variant).get();
+  }
 
  private:
   void check_limits() const;
@@ -44,6 +48,7 @@ class Pipelines {
   bool windowed_;
   Owned<VkDescriptorSetLayout> set_layout_;
   Owned<VkPipelineLayout> layout_;
+  mutable std::mutex mutex_;
   std::map<Variant, Owned<VkPipeline>> pipelines_;
 };
 

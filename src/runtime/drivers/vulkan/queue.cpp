@@ -49,12 +49,11 @@ Key outline_key(const Batch& batch, bool windowed) {
 /// faster kind, when it is among the first with its kernels or comes again unchanged. The others share a flexible one.
 class VulkanQueue final : public Queue {
  public:
-  VulkanQueue(std::shared_ptr<const Context> context, std::shared_ptr<Allocator> allocator, const module::Code& code,
-              const Target& target)
+  VulkanQueue(std::shared_ptr<const Context> context, std::shared_ptr<Allocator> allocator, Pipelines& pipelines)
       : context_(std::move(context)),
         allocator_(std::move(allocator)),
         reserved_(allocator_->allocate(2 * kGranule)),
-        pipelines_(*context_, code, target),
+        pipelines_(pipelines),
         resources_{*context_, *allocator_, pipelines_, extent_of({reserved_.get(), 0, kGranule}),
                    extent_of({reserved_.get(), kGranule, loop_budget() > 0 ? sizeof(uint32_t) : 0})},
         stream_(*context_) {
@@ -193,7 +192,7 @@ class VulkanQueue final : public Queue {
   std::shared_ptr<Allocator> allocator_;
   /// Holds the placeholder and the alarm.
   std::shared_ptr<Memory> reserved_;
-  Pipelines pipelines_;
+  Pipelines& pipelines_;
   RecordingResources resources_;
   /// The most recently used first.
   std::list<Entry> recordings_;
@@ -204,11 +203,27 @@ class VulkanQueue final : public Queue {
   Stream stream_;
 };
 
+class VulkanProgram final : public Program {
+ public:
+  VulkanProgram(std::shared_ptr<const Context> context, std::shared_ptr<Allocator> allocator, const module::Code& code,
+                const Target& target)
+      : context_(std::move(context)), allocator_(std::move(allocator)), pipelines_(*context_, code, target) {}
+
+  std::unique_ptr<Queue> create_queue() override {
+    return std::make_unique<VulkanQueue>(context_, allocator_, pipelines_);
+  }
+
+ private:
+  std::shared_ptr<const Context> context_;
+  std::shared_ptr<Allocator> allocator_;
+  Pipelines pipelines_;
+};
+
 }  // namespace
 
-std::unique_ptr<Queue> make_queue(std::shared_ptr<const Context> context, std::shared_ptr<Allocator> allocator,
-                                  const module::Code& code, const Target& target) {
-  return std::make_unique<VulkanQueue>(std::move(context), std::move(allocator), code, target);
+std::unique_ptr<Program> load_program(std::shared_ptr<const Context> context, std::shared_ptr<Allocator> allocator,
+                                      const module::Code& code, const Target& target) {
+  return std::make_unique<VulkanProgram>(std::move(context), std::move(allocator), code, target);
 }
 
 }  // namespace isorun::runtime::vulkan

@@ -4,7 +4,7 @@
 
 namespace isorun::runtime::vulkan {
 
-std::unique_ptr<Queue> make_queue(std::shared_ptr<const Context> context, std::shared_ptr<Allocator> allocator,
-                                  const module::Code& code, const Target& target);
+std::unique_ptr<Program> load_program(std::shared_ptr<const Context> context, std::shared_ptr<Allocator> allocator,
+                                      const module::Code& code, const Target& target);
 
 }  // namespace isorun::runtime::vulkan

@@ -102,7 +102,8 @@ TEST(EmitLlvm, AnUnrolledTileMultipliesAtEveryDepth) {
   const auto device = runtime::cpu_driver().open(0, {.threads = 1});
   const Target& target = device->info().target;
   const module::Code code = emit_llvm(std::vector{tile_kernel()}, target, {});
-  const auto queue = device->load(code, target);
+  const auto program = device->load(code, target);
+  const auto queue = program->create_queue();
 
   runtime::Batch batch{.dispatches = {{}}, .scalars = {0}};
   std::vector<std::shared_ptr<runtime::Memory>> memories;
@@ -161,7 +162,8 @@ TEST(EmitLlvm, WritesEveryDotProductThatATargetOffers) {
     const int lanes = target.vector_bytes / 4;
     ASSERT_EQ(dot_product_lanes(target, DType::I16, DType::I16), lanes);
     ASSERT_EQ(dot_product_lanes(target, DType::U8, DType::I8, true), lanes);
-    std::vector kernels{dot_kernel(DType::I16, DType::I16, lanes, false), dot_kernel(DType::U8, DType::I8, lanes, true)};
+    std::vector kernels{dot_kernel(DType::I16, DType::I16, lanes, false),
+                        dot_kernel(DType::U8, DType::I8, lanes, true)};
     if (*vnni != 0) {
       target.features.insert(std::ranges::upper_bound(target.features, vnni), vnni);
       ASSERT_EQ(dot_product_lanes(target, DType::U8, DType::I8), lanes);

@@ -137,5 +137,8 @@ int hipStreamSynchronize(Handle* stream) { return check(stream); }
 int hipEventCreateWithFlags(Handle** event) { return create(event); }
 int hipEventDestroy(Handle* event) { return destroy(event); }
 int hipEventRecord(Handle* event, Handle* stream) { return check(event) | check(stream); }
+int hipEventQuery(Handle* event) { return check(event); }
+int hipEventSynchronize(Handle* event) { return check(event); }
+int hipStreamWaitEvent(Handle* stream, Handle* event) { return check(event) | check(stream); }
 int hipEventElapsedTime(float* milliseconds) { return put(milliseconds, 1.25F); }
 }

@@ -10,6 +10,7 @@ struct Counts {
   int updates = 0;
   int launches = 0;
   int allocations = 0;
+  int waits = 0;
 };
 
 Counts counts;
@@ -69,7 +70,7 @@ int cuDeviceGetAttribute(int* value, int attribute, int device) {
 
 int cuMemAlloc_v2(void** address, size_t bytes) { return count(counts.allocations) + allocate(address, bytes); }
 int cuMemHostAlloc(void** address, size_t bytes) { return allocate(address, bytes); }
-int cuMemFree_v2(void* address) { return release(address); }
+int cuMemFree_v2(void* address) { return count(counts.waits) + release(address); }
 int cuMemFreeHost(void* address) { return release(address); }
 int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes) { return copy(to, from, bytes); }
 int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes) { return copy(to, from, bytes); }
@@ -79,6 +80,7 @@ int cuDevicePrimaryCtxRetain(void** context) { return give_handle(context); }
 int cuModuleLoadDataEx(void** module) { return give_handle(module); }
 int cuModuleGetFunction(void** function) { return give_handle(function); }
 int cuStreamCreate(void** stream) { return give_handle(stream); }
+int cuEventCreate(void** event) { return give_handle(event); }
 int cuGraphCreate(void** graph) { return give_handle(graph); }
 int cuGraphAddKernelNode_v2(void** node) { return give_handle(node); }
 int cuGraphInstantiateWithFlags(void** exec) { return count(counts.recordings) + give_handle(exec); }
@@ -90,13 +92,17 @@ int cuGetErrorString() { return 0; }
 int cuDevicePrimaryCtxRelease_v2() { return 0; }
 int cuCtxPushCurrent_v2() { return 0; }
 int cuCtxPopCurrent_v2() { return 0; }
-int cuCtxSynchronize() { return 0; }
+int cuCtxSynchronize() { return count(counts.waits); }
 int cuModuleUnload() { return 0; }
 int cuFuncSetAttribute() { return 0; }
 int cuLaunchKernel() { return 0; }
 int cuStreamDestroy_v2() { return 0; }
-int cuStreamSynchronize() { return 0; }
-int cuEventCreate() { return 0; }
+int cuStreamSynchronize() { return count(counts.waits); }
+int cuStreamWaitEvent() { return 0; }
+int cuCtxRecordEvent() { return 0; }
+int cuEventRecord() { return 0; }
+int cuEventQuery() { return 0; }
+int cuEventSynchronize() { return count(counts.waits); }
 int cuEventDestroy_v2() { return 0; }
 int cuEventElapsedTime() { return 0; }
 int cuGraphDestroy() { return 0; }

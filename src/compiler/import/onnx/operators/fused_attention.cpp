@@ -61,11 +61,36 @@ Tensor attend(const NodeContext& node, const Tensors& qkv, const Expr& past, con
   return ops::merge_heads(b, ops::mix_values(b, ops::attention_weights(b, scores), qkv[2]));
 }
 
+/// A cache after a node has added to it.
+struct Cache {
+  Tensor present;
+  /// The rows that are in use, and how many of them were so before.
+  Tensor filled;
+  Expr past;
+};
+
+/// Adds `fresh` to `past`, along the last dimension but one. With `count`, the number of rows in use, past and present
+/// have one shape.
+Cache add_to_cache(Builder& b, const Tensor& past, const Tensor& fresh, const Expr& count) {
+  ops::require_rank(past, fresh.rank(), "the past");
+  const int along = past.rank() - 2;
+  if (!count.defined()) {
+    const Tensor present = ops::concat(b, {past, fresh}, along);
+    return {present, present, past.shape[along]};
+  }
+  b.check(ge(count, 0) & le(count + fresh.shape[along], past.shape[along]),
+          "a cache of {} rows cannot hold {} past and {} new tokens", {past.shape[along], count, fresh.shape[along]});
+  const Expr start = clamp(count, 0, kMaxExtent);
+  const Tensor present = ops::write_cache(b, past, fresh, [&](const Position&) { return start; });
+  return {present, ops::slice_axis(b, present, along, {0, start + fresh.shape[along]}), start};
+}
+
 /// The rest of Attention and QAttention, once the input has been multiplied by the weights into `sums`.
 Tensors attend_projected(const NodeContext& node, const Tensor& sums, DType type, const Tensor& mask,
-                         const Tensor& cache, const Tensor& bias) {
+                         const Tensor& cache, const Tensor& bias, const Expr& cached = {}) {
   Builder& b = node.builder;
-  refuse_if(node.flag("past_present_share_buffer"), "past_present_share_buffer");
+  refuse_if(node.flag("past_present_share_buffer") && !cached.defined(),
+            "past_present_share_buffer without past_sequence_length");
   refuse_if(node.flag("do_rotary"), "do_rotary");
   ops::require_rank(node.input(0), 3, "the input");
   ops::require_rank(node.input(1), 2, "the weights");
@@ -75,23 +100,24 @@ Tensors attend_projected(const NodeContext& node, const Tensor& sums, DType type
   Tensors qkv = ops::split(b, projected, 2, sizes.empty() ? Exprs(3, floor_div(sums.shape[2], 3)) : to_exprs(sizes));
   for (Tensor& part : qkv) part = ops::split_heads(b, part, node.integer("num_heads"));
 
-  Expr past = 0;
-  if (cache.defined()) {
-    ops::require_rank(cache, 5, "the past");
-    past = cache.shape[3];
-    ops::require_shape(b, cache, ops::inserted(ops::replaced(qkv[1].shape, 2, past), 0, 2), "the past");
-    for (int k = 1; k < 3; ++k) qkv[k] = ops::extend_cache(b, ops::take(b, cache, 0, k - 1), qkv[k]);
+  if (!cache.defined()) {
+    Tensors results{attend(node, qkv, 0, mask, bias)};
+    if (node.wants_output(1)) results.push_back(ops::stack(b, {qkv[1], qkv[2]}, 0));
+    return results;
   }
-  Tensors results{attend(node, qkv, past, mask, bias)};
-  if (node.wants_output(1)) results.push_back(ops::stack(b, {qkv[1], qkv[2]}, 0));
-  return results;
+  ops::require_rank(cache, 5, "the past");
+  ops::require_shape(b, cache, ops::inserted(ops::replaced(qkv[1].shape, 2, cache.shape[3]), 0, 2), "the past");
+  const Cache both = add_to_cache(b, cache, ops::stack(b, {qkv[1], qkv[2]}, 0), cached);
+  for (int k = 1; k < 3; ++k) qkv[k] = ops::take(b, both.filled, 0, k - 1);
+  return {attend(node, qkv, both.past, mask, bias), both.present};
 }
 
 Outputs microsoft_attention(NodeContext& node) {
   const Tensor& x = node.input(0);
   ops::require_same_type({x, node.input(1)});
+  const Expr cached = node.flag("past_present_share_buffer") && node.has_input(6) ? node.read_int(6) : Expr();
   return attend_projected(node, ops::matmul_sums(node.builder, x, node.input(1)), x.type, node.optional_input(3),
-                          node.optional_input(4), node.optional_input(5));
+                          node.optional_input(4), node.optional_input(5), cached);
 }
 
 Outputs quantized_attention(NodeContext& node) {
@@ -137,12 +163,20 @@ Tensors multi_head_operands(const NodeContext& node) {
 }
 
 Outputs multi_head_attention(NodeContext& node) {
-  refuse_if(node.has_input(8) || node.has_input(9), "a cache that is shared between past and present");
+  refuse_if(node.has_input(9), "cache_indirection");
   refuse_if(node.wants_output(3), "the output qk");
   Tensors qkv = multi_head_operands(node);
-  for (int k = 1; k < 3; ++k) qkv[k] = ops::extend_cache(node.builder, node.optional_input(5 + k), qkv[k]);
-  const Expr past = node.has_input(6) ? node.input(6).shape[2] : 0;
-  return Tensors{attend(node, qkv, past, node.optional_input(4), node.optional_input(5)), qkv[1], qkv[2]};
+  Tensors present = {qkv[1], qkv[2]};
+  Expr past = 0;
+  for (int k = 1; k < 3; ++k) {
+    if (!node.has_input(5 + k)) continue;
+    const Cache cache =
+        add_to_cache(node.builder, node.input(5 + k), qkv[k], node.has_input(8) ? node.read_int(8) : Expr());
+    present[k - 1] = cache.present;
+    qkv[k] = cache.filled;
+    past = cache.past;
+  }
+  return Tensors{attend(node, qkv, past, node.optional_input(4), node.optional_input(5)), present[0], present[1]};
 }
 
 /// Token positions over `shape`, [batch or 1, length]. They stay an expression of the model's own tensors, so that
@@ -209,25 +243,31 @@ class GroupQuery {
     const Expr cached = node.has_input(3) ? past(3).shape[2] : 0;
     b_.check(le(total, cached + shape[2]), "a total length of {} is more than the {} cached and {} new tokens",
              {total, cached, shape[2]});
+    total_ = clamp(total, 0, kMaxExtent);
     capacity_ = node.has_input(3) ? max(total, cached) : total;
     is_first_prompt_ = eq(total, shape[2]);
     ops::require_type(node.input(5), DType::I32, "seqlens_k");
     ops::require_equal(b_, node.input(5).elements(), shape[0], "the size of seqlens_k and the batch size");
     lasts_ = ops::reshape(b_, node.input(5), {shape[0]});
-    ops::check_between(b_, lasts_, select(is_first_prompt_, 0, shape[2] - 1), capacity_ - 1, "seqlens_k");
-    room_ = node.has_input(3) ? min(cached, capacity_ - shape[2]) : 0;
+    ops::check_between(b_, lasts_, select(is_first_prompt_, 0, shape[2] - 1), total - 1, "seqlens_k");
+    room_ = node.has_input(3) ? min(cached, total - shape[2]) : 0;
     starts_ = ops::unary(b_, lasts_, [&](const Expr& last) { return start_before(last); });
   }
 
   Tensors lower() const {
     const Tensor keys = updated(3, rotated(normalized(qkv_[1], 15)));
     const Tensor values = updated(4, qkv_[2]);
-    Tensor scores = ops::attention_scores(b_, rotated(normalized(qkv_[0], 14)), keys, node_.real("scale", 0));
+    Tensor scores = ops::attention_scores(b_, rotated(normalized(qkv_[0], 14)), filled(keys), node_.real("scale", 0));
     scores = ops::add_score_bias(b_, ops::soft_cap(b_, scores, node_.real("softcap", 0)), bias());
     scores = ops::hide_scores(b_, scores, [&](const Position& p) { return is_seen(p); });
     const bool has_zero_sinks = !node_.has_input(11) && node_.integer("smooth_softmax", 0) == 1;
     const Tensor sinks = has_zero_sinks ? ops::zeros(b_, scores.type, {scores.shape[1]}) : node_.optional_input(11);
-    return {ops::merge_heads(b_, ops::mix_values(b_, ops::attention_weights(b_, scores, sinks), values)), keys, values};
+    const auto is_filled = [&](const Position& p) {
+      return node_.has_input(3) ? lt(p[2], start(p) + qkv_[0].shape[2]) : boolean(true);
+    };
+    return {
+        ops::merge_heads(b_, ops::mix_values(b_, ops::attention_weights(b_, scores, sinks), filled(values), is_filled)),
+        keys, values};
   }
 
  private:
@@ -274,27 +314,28 @@ class GroupQuery {
                      node_.flag("rotary_interleaved"));
   }
 
-  /// The cached rows of input `i`, then `fresh`, then zeros.
+  Tensor filled(const Tensor& cache) const { return ops::slice_axis(b_, cache, 2, {0, total_}); }
+
+  /// The cached rows of input `i`, then `fresh`. The rest are zeros, or stay as they are in a cache that is updated in
+  /// place.
   Tensor updated(size_t i, const Tensor& fresh) const {
     ops::require_shape(b_, fresh, {qkv_[0].shape[0], fresh.shape[1], qkv_[0].shape[2], fresh.shape[3]},
                        "the keys and values");
-    if (node_.has_input(3)) {
-      ops::require_same_type({past(i), fresh});
-      ops::require_shape(b_, past(i), ops::replaced(fresh.shape, 2, past(3).shape[2]), "the past");
-    }
-    return b_.map(ops::replaced(fresh.shape, 2, capacity_), [&](const Position& p) {
-      const Expr row = p[2] - start(p);
-      const Expr added = fresh.at(ops::replaced(p, 2, row), in_range(row, fresh.shape[2]));
-      return node_.has_input(3) ? select(lt(row, 0), past(i).at(p, lt(row, 0)), added) : added;
-    });
+    const Shape shape = ops::replaced(fresh.shape, 2, capacity_);
+    if (!node_.has_input(3))
+      return b_.map(shape, [&](const Position& p) { return fresh.at(p, lt(p[2], fresh.shape[2])); });
+    ops::require_same_type({past(i), fresh});
+    ops::require_shape(b_, past(i), ops::replaced(fresh.shape, 2, past(3).shape[2]), "the past");
+    const Tensor kept = b_.grow(past(i), 2, ops::replaced(past(i).shape, 2, capacity_),
+                                [&](const Position& p) { return past(i).at(p, lt(p[2], start(p))); });
+    return ops::write_cache(b_, kept, fresh, [&](const Position& p) { return start(p); });
   }
 
-  /// The bias covers the total length, which the cache may exceed.
   Tensor bias() const {
     if (!node_.has_input(10)) return {};
     const Tensor& given = node_.input(10);
     ops::require_rank(given, 4, "the attention bias");
-    return b_.map(ops::replaced(given.shape, 3, capacity_),
+    return b_.map(ops::replaced(given.shape, 3, total_),
                   [&](const Position& p) { return given.at(p, lt(p[3], given.shape[3])); });
   }
 
@@ -308,6 +349,8 @@ class GroupQuery {
   const NodeContext& node_;
   Builder& b_;
   Tensors qkv_;
+  /// The rows that the longest sample has in use, and those of the present cache.
+  Expr total_;
   Expr capacity_;
   Expr is_first_prompt_;
   /// The last place at which the new tokens can start.

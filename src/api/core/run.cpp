@@ -1,0 +1,150 @@
+// Runs: from the caller's handles to the runtime's tensors, and back.
+#include <algorithm>
+
+#include "api/core/session.h"
+#include "api/core/status.h"
+
+using namespace isorun;
+using api::required;
+using runtime::DeviceTensor;
+
+namespace {
+
+class Run {
+ public:
+  Run(const isorun_session& session, const isorun_run& request)
+      : session_(session), engine_(*session.engine), request_(request) {}
+
+  void execute(std::span<isorun_tensor*> outputs) {
+    admit_destinations();
+    admit_inputs();
+    if (others_may_write_ && engine_.cuda && request_.stream == nullptr) engine_.cuda->wait_for_inputs();
+    api::InterruptPoll poll(session_.options);
+    const auto stop_if_asked = [&] {
+      if (request_.should_stop != nullptr && request_.should_stop(request_.context) != 0) throw api::Interrupted();
+    };
+    const auto checkpoint = [&] {
+      stop_if_asked();
+      poll();
+    };
+    const auto on_start = [&] { give_up_donated(); };
+    stop_if_asked();
+    hand_over(engine_.session.run(inputs_, {.entry = session_.entry,
+                                            .outputs_on_device = request_.on_device != 0,
+                                            .checkpoint = checkpoint,
+                                            .destinations = destination_places_,
+                                            .on_start = on_start,
+                                            .donates_variables = request_.donate_variables != 0,
+                                            .stream = reinterpret_cast<runtime::StreamHandle>(request_.stream)}),
+              outputs);
+  }
+
+ private:
+  runtime::Tensor admit(api::Placed placed, std::string_view role, std::string_view name) {
+    others_may_write_ |= placed.is_exposed;
+    return std::move(placed).admit_to(engine_.session.device(), role, name);
+  }
+
+  void admit_inputs() {
+    const auto names = required(request_.names, request_.input_count, "names");
+    const auto tensors = required(request_.inputs, request_.input_count, "inputs");
+    inputs_.reserve(names.size());
+    for (size_t i = 0; i < names.size(); ++i) {
+      const char* name = required(names[i], "names");
+      api::Placed placed;
+      try {
+        placed = required(tensors[i], "inputs")->contents();
+      } catch (const UserError& error) {
+        user_error("input \"{}\": {}", name, error.what());
+      }
+      inputs_.push_back(
+          {name, admit(std::move(placed), "input", name), request_.donated != nullptr && request_.donated[i] != 0});
+    }
+  }
+
+  void admit_destinations() {
+    if (request_.destinations == nullptr) return;
+    destinations_.reserve(session_.outputs.size());
+    for (size_t i = 0; i < session_.outputs.size(); ++i) {
+      const isorun_tensor* handle = request_.destinations[i];
+      destination_places_.push_back(nullptr);
+      if (handle == nullptr) continue;
+      const std::string& name = session_.outputs[i].port->name;
+      destination_places_.back() =
+          &destinations_.emplace_back(admit(handle->dense_contents(), "the buffer for output", name));
+      if (handle->device != "cpu" && std::holds_alternative<HostTensor>(destinations_.back())) {
+        user_error("the buffer for output \"{}\" is in another session's memory", name);
+      }
+    }
+  }
+
+  void give_up_donated() {
+    const std::span destinations(request_.destinations, destination_places_.size());
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (!inputs_[i].is_donated || std::ranges::count(destinations, request_.inputs[i]) != 0) continue;
+      request_.inputs[i]->give_up();
+      if (auto* resident = std::get_if<DeviceTensor>(&inputs_[i].tensor)) resident->buffer = {};
+    }
+  }
+
+  api::Placed place(runtime::Tensor result) const {
+    const auto* resident = std::get_if<DeviceTensor>(&result);
+    if (resident == nullptr) return {std::move(result)};
+    const DeviceKind kind = session_.device().target.kind;
+    if (kind != DeviceKind::Cpu && kind != DeviceKind::Vm)
+      return {std::move(result), session_.device().id, session_.engine};
+    return {resident->is_text ? runtime::host_view(*resident) : std::move(result)};
+  }
+
+  void hand_over(std::vector<runtime::Tensor> results, std::span<isorun_tensor*> outputs) const {
+    std::vector<std::unique_ptr<isorun_tensor>> handles(results.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (destination_places_.empty() || destination_places_[i] == nullptr) {
+        handles[i] = std::make_unique<isorun_tensor>(place(std::move(results[i])));
+      } else if (const auto* resident = std::get_if<DeviceTensor>(&results[i])) {
+        request_.destinations[i]->set_writer(resident->writer);
+      }
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = handles[i].release();
+  }
+
+  const isorun_session& session_;
+  api::Engine& engine_;
+  const isorun_run& request_;
+  std::vector<runtime::Input> inputs_;
+  std::vector<runtime::Tensor> destinations_;
+  std::vector<const runtime::Tensor*> destination_places_;
+  bool others_may_write_ = false;
+};
+
+}  // namespace
+
+isorun_status isorun_session_execute(isorun_session* session, const isorun_run* run, isorun_tensor** outputs,
+                                     size_t output_count) {
+  return api::attempt([&] {
+    if (required(run, "run")->size != sizeof(isorun_run))
+      user_error("the run's size is {}; set it to sizeof(isorun_run)", run->size);
+    if (output_count != required(session, "session")->outputs.size()) {
+      user_error("there is room for {} outputs, and the model has {}", output_count, session->outputs.size());
+    }
+    Run(*session, *run).execute(required(outputs, output_count, "outputs"));
+  });
+}
+
+isorun_status isorun_session_run(isorun_session* session, const char* const* names, const isorun_tensor* const* inputs,
+                                 size_t input_count, isorun_tensor** outputs, size_t output_count) {
+  const isorun_run run = {.size = sizeof(run), .input_count = input_count, .names = names, .inputs = inputs};
+  return isorun_session_execute(session, &run, outputs, output_count);
+}
+
+isorun_status isorun_session_run_on_device(isorun_session* session, const char* const* names,
+                                           const isorun_tensor* const* inputs, size_t input_count,
+                                           isorun_tensor** outputs, size_t output_count) {
+  const isorun_run run = {
+      .size = sizeof(run), .input_count = input_count, .names = names, .inputs = inputs, .on_device = 1};
+  return isorun_session_execute(session, &run, outputs, output_count);
+}
+
+isorun_status isorun_session_wait(isorun_session* session) {
+  return api::attempt([&] { required(session, "session")->engine->session.wait(); });
+}
