@@ -1,4 +1,5 @@
 #include <isorun/isorun.hpp>
+#include <mutex>
 #include <thread>
 
 #include "format/module/file.h"
@@ -99,6 +100,57 @@ TEST(Api, EightThreadsShareASessionAndItsThreadPool) {
       });
     }
   }
+}
+
+TEST(Api, ThreadsRunDonateCancelCloneAndFreeAtOnce) {
+  for (const char* device : {"cpu", "sim:sm_80"}) {
+    Options options;
+    options.set_device(device);
+    options.set_threads(3);
+    Session session(tiny_model(), options);
+    const Floats ones(2 * 30000, 1);
+    const Tensor input = Tensor::wrap(ISORUN_F32, {30000, 2}, ones.data(), ones.size() * sizeof(float));
+    const Tensor shared = std::move(session.run_on_device({{"x", input}})[0]);
+    std::mutex mutex;
+    // Each thread frees what another made.
+    std::vector<Tensor> passed_on;
+    std::vector<std::jthread> threads;
+    for (int id = 0; id < 8; ++id) {
+      threads.emplace_back([&, id] {
+        for (int round = 0; round < 6; ++round) {
+          Session own = id % 2 == 0 ? session.clone() : session.for_entry("main");
+          const std::vector<Tensor> first = own.run_on_device({{"x", shared}});
+          const RunOptions cancelled{.should_stop = [](void*) { return 1; }};
+          EXPECT_TRUE(fails_with<Error>("interrupted", [&] { own.run({{"x", first[0], true}}, cancelled); }));
+          std::vector<Tensor> second = own.run_on_device({{"x", first[0], true}});
+          EXPECT_EQ(floats_of(second[0]).back(), 21 * 21 * 21);
+          EXPECT_TRUE(fails_with<Error>("donated", [&] { first[0].to_host(); }));
+          const std::lock_guard lock(mutex);
+          passed_on.swap(second);
+        }
+      });
+    }
+  }
+}
+
+TEST(Api, AnOutputGoesIntoItsDestination) {
+  Floats y(4);
+  const Tensor destination = Tensor::wrap(ISORUN_F32, {2, 2}, y.data(), 16);
+  Session session = open(tiny_model());
+  EXPECT_EQ(session.run({{"x", wrap({2, 2})}}, {.destinations = {&destination}}).at(0).get(), nullptr);
+  EXPECT_EQ(y, kOutput);
+  const isorun_run unsized = {};
+  isorun_tensor* output = nullptr;
+  EXPECT_EQ(isorun_session_execute(session.get(), &unsized, &output, 1), ISORUN_INVALID);
+}
+
+TEST(Api, AClonesVariablesAreItsOwn) {
+  const test::ScratchFolder folder;
+  Session store = open(stateful_model(folder), "vm");
+  Session clone = store.clone();
+  store.run({{"x", wrap({4})}}, {.donate_variables = true});
+  EXPECT_EQ(floats_of(store.for_entry("fetch").run({})[0]), kInput);
+  EXPECT_EQ(floats_of(clone.for_entry("fetch").run({})[0]), kOutput);
 }
 
 TEST(Api, DescribesPorts) {

@@ -7,10 +7,19 @@ import onnx
 import pytest
 from folders import BUILD
 
+import isorun
+
 
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("ISORUN_CACHE_DIR", str(tmp_path / "cache"))
+
+
+@pytest.fixture(params=["cpu", "vm", "sim", "vulkan", "cuda"])
+def device(request):
+    if not any(found.id.startswith(request.param) for found in isorun.devices()):
+        pytest.skip(f"needs {request.param}")
+    return request.param
 
 
 @pytest.fixture

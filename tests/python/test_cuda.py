@@ -151,3 +151,64 @@ def test_compiles_before_and_after_triton_does(session, square, tmp_path, monkey
     y = square_of(session, x)
     add_one[(1,)](y)
     assert torch.equal(square_of(isorun.InferenceSession(square, device="cuda", cache=False), y), (x * x + 1) ** 2)
+
+
+def delay_with(stream):
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(DELAY_CYCLES)
+
+
+@pytest.mark.parametrize("on_side_stream", [False, True])
+def test_a_run_is_queued_on_the_callers_stream(session, on_side_stream):
+    stream = torch.cuda.Stream() if on_side_stream else torch.cuda.default_stream()
+    x, out = rows().fill_(1), rows()
+    for value in range(2, 6):
+        delay_with(stream)
+        with torch.cuda.stream(stream):
+            (y,) = session.run_on_device(None, {"x": x.fill_(value)}, stream=stream)
+            session.run_on_device(None, {"x": y}, out={"y": out}, stream=stream)
+            # The first rounds allocate and record.
+            assert value < 4 or not stream.query()
+            assert (out == value**4).all()
+
+
+def test_readers_of_a_queued_output_follow_its_run(session):
+    stream, x = torch.cuda.Stream(), rows()
+    readers = [
+        lambda y: y.numpy(),
+        lambda y: torch.from_dlpack(y).clone().cpu().numpy(),
+        lambda y: np.sqrt(session.run(None, {"x": y})[0]),
+        lambda y: np.sqrt(session.run_on_device(None, {"x": y}, stream=torch.cuda.Stream())[0].numpy()),
+    ]
+    for value, read in enumerate(readers * 2):
+        delay_with(stream)
+        with torch.cuda.stream(stream):
+            (y,) = session.run_on_device(None, {"x": x.fill_(value)}, stream=stream)
+        assert (read(y) == value**2).all()
+
+
+def test_freeing_an_output_does_not_wait_for_the_gpu(session):
+    y, stream = square_of(session, rows()), torch.cuda.Stream()
+    delay_with(stream)
+    del y
+    assert not stream.query()
+
+
+def test_the_failure_of_a_queued_run_is_reported(parse):
+    model = parse("g (float[4] x, int64[1] at) => (float[1] y) { y = Gather(x, at) }")
+    session, x = isorun.InferenceSession(model, device="cuda"), torch.arange(4.0, device="cuda")
+    (y,) = session.run_on_device(None, {"x": x, "at": torch.tensor([9]).cuda()}, stream=0)
+    for use in session.wait, y.numpy:
+        with pytest.raises(isorun.InvalidArgument, match="queued run has failed.*9"):
+            use()
+    assert session.run_on_device(None, {"x": x, "at": torch.tensor([3]).cuda()}, stream=0)[0].numpy() == [3]
+    session.wait()
+
+
+def test_weights_are_packed_from_the_gpus_memory(parse):
+    model = parse("g (float[n, 64] x) => (float[n, 96] y) { y = MatMul(x, w) }")
+    model.graph.initializer.add(name="w", dims=[64, 96], data_type=1, raw_data=bytes(64 * 96 * 4))
+    x, w = (torch.randint(-4, 5, shape, device="cuda").float() for shape in ((5, 64), (64, 96)))
+    session = isorun.InferenceSession(model, device="cuda", weights={"w": w})
+    assert torch.equal(square_of(session, x), x @ w)

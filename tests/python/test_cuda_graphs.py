@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import onnx
+import pytest
 from folders import BUILD
 
 import isorun
@@ -20,10 +21,10 @@ import numpy as np, isorun
 session = isorun.InferenceSession(sys.argv[1], device="cuda")
 cache = np.zeros((2, 0, 64), np.float32)
 for _ in range(300):
-    cache, mixed = session.run_on_device(None, {"key": np.ones((2, 1, 64), np.float32), "past": cache})
+    cache, mixed = session.run_on_device(None, {"key": np.ones((2, 1, 64), np.float32), "past": cache}, donate=sys.argv[2:])
 counts = ctypes.CDLL("libcuda.so.1").stand_in_counts
 counts.restype = ctypes.POINTER(ctypes.c_int)
-print(json.dumps(dict(zip(["recordings", "updates", "launches", "allocations"], counts()[:4]))))
+print(json.dumps(dict(zip(["recordings", "updates", "launches", "allocations", "waits"], counts()[:5]))))
 """
 
 
@@ -32,7 +33,8 @@ def test_an_old_gpu_does_not_hide_the_one_before_it(call):
     assert call(sys.executable, "-c", script, LD_LIBRARY_PATH=str(STAND_IN)) == "cuda:0\n"
 
 
-def test_a_growing_cache_updates_a_graph_and_records_seldom(parse, tmp_path):
+@pytest.mark.parametrize("donated", [[], ["past"]])
+def test_a_growing_cache_replays_a_graph_and_records_seldom(parse, tmp_path, donated):
     model = parse("""g (float[2, 1, 64] key, float[2, n, 64] past) => (float[2, m, 64] present, float[2, 1, 64] y) {
       present = Concat<axis = 1>(past, key)
       turned = Transpose<perm = [0, 2, 1]>(present)
@@ -48,11 +50,31 @@ def test_a_growing_cache_updates_a_graph_and_records_seldom(parse, tmp_path):
         # Freed memory is overwritten at once, so that using it crashes.
         "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.perturb=165",
     }
-    command = [sys.executable, "-c", DECODE, tmp_path / "model.onnx"]
+    command = [sys.executable, "-c", DECODE, tmp_path / "model.onnx", *donated]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     counts = json.loads(done.stdout)
     assert counts["launches"] == 300
-    assert counts["updates"] >= 290
-    assert counts["recordings"] <= 4
+    # A cache that stays where it lies leaves most replays with nothing to update.
+    assert counts["updates"] <= 300 if donated else counts["updates"] >= 290
+    assert counts["recordings"] <= (8 if donated else 4)
     assert counts["allocations"] <= 60
+
+
+QUEUE = """
+import ctypes, sys
+import numpy as np, isorun
+counts = ctypes.CDLL("libcuda.so.1").stand_in_counts
+counts.restype = ctypes.POINTER(ctypes.c_int)
+session = isorun.InferenceSession(sys.argv[1], device="cuda")
+(x,) = session.run_on_device(None, {"x": np.ones((4, 2), np.float32)})
+before = counts()[4]
+for _ in range(20):
+    (y,) = session.run_on_device(None, {"x": x}, stream=0)
+    y.__dlpack__(stream=1)
+print(counts()[4] - before)
+"""
+
+
+def test_queued_runs_and_freed_outputs_wait_for_nothing(square, call):
+    assert call(sys.executable, "-c", QUEUE, square, LD_LIBRARY_PATH=str(STAND_IN)) == "0\n"
