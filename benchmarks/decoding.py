@@ -92,7 +92,7 @@ def isorun_decoder(path: Path, names: list[str], element: Any, device: str) -> D
         for i in range(count):
             if forced:
                 feed["token"] = np.array([forced[i]])
-            token, position, logits, *present = session.run_on_device(None, feed)
+            token, position, logits, *present = session.run_on_device(None, feed, donate=names)
             token.numpy()
             feed = dict(zip(names, present, strict=True)) | {"token": token, "position": position}
         return logits.numpy()

@@ -28,7 +28,7 @@ def generate(session: isorun.InferenceSession, prompt: list[int]) -> Iterator[in
         end = start + len(tokens)
         step = {"input_ids": [tokens], "attention_mask": [[1] * end], "position_ids": [list(range(start, end))]}
         feed = {name: value for name, value in step.items() if name in shapes}
-        logits, *presents = session.run_on_device(outputs, feed | cache)
+        logits, *presents = session.run_on_device(outputs, feed | cache, donate=cache)
         cache = dict(zip(cache, presents, strict=True))
         tokens, start = [int(logits.numpy()[0, -1].argmax())], end
         yield tokens[0]

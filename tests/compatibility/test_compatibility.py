@@ -59,6 +59,13 @@ def test_a_module_keeps_its_checks_and_its_seed(run, device):
     assert "index 3 is out of range" in run(*command, code=2)
 
 
+@pytest.mark.parametrize("version", ["v2"])
+def test_a_module_keeps_its_parameters_and_its_spare_room(run):
+    np.savez("in.npz", x=np.float32([[1], [2]]), past=np.float32([[7], [8]]))
+    run("isorun-rt", "run", "cache.isorun", "-d", "vm", "--weights", "cache.safetensors", "-i", "in.npz", "-o", "out")
+    np.testing.assert_array_equal(np.load("out/output_0.npy"), [[7, -2], [8, -6]])
+
+
 def test_expectations_still_apply_and_check_results_still_merge(run):
     run("isorun", "check", "cases", "-d", "vm", "--expect", "expectations.toml", "--json", "new.json")
     run("isorun", "report", "check.json", "--json", "old.json")

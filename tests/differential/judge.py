@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 import numpy as np
+import onnx
 import oracles
 import rounding
 from cases import Case
@@ -97,16 +98,31 @@ class Expectation:
 last_sessions: dict[str, isorun.InferenceSession] = {}
 
 
+def with_donation(session: isorun.InferenceSession, case: Case, device: str) -> list[np.ndarray]:
+    """The outputs for the first feed, from copies on the device that the run may overwrite."""
+    names = {port.name for port in session.get_inputs()}
+    ports = [port for port in case.model.graph.input if port.name in names]
+    feed = dict(case.feeds[0])
+    if ports:
+        graph = onnx.helper.make_graph([], "copy", ports, ports)
+        copier = onnx.helper.make_model(graph, opset_imports=case.model.opset_import, ir_version=case.model.ir_version)
+        copies = isorun.InferenceSession(copier.SerializeToString(), device=device).run_on_device(
+            None, {name: feed[name] for name in names}
+        )
+        feed |= {port.name: copy for port, copy in zip(ports, copies, strict=True)}
+    return [output.numpy() for output in session.run_on_device(None, feed, donate=feed)]
+
+
 def answers(case: Case, device: str, threads: int) -> list[list[np.ndarray]]:
-    """The outputs for each feed, and then for the first again."""
+    """The outputs for each feed, then for the first again, and then for the first with its inputs donated."""
     os.environ["ISORUN_OPTIMIZE"] = "0" if device.endswith(UNOPTIMISED) else "1"
+    name = device.removesuffix(UNOPTIMISED)
+    # A quarter of the cases have their weights packed at load.
+    weights: dict[str, np.ndarray] | None = {} if case.model.ByteSize() % 4 == 0 else None
     session = last_sessions[device] = isorun.InferenceSession(
-        case.model.SerializeToString(),
-        device=device.removesuffix(UNOPTIMISED),
-        threads=threads,
-        cache=False,
+        case.model.SerializeToString(), device=name, threads=threads, cache=False, weights=weights
     )
-    return [session.run(None, feed) for feed in [*case.feeds, case.feeds[0]]]
+    return [*(session.run(None, feed) for feed in [*case.feeds, case.feeds[0]]), with_donation(session, case, name)]
 
 
 def judge_device(expected: Expectation, device: str, threads: int, announce: Callable[[str], None]) -> Finding:
@@ -114,12 +130,14 @@ def judge_device(expected: Expectation, device: str, threads: int, announce: Cal
     before = [value.tobytes() for feed in case.feeds for value in feed.values()]
     announce(device)
     try:
-        *results, again = answers(case, device, threads)
+        *results, again, donated = answers(case, device, threads)
     except isorun.Error as error:
         return Finding(device, Verdict.ERROR, str(error))
     announce("")
     if [y.tobytes() for y in again] != [y.tobytes() for y in results[0]]:
         return Finding(device, Verdict.UNSTEADY, "the first run gave other bits when it was repeated")
+    if [y.tobytes() for y in donated] != [y.tobytes() for y in results[0]]:
+        return Finding(device, Verdict.UNSTEADY, "the first run gave other bits when its inputs were donated")
     if before != [value.tobytes() for feed in case.feeds for value in feed.values()]:
         return Finding(device, Verdict.UNSTEADY, "an input was overwritten")
     finding = Finding(device, Verdict.AGREES)

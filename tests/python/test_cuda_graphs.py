@@ -55,9 +55,9 @@ def test_a_growing_cache_replays_a_graph_and_records_seldom(parse, tmp_path, don
     assert done.returncode == 0, done.stderr
     counts = json.loads(done.stdout)
     assert counts["launches"] == 300
-    # A cache that stays where it lies leaves most replays with nothing to update.
-    assert counts["updates"] <= 300 if donated else counts["updates"] >= 290
-    assert counts["recordings"] <= (8 if donated else 4)
+    # With the cache where it was, the one launch to update is the one that writes the new output.
+    assert counts["updates"] <= 330 if donated else counts["updates"] >= 290
+    assert counts["recordings"] <= 4
     assert counts["allocations"] <= 60
 
 

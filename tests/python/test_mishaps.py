@@ -45,7 +45,7 @@ print(run())
     assert (dropped, parent) == ("None", "9.0")
 
 
-def test_a_fork_in_the_middle_of_a_run_is_named(call, parse, tmp_path):
+def test_a_fork_in_the_middle_of_a_run_leaves_the_session_usable(call, parse, tmp_path):
     endless = """g (int64 n, float x) => (float y) {
         y = Loop(n, , x) <body = b (int64 i, bool c, float v) => (bool d, float w) { d = Identity(c)  w = Sin(v) }> }"""
     onnx.save(parse(endless), tmp_path / "loop.onnx")
@@ -56,10 +56,10 @@ threading.Thread(target=session.run, args=(None, {{"n": 1 << 50, "x": 1.0}}), da
 start = time.process_time()
 while time.process_time() < start + 0.1:
     time.sleep(0.05)
-in_child(lambda: session.run(None, {{"n": 1, "x": 1.0}}))
+in_child(lambda: session.run(None, {{"n": 0, "x": 7.0}})[0])
 os._exit(0)
 """
-    assert "forked while another thread was running this session" in call(sys.executable, "-c", script)
+    assert call(sys.executable, "-c", script) == "7.0\n"
 
 
 @pytest.mark.parametrize("device", ["cpu", "vm", "vulkan"])

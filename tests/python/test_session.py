@@ -219,7 +219,11 @@ def test_ctrl_c_ends_a_run_during_which_other_threads_go_on(parse):
 
 def test_ctrl_c_ends_a_run_that_has_no_loop(parse):
     steps = " ".join(f"x{i + 1} = MatMul(x{i}, x{i})" for i in range(200))
-    session = isorun.InferenceSession(parse(f"g (float[n, n] x0) => (float[n, n] x200) {{ {steps} }}"), threads=1)
+    # The random operator gives the session variables, and so a lock.
+    model = parse(
+        f"g (float[n, n] x0) => (float[n, n] x200, float[1] r) {{ {steps} r = RandomUniform<shape = [1]>() }}"
+    )
+    session = isorun.InferenceSession(model, threads=1)
 
     def interrupt(*_):
         # Python would also run this handler after the run had ended, but then the session would be free.

@@ -106,6 +106,9 @@ class Queue {
   virtual void copy(const Range& source, const Range& destination) = 0;
   virtual void wait() = 0;
 
+  /// Says whether other queues are at work, so that throughput counts for more than this one's latency.
+  virtual void expect_company(bool) {}
+
   // A driver that has no streams of the caller's needs none of these.
 
   /// Later operations go to `stream`, or for 0 to the queue's own. They still follow all earlier ones.

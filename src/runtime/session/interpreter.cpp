@@ -34,7 +34,8 @@ Bits coarsen(Bits value) {
 Interpreter::Interpreter(const LoadedCode& code)
     : code_(code), pool_(*code.device, [this] { drain(); }), queue_(code.program->create_queue()) {}
 
-void Interpreter::enter(StreamHandle stream) {
+void Interpreter::enter(StreamHandle stream, bool has_company) {
+  queue_->expect_company(has_company);
   queue_->use_stream(stream);
   // Taking a reference orders this thread after the one that lowered them.
   const auto idle =

@@ -78,7 +78,13 @@ void LoadedModule::with_execution(StreamHandle stream, FunctionRef<void(Executio
     const std::lock_guard lock(turn_);
     idle_.push_back({std::move(execution), stream});
   };
-  execution->interpreter().enter(stream);
+  struct Counted {
+    std::atomic<int>& count;
+    bool has_company = count++ > 0;
+    ~Counted() { --count; }
+  };
+  const Counted counted{in_flight_};
+  execution->interpreter().enter(stream, counted.has_company);
   try {
     work(*execution);
   } catch (...) {

@@ -65,6 +65,7 @@ class LoadedModule {
   int process_ = os::process_id();
   LoadedCode code_;
   std::unordered_set<std::string> bound_weights_;
+  std::atomic<int> in_flight_ = 0;
   Turn turn_;
   /// The most recently used last.
   std::vector<Idle> idle_;

@@ -90,7 +90,7 @@ GraphCache::Recording GraphCache::record(const Batch& batch, const Arguments& ar
     for (const int32_t earlier : recording.predecessors[i]) after.push_back(recording.nodes[earlier]);
 
     const bool early = program_.code().kernels[kernel].starts_early && api.graph_add_edges != nullptr;
-    const Launch launch = program_.prepare(kernel, program_.take(kernel, rest));
+    const Launch launch = prepare(kernel, program_.take(kernel, rest));
     GraphNode node = add_kernel(api, recording.graph.get(), launch, std::span(after).first(early ? 0 : after.size()));
     for (size_t edge = 0; early && edge < after.size(); ++edge) {
       api.check(api.graph_add_edges(recording.graph.get(), &after[edge], &node, &kProgrammaticEdge, 1),
@@ -103,6 +103,12 @@ GraphCache::Recording GraphCache::record(const Batch& batch, const Arguments& ar
   return recording;
 }
 
+Launch GraphCache::prepare(int32_t kernel, std::span<const uint64_t> words) const {
+  Launch launch = program_.prepare(kernel, words);
+  if (!is_alone_) launch.shared_bytes = static_cast<unsigned>(program_.code().kernels[kernel].shared_bytes);
+  return launch;
+}
+
 void GraphCache::update(Recording& recording, const Arguments& arguments) const {
   const Api& api = program_.context().api();
   std::span<const uint64_t> old_rest = recording.arguments;
@@ -111,7 +117,7 @@ void GraphCache::update(Recording& recording, const Arguments& arguments) const 
     const int32_t kernel = recording.kernels[i];
     const std::span<const uint64_t> words = program_.take(kernel, new_rest);
     if (std::ranges::equal(words, program_.take(kernel, old_rest))) continue;
-    const Launch launch = program_.prepare(kernel, words);
+    const Launch launch = prepare(kernel, words);
     const KernelNodeParameters parameters = parameters_of(launch);
     api.check(api.exec_set_kernel(recording.exec.get(), recording.nodes[i], &parameters), "update a launch");
   }

@@ -11,7 +11,8 @@ namespace isorun::runtime::cuda {
 /// nodes whose arguments or group counts differ are updated.
 class GraphCache {
  public:
-  explicit GraphCache(const Program& program) : program_(program) {}
+  /// Launches that have the GPU to themselves claim spare shared memory. See Program::dynamic_shared_bytes.
+  GraphCache(const Program& program, bool is_alone) : program_(program), is_alone_(is_alone) {}
 
   void launch(const Batch& batch, const Arguments& arguments, Stream stream);
 
@@ -34,7 +35,10 @@ class GraphCache {
   Recording record(const Batch& batch, const Arguments& arguments, Predecessors predecessors) const;
   void update(Recording& recording, const Arguments& arguments) const;
 
+  streams::Launch prepare(int32_t kernel, std::span<const uint64_t> words) const;
+
   const Program& program_;
+  bool is_alone_;
   /// The most recently used first.
   std::list<Recording> recordings_;
 };

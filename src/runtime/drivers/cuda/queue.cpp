@@ -12,7 +12,7 @@ constexpr size_t kMaxDirectLaunches = 2;
 class CudaQueue final : public streams::StreamQueue {
  public:
   CudaQueue(const std::shared_ptr<const Context>& context, Program& program)
-      : StreamQueue(context, program), program_(program), graphs_(program) {}
+      : StreamQueue(context, program), program_(program), graphs_{{program, true}, {program, false}} {}
 
   /// The graphs are destroyed before the stream, and must have finished by then.
   ~CudaQueue() override { drain(); }
@@ -21,7 +21,8 @@ class CudaQueue final : public streams::StreamQueue {
 
  private:
   void launch(const Batch& batch, const Arguments& arguments) override {
-    if (batch.dispatches.size() > kMaxDirectLaunches) return graphs_.launch(batch, arguments, stream());
+    if (batch.dispatches.size() > kMaxDirectLaunches)
+      return graphs_[has_company() ? 1 : 0].launch(batch, arguments, stream());
     StreamQueue::launch(batch, arguments);
   }
 
@@ -30,7 +31,8 @@ class CudaQueue final : public streams::StreamQueue {
   }
 
   const Program& program_;
-  GraphCache graphs_;
+  /// For a run that is alone, and for one that is not.
+  GraphCache graphs_[2];
 };
 
 }  // namespace

@@ -72,7 +72,7 @@ void StreamQueue::drain() noexcept {
 
 void StreamQueue::upload(std::span<const std::byte> source, const Range& destination) {
   const Context::Scope scope(*context_);
-  if (!source.empty()) staging_.upload(source, address_of(destination), stream_);
+  if (!source.empty()) staging_.upload(source, address_of(destination), stream_, !has_company_);
 }
 
 void StreamQueue::download(const Range& source, std::span<std::byte> destination) {

@@ -16,6 +16,7 @@ class StreamQueue : public Queue {
   void download(const Range& source, std::span<std::byte> destination) final;
   void copy(const Range& source, const Range& destination) final;
   void wait() final;
+  void expect_company(bool has_company) final { has_company_ = has_company; }
   std::shared_ptr<const Fence> mark() final;
   void wait_for(const Fence& fence) final;
 
@@ -37,6 +38,7 @@ class StreamQueue : public Queue {
   void drain() noexcept;
 
   Stream stream() const { return stream_; }
+  bool has_company() const { return has_company_; }
 
  private:
   std::shared_ptr<const Context> context_;
@@ -46,6 +48,7 @@ class StreamQueue : public Queue {
   Stream stream_ = nullptr;
   /// Set while the queue's last work lies on a stream that it has left.
   std::shared_ptr<const EventFence> left_behind_;
+  bool has_company_ = false;
   Staging staging_;
   Arguments arguments_;
 };

@@ -43,8 +43,8 @@ void Staging::copy_on_host(std::byte* to, const std::byte* from, size_t size) {
   });
 }
 
-void Staging::upload(std::span<const std::byte> source, Address destination, Stream stream) {
-  const size_t most = source.size() < kParallelBytes ? kPieceBytes : kSegmentBytes;
+void Staging::upload(std::span<const std::byte> source, Address destination, Stream stream, bool is_urgent) {
+  const size_t most = is_urgent && source.size() < kParallelBytes ? kPieceBytes : kSegmentBytes;
   for (size_t done = 0; done < source.size(); done += most) {
     const size_t size = std::min(most, source.size() - done);
     if (used_ + size > kSegmentBytes) {

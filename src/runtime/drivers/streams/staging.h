@@ -15,7 +15,8 @@ class Staging {
  public:
   explicit Staging(const std::shared_ptr<const Context>& context);
 
-  void upload(std::span<const std::byte> source, Address destination, Stream stream);
+  /// `is_urgent` spends more calls of the driver to end sooner.
+  void upload(std::span<const std::byte> source, Address destination, Stream stream, bool is_urgent);
   /// Waits for `stream`.
   void download(Address source, std::span<std::byte> destination, Stream stream);
   /// Says that all copies have finished.

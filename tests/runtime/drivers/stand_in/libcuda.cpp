@@ -102,7 +102,8 @@ int cuStreamWaitEvent() { return 0; }
 int cuCtxRecordEvent() { return 0; }
 int cuEventRecord() { return 0; }
 int cuEventQuery() { return 0; }
-int cuEventSynchronize() { return count(counts.waits); }
+// Its events have always passed.
+int cuEventSynchronize() { return 0; }
 int cuEventDestroy_v2() { return 0; }
 int cuEventElapsedTime() { return 0; }
 int cuGraphDestroy() { return 0; }
