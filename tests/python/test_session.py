@@ -238,7 +238,7 @@ def test_ctrl_c_ends_a_run_that_has_no_loop(parse):
             session.run(None, {"x0": np.zeros((1024, 1024), np.float32)})
     finally:
         signal.signal(signal.SIGINT, previous)
-    assert session.run(None, {"x0": [[1]]}) == [1]
+    assert session.run(["x200"], {"x0": [[1]]}) == [1]
 
 
 def test_python_exits_cleanly_while_a_daemon_thread_runs(call, parse, tmp_path):

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include <cmath>
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/combiner.h"
 #include "compiler/ir/expr/rewrite.h"
@@ -120,6 +121,34 @@ class Matcher {
                   function_.values[load.id()].shape);
   }
 
+  /// A tensor of 16-bit floats, which `operand` is `scale` times.
+  struct Unwrapped {
+    Expr operand;
+    double scale = 1;
+    /// The pass over memory that is then not needed, if there is one.
+    Cluster* copy = nullptr;
+  };
+
+  /// Exporters scale queries and keys, and widen values, in nodes of their own.
+  Unwrapped unwrap(const Expr& operand) const {
+    const std::optional<ExprMap> at = locate(operand);
+    if (!at) return {operand};
+    const auto [cluster, member] = private_.at(operand.id());
+    if (cluster->anchor == nullptr || !cluster->anchor->is<Map>() || cluster->members.size() != 1) return {operand};
+    Expr element = without_float_casts(member->element);
+    double scale = 1;
+    const Expr scaled = other_operand(element, ScalarOp::Mul, [&](const Expr& e) {
+      if (e.is_constant()) scale = to_double(e.type(), e.bits());
+      return e.is_constant();
+    });
+    if (scaled.defined()) element = without_float_casts(scaled);
+    constexpr double kModerate = 1e4;
+    const bool is_plain = element.kind() == ExprKind::Load && is_half(element.type()) &&
+                          (!scaled.defined() || element.type() == operand.type());
+    if (!is_plain || !(std::abs(scale) < kModerate && std::abs(scale) > 1 / kModerate)) return {operand};
+    return {cast(operand.type(), substitute(element, *at)), scale, cluster};
+  }
+
   /// Takes into `mixer` the work behind its operand `probability`, if that is a softmax of a contraction.
   bool absorb(Cluster& mixer, const Expr& probability, const Expr& value) {
     const Expr weights = without_float_casts(probability);
@@ -142,30 +171,36 @@ class Matcher {
       const auto [scorer, product] = private_.at(load.id());
       const group::Contraction& scores = *scorer->contraction;
       FreshNames names(FreshNames::Scope::Attention);
+      const Unwrapped lhs = unwrap(scores.lhs);
+      const Unwrapped rhs = unwrap(scores.rhs);
+      const Unwrapped values = unwrap(value).scale == 1 ? unwrap(value) : Unwrapped{value};
       group::Attention attention{.axes = mixer.axes,
                                  .key_axis = key,
                                  .head_axes = names.axes(extents_of(scores.inner)),
                                  .dot = names.variable(DType::F32),
-                                 .value = value,
+                                 .value = values.operand,
                                  .row_sum = names.variable(DType::F32),
                                  .output = mixer.contraction->accumulator,
                                  .may_round_to_tf32 = scores.hints.may_round_to_tf32};
       ExprMap at = *in_scorer;
       at.merge(make_substitution(scores.inner, attention.head_axes));
-      at[scores.accumulator] = attention.dot;
-      attention.query = substitute(scores.lhs, at);
-      attention.key = substitute(scores.rhs, at);
+      at[scores.accumulator] =
+          lhs.scale * rhs.scale == 1 ? attention.dot : attention.dot * constant(DType::F32, lhs.scale * rhs.scale);
+      attention.query = substitute(lhs.operand, at);
+      attention.key = substitute(rhs.operand, at);
       if (depends_on(attention.query, key)) std::swap(attention.query, attention.key);
       attention.score = substitute(score, {{load, substitute(product->element, at)}});
       attention.masked_output = select(eq(key.extent(), 0), constant(DType::F32, 0),
                                        softmax->masked.defined() ? softmax->masked : attention.row_sum);
       if (depends_on(attention.query, key) || !depends_on(attention.key, key) || value_axes(attention).empty() ||
-          reads_any(mixer, attention, {weights.id(), load.id()}) || !accepts_(attention, probability)) {
+          reads_any(mixer, attention, {scorer, rows, lhs.copy, rhs.copy, values.copy}) ||
+          !accepts_(attention, probability)) {
         continue;
       }
       mixer.attention = std::move(attention);
       mixer.contraction.reset();
-      for (Cluster* part : {scorer, rows}) {
+      for (Cluster* part : {scorer, rows, lhs.copy, rhs.copy, values.copy}) {
+        if (part == nullptr) continue;
         merge_origins(mixer.origins, part->origins);
         part->anchor = nullptr;
       }
@@ -174,11 +209,12 @@ class Matcher {
     return false;
   }
 
-  static bool reads_any(const Cluster& mixer, const group::Attention& attention, const std::array<int64_t, 2>& ids) {
+  bool reads_any(const Cluster& mixer, const group::Attention& attention, const std::array<Cluster*, 5>& parts) const {
     Exprs exprs = exprs_of(attention);
     for (const Member& member : mixer.members) exprs.push_back(member.element);
-    return std::ranges::any_of(collect(exprs, ExprKind::Load),
-                               [&](const Expr& load) { return std::ranges::count(ids, load.id()) != 0; });
+    return std::ranges::any_of(collect(exprs, ExprKind::Load), [&](const Expr& load) {
+      return private_.contains(load.id()) && std::ranges::count(parts, private_.at(load.id()).cluster) != 0;
+    });
   }
 
   const Function& function_;

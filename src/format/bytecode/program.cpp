@@ -119,7 +119,7 @@ bool is_valid_cooperation(const Instruction& instruction, const Program& program
 
 /// Checks all but the registers.
 bool is_valid(const Instruction& instruction, const Program& program) {
-  if (instruction.op > Opcode::WarpgroupWait || static_cast<int>(instruction.scalar) >= kScalarOpCount ||
+  if (instruction.op > Opcode::NativeMax || static_cast<int>(instruction.scalar) >= kScalarOpCount ||
       !is_valid(instruction.type) || !is_valid(instruction.operand_type) || instruction.lanes == 0 ||
       (instruction.mask_lanes > 1 && instruction.mask_lanes != instruction.lanes)) {
     return false;
@@ -142,6 +142,8 @@ bool is_valid(const Instruction& instruction, const Program& program) {
     case Opcode::ShuffleXor:
     case Opcode::WarpgroupWait:
     case Opcode::AsyncWait: return instruction.number >= 0;
+    case Opcode::NativeExp2:
+    case Opcode::NativeMax: return instruction.type == DType::F32;
     case Opcode::MatrixMultiply: return is_half(instruction.operand_type) || instruction.operand_type == DType::F32;
     case Opcode::CooperativeLoad:
     case Opcode::CooperativeStore:
@@ -216,7 +218,15 @@ std::array<Operand, 4> operands_of(const Instruction& instruction, DType index_t
     case Opcode::ShuffleXor: return {element, element};
     case Opcode::AsyncCopy: return {none, index, index, mask};
     case Opcode::MatrixLoad: return {data, index};
-    case Opcode::WarpgroupMultiply: return {data, index, index, data};
+    case Opcode::WarpgroupMultiply: {
+      const WarpgroupForm form = WarpgroupForm::of(instruction.number);
+      return {
+          data,
+          form.has_first_in_registers ? Operand{instruction.operand_type, static_cast<uint32_t>(form.k / 2)} : index,
+          index, data};
+    }
+    case Opcode::NativeExp2: return {data, data};
+    case Opcode::NativeMax: return {data, data, data};
     case Opcode::WarpgroupWait: return {data, data};
     case Opcode::MatrixMultiply: {
       const Operand sums{DType::F32, 4};

@@ -55,8 +55,10 @@ enum class Opcode : uint8_t {
   CooperativeLoad,
   CooperativeStore,     ///< Of `data`.
   CooperativeMultiply,  ///< `operand_type` is that of a and b.
-  WarpgroupMultiply,    ///< `operand_type` is that of the operands.
+  WarpgroupMultiply,    ///< `operand_type` is that of the operands, and `number` is a WarpgroupForm.
   WarpgroupWait,
+  NativeExp2,
+  NativeMax,
 };
 
 /// The sizes of the cooperative matrix in `data`, with the K of a product or the order of an access.
@@ -68,6 +70,22 @@ struct MatrixForm {
 
   static MatrixForm of(int64_t number);
   int64_t number() const { return rows | columns << 8 | k << 16 | int{by_columns} << 24; }
+};
+
+/// See Kernel IR's WarpgroupMultiply. The lowest byte of its number has no meaning.
+struct WarpgroupForm {
+  int k = 64;
+  bool has_first_in_registers = false;
+  std::array<int, 2> panel_pitch = {0, 0};
+
+  static WarpgroupForm of(int64_t number) {
+    const auto field = [&](int first, int bits) { return static_cast<int>(number >> first & ((1 << bits) - 1)); };
+    return {64 - 16 * field(8, 2), field(10, 1) != 0, {field(16, 20), field(36, 20)}};
+  }
+  int64_t number() const {
+    return (64 - k) / 16 << 8 | int{has_first_in_registers} << 10 | int64_t{panel_pitch[0]} << 16 |
+           int64_t{panel_pitch[1]} << 36;
+  }
 };
 
 inline bool is_jump(Opcode op) { return op >= Opcode::Jump && op <= Opcode::NextLoop; }

@@ -319,10 +319,16 @@ class Flattener {
       case Op::CooperativeStore: add_cooperative_access(Opcode::CooperativeStore, instruction, operands[2]); break;
       case Op::CooperativeMultiply: add_cooperative_multiply(result, operands); break;
       case Op::WarpgroupMultiply: {
-        const DType type = instruction.get<MatrixInstruction>().lhs;
-        add_as(Opcode::WarpgroupMultiply, static_cast<int>(type)).operand_type = type;
+        const auto& [multiply, pitches] = instruction.get<kernel::WarpgroupForm>();
+        const bytecode::WarpgroupForm form{multiply.shape.k, kernel_.type(operands[0]).lanes > 1, pitches};
+        add_as(Opcode::WarpgroupMultiply, form.number()).operand_type = multiply.lhs;
         break;
       }
+      case Op::Native:
+        add_as(instruction.get<kernel::NativeFunction>().kind == kernel::NativeFunction::Kind::Max
+                   ? Opcode::NativeMax
+                   : Opcode::NativeExp2);
+        break;
       case Op::WarpgroupWait: add_as(Opcode::WarpgroupWait, instruction.get<kernel::InFlight>().most); break;
       case Op::GridWait: add_as(Opcode::GridWait); break;
       // An interpreter gains nothing from these hints.

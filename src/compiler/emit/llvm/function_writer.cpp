@@ -179,6 +179,7 @@ llvm::Value* FunctionWriter::write_pure(const kernel::Instruction& instruction, 
     }
     case Op::GroupId: return ir_.CreateZExtOrTrunc(group_id(), type_of(type));
     case Op::ThreadId: return ir_.CreateZExtOrTrunc(thread_id(), type_of(type));
+    case Op::Native:
     case Op::HiddenZero: return device_operation(instruction, operands);
     case Op::Scalar: return scalar_op(instruction.scalar, type, kernel_.type(instruction.operands.back()), operands);
     case Op::Splat: return type.lanes == 1 ? operands[0] : ir_.CreateVectorSplat(type.lanes, operands[0]);

@@ -149,6 +149,7 @@ class PtxWriter final : public GpuWriter {
   llvm::Value* device_operation(const kernel::Instruction& instruction, const Values& operands) override {
     switch (instruction.op) {
       case Op::HiddenZero: return hidden_zero();
+      case Op::Native: return native(instruction, operands);
       case Op::Prefetch: return prefetch(instruction, operands[0]);
       case Op::Atomic: return atomic(instruction, operands);
       case Op::Barrier: return barrier();
@@ -164,6 +165,17 @@ class PtxWriter final : public GpuWriter {
       case Op::GridRelease: return assembly("griddepcontrol.launch_dependents;");
       default: internal_error("kernel {} has an operation that PTX lacks", kernel().name);
     }
+  }
+
+  llvm::Value* native(const kernel::Instruction& instruction, const Values& operands) {
+    const bool is_max = instruction.get<kernel::NativeFunction>().kind == kernel::NativeFunction::Kind::Max;
+    Values lanes;
+    for (int lane = 0; lane < kernel().type(instruction.results[0]).lanes; ++lane) {
+      llvm::Value* first = extract(operands[0], lane);
+      lanes.push_back(is_max ? ir().CreateMaxNum(first, extract(operands[1], lane))
+                             : ir().CreateIntrinsic(llvm::Intrinsic::nvvm_ex2_approx_ftz_f, {}, {first}));
+    }
+    return concatenate(lanes);
   }
 
   llvm::Value* prefetch(const kernel::Instruction& instruction, llvm::Value* position) {
@@ -242,26 +254,45 @@ class PtxWriter final : public GpuWriter {
     return concatenate(assembly(text, ir().getFloatTy(), lanes, inputs, false, true));
   }
 
+  /// Names the part of an operand that begins `k` terms on. A descriptor counts in 16 bytes. Beside the address it
+  /// gives the distances between panels and between runs of 8 lines, and the swizzle.
+  llvm::Value* matrix_descriptor(int memory, llvm::Value* position, int panel_pitch, int k) {
+    constexpr uint64_t kHighWord = uint64_t{kSwizzleBytes / 16} << 32 | uint64_t{1} << 62;
+    llvm::Value* start = ir().CreatePtrToInt(address(memory, position), ir().getInt32Ty());
+    const int rest = panel_pitch == 0 ? (1 << 16) + k / 8 : (panel_pitch / 8 << 16) + k * kWgmmaK / 8;
+    llvm::Value* low_word = ir().CreateAdd(ir().CreateAnd(ir().CreateLShr(start, 4), 0x3fff), ir().getInt32(rest));
+    return ir().CreateOr(ir().CreateZExt(low_word, ir().getInt64Ty()), kHighWord);
+  }
+
   llvm::Value* warpgroup_multiply(const kernel::Instruction& instruction, const Values& operands) {
-    // A descriptor counts in 16 bytes. Beside the address it gives the distance between runs of 8 lines, and the
-    // swizzle.
-    constexpr uint64_t kLayout = uint64_t{1} << 16 | uint64_t{kSwizzleBytes / 16} << 32 | uint64_t{1} << 62;
     const int lanes = kernel().type(instruction.results[0]).lanes;
-    const auto& wgmma = instruction.get<MatrixInstruction>();
-    Values descriptors;
+    const auto& [wgmma, pitches] = instruction.get<kernel::WarpgroupForm>();
+    const Values words = operands[0]->getType()->isVectorTy() ? to_words(operands[0]) : Values();
+    const auto* fixed = llvm::dyn_cast<llvm::Constant>(operands[2]);
+    const bool starts_at_zero = fixed != nullptr && fixed->isNullValue();
+    const std::string transposes = format("{}{}",
+                                          !words.empty()    ? ""
+                                          : pitches[0] != 0 ? "1, "
+                                                            : "0, ",
+                                          pitches[1] != 0 ? 1 : 0);
+    Values inputs;
     std::string text = "wgmma.fence.sync.aligned;";
     for (int k = 0; k < wgmma.shape.k; k += 16) {
-      text += format("\n\twgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, ${3}, ${4}, 1, 1, 1, 0, 0;",
-                     wgmma.shape.n, to_string(wgmma.lhs), operand_list(0, lanes), lanes + descriptors.size(),
-                     lanes + descriptors.size() + 1);
-      for (const int which : {0, 1}) {
-        llvm::Value* start = ir().CreatePtrToInt(address(instruction.memory, operands[which]), ir().getInt32Ty());
-        llvm::Value* field = ir().CreateAnd(ir().CreateLShr(start, 4), 0x3fff);
-        field = ir().CreateAdd(field, ir().getInt32(static_cast<uint32_t>(kLayout) + k / 8));
-        descriptors.push_back(ir().CreateOr(ir().CreateZExt(field, ir().getInt64Ty()), kLayout >> 32 << 32));
+      const std::string first =
+          words.empty() ? format("${}", lanes + inputs.size()) : operand_list(lanes + inputs.size(), 4);
+      if (words.empty()) {
+        inputs.push_back(matrix_descriptor(instruction.memory, operands[0], pitches[0], k));
+      } else {
+        inputs.insert(inputs.end(), words.begin() + k / 4, words.begin() + k / 4 + 4);
       }
+      text += format("\n\twgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, ${4}, {5}, 1, 1, {6};",
+                     wgmma.shape.n, to_string(wgmma.lhs), operand_list(0, lanes), first, lanes + inputs.size(),
+                     starts_at_zero && k == 0 ? 0 : 1, transposes);
+      inputs.push_back(matrix_descriptor(instruction.memory, operands[1], pitches[1], k));
     }
-    return update_sums(text + "\n\twgmma.commit_group.sync.aligned;", operands[2], descriptors);
+    text += "\n\twgmma.commit_group.sync.aligned;";
+    return starts_at_zero ? concatenate(assembly(text, ir().getFloatTy(), lanes, inputs))
+                          : update_sums(text, operands[2], inputs);
   }
 
   llvm::Value* warpgroup_wait(int64_t unfinished, llvm::Value* accumulators) {

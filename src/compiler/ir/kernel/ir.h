@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include <array>
 #include "base/function_ref.h"
 #include "base/hash.h"
 #include "base/scalar.h"
@@ -126,8 +127,25 @@ struct Orientation {
   bool is_transposed = false;
 };
 
-using Attribute = std::variant<std::monostate, Literal, ArgumentNumber, FirstLane, Alignment, CacheLevel, Ordering,
-                               Unroll, XorDistance, CopySource, InFlight, Orientation, MatrixInstruction>;
+/// A WarpgroupMultiply. An operand in memory has lines along K if its pitch is 0. Otherwise it has a line for each K,
+/// cut into panels that start so many elements apart.
+struct WarpgroupForm {
+  MatrixInstruction instruction;
+  std::array<int, 2> panel_pitch = {0, 0};
+};
+
+/// What NVIDIA's GPUs do in one instruction, with other bits than the scalar operations give.
+struct NativeFunction {
+  enum class Kind : uint8_t {
+    Exp2,  ///< Within 2 units in the last place, and 0 for a subnormal result.
+    Max,   ///< Passes over a NaN.
+  };
+  Kind kind = Kind::Exp2;
+};
+
+using Attribute =
+    std::variant<std::monostate, Literal, ArgumentNumber, FirstLane, Alignment, CacheLevel, Ordering, Unroll,
+                 XorDistance, CopySource, InFlight, Orientation, MatrixInstruction, WarpgroupForm, NativeFunction>;
 
 /// Operands are listed in order, in brackets. `scalar` and `memory` are fields of Instruction, and a name in braces is
 /// the attribute that the operation must have.
@@ -188,19 +206,22 @@ enum class Op : uint8_t {
   CooperativeLoad,
   CooperativeStore,     ///< {Orientation} (position, pitch, matrix), as CooperativeLoad.
   CooperativeMultiply,  ///< {MatrixInstruction} (left, right, accumulators): accumulators + left x right.
-  /// {MatrixInstruction} (a, b, accumulators): Hopper's wgmma. Each run of 128 threads starts to add to its F32
-  /// `accumulators` the
-  /// product of two matrices
-  /// of F16 or BF16 in `memory`, the first Shared one, from positions that are multiples of 512. `a` has 64 lines, and
-  /// `b` twice as many as `accumulators` has lanes, a multiple of 8 up to 256. A line has 64 elements along K in runs
-  /// of 8, and run j of line i lies at place j XOR i % 8. Each subgroup holds 16 rows as a row of MatrixMultiply's
-  /// results. Until a WarpgroupWait has seen it finish, the operands must not change, and
-  /// only Warpgroup operations may take the result.
+  /// {WarpgroupForm} (a, b, accumulators): Hopper's wgmma. Each run of 128 threads starts to add to its F32
+  /// `accumulators`
+  /// the product of two matrices of F16 or BF16 in `memory`, the first Shared one, from positions that are multiples of
+  /// 512. M is 64, N is twice the lanes of `accumulators` and a multiple of 8 up to 256, and K is a multiple of 16 up
+  /// to 64.
+  /// A line has 64 elements in runs of 8, and run j of line i lies at place j XOR i % 8. Each subgroup holds 16 rows as
+  /// a
+  /// row of MatrixMultiply's results. `a` may also be a row of that operation's first operands, in registers. Until a
+  /// WarpgroupWait has seen it finish, the operands must not change, and only Warpgroup operations may take the result.
   WarpgroupMultiply,
   WarpgroupWait,  ///< {InFlight} (accumulators): waits for the threads' multiplications, and gives them back.
   /// Waits for all earlier launches. A kernel that has it may start early, and until then reads only constant memory.
   GridWait,
   GridRelease,  ///< Lets the next launch start, if it has a GridWait.
+
+  Native,  ///< {NativeFunction} (one or two F32 values), on each lane. Only for targets with MatrixMultiply.
 
   // On any target.
   /// {MatrixInstruction} (a, b, accumulators): adds to each lane of the I32 `accumulators` the dot product of `a`,

@@ -45,7 +45,8 @@ Traits traits_of(Op op) {
     case Op::CooperativeLoad: return {"cooperative_load", Value, Orientation{}};
     case Op::CooperativeStore: return {"cooperative_store", Effect, Orientation{}};
     case Op::CooperativeMultiply: return {"cooperative_multiply", Value, MatrixInstruction{}};
-    case Op::WarpgroupMultiply: return {"warpgroup_multiply", Value, MatrixInstruction{}};
+    case Op::WarpgroupMultiply: return {"warpgroup_multiply", Value, WarpgroupForm{}};
+    case Op::Native: return {"native", Pure, NativeFunction{}};
     case Op::WarpgroupWait: return {"warpgroup_wait", Value, InFlight{}};
     case Op::GridWait: return {"grid_wait", Effect};
     case Op::GridRelease: return {"grid_release", Effect};
@@ -62,17 +63,20 @@ bool has_result(Op op) { return traits_of(op).yield != Yield::Effect; }
 bool takes_attribute(Op op, const Attribute& attribute) { return traits_of(op).attribute.index() == attribute.index(); }
 
 Hash hash_of(const Attribute& attribute) {
-  return std::visit(Overloaded{[](std::monostate) { return Hash{}; },
-                               [](const CopySource& source) {
-                                 return Hash{static_cast<uint64_t>(source.memory),
-                                             static_cast<uint64_t>(source.elements)};
-                               },
-                               [](const MatrixInstruction& instruction) { return hash_text(to_string(instruction)); },
-                               [](const auto& single) {
-                                 const auto& [field] = single;
-                                 return Hash{static_cast<uint64_t>(field), 0};
-                               }},
-                    attribute);
+  return std::visit(
+      Overloaded{[](std::monostate) { return Hash{}; },
+                 [](const CopySource& source) {
+                   return Hash{static_cast<uint64_t>(source.memory), static_cast<uint64_t>(source.elements)};
+                 },
+                 [](const MatrixInstruction& instruction) { return hash_text(to_string(instruction)); },
+                 [](const WarpgroupForm& form) {
+                   return combine(combine(hash_of(form.instruction), form.panel_pitch[0]), form.panel_pitch[1]);
+                 },
+                 [](const auto& single) {
+                   const auto& [field] = single;
+                   return Hash{static_cast<uint64_t>(field), 0};
+                 }},
+      attribute);
 }
 
 }  // namespace isorun::compiler::kernel

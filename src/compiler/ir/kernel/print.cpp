@@ -83,8 +83,15 @@ class Printer {
                       instruction.get<CopySource>().elements, qualifiers(instruction, 2));
       case Op::MatrixLoad:
         return format("matrix_load {}{}", target, instruction.get<Orientation>().is_transposed ? " transposed" : "");
-      case Op::WarpgroupMultiply:
-        return format("{} {} {}, {}", name, to_string(instruction.get<MatrixInstruction>()), target, uses(operands, 1));
+      case Op::WarpgroupMultiply: {
+        const auto& [multiply, pitches] = instruction.get<WarpgroupForm>();
+        return format("{} {} {}, {}{}", name, to_string(multiply), target, uses(operands, 1),
+                      pitches == std::array{0, 0} ? "" : " in panels " + join(pitches, ", "));
+      }
+      case Op::Native:
+        return format("{} {} {}", name,
+                      instruction.get<NativeFunction>().kind == NativeFunction::Kind::Max ? "max" : "exp2",
+                      uses(operands));
       case Op::CooperativeLoad:
       case Op::CooperativeStore:
         return format("{} {}, {}{}", name, target, uses(operands, 1),

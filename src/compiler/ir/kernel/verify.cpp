@@ -189,6 +189,11 @@ class Verifier {
         require(operands.size() == 1 && operands[0].element == result.element, "needs one vector of the same element");
         return require(number >= 0 && number + result.lanes <= operands[0].lanes, "the lanes are out of range");
       }
+      case Op::Native:
+        return require(
+            result.element == DType::F32 &&
+                operands == Types(instruction.get<NativeFunction>().kind == NativeFunction::Kind::Max ? 2 : 1, result),
+            "needs f32 operands like its result");
       case Op::HiddenZero: return require(operands.empty() && result == Type{DType::I32}, "must be one i32");
       default: return require(operands.empty() && result == index_, "must have the index type");
     }
@@ -303,12 +308,16 @@ class Verifier {
         require(instruction.memory == first - kernel_.memories.begin() &&
                     byte_size(memory_at(instruction.memory).element) == 2,
                 "needs the first shared memory, of 16-bit elements");
-        const auto& [unit, shape, lhs, rhs, accumulator, is_small] = descriptor(instruction, MatrixUnit::Warpgroup);
-        require(lhs == rhs && is_half(lhs) && shape.m == kWgmmaM && shape.k == kWgmmaK && shape.n % 8 == 0 &&
-                    shape.n <= 256,
+        const auto& [multiply, pitches] = instruction.get<WarpgroupForm>();
+        const auto& [unit, shape, lhs, rhs, accumulator, is_small] = multiply;
+        require(unit == MatrixUnit::Warpgroup && lhs == rhs && is_half(lhs) && shape.m == kWgmmaM &&
+                    shape.k % 16 == 0 && shape.k <= kWgmmaK && shape.n % 8 == 0 && shape.n <= 256 &&
+                    pitches[0] % 512 == 0 && pitches[1] % 512 == 0,
                 "there is no such wgmma");
-        return require(result == Type{DType::F32, shape.n / 2} && operands == Types{index_, index_, result},
-                       "needs two positions, and each thread's share of the f32 accumulators");
+        const bool fits =
+            operands == Types{index_, index_, result} || operands == Types{{lhs, shape.k / 2}, index_, result};
+        return require(result == Type{DType::F32, shape.n / 2} && fits,
+                       "needs two operands, and each thread's share of the f32 accumulators");
       }
       case Op::WarpgroupWait:
         return require(operands == Types{result} && instruction.get<InFlight>().most >= 0, "needs the accumulators");

@@ -3,13 +3,13 @@
 // A group owns some queries and walks through the keys in steps. In each, its subgroups make the scores; a team of
 // threads for each query turns them into weights; the subgroups mix the values; and the teams add that to the mixtures
 // in their registers, which they rescale whenever a query's greatest score grows.
-#include "compiler/schedule/gpu/attention_cooperative.h"
 
 #include <bit>
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/math/functions.h"
+#include "compiler/schedule/gpu/attention_kernels.h"
 #include "compiler/schedule/gpu/attention_scores.h"
 #include "compiler/schedule/gpu/cooperative.h"
 #include "compiler/schedule/gpu/epilogue.h"
@@ -99,9 +99,7 @@ class CooperativeFlashAttention {
         writer_(plan, target, format("attention_{}x{}", tiling.queries, tiling.keys),
                 product(attention.grid(tiling.queries)), tiling.threads()),
         unit_(writer_, type_) {
-    const Exprs place = writer_.compute_position(writer_.group_id(), attention.grid(tiling.queries));
-    at_ = with({}, attention.axes.batch, place);
-    first_query_ = place.back() * tiling.queries;
+    std::tie(at_, first_query_) = attention.place_group(writer_, tiling.queries);
     row_ = writer_.compute_index(floor_div(writer_.thread_id(), tiling.team), tiling.queries);
     member_ = writer_.compute_index(floor_mod(writer_.thread_id(), tiling.team), tiling.team);
 
@@ -116,13 +114,14 @@ class CooperativeFlashAttention {
   }
 
   void write() {
-    const Expr steps = ceil_div(attention_.key.extent(), tiling_.keys);
-    const Expr step = writer_.plan().names.axis(steps);
-    Stores stores;
-    add_tile_stores(writer_, attention_.keys, at_, step * tiling_.keys, 0, keys_, stores);
-    add_tile_stores(writer_, attention_.values, at_, 0, step * tiling_.keys, values_, stores);
     writer_.wait_for_inputs();
-    RegisterPipeline pipeline(writer_, step, steps, 1, std::exchange(stores, {}));
+    const KeyRange range = read_key_range(writer_, attention_, at_, first_query_, tiling_.queries, tiling_.keys);
+    const Expr step = writer_.plan().names.axis(ceil_div(attention_.key.extent(), tiling_.keys));
+    const Expr first_key = (range.first_step + step) * tiling_.keys;
+    Stores stores;
+    add_tile_stores(writer_, attention_.keys, at_, first_key, 0, keys_, stores);
+    add_tile_stores(writer_, attention_.values, at_, 0, first_key, values_, stores);
+    RegisterPipeline pipeline(writer_, step, range.steps, 1, std::exchange(stores, {}));
     TileEpilogue epilogue(writer_, group_.epilogue, group_.output,
                           {.batch = at_,
                            .axes = {attention_.axes.rows, attention_.axes.columns},
@@ -139,10 +138,11 @@ class CooperativeFlashAttention {
     start.resize(2 + vectors_along(heads_.value_size), writer_.wrap(zeros));
     Exprs scores;
     const Exprs end = pipeline.run(
-        start, [&](const Expr& now) { scores = plan_scores(now); },
+        start, [&](const Expr& now) { scores = plan_scores(range.first_step + now); },
         [&](const Expr&, const Exprs& progress) { return run_step(scores, progress); });
 
     const Expr total = fold_team(ScalarOp::Add, end[1]);
+    attention_.store_statistics(writer_, at_, first_query_ + row_, end[0], total, eq(member_, 0));
     const Expr scale = writer_.compute({number(1) / total})[0];
     for (int i = 0; i < vectors_along(heads_.value_size); ++i) {
       writer_.store(mixtures_.buffer, own_place(mixtures_, i), output_or_default(group_, end[2 + i] * scale, total));
@@ -180,8 +180,9 @@ class CooperativeFlashAttention {
     const int lanes = lanes_along(tiling_.keys);
     Exprs scores;
     for (int i = 0; i < vectors_along(tiling_.keys); ++i) {
-      scores.push_back(scores_of(group_, attention_, at_, first_query_ + row_,
-                                 step * (tiling_.keys / lanes) + own_vector(i), lanes, tiling_.keys,
+      scores.push_back(scores_of(group_.score, group_.dot, attention_, at_, first_query_ + row_,
+                                 step * (tiling_.keys / lanes) + own_vector(i), lanes,
+                                 known_divisor(attention_.key.extent()) % tiling_.keys == 0,
                                  writer_.load(scores_.buffer, own_place(scores_, i))));
     }
     const ExprMap loaded = load_early(writer_, scores, kMostEarlyLanes / lanes, scores_.buffer);
@@ -267,6 +268,30 @@ class CooperativeFlashAttention {
   SharedTile queries_, keys_, weights_, values_, scores_, mixtures_;
 };
 
+Heads heads_of(const AttentionOperands& attention, const Target& target) {
+  return pad_heads(cooperative_shape(target, attention.queries.value.type()).value(),
+                   estimate(attention.keys.k.extent()), estimate(attention.values.mn.extent()),
+                   {attention.queries.is_k_major, attention.keys.is_k_major, attention.values.is_k_major});
+}
+
+std::vector<Tiling> list_tilings(const Heads& heads, const Target& target) {
+  std::vector<Tiling> tilings;
+  for (const int queries : {16, 32, 64}) {
+    for (int keys = heads.block; keys <= 256; keys += heads.block) {
+      const Tiling tiling(heads, queries, keys, target);
+      const bool is_light = (heads.value_size + keys) / tiling.team <= 48 || tilings.empty();
+      if (tiling.fits(target) && is_light) tilings.push_back(tiling);
+    }
+  }
+  return tilings;
+}
+
+AttentionKernel kernel_for(const Heads& heads, const Tiling& tiling, const Target& target) {
+  return {tiling.name(), [=, &target](const Attention& group, const AttentionOperands& attention, Plan& plan) {
+            CooperativeFlashAttention(group, attention, heads, tiling, target, plan).write();
+          }};
+}
+
 }  // namespace
 
 bool can_attend_cooperatively(DType type, int64_t key_size, int64_t value_size, const Target& target) {
@@ -277,19 +302,10 @@ bool can_attend_cooperatively(DType type, int64_t key_size, int64_t value_size, 
   return Tiling(heads, kAttentionBlock, heads.block, target).fits(target);
 }
 
-Candidates attend_cooperatively(const Attention& group, const AttentionOperands& attention, const Target& target,
-                                size_t most) {
-  const Heads heads = pad_heads(cooperative_shape(target, attention.queries.value.type()).value(),
-                                estimate(attention.keys.k.extent()), estimate(attention.values.mn.extent()),
-                                {attention.queries.is_k_major, attention.keys.is_k_major, attention.values.is_k_major});
-  std::vector<Tiling> tilings;
-  for (const int queries : {16, 32, 64}) {
-    for (int keys = heads.block; keys <= 256; keys += heads.block) {
-      const Tiling tiling(heads, queries, keys, target);
-      const bool is_light = (heads.value_size + keys) / tiling.team <= 48 || tilings.empty();
-      if (tiling.fits(target) && is_light) tilings.push_back(tiling);
-    }
-  }
+std::vector<AttentionKernels> cooperative_attention(const AttentionOperands& attention, const Target& target,
+                                                    size_t most) {
+  const Heads heads = heads_of(attention, target);
+  const std::vector<Tiling> tilings = list_tilings(heads, target);
   const Expr batch = product(extents_of(attention.axes.batch));
   const auto cost = [&](const Tiling& tiling, double scale) {
     return cycles(heads, tiling, scaled_sizes(batch, attention.query_count(), scale),
@@ -299,18 +315,19 @@ Candidates attend_cooperatively(const Attention& group, const AttentionOperands&
     return least_by<Tiling>(tilings, [&](const Tiling& tiling) { return cost(tiling, scale); });
   };
   const Variants<Tiling> chosen = choose_variants<Tiling>(batch * attention.query_count(), best, cost);
-  Candidates candidates;
+  std::vector<AttentionKernels> lists;
   for (const auto& variants :
        with_alternatives<Tiling>(chosen, most, tilings, [&](const Tiling& tiling) { return cost(tiling, 1); })) {
-    candidates.push_back({name_of(variants), [=, &target](Plan& plan) {
-                            const AttentionOperands operands = describe_attention(group, target, plan.names);
-                            for (const auto& [tiling, applies] : variants) {
-                              CooperativeFlashAttention(group, operands, heads, tiling, target, plan).write();
-                              plan.launches.back().idle_unless(applies);
-                            }
-                          }});
+    lists.push_back(as_kernels(variants, [&](const Tiling& tiling) { return kernel_for(heads, tiling, target); }));
   }
-  return candidates;
+  return lists;
+}
+
+AttentionKernel streaming_cooperative_attention(const AttentionOperands& attention, const Target& target) {
+  const Heads heads = heads_of(attention, target);
+  const std::vector<Tiling> tilings = list_tilings(heads, target);
+  const auto distance = [](const Tiling& tiling) { return tiling.queries * 16 + std::abs(tiling.keys - 64); };
+  return kernel_for(heads, least_by<Tiling>(tilings, distance), target);
 }
 
 }  // namespace isorun::compiler::schedule

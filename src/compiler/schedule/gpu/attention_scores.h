@@ -5,9 +5,9 @@
 
 namespace isorun::compiler::schedule {
 
-/// The scores that `dots` give for a query and for the `lanes` keys of vector number `vector`. A query past the last
-/// reads the last one, and keys past the last are hidden. Keys are taken `step_keys` at a time.
-Expr scores_of(const Attention& group, const AttentionOperands& attention, const ExprMap& batch, const Expr& query,
-               const Expr& vector, int lanes, int step_keys, const Expr& dots);
+/// `score` for a query and for the `lanes` keys of vector number `vector`, with `dots` for the Variable `dot`. A query
+/// past the last reads the last one. Unless `is_whole`, keys may lie past the last, and are hidden.
+Expr scores_of(const Expr& score, const Expr& dot, const AttentionOperands& attention, const ExprMap& batch,
+               const Expr& query, const Expr& vector, int lanes, bool is_whole, const Expr& dots);
 
 }  // namespace isorun::compiler::schedule

@@ -82,6 +82,36 @@ Exprs AttentionOperands::grid(int group_queries) const {
   return shape;
 }
 
+std::pair<ExprMap, Expr> AttentionOperands::place_group(Writer& writer, int group_queries) const {
+  const Exprs shape = grid(group_queries);
+  if (!key_table.end.contains(ExprKind::Load)) {
+    const Exprs place = writer.compute_position(writer.group_id(), shape);
+    return {with({}, axes.batch, place), place.back() * group_queries};
+  }
+  // The keys and values of so many heads stay in the cache.
+  constexpr int64_t kHeadsAtOnce = 8;
+  const Exprs batch = extents_of(axes.batch);
+  const auto [head, tile] = place_in_bands(writer, writer.group_id(), product(batch), shape.back(), kHeadsAtOnce);
+  return {with({}, axes.batch, writer.compute_position(head, batch)),
+          writer.compute_index(shape.back() - 1 - tile, shape.back()) * group_queries};
+}
+
+void AttentionOperands::store_statistics(Writer& writer, const ExprMap& batch, const Expr& query, const Expr& peak,
+                                         const Expr& total, const Expr& condition) const {
+  if (!statistics.defined()) return;
+  const Expr address = substitute(statistics.position()[0], with_flat(batch, axes.rows, query));
+  const Expr is_stored = condition & lt(query, query_count());
+  const auto buffer = static_cast<int>(statistics.id());
+  writer.store({{buffer, address, peak, is_stored}, {buffer, address + 1, total, is_stored}});
+}
+
+AttentionTiling streaming_tiling(const AttentionOperands& attention, const Target& target) {
+  AttentionTiling tiling{.slices = 4};
+  while (tiling.slices > 1 && shared_bytes(attention_layouts(attention, tiling)) > target.shared_bytes)
+    tiling.slices /= 2;
+  return tiling;
+}
+
 AttentionOperands describe_attention(const Attention& group, const Target& target, FreshNames& names) {
   AttentionOperands attention{.axes = classify_attention_axes(group), .key = group.key_axis};
   const ContractAxes& axes = attention.axes;

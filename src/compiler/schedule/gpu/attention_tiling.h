@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/schedule/gpu/key_range.h"
 #include "compiler/schedule/gpu/tile.h"
 #include "compiler/schedule/variants.h"
 
@@ -17,10 +18,19 @@ struct AttentionOperands {
   MatrixOperand queries;
   MatrixOperand keys;
   MatrixOperand values;
+  KeyTable key_table;
+  /// If the keys are one share of several: a Load, over the group's axes, of where each query's greatest score goes.
+  /// Its sum of exponentials follows.
+  Expr statistics;
 
   Expr query_count() const;
   /// The shape of the groups, if each takes `group_queries`.
   Exprs grid(int group_queries) const;
+  /// A group's batch, and its first query. The last queries come first, since a causal mask gives them most work.
+  std::pair<ExprMap, Expr> place_group(Writer& writer, int group_queries) const;
+  /// Stores the statistics of a query, if they are wanted and it exists.
+  void store_statistics(Writer& writer, const ExprMap& batch, const Expr& query, const Expr& peak, const Expr& total,
+                        const Expr& condition) const;
   DType type() const { return keys.value.type(); }
 };
 
@@ -57,6 +67,9 @@ struct AttentionLayouts {
 };
 
 AttentionLayouts attention_layouts(const AttentionOperands& attention, const AttentionTiling& tiling);
+
+/// For a few queries over a long share of the keys, where only the speed of memory counts.
+AttentionTiling streaming_tiling(const AttentionOperands& attention, const Target& target);
 
 /// Up to `most` candidates, by estimated time.
 std::vector<Variants<AttentionTiling>> list_attention_tilings(const AttentionOperands& attention, const Target& target,

@@ -43,7 +43,7 @@ class ImplicitGemm {
     const auto last = position.end();
     at_ = with(with({}, product.axes.batch, position), {split}, {last[-3]});
     first_step_ = last[-3] * steps_;
-    corner_ = {last[-2] * tiling.tile(0), last[-1] * tiling.tile(1)};
+    corner_ = corner_of(last[-2], last[-1]);
     allocate_shared();
   }
 
@@ -122,6 +122,21 @@ class ImplicitGemm {
     shape.insert(shape.end(), {tiling_.splits, ceil_div(product_.rows, tiling_.tile(0)),
                                ceil_div(product_.columns, tiling_.tile(1))});
     return shape;
+  }
+
+  /// Groups that run together should share rows and columns, so that those come from the cache. Where a row of tiles
+  /// is long, they go down a band of rows before they go across.
+  std::array<Expr, 2> corner_of(const Expr& row, const Expr& column) {
+    constexpr int64_t kLongRow = 16;
+    const int64_t band = 2048 / tiling_.tile(0);
+    const Exprs shape = grid();
+    const Expr& rows = shape.end()[-2];
+    const Expr& columns = shape.back();
+    if (lt(columns, kLongRow).is_true() || le(rows * columns, writer_.target().compute_units).is_true()) {
+      return {row * tiling_.tile(0), column * tiling_.tile(1)};
+    }
+    const auto place = place_in_bands(writer_, row * columns + column, rows, columns, band);
+    return {place[0] * tiling_.tile(0), place[1] * tiling_.tile(1)};
   }
 
   void allocate_shared() {

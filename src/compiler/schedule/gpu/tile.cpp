@@ -1,6 +1,7 @@
 #include "compiler/schedule/gpu/tile.h"
 
 #include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/stages.h"
 #include "format/target/matrix_instructions.h"
 
 namespace isorun::compiler::schedule {
@@ -30,6 +31,14 @@ Expr SharedTile::address(const Expr& line, const Expr& place) const {
   constexpr int kRun = 8;
   const Expr run = floor_mod(floor_div(place, kRun), kPanel / kRun) ^ floor_mod(line, kPanel / kRun);
   return start + (floor_div(place, kPanel) * layout.lines + line) * kPanel + run * kRun + floor_mod(place, kRun);
+}
+
+std::array<Expr, 2> place_in_bands(Writer& writer, const Expr& flat, const Expr& rows, const Expr& columns,
+                                   int64_t band) {
+  const Exprs place = writer.compute_position(flat, {ceil_div(rows, band), columns * band});
+  const Expr height = part_of(rows, place[0] * band, band);
+  return {writer.compute_index(place[0] * band + floor_mod(place[1], height), rows),
+          writer.compute_index(floor_div(place[1], height), columns)};
 }
 
 int trips_over(Writer& writer, int lines, int length, int width) {

@@ -28,6 +28,10 @@ struct SharedTile {
   Expr address(const Expr& line, const Expr& place) const;
 };
 
+/// Place number `flat` of a grid that is gone through down a band of rows, and then across.
+std::array<Expr, 2> place_in_bands(Writer& writer, const Expr& flat, const Expr& rows, const Expr& columns,
+                                   int64_t band);
+
 /// One thread's turn at a matrix that the group covers in vectors.
 struct Share {
   Expr line;

@@ -5,6 +5,7 @@
 
 #include "compiler/schedule/gpu/cooperative.h"
 #include "compiler/schedule/gpu/cost.h"
+#include "compiler/schedule/gpu/wgmma.h"
 #include "format/target/matrix_instructions.h"
 
 namespace isorun::compiler::schedule {
@@ -92,14 +93,14 @@ class Search {
 
   bool can_use_wgmma() const {
     return find_matrix_instruction(target_, MatrixUnit::Warpgroup, product_.tile_type, product_.tile_type) &&
-           product_.warp == WarpProducts::Half && product_.k.is_constant() && product_.operands[0].is_k_major &&
-           product_.operands[1].is_k_major;
+           product_.warp == WarpProducts::Half;
   }
 
   void try_wgmma() {
     GpuTiling tiling{.worker_threads = kWarpgroupThreads, .uses_wgmma = true};
     for (const int columns : {16, 32, 48, 64, 96, 128, 144, 160, 192, 224, 256}) {
       if (columns > 16 && columns >= 2 * sizes_.mn[1]) break;
+      if (!product_.operands[1].is_k_major && columns % kWgmmaK != 0) continue;
       for (const auto& [workers, slices] : {std::pair{1, 1}, {2, 1}, {3, 1}, {4, 1}, {1, 2}, {2, 2}, {1, 4}}) {
         if (workers > divide_up(sizes_.mn[0], kWgmmaM)) continue;
         tiling.worker_tile = {kWgmmaM, columns};
@@ -129,8 +130,8 @@ std::string GpuTiling::name() const {
 }
 
 TileLayout operand_layout(const MatrixProduct& product, const GpuTiling& tiling, int which) {
-  if (tiling.uses_wgmma) return {tiling.tile(which), tiling.k, tiling.k, true};
   const MatrixOperand& operand = product.operands[which];
+  if (tiling.uses_wgmma) return swizzled_layout(operand.is_k_major, tiling.tile(which), tiling.k);
   if (product.uses_matrix_unit())
     return padded_layout(product.tile_type, operand.is_k_major, tiling.tile(which), tiling.k);
   if (operand.is_k_major) return {tiling.tile(which), tiling.k, tiling.k + 16 / byte_size(product.tile_type)};

@@ -1,4 +1,5 @@
-// Hopper's wgmma, which reads both operands straight from shared memory while the threads go on.
+#include "compiler/schedule/gpu/wgmma.h"
+
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/gpu/multiplier.h"
 #include "format/target/matrix_instructions.h"
@@ -13,13 +14,7 @@ using kernel::Value;
 class WgmmaMultiplier final : public TileMultiplier {
  public:
   WgmmaMultiplier(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling)
-      : writer_(writer),
-        tiling_(tiling),
-        instruction_(
-            find_matrix_instruction(writer.target(), MatrixUnit::Warpgroup, product.tile_type, product.tile_type)
-                .value()),
-        type_{DType::F32, tiling.worker_tile[1] / 2} {
-    instruction_.shape.n = tiling.worker_tile[1];
+      : writer_(writer), tiling_(tiling), product_(product), type_{DType::F32, tiling.worker_tile[1] / 2} {
     const Exprs shape = {tiling.slices, tiling.workers[0], tiling.workers[1], kWarpgroupThreads / kSubgroup, kSubgroup};
     const Exprs place = writer.compute_position(writer.thread_id(), shape);
     slice_ = place[0];
@@ -34,23 +29,16 @@ class WgmmaMultiplier final : public TileMultiplier {
     Value total = writer_.value(accumulators[0]);
     for (int chunk = 0; chunk < chunks(); ++chunk) {
       const Expr k = (chunk * tiling_.slices + slice_) * kWgmmaK;
-      kernel::Values arguments =
-          writer_.values({operands[0].address(corner_[0], k), operands[1].address(corner_[1], k)});
-      arguments.push_back(total);
-      total = writer_.ir().append({.op = Op::WarpgroupMultiply,
-                                   .memory = writer_.memory_of(operands[0].buffer),
-                                   .attribute = instruction_,
-                                   .operands = arguments},
-                                  {type_})[0];
+      const auto part = [&](int which) {
+        return WgmmaOperand{operands[which], product_.operands[which].is_k_major, corner_[which], k};
+      };
+      total = start_wgmma(writer_, part(0), part(1), kWgmmaK, total);
     }
     return {writer_.wrap(total)};
   }
 
   Exprs wait(const Exprs& accumulators, int unfinished_steps) override {
-    return writer_.wrap(writer_.ir().append({.op = Op::WarpgroupWait,
-                                             .attribute = kernel::InFlight{unfinished_steps * chunks()},
-                                             .operands = writer_.values(accumulators)},
-                                            {type_}));
+    return {writer_.wrap(finish_wgmma(writer_, writer_.value(accumulators[0]), unfinished_steps * chunks()))};
   }
 
   void store(const Exprs& accumulators, const SharedTile& tile) override {
@@ -65,7 +53,7 @@ class WgmmaMultiplier final : public TileMultiplier {
 
   Writer& writer_;
   const GpuTiling& tiling_;
-  MatrixInstruction instruction_;
+  const MatrixProduct& product_;
   kernel::Type type_;
   Expr slice_;
   std::array<Expr, 2> corner_;
@@ -75,6 +63,42 @@ class WgmmaMultiplier final : public TileMultiplier {
 };
 
 }  // namespace
+
+TileLayout swizzled_layout(bool is_k_major, int mn, int k) {
+  const int length = wgmma_count(is_k_major ? k : mn) * kWgmmaK;
+  return {is_k_major ? mn : k, length, length, true};
+}
+
+Value start_wgmma(Writer& writer, const std::variant<WgmmaOperand, kernel::Values>& first, const WgmmaOperand& second,
+                  int terms, Value accumulators) {
+  kernel::Builder& ir = writer.ir();
+  const DType type = writer.describe(second.tile.buffer).type;
+  for (int done = 0; done < terms; done += kWgmmaK) {
+    const int count = std::min(terms - done, kWgmmaK);
+    kernel::WarpgroupForm form{{MatrixUnit::Warpgroup, {kWgmmaM, 2 * ir.type(accumulators).lanes, count}, type, type}};
+    const auto position = [&](const WgmmaOperand& operand, int which) {
+      if (operand.is_k_major) return writer.value(operand.tile.address(operand.mn, operand.k + done));
+      form.panel_pitch[which] = operand.tile.layout.lines * kWgmmaK;
+      return writer.value(operand.tile.address(operand.k + done, operand.mn));
+    };
+    const auto* pairs = std::get_if<kernel::Values>(&first);
+    const Value rows = pairs != nullptr ? ir.build({pairs->begin() + done / 4, pairs->begin() + (done + count) / 4})
+                                        : position(std::get<WgmmaOperand>(first), 0);
+    const Value columns = position(second, 1);
+    accumulators = ir.append({.op = Op::WarpgroupMultiply,
+                              .memory = writer.memory_of(second.tile.buffer),
+                              .attribute = form,
+                              .operands = {rows, columns, accumulators}},
+                             {ir.type(accumulators)})[0];
+  }
+  return accumulators;
+}
+
+Value finish_wgmma(Writer& writer, Value accumulators, int unfinished) {
+  return writer.ir().append(
+      {.op = Op::WarpgroupWait, .attribute = kernel::InFlight{unfinished}, .operands = {accumulators}},
+      {writer.ir().type(accumulators)})[0];
+}
 
 std::unique_ptr<TileMultiplier> make_wgmma_multiplier(Writer& writer, const MatrixProduct& product,
                                                       const GpuTiling& tiling) {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include <cmath>
 #include "base/error.h"
 #include "runtime/drivers/sim/matrix.h"
 #include "runtime/drivers/sim/memory.h"
@@ -143,6 +144,8 @@ class SimInterpreter final : public Interpreter {
       case Opcode::CooperativeStore: return each_subgroup(i, [&](int first) { transfer_cooperatively(i, first); });
       case Opcode::CooperativeMultiply: return each_subgroup(i, [&](int first) { multiply_cooperatively(i, first); });
       case Opcode::WarpgroupMultiply: return warpgroup_multiply(i);
+      case Opcode::NativeExp2:
+      case Opcode::NativeMax: return native(i);
       case Opcode::WarpgroupWait: return warpgroup_wait(i);
       case Opcode::GridWait: return threads_.each_active([&](int thread) { memory_.pass_grid_wait(thread); });
       default: ISORUN_ASSERT(!is_jump(i.op));
@@ -395,14 +398,35 @@ class SimInterpreter final : public Interpreter {
     }
   }
 
+  void native(const Instruction& call) {
+    threads_.each_active([&](int thread) {
+      for (uint32_t lane = 0; lane < call.lanes; ++lane) {
+        const auto operand = [&](Register from) {
+          return static_cast<float>(to_double(DType::F32, load_scalar(DType::F32, at(from, 4, thread, lane))));
+        };
+        const float x = operand(call.a);
+        const float result = call.op == Opcode::NativeMax ? std::fmax(x, operand(call.b)) : x < -126 ? 0 : std::exp2(x);
+        std::memcpy(at(call.data, 4, thread, lane), &result, sizeof result);
+      }
+    });
+  }
+
   void warpgroup_multiply(const Instruction& multiply) {
+    const auto form = bytecode::WarpgroupForm::of(multiply.number);
+    const auto starts_of = [&](int thread) {
+      return std::array{form.has_first_in_registers ? 0 : index(multiply.a, thread), index(multiply.b, thread)};
+    };
     each_warpgroup(multiply, multiply.c, [&](int team, std::span<float> accumulators) {
-      const std::array<int64_t, 2> starts = {index(multiply.a, team), index(multiply.b, team)};
+      std::vector<uint16_t> fragments(form.has_first_in_registers ? kWarpgroupThreads * form.k / 2 : 0);
+      for (size_t i = 0; i < fragments.size(); ++i) {
+        std::memcpy(&fragments[i],
+                    at(multiply.a, 2, team + static_cast<int>(i % kWarpgroupThreads), i / kWarpgroupThreads), 2);
+      }
       for (int thread = team; thread < team + kWarpgroupThreads; ++thread) {
-        if (starts != std::array{index(multiply.a, thread), index(multiply.b, thread)})
+        if (starts_of(thread) != starts_of(team))
           memory_.fail(thread, "gives a warpgroup_multiply other positions than its warpgroup does");
       }
-      wgmma_.multiply(team, multiply.memory, starts, multiply.operand_type, accumulators);
+      wgmma_.multiply(team, {multiply.memory, starts_of(team), multiply.operand_type, form, fragments}, accumulators);
     });
   }
 

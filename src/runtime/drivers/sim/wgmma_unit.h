@@ -3,6 +3,7 @@
 #include <deque>
 #include <span>
 
+#include "format/bytecode/program.h"
 #include "format/target/matrix_instructions.h"
 #include "runtime/drivers/sim/memory.h"
 
@@ -15,19 +16,30 @@ class WgmmaUnit {
   explicit WgmmaUnit(CheckedMemory& memory) : memory_(memory) {}
 
   void start_group(uint32_t threads) { unfinished_.assign(threads / kWarpgroupThreads, {}); }
+  struct Operands {
+    uint32_t memory = 0;
+    std::array<int64_t, 2> starts = {};
+    DType type = DType::F16;
+    bytecode::WarpgroupForm form;
+    /// The first operand if it is in registers, by lane and then by thread.
+    std::span<const uint16_t> fragments;
+  };
+
   /// `team` is the first of the threads. `accumulators` are by lane and then by thread.
-  void multiply(int team, uint32_t memory, const std::array<int64_t, 2>& starts, DType type,
-                std::span<float> accumulators);
+  void multiply(int team, const Operands& operands, std::span<float> accumulators);
   void wait(int team, int64_t unfinished);
 
  private:
-  using Operands = std::array<CheckedMemory::Span, 2>;
+  using Spans = std::vector<CheckedMemory::Span>;
+
+  /// An operand in memory as `count` lines along K. What it reads is added to `spans`.
+  std::vector<float> read_lines(int team, const Operands& operands, int which, uint32_t count, Spans& spans);
 
   const std::byte* read(CheckedMemory::Span operand);
 
   CheckedMemory& memory_;
   /// By team, the oldest first.
-  std::vector<std::deque<Operands>> unfinished_;
+  std::vector<std::deque<Spans>> unfinished_;
 };
 
 }  // namespace isorun::runtime

@@ -1,0 +1,190 @@
+"""Large products, convolutions and attention at 16 bits, beside PyTorch's cuBLAS, cuDNN and fastest attention back end.
+
+Both engines are queued on one stream with their inputs on the GPU, and timed by events in alternating rounds. On vulkan
+a run is timed by the host. Needs the isorun package, torch and onnx.
+"""
+
+import argparse
+import contextlib
+import io
+import re
+import statistics
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import onnx
+import torch
+from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+import isorun
+
+Shape = tuple[int, ...]
+attend = nn.functional.scaled_dot_product_attention
+
+
+@dataclass
+class Case:
+    name: str
+    work: Callable[..., Any]
+    shapes: list[Shape]
+    operations: float
+    # Made on the GPU, and given after the random inputs.
+    mask: Callable[[], Any] | None = None
+    dtype: Any = torch.float16
+    inputs: list[Any] = field(default_factory=list)
+
+
+class Call(nn.Module):  # type: ignore[misc]
+    def __init__(self, work: Callable[..., Any]) -> None:
+        super().__init__()
+        self.work = work
+
+    def forward(self, *inputs: Any) -> Any:
+        return self.work(*inputs)
+
+
+def products() -> Iterator[Case]:
+    for n in 1024, 2048, 4096, 8192:
+        yield Case(f"linear_{n}", nn.Linear(n, n, bias=False), [(n, n)], 2 * n**3)
+    for n in 2048, 4096:
+        yield Case(f"inputs_nn_{n}", torch.matmul, [(n, n)] * 2, 2 * n**3)
+    n = 4096
+    yield Case(f"inputs_tn_{n}", lambda a, b: a.T @ b, [(n, n)] * 2, 2 * n**3)
+    yield Case(f"inputs_nt_{n}_bf16", lambda a, b: a @ b.T, [(n, n)] * 2, 2 * n**3, dtype=torch.bfloat16)
+    yield Case("linear_3000x5120x1280", nn.Linear(1280, 5120), [(3000, 1280)], 2 * 3000 * 5120 * 1280)
+    yield Case("batched_32x1024", torch.matmul, [(32, 1024, 1024)] * 2, 64 * 1024**3)
+
+
+def attention(batch: int, heads: int, length: int, size: int, kind: str = "full") -> Case:
+    shapes: list[Shape] = [(batch, heads, length, size)] * 3
+    case = Case(
+        f"attention_{kind}_{batch}x{heads}x{length}x{size}", attend, shapes, 4 * batch * heads * length**2 * size
+    )
+
+    def distances() -> Any:
+        places = torch.arange(length, device="cuda")
+        return places[:, None] - places
+
+    if kind == "causal":
+        case.work, case.operations = lambda *qkv: attend(*qkv, is_causal=True), case.operations / 2
+    if kind == "window":
+        case.mask, case.operations = lambda: (distances() >= 0) & (distances() < 512), case.operations * 512 / length
+    if kind == "decode":
+        case.shapes, case.operations = [(batch, heads, 1, size), *shapes[1:]], case.operations / length
+    return case
+
+
+def cases() -> Iterator[Case]:
+    yield from products()
+    for size in 128, 64:
+        yield from (attention(1, 32, 4096, size, kind) for kind in ("full", "causal"))
+    yield from (attention(16, 16, 512, 64), attention(2, 8, 4096, 40), attention(1, 16, 4096, 256))
+    yield from (attention(1, 16, 16384, 128, "causal"), attention(1, 32, 4096, 128, "window"))
+    yield from (attention(1, 32, 32768, 128, "decode"), attention(4, 24, 1000, 80))
+
+
+def export(case: Case) -> bytes:
+    torch.manual_seed(0)
+    case.inputs = [torch.randn(shape, device="cuda", dtype=case.dtype) for shape in case.shapes]
+    case.inputs += [case.mask()] if case.mask else []
+    case.work, file = Call(case.work).to("cuda", case.dtype), io.BytesIO()
+    names = [f"x{i}" for i in range(len(case.inputs))]
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(case.work, tuple(case.inputs), file, input_names=names, dynamo=False)
+    return file.getvalue()
+
+
+def milliseconds(work: Callable[[], object], count: int = 10) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    work()
+    # The GPU waits here while the host queues the work.
+    torch.cuda._sleep(2_000_000)
+    start.record()
+    for _ in range(count):
+        work()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) / count
+
+
+def peers_of(case: Case) -> list[Callable[[], Any]]:
+    def through(backend: Any) -> Callable[[], Any]:
+        def run() -> Any:
+            with sdpa_kernel(backend):
+                return case.work(*case.inputs)
+
+        return run
+
+    if not case.name.startswith("attention"):
+        return [lambda: case.work(*case.inputs)]
+    usable = []
+    for backend in SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION:
+        with contextlib.suppress(RuntimeError), warnings.catch_warnings(action="ignore"):
+            through(backend)()
+            usable.append(through(backend))
+    return usable
+
+
+def timer_for(session: isorun.InferenceSession, case: Case) -> tuple[Callable[[], float], Any]:
+    """Gives a function that times the session, and the session's result."""
+    feed = {f"x{i}": value for i, value in enumerate(case.inputs)}
+    if session.device.startswith("cuda"):
+        result = torch.from_dlpack(session.run_on_device(None, feed)[0])
+        return lambda: milliseconds(lambda: session.run_on_device(None, feed, stream=0)), result
+    ports = onnx.helper.make_graph([], "copy", *[[port_of(name, value) for name, value in feed.items()]] * 2)
+    copier = isorun.InferenceSession(
+        onnx.helper.make_model(ports, opset_imports=[onnx.helper.make_opsetid("", 21)]), device=session.device
+    )
+    feed = dict(zip(feed, copier.run_on_device(None, {name: value.cpu() for name, value in feed.items()}), strict=True))
+
+    def timed() -> float:
+        start = time.perf_counter()
+        session.run_on_device(None, feed)
+        return (time.perf_counter() - start) * 1e3
+
+    return timed, torch.from_numpy(session.run(None, feed)[0].astype("float32")).cuda()
+
+
+def port_of(name: str, value: Any) -> onnx.ValueInfoProto:
+    element = {
+        torch.float16: onnx.TensorProto.FLOAT16,
+        torch.bfloat16: onnx.TensorProto.BFLOAT16,
+        torch.bool: onnx.TensorProto.BOOL,
+    }
+    return onnx.helper.make_tensor_value_info(name, element[value.dtype], list(value.shape))
+
+
+def measure(case: Case, session: isorun.InferenceSession) -> float:
+    peers, (timer, result) = peers_of(case), timer_for(session, case)
+    expected = peers[0]().float()
+    error = float((result.float() - expected).norm() / expected.norm())
+    rounds = [(timer(), min(milliseconds(peer) for peer in peers)) for _ in range(3)]
+    ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
+    print(
+        f"{case.name:38} {ours:7.3f} ms {case.operations / ours / 1e9:4.0f} TFLOP/s  peer {theirs:7.3f} ms  {theirs / ours:.2f}x  error {error:.0e}"
+    )
+    if not error < 1e-2:
+        raise SystemExit(f"{case.name}: the result is wrong")
+    return theirs / ours
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("-d", "--device", default="cuda")
+    parser.add_argument("-k", "--select", default="", help="a regular expression for the names of the cases")
+    arguments = parser.parse_args()
+    chosen = [case for case in cases() if re.search(arguments.select, case.name)]
+    with torch.no_grad(), ThreadPoolExecutor(8) as pool:
+        sessions = [pool.submit(isorun.InferenceSession, export(case), device=arguments.device) for case in chosen]
+        ready = [session.result() for session in sessions]
+        ratios = [measure(case, session) for case, session in zip(chosen, ready, strict=True)]
+    print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x, worst {min(ratios):.2f}x")
+
+
+if __name__ == "__main__":
+    main()

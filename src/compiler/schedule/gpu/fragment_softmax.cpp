@@ -1,0 +1,172 @@
+#include "compiler/schedule/gpu/fragment_softmax.h"
+
+#include <numbers>
+
+#include "compiler/ir/expr/affine.h"
+#include "compiler/ir/math/functions.h"
+#include "compiler/schedule/attention.h"
+#include "compiler/schedule/gpu/attention_scores.h"
+#include "compiler/schedule/gpu/epilogue.h"
+
+namespace isorun::compiler::schedule {
+namespace {
+
+using kernel::Value;
+using kernel::Values;
+using Native = kernel::NativeFunction::Kind;
+
+Expr real_number(double value) { return constant(DType::F32, value); }
+
+/// The factor that makes `e` of `dot`, roundings to 16 bits aside.
+std::optional<double> factor_of(const Expr& e, const Expr& dot) {
+  if (e == dot) return 1;
+  if (e.is(ScalarOp::Cast) && is_float(e.type()) && bit_width(e.type()) >= 16) return factor_of(e.operand(0), dot);
+  if (!e.is(ScalarOp::Mul) && !e.is(ScalarOp::Div)) return std::nullopt;
+  const int place = e.is(ScalarOp::Mul) && e.operand(0).is_constant() ? 0 : 1;
+  const Expr& number = e.operand(place);
+  const std::optional<double> rest = number.is_constant() ? factor_of(e.operand(1 - place), dot) : std::nullopt;
+  if (!rest) return std::nullopt;
+  const double value = to_double(number.type(), number.bits());
+  return e.is(ScalarOp::Mul) ? *rest * value : *rest / value;
+}
+
+}  // namespace
+
+FragmentSoftmax::Progress FragmentSoftmax::Progress::start() {
+  return {{hidden_score(), hidden_score()}, {real_number(0), real_number(0)}};
+}
+
+FragmentSoftmax::FragmentSoftmax(Writer& writer, const Attention& group, const AttentionOperands& attention,
+                                 ExprMap batch, const Expr& first_query, const Expr& lane)
+    : writer_(writer),
+      group_(group),
+      attention_(attention),
+      batch_(std::move(batch)),
+      first_query_(first_query),
+      lane_(lane) {}
+
+Expr FragmentSoftmax::in_own_unit(const Expr& score, const Expr& dot) const {
+  if (!is_binary() || score == hidden_score()) return score;
+  if (const std::optional<double> factor = factor_of(score, dot))
+    return dot * real_number(*factor * std::numbers::log2e);
+  if (score.is(ScalarOp::Select) && score.operand(2) == hidden_score())
+    return select(score.operand(0), in_own_unit(score.operand(1), dot), hidden_score());
+  // A mask of the lowest finite number must stay finite.
+  return select(lt(score, real_number(-1e38)), score, score * real_number(std::numbers::log2e));
+}
+
+FragmentSoftmax::PlannedScores FragmentSoftmax::plan_scores(const KeyRange& range, const Expr& first_key, int keys,
+                                                            int step_keys, size_t most_early_loads) {
+  PlannedScores planned{.is_plain = range.is_plain(first_key, keys)};
+  const Expr masked = in_own_unit(group_.score, group_.dot);
+  const Expr plain = in_own_unit(attention_.key_table.plain_score, group_.dot);
+  const bool is_whole = known_divisor(attention_.key.extent()) % step_keys == 0;
+  if (attention_.key_table.is_plain.is_false()) planned.is_plain = boolean(false);
+  if (attention_.key_table.is_plain.is_true() && is_whole) planned.is_plain = boolean(true);
+  for (int pair = 0; pair < keys / 4; ++pair) {
+    const Expr& dot = planned.dots.emplace_back(writer_.plan().names.variable(DType::F32));
+    const Expr query = first_query_ + row_of(pair % 2);
+    const Expr vector = floor_div(first_key, 2) + pair / 2 * 4 + floor_mod(lane_, kSharers);
+    planned.masked.push_back(scores_of(masked, group_.dot, attention_, batch_, query, vector, 2, is_whole, dot));
+    planned.plain.push_back(scores_of(plain, group_.dot, attention_, batch_, query, vector, 2, true, dot));
+  }
+  if (planned.is_plain.is_true()) planned.masked = planned.plain;
+  // Where most steps are plain, the mask is better read only by the others.
+  if (!planned.is_plain.is_constant() && attention_.key.extent().is_constant()) return planned;
+  const ExprMap loaded = load_early(writer_, planned.masked, most_early_loads);
+  for (Expr& score : planned.masked) score = substitute(score, loaded);
+  return planned;
+}
+
+FragmentSoftmax::Weights FragmentSoftmax::weigh(const PlannedScores& planned, const Values& fragments,
+                                                Progress& progress) {
+  kernel::Builder& ir = writer_.ir();
+  ExprMap dots;
+  for (const Value fragment : fragments) {
+    for (int lane = 0; lane < ir.type(fragment).lanes; lane += 2) {
+      const Expr& name = planned.dots[dots.size()];
+      dots[name] = writer_.wrap(ir.extract(fragment, lane, 2));
+    }
+  }
+  const auto compute = [&](Exprs scores) {
+    for (Expr& score : scores) score = substitute(score, dots);
+    Values pairs = writer_.values(scores);
+    for (Value& pair : pairs) pair = ir.splat(pair, 2);
+    return pairs;
+  };
+  const auto masked = [&] { return compute(planned.masked); };
+  const Exprs scores =
+      writer_.wrap(planned.is_plain.is_constant()
+                       ? masked()
+                       : ir.branch(writer_.value(planned.is_plain), [&] { return compute(planned.plain); }, masked));
+
+  Weights weights{Exprs(scores.size())};
+  for (size_t half = 0; half < 2; ++half) {
+    Expr greatest = scores[half];
+    for (size_t pair = half + 2; pair < scores.size(); pair += 2)
+      greatest = combine(ScalarOp::Max, greatest, scores[pair]);
+    const Expr peak =
+        combine(ScalarOp::Max, progress.peaks[half], fold_row(ScalarOp::Max, fold_lanes(ScalarOp::Max, greatest)));
+    Expr total;
+    for (size_t pair = half; pair < scores.size(); pair += 2) {
+      const Expr& power = weights.pairs[pair] = exp(scores[pair] - offset_for(peak));
+      total = total.defined() ? total + power : power;
+    }
+    weights.decays[half] = exp(progress.peaks[half] - offset_for(peak));
+    progress.totals[half] = mul_add(progress.totals[half], weights.decays[half], fold_lanes(ScalarOp::Add, total));
+    progress.peaks[half] = peak;
+  }
+  return weights;
+}
+
+Values FragmentSoftmax::as_operand(const Weights& weights) {
+  Values pairs;
+  for (const Expr& pair : weights.pairs) pairs.push_back(writer_.value(cast(attention_.type(), pair)));
+  return pairs;
+}
+
+Expr FragmentSoftmax::native(Native kind, const Exprs& operands) {
+  const Values values = writer_.values(operands);
+  return writer_.wrap(
+      writer_.ir().append({.op = kernel::Op::Native, .attribute = kernel::NativeFunction{kind}, .operands = values},
+                          {writer_.ir().type(values[0])})[0]);
+}
+
+Expr FragmentSoftmax::exp(const Expr& x) { return is_binary() ? native(Native::Exp2, {x}) : math::exp(x); }
+
+/// A NaN that the maximum passes over still reaches the total.
+Expr FragmentSoftmax::combine(ScalarOp op, const Expr& a, const Expr& b) {
+  return op == ScalarOp::Max ? native(Native::Max, {a, b}) : writer_.compute({a + b})[0];
+}
+
+Expr FragmentSoftmax::fold_lanes(ScalarOp op, const Expr& pair) {
+  const Value both = writer_.value(pair);
+  return combine(op, writer_.wrap(writer_.ir().extract(both, 0)), writer_.wrap(writer_.ir().extract(both, 1)));
+}
+
+Expr FragmentSoftmax::fold_row(ScalarOp op, Expr value) {
+  for (int distance = 1; distance < kSharers; distance *= 2)
+    value = combine(op, value, shuffle_xor(writer_, {value}, distance)[0]);
+  return value;
+}
+
+FragmentSoftmax::ByRow FragmentSoftmax::sum_rows(const ByRow& totals) {
+  return {fold_row(ScalarOp::Add, totals[0]), fold_row(ScalarOp::Add, totals[1])};
+}
+
+void FragmentSoftmax::store_statistics(const Progress& last, const Expr& condition) {
+  for (const int half : {0, 1}) {
+    const Expr peak = is_binary() ? last.peaks[half] * real_number(std::numbers::ln2) : last.peaks[half];
+    attention_.store_statistics(writer_, batch_, first_query_ + row_of(half), peak, last.totals[half],
+                                condition & is_first_sharer());
+  }
+}
+
+Expr FragmentSoftmax::spread(const ByRow& rows, int lanes) {
+  const Values values = writer_.values({rows[0], rows[1]});
+  Values all;
+  for (int lane = 0; lane < lanes; ++lane) all.push_back(values[lane / 2 % 2]);
+  return writer_.wrap(writer_.ir().build(all));
+}
+
+}  // namespace isorun::compiler::schedule
