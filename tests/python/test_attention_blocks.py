@@ -62,7 +62,9 @@ def test_hidden_blocks_are_skipped(gpu, kind):
     check(gpu, kind, 1, 100, 530, 24, is_open=kind in ("causal", "holes"))
 
 
-@pytest.mark.parametrize(("kind", "keys"), [("full", 384), ("full", 1001), ("window", 4200), ("lowest", 4200)])
+@pytest.mark.parametrize(
+    ("kind", "keys"), [("full", 384), ("full", 1001), ("window", 4200), ("lowest", 4200), ("full", 33000)]
+)
 def test_a_few_queries_split_their_keys(gpu, kind, keys):
     check(gpu, kind, 2, 3, keys, 40, is_open=keys == 1001)
 

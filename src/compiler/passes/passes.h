@@ -69,6 +69,7 @@ void inline_single_uses(Function& function);
 void merge_sibling_reductions(Function& function);
 
 /// Splits in two each reduction that has few results and at least `least_steps` steps for each.
-void split_long_reductions(Function& function, int64_t least_steps);
+/// With `spares_attention`, those that a contraction then sums along are left for the attention kernels to split.
+void split_long_reductions(Function& function, int64_t least_steps, bool spares_attention = false);
 
 }  // namespace isorun::compiler::passes

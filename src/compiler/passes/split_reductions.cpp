@@ -1,3 +1,4 @@
+#include <ranges>
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/tensor/editing.h"
@@ -32,13 +33,36 @@ void split(Function& function, Node& node, std::vector<Node>& nodes) {
   nodes.push_back(std::move(partial));
 }
 
+/// The values that are only a few nodes from a contraction which sums them, with the length of that sum.
+std::unordered_map<ValueId, Expr> find_weights_of_sums(const Block& block) {
+  constexpr int kMostNodes = 5;
+  std::unordered_map<ValueId, Expr> lengths;
+  std::unordered_map<ValueId, int> distances;
+  for (const Node& node : std::views::reverse(block.nodes)) {
+    const bool is_near =
+        node.is<Map, Reduce>() && distances.contains(node.results[0]) && distances[node.results[0]] < kMostNodes;
+    if (!is_near && !node.is<Contract>()) continue;
+    const Expr length = is_near ? lengths[node.results[0]] : product(extents_of(inner_axes_of(node)));
+    const int distance = is_near ? distances[node.results[0]] + 1 : 0;
+    for (const ValueId id : uses_of(node)) {
+      if (distances.emplace(id, distance).second) lengths[id] = length;
+    }
+  }
+  return lengths;
+}
+
 }  // namespace
 
-void split_long_reductions(Function& function, int64_t least_steps) {
+void split_long_reductions(Function& function, int64_t least_steps, bool spares_attention) {
   for_each_block(function.body, [&](Block& block) {
+    const auto summed = spares_attention ? find_weights_of_sums(block) : std::unordered_map<ValueId, Expr>();
+    const auto is_softmax_of_attention = [&](const Node& node) {
+      const auto found = summed.find(node.results[0]);
+      return found != summed.end() && found->second == product(extents_of(inner_axes_of(node)));
+    };
     expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
       if (node.is<Reduce>() && estimate(product(extents_of(inner_axes_of(node)))) >= least_steps &&
-          estimate(product(extents_of(axes_of(node)))) < kFewResults) {
+          estimate(product(extents_of(axes_of(node)))) < kFewResults && !is_softmax_of_attention(node)) {
         split(function, node, nodes);
       }
       nodes.push_back(std::move(node));

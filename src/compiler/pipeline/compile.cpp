@@ -82,7 +82,8 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
     passes::pad_windows(function,
                         [&](const tensor::Node& node) { return schedule::takes_winograd(function, node, target); });
   }
-  passes::split_long_reductions(function, target.has_workgroups() ? 1 << 15 : 1 << 18);
+  passes::split_long_reductions(function, target.has_workgroups() ? 1 << 15 : 1 << 18,
+                                target.has_workgroups() && !matrix_instructions(target).empty());
   passes::prune(function);
   done("inlining single uses");
   passes::assign_rooms(function);

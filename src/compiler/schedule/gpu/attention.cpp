@@ -67,7 +67,8 @@ void attend_in_shares(const Attention& whole, const AttentionOperands& unsplit, 
   const Expr total = plan.load(static_cast<int>(peak.id()), peak.position()[0] + 1);
 
   const size_t first_launch = plan.launches.size();
-  attention.key_table = add_key_table(part, applies & ge(keys, kManyKeys), target, plan);
+  const bool is_masked = depends_on(find_mask(whole).is_hidden, whole.key_axis);
+  attention.key_table = add_key_table(part, applies & ge(keys, kManyKeys) & boolean(is_masked), target, plan);
   const AttentionKernel kernel = has_warp_unit(attention, target)
                                      ? warp_attention(streaming_tiling(attention, target), target)
                                      : streaming_cooperative_attention(attention, target);

@@ -150,6 +150,12 @@ constexpr double kLateCode = 40;
 /// What a step costs more where its tiles take the place of the last step's.
 constexpr double kSecondBarrier = 70;
 
+/// For a loop of wgmma of at least kLongLoop steps: what a step loses by waiting for its own product, and how much
+/// longer a stage takes to arrive than its share of the bandwidth explains.
+constexpr int64_t kLongLoop = 6;
+constexpr double kDrain = 100;
+constexpr double kDelivery = 1.6;
+
 constexpr int64_t kUnitRegisters = 65536;
 constexpr int64_t kMostFetches = 40;
 
@@ -250,7 +256,14 @@ double GpuCostModel::cycles(const GpuTiling& tiling) const {
   const double barriers = tiling.held > 0 && tiling.stages == 1 ? kSecondBarrier : 0;
   const double exposed = costs.step + barriers + issue * costs.lone / subgroups;
   const double latency = latency_of(costs, tiling, steps(tiling), staged > 0);
-  const double step = overlapped(load * busy + waves * exposed, waves * latency);
+  double step = overlapped(load * busy + waves * exposed, waves * latency);
+  if (tiling.uses_wgmma && steps(tiling) >= kLongLoop && 10 * groups >= 9 * target_.compute_units) {
+    // A busy device takes so long to deliver a stage that one in flight is too few, and an idle matrix unit shows.
+    // Narrow products read their first operand more often.
+    step += load * products / tiling.worker_tile[1] * costs.shared_read;
+    step = std::max(step + (tiling.lag == 0 ? waves * kDrain : 0),
+                    waves * (costs.latency + kDelivery * memory) / tiling.ahead());
+  }
 
   const double finish = area * (tiling.slices * costs.sum_slice + costs.sum);
   const double ends =
