@@ -34,7 +34,8 @@ class Graph:
         return name
 
     def __call__(self, operator: str, *inputs: object, **attributes: Any) -> str:
-        self.nodes.append(helper.make_node(operator, map(self.operand, inputs), [name := self.name()], **attributes))
+        operands = [self.operand(value) for value in inputs]
+        self.nodes.append(helper.make_node(operator, operands, [name := self.name()], **attributes))
         return name
 
     def subgraph(self, build: Callable[[], Sequence[str]], inputs: Sequence[str] = ()) -> onnx.GraphProto:
@@ -78,7 +79,7 @@ def pad_to_multiple(g: Graph, x: str) -> str:
 def halve_and_double(g: Graph, x: str) -> str:
     rows = g("Transpose", x, perm=[0, 2, 1])
     half = g("Conv", rows, g.weight(8, 8, 3), pads=[1, 1], strides=[2])
-    return g("Transpose", g("Resize", half, "", np.float32([1, 1, 2])), perm=[0, 2, 1])
+    return g("Transpose", g("Resize", half, "", np.array([1, 1, 2], np.float32)), perm=[0, 2, 1])
 
 
 def crop_to_other(g: Graph, x: str) -> str:
@@ -189,7 +190,7 @@ def one_hot_columns(width: int) -> onnx.ModelProto:
 
 
 PATTERNS: dict[str, Callable[[int], onnx.ModelProto]] = {
-    **{step.__name__: lambda depth, step=step: chain([step], depth) for step in STEPS},  # type: ignore[misc]
+    **{step.__name__: lambda depth, step=step: chain([step], depth) for step in STEPS},
     **{
         build.__name__: build
         for build in (

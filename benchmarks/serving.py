@@ -1,7 +1,7 @@
 """What a server asks of a runtime, measured through the Python package.
 
-decode   A decoder laid out as ONNX Runtime GenAI's exports are: the time to the first token, and at each length of context
-         the time for a token, the memory that it writes, and the peak memory above that of the imports.
+decode   A decoder laid out as ONNX Runtime GenAI's exports are: the time to the first token, and at each length of
+         context the time for a token, the memory that it writes, and the peak memory above that of the imports.
 callers  Calls a second from several threads on one session, from NumPy arrays.
 upload   One call from a NumPy array, and from a tensor that is on the device already.
 
@@ -74,7 +74,7 @@ class Decoder:
         else:
             logits, *present = self.session.run_on_device(None, feed)
         self.cache = dict(zip(self.cache, present, strict=True))
-        return np.asarray(logits)[0, -1]
+        return np.asarray(np.asarray(logits)[0, -1])
 
     def fill(self, length: int) -> None:
         while self.length < length:

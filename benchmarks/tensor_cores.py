@@ -136,10 +136,10 @@ def timer_for(session: isorun.InferenceSession, case: Case) -> tuple[Callable[[]
     if session.device.startswith("cuda"):
         result = torch.from_dlpack(session.run_on_device(None, feed)[0])
         return lambda: milliseconds(lambda: session.run_on_device(None, feed, stream=0)), result
-    ports = onnx.helper.make_graph([], "copy", *[[port_of(name, value) for name, value in feed.items()]] * 2)
-    copier = isorun.InferenceSession(
-        onnx.helper.make_model(ports, opset_imports=[onnx.helper.make_opsetid("", 21)]), device=session.device
-    )
+    ports = [port_of(name, value) for name, value in feed.items()]
+    graph = onnx.helper.make_graph([], "copy", ports, ports)
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 21)])
+    copier = isorun.InferenceSession(model, device=session.device)
     feed = dict(zip(feed, copier.run_on_device(None, {name: value.cpu() for name, value in feed.items()}), strict=True))
 
     def timed() -> float:
@@ -165,12 +165,11 @@ def measure(case: Case, session: isorun.InferenceSession) -> float:
     error = float((result.float() - expected).norm() / expected.norm())
     rounds = [(timer(), min(milliseconds(peer) for peer in peers)) for _ in range(3)]
     ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
-    print(
-        f"{case.name:38} {ours:7.3f} ms {case.operations / ours / 1e9:4.0f} TFLOP/s  peer {theirs:7.3f} ms  {theirs / ours:.2f}x  error {error:.0e}"
-    )
+    rate = f"{case.operations / ours / 1e9:4.0f} TFLOP/s"
+    print(f"{case.name:38} {ours:7.3f} ms {rate}  peer {theirs:7.3f} ms  {theirs / ours:.2f}x  error {error:.0e}")
     if not error < 1e-2:
         raise SystemExit(f"{case.name}: the result is wrong")
-    return theirs / ours
+    return float(theirs / ours)
 
 
 def main() -> None:

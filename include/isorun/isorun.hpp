@@ -162,7 +162,8 @@ class Options : public detail::Handle<isorun_options, isorun_options_free> {
 
   void set_weights(const std::vector<Input>& weights = {}, const std::string& path = "") {
     const detail::InputArrays arrays(weights);
-    detail::check(isorun_options_set_weights(get(), path.empty() ? nullptr : path.c_str(), arrays.names.data(), arrays.tensors.data(), weights.size()));
+    detail::check(isorun_options_set_weights(get(), path.empty() ? nullptr : path.c_str(), arrays.names.data(),
+                                             arrays.tensors.data(), weights.size()));
   }
   void set_interrupt(int (*should_stop)(void*), void* context) {
     detail::check(isorun_options_set_interrupt(get(), should_stop, context));
@@ -231,7 +232,8 @@ class Session : public detail::Handle<isorun_session, isorun_session_free> {
   std::vector<Tensor> run(const std::vector<Input>& inputs, const RunOptions& options = {}) {
     const detail::InputArrays arrays(inputs);
     std::vector<isorun_tensor*> results(isorun_session_output_count(get()));
-    if (options.destinations.size() > results.size()) throw Error(ISORUN_INVALID, "there are more destinations than outputs");
+    if (options.destinations.size() > results.size())
+      throw Error(ISORUN_INVALID, "there are more destinations than outputs");
     std::vector<const isorun_tensor*> destinations(options.destinations.empty() ? 0 : results.size());
     for (size_t i = 0; i < options.destinations.size(); ++i) {
       if (options.destinations[i] != nullptr) destinations[i] = options.destinations[i]->get();

@@ -1,4 +1,4 @@
-"""A model's inputs and outputs. The module passes a sequence or an optional as several tensors: see docs/models/onnx.md."""
+"""A model's inputs and outputs. A sequence or an optional is passed as several tensors: see docs/models/onnx.md."""
 
 import math
 from collections.abc import Callable, Iterator

@@ -91,7 +91,7 @@ class InferenceSession:
         return other
 
     def clone(self, *, seed: int | None = None, weights: Weights | None = None) -> Self:
-        """A session over the same code and weights with variables of its own. `weights` sets inputs that have a default."""
+        """A session over the same code and weights with its own variables. `weights` sets inputs that have defaults."""
         options = _native.Options()
         set_state(options, seed, weights)
         other = copy.copy(self)
@@ -99,7 +99,7 @@ class InferenceSession:
         return other
 
     def wait(self) -> None:
-        """Waits for the runs that were queued on streams, and raises the failure of one that has not been raised yet."""
+        """Waits for the runs that were queued on streams, and raises any failure that has not been raised yet."""
         self._native.wait()
 
     def reset(self) -> None:

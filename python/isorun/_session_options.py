@@ -46,7 +46,7 @@ class SessionOptions:
 
 
 class RunOptions:
-    """Setting `terminate`, from any thread, cancels the runs that were given these options. The rest are only accepted."""
+    """Setting `terminate`, from any thread, cancels the runs that have these options. The rest are only accepted."""
 
     def __init__(self) -> None:
         self._stop = _native.StopFlag()

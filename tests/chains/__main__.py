@@ -1,4 +1,4 @@
-"""Compares short chains of exact operators with NumPy: `python tests/chains --help`. docs/internals/testing.md describes it."""
+"""Compares short chains of exact operators with NumPy: `python tests/chains --help`. See docs/internals/testing.md."""
 
 import argparse
 import multiprocessing

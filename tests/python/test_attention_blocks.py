@@ -7,8 +7,10 @@ import pytest
 import isorun
 
 ATTENTION = """<ir_version: 10, opset_import: ["" : 23]>
-g (float16[1, {heads}, {queries}, {size}] q, float16[1, 1, {keys}, {size}] k, float16[1, 1, {keys}, {size}] v, {mask} mask)
-    => (float16[1, {heads}, {queries}, {size}] y) {{ y = Attention<is_causal = {causal}>(q, k, v{used}) }}"""
+g (float16[1, {heads}, {queries}, {size}] q, float16[1, 1, {keys}, {size}] k, float16[1, 1, {keys}, {size}] v,
+   {mask} mask) => (float16[1, {heads}, {queries}, {size}] y) {{
+  y = Attention<is_causal = {causal}>(q, k, v{used})
+}}"""
 LOWEST = np.finfo(np.float16).min
 
 

@@ -200,7 +200,7 @@ def test_the_failure_of_a_queued_run_is_reported(parse):
     session, x = isorun.InferenceSession(model, device="cuda"), torch.arange(4.0, device="cuda")
     (y,) = session.run_on_device(None, {"x": x, "at": torch.tensor([9]).cuda()}, stream=0)
     for use in session.wait, y.numpy:
-        with pytest.raises(isorun.InvalidArgument, match="queued run has failed.*9"):
+        with pytest.raises(isorun.InvalidArgument, match=r"queued run has failed.*9"):
             use()
     assert session.run_on_device(None, {"x": x, "at": torch.tensor([3]).cuda()}, stream=0)[0].numpy() == [3]
     session.wait()

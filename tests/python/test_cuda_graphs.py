@@ -21,7 +21,8 @@ import numpy as np, isorun
 session = isorun.InferenceSession(sys.argv[1], device="cuda")
 cache = np.zeros((2, 0, 64), np.float32)
 for _ in range(300):
-    cache, mixed = session.run_on_device(None, {"key": np.ones((2, 1, 64), np.float32), "past": cache}, donate=sys.argv[2:])
+    feed = {"key": np.ones((2, 1, 64), np.float32), "past": cache}
+    cache, mixed = session.run_on_device(None, feed, donate=sys.argv[2:])
 counts = ctypes.CDLL("libcuda.so.1").stand_in_counts
 counts.restype = ctypes.POINTER(ctypes.c_int)
 print(json.dumps(dict(zip(["recordings", "updates", "launches", "allocations", "waits"], counts()[:5]))))

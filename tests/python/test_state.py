@@ -135,7 +135,7 @@ def test_a_scatter_takes_a_donated_tensor_unless_an_array_views_it():
     place = address_of(cache)
     (second,) = session.run_on_device(None, scatter_feed(cache, 1), donate=["past"])
     assert address_of(second) == place
-    with pytest.raises(isorun.InvalidArgument, match='input "past".*donated'):
+    with pytest.raises(isorun.InvalidArgument, match=r'input "past".*donated'):
         session.run(None, scatter_feed(cache, 1))
     with pytest.raises(isorun.InvalidArgument, match="donated"):
         cache.numpy()
@@ -227,8 +227,9 @@ def test_a_buffer_that_cannot_serve_is_explained():
         session.run(None, {"a": whole[1:17], "b": frozen}, donate=["a"], out={"z": whole[1:17]})
 
 
-GROUP_QUERY = """g (float[b, s, 64] q, float[b, s, 32] k, float[b, s, 32] v, float[b, 2, n, 16] pk, float[b, 2, n, 16] pv,
-                    int32[b] lasts, int32 total) => (float[b, s, 64] y, float[b, 2, m, 16] ck, float[b, 2, m, 16] cv) {
+GROUP_QUERY = """g (float[b, s, 64] q, float[b, s, 32] k, float[b, s, 32] v,
+                    float[b, 2, n, 16] pk, float[b, 2, n, 16] pv, int32[b] lasts, int32 total)
+                => (float[b, s, 64] y, float[b, 2, m, 16] ck, float[b, 2, m, 16] cv) {
   y, ck, cv = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2>(q, k, v, pk, pv, lasts, total)
 }"""
 
@@ -293,7 +294,8 @@ def test_a_loop_appends_to_a_sequence_and_to_its_rows(device, axis):
     model = model_of(f"""g (float[3, 5] x, int64 n) => (float[a, b] y, float[c, 3, 5] rows) {{
       empty = SequenceEmpty()
       yes = Constant<value = bool {{1}}>()
-      list, rows = Loop(, yes, empty) <body = l (int64 i, bool c, seq(float) so_far) => (bool d, seq(float) next, float[3, 5] row) {{
+      list, rows = Loop(, yes, empty) <body = l (int64 i, bool c, seq(float) so_far)
+          => (bool d, seq(float) next, float[3, 5] row) {{
         d = Less(i, n)
         step = Cast<to = 1>(i)
         row = Add(x, step)

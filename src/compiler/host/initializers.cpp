@@ -1,7 +1,9 @@
 #include "compiler/host/initializers.h"
 
+#include <algorithm>
 #include "compiler/host/host_program.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/tensor/editing.h"
 
 namespace isorun::compiler::host {

@@ -1,9 +1,10 @@
 #include <algorithm>
 #include <ranges>
+
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
-#include "compiler/ir/expr/rewrite.h"
 
 namespace isorun::compiler::passes {
 namespace {

@@ -36,7 +36,7 @@ class MaskFinder {
     const int place = has_dot(e.operand(0)) ? 0 : 1;
     const Expr& other = e.operand(1 - place);
     Mask mask = find(e.operand(place));
-    if (e.is(ScalarOp::Add)) return with_bias(std::move(mask), other);
+    if (e.is(ScalarOp::Add)) return with_bias(mask, other);
     // Some models raise scores to the lowest finite number.
     if (!other.is_constant() || !(value_of(other) <= kHidden)) return unmasked(e);
     mask.plain_score = max(mask.plain_score, other);

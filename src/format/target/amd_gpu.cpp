@@ -1,5 +1,6 @@
 #include "format/target/amd_gpu.h"
 
+#include <algorithm>
 #include "format/target/matrix_instructions.h"
 
 namespace isorun {

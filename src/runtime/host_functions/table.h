@@ -2,7 +2,8 @@
 
 #include "runtime/device/host_function.h"
 
-/// The work on strings and encoded images that models leave to the host. docs/internals/module-format.md defines each function.
+/// The work on strings and encoded images that models leave to the host. docs/internals/module-format.md defines each
+/// function.
 namespace isorun::runtime::host_functions {
 
 /// A HostFunctionTable.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/format.h"
 #include "format/io/onnx_fields.h"
 #include "format/io/wire.h"
 

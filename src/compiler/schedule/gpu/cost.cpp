@@ -259,8 +259,8 @@ double GpuCostModel::cycles(const GpuTiling& tiling) const {
   double step = overlapped(load * busy + waves * exposed, waves * latency);
   if (tiling.uses_wgmma && steps(tiling) >= kLongLoop && 10 * groups >= 9 * target_.compute_units) {
     // A busy device takes so long to deliver a stage that one in flight is too few, and an idle matrix unit shows.
-    // Narrow products read their first operand more often.
-    step += load * products / tiling.worker_tile[1] * costs.shared_read;
+    // Beyond two workers, the products are narrow, and read their first operand more often.
+    if (tiling.workers[0] > 2) step += load * products / tiling.worker_tile[1] * costs.shared_read;
     step = std::max(step + (tiling.lag == 0 ? waves * kDrain : 0),
                     waves * (costs.latency + kDelivery * memory) / tiling.ahead());
   }
