@@ -11,7 +11,7 @@ namespace {
 /// A letter's code, or for the dimensions of an ellipsis -1, -2, ... from the right.
 using Labels = std::vector<int>;
 
-struct Term {
+struct Subscripted {
   Tensor tensor;
   Labels labels;
 };
@@ -36,11 +36,11 @@ Labels parse_labels(std::string_view text, int ellipsis_rank) {
   return labels;
 }
 
-std::vector<Term> parse_terms(std::string_view text, const Tensors& operands) {
+std::vector<Subscripted> parse_terms(std::string_view text, const Tensors& operands) {
   if (std::ranges::count(text, ',') + 1 != std::ssize(operands)) {
     user_error("the equation \"{}\" does not have {} operands", text, operands.size());
   }
-  std::vector<Term> terms;
+  std::vector<Subscripted> terms;
   for (const Tensor& operand : operands) {
     const std::string_view term = text.substr(0, text.find(','));
     text.remove_prefix(std::min(term.size() + 1, text.size()));
@@ -53,9 +53,9 @@ std::vector<Term> parse_terms(std::string_view text, const Tensors& operands) {
 }
 
 /// Without `text`, the ellipsis and then the letters used once, in order.
-Labels result_labels(std::optional<std::string_view> text, const std::vector<Term>& terms) {
+Labels result_labels(std::optional<std::string_view> text, const std::vector<Subscripted>& terms) {
   std::map<int, int> uses;
-  for (const Term& term : terms) {
+  for (const Subscripted& term : terms) {
     for (const int label : term.labels) ++uses[label];
   }
   Labels labels;
@@ -74,10 +74,10 @@ Labels result_labels(std::optional<std::string_view> text, const std::vector<Ter
 }
 
 /// Sums the product of one or two terms over all labels but `kept`.
-Term sum_product(Builder& b, std::span<const Term> terms, const Labels& kept, DType type) {
+Subscripted sum_product(Builder& b, std::span<const Subscripted> terms, const Labels& kept, DType type) {
   std::map<int, Expr> sizes;
   Labels order = kept;
-  for (const Term& term : terms) {
+  for (const Subscripted& term : terms) {
     for (size_t d = 0; d < term.labels.size(); ++d) {
       Expr& size = sizes.try_emplace(term.labels[d], 1).first->second;
       size = broadcast_shapes(b, {size}, {term.tensor.shape[d]})[0];
@@ -89,7 +89,7 @@ Term sum_product(Builder& b, std::span<const Term> terms, const Labels& kept, DT
   const Shape shape = sublist(extents, 0, static_cast<int>(kept.size()));
   const Shape inner = sublist(extents, static_cast<int>(kept.size()));
 
-  const auto element = [&](const Term& term, const Position& all) {
+  const auto element = [&](const Subscripted& term, const Position& all) {
     Position position;
     Shape full;
     for (const int label : term.labels) {
@@ -117,11 +117,11 @@ Term sum_product(Builder& b, std::span<const Term> terms, const Labels& kept, DT
 }
 
 /// The labels of the first two terms that the result or a later term needs.
-Labels still_needed(const std::vector<Term>& terms, const Labels& result) {
+Labels still_needed(const std::vector<Subscripted>& terms, const Labels& result) {
   Labels needed;
-  for (const Term& term : std::span(terms).first(2)) {
+  for (const Subscripted& term : std::span(terms).first(2)) {
     for (const int label : term.labels) {
-      const auto uses = [&](const Term& later) { return has(later.labels, label); };
+      const auto uses = [&](const Subscripted& later) { return has(later.labels, label); };
       const bool is_used = has(result, label) || std::ranges::any_of(std::span(terms).subspan(2), uses);
       if (is_used && !has(needed, label)) needed.push_back(label);
     }
@@ -137,7 +137,7 @@ Tensor einsum(Builder& b, std::string_view equation, const Tensors& operands) {
   std::erase(compact, ' ');
   const std::string_view text = compact;
   const size_t arrow = text.find("->");
-  std::vector<Term> terms = parse_terms(text.substr(0, arrow), operands);
+  std::vector<Subscripted> terms = parse_terms(text.substr(0, arrow), operands);
   const Labels result = result_labels(arrow == text.npos ? std::nullopt : std::optional(text.substr(arrow + 2)), terms);
 
   const DType type = sum_type(operands[0].type);

@@ -19,7 +19,7 @@ struct Tap {
   Expr is_inside;
 };
 
-using Taps = std::vector<Tap>;
+using SampleTaps = std::vector<Tap>;
 
 /// A float that is a whole number, or NaN, as an I32.
 Expr whole(const Expr& x) { return cast(DType::I32, clamp(x, like(x, -kFarAway), like(x, kFarAway))); }
@@ -37,15 +37,15 @@ Tap tap_at(Expr place, const Expr& weight, const Expr& extent, Outside outside, 
   return {cast(DType::Index, max(min(place, size - 1), 0)), weight, is_inside};
 }
 
-Taps taps_around(const Expr& coordinate, const Expr& extent, Interpolation interpolation, Outside outside,
-                 bool align_corners = false) {
+SampleTaps taps_around(const Expr& coordinate, const Expr& extent, Interpolation interpolation, Outside outside,
+                       bool align_corners = false) {
   if (interpolation == Interpolation::Nearest) {
     return {tap_at(whole(round_even(coordinate)), like(coordinate, 1), extent, outside, align_corners)};
   }
   const Expr below = floor(coordinate);
   const Expr fraction = coordinate - below;
   const int reach = interpolation == Interpolation::Cubic ? 2 : 1;
-  Taps taps;
+  SampleTaps taps;
   for (int k = 1 - reach; k <= reach; ++k) {
     const Expr weight = reach == 2 ? filter_weight({.interpolation = interpolation}, fraction - k)
                         : k == 0   ? 1 - fraction
@@ -56,7 +56,7 @@ Taps taps_around(const Expr& coordinate, const Expr& extent, Interpolation inter
 }
 
 /// Folds the weighted elements of `x` at `start` followed by one tap from each of `dimensions`.
-Expr blend(const Tensor& x, const Position& start, std::span<const Taps> dimensions, ScalarOp op = ScalarOp::Add,
+Expr blend(const Tensor& x, const Position& start, std::span<const SampleTaps> dimensions, ScalarOp op = ScalarOp::Add,
            const Expr& is_inside = boolean(true)) {
   if (dimensions.empty()) return widen(x.at(start, is_inside));
   Expr result;
@@ -109,7 +109,7 @@ Tensor grid_sample(Builder& b, const Tensor& x, const Tensor& grid, Interpolatio
   const bool picks = interpolation == Interpolation::Nearest;
   const DType type = x.type == DType::F64 && !picks ? x.type : compute_type(grid.type);
   return b.map(joined({x.shape[0], x.shape[1]}, points), [&](const Position& p) {
-    std::vector<Taps> dimensions;
+    std::vector<SampleTaps> dimensions;
     for (int d = 0; d < rank; ++d) {
       const Expr given = cast(type, grid.at(joined(erased(p, 1), {rank - 1 - d}))) + 1;
       const Expr size = cast(type, x.shape[d + 2]);
@@ -119,7 +119,7 @@ Tensor grid_sample(Builder& b, const Tensor& x, const Tensor& grid, Interpolatio
     Position source{p[0], p[1]};
     if (!picks) return cast(x.type, blend(x, source, dimensions));
     Expr is_inside = boolean(true);
-    for (const Taps& taps : dimensions) {
+    for (const SampleTaps& taps : dimensions) {
       source.push_back(taps[0].place);
       is_inside = is_inside & taps[0].is_inside;
     }
@@ -169,7 +169,7 @@ Tensor roi_align(Builder& b, const Tensor& x, const Regions& regions, int64_t de
   const Tensor pooled = b.reduce(op, shape, most, [&](const Position& p, const Position& k) {
     Expr exists = boolean(true);
     Expr is_near = boolean(true);
-    std::vector<Taps> dimensions;
+    std::vector<SampleTaps> dimensions;
     for (int d = 0; d < 2; ++d) {
       const Expr size = bin_size(p[0], d);
       const Expr within = (cast(type, k[d]) + constant(type, 0.5)) * size / cast(type, points(p[0], d));
@@ -238,7 +238,7 @@ Tensor deformed_windows(Builder& b, const Tensor& x, const Window& window, const
     const Position place = sublist(p, 3);
     const Position regular = sliding.source(place, delinearize(p[2], window.sizes()));
     const Expr move = (groups == 1 ? 0 : floor_div(p[1], floor_div(x.shape[1], groups))) * elements + p[2];
-    std::vector<Taps> dimensions;
+    std::vector<SampleTaps> dimensions;
     for (int d = 0; d < rank; ++d) {
       const Expr offset = widen(offsets.at(joined({p[0], move * rank + d}, place)));
       dimensions.push_back(

@@ -5,11 +5,11 @@
 
 #include "compiler/ir/math/floats.h"
 #include "compiler/ir/math/functions.h"
+#include "compiler/ops/elementwise.h"
 
 namespace isorun::compiler::ops {
 namespace {
 
-using math::like;
 using math::polynomial;
 using std::numbers::pi;
 

@@ -1,1 +1,2 @@
 isorun_layer(passes USES tensor)
+isorun_compile_in_batches(passes)

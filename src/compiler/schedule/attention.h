@@ -8,6 +8,8 @@ namespace isorun::compiler::schedule {
 /// Rows are the axes whose points share their keys and values, and columns run along a value.
 ContractAxes classify_attention_axes(const Attention& group);
 
+inline Expr f32_constant(double value) { return constant(DType::F32, value); }
+
 /// The score of a key that has no weight.
 Expr hidden_score();
 

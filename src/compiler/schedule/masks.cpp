@@ -9,7 +9,7 @@ namespace {
 
 constexpr double kHidden = -60000;
 
-double value_of(const Expr& number) { return to_double(number.type(), number.bits()); }
+double number_in(const Expr& number) { return to_double(number.type(), number.bits()); }
 
 Expr either(const Expr& condition, const Expr& then, const Expr& otherwise) {
   return (condition & then) | ((!condition) & otherwise);
@@ -38,7 +38,7 @@ class MaskFinder {
     Mask mask = find(e.operand(place));
     if (e.is(ScalarOp::Add)) return with_bias(mask, other);
     // Some models raise scores to the lowest finite number.
-    if (!other.is_constant() || !(value_of(other) <= kHidden)) return unmasked(e);
+    if (!other.is_constant() || !(number_in(other) <= kHidden)) return unmasked(e);
     mask.plain_score = max(mask.plain_score, other);
     mask.is_outright = false;
     return mask;
@@ -51,7 +51,7 @@ class MaskFinder {
 
   static Mask of_filler(const Expr& e) {
     const Expr wide = cast(DType::F32, e);
-    const bool is_outright = e.is_constant() && (value_of(e) > kHidden || std::isinf(value_of(e)));
+    const bool is_outright = e.is_constant() && (number_in(e) > kHidden || std::isinf(number_in(e)));
     return {le(wide, constant(DType::F32, kHidden)), gt(wide, constant(DType::F32, kHidden / 2)), boolean(false), e,
             is_outright};
   }

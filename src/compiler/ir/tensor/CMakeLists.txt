@@ -1,1 +1,2 @@
 isorun_layer(tensor USES expr math)
+isorun_compile_in_batches(tensor)

@@ -34,9 +34,9 @@ struct LinearForm {
   PerAxis strides;
 };
 
-struct Node {
+struct Operator {
   Expr expr;
-  std::vector<Node*> operands;
+  std::vector<Operator*> operands;
   /// Of a Load's offset, or of the left side minus the right of a comparison of positions, where that is linear.
   std::optional<LinearForm> form;
   std::optional<TileCopy> copy;
@@ -75,7 +75,7 @@ class Evaluator {
     root_ = add(element);
 
     std::vector<PerAxis> strides = {row_major_strides(shape_)};
-    for (const Node& node : nodes_) {
+    for (const Operator& node : nodes_) {
       if (node.form && node.expr.kind() == ExprKind::Load) strides.push_back(node.form->strides);
     }
     tile_ = choose_tile(shape_, strides, std::clamp(kValueBudget / std::ssize(nodes_), kSmallestTile, kLargestTile));
@@ -93,9 +93,9 @@ class Evaluator {
   }
 
  private:
-  Node* add(const Expr& e) {
+  Operator* add(const Expr& e) {
     if (const auto found = known_.find(e); found != known_.end()) return found->second;
-    Node& node = nodes_.emplace_back(Node{.expr = e});
+    Operator& node = nodes_.emplace_back(Operator{.expr = e});
     if (e.kind() != ExprKind::Axis) {
       for (const Expr& operand : e.operands()) node.operands.push_back(add(operand));
     }
@@ -150,13 +150,13 @@ class Evaluator {
     return range;
   }
 
-  std::optional<bool> verdict(Node& node) {
+  std::optional<bool> verdict(Operator& node) {
     if (node.verdict_tile != tile_number_) node.verdict = decide(node);
     node.verdict_tile = tile_number_;
     return node.verdict;
   }
 
-  std::optional<bool> decide(const Node& node) {
+  std::optional<bool> decide(const Operator& node) {
     const Expr& e = node.expr;
     if (e.is_constant()) return e.is_true();
     if (e.kind() != ExprKind::Scalar) return std::nullopt;
@@ -175,7 +175,7 @@ class Evaluator {
     return std::nullopt;
   }
 
-  const int64_t* values(Node& node) {
+  const int64_t* values(Operator& node) {
     if (node.values_tile == tile_number_ || (node.values != nullptr && node.expr.is_constant())) return node.values;
     node.values_tile = tile_number_;
     if (node.expr.is(ScalarOp::Select)) {
@@ -188,7 +188,7 @@ class Evaluator {
     return node.values = node.storage.data();
   }
 
-  void compute(Node& node, int64_t* out) {
+  void compute(Operator& node, int64_t* out) {
     switch (node.expr.kind()) {
       case ExprKind::Constant: return compute_constant(node.expr, bytes_of(out));
       case ExprKind::Axis: return compute_axis(place_of(node.expr), out);
@@ -217,7 +217,7 @@ class Evaluator {
     }
   }
 
-  void compute_load(Node& node, std::byte* out) {
+  void compute_load(Operator& node, std::byte* out) {
     const Bytes& source = sources_[node.expr.id()];
     const int size = byte_size(node.expr.type());
     const auto length = static_cast<int64_t>(source.size() / size);
@@ -245,13 +245,13 @@ class Evaluator {
     }
   }
 
-  void compute_scalar(const Node& node, std::byte* out) {
+  void compute_scalar(const Operator& node, std::byte* out) {
     ArrayOp call = {node.expr.op(), node.expr.type(), operand_type(node.expr), {}, out, out_count()};
     for (size_t i = 0; i < node.operands.size(); ++i) call.in[i] = bytes_of(values(*node.operands[i]));
     apply_to_arrays(call);
   }
 
-  void compute_sum(const Node& node, int64_t* out) {
+  void compute_sum(const Operator& node, int64_t* out) {
     std::fill_n(out, count_, node.expr.offset());
     for (size_t k = 0; k < node.operands.size(); ++k) {
       const int64_t coefficient = node.expr.coefficients()[k];
@@ -260,15 +260,15 @@ class Evaluator {
     }
   }
 
-  void compute_product(const Node& node, int64_t* out) {
+  void compute_product(const Operator& node, int64_t* out) {
     std::fill_n(out, count_, 1);
-    for (Node* factor : node.operands) {
+    for (Operator* factor : node.operands) {
       std::transform(out, out + count_, values(*factor), out,
                      [](int64_t a, int64_t b) { return wrapping_mul_add(a, b, 0); });
     }
   }
 
-  void compute_division(const Node& node, int64_t* out) {
+  void compute_division(const Operator& node, int64_t* out) {
     const int64_t* dividends = values(*node.operands[0]);
     const bool wants_quotient = node.expr.kind() == ExprKind::FloorDiv;
     std::transform(dividends, dividends + count_, values(*node.operands[1]), out, [=](int64_t a, int64_t b) {
@@ -281,9 +281,9 @@ class Evaluator {
 
   std::span<const Expr> axes_;
   std::span<const Bytes> sources_;
-  std::deque<Node> nodes_;
-  std::unordered_map<Expr, Node*, ExprHasher> known_;
-  Node* root_ = nullptr;
+  std::deque<Operator> nodes_;
+  std::unordered_map<Expr, Operator*, ExprHasher> known_;
+  Operator* root_ = nullptr;
   PerAxis shape_;
   PerAxis tile_;
   PerAxis origin_;

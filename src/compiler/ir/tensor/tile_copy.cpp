@@ -12,18 +12,18 @@ namespace {
 constexpr int64_t kShortestGoodRun = 8;
 
 /// The axis along which growing the tile lengthens its runs in an array, and how long they are now.
-struct Growth {
+struct Widening {
   size_t axis;
   int64_t run;
 };
 
-std::optional<Growth> next_growth(const PerAxis& shape, const PerAxis& tile, const PerAxis& strides) {
+std::optional<Widening> next_growth(const PerAxis& shape, const PerAxis& tile, const PerAxis& strides) {
   std::optional<size_t> best;
   for (size_t i = shape.size(); i-- > 0;) {
     if (tile[i] < shape[i] && strides[i] != 0 && (!best || std::abs(strides[i]) < std::abs(strides[*best]))) best = i;
   }
   if (!best) return std::nullopt;
-  return Growth{*best, std::abs(strides[*best]) * tile[*best]};
+  return Widening{*best, std::abs(strides[*best]) * tile[*best]};
 }
 
 template <size_t Size>
@@ -42,9 +42,9 @@ PerAxis row_major_strides(const PerAxis& shape) {
 PerAxis choose_tile(const PerAxis& shape, std::span<const PerAxis> strides, int64_t budget) {
   PerAxis tile(shape.size(), 1);
   for (int64_t size = 1; 2 * size <= budget;) {
-    std::optional<Growth> neediest;
+    std::optional<Widening> neediest;
     for (const PerAxis& array : strides) {
-      const std::optional<Growth> growth = next_growth(shape, tile, array);
+      const std::optional<Widening> growth = next_growth(shape, tile, array);
       if (growth && (!neediest || growth->run < neediest->run)) neediest = growth;
     }
     if (!neediest) break;

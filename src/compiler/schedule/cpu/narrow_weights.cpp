@@ -18,7 +18,7 @@ namespace isorun::compiler::schedule {
 namespace {
 
 /// Vectors across a panel: as many accumulators as keep the multipliers busy.
-constexpr int kVectors = 8;
+constexpr int kPanelVectors = 8;
 /// Up to here, converting the weights again for each row costs less than expanding them.
 constexpr int kMostStreamedRows = 4;
 constexpr int64_t kLeastWeights = 1 << 12;
@@ -61,7 +61,7 @@ class Panels {
   Panels(const BlockedWeights& weights, int lanes, Plan& plan)
       : plan_(plan),
         weights_(weights),
-        width_(kVectors * lanes),
+        width_(kPanelVectors * lanes),
         per_byte_(weights.parts.range.high - weights.parts.range.low < 16 ? 2 : 1),
         blocks_(divide_up(k(), weights.block)) {
     const Quantized& parts = weights.parts;
@@ -176,7 +176,7 @@ class Streamer {
         inputs_(inputs),
         axes_(classify_axes(group)),
         columns_(estimate(product(extents_of(axes_.columns)))),
-        lanes_(panels.width() / kVectors),
+        lanes_(panels.width() / kPanelVectors),
         per_task_(even_part(panel_count(), divide_up(kTaskWeights, panels.k() * panels.width()))),
         writer_(plan, target, format("stream_{}bit", 8 / panels.per_byte()), divide_up(panel_count(), per_task_)),
         accumulators_(writer_.add_memory(kernel::Space::Shared, DType::F32, panels.width())) {}
@@ -188,7 +188,7 @@ class Streamer {
       const Expr first_column = (first + i) * panels_.width();
       writer_.loop(product(shape), [&](const Expr& row) {
         const ExprMap at_row = with({}, axes_.rows, writer_.compute_position(row, shape));
-        for (int v = 0; v < kVectors; ++v) writer_.store(accumulators_, place_of(v), constant(DType::F32, 0));
+        for (int v = 0; v < kPanelVectors; ++v) writer_.store(accumulators_, place_of(v), constant(DType::F32, 0));
         writer_.loop(panels_.blocks(), [&](const Expr& block) { add_block(row, first_column, block); });
         finish(at_row, first_column);
       });
@@ -210,7 +210,7 @@ class Streamer {
       const Expr input = writer_.load(inputs_, row * panels_.padded_k() + line * panels_.per_byte() + i);
       factors.push_back(writer_.wrap(writer_.ir().splat(writer_.value(input), lanes_)));
     }
-    for (int v = 0; v < kVectors; ++v) {
+    for (int v = 0; v < kPanelVectors; ++v) {
       for (int i = 0; i < panels_.per_byte(); ++i) {
         accumulators[v] =
             mul_add(panels_.centered(first_column + place_of(v), line, i, zeros[v]), factors[i], accumulators[v]);
@@ -222,15 +222,15 @@ class Streamer {
   void add_block(const Expr& row, const Expr& first_column, const Expr& block) {
     const int64_t lines = panels_.lines_per_block();
     Exprs zeros;
-    for (int v = 0; v < kVectors; ++v) {
+    for (int v = 0; v < kPanelVectors; ++v) {
       const Expr zero = panels_.zero(first_column + place_of(v), block);
       zeros.push_back(zero.is_constant() ? zero : writer_.compute({zero})[0]);
     }
-    const Exprs accumulators =
-        writer_.fold(lines, Exprs(kVectors, constant(DType::F32, 0)), lanes_, [&](const Expr& i, const Exprs& carried) {
-          return add_line(row, first_column, block * lines + i, zeros, carried);
-        });
-    for (int v = 0; v < kVectors; ++v) {
+    const Exprs accumulators = writer_.fold(lines, Exprs(kPanelVectors, constant(DType::F32, 0)), lanes_,
+                                            [&](const Expr& i, const Exprs& carried) {
+                                              return add_line(row, first_column, block * lines + i, zeros, carried);
+                                            });
+    for (int v = 0; v < kPanelVectors; ++v) {
       const Expr scale = panels_.scale(first_column + place_of(v), block);
       writer_.store(accumulators_, place_of(v),
                     mul_add(accumulators[v], scale, writer_.load(accumulators_, place_of(v))));

@@ -85,8 +85,6 @@ double cycles(const Heads& heads, const Tiling& tiling, std::array<int64_t, 2> s
                     static_cast<double>(divide_up(load, kResident)) * (steps * (issue + 700) + 1500));
 }
 
-Expr number(double value) { return constant(DType::F32, value); }
-
 class CooperativeFlashAttention {
  public:
   CooperativeFlashAttention(const Attention& group, const AttentionOperands& attention, const Heads& heads,
@@ -133,7 +131,7 @@ class CooperativeFlashAttention {
     writer_.store(stores);
 
     // A query's greatest score, the thread's part of its total, and the thread's vectors of its mixture.
-    Exprs start = {hidden_score(), number(0)};
+    Exprs start = {hidden_score(), f32_constant(0)};
     const Value zeros = writer_.ir().constant({DType::F32, lanes_along(heads_.value_size)}, 0);
     start.resize(2 + vectors_along(heads_.value_size), writer_.wrap(zeros));
     Exprs scores;
@@ -143,7 +141,7 @@ class CooperativeFlashAttention {
 
     const Expr total = fold_team(ScalarOp::Add, end[1]);
     attention_.store_statistics(writer_, at_, first_query_ + row_, end[0], total, eq(member_, 0));
-    const Expr scale = writer_.compute({number(1) / total})[0];
+    const Expr scale = writer_.compute({f32_constant(1) / total})[0];
     for (int i = 0; i < vectors_along(heads_.value_size); ++i) {
       writer_.store(mixtures_.buffer, own_place(mixtures_, i), output_or_default(group_, end[2 + i] * scale, total));
     }

@@ -26,8 +26,6 @@ using kernel::Values;
 constexpr int kBlock = kAttentionBlock;
 using Progress = FragmentSoftmax::Progress;
 
-Expr number(double value) { return constant(DType::F32, value); }
-
 class WarpFlashAttention {
  public:
   WarpFlashAttention(const Attention& group, const AttentionOperands& attention, const AttentionTiling& tiling,
@@ -159,7 +157,7 @@ class WarpFlashAttention {
 
   /// Makes `progress` that of all slices, and gives the share that is left of what this one has gathered.
   FragmentSoftmax::ByRow join_slices(Progress& progress) {
-    FragmentSoftmax::ByRow shares = {number(1), number(1)};
+    FragmentSoftmax::ByRow shares = {f32_constant(1), f32_constant(1)};
     if (tiling_.slices == 1) return shares;
     const auto place = [&](const Expr& slice, int half) {
       return (slice * tiling_.queries() + first_row_ + softmax_->row_of(half)) * 2;
@@ -175,7 +173,7 @@ class WarpFlashAttention {
       peaks = writer_.compute(peaks);
       Expr peak = peaks[0];
       for (const Expr& other : peaks) peak = max(peak, other);
-      Expr total = number(0);
+      Expr total = f32_constant(0);
       for (int slice = 0; slice < tiling_.slices; ++slice) {
         total = mul_add(writer_.load(board_, place(slice, half) + 1), softmax_->exp(peaks[slice] - offset_for(peak)),
                         total);

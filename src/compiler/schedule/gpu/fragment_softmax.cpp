@@ -15,8 +15,6 @@ using kernel::Value;
 using kernel::Values;
 using Native = kernel::NativeFunction::Kind;
 
-Expr real_number(double value) { return constant(DType::F32, value); }
-
 /// The factor that makes `e` of `dot`, roundings to 16 bits aside.
 std::optional<double> factor_of(const Expr& e, const Expr& dot) {
   if (e == dot) return 1;
@@ -33,7 +31,7 @@ std::optional<double> factor_of(const Expr& e, const Expr& dot) {
 }  // namespace
 
 FragmentSoftmax::Progress FragmentSoftmax::Progress::start() {
-  return {{hidden_score(), hidden_score()}, {real_number(0), real_number(0)}};
+  return {{hidden_score(), hidden_score()}, {f32_constant(0), f32_constant(0)}};
 }
 
 FragmentSoftmax::FragmentSoftmax(Writer& writer, const Attention& group, const AttentionOperands& attention,
@@ -48,11 +46,11 @@ FragmentSoftmax::FragmentSoftmax(Writer& writer, const Attention& group, const A
 Expr FragmentSoftmax::in_own_unit(const Expr& score, const Expr& dot) const {
   if (!is_binary() || score == hidden_score()) return score;
   if (const std::optional<double> factor = factor_of(score, dot))
-    return dot * real_number(*factor * std::numbers::log2e);
+    return dot * f32_constant(*factor * std::numbers::log2e);
   if (score.is(ScalarOp::Select) && score.operand(2) == hidden_score())
     return select(score.operand(0), in_own_unit(score.operand(1), dot), hidden_score());
   // A mask of the lowest finite number must stay finite.
-  return select(lt(score, real_number(-1e38)), score, score * real_number(std::numbers::log2e));
+  return select(lt(score, f32_constant(-1e38)), score, score * f32_constant(std::numbers::log2e));
 }
 
 FragmentSoftmax::PlannedScores FragmentSoftmax::plan_scores(const KeyRange& range, const Expr& first_key, int keys,
@@ -156,7 +154,7 @@ FragmentSoftmax::ByRow FragmentSoftmax::sum_rows(const ByRow& totals) {
 
 void FragmentSoftmax::store_statistics(const Progress& last, const Expr& condition) {
   for (const int half : {0, 1}) {
-    const Expr peak = is_binary() ? last.peaks[half] * real_number(std::numbers::ln2) : last.peaks[half];
+    const Expr peak = is_binary() ? last.peaks[half] * f32_constant(std::numbers::ln2) : last.peaks[half];
     attention_.store_statistics(writer_, batch_, first_query_ + row_of(half), peak, last.totals[half],
                                 condition & is_first_sharer());
   }
