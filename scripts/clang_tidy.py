@@ -22,6 +22,7 @@ CLANG_TIDY = shutil.which("clang-tidy-22") or "clang-tidy-19"
 ROOT = Path(__file__).resolve().parent.parent
 #: The folder, in the build's, of the compile commands that clang-tidy reads.
 DATABASE = "clang-tidy"
+SOURCE_SUFFIXES = (".c", ".cpp", ".cxx")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "isorun-clang-tidy"
 
 
@@ -48,7 +49,9 @@ def inputs_by_source(build: Path) -> dict[Path, list[Path]]:
         title, *lines = record.strip().split("\n")
         if title.endswith("(VALID)") and lines:
             paths = [build / line.strip() for line in lines if "cmake_pch" not in line]
-            inputs |= dict.fromkeys(sources_of(paths[0]), paths)
+            # A precompiled header's files are listed before the source.
+            for compiled in (path for path in paths if path.suffix in SOURCE_SUFFIXES):
+                inputs |= dict.fromkeys(sources_of(compiled), paths)
     return inputs
 
 
