@@ -1,6 +1,7 @@
 #include "runtime/session/session.h"
 
 #include <algorithm>
+#include <optional>
 #include <unordered_set>
 
 #include "format/module/signature.h"
@@ -68,8 +69,8 @@ std::vector<Input> Session::with_presets(std::span<const Input> inputs, std::str
 
 std::vector<Tensor> Session::run(std::span<const Input> inputs, const RunOptions& options) {
   if (options.stream != 0) retire_queued(kMostQueuedRuns - 1);
-  std::unique_lock state(state_turn_, std::defer_lock);
-  if (!module().variables.empty()) state.lock();
+  std::optional<std::lock_guard<Turn>> state;
+  if (!module().variables.empty()) state.emplace(state_turn_);
   if (variables_.size() != module().variables.size()) {
     user_error("the session's variables were donated to a run that failed; reset the session");
   }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <mutex>
-
 #include <unordered_map>
+
 #include "base/format.h"
 #include "base/host_tensor.h"
 #include "base/parallel.h"

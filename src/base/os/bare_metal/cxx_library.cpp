@@ -15,8 +15,10 @@
 #include <unordered_map>
 #include <variant>
 
+void* operator new(size_t size, const std::nothrow_t&) noexcept { return std::malloc(std::max<size_t>(size, 1)); }
+
 void* operator new(size_t size) {
-  if (void* memory = std::malloc(std::max<size_t>(size, 1))) return memory;
+  if (void* memory = operator new(size, std::nothrow)) return memory;
   throw std::bad_alloc();
 }
 
@@ -37,6 +39,8 @@ template std::string std::operator+
 
 namespace std {
 
+const nothrow_t nothrow{};
+
 #define ISORUN_PLAIN_EXCEPTION(name) \
   name::~name() noexcept = default;  \
   const char* name::what() const noexcept { return #name; }
@@ -46,6 +50,7 @@ ISORUN_PLAIN_EXCEPTION(bad_alloc)
 ISORUN_PLAIN_EXCEPTION(bad_array_new_length)
 ISORUN_PLAIN_EXCEPTION(bad_function_call)
 ISORUN_PLAIN_EXCEPTION(bad_optional_access)
+ISORUN_PLAIN_EXCEPTION(bad_weak_ptr)
 bad_alloc::bad_alloc() noexcept = default;
 bad_array_new_length::bad_array_new_length() noexcept = default;
 const char* bad_variant_access::what() const noexcept { return "bad_variant_access"; }

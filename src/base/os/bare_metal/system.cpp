@@ -40,6 +40,7 @@ void OutputFile::append(std::span<const std::byte>) { refuse_file(path_); }
 void OutputFile::write_at(uint64_t, std::span<const std::byte>) const { refuse_file(path_); }
 void OutputFile::commit() { refuse_file(path_); }
 
+void WorkMeter::report() {}
 WorkMeter::Scope::Scope(WorkMeter* /*meter*/, bool /*is_owner*/) {}
 WorkMeter::Scope::~Scope() = default;
 
