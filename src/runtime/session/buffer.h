@@ -4,6 +4,9 @@
 
 namespace isorun::runtime {
 
+/// Whether host memory starts where kernels expect a buffer to, as it must to be used in place.
+inline bool is_aligned_for_kernels(const std::byte* start) { return reinterpret_cast<uintptr_t>(start) % 64 == 0; }
+
 /// A reference to `block` with a count of its own, which says how many buffers use the block and not who else keeps it
 /// alive. Memory::shared_from_this() leads back to `block`.
 inline std::shared_ptr<Memory> lease(std::shared_ptr<Memory> block) {

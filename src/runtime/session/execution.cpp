@@ -156,7 +156,7 @@ void Execution::bind_input(const Port& port, const Input& input, bool is_destina
   Buffer& bound = interpreter_.buffer(port.buffer);
   const auto* host = std::get_if<HostTensor>(&input.tensor);
   if (is_destination) {
-    if (host != nullptr && code_.is_synchronous() && reinterpret_cast<uintptr_t>(host->bytes.data()) % 64 != 0) {
+    if (host != nullptr && code_.is_synchronous() && !is_aligned_for_kernels(host->bytes.data())) {
       user_error("input \"{}\" must be aligned to 64 bytes to be updated in place", input.name);
     }
     std::optional<Buffer> lent = lend(input.tensor);

@@ -51,7 +51,7 @@ void Interpreter::begin(const module::Function& function) {
 }
 
 std::optional<Buffer> Interpreter::borrow(std::span<const std::byte> bytes, Buffer::Owner owner) {
-  if (bytes.empty() || reinterpret_cast<uintptr_t>(bytes.data()) % 64 != 0) return std::nullopt;
+  if (bytes.empty() || !is_aligned_for_kernels(bytes.data())) return std::nullopt;
   const std::shared_ptr<Memory> memory = code_.device->borrow(bytes);
   if (memory == nullptr) return std::nullopt;
   kept_.push_back(memory);

@@ -77,7 +77,7 @@ class Loader {
       const module::Weight& weight = module_.weights[place];
       if (!used[place] || weight.size == 0) continue;
       code_.weights[place] = {.size = weight.size, .owner = Buffer::Owner::Session};
-      const bool can_lend = !weight.bytes.empty() && reinterpret_cast<uintptr_t>(weight.bytes.data()) % 64 == 0;
+      const bool can_lend = !weight.bytes.empty() && is_aligned_for_kernels(weight.bytes.data());
       if (std::shared_ptr<Memory> borrowed = can_lend ? code_.device->borrow(weight.bytes.span()) : nullptr) {
         place_weight(place, code_.weight_blocks.emplace_back(std::move(borrowed)));
       } else {
