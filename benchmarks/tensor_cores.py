@@ -1,4 +1,4 @@
-"""Large products, convolutions and attention at 16 bits, beside PyTorch's cuBLAS, cuDNN and fastest attention back end.
+"""Large products, convolutions and attention, beside PyTorch's cuBLAS, cuDNN and fastest attention back end.
 
 Both engines are queued on one stream with their inputs on the GPU, and timed by events in alternating rounds. On vulkan
 a run is timed by the host. Needs the isorun package, torch and onnx.
@@ -6,6 +6,7 @@ a run is timed by the host. Needs the isorun package, torch and onnx.
 
 import argparse
 import contextlib
+import functools
 import io
 import re
 import statistics
@@ -36,6 +37,8 @@ class Case:
     # Made on the GPU, and given after the random inputs.
     mask: Callable[[], Any] | None = None
     dtype: Any = torch.float16
+    # The model, where PyTorch cannot export `work`.
+    model: Callable[[], onnx.ModelProto] | None = None
     inputs: list[Any] = field(default_factory=list)
 
 
@@ -58,6 +61,52 @@ def products() -> Iterator[Case]:
     yield Case(f"inputs_nt_{n}_bf16", lambda a, b: a @ b.T, [(n, n)] * 2, 2 * n**3, dtype=torch.bfloat16)
     yield Case("linear_3000x5120x1280", nn.Linear(1280, 5120), [(3000, 1280)], 2 * 3000 * 5120 * 1280)
     yield Case("batched_32x1024", torch.matmul, [(32, 1024, 1024)] * 2, 64 * 1024**3)
+    yield Case("inputs_tt_1536x7168x2560", lambda a, b: a.T @ b.T, [(2560, 1536), (7168, 2560)], 2 * 1536 * 7168 * 2560)
+    yield Case("linear_8192x1024x6144", nn.Linear(6144, 1024), [(8192, 6144)], 2 * 8192 * 1024 * 6144)
+    yield Case("linear_4099x3003x1001", nn.Linear(1001, 3003), [(4099, 1001)], 2 * 4099 * 3003 * 1001)
+    yield Case("gelu_8192x4096x1024", nn.Sequential(nn.Linear(1024, 4096), nn.GELU()), [(8192, 1024)], 2**36)
+
+
+class ChannelsLast(nn.Module):  # type: ignore[misc]
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.layer = layer.to(memory_format=torch.channels_last)
+
+    def forward(self, x: Any) -> Any:
+        return self.layer(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+
+
+def convolutions() -> Iterator[Case]:
+    for batch, channels, side, stride in (4, 256, 128, 1), (64, 128, 56, 1), (128, 512, 14, 1), (16, 320, 64, 2):
+        name = f"{batch}x{channels}x{side}_stride{stride}"
+        layers = [nn.Conv2d(channels, channels, 3, stride, 1, bias=False) for _ in range(2)]
+        operations = 18 * batch * (channels * side // stride) ** 2
+        yield Case(f"conv_nchw_{name}", layers[0], [(batch, channels, side, side)], operations)
+        yield Case(f"conv_nhwc_{name}", ChannelsLast(layers[1]), [(batch, side, side, channels)], operations)
+
+
+def fp8_product(n: int) -> Case:
+    """Both engines quantise the input as part of the job."""
+    weights = functools.cache(lambda: torch.randn(n, n, device="cuda").to(torch.float8_e4m3fn))
+    scale = functools.cache(lambda: torch.ones((), device="cuda"))
+
+    def model() -> onnx.ModelProto:
+        made = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 21]>
+            g (float16[{n}, {n}] x0) => (float16[{n}, {n}] y) {{
+              s = Constant<value = float16 {{15360}}>()
+              q = QuantizeLinear<output_dtype = 17>(x0, s)  a = DequantizeLinear(q, s)
+              b = DequantizeLinear(w, s)  y = Gemm<transB = 1>(a, b)
+            }}""")
+        bits = weights().view(torch.uint8).cpu().numpy().tobytes()
+        made.graph.initializer.append(
+            onnx.helper.make_tensor("w", onnx.TensorProto.FLOAT8E4M3FN, (n, n), bits, raw=True)
+        )
+        return made
+
+    def work(x: Any) -> Any:
+        return torch._scaled_mm(x.to(torch.float8_e4m3fn), weights().T, scale(), scale(), out_dtype=torch.float16)
+
+    return Case(f"fp8_{n}", work, [(n, n)], 2 * n**3, model=model)
 
 
 def attention(batch: int, heads: int, length: int, size: int, kind: str = "full") -> Case:
@@ -74,6 +123,15 @@ def attention(batch: int, heads: int, length: int, size: int, kind: str = "full"
         case.work, case.operations = lambda *qkv: attend(*qkv, is_causal=True), case.operations / 2
     if kind == "window":
         case.mask, case.operations = lambda: (distances() >= 0) & (distances() < 512), case.operations * 512 / length
+    if kind == "grouped":
+        case.shapes = [shapes[0], *[(batch, heads // 4, length, size)] * 2]
+        case.work, case.operations = lambda *qkv: attend(*qkv, is_causal=True, enable_gqa=True), case.operations / 2
+        case.model = lambda: onnx.parser.parse_model(
+            '<ir_version: 10, opset_import: ["" : 23]> g (float16{} x0, float16{} x1, float16{} x2) => (float16[] y) '.format(
+                *map(list, case.shapes)
+            )
+            + "{ y = Attention<is_causal = 1>(x0, x1, x2) }"
+        )
     if kind == "decode":
         case.shapes, case.operations = [(batch, heads, 1, size), *shapes[1:]], case.operations / length
     return case
@@ -81,17 +139,26 @@ def attention(batch: int, heads: int, length: int, size: int, kind: str = "full"
 
 def cases() -> Iterator[Case]:
     yield from products()
+    yield from convolutions()
+    yield fp8_product(8192)
     for size in 128, 64:
         yield from (attention(1, 32, 4096, size, kind) for kind in ("full", "causal"))
     yield from (attention(16, 16, 512, 64), attention(2, 8, 4096, 40), attention(1, 16, 4096, 256))
     yield from (attention(1, 16, 16384, 128, "causal"), attention(1, 32, 4096, 128, "window"))
     yield from (attention(1, 32, 32768, 128, "decode"), attention(4, 24, 1000, 80))
+    yield from (
+        attention(2, 32, 2048, 128, "grouped"),
+        attention(8, 16, 512, 128),
+        attention(2, 8, 2048, 256, "causal"),
+    )
 
 
 def export(case: Case) -> bytes:
     torch.manual_seed(0)
     case.inputs = [torch.randn(shape, device="cuda", dtype=case.dtype) for shape in case.shapes]
     case.inputs += [case.mask()] if case.mask else []
+    if case.model:
+        return bytes(case.model().SerializeToString())
     case.work, file = Call(case.work).to("cuda", case.dtype), io.BytesIO()
     names = [f"x{i}" for i in range(len(case.inputs))]
     with warnings.catch_warnings(action="ignore"):
@@ -177,6 +244,7 @@ def main() -> None:
     parser.add_argument("-d", "--device", default="cuda")
     parser.add_argument("-k", "--select", default="", help="a regular expression for the names of the cases")
     arguments = parser.parse_args()
+    torch.backends.cudnn.benchmark = True
     chosen = [case for case in cases() if re.search(arguments.select, case.name)]
     with torch.no_grad(), ThreadPoolExecutor(8) as pool:
         sessions = [pool.submit(isorun.InferenceSession, export(case), device=arguments.device) for case in chosen]

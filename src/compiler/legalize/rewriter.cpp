@@ -8,7 +8,11 @@ namespace isorun::compiler::legalize {
 
 Rewriter::Rewriter(const Kernel& source)
     : source_(source),
-      result_{.name = source.name, .threads = source.threads, .index_type = source.index_type},
+      result_{.name = source.name,
+              .threads = source.threads,
+              .index_type = source.index_type,
+              .tensor_maps = source.tensor_maps,
+              .is_paired = source.is_paired},
       builder_(result_),
       values_(source.types.size()) {}
 

@@ -24,9 +24,20 @@ double points_of(const Node& user) {
   return count;
 }
 
+bool quantizes(const Map& map) {
+  bool rounds = false;
+  visit(map.element, [&](const Expr& e) {
+    rounds = rounds || e.is(ScalarOp::RoundEven);
+    return !rounds;
+  });
+  return rounds && is_integer(map.element.type()) && byte_size(map.element.type()) == 1;
+}
+
 bool try_inline(const Node& map, Node& user) {
   // A contraction reads each operand many times.
   if (!user.is<Map, Reduce, Scan, Sort, Scatter>()) return false;
+  // It can still join either neighbour's kernel. Where one must store, bytes are the least to store.
+  if (quantizes(*map.as<Map>())) return false;
   Exprs exprs = element_exprs(user);
   const Exprs loads = collect(exprs, ExprKind::Load);
   const auto is_of_map = [&](const Expr& load) { return load.id() == map.results[0]; };

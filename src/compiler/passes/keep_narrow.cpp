@@ -5,6 +5,7 @@
 #include "compiler/ir/expr/quantized.h"
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/tensor/editing.h"
+#include "compiler/passes/byte_products.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/windows.h"
 
@@ -39,6 +40,29 @@ bool dequantizes(const Function& function, const Node& node) {
   });
 }
 
+/// An 8-bit float of the kind that matrix units take, and its scale.
+struct ScaledFloat {
+  Expr value;
+  Expr scale;
+};
+
+std::optional<ScaledFloat> match_scaled_float(Expr element) {
+  const auto is_widened = [](const Expr& e) {
+    return e.is(ScalarOp::Cast) && e.operand(0).kind() == ExprKind::Load &&
+           (operand_type(e) == DType::F8E4M3FN || operand_type(e) == DType::F8E5M2);
+  };
+  if (element.type() != DType::F32 && !is_half(element.type())) return std::nullopt;
+  if (element.is(ScalarOp::Cast) && operand_type(element) == DType::F32) element = Expr(element.operand(0));
+  if (is_widened(element)) return ScaledFloat{element.operand(0), constant(DType::F32, 1)};
+  for (const size_t side : {0, 1}) {
+    if (element.is(ScalarOp::Mul) && is_widened(element.operand(side)))
+      return ScaledFloat{element.operand(side).operand(0), element.operand(1 - side)};
+  }
+  return std::nullopt;
+}
+
+bool widens_floats(const Node& node) { return node.is<Map>() && match_scaled_float(node.as<Map>()->element); }
+
 /// A contraction's operand: `element` where `predicate` holds, and elsewhere zero.
 struct Operand {
   Expr element;
@@ -52,23 +76,27 @@ struct Operand {
     return zero ? std::max(high - *zero, *zero - low) : high - low;
   }
 
-  /// Whether it is a whole number times a scale that can leave the sum over `inner`.
+  /// Whether a scale or zero point can leave the sum over `inner`. Where the predicate fails, its position may be out
+  /// of range.
+  bool is_common(const Expr& parameter, const Exprs& inner) const {
+    return !parameter.defined() ||
+           (!depends_on_any(parameter, inner) && !depends_on_any(parameter, collect(predicate, ExprKind::Axis)));
+  }
+
   bool is_scaled_integer(const Exprs& inner) const {
-    if (!parts || !parts->has_plain_zero_point()) return false;
-    if (!parts->scale.defined()) return true;
-    // Where the predicate fails, the scale's position may be out of range.
-    return !depends_on_any(parts->scale, inner) && !depends_on_any(parts->scale, collect(predicate, ExprKind::Axis));
+    return parts && parts->has_plain_zero_point() && is_common(parts->scale, inner);
   }
 };
 
 class Narrower {
  public:
-  explicit Narrower(Function& function) : function_(function) {}
+  Narrower(Function& function, const NarrowProducts& products) : function_(function), products_(products) {}
 
   void run(Block& block) {
     expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
       if (node.is<Contract>()) return narrow_contraction(node, nodes);
       if (node.is<Map, Reduce>()) read_integers(node);
+      if (products_.fp8 && widens_floats(node)) float_sources_[node.results[0]] = *node.as<Map>();
       if (dequantizes(function_, node)) sources_[node.results[0]] = with_uniform_zero(*node.as<Map>());
       nodes.push_back(std::move(node));
     });
@@ -125,7 +153,7 @@ class Narrower {
     const Expr zero = parts.zero_point_as(DType::I16);
     const bool is_byte = bit_width(parts.value.type()) == 8;
     if (zero.as_int() == 0) return predicated(is_byte ? parts.value : cast(DType::I16, parts.value), operand.predicate);
-    if (!operand.predicate.is_true() && is_byte && parts.value.kind() == ExprKind::Load &&
+    if (products_.centered && !operand.predicate.is_true() && is_byte && parts.value.kind() == ExprKind::Load &&
         parts.value.predicate().is_true() && !zero.contains(ExprKind::Axis) && !is_weight(operand.element)) {
       const Expr window = predicated(parts.value, operand.predicate);
       if (const auto padded = pad_window(function_, node.origins, window, parts.zero_point_as(window.type()), nodes)) {
@@ -160,29 +188,79 @@ class Narrower {
     return cast(DType::F32, cast(DType::I32, e.operand(0)) - cast(DType::I32, e.operand(1)));
   }
 
+  /// The operand as a byte, which is signed unless it `may_be_unsigned`.
+  ByteFactor as_byte(const Operand& operand, bool may_be_unsigned, const Node& node, std::vector<Node>& nodes) const {
+    const Quantized& parts = *operand.parts;
+    const Expr zero = parts.zero_point_as(DType::I32);
+    if (parts.value.type() == DType::I8 || (parts.value.type() == DType::U8 && may_be_unsigned))
+      return {parts.value, zero, operand.predicate};
+    const int shift = parts.range.high > INT8_MAX ? -INT8_MIN : 0;
+    const Expr shifted = cast(DType::I8, cast(DType::I32, parts.value) - shift);
+    return {operand.predicate.is_true() ? precomputed(shifted, node, nodes) : shifted, zero - shift, operand.predicate};
+  }
+
+  /// Lets `node` sum in `type`, and makes its result from each sum by `finish`, whose other loads are over the node's
+  /// axes.
+  void finish_sums(Node& node, DType type, std::vector<Node>& nodes, FunctionRef<Expr(const Expr&)> finish) const {
+    const Exprs& axes = node.as<Contract>()->axes;
+    const ValueId result = node.results[0];
+    const ValueId sums = node.results[0] = add_value(function_, type, function_.values[result].shape);
+    const Expr element = finish(load_of(function_, sums, axes));
+    nodes.push_back(node);
+    nodes.push_back(
+        make_map(function_, result, node.origins, [&](const Exprs& at) { return substitute(element, axes, at); }));
+  }
+
   void sum_whole_numbers(Node& node, const Operand& input, const Operand& weights, DType type,
                          std::vector<Node>& nodes) const {
     Contract& op = *node.as<Contract>();
-    op.lhs = centered(input, node, nodes);
-    op.rhs = centered(weights, node, nodes);
+    Expr excess = constant(DType::I32, 0);
+    if (type == DType::I32 && products_.signed_bytes && input.is_common(input.parts->zero_point, op.inner) &&
+        weights.is_common(weights.parts->zero_point, op.inner)) {
+      // Two operands that are not weights may yet change places.
+      const std::array factors = {as_byte(input, products_.unsigned_bytes && is_weight(weights.element), node, nodes),
+                                  as_byte(weights, false, node, nodes)};
+      excess = multiply_bytes(function_, node, factors, nodes);
+    } else {
+      op.lhs = centered(input, node, nodes);
+      op.rhs = centered(weights, node, nodes);
+    }
     if (type == DType::F32) {
       op.lhs = as_real(op.lhs);
       op.rhs = precomputed(as_real(op.rhs), node, nodes);
     }
-    op.hints.has_small_weights = are_small(op.rhs);
+    op.hints.has_small_weights = products_.centered && are_small(op.rhs);
     Expr scale = constant(DType::F32, 1);
     for (const Expr& part : {input.parts->scale, weights.parts->scale}) scale = part.defined() ? scale * part : scale;
     scale = precomputed(scale, node, nodes);
 
-    const ValueId result = node.results[0];
-    const DType wanted = function_.values[result].type;
-    const ValueId sums = node.results[0] = add_value(function_, type, function_.values[result].shape);
-    nodes.push_back(node);
-    nodes.push_back(make_map(function_, result, node.origins, [&](const Exprs& at) {
-      const Expr sum = load_of(function_, sums, at);
-      if (wanted == DType::I32) return type == DType::I32 ? sum : whole_number(sum);
-      return cast(DType::F32, sum) * substitute(scale, op.axes, at);
-    }));
+    const DType wanted = function_.values[node.results[0]].type;
+    finish_sums(node, type, nodes, [&](const Expr& sum) {
+      if (type == DType::F32) return wanted == DType::I32 ? whole_number(sum) : sum * scale;
+      return wanted == DType::I32 ? sum - excess : cast(DType::F32, sum - excess) * scale;
+    });
+  }
+
+  /// False, with nothing done, unless both operands are 8-bit floats whose scales can leave the sum.
+  bool sum_small_floats(Node& node, std::vector<Node>& nodes) const {
+    Contract& op = *node.as<Contract>();
+    Exprs values;
+    Expr scale = constant(DType::F32, 1);
+    for (const Expr& e : {op.lhs, op.rhs}) {
+      const auto found = e.kind() == ExprKind::Load ? float_sources_.find(e.id()) : float_sources_.end();
+      if (found == float_sources_.end()) return false;
+      const Operand operand{substitute(found->second.element, found->second.axes, e.position()), e.predicate()};
+      const auto parts = match_scaled_float(operand.element);
+      if (!parts || !operand.is_common(parts->scale, op.inner)) return false;
+      values.push_back(cast(DType::F32, predicated(parts->value, operand.predicate)));
+      scale = scale * parts->scale;
+    }
+    if (function_.values[node.results[0]].type != DType::F32) return false;
+    op.lhs = values[0];
+    op.rhs = values[1];
+    scale = precomputed(scale, node, nodes);
+    finish_sums(node, DType::F32, nodes, [&](const Expr& sum) { return sum * scale; });
+    return true;
   }
 
   /// The type in which the product of two scaled integers can be summed exactly, if they are such and there is one.
@@ -198,16 +276,18 @@ class Narrower {
   }
 
   void narrow_contraction(Node& node, std::vector<Node>& nodes) const {
+    if (sum_small_floats(node, nodes)) return;
     Contract& op = *node.as<Contract>();
     const std::array operands = {operand_of(op.lhs), operand_of(op.rhs)};
-    const size_t side = is_weight(operands[1].element) ? 1 : 0;
+    const size_t side = is_weight(operands[0].element) && !is_weight(operands[1].element) ? 0 : 1;
     const Operand& weights = operands[side];
     const Operand& input = operands[1 - side];
     const DType wanted = function_.values[node.results[0]].type;
     const bool is_plain = wanted == DType::F32 || std::ranges::none_of(operands, [](const Operand& operand) {
                             return is_float(operand.element.type());
                           });
-    if (weights.parts && is_weight(weights.element) && is_plain && (wanted == DType::F32 || wanted == DType::I32)) {
+    const bool is_wanted = is_weight(weights.element) || (products_.signed_bytes && wanted == DType::I32);
+    if (weights.parts && is_wanted && is_plain && (wanted == DType::F32 || wanted == DType::I32)) {
       const bool has_columns = std::ranges::any_of(op.axes, [&](const Expr& axis) {
         return depends_on(weights.element, axis) && !depends_on(input.element, axis);
       });
@@ -215,25 +295,33 @@ class Narrower {
         return sum_whole_numbers(node, input, weights, *type, nodes);
       }
       const bool is_matrix = std::ssize(op.inner) - std::ranges::count_if(op.inner, &Expr::is_constant) == 1;
-      if (has_columns && is_matrix && weights.predicate.is_true()) (side == 0 ? op.lhs : op.rhs) = weights.element;
+      if (products_.centered && has_columns && is_matrix && weights.predicate.is_true())
+        (side == 0 ? op.lhs : op.rhs) = weights.element;
     }
     nodes.push_back(std::move(node));
   }
 
   Function& function_;
+  NarrowProducts products_;
   /// The Maps that dequantise, by result.
   std::unordered_map<int64_t, Map> sources_;
+  std::unordered_map<int64_t, Map> float_sources_;
 };
 
 }  // namespace
 
-void keep_narrow(Function& function) {
-  const auto is_narrow = [](const Value& value) { return is_integer(value.type) && bit_width(value.type) <= 8; };
+void keep_narrow(Function& function, const NarrowProducts& products) {
+  const auto is_narrow = [&](const Value& value) {
+    return bit_width(value.type) <= 8 &&
+           (is_integer(value.type) ? products.centered || products.signed_bytes : is_float(value.type) && products.fp8);
+  };
   if (std::ranges::none_of(function.values, is_narrow)) return;
-  inline_views_and_fold(function, true, [&](const Node& map) { return dequantizes(function, map); });
+  inline_views_and_fold(function, products.centered, [&](const Node& map) {
+    return dequantizes(function, map) || (products.fp8 && widens_floats(map));
+  });
   prune(function);
   trim_windows(function);
-  Narrower narrower(function);
+  Narrower narrower(function, products);
   for_each_block(function.body, [&](Block& block) { narrower.run(block); });
   prune(function);
 }

@@ -35,10 +35,20 @@ void expand_concats(Function& function);
 void inline_views_and_fold(Function& function, bool keeps_windows_even = false,
                            FunctionRef<bool(const Node&)> keeps = {});
 
+/// What a target multiplies without widening it.
+struct NarrowProducts {
+  /// Integers less their zero points, as I16: the way of CPUs.
+  bool centered = false;
+  /// The integers themselves, as I8; and with a first operand of U8.
+  bool signed_bytes = false;
+  bool unsigned_bytes = false;
+  bool fp8 = false;
+};
+
 /// Makes readers of dequantised tensors read the integers. A contraction of such a tensor with such weights sums whole
 /// numbers and scales the sums, where the scales allow it and no sum can overflow. It must run before anything is
 /// folded.
-void keep_narrow(Function& function);
+void keep_narrow(Function& function, const NarrowProducts& products);
 
 /// Takes constant scales out of the operands of contractions, so that the operands are plain loads.
 void hoist_scales(Function& function);

@@ -46,14 +46,6 @@ std::optional<std::pair<Expr, Expr>> span_of(const Expr& coordinate) {
   return first.is_host_value() ? std::optional(std::pair(first, first + length)) : std::nullopt;
 }
 
-void add_conjuncts(const Expr& condition, Exprs& parts) {
-  if (condition.is(ScalarOp::And)) {
-    for (const Expr& part : condition.operands()) add_conjuncts(part, parts);
-  } else if (!condition.is_true()) {
-    parts.push_back(condition);
-  }
-}
-
 /// A depthwise convolution does too little with each element to pay for a copy.
 bool is_depthwise(const Contract& node) {
   const auto in_weights = [&](const Expr& axis) { return depends_on(node.rhs, axis); };
@@ -76,8 +68,7 @@ std::optional<Expr> restate(const Expr& test, const Expr& coordinate, const Expr
 std::optional<Expr> pad_window(Function& function, const std::vector<int>& origins, const Expr& window,
                                const Expr& fill, std::vector<Node>& nodes) {
   const auto source = static_cast<ValueId>(window.id());
-  Exprs tests;
-  add_conjuncts(window.predicate(), tests);
+  Exprs tests = conjuncts_of(window.predicate());
 
   // The copy spans what the windows read, in each dimension where that can be told.
   Shape shape = function.values[source].shape;

@@ -40,6 +40,19 @@ class Dumper {
   std::string prefix_;
 };
 
+bool has_matrix_unit(const Target& target) {
+  return std::ranges::any_of(matrix_instructions(target),
+                             [](const MatrixInstruction& each) { return is_half(each.lhs); });
+}
+
+passes::NarrowProducts narrow_products(const Target& target) {
+  return {.centered = dot_product_lanes(target, DType::I16, DType::I16) > 0,
+          .signed_bytes = multiplies_bytes(target, DType::I8),
+          .unsigned_bytes = multiplies_bytes(target, DType::U8),
+          // Where the unit lacks them, it takes them as F16.
+          .fp8 = target.has_workgroups() && has_matrix_unit(target)};
+}
+
 /// Runs the passes over Tensor IR. `log`, if given, receives the function after each one that changed it.
 tensor::Function optimise(tensor::Function function, const Target& target, Precision precision, std::string* log) {
   std::string last;
@@ -56,7 +69,7 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   if (!optimizes()) return function;
   passes::merge_branches(function);
   if (precision == Precision::Tf32) passes::allow_tf32(function);
-  if (dot_product_lanes(target, DType::I16, DType::I16) > 0) passes::keep_narrow(function);
+  passes::keep_narrow(function, narrow_products(target));
   passes::inline_views_and_fold(function, !target.has_workgroups());
   passes::settle_flags(function);
   passes::prune(function);
@@ -83,7 +96,7 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
                         [&](const tensor::Node& node) { return schedule::takes_winograd(function, node, target); });
   }
   passes::split_long_reductions(function, target.has_workgroups() ? 1 << 15 : 1 << 18,
-                                target.has_workgroups() && !matrix_instructions(target).empty());
+                                target.has_workgroups() && has_matrix_unit(target));
   passes::prune(function);
   done("inlining single uses");
   passes::assign_rooms(function);

@@ -77,6 +77,11 @@ struct Plan {
   /// A new constant buffer. `element` must pass `is_packable` with `axes`.
   int add_packing(const Exprs& axes, const Expr& element);
 
+  /// Launch::idle_unless for the launches from number `first` on.
+  void idle_unless(size_t first, const Expr& condition) {
+    for (Launch& launch : std::span(launches).subspan(first)) launch.idle_unless(condition);
+  }
+
   Expr load(int buffer, const Expr& address, const Expr& predicate = boolean(true)) const;
 };
 

@@ -60,6 +60,15 @@ int Writer::memory_of(int buffer) {
   return place->second;
 }
 
+int Writer::add_tensor_map(int buffer, TensorMap map, const Exprs& scalars) {
+  memory_of(buffer);
+  map.buffer = static_cast<int32_t>(std::ranges::find(launch_.buffers, buffer) - launch_.buffers.begin());
+  map.first_scalar = static_cast<int32_t>(launch_.arguments.size());
+  for (const Expr& scalar : scalars) lower_argument(scalar);
+  kernel_.tensor_maps.push_back(std::move(map));
+  return static_cast<int>(kernel_.tensor_maps.size()) - 1;
+}
+
 Values Writer::values(const Exprs& exprs) {
   Values results;
   for (const Expr& e : exprs) results.push_back(lower(math::expand_math(e)));

@@ -43,6 +43,10 @@ class Writer {
   /// The place of a buffer in Kernel::memories.
   int memory_of(int buffer);
 
+  /// Adds a map of a tensor in `buffer`, and gives its number. `scalars` are host values, in the order that TensorMap
+  /// gives.
+  int add_tensor_map(int buffer, TensorMap map, const Exprs& scalars);
+
   /// Computes expressions here and now. Loads are shared within one call only, so they see earlier stores.
   kernel::Values values(const Exprs& exprs);
   kernel::Value value(const Expr& e) { return values({e})[0]; }

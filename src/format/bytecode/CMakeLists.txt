@@ -1,3 +1,3 @@
-isorun_layer(bytecode USES base)
+isorun_layer(bytecode USES base target)
 # Without errno, square roots vectorise.
 set_source_files_properties(lanes.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno SKIP_PRECOMPILE_HEADERS ON)

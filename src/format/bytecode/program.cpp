@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "format/bytecode/lanes.h"
+#include "format/target/matrix_instructions.h"
 
 namespace isorun::bytecode {
 namespace {
@@ -91,16 +92,30 @@ bool is_valid_access(const Instruction& access, const Program& program) {
     case Opcode::AsyncCopy: {
       if (!is_below(access.number, program.memories.size())) return false;
       const Memory& source = program.memories[access.number];
-      return memory.space == Space::Shared && source.space == Space::Global && source.element == access.type &&
-             access.mask_lanes <= 1 && access.lanes <= 16 / byte_size(access.type);
+      return memory.space == Space::Shared && source.space == Space::Global &&
+             byte_size(source.element) == byte_size(access.type) && access.mask_lanes <= 1 &&
+             access.lanes <= 16 / byte_size(access.type);
     }
-    case Opcode::WarpgroupMultiply:
-      return memory.space == Space::Shared && byte_size(memory.element) == 2 && is_half(access.operand_type) &&
-             access.type == DType::F32 && access.lanes % 4 == 0 && access.lanes <= 128;
-    case Opcode::MatrixLoad:
-      return memory.space == Space::Shared && byte_size(access.type) == 2 && access.lanes <= 8 && access.lanes % 2 == 0;
+    case Opcode::WarpgroupMultiply: {
+      const WarpgroupForm form = WarpgroupForm::of(access.number);
+      const DType type = access.operand_type;
+      const bool are_bytes =
+          is_valid(form.second_type) && !form.has_first_in_registers && form.panel_pitch == std::array{0, 0} &&
+          (is_byte(type) ? is_byte(form.second_type) : is_matrix_fp8(type) && is_matrix_fp8(form.second_type));
+      return memory.space == Space::Shared && byte_size(memory.element) == byte_size(type) &&
+             (is_half(type) || are_bytes) && access.type == accumulator_for(type) && access.lanes % 4 == 0 &&
+             access.lanes <= 128;
+    }
+    case Opcode::MatrixLoad: {
+      const uint64_t bytes = uint64_t{access.lanes} * byte_size(access.type);
+      return memory.space == Space::Shared && byte_size(access.type) <= 2 && bytes <= 16 && bytes % 4 == 0;
+    }
     default: return true;
   }
+}
+
+bool is_shared(uint32_t memory, const Program& program) {
+  return memory < program.memories.size() && program.memories[memory].space == Space::Shared;
 }
 
 bool is_valid_cooperation(const Instruction& instruction, const Program& program) {
@@ -108,7 +123,8 @@ bool is_valid_cooperation(const Instruction& instruction, const Program& program
   if (form.rows == 0 || form.columns == 0 || instruction.lanes > form.rows * form.columns) return false;
   if (instruction.op == Opcode::CooperativeMultiply) {
     const uint32_t products = instruction.lanes * form.k;
-    return instruction.type == DType::F32 && is_half(instruction.operand_type) && products > 0 &&
+    const DType type = instruction.operand_type;
+    return instruction.type == accumulator_for(type) && (is_half(type) || is_byte(type)) && products > 0 &&
            products % form.rows == 0 && products % form.columns == 0;
   }
   if (instruction.memory >= program.memories.size()) return false;
@@ -119,7 +135,7 @@ bool is_valid_cooperation(const Instruction& instruction, const Program& program
 
 /// Checks all but the registers.
 bool is_valid(const Instruction& instruction, const Program& program) {
-  if (instruction.op > Opcode::NativeMax || static_cast<int>(instruction.scalar) >= kScalarOpCount ||
+  if (instruction.op > Opcode::TensorCopy || static_cast<int>(instruction.scalar) >= kScalarOpCount ||
       !is_valid(instruction.type) || !is_valid(instruction.operand_type) || instruction.lanes == 0 ||
       (instruction.mask_lanes > 1 && instruction.mask_lanes != instruction.lanes)) {
     return false;
@@ -144,7 +160,14 @@ bool is_valid(const Instruction& instruction, const Program& program) {
     case Opcode::AsyncWait: return instruction.number >= 0;
     case Opcode::NativeExp2:
     case Opcode::NativeMax: return instruction.type == DType::F32;
-    case Opcode::MatrixMultiply: return is_half(instruction.operand_type) || instruction.operand_type == DType::F32;
+    case Opcode::MatrixMultiply:
+      return is_half(instruction.operand_type) || is_byte(instruction.operand_type) ||
+             instruction.operand_type == DType::F32;
+    case Opcode::PhaseInit:
+    case Opcode::PhaseArrive:
+    case Opcode::PhaseWait: return is_shared(instruction.memory, program) && is_below(instruction.number, INT32_MAX);
+    case Opcode::TensorCopy:
+      return is_shared(instruction.memory, program) && is_shared(BoxSource::of(instruction.number).barriers, program);
     case Opcode::CooperativeLoad:
     case Opcode::CooperativeStore:
     case Opcode::CooperativeMultiply: return is_valid_cooperation(instruction, program);
@@ -220,18 +243,24 @@ std::array<Operand, 4> operands_of(const Instruction& instruction, DType index_t
     case Opcode::MatrixLoad: return {data, index};
     case Opcode::WarpgroupMultiply: {
       const WarpgroupForm form = WarpgroupForm::of(instruction.number);
-      return {
-          data,
-          form.has_first_in_registers ? Operand{instruction.operand_type, static_cast<uint32_t>(form.k / 2)} : index,
-          index, data};
+      return {data,
+              form.has_first_in_registers ? Operand{instruction.operand_type, static_cast<uint32_t>(form.k_bytes / 4)}
+                                          : index,
+              index, data};
     }
     case Opcode::NativeExp2: return {data, data};
     case Opcode::NativeMax: return {data, data, data};
     case Opcode::WarpgroupWait: return {data, data};
     case Opcode::MatrixMultiply: {
-      const Operand sums{DType::F32, 4};
-      return {sums, Operand{instruction.operand_type, 8}, Operand{instruction.operand_type, 4}, sums};
+      const DType type = instruction.operand_type;
+      const Operand sums{accumulator_for(type), 4};
+      const auto k = static_cast<uint32_t>(least_k(type));
+      return {sums, Operand{type, k / 2}, Operand{type, k / 4}, sums};
     }
+    case Opcode::PhaseInit:
+    case Opcode::PhaseArrive: return {none, index};
+    case Opcode::PhaseWait: return {none, index, index};
+    case Opcode::TensorCopy: return {none, index, index, Operand{index_type, instruction.lanes}};
     case Opcode::CooperativeLoad:
     case Opcode::CooperativeStore: return {data, index, index};
     case Opcode::CooperativeMultiply: {

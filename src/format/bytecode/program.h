@@ -49,16 +49,20 @@ enum class Opcode : uint8_t {
   AsyncCommit,
   AsyncWait,
   MatrixLoad,
-  MatrixMultiply,  ///< `operand_type` is that of a and b.
+  MatrixMultiply,  ///< `operand_type` is that of a, and of b unless that is I8.
   GridWait,
   /// For these three `number` is a MatrixForm. A thread's lanes are its run of the matrix in row-major order.
   CooperativeLoad,
   CooperativeStore,     ///< Of `data`.
   CooperativeMultiply,  ///< `operand_type` is that of a and b.
-  WarpgroupMultiply,    ///< `operand_type` is that of the operands, and `number` is a WarpgroupForm.
+  WarpgroupMultiply,    ///< `operand_type` is that of a, and `number` is a WarpgroupForm.
   WarpgroupWait,
   NativeExp2,
   NativeMax,
+  PhaseInit,    ///< `number` is the count of arrivals.
+  PhaseArrive,  ///< `number` is the bytes to expect, and `lanes` is 2 if it arrives in both groups of a pair.
+  PhaseWait,
+  TensorCopy,  ///< `number` is a BoxSource, and `lanes` counts the coordinates.
 };
 
 /// The sizes of the cooperative matrix in `data`, with the K of a product or the order of an access.
@@ -74,18 +78,30 @@ struct MatrixForm {
 
 /// See Kernel IR's WarpgroupMultiply. The lowest byte of its number has no meaning.
 struct WarpgroupForm {
-  int k = 64;
+  int k_bytes = 128;
   bool has_first_in_registers = false;
   std::array<int, 2> panel_pitch = {0, 0};
+  /// Of operands of 8 bits: the type of the second.
+  DType second_type = {};
 
   static WarpgroupForm of(int64_t number) {
     const auto field = [&](int first, int bits) { return static_cast<int>(number >> first & ((1 << bits) - 1)); };
-    return {64 - 16 * field(8, 2), field(10, 1) != 0, {field(16, 20), field(36, 20)}};
+    return {
+        128 - 32 * field(8, 2), field(10, 1) != 0, {field(16, 20), field(36, 20)}, static_cast<DType>(field(56, 7))};
   }
   int64_t number() const {
-    return (64 - k) / 16 << 8 | int{has_first_in_registers} << 10 | int64_t{panel_pitch[0]} << 16 |
-           int64_t{panel_pitch[1]} << 36;
+    return (128 - k_bytes) / 32 << 8 | int{has_first_in_registers} << 10 | int64_t{panel_pitch[0]} << 16 |
+           int64_t{panel_pitch[1]} << 36 | static_cast<int64_t>(second_type) << 56;
   }
+};
+
+/// See Kernel IR's TensorCopy. Groups run one at a time, so each fetches its own boxes.
+struct BoxSource {
+  uint32_t map = 0;
+  uint32_t barriers = 0;
+
+  static BoxSource of(int64_t number) { return {static_cast<uint32_t>(number), static_cast<uint32_t>(number >> 32)}; }
+  int64_t number() const { return map | int64_t{barriers} << 32; }
 };
 
 inline bool is_jump(Opcode op) { return op >= Opcode::Jump && op <= Opcode::NextLoop; }

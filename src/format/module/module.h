@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "base/scalar.h"
 #include "format/target/target.h"
+#include "format/target/tensor_map.h"
 
 /// What the compiler gives the runtime, and what a .isorun file holds.
 namespace isorun::module {
@@ -160,6 +161,8 @@ struct KernelInfo {
   int32_t scalar_count = 0;
   /// Whether it has a GridWait, and so may start before the previous launch ends.
   bool starts_early = false;
+  /// The driver passes these after the scalars.
+  std::vector<TensorMap> tensor_maps;
 };
 
 /// An emitter's output. What an image is (ELF, PTX, SPIR-V, bytecode) is between the emitter and the driver.

@@ -97,7 +97,18 @@ class Decoder {
             variable.is_seed()};
   }
 
+  static TensorMap decode(const schema::TensorMap& map) {
+    TensorMap decoded{map.buffer(), map.element_bytes(), map.first_scalar(), numbers(map.box())};
+    for (const schema::Window& window : aligned_copy<schema::Window>(map.windows()))
+      decoded.windows.push_back({window.lower(), window.upper(), window.step()});
+    return decoded;
+  }
+
   static KernelInfo decode(const schema::Kernel& kernel) {
+    std::vector<TensorMap> maps;
+    if (kernel.tensor_maps() != nullptr) {
+      for (const schema::TensorMap* map : *kernel.tensor_maps()) maps.push_back(decode(*map));
+    }
     const std::vector<uint8_t> writes = numbers(kernel.writes());
     return {.name = kernel.name()->str(),
             .image = kernel.image(),
@@ -105,7 +116,8 @@ class Decoder {
             .shared_bytes = kernel.shared_bytes(),
             .writes = {writes.begin(), writes.end()},
             .scalar_count = kernel.scalar_count(),
-            .starts_early = kernel.starts_early()};
+            .starts_early = kernel.starts_early(),
+            .tensor_maps = std::move(maps)};
   }
 
   static HostInstruction decode(const schema::Instruction& instruction) {

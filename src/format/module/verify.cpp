@@ -142,6 +142,11 @@ void verify(const Module& module) {
       if (kernel.threads < 1 || kernel.shared_bytes < 0 || kernel.scalar_count < 0) {
         user_error("kernel {} has an impossible size", kernel.name);
       }
+      for (const TensorMap& map : kernel.tensor_maps) {
+        require_index(map.buffer, kernel.writes.size(), "buffer");
+        if (!map.is_valid() || map.first_scalar < 0 || map.first_scalar > kernel.scalar_count - 2 * map.rank())
+          user_error("kernel {} has an impossible tensor map", kernel.name);
+      }
     }
     for (const Function& function : executable.functions) FunctionVerifier(module, executable.code, function).run();
     for (const auto& [weight, function] : executable.initializers) {

@@ -117,10 +117,19 @@ class Encoder {
     return schema::CreateParameter(out_, name, number(parameter.type), out_.CreateVector(parameter.shape), digest);
   }
 
+  Offset<schema::TensorMap> encode(const TensorMap& map) {
+    std::vector<schema::Window> windows;
+    for (const auto& [lower, upper, step] : map.windows) windows.emplace_back(lower, upper, step);
+    return schema::CreateTensorMapDirect(out_, map.buffer, map.element_bytes, map.first_scalar, &map.box, &windows);
+  }
+
   Offset<schema::Kernel> encode(const KernelInfo& kernel) {
+    std::vector<Offset<schema::TensorMap>> maps;
+    for (const TensorMap& map : kernel.tensor_maps) maps.push_back(encode(map));
     const std::vector<uint8_t> writes(kernel.writes.begin(), kernel.writes.end());
     return schema::CreateKernelDirect(out_, kernel.name.c_str(), kernel.image, kernel.threads, kernel.shared_bytes,
-                                      &writes, kernel.scalar_count, kernel.starts_early);
+                                      &writes, kernel.scalar_count, kernel.starts_early,
+                                      maps.empty() ? nullptr : &maps);
   }
 
   Offset<schema::Instruction> encode(const HostInstruction& instruction) {

@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include <algorithm>
 #include "base/format.h"
 
 namespace isorun {
@@ -42,6 +43,8 @@ void add_dot_products(const Target& target, std::vector<MatrixInstruction>& list
     // Both have widening multiply-adds for 16 bits. Arm's SDOT and UDOT take bytes of one sign.
     add(I16, I16, target.vector_bytes / 4);
     for (const DType bytes : {I8, U8}) add(bytes, bytes, target.has("dotprod") ? target.vector_bytes / 4 : 0);
+  } else if (target.architecture.starts_with("sm_")) {
+    for (const DType lhs : {I8, U8}) add(lhs, I8, 1);
   }
 }
 
@@ -50,13 +53,22 @@ void add_dot_products(const Target& target, std::vector<MatrixInstruction>& list
 std::vector<MatrixInstruction> matrix_instructions(const Target& target) {
   std::vector<MatrixInstruction> list;
   add_dot_products(target, list);
-  for (const DType type : {DType::F16, DType::BF16, DType::F32}) {
-    if (target.has(feature::kWarpMatrix)) list.push_back({MatrixUnit::Warp, {16, 8, 16}, type, type});
-    if (type == DType::F32) continue;
-    if (target.has(feature::kWgmma)) list.push_back({MatrixUnit::Warpgroup, {kWgmmaM, 256, kWgmmaK}, type, type});
+  using enum DType;
+  const auto add = [&](MatrixUnit unit, const MatrixShape& shape, DType lhs, DType rhs) {
+    list.push_back({unit, shape, lhs, rhs, accumulator_for(lhs)});
+  };
+  for (const auto& [lhs, rhs] : {std::pair{F16, F16}, {BF16, BF16}, {F32, F32}, {I8, I8}, {U8, I8}}) {
+    if (target.has(feature::kWarpMatrix)) add(MatrixUnit::Warp, {16, 8, least_k(lhs)}, lhs, rhs);
+    if (lhs == F32) continue;
+    if (target.has(feature::kWgmma)) add(MatrixUnit::Warpgroup, {kWgmmaM, 256, line_elements(lhs)}, lhs, rhs);
     for (const std::string& feature : target.features) {
-      if (const auto shape = parse_cooperative(feature, type))
-        list.push_back({MatrixUnit::Cooperative, *shape, type, type});
+      if (const auto shape = parse_cooperative(feature, lhs); shape && lhs == rhs)
+        add(MatrixUnit::Cooperative, *shape, lhs, rhs);
+    }
+  }
+  for (const DType lhs : {F8E4M3FN, F8E5M2}) {
+    for (const DType rhs : {F8E4M3FN, F8E5M2}) {
+      if (target.has(feature::kWgmma)) add(MatrixUnit::Warpgroup, {kWgmmaM, 256, line_elements(lhs)}, lhs, rhs);
     }
   }
   return list;
@@ -74,6 +86,12 @@ std::optional<MatrixInstruction> find_matrix_instruction(const Target& target, M
 int dot_product_lanes(const Target& target, DType lhs, DType rhs, bool needs_small_pairs) {
   const auto found = find_matrix_instruction(target, MatrixUnit::DotProduct, lhs, rhs, needs_small_pairs);
   return found ? found->shape.n : 0;
+}
+
+bool multiplies_bytes(const Target& target, DType lhs) {
+  return target.has_workgroups() &&
+         std::ranges::any_of(matrix_instructions(target),
+                             [&](const MatrixInstruction& each) { return each.lhs == lhs && each.rhs == DType::I8; });
 }
 
 std::optional<MatrixShape> cooperative_shape(const Target& target, DType operands) {

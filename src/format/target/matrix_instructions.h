@@ -1,22 +1,32 @@
 #pragma once
 
 #include "format/target/target.h"
+#include "format/target/tensor_map.h"
 
 /// The instructions with which a target multiplies small matrices. Files store them as features; the compiler sees them
 /// as descriptors.
 namespace isorun {
 
 namespace feature {
-inline constexpr std::string_view kWgmma = "wide-matrix";  ///< WarpgroupMultiply and WarpgroupWait.
+inline constexpr std::string_view kWgmma = "wide-matrix";       ///< WarpgroupMultiply and WarpgroupWait.
+inline constexpr std::string_view kTensorCopy = "tensor-copy";  ///< TensorCopy, its barriers, and pairs of groups.
 }  // namespace feature
 
 /// The bits of an F32 operand that MatrixMultiply reads.
 inline constexpr uint32_t kTf32Bits = 0xffffe000;
 
-/// The threads of a warpgroup, and the M and K of one WarpgroupMultiply.
+/// The threads of a warpgroup, and the M of one WarpgroupMultiply.
 inline constexpr int kWarpgroupThreads = 128;
 inline constexpr int kWgmmaM = 64;
-inline constexpr int kWgmmaK = 64;
+
+/// The longest K of one WarpgroupMultiply, which is a line of a tile.
+inline int line_elements(DType type) { return kLineBytes / byte_size(type); }
+/// The least K of NVIDIA's matrix instructions.
+inline int least_k(DType type) { return byte_size(type) == 1 ? 32 : 16; }
+inline bool is_byte(DType type) { return type == DType::I8 || type == DType::U8; }
+inline bool is_matrix_fp8(DType type) { return type == DType::F8E4M3FN || type == DType::F8E5M2; }
+/// The type in which matrix units sum products of `type`.
+inline DType accumulator_for(DType type) { return is_integer(type) ? DType::I32 : DType::F32; }
 
 /// An m by k matrix times a k by n one.
 struct MatrixShape {
@@ -29,7 +39,7 @@ struct MatrixShape {
 
 /// Who holds the operands, and so which operation of Kernel IR it is.
 enum class MatrixUnit : uint8_t {
-  DotProduct,   ///< One thread of a CPU, with m = 1 and a lane for each n.
+  DotProduct,   ///< One thread, with m = 1 and a lane for each n.
   Warp,         ///< A subgroup, in fragments of a known layout: PTX's mma.sync.
   Warpgroup,    ///< Four subgroups, with operands in shared memory: PTX's wgmma. Any multiple of 8 up to n will do.
   Cooperative,  ///< A subgroup, in a layout that only the device knows.
@@ -56,10 +66,13 @@ std::optional<MatrixInstruction> find_matrix_instruction(const Target& target, M
 /// The n of the target's DotProduct for these types; 0 if it has none.
 int dot_product_lanes(const Target& target, DType lhs, DType rhs, bool needs_small_pairs = false);
 
+/// Whether a GPU has an instruction of any unit for 8-bit integers of type `lhs` times I8.
+bool multiplies_bytes(const Target& target, DType lhs);
+
 /// The shape in which `target` multiplies cooperative matrices of `operands`, if it does.
 std::optional<MatrixShape> cooperative_shape(const Target& target, DType operands);
 
-/// The feature of multiplying cooperative matrices of `operands` into F32, as in "cooperative-f16-16x16x16". A target
+/// The feature of multiplying cooperative matrices of `operands`, as in "cooperative-f16-16x16x16". A target
 /// has at most one for each type.
 std::string cooperative_feature(DType operands, const MatrixShape& shape);
 

@@ -45,7 +45,7 @@ Target make_target(const Profile& profile) {
                           feature::kSubgroupShuffle};
   if (profile.capability >= 80) features.insert(features.end(), {feature::kAsyncCopy, feature::kWarpMatrix});
   if (profile.capability >= 90) features.push_back(feature::kGridDependency);
-  if (profile.name == "sm_90a") features.push_back(feature::kWgmma);
+  if (profile.name == "sm_90a") features.insert(features.end(), {feature::kWgmma, feature::kTensorCopy});
   for (const Profile* earlier = kProfiles; earlier <= &profile; ++earlier) features.push_back(earlier->name);
   std::ranges::sort(features);
   target.features.assign(features.begin(), features.end());

@@ -320,7 +320,8 @@ class Flattener {
       case Op::CooperativeMultiply: add_cooperative_multiply(result, operands); break;
       case Op::WarpgroupMultiply: {
         const auto& [multiply, pitches] = instruction.get<kernel::WarpgroupForm>();
-        const bytecode::WarpgroupForm form{multiply.shape.k, kernel_.type(operands[0]).lanes > 1, pitches};
+        const bytecode::WarpgroupForm form{multiply.shape.k * byte_size(multiply.lhs),
+                                           kernel_.type(operands[0]).lanes > 1, pitches, multiply.rhs};
         add_as(Opcode::WarpgroupMultiply, form.number()).operand_type = multiply.lhs;
         break;
       }
@@ -330,9 +331,23 @@ class Flattener {
                    : Opcode::NativeExp2);
         break;
       case Op::WarpgroupWait: add_as(Opcode::WarpgroupWait, instruction.get<kernel::InFlight>().most); break;
+      case Op::PhaseInit: add_as(Opcode::PhaseInit, instruction.get<kernel::Arrivals>().count); break;
+      case Op::PhaseArrive: {
+        const auto& [bytes, is_paired] = instruction.get<kernel::Arrival>();
+        add_as(Opcode::PhaseArrive, bytes).lanes = is_paired ? 2 : 1;
+        break;
+      }
+      case Op::PhaseWait: add_as(Opcode::PhaseWait); break;
+      case Op::TensorCopy: {
+        const auto& [map, barriers, fetcher] = instruction.get<kernel::BoxSource>();
+        const bytecode::BoxSource source{static_cast<uint32_t>(map), static_cast<uint32_t>(barriers)};
+        add_as(Opcode::TensorCopy, source.number()).lanes = kernel_.type(operands[2]).lanes;
+        break;
+      }
       case Op::GridWait: add_as(Opcode::GridWait); break;
       // An interpreter gains nothing from these hints.
       case Op::Prefetch:
+      case Op::SetRegisters:
       case Op::GridRelease: break;
       case Op::HiddenZero: internal_error("an interpreter has nothing to hide from");
       case Op::DotProduct: internal_error("a dot product was not legalised");

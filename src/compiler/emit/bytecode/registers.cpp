@@ -81,6 +81,8 @@ void assign_registers(std::span<const Draft> drafts, std::span<const uint32_t> s
   const std::vector<Stretch> lifetimes = find_lifetimes(drafts, sizes.size(), program.entry);
   std::vector<Register> places(sizes.size(), kUnplaced);
   std::vector<std::vector<Variable>> ending(drafts.size());
+  const bool runs_in_step = std::ranges::none_of(
+      drafts, [](const Draft& draft) { return draft.instruction.op == bytecode::Opcode::PhaseWait; });
   Frame frame;
   for (int64_t i = 0; i < std::ssize(drafts); ++i) {
     bytecode::Instruction& instruction = program.instructions.emplace_back(drafts[i].instruction);
@@ -94,6 +96,7 @@ void assign_registers(std::span<const Draft> drafts, std::span<const uint32_t> s
       }
       *registers[slot] += places[variable];
     }
+    if (!runs_in_step) continue;
     // Freed only now, so that no result overlaps an operand of another shape.
     for (const Variable variable : ending[i]) frame.release(places[variable], sizes[variable]);
   }

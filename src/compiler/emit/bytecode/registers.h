@@ -19,7 +19,8 @@ struct Draft {
 /// frame in the cache. Sets the instructions and the frame size of `program`, whose entry is set already.
 ///
 /// Lifetimes are whole stretches of the code, so a variable that one side of a branch needs is safe while the other
-/// side runs. `sim`, which runs the threads of a group in step, relies on this.
+/// side runs. `sim`, which runs the threads of a group in step, relies on this. Where threads wait for one another, and
+/// so fall out of step, nothing is shared.
 void assign_registers(std::span<const Draft> drafts, std::span<const uint32_t> sizes, bytecode::Program& program);
 
 }  // namespace isorun::compiler::emit

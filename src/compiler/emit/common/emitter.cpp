@@ -9,7 +9,8 @@ namespace isorun::compiler::emit {
 module::KernelInfo describe(const kernel::Kernel& kernel, size_t number) {
   module::KernelInfo info{.name = format("k{}_{}", number, kernel.name),
                           .threads = kernel.threads,
-                          .scalar_count = static_cast<int32_t>(kernel.arguments.size())};
+                          .scalar_count = static_cast<int32_t>(kernel.arguments.size()),
+                          .tensor_maps = kernel.tensor_maps};
   for (const kernel::Memory& memory : kernel.memories) {
     if (memory.space == kernel::Space::Global) info.writes.push_back(memory.written);
   }

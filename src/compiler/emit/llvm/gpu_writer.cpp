@@ -15,15 +15,23 @@ llvm::Function* declare_gpu_kernel(llvm::Module& module, const kernel::Kernel& k
   const module::KernelInfo info = describe(kernel, 0);
   std::vector<llvm::Type*> parameters(info.writes.size(), llvm::PointerType::get(context, kGlobalSpace));
   parameters.insert(parameters.end(), kernel.arguments.size(), llvm::Type::getInt64Ty(context));
-  // They take 8 bytes each, and CUDA and HIP pass 4 KiB.
-  constexpr size_t kMostParameters = 512;
-  if (parameters.size() > kMostParameters) {
+  // They take 8 bytes each, and CUDA and HIP pass 4 KiB. Tensor maps take 128, and as many again to be aligned.
+  constexpr int kMapBytes = 128;
+  const size_t most = 512 - (kernel.tensor_maps.empty() ? 0 : (kernel.tensor_maps.size() + 1) * kMapBytes / 8);
+  if (parameters.size() > most) {
     user_error("an operator needs a kernel with {} tensors and sizes, and the limit on this device is {}",
-               parameters.size(), kMostParameters);
+               parameters.size(), most);
   }
+  const size_t first_map = parameters.size();
+  parameters.insert(parameters.end(), kernel.tensor_maps.size(), llvm::PointerType::get(context, 0));
   llvm::FunctionType* signature = llvm::FunctionType::get(llvm::Type::getVoidTy(context), parameters, false);
   llvm::Function* function = llvm::Function::Create(signature, llvm::GlobalValue::ExternalLinkage, name, module);
   function->setConvergent();
+  for (size_t i = first_map; i < parameters.size(); ++i) {
+    function->addParamAttr(
+        i, llvm::Attribute::getWithByValType(context, llvm::ArrayType::get(llvm::Type::getInt8Ty(context), kMapBytes)));
+    function->addParamAttr(i, llvm::Attribute::getWithAlignment(context, llvm::Align(64)));
+  }
   return function;
 }
 

@@ -9,7 +9,7 @@ namespace isorun::compiler::emit {
 inline constexpr unsigned kGlobalSpace = 1;
 inline constexpr unsigned kSharedSpace = 3;
 
-/// Declares a GPU kernel, whose parameters are its buffers and then its scalars, 64 bits each.
+/// Declares a GPU kernel, whose parameters are its buffers and then its scalars, 64 bits each, and its tensor maps.
 llvm::Function* declare_gpu_kernel(llvm::Module& module, const kernel::Kernel& kernel, const std::string& name);
 
 /// What GPUs have in common: a thread reaches memory 16 bytes at a time at most, and its registers are 32-bit words.

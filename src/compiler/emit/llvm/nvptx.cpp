@@ -1,5 +1,4 @@
 #include <llvm-c/Target.h>
-#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
@@ -8,6 +7,8 @@
 #include "base/error.h"
 #include "compiler/emit/llvm/architecture.h"
 #include "compiler/emit/llvm/gpu_writer.h"
+#include "compiler/emit/llvm/ptx_assembly.h"
+#include "compiler/emit/llvm/ptx_conversions.h"
 #include "format/target/matrix_instructions.h"
 
 namespace isorun::compiler::emit {
@@ -21,18 +22,20 @@ constexpr int64_t kSharedAlignment = 128;
 /// The period of WarpgroupMultiply's swizzle, which the hardware takes from the address itself.
 constexpr int64_t kSwizzleBytes = 1024;
 
-/// "{$2, $3}": a vector of operands of inline assembly.
-std::string operand_list(size_t first, size_t count) {
-  std::string list;
-  for (size_t i = 0; i < count; ++i) list += format("{}${}", i == 0 ? "" : ", ", first + i);
-  return "{" + list + "}";
+std::string_view factor_name(DType type) {
+  switch (type) {
+    case DType::F32: return "tf32";
+    case DType::I8: return "s8";
+    case DType::F8E4M3FN: return "e4m3";
+    case DType::F8E5M2: return "e5m2";
+    default: return to_string(type);
+  }
 }
 
-std::string_view register_class(const llvm::Type* type) {
-  if (type->isFloatTy()) return "f";
-  if (type->isIntegerTy(1)) return "b";
-  if (type->isIntegerTy(16)) return "h";
-  return type->isIntegerTy(32) ? "r" : "l";
+/// "f32.f16.f16"
+std::string types_of(const MatrixInstruction& multiply) {
+  return format("{}.{}.{}", is_byte(multiply.lhs) ? "s32" : "f32", factor_name(multiply.lhs),
+                factor_name(multiply.rhs));
 }
 
 class PtxWriter final : public GpuWriter {
@@ -115,35 +118,22 @@ class PtxWriter final : public GpuWriter {
             is_shared ? ir().CreateTrunc(number, ir().getInt32Ty()) : number};
   }
 
-  /// Inline PTX with `count` results of type `result`, which are its first operands. It keeps its place among memory
-  /// accesses unless `pure`. If `in_place`, its results start as the last `count` inputs.
   Values assembly(const std::string& text, llvm::Type* result, int count, const Values& inputs, bool pure = false,
                   bool in_place = false) {
-    std::vector<std::string> constraints(count,
-                                         count > 0 ? format("={}{}", in_place ? "" : "&", register_class(result)) : "");
-    llvm::SmallVector<llvm::Type*> types;
-    for (llvm::Value* input : inputs) {
-      const auto tied = std::ssize(types) + count - std::ssize(inputs);
-      constraints.push_back(in_place && tied >= 0 ? std::to_string(tied)
-                                                  : std::string(register_class(input->getType())));
-      types.push_back(input->getType());
-    }
-    if (!pure) constraints.emplace_back("~{memory}");
-    if (count > 1) result = llvm::StructType::get(ir().getContext(), llvm::SmallVector<llvm::Type*>(count, result));
-    llvm::FunctionType* signature = llvm::FunctionType::get(result, types, false);
-    llvm::CallInst* call =
-        ir().CreateCall(llvm::InlineAsm::get(signature, text, join(constraints, ","), !pure), inputs);
-    call->setConvergent();
-    if (pure) call->setDoesNotAccessMemory();
-
-    Values results;
-    for (int i = 0; i < count; ++i) results.push_back(count == 1 ? call : ir().CreateExtractValue(call, i));
-    return results;
+    return write_assembly(ir(), text, result, count, inputs, pure, in_place);
   }
 
   llvm::Value* assembly(const std::string& text, const Values& inputs = {}) {
     assembly(text, ir().getVoidTy(), 0, inputs);
     return nullptr;
+  }
+
+  llvm::Value* scalar_op(ScalarOp op, kernel::Type result, kernel::Type operand, const Values& operands) override {
+    if (op == ScalarOp::Cast && result.lanes % 4 == 0) {
+      if (operand.element == DType::F32 && is_byte(result.element)) return floats_to_bytes(ir(), operands[0], result);
+      if (is_byte(operand.element) && result.element == DType::F32) return bytes_to_floats(ir(), operands[0], operand);
+    }
+    return GpuWriter::scalar_op(op, result, operand, operands);
   }
 
   llvm::Value* device_operation(const kernel::Instruction& instruction, const Values& operands) override {
@@ -161,6 +151,12 @@ class PtxWriter final : public GpuWriter {
       case Op::MatrixMultiply: return matrix_multiply(instruction, operands);
       case Op::WarpgroupMultiply: return warpgroup_multiply(instruction, operands);
       case Op::WarpgroupWait: return warpgroup_wait(instruction.get<kernel::InFlight>().most, operands[0]);
+      case Op::PhaseInit: return phase_init(instruction, operands[0]);
+      case Op::PhaseArrive: return phase_arrive(instruction, operands[0]);
+      case Op::PhaseWait: return phase_wait(instruction, operands);
+      case Op::TensorCopy: return tensor_copy(instruction, operands);
+      case Op::SetRegisters: return set_registers(instruction.get<kernel::RegisterCount>().registers);
+      case Op::DotProduct: return dot_product(instruction.get<MatrixInstruction>(), operands);
       case Op::GridWait: return assembly("griddepcontrol.wait;");
       case Op::GridRelease: return assembly("griddepcontrol.launch_dependents;");
       default: internal_error("kernel {} has an operation that PTX lacks", kernel().name);
@@ -222,44 +218,114 @@ class PtxWriter final : public GpuWriter {
     return ir().CreateBitCast(concatenate(assembly(text, ir().getInt32Ty(), count, {where.base})), type_of(type));
   }
 
+  llvm::Value* dot_product(const MatrixInstruction& instruction, const Values& operands) {
+    const auto sign = [](DType type) { return is_signed(type) ? "s32" : "u32"; };
+    return assembly(format("dp4a.{}.{} $0, $1, $2, $3;", sign(instruction.lhs), sign(instruction.rhs)),
+                    ir().getInt32Ty(), 1, {to_words(operands[0])[0], to_words(operands[1])[0], operands[2]}, true)[0];
+  }
+
   llvm::Value* matrix_multiply(const kernel::Instruction& instruction, const Values& operands) {
-    const DType type = instruction.get<MatrixInstruction>().lhs;
+    const auto& multiply = instruction.get<MatrixInstruction>();
     const Values a = to_words(operands[0]);
     const Values b = to_words(operands[1]);
     llvm::Value* accumulators = operands[2];
-    if (type != DType::F32) return mma(16, to_string(type), {a[0], a[1], a[2], a[3], b[0], b[1]}, accumulators);
+    if (multiply.lhs != DType::F32)
+      return mma(multiply.shape.k, multiply, {a[0], a[1], a[2], a[3], b[0], b[1]}, accumulators);
     // The instruction for TF32 takes half K, with each thread's terms 4 apart. The order of terms is free, as
     // long as both operands have the same.
-    accumulators = mma(8, "tf32", {a[0], a[2], a[1], a[3], b[0], b[1]}, accumulators);
-    return mma(8, "tf32", {a[4], a[6], a[5], a[7], b[2], b[3]}, accumulators);
+    accumulators = mma(8, multiply, {a[0], a[2], a[1], a[3], b[0], b[1]}, accumulators);
+    return mma(8, multiply, {a[4], a[6], a[5], a[7], b[2], b[3]}, accumulators);
   }
 
-  llvm::Value* mma(int k, std::string_view type, Values inputs, llvm::Value* accumulators) {
+  llvm::Value* mma(int k, const MatrixInstruction& multiply, Values inputs, llvm::Value* accumulators) {
     for (int lane = 0; lane < 4; ++lane) inputs.push_back(extract(accumulators, lane));
-    const std::string text = format("mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32 {2}, {3}, {4}, {5};", k, type,
-                                    operand_list(0, 4), operand_list(4, 4), operand_list(8, 2), operand_list(10, 4));
-    return concatenate(assembly(text, ir().getFloatTy(), 4, inputs, true));
+    const std::string text = format("mma.sync.aligned.m16n8k{}.row.col.{}.{} {}, {}, {}, {};", k, types_of(multiply),
+                                    is_byte(multiply.lhs) ? "s32" : "f32", operand_list(0, 4), operand_list(4, 4),
+                                    operand_list(8, 2), operand_list(10, 4));
+    return concatenate(assembly(text, accumulators->getType()->getScalarType(), 4, inputs, true));
   }
 
   llvm::Value* barrier() {
-    // wgmma reads shared memory by another path than the threads write it.
+    // wgmma and tensor copies reach shared memory by another path than the threads do.
     if (has_wgmma_) assembly("fence.proxy.async.shared::cta;");
+    if (kernel().is_paired) return assembly("barrier.cluster.arrive; barrier.cluster.wait;");
     return ir().CreateIntrinsic(llvm::Intrinsic::nvvm_barrier0, {}, {});
+  }
+
+  llvm::Value* shared_address(int memory, llvm::Value* position) {
+    return ir().CreatePtrToInt(address(memory, position), ir().getInt32Ty());
+  }
+
+  llvm::Value* phase_init(const kernel::Instruction& instruction, llvm::Value* position) {
+    return assembly(format("mbarrier.init.shared::cta.b64 [$0], {};", instruction.get<kernel::Arrivals>().count),
+                    {shared_address(instruction.memory, position)});
+  }
+
+  llvm::Value* phase_arrive(const kernel::Instruction& instruction, llvm::Value* position) {
+    const auto& [bytes, is_paired] = instruction.get<kernel::Arrival>();
+    const auto arrive = [bytes](std::string_view space, std::string_view place) {
+      return bytes > 0 ? format("mbarrier.arrive.expect_tx.shared::{}.b64 _, [{}], {};", space, place, bytes)
+                       : format("mbarrier.arrive.shared::{}.b64 _, [{}];", space, place);
+    };
+    const auto in_group = [&](int rank) {
+      return format("mapa.shared::cluster.u32 at, $0, {}; {}", rank, arrive("cluster", "at"));
+    };
+    return assembly(is_paired ? format("{{ .reg .b32 at; {} {} }}", in_group(0), in_group(1)) : arrive("cta", "$0"),
+                    {shared_address(instruction.memory, position)});
+  }
+
+  llvm::Value* phase_wait(const kernel::Instruction& instruction, const Values& operands) {
+    return assembly(
+        "{ .reg .pred done; WAIT: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra WAIT; }",
+        {shared_address(instruction.memory, operands[0]), ir().CreateAnd(operands[1], 1)});
+  }
+
+  llvm::Value* tensor_copy(const kernel::Instruction& instruction, const Values& operands) {
+    const auto& [number, barriers, fetcher] = instruction.get<kernel::BoxSource>();
+    const TensorMap& map = kernel().tensor_maps[number];
+    Values inputs = {shared_address(instruction.memory, operands[0]), shared_address(barriers, operands[1])};
+    for (int lane = 0; lane < map.coordinate_count(); ++lane) {
+      inputs.push_back(ir().CreateTrunc(extract(operands[2], lane), ir().getIntNTy(lane < map.rank() ? 32 : 16)));
+    }
+    const bool has_windows = !map.windows.empty();
+    // The map must be read where the launch put it, so it goes by its name in the parameters.
+    std::string text = format("{{ .reg .b64 map; mov.b64 map, {}_param_{}; cvta.param.u64 map, map; ",
+                              function().getName().str(), function().arg_size() - kernel().tensor_maps.size() + number);
+    if (fetcher >= 0) {
+      text += format(
+          ".reg .pred mine; .reg .b32 rank; .reg .b16 both; mov.b16 both, 3; mov.u32 rank, %cluster_ctarank; "
+          "setp.eq.u32 mine, rank, {}; @mine ",
+          fetcher);
+    }
+    text += format(
+        "cp.async.bulk.tensor.{}d.shared::cluster.global{}.mbarrier::complete_tx::bytes{} [$0], [map, {}], [$1]{}{}; "
+        "}}",
+        map.rank(), has_windows ? ".im2col" : "", fetcher >= 0 ? ".multicast::cluster" : "",
+        operand_list(2, map.rank()), has_windows ? ", " + operand_list(2 + map.rank(), map.windows.size()) : "",
+        fetcher >= 0 ? ", both" : "");
+    return assembly(text, inputs);
+  }
+
+  llvm::Value* set_registers(int count) {
+    constexpr int kUnitRegisters = 65536;
+    return assembly(
+        format("setmaxnreg.{}.sync.aligned.u32 {};", count * kernel().threads > kUnitRegisters ? "inc" : "dec", count));
   }
 
   /// Runs `text` on the lanes of `accumulators`, which are its first operands, and `inputs`, which follow.
   llvm::Value* update_sums(const std::string& text, llvm::Value* accumulators, Values inputs) {
     const auto lanes = static_cast<int>(llvm::cast<llvm::FixedVectorType>(accumulators->getType())->getNumElements());
     for (int lane = 0; lane < lanes; ++lane) inputs.push_back(extract(accumulators, lane));
-    return concatenate(assembly(text, ir().getFloatTy(), lanes, inputs, false, true));
+    return concatenate(assembly(text, accumulators->getType()->getScalarType(), lanes, inputs, false, true));
   }
 
-  /// Names the part of an operand that begins `k` terms on. A descriptor counts in 16 bytes. Beside the address it
+  /// Names the part of an operand that begins `k_bytes` along K. A descriptor counts in 16 bytes. Beside the address it
   /// gives the distances between panels and between runs of 8 lines, and the swizzle.
-  llvm::Value* matrix_descriptor(int memory, llvm::Value* position, int panel_pitch, int k) {
+  llvm::Value* matrix_descriptor(int memory, llvm::Value* position, int panel_pitch, int k_bytes) {
     constexpr uint64_t kHighWord = uint64_t{kSwizzleBytes / 16} << 32 | uint64_t{1} << 62;
-    llvm::Value* start = ir().CreatePtrToInt(address(memory, position), ir().getInt32Ty());
-    const int rest = panel_pitch == 0 ? (1 << 16) + k / 8 : (panel_pitch / 8 << 16) + k * kWgmmaK / 8;
+    llvm::Value* start = shared_address(memory, position);
+    const int rest =
+        panel_pitch == 0 ? (1 << 16) + k_bytes / 16 : (panel_pitch / 8 << 16) + k_bytes / 2 * kLineBytes / 16;
     llvm::Value* low_word = ir().CreateAdd(ir().CreateAnd(ir().CreateLShr(start, 4), 0x3fff), ir().getInt32(rest));
     return ir().CreateOr(ir().CreateZExt(low_word, ir().getInt64Ty()), kHighWord);
   }
@@ -270,28 +336,28 @@ class PtxWriter final : public GpuWriter {
     const Values words = operands[0]->getType()->isVectorTy() ? to_words(operands[0]) : Values();
     const auto* fixed = llvm::dyn_cast<llvm::Constant>(operands[2]);
     const bool starts_at_zero = fixed != nullptr && fixed->isNullValue();
-    const std::string transposes = format("{}{}",
-                                          !words.empty()    ? ""
-                                          : pitches[0] != 0 ? "1, "
-                                                            : "0, ",
-                                          pitches[1] != 0 ? 1 : 0);
+    // Floats have a sign for each operand, and 16-bit operands in memory an orientation.
+    std::string options = is_float(wgmma.lhs) ? ", 1, 1" : "";
+    for (int which = words.empty() ? 0 : 1; is_half(wgmma.lhs) && which < 2; ++which)
+      options += pitches[which] != 0 ? ", 1" : ", 0";
+    const int size = byte_size(wgmma.lhs);
     Values inputs;
     std::string text = "wgmma.fence.sync.aligned;";
-    for (int k = 0; k < wgmma.shape.k; k += 16) {
+    for (int k = 0; k < wgmma.shape.k; k += least_k(wgmma.lhs)) {
       const std::string first =
           words.empty() ? format("${}", lanes + inputs.size()) : operand_list(lanes + inputs.size(), 4);
       if (words.empty()) {
-        inputs.push_back(matrix_descriptor(instruction.memory, operands[0], pitches[0], k));
+        inputs.push_back(matrix_descriptor(instruction.memory, operands[0], pitches[0], k * size));
       } else {
         inputs.insert(inputs.end(), words.begin() + k / 4, words.begin() + k / 4 + 4);
       }
-      text += format("\n\twgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, ${4}, {5}, 1, 1, {6};",
-                     wgmma.shape.n, to_string(wgmma.lhs), operand_list(0, lanes), first, lanes + inputs.size(),
-                     starts_at_zero && k == 0 ? 0 : 1, transposes);
-      inputs.push_back(matrix_descriptor(instruction.memory, operands[1], pitches[1], k));
+      text += format("\n\twgmma.mma_async.sync.aligned.m64n{}k{}.{} {}, {}, ${}, {}{};", wgmma.shape.n,
+                     least_k(wgmma.lhs), types_of(wgmma), operand_list(0, lanes), first, lanes + inputs.size(),
+                     starts_at_zero && k == 0 ? 0 : 1, options);
+      inputs.push_back(matrix_descriptor(instruction.memory, operands[1], pitches[1], k * size));
     }
     text += "\n\twgmma.commit_group.sync.aligned;";
-    return starts_at_zero ? concatenate(assembly(text, ir().getFloatTy(), lanes, inputs))
+    return starts_at_zero ? concatenate(assembly(text, operands[2]->getType()->getScalarType(), lanes, inputs))
                           : update_sums(text, operands[2], inputs);
   }
 
@@ -315,7 +381,23 @@ void write_kernel(llvm::Module& module, const kernel::Kernel& kernel, const std:
   llvm::Function* function = declare_gpu_kernel(module, kernel, name);
   annotate(function, "kernel", 1);
   annotate(function, "maxntidx", kernel.threads);
+  // Registers can move between warpgroups only if the assembler knows how many the group starts with.
+  if (has_operation(kernel.body, Op::SetRegisters)) annotate(function, "minctasm", 1);
+  if (kernel.is_paired) annotate(function, "maxclusterrank", 2);
   PtxWriter(function, kernel).write();
+}
+
+void finish(std::vector<std::byte>& image) {
+  std::string text(reinterpret_cast<const char*>(image.data()), image.size());
+  const auto replace = [&](std::string_view old, std::string_view with) {
+    for (size_t at = 0; (at = text.find(old, at)) != std::string::npos;) text.replace(at, old.size(), with);
+  };
+  // LLVM 19 can bound a cluster's size but not fix it, so the one directive is made the other.
+  replace(".maxclusterrank 2", ".reqnctapercluster 2, 1, 1");
+  // Only images with wgmma on bytes of mixed signs need the newer driver.
+  if (text.find("k32.s32.u8.s8") != std::string::npos) replace(".version 8.0", ".version 8.4");
+  const auto bytes = std::as_bytes(std::span(text.c_str(), text.size() + 1));
+  image.assign(bytes.begin(), bytes.end());
 }
 
 void initialize() {
@@ -337,7 +419,7 @@ Architecture nvptx_architecture(const Target& target) {
           .values_per_image = 200,
           .initialize = initialize,
           .write_kernel = write_kernel,
-          .finish = [](std::vector<std::byte>& image) { image.push_back(std::byte{0}); }};
+          .finish = finish};
 }
 
 }  // namespace isorun::compiler::emit

@@ -157,6 +157,15 @@ Expr transform(const Expr& e, ExprKind kind, FunctionRef<Expr(const Expr&)> chan
   return Rewriter(before, after).rewrite(e);
 }
 
+Exprs conjuncts_of(const Expr& condition) {
+  Exprs parts;
+  visit(condition, [&](const Expr& e) {
+    if (!e.is(ScalarOp::And) && !e.is_true()) parts.push_back(e);
+    return e.is(ScalarOp::And);
+  });
+  return parts;
+}
+
 Expr predicated(const Expr& value, const Expr& predicate) {
   if (predicate.is_true()) return value;
   const auto restrict = [&](const Expr& e) { return load(e.id(), e.type(), e.position(), e.predicate() & predicate); };

@@ -44,6 +44,9 @@ Expr transform(const Expr& e, ExprKind kind, FunctionRef<Expr(const Expr&)> chan
 /// `value` where `predicate` holds and zero elsewhere, with every Load in it reading nothing where it does not.
 Expr predicated(const Expr& value, const Expr& predicate);
 
+/// The conditions that `condition` joins by And; none if it is true.
+Exprs conjuncts_of(const Expr& condition);
+
 /// A host value with every symbol at its hint.
 int64_t estimate(const Expr& size);
 

@@ -15,6 +15,12 @@ class Flattener {
       add(memory.space, memory.element, memory.elements, memory.written, memory.constant, memory.overlays);
     }
     for (const DType argument : kernel_.arguments) add(argument);
+    add(kernel_.is_paired, kernel_.tensor_maps.size());
+    for (const TensorMap& map : kernel_.tensor_maps) {
+      add(map.buffer, map.element_bytes, map.first_scalar, map.box.size(), map.windows.size());
+      for (const int32_t side : map.box) add(side);
+      for (const auto& [lower, upper, step] : map.windows) add(lower, upper, step);
+    }
     add_block(kernel_.body);
     return hash_bytes(std::as_bytes(std::span(words_)));
   }

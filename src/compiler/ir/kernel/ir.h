@@ -143,9 +143,34 @@ struct NativeFunction {
   Kind kind = Kind::Exp2;
 };
 
-using Attribute =
-    std::variant<std::monostate, Literal, ArgumentNumber, FirstLane, Alignment, CacheLevel, Ordering, Unroll,
-                 XorDistance, CopySource, InFlight, Orientation, MatrixInstruction, WarpgroupForm, NativeFunction>;
+/// The arrivals that each phase of a transaction barrier waits for.
+struct Arrivals {
+  int count = 1;
+};
+
+struct Arrival {
+  /// What tensor copies must also have brought before the phase ends.
+  int bytes = 0;
+  /// Whether it arrives in both groups of a pair.
+  bool is_paired = false;
+};
+
+struct BoxSource {
+  /// A place in Kernel::tensor_maps.
+  int map = 0;
+  /// The Shared memory of the transaction barrier.
+  int barriers = -1;
+  /// 0 or 1 if both groups of a pair make this same copy. That one of them then fetches the box for both.
+  int fetcher = -1;
+};
+
+struct RegisterCount {
+  int registers = 0;
+};
+
+using Attribute = std::variant<std::monostate, Literal, ArgumentNumber, FirstLane, Alignment, CacheLevel, Ordering,
+                               Unroll, XorDistance, CopySource, InFlight, Orientation, MatrixInstruction, WarpgroupForm,
+                               NativeFunction, Arrivals, Arrival, BoxSource, RegisterCount>;
 
 /// Operands are listed in order, in brackets. `scalar` and `memory` are fields of Instruction, and a name in braces is
 /// the attribute that the operation must have.
@@ -190,14 +215,14 @@ enum class Op : uint8_t {
   AsyncCopy,
   AsyncCommit,  ///< Closes the thread's present batch of copies.
   AsyncWait,    ///< {InFlight}: waits for the thread's closed batches.
-  /// {Orientation} (position): PTX's ldmatrix. Reads lanes / 2 matrices (1, 2 or 4) of 8x8 16-bit elements from Shared
-  /// `memory`.
+  /// {Orientation} (position): PTX's ldmatrix. Reads 1, 2 or 4 matrices of 8x8 16-bit elements from Shared `memory`.
   /// Thread 8j + r gives the position of row r of matrix j. Lanes 2j and 2j + 1 of thread t get row t / 4, columns
-  /// 2(t % 4) and the next, of matrix j, or of its transpose.
+  /// 2(t % 4) and the next, of matrix j, or of its transpose. Two bytes stand for one element, and are not transposed.
   MatrixLoad,
   /// {MatrixInstruction} (a, b, c): PTX's mma.sync.m16n8k16.row.col with its fragment layouts, for F16 or BF16 `a` (8
-  /// lanes) and `b` (4)
-  /// and F32 `c` and result (4). F32 operands have the same layouts, and are cut to TF32.
+  /// lanes) and `b` (4), and F32 `c` and result (4). F32 operands have the same layouts, and are cut to TF32. With
+  /// 8-bit
+  /// integers two lanes stand for one, K is 32, and the sums are I32.
   MatrixMultiply,
   /// {Orientation} (position, pitch): a cooperative matrix from Shared or Global `memory`, whose elements are of its
   /// size. Its lines
@@ -206,17 +231,27 @@ enum class Op : uint8_t {
   CooperativeLoad,
   CooperativeStore,     ///< {Orientation} (position, pitch, matrix), as CooperativeLoad.
   CooperativeMultiply,  ///< {MatrixInstruction} (left, right, accumulators): accumulators + left x right.
-  /// {WarpgroupForm} (a, b, accumulators): Hopper's wgmma. Each run of 128 threads starts to add to its F32
-  /// `accumulators`
-  /// the product of two matrices of F16 or BF16 in `memory`, the first Shared one, from positions that are multiples of
-  /// 512. M is 64, N is twice the lanes of `accumulators` and a multiple of 8 up to 256, and K is a multiple of 16 up
-  /// to 64.
-  /// A line has 64 elements in runs of 8, and run j of line i lies at place j XOR i % 8. Each subgroup holds 16 rows as
-  /// a
-  /// row of MatrixMultiply's results. `a` may also be a row of that operation's first operands, in registers. Until a
-  /// WarpgroupWait has seen it finish, the operands must not change, and only Warpgroup operations may take the result.
+  /// {WarpgroupForm} (a, b, accumulators): Hopper's wgmma. Each run of 128 threads starts to add to its `accumulators`
+  /// the product of two matrices of 8- or 16-bit elements in `memory`, the first Shared one, from multiples of 1,024
+  /// bytes. M is 64, N is twice the lanes of `accumulators`, and K is a multiple of 32 bytes up to a line. A line has
+  /// 128 bytes in runs of 16, and run j of line i lies at place j XOR i % 8. Lines of 8-bit elements lie along K. Each
+  /// subgroup holds 16 rows as a row of MatrixMultiply's results. A 16-bit `a` may also be a row of that operation's
+  /// first operands, in registers. Until a WarpgroupWait has seen it finish, the operands must not change, and only
+  /// Warpgroup operations may take the result.
   WarpgroupMultiply,
   WarpgroupWait,  ///< {InFlight} (accumulators): waits for the threads' multiplications, and gives them back.
+  // Transaction barriers: PTX's mbarrier, each a U64 of Shared `memory`. A barrier goes through phases, numbered from
+  // 0.
+  PhaseInit,    ///< {Arrivals} (position). A Barrier must lie between this and any use.
+  PhaseArrive,  ///< {Arrival} (position): one arrival for each thread that does it.
+  /// (position, phase): waits for the end of that phase, which may be -1. The phase before it must be known to have
+  /// ended, and the one after must not be able to.
+  PhaseWait,
+  /// {BoxSource} (position, barrier's position, coordinates): one thread starts to copy a box of a tensor to `memory`,
+  /// with zeros for what lies outside. It arrives as lines for WarpgroupMultiply, which alone may read it, and counts
+  /// towards the barrier's present phase.
+  TensorCopy,
+  SetRegisters,  ///< {RegisterCount}: a hint that each thread of the warpgroup needs so many from here on.
   /// Waits for all earlier launches. A kernel that has it may start early, and until then reads only constant memory.
   GridWait,
   GridRelease,  ///< Lets the next launch start, if it has a GridWait.
@@ -273,6 +308,9 @@ struct Kernel {
   std::vector<Memory> memories;
   /// The launch's scalars, each passed as Bits.
   std::vector<DType> arguments;
+  std::vector<TensorMap> tensor_maps;
+  /// Whether groups 2i and 2i + 1 run side by side. A Barrier then waits for both, and the body must end with one.
+  bool is_paired = false;
   std::vector<Type> types;
   Block body;
 

@@ -48,6 +48,11 @@ Traits traits_of(Op op) {
     case Op::WarpgroupMultiply: return {"warpgroup_multiply", Value, WarpgroupForm{}};
     case Op::Native: return {"native", Pure, NativeFunction{}};
     case Op::WarpgroupWait: return {"warpgroup_wait", Value, InFlight{}};
+    case Op::PhaseInit: return {"phase_init", Effect, Arrivals{}};
+    case Op::PhaseArrive: return {"phase_arrive", Effect, Arrival{}};
+    case Op::PhaseWait: return {"phase_wait", Effect};
+    case Op::TensorCopy: return {"tensor_copy", Effect, BoxSource{}};
+    case Op::SetRegisters: return {"set_registers", Effect, RegisterCount{}};
     case Op::GridWait: return {"grid_wait", Effect};
     case Op::GridRelease: return {"grid_release", Effect};
     case Op::DotProduct: return {"dot_product", Value, MatrixInstruction{}};
@@ -71,6 +76,10 @@ Hash hash_of(const Attribute& attribute) {
                  [](const MatrixInstruction& instruction) { return hash_text(to_string(instruction)); },
                  [](const WarpgroupForm& form) {
                    return combine(combine(hash_of(form.instruction), form.panel_pitch[0]), form.panel_pitch[1]);
+                 },
+                 [](const Arrival& arrival) { return Hash{static_cast<uint64_t>(arrival.bytes), arrival.is_paired}; },
+                 [](const BoxSource& source) {
+                   return combine(combine(combine(Hash{}, source.map), source.barriers), source.fetcher);
                  },
                  [](const auto& single) {
                    const auto& [field] = single;

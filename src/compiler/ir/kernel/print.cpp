@@ -14,6 +14,8 @@ class Printer {
   std::string print() {
     text_ = format("kernel {} (threads {}, index {})\n", kernel_.name, kernel_.threads, to_string(kernel_.index_type));
     for (size_t i = 0; i < kernel_.memories.size(); ++i) print_memory(static_cast<int>(i));
+    for (size_t i = 0; i < kernel_.tensor_maps.size(); ++i) print_tensor_map(i);
+    if (kernel_.is_paired) line(1, "in pairs of groups");
     print_block(kernel_.body, 1);
     return std::move(text_);
   }
@@ -88,6 +90,19 @@ class Printer {
         return format("{} {} {}, {}{}", name, to_string(multiply), target, uses(operands, 1),
                       pitches == std::array{0, 0} ? "" : " in panels " + join(pitches, ", "));
       }
+      case Op::PhaseInit: return format("{} {} for {}", name, target, instruction.get<Arrivals>().count);
+      case Op::PhaseArrive: {
+        const auto& [bytes, is_paired] = instruction.get<Arrival>();
+        return format("{} {}{}{}", name, target, bytes > 0 ? format(" expecting {} bytes", bytes) : "",
+                      is_paired ? " in both groups" : "");
+      }
+      case Op::PhaseWait: return format("{} {}, {}", name, target, uses(operands, 1));
+      case Op::TensorCopy: {
+        const auto& [map, barriers, fetcher] = instruction.get<BoxSource>();
+        return format("{} {} = t{}[{}] on {}{}", name, target, map, uses(operands, 2), place(barriers, instruction, 1),
+                      fetcher >= 0 ? format(" by group {}", fetcher) : "");
+      }
+      case Op::SetRegisters: return format("{} {}", name, instruction.get<RegisterCount>().registers);
       case Op::Native:
         return format("{} {} {}", name,
                       instruction.get<NativeFunction>().kind == NativeFunction::Kind::Max ? "max" : "exp2",
@@ -117,6 +132,13 @@ class Printer {
       line(1, format("m{}: {} {}[{}]", index, memory.space == Space::Shared ? "shared" : "private", element,
                      memory.elements));
     }
+  }
+
+  void print_tensor_map(size_t index) {
+    const TensorMap& map = kernel_.tensor_maps[index];
+    const auto window = [](const TensorMap::Window& w) { return format(" window {}:{}:{}", w.lower, w.upper, w.step); };
+    line(1, format("t{}: buffer {} from argument {}, box {}{}", index, map.buffer, map.first_scalar, join(map.box, "x"),
+                   join(map.windows, "", window)));
   }
 
   void print_instruction(const Instruction& instruction, int depth) {

@@ -7,7 +7,8 @@
 namespace isorun::compiler::kernel {
 namespace {
 
-bool is_matrix_factor(DType type) { return is_half(type) || type == DType::F32; }
+/// Whether a matrix unit may multiply these types, F32 and 8-bit floats aside.
+bool are_factors(DType lhs, DType rhs) { return (lhs == rhs && is_half(lhs)) || (is_byte(lhs) && is_byte(rhs)); }
 
 using Types = std::vector<Type>;
 
@@ -45,6 +46,11 @@ class Verifier {
       require(memory.space == Space::Global || memory.elements >= 0, "a memory has a negative size");
       require(!(memory.written && memory.constant), "constant memory is written");
     }
+    for (const TensorMap& map : kernel_.tensor_maps) {
+      require(map.is_valid() && map.first_scalar + 2 * map.rank() <= std::ssize(kernel_.arguments), "bad tensor map");
+    }
+    const std::vector<Instruction>& body = kernel_.body.instructions;
+    require(!kernel_.is_paired || (!body.empty() && body.back().op == Op::Barrier), "a pair must end with a barrier");
     require(check_block(kernel_.body, {}).empty(), "the body yields values");
   }
 
@@ -140,8 +146,8 @@ class Verifier {
   void check_dot_product(const Instruction& instruction, const Types& operands, Type result) const {
     const auto& [unit, shape, lhs, rhs, accumulator, is_small] = descriptor(instruction, MatrixUnit::DotProduct);
     for (const DType type : {lhs, rhs}) {
-      const bool is_byte = type == DType::I8 || type == DType::U8;
-      require(is_byte ? shape.k == 4 : type == DType::I16 && shape.k == 2, "needs pairs of I16 or fours of bytes");
+      require(is_byte(type) ? shape.k == 4 : type == DType::I16 && shape.k == 2,
+              "needs pairs of I16 or fours of bytes");
     }
     require(result == Type{DType::I32, shape.n} && operands == Types{{lhs, shape.k}, {rhs, shape.k * shape.n}, result},
             "the operands do not match the descriptor");
@@ -276,8 +282,26 @@ class Verifier {
     require(operands.size() == 3 && operands[2] == result && is(result, accumulator, Accumulator, shape.m, shape.n) &&
                 is(operands[0], lhs, Left, shape.m, shape.k) && is(operands[1], rhs, Right, shape.k, shape.n),
             "the operands do not match the descriptor");
-    require(lhs == rhs && is_half(lhs) && accumulator == DType::F32,
-            "needs operands of f16 or bf16, and f32 accumulators");
+    require(are_factors(lhs, rhs) && accumulator == accumulator_for(lhs),
+            "needs operands of f16 or bf16 and f32 accumulators, or bytes and i32 ones");
+  }
+
+  void check_phase_barrier(int memory) const {
+    require(memory_at(memory).space == Space::Shared && memory_at(memory).element == DType::U64,
+            "needs a barrier in shared u64 memory");
+  }
+
+  void check_tensor_copy(const Instruction& copy, const Types& operands) const {
+    const auto& [number, barriers, fetcher] = copy.get<BoxSource>();
+    check_phase_barrier(barriers);
+    require(number >= 0 && number < std::ssize(kernel_.tensor_maps), "no such tensor map");
+    const TensorMap& map = kernel_.tensor_maps[number];
+    require(
+        memory_at(copy.memory).space == Space::Shared && byte_size(memory_at(copy.memory).element) == map.element_bytes,
+        "needs shared memory with elements of the tensor's size");
+    require(fetcher < (kernel_.is_paired ? 2 : 0), "no such group in a pair");
+    require(operands == Types{index_, index_, {index_.element, map.coordinate_count()}},
+            "needs two positions and the map's coordinates");
   }
 
   void check_workgroup(const Instruction& instruction, const Types& operands, Type result) const {
@@ -288,8 +312,9 @@ class Verifier {
       case Op::AsyncCopy: {
         const Memory& to = memory_at(instruction.memory);
         const Memory& from = memory_at(instruction.get<CopySource>().memory);
-        require(to.space == Space::Shared && from.space == Space::Global && to.element == from.element,
-                "must copy from global to shared memory of one element type");
+        require(to.space == Space::Shared && from.space == Space::Global &&
+                    byte_size(to.element) == byte_size(from.element),
+                "must copy from global to shared memory with elements of one size");
         const int64_t bytes = int64_t{instruction.get<CopySource>().elements} * byte_size(to.element);
         require(bytes == 4 || bytes == 8 || bytes == 16, "must copy 4, 8 or 16 bytes");
         return require(operands == Types{index_, index_} || operands == Types{index_, index_, kFlag},
@@ -297,34 +322,50 @@ class Verifier {
       }
       case Op::MatrixLoad: {
         const Memory& memory = memory_at(instruction.memory);
-        require(memory.space == Space::Shared && byte_size(memory.element) == 2, "needs shared 16-bit memory");
+        const int size = byte_size(memory.element);
+        require(memory.space == Space::Shared &&
+                    (size == 2 || (size == 1 && !instruction.get<Orientation>().is_transposed)),
+                "needs shared 16-bit memory, or bytes that are not transposed");
         require(operands == Types{index_}, "needs one position");
-        return require(
-            result.element == memory.element && (result.lanes == 2 || result.lanes == 4 || result.lanes == 8),
-            "must give 2, 4 or 8 of the memory's elements");
+        const int bytes = result.lanes * size;
+        return require(result.element == memory.element && (bytes == 4 || bytes == 8 || bytes == 16),
+                       "must give 4, 8 or 16 bytes of the memory's elements");
       }
       case Op::WarpgroupMultiply: {
-        const auto first = std::ranges::find(kernel_.memories, Space::Shared, &Memory::space);
-        require(instruction.memory == first - kernel_.memories.begin() &&
-                    byte_size(memory_at(instruction.memory).element) == 2,
-                "needs the first shared memory, of 16-bit elements");
         const auto& [multiply, pitches] = instruction.get<WarpgroupForm>();
         const auto& [unit, shape, lhs, rhs, accumulator, is_small] = multiply;
-        require(unit == MatrixUnit::Warpgroup && lhs == rhs && is_half(lhs) && shape.m == kWgmmaM &&
-                    shape.k % 16 == 0 && shape.k <= kWgmmaK && shape.n % 8 == 0 && shape.n <= 256 &&
-                    pitches[0] % 512 == 0 && pitches[1] % 512 == 0,
+        const auto first = std::ranges::find(kernel_.memories, Space::Shared, &Memory::space);
+        require(instruction.memory == first - kernel_.memories.begin() &&
+                    byte_size(memory_at(instruction.memory).element) == byte_size(lhs),
+                "needs the first shared memory, with elements of the operands' size");
+        const bool has_types = are_factors(lhs, rhs) || (is_matrix_fp8(lhs) && is_matrix_fp8(rhs));
+        const bool has_pitches = std::ranges::all_of(
+            pitches, [&](int pitch) { return is_half(multiply.lhs) ? pitch % 512 == 0 : pitch == 0; });
+        require(unit == MatrixUnit::Warpgroup && has_types && has_pitches && shape.m == kWgmmaM &&
+                    shape.k % least_k(lhs) == 0 && shape.k <= line_elements(lhs) &&
+                    shape.n % (is_byte(lhs) ? 16 : 8) == 0 && shape.n <= 256,
                 "there is no such wgmma");
-        const bool fits =
-            operands == Types{index_, index_, result} || operands == Types{{lhs, shape.k / 2}, index_, result};
-        return require(result == Type{DType::F32, shape.n / 2} && fits,
-                       "needs two operands, and each thread's share of the f32 accumulators");
+        const bool fits = operands == Types{index_, index_, result} ||
+                          (is_half(lhs) && operands == Types{{lhs, shape.k / 2}, index_, result});
+        return require(result == Type{accumulator_for(lhs), shape.n / 2} && fits,
+                       "needs two operands, and each thread's share of the accumulators");
       }
+      case Op::PhaseInit:
+      case Op::PhaseArrive:
+      case Op::PhaseWait:
+        check_phase_barrier(instruction.memory);
+        require(instruction.op != Op::PhaseArrive || kernel_.is_paired || !instruction.get<Arrival>().is_paired,
+                "the groups are not paired");
+        return require(operands == Types(instruction.op == Op::PhaseWait ? 2 : 1, index_), "has the wrong operands");
+      case Op::TensorCopy: return check_tensor_copy(instruction, operands);
       case Op::WarpgroupWait:
         return require(operands == Types{result} && instruction.get<InFlight>().most >= 0, "needs the accumulators");
       case Op::MatrixMultiply: {
         constexpr int kWarp = 32;
         const auto& [unit, shape, lhs, rhs, accumulator, is_small] = descriptor(instruction, MatrixUnit::Warp);
-        require(lhs == rhs && is_matrix_factor(lhs) && shape == MatrixShape{16, 8, 16}, "there is no such mma");
+        require((are_factors(lhs, rhs) || (lhs == DType::F32 && rhs == lhs)) && accumulator == accumulator_for(lhs) &&
+                    shape == MatrixShape{16, 8, least_k(lhs)},
+                "there is no such mma");
         return require(
             result == Type{accumulator, shape.m * shape.n / kWarp} &&
                 operands == Types{{lhs, shape.m * shape.k / kWarp}, {rhs, shape.k * shape.n / kWarp}, result},

@@ -27,10 +27,6 @@ Expr gains_by_splitting(const AttentionOperands& attention, const Target& target
          lt(group_count(attention), 2 * target.compute_units);
 }
 
-void only_where(const Expr& applies, size_t first_launch, Plan& plan) {
-  for (Launch& launch : std::span(plan.launches).subspan(first_launch)) launch.idle_unless(applies);
-}
-
 /// `group` with an axis `share`, which picks `length` of the keys, as its last batch axis.
 Attention over_shares(Attention group, const Expr& share, const Expr& length, Plan& plan) {
   const Expr key = std::exchange(group.key_axis, plan.names.axis(length));
@@ -88,7 +84,7 @@ void attend_in_shares(const Attention& whole, const AttentionOperands& unsplit, 
                                group::fold_stage(ScalarOp::Add, shares, weight * output, zero, sum),
                                {.stores = results}}},
                target, plan);
-  only_where(applies, first_launch, plan);
+  plan.idle_unless(first_launch, applies);
 }
 
 void generate(const Attention& group, const AttentionKernels& kernels, const Target& target, Plan& plan) {
@@ -102,8 +98,9 @@ void generate(const Attention& group, const AttentionKernels& kernels, const Tar
       group, (!splits) & (ge(keys, kManyKeys) | (ge(keys, 512) & ge(attention.query_count(), 64))), target, plan);
   for (const auto& [kernel, applies] : kernels) {
     if (applies.is_false()) continue;
+    const size_t first_launch = plan.launches.size();
     kernel.write(group, attention, plan);
-    plan.launches.back().idle_unless(applies & !splits);
+    plan.idle_unless(first_launch, applies & !splits);
   }
 }
 

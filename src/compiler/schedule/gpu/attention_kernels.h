@@ -7,7 +7,7 @@ namespace isorun::compiler::schedule {
 
 struct AttentionKernel {
   std::string tiling;
-  /// Adds one launch.
+  /// Adds its launches.
   std::function<void(const Attention&, const AttentionOperands&, Plan&)> write;
 
   std::string name() const { return tiling; }

@@ -43,7 +43,8 @@ class WarpFlashAttention {
     slice_ = role[0];
     first_row_ = role[1] * kBlock;
     lane_ = role[2];
-    unit_.emplace(writer_, attention.type(), warp_products(attention.type(), group.may_round_to_tf32, target), lane_);
+    unit_.emplace(writer_, std::array{attention.type(), attention.type()},
+                  warp_products(attention.type(), group.may_round_to_tf32, target), lane_);
 
     softmax_.emplace(writer_, group, attention, at_, first_query_ + first_row_, lane_);
     if (tiling.slices > 1) board_ = writer_.add_memory(kernel::Space::Shared, DType::F32, layouts_.board);

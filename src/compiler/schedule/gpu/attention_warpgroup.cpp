@@ -1,87 +1,99 @@
-// FlashAttention-3's overlap of softmax and products, on wgmma.
+// FlashAttention-3 on wgmma, by persistent, warp-specialised groups.
 //
-// A warpgroup owns 64 queries. Each step starts two products, the scores of its own keys and the mixture of the last
+// A consumer owns 64 queries. Each step starts two products, the scores of its own keys and the mixture of the last
 // step's values, and does the softmax of the first while the second runs. The weights never leave their registers.
+// Consumers start their products in turn, so that the softmax of one also overlaps the products of the next.
+#include <algorithm>
+
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/attention.h"
 #include "compiler/schedule/gpu/attention_kernels.h"
-#include "compiler/schedule/gpu/epilogue.h"
+#include "compiler/schedule/gpu/copy_pipeline.h"
+#include "compiler/schedule/gpu/fragment_epilogue.h"
 #include "compiler/schedule/gpu/fragment_softmax.h"
 #include "compiler/schedule/gpu/wgmma.h"
 
 namespace isorun::compiler::schedule {
 namespace {
 
-using kernel::Op;
 using kernel::Value;
 using kernel::Values;
 
 int padded_size(const Expr& axis) { return static_cast<int>(*round_up(axis.extent(), kAttentionBlock).as_int()); }
+int knob(const char* name, int usual) {
+  const char* s = getenv(name);
+  return s && *s ? atoi(s) : usual;
+}  // HACK
 
 struct WarpgroupTiling {
-  int warpgroups = 2;
+  int consumers = 2;
   int keys = 128;
 
-  int queries() const { return warpgroups * kWgmmaM; }
+  int queries() const { return consumers * kWgmmaM; }
   std::string name() const { return format("attention_wgmma_{}x{}", queries(), keys); }
+};
+
+/// The tiles of one operand, in a ring of their own.
+struct Feed {
+  TileCopier copier;
+  /// Where they begin in the group's memory for tiles.
+  int start = 0;
+  int stages = 2;
+  std::optional<StageRing> ring;
 };
 
 class WarpgroupFlashAttention {
  public:
-  WarpgroupFlashAttention(const Attention& group, const AttentionOperands& attention, const WarpgroupTiling& tiling,
+  enum Operand : uint8_t { Queries, Keys, Mixed };
+
+  WarpgroupFlashAttention(const Attention& group, const AttentionOperands& attention,
+                          const std::array<TensorSource, 3>& sources, const WarpgroupTiling& tiling,
                           const Target& target, Plan& plan)
       : group_(group),
         attention_(attention),
+        sources_(sources),
         tiling_(tiling),
         key_size_(padded_size(attention.keys.k)),
         value_size_(padded_size(attention.values.mn)),
-        query_layout_(swizzled_layout(attention.queries.is_k_major, tiling.queries(), key_size_)),
-        key_layout_(swizzled_layout(attention.keys.is_k_major, tiling.keys, key_size_)),
-        value_layout_(swizzled_layout(attention.values.is_k_major, value_size_, tiling.keys)),
-        writer_(plan, target, tiling.name(), product(attention.grid(tiling.queries())),
-                tiling.warpgroups * kWarpgroupThreads),
+        grid_(attention.grid(tiling.queries())),
+        share_(attention.key_table.end.contains(ExprKind::Load) ? select(gt(product(grid_), target.compute_units), 2, 1)
+                                                                : Expr(1)),
+        groups_(min(ceil_div(product(grid_), share_), target.compute_units)),
+        writer_(plan, target, tiling.name(), groups_, specialized_threads(tiling.consumers)),
         ir_(writer_.ir()) {
-    std::tie(at_, first_query_) = attention.place_group(writer_, tiling.queries());
-    const Exprs role = writer_.compute_position(writer_.thread_id(),
-                                                {tiling.warpgroups, kWgmmaM / kAttentionBlock, target.subgroup_size});
-    warpgroup_row_ = role[0] * kWgmmaM;
-    subgroup_row_ = warpgroup_row_ + role[1] * kAttentionBlock;
-    lane_ = role[2];
-    softmax_.emplace(writer_, group, attention, at_, first_query_ + subgroup_row_, lane_);
-    tiles_ =
-        writer_.add_memory(kernel::Space::Shared, attention.type(),
-                           query_layout_.elements() + kStages * (key_layout_.elements() + value_layout_.elements()));
-    const TileLayout result{tiling.queries(), value_size_, value_size_ + 8};
-    accumulators_ = {writer_.add_memory(kernel::Space::Shared, DType::F32, result.elements()), 0, result};
-    ir_.kernel().memories[writer_.memory_of(accumulators_.buffer)].overlays = true;
+    feeds_.push_back({{writer_, sources[Queries], {tiling.queries(), key_size_}}});
+    feeds_.push_back({{writer_, sources[Keys], {tiling.keys, key_size_}}});
+    feeds_.push_back({{writer_, sources[Mixed], {value_size_, tiling.keys}}});
+    allocate_rings();
+    turns_.emplace(writer_, knob("ISORUN_TURNS", 1) ? tiling.consumers : 1, 1);  // HACK
   }
 
   void write() {
-    writer_.wait_for_inputs();
-    fetch(attention_.queries, first_query_, 0, query_tile());
-    range_ = read_key_range(writer_, attention_, at_, first_query_, tiling_.queries(), tiling_.keys);
-    last_step_ = max(range_.steps - 1, 0);
-    fetch(attention_.keys, first_key(0), 0, key_tile(0));
-    ir_.append({.op = Op::AsyncCommit});
-    fetch_after(0);
-    wait_for_tiles(1);
-
-    State first{Progress::start(), zeros(value_size_)};
-    first.weights = softmax_->as_operand(weigh(0, finish_wgmma(writer_, start_scores(0), 0), first.progress));
-    const Exprs end = writer_.fold(last_step_, flat(first), 1, [&](const Expr& done, const Exprs& carried) {
-      return flat(run_step(done + 1, state_of(carried)));
-    });
-    State last = state_of(end);
-    wait_for_tiles(0);
-    last.mixture = finish_wgmma(writer_, start_mixture(last_step_, last), 0);
-    finish(last);
-    writer_.finish();
+    run_roles(
+        writer_,
+        [&](const Expr& is_producer) {
+          for_each_tile([&](const Tile& tile) { writer_.when(is_producer, [&] { produce(tile); }); });
+        },
+        [&](const ConsumerPlace& place) {
+          place_ = place;
+          for_each_tile([&](const Tile& tile) { consume(tile); });
+        });
   }
 
  private:
   using Progress = FragmentSoftmax::Progress;
 
-  static constexpr int kStages = 2;
+  /// The queries that a group takes at once.
+  struct Tile {
+    /// How many tiles and how many steps the group has been through before it.
+    Expr round;
+    Expr position;
+    ExprMap batch;
+    Expr first_query;
+    KeyRange range;
+    /// At least one.
+    Expr steps;
+  };
 
   /// After a step: its weights are still to be applied to the mixture, which is already at their scale.
   struct State {
@@ -89,6 +101,97 @@ class WarpgroupFlashAttention {
     Value mixture;
     Values weights;
   };
+
+  /// Keys and values have two stages or three. Queries have a second where there is room, for the next tile.
+  void allocate_rings() {
+    const auto fits = [&] {
+      int64_t bytes = 0;
+      for (const Feed& feed : feeds_) bytes += int64_t{feed.stages} * feed.copier.bytes();
+      return bytes <= tile_budget(writer_.target());
+    };
+    if (!fits()) feeds_[Queries].stages = 1;
+    for (const Operand which : {Keys, Mixed}) {
+      ++feeds_[which].stages;
+      if (!fits()) --feeds_[which].stages;
+    }
+    int elements = 0;
+    for (Feed& feed : feeds_)
+      feed.start = std::exchange(elements, elements + feed.stages * feed.copier.layout().elements());
+    tiles_ = writer_.add_memory(kernel::Space::Shared, attention_.type(), elements);
+    for (Feed& feed : feeds_) feed.ring.emplace(writer_, feed.stages, tiling_.consumers);
+  }
+
+  /// With a mask, a group takes two tiles at a time, from the two ends of a head, which evens out a causal one's work.
+  void for_each_tile(FunctionRef<void(const Tile&)> work) {
+    constexpr int64_t kMostPositions = INT32_MAX;
+    const Expr tiles = product(grid_);
+    const Expr stride = max(groups_, 1) * share_;
+    const Expr rest = writer_.compute_index(tiles - writer_.group_id() * share_, tiles + 1);
+    const Expr rounds = floor_div(rest, stride) * share_ + min(floor_mod(rest, stride), share_);
+    writer_.fold(rounds, {0}, 1, [&](const Expr& round, const Exprs& carried) {
+      const Exprs place = writer_.compute_position(
+          floor_div(round, share_) * stride + writer_.group_id() * share_ + floor_mod(round, share_), grid_);
+      const Expr from_end = floor_div(place.back(), 2);
+      const Expr number = share_.as_int() == 1
+                              ? place.back()
+                              : select(eq(floor_mod(place.back(), 2), 0), grid_.back() - 1 - from_end, from_end);
+      Tile tile{round, writer_.compute_index(carried[0], kMostPositions), with({}, attention_.axes.batch, place),
+                writer_.compute_index(number, grid_.back()) * tiling_.queries()};
+      tile.range = read_key_range(writer_, attention_, tile.batch, tile.first_query, tiling_.queries(), tiling_.keys);
+      tile.steps = max(tile.range.steps, 1);
+      work(tile);
+      return Exprs{tile.position + tile.steps};
+    });
+  }
+
+  Expr first_key(const Tile& tile, const Expr& step) const { return (tile.range.first_step + step) * tiling_.keys; }
+  const StageRing& ring(Operand which) const { return *feeds_[which].ring; }
+
+  SharedTile shared_tile(Operand which, const Expr& position) const {
+    const Feed& feed = feeds_[which];
+    return {tiles_, feed.start + ring(which).stage(position) * feed.copier.layout().elements(), feed.copier.layout()};
+  }
+
+  void produce(const Tile& tile) {
+    const auto fetch = [&](Operand which, const Expr& position, const Expr& mn, const Expr& k) {
+      const TileCopier& copier = feeds_[which].copier;
+      copier.start(tile.batch, mn, k, shared_tile(which, position), ring(which).claim(position, copier.bytes()));
+    };
+    fetch(Keys, tile.position, first_key(tile, 0), 0);
+    fetch(Queries, tile.round, tile.first_query, 0);
+    writer_.loop(tile.steps, [&](const Expr& step) {
+      writer_.when(lt(step + 1, tile.steps),
+                   [&] { fetch(Keys, tile.position + step + 1, first_key(tile, step + 1), 0); });
+      fetch(Mixed, tile.position + step, 0, first_key(tile, step));
+    });
+  }
+
+  void consume(const Tile& tile) {
+    const Expr subgroup_row = place_.warpgroup * kWgmmaM + place_.subgroup * kAttentionBlock;
+    softmax_.emplace(writer_, group_, attention_, tile.batch, tile.first_query + subgroup_row, place_.lane);
+    ring(Queries).wait(tile.round);
+    State first{Progress::start(), zeros(value_size_)};
+    const Value dots = start_scores(tile, 0);
+    turns_->pass(place_.warpgroup);
+    first.weights = softmax_->as_operand(weigh(tile, 0, finish_wgmma(writer_, dots, 0), first.progress));
+    State last = state_of(writer_.fold(tile.steps - 1, flat(first), 1, [&](const Expr& done, const Exprs& carried) {
+      return flat(run_step(tile, done + 1, state_of(carried)));
+    }));
+    ring(Queries).release(tile.round);
+    const Expr end = tile.position + tile.steps - 1;
+    last.mixture = finish_mixture(end, start_mixture(end, last));
+
+    const FragmentSoftmax::ByRow totals = softmax_->sum_rows(last.progress.totals);
+    const Expr one = constant(DType::F32, 1);
+    const Expr scaled =
+        writer_.wrap(last.mixture) * softmax_->spread({one / totals[0], one / totals[1]}, value_size_ / 2);
+    const ResultTile result{.batch = tile.batch,
+                            .axes = {attention_.axes.rows, attention_.axes.columns},
+                            .corner = {tile.first_query, 0},
+                            .size = {tiling_.queries(), value_size_}};
+    FragmentEpilogue(writer_, group_.epilogue, group_.output, result, {{subgroup_row}, value_size_, place_.lane})
+        .write({writer_.value(output_or_default(group_, scaled, softmax_->spread(totals, value_size_ / 2)))});
+  }
 
   Exprs flat(const State& state) {
     return appended(appended(state.progress.flat(), writer_.wrap(state.mixture)),
@@ -103,120 +206,112 @@ class WarpgroupFlashAttention {
   }
 
   Value zeros(int columns) { return ir_.constant({DType::F32, columns / 2}, 0); }
-  Expr first_key(const Expr& step) const { return (range_.first_step + step) * tiling_.keys; }
 
-  SharedTile query_tile() const { return {tiles_, 0, query_layout_}; }
-  SharedTile key_tile(const Expr& step) const {
-    return {tiles_, query_layout_.elements() + floor_mod(step, kStages) * key_layout_.elements(), key_layout_};
-  }
-  SharedTile value_tile(const Expr& step) const {
-    return {tiles_,
-            query_layout_.elements() + kStages * key_layout_.elements() +
-                floor_mod(step, kStages) * value_layout_.elements(),
-            value_layout_};
+  Value start_scores(const Tile& tile, const Expr& step) {
+    const Expr position = tile.position + step;
+    ring(Keys).wait(position);
+    turns_->take(place_.warpgroup, position);
+    return start_wgmma(
+        writer_,
+        WgmmaOperand{shared_tile(Queries, tile.round), sources_[Queries].is_k_major, place_.warpgroup * kWgmmaM},
+        {shared_tile(Keys, position), sources_[Keys].is_k_major}, key_size_, zeros(tiling_.keys));
   }
 
-  void fetch(const MatrixOperand& operand, const Expr& mn, const Expr& k, const SharedTile& tile) {
-    Stores pending;
-    fetch_tile(writer_, operand, at_, mn, k, boolean(true), tile, pending);
-    writer_.store(pending);
-  }
-
-  /// Starts to bring what the next step multiplies. The last step fetches its own keys again, which needs no branch.
-  void fetch_after(const Expr& step) {
-    fetch(attention_.keys, first_key(min(step + 1, last_step_)), 0, key_tile(step + 1));
-    fetch(attention_.values, 0, first_key(step), value_tile(step));
-    ir_.append({.op = Op::AsyncCommit});
-  }
-
-  void wait_for_tiles(int unfinished) {
-    ir_.append({.op = Op::AsyncWait, .attribute = kernel::InFlight{unfinished}});
-    writer_.barrier();
-  }
-
-  Value start_scores(const Expr& step) {
-    return start_wgmma(writer_, WgmmaOperand{query_tile(), attention_.queries.is_k_major, warpgroup_row_},
-                       {key_tile(step), attention_.keys.is_k_major}, key_size_, zeros(tiling_.keys));
-  }
-
-  Value start_mixture(const Expr& step, const State& state) {
-    return start_wgmma(writer_, state.weights, {value_tile(step), attention_.values.is_k_major}, tiling_.keys,
+  Value start_mixture(const Expr& position, const State& state) {
+    ring(Mixed).wait(position);
+    return start_wgmma(writer_, state.weights, {shared_tile(Mixed, position), sources_[Mixed].is_k_major}, tiling_.keys,
                        state.mixture);
   }
 
-  FragmentSoftmax::Weights weigh(const Expr& step, Value dots, Progress& progress) {
-    return softmax_->weigh(softmax_->plan_scores(range_, first_key(step), tiling_.keys, tiling_.keys, 0), {dots},
-                           progress);
+  Value finish_mixture(const Expr& position, Value mixture) {
+    mixture = finish_wgmma(writer_, mixture, 0);
+    ring(Mixed).release(position);
+    return mixture;
   }
 
-  State run_step(const Expr& step, State state) {
-    wait_for_tiles(0);
-    const Value dots = start_scores(step);
-    const Value mixture = start_mixture(step - 1, state);
-    fetch_after(step);
-    const auto weights = weigh(step, finish_wgmma(writer_, dots, wgmma_count(tiling_.keys)), state.progress);
+  /// `dots` are finished, so their keys are free.
+  FragmentSoftmax::Weights weigh(const Tile& tile, const Expr& step, Value dots, Progress& progress) {
+    ring(Keys).release(tile.position + step);
+    return softmax_->weigh(softmax_->plan_scores(tile.range, first_key(tile, step), tiling_.keys, tiling_.keys, 0),
+                           {dots}, progress);
+  }
+
+  State run_step(const Tile& tile, const Expr& step, State state) {
+    const Expr before = tile.position + step - 1;
+    const Value dots = start_scores(tile, step);
+    const Value mixture = start_mixture(before, state);
+    turns_->pass(place_.warpgroup);
+    const auto weights =
+        weigh(tile, step, finish_wgmma(writer_, dots, wgmma_count(attention_.type(), tiling_.keys)), state.progress);
     // The last weights' registers are in use until here.
-    const Expr mixed = writer_.wrap(finish_wgmma(writer_, mixture, 0));
+    const Expr mixed = writer_.wrap(finish_mixture(before, mixture));
     return {state.progress, writer_.value(mixed * softmax_->spread(weights.decays, value_size_ / 2)),
             softmax_->as_operand(weights)};
   }
 
-  void finish(const State& last) {
-    const FragmentSoftmax::ByRow totals = softmax_->sum_rows(last.progress.totals);
-    const Expr one = constant(DType::F32, 1);
-    const Expr scaled =
-        writer_.wrap(last.mixture) * softmax_->spread({one / totals[0], one / totals[1]}, value_size_ / 2);
-    const Value result = writer_.value(output_or_default(group_, scaled, softmax_->spread(totals, value_size_ / 2)));
-    TileEpilogue epilogue(writer_, group_.epilogue, group_.output,
-                          {.batch = at_,
-                           .axes = {attention_.axes.rows, attention_.axes.columns},
-                           .corner = {first_query_, 0},
-                           .size = {tiling_.queries(), value_size_},
-                           .accumulators = accumulators_});
-    writer_.barrier();
-    store_fragments(writer_, {result}, accumulators_, lane_, subgroup_row_, 0);
-    epilogue.read_inputs();
-    writer_.barrier();
-    epilogue.write();
-  }
-
   const Attention& group_;
   const AttentionOperands& attention_;
+  const std::array<TensorSource, 3>& sources_;
   const WarpgroupTiling& tiling_;
   /// Padded.
   int key_size_;
   int value_size_;
-  TileLayout query_layout_, key_layout_, value_layout_;
+  /// The shape of the tiles, how many neighbours among them a group takes, and the groups.
+  Exprs grid_;
+  Expr share_;
+  Expr groups_;
   Writer writer_;
   kernel::Builder& ir_;
-  /// The group's place: its batch and its first query.
-  ExprMap at_;
-  Expr first_query_;
-  /// The thread's place: the first rows of its warpgroup and its subgroup, and its place in the latter.
-  Expr warpgroup_row_;
-  Expr subgroup_row_;
-  Expr lane_;
-  std::optional<FragmentSoftmax> softmax_;
-  KeyRange range_;
-  Expr last_step_;
+  std::vector<Feed> feeds_;
   int tiles_ = 0;
-  SharedTile accumulators_;
+  std::optional<Turns> turns_;
+  ConsumerPlace place_;
+  std::optional<FragmentSoftmax> softmax_;
 };
+
+/// Where heads share keys, their queries are the rows of one matrix. If they are not evenly spaced, the heads become a
+/// batch.
+AttentionOperands with_plain_queries(const Attention& group, AttentionOperands attention, const Target& target,
+                                     Plan& plan) {
+  Exprs& rows = attention.axes.rows;
+  const auto length = [](const Expr& axis) { return typical_size(axis.extent(), 2 * kWgmmaM); };
+  const std::optional<TensorSource> source = as_tensor_source(attention.queries);
+  if (rows.size() < 2 || (source && source->windows.empty())) return attention;
+  const Expr longest = *std::ranges::max_element(rows, {}, length);
+  if (length(longest) < 2 * kWgmmaM) return attention;
+  std::erase(rows, longest);
+  std::ranges::copy(std::exchange(rows, {longest}), std::back_inserter(attention.axes.batch));
+  attention.queries = as_operand(group.query, attention.type(), rows, group.head_axes, target, plan.names);
+  return attention;
+}
+
+void write_attention(const Attention& group, const AttentionOperands& given, const WarpgroupTiling& tiling,
+                     const Target& target, Plan& plan) {
+  const AttentionOperands attention = with_plain_queries(group, given, target, plan);
+  const auto source = [&](const MatrixOperand& operand) {
+    return make_tensor_source(operand, operand.is_k_major, target, plan);
+  };
+  const std::array sources = {source(attention.queries), source(attention.keys), source(attention.values)};
+  WarpgroupFlashAttention(group, attention, sources, tiling, target, plan).write();
+}
 
 }  // namespace
 
 Variant<AttentionKernel> warpgroup_attention(const AttentionOperands& attention, const Target& target) {
-  if (!find_matrix_instruction(target, MatrixUnit::Warpgroup, attention.type(), attention.type()))
+  const auto is_stored_so = [&](const MatrixOperand* operand) {
+    return narrowest(operand->value).type() == attention.type() && !operand->mn.is_constant() &&
+           !operand->k.is_constant();
+  };
+  if (!target.has(feature::kTensorCopy) || !is_half(attention.type()) ||
+      !std::ranges::all_of(std::array{&attention.queries, &attention.keys, &attention.values}, is_stored_so))
     return {{}, boolean(false)};
-  // Small heads are bound by the softmax, which independent groups overlap best. Padded ones are bound by their
-  // fetches.
   const int size = std::max(padded_size(attention.keys.k), padded_size(attention.values.mn));
-  const WarpgroupTiling tiling{.warpgroups = size == 64 ? 1 : 2, .keys = size > 128 || size < 64 ? 64 : 128};
-  const Expr fills_device = ge(product(attention.grid(2 * kWgmmaM)) * 2, target.compute_units);
-  return {{tiling.name(),
-           [tiling, &target](const Attention& group, const AttentionOperands& operands, Plan& plan) {
-             WarpgroupFlashAttention(group, operands, tiling, target, plan).write();
-           }},
+  const WarpgroupTiling tiling{.consumers = knob("ISORUN_CONSUMERS", 2),
+                               .keys = knob("ISORUN_KEYS", size > 128 ? 64 : 128)};  // HACK
+  const Expr fills_device =
+      ge(product(attention.grid(2 * kWgmmaM)) * 2, knob("ISORUN_FILL", target.compute_units));  // HACK
+  return {{tiling.name(), [tiling, &target](const Attention& group, const AttentionOperands& operands,
+                                            Plan& plan) { write_attention(group, operands, tiling, target, plan); }},
           ge(attention.key.extent(), 256) & ge(attention.query_count(), 96) & fills_device};
 }
 

@@ -8,8 +8,10 @@
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/generators.h"
+#include "compiler/schedule/gpu/channels_last.h"
 #include "compiler/schedule/gpu/epilogue.h"
 #include "compiler/schedule/gpu/multiplier.h"
+#include "compiler/schedule/gpu/persistent.h"
 #include "compiler/schedule/gpu/register_pipeline.h"
 
 namespace isorun::compiler::schedule {
@@ -229,6 +231,7 @@ void add_variant(const Contraction& group, const MatrixProduct& matrices, const 
                  const Target& target, Plan& plan) {
   const auto& [tiling, applies] = variant;
   const Expr& sum = group.accumulator;
+  if (tiling.teams > 0) return write_persistent_gemm(matrices, tiling, group.epilogue, sum, target, plan);
   const Expr split = plan.names.axis(tiling.splits);
   if (tiling.splits == 1) return ImplicitGemm(matrices, tiling, group.epilogue, sum, split, target, plan).write();
 
@@ -243,12 +246,13 @@ void add_variant(const Contraction& group, const MatrixProduct& matrices, const 
   rows_gpu({.buffers = plan.buffers, .axes = group.axes, .stages = {total, {.stores = group.epilogue}}}, target, plan);
 }
 
-void generate_gemm(const Contraction& group, const Variants<GpuTiling>& variants, const Target& target, Plan& plan) {
+void generate_gemm(const Contraction& given, const Variants<GpuTiling>& variants, const Target& target, Plan& plan) {
+  const Contraction group = with_channels_last(given, target, plan);
   const MatrixProduct matrices = as_matrix_product(group, target, plan);
   for (const Variant<GpuTiling>& variant : variants) {
     const size_t first = plan.launches.size();
     add_variant(group, matrices, variant, target, plan);
-    for (Launch& launch : std::span(plan.launches).subspan(first)) launch.idle_unless(variant.applies);
+    plan.idle_unless(first, variant.applies);
   }
 }
 
@@ -257,9 +261,9 @@ void generate_gemm(const Contraction& group, const Variants<GpuTiling>& variants
 Candidates gemm_gpu(const Contraction& group, const Target& target, size_t most) {
   if (!is_worth_tiling(group)) return {};
   Plan trial{.buffers = group.buffers, .names = FreshNames(FreshNames::Scope::Trial)};
-  const MatrixProduct matrices = as_matrix_product(group, target, trial);
+  const MatrixProduct matrices = as_matrix_product(with_channels_last(group, target, trial), target, trial);
   Candidates candidates;
-  for (const Variants<GpuTiling>& variants : list_gpu_tilings(matrices, target, most)) {
+  for (const Variants<GpuTiling>& variants : list_gpu_tilings(matrices, group.epilogue, trial.buffers, target, most)) {
     candidates.push_back(
         {name_of(variants), [=, &target](Plan& plan) { generate_gemm(group, variants, target, plan); }});
   }

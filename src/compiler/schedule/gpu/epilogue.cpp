@@ -7,14 +7,35 @@
 
 namespace isorun::compiler::schedule {
 
+bool ResultTile::is_dense(const Stores& epilogue, int which) const {
+  return !axes[which].empty() && typical_stride(epilogue.at(0).address, axes[which].back()) == 1;
+}
+
+Stores ResultTile::place(const Stores& epilogue, const ExprMap& sum, const std::array<Expr, 2>& local, int inner,
+                         int lanes, Expr valid) const {
+  // Places past the edge read the last one, so that no load needs a predicate and equal loads merge.
+  ExprMap at = batch;
+  at.insert(sum.begin(), sum.end());
+  for (const int which : {0, 1}) {
+    const Exprs extents = extents_of(axes[which]);
+    const int width = which == inner ? lanes : 1;
+    const Expr count = floor_div(product(extents), width);
+    const Expr vector = floor_div(corner[which] + local[which], width);
+    const bool is_whole = known_divisor(product(extents)) % size[which] == 0;
+    if (!is_whole) valid = valid & lt(vector, count);
+    const Expr index = (is_whole ? vector : min(vector, count - 1)) * width + lane_axis(width);
+    at = with(std::move(at), axes[which], delinearize(index, extents));
+  }
+  Stores stores = instantiate(epilogue, at);
+  for (Store& store : stores) store.condition = store.condition & valid;
+  return stores;
+}
+
 TileEpilogue::TileEpilogue(Writer& writer, const Stores& epilogue, const Expr& sum, ResultTile tile)
     : writer_(writer), epilogue_(epilogue), sum_(sum), tile_(std::move(tile)) {
   // The first store chooses the direction and the width of the vectors.
   const Store& store = epilogue.at(0);
-  const auto is_dense = [&](const Exprs& axes) {
-    return !axes.empty() && typical_stride(store.address, axes.back()) == 1;
-  };
-  inner_ = is_dense(tile_.axes[0]) && !is_dense(tile_.axes[1]) ? 0 : 1;
+  inner_ = tile_.is_dense(epilogue, 0) && !tile_.is_dense(epilogue, 1) ? 0 : 1;
   width_ = inner_ == 0 ? 1 : std::clamp(16 / byte_size(store.value.type()), 1, 8);
   const int64_t divisor = known_divisor(tile_.axes[1].back().extent());
   const int elements = tile_.size[0] * tile_.size[1];
@@ -52,24 +73,8 @@ Stores TileEpilogue::stores(const Expr& first_trip, int trips) const {
     local[inner_] = share.place;
     local[1 - inner_] = min(share.line, tile_.size[1 - inner_] - 1);
 
-    // Places past the edge read the last one, so that no load needs a predicate and equal loads merge.
-    ExprMap at = tile_.batch;
-    Expr valid = share.valid;
-    for (const int which : {0, 1}) {
-      const Exprs extents = extents_of(tile_.axes[which]);
-      const int lanes = which == inner_ ? width_ : 1;
-      const Expr count = floor_div(product(extents), lanes);
-      const Expr vector = floor_div(tile_.corner[which] + local[which], lanes);
-      const bool is_whole = known_divisor(product(extents)) % tile_.size[which] == 0;
-      if (!is_whole) valid = valid & lt(vector, count);
-      const Expr index = (is_whole ? vector : min(vector, count - 1)) * lanes + lane_axis(lanes);
-      at = with(std::move(at), tile_.axes[which], delinearize(index, extents));
-    }
-    at[sum_] = total_at(local[0], local[1] + lane_axis(width_));
-    for (Store store : instantiate(epilogue_, at)) {
-      store.condition = store.condition & valid;
-      all.push_back(std::move(store));
-    }
+    const ExprMap sum = {{sum_, total_at(local[0], local[1] + lane_axis(width_))}};
+    std::ranges::move(tile_.place(epilogue_, sum, local, inner_, width_, share.valid), std::back_inserter(all));
   }
   return all;
 }

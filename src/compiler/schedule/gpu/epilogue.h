@@ -11,9 +11,17 @@ struct ResultTile {
   std::array<Exprs, 2> axes;
   std::array<Expr, 2> corner;
   std::array<int, 2> size;
-  /// Where the accumulators will be: `slices` matrices of `size`, one below the other, that are to be added up.
+  /// For a TileEpilogue, where the accumulators will be: `slices` matrices of `size`, one below the other, that are to
+  /// be added up.
   SharedTile accumulators;
   int slices = 1;
+
+  /// Whether the first store of `epilogue` is contiguous along the rows (0) or the columns (1).
+  bool is_dense(const Stores& epilogue, int which) const;
+  /// The stores of `epilogue` for `lanes` neighbours along `inner`, from the place `local` on, where `valid` holds.
+  /// `sum` maps the epilogue's Variable to their sums.
+  Stores place(const Stores& epilogue, const ExprMap& sum, const std::array<Expr, 2>& local, int inner, int lanes,
+               Expr valid) const;
 };
 
 /// Runs an epilogue over a tile of accumulators in shared memory, in whole vectors along the output.

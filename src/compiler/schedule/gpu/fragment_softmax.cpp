@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include <cmath>
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/math/functions.h"
 #include "compiler/schedule/attention.h"
@@ -56,8 +57,15 @@ Expr FragmentSoftmax::in_own_unit(const Expr& score, const Expr& dot) const {
 FragmentSoftmax::PlannedScores FragmentSoftmax::plan_scores(const KeyRange& range, const Expr& first_key, int keys,
                                                             int step_keys, size_t most_early_loads) {
   PlannedScores planned{.is_plain = range.is_plain(first_key, keys)};
-  const Expr masked = in_own_unit(group_.score, group_.dot);
-  const Expr plain = in_own_unit(attention_.key_table.plain_score, group_.dot);
+  const auto factored = [&](const Expr& score) {
+    const std::optional<double> factor = is_binary() ? factor_of(score, group_.dot) : std::nullopt;
+    const Expr binary = f32_constant(factor.value_or(0) * std::numbers::log2e);
+    return std::isnormal(static_cast<float>(to_double(DType::F32, binary.bits()))) && factor > 0
+               ? std::pair(group_.dot, binary)
+               : std::pair(in_own_unit(score, group_.dot), f32_constant(1));
+  };
+  const auto [masked, masked_factor] = factored(group_.score);
+  const auto [plain, plain_factor] = factored(attention_.key_table.plain_score);
   const bool is_whole = known_divisor(attention_.key.extent()) % step_keys == 0;
   if (attention_.key_table.is_plain.is_false()) planned.is_plain = boolean(false);
   if (attention_.key_table.is_plain.is_true() && is_whole) planned.is_plain = boolean(true);
@@ -69,6 +77,8 @@ FragmentSoftmax::PlannedScores FragmentSoftmax::plan_scores(const KeyRange& rang
     planned.plain.push_back(scores_of(plain, group_.dot, attention_, batch_, query, vector, 2, true, dot));
   }
   if (planned.is_plain.is_true()) planned.masked = planned.plain;
+  planned.plain_factor = plain_factor;
+  planned.masked_factor = planned.is_plain.is_true() ? plain_factor : masked_factor;
   // Where most steps are plain, the mask is better read only by the others.
   if (!planned.is_plain.is_constant() && attention_.key.extent().is_constant()) return planned;
   const ExprMap loaded = load_early(writer_, planned.masked, most_early_loads);
@@ -98,16 +108,17 @@ FragmentSoftmax::Weights FragmentSoftmax::weigh(const PlannedScores& planned, co
                        ? masked()
                        : ir.branch(writer_.value(planned.is_plain), [&] { return compute(planned.plain); }, masked));
 
+  const Expr factor = select(planned.is_plain, planned.plain_factor, planned.masked_factor);
   Weights weights{Exprs(scores.size())};
   for (size_t half = 0; half < 2; ++half) {
     Expr greatest = scores[half];
     for (size_t pair = half + 2; pair < scores.size(); pair += 2)
       greatest = combine(ScalarOp::Max, greatest, scores[pair]);
-    const Expr peak =
-        combine(ScalarOp::Max, progress.peaks[half], fold_row(ScalarOp::Max, fold_lanes(ScalarOp::Max, greatest)));
+    const Expr peak = combine(ScalarOp::Max, progress.peaks[half],
+                              fold_row(ScalarOp::Max, fold_lanes(ScalarOp::Max, greatest)) * factor);
     Expr total;
     for (size_t pair = half; pair < scores.size(); pair += 2) {
-      const Expr& power = weights.pairs[pair] = exp(scores[pair] - offset_for(peak));
+      const Expr& power = weights.pairs[pair] = exp(mul_add(scores[pair], factor, -offset_for(peak)));
       total = total.defined() ? total + power : power;
     }
     weights.decays[half] = exp(progress.peaks[half] - offset_for(peak));

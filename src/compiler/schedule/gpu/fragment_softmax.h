@@ -35,6 +35,9 @@ class FragmentSoftmax {
     Exprs masked;
     Exprs plain;
     Expr is_plain;
+    /// A positive factor that `plain` and `masked` each still lack. It joins the subtraction of the peak.
+    Expr plain_factor;
+    Expr masked_factor;
   };
 
   /// `first_query` is the subgroup's, and `lane` the thread's place in that. The references must outlive this.

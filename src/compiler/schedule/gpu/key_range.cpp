@@ -52,7 +52,7 @@ KeyTable add_key_table(const Attention& group, const Expr& is_filled, const Targ
                          {buffer, row + 2, word(gt(found[2], 0) & eq(found[2], found[1] - found[0]))}};
   const size_t first_launch = plan.launches.size();
   add_launches(Rows{.buffers = plan.buffers, .axes = axes, .stages = {search, {.stores = stores}}}, target, plan);
-  for (Launch& launch : std::span(plan.launches).subspan(first_launch)) launch.idle_unless(is_filled);
+  plan.idle_unless(first_launch, is_filled);
   const auto entry = [&](int place) { return plan.load(buffer, row + place, is_filled); };
   return {entry(0), select(is_filled, entry(1), table.end), ne(entry(2), 0), mask.plain_score};
 }
@@ -83,7 +83,8 @@ KeyRange read_key_range(Writer& writer, const AttentionOperands& attention, cons
   for (int distance = 1; distance < lanes; distance *= 2)
     bounds = writer.compute(join(bounds, shuffle_xor(writer, bounds, distance)));
   const auto index = [&](const Expr& bound) { return cast(DType::Index, clamp(bound, word(0), word(count))); };
-  const Expr first_step = writer.compute_index(floor_div(index(bounds[0]), step_keys), all_steps + 1);
+  const Expr first_step =
+      writer.compute_index(min(floor_div(index(bounds[0]), step_keys), max(all_steps - 1, 0)), all_steps + 1);
   const Expr steps = writer.compute_index(max(ceil_div(index(bounds[1]), step_keys) - first_step, 0), all_steps + 1);
   return {first_step, steps, writer.compute_index(index(bounds[3]), count + 1),
           writer.compute_index(index(bounds[2]), count + 1)};

@@ -47,33 +47,46 @@ class ThreadWorker final : public Worker {
     return (place_[which] + i / run * tiling_.workers[which]) * run + i % run;
   }
 
-  /// The thread's scalars of one operand, by K and then by row or column.
+  /// How many terms a thread multiplies at once.
+  int terms() const { return worker_k(product_) / kVector; }
+
+  /// The thread's factors of one operand, by K and then by row or column.
   std::array<Values, kVector> read(const SharedTile& tile, int which, const Expr& k) {
     const bool is_k_major = product_.operands[which].is_k_major;
     const auto vector = [&](int i, int j) {
-      return writer_.value(writer_.load(tile.buffer, address(tile, which, own(which, i), k + j) + lane_axis(kVector)));
+      const Expr start = address(tile, which, own(which, i), k + j);
+      return writer_.value(
+          bitcast(product_.factor_type(which), writer_.load(tile.buffer, start + lane_axis(kVector * terms()))));
     };
-    std::array<Values, kVector> scalars;
+    std::array<Values, kVector> factors;
     for (int j = 0; j < (is_k_major ? 1 : kVector); ++j) {
       for (int i = 0; i < tiling_.worker_tile[which]; i += run_length(which)) {
         const Value loaded = vector(i, j);
-        for (int lane = 0; lane < kVector; ++lane) scalars[is_k_major ? lane : j].push_back(ir_.extract(loaded, lane));
+        for (int lane = 0; lane < kVector; ++lane)
+          factors[is_k_major ? lane : j].push_back(ir_.extract(loaded, lane * terms(), terms()));
       }
     }
-    return scalars;
+    return factors;
+  }
+
+  Value add_products(Value row, const Values& columns, Value accumulators) {
+    if (is_float(product_.sum_type)) return ir_.scalar(ScalarOp::MulAdd, {row, ir_.build(columns), accumulators});
+    if (terms() == 1)
+      return ir_.scalar(ScalarOp::Add, {ir_.scalar(ScalarOp::Mul, {row, ir_.build(columns)}), accumulators});
+    const MatrixInstruction dot_product{
+        MatrixUnit::DotProduct, {1, 1, terms()}, product_.factor_type(0), product_.factor_type(1), DType::I32};
+    Values sums;
+    for (const Value column : columns)
+      sums.push_back(ir_.multiply(dot_product, row, column, ir_.extract(accumulators, static_cast<int>(sums.size()))));
+    return ir_.build(sums);
   }
 
   void add_chunk(const std::array<SharedTile, 2>& operands, const Expr& k, Values& accumulators) override {
     const std::array<Values, kVector> first = read(operands[0], 0, k);
     const std::array<Values, kVector> second = read(operands[1], 1, k);
     for (int j = 0; j < kVector; ++j) {
-      const Value columns = ir_.build(second[j]);
-      for (size_t row = 0; row < accumulators.size(); ++row) {
-        accumulators[row] =
-            is_float(product_.sum_type)
-                ? ir_.scalar(ScalarOp::MulAdd, {first[j][row], columns, accumulators[row]})
-                : ir_.scalar(ScalarOp::Add, {ir_.scalar(ScalarOp::Mul, {first[j][row], columns}), accumulators[row]});
-      }
+      for (size_t row = 0; row < accumulators.size(); ++row)
+        accumulators[row] = add_products(first[j][row], second[j], accumulators[row]);
     }
   }
 };
@@ -84,13 +97,13 @@ class SubgroupWorker final : public Worker {
   SubgroupWorker(Writer& writer, const MatrixProduct& product, const GpuTiling& tiling)
       : Worker(writer, product, tiling),
         lane_(writer.compute_index(floor_mod(writer.thread_id(), tiling.worker_threads), tiling.worker_threads)),
-        unit_(writer, product.tile_type, product.warp, lane_),
+        unit_(writer, {product.factor_type(0), product.factor_type(1)}, product.warp, lane_),
         down_(tiling.worker_tile[0] / 16),
         across_(tiling.worker_tile[1] / 8) {}
 
   Exprs zeros() override {
-    return writer_.wrap(
-        unit_.begin_accumulators(Values(static_cast<size_t>(down_) * across_, ir_.constant({DType::F32, 4}, 0))));
+    return writer_.wrap(unit_.begin_accumulators(
+        Values(static_cast<size_t>(down_) * across_, ir_.constant({product_.sum_type, 4}, 0))));
   }
 
   void store(const Exprs& accumulators, const SharedTile& tile) override {

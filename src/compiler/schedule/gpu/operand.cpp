@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/generators.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -10,11 +11,6 @@ namespace {
 constexpr int kAccessBytes = 16;
 /// Threads finish a shorter sum of F32 products sooner than the matrix unit.
 constexpr int kLeastF32K = 32;
-
-/// `e` without a cast that only widens a 16-bit float.
-Expr narrowest(const Expr& e) {
-  return e.is(ScalarOp::Cast) && e.type() == DType::F32 && is_half(operand_type(e)) ? e.operand(0) : e;
-}
 
 /// The longest stride of the loads of `value` along the innermost of `axes`.
 int64_t stride_along(const Expr& value, const Exprs& axes) {
@@ -53,27 +49,13 @@ int widest_access(const MatrixOperand& operand, DType tile_type) {
   return width;
 }
 
-/// Makes a constant operand a plain matrix whose lines are padded with zeros to whole accesses.
-void pack(MatrixOperand& operand, const MatrixProduct& product, Plan& plan) {
-  Expr& inner = operand.is_k_major ? operand.k : operand.mn;
-  const Expr length = extents_of({&inner, 1})[0];
-  const Expr padded = plan.names.axis(round_up(length, kAccessBytes / byte_size(product.tile_type)));
-  const Expr element = predicated(substitute(operand.value, {&inner, 1}, {&padded, 1}), lt(padded, length));
-  inner = padded;
-
-  Exprs axes;
-  for (const Expr& batch : product.axes.batch) {
-    if (depends_on(element, batch)) axes.push_back(batch);
-  }
-  axes.push_back(operand.is_k_major ? operand.mn : operand.k);
-  axes.push_back(inner);
-  operand.value = plan.load(plan.add_packing(axes, element), linearize(axes, extents_of(axes)));
-}
-
 MatrixOperand flatten(const Expr& source, const Exprs& own, const Exprs& summed, FreshNames& names) {
   MatrixOperand operand{.mn = names.axis(product(extents_of(own))),
                         .k = names.axis(product(extents_of(summed))),
-                        .is_k_major = stride_along(source, summed) <= stride_along(source, own)};
+                        .is_k_major = stride_along(source, summed) <= stride_along(source, own),
+                        .source = source,
+                        .own = own,
+                        .summed = summed};
   const ExprMap flat =
       with(with({}, own, delinearize(operand.mn, extents_of(own))), summed, delinearize(operand.k, extents_of(summed)));
   operand.value = substitute(source, flat);
@@ -96,21 +78,22 @@ MatrixOperand describe_factor(int which, const Contraction& group, const MatrixP
   MatrixOperand operand =
       flatten(source, which == 0 ? product.axes.rows : product.axes.columns, group.inner, plan.names);
 
-  // Packing a weight that is read through a window or a broadcast would multiply its size.
-  int64_t stored = 0;
-  for (const Expr& load : collect(source, ExprKind::Load)) stored += estimate(plan.buffers[load.id()].elements);
-  const bool packable = is_packable(plan.buffers, source) && product.k.is_constant() &&
-                        (which == 0 ? product.rows : product.columns).is_constant() &&
-                        estimate(compiler::product(extents_of(collect(source, ExprKind::Axis)))) <= 2 * stored;
-  if (packable) {
-    // ldmatrix takes lines along K. A thread that multiplies by itself takes vectors along M or N.
-    operand.is_k_major = product.uses_matrix_unit() || which == 0;
-    const bool is_ready = operand.value.kind() == ExprKind::Load &&
-                          widest_access(operand, product.tile_type) * byte_size(product.tile_type) == kAccessBytes;
-    if (!is_ready) pack(operand, product, plan);
+  const bool has_bytes = is_byte(product.tile_type);
+  const bool may_copy = !repeats_elements(operand, plan.buffers);
+  const bool packable = may_copy && is_packable(plan.buffers, source) && product.k.is_constant() &&
+                        (which == 0 ? product.rows : product.columns).is_constant();
+  // ldmatrix takes lines along K, and cannot transpose bytes. A thread that multiplies by itself takes vectors along M
+  // or N.
+  const bool is_misplaced = has_bytes && !operand.is_k_major;
+  if (packable || has_bytes) operand.is_k_major = product.uses_matrix_unit() || has_bytes || which == 0;
+  if (packable || (is_misplaced && may_copy)) {
+    const DType type = is_matrix_fp8(source.type()) ? source.type() : product.tile_type;
+    const bool is_ready =
+        operand.value.kind() == ExprKind::Load && widest_access(operand, type) * byte_size(type) == kAccessBytes;
+    if (!is_ready) make_plain(operand, target, plan);
   }
 
-  operand.value = cast(product.tile_type, operand.value);
+  if (!has_bytes) operand.value = cast(product.tile_type, operand.value);
   choose_access(operand, target);
   operand.is_constant = std::ranges::all_of(collect(operand.value, ExprKind::Load),
                                             [&](const Expr& load) { return plan.buffers[load.id()].constant; });
@@ -125,6 +108,47 @@ Expr value_at(const MatrixOperand& operand, const ExprMap& batch, const Expr& mn
 }
 
 }  // namespace
+
+Expr narrowest(const Expr& e) {
+  if (!e.is(ScalarOp::Cast)) return e;
+  const DType from = operand_type(e);
+  const bool is_exact = is_byte(from) ? e.type() == DType::I16 || e.type() == DType::I32
+                                      : (is_half(from) && e.type() == DType::F32) ||
+                                            (is_matrix_fp8(from) && (e.type() == DType::F32 || is_half(e.type())));
+  return is_exact ? narrowest(e.operand(0)) : e;
+}
+
+bool repeats_elements(const MatrixOperand& operand, const Buffers& buffers) {
+  int64_t stored = 0;
+  for (const Expr& load : collect(operand.source, ExprKind::Load)) stored += estimate(buffers[load.id()].elements);
+  return estimate(product(extents_of(collect(operand.source, ExprKind::Axis)))) > 2 * stored;
+}
+
+void make_plain(MatrixOperand& operand, const Target& target, Plan& plan) {
+  const Expr value = narrowest(operand.value);
+  Exprs axes = collect(value, ExprKind::Axis);
+  std::erase_if(axes, [&](const Expr& axis) { return axis == operand.mn || axis == operand.k; });
+
+  Expr& inner = operand.is_k_major ? operand.k : operand.mn;
+  const Expr length = extents_of({&inner, 1})[0];
+  const Expr padded = plan.names.axis(round_up(length, kAccessBytes / byte_size(value.type())));
+  const Expr element = predicated(substitute(value, {&inner, 1}, {&padded, 1}), lt(padded, length));
+  inner = padded;
+  axes.insert(axes.end(), {operand.is_k_major ? operand.mn : operand.k, inner});
+
+  const Expr address = linearize(axes, extents_of(axes));
+  const Expr elements = product(extents_of(axes));
+  const bool is_weight = elements.is_constant() && is_packable(plan.buffers, element);
+  const int buffer = is_weight ? plan.add_packing(axes, element) : plan.add_temporary(value.type(), elements);
+  if (!is_weight) {
+    std::erase_if(axes, [](const Expr& axis) { return axis.is_constant(); });
+    add_launches(Rows{.buffers = plan.buffers, .axes = axes, .stages = {{.stores = {{buffer, address, element}}}}},
+                 target, plan);
+  }
+  operand.source = operand.value = cast(operand.value.type(), plan.load(buffer, address));
+  operand.own = {operand.mn};
+  operand.summed = {operand.k};
+}
 
 Expr MatrixOperand::read(const ExprMap& batch, const Expr& mn_index, const Expr& k_index, const Expr& wanted) const {
   const Exprs extents = extents_of(Exprs{mn, k});
@@ -144,13 +168,18 @@ MatrixOperand as_operand(const Expr& source, DType type, const Exprs& own, const
 }
 
 DType half_type_of(const Expr& first, const Expr& second) {
-  const DType type = narrowest(first).type();
-  return is_half(type) && narrowest(second).type() == type ? type : DType::F32;
+  const std::array types = {narrowest(first).type(), narrowest(second).type()};
+  // Either 16-bit type holds every 8-bit float.
+  if (std::ranges::all_of(types, is_matrix_fp8)) return DType::F16;
+  const DType type = types[is_matrix_fp8(types[0]) ? 1 : 0];
+  return is_half(type) && std::ranges::all_of(types, [&](DType each) { return each == type || is_matrix_fp8(each); })
+             ? type
+             : DType::F32;
 }
 
 WarpProducts warp_products(DType operands, bool may_round_to_tf32, const Target& target) {
   if (!find_matrix_instruction(target, MatrixUnit::Warp, operands, operands)) return WarpProducts::None;
-  if (is_half(operands)) return WarpProducts::Half;
+  if (operands != DType::F32) return WarpProducts::Whole;
   if (may_round_to_tf32) return WarpProducts::Tf32;
   // Most GPUs without the wgmma multiply TF32 no faster than F32.
   return find_matrix_instruction(target, MatrixUnit::Warpgroup, DType::F16, DType::F16) ? WarpProducts::Split
@@ -171,6 +200,12 @@ MatrixProduct as_matrix_product(const Contraction& group, const Target& target, 
     const bool is_too_short = !is_half(type) && estimate(result.k) < kLeastF32K;
     if (!result.cooperative && !is_too_short) result.warp = warp_products(type, group.hints.may_round_to_tf32, target);
     if (result.uses_matrix_unit()) result.tile_type = type;
+  }
+  const DType lhs = narrowest(group.lhs).type();
+  if (result.sum_type == DType::I32 && narrowest(group.rhs).type() == DType::I8 && multiplies_bytes(target, lhs)) {
+    result.tile_type = DType::I8;
+    if (lhs == DType::I8) result.cooperative = cooperative_shape(target, lhs);
+    if (!result.cooperative) result.warp = warp_products(DType::I8, false, target);
   }
   for (const int which : {0, 1}) result.operands[which] = describe_factor(which, group, result, target, plan);
   return result;

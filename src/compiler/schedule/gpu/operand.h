@@ -22,6 +22,10 @@ struct MatrixOperand {
   bool is_copy = false;
   /// Whether it reads weights alone, and so may be read before the kernel's inputs are ready.
   bool is_constant = false;
+  /// `value` before its axes were made flat, and those that `mn` and `k` stand for.
+  Expr source;
+  Exprs own;
+  Exprs summed;
 
   /// The value at a place, which may lie outside the matrix: there it is zero, as it is where `wanted` is false.
   /// `width` lanes run on from that place.
@@ -34,13 +38,23 @@ struct MatrixOperand {
 MatrixOperand as_operand(const Expr& source, DType type, const Exprs& own, const Exprs& summed, const Target& target,
                          FreshNames& names);
 
+/// `e` without the casts that only widen a small float or a byte.
+Expr narrowest(const Expr& e);
+
+/// Whether `operand` reads its elements many times over, as a window or a broadcast does.
+bool repeats_elements(const MatrixOperand& operand, const Buffers& buffers);
+
+/// Makes `operand` a plain matrix of its narrowest type, whose lines are padded with zeros to whole accesses. Weights
+/// are laid out at compile time, and anything else by a launch.
+void make_plain(MatrixOperand& operand, const Target& target, Plan& plan);
+
 /// The 16-bit float type that two operands both have, casts that widen them aside; F32 if there is none.
 DType half_type_of(const Expr& first, const Expr& second);
 
 /// How operands reach MatrixMultiply.
 enum class WarpProducts : uint8_t {
   None,
-  Half,   ///< They are 16-bit floats.
+  Whole,  ///< They are 16-bit floats or 8-bit integers.
   Tf32,   ///< They are F32, and are rounded.
   Split,  ///< They are F32, and each is cut in two. Three products of the parts give the accuracy of F32.
 };
@@ -54,7 +68,8 @@ struct MatrixProduct {
   Expr rows;
   Expr columns;
   Expr k;
-  /// The type of the operands' tiles, and that of the accumulators.
+  /// The type of the operands' tiles, and that of the accumulators. A tile of I8 may hold the bits of a first operand
+  /// of U8.
   DType tile_type = DType::F32;
   DType sum_type = DType::F32;
   /// If the target's matrix unit does the work, one of these says how.
@@ -62,6 +77,7 @@ struct MatrixProduct {
   std::optional<MatrixShape> cooperative;
   std::array<MatrixOperand, 2> operands;
 
+  DType factor_type(int which) const { return operands[which].value.type(); }
   bool uses_matrix_unit() const { return cooperative || warp != WarpProducts::None; }
 };
 

@@ -18,19 +18,24 @@ void start_copy(Writer& writer, const Expr& source, int buffer, const Expr& addr
                       .operands = writer.values(arguments)});
 }
 
+Expr as_element(const Writer& writer, const SharedTile& tile, const Expr& value) {
+  return bitcast(writer.describe(tile.buffer).type, value);
+}
+
 }  // namespace
 
 TileLayout padded_layout(DType type, bool is_k_major, int mn, int k) {
-  if (is_k_major) return {mn, k, k + 8};
+  if (is_k_major) return {mn, k, k + std::max(16 / byte_size(type), 8)};
   return {k, mn, mn + 16 / byte_size(type)};
 }
 
 Expr SharedTile::address(const Expr& line, const Expr& place) const {
-  if (!layout.swizzled) return start + line * layout.pitch + place;
-  constexpr int kPanel = kWgmmaK;
-  constexpr int kRun = 8;
-  const Expr run = floor_mod(floor_div(place, kRun), kPanel / kRun) ^ floor_mod(line, kPanel / kRun);
-  return start + (floor_div(place, kPanel) * layout.lines + line) * kPanel + run * kRun + floor_mod(place, kRun);
+  if (layout.panel == 0) return start + line * layout.pitch + place;
+  constexpr int kRuns = 8;
+  const int run_length = layout.panel / kRuns;
+  const Expr run = floor_mod(floor_div(place, run_length), kRuns) ^ floor_mod(line, kRuns);
+  return start + (floor_div(place, layout.panel) * layout.lines + line) * layout.panel + run * run_length +
+         floor_mod(place, run_length);
 }
 
 std::array<Expr, 2> place_in_bands(Writer& writer, const Expr& flat, const Expr& rows, const Expr& columns,
@@ -63,7 +68,8 @@ void fetch_tile(Writer& writer, const MatrixOperand& operand, const ExprMap& bat
     if (operand.is_copy && value.kind() == ExprKind::Load) {
       writer.when(share.valid, [&] { start_copy(writer, value, tile.buffer, address, operand.width); });
     } else {
-      pending.push_back({tile.buffer, address + lane_axis(operand.width), writer.compute({value})[0], share.valid});
+      pending.push_back({tile.buffer, address + lane_axis(operand.width),
+                         writer.compute({as_element(writer, tile, value)})[0], share.valid});
     }
   }
 }
@@ -78,8 +84,8 @@ void add_tile_stores(Writer& writer, const MatrixOperand& operand, const ExprMap
     const Expr line = min(share.line, layout.lines - 1);
     const Expr clamped = min(floor_div(mn + (operand.is_k_major ? line : share.place), run), runs - 1);
     const Expr value = operand.read_within(batch, clamped * run, k + (operand.is_k_major ? share.place : line));
-    stores.push_back(
-        {tile.buffer, tile.address(share.line, share.place) + lane_axis(operand.width), value, share.valid});
+    stores.push_back({tile.buffer, tile.address(share.line, share.place) + lane_axis(operand.width),
+                      as_element(writer, tile, value), share.valid});
   }
 }
 

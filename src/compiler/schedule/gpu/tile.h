@@ -10,8 +10,9 @@ struct TileLayout {
   int lines = 1;
   int length = 1;
   int pitch = 1;
-  /// Whether it is cut into panels, each laid out as WarpgroupMultiply reads them. `pitch` is then `length`.
-  bool swizzled = false;
+  /// Unless 0, it is cut into panels of lines of this length, each laid out as WarpgroupMultiply reads them. `pitch` is
+  /// then `length`.
+  int panel = 0;
 
   int elements() const { return lines * pitch; }
 };

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <optional>
+#include <regex>  // HACK
 
 #include "compiler/schedule/gpu/cooperative.h"
 #include "compiler/schedule/gpu/cost.h"
+#include "compiler/schedule/gpu/persistent.h"
 #include "compiler/schedule/gpu/wgmma.h"
 #include "format/target/matrix_instructions.h"
 
@@ -54,8 +56,9 @@ class Search {
   }
 
   void try_k_steps(GpuTiling tiling) {
-    const int least = std::max(tiling.slices * (tiling.uses_wgmma ? kWgmmaK : worker_k(product_)), 8);
-    for (tiling.k = least; tiling.k <= 256; tiling.k *= 2) {
+    const int least =
+        std::max(tiling.slices * (tiling.uses_wgmma ? line_elements(product_.tile_type) : worker_k(product_)), 8);
+    for (tiling.k = least; tiling.k <= (is_byte(product_.tile_type) ? 512 : 256); tiling.k *= 2) {
       const int64_t all_steps = divide_up(sizes_.k, tiling.k);
       for (const int splits : {1, 2, 3, 4, 6, 8, 9, 12, 16, 32, 64}) {
         const int64_t steps = divide_up(all_steps, splits);
@@ -93,14 +96,14 @@ class Search {
 
   bool can_use_wgmma() const {
     return find_matrix_instruction(target_, MatrixUnit::Warpgroup, product_.tile_type, product_.tile_type) &&
-           product_.warp == WarpProducts::Half;
+           product_.warp == WarpProducts::Whole;
   }
 
   void try_wgmma() {
     GpuTiling tiling{.worker_threads = kWarpgroupThreads, .uses_wgmma = true};
     for (const int columns : {16, 32, 48, 64, 96, 128, 144, 160, 192, 224, 256}) {
       if (columns > 16 && columns >= 2 * sizes_.mn[1]) break;
-      if (!product_.operands[1].is_k_major && columns % kWgmmaK != 0) continue;
+      if (!product_.operands[1].is_k_major && columns % line_elements(product_.tile_type) != 0) continue;
       for (const auto& [workers, slices] : {std::pair{1, 1}, {2, 1}, {3, 1}, {4, 1}, {1, 2}, {2, 2}, {1, 4}}) {
         if (workers > divide_up(sizes_.mn[0], kWgmmaM)) continue;
         tiling.worker_tile = {kWgmmaM, columns};
@@ -125,13 +128,16 @@ class Search {
 }  // namespace
 
 std::string GpuTiling::name() const {
+  if (teams > 0)
+    return format("persistent_{}x{}x{}_workers{}x{}{}", tile(0), tile(1), k, workers[0], teams,
+                  is_paired ? "_paired" : "");
   return format("{}_{}x{}x{}_workers{}x{}x{}_stages{}.{}.{}_split{}", uses_wgmma ? "wgmma" : "gemm", tile(0), tile(1),
                 k, workers[0], workers[1], slices, stages, held, lag, splits);
 }
 
 TileLayout operand_layout(const MatrixProduct& product, const GpuTiling& tiling, int which) {
   const MatrixOperand& operand = product.operands[which];
-  if (tiling.uses_wgmma) return swizzled_layout(operand.is_k_major, tiling.tile(which), tiling.k);
+  if (tiling.uses_wgmma) return swizzled_layout(product.tile_type, operand.is_k_major, tiling.tile(which), tiling.k);
   if (product.uses_matrix_unit())
     return padded_layout(product.tile_type, operand.is_k_major, tiling.tile(which), tiling.k);
   if (operand.is_k_major) return {tiling.tile(which), tiling.k, tiling.k + 16 / byte_size(product.tile_type)};
@@ -142,25 +148,36 @@ TileLayout accumulator_layout(const MatrixProduct& product, const GpuTiling& til
   return {tiling.slices * tiling.tile(0), tiling.tile(1), tiling.tile(1) + (product.uses_matrix_unit() ? 8 : 0)};
 }
 
-std::vector<Variants<GpuTiling>> list_gpu_tilings(const MatrixProduct& product, const Target& target, size_t most) {
+std::vector<Variants<GpuTiling>> list_gpu_tilings(const MatrixProduct& product, const Stores& epilogue,
+                                                  const Buffers& buffers, const Target& target, size_t most) {
   const auto scaled = [&](double scale) {
     const auto [batch, rows] = scaled_sizes(product.batch, product.rows, scale);
     return ProductSizes{batch, {rows, typical_size(product.columns)}, typical_size(product.k)};
   };
-  const std::vector<GpuTiling> usual = Search(product, target, scaled(1)).run();
+  const PersistentTilings persistent(product, epilogue, buffers, target);
+  const auto list = [&](double scale) {
+    std::vector<GpuTiling> tilings = Search(product, target, scaled(scale)).run();
+    std::ranges::copy(persistent.list(scaled(scale)), std::back_inserter(tilings));
+    if (const char* only = getenv("ISORUN_ONLY")) {  // HACK
+      auto kept = tilings;
+      std::erase_if(kept, [&](const GpuTiling& t) { return !std::regex_search(t.name(), std::regex(only)); });
+      if (!kept.empty()) tilings = kept;  // HACK
+    }  // HACK
+    return tilings;
+  };
+  const auto cycles = [&](const GpuTiling& tiling, double scale) {
+    return tiling.teams > 0 ? persistent.cycles(tiling, scaled(scale))
+                            : GpuCostModel(product, target, scaled(scale)).cycles(tiling);
+  };
+  const std::vector<GpuTiling> usual = list(1);
   if (usual.empty()) return {};
   const auto fastest = [&](const std::vector<GpuTiling>& tilings, double scale) {
-    const GpuCostModel model(product, target, scaled(scale));
-    return least_by<GpuTiling>(tilings, [&](const GpuTiling& tiling) { return model.cycles(tiling); });
+    return least_by<GpuTiling>(tilings, [&](const GpuTiling& tiling) { return cycles(tiling, scale); });
   };
   const GpuTiling typical = fastest(usual, 1);
   const auto best = [&](double scale) {
-    const std::vector<GpuTiling> tilings =
-        scale == 1 ? std::vector<GpuTiling>() : Search(product, target, scaled(scale)).run();
+    const std::vector<GpuTiling> tilings = scale == 1 ? std::vector<GpuTiling>() : list(scale);
     return tilings.empty() ? typical : fastest(tilings, scale);
-  };
-  const auto cycles = [&](const GpuTiling& tiling, double scale) {
-    return GpuCostModel(product, target, scaled(scale)).cycles(tiling);
   };
   // The partial accumulators of splits take several times the result's memory.
   const auto splits = [](const GpuTiling& tiling) { return tiling.splits > 1; };

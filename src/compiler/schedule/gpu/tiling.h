@@ -26,6 +26,11 @@ struct GpuTiling {
   /// Whether workers use WarpgroupMultiply, and then how many steps' products may be unfinished when the next begins.
   bool uses_wgmma = false;
   int lag = 0;
+  /// Unless 0, groups are persistent and get their operands by tensor copies. Each has so many grids of workers, which
+  /// take its tiles in turn.
+  int teams = 0;
+  /// Whether two such groups take tiles that lie one above the other, and share the fetching of their second operand.
+  bool is_paired = false;
 
   /// Differs between any two tilings.
   std::string name() const;
@@ -38,7 +43,8 @@ struct GpuTiling {
 /// The K that a worker takes at once.
 inline int worker_k(const MatrixProduct& product) {
   if (product.cooperative) return std::max(product.cooperative->k, 16);
-  return product.uses_matrix_unit() ? 16 : 4;
+  if (product.uses_matrix_unit()) return least_k(product.tile_type);
+  return is_byte(product.tile_type) ? 16 : 4;
 }
 
 /// One stage of an operand.
@@ -47,6 +53,7 @@ TileLayout operand_layout(const MatrixProduct& product, const GpuTiling& tiling,
 TileLayout accumulator_layout(const MatrixProduct& product, const GpuTiling& tiling);
 
 /// Up to `most` candidates, by estimated time. None, if no tiling fits the target.
-std::vector<Variants<GpuTiling>> list_gpu_tilings(const MatrixProduct& product, const Target& target, size_t most);
+std::vector<Variants<GpuTiling>> list_gpu_tilings(const MatrixProduct& product, const Stores& epilogue,
+                                                  const Buffers& buffers, const Target& target, size_t most);
 
 }  // namespace isorun::compiler::schedule

@@ -15,17 +15,20 @@ using kernel::Values;
 constexpr double kNudge = 1 + 0x3p-13;
 
 Value WarpUnit::read(const MatrixOperand& operand, int which, const SharedTile& tile, const Expr& mn, const Expr& k) {
-  if (products_ != WarpProducts::Half) return read_floats(operand, which, tile, mn, k);
+  if (products_ != WarpProducts::Whole) return read_floats(operand, which, tile, mn, k);
   // Of the four 8 by 8 matrices, M changes first in the first operand, and K in the second.
-  const std::array<Expr, 2> halves = {floor_mod(floor_div(lane_, 8), 2) * 8, floor_div(lane_, 16) * 8};
-  const std::array<Expr, 2> corner = {mn + halves[which], k + halves[1 - which]};
+  const DType type = writer_.describe(tile.buffer).type;
+  const int k_half = least_k(type) / 2;
+  const std::array<Expr, 2> halves = {floor_mod(floor_div(lane_, 8), 2), floor_div(lane_, 16)};
+  const std::array<Expr, 2> corner = {mn + halves[which] * 8, k + halves[1 - which] * k_half};
   const int lines = operand.is_k_major ? 0 : 1;
   const Expr position = tile.address(corner[lines] + floor_mod(lane_, 8), corner[1 - lines]);
-  return ir_.append({.op = Op::MatrixLoad,
-                     .memory = writer_.memory_of(tile.buffer),
-                     .attribute = kernel::Orientation{.is_transposed = !operand.is_k_major},
-                     .operands = {writer_.value(position)}},
-                    {{operand.value.type(), 8}})[0];
+  const Value block = ir_.append({.op = Op::MatrixLoad,
+                                  .memory = writer_.memory_of(tile.buffer),
+                                  .attribute = kernel::Orientation{.is_transposed = !operand.is_k_major},
+                                  .operands = {writer_.value(position)}},
+                                 {{type, k_half}})[0];
+  return ir_.bitcast(operand.value.type(), block);
 }
 
 Value WarpUnit::read_floats(const MatrixOperand& operand, int which, const SharedTile& tile, const Expr& mn,
@@ -88,7 +91,8 @@ void WarpUnit::add_product(Value first, Value second, size_t place, Values& accu
     second = ir_.scalar(ScalarOp::Mul, {second, nudge});
   }
   for (const int half : {0, 1}) {
-    const Value columns = ir_.extract(second, 4 * half, 4);
+    const int lanes = ir_.type(second).lanes / 2;
+    const Value columns = ir_.extract(second, lanes * half, lanes);
     Value& sum = accumulators[place + half];
     if (products_ != WarpProducts::Split) {
       sum = multiply(first, columns, sum);

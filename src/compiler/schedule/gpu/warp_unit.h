@@ -4,15 +4,15 @@
 
 namespace isorun::compiler::schedule {
 
-/// Writes a subgroup's products on MatrixMultiply. Operands are blocks of 16 by 16, and accumulators are fragments of
-/// 16 rows by 8 columns.
+/// Writes a subgroup's products on MatrixMultiply. Operands are blocks of 16 by least_k, and accumulators are fragments
+/// of 16 rows by 8 columns.
 class WarpUnit {
  public:
   /// `writer` must outlive this. `lane` is the thread's place in its subgroup.
-  WarpUnit(Writer& writer, DType operands, WarpProducts products, Expr lane)
+  WarpUnit(Writer& writer, const std::array<DType, 2>& operands, WarpProducts products, Expr lane)
       : writer_(writer),
         ir_(writer.ir()),
-        instruction_(find_matrix_instruction(writer.target(), MatrixUnit::Warp, operands, operands).value()),
+        instruction_(find_matrix_instruction(writer.target(), MatrixUnit::Warp, operands[0], operands[1]).value()),
         products_(products),
         lane_(std::move(lane)) {}
 

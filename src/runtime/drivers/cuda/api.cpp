@@ -46,6 +46,8 @@ Api::Api() : streams::Api{.name = "CUDA"} {
   library.bind(module_unload, "cuModuleUnload");
   library.bind(module_function, "cuModuleGetFunction");
   library.bind(function_set_attribute, "cuFuncSetAttribute");
+  library.bind(encode_tiled, "cuTensorMapEncodeTiled");
+  library.bind(encode_im2col, "cuTensorMapEncodeIm2col");
   library.bind(launch, "cuLaunchKernel");
   library.bind(stream_create, "cuStreamCreate");
   library.bind(stream_destroy, "cuStreamDestroy_v2");

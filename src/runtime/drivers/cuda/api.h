@@ -75,6 +75,12 @@ struct Api : streams::Api {
   Result (*module_load)(Module*, const void* image, unsigned options, JitOption*, void** values);
   Result (*function_set_attribute)(Function, FunctionAttribute, int);
 
+  /// After the box come its steps, and then the interleaving, swizzle, promotion to L2 and fill.
+  Result (*encode_tiled)(void* map, int type, uint32_t rank, streams::Address, const uint64_t* sizes,
+                         const uint64_t* strides, const uint32_t* box, const uint32_t* steps, int, int, int, int);
+  Result (*encode_im2col)(void* map, int type, uint32_t rank, streams::Address, const uint64_t* sizes,
+                          const uint64_t* strides, const int* lower, const int* upper, uint32_t channels,
+                          uint32_t places, const uint32_t* steps, int, int, int, int);
   Result (*graph_create)(Graph*, unsigned flags);
   Result (*graph_destroy)(Graph);
   Result (*graph_add_kernel)(GraphNode*, Graph, const GraphNode* after, size_t count, const KernelNodeParameters*);

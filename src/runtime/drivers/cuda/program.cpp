@@ -41,6 +41,44 @@ void Program::configure(Function function, const module::KernelInfo& kernel) con
             "configure shared memory");
 }
 
+streams::EncodedTensorMap Program::encode(const TensorMap& map, streams::Address buffer,
+                                          std::span<const uint64_t> scalars) const {
+  constexpr int kSwizzle128 = 3;
+  constexpr int kPromote128 = 2;
+  const Api& api = context_->api();
+  const TensorMap::Tensor tensor = map.tensor_of(scalars);
+  std::array<uint64_t, kMostTensorMapRank> sizes{}, strides{};
+  std::array<uint32_t, kMostTensorMapRank> box{}, steps{};
+  std::array<int, kMostTensorMapRank> lower{}, upper{};
+  uint64_t span = map.element_bytes;
+  for (int d = 0; d < map.rank(); ++d) {
+    sizes[d] = tensor.sizes[d];
+    strides[d] = tensor.strides[d] * map.element_bytes;
+    steps[d] = 1;
+    span += (sizes[d] - 1) * strides[d];
+  }
+  std::ranges::copy(map.box, box.begin());
+  for (size_t d = 0; d < map.windows.size(); ++d) {
+    lower[d] = map.windows[d].lower;
+    upper[d] = map.windows[d].upper;
+    steps[d + 1] = map.windows[d].step;
+  }
+
+  streams::EncodedTensorMap encoded{};
+  // Unsigned integers of 8 and 16 bits are types 0 and 1.
+  const int type = map.element_bytes - 1;
+  const streams::Address start = buffer + tensor.offset * map.element_bytes;
+  api.check(map.windows.empty()
+                ? api.encode_tiled(&encoded, type, map.rank(), start, sizes.data(), &strides[1], box.data(),
+                                   steps.data(), 0, kSwizzle128, kPromote128, 0)
+                : api.encode_im2col(&encoded, type, map.rank(), start, sizes.data(), &strides[1], lower.data(),
+                                    upper.data(), box[0], box[1], steps.data(), 0, kSwizzle128, kPromote128, 0),
+            "describe a tensor to the GPU");
+  // Drivers up to CUDA 13.1 set a bit that is wrong for small tensors. CUTLASS clears it too.
+  if (api.version <= 13010 && span < (128 << 10)) encoded.words[1] &= ~(uint64_t{1} << 21);
+  return encoded;
+}
+
 /// Groups that start early go wherever there is room, so the multiprocessors that the previous launch left idle would
 /// take more than their share, and the launch twice as long. Claiming spare shared memory caps that share. It is only
 /// worth it for kernels that work on tiles: the others are too short.

@@ -23,6 +23,9 @@ class Program final : public streams::Program {
   uint64_t most_groups(const module::KernelInfo&) const override { return INT32_MAX; }
   int64_t dynamic_shared_bytes(const module::KernelInfo& kernel, int64_t groups) const override;
 
+  streams::EncodedTensorMap encode(const TensorMap& map, streams::Address buffer,
+                                   std::span<const uint64_t> scalars) const override;
+
   std::shared_ptr<const Context> context_;
   int multiprocessors_;
   int most_shared_bytes_;

@@ -30,6 +30,8 @@ std::string_view fixed_feature_for(const bytecode::Instruction& instruction) {
     case Opcode::MatrixMultiply: return feature::kWarpMatrix;
     case Opcode::WarpgroupMultiply:
     case Opcode::WarpgroupWait: return feature::kWgmma;
+    case Opcode::PhaseInit:
+    case Opcode::TensorCopy: return feature::kTensorCopy;
     case Opcode::GridWait: return feature::kGridDependency;
     default: break;
   }

@@ -8,6 +8,8 @@
 #include "base/error.h"
 #include "runtime/drivers/sim/matrix.h"
 #include "runtime/drivers/sim/memory.h"
+#include "runtime/drivers/sim/phase_barriers.h"
+#include "runtime/drivers/sim/tensor_copy.h"
 #include "runtime/drivers/sim/threads.h"
 #include "runtime/drivers/sim/wgmma_unit.h"
 
@@ -51,6 +53,7 @@ class SimInterpreter final : public Interpreter {
     memory_.start_group(group);
     iterations_.assign(width_, 0);
     wgmma_.start_group(width_);
+    barriers_.start_group(width_);
     execute(launch_->kernel->program.entry, launch_->kernel->steps.size());
   }
 
@@ -93,11 +96,59 @@ class SimInterpreter final : public Interpreter {
       const Instruction& instruction = launch_->kernel->steps[threads_.place()].instruction;
       if (is_jump(instruction.op)) {
         threads_.jump(instruction.number, [&](int thread) { return jumps(instruction, thread); });
+      } else if (instruction.op == Opcode::PhaseWait) {
+        if (!threads_.block([&](int thread) { return must_wait(instruction, thread); })) break;
       } else {
         perform(instruction);
-        threads_.advance();
+        const bool may_end_phase = instruction.op == Opcode::PhaseArrive || instruction.op == Opcode::TensorCopy;
+        may_end_phase ? threads_.advance_and_wake() : threads_.advance();
       }
     }
+    require_none_blocked();
+  }
+
+  void require_none_blocked() const {
+    if (const int thread = threads_.first_blocked(); thread >= 0)
+      memory_.fail(thread, "waits for a phase that never ends");
+  }
+
+  /// Reading the barrier's element finds one that is out of bounds, or whose PhaseInit no Barrier has followed.
+  Span barrier_at(uint32_t memory, Register position, int thread) {
+    const Span barrier{memory, thread, index(position, thread)};
+    memory_.access(Access::Read, barrier);
+    return barrier;
+  }
+
+  bool must_wait(const Instruction& wait, int thread) {
+    return !barriers_.passes(barrier_at(wait.memory, wait.a, thread), index(wait.b, thread));
+  }
+
+  void initialize_barrier(const Instruction& init, int thread) {
+    const Span barrier{init.memory, thread, index(init.a, thread)};
+    memory_.access(Access::Write, barrier);
+    barriers_.initialize(barrier, init.number);
+  }
+
+  void copy_tensor(const Instruction& copy, int thread) {
+    const auto [number, barriers] = bytecode::BoxSource::of(copy.number);
+    const BytecodeKernel& kernel = *launch_->kernel;
+    const std::vector<bytecode::Memory>& memories = kernel.program.memories;
+    if (number >= kernel.tensor_maps.size()) memory_.fail(thread, "has no such tensor map");
+    const TensorMap& map = kernel.tensor_maps[number];
+    uint32_t source = 0;
+    for (int passed = 0; memories[source].space != bytecode::Space::Global || passed++ < map.buffer;) ++source;
+    const auto has_size = [&](uint32_t memory) { return byte_size(memories[memory].element) == map.element_bytes; };
+    if (copy.lanes != map.coordinate_count() || !has_size(source) || !has_size(copy.memory) ||
+        map.box_elements() > UINT32_MAX)
+      memory_.fail(thread, "has a tensor copy that does not match its map");
+
+    std::vector<int64_t> coordinates(copy.lanes);
+    for (size_t lane = 0; lane < coordinates.size(); ++lane) coordinates[lane] = index(copy.c, thread, lane);
+    const Span tile{copy.memory, thread, index(copy.a, thread), static_cast<uint32_t>(map.box_elements())};
+    memory_.check_alignment(tile, int64_t{8} * map.box[0]);
+    copy_box(map, map.tensor_of(launch_->arguments), coordinates, memory_, source, thread,
+             memory_.address(Access::Write, tile));
+    barriers_.copy(tile, map.box_elements() * map.element_bytes, barrier_at(barriers, copy.b, thread));
   }
 
   bool jumps(const Instruction& jump, int thread) {
@@ -130,7 +181,13 @@ class SimInterpreter final : public Interpreter {
       case Opcode::Gather:
       case Opcode::Scatter: return transfer(i);
       case Opcode::Atomic: return threads_.each_active([&](int thread) { update(i, thread); });
+      case Opcode::PhaseInit: return threads_.each_active([&](int thread) { initialize_barrier(i, thread); });
+      case Opcode::PhaseArrive:
+        return threads_.each_active(
+            [&](int thread) { barriers_.arrive(barrier_at(i.memory, i.a, thread), i.lanes, i.number); });
+      case Opcode::TensorCopy: return threads_.each_active([&](int thread) { copy_tensor(i, thread); });
       case Opcode::Barrier:
+        require_none_blocked();
         require_whole(static_cast<int>(width_), "a barrier", "group");
         return memory_.pass_barrier();
       case Opcode::ShuffleXor: return shuffle(i);
@@ -320,82 +377,75 @@ class SimInterpreter final : public Interpreter {
   std::vector<float> gather_matrix(Register place, DType type, int first, int count) const {
     std::vector<float> matrix(count);
     for (int i = 0; i < count; ++i) {
-      const std::byte* const element = element_of(place, byte_size(type), first, count / target_.subgroup_size, i);
-      matrix[i] = static_cast<float>(to_double(type, load_scalar(type, element)));
+      matrix[i] = widen_factor(type, element_of(place, byte_size(type), first, count / target_.subgroup_size, i));
     }
     return matrix;
   }
 
+  /// The result of a product is its third operand plus `sum`.
+  void add_sum(const Instruction& multiply, int thread, size_t lane, float sum) {
+    std::byte* const result = at(multiply.data, 4, thread, lane);
+    std::memmove(result, at(multiply.c, 4, thread, lane), 4);
+    accumulate(accumulator_for(multiply.operand_type), sum, result);
+  }
+
   void multiply_cooperatively(const Instruction& multiply, int first) {
     const auto [rows, columns, k, by_columns] = MatrixForm::of(multiply.number);
-    std::vector<float> accumulators = gather_matrix(multiply.c, DType::F32, first, rows * columns);
+    std::vector<float> sums(size_t{rows} * columns);
     add_product(gather_matrix(multiply.a, multiply.operand_type, first, rows * k),
-                gather_matrix(multiply.b, multiply.operand_type, first, k * columns), k, accumulators);
+                gather_matrix(multiply.b, multiply.operand_type, first, k * columns), k, sums);
     for (int i = 0; i < rows * columns; ++i) {
-      std::memcpy(element_of(multiply.data, 4, first, static_cast<int>(multiply.lanes), i), &accumulators[i], 4);
+      const auto lanes = static_cast<int>(multiply.lanes);
+      add_sum(multiply, first + i / lanes, i % lanes, sums[i]);
     }
   }
 
   void load_matrices(const Instruction& load, int warp) {
+    const uint32_t size = byte_size(load.type);
     std::array<const std::byte*, kWarpSize> rows{};
-    for (uint32_t row = 0; row < load.lanes * 4; ++row) {
+    for (uint32_t row = 0; row < load.lanes * size * 2; ++row) {
       const int thread = warp + static_cast<int>(row);
-      const Span span{load.memory, thread, index(load.a, thread), 8};
+      const Span span{load.memory, thread, index(load.a, thread), 16 / size};
       memory_.check_alignment(span, span.count);
       rows[row] = memory_.access(Access::Read, span);
       // A row goes to several threads, so even its writer must have passed a barrier.
       memory_.access(Access::Read, {span.memory, thread ^ 1, span.position, span.count});
     }
-    for (int lane = 0; lane < static_cast<int>(load.lanes); ++lane) {
+    for (uint32_t lane = 0; lane < load.lanes; ++lane) {
       for (int thread = 0; thread < kWarpSize; ++thread) {
-        const MatrixSource source = matrix_source(thread, lane, load.number == 1);
-        std::memcpy(at(load.data, 2, warp + thread, lane), rows[source.row_thread] + ptrdiff_t{2} * source.column, 2);
+        const MatrixSource source = matrix_source(thread, static_cast<int>(lane * size / 2), load.number == 1);
+        copy_element(at(load.data, size, warp + thread, lane),
+                     rows[source.row_thread] + ptrdiff_t{2} * source.column + lane * size % 2, size);
       }
     }
   }
 
+  /// Of bytes, it takes number `half` of each pair.
   template <int kLanes>
-  Fragments<kLanes> widen(Register place, DType type, int warp) const {
+  Fragments<kLanes> widen(Register place, DType type, int warp, int half) const {
     Fragments<kLanes> fragments;
     for (int lane = 0; lane < kLanes; ++lane) {
       for (int thread = 0; thread < kWarpSize; ++thread) {
-        if (type == DType::F32) {
-          fragments[lane][thread] = std::bit_cast<float>(get<uint32_t>(place, warp + thread, lane) & kTf32Bits);
-          continue;
-        }
-        const auto bits = get<uint16_t>(place, warp + thread, lane);
         fragments[lane][thread] =
-            type == DType::F16 ? bytecode::half_to_float(bits) : std::bit_cast<float>(uint32_t{bits} << 16);
+            widen_factor(type, at(place, byte_size(type), warp + thread, is_byte(type) ? 2 * lane + half : lane));
       }
     }
     return fragments;
   }
 
   void multiply_matrices(const Instruction& multiply, int warp) {
-    Fragments<4> accumulators;
-    for (int lane = 0; lane < 4; ++lane)
-      std::memcpy(accumulators[lane].data(), at(multiply.c, 4, warp, lane), sizeof accumulators[lane]);
-    multiply_fragments(widen<8>(multiply.a, multiply.operand_type, warp),
-                       widen<4>(multiply.b, multiply.operand_type, warp), accumulators);
-    for (int lane = 0; lane < 4; ++lane)
-      std::memcpy(at(multiply.data, 4, warp, lane), accumulators[lane].data(), sizeof accumulators[lane]);
+    const DType type = multiply.operand_type;
+    Fragments<4> sums = {};
+    for (int half = 0; half < (is_byte(type) ? 2 : 1); ++half) {
+      multiply_fragments(widen<8>(multiply.a, type, warp, half),
+                         widen<4>(multiply.b, is_byte(type) ? DType::I8 : type, warp, half), sums);
+    }
+    for (int i = 0; i < 4 * kWarpSize; ++i)
+      add_sum(multiply, warp + i % kWarpSize, i / kWarpSize, sums[i / kWarpSize][i % kWarpSize]);
   }
 
-  /// Calls `visit` with the first thread of each active warpgroup, and that one's accumulators in `from`. The
-  /// accumulators then go to `data`.
-  void each_warpgroup(const Instruction& instruction, Register from, FunctionRef<void(int, std::span<float>)> visit) {
-    require_whole(kWarpgroupThreads, "a warpgroup operation", "warpgroup");
-    std::vector<float> accumulators(size_t{instruction.lanes} * kWarpgroupThreads);
-    constexpr size_t kLaneBytes = kWarpgroupThreads * sizeof(float);
-    for (const Threads::Run& run : threads_.active()) {
-      for (int team = run.first; team < run.first + run.count; team += kWarpgroupThreads) {
-        for (size_t lane = 0; lane < instruction.lanes; ++lane)
-          std::memcpy(&accumulators[lane * kWarpgroupThreads], at(from, 4, team, lane), kLaneBytes);
-        visit(team, accumulators);
-        for (size_t lane = 0; lane < instruction.lanes; ++lane)
-          std::memcpy(at(instruction.data, 4, team, lane), &accumulators[lane * kWarpgroupThreads], kLaneBytes);
-      }
-    }
+  void each_warpgroup(FunctionRef<void(int)> visit) const {
+    each_team(kWarpgroupThreads, "a warpgroup operation", "warpgroup", visit);
   }
 
   void native(const Instruction& call) {
@@ -416,8 +466,8 @@ class SimInterpreter final : public Interpreter {
     const auto starts_of = [&](int thread) {
       return std::array{form.has_first_in_registers ? 0 : index(multiply.a, thread), index(multiply.b, thread)};
     };
-    each_warpgroup(multiply, multiply.c, [&](int team, std::span<float> accumulators) {
-      std::vector<uint16_t> fragments(form.has_first_in_registers ? kWarpgroupThreads * form.k / 2 : 0);
+    each_warpgroup([&](int team) {
+      std::vector<uint16_t> fragments(form.has_first_in_registers ? kWarpgroupThreads * form.k_bytes / 4 : 0);
       for (size_t i = 0; i < fragments.size(); ++i) {
         std::memcpy(&fragments[i],
                     at(multiply.a, 2, team + static_cast<int>(i % kWarpgroupThreads), i / kWarpgroupThreads), 2);
@@ -426,12 +476,20 @@ class SimInterpreter final : public Interpreter {
         if (starts_of(thread) != starts_of(team))
           memory_.fail(thread, "gives a warpgroup_multiply other positions than its warpgroup does");
       }
-      wgmma_.multiply(team, {multiply.memory, starts_of(team), multiply.operand_type, form, fragments}, accumulators);
+      const std::vector<float> sums = wgmma_.multiply(
+          team, {multiply.memory, starts_of(team), multiply.operand_type, form, fragments}, multiply.lanes);
+      for (size_t i = 0; i < sums.size(); ++i)
+        add_sum(multiply, team + static_cast<int>(i % kWarpgroupThreads), i / kWarpgroupThreads, sums[i]);
     });
   }
 
   void warpgroup_wait(const Instruction& wait) {
-    each_warpgroup(wait, wait.a, [&](int team, std::span<float>) { wgmma_.wait(team, wait.number); });
+    const size_t size = byte_size(wait.type);
+    each_warpgroup([&](int team) {
+      wgmma_.wait(team, wait.number);
+      for (size_t lane = 0; lane < wait.lanes; ++lane)
+        std::memmove(at(wait.data, size, team, lane), at(wait.a, size, team, lane), kWarpgroupThreads * size);
+    });
   }
 
   const Target& target_;
@@ -442,7 +500,8 @@ class SimInterpreter final : public Interpreter {
   int64_t group_ = 0;
   Workspace workspace_;
   CheckedMemory memory_;
-  WgmmaUnit wgmma_{memory_};
+  PhaseBarriers barriers_{memory_};
+  WgmmaUnit wgmma_{memory_, barriers_};
   Threads threads_;
   /// By thread.
   std::vector<int64_t> iterations_;

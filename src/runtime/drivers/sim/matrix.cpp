@@ -1,6 +1,29 @@
 #include "runtime/drivers/sim/matrix.h"
+#include <bit>
+#include <cstring>
+#include "base/scalar.h"
+#include "format/bytecode/lanes.h"
+#include "format/target/matrix_instructions.h"
 
 namespace isorun::runtime {
+
+float widen_factor(DType type, const std::byte* element) {
+  if (type == DType::I8) return static_cast<int8_t>(*element);
+  if (type == DType::U8) return static_cast<uint8_t>(*element);
+  if (byte_size(type) == 1) return static_cast<float>(to_double(type, static_cast<uint8_t>(*element)));
+  if (type == DType::F32) return std::bit_cast<float>(static_cast<uint32_t>(load_scalar(type, element)) & kTf32Bits);
+  uint16_t bits = 0;
+  std::memcpy(&bits, element, sizeof bits);
+  return type == DType::F16 ? bytecode::half_to_float(bits) : std::bit_cast<float>(uint32_t{bits} << 16);
+}
+
+void accumulate(DType type, float sum, std::byte* accumulator) {
+  uint32_t bits = 0;
+  std::memcpy(&bits, accumulator, sizeof bits);
+  bits =
+      type == DType::F32 ? std::bit_cast<uint32_t>(std::bit_cast<float>(bits) + sum) : bits + static_cast<int32_t>(sum);
+  std::memcpy(accumulator, &bits, sizeof bits);
+}
 
 void add_product(std::span<const float> left, std::span<const float> right, size_t k, std::span<float> accumulators) {
   const size_t columns = right.size() / k;

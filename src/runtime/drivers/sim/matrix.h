@@ -1,7 +1,9 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <span>
+#include "base/dtype.h"
 
 /// Matrix operations of a whole subgroup. Those of NVIDIA GPUs follow the fragment layouts in the PTX ISA.
 namespace isorun::runtime {
@@ -11,6 +13,11 @@ inline constexpr int kWarpSize = 32;
 /// One operand of a warp, by lane and then by thread.
 template <int kLanes>
 using Fragments = std::array<std::array<float, kWarpSize>, kLanes>;
+
+/// An operand's element. A float holds each exactly, and also the sum of one instruction's products of integers.
+float widen_factor(DType type, const std::byte* element);
+/// Adds `sum` to an accumulator of `type`, F32 or I32.
+void accumulate(DType type, float sum, std::byte* accumulator);
 
 /// accumulators += left x right, all in row-major order.
 void add_product(std::span<const float> left, std::span<const float> right, size_t k, std::span<float> accumulators);

@@ -27,6 +27,10 @@ class CheckedMemory {
   /// Checks and records an access, and gives the address of the first element.
   std::byte* access(Access access, const Span& span);
   void write(const Span& span, const std::byte* elements);
+  /// The address of the first element, of an access that only its bounds are checked of.
+  std::byte* address(Access access, const Span& span) const {
+    return workspace_.memory(span.memory).at(locate(access, span));
+  }
   void check_alignment(const Span& span, int64_t elements) const;
 
   /// `elements`, at most 16 bytes, reach `span` when the thread waits for the batch.

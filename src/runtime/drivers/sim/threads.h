@@ -9,7 +9,7 @@
 namespace isorun::runtime {
 
 /// Where each thread of a group is in the code. Those that are least far run together and the others wait, so threads
-/// that part at a branch or a loop meet again at its end.
+/// that part at a branch or a loop meet again at its end. Threads that are blocked do not count.
 class Threads {
  public:
   /// Consecutive threads.
@@ -40,11 +40,19 @@ class Threads {
   /// Moves the active threads for which `taken` holds to `target`, and the others to the next instruction.
   void jump(size_t target, FunctionRef<bool(int)> taken);
 
+  /// Moves on the active threads but those for which `blocks` holds. False if no thread can run now.
+  bool block(FunctionRef<bool(int)> blocks);
+  /// Moves the active threads on, and lets the blocked ones try their instruction again.
+  void advance_and_wake();
+  /// -1 if there is none.
+  int first_blocked() const;
+
  private:
   void choose_active();
 
   /// By thread. Those of the active threads are out of date.
   std::vector<size_t> places_;
+  std::vector<bool> blocked_;
   std::vector<Run> active_;
   size_t place_ = 0;
   size_t next_waiting_ = 0;

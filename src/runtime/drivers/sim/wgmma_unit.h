@@ -6,6 +6,7 @@
 #include "format/bytecode/program.h"
 #include "format/target/matrix_instructions.h"
 #include "runtime/drivers/sim/memory.h"
+#include "runtime/drivers/sim/phase_barriers.h"
 
 namespace isorun::runtime {
 
@@ -13,7 +14,7 @@ namespace isorun::runtime {
 /// that whatever touches them in between is a race.
 class WgmmaUnit {
  public:
-  explicit WgmmaUnit(CheckedMemory& memory) : memory_(memory) {}
+  WgmmaUnit(CheckedMemory& memory, PhaseBarriers& barriers) : memory_(memory), barriers_(barriers) {}
 
   void start_group(uint32_t threads) { unfinished_.assign(threads / kWarpgroupThreads, {}); }
   struct Operands {
@@ -25,8 +26,8 @@ class WgmmaUnit {
     std::span<const uint16_t> fragments;
   };
 
-  /// `team` is the first of the threads. `accumulators` are by lane and then by thread.
-  void multiply(int team, const Operands& operands, std::span<float> accumulators);
+  /// `team` is the first of the threads. Gives `lanes` sums for each thread, by lane and then by thread.
+  std::vector<float> multiply(int team, const Operands& operands, uint32_t lanes);
   void wait(int team, int64_t unfinished);
 
  private:
@@ -35,9 +36,11 @@ class WgmmaUnit {
   /// An operand in memory as `count` lines along K. What it reads is added to `spans`.
   std::vector<float> read_lines(int team, const Operands& operands, int which, uint32_t count, Spans& spans);
 
-  const std::byte* read(CheckedMemory::Span operand);
+  const std::byte* read(CheckedMemory::Span operand, bool is_finished);
 
   CheckedMemory& memory_;
+  PhaseBarriers& barriers_;
+  int element_bytes_ = 2;
   /// By team, the oldest first.
   std::vector<std::deque<Spans>> unfinished_;
 };

@@ -67,7 +67,16 @@ Launch Program::prepare(int32_t kernel, std::span<const uint64_t> words) const {
                 .shared_bytes = static_cast<unsigned>(dynamic_shared_bytes(info, static_cast<int64_t>(groups)))};
   launch.arguments.reserve(words.size() - 1);
   for (const uint64_t& word : words.subspan(1)) launch.arguments.push_back(const_cast<uint64_t*>(&word));
+  launch.tensor_maps.reserve(info.tensor_maps.size());
+  for (const TensorMap& map : info.tensor_maps) {
+    launch.tensor_maps.push_back(encode(map, words[1 + map.buffer], words.subspan(1 + info.writes.size())));
+    launch.arguments.push_back(&launch.tensor_maps.back());
+  }
   return launch;
+}
+
+EncodedTensorMap Program::encode(const TensorMap&, Address, std::span<const uint64_t>) const {
+  device_error("{} has no tensor maps; compile the model again", context_.api().name);
 }
 
 }  // namespace isorun::runtime::streams

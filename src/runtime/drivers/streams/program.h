@@ -9,14 +9,20 @@ namespace isorun::runtime::streams {
 /// The arguments of a batch as kernels receive them: for each dispatch, its group count, addresses and scalars.
 using Arguments = std::vector<uint64_t>;
 
+/// CUtensorMap.
+struct alignas(128) EncodedTensorMap {
+  uint64_t words[16];
+};
+
 /// One dispatch, ready for the driver.
 struct Launch {
   Function function = nullptr;
   unsigned groups = 1;
   unsigned threads = 1;
   unsigned shared_bytes = 0;
-  /// They point into the batch's Arguments.
+  /// They point into the batch's Arguments, and then into `tensor_maps`.
   std::vector<void*> arguments;
+  std::vector<EncodedTensorMap> tensor_maps;
 };
 
 /// A module's kernels on one GPU.
@@ -46,6 +52,8 @@ class Program : public runtime::Program {
   virtual uint64_t most_groups(const module::KernelInfo& kernel) const = 0;
   /// The shared memory that a launch asks for, beyond what the code itself declares.
   virtual int64_t dynamic_shared_bytes(const module::KernelInfo& kernel, int64_t groups) const = 0;
+
+  virtual EncodedTensorMap encode(const TensorMap& map, Address buffer, std::span<const uint64_t> scalars) const;
 
   void load_image(size_t image);
 

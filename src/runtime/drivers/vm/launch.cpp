@@ -31,6 +31,7 @@ BytecodeKernel load_kernel(const module::Code& code, const module::KernelInfo& i
     kernel.steps.push_back({computes ? lane_function(instruction) : nullptr, instruction});
   }
   kernel.program.instructions = {};
+  kernel.tensor_maps = info.tensor_maps;
   return kernel;
 }
 

@@ -18,6 +18,7 @@ struct BytecodeKernel {
   /// Its instructions have moved to `steps`.
   bytecode::Program program;
   std::vector<Step> steps;
+  std::vector<TensorMap> tensor_maps;
 };
 
 struct BytecodeLaunch {

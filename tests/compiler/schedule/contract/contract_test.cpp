@@ -73,6 +73,9 @@ class Contraction {
     const Expr total = load(std::ssize(sources_) - 1, sum.type(), {&place, 1});
     const Array expected = evaluate(stored, substitute(result, {{sum, total}}));
     for (const schedule::Candidate& candidate : schedule::list_candidates(contraction, target, most_candidates_)) {
+      if (!candidate.name.starts_with(prefix_) ||
+          std::hash<std::string>()(candidate.name + std::to_string(depth)) % one_in_ != 0)
+        continue;
       schedule::Plan plan = schedule::generate(contraction, candidate);
       if (compose_) plan = compose_(contraction, target);
       kernel_name_ = plan.launches[0].kernel.name;
@@ -83,6 +86,12 @@ class Contraction {
 
   /// Checks that many candidates, and not only the first.
   void try_candidates(size_t most) { most_candidates_ = most; }
+  /// Checks about one in so many of all those whose names begin so.
+  void sample_candidates(std::string prefix, size_t one_in) {
+    most_candidates_ = SIZE_MAX;
+    prefix_ = std::move(prefix);
+    one_in_ = one_in;
+  }
   const std::set<std::string>& candidates() const { return candidates_; }
   /// Checks this plan in place of the schedule's.
   void plan_by(std::function<schedule::Plan(const group::Contraction&, const Target&)> compose) {
@@ -155,6 +164,8 @@ class Contraction {
   std::vector<std::string> x86_features_;
   std::string kernel_name_;
   size_t most_candidates_ = 1;
+  std::string prefix_;
+  size_t one_in_ = 1;
   std::set<std::string> candidates_;
   std::function<schedule::Plan(const group::Contraction&, const Target&)> compose_;
 };
@@ -344,6 +355,7 @@ TEST_P(OnDevice, MultipliesLargeTilesByWgmma) {
   for (const auto& [m, n, k] : {std::array{130, 190, 328}, {250, 100, 200}, {100, 250, 136}}) {
     Contraction c;
     c.plan_for(1);
+    c.sample_candidates("wgmma", 100);
     const DType type = m == 250 ? DType::BF16 : DType::F16;
     const Exprs x = c.axes({m, n, k});
     const Expr residual = c.input(DType::F32, {m, n}, {x[0], x[1]});
@@ -351,6 +363,72 @@ TEST_P(OnDevice, MultipliesLargeTilesByWgmma) {
     c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(type, {k, n}, {x[2], x[1]}, true),
             [&](const Expr& sum) { return sum + residual; });
     EXPECT_TRUE(c.kernel_name().starts_with("wgmma")) << c.kernel_name();
+  }
+}
+
+TEST_P(OnDevice, MultipliesByPersistentGroups) {
+  if (!target().has(feature::kTensorCopy)) GTEST_SKIP();
+  using enum DType;
+  int order = 0;
+  for (const auto& [lhs, rhs] : {std::pair{F16, F16}, {BF16, BF16}, {U8, I8}, {I8, I8}, {F8E4M3FN, F8E5M2}}) {
+    for (const auto& [batch, m, n, k] : {std::array{1, 300, 128, 144}, {2, 136, 72, 48}, {1, 133, 67, 75}}) {
+      Contraction c;
+      c.plan_for(2);
+      c.sample_candidates("persistent", 5);
+      const Exprs x = c.axes({batch, ++order % 3 == 0 ? c.open_size(200, m) : Expr(m), n, k});
+      const auto factor = [&](DType type, const Expr& side, bool transposed) {
+        const Exprs position = transposed ? Exprs{x[0], x[3], side} : Exprs{x[0], side, x[3]};
+        return cast(accumulator_for(type), c.input(type, extents_of(position), position));
+      };
+      const Expr residual = c.input(lhs, extents_of(std::span(x).first(3)), {x[0], x[1], x[2]});
+      const Expr first = factor(lhs, x[1], order % 4 == 2);
+      const Exprs outer = batch == 1 ? Exprs{x[1], x[2]} : Exprs{x[0], x[1], x[2]};
+      c.check(*rig_, outer, {x[3]}, first, factor(rhs, x[2], order % 2 == 0), [&, type = lhs](const Expr& sum) {
+        return cast(is_matrix_fp8(type) ? F32 : type, sum + cast(sum.type(), residual));
+      });
+      EXPECT_FALSE(c.candidates().empty()) << order;
+    }
+  }
+}
+
+TEST_P(OnDevice, ConvolvesByTensorCopies) {
+  if (!target().has(feature::kTensorCopy)) GTEST_SKIP();
+  for (const DType type : {DType::F16, DType::I8}) {
+    for (const auto& [images, channels, taps, stride, dilation, padding] : {std::array{2, 64, 3, 1, 1, 1},
+                                                                            {1, 96, 3, 2, 1, 1},
+                                                                            {3, 32, 2, 1, 2, 0},
+                                                                            {2, 48, 1, 2, 1, 0},
+                                                                            {1, 32, 3, 1, 3, 2}}) {
+      Contraction c;
+      c.plan_for(2);
+      c.sample_candidates("persistent", 1);
+      const Exprs sides = {images == 2 ? c.open_size(16, 13) : Expr(13), 15};
+      const auto places = [&, span = (taps - 1) * dilation - 2 * padding, step = stride](const Expr& side) {
+        return floor_div(side - span - 1, step) + 1;
+      };
+      const Exprs x = c.axes({images, places(sides[0]), places(sides[1]), 32, taps, taps, channels});
+      const Expr row = x[1] * stride + x[4] * dilation - padding;
+      const Expr column = x[2] * stride + x[5] * dilation - padding;
+      const Expr inside = padding == 0 ? boolean(true) : in_range(row, sides[0]) & in_range(column, sides[1]);
+      const Expr image =
+          c.input(type, {images, sides[0], sides[1], channels}, {x[0], row, column, x[6]}, false, inside);
+      const Expr filter = c.input(type, {32, channels, taps, taps}, {x[3], x[6], x[4], x[5]}, true);
+      c.check(*rig_, images == 1 ? Exprs{x[1], x[2], x[3]} : Exprs{x[0], x[1], x[2], x[3]},
+              taps == 1 ? Exprs{x[6]} : Exprs{x[4], x[5], x[6]}, image, filter);
+      EXPECT_FALSE(c.candidates().empty()) << channels << " channels, " << taps << " taps";
+    }
+  }
+}
+
+TEST_P(OnDevice, MultipliesBytes) {
+  for (const DType type : {DType::U8, DType::I8}) {
+    for (const auto& [m, n, k] : {std::array{70, 48, 160}, {33, 21, 50}}) {
+      Contraction c;
+      c.try_candidates(2);
+      const Exprs x = c.axes({m, n, k});
+      const Expr first = c.input(type, {m, k}, {x[0], x[2]});
+      c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(DType::I8, {k, n}, {x[2], x[1]}, m == 70));
+    }
   }
 }
 

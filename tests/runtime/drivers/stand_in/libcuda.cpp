@@ -96,6 +96,8 @@ int cuCtxSynchronize() { return count(counts.waits); }
 int cuModuleUnload() { return 0; }
 int cuFuncSetAttribute() { return 0; }
 int cuLaunchKernel() { return 0; }
+int cuTensorMapEncodeTiled() { return 0; }
+int cuTensorMapEncodeIm2col() { return 0; }
 int cuStreamDestroy_v2() { return 0; }
 int cuStreamSynchronize() { return count(counts.waits); }
 int cuStreamWaitEvent() { return 0; }

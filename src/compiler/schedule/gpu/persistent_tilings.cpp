@@ -1,0 +1,128 @@
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/ir/math/functions.h"
+#include "compiler/schedule/gpu/copy_pipeline.h"
+#include "compiler/schedule/gpu/persistent.h"
+#include "compiler/schedule/gpu/wgmma.h"
+
+namespace isorun::compiler::schedule {
+namespace {
+
+/// Each sum has its own copy of the epilogue.
+constexpr int kMostEpilogueOperations = 120;
+/// What a consumer needs beside its sums.
+constexpr int kOtherRegisters = 40;
+constexpr int64_t kMostStages = 8;
+
+}  // namespace
+
+DType wgmma_type(const MatrixProduct& product, int which) {
+  const auto stored = [&](int side) { return narrowest(product.operands[side].value).type(); };
+  return is_matrix_fp8(stored(0)) && is_matrix_fp8(stored(1)) ? stored(which) : product.factor_type(which);
+}
+
+std::optional<TensorSource> ready_source(const MatrixProduct& product, int which) {
+  const std::optional<TensorSource> source = as_tensor_source(product.operands[which]);
+  const bool is_usable = source && source->type == wgmma_type(product, which) &&
+                         (source->is_k_major || is_half(source->type)) && (which == 0 || source->windows.empty());
+  return is_usable ? source : std::nullopt;
+}
+
+int accumulator_registers(const MatrixProduct& product, const GpuTiling& tiling) {
+  return tiling.worker_tile[0] * tiling.worker_tile[1] / kWarpgroupThreads *
+         (is_matrix_fp8(wgmma_type(product, 0)) ? 2 : 1);
+}
+
+PersistentTilings::PersistentTilings(const MatrixProduct& product, const Stores& epilogue, const Buffers& buffers,
+                                     const Target& target)
+    : product_(product), target_(target) {
+  if (!target.has(feature::kTensorCopy) || product.warp != WarpProducts::Whole || !product.k.is_constant()) return;
+  for (const Store& store : epilogue)
+    epilogue_operations_ += 1 + operation_count(Exprs{math::expand_math(store.value)});
+  if (epilogue_operations_ > kMostEpilogueOperations) return;
+  for (const int which : {0, 1}) {
+    const MatrixOperand& operand = product.operands[which];
+    sources_[which] = ready_source(product, which);
+    if (!sources_[which] &&
+        (repeats_elements(operand, buffers) || narrowest(operand.value).type() != wgmma_type(product, which)))
+      return;
+  }
+  // A step stays within one tap of a window.
+  const DType type = wgmma_type(product, 0);
+  const bool has_taps = sources_[0] && sources_[0]->summed.size() > 1;
+  const int64_t length = *(has_taps ? sources_[0]->sizes[0] : round_up(product.k, least_k(type))).as_int();
+  k_ = static_cast<int>(std::min<int64_t>(line_elements(type), length));
+  while (has_taps && length % k_ != 0) k_ -= least_k(type);
+}
+
+int PersistentTilings::stage_bytes(const GpuTiling& tiling) const {
+  const DType type = wgmma_type(product_, 0);
+  int elements = 0;
+  for (const int which : {0, 1})
+    elements +=
+        swizzled_layout(type, !is_half(type) || product_.operands[which].is_k_major, tiling.tile(which), tiling.k)
+            .elements();
+  return elements * byte_size(type);
+}
+
+std::vector<GpuTiling> PersistentTilings::list(const ProductSizes& sizes) const {
+  std::vector<GpuTiling> found;
+  if (k_ == 0) return found;
+  GpuTiling tiling{.worker_threads = kWarpgroupThreads, .k = k_, .uses_wgmma = true};
+  for (const int columns : {32, 64, 96, 128, 160, 192, 224, 256}) {
+    if (columns >= 2 * sizes.mn[1]) break;
+    for (const int rows : {kWgmmaM, 2 * kWgmmaM}) {
+      for (const auto& [workers, teams] : {std::pair{2, 1}, {1, 2}, {1, 3}}) {
+        tiling.worker_tile = {rows, columns};
+        tiling.workers = {workers, 1};
+        tiling.teams = teams;
+        tiling.stages = static_cast<int>(std::min(tile_budget(target_) / stage_bytes(tiling), kMostStages));
+        if (tiling.tile(0) >= 2 * sizes.mn[0] || tiling.stages < 3 ||
+            accumulator_registers(product_, tiling) + kOtherRegisters > consumer_registers(workers * teams))
+          continue;
+        for (const bool is_paired : {false, true}) {
+          tiling.is_paired = is_paired;
+          if (!is_paired || (sizes.mn[0] > tiling.tile(0) && target_.compute_units > 1)) found.push_back(tiling);
+        }
+      }
+    }
+  }
+  return found;
+}
+
+double PersistentTilings::cycles(const GpuTiling& tiling, const ProductSizes& sizes) const {
+  constexpr double kStart = 3500;
+  constexpr double kPairing = 600;
+  constexpr double kProductBytes = 4096;
+  constexpr double kSharedBytes = 128;
+  constexpr double kCacheBytes = 44;
+  constexpr double kMemoryBytes = 1200;
+  constexpr double kTileChange = 300;
+
+  const auto real = [](int64_t number) { return static_cast<double>(number); };
+  const int size = byte_size(wgmma_type(product_, 0));
+  const int sharers = tiling.is_paired ? 2 : 1;
+  const int64_t tiles =
+      sizes.batch * divide_up(sizes.mn[0], int64_t{sharers} * tiling.tile(0)) * divide_up(sizes.mn[1], tiling.tile(1));
+  const double rounds = real(divide_up(tiles, target_.compute_units / sharers));
+  const double area = real(tiling.tile(0)) * tiling.tile(1);
+
+  const double products = area * tiling.k * size / kProductBytes;
+  const double reads = (real(tiling.tile(0)) + area / kWgmmaM) * tiling.k * size / kSharedBytes;
+  const double share = real(tiles * sharers) / (rounds * target_.compute_units);
+  const double fetches = real(tiling.tile(0) + tiling.tile(1) / sharers) * kLineBytes * share / kCacheBytes;
+  const double step = std::pow(std::pow(products, 6) + std::pow(reads, 6) + std::pow(fetches, 6), 1.0 / 6);
+  const double loop = real(divide_up(sizes.k, tiling.k)) * step + kTileChange;
+  const double finish = area * (0.05 + epilogue_operations_ / 128.0);
+  double total = kStart + (tiling.is_paired ? kPairing : 0);
+  total += tiling.teams == 1 ? rounds * (loop + finish)
+                             : loop + 1.5 * finish + (rounds - 1) * std::max(loop - kTileChange, finish);
+  for (const int which : {0, 1}) {
+    if (!sources_[which])
+      total += kStart + real(sizes.batch) * real(sizes.mn[which]) * real(sizes.k) * 2 * size / kMemoryBytes;
+  }
+  return total;
+}
+
+}  // namespace isorun::compiler::schedule
