@@ -93,6 +93,7 @@ class Narrower {
   Narrower(Function& function, const NarrowProducts& products) : function_(function), products_(products) {}
 
   void run(Block& block) {
+    signed_copies_.clear();
     expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
       if (node.is<Contract>()) return narrow_contraction(node, nodes);
       if (node.is<Map, Reduce>()) read_integers(node);
@@ -189,14 +190,29 @@ class Narrower {
   }
 
   /// The operand as a byte, which is signed unless it `may_be_unsigned`.
-  ByteFactor as_byte(const Operand& operand, bool may_be_unsigned, const Node& node, std::vector<Node>& nodes) const {
+  ByteFactor as_byte(const Operand& operand, bool may_be_unsigned, const Node& node, std::vector<Node>& nodes) {
     const Quantized& parts = *operand.parts;
     const Expr zero = parts.zero_point_as(DType::I32);
     if (parts.value.type() == DType::I8 || (parts.value.type() == DType::U8 && may_be_unsigned))
       return {parts.value, zero, operand.predicate};
     const int shift = parts.range.high > INT8_MAX ? -INT8_MIN : 0;
-    const Expr shifted = cast(DType::I8, cast(DType::I32, parts.value) - shift);
-    return {operand.predicate.is_true() ? precomputed(shifted, node, nodes) : shifted, zero - shift, operand.predicate};
+    const auto shifted = [&](const Expr& e) { return cast(DType::I8, cast(DType::I32, e) - shift); };
+    const Expr& value = parts.value;
+    if (value.kind() != ExprKind::Load || !value.predicate().is_true())
+      return {shifted(value), zero - shift, operand.predicate};
+    // The copy is a constant, or joins the kernel that makes the tensor.
+    const auto source = static_cast<ValueId>(value.id());
+    const auto [copy, is_new] = signed_copies_.try_emplace(source);
+    if (is_new) {
+      copy->second = add_value(function_, DType::I8, function_.values[source].shape);
+      Node map = make_map(function_, copy->second, node.origins,
+                          [&](const Exprs& at) { return shifted(load_of(function_, source, at)); });
+      const ConstantPtr& folded = function_.values[copy->second].constant =
+          constant_over(function_, map.as<Map>()->axes, map.as<Map>()->element);
+      if (!folded) nodes.push_back(std::move(map));
+    }
+    return {load_of(function_, copy->second, {value.position().begin(), value.position().end()}), zero - shift,
+            operand.predicate};
   }
 
   /// Lets `node` sum in `type`, and makes its result from each sum by `finish`, whose other loads are over the node's
@@ -212,7 +228,7 @@ class Narrower {
   }
 
   void sum_whole_numbers(Node& node, const Operand& input, const Operand& weights, DType type,
-                         std::vector<Node>& nodes) const {
+                         std::vector<Node>& nodes) {
     Contract& op = *node.as<Contract>();
     Expr excess = constant(DType::I32, 0);
     if (type == DType::I32 && products_.signed_bytes && input.is_common(input.parts->zero_point, op.inner) &&
@@ -275,7 +291,7 @@ class Narrower {
     return wanted == DType::I32 || *k <= INT32_MAX / largest ? std::optional(DType::I32) : std::nullopt;
   }
 
-  void narrow_contraction(Node& node, std::vector<Node>& nodes) const {
+  void narrow_contraction(Node& node, std::vector<Node>& nodes) {
     if (sum_small_floats(node, nodes)) return;
     Contract& op = *node.as<Contract>();
     const std::array operands = {operand_of(op.lhs), operand_of(op.rhs)};
@@ -306,6 +322,8 @@ class Narrower {
   /// The Maps that dequantise, by result.
   std::unordered_map<int64_t, Map> sources_;
   std::unordered_map<int64_t, Map> float_sources_;
+  /// In the present block, by the tensor that each is a copy of.
+  std::unordered_map<ValueId, ValueId> signed_copies_;
 };
 
 }  // namespace

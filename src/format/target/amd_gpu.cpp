@@ -10,6 +10,10 @@ AmdMatrixUnit amd_matrix_unit(std::string_view processor) {
   return processor.starts_with("gfx11") ? AmdMatrixUnit::Wmma : AmdMatrixUnit::None;
 }
 
+MatrixShape amd_matrix_shape(std::string_view processor, DType operands) {
+  return {.k = operands == DType::I8 && processor.starts_with("gfx94") ? 32 : 16};
+}
+
 int amd_wave_size(std::string_view processor) {
   // RDNA begins at generation 10.
   return processor.starts_with("gfx1") ? 32 : 64;
@@ -31,8 +35,10 @@ Target amd_target(const AmdGpu& gpu) {
     target.features.emplace_back(name);
   }
   if (amd_matrix_unit(gpu.processor) != AmdMatrixUnit::None) {
-    for (const DType operand_type : {DType::F16, DType::BF16})
-      target.features.push_back(cooperative_feature(operand_type, {}));
+    for (const DType operand_type : {DType::F16, DType::BF16, DType::I8})
+      target.features.push_back(cooperative_feature(operand_type, amd_matrix_shape(gpu.processor, operand_type)));
+  } else if (gpu.processor == "gfx906" || gpu.processor == "gfx908" || gpu.processor.starts_with("gfx103")) {
+    target.features.emplace_back(feature::kPackedDot);
   }
   std::ranges::sort(target.features);
   return target;

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "format/target/matrix_instructions.h"
 #include "format/target/target.h"
 
 namespace isorun {
@@ -15,6 +16,8 @@ enum class AmdMatrixUnit {
 
 /// `processor` is as LLVM spells it: "gfx942".
 AmdMatrixUnit amd_matrix_unit(std::string_view processor);
+/// What one instruction of that unit multiplies.
+MatrixShape amd_matrix_shape(std::string_view processor, DType operands);
 
 /// The threads of the waves that HIP runs on `processor`.
 int amd_wave_size(std::string_view processor);

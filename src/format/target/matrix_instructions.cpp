@@ -1,8 +1,8 @@
 #include "format/target/matrix_instructions.h"
 
+#include <algorithm>
 #include <charconv>
 
-#include <algorithm>
 #include "base/format.h"
 
 namespace isorun {
@@ -45,6 +45,8 @@ void add_dot_products(const Target& target, std::vector<MatrixInstruction>& list
     for (const DType bytes : {I8, U8}) add(bytes, bytes, target.has("dotprod") ? target.vector_bytes / 4 : 0);
   } else if (target.architecture.starts_with("sm_")) {
     for (const DType lhs : {I8, U8}) add(lhs, I8, 1);
+  } else if (target.has(feature::kPackedDot)) {
+    add(I8, I8, 1);
   }
 }
 

@@ -10,6 +10,7 @@ namespace isorun {
 namespace feature {
 inline constexpr std::string_view kWgmma = "wide-matrix";       ///< WarpgroupMultiply and WarpgroupWait.
 inline constexpr std::string_view kTensorCopy = "tensor-copy";  ///< TensorCopy, its barriers, and pairs of groups.
+inline constexpr std::string_view kPackedDot = "packed-dot";    ///< DotProduct of four I8, on Vulkan and AMD's GPUs.
 }  // namespace feature
 
 /// The bits of an F32 operand that MatrixMultiply reads.

@@ -48,6 +48,7 @@ Target cooperative_target() {
   });
   target.features.push_back(cooperative_feature(DType::F16, {16, 16, 16}));
   target.features.push_back(cooperative_feature(DType::BF16, {8, 16, 32}));
+  target.features.push_back(cooperative_feature(DType::I8, {16, 16, 32}));
   std::ranges::sort(target.features);
   return target;
 }

@@ -53,8 +53,12 @@ class AmdgpuWriter final : public GpuWriter {
   }
   llvm::Value* place_in_wave() { return ir().CreateAnd(thread_id(), wave_size_ - 1); }
 
+  Fragment fragment_of(kernel::Type type) const {
+    return amd_fragment(unit_, type.matrix.role, std::max(type.matrix.rows, type.matrix.columns));
+  }
+
   kernel::Type held_as(kernel::Type type) const override {
-    return type.is_matrix() ? kernel::Type{type.element, amd_fragment(unit_, type.matrix.role).lanes} : type;
+    return type.is_matrix() ? kernel::Type{type.element, fragment_of(type).lanes} : type;
   }
 
   /// LLVM 19 would round a product to F16 with v_fma_mix, as a * b + 0, which loses the sign of a zero.
@@ -80,6 +84,9 @@ class AmdgpuWriter final : public GpuWriter {
       case Op::CooperativeStore:
         store(fragment_access(instruction, instruction.operands[2], operands), operands[2]);
         return nullptr;
+      case Op::DotProduct:
+        return ir().CreateIntrinsic(llvm::Intrinsic::amdgcn_sdot4, {},
+                                    {to_words(operands[0])[0], to_words(operands[1])[0], operands[2], ir().getFalse()});
       case Op::CooperativeMultiply: return multiply(kernel().type(instruction.operands[0]).element, operands);
       default: internal_error("kernel {} has {}, which AMD GPUs lack", kernel().name, to_string(instruction.op));
     }
@@ -112,7 +119,7 @@ class AmdgpuWriter final : public GpuWriter {
   /// The thread's part of a CooperativeLoad or CooperativeStore of `matrix`.
   Access fragment_access(const kernel::Instruction& instruction, kernel::Value matrix, const Values& operands) {
     const kernel::Type type = kernel().type(matrix);
-    const Fragment fragment = amd_fragment(unit_, type.matrix.role);
+    const Fragment fragment = fragment_of(type);
     const bool follows_line =
         strip_follows_line(type.matrix.role, instruction.get<kernel::Orientation>().is_transposed);
     const auto number = [&](int value) { return llvm::ConstantInt::get(operands[0]->getType(), value); };
@@ -137,7 +144,24 @@ class AmdgpuWriter final : public GpuWriter {
     return {instruction.memory, held_as(type), concatenate(positions), nullptr, element_bytes};
   }
 
+  llvm::Value* multiply_bytes(const Values& operands) {
+    namespace intrinsic = llvm::Intrinsic;
+    if (unit_ == AmdMatrixUnit::Wmma) {
+      // Each operand is signed, and the sums do not saturate.
+      return ir().CreateIntrinsic(operands[2]->getType(), intrinsic::amdgcn_wmma_i32_16x16x16_iu8,
+                                  {ir().getTrue(), concatenate(to_words(operands[0])), ir().getTrue(),
+                                   concatenate(to_words(operands[1])), operands[2], ir().getFalse()});
+    }
+    llvm::Type* type = ir().getIntNTy(operands[0]->getType()->getPrimitiveSizeInBits());
+    Values inputs = {ir().CreateBitCast(operands[0], type), ir().CreateBitCast(operands[1], type), operands[2]};
+    inputs.append(3, ir().getInt32(0));
+    return ir().CreateIntrinsic(
+        type->isIntegerTy(64) ? intrinsic::amdgcn_mfma_i32_16x16x32_i8 : intrinsic::amdgcn_mfma_i32_16x16x16i8, {},
+        inputs);
+  }
+
   llvm::Value* multiply(DType operand_type, const Values& operands) {
+    if (operand_type == DType::I8) return multiply_bytes(operands);
     namespace intrinsic = llvm::Intrinsic;
     // The instructions for BF16 take integers, which is how values of both types are kept.
     const bool is_f16 = operand_type == DType::F16;
@@ -234,9 +258,10 @@ void check_target(const Target& target) {
     user_error("{} has subgroups of {}, and the waves of {} have {} threads", to_string(target), target.subgroup_size,
                processor, amd_wave_size(processor));
   }
-  for (const DType operand_type : {DType::F16, DType::BF16}) {
+  for (const DType operand_type : {DType::F16, DType::BF16, DType::I8}) {
     const std::optional<MatrixShape> shape = cooperative_shape(target, operand_type);
-    if (shape && (shape != MatrixShape{} || amd_matrix_unit(processor) == AmdMatrixUnit::None)) {
+    if (shape &&
+        (shape != amd_matrix_shape(processor, operand_type) || amd_matrix_unit(processor) == AmdMatrixUnit::None)) {
       user_error("{} has the feature {}, which {} lacks", to_string(target), cooperative_feature(operand_type, *shape),
                  processor);
     }

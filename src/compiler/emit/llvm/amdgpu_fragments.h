@@ -17,8 +17,9 @@ struct Fragment {
   int lane_step = 1;
 };
 
-constexpr Fragment amd_fragment(AmdMatrixUnit unit, kernel::Matrix::Role role) {
-  if (unit == AmdMatrixUnit::Mfma) return {.lanes = 4, .run_step = 4};
+/// `length` is that of the row or column.
+constexpr Fragment amd_fragment(AmdMatrixUnit unit, kernel::Matrix::Role role, int length = kAmdMatrixSide) {
+  if (unit == AmdMatrixUnit::Mfma) return {.lanes = length / 4, .run_step = length / 4};
   if (role == kernel::Matrix::Role::Accumulator) return {.lanes = 8, .run_step = 1, .lane_step = 2};
   // Both halves of the wave must hold all of an operand.
   return {.lanes = 16, .run_step = 0};

@@ -62,7 +62,9 @@ void CooperativeMatrices::store(const kernel::Type& matrix, const Place& place, 
   out_.statement(kOpStore, operands);
 }
 
-Id CooperativeMatrices::multiply(const kernel::Type& accumulators, const Words& operands) {
+Id CooperativeMatrices::multiply(const kernel::Type& accumulators, Words operands) {
+  constexpr uint32_t kAllSigned = 0xf;
+  if (is_integer(accumulators.element)) operands.push_back(kAllSigned);
   return out_.op(kOpMulAdd, type(accumulators), operands);
 }
 

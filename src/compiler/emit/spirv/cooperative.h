@@ -22,7 +22,7 @@ class CooperativeMatrices {
   Id load(const kernel::Type& matrix, const Place& place);
   void store(const kernel::Type& matrix, const Place& place, Id value);
   /// `operands` are the two matrices and the accumulators.
-  Id multiply(const kernel::Type& accumulators, const Words& operands);
+  Id multiply(const kernel::Type& accumulators, Words operands);
 
  private:
   Id element_type(DType element);

@@ -167,6 +167,7 @@ class ShaderWriter {
       case Op::If: return branch(instruction);
       case Op::Barrier: barrier(); return {};
       case Op::ShuffleXor: return shuffle(instruction, type.element);
+      case Op::DotProduct: return {dot_product(operands)};
       case Op::CooperativeLoad: return {matrices_.load(type, matrix_place(instruction))};
       case Op::CooperativeStore:
         matrices_.store(kernel_.type(operands[2]), matrix_place(instruction), lane(operands[2], 0));
@@ -184,6 +185,15 @@ class ShaderWriter {
   CooperativeMatrices::Place matrix_place(const Instruction& access) const {
     return {*storage_[access.memory], lane(access.operands[0], 0), lane(access.operands[1], 0),
             access.get<kernel::Orientation>().is_transposed};
+  }
+
+  Id dot_product(const kernel::Values& operands) {
+    out_.require(spv::CapabilityDotProductKHR, "SPV_KHR_integer_dot_product");
+    out_.require(spv::CapabilityDotProductInput4x8BitPackedKHR);
+    const auto word = [&](kernel::Value bytes) { return packer_.pack(DType::I8, flatten({bytes}))[0]; };
+    const Id sum = out_.op(spv::OpSDotKHR, out_.type(DType::I32),
+                           {word(operands[0]), word(operands[1]), spv::PackedVectorFormatPackedVectorFormat4x8BitKHR});
+    return add(sum, lane(operands[2], 0));
   }
 
   Id add(Id a, Id b) { return math_.apply(ScalarOp::Add, DType::I32, DType::I32, {a, b}); }

@@ -136,7 +136,7 @@ class Buffer : public Storage {
 
   Id unit_type(int bytes) {
     if (is_shared_) {
-      ISORUN_ASSERT(bytes > 1);
+      if (bytes == 1) out_.require(spv::CapabilityWorkgroupMemoryExplicitLayout8BitAccessKHR);
       if (bytes == 2) out_.require(spv::CapabilityWorkgroupMemoryExplicitLayout16BitAccessKHR);
     } else {
       if (bytes == 1) out_.require(spv::CapabilityStorageBuffer8BitAccess, "SPV_KHR_8bit_storage");
@@ -181,7 +181,7 @@ class SharedViews {
 };
 
 /// Shared memory at a known offset, in a kernel with cooperative matrices. Unlike a LocalArray it takes accesses of
-/// every width from two bytes on, and may lie over another.
+/// every width, and may lie over another.
 class SharedBuffer final : public Buffer {
  public:
   SharedBuffer(Assembler& out, Arithmetic& math, Packer& packer, const kernel::Memory& memory,

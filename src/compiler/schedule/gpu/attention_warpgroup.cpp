@@ -243,6 +243,8 @@ class WarpgroupFlashAttention {
     turns_->pass(place_.warpgroup);
     const auto weights =
         weigh(tile, step, finish_wgmma(writer_, dots, wgmma_count(attention_.type(), tiling_.keys)), state.progress);
+    // This passes at once. It keeps the assembler from moving the wait for the mixture up above the softmax.
+    if (knob("ISORUN_FENCE", 1)) ring(Mixed).wait(before);  // HACK
     // The last weights' registers are in use until here.
     const Expr mixed = writer_.wrap(finish_mixture(before, mixture));
     return {state.progress, writer_.value(mixed * softmax_->spread(weights.decays, value_size_ / 2)),

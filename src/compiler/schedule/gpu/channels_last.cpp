@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "compiler/ir/expr/affine.h"
-#include "compiler/schedule/generators.h"
 #include "compiler/schedule/gpu/tensor_source.h"
 
 namespace isorun::compiler::schedule {
@@ -60,10 +59,7 @@ Contraction with_channels_last(Contraction group, const Target& target, Plan& pl
     to = to + axis * strides[d];
   }
   const int copy = plan.add_temporary(load.type(), product(extents_of(axes)));
-  add_launches(Rows{.buffers = plan.buffers,
-                    .axes = axes,
-                    .stages = {{.stores = {{copy, to, plan.load(image->buffer, from, lt(channel, count))}}}}},
-               target, plan);
+  add_copy(axes, {copy, to, plan.load(image->buffer, from, lt(channel, count))}, target, plan);
 
   const Exprs corner = image->window_corner(channel, roles.rows);
   Expr address = 0;

@@ -86,28 +86,34 @@ FragmentSoftmax::PlannedScores FragmentSoftmax::plan_scores(const KeyRange& rang
   return planned;
 }
 
+Values FragmentSoftmax::scores_from(const PlannedScores& planned, const Values& fragments) {
+  kernel::Builder& ir = writer_.ir();
+  Values dots;
+  for (const Value fragment : fragments) {
+    for (int lane = 0; lane < ir.type(fragment).lanes; lane += 2) dots.push_back(ir.extract(fragment, lane, 2));
+  }
+  const auto compute = [&](Exprs scores, const Values& pairs, const Expr& lane) {
+    const ExprMap named = with({{lane_, lane}}, planned.dots, writer_.wrap(pairs));
+    for (Expr& score : scores) score = substitute(score, named);
+    Values computed = writer_.values(scores);
+    for (Value& pair : computed) pair = ir.splat(pair, 2);
+    return computed;
+  };
+  const auto masked = [&] { return compute(planned.masked, dots, lane_); };
+  if (planned.is_plain.is_constant()) return masked();
+  if (planned.plain != planned.dots)
+    return ir.branch(writer_.value(planned.is_plain), [&] { return compute(planned.plain, dots, lane_); }, masked);
+  // Arithmetic is hoisted out of a branch, and would be done for plain steps too. It stays in a loop of one trip or
+  // none if it rests on the counter.
+  return ir.loop(writer_.value(cast(DType::Index, !planned.is_plain)), dots, [&](Value counter, const Values& pairs) {
+    return compute(planned.masked, pairs,
+                   writer_.bind(ir.scalar(ScalarOp::Add, {writer_.value(lane_), counter}), lane_.extent()));
+  });
+}
+
 FragmentSoftmax::Weights FragmentSoftmax::weigh(const PlannedScores& planned, const Values& fragments,
                                                 Progress& progress) {
-  kernel::Builder& ir = writer_.ir();
-  ExprMap dots;
-  for (const Value fragment : fragments) {
-    for (int lane = 0; lane < ir.type(fragment).lanes; lane += 2) {
-      const Expr& name = planned.dots[dots.size()];
-      dots[name] = writer_.wrap(ir.extract(fragment, lane, 2));
-    }
-  }
-  const auto compute = [&](Exprs scores) {
-    for (Expr& score : scores) score = substitute(score, dots);
-    Values pairs = writer_.values(scores);
-    for (Value& pair : pairs) pair = ir.splat(pair, 2);
-    return pairs;
-  };
-  const auto masked = [&] { return compute(planned.masked); };
-  const Exprs scores =
-      writer_.wrap(planned.is_plain.is_constant()
-                       ? masked()
-                       : ir.branch(writer_.value(planned.is_plain), [&] { return compute(planned.plain); }, masked));
-
+  const Exprs scores = writer_.wrap(scores_from(planned, fragments));
   const Expr factor = select(planned.is_plain, planned.plain_factor, planned.masked_factor);
   Weights weights{Exprs(scores.size())};
   for (size_t half = 0; half < 2; ++half) {

@@ -70,6 +70,7 @@ class FragmentSoftmax {
   /// Weights that are rounded to 16 bits do with the device's own power of two.
   bool is_binary() const { return attention_.type() != DType::F32; }
   Expr in_own_unit(const Expr& score, const Expr& dot) const;
+  kernel::Values scores_from(const PlannedScores& planned, const kernel::Values& fragments);
   Expr native(kernel::NativeFunction::Kind kind, const Exprs& operands);
   Expr combine(ScalarOp op, const Expr& a, const Expr& b);
   Expr fold_lanes(ScalarOp op, const Expr& pair);

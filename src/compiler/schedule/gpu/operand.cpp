@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <numeric>
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/generators.h"
 
@@ -124,6 +125,22 @@ bool repeats_elements(const MatrixOperand& operand, const Buffers& buffers) {
   return estimate(product(extents_of(collect(operand.source, ExprKind::Axis)))) > 2 * stored;
 }
 
+void add_copy(Exprs axes, Store store, const Target& target, Plan& plan) {
+  std::erase_if(axes, [](const Expr& axis) { return axis.is_constant(); });
+  if (axes.size() > 1 && stride_along(store.value, axes) > 1) {
+    // Neighbouring threads write one sector of memory each, and so read along the axis before the last.
+    constexpr int64_t kSectorBytes = 32;
+    const Expr last = axes.back();
+    const int64_t run = std::gcd(known_divisor(last.extent()), kSectorBytes / byte_size(store.value.type()));
+    const Exprs parts = {plan.names.axis(floor_div(last.extent(), run)), plan.names.axis(run)};
+    store = instantiate(Stores{store}, {{last, parts[0] * run + parts[1]}})[0];
+    axes.back() = parts[1];
+    axes.insert(axes.end() - 2, parts[0]);
+    std::erase_if(axes, [](const Expr& axis) { return axis.is_constant(); });
+  }
+  add_launches(Rows{.buffers = plan.buffers, .axes = axes, .stages = {{.stores = {store}}}}, target, plan);
+}
+
 void make_plain(MatrixOperand& operand, const Target& target, Plan& plan) {
   const Expr value = narrowest(operand.value);
   Exprs axes = collect(value, ExprKind::Axis);
@@ -140,11 +157,7 @@ void make_plain(MatrixOperand& operand, const Target& target, Plan& plan) {
   const Expr elements = product(extents_of(axes));
   const bool is_weight = elements.is_constant() && is_packable(plan.buffers, element);
   const int buffer = is_weight ? plan.add_packing(axes, element) : plan.add_temporary(value.type(), elements);
-  if (!is_weight) {
-    std::erase_if(axes, [](const Expr& axis) { return axis.is_constant(); });
-    add_launches(Rows{.buffers = plan.buffers, .axes = axes, .stages = {{.stores = {{buffer, address, element}}}}},
-                 target, plan);
-  }
+  if (!is_weight) add_copy(axes, {buffer, address, element}, target, plan);
   operand.source = operand.value = cast(operand.value.type(), plan.load(buffer, address));
   operand.own = {operand.mn};
   operand.summed = {operand.k};

@@ -44,6 +44,10 @@ Expr narrowest(const Expr& e);
 /// Whether `operand` reads its elements many times over, as a window or a broadcast does.
 bool repeats_elements(const MatrixOperand& operand, const Buffers& buffers);
 
+/// Adds a launch that does `store`, whose address is contiguous along the last of `axes`, at each point of those. Its
+/// value may be contiguous along another.
+void add_copy(Exprs axes, Store store, const Target& target, Plan& plan);
+
 /// Makes `operand` a plain matrix of its narrowest type, whose lines are padded with zeros to whole accesses. Weights
 /// are laid out at compile time, and anything else by a launch.
 void make_plain(MatrixOperand& operand, const Target& target, Plan& plan);

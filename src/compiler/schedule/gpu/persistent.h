@@ -6,6 +6,9 @@
 /// Products by persistent, warp-specialised groups.
 namespace isorun::compiler::schedule {
 
+/// `product`, or its transpose where that makes the results of a row neighbours in memory.
+MatrixProduct oriented(MatrixProduct product, const Stores& epilogue);
+
 /// The type that wgmma takes operand `which` in. Operands of 8 bits must lie along K.
 DType wgmma_type(const MatrixProduct& product, int which);
 
@@ -18,7 +21,7 @@ int accumulator_registers(const MatrixProduct& product, const GpuTiling& tiling)
 /// Lists and rates the tilings that have teams.
 class PersistentTilings {
  public:
-  /// `product` and `target` must outlive this.
+  /// `target` must outlive this.
   PersistentTilings(const MatrixProduct& product, const Stores& epilogue, const Buffers& buffers, const Target& target);
 
   std::vector<GpuTiling> list(const ProductSizes& sizes) const;
@@ -28,7 +31,10 @@ class PersistentTilings {
  private:
   int stage_bytes(const GpuTiling& tiling) const;
 
-  const MatrixProduct& product_;
+  ProductSizes oriented_sizes(ProductSizes sizes) const;
+
+  MatrixProduct product_;
+  bool is_transposed_;
   const Target& target_;
   std::array<std::optional<TensorSource>, 2> sources_;
   /// The K of a step, or 0 if the product has no such tiling.

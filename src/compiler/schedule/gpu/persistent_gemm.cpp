@@ -171,8 +171,9 @@ class PersistentGemm {
 
 }  // namespace
 
-void write_persistent_gemm(const MatrixProduct& product, const GpuTiling& tiling, const Stores& epilogue,
-                           const Expr& sum, const Target& target, Plan& plan) {
+void write_persistent_gemm(const MatrixProduct& given, const GpuTiling& tiling, const Stores& epilogue, const Expr& sum,
+                           const Target& target, Plan& plan) {
+  const MatrixProduct product = oriented(given, epilogue);
   std::array<TensorSource, 2> sources;
   for (const int which : {0, 1}) {
     const MatrixOperand& operand = product.operands[which];

@@ -3,6 +3,7 @@
 
 #include "compiler/ir/math/functions.h"
 #include "compiler/schedule/gpu/copy_pipeline.h"
+#include "compiler/schedule/gpu/epilogue.h"
 #include "compiler/schedule/gpu/persistent.h"
 #include "compiler/schedule/gpu/wgmma.h"
 
@@ -17,6 +18,16 @@ constexpr int64_t kMostStages = 8;
 
 }  // namespace
 
+MatrixProduct oriented(MatrixProduct product, const Stores& epilogue) {
+  const ResultTile result{.axes = {product.axes.rows, product.axes.columns}};
+  if (!result.is_dense(epilogue, 0) || result.is_dense(epilogue, 1) || product.factor_type(0) != product.factor_type(1))
+    return product;
+  std::swap(product.axes.rows, product.axes.columns);
+  std::swap(product.rows, product.columns);
+  std::swap(product.operands[0], product.operands[1]);
+  return product;
+}
+
 DType wgmma_type(const MatrixProduct& product, int which) {
   const auto stored = [&](int side) { return narrowest(product.operands[side].value).type(); };
   return is_matrix_fp8(stored(0)) && is_matrix_fp8(stored(1)) ? stored(which) : product.factor_type(which);
@@ -24,8 +35,8 @@ DType wgmma_type(const MatrixProduct& product, int which) {
 
 std::optional<TensorSource> ready_source(const MatrixProduct& product, int which) {
   const std::optional<TensorSource> source = as_tensor_source(product.operands[which]);
-  const bool is_usable = source && source->type == wgmma_type(product, which) &&
-                         (source->is_k_major || is_half(source->type)) && (which == 0 || source->windows.empty());
+  const bool is_usable =
+      source && source->type == wgmma_type(product, which) && (source->is_k_major || is_half(source->type));
   return is_usable ? source : std::nullopt;
 }
 
@@ -36,24 +47,26 @@ int accumulator_registers(const MatrixProduct& product, const GpuTiling& tiling)
 
 PersistentTilings::PersistentTilings(const MatrixProduct& product, const Stores& epilogue, const Buffers& buffers,
                                      const Target& target)
-    : product_(product), target_(target) {
+    : product_(oriented(product, epilogue)), is_transposed_(product_.axes.rows != product.axes.rows), target_(target) {
   if (!target.has(feature::kTensorCopy) || product.warp != WarpProducts::Whole || !product.k.is_constant()) return;
   for (const Store& store : epilogue)
     epilogue_operations_ += 1 + operation_count(Exprs{math::expand_math(store.value)});
   if (epilogue_operations_ > kMostEpilogueOperations) return;
   for (const int which : {0, 1}) {
-    const MatrixOperand& operand = product.operands[which];
-    sources_[which] = ready_source(product, which);
+    const MatrixOperand& operand = product_.operands[which];
+    sources_[which] = ready_source(product_, which);
     if (!sources_[which] &&
-        (repeats_elements(operand, buffers) || narrowest(operand.value).type() != wgmma_type(product, which)))
+        (repeats_elements(operand, buffers) || narrowest(operand.value).type() != wgmma_type(product_, which)))
       return;
   }
   // A step stays within one tap of a window.
   const DType type = wgmma_type(product, 0);
-  const bool has_taps = sources_[0] && sources_[0]->summed.size() > 1;
-  const int64_t length = *(has_taps ? sources_[0]->sizes[0] : round_up(product.k, least_k(type))).as_int();
+  const auto has_taps = [](const std::optional<TensorSource>& source) { return source && source->summed.size() > 1; };
+  const auto window = std::ranges::find_if(sources_, has_taps);
+  const int64_t length =
+      *(window != sources_.end() ? (*window)->sizes[0] : round_up(product.k, least_k(type))).as_int();
   k_ = static_cast<int>(std::min<int64_t>(line_elements(type), length));
-  while (has_taps && length % k_ != 0) k_ -= least_k(type);
+  while (window != sources_.end() && length % k_ != 0) k_ -= least_k(type);
 }
 
 int PersistentTilings::stage_bytes(const GpuTiling& tiling) const {
@@ -66,7 +79,13 @@ int PersistentTilings::stage_bytes(const GpuTiling& tiling) const {
   return elements * byte_size(type);
 }
 
-std::vector<GpuTiling> PersistentTilings::list(const ProductSizes& sizes) const {
+ProductSizes PersistentTilings::oriented_sizes(ProductSizes sizes) const {
+  if (is_transposed_) std::swap(sizes.mn[0], sizes.mn[1]);
+  return sizes;
+}
+
+std::vector<GpuTiling> PersistentTilings::list(const ProductSizes& given) const {
+  const ProductSizes sizes = oriented_sizes(given);
   std::vector<GpuTiling> found;
   if (k_ == 0) return found;
   GpuTiling tiling{.worker_threads = kWarpgroupThreads, .k = k_, .uses_wgmma = true};
@@ -91,7 +110,8 @@ std::vector<GpuTiling> PersistentTilings::list(const ProductSizes& sizes) const 
   return found;
 }
 
-double PersistentTilings::cycles(const GpuTiling& tiling, const ProductSizes& sizes) const {
+double PersistentTilings::cycles(const GpuTiling& tiling, const ProductSizes& given) const {
+  const ProductSizes sizes = oriented_sizes(given);
   constexpr double kStart = 3500;
   constexpr double kPairing = 600;
   constexpr double kProductBytes = 4096;

@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "base/error.h"
+#include "format/target/matrix_instructions.h"
 #include "format/target/profiles.h"
 #include "format/target/spirv_abi.h"
 #include "runtime/drivers/vulkan/cooperative.h"
@@ -26,6 +27,8 @@ struct Survey {
   VkPhysicalDeviceVulkan12Features features12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
   VkPhysicalDeviceSubgroupSizeControlFeatures size_control{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES};
+  VkPhysicalDeviceShaderIntegerDotProductFeatures dot_product{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES};
   VkPhysicalDeviceSubgroupProperties subgroups{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES};
   VkPhysicalDeviceMaintenance3Properties allocation{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
   VkPhysicalDeviceVulkan12Properties properties12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES};
@@ -49,6 +52,7 @@ struct Survey {
       chain(features, size_control);
       chain(properties, sizes);
     }
+    if (adapter.version >= VK_API_VERSION_1_3) chain(features, dot_product);
     if (has_extension(adapter.extensions, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) chain(properties, nvidia);
     if (has_extension(adapter.extensions, VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME)) chain(properties, amd);
     instance.vkGetPhysicalDeviceFeatures2(adapter.handle, &features);
@@ -93,6 +97,7 @@ void add_types(Target& target, const Survey& survey) {
                           [&](auto control) { return target.has(abi::float_control(control, 16)); });
   add_feature(target, abi::kDeviceAddress, addresses);
   add_feature(target, feature::kSmallInts, small_ints);
+  add_feature(target, feature::kPackedDot, small_ints && survey.dot_product.shaderIntegerDotProduct);
   add_feature(target, feature::kInt64, core.shaderInt64);
   add_feature(target, feature::kFloat64, core.shaderFloat64 && core.shaderInt64);
   add_feature(target, feature::kFloat16, small_ints && survey.features12.shaderFloat16 && exact_halves);
@@ -292,6 +297,10 @@ VkDevice create_device(const Instance& instance, const Adapter& adapter) {
     chain(info, size_control);
     if (adapter.version < VK_API_VERSION_1_3) extensions.push_back(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
   }
+  VkPhysicalDeviceShaderIntegerDotProductFeatures dot_product{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES,
+      .shaderIntegerDotProduct = VK_TRUE};
+  if (target.has(feature::kPackedDot)) chain(info, dot_product);
   CooperativeFeatures cooperative;
   enable_cooperative_matrices(target, cooperative, info, extensions);
   info.enabledExtensionCount = static_cast<uint32_t>(extensions.size());

@@ -15,6 +15,8 @@ constexpr uint32_t kBFloat16Release = VK_MAKE_API_VERSION(0, 1, 4, 311);
 // VkComponentTypeKHR and VkScopeKHR.
 constexpr uint32_t kFloat16 = 0;
 constexpr uint32_t kFloat32 = 1;
+constexpr uint32_t kInt8 = 3;
+constexpr uint32_t kInt32 = 5;
 constexpr uint32_t kBFloat16 = 1000141000;
 constexpr uint32_t kSubgroupScope = 3;
 
@@ -37,9 +39,9 @@ struct Multiplication {
   /// Tiles are made of blocks of 16, and a line of a matrix is at least 16 bytes.
   bool suits(uint32_t operand_type, int subgroup_size) const {
     const auto is_side = [](uint32_t size) { return size == 8 || size == 16; };
-    return left == operand_type && right == operand_type && sums == kFloat32 && result == kFloat32 &&
-           scope == kSubgroupScope && is_side(rows) && is_side(columns) && (is_side(k) || k == 32) &&
-           subgroup_size <= 64;
+    const bool has_sums = operand_type == kInt8 ? sums == kInt32 && k >= 16 && saturates == VK_FALSE : sums == kFloat32;
+    return left == operand_type && right == operand_type && has_sums && result == sums && scope == kSubgroupScope &&
+           is_side(rows) && is_side(columns) && (is_side(k) || k == 32) && subgroup_size <= 64;
   }
 };
 
@@ -87,11 +89,13 @@ void add_cooperative_matrices(const Instance& instance, Adapter& adapter) {
   }
   const std::vector<Multiplication> offered = list_multiplications(instance, adapter);
   add_largest(target, offered, DType::F16, kFloat16);
+  if (features.shared_layout.workgroupMemoryExplicitLayout8BitAccess) add_largest(target, offered, DType::I8, kInt8);
   if (features.bfloat16.type && features.bfloat16.matrices) add_largest(target, offered, DType::BF16, kBFloat16);
 }
 
 bool has_cooperative_matrices(const Target& target) {
-  return cooperative_shape(target, DType::F16) || cooperative_shape(target, DType::BF16);
+  return cooperative_shape(target, DType::F16) || cooperative_shape(target, DType::BF16) ||
+         cooperative_shape(target, DType::I8);
 }
 
 void enable_cooperative_matrices(const Target& target, CooperativeFeatures& features, VkDeviceCreateInfo& info,
@@ -100,6 +104,7 @@ void enable_cooperative_matrices(const Target& target, CooperativeFeatures& feat
   features.matrices.offered = VK_TRUE;
   features.shared_layout.workgroupMemoryExplicitLayout = VK_TRUE;
   features.shared_layout.workgroupMemoryExplicitLayout16BitAccess = VK_TRUE;
+  features.shared_layout.workgroupMemoryExplicitLayout8BitAccess = cooperative_shape(target, DType::I8).has_value();
   chain(info, features.matrices);
   chain(info, features.shared_layout);
   extensions.insert(extensions.end(), {kMatrixExtension, kLayoutExtension});

@@ -24,8 +24,8 @@ struct CooperativeFeatures {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_WORKGROUP_MEMORY_EXPLICIT_LAYOUT_FEATURES_KHR};
 };
 
-/// Adds to the adapter's target a feature for each type of operand that the device multiplies into F32 sums in a shape
-/// that schedules can use. The target must have its other features already.
+/// Adds to the adapter's target a feature for each type of operand that the device multiplies into 32-bit sums in a
+/// shape that schedules can use. The target must have its other features already.
 void add_cooperative_matrices(const Instance& instance, Adapter& adapter);
 
 bool has_cooperative_matrices(const Target& target);

@@ -401,20 +401,21 @@ TEST_P(OnDevice, ConvolvesByTensorCopies) {
                                                                             {1, 32, 3, 1, 3, 2}}) {
       Contraction c;
       c.plan_for(2);
-      c.sample_candidates("persistent", 1);
+      c.sample_candidates("persistent", 2);
       const Exprs sides = {images == 2 ? c.open_size(16, 13) : Expr(13), 15};
       const auto places = [&, span = (taps - 1) * dilation - 2 * padding, step = stride](const Expr& side) {
         return floor_div(side - span - 1, step) + 1;
       };
-      const Exprs x = c.axes({images, places(sides[0]), places(sides[1]), 32, taps, taps, channels});
+      const Exprs x = c.axes({images, places(sides[0]), places(sides[1]), 40, taps, taps, channels});
       const Expr row = x[1] * stride + x[4] * dilation - padding;
       const Expr column = x[2] * stride + x[5] * dilation - padding;
       const Expr inside = padding == 0 ? boolean(true) : in_range(row, sides[0]) & in_range(column, sides[1]);
       const Expr image =
           c.input(type, {images, sides[0], sides[1], channels}, {x[0], row, column, x[6]}, false, inside);
-      const Expr filter = c.input(type, {32, channels, taps, taps}, {x[3], x[6], x[4], x[5]}, true);
+      const Expr filter = c.input(type, {40, channels, taps, taps}, {x[3], x[6], x[4], x[5]}, true);
       c.check(*rig_, images == 1 ? Exprs{x[1], x[2], x[3]} : Exprs{x[0], x[1], x[2], x[3]},
-              taps == 1 ? Exprs{x[6]} : Exprs{x[4], x[5], x[6]}, image, filter);
+              taps == 1 ? Exprs{x[6]} : Exprs{x[4], x[5], x[6]}, image, filter, {},
+              stride == 1 ? Exprs{x[0], x[3], x[1], x[2]} : Exprs{});
       EXPECT_FALSE(c.candidates().empty()) << channels << " channels, " << taps << " taps";
     }
   }
