@@ -1,3 +1,4 @@
+#include <unordered_map>
 #include "compiler/legalize/passes.h"
 #include "compiler/legalize/rewriter.h"
 #include "compiler/legalize/soft_float.h"
@@ -25,6 +26,8 @@ class Floats final : public Rewriter {
     if (old.op != Op::Scalar) return copy(old, operands);
     const DType to = result_type(old).element;
     const DType from = operand_type(old, 0).element;
+    if (old.scalar == ScalarOp::RoundEven && quotients_.contains(operands[0].id))
+      return {round_quotient(quotients_.at(operands[0].id))};
     if (!is_missing(old.scalar, to, from)) return copy(old, operands);
 
     std::vector<Term> bits;
@@ -33,10 +36,39 @@ class Floats final : public Rewriter {
     const Term result = old.scalar == ScalarOp::Bitcast ? bits[0]
                         : old.scalar == ScalarOp::Cast  ? soft::cast(to, from, bits[0])
                                                         : soft::apply(old.scalar, bits);
-    return {result.bitcast(lower({to}).element)};
+    const Value value = result.bitcast(lower({to}).element);
+    if (old.scalar == ScalarOp::Div && to == DType::F32) quotients_[value.id] = operands;
+    return {value};
+  }
+
+  /// Quantising rounds a quotient. The device's own, which may be 2.5 units in the last place out, gives the same whole
+  /// number unless it lies that near a half.
+  Value round_quotient(const Values& operands) {
+    using enum ScalarOp;
+    Builder& b = builder();
+    const auto number = [&](double value) { return b.constant({DType::F32}, from_double(DType::F32, value)); };
+    const Value rough = b.scalar(Div, operands);
+    const Value whole = b.scalar(RoundEven, {rough});
+    const Value distance =
+        b.scalar(MulAdd, {b.scalar(Abs, {rough}), number(0x1p-20), b.scalar(Abs, {b.scalar(Sub, {rough, whole})})});
+    const Value is_ordinary =
+        b.scalar(And, {b.scalar(Lt, {number(0x1p-100), operands[1]}), b.scalar(Lt, {operands[1], number(0x1p100)})});
+    const Value is_sure = b.scalar(And, {b.scalar(Lt, {distance, number(0.5)}), is_ordinary});
+    Value all = b.extract(is_sure, 0);
+    for (int lane = 1; lane < b.type(is_sure).lanes; ++lane) all = b.scalar(And, {all, b.extract(is_sure, lane)});
+
+    // A loop of one trip keeps the long way from being hoisted out of the branch.
+    const auto exactly = [&](Value, const Values& carried) {
+      const Term quotient =
+          soft::apply(Div, std::vector{term(carried[0]).bitcast(DType::U32), term(operands[1]).bitcast(DType::U32)});
+      return Values{b.scalar(RoundEven, {quotient.bitcast(DType::F32)})};
+    };
+    return b.branch(all, [&] { return Values{whole}; }, [&] { return b.loop(b.index(1), {operands[0]}, exactly); })[0];
   }
 
   FloatGaps gaps_;
+  /// The operands of each F32 division, by its new result.
+  std::unordered_map<int, Values> quotients_;
 };
 
 }  // namespace

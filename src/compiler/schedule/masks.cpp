@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <algorithm>
+#include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
 
 namespace isorun::compiler::schedule {
@@ -75,7 +77,49 @@ class MaskFinder {
   int visits_ = 0;
 };
 
+/// `e` with each operation on a choice between two constants made such a choice itself.
+Expr fold_choices(const Expr& e) {
+  const auto is_choice = [](const Expr& x) {
+    return x.is(ScalarOp::Select) && x.operand(1).is_constant() && x.operand(2).is_constant();
+  };
+  return transform(e, ExprKind::Scalar, [&](const Expr& node) {
+    if (node.kind() != ExprKind::Scalar || node.is(ScalarOp::Select)) return node;
+    const auto choice = std::ranges::find_if(node.operands(), is_choice);
+    if (choice == node.operands().end()) return node;
+    const Expr then = substitute(node, {{*choice, choice->operand(1)}});
+    const Expr otherwise = substitute(node, {{*choice, choice->operand(2)}});
+    if (!then.is_constant() || !otherwise.is_constant()) return node;
+    return node.type() == DType::Bool ? either(choice->operand(0), then, otherwise)
+                                      : select(choice->operand(0), then, otherwise);
+  });
+}
+
+/// Narrows `span` to the keys for which `condition` is `wanted`. False if they are no span.
+bool narrow(KeySpan& span, const Expr& condition, bool wanted, const Expr& key) {
+  if (!depends_on(condition, key)) {
+    span.end = select(wanted ? condition : !condition, span.end, 0);
+    return true;
+  }
+  if (condition.is(wanted ? ScalarOp::And : ScalarOp::Or))
+    return narrow(span, condition.operand(0), wanted, key) && narrow(span, condition.operand(1), wanted, key);
+  if (condition.is(ScalarOp::Xor) && condition.operand(1).is_true())
+    return narrow(span, condition.operand(0), !wanted, key);
+  if (!condition.is(ScalarOp::Le) || operand_type(condition) != DType::Index) return false;
+  const Expr slack = condition.operand(1) - condition.operand(0);
+  const std::optional<Affine> line = split_affine(wanted ? slack : -slack - 1, key);
+  if (line && line->stride.as_int() == 1) span.first = max(span.first, -line->base);
+  if (line && line->stride.as_int() == -1) span.end = min(span.end, line->base + 1);
+  return line && std::abs(line->stride.as_int().value_or(0)) == 1;
+}
+
 }  // namespace
+
+std::optional<KeySpan> span_where(const Expr& condition, const Expr& key) {
+  KeySpan span{0, key.extent()};
+  return condition.tree_size() <= kMostPositionSize && narrow(span, fold_choices(condition), true, key)
+             ? std::optional(span)
+             : std::nullopt;
+}
 
 Mask find_mask(const Attention& group) { return MaskFinder(group).find(group.score); }
 

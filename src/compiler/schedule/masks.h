@@ -19,4 +19,13 @@ struct Mask {
 
 Mask find_mask(const Attention& group);
 
+/// The keys from `first` up to `end`. There are none if that is not greater.
+struct KeySpan {
+  Expr first;
+  Expr end;
+};
+
+/// The keys for which `condition` holds, where a formula gives them, as it does for a causal or a sliding window.
+std::optional<KeySpan> span_where(const Expr& condition, const Expr& key);
+
 }  // namespace isorun::compiler::schedule

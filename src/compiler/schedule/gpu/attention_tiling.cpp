@@ -84,7 +84,7 @@ Exprs AttentionOperands::grid(int group_queries) const {
 
 std::pair<ExprMap, Expr> AttentionOperands::place_group(Writer& writer, int group_queries) const {
   const Exprs shape = grid(group_queries);
-  if (!key_table.end.contains(ExprKind::Load)) {
+  if (!key_table.skips_keys()) {
     const Exprs place = writer.compute_position(writer.group_id(), shape);
     return {with({}, axes.batch, place), place.back() * group_queries};
   }

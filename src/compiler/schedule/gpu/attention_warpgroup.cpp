@@ -56,8 +56,7 @@ class WarpgroupFlashAttention {
         key_size_(padded_size(attention.keys.k)),
         value_size_(padded_size(attention.values.mn)),
         grid_(attention.grid(tiling.queries())),
-        share_(attention.key_table.end.contains(ExprKind::Load) ? select(gt(product(grid_), target.compute_units), 2, 1)
-                                                                : Expr(1)),
+        share_(attention.key_table.skips_keys() ? select(gt(product(grid_), target.compute_units), 2, 1) : Expr(1)),
         groups_(min(ceil_div(product(grid_), share_), target.compute_units)),
         writer_(plan, target, tiling.name(), groups_, specialized_threads(tiling.consumers)),
         ir_(writer_.ir()) {
@@ -170,16 +169,21 @@ class WarpgroupFlashAttention {
     const Expr subgroup_row = place_.warpgroup * kWgmmaM + place_.subgroup * kAttentionBlock;
     softmax_.emplace(writer_, group_, attention_, tile.batch, tile.first_query + subgroup_row, place_.lane);
     ring(Queries).wait(tile.round);
-    State first{Progress::start(), zeros(value_size_)};
-    const Value dots = start_scores(tile, 0);
-    turns_->pass(place_.warpgroup);
-    first.weights = softmax_->as_operand(weigh(tile, 0, finish_wgmma(writer_, dots, 0), first.progress));
-    State last = state_of(writer_.fold(tile.steps - 1, flat(first), 1, [&](const Expr& done, const Exprs& carried) {
-      return flat(run_step(tile, done + 1, state_of(carried)));
-    }));
-    ring(Queries).release(tile.round);
-    const Expr end = tile.position + tile.steps - 1;
-    last.mixture = finish_mixture(end, start_mixture(end, last));
+    State last;
+    if (knob("ISORUN_FENCE", 1))
+      last = run_ahead(tile);
+    else {
+      State first{Progress::start(), zeros(value_size_)};
+      const Value dots = start_scores(tile, 0);
+      turns_->pass(place_.warpgroup);
+      first.weights = softmax_->as_operand(weigh(tile, 0, finish_wgmma(writer_, dots, 0), first.progress));
+      last = state_of(writer_.fold(tile.steps - 1, flat(first), 1, [&](const Expr& done, const Exprs& carried) {
+        return flat(run_step(tile, done + 1, state_of(carried)));
+      }));
+      ring(Queries).release(tile.round);
+      const Expr end = tile.position + tile.steps - 1;
+      last.mixture = finish_mixture(end, start_mixture(end, last));
+    }
 
     const FragmentSoftmax::ByRow totals = softmax_->sum_rows(last.progress.totals);
     const Expr one = constant(DType::F32, 1);
@@ -236,6 +240,47 @@ class WarpgroupFlashAttention {
                            {dots}, progress);
   }
 
+  State run_ahead(const Tile& tile) {
+    const auto subtract = [&](const Expr& number, Value dots, Progress& progress) {
+      ring(Keys).release(tile.position + number);
+      return softmax_->subtract_peaks(
+          softmax_->plan_scores(tile.range, first_key(tile, number), tiling_.keys, tiling_.keys, 0), {dots}, progress);
+    };
+    const auto pack = [&](const Progress& progress, Value mixture, const FragmentSoftmax::Weights& weights) {
+      Exprs all = progress.flat();
+      all.insert(all.end(), {writer_.wrap(mixture), weights.decays[0], weights.decays[1]});
+      all.insert(all.end(), weights.pairs.begin(), weights.pairs.end());
+      return all;
+    };
+    const auto step = [&](const Expr& number, const Exprs& carried, bool has_next) {
+      const Expr position = tile.position + number;
+      State state{Progress::from(carried)};
+      FragmentSoftmax::Weights weights{{carried.begin() + 7, carried.end()}, {carried[5], carried[6]}};
+      Value dots;
+      if (has_next) {
+        dots = start_scores(tile, number + 1);
+        turns_->pass(place_.warpgroup);
+      } else
+        ring(Queries).release(tile.round);
+      weights = softmax_->exponentiate(weights, state.progress);
+      state.mixture = writer_.value(carried[4] * softmax_->spread(weights.decays, value_size_ / 2));
+      state.weights = softmax_->as_operand(weights);
+      state.mixture = start_mixture(position, state);
+      if (has_next)
+        weights = subtract(number + 1, finish_wgmma(writer_, dots, wgmma_count(attention_.type(), tiling_.keys)),
+                           state.progress);
+      return pack(state.progress, finish_mixture(position, state.mixture), weights);
+    };
+    const Value dots = start_scores(tile, 0);
+    turns_->pass(place_.warpgroup);
+    Progress progress = Progress::start();
+    const auto weights = subtract(0, finish_wgmma(writer_, dots, 0), progress);
+    Exprs all = writer_.fold(tile.steps - 1, pack(progress, zeros(value_size_), weights), 1,
+                             [&](const Expr& number, const Exprs& carried) { return step(number, carried, true); });
+    all = step(tile.steps - 1, all, false);
+    return {Progress::from(all), writer_.value(all[Progress::kSize])};
+  }
+
   State run_step(const Tile& tile, const Expr& step, State state) {
     const Expr before = tile.position + step - 1;
     const Value dots = start_scores(tile, step);
@@ -243,8 +288,6 @@ class WarpgroupFlashAttention {
     turns_->pass(place_.warpgroup);
     const auto weights =
         weigh(tile, step, finish_wgmma(writer_, dots, wgmma_count(attention_.type(), tiling_.keys)), state.progress);
-    // This passes at once. It keeps the assembler from moving the wait for the mixture up above the softmax.
-    if (knob("ISORUN_FENCE", 1)) ring(Mixed).wait(before);  // HACK
     // The last weights' registers are in use until here.
     const Expr mixed = writer_.wrap(finish_mixture(before, mixture));
     return {state.progress, writer_.value(mixed * softmax_->spread(weights.decays, value_size_ / 2)),

@@ -111,8 +111,8 @@ Values FragmentSoftmax::scores_from(const PlannedScores& planned, const Values& 
   });
 }
 
-FragmentSoftmax::Weights FragmentSoftmax::weigh(const PlannedScores& planned, const Values& fragments,
-                                                Progress& progress) {
+FragmentSoftmax::Weights FragmentSoftmax::subtract_peaks(const PlannedScores& planned, const Values& fragments,
+                                                         Progress& progress) {
   const Exprs scores = writer_.wrap(scores_from(planned, fragments));
   const Expr factor = select(planned.is_plain, planned.plain_factor, planned.masked_factor);
   Weights weights{Exprs(scores.size())};
@@ -122,14 +122,24 @@ FragmentSoftmax::Weights FragmentSoftmax::weigh(const PlannedScores& planned, co
       greatest = combine(ScalarOp::Max, greatest, scores[pair]);
     const Expr peak = combine(ScalarOp::Max, progress.peaks[half],
                               fold_row(ScalarOp::Max, fold_lanes(ScalarOp::Max, greatest)) * factor);
+    for (size_t pair = half; pair < scores.size(); pair += 2)
+      weights.pairs[pair] = mul_add(scores[pair], factor, -offset_for(peak));
+    weights.decays[half] = progress.peaks[half] - offset_for(peak);
+    progress.peaks[half] = peak;
+  }
+  weights.pairs = writer_.compute(weights.pairs);
+  return weights;
+}
+
+FragmentSoftmax::Weights FragmentSoftmax::exponentiate(Weights weights, Progress& progress) {
+  for (size_t half = 0; half < 2; ++half) {
     Expr total;
-    for (size_t pair = half; pair < scores.size(); pair += 2) {
-      const Expr& power = weights.pairs[pair] = exp(mul_add(scores[pair], factor, -offset_for(peak)));
+    for (size_t pair = half; pair < weights.pairs.size(); pair += 2) {
+      const Expr& power = weights.pairs[pair] = exp(weights.pairs[pair]);
       total = total.defined() ? total + power : power;
     }
-    weights.decays[half] = exp(progress.peaks[half] - offset_for(peak));
+    weights.decays[half] = exp(weights.decays[half]);
     progress.totals[half] = mul_add(progress.totals[half], weights.decays[half], fold_lanes(ScalarOp::Add, total));
-    progress.peaks[half] = peak;
   }
   return weights;
 }

@@ -13,6 +13,18 @@ namespace {
 
 Expr word(const Expr& e) { return cast(DType::I32, e); }
 
+std::optional<KeyTable> by_formula(const Mask& mask, const Expr& key) {
+  const auto seen = span_where(!mask.is_hidden, key);
+  const auto clear = span_where(mask.is_clear, key);
+  const auto plain = span_where(mask.is_plain, key);
+  if (!seen || !clear || !plain) return std::nullopt;
+  const Expr may_skip = boolean(mask.is_outright) | lt(clear->first, clear->end);
+  const KeyTable table{word(select(may_skip, seen->first, 0)), word(select(may_skip, seen->end, key.extent())),
+                       eq(plain->first, seen->first) & eq(plain->end, seen->end) & lt(seen->first, seen->end),
+                       mask.plain_score};
+  return table.skips_keys() ? std::optional(table) : std::nullopt;
+}
+
 }  // namespace
 
 KeyTable add_key_table(const Attention& group, const Expr& is_filled, const Target& target, Plan& plan) {
@@ -35,6 +47,7 @@ KeyTable add_key_table(const Attention& group, const Expr& is_filled, const Targ
                                     });
                            });
   if (is_filled.is_false() || !depends_on(mask.is_hidden, key) || is_as_large) return table;
+  if (const std::optional<KeyTable> formula = by_formula(mask, key)) return *formula;
 
   const int buffer = plan.add_temporary(DType::I32, select(is_filled, product(extents_of(axes)) * 3, 0));
   const Expr row = linearize(axes, extents_of(axes)) * 3;
@@ -62,7 +75,7 @@ KeyRange read_key_range(Writer& writer, const AttentionOperands& attention, cons
   const KeyTable& table = attention.key_table;
   const Expr count = extents_of({&attention.key, 1})[0];
   const Expr all_steps = ceil_div(count, step_keys);
-  if (!table.end.contains(ExprKind::Load)) return {0, all_steps, 0, select(table.is_plain, count, 0)};
+  if (!table.skips_keys()) return {0, all_steps, 0, select(table.is_plain, count, 0)};
 
   const int lanes = std::min(shuffle_reach(writer), static_cast<int>(std::bit_floor<unsigned>(queries)));
   // Least and greatest over the queries: of their first keys and ends, and of the ends and starts of their plain runs.

@@ -3,8 +3,8 @@
 #include "compiler/schedule/masks.h"
 #include "compiler/schedule/writer.h"
 
-/// Block skipping. A launch of its own finds the keys that each query sees, once for all the heads that share a mask,
-/// and each group then walks only through those of its queries.
+/// Block skipping. A formula or a launch of its own finds the keys that each query sees, once for all the heads that
+/// share a mask, and each group then walks only through those of its queries.
 namespace isorun::compiler::schedule {
 
 struct AttentionOperands;
@@ -17,9 +17,13 @@ struct KeyTable {
   Expr is_plain;
   /// The score where that holds.
   Expr plain_score;
+
+  /// Whether groups have different keys to go through.
+  bool skips_keys() const { return !first.is_host_value() || !end.is_host_value(); }
 };
 
-/// Adds the launch that fills the table, if the score has a mask. It runs where the host value `is_filled` holds.
+/// Adds the launch that fills the table, if the score has a mask and no formula will do. It runs where the host value
+/// `is_filled` holds.
 KeyTable add_key_table(const Attention& group, const Expr& is_filled, const Target& target, Plan& plan);
 
 /// The steps of a group, which are the same for all its threads.

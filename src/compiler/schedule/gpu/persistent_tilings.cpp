@@ -112,13 +112,15 @@ std::vector<GpuTiling> PersistentTilings::list(const ProductSizes& given) const 
 
 double PersistentTilings::cycles(const GpuTiling& tiling, const ProductSizes& given) const {
   const ProductSizes sizes = oriented_sizes(given);
-  constexpr double kStart = 3500;
-  constexpr double kPairing = 600;
+  // Fitted on Hopper GPUs. Cycles: to start, more to start a pair, and to begin a tile.
+  constexpr double kStart = 2600;
+  constexpr double kPairing = 1500;
+  constexpr double kTileChange = 900;
+  // Bytes in a cycle: of products, of shared memory and of the cache for a compute unit, and of memory for a copy.
   constexpr double kProductBytes = 4096;
-  constexpr double kSharedBytes = 128;
-  constexpr double kCacheBytes = 44;
+  constexpr double kSharedBytes = 150;
+  constexpr double kCacheBytes = 62;
   constexpr double kMemoryBytes = 1200;
-  constexpr double kTileChange = 300;
 
   const auto real = [](int64_t number) { return static_cast<double>(number); };
   const int size = byte_size(wgmma_type(product_, 0));
@@ -128,16 +130,22 @@ double PersistentTilings::cycles(const GpuTiling& tiling, const ProductSizes& gi
   const double rounds = real(divide_up(tiles, target_.compute_units / sharers));
   const double area = real(tiling.tile(0)) * tiling.tile(1);
 
+  // A step is bound by its products, by shared memory, which each wgmma reads for itself, or by the cache.
+  const double lines = real(tiling.tile(0)) + tiling.tile(1);
   const double products = area * tiling.k * size / kProductBytes;
-  const double reads = (real(tiling.tile(0)) + area / kWgmmaM) * tiling.k * size / kSharedBytes;
-  const double share = real(tiles * sharers) / (rounds * target_.compute_units);
-  const double fetches = real(tiling.tile(0) + tiling.tile(1) / sharers) * kLineBytes * share / kCacheBytes;
-  const double step = std::pow(std::pow(products, 6) + std::pow(reads, 6) + std::pow(fetches, 6), 1.0 / 6);
-  const double loop = real(divide_up(sizes.k, tiling.k)) * step + kTileChange;
-  const double finish = area * (0.05 + epilogue_operations_ / 128.0);
+  const double shared = ((tiling.tile(0) + area / kWgmmaM) * tiling.k * size + lines * kLineBytes) / kSharedBytes;
+  const double fetches = (lines - (tiling.is_paired ? tiling.tile(1) / 2.0 : 0)) * kLineBytes / kCacheBytes;
+  const double step = std::max({products, shared, fetches}) + (products + shared + fetches) / 50;
+  const double loop = real(divide_up(sizes.k, tiling.k)) * step;
+  const double finish = area * (0.03 + epilogue_operations_ / 110.0);
   double total = kStart + (tiling.is_paired ? kPairing : 0);
-  total += tiling.teams == 1 ? rounds * (loop + finish)
-                             : loop + 1.5 * finish + (rounds - 1) * std::max(loop - kTileChange, finish);
+  if (tiling.teams == 1) {
+    total += rounds * (loop + finish) + (rounds - 1) * kTileChange;
+  } else {
+    // One warpgroup alone issues an epilogue more slowly, and the overlap is far from whole.
+    total +=
+        rounds * (1.08 * std::max(loop, finish) + 0.35 * std::min(loop, finish) + kTileChange) + std::min(loop, finish);
+  }
   for (const int which : {0, 1}) {
     if (!sources_[which])
       total += kStart + real(sizes.batch) * real(sizes.mn[which]) * real(sizes.k) * 2 * size / kMemoryBytes;
