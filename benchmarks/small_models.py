@@ -16,6 +16,18 @@ class Graph:
     weights: dict[str, tuple[list[int], int]] = field(default_factory=dict)
 
 
+def attention_of_heads(masking: str) -> Graph:
+    """ONNX's text gives an f16 by its bits: 11688 is one over the root of 128, and 64512 is minus infinity."""
+    q, k, v, y = (f"float16[batch,32,seq,128] {name}" for name in "qkvy")
+    return Graph(
+        f"""({q}, {k}, {v}) => ({y}) <float16 scale = {{11688}}> {{
+            keys = Transpose<perm = [0, 1, 3, 2]>(k)  dots = MatMul(q, keys)  scores = Mul(dots, scale)
+            {masking}
+            weights = Softmax(masked)  y = MatMul(weights, v)
+        }}"""
+    )
+
+
 GRAPHS = {
     "mlp": Graph(
         """(float[batch,256] x) => (float[batch,256] y) {
@@ -69,6 +81,12 @@ GRAPHS = {
     ),
     "matmul": Graph("(float[2048,2048] x) => (float[2048,2048] y) { y = MatMul(x, w) }", {"w": ([2048, 2048], 1)}),
     "matmul_of_inputs": Graph("(float[2048,2048] a, float[2048,2048] b) => (float[2048,2048] y) { y = MatMul(a, b) }"),
+    "matmul_f16": Graph("(float16[n,n] a, float16[n,n] b) => (float16[n,n] y) { y = MatMul(a, b) }"),
+    "long_attention": attention_of_heads("masked = Identity(scores)"),
+    "causal_attention": attention_of_heads(
+        """sizes = Shape<start = 2>(scores)  hidden = ConstantOfShape<value = float16[1] {64512}>(sizes)
+           one = Constant<value_int = 1>()  mask = Trilu(hidden, one)  masked = Add(scores, mask)"""
+    ),
     "top_k": Graph("(float[count] x) => (float[100] y) <int64[1] k = {100}> { y, places = TopK(x, k) }"),
     "cumsum": Graph("(float[count] x) => (float[count] y) <int64 axis = {0}> { y = CumSum(x, axis) }"),
     "nonzero": Graph("(float[count] x) => (int64[1,found] y) { y = NonZero(x) }"),

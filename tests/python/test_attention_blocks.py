@@ -64,6 +64,13 @@ def test_hidden_blocks_are_skipped(gpu, kind):
     check(gpu, kind, 1, 100, 530, 24, is_open=kind in ("causal", "holes"))
 
 
+@pytest.mark.parametrize("heads", [1, 66])
+def test_whole_blocks_on_the_diagonal_are_masked(gpu, heads):
+    if heads > 1 and gpu not in ("sim:sm_90a", "cuda"):
+        pytest.skip("so many heads are for wgmma")
+    check(gpu, "causal", heads, 128, 512, 16)
+
+
 @pytest.mark.parametrize(
     ("kind", "keys"), [("full", 384), ("full", 1001), ("window", 4200), ("lowest", 4200), ("full", 33000)]
 )
@@ -75,3 +82,10 @@ def test_a_few_queries_split_their_keys(gpu, kind, keys):
 @pytest.mark.parametrize(("kind", "size"), [("causal", 16), ("window", 24), ("lowest", 8), ("full", 136)])
 def test_enough_queries_to_fill_a_gpu(gpu, kind, size):
     check(gpu, kind, 83, 101, 260 if kind == "full" else 520, size)
+
+
+@pytest.mark.parametrize("gpu", ["cuda"], indirect=True)
+@pytest.mark.parametrize("kind", ["full", "causal", "window", "holes", "lowest"])
+@pytest.mark.parametrize(("size", "is_open"), [(40, False), (64, True), (100, False), (128, True), (200, False)])
+def test_groups_that_take_several_tiles(gpu, kind, size, is_open):
+    check(gpu, kind, 37, 1037, 1100 if is_open else 1037, size, is_open)

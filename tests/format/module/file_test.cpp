@@ -36,6 +36,7 @@ TEST_F(ModuleFile, KeepsEverything) {
   EXPECT_EQ(copy.executables[0].target, original.executables[0].target);
   EXPECT_EQ(text_of(copy.executables[0].code.images[0]), "code");
   EXPECT_EQ(ports_text(copy.executables[0].functions[0].inputs), "\"x\" u8[n,3] (optional)");
+  EXPECT_EQ(copy.executables[0].code.kernels[1].tensor_maps.at(0).windows.at(0), (TensorMap::Window{-1, -2, 3}));
   EXPECT_EQ(text_of(copy.weights[1].bytes), std::string(100, 7));
   EXPECT_EQ(text_of(written(copy, 3)), text_of(file));
 }

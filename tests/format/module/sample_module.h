@@ -24,12 +24,14 @@ inline module::Module sample_module(size_t weight_size = 100) {
                                      .messages = {"too {}"},
                                      .arena_bytes = 640};
   const Target target = {DeviceKind::Cuda, "sm_80", "ptx", {"a", "b"}, DType::I32, 2, 3, 4, 5, 6, 7, 8, 9, 10};
+  const module::KernelInfo copier{"c", 0, 128, 0, {false}, 6, false, {{0, 2, 0, {64, 128}, {{-1, -2, 3}}}}};
   const auto sevens = [](std::span<std::byte> out) { std::ranges::fill(out, std::byte{7}); };
-  return {.executables = {{target, {{bytes_of("code")}, {{"k", 0, 128, 512, {false, true}, 1, true}}}, {function}}},
-          .weights = {{{1, 2}, 3, bytes_of("abc")}, {{3, 4}, weight_size, {}, sevens}, {}},
-          .variables = {{"state", DType::U8, {3}, 0}},
-          .origins = {{"fc1", "MatMul"}},
-          .metadata = {{"producer", "test"}}};
+  return {
+      .executables = {{target, {{bytes_of("code")}, {{"k", 0, 128, 512, {false, true}, 1, true}, copier}}, {function}}},
+      .weights = {{{1, 2}, 3, bytes_of("abc")}, {{3, 4}, weight_size, {}, sevens}, {}},
+      .variables = {{"state", DType::U8, {3}, 0}},
+      .origins = {{"fc1", "MatMul"}},
+      .metadata = {{"producer", "test"}}};
 }
 
 }  // namespace isorun::test

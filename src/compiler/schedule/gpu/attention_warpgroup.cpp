@@ -20,10 +20,6 @@ using kernel::Value;
 using kernel::Values;
 
 int padded_size(const Expr& axis) { return static_cast<int>(*round_up(axis.extent(), kAttentionBlock).as_int()); }
-int knob(const char* name, int usual) {
-  const char* s = getenv(name);
-  return s && *s ? atoi(s) : usual;
-}  // HACK
 
 struct WarpgroupTiling {
   int consumers = 2;
@@ -64,7 +60,7 @@ class WarpgroupFlashAttention {
     feeds_.push_back({{writer_, sources[Keys], {tiling.keys, key_size_}}});
     feeds_.push_back({{writer_, sources[Mixed], {value_size_, tiling.keys}}});
     allocate_rings();
-    turns_.emplace(writer_, knob("ISORUN_TURNS", 1) ? tiling.consumers : 1, 1);  // HACK
+    turns_.emplace(writer_, tiling.consumers, 1);
   }
 
   void write() {
@@ -169,21 +165,16 @@ class WarpgroupFlashAttention {
     const Expr subgroup_row = place_.warpgroup * kWgmmaM + place_.subgroup * kAttentionBlock;
     softmax_.emplace(writer_, group_, attention_, tile.batch, tile.first_query + subgroup_row, place_.lane);
     ring(Queries).wait(tile.round);
-    State last;
-    if (knob("ISORUN_FENCE", 1))
-      last = run_ahead(tile);
-    else {
-      State first{Progress::start(), zeros(value_size_)};
-      const Value dots = start_scores(tile, 0);
-      turns_->pass(place_.warpgroup);
-      first.weights = softmax_->as_operand(weigh(tile, 0, finish_wgmma(writer_, dots, 0), first.progress));
-      last = state_of(writer_.fold(tile.steps - 1, flat(first), 1, [&](const Expr& done, const Exprs& carried) {
-        return flat(run_step(tile, done + 1, state_of(carried)));
-      }));
-      ring(Queries).release(tile.round);
-      const Expr end = tile.position + tile.steps - 1;
-      last.mixture = finish_mixture(end, start_mixture(end, last));
-    }
+    State first{Progress::start(), zeros(value_size_)};
+    const Value dots = start_scores(tile, 0);
+    turns_->pass(place_.warpgroup);
+    first.weights = softmax_->as_operand(weigh(tile, 0, finish_wgmma(writer_, dots, 0), first.progress));
+    State last = state_of(writer_.fold(tile.steps - 1, flat(first), 1, [&](const Expr& done, const Exprs& carried) {
+      return flat(run_step(tile, done + 1, state_of(carried)));
+    }));
+    ring(Queries).release(tile.round);
+    const Expr end = tile.position + tile.steps - 1;
+    last.mixture = finish_mixture(end, start_mixture(end, last));
 
     const FragmentSoftmax::ByRow totals = softmax_->sum_rows(last.progress.totals);
     const Expr one = constant(DType::F32, 1);
@@ -240,47 +231,6 @@ class WarpgroupFlashAttention {
                            {dots}, progress);
   }
 
-  State run_ahead(const Tile& tile) {
-    const auto subtract = [&](const Expr& number, Value dots, Progress& progress) {
-      ring(Keys).release(tile.position + number);
-      return softmax_->subtract_peaks(
-          softmax_->plan_scores(tile.range, first_key(tile, number), tiling_.keys, tiling_.keys, 0), {dots}, progress);
-    };
-    const auto pack = [&](const Progress& progress, Value mixture, const FragmentSoftmax::Weights& weights) {
-      Exprs all = progress.flat();
-      all.insert(all.end(), {writer_.wrap(mixture), weights.decays[0], weights.decays[1]});
-      all.insert(all.end(), weights.pairs.begin(), weights.pairs.end());
-      return all;
-    };
-    const auto step = [&](const Expr& number, const Exprs& carried, bool has_next) {
-      const Expr position = tile.position + number;
-      State state{Progress::from(carried)};
-      FragmentSoftmax::Weights weights{{carried.begin() + 7, carried.end()}, {carried[5], carried[6]}};
-      Value dots;
-      if (has_next) {
-        dots = start_scores(tile, number + 1);
-        turns_->pass(place_.warpgroup);
-      } else
-        ring(Queries).release(tile.round);
-      weights = softmax_->exponentiate(weights, state.progress);
-      state.mixture = writer_.value(carried[4] * softmax_->spread(weights.decays, value_size_ / 2));
-      state.weights = softmax_->as_operand(weights);
-      state.mixture = start_mixture(position, state);
-      if (has_next)
-        weights = subtract(number + 1, finish_wgmma(writer_, dots, wgmma_count(attention_.type(), tiling_.keys)),
-                           state.progress);
-      return pack(state.progress, finish_mixture(position, state.mixture), weights);
-    };
-    const Value dots = start_scores(tile, 0);
-    turns_->pass(place_.warpgroup);
-    Progress progress = Progress::start();
-    const auto weights = subtract(0, finish_wgmma(writer_, dots, 0), progress);
-    Exprs all = writer_.fold(tile.steps - 1, pack(progress, zeros(value_size_), weights), 1,
-                             [&](const Expr& number, const Exprs& carried) { return step(number, carried, true); });
-    all = step(tile.steps - 1, all, false);
-    return {Progress::from(all), writer_.value(all[Progress::kSize])};
-  }
-
   State run_step(const Tile& tile, const Expr& step, State state) {
     const Expr before = tile.position + step - 1;
     const Value dots = start_scores(tile, step);
@@ -330,9 +280,23 @@ AttentionOperands with_plain_queries(const Attention& group, AttentionOperands a
   return attention;
 }
 
-void write_attention(const Attention& group, const AttentionOperands& given, const WarpgroupTiling& tiling,
-                     const Target& target, Plan& plan) {
+/// Small heads are bound by the softmax, which a third consumer hides better, if the larger tiles still share out
+/// evenly.
+WarpgroupTiling choose_tiling(const AttentionOperands& attention, const Target& target) {
+  constexpr double kGainOfThird = 1.17;
+  const int size = std::max(padded_size(attention.keys.k), padded_size(attention.values.mn));
+  const bool skips = attention.key_table.skips_keys();
+  if (size > 128) return {.keys = skips ? 64 : 80};
+  const auto work = [&](int consumers) {
+    return static_cast<double>(
+        divide_up(typical_size(product(attention.grid(consumers * kWgmmaM))), target.compute_units) * consumers);
+  };
+  return {.consumers = size <= 64 && !skips && work(3) < kGainOfThird * work(2) ? 3 : 2};
+}
+
+void write_attention(const Attention& group, const AttentionOperands& given, const Target& target, Plan& plan) {
   const AttentionOperands attention = with_plain_queries(group, given, target, plan);
+  const WarpgroupTiling tiling = choose_tiling(attention, target);
   const auto source = [&](const MatrixOperand& operand) {
     return make_tensor_source(operand, operand.is_k_major, target, plan);
   };
@@ -350,14 +314,11 @@ Variant<AttentionKernel> warpgroup_attention(const AttentionOperands& attention,
   if (!target.has(feature::kTensorCopy) || !is_half(attention.type()) ||
       !std::ranges::all_of(std::array{&attention.queries, &attention.keys, &attention.values}, is_stored_so))
     return {{}, boolean(false)};
-  const int size = std::max(padded_size(attention.keys.k), padded_size(attention.values.mn));
-  const WarpgroupTiling tiling{.consumers = knob("ISORUN_CONSUMERS", 2),
-                               .keys = knob("ISORUN_KEYS", size > 128 ? 64 : 128)};  // HACK
-  const Expr fills_device =
-      ge(product(attention.grid(2 * kWgmmaM)) * 2, knob("ISORUN_FILL", target.compute_units));  // HACK
-  return {{tiling.name(), [tiling, &target](const Attention& group, const AttentionOperands& operands,
-                                            Plan& plan) { write_attention(group, operands, tiling, target, plan); }},
-          ge(attention.key.extent(), 256) & ge(attention.query_count(), 96) & fills_device};
+  const Expr fills_device = ge(product(attention.grid(2 * kWgmmaM)) * 2, target.compute_units);
+  return {{"attention_wgmma", [&target](const Attention& group, const AttentionOperands& operands,
+                                        Plan& plan) { write_attention(group, operands, target, plan); }},
+          ge(attention.key.extent(), getenv("ISORUN_KEYS") ? atoi(getenv("ISORUN_KEYS")) : 256 /*HACK*/) &
+              ge(attention.query_count(), 96) & fills_device};
 }
 
 }  // namespace isorun::compiler::schedule

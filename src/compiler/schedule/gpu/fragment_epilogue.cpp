@@ -29,6 +29,7 @@ FragmentEpilogue::FragmentEpilogue(Writer& writer, const Stores& epilogue, const
       run_(layout_.run > 2 ? layout_.run : longest_run(epilogue, tile, layout_.columns, kLeastRunBytes)) {
   for (int number = 0; number < layout_.columns / (kQuad * run_); ++number) {
     Step& step = steps_.emplace_back();
+    step.registers = 2 * run_ * static_cast<int>(layout_.first_rows.size());
     for (const Expr& first_row : layout_.first_rows) {
       for (const int half : {0, 1}) {
         const ExprMap named = {{sum, step.sums.emplace_back(writer.plan().names.variable(sum.type()))}};
@@ -48,19 +49,22 @@ Expr FragmentEpilogue::first_column(int step) const {
 }
 
 void FragmentEpilogue::read_inputs(int registers) {
-  for (Step& step : steps_) {
+  spare_registers_ += registers;
+  for (; steps_read_ < steps_.size(); ++steps_read_) {
+    Step& step = steps_[steps_read_];
     Exprs values;
     for (const Store& store : step.stores) values.push_back(store.value);
     Exprs loads = collect(values, ExprKind::Load);
     std::erase_if(loads, [&](const Expr& load) {
-      if (writer_.describe(static_cast<int>(load.id())).constant || lanes_of(load) != run_ ||
-          std::ranges::any_of(load.operands(), [](const Expr& e) {
-            return e.contains(ExprKind::Load) || e.contains(ExprKind::Variable);
-          }))
-        return true;
-      registers -= static_cast<int>(divide_up(int64_t{run_} * byte_size(load.type()), 4));
-      return registers < 0;
+      const auto is_data = [](const Expr& e) { return e.contains(ExprKind::Load) || e.contains(ExprKind::Variable); };
+      return writer_.describe(static_cast<int>(load.id())).constant || std::ranges::any_of(load.operands(), is_data);
     });
+    int needed = 0;
+    for (const Expr& load : loads)
+      needed += static_cast<int>(divide_up(int64_t{lanes_of(load)} * byte_size(load.type()), 4));
+    if (needed > spare_registers_) return;
+    spare_registers_ -= needed;
+    step.registers += needed;
     const ExprMap loaded = make_substitution(loads, writer_.compute(loads));
     for (Store& store : step.stores) store.value = substitute(store.value, loaded);
   }
@@ -91,6 +95,8 @@ void FragmentEpilogue::write(const kernel::Values& accumulators) {
       }
     }
     writer_.store(instantiate(steps_[number].stores, make_substitution(steps_[number].sums, sums)));
+    steps_read_ = std::max<size_t>(steps_read_, number + 1);
+    read_inputs(steps_[number].registers);
   }
 }
 

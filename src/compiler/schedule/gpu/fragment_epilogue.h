@@ -24,7 +24,8 @@ class FragmentEpilogue {
   /// `epilogue` sees each sum as the Variable `sum`. `writer` must outlive this.
   FragmentEpilogue(Writer& writer, const Stores& epilogue, const Expr& sum, const ResultTile& tile, Layout layout);
 
-  /// Reads now what the epilogue needs of tensors as large as the result, as far as `registers` hold it.
+  /// Reads now what the epilogue needs of tensors as large as the result, as far as `registers` hold it. The
+  /// rest is read while it is written, some steps ahead, as registers come free.
   void read_inputs(int registers);
   /// `accumulators` has a vector for each block.
   void write(const kernel::Values& accumulators);
@@ -34,6 +35,8 @@ class FragmentEpilogue {
   struct Step {
     Exprs sums;
     Stores stores;
+    /// What its sums and inputs take.
+    int registers = 0;
   };
 
   Expr first_column(int step) const;
@@ -43,6 +46,8 @@ class FragmentEpilogue {
   Layout layout_;
   int run_ = 1;
   std::vector<Step> steps_;
+  size_t steps_read_ = 0;
+  int spare_registers_ = 0;
 };
 
 }  // namespace isorun::compiler::schedule

@@ -68,7 +68,8 @@ FragmentSoftmax::PlannedScores FragmentSoftmax::plan_scores(const KeyRange& rang
   const auto [plain, plain_factor] = factored(attention_.key_table.plain_score);
   const bool is_whole = known_divisor(attention_.key.extent()) % step_keys == 0;
   if (attention_.key_table.is_plain.is_false()) planned.is_plain = boolean(false);
-  if (attention_.key_table.is_plain.is_true() && is_whole) planned.is_plain = boolean(true);
+  if (attention_.key_table.is_plain.is_true() && !attention_.key_table.skips_keys() && is_whole)
+    planned.is_plain = boolean(true);
   for (int pair = 0; pair < keys / 4; ++pair) {
     const Expr& dot = planned.dots.emplace_back(writer_.plan().names.variable(DType::F32));
     const Expr query = first_query_ + row_of(pair % 2);
@@ -111,8 +112,8 @@ Values FragmentSoftmax::scores_from(const PlannedScores& planned, const Values& 
   });
 }
 
-FragmentSoftmax::Weights FragmentSoftmax::subtract_peaks(const PlannedScores& planned, const Values& fragments,
-                                                         Progress& progress) {
+FragmentSoftmax::Weights FragmentSoftmax::weigh(const PlannedScores& planned, const Values& fragments,
+                                                Progress& progress) {
   const Exprs scores = writer_.wrap(scores_from(planned, fragments));
   const Expr factor = select(planned.is_plain, planned.plain_factor, planned.masked_factor);
   Weights weights{Exprs(scores.size())};
@@ -122,24 +123,14 @@ FragmentSoftmax::Weights FragmentSoftmax::subtract_peaks(const PlannedScores& pl
       greatest = combine(ScalarOp::Max, greatest, scores[pair]);
     const Expr peak = combine(ScalarOp::Max, progress.peaks[half],
                               fold_row(ScalarOp::Max, fold_lanes(ScalarOp::Max, greatest)) * factor);
-    for (size_t pair = half; pair < scores.size(); pair += 2)
-      weights.pairs[pair] = mul_add(scores[pair], factor, -offset_for(peak));
-    weights.decays[half] = progress.peaks[half] - offset_for(peak);
-    progress.peaks[half] = peak;
-  }
-  weights.pairs = writer_.compute(weights.pairs);
-  return weights;
-}
-
-FragmentSoftmax::Weights FragmentSoftmax::exponentiate(Weights weights, Progress& progress) {
-  for (size_t half = 0; half < 2; ++half) {
     Expr total;
-    for (size_t pair = half; pair < weights.pairs.size(); pair += 2) {
-      const Expr& power = weights.pairs[pair] = exp(weights.pairs[pair]);
+    for (size_t pair = half; pair < scores.size(); pair += 2) {
+      const Expr& power = weights.pairs[pair] = exp(mul_add(scores[pair], factor, -offset_for(peak)));
       total = total.defined() ? total + power : power;
     }
-    weights.decays[half] = exp(weights.decays[half]);
+    weights.decays[half] = exp(progress.peaks[half] - offset_for(peak));
     progress.totals[half] = mul_add(progress.totals[half], weights.decays[half], fold_lanes(ScalarOp::Add, total));
+    progress.peaks[half] = peak;
   }
   return weights;
 }

@@ -48,12 +48,7 @@ class FragmentSoftmax {
   PlannedScores plan_scores(const KeyRange& range, const Expr& first_key, int keys, int step_keys,
                             size_t most_early_loads);
   /// `fragments` hold the dot products, end to end.
-  Weights weigh(const PlannedScores& planned, const kernel::Values& fragments, Progress& progress) {
-    return exponentiate(subtract_peaks(planned, fragments, progress), progress);
-  }
-  /// The two halves of that. After the first, which gives the logarithms of the weights, `fragments` are free.
-  Weights subtract_peaks(const PlannedScores& planned, const kernel::Values& fragments, Progress& progress);
-  Weights exponentiate(Weights weights, Progress& progress);
+  Weights weigh(const PlannedScores& planned, const kernel::Values& fragments, Progress& progress);
 
   /// The weights in the operands' type. They lie just as the first operand of a product must.
   kernel::Values as_operand(const Weights& weights);

@@ -3,7 +3,7 @@
 
 #include "compiler/ir/math/functions.h"
 #include "compiler/schedule/gpu/copy_pipeline.h"
-#include "compiler/schedule/gpu/epilogue.h"
+#include "compiler/schedule/gpu/fragment_epilogue.h"
 #include "compiler/schedule/gpu/persistent.h"
 #include "compiler/schedule/gpu/wgmma.h"
 
@@ -12,6 +12,8 @@ namespace {
 
 /// Each sum has its own copy of the epilogue.
 constexpr int kMostEpilogueOperations = 120;
+/// What a store costs, in operations, where a thread cannot store neighbours together.
+constexpr int kScatteredStore = 70;
 /// What a consumer needs beside its sums.
 constexpr int kOtherRegisters = 40;
 constexpr int64_t kMostStages = 8;
@@ -52,6 +54,8 @@ PersistentTilings::PersistentTilings(const MatrixProduct& product, const Stores&
   for (const Store& store : epilogue)
     epilogue_operations_ += 1 + operation_count(Exprs{math::expand_math(store.value)});
   if (epilogue_operations_ > kMostEpilogueOperations) return;
+  if (FragmentEpilogue::longest_run(epilogue, {.axes = {product_.axes.rows, product_.axes.columns}}, kWgmmaM, 8) == 1)
+    epilogue_operations_ += kScatteredStore;
   for (const int which : {0, 1}) {
     const MatrixOperand& operand = product_.operands[which];
     sources_[which] = ready_source(product_, which);

@@ -1,0 +1,1 @@
+isorun_test(emit_common USES emit_common)
