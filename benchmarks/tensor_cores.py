@@ -149,6 +149,7 @@ def cases() -> Iterator[Case]:
     yield from (
         attention(2, 32, 2048, 128, "grouped"),
         attention(8, 16, 512, 128),
+        attention(32, 12, 197, 64),
         attention(2, 8, 2048, 256, "causal"),
     )
 

@@ -317,8 +317,7 @@ Variant<AttentionKernel> warpgroup_attention(const AttentionOperands& attention,
   const Expr fills_device = ge(product(attention.grid(2 * kWgmmaM)) * 2, target.compute_units);
   return {{"attention_wgmma", [&target](const Attention& group, const AttentionOperands& operands,
                                         Plan& plan) { write_attention(group, operands, target, plan); }},
-          ge(attention.key.extent(), getenv("ISORUN_KEYS") ? atoi(getenv("ISORUN_KEYS")) : 256 /*HACK*/) &
-              ge(attention.query_count(), 96) & fills_device};
+          ge(attention.key.extent(), 256) & ge(attention.query_count(), 96) & fills_device};
 }
 
 }  // namespace isorun::compiler::schedule

@@ -96,12 +96,12 @@ std::vector<GpuTiling> PersistentTilings::list(const ProductSizes& given) const 
   for (const int columns : {32, 64, 96, 128, 160, 192, 224, 256}) {
     if (columns >= 2 * sizes.mn[1]) break;
     for (const int rows : {kWgmmaM, 2 * kWgmmaM}) {
-      for (const auto& [workers, teams] : {std::pair{2, 1}, {1, 2}, {1, 3}}) {
+      for (const auto& [workers, teams] : {std::pair{2, 1}, {3, 1}, {1, 2}, {1, 3}}) {
         tiling.worker_tile = {rows, columns};
         tiling.workers = {workers, 1};
         tiling.teams = teams;
         tiling.stages = static_cast<int>(std::min(tile_budget(target_) / stage_bytes(tiling), kMostStages));
-        if (tiling.tile(0) >= 2 * sizes.mn[0] || tiling.stages < 3 ||
+        if (tiling.tile(0) >= 2 * sizes.mn[0] || tiling.tile(0) > kLongestBoxSide || tiling.stages < 3 ||
             accumulator_registers(product_, tiling) + kOtherRegisters > consumer_registers(workers * teams))
           continue;
         for (const bool is_paired : {false, true}) {

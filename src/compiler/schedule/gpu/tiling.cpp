@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <regex>  // HACK
 
 #include "compiler/schedule/gpu/cooperative.h"
 #include "compiler/schedule/gpu/cost.h"
@@ -158,11 +157,6 @@ std::vector<Variants<GpuTiling>> list_gpu_tilings(const MatrixProduct& product, 
   const auto list = [&](double scale) {
     std::vector<GpuTiling> tilings = Search(product, target, scaled(scale)).run();
     std::ranges::copy(persistent.list(scaled(scale)), std::back_inserter(tilings));
-    if (const char* only = getenv("ISORUN_ONLY")) {  // HACK
-      auto kept = tilings;
-      std::erase_if(kept, [&](const GpuTiling& t) { return !std::regex_search(t.name(), std::regex(only)); });
-      if (!kept.empty()) tilings = kept;  // HACK
-    }  // HACK
     return tilings;
   };
   const auto cycles = [&](const GpuTiling& tiling, double scale) {

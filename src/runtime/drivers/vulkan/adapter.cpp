@@ -240,6 +240,8 @@ std::vector<Adapter> find_adapters(const Instance& instance, DeviceKind kind) {
     if (kind == DeviceKind::Metal && !is_recent_moltenvk(adapter, survey)) continue;
     describe(adapter, survey);
     adapter.info.target.kind = kind;
+    // Metal has no such instruction.
+    if (kind == DeviceKind::Metal) std::erase(adapter.info.target.features, feature::kPackedDot);
     add_cooperative_matrices(instance, adapter);
     std::ranges::sort(adapter.info.target.features);
     adapters.push_back(std::move(adapter));

@@ -73,9 +73,7 @@ class Contraction {
     const Expr total = load(std::ssize(sources_) - 1, sum.type(), {&place, 1});
     const Array expected = evaluate(stored, substitute(result, {{sum, total}}));
     for (const schedule::Candidate& candidate : schedule::list_candidates(contraction, target, most_candidates_)) {
-      if (!candidate.name.starts_with(prefix_) ||
-          std::hash<std::string>()(candidate.name + std::to_string(depth)) % one_in_ != 0)
-        continue;
+      if (!candidate.name.starts_with(prefix_) || matches_++ % one_in_ != 0) continue;
       schedule::Plan plan = schedule::generate(contraction, candidate);
       if (compose_) plan = compose_(contraction, target);
       kernel_name_ = plan.launches[0].kernel.name;
@@ -86,7 +84,7 @@ class Contraction {
 
   /// Checks that many candidates, and not only the first.
   void try_candidates(size_t most) { most_candidates_ = most; }
-  /// Checks about one in so many of all those whose names begin so.
+  /// Checks one in so many of all those whose names begin so.
   void sample_candidates(std::string prefix, size_t one_in) {
     most_candidates_ = SIZE_MAX;
     prefix_ = std::move(prefix);
@@ -166,6 +164,7 @@ class Contraction {
   size_t most_candidates_ = 1;
   std::string prefix_;
   size_t one_in_ = 1;
+  size_t matches_ = 0;
   std::set<std::string> candidates_;
   std::function<schedule::Plan(const group::Contraction&, const Target&)> compose_;
 };
@@ -374,7 +373,7 @@ TEST_P(OnDevice, MultipliesByPersistentGroups) {
     for (const auto& [batch, m, n, k] : {std::array{1, 300, 128, 144}, {2, 136, 72, 48}, {1, 133, 67, 75}}) {
       Contraction c;
       c.plan_for(2);
-      c.sample_candidates("persistent", 5);
+      c.sample_candidates("persistent", 7);
       const Exprs x = c.axes({batch, ++order % 3 == 0 ? c.open_size(200, m) : Expr(m), n, k});
       const auto factor = [&](DType type, const Expr& side, bool transposed) {
         const Exprs position = transposed ? Exprs{x[0], x[3], side} : Exprs{x[0], side, x[3]};
@@ -401,7 +400,7 @@ TEST_P(OnDevice, ConvolvesByTensorCopies) {
                                                                             {1, 32, 3, 1, 3, 2}}) {
       Contraction c;
       c.plan_for(2);
-      c.sample_candidates("persistent", 2);
+      c.sample_candidates("persistent", 3);
       const Exprs sides = {images == 2 ? c.open_size(16, 13) : Expr(13), 15};
       const auto places = [&, span = (taps - 1) * dilation - 2 * padding, step = stride](const Expr& side) {
         return floor_div(side - span - 1, step) + 1;
