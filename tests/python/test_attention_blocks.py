@@ -89,3 +89,17 @@ def test_enough_queries_to_fill_a_gpu(gpu, kind, size):
 @pytest.mark.parametrize(("size", "is_open"), [(40, False), (64, True), (100, False), (128, True), (200, False)])
 def test_groups_that_take_several_tiles(gpu, kind, size, is_open):
     check(gpu, kind, 37, 1037, 1100 if is_open else 1037, size, is_open)
+
+
+@pytest.mark.parametrize("gpu", ["sim:sm_90a", "cuda"], indirect=True)
+def test_a_long_prompt_joins_a_cache_that_grows_in_place(gpu):
+    ports = [f"float16[1, 66, {length}, 16] {name}" for name, length in zip("qkvab", "nnnpp", strict=True)]
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 23]>
+        g ({", ".join(ports)}) => (float16[] y, float16[] keys, float16[] values) {{
+          keys = Concat<axis = 2>(a, k)  values = Concat<axis = 2>(b, v)  y = Attention(q, keys, values)
+        }}""")
+    rng = np.random.default_rng(0)
+    q, k, v, a, b = (rng.standard_normal((1, 66, length, 16)).astype(np.float16) for length in (97, 97, 97, 170, 170))
+    y = isorun.InferenceSession(model, device=gpu).run(None, {"q": q, "k": k, "v": v, "a": a, "b": b})[0]
+    powers = np.exp(q.astype(np.float64) @ np.concatenate([a, k], 2).swapaxes(2, 3) / 4)
+    np.testing.assert_allclose(y, powers @ np.concatenate([b, v], 2) / powers.sum(-1, keepdims=True), atol=4e-3)

@@ -39,10 +39,12 @@ bool ChangingSizes::affect(group::Group group) {
 Exprs read_sizes_from_memory(schedule::Launch& launch) {
   const kernel::Kernel& old = launch.kernel;
   Exprs words = launch.arguments;
+  for (Expr& word : words) word = word.type() == DType::F32 ? bitcast(DType::I32, word) : word;
   words.push_back(launch.groups);
-  const auto is_word = [](DType type) { return type == DType::I32 || type == DType::Bool; };
+  const auto is_word = [](DType type) { return type == DType::I32 || type == DType::F32 || type == DType::Bool; };
   const auto counts_rounds = [](const Expr& e) { return depends_on(e, schedule::launch_round()); };
-  if (old.index_type != DType::I32 || !std::ranges::all_of(old.arguments, is_word) ||
+  // The driver makes tensor maps from the arguments.
+  if (!old.tensor_maps.empty() || old.index_type != DType::I32 || !std::ranges::all_of(old.arguments, is_word) ||
       std::ranges::any_of(words, counts_rounds))
     return {};
 
@@ -56,7 +58,10 @@ Exprs read_sizes_from_memory(schedule::Launch& launch) {
   const auto word = [&](size_t place) {
     return b.load(memory, b.scalar(ScalarOp::Add, {first, b.index(static_cast<int64_t>(place))}));
   };
-  for (size_t i = 0; i < old.arguments.size(); ++i) call.arguments.push_back(b.cast(old.arguments[i], word(i)));
+  for (size_t i = 0; i < old.arguments.size(); ++i) {
+    const DType type = old.arguments[i];
+    call.arguments.push_back(type == DType::F32 ? b.bitcast(type, word(i)) : b.cast(type, word(i)));
+  }
   const kernel::Value is_needed = b.scalar(ScalarOp::Lt, {call.group_id, word(old.arguments.size())});
   for (const kernel::Op op : {kernel::Op::GridWait, kernel::Op::GridRelease}) {
     if (has_operation(old.body, op)) b.append({.op = op});

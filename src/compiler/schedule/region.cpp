@@ -93,11 +93,11 @@ bool write_region(Writer& writer, Group group) {
   verify(group);
   add_launches(std::move(group), writer.target(), plan);
 
-  const auto has_same_threads = [&](const Launch& launch) {
-    return launch.kernel.threads == writer.ir().kernel().threads;
+  const auto can_inline = [&](const Launch& launch) {
+    return launch.kernel.threads == writer.ir().kernel().threads && launch.kernel.tensor_maps.empty();
   };
   const auto has_fixed_size = [](const Buffer& buffer) { return buffer.elements.is_constant(); };
-  if (!std::ranges::all_of(plan.launches, has_same_threads) ||
+  if (!std::ranges::all_of(plan.launches, can_inline) ||
       !std::ranges::all_of(std::span(plan.buffers).subspan(outer.size()), has_fixed_size))
     return false;
   add_buffers(writer, plan, outer);

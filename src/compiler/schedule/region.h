@@ -10,8 +10,8 @@ namespace isorun::compiler::schedule {
 /// The group's Loads and stores name buffers as the writer does, its own memories included, so `group.buffers` is
 /// ignored. Its expressions, but not its extents, may use the writer's Axes, which say where the region lies.
 ///
-/// Gives false, having written nothing, if the generator needs temporaries of dynamic size or other threads than the
-/// writer has. With workgroups, all threads must get here together, and a barrier follows.
+/// Gives false, having written nothing, if the generator needs temporaries of dynamic size, tensor maps or other
+/// threads than the writer has. With workgroups, all threads must get here together, and a barrier follows.
 [[nodiscard]] bool write_region(Writer& writer, Group group);
 
 }  // namespace isorun::compiler::schedule

@@ -13,7 +13,8 @@ bool is_aligned(const Expr& elements, DType type) {
 
 bool is_aligned(const TensorSource& source) {
   const auto fits = [&](const Expr& stride) {
-    return stride.is_host_value() && estimate(stride) > 0 && is_aligned(stride, source.type);
+    return stride.is_host_value() && (estimate(stride) > 0 || (!stride.is_constant() && stride.interval().low >= 0)) &&
+           is_aligned(stride, source.type);
   };
   return source.strides[0].as_int() == 1 && std::ranges::all_of(std::span(source.strides).subspan(1), fits) &&
          is_aligned(source.offset, source.type) && is_aligned(source.base, source.type);
