@@ -17,9 +17,20 @@ std::string_view recognise_other(std::string_view start) {
   if (start.starts_with("\x93NUMPY")) return "it is a NumPy array; give inputs with -i";
   if (start.starts_with("PK\x03\x04")) return "it is a zip archive, such as a PyTorch checkpoint; export it to ONNX";
   if (start.starts_with("\x1f\x8b")) return "it is compressed with gzip; unpack it";
-  if (start.starts_with("ML\xefR")) return "it is MLIR bytecode; print it as text";
+  if (start.starts_with("ML\xefR"))
+    return "it is MLIR bytecode; load it in Python with JAX installed, or print it as text";
   if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff")) return "it is UTF-16 text; save it as UTF-8";
   if (start.starts_with("GGUF")) return "it is a GGUF file; use an ONNX export of the model";
+  if (start.starts_with("\x89HDF")) return "it is an HDF5 file, such as a Keras model; export it to ONNX or LiteRT";
+  if (start.starts_with("ftrt") || start.starts_with("ptrt"))
+    return "it is a TensorRT engine; give the model it came from";
+  if (start.size() >= 8 && start.substr(1, 3) == std::string_view("\0\0\0", 3)) {
+    const std::string_view identifier = start.substr(4, 4);
+    if (identifier == "ORTM") return "it is in ONNX Runtime's own .ort format; give the ONNX model it came from";
+    if (identifier.starts_with("ET")) return "it is an ExecuTorch program; give the model it came from";
+    if (contains("ML\xefR"))
+      return "it is a serialised JAX export; load it in Python with JAX installed, or print it as text";
+  }
 
   const auto is_control = [](unsigned char c) { return c < ' ' && c != '\n' && c != '\r' && c != '\t'; };
   if (std::ranges::any_of(start, is_control)) return "";
