@@ -224,6 +224,8 @@ void define_session(nb::module_& module) {
       .def_prop_ro("type", &Port::type)
       .def_prop_ro("shape", &Port::shape)
       .def_prop_ro("has_default", &Port::has_default)
+      .def_prop_ro("has_open_rank", &Port::has_open_rank)
+      .def("map_keys", [](const Port& self) { return HeldTensor{self.map_keys()}; })
       .def("dimension_name", &Port::dimension_name);
   nb::class_<Session>(module, "Session")
       .def(nb::init<const Model&, const Options&>(), WithoutGil())

@@ -18,17 +18,18 @@ END
 [[ $# -gt 0 ]] || usage
 data=$(.venv/bin/python -c 'import importlib.util; print(importlib.util.find_spec("onnx").submodule_search_locations[0])')
 data+=/backend/test/data
+node=$(.venv/bin/python tests/support/node_tests.py)
 
 # Cases and models that lie beside the checkout join in.
-cases=("$data/node")
-large=("$data"/{simple,pytorch-converted,pytorch-operator,light})
+cases=("$node")
+large=("$data"/{simple,light})
 [[ ! -d ../shared/cases ]] || cases+=(../shared/cases)
 [[ ! -d ../shared/models ]] || large+=(../shared/models)
 
 case $1 in
   cases) arguments=("${cases[@]}") ;;
   devices) arguments=("${cases[@]}" -d "vm,sim:gfx942,sim:gfx1100,vulkan,vulkan:min,vulkan:android,vulkan:apple7") ;;
-  modes) arguments=("$data/node" --mode "constants,symbolic") ;;
+  modes) arguments=("$node" --mode "constants,symbolic") ;;
   large) arguments=("${large[@]}") ;;
   *) usage ;;
 esac

@@ -31,7 +31,7 @@ enum {
   ISORUN_INTERNAL = 4       /* A bug in isorun. */
 };
 
-/* An element takes a whole number of bytes: a bool is a byte holding 0 or 1, and the 2- and 4-bit types take a byte
+/* An element takes a whole number of bytes: a bool is a byte holding 0 or 1, and types of 2 to 6 bits take a byte
  * each, signed integers sign-extended. */
 typedef int32_t isorun_type;
 enum {
@@ -58,7 +58,9 @@ enum {
   ISORUN_F8E5M2 = 21,
   ISORUN_F8E5M2FNUZ = 22,
   ISORUN_F8E8M0 = 23,
-  ISORUN_F4E2M1 = 24
+  ISORUN_F4E2M1 = 24,
+  ISORUN_F6E2M3 = 25,
+  ISORUN_F6E3M2 = 26
 };
 
 /* "MAJOR.MINOR.PATCH" */
@@ -227,6 +229,11 @@ ISORUN_API const int64_t* isorun_port_shape(const isorun_port* port);
 ISORUN_API const char* isorun_port_dimension_name(const isorun_port* port, size_t axis);
 /* Nonzero for an input that may be left out. */
 ISORUN_API int isorun_port_has_default(const isorun_port* port);
+/* Nonzero for an input whose rank the model does not give. Its rank and shape are then only a guess. */
+ISORUN_API int isorun_port_has_open_rank(const isorun_port* port);
+/* A new list of integers or strings. Unless it is empty, each row of this output stands for a map, as ZipMap gives it,
+ * and these are the keys of the columns. */
+ISORUN_API isorun_status isorun_port_map_keys(const isorun_port* port, isorun_tensor** keys);
 
 #ifdef __cplusplus
 }

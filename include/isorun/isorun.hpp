@@ -201,6 +201,8 @@ class Port {
   isorun_type type() const { return isorun_port_type(port_); }
   const char* dimension_name(size_t axis) const { return isorun_port_dimension_name(port_, axis); }
   bool has_default() const { return isorun_port_has_default(port_) != 0; }
+  bool has_open_rank() const { return isorun_port_has_open_rank(port_) != 0; }
+  Tensor map_keys() const { return Tensor(detail::make<isorun_tensor>(isorun_port_map_keys, port_)); }
 
   std::vector<int64_t> shape() const {
     const int64_t* sizes = isorun_port_shape(port_);

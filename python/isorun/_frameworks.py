@@ -8,12 +8,14 @@ from typing import Any
 
 from isorun._errors import InvalidArgument
 
+_MLIR_BYTECODE = b"ML\xefR"
+
 
 def _framework(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise InvalidArgument(f"{name} is needed to export this model, and cannot be imported: {error}") from error
+        raise InvalidArgument(f"{name} is needed for this model, and cannot be imported: {error}") from error
 
 
 def from_jax(function: Any, /, *args: Any, **kwargs: Any) -> bytes:
@@ -28,13 +30,34 @@ def from_jax(function: Any, /, *args: Any, **kwargs: Any) -> bytes:
             raise InvalidArgument("an Exported already has the types of its arguments; give no others")
         exported = function
     elif callable(function):
-        # For a CPU or GPU, JAX would write calls of LAPACK and cuSOLVER in place of StableHLO's operators.
+        # For a CPU or GPU, JAX would write calls of LAPACK and cuSOLVER, of which isorun knows only some.
         jitted = _framework("jax").jit(function, keep_unused=True)
         exported = export.export(jitted, platforms=["tpu"])(*args, **kwargs)
     else:
         raise InvalidArgument(f"the model is a {type(function).__name__}; give a function or a jax.export.Exported")
     text: str = exported.mlir_module()
     return text.encode()
+
+
+def starts_like_jax_export(start: bytes) -> bool:
+    """Whether a file with these first 8 bytes may be MLIR bytecode, or a FlatBuffer with no identifier."""
+    return start.startswith(_MLIR_BYTECODE) or (start[1:4] == bytes(3) and not start[4:8].isalnum())
+
+
+def read_jax_export(contents: bytes) -> bytes | None:
+    """The StableHLO text of what `Exported.serialize()` wrote, or of a portable artifact. None for anything else."""
+    if not starts_like_jax_export(contents[:8]) or not re.search(b"(?s)%b.StableHLO_v" % _MLIR_BYTECODE, contents):
+        return None
+    export = _framework("jax.export")
+    try:
+        if not contents.startswith(_MLIR_BYTECODE):
+            return from_jax(export.deserialize(bytearray(contents)))
+        mlir = _framework("jax.interpreters.mlir")
+        with mlir.make_ir_context() as context:
+            module = _framework("jaxlib.mlir.dialects.stablehlo").deserialize_portable_artifact(context, contents)
+            return str(mlir.module_to_string(module)).encode()
+    except Exception as error:
+        raise InvalidArgument(f"JAX cannot read this export, which may be damaged or too new: {error}") from error
 
 
 def from_tensorflow(model: Any, inputs: Sequence[Any] | None = None, *, signature: str = "serving_default") -> bytes:

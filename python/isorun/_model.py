@@ -6,6 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from isorun import _native
 from isorun._errors import InvalidArgument
+from isorun._frameworks import read_jax_export, starts_like_jax_export
 from isorun._tensor import to_native
 
 
@@ -42,13 +43,24 @@ def _path_text(path: str | os.PathLike[str]) -> str:
     return text
 
 
+def _jax_export_in(path: str) -> bytes | None:
+    # What cannot be read, or only once, is left to the library.
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return None
+    with open(path, "rb") as file:
+        start = file.read(8)
+        return read_jax_export(start + file.read()) if starts_like_jax_export(start) else None
+
+
 def read_model(model: ModelSource | None) -> _native.Model:
     if isinstance(model, Module):
         return model._native
     if isinstance(model, str | os.PathLike):
-        return _native.Model.from_file(_path_text(model))
+        path = _path_text(model)
+        text = _jax_export_in(path)
+        return _native.Model.from_bytes(text) if text else _native.Model.from_file(path)
     if isinstance(model, bytes | bytearray | memoryview):
-        return _native.Model.from_bytes(bytes(model))
+        return _native.Model.from_bytes(read_jax_export(contents := bytes(model)) or contents)
     if isinstance(model, Message):
         return _native.Model.from_bytes(model.SerializeToString())
     raise InvalidArgument(f"the model is a {type(model).__name__}; give a path, bytes, a ModelProto or a Module")

@@ -1,7 +1,7 @@
-"""A model's inputs and outputs. A sequence or an optional is passed as several tensors: see docs/models/onnx.md."""
+"""A model's inputs and outputs. A sequence, optional or map is passed as several tensors: see docs/models/onnx.md."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,10 +35,18 @@ class Port:
     is_optional: bool
     # The place of its first tensor among the module's.
     place: int
+    # The type of the keys, for a map or a sequence of maps. The latter's keys are known beforehand.
+    key_element: ElementType | None = None
+    keys: tuple[int | str, ...] = ()
+
+    @property
+    def is_tensor(self) -> bool:
+        return not (self.is_sequence or self.is_optional or self.key_element)
 
     def describe(self) -> NodeArg:
         text = f"tensor({self.element.onnx_name})"
-        text = f"seq({text})" if self.is_sequence else text
+        text = f"map({self.key_element.onnx_name},{text})" if self.key_element else text
+        text = f"seq({text})" if self.is_sequence or self.keys else text
         return NodeArg(self.name, f"optional({text})" if self.is_optional else text, list(self.shape))
 
     def pack(self, value: Any, feed: dict[str, _native.Tensor], stream: int = 0) -> None:
@@ -49,11 +57,19 @@ class Port:
         if self.is_sequence:
             for suffix, array in zip(("values", "shapes"), self._flatten(value), strict=True):
                 feed[f"{self.name}.{suffix}"] = to_native(self.name, array, None)
+        elif self.key_element:
+            if not isinstance(value, Mapping):
+                expected = self.describe().type
+                raise InvalidArgument(
+                    f'input "{self.name}" is a {type(value).__name__}, expected a dict for {expected}'
+                )
+            feed[f"{self.name}.keys"] = to_native(self.name, list(value), self.key_element)
+            feed[f"{self.name}.values"] = to_native(self.name, list(value.values()), self.element)
         else:
             feed[self.name] = to_native(self.name, value, self.element, stream)
 
     def unpack(self, tensors: list[_native.Tensor], convert: Callable[[_native.Tensor], Any]) -> Any:
-        """This output's value, given all of a run's tensors. Sequences always come to the host."""
+        """This output's value, given all of a run's tensors. Sequences and maps always come to the host."""
         place = self.place
         if self.is_optional:
             if not to_array(tensors[place].to_host()):
@@ -61,11 +77,17 @@ class Port:
             place += 1
         if self.is_sequence:
             return list(_split(to_array(tensors[place].to_host()), to_array(tensors[place + 1].to_host())))
+        if self.keys:
+            return [dict(zip(self.keys, row, strict=True)) for row in _to_list(tensors[place])]
+        if self.key_element:
+            return dict(zip(_to_list(tensors[place]), _to_list(tensors[place + 1]), strict=True))
         return convert(tensors[place])
 
     def _placeholder(self) -> Any:
         if self.is_sequence:
             return []
+        if self.key_element:
+            return {}
         return np.zeros([size if isinstance(size, int) else 1 for size in self.shape], self.element.dtype)
 
     def _flatten(self, value: Any) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -84,6 +106,10 @@ class Port:
         return np.concatenate([np.empty(0, self.element.dtype), *(item.ravel() for item in items)]), shapes
 
 
+def _to_list(tensor: _native.Tensor) -> list[Any]:
+    return list(to_array(tensor.to_host()).tolist())
+
+
 def _split(values: NDArray[Any], shapes: NDArray[Any]) -> Iterator[NDArray[Any]]:
     start = 0
     for padded in shapes.tolist():
@@ -100,10 +126,33 @@ def _sequence_name(ports: list[_native.Port]) -> str | None:
     return stem if names == [f"{stem}.values", f"{stem}.shapes"] and ports[1].shape[1:] == [_ITEM_RANK] else None
 
 
+def _map_name(ports: list[_native.Port]) -> str | None:
+    """The name of the map that `ports` start with, if they do."""
+    stem = ports[0].name.removesuffix(".keys")
+    found = [(port.name, port.shape) for port in ports[:2]]
+    return stem if found == [(f"{stem}.keys", [-1]), (f"{stem}.values", [-1])] else None
+
+
 def _starts_with_optional(ports: list[_native.Port]) -> bool:
     stem, _, suffix = ports[0].name.rpartition(".")
     is_flag = suffix == "present" and not ports[0].shape and BY_NUMBER[ports[0].type].onnx_name == "bool"
-    return is_flag and len(ports) > 1 and stem in (ports[1].name, _sequence_name(ports[1:]))
+    return is_flag and len(ports) > 1 and stem in (ports[1].name, _sequence_name(ports[1:]), _map_name(ports[1:]))
+
+
+def _group(ports: list[_native.Port], is_optional: bool, place: int) -> Port:
+    """The value whose content `ports` start with."""
+    port = ports[0]
+    element = BY_NUMBER[port.type]
+    if (name := _sequence_name(ports)) is not None:
+        return Port(name, element, [], False, True, is_optional, place)
+    if (name := _map_name(ports)) is not None:
+        return Port(name, BY_NUMBER[ports[1].type], [], False, False, is_optional, place, element)
+    if (keys := port.map_keys()).shape != [0]:
+        return Port(
+            port.name, element, [], False, False, is_optional, place, BY_NUMBER[keys.type], tuple(_to_list(keys))
+        )
+    shape = [size if size >= 0 else port.dimension_name(axis) or None for axis, size in enumerate(port.shape)]
+    return Port(port.name, element, [] if port.has_open_rank else shape, port.has_default, False, is_optional, place)
 
 
 def group_ports(ports: list[_native.Port]) -> list[Port]:
@@ -112,10 +161,6 @@ def group_ports(ports: list[_native.Port]) -> list[Port]:
     while place < len(ports):
         is_optional = _starts_with_optional(ports[place : place + 3])
         start = place + is_optional
-        port, sequence = ports[start], _sequence_name(ports[start : start + 2])
-        shape = [size if size >= 0 else port.dimension_name(axis) or None for axis, size in enumerate(port.shape)]
-        name, is_sequence = (port.name, False) if sequence is None else (sequence, True)
-        shape = [] if is_sequence else shape
-        grouped.append(Port(name, BY_NUMBER[port.type], shape, port.has_default, is_sequence, is_optional, place))
-        place = start + 1 + is_sequence
+        grouped.append(port := _group(ports[start : start + 2], is_optional, place))
+        place = start + (1 if port.name == ports[start].name else 2)
     return grouped

@@ -204,7 +204,7 @@ class InferenceSession:
         by_place = {}
         for name, value in out.items():
             port = self._output(name)
-            if port.is_sequence or port.is_optional:
+            if not port.is_tensor:
                 raise InvalidArgument(f'output "{name}" is {port.describe().type}, and so cannot be given a buffer')
             by_place[port.place] = to_destination(name, value, stream)
         return [by_place.get(place) for place in range(max(by_place, default=-1) + 1)]

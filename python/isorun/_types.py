@@ -51,6 +51,8 @@ _NUMERIC = [
     ElementType(22, np.dtype(ml_dtypes.float8_e5m2fnuz), "float8e5m2fnuz", 13),
     ElementType(23, np.dtype(ml_dtypes.float8_e8m0fnu), "float8e8m0", 14),
     ElementType(24, np.dtype(ml_dtypes.float4_e2m1fn), "float4e2m1"),
+    ElementType(25, np.dtype(ml_dtypes.float6_e2m3fn), "float6e2m3"),
+    ElementType(26, np.dtype(ml_dtypes.float6_e3m2fn), "float6e3m2"),
 ]
 
 BY_NUMBER = {element.number: element for element in [*_NUMERIC, STRING]}

@@ -22,6 +22,7 @@ constexpr std::array<Traits, kDTypeCount> kTraits = {{
     {"u4", Family::Unsigned, 4},      {"i2", Family::Signed, 2},        {"u2", Family::Unsigned, 2},
     {"f8e4m3fn", Family::Float, 8},   {"f8e4m3fnuz", Family::Float, 8}, {"f8e5m2", Family::Float, 8},
     {"f8e5m2fnuz", Family::Float, 8}, {"f8e8m0", Family::Float, 8},     {"f4e2m1", Family::Float, 4},
+    {"f6e2m3", Family::Float, 6},     {"f6e3m2", Family::Float, 6},
 }};
 
 const Traits& traits(DType type) { return kTraits[static_cast<size_t>(type)]; }

@@ -8,7 +8,7 @@ namespace isorun {
 
 /// Element types. Module files store these numbers: add at the end only.
 ///
-/// In memory an element takes a whole number of bytes. Bool is a byte holding 0 or 1; the 2- and 4-bit types take a
+/// In memory an element takes a whole number of bytes. Bool is a byte holding 0 or 1; types of 2 to 6 bits take a
 /// byte each, signed integers sign-extended. Index is the type of sizes and positions in expressions; no tensor has it.
 enum class DType : uint8_t {
   Bool,
@@ -35,9 +35,11 @@ enum class DType : uint8_t {
   F8E5M2FNUZ,
   F8E8M0,
   F4E2M1,
+  F6E2M3,
+  F6E3M2,
 };
 
-inline constexpr int kDTypeCount = static_cast<int>(DType::F4E2M1) + 1;
+inline constexpr int kDTypeCount = static_cast<int>(DType::F6E3M2) + 1;
 
 int bit_width(DType type);
 int byte_size(DType type);

@@ -3,12 +3,23 @@
 #include <cmath>
 #include <concepts>
 #include <limits>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/error.h"
 
+// Errors then name the key. The build sets this for its precompiled headers too.
+#ifndef JSON_DIAGNOSTICS
+#define JSON_DIAGNOSTICS 1
+#endif
+#include <nlohmann/json.hpp>
+
 namespace isorun {
+
+/// The text of an error, less the library's code for it: "(/cases/0/name) type must be string, but is number".
+inline std::string_view json_problem(const std::exception& error) {
+  const std::string_view text = error.what();
+  return text.starts_with("[json.exception.") ? text.substr(text.find(' ') + 1) : text;
+}
 
 template <typename Value, typename = void>
 struct JsonConverter : nlohmann::adl_serializer<Value> {};
@@ -19,7 +30,11 @@ template <std::integral Value>
 struct JsonConverter<Value> : nlohmann::adl_serializer<Value> {
   template <typename Tree>
   static void from_json(const Tree& json, Value& value) {
-    if (json.is_number() && !fits(json)) user_error("the number {} is out of range", json.dump());
+    if (json.is_number() && !fits(json)) {
+      constexpr int kOverflow = 406;
+      const std::string text = format("the number {} is out of range", json.dump());
+      user_error("{}", json_problem(Tree::out_of_range::create(kOverflow, text, &json)));
+    }
     nlohmann::adl_serializer<Value>::from_json(json, value);
   }
 

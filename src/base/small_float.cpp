@@ -48,6 +48,8 @@ FloatFormat float_format(DType type) {
     case DType::F8E5M2FNUZ: return {5, 2, 16, Specials::NanIsMinusZero};
     case DType::F8E8M0: return {8, 0, 127, Specials::NanIsAllOnes};
     case DType::F4E2M1: return {2, 1, 1, Specials::None};
+    case DType::F6E2M3: return {2, 3, 1, Specials::None};
+    case DType::F6E3M2: return {3, 2, 3, Specials::None};
     default: internal_error("{} is not a small float type", to_string(type));
   }
 }

@@ -434,6 +434,16 @@ def recurrent(data):
         options = table("UnidirectionalSequenceLSTMOptions", cellClip=2, **tanh)
         yield single("UNIDIRECTIONAL_SEQUENCE_LSTM", variant, operands, result_like(hidden), options, inner, **runs)
 
+    for variant, normalizes, peeps in ("normalized", True, False), ("peepholes", False, True), ("both", True, True):
+        hidden = state((2, 8), "int8", 0.007, -2)
+        weights = lstm_weights(data, "int8", 5, 8)
+        weights[8:11] = [constant(data.array("int16", 8), 2e-5) if peeps else None for _ in range(3)]
+        scales = [constant(data.array("int16", 8), 4e-5) if normalizes else None for _ in range(4)]
+        operands = [data("int8", 2, 5), *weights, hidden, state((2, 8), "int16", 2**-11), *scales]
+        inner = [result("int16", 3e-4 + k * 1e-4) for k in range(4)] + [result("int8", 0.007, -2)]
+        options = table("LSTMOptions", cellClip=2, **tanh)
+        yield single("LSTM", f"int8_{variant}", operands, result_like(hidden), options, inner, runs=4)
+
 
 def detection(data):
     corners = data.random.random((40, 2), np.float32)
@@ -524,6 +534,73 @@ def open_sizes(data):
     more = [[data.array("float32", (rows, 4)) for rows in pair] for pair in ((3, 3), (1, 5))]
     yield Case("open_batch", [Graph(nodes)], more=more)
 
+    x = given(data.array("float32", (1, 1, 4)), fields={"shapeSignature": [-1, 1, -1]})
+    more = [[data.array("float32", shape)] for shape in ((3, 1, 4), (3, 1, 1))]
+    yield single("SQUEEZE", "open", [x], result(shape=(1, 4)), table("SqueezeOptions"), more=more)
+
+
+def stablehlo(data):
+    usual = {"kernels": USUAL_KERNELS}
+    for op in "ADD", "MULTIPLY", "MAXIMUM", "MINIMUM":
+        yield single(f"STABLEHLO_{op}", "", [data("float32", 2, 3), data("float32", 2, 3)], **usual)
+    for op in "AND", "SHIFT_LEFT":
+        yield single(f"STABLEHLO_{op}", "", [data("int32", 4), given(np.int32([0, 1, 5, 6]))], **usual)
+    x, places = data("float32", 4, 5), given(np.int64([[3], [0]]))
+    options = table("StablehloPadOptions", edgePaddingLow=[1, -1], edgePaddingHigh=[0, 2], interiorPadding=[1, 0])
+    yield single("STABLEHLO_PAD", "", [x, constant(np.float32(7))], options=options, **usual)
+    layout = {"offsetDims": [1], "collapsedSliceDims": [0], "startIndexMap": [0], "indexVectorDim": 1}
+    yield single(
+        "STABLEHLO_GATHER",
+        "",
+        [x, places],
+        result(shape=(2, 4)),
+        options=table("StablehloGatherOptions", sliceSizes=[1, 4], **layout),
+        **usual,
+    )
+
+    old, new = result(), result()
+    bodies = {op: Graph([Node(f"STABLEHLO_{op}", [old, new], [result()])], [old, new]) for op in ("ADD", "MAXIMUM")}
+    layout = {"updateWindowDims": [1], "insertedWindowDims": [0], "scatterDimsToOperandDims": [0], "indexVectorDim": 1}
+    options = table("StablehloScatterOptions", updateComputationSubgraphIndex=1, **layout)
+    for name, body in ("add", bodies["ADD"]), ("replace", Graph([], [old, new], [new])):
+        node = Node("STABLEHLO_SCATTER", [x, places, data("float32", 2, 5)], [result()], options)
+        yield Case(f"stablehlo_scatter_{name}", [Graph([node]), body], **usual)
+    window = {"windowDimensions": [2, 2], "windowStrides": [1, 2], "baseDilations": [2, 1], "windowDilations": [1, 2]}
+    options = table("StablehloReduceWindowOptions", padding=[1, 0, 0, 1], bodySubgraphIndex=1, **window)
+    for op, start in ("ADD", 0), ("MAXIMUM", -9):
+        node = Node("STABLEHLO_REDUCE_WINDOW", [x, constant(np.float32(start))], [result()], options)
+        yield Case(f"stablehlo_reduce_window_{op.lower()}", [Graph([node]), bodies[op]], **usual)
+
+
+def strings(data):
+    words, others = given(["cat", "", "naïve", "dog"]), constant(["cat", "x", "naïve", "do"])
+    yield single("GATHER", "strings", [others, given(np.int32([2, 0, 2]))], options=table("GatherOptions"))
+    yield single("RESHAPE", "strings", [words, [2, 2]])
+    yield single("TILE", "strings", [words, [2]])
+    for op in "EQUAL", "NOT_EQUAL":
+        yield single(op, "strings", [words, others], result("bool"))
+
+    numbers, codes = constant(np.int64([4, -1, 9, 2])), {"string": 5, "int64": 4}
+    for keys, values, wanted, fallback in (
+        (others, numbers, words, np.int64([77])),
+        (numbers, others, given(np.int64([9, 3, 4])), ["?"]),
+    ):
+        options = table("HashtableOptions", tableId=3, keyDtype=codes[keys.type], valueDtype=codes[values.type])
+        handle, found, size = result("resource", shape=(1,)), result(values.type), result("int64")
+        opening = Node("HASHTABLE", [], [handle], options)
+        nodes = [call_once(1), opening, Node("HASHTABLE_FIND", [handle, wanted, constant(fallback)], [found])]
+        main = Graph([*nodes, Node("HASHTABLE_SIZE", [handle], [size])], outputs=[found, size])
+        filling = Graph([opening, Node("HASHTABLE_IMPORT", [handle, keys, values], [])])
+        yield Case(f"hashtable_of_{keys.type}", [main, filling], kernels=USUAL_KERNELS)
+
+
+def sloppy(data):
+    x, unset = data("uint8", 5), result("float32", 0.09, 121)
+    yield Case("type_left_unset", [Graph([Node("ADD", [x, x], [unset]), Node("ADD", [unset, x], [wider(x, 3)])])])
+    marked = replace(data("float32", 3), role="state")
+    x = data("float32", 3)
+    yield Case("input_marked_variable", [Graph([Node("ADD", [x, marked], [result()])], [x, marked])])
+
 
 FAMILIES = [
     arithmetic,
@@ -540,6 +617,9 @@ FAMILIES = [
     detection,
     control_flow,
     open_sizes,
+    stablehlo,
+    strings,
+    sloppy,
 ]
 
 

@@ -30,6 +30,8 @@ class Tensor:
 
 def given(values, scale=None, zero=0, role="input", **rest):
     values = np.asarray(values)
+    if values.dtype.kind == "U":
+        rest["type"] = "string"
     return Tensor(
         role, rest.pop("type", values.dtype.name), rest.pop("shape", values.shape), values, scale, zero, **rest
     )
@@ -91,6 +93,14 @@ class Graph:
         return [self.tensors.index(x) if x else -1 for x in tensors]
 
 
+def stored_bytes(values):
+    if values.dtype.kind != "U":
+        return values.tobytes()
+    strings = [text.encode() for text in values.flat]
+    offsets = np.cumsum([4 * len(strings) + 8, *map(len, strings)])
+    return np.int32([len(strings), *offsets]).tobytes() + b"".join(strings)
+
+
 def describe_tensor(model, x, number):
     described = table(
         "Tensor", name=x.name or f"t{number}", shape=list(x.shape), isVariable=x.role == "state", **x.fields
@@ -103,7 +113,7 @@ def describe_tensor(model, x, number):
         )
     if x.role == "constant":
         described.buffer = len(model.buffers)
-        model.buffers.append(table("Buffer", data=np.frombuffer(x.values.tobytes(), np.uint8)))
+        model.buffers.append(table("Buffer", data=np.frombuffer(stored_bytes(x.values), np.uint8)))
     return described
 
 
@@ -164,9 +174,10 @@ def run_litert(interpreter, inputs):
             interpreter.resize_tensor_input(port["index"], values.shape)
     interpreter.allocate_tensors()
     for port, values in zip(interpreter.get_input_details(), inputs, strict=True):
-        interpreter.set_tensor(port["index"], values)
+        interpreter.set_tensor(port["index"], np.array(np.char.encode(values)) if values.dtype.kind == "U" else values)
     interpreter.invoke()
-    return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+    outputs = [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+    return [np.array(y.tolist(), object) if y.dtype.kind == "S" else y for y in outputs]
 
 
 def write_case(folder, contents, input_sets, tolerance, kernels="BUILTIN_REF"):

@@ -159,7 +159,7 @@ def test_a_detectors_options_must_be_numbers_that_fit(save, name, value, message
         ("weights", {"shape": [4]}, r"tensor 1: its buffer has 12 bytes, and f32\[4\] takes 16"),
         ("weights", {"shape": [2]}, r"\(ADD\): .*\[3\].*\[2\]"),
         ("weights", {"shape": [2**30] * 3}, "negative or too large"),
-        ("weights", {"type": 5}, "the type string is not supported"),
+        ("weights", {"type": 14}, "the type variant is not supported"),
         ("weights", {"type": 99}, "its type 99 is unknown"),
         ("weights", {"type": 9, "quantization": table("QuantizationParameters", scale=[1, 2])}, "2 scales along axis"),
         ("output", {"type": 2}, 'tensor "sum" is declared as i32, but is f32'),

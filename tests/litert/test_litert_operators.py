@@ -14,6 +14,9 @@ from litert_cases import FAMILIES, Data, write_family
 from litert_models import write_case
 
 SHARED_MODELS = ROOT.parent / "shared/models"
+# test_mediapipe.py has these.
+MEDIAPIPE = {"Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D"}
+MEDIAPIPE |= {"Landmarks2TransformMatrix", "TransformLandmarks", "TransformTensorBilinear"}
 DEVICES = ["cpu", pytest.param("vm", marks=pytest.mark.long), pytest.param("vulkan", marks=pytest.mark.long)]
 
 
@@ -34,7 +37,7 @@ def test_every_supported_operator_has_a_case():
     table = (ROOT / "docs/models/litert.md").read_text().split("| quantised tensors are | operators |")[1]
     supported = {name for row in re.findall(r"\| ([A-Z].*) \|", table) for name in row.split(", ")}
     cases = [case for family in FAMILIES for case in family(Data())]
-    assert {node.op for case in cases for graph in case.graphs for node in graph.nodes} == supported
+    assert {node.op for case in cases for graph in case.graphs for node in graph.nodes} | MEDIAPIPE == supported
 
 
 @pytest.mark.long

@@ -31,14 +31,12 @@ def test_a_branch_that_makes_the_rest_invalid_fails_only_when_taken(isorun, floa
     isorun.refuses(model, r'node "z" \(Transpose\): this run takes a branch that is invalid', {"c": False, "x": x})
 
 
-def test_an_output_whose_rank_depends_on_a_branch_must_have_the_declared_one(isorun, floats):
+def test_an_output_whose_rank_depends_on_a_branch_has_the_declared_one_or_else_the_first(isorun, floats):
     model, x = RANKS_DIFFER.replace("REST", "Abs(y)"), floats(1, 3)
     isorun.gives(model, {"c": True, "x": x}, abs(x[0]))
-    isorun.refuses(model, r'output "z" would be f32\[1,3\], but the model gives it rank 1', {"c": False, "x": x})
-    isorun.refuses(
-        model.replace("float[?] z", "float[] z"),
-        r'different kinds, types or ranks: output "z" is f32\[3\] or f32\[1,3\]',
-    )
+    isorun.refuses(model, r'output "z" would be f32\[1,3\], but has rank 1', {"c": False, "x": x})
+    isorun.gives(model.replace("float[?] z", "float[?, ?] z"), {"c": False, "x": x}, abs(x))
+    isorun.gives(model.replace("float[?] z", "float[] z"), {"c": True, "x": x}, abs(x[0]))
 
 
 def test_the_first_scan_stops_each_sample_at_its_length(isorun, floats):

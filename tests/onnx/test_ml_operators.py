@@ -108,11 +108,6 @@ def test_nodes_that_no_branch_leads_to_have_no_vote(isorun):
     isorun.gives(*model_of(node, "fixed"), np.float32(np.c_[first + second, np.zeros(len(ROWS))]))
 
 
-def test_the_refusal_of_a_map_of_scores_says_how_to_convert(isorun):
-    (node,) = ml("scores", "ZipMap", f(2, 2), classlabels_int64s=[0, 1]).values
-    isorun.refuses(model_of(node, "fixed")[0], "ZipMap .*convert the model with zipmap=False")
-
-
 def test_trees_with_cycles_are_refused(isorun):
     (node,) = regressor("cyclic").values
     node[4]["nodes_truenodeids"] = [1, 0, 2, 0, 0, 1, 0, 0]

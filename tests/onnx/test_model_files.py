@@ -94,7 +94,8 @@ def test_lists_of_axes_and_sizes_may_have_an_open_length(isorun, floats):
     }"""
     inputs = [{"x": floats(2, 3, 4), "axes": np.int64(axes), "shape": [4, -1]} for axes in ([], [1], [2, 0])]
     isorun.agrees_with_onnxruntime(model, *inputs)
-    isorun.refuses(model, r"\(Reshape\): input 1 cannot have 1 elements", {**inputs[0], "shape": [24]})
+    isorun.agrees_with_onnxruntime(model, {**inputs[0], "shape": [24]})
+    isorun.refuses(model, r"\(Reshape\): input 1 cannot have 17 elements", {**inputs[0], "shape": [24] + [1] * 16})
 
 
 def test_an_open_length_may_set_the_rank_of_an_inner_value(isorun, floats):
@@ -105,13 +106,13 @@ def test_an_open_length_may_set_the_rank_of_an_inner_value(isorun, floats):
     isorun.agrees_with_onnxruntime(model, *({"x": floats(2, 3, 4), "axes": np.int64(a)} for a in ([], [1], [2, 0])))
 
 
-def test_the_declared_rank_of_an_output_settles_an_open_length_in_a_function(isorun, floats):
+def test_an_open_length_in_a_function_settles_the_rank_of_an_output(isorun, floats):
     model = """g (float[2,3,4] x, int64[a] axes) => (float[?,?] y) { sums = local.Sum(x, axes)  y = Neg(sums) }
     <domain: "local", opset_import: ["" : 21]>
     Sum (x, axes) => (y) { y = ReduceSum<keepdims = 0>(x, axes) }"""
     x = floats(2, 3, 4)
     isorun.gives(model, {"x": x, "axes": [1]}, -x.sum(1))
-    isorun.refuses(model, r'output "y" would be f32\[.*gives it rank 2', {"x": x, "axes": [0, 1]})
+    isorun.gives(model, {"x": x, "axes": [0, 1]}, -x.sum((0, 1)))
 
 
 def test_an_input_with_an_initializer_may_be_replaced(isorun):

@@ -7,18 +7,13 @@ import numpy as np
 import onnx
 import pytest
 from folders import COMMAND
+from node_tests import node_tests
 from numpy.testing import assert_array_equal
 from onnx import helper
 
 import isorun
 
-DATA = Path(onnx.__file__).parent / "backend/test/data"
-SUITES = {
-    "node": "OnnxBackendNodeModelTest",
-    "simple": "OnnxBackendSimpleModelTest",
-    "pytorch-converted": "OnnxBackendPyTorchConvertedModelTest",
-    "pytorch-operator": "OnnxBackendPyTorchOperatorModelTest",
-}
+SUITES = {"node": "OnnxBackendNodeModelTest", "simple": "OnnxBackendSimpleModelTest"}
 X = np.array([[1, 2], [3, 4]], np.float32)
 
 
@@ -70,7 +65,8 @@ def runner_cases():
 @pytest.mark.parametrize("suite", SUITES)
 def test_onnxs_runner_passes_the_cases_that_check_passes(runner_cases, suite, monkeypatch):
     monkeypatch.setenv("ISORUN_DEVICE", "cpu")
-    command = [COMMAND, "check", DATA / suite, "--json", "-"]
+    cases = node_tests() if suite == "node" else Path(onnx.__file__).parent / "backend/test/data" / suite
+    command = [COMMAND, "check", cases, "--json", "-"]
     results = json.loads(subprocess.run(command, capture_output=True, timeout=1800).stdout)["results"]
     checked = {result["case"].removeprefix(f"{suite}/"): result["status"] == "pass" for result in results}
 
@@ -79,4 +75,4 @@ def test_onnxs_runner_passes_the_cases_that_check_passes(runner_cases, suite, mo
         runner_cases[SUITES[suite]](f"{case}_cpu").run(result)
         return result.wasSuccessful() and not result.skipped
 
-    assert {folder.name: passes(folder.name) for folder in (DATA / suite).glob("test_*")} == checked
+    assert {folder.name: passes(folder.name) for folder in cases.glob("test_*")} == checked

@@ -74,6 +74,42 @@ def linear_algebra(x, y):
     return factor, jax.scipy.linalg.cho_solve((factor, True), y)
 
 
+def factorizations(x, tall):
+    """Vectors have no fixed sign, so products of them are compared."""
+    values, vectors = jnp.linalg.eigh(x + x.mT)
+    results = [jnp.linalg.inv(x), jnp.linalg.slogdet(x), jax.scipy.linalg.expm(x), values]
+    results += [(vectors * jnp.exp(values / 4)[..., None, :]) @ vectors.mT, jnp.linalg.cholesky(x @ x.mT + jnp.eye(5))]
+    for y in tall, tall.T:
+        left, singular, right = jnp.linalg.svd(y)
+        results += [jax.scipy.linalg.lu(y), jnp.linalg.qr(y), jnp.linalg.qr(y, "complete"), jnp.linalg.pinv(y)]
+        results += [singular, left.T @ left, (left[:, :4] * singular) @ right[:4], jnp.linalg.svdvals(y[:, :1] * y[:1])]
+    return results
+
+
+def spectra(x):
+    z = jnp.fft.fft2(x) / 4
+    mixed = (z * (1 + 2j) - jnp.exp(1j * x)) / jnp.sqrt(z + 3j) + jnp.log(z + 9) * jnp.where(z == z[0], z**2, -z)
+    found = [
+        mixed,
+        z.conj().T @ z,
+        z.sum(0),
+        jnp.fft.ifft(z[::-1], 9),
+        jnp.fft.rfft(x),
+        (z + 9) ** 0.3,
+        jnp.cumsum(z, 0),
+    ]
+    return [(y.real, y.imag) for y in found], abs(z), jnp.fft.irfft2(jnp.fft.rfft2(x) * 2, x.shape), jnp.fft.irfft(z)
+
+
+def generated_bits(seed):
+    key = jax.random.key(seed, impl="rbg")
+    return jax.random.normal(key, (3, 7)), jax.random.bits(jax.random.split(key)[1], (5,), jnp.uint8)
+
+
+def scatter_over_the_edge(updates, starts):
+    return lax.scatter_add(jnp.zeros(6), starts, updates, lax.ScatterDimensionNumbers((1,), (), (0,)))
+
+
 def open_sizes(x, y):
     joined = jnp.concatenate([x, jnp.pad(y, ((0, 0), (1, 2)))], 1)
     return jax.nn.softmax(x * y) @ x.T, joined[:, 1::2], jnp.cumsum(x, 1), x.reshape(-1) / x.shape[1], x.argmin(1)
@@ -114,6 +150,13 @@ CASES = {
     "ordering": case(ordering, floats(9, 7), ints(9, 5)),
     "special_functions": case(special_functions, floats(40) * 2),
     "linear_algebra": case(linear_algebra, floats(2, 5, 5), floats(2, 5, 3)),
+    **{
+        f"factorizations_for_{platform}": case(factorizations, floats(2, 5, 5), floats(7, 4)) | {"platform": platform}
+        for platform in ("tpu", "cpu", "cuda")
+    },
+    "spectra": case(spectra, floats(6, 7)),
+    "generated_bits": case(generated_bits, np.int32(3)),
+    "scatter_over_the_edge": case(scatter_over_the_edge, floats(3, 3), np.int32([[4], [1], [-1]])),
     "random_normal": case(lambda seed: jax.random.normal(jax.random.key(seed), (50,)), np.int32(3)),
     "open_sizes": {
         "function": open_sizes,
@@ -123,10 +166,13 @@ CASES = {
 }
 
 
-def export(folder, name, function, runs, twin=None, shape=None):
+def export(folder, name, function, runs, twin=None, shape=None, platform=None):
     arguments = jax.export.symbolic_args_specs(tuple(runs[0]), shape) if shape else runs[0]
     results = [(jax.tree.leaves(inputs), jax.tree.leaves(jax.jit(function)(*inputs))) for inputs in runs]
-    write_case(folder / name, "model.mlir", isorun.from_jax(function, *arguments), results)
+    model = (
+        [jax.export.export(jax.jit(function), platforms=[platform])(*arguments)] if platform else [function, *arguments]
+    )
+    write_case(folder / name, "model.mlir", isorun.from_jax(*model), results)
     if twin:
         write_case(folder / f"{name}_onnx", "model.onnx", twin().SerializeToString(), results)
 

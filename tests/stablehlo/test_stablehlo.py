@@ -102,3 +102,18 @@ def test_exported_models_match_their_framework(tmp_path, framework):
     environment = {**os.environ, "PYTHONPATH": str(BUILD / "python")}
     subprocess.run([sys.executable, HERE / f"{framework}_cases.py", tmp_path], env=environment, check=True)
     assert not failures(check(tmp_path))
+
+
+@pytest.mark.long
+def test_serialised_exports_load_through_jax(tmp_path):
+    jax, package = pytest.importorskip("jax"), pytest.importorskip("isorun")
+    x = np.float32([1, 2, 4])
+    exported = jax.export.export(jax.jit(lambda x: jax.numpy.fft.fft(x)))(x)
+    for contents in bytes(exported.serialize()), exported.mlir_module_serialized:
+        (tmp_path / "m").write_bytes(contents)
+        for model in contents, tmp_path / "m":
+            (spectrum,) = package.InferenceSession(model).run(None, {"x": x})
+            np.testing.assert_allclose(spectrum.view(np.complex64)[:, 0], np.fft.fft(x), rtol=1e-6)
+        assert "load it in Python with JAX" in isorun("run", tmp_path / "m").stderr
+    with pytest.raises(package.InvalidArgument, match="JAX cannot read this export"):
+        package.InferenceSession(contents[:60])

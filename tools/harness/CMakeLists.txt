@@ -4,7 +4,7 @@ endif()
 
 # Static, so that `isorun` starts on a machine that has no SQLite.
 find_library(ISORUN_ARCHIVE_sqlite3 libsqlite3.a REQUIRED)
-isorun_layer(harness USES protocol io HEADERS json UNOPTIMIZED
+isorun_layer(harness USES protocol io value_files HEADERS json UNOPTIMIZED
              PRIVATE "${ISORUN_ARCHIVE_sqlite3}" Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB sources CONFIGURE_DEPENDS "*/*.cpp")

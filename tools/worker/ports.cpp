@@ -93,38 +93,33 @@ Value unpack_strings(const HostTensor& text) {
   return {Value::Kind::Strings, {.shape = text_shape(text)}, {strings.begin(), strings.end()}};
 }
 
-class Unpacker {
- public:
-  Unpacker(const std::vector<runtime::Tensor>& tensors, const std::vector<Port>& ports)
-      : tensors_(tensors), ports_(ports) {}
+/// The name of the value whose first port is at `place`, if that port has the given ending.
+std::optional<std::string> stem_at(const std::vector<Port>& ports, size_t place, std::string_view ending) {
+  if (place >= ports.size() || !ports[place].name.ends_with(ending)) return std::nullopt;
+  return ports[place].name.substr(0, ports[place].name.size() - ending.size());
+}
 
-  bool done() const { return next_ == ports_.size(); }
-
-  protocol::NamedValue take() {
-    const std::string& name = ports_[next_].name;
-    const HostTensor& tensor = std::get<HostTensor>(tensors_[next_++]);
-    const std::string stem = name.substr(0, name.rfind('.'));
-    if (name == stem + kPresent && tensor.type == DType::Bool && tensor.shape.empty() &&
-        (is_next(stem) || is_next(stem + kValues))) {
-      Value content = take().value;
-      return {stem, *tensor.bytes.data() == std::byte{0} ? Value() : std::move(content)};
-    }
-    if (name == stem + kValues && is_next(stem + kShapes) && ports_[next_].type == DType::I64 &&
-        ports_[next_].shape.size() == 2 && ports_[next_].shape[1].size == kItemRank) {
-      return {stem, unpack_sequence(tensor, std::get<HostTensor>(tensors_[next_++]))};
-    }
-    return {name, tensor.is_text ? unpack_strings(tensor) : Value::of(tensor)};
-  }
-
- private:
-  bool is_next(const std::string& name) const { return !done() && ports_[next_].name == name; }
-
-  const std::vector<runtime::Tensor>& tensors_;
-  const std::vector<Port>& ports_;
-  size_t next_ = 0;
-};
+ValuePorts content_at(const std::vector<Port>& ports, size_t place) {
+  const std::optional<std::string> stem = stem_at(ports, place, kValues);
+  if (!stem || stem_at(ports, place + 1, kShapes) != stem) return {.name = ports[place].name, .content = place};
+  const Port& shapes = ports[place + 1];
+  const bool is_sequence = shapes.type == DType::I64 && shapes.shape.size() == 2 && shapes.shape[1].size == kItemRank;
+  return {is_sequence ? *stem : ports[place].name, false, is_sequence, place};
+}
 
 }  // namespace
+
+std::vector<ValuePorts> group_ports(const std::vector<Port>& ports) {
+  std::vector<ValuePorts> groups;
+  for (size_t place = 0; place < ports.size(); place = groups.back().content + (groups.back().is_sequence ? 2 : 1)) {
+    const bool is_optional = ports[place].type == DType::Bool && ports[place].shape.empty() &&
+                             place + 1 < ports.size() &&
+                             stem_at(ports, place, kPresent) == content_at(ports, place + 1).name;
+    groups.push_back(content_at(ports, place + (is_optional ? 1 : 0)));
+    groups.back().is_optional = is_optional;
+  }
+  return groups;
+}
 
 std::vector<runtime::Input> to_tensors(const protocol::Values& values, const std::vector<Port>& ports) {
   Packer packer(ports);
@@ -134,7 +129,16 @@ std::vector<runtime::Input> to_tensors(const protocol::Values& values, const std
 
 protocol::Values from_tensors(const std::vector<runtime::Tensor>& tensors, const std::vector<Port>& ports) {
   protocol::Values values;
-  for (Unpacker unpacker(tensors, ports); !unpacker.done();) values.push_back(unpacker.take());
+  const auto at = [&](size_t place) -> const HostTensor& { return std::get<HostTensor>(tensors[place]); };
+  for (const auto& [name, is_optional, is_sequence, content] : group_ports(ports)) {
+    if (is_optional && *at(content - 1).bytes.data() == std::byte{0}) {
+      values.push_back({name});
+    } else if (is_sequence) {
+      values.push_back({name, unpack_sequence(at(content), at(content + 1))});
+    } else {
+      values.push_back({name, at(content).is_text ? unpack_strings(at(content)) : Value::of(at(content))});
+    }
+  }
   return values;
 }
 

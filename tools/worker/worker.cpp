@@ -8,6 +8,7 @@
 #include "format/module/signature.h"
 #include "runtime/device/host_limits.h"
 #include "runtime/drivers/inventory.h"
+#include "runtime/session/input_errors.h"
 #include "tools/protocol/message.h"
 #include "tools/worker/measurement.h"
 #include "tools/worker/ports.h"
@@ -99,14 +100,17 @@ class Worker {
 
   void announce(std::string_view stage) { send(stream_, reply({{"type", "stage"}, {"stage", stage}})); }
 
-  module::Module module_for(const Message& request, const Target& target) {
+  /// `examples` is set for a module that this worker runs itself.
+  module::Module module_for(const Message& request, const Target& target,
+                            const std::optional<runtime::InputShapes>& examples = {}) {
     const Json& header = request.header;
     const std::string path = header.at("path");
     const Bytes model = header.contains("model") ? request.blob(header["model"]) : map_file(path);
     if (module::is_module_file(model)) return module::read_module(model, path, threads_);
     if (compiler_ == nullptr) user_error("{}: this worker has no compiler, and takes only modules", path);
     return compiler_({path, model, target, header.value("precision", "model"), threads_, [&] { announce("compile"); },
-                      members_of<int64_t>(header, "dimensions"), members_of<std::vector<int64_t>>(header, "shapes")});
+                      members_of<int64_t>(header, "dimensions"), members_of<std::vector<int64_t>>(header, "shapes"),
+                      examples.value_or(runtime::InputShapes()), examples.has_value()});
   }
 
   Message compile_for_another(const Message& request) {
@@ -123,26 +127,43 @@ class Worker {
     return reply({{"type", "compiled"}, {"seconds", seconds}, {"counters", std::move(counters)}});
   }
 
+  void start_session(const Message& request, const runtime::InputShapes& examples) {
+    const auto module = std::make_shared<module::Module>(module_for(request, target_, examples));
+    announce("compile");
+    session_ = std::make_unique<runtime::Session>(
+        module, device_, runtime::SessionOptions{name_.profile, threads_, host_functions_, kSeed});
+  }
+
   Message load(const Message& request) {
     repeater_.reset();
     inputs_.reset();
     session_.reset();
-    const auto module = std::make_shared<module::Module>(module_for(request, target_));
-    announce("compile");
-    session_ = std::make_unique<runtime::Session>(
-        module, device_, runtime::SessionOptions{name_.profile, threads_, host_functions_, kSeed});
+    source_.reset();
+    start_session(request, {});
+    if (compiler_ != nullptr && module::serves_only_some_shapes(session_->executable())) source_ = request;
     Json inputs = Json::array();
     for (const module::Port& port : entry().inputs) inputs.push_back(describe(port));
-    return reply(
-        {{"type", "loaded"}, {"inputs", std::move(inputs)}, {"host_operators", module::host_operators(*module)}});
+    return reply({{"type", "loaded"},
+                  {"inputs", std::move(inputs)},
+                  {"host_operators", module::host_operators(session_->module())}});
   }
 
   Message run(const Message& request) {
     repeater_.reset();
     inputs_ = to_tensors(request.values("inputs"), entry().inputs);
+    try {
+      return run_once(*inputs_);
+    } catch (const runtime::UnservedShapes&) {
+      if (!source_) throw;
+      start_session(*source_, runtime::shapes_of(*inputs_));
+      return run_once(*inputs_);
+    }
+  }
+
+  Message run_once(const std::vector<runtime::Input>& inputs) {
     session_->reset();
     const Stopwatch stopwatch;
-    const std::vector<runtime::Tensor> outputs = session_->run(*inputs_);
+    const std::vector<runtime::Tensor> outputs = session_->run(inputs);
     Message message = reply({{"type", "outputs"}, {"seconds", stopwatch.seconds()}});
     message.set_values("outputs", from_tensors(outputs, entry().outputs));
     return message;
@@ -175,6 +196,8 @@ class Worker {
   Target target_;
   std::shared_ptr<runtime::Device> device_;
   std::unique_ptr<runtime::Session> session_;
+  /// The request to load, while a run may need the model compiled again.
+  std::optional<Message> source_;
   /// Those of the last `run`.
   std::optional<std::vector<runtime::Input>> inputs_;
   std::optional<Repeater> repeater_;

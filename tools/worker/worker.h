@@ -20,6 +20,9 @@ struct CompileRequest {
   /// The sizes to fix, as `--dim` and `--shape` do.
   std::vector<std::pair<std::string, int64_t>> dimensions;
   std::vector<std::pair<std::string, std::vector<int64_t>>> shapes;
+  /// As in compiler::import::Options.
+  std::vector<std::pair<std::string, std::vector<int64_t>>> examples;
+  bool compiles_on_demand = false;
 };
 
 using Compiler = module::Module (*)(const CompileRequest& request);

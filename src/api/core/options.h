@@ -15,6 +15,8 @@ struct isorun_options {
   std::string precision = "model";
   std::vector<std::pair<std::string, int64_t>> dimensions;
   std::vector<std::pair<std::string, std::vector<int64_t>>> shapes;
+  /// The shapes of a run that the session compiles again for.
+  std::vector<std::pair<std::string, std::vector<int64_t>>> examples;
   /// Nothing for the default folder.
   std::optional<std::string> cache_folder;
   std::optional<uint64_t> seed;

@@ -3,6 +3,7 @@
 
 #include "api/core/session.h"
 #include "api/core/status.h"
+#include "api/core/variants.h"
 
 using namespace isorun;
 using api::required;
@@ -29,14 +30,22 @@ class Run {
     };
     const auto on_start = [&] { give_up_donated(); };
     stop_if_asked();
-    hand_over(engine_.session.run(inputs_, {.entry = session_.entry,
-                                            .outputs_on_device = request_.on_device != 0,
-                                            .checkpoint = checkpoint,
-                                            .destinations = destination_places_,
-                                            .on_start = on_start,
-                                            .donates_variables = request_.donate_variables != 0,
-                                            .stream = reinterpret_cast<runtime::StreamHandle>(request_.stream)}),
-              outputs);
+    const runtime::RunOptions options = {.entry = session_.entry,
+                                         .outputs_on_device = request_.on_device != 0,
+                                         .checkpoint = checkpoint,
+                                         .destinations = destination_places_,
+                                         .on_start = on_start,
+                                         .donates_variables = request_.donate_variables != 0,
+                                         .stream = reinterpret_cast<runtime::StreamHandle>(request_.stream)};
+    const auto attempt = [&](const std::shared_ptr<api::Engine>& engine) {
+      hand_over(engine->session.run(inputs_, options), engine, outputs);
+    };
+    try {
+      attempt(session_.engine);
+    } catch (const runtime::UnservedShapes&) {
+      if (!engine_.variants) throw;
+      engine_.variants->run(inputs_, attempt);
+    }
   }
 
  private:
@@ -87,20 +96,20 @@ class Run {
     }
   }
 
-  api::Placed place(runtime::Tensor result) const {
+  api::Placed place(runtime::Tensor result, const std::shared_ptr<api::Engine>& engine) const {
     const auto* resident = std::get_if<DeviceTensor>(&result);
     if (resident == nullptr) return {std::move(result)};
     const DeviceKind kind = session_.device().target.kind;
-    if (kind != DeviceKind::Cpu && kind != DeviceKind::Vm)
-      return {std::move(result), session_.device().id, session_.engine};
+    if (kind != DeviceKind::Cpu && kind != DeviceKind::Vm) return {std::move(result), session_.device().id, engine};
     return {resident->is_text ? runtime::host_view(*resident) : std::move(result)};
   }
 
-  void hand_over(std::vector<runtime::Tensor> results, std::span<isorun_tensor*> outputs) const {
+  void hand_over(std::vector<runtime::Tensor> results, const std::shared_ptr<api::Engine>& engine,
+                 std::span<isorun_tensor*> outputs) const {
     std::vector<std::unique_ptr<isorun_tensor>> handles(results.size());
     for (size_t i = 0; i < results.size(); ++i) {
       if (destination_places_.empty() || destination_places_[i] == nullptr) {
-        handles[i] = std::make_unique<isorun_tensor>(place(std::move(results[i])));
+        handles[i] = std::make_unique<isorun_tensor>(place(std::move(results[i]), engine));
       } else if (const auto* resident = std::get_if<DeviceTensor>(&results[i])) {
         request_.destinations[i]->set_writer(resident->writer);
       }
@@ -143,8 +152,4 @@ isorun_status isorun_session_run_on_device(isorun_session* session, const char* 
   const isorun_run run = {
       .size = sizeof(run), .input_count = input_count, .names = names, .inputs = inputs, .on_device = 1};
   return isorun_session_execute(session, &run, outputs, output_count);
-}
-
-isorun_status isorun_session_wait(isorun_session* session) {
-  return api::attempt([&] { required(session, "session")->engine->session.wait(); });
 }

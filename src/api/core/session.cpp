@@ -1,9 +1,13 @@
 #include "api/core/session.h"
 
+#include <algorithm>
+
 #include "api/core/compiler.h"
 #include "api/core/host_plugin.h"
 #include "api/core/shared_device.h"
 #include "api/core/status.h"
+#include "api/core/variants.h"
+#include "base/text.h"
 #include "base/work.h"
 #include "format/module/signature.h"
 #include "runtime/drivers/registry.h"
@@ -51,6 +55,55 @@ std::shared_ptr<api::Engine> start_engine(const isorun_model& model, const isoru
   return share(new api::Engine{runtime::Session(module, device, settings), cuda});
 }
 
+std::shared_ptr<api::Engine> clone_engine(const api::Engine& engine, const isorun_options& options) {
+  const runtime::SessionOptions settings{.seed = options.seed,
+                                         .weights = admit_weights(options, engine.session.device(), engine.cuda.get())};
+  return share(new api::Engine{runtime::Session(engine.session, settings), engine.cuda});
+}
+
+/// The caller's tensors last only for the call, so these options have copies.
+isorun_options with_own_weights(isorun_options options) {
+  if (!options.weights) return options;
+  for (auto& [name, placed] : *options.weights) {
+    HostTensor copy = placed.to_host();
+    copy.bytes = Bytes::copy_of(copy.bytes.span());
+    placed = {std::move(copy)};
+  }
+  options.weight_files = {};
+  return options;
+}
+
+/// Callers have read the outputs from the session's first module, which may have had to guess them.
+void require_same_outputs(const std::vector<module::Port>& first, const api::Engine& variant) {
+  const auto are_alike = [](const module::Port& a, const module::Port& b) {
+    return a.name == b.name && a.integer_keys == b.integer_keys && a.string_keys == b.string_keys;
+  };
+  if (!std::ranges::equal(first, module::general_specialization(variant.session.executable(), "").outputs, are_alike)) {
+    user_error("the model does not say what its outputs are; give the shapes of its inputs when creating the session");
+  }
+}
+
+std::shared_ptr<api::Variants> variants_of(const isorun_model& model, const isorun_options& options,
+                                           const api::Engine& first) {
+  if (model.module || !module::serves_only_some_shapes(first.session.executable())) return nullptr;
+  const std::vector<module::Port>& outputs = module::general_specialization(first.session.executable(), "").outputs;
+  return std::make_shared<api::Variants>(
+      [model, outputs, kept = with_own_weights(options)](const runtime::InputShapes& examples) {
+        isorun_options settings = kept;
+        settings.examples = examples;
+        std::shared_ptr<api::Engine> engine = start_engine(model, settings);
+        require_same_outputs(outputs, *engine);
+        return engine;
+      });
+}
+
+/// Calls `visit` with the session of the engine, and those of its variants.
+void for_each_session(api::Engine& engine, void (runtime::Session::*visit)()) {
+  (engine.session.*visit)();
+  if (!engine.variants) return;
+  for (const std::shared_ptr<api::Engine>& variant : engine.variants->engines()) (variant->session.*visit)();
+}
+
 std::vector<isorun_port> describe(const std::vector<module::Port>& ports) {
   std::vector<isorun_port> described;
   for (const module::Port& port : ports) {
@@ -78,6 +131,7 @@ isorun_status isorun_session_create(const isorun_model* model, const isorun_opti
     // Counted once, since that reads several of the system's files.
     settings.threads = settings.thread_count();
     const std::shared_ptr<api::Engine> engine = start_engine(*required(model, "model"), settings);
+    engine->variants = variants_of(*model, settings, *engine);
     settings.weights.reset();
     return open_entry(engine, settings, "");
   });
@@ -95,17 +149,25 @@ isorun_status isorun_session_clone(const isorun_session* session, const isorun_o
   return api::create(clone, [&] {
     const api::Engine& engine = *required(session, "session")->engine;
     const isorun_options given = api::or_defaults(options);
-    const runtime::SessionOptions settings{.seed = given.seed,
-                                           .weights = admit_weights(given, engine.session.device(), engine.cuda.get())};
-    return open_entry(share(new api::Engine{runtime::Session(engine.session, settings), engine.cuda}), session->options,
-                      session->entry);
+    const std::shared_ptr<api::Engine> cloned = clone_engine(engine, given);
+    if (engine.variants) {
+      cloned->variants = std::make_shared<api::Variants>(
+          [source = engine.variants, kept = with_own_weights(given)](const runtime::InputShapes& examples) {
+            return clone_engine(*source->obtain(examples), kept);
+          });
+    }
+    return open_entry(cloned, session->options, session->entry);
   });
 }
 
 void isorun_session_free(isorun_session* session) { delete session; }
 
 isorun_status isorun_session_reset(isorun_session* session) {
-  return api::attempt([&] { required(session, "session")->engine->session.reset(); });
+  return api::attempt([&] { for_each_session(*required(session, "session")->engine, &runtime::Session::reset); });
+}
+
+isorun_status isorun_session_wait(isorun_session* session) {
+  return api::attempt([&] { for_each_session(*required(session, "session")->engine, &runtime::Session::wait); });
 }
 
 const char* isorun_session_device(const isorun_session* session) { return session->device().id.c_str(); }
@@ -149,3 +211,16 @@ const char* isorun_port_dimension_name(const isorun_port* port, size_t axis) {
 }
 
 int isorun_port_has_default(const isorun_port* port) { return port->port->default_weight >= 0; }
+
+int isorun_port_has_open_rank(const isorun_port* port) { return port->port->has_open_rank; }
+
+isorun_status isorun_port_map_keys(const isorun_port* port, isorun_tensor** keys) {
+  return api::attempt([&] {
+    const std::vector<std::string>& words = required(port, "port")->port->string_keys;
+    const std::span numbers(port->port->integer_keys);
+    *required(keys, "keys") = nullptr;
+    *keys = new isorun_tensor(api::Placed{
+        words.empty() ? HostTensor{DType::I64, {std::ssize(numbers)}, Bytes::copy_of(std::as_bytes(numbers))}
+                      : make_text({std::ssize(words)}, words)});
+  });
+}

@@ -45,6 +45,8 @@ constexpr TypeNumber kTypes[] = {
     {ISORUN_F8E5M2FNUZ, DType::F8E5M2FNUZ},
     {ISORUN_F8E8M0, DType::F8E8M0},
     {ISORUN_F4E2M1, DType::F4E2M1},
+    {ISORUN_F6E2M3, DType::F6E2M3},
+    {ISORUN_F6E3M2, DType::F6E3M2},
 };
 static_assert(std::size(kTypes) == kDTypeCount - 1, "every type but Index needs a public number");
 

@@ -9,11 +9,15 @@
 
 namespace isorun::api {
 
+class Variants;
+
 /// What a session's handle and its outputs on the device keep alive.
 struct Engine {
   runtime::Session session;
   /// Set on an NVIDIA GPU.
   std::shared_ptr<const CudaSharing> cuda;
+  /// Set if the module serves only some shapes, and its model is at hand.
+  std::shared_ptr<Variants> variants;
 };
 
 /// The elements of a tensor, and where they lie.

@@ -11,6 +11,8 @@ isorun_model compile(const isorun_model& model, const std::vector<Target>& targe
   settings.import.path = model.path;
   settings.import.dimensions = options.dimensions;
   settings.import.shapes = options.shapes;
+  settings.import.examples = options.examples;
+  settings.import.compiles_on_demand = purpose == Purpose::Session;
   settings.compiler.precision = compiler::parse_precision(options.precision);
   settings.compiler.threads = options.thread_count();
   // Whoever gives a model as bytes may have decrypted it, so its weights must not reach the disk.

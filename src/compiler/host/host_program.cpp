@@ -124,7 +124,12 @@ class Writer {
 
   module::Port port(const tensor::Port& source, ValueId id, bool is_input) {
     const tensor::Value& value = function_.values[id];
-    module::Port port{.name = source.name, .type = value.type, .is_text = source.is_text};
+    module::Port port{.name = source.name,
+                      .type = value.type,
+                      .is_text = source.is_text,
+                      .integer_keys = source.integer_keys,
+                      .string_keys = source.string_keys,
+                      .has_open_rank = source.has_open_rank};
     for (size_t d = 0; d < value.shape.size(); ++d) {
       const Expr& size = value.shape[d];
       port.shape.push_back({size.as_int().value_or(-1),

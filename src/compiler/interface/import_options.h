@@ -32,6 +32,10 @@ struct Options {
   std::vector<std::pair<std::string, int64_t>> dimensions;
   /// Fixes the whole shape of the input of that name.
   std::vector<std::pair<std::string, std::vector<int64_t>>> shapes;
+  /// The shapes that a run has brought, by input. They fix no size, but settle the ranks that the model leaves open.
+  std::vector<std::pair<std::string, std::vector<int64_t>>> examples;
+  /// Whether the caller compiles again, with `examples`, for a run that the module does not serve.
+  bool compiles_on_demand = false;
   Binding binding = Binding::None;
   /// Whether the filters of convolutions stay known, as choosing Winograd's algorithm needs.
   bool keeps_filters = false;

@@ -43,7 +43,7 @@ Expr power(const Expr& base, const Expr& exponent) {
 Expr floor_remainder(const Expr& x, const Expr& y) {
   if (!is_float(x.type())) return floor_mod(x, y);
   const Expr rest = math::fmod(x, y);
-  return select(ne(rest, 0) & (lt(rest, 0) ^ lt(y, 0)), rest + y, rest);
+  return select(eq(rest, 0), math::copysign(rest, y), select(lt(rest, 0) ^ lt(y, 0), rest + y, rest));
 }
 
 Expr truncated_remainder(const Expr& x, const Expr& y) { return is_float(x.type()) ? math::fmod(x, y) : x % y; }

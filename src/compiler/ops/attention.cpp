@@ -40,6 +40,15 @@ Tensor scale_products(Builder& b, const Tensor& products, double scale, const Ex
   return unary(b, products, [&](const Expr& product) { return product * factor; });
 }
 
+/// `x` with each head repeated, so that there are `heads`.
+Tensor repeat_heads(Builder& b, const Tensor& x, const Expr& heads) {
+  if (x.shape[1] == heads) return x;
+  const Expr copies = max(floor_div(heads, max(x.shape[1], 1)), 1);
+  b.check(eq(x.shape[1] * copies, heads), "{} value heads cannot share {} key or query heads", {heads, x.shape[1]});
+  return b.map(replaced(x.shape, 1, heads),
+               [&](const Position& p) { return x.at(replaced(p, 1, floor_div(p[1], copies))); });
+}
+
 /// The state after step `time`.
 Tensor advance(Builder& b, const LinearAttention& layer, Tensor state, const Expr& time) {
   const auto now = [&](const Tensor& x) { return convert(b, slice_axis(b, x, 2, {time, 1}), state.type); };
@@ -162,8 +171,10 @@ Tensor rotate_pairs(Builder& b, const Tensor& x, const Tensor& cosines, const Te
   });
 }
 
-Tensors linear_attention(Builder& b, const LinearAttention& layer) {
-  const Tensor& queries = layer.queries;
+Tensors linear_attention(Builder& b, const LinearAttention& given) {
+  LinearAttention layer = given;
+  layer.keys = repeat_heads(b, given.keys, given.values.shape[1]);
+  const Tensor queries = repeat_heads(b, given.queries, max(given.queries.shape[1], given.values.shape[1]));
   require_float(queries, "the queries");
   require_same_type({queries, layer.keys, layer.values});
   const Shape steps{queries.shape[0], layer.keys.shape[1], queries.shape[2]};
@@ -177,15 +188,19 @@ Tensors linear_attention(Builder& b, const LinearAttention& layer) {
   if (layer.state.defined()) require_shape(b, layer.state, memory, "the state");
   const Tensor first =
       layer.state.defined() ? convert(b, reshape(b, layer.state, memory), type) : zeros(b, type, memory);
-  const Tensor blank = zeros(b, queries.type, replaced(queries.shape, 3, memory[3]));
-
-  const Tensors last = repeat(b, steps[2], {blank, first}, [&](const Expr& time, const Tensors& before) {
+  const DType stored = layer.state.defined() ? layer.state.type : queries.type;
+  Tensors start{zeros(b, queries.type, replaced(queries.shape, 3, memory[3])), first};
+  if (layer.keeps_every_state) start.push_back(zeros(b, stored, inserted(memory, 1, steps[2])));
+  Tensors last = repeat(b, steps[2], start, [&](const Expr& time, const Tensors& before) {
     const Tensor state = advance(b, layer, before[1], time);
     const Tensor sums = multiply_heads(b, slice_axis(b, queries, 2, {time, 1}), state, false);
     const Tensor output = convert(b, scale_products(b, sums, layer.scale, queries.shape[3]), queries.type);
-    return Tensors{put(b, before[0], 2, time, take(b, output, 2, 0)), state};
+    Tensors after{put(b, before[0], 2, time, take(b, output, 2, 0)), state};
+    if (layer.keeps_every_state) after.push_back(put(b, before[2], 1, time, convert(b, state, stored)));
+    return after;
   });
-  return {last[0], convert(b, last[1], layer.state.defined() ? layer.state.type : queries.type)};
+  last[1] = convert(b, last[1], stored);
+  return last;
 }
 
 }  // namespace isorun::compiler::ops

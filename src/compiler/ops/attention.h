@@ -46,22 +46,24 @@ Tensor mix_values(Builder& b, const Tensor& weights, const Tensor& values,
 /// where the batch may be 1. A pair's elements are neighbours if `interleaved`, else `pairs` apart.
 Tensor rotate_pairs(Builder& b, const Tensor& x, const Tensor& cosines, const Tensor& sines, bool interleaved);
 
-/// Attention through a state, [batch, key heads, key size, value size], that each step decays, writes and reads.
+/// Attention through a state, [batch, value heads, key size, value size], that each step decays, writes and reads.
+/// Neighbouring value heads may share a key head, and a query head.
 struct LinearAttention {
   Tensor queries;
   Tensor keys;
   Tensor values;
   /// The rest may be undefined.
   Tensor state;
-  /// [batch, key heads, length, key size or 1]: the logarithm of the share of the state that a step keeps.
+  /// [batch, value heads, length, key size or 1]: the logarithm of the share of the state that a step keeps.
   Tensor decay;
-  /// [batch, key heads or 1, length, 1]. With it, a step writes this share of the state's error for its key.
+  /// [batch, value heads or 1, length, 1]. With it, a step writes this share of the state's error for its key.
   Tensor rate;
   /// As for attention_scores.
   double scale = 0;
+  bool keeps_every_state = false;
 };
 
-/// Gives the outputs, and the last state.
+/// Gives the outputs, the last state, and if they are kept those of all steps, with the length in dimension 1.
 Tensors linear_attention(Builder& b, const LinearAttention& layer);
 
 }  // namespace isorun::compiler::ops

@@ -1,5 +1,7 @@
 #include "compiler/ops/indexing.h"
 
+#include <cmath>
+
 #include "compiler/ops/elementwise.h"
 
 namespace isorun::compiler::ops {
@@ -75,13 +77,45 @@ std::optional<Expr> common_step(const Exprs& values) {
 Expr apply_update(Update how, const Expr& old, const Expr& update) {
   const bool is_bool = old.type() == DType::Bool;
   switch (how) {
-    case Update::Replace: break;
+    case Update::Replace:
+    case Update::Mean: break;
     case Update::Add: return is_bool ? old | update : old + update;
     case Update::Mul: return is_bool ? old & update : old * update;
     case Update::Min: return is_bool ? old & update : min(old, update);
     case Update::Max: return is_bool ? old | update : max(old, update);
   }
   return update;
+}
+
+/// `add` scatters its second argument into its first, by sums.
+Tensor scatter_mean(Builder& b, const Tensor& x, const Tensor& updates,
+                    FunctionRef<Tensor(const Tensor&, const Tensor&)> add) {
+  require_number(x, "the data");
+  const auto total = [&](FunctionRef<Expr(const Expr&)> term) {
+    const Tensor base = unary(b, x, term);
+    return add(base, unary(b, updates, term));
+  };
+  const Tensor counts = total([](const Expr&) { return int_constant(DType::I32, 1); });
+  if (is_float(x.type)) {
+    // Terms that are scaled down give the mean where the plain sum would overflow.
+    constexpr double kShrink = 0x1p-32;
+    const Tensor sums = total([](const Expr& e) { return widen(e); });
+    const Tensor small = total([](const Expr& e) { return widen(e) * like(widen(e), kShrink); });
+    return elementwise(b, {sums, small, counts}, [&](const Exprs& e) {
+      const Expr count = cast(sums.type, e[2]);
+      const Expr is_finite = lt(abs(e[0]), like(count, INFINITY));
+      return cast(x.type, select(is_finite, e[0] / count, e[1] / count * like(count, 1 / kShrink)));
+    });
+  }
+  // The high and low halves are summed apart, so that neither overflows.
+  const DType wide = is_signed(x.type) ? DType::I64 : DType::U64;
+  const Tensor highs = total([&](const Expr& e) { return cast(wide, e) >> 32; });
+  const Tensor lows = total([&](const Expr& e) { return cast(wide, e) & UINT32_MAX; });
+  return elementwise(b, {highs, lows, counts}, [&](const Exprs& e) {
+    const Expr count = cast(wide, e[2]);
+    const Expr rest = cast(DType::U64, floor_mod(e[0], count) << 32) + cast(DType::U64, e[1]);
+    return cast(x.type, (floor_div(e[0], count) << 32) + cast(wide, rest / cast(DType::U64, count)));
+  });
 }
 
 void require_fit_beside_axis(Builder& b, const Tensor& x, const Tensor& indices, int axis) {
@@ -176,6 +210,11 @@ Tensor gather_nd(Builder& b, const Tensor& x, const Tensor& indices, int batch_r
 Tensor scatter_elements(Builder& b, const Tensor& x, const Tensor& indices, const Tensor& updates, int axis, Update how,
                         Bounds bounds) {
   require_same_type({x, updates});
+  if (how == Update::Mean) {
+    return scatter_mean(b, x, updates, [&](const Tensor& base, const Tensor& terms) {
+      return scatter_elements(b, base, indices, terms, axis, Update::Add, bounds);
+    });
+  }
   require_fit_beside_axis(b, x, indices, axis);
   require_shape(b, updates, indices.shape, "the updates");
   check_indices(b, indices, x.shape[axis], bounds);
@@ -193,6 +232,11 @@ Tensor scatter_elements(Builder& b, const Tensor& x, const Tensor& indices, cons
 Tensor scatter_nd(Builder& b, const Tensor& x, const Tensor& indices, const Tensor& updates, Update how,
                   Bounds bounds) {
   require_same_type({x, updates});
+  if (how == Update::Mean) {
+    return scatter_mean(b, x, updates, [&](const Tensor& base, const Tensor& terms) {
+      return scatter_nd(b, base, indices, terms, Update::Add, bounds);
+    });
+  }
   const int count = coordinate_count(indices, x.rank());
   const Shape entries = erased(indices.shape, indices.rank() - 1);
   const Shape part = sublist(x.shape, count);

@@ -29,7 +29,8 @@ Tensor gather_elements(Builder& b, const Tensor& x, const Tensor& indices, int a
 Tensor gather_nd(Builder& b, const Tensor& x, const Tensor& indices, int batch_rank, Bounds bounds);
 
 /// What a scatter does to the element it writes. Updates of one element apply in row-major order.
-enum class Update : uint8_t { Replace, Add, Mul, Min, Max };
+/// A mean counts the old element too, and rounds integers down.
+enum class Update : uint8_t { Replace, Add, Mul, Min, Max, Mean };
 
 /// The reverses of gather_elements and gather_nd.
 Tensor scatter_elements(Builder& b, const Tensor& x, const Tensor& indices, const Tensor& updates, int axis, Update how,

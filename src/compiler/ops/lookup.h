@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "compiler/ops/dimensions.h"
 
 /// Operators that look elements up in tables known before the run.
@@ -8,6 +10,16 @@ namespace isorun::compiler::ops {
 /// For each element of `x`, the place of the last of `keys` that equals it, or -1, as I32. The keys are elements of
 /// x's type. NaN equals NaN.
 Tensor find_keys(Builder& b, const Tensor& x, std::span<const Bits> keys);
+
+/// What find_keys gives for each of `keys` itself.
+template <typename Key>
+std::vector<int32_t> last_places(const std::vector<Key>& keys) {
+  std::map<Key, int32_t> last;
+  for (int32_t i = 0; i < std::ssize(keys); ++i) last[keys[i]] = i;
+  std::vector<int32_t> places;
+  for (const Key& key : keys) places.push_back(last[key]);
+  return places;
+}
 
 /// A sequence of tokens, which are not negative, and where it is counted.
 struct NGram {

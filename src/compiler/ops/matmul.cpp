@@ -58,8 +58,7 @@ Tensor add_bias(Builder& b, const Tensor& x, const Tensor& bias) {
 }
 
 Tensor gemm(Builder& b, const Tensor& x, const Tensor& y, const Tensor& addend, double alpha, double beta) {
-  require_rank(x, 2, "each operand");
-  require_rank(y, 2, "each operand");
+  require_rank(y, 2, "the second operand");
   require_same_type({x, y, addend});
   const Tensor sums = matmul_sums(b, x, y);
   const bool adds = addend.defined() && beta != 0;

@@ -14,7 +14,7 @@ Tensor matmul(Builder& b, const Tensor& x, const Tensor& y);
 /// `x` plus `bias`, which is broadcast to it and may be undefined, in the type of `x`.
 Tensor add_bias(Builder& b, const Tensor& x, const Tensor& bias);
 
-/// alpha * x * y + beta * addend for matrices. `addend` is broadcast, and may be undefined.
+/// alpha * x * y + beta * addend, where `y` is a matrix. `addend` is broadcast, and may be undefined.
 Tensor gemm(Builder& b, const Tensor& x, const Tensor& y, const Tensor& addend, double alpha = 1, double beta = 1);
 
 /// NumPy's einsum. Operands are contracted in pairs from the left.

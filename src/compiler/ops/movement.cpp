@@ -232,14 +232,15 @@ Tensor depth_to_space(Builder& b, const Tensor& x, int64_t block, bool channel_f
   });
 }
 
-Tensor space_to_depth(Builder& b, const Tensor& x, int64_t block) {
+Tensor space_to_depth(Builder& b, const Tensor& x, int64_t block, bool channel_first) {
   require_blocks(x, block);
   const Expr height = divide_exactly(b, x.shape[2], block, "the height");
   const Expr width = divide_exactly(b, x.shape[3], block, "the width");
   const Tensor blocks = b.map({x.shape[0], block, block, x.shape[1], height, width}, [&](const Position& p) {
     return x.at({p[0], p[3], p[4] * block + p[1], p[5] * block + p[2]});
   });
-  return reshape(b, blocks, {x.shape[0], x.shape[1] * (block * block), height, width});
+  return reshape(b, channel_first ? move_axis(b, blocks, 3, 1) : blocks,
+                 {x.shape[0], x.shape[1] * (block * block), height, width});
 }
 
 }  // namespace isorun::compiler::ops

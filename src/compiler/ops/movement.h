@@ -48,6 +48,6 @@ Tensor pad(Builder& b, const Tensor& x, const Exprs& before, const Exprs& after,
 /// Between [n, c * block^2, h, w] and [n, c, h * block, w * block]. With `channel_first`, a block's elements are
 /// neighbours along the channels; otherwise they lie c apart.
 Tensor depth_to_space(Builder& b, const Tensor& x, int64_t block, bool channel_first);
-Tensor space_to_depth(Builder& b, const Tensor& x, int64_t block);
+Tensor space_to_depth(Builder& b, const Tensor& x, int64_t block, bool channel_first = false);
 
 }  // namespace isorun::compiler::ops

@@ -60,6 +60,20 @@ Expr random_bits(const RandomKey& key, const Expr& counter) {
   return cast(DType::U64, words[0]) | (cast(DType::U64, words[1]) << 32);
 }
 
+Exprs philox_block(const Expr& key, const Expr& low, const Expr& high) {
+  const auto lower = [](const Expr& x) { return cast(DType::U32, x); };
+  const auto upper = [](const Expr& x) { return cast(DType::U32, x >> 32); };
+  Exprs words{lower(low), upper(low), lower(high), upper(high)};
+  for (uint32_t round = 0; round < 10; ++round) {
+    const Expr first = cast(DType::U64, words[0]) * int_constant(DType::U64, 0xD2511F53);
+    const Expr second = cast(DType::U64, words[2]) * int_constant(DType::U64, 0xCD9E8D57);
+    const Expr keys[] = {lower(key) + constant_bits(DType::U32, uint32_t{round * 0x9E3779B9U}),
+                         upper(key) + constant_bits(DType::U32, uint32_t{round * 0xBB67AE85U})};
+    words = {upper(second) ^ words[1] ^ keys[0], lower(second), upper(first) ^ words[3] ^ keys[1], lower(first)};
+  }
+  return words;
+}
+
 Tensor random_uniform(Builder& b, const RandomKey& key, DType type, const Shape& shape) {
   return b.map(shape, [&](const Position& p) {
     const Words words = encrypt(key, linearize(p, shape));

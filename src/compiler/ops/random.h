@@ -20,6 +20,9 @@ RandomKey with_session_seed(Builder& b, int variable, const RandomKey& key);
 /// 64 random bits for each value of `counter`, a U64.
 Expr random_bits(const RandomKey& key, const Expr& counter);
 
+/// The four words, as U32, that the Philox-4x32 cipher makes of a U64 key and the two U64 halves of a counter.
+Exprs philox_block(const Expr& key, const Expr& low, const Expr& high);
+
 /// From 0 up to, not including, 1. The type is F64 if `type` is, else F32, as for the next.
 Tensor random_uniform(Builder& b, const RandomKey& key, DType type, const Shape& shape);
 

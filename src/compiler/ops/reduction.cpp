@@ -124,6 +124,28 @@ Tensor arg_extreme(Builder& b, const Tensor& x, int axis, bool greatest, bool la
   return convert(b, best[1], DType::I64);
 }
 
+Tensor log_cumulative_sum_exp(Builder& b, const Tensor& x, int axis) {
+  require_float(x, "the input");
+  const DType type = compute_type(x.type);
+  // A pair is the greatest element, and the sum of the exponentials over that element's.
+  const auto combine = [](const Exprs& first, const Exprs& second) {
+    const Expr peak = max(first[0], second[0]);
+    const auto rescaled = [&](const Exprs& pair) {
+      return select(eq(pair[0], peak), pair[1], pair[1] * math::exp(pair[0] - peak));
+    };
+    return Exprs{peak, rescaled(first) + rescaled(second)};
+  };
+  const int last = x.rank() - 1;
+  const Exprs init{tensor::identity_of(ScalarOp::Max, type), constant(type, 0)};
+  const Tensors pairs = b.scan(joined(erased(x.shape, axis), {x.shape[axis]}), {init, combine}, [&](const Position& p) {
+    return Exprs{widen(x.at(inserted(erased(p, last), axis, p[last]))), constant(type, 1)};
+  });
+  return b.map(x.shape, [&](const Position& p) {
+    const Position place = joined(erased(p, axis), {p[axis]});
+    return cast(x.type, pairs[0].at(place) + math::log(pairs[1].at(place)));
+  });
+}
+
 Tensor cumulate(Builder& b, ScalarOp op, const Tensor& x, const Expr& axis, bool exclusive, bool backward) {
   require_number(x, "the input");
   require_min_rank(x, 1, "the input");

@@ -43,5 +43,7 @@ Tensor arg_extreme(Builder& b, const Tensor& x, int axis, bool greatest, bool la
 
 /// Running sums or products along `axis`, an Index host value. With `exclusive`, an element is left out of its own.
 Tensor cumulate(Builder& b, ScalarOp op, const Tensor& x, const Expr& axis, bool exclusive, bool backward);
+/// The logarithms of the running sums of the exponentials, none of which overflows.
+Tensor log_cumulative_sum_exp(Builder& b, const Tensor& x, int axis);
 
 }  // namespace isorun::compiler::ops

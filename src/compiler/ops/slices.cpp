@@ -180,7 +180,7 @@ Tensor gather_slices(Builder& b, const Tensor& x, const Tensor& indices, const S
 }
 
 Tensors scatter_slices(Builder& b, const Tensors& operands, const Tensor& indices, const Tensors& updates,
-                       const SliceLayout& layout, Combiner combine, bool are_unique) {
+                       const SliceLayout& layout, Combiner combine, bool are_unique, bool drops_windows) {
   const Shape& whole = operands[0].shape;
   const Slicing slicing(b, operands[0], indices, layout);
   require_rank(updates[0], slicing.rank(), "the updates");
@@ -193,15 +193,20 @@ Tensors scatter_slices(Builder& b, const Tensors& operands, const Tensor& indice
     require_same_type({operands[k], updates[k]});
   }
 
+  Shape thickness(whole.size(), 1);
+  place_items(thickness, slicing.spanned(), window);
   const Dimensions inner = are_unique ? Dimensions() : slicing.meeting();
   const Dimensions outer = other_dimensions(slicing.rank(), inner);
   const auto write = [&](size_t k, const Position& point, const Position& step) {
     Position p(shape.size());
     place_items(p, outer, point);
     place_items(p, inner, step);
-    const Position target =
-        slicing.locate(p, [&](const Expr& index, int d) { return clamped_index(index, -whole[d], whole[d]); });
     Expr inside = boolean(true);
+    const Position target = slicing.locate(p, [&](const Expr& index, int d) {
+      const Expr start = clamped_index(index, -whole[d], whole[d]);
+      if (drops_windows) inside = inside & ge(start, 0) & le(start + thickness[d], whole[d]);
+      return start;
+    });
     for (size_t d = 0; d < whole.size(); ++d) inside = inside & in_range(target[d], whole[d]);
     return tensor::Write{0, target, updates[k].at(p), inside};
   };

@@ -41,9 +41,9 @@ Tensor gather_slices(Builder& b, const Tensor& x, const Tensor& indices, const S
 /// Gives new elements of each tensor from the old ones and the updates.
 using Combiner = FunctionRef<Exprs(const Exprs&, const Exprs&)>;
 
-/// Elements that fall outside are dropped. With `are_unique` the caller vouches that no two updates meet; otherwise
-/// they apply in order.
+/// Elements that fall outside are dropped, and with `drops_windows` the rest of their slices too. With `are_unique` the
+/// caller vouches that no two updates meet; otherwise they apply in order.
 Tensors scatter_slices(Builder& b, const Tensors& operands, const Tensor& indices, const Tensors& updates,
-                       const SliceLayout& layout, Combiner combine, bool are_unique);
+                       const SliceLayout& layout, Combiner combine, bool are_unique, bool drops_windows = false);
 
 }  // namespace isorun::compiler::ops

@@ -87,7 +87,8 @@ Expr cube_root(const Expr& x) {
   const Expr size = abs(x);
   const Expr guess = math::exp(math::log(size) / 3);
   const Expr root = guess + (size / (guess * guess) - guess) / 3;
-  return select(gt(size, 0) & math::is_finite(x), math::copysign(root, x), x);
+  // Mesa 22's lavapipe miscompiles a choice between `x` and a value that has been given its sign bit.
+  return select(gt(size, 0) & math::is_finite(x), select(lt(x, 0), -root, root), x);
 }
 
 Expr round_away(const Expr& x) {

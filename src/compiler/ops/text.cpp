@@ -85,6 +85,15 @@ std::pair<Text, Tensor> text_split(Builder& b, const Text& x, std::string_view d
   return {{results[0]}, results[1]};
 }
 
+Text text_tokenize(Builder& b, const Text& x, const Tokens& tokens) {
+  std::vector<std::string> attributes{tokens.are_separators ? "separators" : "token",
+                                      std::to_string(tokens.fewest_characters), tokens.is_marked ? "marked" : "plain",
+                                      std::string(tokens.padding)};
+  attributes.insert(attributes.end(), tokens.patterns.begin(), tokens.patterns.end());
+  return {
+      b.host_call("text_tokenize", std::move(attributes), {x.bytes}, {text_result(joined(x.shape(), {Expr()}))})[0]};
+}
+
 Text text_from_numbers(Builder& b, const Tensor& x) {
   return {b.host_call("text_format", {}, {x}, {text_result(x.shape)})[0]};
 }

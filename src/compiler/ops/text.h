@@ -53,6 +53,20 @@ Text text_normalize(Builder& b, const Text& x, CaseChange change, std::span<cons
 /// of whitespace; a negative `most_splits` sets no limit.
 std::pair<Text, Tensor> text_split(Builder& b, const Text& x, std::string_view delimiter, int64_t most_splits);
 
+/// How to find the tokens of a string. With no patterns, each character is one.
+struct Tokens {
+  /// RE2 patterns: those of what lies between tokens, or else the one of a token.
+  std::vector<std::string_view> patterns;
+  bool are_separators = false;
+  int64_t fewest_characters = 1;
+  /// Whether the characters STX and ETX go around a string's tokens.
+  bool is_marked = false;
+  std::string_view padding;
+};
+
+/// The tokens of each string along a new last dimension.
+Text text_tokenize(Builder& b, const Text& x, const Tokens& tokens);
+
 Text text_from_numbers(Builder& b, const Tensor& x);
 /// The numbers that the strings spell, in a type from which a cast to `wanted` loses nothing more.
 Tensor text_to_numbers(Builder& b, const Text& x, DType wanted);

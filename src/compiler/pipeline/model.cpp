@@ -23,6 +23,8 @@ Hash settings_key(const Hash& build, const std::vector<Target>& targets, const M
   add(format("optimizes {}", optimizes()));
   for (const auto& [name, size] : options.import.dimensions) add(format("dimension {} {}", size, name));
   for (const auto& [name, shape] : options.import.shapes) add(format("shape [{}] {}", join(shape, ","), name));
+  for (const auto& [name, shape] : options.import.examples) add(format("example [{}] {}", join(shape, ","), name));
+  add(format("on demand {}", options.import.compiles_on_demand));
   for (const Target& target : targets) {
     add(format("target {} {} {} {}", to_string(target), target.architecture, to_string(target.index_type),
                join(target.features, ",")));

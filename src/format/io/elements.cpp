@@ -17,7 +17,12 @@ std::byte extend(std::byte low_bits, DType type) {
 Bytes unpack(const Bytes& packed, DType type, size_t count) {
   const size_t width = bit_width(type);
   const FreshBytes result(count);
-  for (size_t i = 0; i < count; ++i) result.writable[i] = extend(packed.data()[i * width / 8] >> (i * width % 8), type);
+  for (size_t i = 0; i < count; ++i) {
+    const size_t first = i * width / 8;
+    const size_t shift = i * width % 8;
+    const std::byte high = shift + width > 8 ? packed.data()[first + 1] << (8 - shift) : std::byte{0};
+    result.writable[i] = extend(packed.data()[first] >> shift | high, type);
+  }
   return result.bytes;
 }
 
@@ -25,7 +30,13 @@ Bytes pack(const Bytes& elements, DType type) {
   const size_t width = bit_width(type);
   const auto mask = static_cast<std::byte>((1 << width) - 1);
   std::vector<std::byte> packed((elements.size() * width + 7) / 8);
-  for (size_t i = 0; i < elements.size(); ++i) packed[i * width / 8] |= (elements.data()[i] & mask) << (i * width % 8);
+  for (size_t i = 0; i < elements.size(); ++i) {
+    const size_t first = i * width / 8;
+    const size_t shift = i * width % 8;
+    const std::byte element = elements.data()[i] & mask;
+    packed[first] |= element << shift;
+    if (shift + width > 8) packed[first + 1] |= element >> (8 - shift);
+  }
   return Bytes(std::move(packed));
 }
 

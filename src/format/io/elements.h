@@ -8,11 +8,11 @@ namespace isorun::io {
 /// Whether a TensorProto holds several elements of this type in a byte.
 inline bool is_packed(DType type) { return type != DType::Bool && bit_width(type) < 8; }
 
-/// Gives each of `count` 2- or 4-bit elements a byte. The first one lies in the lowest bits.
+/// Gives each of `count` elements of under 8 bits a byte. The first one lies in the lowest bits.
 Bytes unpack(const Bytes& packed, DType type, size_t count);
 Bytes pack(const Bytes& elements, DType type);
 
-/// Makes Bools 0 or 1, and extends 2- and 4-bit elements from the low bits of their bytes.
+/// Makes Bools 0 or 1, and extends narrower elements from the low bits of their bytes.
 Bytes canonical_elements(const Bytes& elements, DType type);
 
 Bytes swap_byte_order(const Bytes& elements, DType type);

@@ -58,7 +58,7 @@ std::vector<NamedTensor> read_safetensors(const Bytes& file) {
       if (name != "__metadata__") tensors.push_back(read_entry(name, entry, data));
     }
   } catch (const Json::exception& error) {
-    user_error("its header is malformed: {}", error.what());
+    user_error("its header is malformed: {}", json_problem(error));
   }
   return tensors;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include "base/error.h"
+#include "base/file_ending.h"
 #include "format/io/elements.h"
 #include "format/io/npy.h"
 #include "format/io/npz.h"
@@ -19,7 +20,7 @@ std::vector<NamedTensor> read_tensor_file(const std::string& path) {
     if (is_npz(file)) return read_npz(file);
     return {is_numpy ? read_npy(file) : read_tensor_proto(file)};
   } catch (const UserError& error) {
-    if (is_numpy || is_safetensors(file) || path.ends_with(".pb")) user_error("{}: {}", path, error.what());
+    if (is_numpy || is_safetensors(file) || has_ending(path, ".pb")) user_error("{}: {}", path, error.what());
     user_error("{}: not a tensor file; give a .npy, a .npz, a .safetensors or an ONNX .pb (read as the last: {})", path,
                error.what());
   }

@@ -17,9 +17,9 @@ using protozero::pbf_wire_type;
 using namespace onnx_fields::tensor;
 using enum DType;
 /// By TensorProto.DataType. The gaps are undefined, string and the two complex types.
-constexpr std::optional<DType> kTypes[] = {{},         F32,    U8,         I8,  U16, I16,    I32,    I64,  {},
-                                           Bool,       F16,    F64,        U32, U64, {},     {},     BF16, F8E4M3FN,
-                                           F8E4M3FNUZ, F8E5M2, F8E5M2FNUZ, U4,  I4,  F4E2M1, F8E8M0, U2,   I2};
+constexpr std::optional<DType> kTypes[] = {
+    {}, F32,  U8,       I8,         U16,    I16,        I32, I64, {},     Bool,   F16, F64, U32,    U64,   {},
+    {}, BF16, F8E4M3FN, F8E4M3FNUZ, F8E5M2, F8E5M2FNUZ, U4,  I4,  F4E2M1, F8E8M0, U2,  I2,  F6E2M3, F6E3M2};
 
 TensorProto parse_file(const Bytes& file) {
   try {
@@ -62,19 +62,22 @@ TensorProto TensorProto::parse(std::string_view message) {
 
 size_t TensorProto::stored_size() const {
   const DType type = onnx_type(type_code).value();
-  const size_t per_byte = is_packed(type) ? 8 / bit_width(type) : 1;
-  return (decoded_size(type, shape) + per_byte - 1) / per_byte;
+  const size_t size = decoded_size(type, shape);
+  return is_packed(type) ? size / 8 * bit_width(type) + (size % 8 * bit_width(type) + 7) / 8 : size;
 }
 
 Bytes TensorProto::stored_bytes(const Bytes& file) const {
   if (raw.size() == 1 && integers.empty()) {
     return file.slice(reinterpret_cast<const std::byte*>(raw[0].data()) - file.data(), raw[0].size());
   }
-  const size_t width = byte_size(onnx_type(type_code).value());
+  const DType type = onnx_type(type_code).value();
+  const size_t width = byte_size(type);
   std::string bytes;
   for (const int64_t& integer : integers) bytes.append(reinterpret_cast<const char*>(&integer), width);
   for (const std::string_view run : raw) bytes += run;
-  return Bytes::copy_of(std::as_bytes(std::span(bytes)));
+  const Bytes stored = Bytes::copy_of(std::as_bytes(std::span(bytes)));
+  // Among integers, a 6-bit float has one to itself, where narrower types share theirs.
+  return bit_width(type) == 6 && raw.empty() ? pack(stored, type) : stored;
 }
 
 Bytes TensorProto::decode(const Bytes& stored) const {
@@ -105,7 +108,7 @@ std::optional<DType> onnx_type(int64_t code) {
 
 int64_t onnx_code(DType type) { return std::ranges::find(kTypes, std::optional(type)) - kTypes; }
 
-void write_tensor_proto(const std::string& path, std::string_view name, const HostTensor& tensor) {
+std::pair<std::string, Bytes> encode_tensor_proto(std::string_view name, const HostTensor& tensor) {
   Bytes raw;
   std::string head;
   protozero::pbf_writer writer(head);
@@ -120,7 +123,11 @@ void write_tensor_proto(const std::string& path, std::string_view name, const Ho
     protozero::add_varint_to_buffer(&head, protozero::tag_and_type(kRawData, pbf_wire_type::length_delimited));
     protozero::add_varint_to_buffer(&head, raw.size());
   }
+  return {head, raw};
+}
 
+void write_tensor_proto(const std::string& path, std::string_view name, const HostTensor& tensor) {
+  const auto [head, raw] = encode_tensor_proto(name, tensor);
   OutputFile file(path);
   file.append(std::as_bytes(std::span(head)));
   file.append(raw.span());

@@ -40,6 +40,8 @@ struct TensorProto {
 /// Reads a file that holds one TensorProto. The elements are not copied if they are laid out as in memory.
 NamedTensor read_tensor_proto(const Bytes& file);
 
+/// The message in two parts, so that the elements need no copy.
+std::pair<std::string, Bytes> encode_tensor_proto(std::string_view name, const HostTensor& tensor);
 void write_tensor_proto(const std::string& path, std::string_view name, const HostTensor& tensor);
 
 }  // namespace isorun::io

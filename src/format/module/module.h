@@ -109,6 +109,11 @@ struct Port {
   /// Whether it holds strings, whose bytes lie along its last dimension. See base/text.h.
   bool is_text = false;
   Growth growth;
+  /// An output that stands for a map in each row has a key for each column, in one of these.
+  std::vector<int64_t> integer_keys;
+  std::vector<std::string> string_keys;
+  /// Whether the model leaves this input's rank open, so that other specializations may take other ranks.
+  bool has_open_rank = false;
 };
 
 /// A call of a function that the program around the runtime supplies, on copies of tensors in host memory.

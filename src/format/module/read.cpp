@@ -123,9 +123,13 @@ class Decoder {
   }
 
   Port decode(const schema::Port& port) const {
-    return {port.name()->str(), DType{port.type()},    decode_all<Dimension>(port.shape()),
-            port.buffer(),      port.default_weight(), numbers(port.default_shape()),
-            port.is_text(),     decode(port.growth())};
+    Port decoded{port.name()->str(), DType{port.type()},    decode_all<Dimension>(port.shape()),
+                 port.buffer(),      port.default_weight(), numbers(port.default_shape()),
+                 port.is_text(),     decode(port.growth())};
+    if (port.integer_keys() != nullptr) decoded.integer_keys = numbers(port.integer_keys());
+    if (port.string_keys() != nullptr) decoded.string_keys = decode_all<std::string>(port.string_keys());
+    decoded.has_open_rank = port.has_open_rank();
+    return decoded;
   }
 
   HostCall decode(const schema::HostCall& call) const {

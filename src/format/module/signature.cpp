@@ -7,6 +7,21 @@
 #include "base/text.h"
 
 namespace isorun::module {
+namespace {
+
+std::string keys_text(const Port& port) {
+  constexpr size_t kKeysShown = 10;
+  const size_t count = port.integer_keys.size() + port.string_keys.size();
+  std::vector<std::string> texts;
+  for (size_t i = 0; i < std::min(count, kKeysShown); ++i) {
+    texts.push_back(port.integer_keys.empty() ? quoted_text(port.string_keys[i])
+                                              : std::to_string(port.integer_keys[i]));
+  }
+  if (count > kKeysShown) texts.push_back(format("and {} more", count - kKeysShown));
+  return count == 0 ? "" : " with the keys " + join(texts, ", ");
+}
+
+}  // namespace
 
 std::vector<std::string> entry_names(const Executable& executable) {
   std::vector<std::string> names;
@@ -26,6 +41,13 @@ const Function& general_specialization(const Executable& executable, std::string
   return *specialization;
 }
 
+bool serves_only_some_shapes(const Executable& executable) {
+  return std::ranges::any_of(entry_names(executable), [&](const std::string& name) {
+    const Function& general = general_specialization(executable, name);
+    return general.scalars[general.applies] == 0 || std::ranges::any_of(general.inputs, &Port::has_open_rank);
+  });
+}
+
 std::vector<std::string> host_operators(const Module& module) {
   std::set<std::string> types;
   // All executables make the same host calls.
@@ -42,11 +64,14 @@ std::span<const Dimension> visible_shape(const Port& port) {
 }
 
 std::string type_text(const Port& port) {
-  return format("{}[{}]", element_name(port.type, port.is_text),
-                join(visible_shape(port), ",", [](const Dimension& dimension) {
-                  if (dimension.size >= 0) return std::to_string(dimension.size);
-                  return dimension.name.empty() ? "?" : dimension.name;
-                }));
+  if (port.has_open_rank) return format("{}[...]", element_name(port.type, port.is_text));
+  return format("{}[{}]{}", element_name(port.type, port.is_text),
+                join(visible_shape(port), ",",
+                     [](const Dimension& dimension) {
+                       if (dimension.size >= 0) return std::to_string(dimension.size);
+                       return dimension.name.empty() ? "?" : dimension.name;
+                     }),
+                keys_text(port));
 }
 
 std::string ports_text(const std::vector<Port>& ports) {

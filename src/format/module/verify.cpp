@@ -52,6 +52,11 @@ class FunctionVerifier {
     require_type(port.type);
     require_buffer(port.buffer);
     if (port.is_text && (port.type != DType::U8 || port.shape.empty())) user_error("a tensor of strings has no bytes");
+    if (const size_t keys = port.integer_keys.size() + port.string_keys.size(); keys != 0) {
+      const bool is_mixed = !port.integer_keys.empty() && !port.string_keys.empty();
+      if (is_mixed || port.shape.size() != 2 || port.shape[1].size != keys)
+        user_error("a port's keys are not those of its columns");
+    }
     for (const Dimension& dimension : port.shape) {
       if (dimension.size < 0) require_scalar(dimension.scalar);
     }

@@ -141,9 +141,11 @@ class Encoder {
     const auto name = encode(port.name);
     const auto shape = encode_all<schema::Dimension>(port.shape);
     const schema::Growth growth(port.growth.axis, port.growth.capacity, port.growth.wants_room);
+    const auto integer_keys = out_.CreateVector(port.integer_keys);
+    const auto string_keys = encode_all<flatbuffers::String>(port.string_keys);
     return schema::CreatePort(out_, name, number(port.type), shape, port.buffer, port.default_weight,
                               out_.CreateVector(port.default_shape), port.is_text,
-                              port.growth.axis < 0 ? nullptr : &growth);
+                              port.growth.axis < 0 ? nullptr : &growth, integer_keys, string_keys, port.has_open_rank);
   }
 
   Offset<schema::HostCall> encode(const HostCall& call) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/file_ending.h"
 #include "base/json.h"
 #include "format/target/limits.h"
 
@@ -83,7 +84,7 @@ std::vector<Target> targets_from_json(std::string_view json, std::string_view id
       if (id.empty() ? is_hardware : name == parse_device_name(id)) targets.push_back(target);
     }
   } catch (const Json::exception& error) {
-    user_error("not a file from `isorun devices --json`: {}", error.what());
+    user_error("not a file from `isorun devices --json`: {}", json_problem(error));
   }
   if (targets.empty())
     user_error("there is no device {}; it has: {}", id.empty() ? "with a CPU or GPU" : id, join(ids, ", "));
@@ -92,9 +93,9 @@ std::vector<Target> targets_from_json(std::string_view json, std::string_view id
 
 std::vector<Target> resolve_targets(const std::string& text) {
   // A path may hold a "#" of its own.
-  const size_t mark = text.ends_with(".json") ? std::string::npos : text.rfind('#');
+  const size_t mark = has_ending(text, ".json") ? std::string::npos : text.rfind('#');
   const std::string path = text.substr(0, mark);
-  if (!path.ends_with(".json") && path.find('/') == std::string::npos) return {find_target(choose_device(text))};
+  if (!has_ending(path, ".json") && path.find('/') == std::string::npos) return {find_target(choose_device(text))};
   const Bytes file = map_file(path);
   try {
     return targets_from_json({reinterpret_cast<const char*>(file.data()), file.size()},

@@ -14,6 +14,7 @@ HostFunction text_find(Attributes attributes);
 HostFunction text_match(Attributes attributes);
 HostFunction text_normalize(Attributes attributes);
 HostFunction text_split(Attributes attributes);
+HostFunction text_tokenize(Attributes attributes);
 
 HostFunction text_format(Attributes attributes);
 HostFunction text_parse(Attributes attributes);

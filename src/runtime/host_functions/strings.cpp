@@ -62,17 +62,89 @@ Views split_at_whitespace(std::string_view text, uint64_t most_splits) {
   return parts;
 }
 
-/// The lists as the rows of a tensor, filled up with empty strings, and their lengths.
-Results as_rows(const std::vector<int64_t>& shape, const std::vector<Views>& lists) {
+/// The lists as the rows of a tensor, filled up with `padding`, and their lengths.
+Results as_rows(const std::vector<int64_t>& shape, const std::vector<Views>& lists, std::string_view padding = {}) {
   std::vector<int64_t> lengths;
   for (const Views& list : lists) lengths.push_back(std::ssize(list));
   const int64_t longest = lengths.empty() ? 0 : std::ranges::max(lengths);
-  Views all(lists.size() * longest);
+  Views all(lists.size() * longest, padding);
   for (int64_t i = 0; i < std::ssize(lists); ++i) std::ranges::copy(lists[i], all.begin() + i * longest);
   std::vector<int64_t> rows_shape = shape;
   rows_shape.push_back(longest);
   return {make_text(rows_shape, all), make_tensor(DType::I64, shape, lengths)};
 }
+
+using Pattern = std::shared_ptr<const RE2>;
+
+Pattern compile_pattern(const std::string& text, bool takes_longest = false) {
+  RE2::Options options(RE2::Quiet);
+  options.set_longest_match(takes_longest);
+  auto pattern = std::make_shared<const RE2>(text, options);
+  if (!pattern->ok()) user_error("the pattern {} is not valid RE2: {}", quoted_text(text), pattern->error());
+  return pattern;
+}
+
+/// Takes the first character off `text`, which is not empty.
+std::string_view take_character(std::string_view& text) {
+  const std::string_view before = text;
+  if (!take_utf8(text)) user_error("a string is not UTF-8: {}", quoted_text(before));
+  return before.substr(0, before.size() - text.size());
+}
+
+Views characters_of(std::string_view text) {
+  Views characters;
+  while (!text.empty()) characters.push_back(take_character(text));
+  return characters;
+}
+
+class Tokenizer {
+ public:
+  explicit Tokenizer(Attributes attributes) : are_separators_(attributes[0] == "separators") {
+    std::from_chars(attributes[1].data(), attributes[1].data() + attributes[1].size(), fewest_characters_);
+    for (const std::string& text : attributes.subspan(4)) patterns_.push_back(compile_pattern(text, true));
+  }
+
+  Views split(std::string_view text) const {
+    Views tokens = characters_of(text);
+    if (patterns_.empty()) return tokens;
+    tokens = {text};
+    for (const Pattern& pattern : patterns_) {
+      Views finer;
+      for (const std::string_view token : tokens) search(token, *pattern, finer);
+      tokens = std::move(finer);
+    }
+    return tokens;
+  }
+
+ private:
+  /// Adds `token` if it is long enough, and says whether it was.
+  bool keep(std::string_view token, Views& tokens) const {
+    const bool is_kept = !token.empty() && characters_of(token).size() >= fewest_characters_;
+    if (is_kept) tokens.push_back(token);
+    return is_kept;
+  }
+
+  void search(std::string_view text, const RE2& pattern, Views& tokens) const {
+    std::string_view rest = text;
+    re2::StringPiece found;
+    while (!rest.empty() && pattern.Match({text.data(), text.size()}, text.size() - rest.size(), text.size(),
+                                          RE2::UNANCHORED, &found, 1)) {
+      const std::string_view before = rest.substr(0, found.data() - rest.data());
+      rest.remove_prefix(before.size());
+      if (are_separators_) keep(before, tokens);
+      if (are_separators_ ? !found.empty() : keep(rest.substr(0, found.size()), tokens)) {
+        rest.remove_prefix(found.size());
+      } else if (!rest.empty()) {
+        take_character(rest);
+      }
+    }
+    if (are_separators_) keep(rest, tokens);
+  }
+
+  bool are_separators_;
+  size_t fewest_characters_ = 1;
+  std::vector<Pattern> patterns_;
+};
 
 }  // namespace
 
@@ -101,9 +173,7 @@ HostFunction text_find(Attributes attributes) {
 }
 
 HostFunction text_match(Attributes attributes) {
-  const auto pattern = std::make_shared<const RE2>(attributes[0], RE2::Quiet);
-  if (!pattern->ok()) user_error("the pattern {} is not valid RE2: {}", quoted_text(attributes[0]), pattern->error());
-  return [pattern](Operands operands) -> Results {
+  return [pattern = compile_pattern(attributes[0])](Operands operands) -> Results {
     std::vector<uint8_t> matches;
     for (const std::string_view text : strings_of(operands[0])) {
       matches.push_back(RE2::FullMatch({text.data(), text.size()}, *pattern) ? 1 : 0);
@@ -139,6 +209,21 @@ HostFunction text_split(Attributes attributes) {
                                         : split_at_delimiter(text, delimiter, most_splits));
     }
     return as_rows(text_shape(operands[0]), lists);
+  };
+}
+
+HostFunction text_tokenize(Attributes attributes) {
+  return [tokenizer = Tokenizer(attributes), is_marked = attributes[2] == "marked",
+          padding = attributes[3]](Operands operands) -> Results {
+    std::vector<Views> lists;
+    for (const std::string_view text : strings_of(operands[0])) lists.push_back(tokenizer.split(text));
+    if (is_marked && !std::ranges::all_of(lists, &Views::empty)) {
+      for (Views& tokens : lists) {
+        tokens.insert(tokens.begin(), "\x02");
+        tokens.emplace_back("\x03");
+      }
+    }
+    return {as_rows(text_shape(operands[0]), lists, padding)[0]};
   };
 }
 

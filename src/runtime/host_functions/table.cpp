@@ -18,7 +18,7 @@ struct Entry {
 constexpr Entry kEntries[] = {
     {"image_decode", image_decode, 1, 1}, {"text_concat", text_concat, 0, 2}, {"text_find", text_find, 0, 1},
     {"text_format", text_format, 0, 1},   {"text_match", text_match, 1, 1},   {"text_normalize", text_normalize, 2, 1},
-    {"text_parse", text_parse, 1, 1},     {"text_split", text_split, 2, 1},
+    {"text_parse", text_parse, 1, 1},     {"text_split", text_split, 2, 1},   {"text_tokenize", text_tokenize, 4, 1},
 };
 
 }  // namespace

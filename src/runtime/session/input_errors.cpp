@@ -40,6 +40,7 @@ void check_type(const Port& port, const Input& input) {
   if (!has_element_type(input.tensor, port)) {
     refuse("element type", format("; convert it to {}", element_name(port.type, port.is_text)));
   }
+  if (port.has_open_rank) return;
   if (shape.size() != port.shape.size()) refuse("shape", format("; its rank must be {}", visible_shape(port).size()));
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const int64_t fixed = port.shape[axis].size;
@@ -52,7 +53,7 @@ void check_equal_sizes(const module::Function& function, std::span<const Input> 
   for (const Input& input : inputs) {
     const Port& port = function.inputs[module::find_port(function.inputs, input.name)];
     for (size_t axis = 0; axis < port.shape.size(); ++axis) {
-      if (port.shape[axis].size >= 0) continue;
+      if (port.has_open_rank || port.shape[axis].size >= 0) continue;
       const auto [other, other_axis] = first_uses.try_emplace(port.shape[axis].scalar, &input, axis).first->second;
       if (shape_of(other->tensor)[other_axis] == shape_of(input.tensor)[axis]) continue;
       user_error("input shapes disagree: dimension {} of \"{}\" {} must equal dimension {} of \"{}\" {}", axis,
@@ -63,12 +64,23 @@ void check_equal_sizes(const module::Function& function, std::span<const Input> 
 
 }  // namespace
 
+InputShapes shapes_of(std::span<const Input> inputs) {
+  InputShapes shapes;
+  for (const auto& [name, tensor, is_donated] : inputs) {
+    const std::span<const int64_t> shape = shape_of(tensor);
+    shapes.push_back({name, {shape.begin(), shape.end() - (is_text(tensor) ? 1 : 0)}});
+  }
+  std::ranges::sort(shapes);
+  return shapes;
+}
+
 void refuse_inputs(const module::Function& function, std::span<const Input> inputs) {
   check_names(function, inputs);
   for (const Input& input : inputs) check_type(function.inputs[module::find_port(function.inputs, input.name)], input);
   check_equal_sizes(function, inputs);
-  user_error("the model was not compiled for these input shapes: {}; compile it with --shape for them",
-             join(inputs, ", ", [](const Input& input) { return format("\"{}\" {}", input.name, given_text(input)); }));
+  throw UnservedShapes(format(
+      "the model was not compiled for these input shapes: {}; compile it with --shape for them",
+      join(inputs, ", ", [](const Input& input) { return format("\"{}\" {}", input.name, given_text(input)); })));
 }
 
 }  // namespace isorun::runtime

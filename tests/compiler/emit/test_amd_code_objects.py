@@ -3,15 +3,15 @@
 import re
 import struct
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from folders import COMMAND, ROOT
+from node_tests import node_tests
 
 WAVES = {"gfx90a": 64, "gfx942": 64, "gfx1100": 32}
-NODE_TESTS = sorted((Path(onnx.__file__).parent / "backend/test/data/node").glob("*/model.onnx"))
+NODE_TESTS = sorted(node_tests().glob("*/model.onnx"))
 SHARDS = 100
 ZOO = ["bert_base", "deeplabv3_mobilenet", "efficientnet_b0", "gpt2", "llama_135m", "mobilenet_v2"]
 ZOO += ["mobilenet_v3_small", "resnet50", "vit_b16"]

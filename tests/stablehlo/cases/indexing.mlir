@@ -10,7 +10,7 @@ func.func @gather_moves_a_slice_inside() {
   return
 }
 
-func.func @scatter_adds_overlaps_and_drops_what_falls_outside() {
+func.func @scatter_adds_overlaps_and_drops_a_window_that_sticks_out() {
   %x = stablehlo.constant dense<[1, 2, 3, 4]> : tensor<4xi32>
   %starts = stablehlo.constant dense<[0, 1, 3]> : tensor<3xi32>
   %updates = stablehlo.constant dense<[[10, 20], [100, 200], [1000, 2000]]> : tensor<3x2xi32>
@@ -22,7 +22,7 @@ func.func @scatter_adds_overlaps_and_drops_what_falls_outside() {
     scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [1], scatter_dims_to_operand_dims = [0],
       index_vector_dim = 1>
   } : (tensor<4xi32>, tensor<3xi32>, tensor<3x2xi32>) -> tensor<4xi32>
-  check.expect_eq_const %0, dense<[11, 122, 203, 1004]> : tensor<4xi32>
+  check.expect_eq_const %0, dense<[11, 122, 203, 4]> : tensor<4xi32>
   return
 }
 

@@ -183,6 +183,39 @@ def test_a_download_is_checked_and_cached(space):
     assert fetch("--sha256", digest).code == 0
 
 
+def test_a_download_from_the_hub_has_the_token_and_the_external_data(space):
+    graph = "g (float[2] x) => (float[2] y) { y = Add(x, w) }"
+    model = onnx.load(path := space.case("served/owner/name/resolve/main", graph, [], []) / "model.onnx")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([1, 2]), "w"))
+    onnx.save(model, path, save_as_external_data=True, location="the weights#1", size_threshold=0)
+    tokens = []
+
+    class Gated(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            tokens.append(self.headers["Authorization"])
+            return super().do_GET() if tokens[-1] == "Bearer made-up" else self.send_error(401)
+
+    with http.server.HTTPServer(
+        ("127.0.0.1", 0), functools.partial(Gated, directory=space.folder / "served")
+    ) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        space.environment |= {
+            "ISORUN_CACHE_DIR": "cache",
+            "HF_ENDPOINT": address,
+            "no_proxy": "127.0.0.1",
+            "HF_TOKEN": "",
+        }
+        options = ["--compile-only", "--sha256", hashlib.sha256(path.read_bytes()).hexdigest()]
+        assert "set HF_TOKEN" in bench(space, "hf:owner/name/model.onnx", *options).err
+        space.environment["HF_TOKEN"] = "made-up\r\n"
+        assert "401" in bench(space, f"{address}/owner/name/resolve/main/model.onnx", *options).err
+        assert bench(space, "hf:owner/name/model.onnx", *options).code == 0
+        server.shutdown()
+    assert tokens == [None, None, "Bearer made-up", "Bearer made-up"]
+    assert bench(space, "hf:owner/name/model.onnx", *options).code == 0
+
+
 @pytest.mark.parametrize(
     ("options", "code", "words"),
     [

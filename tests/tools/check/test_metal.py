@@ -4,14 +4,14 @@ import glob
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from folders import BUILD, ROOT
+from node_tests import node_tests
 
-NODE = Path(onnx.__file__).parent / "backend/test/data/node"
+NODE = node_tests()
 # Contractions, rows, scans, sorts and scatters; f64, f16, int64 and bytes.
 SAMPLE = [
     "test_conv_with_strides_padding",

@@ -6,10 +6,13 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/file_ending.h"
 #include "base/os/file_status.h"
 #include "format/io/seeded.h"
 #include "format/module/signature.h"
 #include "runtime/device/host_limits.h"
+#include "tools/value_files/value_file.h"
+#include "tools/worker/ports.h"
 
 namespace isorun::tools::cli {
 namespace {
@@ -27,24 +30,40 @@ std::pair<std::string, std::string> split_name(const std::string& text) {
   return {text.substr(0, first), text.substr(first + 1)};
 }
 
+std::vector<GivenTensor> read_file(const std::string& path) {
+  std::vector<GivenTensor> given;
+  try {
+    for (io::NamedTensor& tensor : io::read_tensor_file(path)) given.push_back({std::move(tensor), path});
+  } catch (const UserError& error) {
+    if (!os::file_status(path) || map_file(path).empty()) throw;
+    try {
+      given.push_back({{value_files::read_value_file(path, value_files::Container::Sequence).name}, path, -1, true});
+    } catch (const UserError&) {
+      user_error("{}", error.what());
+    }
+  }
+  return given;
+}
+
 void read_argument(const std::string& text, std::vector<GivenTensor>& given) {
   const auto [name, path] = split_name(text);
-  std::vector<io::NamedTensor> tensors = io::read_tensor_file(path);
+  std::vector<GivenTensor> tensors = read_file(path);
+  const auto name_of = [](const GivenTensor& tensor) { return tensor.stored.name; };
   if (name.empty()) {
-    for (io::NamedTensor& tensor : tensors) {
+    for (GivenTensor& tensor : tensors) {
       // numpy.savez calls the arrays that it is given no names for arr_0, arr_1, ...
-      const bool is_unnamed = tensor.name.empty() || tensor.name.starts_with("arr_");
-      given.push_back({std::move(tensor), path, is_unnamed ? static_cast<int>(given.size()) : -1});
+      const bool is_unnamed = name_of(tensor).empty() || name_of(tensor).starts_with("arr_");
+      if (is_unnamed) tensor.position = static_cast<int>(given.size());
+      given.push_back(std::move(tensor));
     }
     return;
   }
-  const auto chosen = tensors.size() == 1 ? tensors.begin() : std::ranges::find(tensors, name, &io::NamedTensor::name);
+  const auto chosen = tensors.size() == 1 ? tensors.begin() : std::ranges::find(tensors, name, name_of);
   if (chosen == tensors.end()) {
-    user_error("{}: there is no array \"{}\"; it has: {}", path, name,
-               join(tensors, ", ", [](const io::NamedTensor& tensor) { return tensor.name; }));
+    user_error("{}: there is no array \"{}\"; it has: {}", path, name, join(tensors, ", ", name_of));
   }
-  chosen->name = name;
-  given.push_back({std::move(*chosen), path});
+  chosen->stored.name = name;
+  given.push_back(std::move(*chosen));
 }
 
 /// The paths of a folder's input_N.pb files by N, or of its input_N.npy files where there is no .pb.
@@ -58,8 +77,8 @@ std::map<int, std::string> input_files(const std::string& folder) {
     const std::string name = item.path().filename();
     if (!name.starts_with(kPrefix)) continue;
     int number = -1;
-    const std::string_view suffix =
-        std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), number).ptr;
+    const std::string suffix =
+        lower_case(std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), number).ptr);
     if (number >= 0 && (suffix == ".pb" || (suffix == ".npy" && !files.contains(number))))
       files[number] = format("{}/{}", folder, name);
   }
@@ -95,13 +114,28 @@ void check_fixed_names(const module::Function& entry, const ModelArguments& mode
   }
 }
 
+/// The tensors for the sequence or optional in a file.
+std::vector<runtime::Input> bind_container(const module::Function& entry, const std::string& name,
+                                           const GivenTensor& file) {
+  const std::vector<worker::ValuePorts> values = worker::group_ports(entry.inputs);
+  const auto found = std::ranges::find(values, name, &worker::ValuePorts::name);
+  if (found == values.end() || (!found->is_optional && !found->is_sequence)) {
+    user_error("{}: it holds a sequence or an optional, and input \"{}\" is a tensor", file.path, name);
+  }
+  const auto container = found->is_optional ? value_files::Container::Optional : value_files::Container::Sequence;
+  return worker::to_tensors({{name, value_files::read_value_file(file.path, container).value}}, entry.inputs);
+}
+
 }  // namespace
 
 std::vector<GivenTensor> read_given(const std::vector<std::string>& files, const std::string& folder) {
   std::vector<GivenTensor> given;
   if (!folder.empty()) {
     for (const auto& [number, path] : input_files(folder)) {
-      for (io::NamedTensor& tensor : io::read_tensor_file(path)) given.push_back({std::move(tensor), path, number});
+      for (GivenTensor& tensor : read_file(path)) {
+        tensor.position = number;
+        given.push_back(std::move(tensor));
+      }
     }
   }
   for (const std::string& text : files) read_argument(text, given);
@@ -109,20 +143,32 @@ std::vector<GivenTensor> read_given(const std::vector<std::string>& files, const
 }
 
 std::vector<runtime::Input> bind_inputs(const module::Function& entry, const std::vector<GivenTensor>& given) {
-  std::vector<Port> by_position = entry.inputs;
+  // Without such a file, a sequence or an optional is given as its several tensors.
+  std::vector<Port> ports = entry.inputs;
+  if (std::ranges::any_of(given, &GivenTensor::is_container)) {
+    ports.clear();
+    for (const worker::ValuePorts& value : worker::group_ports(entry.inputs)) {
+      ports.emplace_back(entry.inputs[value.content]).name = value.name;
+    }
+  }
+  std::vector<Port> by_position = ports;
   std::erase_if(by_position, [](const Port& port) { return port.default_weight >= 0; });
-  if (given.size() > by_position.size()) by_position = entry.inputs;
+  if (given.size() > by_position.size()) by_position = ports;
 
   std::vector<runtime::Input> inputs;
-  for (const auto& [stored, path, position] : given) {
-    const int place = module::find_port(entry.inputs, stored.name);
-    if (place < 0 && (position < 0 || position >= std::ssize(by_position))) {
-      user_error("{}: the model has no input {}; its inputs are: {}", path,
-                 position < 0 ? format("\"{}\"", stored.name) : format("number {}", position),
+  for (const GivenTensor& file : given) {
+    const int place = module::find_port(ports, file.stored.name);
+    if (place < 0 && (file.position < 0 || file.position >= std::ssize(by_position))) {
+      user_error("{}: the model has no input {}; its inputs are: {}", file.path,
+                 file.position < 0 ? format("\"{}\"", file.stored.name) : format("number {}", file.position),
                  module::ports_text(entry.inputs));
     }
-    const Port& port = place >= 0 ? entry.inputs[place] : by_position[position];
-    inputs.push_back({port.name, io::adopt_type(stored, port.type)});
+    const Port& port = place >= 0 ? ports[place] : by_position[file.position];
+    if (!file.is_container) {
+      inputs.push_back({port.name, io::adopt_type(file.stored, port.type)});
+    } else {
+      std::ranges::move(bind_container(entry, port.name, file), std::back_inserter(inputs));
+    }
   }
   return inputs;
 }

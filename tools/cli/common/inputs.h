@@ -12,6 +12,8 @@ struct GivenTensor {
   std::string path;
   /// Which input it is for if its name is not an input's; -1 if the name must be.
   int position = -1;
+  /// Whether the file holds a sequence or an optional instead. Only its name has been read then.
+  bool is_container = false;
 };
 
 /// Reads each of `files`, which are NAME=FILE or FILE, and the input_N files of `folder` unless that is "".

@@ -18,6 +18,8 @@ struct ModelArguments {
   bool no_cache = false;
   /// Set by a command that binds weights at load.
   std::optional<std::vector<io::NamedTensor>> weights;
+  /// Set by a command that can compile again for the shapes of its inputs; empty at first.
+  std::optional<std::vector<std::pair<std::string, std::vector<int64_t>>>> examples;
 
   /// The declarations of these, followed by `others`.
   std::vector<Argument> declare(const std::vector<Argument>& others);

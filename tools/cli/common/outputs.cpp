@@ -9,6 +9,8 @@
 #include "format/io/npz.h"
 #include "format/io/tensor_proto.h"
 #include "tools/cli/common/overwrite_check.h"
+#include "tools/value_files/value_file.h"
+#include "tools/worker/ports.h"
 
 namespace isorun::tools::cli {
 namespace {
@@ -38,7 +40,7 @@ bool holds(const fs::path& path, std::span<const io::NamedTensor> outputs) {
 }
 
 /// The files of an earlier run that writing `outputs` has not replaced.
-std::vector<fs::path> find_stale(const std::string& folder, const std::string& extension,
+std::vector<fs::path> find_stale(const std::string& folder, const std::string& extension, size_t files_written,
                                  std::span<const io::NamedTensor> outputs) {
   std::error_code unknown;
   const std::vector<fs::path> files(fs::directory_iterator(folder, unknown), fs::directory_iterator{});
@@ -51,7 +53,7 @@ std::vector<fs::path> find_stale(const std::string& folder, const std::string& e
     if ((!number && path.filename() != "outputs.npz") || !fs::is_regular_file(path, unknown)) continue;
     const bool is_surplus = number && *number >= outputs.size();
     if (path.extension() == "." + extension) {
-      if (is_surplus) stale.push_back(path);
+      if (number && *number >= files_written) stale.push_back(path);
     } else if (!is_data_set && (is_surplus || !holds(path, number ? outputs.subspan(*number, 1) : outputs))) {
       stale.push_back(path);
     }
@@ -59,27 +61,43 @@ std::vector<fs::path> find_stale(const std::string& folder, const std::string& e
   return stale;
 }
 
+void write_protos(const std::vector<std::string>& paths, const std::vector<module::Port>& ports,
+                  const std::vector<io::NamedTensor>& outputs) {
+  std::vector<runtime::Tensor> tensors;
+  for (const io::NamedTensor& output : outputs) tensors.emplace_back(output.tensor);
+  const protocol::Values values = worker::from_tensors(tensors, ports);
+  for (size_t i = 0; const worker::ValuePorts& group : worker::group_ports(ports)) {
+    if (group.is_optional || group.is_sequence) {
+      value_files::write_container_file(paths[i], values[i], group.is_optional);
+    } else {
+      io::write_tensor_proto(paths[i], group.name, outputs[group.content].tensor);
+    }
+    ++i;
+  }
+}
+
 }  // namespace
 
-void write_outputs(const std::string& folder, const std::string& extension, const std::vector<io::NamedTensor>& outputs,
-                   const std::vector<std::string>& inputs) {
+void write_outputs(const std::string& folder, const std::string& extension, const std::vector<module::Port>& ports,
+                   const std::vector<io::NamedTensor>& outputs, const std::vector<std::string>& inputs) {
   const auto is_input = [&](const std::string& path) {
     return std::ranges::any_of(inputs, [&](const std::string& input) { return is_same_file(path, input); });
   };
   std::vector<std::string> paths;
-  for (size_t i = 0; i < outputs.size(); ++i) paths.push_back(format("{}/output_{}.{}", folder, i, extension));
+  const size_t count = extension == "pb" ? worker::group_ports(ports).size() : outputs.size();
+  for (size_t i = 0; i < count; ++i) paths.push_back(format("{}/output_{}.{}", folder, i, extension));
   if (extension == "npz") paths = {folder + "/outputs.npz"};
   for (const std::string& path : paths) {
     if (is_input(path)) user_error("{}: the output would replace an input; give -o another folder", path);
   }
 
   make_folders(folder);
+  if (extension == "pb") write_protos(paths, ports, outputs);
   for (size_t i = 0; i < paths.size(); ++i) {
     if (extension == "npz") io::write_npz(paths[i], outputs);
-    if (extension == "pb") io::write_tensor_proto(paths[i], outputs[i].name, outputs[i].tensor);
     if (extension == "npy") io::write_npy(paths[i], outputs[i].tensor);
   }
-  for (const fs::path& path : find_stale(folder, extension, outputs)) {
+  for (const fs::path& path : find_stale(folder, extension, paths.size(), outputs)) {
     if (std::error_code failure; !is_input(path) && !fs::remove(path, failure) && failure) {
       user_error("{}: cannot remove this output of an earlier run: {}", path.string(), failure.message());
     }

@@ -5,6 +5,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/file_ending.h"
 #include "format/module/file.h"
 
 namespace isorun::tools::cli {
@@ -35,16 +36,16 @@ bool is_plain_text(const fs::path& path, const Bytes& file) {
   const bool is_of_case = path.filename() == "data.json" && fs::exists(path.parent_path() / "test_data_set_0");
   const bool is_mlir = start.find("func.func ") != start.npos && !start.starts_with('{') && !start.starts_with('<');
   return std::ranges::none_of(start, is_control) && !is_of_case && !is_mlir &&
-         std::ranges::count(kOthers, path.extension().string()) == 0;
+         std::ranges::count(kOthers, lower_case(path.extension().string())) == 0;
 }
 
 void require_replaceable(const std::string& path, Output output) {
   if (std::error_code unknown; !fs::is_regular_file(path, unknown)) return;
   const Bytes file = map_file(path);
   const auto is_skeleton = [&] {
-    return path.ends_with(".skeleton") || text_of(file).find("stripped ") != std::string_view::npos;
+    return has_ending(path, ".skeleton") || text_of(file).find("stripped ") != std::string_view::npos;
   };
-  const bool is_alike = (output == Output::Module && (module::is_module_file(file) || path.ends_with(".isorun"))) ||
+  const bool is_alike = (output == Output::Module && (module::is_module_file(file) || has_ending(path, ".isorun"))) ||
                         (output == Output::Skeleton && is_skeleton());
   if (file.empty() || is_alike || is_plain_text(path, file)) return;
   user_error("{}: the output would replace a model or other data; name another file, or remove this one first", path);

@@ -7,6 +7,7 @@
 #include "format/module/signature.h"
 #include "format/target/compatibility.h"
 #include "runtime/drivers/registry.h"
+#include "runtime/session/input_errors.h"
 #include "tools/cli/common/commands.h"
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/inputs.h"
@@ -107,21 +108,30 @@ class RunCommand final : public Command {
     // Before compiling, so that a mistyped path is reported at once.
     const std::vector<GivenTensor> given = read_given(input_files_, input_folder_);
     if (!weights_path_.empty()) model_.weights = io::read_weight_file(weights_path_);
-    const std::unique_ptr<Session> session = open_session(file);
+    model_.examples.emplace();
+    std::unique_ptr<Session> session = open_session(file);
     RunReport results = {.model = model_.path, .load_seconds = load_time.seconds()};
 
+    const std::vector<Input> inputs =
+        choose_inputs(module::general_specialization(session->executable(), entry_), given);
+    std::vector<runtime::Tensor> outputs;
+    try {
+      outputs = run_once(*session, inputs, !module::is_module_file(file), results);
+    } catch (const runtime::UnservedShapes&) {
+      const Stopwatch reload_time;
+      model_.examples = runtime::shapes_of(inputs);
+      session = open_session(file);
+      results.load_seconds += reload_time.seconds();
+      outputs = run_once(*session, inputs, false, results);
+    }
     const module::Function& entry = module::general_specialization(session->executable(), entry_);
-    const std::vector<Input> inputs = choose_inputs(entry, given);
-    const Stopwatch run_time;
-    std::vector<runtime::Tensor> outputs = run_once(*session, inputs);
-    results.first_run_seconds = run_time.seconds();
     for (size_t i = 0; i < outputs.size(); ++i) {
       results.outputs.push_back({entry.outputs[i].name, std::get<HostTensor>(std::move(outputs[i]))});
     }
     std::vector<std::string> read = {model_.path};
     if (!weights_path_.empty()) read.push_back(weights_path_);
     for (const GivenTensor& tensor : given) read.push_back(tensor.path);
-    if (!output_folder_.empty()) write_outputs(output_folder_, format_, results.outputs, read);
+    if (!output_folder_.empty()) write_outputs(output_folder_, format_, entry.outputs, results.outputs, read);
 
     if (repeat_ > 0 || profile_) {
       const std::vector<Input> resident = on_device(*session, inputs);
@@ -172,10 +182,15 @@ class RunCommand final : public Command {
     return inputs;
   }
 
-  std::vector<runtime::Tensor> run_once(Session& session, const std::vector<Input>& inputs) const {
+  std::vector<runtime::Tensor> run_once(Session& session, const std::vector<Input>& inputs, bool can_compile_again,
+                                        RunReport& results) const {
     try {
-      return session.run(inputs, {.entry = entry_});
+      const Stopwatch stopwatch;
+      std::vector<runtime::Tensor> outputs = session.run(inputs, {.entry = entry_});
+      results.first_run_seconds = stopwatch.seconds();
+      return outputs;
     } catch (const UserError& error) {
+      if (can_compile_again && dynamic_cast<const runtime::UnservedShapes*>(&error) != nullptr) throw;
       const bool has_path = std::string_view(error.what()).starts_with(model_.path);
       const bool is_seeded = input_files_.empty() && input_folder_.empty() && !inputs.empty();
       user_error("{}{}{}", has_path ? "" : model_.path + ": ", error.what(),

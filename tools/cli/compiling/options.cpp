@@ -18,6 +18,8 @@ compiler::ModelOptions model_options(const ModelArguments& model, Progress& prog
   options.import.path = model.path;
   options.import.dimensions = model.dimensions();
   options.import.shapes = model.shapes();
+  if (model.examples) options.import.examples = *model.examples;
+  options.import.compiles_on_demand = model.examples.has_value();
   options.compiler.precision = compiler::parse_precision(model.precision);
   options.compiler.threads = model.thread_count();
   options.compiler.progress = [&](std::string_view stage, size_t done, size_t total) {
@@ -46,6 +48,8 @@ module::Module compile_for_worker(const worker::CompileRequest& request) {
   options.import.path = request.path;
   options.import.dimensions = request.dimensions;
   options.import.shapes = request.shapes;
+  options.import.examples = request.examples;
+  options.import.compiles_on_demand = request.compiles_on_demand;
   options.compiler.precision = compiler::parse_precision(request.precision);
   options.compiler.threads = request.threads;
   bool is_imported = false;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/file_ending.h"
 #include "tools/cli/common/model_arguments.h"
 #include "tools/cli/harness/shared_arguments.h"
 #include "tools/harness/bench/artifact_cache.h"
@@ -37,7 +38,7 @@ struct BenchArguments {
 
   std::vector<Argument> declare();
 
-  bool is_suite() const { return model.path.ends_with(".toml"); }
+  bool is_suite() const { return has_ending(model.path, ".toml"); }
   /// The benchmarks that are selected and in this shard. Throws a UserError if none is selected.
   harness::bench::Plan plan(const harness::bench::Results& earlier) const;
   harness::bench::Shard chosen_shard() const;

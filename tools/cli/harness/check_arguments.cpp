@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/file_ending.h"
 #include "base/hash.h"
 #include "runtime/device/host_limits.h"
 #include "tools/cli/common/console.h"
@@ -53,7 +54,7 @@ harness::EngineSpec default_reference(const std::vector<Case>& cases, const harn
                                       const harness::Interruption& interruption) {
   const auto needs = [&](std::string_view suffix) {
     return std::ranges::any_of(
-        cases, [&](const Case& test) { return test.needs_reference() && test.model.ends_with(suffix); });
+        cases, [&](const Case& test) { return test.needs_reference() && has_ending(test.model, suffix); });
   };
   if (needs(".mlir") && !needs(".onnx") && !needs(".tflite")) return registry.find("vm");
   const bool takes_litert = needs(".tflite") && !needs(".onnx");

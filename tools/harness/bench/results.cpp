@@ -83,7 +83,7 @@ Results parse_results(std::string_view text, const std::string& path) {
     verify(results);
     return results;
   } catch (const std::exception& error) {
-    user_error("{}: {}", path, error.what());
+    user_error("{}: {}", path, json_problem(error));
   }
 }
 

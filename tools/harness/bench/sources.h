@@ -15,7 +15,7 @@ std::string name_of_source(std::string_view source);
 std::string model_file(const std::string& path);
 
 /// The model's file. A remote one is downloaded into `cache_folder` unless it is there, and is checked by its hash
-/// either way.
+/// either way. The files of its external data are downloaded beside it.
 std::string obtain(const Model& model, const std::string& cache_folder, const Interruption& interruption);
 
 }  // namespace isorun::tools::harness::bench

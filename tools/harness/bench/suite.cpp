@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/file_ending.h"
 #include "tools/harness/bench/sources.h"
 #include "tools/harness/cases/files.h"
 #include "tools/harness/cases/toml_reader.h"
@@ -189,7 +190,7 @@ Suite read_suite(const std::string& path) {
 
 Definition parse_definition(const std::string& text, const std::string& model_name) {
   const size_t colon = text.rfind(':');
-  if (text.ends_with(".py") || colon == std::string::npos) return {text, "build", model_name};
+  if (has_ending(text, ".py") || colon == std::string::npos) return {text, "build", model_name};
   return {text.substr(0, colon), text.substr(colon + 1), model_name};
 }
 

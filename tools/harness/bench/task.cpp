@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/file_ending.h"
 
 namespace isorun::tools::harness::bench {
 namespace {
@@ -47,7 +48,7 @@ void Task::find_expected() {
     // A compiled module may have no code for vm.
     choices = {"onnxruntime", "vm", workload_.entries.front().device.device};
     if (!is_onnx_) choices.erase(choices.begin());
-    if (path_.ends_with(".tflite")) choices.insert(choices.begin(), "litert/reference");
+    if (has_ending(path_, ".tflite")) choices.insert(choices.begin(), "litert/reference");
   }
   for (const std::string& name : choices) {
     try {

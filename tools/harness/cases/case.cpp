@@ -54,7 +54,8 @@ protocol::Values read_inputs(const Case& test, const DataSet& set, const std::ve
   if (set.inputs.size() > by_position.size()) by_position = slots;
   for (const auto& [number, path] : set.inputs) {
     const Slot* placed = number < by_position.size() ? &by_position[number] : nullptr;
-    protocol::NamedValue named = onnx::read_data_file(path, placed ? placed->container : onnx::Container::Tensor);
+    protocol::NamedValue named =
+        value_files::read_value_file(path, placed ? placed->container : onnx::Container::Tensor);
     if (std::ranges::none_of(slots, [&](const Slot& slot) { return slot.port.name == named.name; })) {
       if (!placed) user_error("{}: the model has only {} inputs", path, by_position.size());
       named.name = placed->port.name;
@@ -69,8 +70,8 @@ protocol::Values read_outputs(const Case& test, const DataSet& set) {
   for (const auto& [number, path] : set.outputs) {
     if (number != values.size()) user_error("{}: there is no file for output {}", path, values.size());
     const bool is_declared = test.outline && number < test.outline->outputs.size();
-    values.push_back(
-        onnx::read_data_file(path, is_declared ? test.outline->outputs[number].container : onnx::Container::Tensor));
+    values.push_back(value_files::read_value_file(
+        path, is_declared ? test.outline->outputs[number].container : onnx::Container::Tensor));
     if (is_declared) values.back().name = test.outline->outputs[number].port.name;
   }
   return values;

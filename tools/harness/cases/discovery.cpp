@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/file_ending.h"
 #include "tools/harness/cases/case.h"
 #include "tools/harness/cases/files.h"
 
@@ -88,7 +89,7 @@ class Finder {
     catalog.whole_suites.insert(path_ending(path, 1));
     for (const std::string& name : folder_contents(path)) {
       const std::string inner = format("{}/{}", path, name);
-      const bool is_model = std::ranges::count(kModelSuffixes, fs::path(name).extension().string()) > 0;
+      const bool is_model = std::ranges::count(kModelSuffixes, lower_case(fs::path(name).extension().string())) > 0;
       if (is_folder(inner) || (is_model && is_file(inner))) visit(inner);
     }
   }
@@ -117,8 +118,12 @@ void make_names_unique(std::vector<Case>& cases) {
 }  // namespace
 
 std::optional<std::string> model_in(const std::string& folder) {
+  const std::vector<std::string> names = folder_contents(folder);
   for (const std::string_view suffix : kModelSuffixes) {
-    if (std::string model = format("{}/model{}", folder, suffix); is_file(model)) return model;
+    for (const std::string& name : names) {
+      std::string model = format("{}/{}", folder, name);
+      if (lower_case(name) == format("model{}", suffix) && is_file(model)) return model;
+    }
   }
   return std::nullopt;
 }

@@ -11,6 +11,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/file_ending.h"
 
 namespace isorun::tools::harness {
 
@@ -59,7 +60,7 @@ std::vector<std::pair<size_t, std::string>> numbered_paths(const std::string& fo
     if (!name.starts_with(prefix)) continue;
     size_t number = 0;
     const auto [rest, error] = std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number);
-    if (error == std::errc() && rest == suffix) paths.emplace_back(number, format("{}/{}", folder, name));
+    if (error == std::errc() && lower_case(rest) == suffix) paths.emplace_back(number, format("{}/{}", folder, name));
   }
   std::ranges::sort(paths);
   return paths;

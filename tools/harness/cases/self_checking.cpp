@@ -1,6 +1,7 @@
 #include "tools/harness/cases/self_checking.h"
 
 #include "base/bytes.h"
+#include "base/file_ending.h"
 
 namespace isorun::tools::harness {
 namespace {
@@ -11,7 +12,7 @@ constexpr size_t kNone = std::string_view::npos;
 }  // namespace
 
 bool checks_itself(const std::string& model_path) {
-  if (!model_path.ends_with(".mlir")) return false;
+  if (!has_ending(model_path, ".mlir")) return false;
   const Bytes file = map_file(model_path);
   const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
   for (size_t at = text.find(kPrefix); at != kNone; at = text.find(kPrefix, at + 1)) {

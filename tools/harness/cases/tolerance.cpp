@@ -50,7 +50,7 @@ Settings read_settings(const std::string& path, const Tolerance& defaults) {
   try {
     return settings_from(parse_json(text), defaults);
   } catch (const std::exception& error) {
-    user_error("{}: {}", path, error.what());
+    user_error("{}: {}", path, json_problem(error));
   }
 }
 

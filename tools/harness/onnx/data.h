@@ -4,9 +4,6 @@
 
 namespace isorun::tools::harness::onnx {
 
-/// Reads a TensorProto, SequenceProto or OptionalProto. Throws a UserError that names the file.
-protocol::NamedValue read_data_file(const std::string& path, Container container);
-
 /// The TensorProto of a value that is a Tensor or Strings.
 Fields tensor_proto(const protocol::NamedValue& named);
 

@@ -71,6 +71,28 @@ std::vector<Fields> subgraphs(const Fields& node) {
   return graphs;
 }
 
+std::set<std::string> external_files(const Bytes& file) {
+  if (!read_outline(file)) return {};
+  std::set<std::string> locations;
+  const auto add = [&](const std::vector<Fields>& tensors) {
+    for (const Fields& stored : tensors) {
+      for (const Fields& setting : stored.messages(tensor::kExternalData)) {
+        if (setting.text(entry::kKey) == "location") locations.emplace(setting.text(entry::kValue));
+      }
+    }
+  };
+  for (std::vector<Fields> pending = {Fields(as_text(file)).message(model::kGraph)}; !pending.empty();) {
+    const Fields current = std::move(pending.back());
+    pending.pop_back();
+    add(current.messages(graph::kInitializer));
+    for (const Fields& node : current.messages(graph::kNode)) {
+      for (const Fields& attribute : node.messages(node::kAttribute)) add(attribute.messages(attribute::kTensor));
+      for (Fields& subgraph : subgraphs(node)) pending.push_back(std::move(subgraph));
+    }
+  }
+  return locations;
+}
+
 std::optional<Outline> read_outline(const Bytes& file) {
   try {
     const Fields model(as_text(file));

@@ -3,12 +3,11 @@
 #include <set>
 
 #include "tools/harness/onnx/fields.h"
-#include "tools/protocol/value.h"
+#include "tools/value_files/value_file.h"
 
 namespace isorun::tools::harness::onnx {
 
-/// Which message a data file holds. Only the model can tell, for the three look alike.
-enum class Container : uint8_t { Tensor, Sequence, Optional };
+using value_files::Container;
 
 struct Slot {
   protocol::Port port;
@@ -30,6 +29,9 @@ struct Outline {
 
 /// Nothing if `file` is no ONNX model, or a damaged one.
 std::optional<Outline> read_outline(const Bytes& file);
+
+/// The files that the tensors of an ONNX model lie in, as it names them. None for a file of another format.
+std::set<std::string> external_files(const Bytes& file);
 
 /// The graphs in the attributes of a node.
 std::vector<Fields> subgraphs(const Fields& node);

@@ -125,7 +125,7 @@ Results parse_results(std::string_view text, const std::string& path) {
   try {
     return results_from(parse_json(text));
   } catch (const std::exception& error) {
-    user_error("{}: {}", path, error.what());
+    user_error("{}: {}", path, json_problem(error));
   }
 }
 

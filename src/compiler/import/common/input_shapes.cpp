@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "base/error.h"
+#include "base/file_ending.h"
 
 namespace isorun::compiler::import {
 namespace {
@@ -19,12 +20,6 @@ const Setting* find_setting(const std::vector<std::pair<std::string, Setting>>& 
     if (key == name) return &setting;
   }
   return nullptr;
-}
-
-std::string lower_case(std::string_view text) {
-  std::string result;
-  for (const unsigned char c : text) result += static_cast<char>(std::tolower(c));
-  return result;
 }
 
 /// Exporters write "?", "-1" or "None" for any dynamic dimension.
@@ -56,7 +51,7 @@ Shape given_shape(const std::vector<int64_t>& sizes, const std::optional<std::ve
 
 }  // namespace
 
-Shape InputShapes::dynamic_shape(const std::vector<Dimension>& dimensions) {
+Shape InputShapes::dynamic_shape(const std::vector<Dimension>& dimensions, const std::vector<int64_t>* example) {
   Shape shape;
   std::set<std::string_view> seen;
   for (const Dimension& dimension : dimensions) {
@@ -71,18 +66,27 @@ Shape InputShapes::dynamic_shape(const std::vector<Dimension>& dimensions) {
       shape.push_back(named_sizes_[name]);
       shares_sizes_ = true;
     } else {
-      shape.push_back(builder_.input_size(typical_size(dimension, shape.size(), dimensions.size())));
+      const size_t place = shape.size();
+      shape.push_back(builder_.input_size(example != nullptr ? (*example)[place]
+                                                             : typical_size(dimension, place, dimensions.size())));
       if (may_share) named_sizes_[name] = shape.back();
     }
   }
   return shape;
 }
 
-Shape InputShapes::shape_of(std::string_view input, const std::optional<std::vector<Dimension>>& declared) {
+Shape InputShapes::shape_of(std::string_view input, const std::optional<std::vector<Dimension>>& declared,
+                            int guessed_rank) {
   if (const std::vector<int64_t>* given = find_setting(options_.shapes, input)) return given_shape(*given, declared);
-  if (!declared) user_error("the model does not give its rank; say --shape {}=1x3x224x224 or the like", input);
-  return dynamic_shape(*declared);
+  const std::vector<int64_t>* example = find_setting(options_.examples, input);
+  if (declared)
+    return dynamic_shape(*declared, example != nullptr && example->size() == declared->size() ? example : nullptr);
+  if (example == nullptr && guessed_rank < 0)
+    user_error("the model does not give its rank; say --shape {}=1x3x224x224 or the like", input);
+  return dynamic_shape(std::vector<Dimension>(example != nullptr ? example->size() : guessed_rank), example);
 }
+
+bool InputShapes::is_fixed(std::string_view input) const { return find_setting(options_.shapes, input) != nullptr; }
 
 void check_options(const Options& options, const std::set<std::string_view>& inputs,
                    const std::set<std::string_view>& dimensions) {

@@ -8,6 +8,8 @@
 
 namespace isorun::compiler::import {
 
+inline constexpr int64_t kTypicalStringBytes = 16;
+
 /// A dimension of an input, as the model declares it.
 struct Dimension {
   /// Negative if open.
@@ -24,14 +26,18 @@ class InputShapes {
   InputShapes(const Options& options, tensor::Builder& builder, bool speculate)
       : options_(options), builder_(builder), speculate_(speculate) {}
 
-  /// `declared` is empty if the model does not give the rank.
-  tensor::Shape shape_of(std::string_view input, const std::optional<std::vector<Dimension>>& declared);
+  /// `declared` is empty if the model does not give the rank. It is then that of the user's shape or example, or else
+  /// `guessed_rank` unless that is negative.
+  tensor::Shape shape_of(std::string_view input, const std::optional<std::vector<Dimension>>& declared,
+                         int guessed_rank = -1);
+  /// Whether the user has fixed the whole shape of `input`.
+  bool is_fixed(std::string_view input) const;
 
   /// Whether two dimensions were given one symbol because of their name.
   bool shares_sizes() const { return shares_sizes_; }
 
  private:
-  tensor::Shape dynamic_shape(const std::vector<Dimension>& dimensions);
+  tensor::Shape dynamic_shape(const std::vector<Dimension>& dimensions, const std::vector<int64_t>* example);
 
   const Options& options_;
   tensor::Builder& builder_;

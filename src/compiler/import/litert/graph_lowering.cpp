@@ -3,6 +3,8 @@
 #include "compiler/import/common/limits.h"
 #include "compiler/import/litert/quantized.h"
 #include "compiler/import/litert/registry.h"
+#include "compiler/import/litert/strings.h"
+#include "compiler/ops/text.h"
 
 namespace isorun::compiler::import::litert {
 namespace {
@@ -16,7 +18,7 @@ void require_declared_type(const TensorInfo& info, const Value& value) {
   if ((info.kind == TensorInfo::Kind::Resource) == value.tensor.defined()) {
     user_error("tensor \"{}\" mixes up a resource and a tensor", info.name);
   }
-  if (value.tensor.defined() && value.tensor.type != info.type) {
+  if (value.tensor.defined() && value.tensor.type != (info.is_text() ? DType::U8 : info.type)) {
     user_error("tensor \"{}\" is declared as {}, but is {}", info.name, to_string(info.type),
                to_string(value.tensor.type));
   }
@@ -78,6 +80,7 @@ Value GraphLowering::find(const Subgraph& graph, Values& known, TensorIndex inde
   if (value.tensor.defined() || !value.variable.empty()) return value;
   require_usable(info);
   if (info.is_state) return {variables.read(builder, variables.of_state(info))};
+  if (info.strings) return value = {ops::text_constant(builder, info.shape, *info.strings).bytes};
   if (!info.data) {
     user_error("tensor {} (\"{}\") has no value yet: the graph has a cycle, is out of order or lacks a weight", index,
                info.name);
@@ -89,7 +92,8 @@ void GraphLowering::lower_node(const Subgraph& graph, const Node& node, Values& 
   Values inputs;
   for (const TensorIndex index : node.inputs) inputs.push_back(index == kOmitted ? Value() : find(graph, known, index));
   NodeContext context(*this, graph, node, std::move(inputs));
-  const Values outputs = lower_operator(*Registry::built_in().find(node.op_type), context).values;
+  const Operator& entry = *Registry::built_in().find(node.op_type);
+  const Values outputs = lower_with_strings(context, [&] { return lower_operator(entry, context); }).values;
   if (outputs.size() != node.outputs.size()) {
     user_error("it gives {} outputs, and the file lists {}", outputs.size(), node.outputs.size());
   }

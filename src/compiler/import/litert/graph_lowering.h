@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/import/common/rank_choices.h"
 #include "compiler/import/litert/node_context.h"
 #include "compiler/import/litert/variables.h"
 
@@ -8,12 +9,14 @@ namespace isorun::compiler::import::litert {
 /// Lowers the subgraphs that one specialization of an entry point runs. Each is inlined where it is called.
 class GraphLowering {
  public:
-  GraphLowering(const Model& model, Builder& builder, Variables& variables)
-      : builder(builder), variables(variables), model_(model) {}
+  GraphLowering(const Model& model, Builder& builder, Variables& variables, RankChoices& rank_choices)
+      : builder(builder), variables(variables), rank_choices(rank_choices), model_(model) {}
 
   Builder& builder;
   Variables& variables;
+  RankChoices& rank_choices;
 
+  const Model& model() const { return model_; }
   const Subgraph& subgraph(int32_t number) const;
 
   /// The values of the tensors `wanted`, given those of the inputs of `graph`.

@@ -77,8 +77,9 @@ class Specialization {
         builder_(function_, speculate),
         shapes_(options, builder_, speculate) {}
 
-  /// Says whether it serves inputs of every size.
-  bool add_to(tensor::Program& program, Variables& variables) {
+  /// Says whether it serves all the inputs that lie on its side of the `ranks`.
+  bool add_to(tensor::Program& program, Variables& variables, RankChoices& ranks) {
+    const size_t earlier = ranks.count();
     Values arguments(graph_.inputs.size());
     for (const NamedTensor& input : entry_.inputs) {
       const auto place = std::ranges::find(graph_.inputs, input.tensor) - graph_.inputs.begin();
@@ -86,13 +87,17 @@ class Specialization {
     }
     std::vector<TensorIndex> wanted;
     for (const NamedTensor& output : entry_.outputs) wanted.push_back(output.tensor);
-    const Values results = GraphLowering(model_, builder_, variables).lower(graph_, arguments, wanted);
+    const Values results = GraphLowering(model_, builder_, variables, ranks).lower(graph_, arguments, wanted);
     for (size_t i = 0; i < results.size(); ++i) {
       const Tensor& result = results[i].tensor;
       const std::string name = port_name(entry_.outputs[i], "output", function_.outputs);
-      builder_.output({name, std::vector<std::string>(result.rank())}, result);
+      const bool is_text = graph_.tensors[wanted[i]].is_text();
+      builder_.output({.name = name,
+                       .dimension_names = std::vector<std::string>(result.rank() - (is_text ? 1 : 0)),
+                       .is_text = is_text},
+                      result);
     }
-    const bool is_general = function_.assumptions.empty() && !shapes_.shares_sizes();
+    const bool is_general = function_.assumptions.size() == ranks.count() - earlier && !shapes_.shares_sizes();
     program.functions.push_back(std::move(function_));
     return is_general;
   }
@@ -102,7 +107,7 @@ class Specialization {
   std::string port_name(const NamedTensor& port, std::string_view kind, const std::vector<tensor::Port>& before) const {
     const TensorInfo& info = graph_.tensors[port.tensor];
     require_usable(info);
-    if (info.kind != TensorInfo::Kind::Numbers) {
+    if (info.kind != TensorInfo::Kind::Numbers && !info.is_text()) {
       user_error("{} \"{}\" is complex or a resource, which only tensors inside the model may be", kind, port.name);
     }
     const bool is_taken = std::ranges::count(before, port.name, &tensor::Port::name) > 0;
@@ -111,13 +116,17 @@ class Specialization {
 
   Tensor declare_input(const NamedTensor& input) {
     const TensorInfo& info = graph_.tensors[input.tensor];
-    const tensor::Port port{port_name(input, "input", function_.inputs), dimension_names(info)};
+    const tensor::Port port{.name = port_name(input, "input", function_.inputs),
+                            .dimension_names = dimension_names(info),
+                            .is_text = info.is_text()};
     std::vector<Dimension> dimensions;
     for (size_t d = 0; d < info.shape.size(); ++d) {
       dimensions.push_back({info.dynamic_shape[d], port.dimension_names[d], info.shape[d] > 1 ? info.shape[d] : 0});
     }
     try {
-      return builder_.input(port, info.type, shapes_.shape_of(input.name, dimensions));
+      Shape shape = shapes_.shape_of(input.name, dimensions);
+      if (port.is_text) shape.push_back(builder_.input_size(kTypicalStringBytes));
+      return builder_.input(port, port.is_text ? DType::U8 : info.type, shape);
     } catch (const UserError& error) {
       user_error("input \"{}\": {}", port.name, error.what());
     }
@@ -148,8 +157,11 @@ tensor::Program import_model(const Bytes& file, const Options& options) {
   }
   Variables variables(program.variables);
   for (const Signature& entry : entries) {
-    add_specializations(
-        [&](bool speculate) { return Specialization(model, entry, options, speculate).add_to(program, variables); });
+    add_for_likely_ranks(options, [&](RankChoices& ranks) {
+      add_specializations([&](bool speculate) {
+        return Specialization(model, entry, options, speculate).add_to(program, variables, ranks);
+      });
+    });
   }
   return program;
 }

@@ -8,6 +8,7 @@
 #include "compiler/ops/indexing.h"
 #include "compiler/ops/matmul.h"
 #include "compiler/ops/movement.h"
+#include "compiler/ops/reduction.h"
 #include "compiler/ops/reshape.h"
 
 namespace isorun::compiler::import::litert {
@@ -24,9 +25,6 @@ class IntegerLstm {
  public:
   IntegerLstm(const NodeContext& node, const Tensor& x)
       : node_(node), b_(node.builder), x_(x), state_(node.input_affine(kInputs.hidden_state)) {
-    if (node.has_input(kInputs.peephole(kOutputGate)) || node.has_input(LstmInputs::norm_scale(kForgetGate))) {
-      user_error("peepholes and layer normalisation are not supported with integer inputs");
-    }
     ops::require_type(x, DType::I8, "a quantised input");
     ops::require_type(node.input(kInputs.hidden_state), DType::I8, "the hidden state");
     ops::require_type(node.input(kInputs.cell_state()), DType::I16, "the cell state");
@@ -34,7 +32,8 @@ class IntegerLstm {
     if (cell_whole_bits_ < 0 || cell_whole_bits_ > 6) user_error("the cell state's scale must be from 2^-15 to 2^-9");
     for (const Gate gate : {kInputGate, kForgetGate, kCandidate, kOutputGate}) {
       if (gate == kInputGate && !node.has_input(kInputs.weights(gate))) continue;
-      from_input_[gate] = product(x, node.input_affine(), kInputs.weights(gate), kInputs.bias(gate), kGateScale);
+      from_input_[gate] = product(x, node.input_affine(), kInputs.weights(gate),
+                                  normalizes() ? std::nullopt : std::optional(kInputs.bias(gate)), sum_scale(gate));
     }
   }
 
@@ -47,7 +46,7 @@ class IntegerLstm {
                         ops::zeros(b_, DType::I8, ops::inserted(shape, 0, x_.shape[0]))};
     const Tensors end = ops::repeat(b_, x_.shape[0], start, [&](const Expr& time, const Tensors& now) {
       const Tensor cell = next_cell(time, now[0], now[1]);
-      const Tensor hidden = next_hidden(gate_of(kOutputGate, time, now[0]), cell);
+      const Tensor hidden = next_hidden(gate_of(kOutputGate, time, now[0], cell), cell);
       return Tensors{hidden, cell, ops::put(b_, now[2], 0, time, hidden)};
     });
     node_.update_state(kInputs.hidden_state, end[0]);
@@ -67,22 +66,70 @@ class IntegerLstm {
     return ops::unary(b_, ops::add_bias(b_, sums, bias ? node_.optional_input(*bias) : Tensor()), factor);
   }
 
+  bool normalizes() const { return node_.has_input(LstmInputs::norm_scale(kForgetGate)); }
+
+  /// What one step of a gate's sum stands for.
+  float sum_scale(Gate gate) const {
+    return normalizes() ? affine_of(node_.intermediate_info(gate)).scale : kGateScale;
+  }
+
+  /// Input `i`, which has an element of `type` for each unit of `x`, as I32.
+  Tensor per_unit(size_t i, DType type, const Tensor& x) const {
+    ops::require_type(node_.input(i), type, isorun::format("input {}", i));
+    ops::require_shape(b_, node_.input(i), {x.shape[1]}, isorun::format("input {}", i));
+    return ops::convert(b_, node_.input(i), DType::I32);
+  }
+
+  Tensor with_peephole(Gate gate, const Tensor& sums, const Tensor& cell) const {
+    const size_t weights = kInputs.peephole(gate);
+    if (gate == kCandidate || !node_.has_input(weights)) return sums;
+    const Multiplier factor(static_cast<float>(std::ldexp(1.0, cell_whole_bits_ - 15) *
+                                               node_.input_affine(weights).scale / sum_scale(gate)));
+    return ops::elementwise(b_, {sums, cell, per_unit(weights, DType::I16, sums)},
+                            [&](const Exprs& e) { return saturated(e[0] + factor(cast(DType::I32, e[1]) * e[2])); });
+  }
+
+  /// The mean and the normal values have 10 bits after the point.
+  Tensor normalized(Gate gate, const Tensor& sums) const {
+    constexpr int64_t kOne = 1 << 10;
+    const int64_t units = std::max<int64_t>(ops::fixed(sums.shape[1], "the number of units"), 1);
+    const float scale = node_.input_affine(LstmInputs::norm_scale(gate)).scale;
+    const Tensor wide = ops::convert(b_, sums, DType::I64);
+    const Tensor mean = ops::unary(b_, ops::reduce(b_, ops::Reducer::Sum, wide, {1}, true),
+                                   [&](const Expr& sum) { return sum * kOne / units; });
+    const Tensor variance = ops::binary(
+        b_, ops::reduce(b_, ops::Reducer::SumSquare, wide, {1}, true), mean,
+        [&](const Expr& squares, const Expr& middle) {
+          const Expr whole = cast(DType::I32, (squares * (kOne * kOne / units) - middle * middle) / (kOne * kOne));
+          return select(lt(whole, 1), max(constant(DType::I32, 10000 * scale), 1), whole);
+        });
+    const Multiplier to_gate(scale / kGateScale);
+    const Tensors operands{sums, mean, variance, per_unit(LstmInputs::norm_scale(gate), DType::I16, sums),
+                           per_unit(kInputs.bias(gate), DType::I32, sums)};
+    return ops::elementwise(b_, operands, [&](const Exprs& e) {
+      const Expr scaled = inverse_root(e[2])(e[0] * kOne - cast(DType::I32, e[1])) * e[3] + e[4];
+      return saturated(to_gate(rounding_shift(scaled, i32(10))));
+    });
+  }
+
   /// As 16-bit fractions, held in I32.
-  Tensor gate_of(Gate gate, const Expr& time, const Tensor& hidden) const {
-    const Tensor from_state = product(hidden, state_, kInputs.recurrence(gate), std::nullopt, kGateScale);
-    return ops::binary(b_, ops::take(b_, from_input_[gate], 0, time), from_state, [&](const Expr& x, const Expr& y) {
-      const Expr sum = saturated(saturated(x) + y);
+  Tensor gate_of(Gate gate, const Expr& time, const Tensor& hidden, const Tensor& cell) const {
+    const Tensor from_state = product(hidden, state_, kInputs.recurrence(gate), std::nullopt, sum_scale(gate));
+    const Tensor products = ops::binary(b_, ops::take(b_, from_input_[gate], 0, time), from_state,
+                                        [](const Expr& x, const Expr& y) { return saturated(saturated(x) + y); });
+    const Tensor sums = with_peephole(gate, products, cell);
+    return ops::unary(b_, normalizes() ? normalized(gate, sums) : sums, [&](const Expr& sum) {
       return gate == kCandidate ? kHalf.tanh(sum, kGateWholeBits) : kHalf.logistic(sum, kGateWholeBits);
     });
   }
 
   Tensor next_cell(const Expr& time, const Tensor& hidden, const Tensor& cell) const {
-    const Tensor forget = gate_of(kForgetGate, time, hidden);
+    const Tensor forget = gate_of(kForgetGate, time, hidden, cell);
     const Tensor input = from_input_[kInputGate].defined()
-                             ? gate_of(kInputGate, time, hidden)
+                             ? gate_of(kInputGate, time, hidden, cell)
                              : ops::unary(b_, forget, [](const Expr& e) { return INT16_MAX - e; });
     const Expr clip = clip_in(DType::I16, node_.settings.cell_clip, node_.input_affine(kInputs.cell_state()).scale);
-    return ops::elementwise(b_, {cell, forget, input, gate_of(kCandidate, time, hidden)}, [&](const Exprs& e) {
+    return ops::elementwise(b_, {cell, forget, input, gate_of(kCandidate, time, hidden, cell)}, [&](const Exprs& e) {
       const Expr kept = rounding_shift(cast(DType::I32, e[0]) * e[1], i32(15));
       const Expr sum = saturated(kept + rounding_shift(e[2] * e[3], i32(15 + cell_whole_bits_)));
       return clipped(cast(DType::I16, sum), clip);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "compiler/import/common/errors.h"
 #include "compiler/import/litert/builtin_names.h"
 #include "compiler/import/litert/tensor_data.h"
 
@@ -88,11 +89,31 @@ class Parser {
     return node;
   }
 
+  /// LiteRT's kernels for these give a result the type of their first input, so a file may leave it unset, as F32.
+  void infer_unset_types(const std::vector<FlatTable>& tensors, Subgraph& graph) const {
+    constexpr std::string_view kKeepType =
+        "ADD ADD_N DIV FLOOR_DIV FLOOR_MOD GATHER GATHER_ND MAXIMUM MINIMUM MUL NEG POW SPLIT_V SQUARED_DIFFERENCE SUB "
+        "ZEROS_LIKE";
+    std::vector<uint8_t> codes;
+    for (const FlatTable& table : tensors) codes.push_back(read_type_code(table));
+    for (const Node& node : graph.nodes) {
+      if (node.inputs.empty() || node.inputs[0] == kOmitted || codes[node.inputs[0]] == 0 ||
+          !has_word(kKeepType, node.op_type))
+        continue;
+      for (const TensorIndex index : node.outputs) {
+        if (codes[index] != 0) continue;
+        codes[index] = codes[node.inputs[0]];
+        graph.tensors[index] = read_tensor(tensors[index], buffers_, codes[index]);
+      }
+    }
+  }
+
   Subgraph read_graph(const FlatTable& table) {
     enum Field : uint8_t { kTensors, kInputs, kOutputs, kNodes };
     Subgraph graph;
+    const std::vector<FlatTable> tensors = table.tables(kTensors);
     graph.tensors =
-        read_each(table.tables(kTensors), "tensor", [&](const FlatTable& t) { return read_tensor(t, buffers_); });
+        read_each(tensors, "tensor", [&](const FlatTable& t) { return read_tensor(t, buffers_, read_type_code(t)); });
     for (const TensorInfo& info : graph.tensors) {
       if (info.blocks) require_tensor(info.blocks->scales, graph);
     }
@@ -102,6 +123,9 @@ class Parser {
     for (size_t i = 0; i < graph.nodes.size(); ++i) {
       if (graph.nodes[i].name.empty()) graph.nodes[i].name = isorun::format("#{}", i);
     }
+    infer_unset_types(tensors, graph);
+    // Each run gives an input its value, whatever the file says of it.
+    for (const TensorIndex index : graph.inputs) graph.tensors[index].is_state = false;
     return graph;
   }
 

@@ -35,6 +35,8 @@ struct TensorInfo {
     Complex,
     /// The name of a variable.
     Resource,
+    /// Held as an ops::Text. An operator that only moves elements gets I32 numbers in their place.
+    Strings,
   };
 
   std::string_view name;
@@ -49,12 +51,15 @@ struct TensorInfo {
   Quantization quantization;
   std::optional<Blocks> blocks;
   tensor::ConstantPtr data;
+  /// Those of a constant of strings, which has no `data`.
+  std::optional<std::vector<std::string_view>> strings;
   /// Its contents last from one run to the next.
   bool is_state = false;
   /// If not empty, why the tensor cannot be used.
   std::string refusal;
 
   bool is_quantized() const { return !quantization.scales.empty(); }
+  bool is_text() const { return kind == Kind::Strings; }
 };
 
 struct Node {

@@ -76,6 +76,7 @@ Tensors NodeContext::inputs() const {
 
 void NodeContext::update_state(size_t i, const Tensor& tensor) const {
   const TensorInfo& info = input_info(i);
+  if (std::ranges::count(graph_.inputs, node_.inputs[i]) != 0) return;
   if (!info.is_state) user_error("input {} (\"{}\") must be a variable", i, info.name);
   const Shape shape = ops::resolve_shape(builder, tensor.shape, to_exprs(info.shape), false);
   lowering.variables.write(builder, lowering.variables.of_state(info), ops::reshape(builder, tensor, shape));

@@ -54,6 +54,7 @@ class NodeContext {
   const Settings& settings;
   const Bytes& custom_options;
 
+  const std::string& op_type() const { return node_.op_type; }
   size_t input_count() const { return inputs_.size(); }
   bool has_input(size_t i) const { return i < inputs_.size() && node_.inputs[i] != kOmitted; }
   /// The elements as they are stored, whatever their quantisation.

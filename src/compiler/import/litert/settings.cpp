@@ -70,13 +70,38 @@ enum Table : uint8_t {
   kCumsum = 102,
   kCallOnce = 103,
   kConv3D = 106,
+  kHashTable = 107,
   kVarHandle = 111,
   kBucketize = 115,
   kGelu = 116,
 };
 
 /// The same for BuiltinOptions2.
-constexpr uint8_t kComposite = 21;
+enum SecondTable : uint8_t {
+  kScatterSlices = 7,
+  kPadSlices = 10,
+  kReduceWindow = 13,
+  kGatherSlices = 16,
+  kComposite = 21
+};
+
+void read_second_table(uint8_t type, const FlatTable& table, Settings& s) {
+  const auto lists = [&](std::initializer_list<int> fields) {
+    for (const int field : fields) s.lists.push_back(table.list<int64_t>(field));
+  };
+  switch (type) {
+    case kScatterSlices:
+      s.index_vector = table.scalar<int64_t>(4);
+      read_field(table, 5, s.has_unique_indices);
+      read_field(table, 6, s.subgraphs[0]);
+      return lists({1, 2, 3});
+    case kGatherSlices: s.index_vector = table.scalar<int64_t>(3); return lists({0, 1, 2, 4});
+    case kPadSlices: return lists({0, 1, 2});
+    case kReduceWindow: read_field(table, 5, s.subgraphs[0]); return lists({0, 1, 2, 3, 4});
+    case kComposite: return read_field(table, 1, s.subgraphs[0]);
+    default: return;
+  }
+}
 
 void read_table(uint8_t type, const FlatTable& table, Settings& s) {
   const auto fields = [&](auto&&... values) {
@@ -129,6 +154,7 @@ void read_table(uint8_t type, const FlatTable& table, Settings& s) {
     case kConcatenation: return fields(s.axis, s.activation);
     case kReshape:
     case kSqueeze: return fields(s.dimensions);
+    case kHashTable:
     case kSplit:
     case kSplitV:
     case kSpaceToDepth:
@@ -158,9 +184,7 @@ Settings read_settings(const FlatTable& node) {
   enum Field : uint8_t { kOptionsType = 3, kOptions, kSecondOptionsType = 11, kSecondOptions };
   Settings settings;
   read_table(node.scalar<uint8_t>(kOptionsType), node.table(kOptions), settings);
-  if (node.scalar<uint8_t>(kSecondOptionsType) == kComposite) {
-    read_field(node.table(kSecondOptions), 1, settings.subgraphs[0]);
-  }
+  read_second_table(node.scalar<uint8_t>(kSecondOptionsType), node.table(kSecondOptions), settings);
   return settings;
 }
 

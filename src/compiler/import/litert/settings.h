@@ -36,7 +36,7 @@ struct Settings {
   int32_t axis = 0;
   int32_t batch_axis = 0;
   int32_t batch_rank = 0;
-  /// Of parts or bits; or a block size, a radius, a rank.
+  /// Of parts or bits; or a block size, a radius, a rank, a table's number.
   int32_t count = 0;
   std::vector<int64_t> dimensions;
   bool keeps_dimensions = false;
@@ -72,6 +72,11 @@ struct Settings {
   bool merges_outputs = false;
   bool is_basic_cell = false;
   bool has_diagonal_recurrence = false;
+
+  /// The lists of a StableHLO operator's table, in its order.
+  std::vector<std::vector<int64_t>> lists;
+  int64_t index_vector = 0;
+  bool has_unique_indices = false;
 
   // Control flow and variables.
   std::array<int32_t, 2> subgraphs{};

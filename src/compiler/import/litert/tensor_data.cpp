@@ -29,7 +29,7 @@ constexpr ElementType kElementTypes[] = {
     {DType::I32},
     {DType::U8},
     {DType::I64},
-    {.refused = "string"},
+    {DType::I32, TensorInfo::Kind::Strings},
     {DType::Bool},
     {DType::I16},
     {DType::U64, TensorInfo::Kind::Complex},
@@ -133,13 +133,28 @@ ConstantPtr dense_data(const Bytes& buffer, DType stored, const Ints& shape) {
   return count == 0 ? Constant::stored(compute_type(stored), {}) : unpacked(bytes, stored, count);
 }
 
+/// Their number comes first, and then the offset of each one's start and of the last one's end.
+std::vector<std::string_view> read_strings(const Bytes& buffer, int64_t count) {
+  const FlatFile file(buffer);
+  if (const auto stored = file.read<int32_t>(0); stored != count)
+    user_error("it has {} strings, and its shape takes {}", stored, count);
+  std::vector<std::string_view> strings;
+  for (int64_t i = 1; i <= count; ++i) {
+    const auto start = file.read<uint32_t>(4 * i);
+    const uint32_t size = file.read<uint32_t>(4 * i + 4) - start;
+    strings.emplace_back(reinterpret_cast<const char*>(file.address(start, size)), size);
+  }
+  return strings;
+}
+
 }  // namespace
 
-TensorInfo read_tensor(const FlatTable& table, const std::vector<Bytes>& buffers) {
+uint8_t read_type_code(const FlatTable& table) { return table.scalar<uint8_t>(1); }
+
+TensorInfo read_tensor(const FlatTable& table, const std::vector<Bytes>& buffers, uint8_t code) {
   enum Field : uint8_t {
     kShape,
-    kType,
-    kBuffer,
+    kBuffer = 2,
     kName,
     kQuantization,
     kIsState,
@@ -158,7 +173,6 @@ TensorInfo read_tensor(const FlatTable& table, const std::vector<Bytes>& buffers
   }
   const int64_t count = count_elements(info.shape);
 
-  const auto code = table.scalar<uint8_t>(kType);
   if (code >= std::size(kElementTypes)) user_error("its type {} is unknown", code);
   const ElementType& element = kElementTypes[code];
   info.kind = element.kind;
@@ -171,7 +185,9 @@ TensorInfo read_tensor(const FlatTable& table, const std::vector<Bytes>& buffers
   if (buffer != 0 && buffer >= buffers.size()) user_error("it uses buffer {} of {}", buffer, buffers.size());
   const Bytes bytes = buffer == 0 ? Bytes() : buffers[buffer];
   if (!info.refusal.empty() || info.kind == TensorInfo::Kind::Resource) return info;
-  if (const FlatTable sparsity = table.table(kSparsity); sparsity.is_present()) {
+  if (info.kind == TensorInfo::Kind::Strings) {
+    if (!bytes.empty()) info.strings = read_strings(bytes, count);
+  } else if (const FlatTable sparsity = table.table(kSparsity); sparsity.is_present()) {
     if (is_packed(element.stored)) user_error("sparse elements of under 8 bits are not supported");
     const Bytes dense = densify(sparsity, bytes, info.shape, byte_size(info.type));
     info.data = dense_data(dense, element.stored, info.shape);

@@ -1,5 +1,7 @@
 #include "compiler/import/onnx/graph_lowering.h"
 
+#include <algorithm>
+
 #include "compiler/import/common/limits.h"
 #include "compiler/import/onnx/alternatives.h"
 #include "compiler/import/onnx/text_inputs.h"
@@ -19,17 +21,35 @@ void bind_outputs(const Node& node, Values values, Scope& scope) {
   }
 }
 
-/// An output whose rank a run could choose, in the rank that the model declares.
-Value settle_output(Builder& b, const Value& value, const ValueInfo& declared) {
-  Value settled = settle(b, value, [&](const Value& one) {
-    const auto* tensor = std::get_if<Tensor>(&one);
-    if (tensor && declared.type.shape && std::ssize(*declared.type.shape) != tensor->rank()) {
-      user_error("output \"{}\" would be {}, but the model gives it rank {}", declared.name, describe(one),
-                 declared.type.shape->size());
+/// An output in one rank, though a run could choose it. The usual one is the declared one, or else the first.
+Value settle_output(Builder& b, RankChoices& ranks, const Value& value, const ValueInfo& declared) {
+  const auto* cases = std::get_if<Cases>(&value);
+  if (cases == nullptr) return value;
+  const std::vector<Case>& list = *cases->list;
+  const auto has_declared_rank = [&](const Case& one) {
+    return declared.type.shape && rank_of(one.value) == std::ssize(*declared.type.shape);
+  };
+  const auto found = std::ranges::find_if(list, has_declared_rank);
+  std::optional<int> rank = rank_of((found != list.end() ? *found : list.front()).value);
+  const std::optional<int> usual = rank;
+  for (const Case& one : list) {
+    Expr has_this_rank = boolean(false);
+    for (const Case& other : list) {
+      if (rank_of(other.value) == rank_of(one.value)) has_this_rank = has_this_rank | other.condition;
+    }
+    if (rank_of(one.value) != usual && ranks.decide(b, has_this_rank, false) == true) {
+      rank = rank_of(one.value);
+      break;
+    }
+  }
+  const Value settled = settle(b, value, [&](const Value& one) {
+    if (rank && rank_of(one).value_or(*rank) != *rank) {
+      user_error("output \"{}\" would be {}, but has rank {}, which the values of the inputs cannot change",
+                 declared.name, describe(one), *rank);
     }
   });
   if (std::holds_alternative<Cases>(settled)) {
-    user_error("branches lead to results of different kinds, types or ranks: output \"{}\" is {}", declared.name,
+    user_error("branches lead to results of different kinds or types: output \"{}\" is {}", declared.name,
                describe(settled));
   }
   return settled;
@@ -55,7 +75,9 @@ const Attribute* Scope::call_attribute(std::string_view name) const {
 
 int64_t opset_in(const Model& model, const Function* function, std::string_view domain) {
   const int64_t own = function ? version_of(function->opsets, domain) : 0;
-  return own > 0 ? own : version_of(model.opsets, domain);
+  const int64_t imported = own > 0 ? own : version_of(model.opsets, domain);
+  // Tools that add ONNX Runtime's operators often forget the import, and the domain has only ever had one version.
+  return imported == 0 && domain == "com.microsoft" ? 1 : imported;
 }
 
 int64_t GraphLowering::opset(const Scope& scope, std::string_view domain) const {
@@ -65,7 +87,8 @@ int64_t GraphLowering::opset(const Scope& scope, std::string_view domain) const 
 Values GraphLowering::lower_main(const Values& arguments) {
   Values outputs = lower_graph({&model_.graph}, arguments);
   builder_.set_origin(-1, "");
-  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = settle_output(builder_, outputs[i], model_.graph.outputs[i]);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    outputs[i] = settle_output(builder_, ranks_, outputs[i], model_.graph.outputs[i]);
   return outputs;
 }
 

@@ -26,14 +26,16 @@ struct Scope {
 /// Lowers the sorted graphs of a model, node by node, into one function. Calls are inlined.
 class GraphLowering {
  public:
-  GraphLowering(const Model& model, Builder& builder) : model_(model), builder_(builder) {}
+  GraphLowering(const Model& model, Builder& builder, RankChoices& ranks)
+      : model_(model), builder_(builder), ranks_(ranks) {}
 
   /// `arguments` has a value for each input; an omitted one takes its initializer. Where a run could
-  /// choose the rank of an output, only the choices that give the declared rank are valid.
+  /// choose the rank of an output, the function serves one rank.
   Values lower_main(const Values& arguments);
   Values lower_subgraph(const Graph& graph, const Scope& around, Values arguments);
 
   Builder& builder() const { return builder_; }
+  RankChoices& rank_choices() const { return ranks_; }
   int64_t opset(const Scope& scope, std::string_view domain) const;
 
  private:
@@ -45,6 +47,7 @@ class GraphLowering {
 
   const Model& model_;
   Builder& builder_;
+  RankChoices& ranks_;
   HalfStatistics statistics_;
   int depth_ = 0;
   int64_t lowered_nodes_ = 0;

@@ -1,5 +1,6 @@
 #include "compiler/import/onnx/import.h"
 
+#include "compiler/import/common/errors.h"
 #include "compiler/import/common/specializations.h"
 #include "compiler/import/onnx/annotate.h"
 #include "compiler/import/onnx/graph_lowering.h"
@@ -28,16 +29,63 @@ void number_nodes(Graph& graph, std::vector<tensor::Origin>& origins) {
   }
 }
 
-/// Appends one specialization, and says whether it serves inputs of every size.
-bool add_specialization(const Model& model, const Options& options, Specialization specialization,
+/// Appends one specialization, and says whether it serves all the inputs that lie on its side of the `ranks`.
+bool add_specialization(const Model& model, const Options& options, Specialization specialization, RankChoices& ranks,
                         tensor::Program& program) {
   tensor::Function function{"main"};
   Builder builder(function, specialization.speculate);
   Ports ports(model.graph, options, specialization, builder);
-  ports.declare_outputs(GraphLowering(model, builder).lower_main(ports.declare_inputs()));
-  const bool is_general = function.assumptions.empty() && !ports.shares_sizes();
+  const size_t earlier = ranks.count();
+  ports.declare_outputs(GraphLowering(model, builder, ranks).lower_main(ports.declare_inputs()));
+  const bool is_general = function.assumptions.size() == ranks.count() - earlier && !ports.shares_sizes();
   program.functions.push_back(std::move(function));
   return is_general;
+}
+
+void add_for_input_rank(const Model& model, const Options& options, int guessed_rank, tensor::Program& program) {
+  add_for_likely_ranks(options, [&](RankChoices& ranks) {
+    const auto add = [&](bool speculate, bool takes_defaults) {
+      return add_specialization(model, options, {speculate, takes_defaults, guessed_rank}, ranks, program);
+    };
+    add_specializations([&](bool speculate) { return add(speculate, false); });
+    if (model.ir_version >= kFirstIrWithDefaults && has_default_inputs(model.graph)) {
+      try_add_specialization([&] { return add(false, true); });
+    }
+  });
+}
+
+/// Appends a specialization that serves no run, and only tells the caller of the ports.
+void add_signature(const Model& model, const Options& options, tensor::Program& program) {
+  tensor::Function function{"main"};
+  Builder builder(function);
+  Ports ports(model.graph, options, {.takes_defaults = model.ir_version >= kFirstIrWithDefaults, .guessed_rank = 1},
+              builder);
+  ports.declare_inputs();
+  ports.declare_outputs(ports.placeholder_outputs());
+  function.assumptions.push_back(boolean(false));
+  program.functions.push_back(std::move(function));
+}
+
+/// Gives all the inputs that have no rank the same one. A caller who can compile again needs only one guess.
+void add_for_guessed_ranks(const Model& model, const Options& options, tensor::Program& program) {
+  constexpr int kLikelyRanks[] = {2, 4, 3, 1, 0};
+  std::string failure;
+  for (const int rank : kLikelyRanks) {
+    try {
+      add_for_input_rank(model, options, rank, program);
+      if (options.compiles_on_demand) return;
+    } catch (const LimitError&) {
+      throw;
+    } catch (const UserError& error) {
+      if (failure.empty()) failure = isorun::format("with rank {}, {}", rank, error.what());
+    }
+  }
+  if (!program.functions.empty()) return;
+  if (options.compiles_on_demand) return add_signature(model, options, program);
+  user_error(
+      "the model does not give the rank of every input, and no likely one is valid; say --shape INPUT=1x3x224x224 or "
+      "the like ({})",
+      failure);
 }
 
 tensor::Program import_model(const Bytes& file, const Options& options) {
@@ -58,10 +106,10 @@ tensor::Program import_model(const Bytes& file, const Options& options) {
     number_nodes(function.body, program.origins);
   }
 
-  add_specializations(
-      [&](bool speculate) { return add_specialization(model, options, {.speculate = speculate}, program); });
-  if (model.ir_version >= kFirstIrWithDefaults && has_default_inputs(model.graph)) {
-    try_add_specialization([&] { return add_specialization(model, options, {.takes_defaults = true}, program); });
+  if (has_unranked_inputs(model.graph, options)) {
+    add_for_guessed_ranks(model, options, program);
+  } else {
+    add_for_input_rank(model, options, -1, program);
   }
   declare_random_state(program);
   return program;

@@ -10,6 +10,7 @@ namespace isorun::compiler::import {
 ///
 /// The first specialization assumes what is likely of the input sizes. If that narrows them, a general specialization
 /// follows; and if inputs have initializers, which those specializations fold, a last one lets the user replace them.
+/// Where a rank is open, there is such a set for each likely one.
 tensor::Program import_onnx(const Bytes& model, const Options& options);
 
 /// What a cache needs of a model whose weights are bound at load.

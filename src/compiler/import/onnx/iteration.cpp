@@ -5,6 +5,7 @@
 #include "compiler/import/onnx/alternatives.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/indexing.h"
+#include "compiler/ops/movement.h"
 
 namespace isorun::compiler::import::onnx {
 namespace {
@@ -20,6 +21,11 @@ Tensor append_row(Builder& b, const Tensor& rows, const Tensor& row) {
                                [&](const Position& p) { return rows.at(p, lt(p[0], count)); });
   return ops::put(b, longer, 0, count, row);
 }
+
+/// Thrown where a trip gives a carried tensor another rank.
+struct RankChange {
+  std::string description;
+};
 
 class Iteration {
  public:
@@ -73,6 +79,12 @@ class Iteration {
     return changes[0] ? append_row(b_, rows, row) : ops::put(b_, rows, 0, number, row);
   }
 
+  static bool changes_rank(const Value& before, const Value& after) {
+    const auto* first = std::get_if<Tensor>(&before);
+    const auto* second = std::get_if<Tensor>(&after);
+    return first != nullptr && second != nullptr && first->type == second->type && first->rank() != second->rank();
+  }
+
   /// The values that a trip gave, in the structure of those it took.
   Values carry(Values next) {
     if (next.size() != start_.carried.size()) {
@@ -85,10 +97,13 @@ class Iteration {
         const bool wraps = std::holds_alternative<Optional>(first) && !std::holds_alternative<Optional>(given);
         Value value = packed(b_, {wraps ? make_optional(b_, true, given) : given})[0];
         if (!common_structure(first, value)) {
-          user_error("a trip turns {} into {}; type and rank must stay", describe(first), describe(given));
+          user_error("a trip turns {} into {}; the type must stay", describe(first), describe(given));
         }
         return value;
       };
+      if (changes_rank(first, next[i])) {
+        throw RankChange{isorun::format("a trip turns {} into {}", describe(first), describe(next[i]))};
+      }
       const Value given = settle(b_, next[i], [&](const Value& one) { fitted(one); });
       gives_optional_.push_back(std::holds_alternative<Optional>(given));
       next[i] = fitted(given);
@@ -104,10 +119,61 @@ class Iteration {
   std::vector<bool> gives_optional_;
 };
 
+/// How many trips may come before the ranks settle.
+constexpr int kMostPeeledTrips = 8;
+
+/// `rows` may be empty in every dimension, as those of a loop that makes no trip are.
+Tensor prepend_row(Builder& b, const Tensor& row, const Tensor& rows) {
+  if (rows.rank() != row.rank() + 1 || rows.type != row.type) user_error("a scanned output changes its type or rank");
+  for (int d = 0; d < row.rank(); ++d) {
+    b.check(eq(rows.shape[0], 0) | eq(rows.shape[d + 1], row.shape[d]), "a scanned output changes size from {} to {}",
+            {row.shape[d], rows.shape[d + 1]});
+  }
+  return b.map(ops::inserted(row.shape, 0, rows.shape[0] + 1), [&](const Position& p) {
+    return select(eq(p[0], 0), row.at(ops::erased(p, 0)), rows.at(ops::replaced(p, 0, p[0] - 1), gt(p[0], 0)));
+  });
+}
+
+/// The trips from number `first` on. While they change ranks, each is lowered on its own, before the loop of the rest.
+/// `earlier` are the rows of the trip before.
+Trip iterate_from(NodeContext& node, const Expr& limit, const Trip& start, TripBody body, int first,
+                  const Tensors& earlier) {
+  Builder& b = node.builder;
+  const Expr is_due = start.proceeds & (limit.defined() ? gt(limit, first) : boolean(true));
+  const auto no_trip = [&](const Tensors& like) {
+    Trip end{.carried = start.carried};
+    for (const Tensor& row : like) end.rows.push_back(ops::zeros(b, row.type, Shape(row.rank() + 1, 0)));
+    return end;
+  };
+  if (first > 0 && b.decide(is_due) == false) return no_trip(earlier);
+  try {
+    const auto later = [&](const Expr& number, Values carried) { return body(number + first, std::move(carried)); };
+    return Iteration(node, limit.defined() ? limit - first : limit, start, later).lower();
+  } catch (const RankChange& change) {
+    if (first == kMostPeeledTrips) user_error("{}; only the first {} may change a rank", change.description, first);
+  }
+  Tensors rows = earlier;
+  const Values values = choose(b, {is_due, !is_due}, [&](size_t side) {
+    if (side == 1) return all_outputs(no_trip(rows));
+    Trip trip = body(first, start.carried);
+    rows = std::exchange(trip.rows, {});
+    Trip end = iterate_from(node, limit, trip, body, first + 1, rows);
+    for (size_t i = 0; i < rows.size(); ++i) end.rows[i] = prepend_row(b, rows[i], end.rows.at(i));
+    return all_outputs(std::move(end));
+  });
+  const auto split = values.begin() + std::ssize(start.carried);
+  return {.carried = {values.begin(), split}, .rows = flatten({split, values.end()})};
+}
+
 }  // namespace
 
-Trip iterate(NodeContext& node, const Expr& limit, Trip start, TripBody body) {
-  return Iteration(node, limit, std::move(start), body).lower();
+Values all_outputs(Trip end) {
+  end.carried.insert(end.carried.end(), end.rows.begin(), end.rows.end());
+  return std::move(end.carried);
+}
+
+Trip iterate(NodeContext& node, const Expr& limit, const Trip& start, TripBody body) {
+  return iterate_from(node, limit, start, body, 0, {});
 }
 
 }  // namespace isorun::compiler::import::onnx

@@ -17,7 +17,10 @@ struct Trip {
 using TripBody = FunctionRef<Trip(const Expr& trip, Values carried)>;
 
 /// What Loop, Scan and SequenceMap share. Starting from `start.carried`, runs `body` while it and `start` say to
-/// proceed, and at most `limit` times if that is defined. `body` is lowered again if it changes a size.
-Trip iterate(NodeContext& node, const Expr& limit, Trip start, TripBody body);
+/// proceed, and at most `limit` times if that is defined. `body` is lowered again if it changes a size or a rank.
+Trip iterate(NodeContext& node, const Expr& limit, const Trip& start, TripBody body);
+
+/// The carried values, and then the rows.
+Values all_outputs(Trip end);
 
 }  // namespace isorun::compiler::import::onnx

@@ -34,7 +34,7 @@ struct Type {
   Kind kind = Kind::Unknown;
   int64_t type_code = 0;
   std::optional<std::vector<Dimension>> shape;
-  /// The one type that a sequence or optional holds.
+  /// The one type that a sequence or optional holds, or that of a map's values. Its keys have `type_code`.
   std::vector<Type> content;
 };
 

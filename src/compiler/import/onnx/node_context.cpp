@@ -98,6 +98,8 @@ std::optional<Exprs> NodeContext::ints_from(size_t i, std::string_view attribute
 
 Expr NodeContext::scalar(size_t i) const { return ops::only_element(builder, input(i), isorun::format("input {}", i)); }
 
+RankChoices& NodeContext::rank_choices() const { return lowering_.rank_choices(); }
+
 std::optional<int> NodeContext::declared_rank(size_t i) const {
   const auto& ranks = scope_.graph->declared_ranks;
   const auto found = wants_output(i) ? ranks.find(node_.outputs[i]) : ranks.end();

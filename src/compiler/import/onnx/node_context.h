@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "compiler/import/common/rank_choices.h"
 #include "compiler/import/onnx/model.h"
 #include "compiler/import/onnx/unread.h"
 #include "compiler/import/onnx/value.h"
@@ -75,6 +76,7 @@ class NodeContext {
   bool wants_output(size_t i) const { return i < node_.outputs.size() && !node_.outputs[i].empty(); }
   /// The rank that the model gives output `i`, if any. Files often have this wrong: it may only settle what is open.
   std::optional<int> declared_rank(size_t i) const;
+  RankChoices& rank_choices() const;
 
   // Attributes. Those without a fallback are required.
 
@@ -98,7 +100,10 @@ class NodeContext {
   const StoredTensor& stored(std::string_view name) const;
   Tensor tensor(std::string_view name) const;
   const Graph& graph(std::string_view name) const;
-  DType type(std::string_view name, DType fallback) const { return has(name) ? element_type(integer(name)) : fallback; }
+  /// 0, which names no type, gives the fallback too.
+  DType type(std::string_view name, DType fallback) const {
+    return flag(name) ? element_type(integer(name)) : fallback;
+  }
   /// An axis of a tensor of `rank` dimensions, counted from the end if negative.
   int axis(std::string_view name, int64_t fallback, int rank) const;
 

@@ -17,6 +17,20 @@ struct Use {
 using Producers = std::unordered_map<std::string_view, size_t>;
 constexpr size_t kNoNode = SIZE_MAX;
 
+bool is_constant(const Node& node) {
+  return node.op_type == "Constant" && node.domain.empty() && node.outputs.size() == 1;
+}
+
+/// Tools that edit constants leave the old ones in. As in ONNX Runtime, the last Constant of a name counts.
+void drop_replaced_constants(Graph& graph) {
+  std::unordered_map<std::string_view, int> counts;
+  for (const Node& node : graph.nodes) {
+    if (is_constant(node)) ++counts[node.outputs[0]];
+  }
+  std::erase_if(graph.initializers, [&](const StoredTensor& stored) { return counts.contains(stored.name); });
+  std::erase_if(graph.nodes, [&](const Node& node) { return is_constant(node) && --counts[node.outputs[0]] > 0; });
+}
+
 Producers find_producers(const Graph& graph) {
   Producers producers;
   for (const ValueInfo& input : graph.inputs) producers[input.name] = kNoNode;
@@ -61,6 +75,7 @@ std::vector<size_t> dependency_order(const Graph& graph, std::vector<std::vector
 
 /// Sorts `graph` and gives the names that it takes from the graphs around it.
 std::vector<Use> sort_and_find_captures(Graph& graph) {
+  drop_replaced_constants(graph);
   const Producers producers = find_producers(graph);
   std::vector<Use> captures;
   std::vector<std::vector<size_t>> needs(graph.nodes.size());

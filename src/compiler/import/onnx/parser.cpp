@@ -69,6 +69,20 @@ Type read_container_type(Type::Kind kind, std::string_view bytes, int depth) {
   return type;
 }
 
+Type read_map_type(std::string_view bytes, int depth) {
+  constexpr uint32_t kKeyType = 1, kValueType = 2;
+  Type type{Type::Kind::Map};
+  type.content.emplace_back();
+  for (Message message(bytes); message.next();) {
+    if (message.field() == kKeyType) {
+      type.type_code = message.integer();
+    } else if (message.field() == kValueType) {
+      type.content[0] = read_type(message.bytes(), depth + 1);
+    }
+  }
+  return type;
+}
+
 Type read_type(std::string_view bytes, int depth) {
   check_nesting(depth);
   for (Message message(bytes); message.next();) {
@@ -76,7 +90,7 @@ Type read_type(std::string_view bytes, int depth) {
       case field::type::kTensor:
       case field::type::kSparseTensor: return read_tensor_type(message.bytes());
       case field::type::kSequence: return read_container_type(Type::Kind::Sequence, message.bytes(), depth);
-      case field::type::kMap: return {Type::Kind::Map};
+      case field::type::kMap: return read_map_type(message.bytes(), depth);
       case field::type::kOptional: return read_container_type(Type::Kind::Optional, message.bytes(), depth);
       default: break;
     }

@@ -4,15 +4,16 @@
 #include <set>
 
 #include "base/text.h"
+#include "compiler/ops/elementwise.h"
 
 namespace isorun::compiler::import::onnx {
 namespace {
 
 constexpr int64_t kTypicalSize = 128;
-constexpr int64_t kTypicalStringBytes = 16;
 constexpr int64_t kTypicalAdapterRank = 16;
 
-// The endings of the names of the tensors that sequences and optionals are passed as.
+// The endings of the names of the tensors that sequences, optionals and maps are passed as.
+constexpr std::string_view kKeys = ".keys";
 constexpr std::string_view kValues = ".values";
 constexpr std::string_view kShapes = ".shapes";
 constexpr std::string_view kPresent = ".present";
@@ -75,10 +76,22 @@ Value Ports::declare_default(const std::string& name, const Type& type, const St
 }
 
 Value Ports::declare_tensor(const std::string& name, const Type& type) {
-  const Shape shape = shapes_.shape_of(name, type.shape);
-  if (type.type_code == io::kOnnxString)
-    return declare_text(make_port(name, type, shape.size()), shape, kTypicalStringBytes);
-  return builder_.input(make_port(name, type, shape.size()), element_type(type.type_code), shape);
+  const Shape shape = shapes_.shape_of(name, type.shape, specialization_.guessed_rank);
+  tensor::Port port = make_port(name, type, shape.size());
+  port.has_open_rank = !type.shape && !shapes_.is_fixed(name);
+  if (type.type_code == io::kOnnxString) return declare_text(std::move(port), shape, kTypicalStringBytes);
+  return builder_.input(std::move(port), element_type(type.type_code), shape);
+}
+
+Map Ports::declare_map(const std::string& name, const Type& type) {
+  if (type.content[0].kind != Type::Kind::Tensor) user_error("the values of a map must be numbers or strings");
+  const Shape shape{builder_.input_size(kTypicalSize)};
+  const auto declare = [&](std::string_view part, int64_t code) -> std::variant<Tensor, Text> {
+    tensor::Port port = make_port(name + std::string(part), {}, 1);
+    if (code == io::kOnnxString) return declare_text(std::move(port), shape, kTypicalStringBytes);
+    return builder_.input(std::move(port), element_type(code), shape);
+  };
+  return {declare(kKeys, type.type_code), declare(kValues, type.content[0].type_code)};
 }
 
 PackedList Ports::declare_sequence(const std::string& name, const Type& item) {
@@ -99,7 +112,7 @@ Value Ports::declare_input(const std::string& name, const Type& type) {
       const Tensor present = builder_.input({name + std::string(kPresent)}, DType::Bool, {});
       return Optional{present, std::make_shared<Value>(declare_input(name, content_of(type)))};
     }
-    case Type::Kind::Map: user_error("maps are not supported");
+    case Type::Kind::Map: return declare_map(name, type);
     case Type::Kind::Unknown: break;
   }
   user_error("the model does not give its type");
@@ -133,6 +146,14 @@ void Ports::declare_output(const std::string& name, const Type& type, const Valu
   } else if (const auto* optional = std::get_if<Optional>(&value)) {
     declare_output(name + std::string(kPresent), {}, optional->present);
     declare_output(name, content_of(type), *optional->content);
+  } else if (const auto* map = std::get_if<Map>(&value)) {
+    declare_output(name + std::string(kKeys), {}, to_value(map->keys));
+    declare_output(name + std::string(kValues), {}, to_value(map->values));
+  } else if (const auto* rows = std::get_if<MapRows>(&value)) {
+    tensor::Port port = make_port(name, {}, 2);
+    port.integer_keys = rows->integer_keys;
+    port.string_keys = rows->string_keys;
+    builder_.output(std::move(port), rows->values);
   } else if (const auto* text = std::get_if<Text>(&value)) {
     tensor::Port port = make_port(name, type, text->shape().size());
     port.is_text = true;
@@ -147,6 +168,35 @@ void Ports::declare_outputs(const Values& values) {
   for (size_t i = 0; i < values.size(); ++i) {
     declare_output(std::string(graph_.outputs[i].name), graph_.outputs[i].type, packed(builder_, {values[i]})[0]);
   }
+}
+
+Value Ports::placeholder(const Type& type) {
+  const Type& content = content_of(type);
+  if (type.kind == Type::Kind::Optional) return make_optional(builder_, false, placeholder(content));
+  const DType element = io::onnx_type(content.type_code).value_or(DType::F32);
+  if (type.kind == Type::Kind::Sequence && content.kind != Type::Kind::Map) return Sequence{element};
+  Shape shape;
+  for (const Dimension& dimension : type.shape.value_or(std::vector<Dimension>())) {
+    shape.push_back(dimension.size >= 0 && dimension.size <= kMaxExtent ? Expr(dimension.size) : Expr(0));
+  }
+  if (type.type_code == io::kOnnxString) return Text{ops::zeros(builder_, DType::U8, ops::joined(shape, {1}))};
+  return ops::zeros(builder_, element, shape);
+}
+
+Values Ports::placeholder_outputs() {
+  Values values;
+  for (const ValueInfo& output : graph_.outputs) values.push_back(placeholder(output.type));
+  return values;
+}
+
+bool has_unranked_inputs(const Graph& graph, const Options& options) {
+  const auto initializers = initializers_by_name(graph);
+  return std::ranges::any_of(graph.inputs, [&](const ValueInfo& input) {
+    const Type& type = input.type.kind == Type::Kind::Optional ? content_of(input.type) : input.type;
+    const auto is_named = [&](const auto& entry) { return entry.first == input.name; };
+    return type.kind == Type::Kind::Tensor && !type.shape && !initializers.contains(input.name) &&
+           std::ranges::none_of(options.shapes, is_named) && std::ranges::none_of(options.examples, is_named);
+  });
 }
 
 bool has_default_inputs(const Graph& graph) {

@@ -45,7 +45,7 @@ const Operator* Registry::find(std::string_view domain, std::string_view name, i
 }
 
 std::optional<int64_t> newest_opset(std::string_view domain) {
-  if (domain.empty()) return 27;
+  if (domain.empty()) return 29;
   if (domain == "ai.onnx.ml") return 5;
   return std::nullopt;
 }

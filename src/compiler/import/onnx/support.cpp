@@ -42,14 +42,14 @@ class Survey {
     const std::string_view domain = shown_domain(node.domain);
     if (const std::optional<int64_t> newest = newest_opset(node.domain); newest && opset > *newest) {
       user_error(
-          "the model uses opset {} of {}, and the newest that isorun knows is {}; export it for that or an older one",
+          "the model uses opset {0} of {1}, and the newest that isorun knows is {2}; export it for that one, or "
+          "convert "
+          "it with onnx.version_converter.convert_version(model, {2})",
           opset, domain, *newest);
     }
     if (Registry::built_in().find(node.domain, node.op_type, opset)) return;
     const std::string version = opset > 0 ? isorun::format("opset {}", opset) : "whose opset the model does not import";
-    // Converters end every classifier with this unless they are told not to.
-    const std::string_view advice = node.op_type == "ZipMap" ? "; convert the model with zipmap=False" : "";
-    unsupported[isorun::format("{} ({}, {}{})", node.op_type, domain, version, advice)].push_back(node.name);
+    unsupported[isorun::format("{} ({}, {})", node.op_type, domain, version)].push_back(node.name);
   }
 
   const Model& model_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/import/onnx/alternatives.h"
 #include "compiler/import/onnx/dynamic_lengths.h"
 
 namespace isorun::compiler::import::onnx {
@@ -52,7 +53,10 @@ Outputs move_strings(const Operator& entry, const Mover& mover, NodeContext& nod
   return lower_for_any_length(node, [&](NodeContext& fixed) {
     Outputs outputs = entry.lower(fixed);
     for (Value& value : outputs.values) {
-      if (const auto* numbers = std::get_if<Tensor>(&value)) value = pool.strings(*numbers);
+      value = for_each_case(node.builder, value, [&](const Value& one) {
+        const auto* numbers = std::get_if<Tensor>(&one);
+        return Values{numbers != nullptr ? pool.strings(*numbers) : one};
+      })[0];
     }
     return outputs;
   });

@@ -16,8 +16,9 @@ struct Harmless {
 
 constexpr Harmless kHarmless[] = {
     // Hints on speed or precision. Results are computed in at least F32, and come sorted.
-    {"MatMulNBits", "accuracy_level"},
-    {"LinearAttention", "chunk_size"},
+    {"MatMulNBits QMoE", "accuracy_level"},
+    {"MatMulBnb4", "training_mode"},
+    {"LinearAttention GatedDeltaNet", "chunk_size"},
     {"TopK", "sorted"},
     {"GroupNormalization RMSNormalization Range", "stash_type"},
     {"TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor", "nodes_hitrates nodes_hitrates_as_tensor"},
@@ -42,7 +43,7 @@ constexpr Harmless kHarmless[] = {
     {"Dropout", "is_test ratio seed 1"},
     {"EmbedLayerNormalization", "4"},
     {"FusedMatMul TransposeMatMul", "transA transB transBatchA transBatchB"},
-    {"GatherBlockQuantized", "bits"},
+    {"GatherBlockQuantized MatMulNBits", "bits block_size"},
     {"MaxPool", "storage_order"},
     {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax", "noop_with_empty_axes"},
     {"ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare", "noop_with_empty_axes"},

@@ -44,7 +44,15 @@ std::string describe(const Value& value) {
   if (const auto* cases = std::get_if<Cases>(&value)) {
     return join(*cases->list, " or ", [](const Case& one) { return describe(one.value); });
   }
+  if (std::holds_alternative<Map>(value)) return "a map";
+  if (std::holds_alternative<MapRows>(value)) return "a sequence of maps";
   return "missing";
+}
+
+std::optional<int> rank_of(const Value& value) {
+  if (const auto* text = std::get_if<Text>(&value)) return text->bytes.rank() - 1;
+  const auto* tensor = std::get_if<Tensor>(&value);
+  return tensor != nullptr ? std::optional(tensor->rank()) : std::nullopt;
 }
 
 const Tensor& as_tensor(const Value& value, std::string_view what) {

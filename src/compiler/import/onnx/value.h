@@ -24,6 +24,19 @@ struct Sequence {
   Tensors items;
 };
 
+/// Vectors of one length. The keys are I64 or strings.
+struct Map {
+  std::variant<Tensor, Text> keys;
+  std::variant<Tensor, Text> values;
+};
+
+/// A sequence of maps that have the same keys, one for each column of `values`. One list of keys is empty.
+struct MapRows {
+  Tensor values;
+  std::vector<int64_t> integer_keys;
+  std::vector<std::string> string_keys;
+};
+
 struct Optional;
 struct Case;
 
@@ -33,7 +46,7 @@ struct Cases {
 };
 
 /// What a name in a graph stands for.
-using Value = std::variant<Omitted, Tensor, Sequence, PackedList, Optional, Text, Cases>;
+using Value = std::variant<Omitted, Tensor, Sequence, PackedList, Optional, Text, Map, MapRows, Cases>;
 using Values = std::vector<Value>;
 
 struct Optional {
@@ -54,8 +67,14 @@ Optional make_optional(Builder& b, bool present, Value content);
 /// "f32[2,3]", "a sequence of f32", ...
 std::string describe(const Value& value);
 
+/// Of a tensor of numbers or strings; nothing for other values.
+std::optional<int> rank_of(const Value& value);
+
 /// Throws a UserError that starts with `what` if `value` is something else.
 const Tensor& as_tensor(const Value& value, std::string_view what);
+inline Value to_value(const std::variant<Tensor, Text>& part) {
+  return std::visit([](const auto& held) { return Value(held); }, part);
+}
 PackedList as_packed_list(Builder& b, const Value& value, std::string_view what);
 
 // Control flow passes values on as the tensors they are made of.

@@ -41,7 +41,9 @@ std::optional<DType> element_type(std::string_view name) {
                                                            {"f8E5M2", F8E5M2},
                                                            {"f8E5M2FNUZ", F8E5M2FNUZ},
                                                            {"f8E8M0FNU", F8E8M0},
-                                                           {"f4E2M1FN", F4E2M1}};
+                                                           {"f4E2M1FN", F4E2M1},
+                                                           {"f6E2M3FN", F6E2M3},
+                                                           {"f6E3M2FN", F6E3M2}};
   if (name.starts_with("si")) name.remove_prefix(1);
   for (const auto& [known, type] : kNames) {
     if (known == name) return type;
@@ -120,6 +122,14 @@ Type AttributeParser::type() {
   const std::string_view name = in_.word();
   if (name == "tensor") return tensor_type();
   if (const std::optional<DType> element = element_type(name)) return {.element = *element, .shape = Ints()};
+  if (name == "complex") {
+    in_.expect("<");
+    const Type part = type();
+    in_.expect(">");
+    if (part.kind != Type::Kind::Tensor || part.element != DType::F32)
+      return {.kind = Type::Kind::Unsupported, .name = "complex<f64>"};
+    return {.element = DType::U64, .shape = Ints(), .is_complex = true};
+  }
   if (name == "tuple") {
     Type tuple{.kind = Type::Kind::Tuple};
     in_.list("<", ">", [&] { tuple.items.push_back(type()); });

@@ -114,6 +114,13 @@ void read_nested(Scanner& in, DType type, std::span<const int64_t> shape, std::v
 Bits read_element(Scanner& in, DType type) {
   if (type == DType::Bool && in.accept_word("true")) return 1;
   if (type == DType::Bool && in.accept_word("false")) return 0;
+  if (type == DType::U64 && in.accept("(")) {
+    const Bits real = read_element(in, DType::F32);
+    in.expect(",");
+    const Bits imaginary = read_element(in, DType::F32);
+    in.expect(")");
+    return real | imaginary << 32;
+  }
   const size_t start = in.offset();
   const std::string_view text = in.number();
   const std::optional<Bits> bits = parse_number(text, type);

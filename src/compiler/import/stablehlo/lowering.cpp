@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/import/common/limits.h"
+#include "compiler/import/stablehlo/complex_numbers.h"
 #include "compiler/import/stablehlo/registry.h"
 #include "compiler/import/stablehlo/unread.h"
 #include "compiler/ops/random.h"
@@ -153,18 +154,19 @@ void Lowering::lower(const Operation& op) {
 
 Values Lowering::apply(const Operation& op) {
   if (op.is_return()) user_error("it must come last");
-  const Operator* entry = Registry::built_in().find(operator_name(op));
-  ISORUN_ASSERT(entry != nullptr);
+  const Operator* found = Registry::built_in().find(operator_name(op));
+  ISORUN_ASSERT(found != nullptr);
   Context context(*this, op, operands_of(op));
+  const Operator entry = with_complex_numbers(*found, context);
   const Values& operands = context.operands;
   const bool is_scalar = std::ranges::any_of(operands, [](const Value& value) { return value.scalar.defined(); });
   if (is_scalar_view(op, operands)) return operands;
-  if (!entry->element) return entry->lower(context).values;
-  if (!is_scalar) return {map_elements(builder, *entry, op, context.inputs())};
+  if (!entry.element) return entry.lower(context).values;
+  if (!is_scalar) return {map_elements(builder, entry, op, context.inputs())};
   Exprs elements;
   for (const Value& operand : operands) elements.push_back(scalar_of(operand));
   Value result;
-  result.scalar = entry->element(op, elements);
+  result.scalar = entry.element(op, elements);
   return {result};
 }
 
@@ -175,6 +177,7 @@ Value Lowering::conform(Value value, const Type& declared) {
   }
   for (size_t i = 0; i < value.items.size(); ++i) value.items[i] = conform(value.items[i], declared.items[i]);
   if (value.is_tuple()) return value;
+  value.is_complex = declared.is_complex;
   const Ints sizes = declared.shape.value_or(Ints(value.tensor.rank(), kDynamicSize));
   if (value.scalar.defined()) {
     if (value.scalar.type() == declared.element && std::ranges::count(sizes, 1) == std::ssize(sizes)) return value;
@@ -191,8 +194,8 @@ Value Lowering::conform(Value value, const Type& declared) {
     if (sizes[d] != kDynamicSize)
       shape[d] = ops::require_equal(builder, sizes[d], shape[d], "the declared and true size");
   }
-  if (shape == x.shape) return value;
-  return builder.map(shape, [&](const Position& p) { return x.at(p); });
+  if (shape != x.shape) value.tensor = builder.map(shape, [&](const Position& p) { return x.at(p); });
+  return value;
 }
 
 }  // namespace isorun::compiler::import::stablehlo

@@ -22,6 +22,8 @@ struct Value {
   /// Inside a combiner or comparator, what depends on its arguments is an expression.
   Expr scalar;
   std::vector<Value> items;
+  /// See Type::is_complex.
+  bool is_complex = false;
 };
 
 using Values = std::vector<Value>;

@@ -42,6 +42,8 @@ constexpr Keyword kKeywords[] = {
     {"stablehlo.dynamic_iota", "dim", "iota_dimension"},
     {"stablehlo.dynamic_slice", "sizes", "slice_sizes"},
     {"stablehlo.einsum", "config", "einsum_config"},
+    {"stablehlo.fft", "length", "fft_length"},
+    {"stablehlo.fft", "type", "fft_type"},
     {"stablehlo.get_dimension_size", "dim", "dimension"},
     {"stablehlo.iota", "dim", "iota_dimension"},
     {"stablehlo.pad", "high", "edge_padding_high"},

@@ -5,6 +5,7 @@
 #include "compiler/import/common/input_shapes.h"
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/tensor/nodes.h"
+#include "compiler/ops/bits.h"
 
 namespace isorun::compiler::import::stablehlo {
 namespace {
@@ -51,6 +52,7 @@ Value declare_input(Builder& b, InputShapes& shapes, const EqualSizes& equal, co
   if (type.shape) {
     declared.emplace();
     for (const int64_t size : *type.shape) declared->push_back({size});
+    if (type.is_complex) declared->push_back({2});
   }
   Shape shape;
   try {
@@ -61,11 +63,16 @@ Value declare_input(Builder& b, InputShapes& shapes, const EqualSizes& equal, co
   for (Expr& size : shape) {
     while (!size.is_constant() && equal.contains(size.id())) size = equal.at(size.id());
   }
-  return b.input({name, std::vector<std::string>(shape.size())}, type.element, shape);
+  const Tensor given =
+      b.input({name, std::vector<std::string>(shape.size())}, type.is_complex ? DType::F32 : type.element, shape);
+  return type.is_complex ? ops::reinterpret_elements(b, given, DType::U64) : given;
 }
 
 void declare_output(Builder& b, const std::string& name, const Value& value) {
-  if (value.tensor.defined()) b.output({name, std::vector<std::string>(value.tensor.rank())}, value.tensor);
+  if (value.tensor.defined()) {
+    const Tensor shown = value.is_complex ? ops::reinterpret_elements(b, value.tensor, DType::F32) : value.tensor;
+    b.output({name, std::vector<std::string>(shown.rank())}, shown);
+  }
   for (size_t i = 0; i < value.items.size(); ++i) declare_output(b, isorun::format("{}.{}", name, i), value.items[i]);
 }
 

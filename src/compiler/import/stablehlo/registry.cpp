@@ -29,6 +29,11 @@ bool is_taken(DType type, Takes takes) {
   return true;
 }
 
+std::string full_name(std::string_view name) {
+  const bool is_full = name.starts_with('@') || name.find('.') != std::string_view::npos;
+  return format("{}{}", is_full ? "" : "stablehlo.", name);
+}
+
 Expr widen_float(const Expr& x) { return is_float(x.type()) ? ops::widen(x) : x; }
 
 Expr rounded_like(const Expr& x, const Expr& result) {
@@ -52,8 +57,7 @@ const Registry& Registry::built_in() {
 }
 
 void Registry::insert(std::string_view name, Operator entry) {
-  const bool is_full = name.starts_with('@') || name.find('.') != std::string_view::npos;
-  const bool is_new = operators_.emplace(format("{}{}", is_full ? "" : "stablehlo.", name), std::move(entry)).second;
+  const bool is_new = operators_.emplace(full_name(name), std::move(entry)).second;
   if (!is_new) internal_error("{} is registered twice", name);
 }
 
@@ -79,6 +83,18 @@ void Registry::add_binary(std::string_view name, Takes takes, Expr (*function)(c
     require_elements(e, takes);
     return rounded_like(e[0], function(widen_float(e[0]), widen_float(e[1])));
   });
+}
+
+void Registry::add_complex(std::string_view name, size_t operand_count, ComplexElement element) {
+  complex_elements_[full_name(name)] = [=](const Operation& op, const std::vector<ops::Complex>& operands) {
+    if (operands.size() != operand_count) user_error("it takes {} operands, not {}", operand_count, operands.size());
+    return element(op, operands);
+  };
+}
+
+const ComplexElement* Registry::find_complex(const std::string& name) const {
+  const auto found = complex_elements_.find(name);
+  return found == complex_elements_.end() ? nullptr : &found->second;
 }
 
 const Operator* Registry::find(const std::string& name) const {

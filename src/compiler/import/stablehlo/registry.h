@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "compiler/import/stablehlo/context.h"
+#include "compiler/ops/fourier.h"
 
 namespace isorun::compiler::import::stablehlo {
 
@@ -15,6 +16,9 @@ struct Operator {
   Lower lower = nullptr;
   Element element;
 };
+
+/// The same from complex operands. A real one has an imaginary part of 0, and a real result is given as the real part.
+using ComplexElement = std::function<ops::Complex(const Operation& op, const std::vector<ops::Complex>& operands)>;
 
 /// The element types that an operator takes.
 enum class Takes : uint8_t { Any, Numbers, Floats, Integers, IntegersAndBool };
@@ -32,14 +36,19 @@ class Registry {
   void add_unary(std::string_view name, Takes takes, Expr (*function)(const Expr&));
   void add_binary(std::string_view name, Takes takes, Expr (*function)(const Expr&, const Expr&));
 
+  /// What an elementwise operator does where an operand or its result is complex.
+  void add_complex(std::string_view name, size_t operand_count, ComplexElement element);
+
   /// By its full name.
   const Operator* find(const std::string& name) const;
+  const ComplexElement* find_complex(const std::string& name) const;
   const std::map<std::string, Operator>& operators() const { return operators_; }
 
  private:
   void insert(std::string_view name, Operator entry);
 
   std::map<std::string, Operator> operators_;
+  std::map<std::string, ComplexElement> complex_elements_;
 };
 
 /// Refuses elements that differ in type, or are not what an operator takes.

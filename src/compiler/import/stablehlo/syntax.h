@@ -31,8 +31,10 @@ struct Type {
   /// Nothing if the rank is open.
   std::optional<Ints> shape;
   std::vector<Type> items;
-  /// What an Unsupported type is called, such as "complex".
+  /// What an Unsupported type is called, such as "complex<f64>".
   std::string_view name;
+  /// A pair of F32 is held as one U64, so that the operators which only move elements serve it too.
+  bool is_complex = false;
 };
 
 /// The elements of `dense<...>` or `dense_resource<...>`.

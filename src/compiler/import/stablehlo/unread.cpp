@@ -12,7 +12,7 @@ constexpr std::string_view kHarmless =
     "precision precision_config algorithm result_accuracy indices_are_sorted unique_indices is_stable "
     "known_expanding_dimensions known_nonexpanding_dimensions no_inline "
     // They repeat what the types say.
-    "compare_type slice_sizes fft_length "
+    "compare_type slice_sizes indices_of_shape_operands "
     // A composite is its decomposition.
     "name version composite_attributes "
     // How a custom call would be linked.

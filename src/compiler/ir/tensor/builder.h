@@ -153,6 +153,9 @@ class Builder {
   /// an assumption of the function, and the importer adds a general specialization for the other sizes.
   /// It counts as likely if it holds for the typical sizes, or with `trust_caller` whatever those are.
   bool assume(const Expr& condition, bool trust_caller = false);
+  /// Narrows the function to the inputs for which `condition` holds, as a choice of rank must. Gives false, and does
+  /// nothing, if the condition rests on more than the sizes of inputs.
+  bool restrict_inputs(const Expr& condition);
 
   // Control flow. If a callback throws, the builder is left as it was before the call.
 

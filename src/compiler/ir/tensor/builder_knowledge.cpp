@@ -208,6 +208,13 @@ std::string Builder::in_context(const std::string& message) const {
 
 void Builder::fail(const std::string& message) { append({Check{boolean(false), message}}); }
 
+bool Builder::restrict_inputs(const Expr& condition) {
+  if (!is_older_than(condition, input_sizes_)) return false;
+  function_.assumptions.push_back(condition);
+  assumptions_.add(condition);
+  return true;
+}
+
 bool Builder::assume(const Expr& condition, bool trust_caller) {
   if (const auto known = decide(condition)) return *known;
   if (!speculate_ || !is_older_than(condition, input_sizes_) || (!trust_caller && estimate(condition) == 0)) {

@@ -86,6 +86,10 @@ struct Port {
   std::vector<int64_t> default_shape;
   /// Whether it holds strings, whose bytes lie along its last dimension. See base/text.h.
   bool is_text = false;
+  /// At most one is not empty. See module::Port.
+  std::vector<int64_t> integer_keys;
+  std::vector<std::string> string_keys;
+  bool has_open_rank = false;
 };
 
 /// One specialization of an entry point. Each dimension of a parameter is a constant or a Symbol, which that defines.

@@ -121,11 +121,11 @@ TEST(StableHlo, FaultsHaveALineAColumnAndACause) {
 
 TEST(StableHlo, AllThatIsUnsupportedIsListedAtOnce) {
   EXPECT_EQ(refusal_of(main_with(
-                R"(%0 = stablehlo.fft %x, type = RFFT, length = [3] : (tensor<2x3xf32>) -> tensor<2x2xcomplex<f32>>
+                R"(%0 = stablehlo.uniform_quantize %x : (tensor<2x3xf32>) -> tensor<2x3xcomplex<f64>>
 %1 = linalg.frob ins(%x : tensor<2x3xf32>) { ^bb0: any thing } -> tensor<f32>
 %2 = stablehlo.custom_call @mine(%1) : (tensor<f32>) -> tensor<f32>)")),
             "m.mlir: 4 unsupported operators and types:\n  custom call @mine at 4:1\n  operator linalg.frob at 3:1\n"
-            "  operator stablehlo.fft at 2:1\n  type complex at 2:1");
+            "  operator stablehlo.uniform_quantize at 2:1\n  type complex<f64> at 2:1");
 }
 
 TEST(StableHlo, PublicFunctionsAreEntryPointsAndMainIsFirst) {

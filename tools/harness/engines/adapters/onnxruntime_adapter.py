@@ -85,7 +85,7 @@ class OnnxRuntime(Engine):
     def run(self, inputs: dict[str, Value]) -> list[Value]:
         feeds = {name: self.to_feed(value) for name, value in inputs.items()}
         types = " ".join(output.type for output in self.session.get_outputs())
-        if not any(narrow in types for narrow in ("bfloat16", "float8", "float4", "int4", "int2")):
+        if not any(narrow in types for narrow in ("bfloat16", "float8", "float6", "float4", "int4", "int2")):
             return [self.from_result(result) for result in self.session.run(None, feeds)]
         # `run` gives NumPy arrays, which cannot hold these types.
         values = {

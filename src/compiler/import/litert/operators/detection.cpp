@@ -1,11 +1,8 @@
 // Non-maximum suppression. The results have fixed sizes, and are filled up with zeros.
 
-// FlexBuffers then need no compiled library.
-#define FLATBUFFERS_LOCALE_INDEPENDENT 0
-#include <flatbuffers/flexbuffers.h>
-
 #include <cmath>
 
+#include "compiler/import/litert/custom_options.h"
 #include "compiler/import/litert/quantized.h"
 #include "compiler/import/litert/registry.h"
 #include "compiler/ir/math/functions.h"
@@ -59,31 +56,13 @@ Outputs non_max_suppression(NodeContext& node) {
 /// The options of TFLite_Detection_PostProcess.
 struct Detector {
   explicit Detector(const Bytes& options) {
-    // The copy is aligned.
-    const auto* first = reinterpret_cast<const uint8_t*>(options.data());
-    const std::vector<uint8_t> bytes(first, first + options.size());
-    if (!flexbuffers::VerifyBuffer(bytes.data(), bytes.size())) user_error("its options are not a valid FlexBuffer");
-    const flexbuffers::Map map = flexbuffers::GetRoot(bytes).AsMap();
-    // The library's other conversions are undefined for a float that does not fit, or text that is no number.
-    const auto number = [&](const char* name, double fallback = 0) {
-      const flexbuffers::Reference option = map[name];
-      if (option.IsNull()) return fallback;
-      if (!(option.IsNumeric() || option.IsBool()) || std::isnan(option.AsDouble())) {
-        user_error("its option {} is not a number", name);
-      }
-      return option.AsDouble();
-    };
-    const auto real = [&](const char* name) { return static_cast<float>(number(name)); };
-    const auto count = [&](const char* name, double fallback = 0) {
-      const double value = number(name, fallback);
-      if (value < 1 || value > INT32_MAX) user_error("its option {} is missing or out of range: {}", name, value);
-      return static_cast<int64_t>(value);
-    };
-    classes = count("num_classes");
-    most = count("max_detections");
-    most_of_class = count("detections_per_class", 100);
-    classes_per_box = count("max_classes_per_detection");
-    is_per_class = number("use_regular_nms") != 0;
+    const CustomOptions given(options);
+    const auto real = [&](const char* name) { return static_cast<float>(given.number(name)); };
+    classes = given.count("num_classes");
+    most = given.count("max_detections");
+    most_of_class = given.count("detections_per_class", 100);
+    classes_per_box = given.count("max_classes_per_detection");
+    is_per_class = given.number("use_regular_nms") != 0;
     least_score = real("nms_score_threshold");
     most_overlap = real("nms_iou_threshold");
     scales = {real("y_scale"), real("x_scale"), real("h_scale"), real("w_scale")};

@@ -1,4 +1,7 @@
 // Operators that read, change or fill shapes.
+#include <algorithm>
+
+#include "compiler/import/litert/graph_lowering.h"
 #include "compiler/import/litert/registry.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/generation.h"
@@ -23,13 +26,18 @@ Outputs squeeze(NodeContext& node) {
   const Tensor& x = node.input(0);
   Exprs axes = to_exprs(node.settings.dimensions);
   if (!axes.empty()) return ops::squeeze(node.builder, x, axes);
-  Exprs open;
+  const auto is_fixed_one = [](const Expr& size) { return size.as_int() == 1; };
+  int64_t spare = x.rank() - std::ssize(node.output_info().shape) - std::ranges::count_if(x.shape, is_fixed_one);
   for (int d = 0; d < x.rank(); ++d) {
-    if (x.shape[d].as_int() == 1) axes.emplace_back(d);
-    if (!x.shape[d].is_constant()) open.emplace_back(d);
+    // The declared rank leads one to expect that the first few dynamic sizes go. For one from data, it has the last
+    // word.
+    const Expr is_one = eq(x.shape[d], 1);
+    const bool usual = !x.shape[d].is_constant() && spare-- > 0;
+    const bool goes = node.lowering.rank_choices.decide(node.builder, is_one, usual).value_or(usual);
+    node.builder.check(goes ? is_one : !is_one, "axis {} has size {} in this run, which would change the rank",
+                       {d, x.shape[d]});
+    if (goes) axes.emplace_back(d);
   }
-  // The rank cannot wait for the run: dynamic dimensions go only if the declared rank needs them all to.
-  if (x.rank() - axes.size() - open.size() == node.output_info().shape.size()) axes = ops::joined(axes, open);
   return ops::squeeze(node.builder, x, axes);
 }
 

@@ -41,9 +41,23 @@ Outputs hard_sigmoid(NodeContext& node) {
       node, [&](const Expr& x) { return ops::hard_sigmoid(x, node.real("alpha", 0.2f), node.real("beta", 0.5f)); });
 }
 
+Expr chosen_gelu(const NodeContext& node, const Expr& x) {
+  return node.choice<bool>("approximate", {{"none", false}, {"tanh", true}}) ? ops::gelu_tanh(x) : ops::gelu(x);
+}
+
+Expr chosen_swish(const NodeContext& node, const Expr& x) { return ops::swish(x, node.real("alpha", 1)); }
+
 Outputs gelu(NodeContext& node) {
-  const bool uses_tanh = node.choice<bool>("approximate", {{"none", false}, {"tanh", true}});
-  return on_floats(node, [&](const Expr& x) { return uses_tanh ? ops::gelu_tanh(x) : ops::gelu(x); });
+  return on_floats(node, [&](const Expr& x) { return chosen_gelu(node, x); });
+}
+
+template <Expr (*kGate)(const NodeContext&, const Expr&)>
+Outputs gated_unit(NodeContext& node) {
+  ops::require_float(node.input(0), "the gate");
+  ops::require_shape(node.builder, node.input(1), node.input(0).shape, "the value");
+  return ops::binary(node.builder, node.input(0), node.input(1), [&](const Expr& gate, const Expr& value) {
+    return cast(gate.type(), kGate(node, ops::widen(gate)) * ops::widen(value));
+  });
 }
 
 /// For the operators that are defined on floats, and take integers too.
@@ -84,7 +98,9 @@ Outputs is_nan(NodeContext& node) {
 
 void add_activation_operators(Registry& registry) {
   registry.add("Exp", 1, float_function<math::exp>);
+  registry.add("Expm1", 29, float_function<math::expm1>);
   registry.add("Log", 1, float_function<math::log>);
+  registry.add("Log1p", 29, float_function<math::log1p>);
   registry.add("Sqrt", 1, float_function<compiler::sqrt>);
   registry.add("Reciprocal", 1, float_function<reciprocal>);
   registry.add("Floor", 1, float_function<compiler::floor>);
@@ -119,6 +135,8 @@ void add_activation_operators(Registry& registry) {
   registry.add("LeakyRelu", 1, leaky_relu);
   registry.add("Selu", 1, selu);
   registry.add("Gelu", 20, gelu);
+  registry.add("GeGLU", 29, gated_unit<chosen_gelu>);
+  registry.add("SwiGLU", 28, gated_unit<chosen_swish>);
   registry.add("Shrink", 9, shrink);
 }
 

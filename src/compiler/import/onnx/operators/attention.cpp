@@ -2,8 +2,6 @@
 #include "compiler/ops/attention.h"
 
 #include "compiler/import/onnx/registry.h"
-#include "compiler/ops/activation.h"
-#include "compiler/ops/convolution.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/indexing.h"
 #include "compiler/ops/movement.h"
@@ -128,54 +126,11 @@ Outputs rotary_embedding(NodeContext& node) {
   return node.input(0).rank() == 4 ? turned : ops::merge_heads(b, turned);
 }
 
-Outputs linear_attention(NodeContext& node) {
-  Builder& b = node.builder;
-  const int64_t heads = node.integer("kv_num_heads");
-  const auto [decays, corrects] = node.choice<std::pair<bool, bool>>(
-      "update_rule",
-      {{"gated_delta", {true, true}}, {"linear", {false, false}}, {"gated", {true, false}}, {"delta", {false, true}}});
-  ops::LinearAttention layer{.queries = ops::split_heads(b, node.input(0), node.integer("q_num_heads")),
-                             .keys = ops::split_heads(b, node.input(1), heads),
-                             .values = ops::split_heads(b, node.input(2), heads),
-                             .state = node.optional_input(3),
-                             .scale = node.real("scale", 0)};
-  if (decays) layer.decay = ops::split_heads(b, node.input(4), heads);
-  if (corrects) layer.rate = ops::transpose(b, ops::split_heads(b, node.input(5), 1), {0, 3, 2, 1});
-  const Tensors results = ops::linear_attention(b, layer);
-  return Tensors{ops::merge_heads(b, results[0]), results[1]};
-}
-
-Outputs causal_conv_with_state(NodeContext& node) {
-  Builder& b = node.builder;
-  const Tensor& x = node.input(0);
-  const Tensor& weights = node.input(1);
-  ops::require_float(x, "the input");
-  ops::require_rank(x, 3, "the input");
-  ops::require_rank(weights, 3, "the weights");
-  const Expr taps = weights.shape[2];
-  b.check(gt(taps, 0), "the kernel is empty");
-  ops::require_shape(b, weights, {x.shape[1], 1, taps}, "the weights");
-  const Shape history = ops::replaced(x.shape, 2, taps - 1);
-  if (node.has_input(3)) ops::require_shape(b, node.input(3), history, "the past state");
-  const Tensor padded = ops::concat(b, {node.has_input(3) ? node.input(3) : ops::zeros(b, x.type, history), x}, 2);
-
-  const Tensor sums = b.contract(compute_type(x.type), x.shape, {taps}, [&](const Position& p, const Position& k) {
-    return Exprs{padded.at({p[0], p[1], p[2] + k[0]}), weights.at({p[1], 0, k[0]})};
-  });
-  Tensor y = ops::add_channel_bias(b, sums, node.optional_input(2), x.type);
-  if (node.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}})) {
-    y = ops::unary_widened(b, y, [](const Expr& e) { return ops::swish(e); });
-  }
-  return Tensors{y, ops::slice_axis(b, padded, 2, {x.shape[2], taps - 1})};
-}
-
 }  // namespace
 
 void add_attention_operators(Registry& registry) {
   registry.add("Attention", 23, attention);
   registry.add("RotaryEmbedding", 23, rotary_embedding);
-  registry.add("LinearAttention", 27, linear_attention);
-  registry.add("CausalConvWithState", 27, causal_conv_with_state);
   registry.add("ai.onnx.preview", "FlexAttention", 1, flex_attention);
 }
 

@@ -18,8 +18,8 @@ Outputs cast_to(NodeContext& node, DType type) {
       return ops::to_power_of_two(e, rounding, saturates);
     }
     if (is_float(type) && bit_width(type) == 8 && saturates) return ops::saturating_cast(type, e);
-    // F4E2M1 has no NaN, and the standard's reference implementation gives -0 for it.
-    if (type == DType::F4E2M1) return select(ne(e, e), constant(type, -0.0), compiler::cast(type, e));
+    // Floats of under 8 bits have no NaN, and the standard's reference implementation gives -0 for it.
+    if (is_float(type) && bit_width(type) < 8) return select(ne(e, e), constant(type, -0.0), compiler::cast(type, e));
     return is_float(x.type) && is_integer(type) ? ops::wrapping_cast(type, e) : compiler::cast(type, e);
   });
 }

@@ -27,11 +27,13 @@ Tensor apply_key_mask(const NodeContext& node, const Tensor& scores, const Tenso
   const double penalty = node.real("mask_filter_value", -10000);
   const Expr& batch = scores.shape[0];
   if (mask.rank() == 1) {
-    b.check(eq(mask.shape[0], batch) | eq(mask.shape[0], batch * 2), "a mask of {} elements does not fit {} samples",
-            {mask.shape[0], batch});
+    // The longest form goes on with the offsets of packed samples, which say nothing more.
+    const Expr has_starts = eq(mask.shape[0], batch * 2);
+    b.check(eq(mask.shape[0], batch) | has_starts | eq(mask.shape[0], batch * 3 + 2),
+            "a mask of {} elements does not fit {} samples", {mask.shape[0], batch});
     const auto is_seen = [&](const Position& p) {
       const Expr key = cast(mask.type, p[3]);
-      return lt(key, mask.at({p[0]})) & ge(key, mask.at({batch + p[0]}, gt(mask.shape[0], batch)));
+      return lt(key, mask.at({p[0]})) & ge(key, mask.at({batch + p[0]}, has_starts));
     };
     return ops::hide_scores(b, scores, is_seen, penalty);
   }
@@ -162,8 +164,24 @@ Tensors multi_head_operands(const NodeContext& node) {
   return qkv;
 }
 
+/// The rows of `cache` as each beam sees them. `origins`, [batch, beams, rows], names the beam that wrote each past
+/// one.
+Tensor follow_beams(Builder& b, const Cache& cache, const Tensor& origins) {
+  ops::require_integer(origins, "cache_indirection");
+  ops::require_rank(origins, 3, "cache_indirection");
+  const Expr& beams = origins.shape[1];
+  ops::require_equal(b, origins.shape[0] * beams, cache.filled.shape[0], "the number of beams and the batch size");
+  b.check(le(cache.past, origins.shape[2]), "cache_indirection covers {} of {} rows", {origins.shape[2], cache.past});
+  ops::check_between(b, ops::slice_axis(b, origins, 2, {0, cache.past}), 0, beams - 1, "beam");
+  return b.map(cache.filled.shape, [&](const Position& p) {
+    const Expr is_past = lt(p[2], cache.past);
+    const Expr sample = floor_div(p[0], beams);
+    const Expr origin = ops::safe_index(origins.at({sample, floor_mod(p[0], beams), p[2]}, is_past), beams);
+    return cache.filled.at(ops::replaced(p, 0, select(is_past, sample * beams + origin, p[0])));
+  });
+}
+
 Outputs multi_head_attention(NodeContext& node) {
-  refuse_if(node.has_input(9), "cache_indirection");
   refuse_if(node.wants_output(3), "the output qk");
   Tensors qkv = multi_head_operands(node);
   Tensors present = {qkv[1], qkv[2]};
@@ -173,7 +191,7 @@ Outputs multi_head_attention(NodeContext& node) {
     const Cache cache =
         add_to_cache(node.builder, node.input(5 + k), qkv[k], node.has_input(8) ? node.read_int(8) : Expr());
     present[k - 1] = cache.present;
-    qkv[k] = cache.filled;
+    qkv[k] = node.has_input(9) ? follow_beams(node.builder, cache, node.input(9)) : cache.filled;
     past = cache.past;
   }
   return Tensors{attend(node, qkv, past, node.optional_input(4), node.optional_input(5)), present[0], present[1]};
@@ -215,43 +233,92 @@ Positions every_position(Builder& b, const Tensor& given, const Expr& length, co
   return {{1, length}, [=](const Position& p) { return after(first, p); }};
 }
 
-Outputs microsoft_rotary_embedding(NodeContext& node) {
-  Builder& b = node.builder;
-  refuse_if(node.flag("is_packed_batching"), "is_packed_batching");
+Expr rotary_pairs(const NodeContext& node) {
   ops::require_rank(node.input(2), 2, "each cache");
   const int64_t width = node.integer("rotary_embedding_dim", 0);
-  const Expr pairs = width == 0 ? node.input(2).shape[1] : width / 2;
-  const bool is_merged = node.input(0).rank() != 4;
-  Tensor x = node.input(0);
-  if (is_merged) {
-    ops::require_rank(x, 3, "the input");
-    const int64_t heads = node.integer("num_heads", 0);
-    x = ops::split_heads(b, x, heads > 0 ? heads : floor_div(x.shape[2], max(pairs * 2, 1)));
-  }
+  if (width < 0) user_error("rotary_embedding_dim is negative: {}", width);
+  return width == 0 ? node.input(2).shape[1] : width / 2;
+}
+
+/// Input 0 with its heads apart.
+Tensor rotary_heads(const NodeContext& node) {
+  refuse_if(node.flag("is_packed_batching"), "is_packed_batching");
+  const Tensor& x = node.input(0);
+  const int64_t heads = node.integer("num_heads", 0);
+  if (x.rank() == 4) return x;
+  ops::require_rank(x, 3, "the input");
+  return ops::split_heads(node.builder, x, heads > 0 ? heads : floor_div(x.shape[2], max(rotary_pairs(node) * 2, 1)));
+}
+
+Outputs microsoft_rotary_embedding(NodeContext& node) {
+  Builder& b = node.builder;
+  const Tensor x = rotary_heads(node);
   const Tensor turned = rotate_at(b, x, every_position(b, node.input(1), x.shape[2]), {node.input(2), node.input(3)},
-                                  pairs, node.flag("interleaved"));
-  return is_merged ? ops::merge_heads(b, turned) : turned;
+                                  rotary_pairs(node), node.flag("interleaved"));
+  return node.input(0).rank() == 4 ? turned : ops::merge_heads(b, turned);
+}
+
+/// Which of the three positions of a token, in time, height and width, turns pair number `pair`.
+Expr position_stream(const NodeContext& node, const Expr& pair) {
+  const Exprs sizes = ops::checked_shape(node.builder, to_exprs(node.per_axis("mrope_section", 3, 0)));
+  if (!node.flag("mrope_layout")) return select(lt(pair, sizes[0]), 0, select(lt(pair, sizes[0] + sizes[1]), 1, 2));
+  const Expr turn = floor_mod(pair, 3);
+  return select(lt(pair, ops::pick(sizes, turn) * 3), turn, 0);
+}
+
+Outputs multimodal_rotary_embedding(NodeContext& node) {
+  Builder& b = node.builder;
+  const Tensor x = rotary_heads(node);
+  const Tensor& positions = node.input(1);
+  ops::require_integer(positions, "the positions");
+  ops::require_shape(b, positions, {3, x.shape[0], x.shape[2]}, "the positions");
+  const Expr pairs = rotary_pairs(node);
+  const double scale = node.real("scale", 1);
+  const auto angles = [&](const Tensor& cache) {
+    ops::require_shape(b, cache, node.input(2).shape, "each cache");
+    b.check(le(pairs, cache.shape[1]) & gt(cache.shape[0], 0), "the caches do not hold {} angles", {pairs});
+    return b.map({x.shape[0], x.shape[2], pairs}, [&](const Position& p) {
+      const Expr row = ops::safe_index(positions.at({position_stream(node, p[2]), p[0], p[1]}), cache.shape[0]);
+      return ops::widen(cache.at({row, p[2]})) * constant(compute_type(cache.type), scale);
+    });
+  };
+  ops::check_between(b, positions, 0, node.input(2).shape[0] - 1, "position");
+  const Tensor cosines = angles(node.input(2));
+  const Tensor turned = ops::rotate_pairs(b, x, cosines, angles(node.input(3)), node.flag("interleaved"));
+  return node.input(0).rank() == 4 ? turned : ops::merge_heads(b, turned);
 }
 
 /// GroupQueryAttention, where each sample has its own number of cached tokens in a cache that may have room to spare.
 class GroupQuery {
  public:
-  explicit GroupQuery(const NodeContext& node) : node_(node), b_(node.builder), qkv_(operands()) {
+  explicit GroupQuery(const NodeContext& node)
+      : node_(node), b_(node.builder), qkv_(operands()), slides_(node.flag("sliding_window_cache")) {
     const Shape& shape = qkv_[0].shape;
     const Expr total = node.read_int(6);
     b_.check(ge(total, shape[2]), "a total length of {} is less than the {} new tokens", {total, shape[2]});
     const Expr cached = node.has_input(3) ? past(3).shape[2] : 0;
-    b_.check(le(total, cached + shape[2]), "a total length of {} is more than the {} cached and {} new tokens",
-             {total, cached, shape[2]});
-    total_ = clamp(total, 0, kMaxExtent);
-    capacity_ = node.has_input(3) ? max(total, cached) : total;
+    // A layer that shares another's cache adds nothing to it: the queries' own rows are there already.
+    added_ = ops::likely(b_, eq(qkv_[1].shape[2], shape[2])) ? shape[2] : qkv_[1].shape[2];
+    b_.check(eq(added_, shape[2]) | (eq(added_, 0) & boolean(node.has_input(3) && !slides_)),
+             "there are {} new keys for {} queries", {added_, shape[2]});
+    if (slides_) {
+      b_.check(gt(window(), 0) & ge(cached, window()), "a cache of {} rows cannot hold a window of {}",
+               {cached, window()});
+      total_ = capacity_ = cached + shape[2];
+    } else {
+      b_.check(le(total, cached + added_), "a total length of {} is more than the {} cached and {} new tokens",
+               {total, cached, added_});
+      total_ = clamp(total, 0, kMaxExtent);
+      capacity_ = node.has_input(3) ? max(total, cached) : total;
+    }
     is_first_prompt_ = eq(total, shape[2]);
     ops::require_type(node.input(5), DType::I32, "seqlens_k");
     ops::require_equal(b_, node.input(5).elements(), shape[0], "the size of seqlens_k and the batch size");
     lasts_ = ops::reshape(b_, node.input(5), {shape[0]});
     ops::check_between(b_, lasts_, select(is_first_prompt_, 0, shape[2] - 1), total - 1, "seqlens_k");
-    room_ = node.has_input(3) ? min(cached, total - shape[2]) : 0;
-    starts_ = ops::unary(b_, lasts_, [&](const Expr& last) { return start_before(last); });
+    room_ = slides_ ? total - shape[2] : node.has_input(3) ? min(cached + added_ - shape[2], total - shape[2]) : 0;
+    starts_ =
+        ops::unary(b_, lasts_, [&](const Expr& last) { return start_before(last) - evicted(start_before(last)); });
   }
 
   Tensors lower() const {
@@ -267,7 +334,7 @@ class GroupQuery {
     };
     return {
         ops::merge_heads(b_, ops::mix_values(b_, ops::attention_weights(b_, scores, sinks), filled(values), is_filled)),
-        keys, values};
+        slid(keys), slid(values)};
   }
 
  private:
@@ -296,6 +363,31 @@ class GroupQuery {
 
   Expr start(const Position& p) const { return cast(DType::Index, starts_.at({p[0]})); }
 
+  int64_t window() const { return std::min<int64_t>(node_.integer("local_window_size", -1), INT32_MAX); }
+
+  /// How many of the first `count` tokens, an I32, have left the cache. A full one that slides drops all that lie
+  /// before the next token's window.
+  Expr evicted(const Expr& count) const {
+    if (!slides_) return int_constant(DType::I32, 0);
+    const Expr rows = cast(DType::I32, past(3).shape[2]);
+    const Expr step = rows - window() + 1;
+    return round_up(max(count - rows, 0), step);
+  }
+
+  /// The position of the token in a sample's first row.
+  Expr origin(const Position& p) const { return cast(DType::Index, evicted(start_before(lasts_.at({p[0]})))); }
+
+  /// What stays of `rows`, the cached ones and then the new ones.
+  Tensor slid(const Tensor& rows) const {
+    if (!slides_) return rows;
+    return b_.map(ops::replaced(rows.shape, 2, past(3).shape[2]), [&](const Position& p) {
+      const Expr count = max(lasts_.at({p[0]}), 0) + 1;
+      const Expr position = cast(DType::Index, evicted(count)) + p[2];
+      const Expr row = position - origin(p);
+      return rows.at(ops::replaced(p, 2, row), lt(position, cast(DType::Index, count)) & in_range(row, capacity_));
+    });
+  }
+
   /// Each head over its root mean square, if input `i` gives weights for that.
   Tensor normalized(const Tensor& x, size_t i) const {
     if (!node_.has_input(i)) return x;
@@ -308,8 +400,9 @@ class GroupQuery {
     if (!node_.flag("do_rotary")) return x;
     ops::require_rank(node_.input(7), 2, "each cache");
     const auto in_cache = [&](const Position& p) { return start_before(lasts_.at({p[0]})) + cast(DType::I32, p[1]); };
-    const Positions positions = node_.has_input(9) ? every_position(b_, node_.input(9), x.shape[2], is_first_prompt_)
-                                                   : Positions{{x.shape[0], x.shape[2]}, in_cache};
+    Positions positions = node_.has_input(9) ? every_position(b_, node_.input(9), x.shape[2], is_first_prompt_)
+                                             : Positions{{x.shape[0], x.shape[2]}, in_cache};
+    if (x.shape[2] != qkv_[0].shape[2]) positions.shape[1] = min(positions.shape[1], x.shape[2]);
     return rotate_at(b_, x, positions, {node_.input(7), node_.input(8)}, node_.input(7).shape[1],
                      node_.flag("rotary_interleaved"));
   }
@@ -319,15 +412,15 @@ class GroupQuery {
   /// The cached rows of input `i`, then `fresh`. The rest are zeros, or stay as they are in a cache that is updated in
   /// place.
   Tensor updated(size_t i, const Tensor& fresh) const {
-    ops::require_shape(b_, fresh, {qkv_[0].shape[0], fresh.shape[1], qkv_[0].shape[2], fresh.shape[3]},
-                       "the keys and values");
+    ops::require_shape(b_, fresh, {qkv_[0].shape[0], fresh.shape[1], added_, fresh.shape[3]}, "the keys and values");
     const Shape shape = ops::replaced(fresh.shape, 2, capacity_);
     if (!node_.has_input(3))
       return b_.map(shape, [&](const Position& p) { return fresh.at(p, lt(p[2], fresh.shape[2])); });
     ops::require_same_type({past(i), fresh});
     ops::require_shape(b_, past(i), ops::replaced(fresh.shape, 2, past(3).shape[2]), "the past");
-    const Tensor kept = b_.grow(past(i), 2, ops::replaced(past(i).shape, 2, capacity_),
-                                [&](const Position& p) { return past(i).at(p, lt(p[2], start(p))); });
+    const auto old = [&](const Position& p) { return past(i).at(p, lt(p[2], start(p) + qkv_[0].shape[2] - added_)); };
+    const Shape longer = ops::replaced(past(i).shape, 2, capacity_);
+    const Tensor kept = slides_ ? b_.map(longer, old) : b_.grow(past(i), 2, longer, old);
     return ops::write_cache(b_, kept, fresh, [&](const Position& p) { return start(p); });
   }
 
@@ -335,27 +428,36 @@ class GroupQuery {
     if (!node_.has_input(10)) return {};
     const Tensor& given = node_.input(10);
     ops::require_rank(given, 4, "the attention bias");
-    return b_.map(ops::replaced(given.shape, 3, total_),
-                  [&](const Position& p) { return given.at(p, lt(p[3], given.shape[3])); });
+    const Shape shape = ops::replaced(given.shape, 3, total_);
+    const Shape each = slides_ ? ops::replaced(shape, 0, qkv_[0].shape[0]) : shape;
+    ops::require_broadcastable(b_, shape, each);
+    return b_.map(each, [&](const Position& p) {
+      const Expr column = p[3] + origin(p);
+      return given.at(ops::replaced(ops::broadcast_position(b_, shape, each, p), 3, column),
+                      lt(column, given.shape[3]));
+    });
   }
 
   Expr is_seen(const Position& p) const {
     const Expr query = start(p) + p[2];
-    const int64_t window = node_.integer("local_window_size", -1);
-    const Expr is_near = window > 0 ? gt(p[3], query - std::min<int64_t>(window, INT32_MAX)) : boolean(true);
+    const Expr is_near = window() > 0 ? gt(p[3], query - window()) : boolean(true);
     return is_near & (node_.flag("causal", true) ? le(p[3], query) : le(cast(DType::I32, p[3]), lasts_.at({p[0]})));
   }
 
   const NodeContext& node_;
   Builder& b_;
   Tensors qkv_;
+  /// Whether the cache holds only the latest tokens. Rows are then counted from the first that it holds.
+  bool slides_;
+  /// The rows that this node adds to the cache.
+  Expr added_;
   /// The rows that the longest sample has in use, and those of the present cache.
   Expr total_;
   Expr capacity_;
   Expr is_first_prompt_;
   /// The last place at which the new tokens can start.
   Expr room_;
-  /// I32 [batch]: the places in the cache of each sample's last token, and of its first new one.
+  /// I32 [batch]: the position of each sample's last token, and the row of its first new one.
   Tensor lasts_;
   Tensor starts_;
 };
@@ -364,7 +466,7 @@ Outputs group_query_attention(NodeContext& node) {
   const bool is_quantized = node.text("k_quant_type", "NONE") != "NONE" || node.text("v_quant_type", "NONE") != "NONE";
   refuse_if(is_quantized || node.has_input(12) || node.has_input(13), "a quantised cache");
   refuse_if(node.has_input(16), "query_seqlens");
-  refuse_if(node.flag("sliding_window_cache"), "sliding_window_cache");
+
   refuse_if(node.wants_output(3), "the output output_qk");
   return GroupQuery(node).lower();
 }
@@ -377,6 +479,7 @@ void add_fused_attention_operators(Registry& registry) {
   registry.add("com.microsoft", "MultiHeadAttention", 1, multi_head_attention);
   registry.add("com.microsoft", "GroupQueryAttention", 1, group_query_attention);
   registry.add("com.microsoft", "RotaryEmbedding", 1, microsoft_rotary_embedding);
+  registry.add("com.microsoft", "MRotaryEmbedding", 1, multimodal_rotary_embedding);
 }
 
 }  // namespace isorun::compiler::import::onnx

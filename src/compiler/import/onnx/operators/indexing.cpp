@@ -16,7 +16,8 @@ Update reduction(const NodeContext& node) {
                                            {"add", Update::Add},
                                            {"mul", Update::Mul},
                                            {"min", Update::Min},
-                                           {"max", Update::Max}});
+                                           {"max", Update::Max},
+                                           {"mean", Update::Mean}});
 }
 
 Outputs gather(NodeContext& node) {
@@ -73,6 +74,7 @@ void add_indexing_operators(Registry& registry) {
   registry.add("Gather", 1, gather);
   registry.add("GatherElements", 11, gather_elements);
   registry.add("GatherND", 11, gather_nd);
+  registry.add("com.microsoft", "GatherND", 1, gather_nd);
   registry.add("Scatter", 9, scatter_elements);
   registry.add("ScatterElements", 11, scatter_elements);
   registry.add("ScatterND", 11, scatter_nd);

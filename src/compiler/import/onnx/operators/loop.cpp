@@ -1,3 +1,4 @@
+#include "compiler/import/onnx/alternatives.h"
 #include "compiler/import/onnx/iteration.h"
 #include "compiler/import/onnx/registry.h"
 #include "compiler/ops/control_flow.h"
@@ -6,8 +7,17 @@
 namespace isorun::compiler::import::onnx {
 namespace {
 
+/// Rows are stacked, so all must have one rank.
+Value in_first_rank(Builder& b, const Value& row) {
+  const auto* cases = std::get_if<Cases>(&row);
+  return settle(b, row, [&](const Value& one) {
+    if (rank_of(one) != rank_of(cases->list->front().value))
+      user_error("a scanned output cannot become {}", describe(one));
+  });
+}
+
 /// Splits the outputs of a body, from `first` on, into `carried` values and rows.
-Trip split_outputs(const Values& outputs, size_t first, size_t carried) {
+Trip split_outputs(Builder& b, const Values& outputs, size_t first, size_t carried) {
   if (outputs.size() < first + carried)
     user_error("its body has {} outputs, and needs {}", outputs.size(), first + carried);
   Trip trip;
@@ -15,15 +25,10 @@ Trip split_outputs(const Values& outputs, size_t first, size_t carried) {
     if (i < first + carried) {
       trip.carried.push_back(outputs[i]);
     } else {
-      trip.rows.push_back(as_tensor(outputs[i], "a scanned output"));
+      trip.rows.push_back(as_tensor(in_first_rank(b, outputs[i]), "a scanned output"));
     }
   }
   return trip;
-}
-
-Values all_outputs(Trip end) {
-  end.carried.insert(end.carried.end(), end.rows.begin(), end.rows.end());
-  return std::move(end.carried);
 }
 
 /// A scalar in the rank that the body declares for its input `i`: some exporters want lists of one element.
@@ -44,7 +49,7 @@ Outputs loop(NodeContext& node) {
     arguments.insert(arguments.begin(),
                      {body_scalar(node, 0, DType::I64, number), body_scalar(node, 1, DType::Bool, boolean(true))});
     const Values outputs = node.lower(node.graph("body"), std::move(arguments));
-    Trip trip = split_outputs(outputs, 1, start.carried.size());
+    Trip trip = split_outputs(b, outputs, 1, start.carried.size());
     // The standard ignores this where the node has no condition, but ONNX Runtime and the reference do not.
     trip.proceeds = ops::read_condition(b, as_tensor(outputs[0], "the body's condition"));
     return trip;
@@ -77,7 +82,7 @@ Tensors scan_operands(NodeContext& node, const Tensors& operands) {
     for (int64_t k = 0; k < count; ++k) {
       arguments.emplace_back(ops::take(b, scanned[k], 0, backward[k] ? length - 1 - number : number));
     }
-    return split_outputs(node.lower(node.graph("body"), std::move(arguments)), 0, states);
+    return split_outputs(b, node.lower(node.graph("body"), std::move(arguments)), 0, states);
   });
 
   Tensors results = flatten(end.carried);

@@ -1,4 +1,7 @@
 #include "compiler/ops/movement.h"
+
+#include <algorithm>
+
 #include "compiler/import/onnx/registry.h"
 
 namespace isorun::compiler::import::onnx {
@@ -14,8 +17,52 @@ Outputs transpose(NodeContext& node) {
   return ops::transpose(node.builder, x, order);
 }
 
+/// Whether two parts may be such that one is empty and only stands in for nothing: beside the axis, they are known to
+/// differ, or have no size that is known to agree.
+bool may_be_placeholder(const Builder& b, const Tensor& x, const Tensor& y, int axis) {
+  if (x.rank() != y.rank() || x.rank() == 1 || ops::proves(b, gt(x.shape[axis], 0) & gt(y.shape[axis], 0)))
+    return false;
+  bool agrees = false;
+  for (int d = 0; d < x.rank(); ++d) {
+    const std::optional<bool> is_equal = d == axis ? std::nullopt : b.decide(eq(x.shape[d], y.shape[d]));
+    if (is_equal == false) return true;
+    agrees |= is_equal.has_value();
+  }
+  return !agrees;
+}
+
+/// As in ONNX Runtime, the other sizes of a part that is empty along the axis do not count.
+Tensors with_placeholders_fitted(Builder& b, Tensors parts, int axis) {
+  const auto fits = [&](const Tensor& part, const Shape& shape) {
+    Expr all = boolean(true);
+    for (int d = 0; d < part.rank(); ++d) all = d == axis ? all : all & eq(part.shape[d], shape[d]);
+    return all;
+  };
+  const auto is_plain = [&](const Tensor& part) {
+    return !may_be_placeholder(b, parts[0], part, axis) || ops::likely(b, fits(part, parts[0].shape));
+  };
+  if (std::ranges::all_of(std::span(parts).subspan(1), is_plain)) return parts;
+  Shape shape = parts.back().shape;
+  for (size_t i = parts.size(); i-- > 0;) {
+    ops::require_rank(parts[i], parts[0].rank(), "each part");
+    for (size_t d = 0; d < shape.size(); ++d)
+      shape[d] = ops::choose(b, gt(parts[i].shape[axis], 0), parts[i].shape[d], shape[d]);
+  }
+  const std::string message =
+      isorun::format("cannot join shapes {0} and {0} along axis {1}", ops::shape_pattern(shape.size()), axis);
+  for (Tensor& part : parts) {
+    b.check(eq(part.shape[axis], 0) | fits(part, shape), message, ops::joined(shape, part.shape));
+    part = b.map(ops::replaced(shape, axis, part.shape[axis]),
+                 [&](const Position& p) { return part.at(p, fits(part, shape)); });
+  }
+  return parts;
+}
+
 Outputs concat(NodeContext& node) {
-  return ops::concat(node.builder, node.inputs(), node.axis("axis", 1, node.input(0).rank()));
+  const int axis = node.axis("axis", 1, node.input(0).rank());
+  Tensors parts = node.inputs();
+  ops::require_same_type(parts);
+  return ops::concat(node.builder, with_placeholders_fitted(node.builder, std::move(parts), axis), axis);
 }
 
 Outputs split(NodeContext& node) {
@@ -104,13 +151,10 @@ Outputs center_crop_pad(NodeContext& node) {
   return ops::pad(b, x, before, after);
 }
 
-Outputs depth_to_space(NodeContext& node) {
+template <Tensor (*kMove)(Builder&, const Tensor&, int64_t, bool)>
+Outputs move_blocks(NodeContext& node) {
   const bool channel_first = node.choice<bool>("mode", {{"DCR", false}, {"CRD", true}});
-  return ops::depth_to_space(node.builder, node.input(0), node.integer("blocksize"), channel_first);
-}
-
-Outputs space_to_depth(NodeContext& node) {
-  return ops::space_to_depth(node.builder, node.input(0), node.integer("blocksize"));
+  return kMove(node.builder, node.input(0), node.integer("blocksize"), channel_first);
 }
 
 }  // namespace
@@ -120,11 +164,12 @@ void add_movement_operators(Registry& registry) {
   registry.add("Concat", 1, concat);
   registry.add("Split", 1, split);
   registry.add("Slice", 1, slice);
+  registry.add("DynamicSlice", 1, slice);
   registry.add("Tile", 6, tile);
   registry.add("Pad", 1, pad);
   registry.add("CenterCropPad", 18, center_crop_pad);
-  registry.add("DepthToSpace", 1, depth_to_space);
-  registry.add("SpaceToDepth", 1, space_to_depth);
+  registry.add("DepthToSpace", 1, move_blocks<ops::depth_to_space>);
+  registry.add("SpaceToDepth", 1, move_blocks<ops::space_to_depth>);
 }
 
 }  // namespace isorun::compiler::import::onnx

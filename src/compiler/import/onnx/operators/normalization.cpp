@@ -104,12 +104,21 @@ Outputs batch_normalization(NodeContext& node) {
                  ops::convert(b, seen.variance, x.type)};
 }
 
+Exprs statistics_axes(const NodeContext& node) {
+  const int rank = node.input(0).rank();
+  if (node.opset() < 9) return node.flag("across_channels") ? Exprs{0, 1, 2, 3} : Exprs{0, 2, 3};
+  const Ints axes = node.integers("axes", {0, 2, 3});
+  return axes.empty() ? ops::axis_range(0, rank) : to_exprs(axes);
+}
+
 Outputs mean_variance_normalization(NodeContext& node) {
   const Tensor& x = node.input(0);
-  const ops::Reduction over(node.builder, x.shape, to_exprs(node.integers("axes", {0, 2, 3})));
+  const ops::Reduction over(node.builder, x.shape, statistics_axes(node));
   const ops::Moments moments = ops::moments(over, x);
   return ops::elementwise(node.builder, {x, moments.mean, moments.variance}, [&](const Exprs& e) {
-    return cast(x.type, (ops::widen(e[0]) - e[1]) / (sqrt(e[2]) + ops::like(e[2], 1e-9)));
+    const Expr centered = ops::widen(e[0]) - e[1];
+    const Expr deviation = sqrt(e[2]) + ops::like(e[2], node.real("epsilon", 1e-9f));
+    return cast(x.type, node.flag("normalize_variance", true) ? centered / deviation : centered);
   });
 }
 
@@ -136,7 +145,7 @@ void add_normalization_operators(Registry& registry) {
   registry.add("InstanceNormalization", 1, instance_normalization);
   registry.add("GroupNormalization", 18, group_normalization);
   registry.add("BatchNormalization", 1, batch_normalization);
-  registry.add("MeanVarianceNormalization", 9, mean_variance_normalization);
+  registry.add("MeanVarianceNormalization", 1, mean_variance_normalization);
   registry.add("LpNormalization", 1, lp_normalization);
   registry.add("LRN", 1, lrn);
 }

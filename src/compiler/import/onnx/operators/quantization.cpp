@@ -6,17 +6,13 @@
 #include "compiler/ops/convolution.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/indexing.h"
+#include "compiler/ops/lookup.h"
 #include "compiler/ops/matmul.h"
 #include "compiler/ops/movement.h"
 #include "compiler/ops/reshape.h"
 
 namespace isorun::compiler::import::onnx {
 namespace {
-
-/// An attribute that names an element type, where 0 means that it is not given.
-DType chosen_type(const NodeContext& node, std::string_view name, DType fallback) {
-  return node.integer(name, 0) == 0 ? fallback : node.type(name, fallback);
-}
 
 /// The scale and zero point that follow input 0.
 ops::Quantization by_attributes(const NodeContext& node) {
@@ -29,13 +25,13 @@ ops::Quantization by_attributes(const NodeContext& node) {
 
 Outputs quantize_linear(NodeContext& node) {
   ops::Quantization how = by_attributes(node);
-  how.scale = ops::convert(node.builder, how.scale, chosen_type(node, "precision", how.scale.type));
-  const DType type = chosen_type(node, "output_dtype", node.has_input(2) ? node.input(2).type : DType::U8);
+  how.scale = ops::convert(node.builder, how.scale, node.type("precision", how.scale.type));
+  const DType type = node.type("output_dtype", node.has_input(2) ? node.input(2).type : DType::U8);
   return ops::quantize(node.builder, node.input(0), how, type, node.flag("saturate", true));
 }
 
 Outputs dequantize_linear(NodeContext& node) {
-  const DType type = chosen_type(node, "output_dtype", node.input(1).type);
+  const DType type = node.type("output_dtype", node.input(1).type);
   return ops::dequantize(node.builder, node.input(0), by_attributes(node), type);
 }
 
@@ -138,6 +134,11 @@ Outputs matmul_n_bits(NodeContext& node) {
   const Tensor& x = node.input(0);
   ops::require_min_rank(x, 1, "the input");
   const Expr depth = ops::require_equal(b, node.integer("K"), x.shape.back(), "K and the input's last dimension");
+  // ONNX Runtime takes a node that has no weights as a switched-off adapter, and gives zeros.
+  if (ops::proves(b, eq(node.input(1).elements(), 0) & ne(depth, 0))) {
+    node.values();
+    return ops::zeros(b, x.type, ops::replaced(x.shape, x.rank() - 1, node.integer("N")));
+  }
   const auto as_rows = [&](const Tensor& flat) {
     if (!flat.defined()) return flat;
     return ops::reshape(b, flat, ops::resolve_shape(b, flat.shape, {node.integer("N"), -1}, false));
@@ -148,13 +149,54 @@ Outputs matmul_n_bits(NodeContext& node) {
   return ops::convert(b, ops::add_bias(b, sums, node.optional_input(5)), x.type);
 }
 
+/// What each code of bitsandbytes' FP4 and NF4 stands for, as a share of its block's greatest magnitude.
+std::vector<float> bnb4_levels(int64_t kind) {
+  if (kind == 1) {
+    return {-1.0f,        -0.6961928f, -0.52507305f, -0.39491749f, -0.28444138f, -0.18477343f, -0.091050036f, 0.0f,
+            0.079580300f, 0.16093020f, 0.24611230f,  0.33791524f,  0.44070983f,  0.56261700f,  0.72295684f,   1.0f};
+  }
+  if (kind != 0) user_error("quant_type must be 0 or 1, not {}", kind);
+  std::vector<float> levels;
+  for (const float sign : {1.0f, -1.0f}) {
+    for (const float twelfths : {0.0f, 0.0625f, 8.0f, 12.0f, 4.0f, 6.0f, 2.0f, 3.0f})
+      levels.push_back(sign * twelfths / 12);
+  }
+  return levels;
+}
+
+Outputs matmul_bnb4(NodeContext& node) {
+  Builder& b = node.builder;
+  const Tensor& x = node.input(0);
+  const Tensor& data = node.input(1);
+  const Tensor& scales = node.input(2);
+  const Shape shape = ops::checked_shape(b, {node.integer("N"), node.integer("K")});
+  const int64_t block = node.integer("block_size");
+  if (block < 1 || block > INT32_MAX) user_error("a block size of {} is out of range", block);
+  ops::require_float(x, "the input");
+  ops::require_type(data, DType::U8, "the weights");
+  ops::require_shape(b, data, {ceil_div(product(shape), 2)}, "the weights");
+  ops::require_shape(b, scales, {ceil_div(product(shape), block)}, "absmax");
+  const Tensor levels = ops::table_of(b, DType::F32, bnb4_levels(node.integer("quant_type")));
+  const Tensor weights = b.map(shape, [&](const Position& p) {
+    const Expr offset = p[0] * shape[1] + p[1];
+    // The first of a pair lies in the high bits.
+    const Expr code = (data.at({floor_div(offset, 2)}) >> cast(DType::U8, 4 - floor_mod(offset, 2) * 4)) & 15;
+    return cast(x.type,
+                levels.at({cast(DType::Index, code)}) * cast(DType::F32, scales.at({floor_div(offset, block)})));
+  });
+  return ops::matmul(b, x, node.flag("transB", true) ? ops::transpose(b, weights, {1, 0}) : weights);
+}
+
 /// Gathers first, so that only the chosen rows are ever made real.
 Outputs gather_block_quantized(NodeContext& node) {
   Builder& b = node.builder;
   const int rank = node.input(0).rank();
   const int gather_axis = node.axis("gather_axis", 0, rank);
   const int block_axis = node.axis("quantize_axis", 1, rank);
-  const int64_t block = node.integer("block_size", 128);
+  // A size of 0 makes each row one block.
+  const int64_t given_block = node.integer("block_size", 128);
+  const int64_t block =
+      given_block != 0 ? given_block : ops::fixed(max(node.input(0).shape[block_axis], 1), "a row's size");
   const DType type = node.input(2).type;
   const bool is_packed = node.input(0).type == DType::U8;
   if (block < 1) user_error("a block size of {} is out of range", block);
@@ -179,9 +221,11 @@ Outputs gather_block_quantized(NodeContext& node) {
   if (!is_packed) {
     const auto parameter = [&](const Tensor& given) {
       const Shape& shape = node.input(0).shape;
-      return given.defined()
-                 ? gathered(ops::broadcast_to(b, ops::along_axis(b, given, shape, block_axis, block), shape))
-                 : given;
+      if (!given.defined()) return given;
+      // One scale may serve all the rows.
+      const Shape blocks = ops::replaced(shape, block_axis, ceil_div(shape[block_axis], block));
+      const Tensor each = given.elements().as_int() == 1 ? given : ops::broadcast_to(b, given, blocks);
+      return gathered(ops::broadcast_to(b, ops::along_axis(b, each, shape, block_axis, block), shape));
     };
     return where_valid(ops::dequantize(b, data, {parameter(node.input(2)), parameter(node.optional_input(3))}, type));
   }
@@ -212,6 +256,7 @@ void add_quantization_operators(Registry& registry) {
   registry.add("com.microsoft", "DynamicQuantizeMatMul", 1, dynamic_quantize_matmul);
   registry.add("com.microsoft", "QGemm", 1, qgemm);
   registry.add("com.microsoft", "MatMulNBits", 1, matmul_n_bits);
+  registry.add("com.microsoft", "MatMulBnb4", 1, matmul_bnb4);
   registry.add("com.microsoft", "GatherBlockQuantized", 1, gather_block_quantized);
 }
 

@@ -30,6 +30,10 @@ Outputs arg_extreme(NodeContext& node) {
   return node.flag("keepdims", true) ? ops::unsqueeze(node.builder, places, {axis}) : places;
 }
 
+Outputs log_cumulative_sum_exp(NodeContext& node) {
+  return ops::log_cumulative_sum_exp(node.builder, node.input(0), node.axis("axis", 0, node.input(0).rank()));
+}
+
 template <ScalarOp kOp>
 Outputs cumulate(NodeContext& node) {
   return ops::cumulate(node.builder, kOp, node.input(0), node.read_int(1), node.flag("exclusive"),
@@ -55,6 +59,7 @@ void add_reduction_operators(Registry& registry) {
   registry.add("ArgMin", 1, arg_extreme<false>);
   registry.add("CumSum", 11, cumulate<ScalarOp::Add>);
   registry.add("CumProd", 26, cumulate<ScalarOp::Mul>);
+  registry.add("LogCumSumExp", 29, log_cumulative_sum_exp);
 }
 
 }  // namespace isorun::compiler::import::onnx

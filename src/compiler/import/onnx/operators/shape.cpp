@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/import/onnx/alternatives.h"
 #include "compiler/import/onnx/registry.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/reshape.h"
@@ -39,29 +40,37 @@ Outputs flatten(NodeContext& node) {
   return ops::flatten(node.builder, x, node.integer("axis", 1) == x.rank() ? x.rank() : node.axis("axis", 1, x.rank()));
 }
 
-/// The dimensions of size 1. The rank cannot wait for the run, so dynamic sizes are settled by the rank that the model
-/// declares, the first ones going first; without one they stay.
-Exprs unit_axes(NodeContext& node, const Tensor& x) {
+/// `x` without `axes`, and without those dimensions of size 1 that come from `first` on. The model's declared rank
+/// leads one to expect that the first `spare` dynamic ones go.
+Values squeeze_all(NodeContext& node, const Tensor& x, Exprs axes, int first, int spare) {
   Builder& b = node.builder;
-  int spare = x.rank() - node.declared_rank(0).value_or(x.rank());
-  for (const Expr& size : x.shape) spare -= ops::proves(b, eq(size, 1)) ? 1 : 0;
-  Exprs axes;
-  for (int d = 0; d < x.rank(); ++d) {
-    const std::optional<bool> is_one = b.decide(eq(x.shape[d], 1));
-    if (is_one ? *is_one : spare-- > 0) {
-      axes.emplace_back(d);
-    } else {
-      b.check(ne(x.shape[d], 1),
-              "axis {} has size 1 in this run, which would change the rank; fix that size when compiling", {d});
+  for (int d = first; d < x.rank(); ++d) {
+    const Expr is_one = eq(x.shape[d], 1);
+    const bool usual = !b.decide(is_one) && spare-- > 0;
+    const std::optional<bool> goes = node.rank_choices().decide(b, is_one, usual);
+    if (!goes) {
+      return choose(b, {usual ? is_one : !is_one, usual ? !is_one : is_one}, [&](size_t side) {
+        return squeeze_all(node, x, usual == (side == 0) ? ops::joined(axes, {d}) : axes, d + 1, spare);
+      });
     }
+    if (*goes) axes.emplace_back(d);
   }
-  return axes;
+  return {ops::squeeze(b, x, axes)};
 }
 
 Outputs squeeze(NodeContext& node) {
+  constexpr int kMostOpenSizes = 8;
+  Builder& b = node.builder;
   const Tensor& x = node.input(0);
   const Exprs axes = node.ints_from(1, "axes").value_or(Exprs());
-  return ops::squeeze(node.builder, x, axes.empty() ? unit_axes(node, x) : axes);
+  if (!axes.empty()) return ops::squeeze(b, x, axes);
+  const auto count = [&](std::optional<bool> is_one) {
+    return static_cast<int>(
+        std::ranges::count_if(x.shape, [&](const Expr& size) { return b.decide(eq(size, 1)) == is_one; }));
+  };
+  if (count(std::nullopt) > kMostOpenSizes)
+    user_error("more than {} dynamic sizes could be 1; give the axes", kMostOpenSizes);
+  return squeeze_all(node, x, {}, 0, x.rank() - node.declared_rank(0).value_or(x.rank()) - count(true));
 }
 
 Outputs unsqueeze(NodeContext& node) {

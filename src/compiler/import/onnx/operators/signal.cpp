@@ -33,7 +33,10 @@ Tensor window(const NodeContext& node, const std::vector<double>& terms) {
 
 Outputs hann_window(NodeContext& node) { return window(node, {0.5, -0.5}); }
 
-Outputs hamming_window(NodeContext& node) { return window(node, {25.0 / 46, -21.0 / 46}); }
+Outputs hamming_window(NodeContext& node) {
+  if (node.opset() < 29) return window(node, {25.0 / 46, -21.0 / 46});
+  return window(node, {node.real("alpha", 0.54f), -node.real("beta", 0.46f)});
+}
 
 Outputs blackman_window(NodeContext& node) { return window(node, {0.42, -0.5, 0.08}); }
 

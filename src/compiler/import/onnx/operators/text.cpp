@@ -32,6 +32,18 @@ Outputs string_normalizer(NodeContext& node) {
   return Value(shape.size() == 1 ? kept : Text{ops::unsqueeze(b, kept.bytes, {0})});
 }
 
+Outputs tokenizer(NodeContext& node) {
+  ops::Tokens tokens{.patterns = node.texts("separators"),
+                     .fewest_characters = node.integer("mincharnum"),
+                     .is_marked = node.integer("mark") != 0,
+                     .padding = node.text("pad_value")};
+  if (tokens.fewest_characters < 1) user_error("mincharnum must be positive, not {}", tokens.fewest_characters);
+  tokens.are_separators = !tokens.patterns.empty();
+  if (!tokens.are_separators) tokens.patterns = {node.text("tokenexp")};
+  if (tokens.patterns.size() == 1 && tokens.patterns[0] == (tokens.are_separators ? "" : ".")) tokens.patterns.clear();
+  return Value(ops::text_tokenize(node.builder, node.text_input(0), tokens));
+}
+
 }  // namespace
 
 void add_text_operators(Registry& registry) {
@@ -39,6 +51,7 @@ void add_text_operators(Registry& registry) {
   registry.add("StringSplit", 20, string_split);
   registry.add("RegexFullMatch", 20, regex_full_match);
   registry.add("StringNormalizer", 10, string_normalizer);
+  registry.add("com.microsoft", "Tokenizer", 1, tokenizer);
 }
 
 }  // namespace isorun::compiler::import::onnx

@@ -1,6 +1,5 @@
 // Operators that look up numbers or strings in lists given as attributes.
 #include <algorithm>
-#include <map>
 
 #include "compiler/import/onnx/registry.h"
 #include "compiler/ops/elementwise.h"
@@ -117,19 +116,9 @@ Outputs one_hot_encoder(NodeContext& node) {
   });
 }
 
-/// What find_input gives for each of `keys` itself.
-template <typename Key>
-std::vector<int32_t> last_places(const std::vector<Key>& keys) {
-  std::map<Key, int32_t> last;
-  for (int32_t i = 0; i < std::ssize(keys); ++i) last[keys[i]] = i;
-  std::vector<int32_t> places;
-  for (const Key& key : keys) places.push_back(last[key]);
-  return places;
-}
-
 /// Those of the pool's n-grams whose lengths the node counts. `columns` are in range.
 std::vector<ops::NGram> counted_ngrams(const NodeContext& node, const List& pool, const Ints& columns) {
-  const std::vector<int32_t> tokens = pool.type ? last_places(pool.numbers) : last_places(pool.strings);
+  const std::vector<int32_t> tokens = pool.type ? ops::last_places(pool.numbers) : ops::last_places(pool.strings);
   Ints starts = node.integers("ngram_counts");
   starts.push_back(std::ssize(tokens));
   if (starts[0] < 0 || !std::ranges::is_sorted(starts)) user_error("ngram_counts must rise, and stay within the pool");

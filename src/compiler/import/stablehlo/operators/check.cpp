@@ -19,9 +19,12 @@ using Matches = FunctionRef<Expr(const Expr&, const Expr&)>;
 
 /// It counts the elements that match, so that a device which computes nothing fails.
 Results expect(Context& c, const std::string& fault, Matches matches) {
-  const Tensor got = c.input(0);
-  const Tensor want = c.attributes.find("value") != nullptr ? constant_value(c) : c.input(1);
+  Tensor got = c.input(0);
+  Tensor want = c.attributes.find("value") != nullptr ? constant_value(c) : c.input(1);
   ops::require_same_type({got, want});
+  if (c.operands[0].is_complex) {
+    for (Tensor* parts : {&got, &want}) *parts = ops::reinterpret_elements(c.b, *parts, DType::F32);
+  }
   ops::require_shape(c.b, want, got.shape, "the expected value");
   const Expr total = got.elements();
   c.b.check(le(total, INT32_MAX), "{} elements are too many to compare", {total});
@@ -39,12 +42,17 @@ Results expect(Context& c, const std::string& fault, Matches matches) {
   return {};
 }
 
+void require_inexact(const Context& c) {
+  const Tensor value = c.input(0);
+  if (!c.operands[0].is_complex) ops::require_float(value, "the value");
+}
+
 Results expect_equal(Context& c) {
   return expect(c, "differ", [](const Expr& x, const Expr& y) { return eq(x, y); });
 }
 
 Results expect_near(Context& c, double tolerance) {
-  ops::require_float(c.input(0), "the value");
+  require_inexact(c);
   return expect(c, isorun::format("differ by more than {}", tolerance), [&](const Expr& x, const Expr& y) {
     const Expr distance = abs(ops::widen(x) - ops::widen(y));
     return eq(x, y) | (math::is_nan(x) & math::is_nan(y)) | le(distance, math::like(distance, tolerance));
@@ -52,7 +60,7 @@ Results expect_near(Context& c, double tolerance) {
 }
 
 Results expect_close(Context& c, int64_t least, int64_t most) {
-  ops::require_float(c.input(0), "the value");
+  require_inexact(c);
   const std::string fault = least > 0 ? isorun::format("are not {} to {} ULP apart", least, static_cast<uint64_t>(most))
                                       : isorun::format("differ by more than {} ULP", most);
   return expect(c, fault, [&](const Expr& x, const Expr& y) {

@@ -1,9 +1,8 @@
 #include <algorithm>
 
-#include "compiler/import/stablehlo/registry.h"
+#include "compiler/import/stablehlo/complex_numbers.h"
 #include "compiler/ops/convolution.h"
 #include "compiler/ops/elementwise.h"
-#include "compiler/ops/linear_solve.h"
 #include "compiler/ops/matmul.h"
 #include "compiler/ops/movement.h"
 
@@ -23,8 +22,8 @@ Tensor factor(Context& c, const Tensor& x) {
 }
 
 struct DotSide {
-  DotSide(Context& c, size_t operand, std::string_view name)
-      : x(factor(c, c.input(operand))),
+  DotSide(Context& c, Tensor operand, std::string_view name)
+      : x(std::move(operand)),
         batch(c.dimensions(format("{}_batching_dimensions", name), x.rank())),
         summed(c.dimensions(format("{}_contracting_dimensions", name), x.rank())),
         free(ops::other_dimensions(x.rank(), batch, summed)) {
@@ -54,20 +53,44 @@ Shape common_sizes(Builder& b, Shape left, const Shape& right, std::string_view 
   return left;
 }
 
-Results dot_general(Context& c) {
-  const DotSide left(c, 0, "lhs");
-  const DotSide right(c, 1, "rhs");
+Tensor dot_sums(Context& c, const Tensor& x, const Tensor& y) {
+  const DotSide left(c, x, "lhs");
+  const DotSide right(c, y, "rhs");
   const Shape batch = common_sizes(c.b, ops::picked(left.x.shape, left.batch), ops::picked(right.x.shape, right.batch),
                                    "the batching sizes");
   const Shape inner = common_sizes(c.b, ops::picked(left.x.shape, left.summed),
                                    ops::picked(right.x.shape, right.summed), "the contracting sizes");
   const Shape rows = ops::joined(batch, ops::picked(left.x.shape, left.free));
   const Shape shape = ops::checked_shape(c.b, ops::joined(rows, ops::picked(right.x.shape, right.free)));
-  const Tensor sums = c.b.contract(ops::sum_type(left.x.type), shape, inner.empty() ? Shape{1} : inner,
-                                   [&](const Position& p, const Position& k) {
-                                     return Exprs{left.at(p, batch.size(), k), right.at(p, rows.size(), k)};
-                                   });
-  return ops::convert(c.b, sums, c.result_type());
+  return c.b.contract(ops::sum_type(left.x.type), shape, inner.empty() ? Shape{1} : inner,
+                      [&](const Position& p, const Position& k) {
+                        return Exprs{left.at(p, batch.size(), k), right.at(p, rows.size(), k)};
+                      });
+}
+
+Tensor complex_dot(Context& c) {
+  const auto part = [&](size_t i, Expr ops::Complex::* which) {
+    const Tensor x = c.input(i);
+    return ops::unary(c.b, x, [&](const Expr& e) {
+      return (c.operands[i].is_complex ? unpack_complex(e)
+                                       : ops::Complex{cast(DType::F32, e), constant(DType::F32, 0)}).*
+             which;
+    });
+  };
+  const Tensors left{part(0, &ops::Complex::real), part(0, &ops::Complex::imaginary)};
+  const Tensors right{part(1, &ops::Complex::real), part(1, &ops::Complex::imaginary)};
+  Tensors sums;
+  for (const Tensor& x : left) {
+    for (const Tensor& y : right) sums.push_back(dot_sums(c, x, y));
+  }
+  return ops::elementwise(c.b, sums, [](const Exprs& e) { return pack_complex({e[0] - e[3], e[1] + e[2]}); });
+}
+
+Results dot_general(Context& c) {
+  if (Context::tensor_result(c.op, 0).is_complex) return complex_dot(c);
+  if (std::ranges::any_of(c.operands, &Value::is_complex)) user_error("its result must be complex");
+  const Tensor left = factor(c, c.input(0));
+  return ops::convert(c.b, dot_sums(c, left, factor(c, c.input(1))), c.result_type());
 }
 
 Results einsum(Context& c) {
@@ -173,24 +196,6 @@ Results convolution(Context& c) {
   return ops::convert(b, ordered, c.result_type());
 }
 
-Results triangular_solve(Context& c) {
-  const auto transposed_if = [&](bool condition, const Tensor& x) {
-    return condition ? ops::transpose_matrices(c.b, x) : x;
-  };
-  // x a = b is a' x' = b'.
-  const bool is_right = c.attributes.integer_at("left_side") == 0;
-  const bool flips = (c.attributes.text_at("transpose_a") != "NO_TRANSPOSE") != is_right;
-  const ops::Triangle triangle{(c.attributes.integer_at("lower") != 0) != flips,
-                               c.attributes.integer_at("unit_diagonal") != 0};
-  return transposed_if(is_right, ops::solve_triangular(c.b, transposed_if(flips, c.input(0)), triangle,
-                                                       transposed_if(is_right, c.input(1))));
-}
-
-Results cholesky(Context& c) {
-  if (c.attributes.integer_at("lower", 0) != 0) return ops::cholesky(c.b, c.input(0));
-  return ops::transpose_matrices(c.b, ops::cholesky(c.b, ops::transpose_matrices(c.b, c.input(0))));
-}
-
 }  // namespace
 
 void add_contraction_operators(Registry& registry) {
@@ -201,8 +206,6 @@ void add_contraction_operators(Registry& registry) {
   registry.add("einsum", einsum);
   registry.add("convolution", convolution);
   registry.add("dynamic_conv", convolution);
-  registry.add("triangular_solve", triangular_solve);
-  registry.add("cholesky", cholesky);
 }
 
 }  // namespace isorun::compiler::import::stablehlo

@@ -43,7 +43,7 @@ Results scatter(Context& c) {
   return ops::scatter_slices(
       c.b, operands, c.input(count), updates, read_layout(c, kScatterNames, operands[0], c.input(count)),
       [&](const Exprs& olds, const Exprs& news) { return c.combine(c.region(0), olds, news); },
-      c.attributes.integer_at("unique_indices", 0) != 0);
+      c.attributes.integer_at("unique_indices", 0) != 0, true);
 }
 
 }  // namespace

@@ -10,10 +10,46 @@
 namespace isorun::compiler::import::stablehlo {
 namespace {
 
-/// The first 64 bits of the state are a key, and the next a counter that goes up by one for each element.
+/// As XLA has it. The counter has 128 bits, and a state of two words lends it the key as its upper half.
+Tensors philox_bits(Builder& b, const Tensor& state, DType type, const Shape& shape) {
+  const int words_each = bit_width(type) == 64 ? 2 : 1;
+  const auto counter_after = [&](const Expr& blocks) {
+    const Expr low = state.at({1}) + cast(DType::U64, blocks);
+    return Exprs{low, state.at({state.shape[0] == Expr(2) ? 0 : 2}) + cast(DType::U64, lt(low, state.at({1})))};
+  };
+  const Tensor bits = b.map(shape, [&](const Position& p) {
+    const Expr place = linearize(p, shape) * words_each;
+    const Exprs counter = counter_after(floor_div(place, 4));
+    const Exprs block = ops::philox_block(state.at({0}), counter[0], counter[1]);
+    const auto word = [&](int k) { return cast(DType::U64, ops::pick(block, floor_mod(place + k, 4))); };
+    return ops::reinterpret(
+        type, cast(ops::integer_type(bit_width(type), false), words_each == 1 ? word(0) : word(0) | word(1) << 32));
+  });
+  const Tensor next = b.map(state.shape, [&](const Position& p) {
+    const Exprs counter = counter_after(ceil_div(product(shape) * words_each, 4));
+    return select(eq(p[0], 1), counter[0], select(eq(p[0], 2), counter[1], state.at(p)));
+  });
+  return {next, bits};
+}
+
+/// The counter goes up by one for each element.
+Tensors threefry_bits(Builder& b, const Tensor& state, DType type, const Shape& shape) {
+  const ops::RandomKey key{cast(DType::U32, state.at({0})), cast(DType::U32, state.at({0}) >> 32)};
+  const Tensor bits = b.map(shape, [&](const Position& p) {
+    const Expr word = ops::random_bits(key, state.at({1}) + cast(DType::U64, linearize(p, shape)));
+    return ops::reinterpret(type, cast(ops::integer_type(bit_width(type), false), word));
+  });
+  const Tensor next = b.map(state.shape, [&](const Position& p) {
+    return state.at(p) + cast(DType::U64, select(eq(p[0], 1), product(shape), 0));
+  });
+  return {next, bits};
+}
+
+/// The first 64 bits of the state are a key, and a counter follows.
 Tensors generate_bits(Context& c, const Shape& shape) {
   const std::string algorithm = c.attributes.text_at("rng_algorithm");
-  if (algorithm != "DEFAULT" && algorithm != "THREE_FRY") user_error("the algorithm {} is not supported", algorithm);
+  if (algorithm != "DEFAULT" && algorithm != "PHILOX" && algorithm != "THREE_FRY")
+    user_error("the algorithm {} is not supported", algorithm);
   const Tensor given = c.input(0);
   ops::require_rank(given, 1, "the state");
   ops::require_integer(given, "the state");
@@ -22,17 +58,8 @@ Tensors generate_bits(Context& c, const Shape& shape) {
   if (words < 2 || given.shape[0] != Expr(words * parts)) user_error("the state must be two or more words of 64 bits");
   const Tensor state =
       ops::reinterpret_elements(c.b, parts == 1 ? given : ops::reshape(c.b, given, {words, parts}), DType::U64);
-
-  const ops::RandomKey key{cast(DType::U32, state.at({0})), cast(DType::U32, state.at({0}) >> 32)};
-  const DType type = c.result_type(1);
-  const Tensor bits = c.b.map(shape, [&](const Position& p) {
-    const Expr word = ops::random_bits(key, state.at({1}) + cast(DType::U64, linearize(p, shape)));
-    return ops::reinterpret(type, cast(ops::integer_type(bit_width(type), false), word));
-  });
-  const Tensor next = c.b.map(state.shape, [&](const Position& p) {
-    return state.at(p) + cast(DType::U64, select(eq(p[0], 1), product(shape), 0));
-  });
-  return {ops::reshape(c.b, ops::reinterpret_elements(c.b, next, given.type), given.shape), bits};
+  const Tensors results = (algorithm == "THREE_FRY" ? threefry_bits : philox_bits)(c.b, state, c.result_type(1), shape);
+  return {ops::reshape(c.b, ops::reinterpret_elements(c.b, results[0], given.type), given.shape), results[1]};
 }
 
 /// Each operation counts its own runs, so sessions of one seed give the same numbers on every device.

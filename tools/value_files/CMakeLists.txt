@@ -1,0 +1,1 @@
+isorun_layer(value_files USES protocol io)
