@@ -25,7 +25,11 @@ esac
 
 scripts/setup.sh "$@"
 scripts/build.sh
-[[ $* != --long ]] || .venv/bin/python -m pip install --quiet --disable-pip-version-check -r scripts/requirements-long.txt
+if [[ $* == --long ]]; then
+  install=(.venv/bin/python -m pip install --quiet --disable-pip-version-check)
+  "${install[@]}" -r scripts/requirements-long.txt
+  "${install[@]}" --no-deps --upgrade --target build/optimum -r scripts/requirements-optimum.txt
+fi
 ctest --preset release --parallel "$(nproc)"
 .venv/bin/python -m pytest "${selection[@]}"
 for suite in "${suites[@]}"; do scripts/conformance.sh "$suite"; done
