@@ -19,6 +19,15 @@ class LimitError : public NodeError {
   using NodeError::NodeError;
 };
 
+/// Gives what `read` gives, and starts the message of a UserError with the model's path.
+auto naming_the_file(const std::string& path, auto read) {
+  try {
+    return read();
+  } catch (const UserError& error) {
+    user_error("{}: {}", path.empty() ? "model" : path, error.what());
+  }
+}
+
 /// For each operator that an importer lacks, the names of the nodes that use it.
 using Unsupported = std::map<std::string, std::vector<std::string_view>>;
 

@@ -123,23 +123,15 @@ std::optional<Outline> outline_model(const Bytes& file, const Options& options) 
   return Outline{hash, std::move(parameters)};
 }
 
-auto naming_the_file(auto read, const Bytes& model, const Options& options) {
-  try {
-    return read(model, options);
-  } catch (const UserError& error) {
-    user_error("{}: {}", options.path.empty() ? "model" : options.path, error.what());
-  }
-}
-
 }  // namespace
 }  // namespace onnx
 
 tensor::Program import_onnx(const Bytes& model, const Options& options) {
-  return onnx::naming_the_file(onnx::import_model, model, options);
+  return naming_the_file(options.path, [&] { return onnx::import_model(model, options); });
 }
 
 std::optional<Outline> outline_onnx(const Bytes& model, const Options& options) {
-  return onnx::naming_the_file(onnx::outline_model, model, options);
+  return naming_the_file(options.path, [&] { return onnx::outline_model(model, options); });
 }
 
 }  // namespace isorun::compiler::import

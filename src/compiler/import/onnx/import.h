@@ -1,7 +1,6 @@
 #pragma once
 
-#include "compiler/interface/import_options.h"
-#include "compiler/ir/tensor/ir.h"
+#include "compiler/import/common/parameters.h"
 
 namespace isorun::compiler::import {
 
@@ -12,13 +11,6 @@ namespace isorun::compiler::import {
 /// follows; and if inputs have initializers, which those specializations fold, a last one lets the user replace them.
 /// Where a rank is open, there is such a set for each likely one.
 tensor::Program import_onnx(const Bytes& model, const Options& options);
-
-/// What a cache needs of a model whose weights are bound at load.
-struct Outline {
-  /// Equal for models that differ only in the values of their parameters.
-  Hash hash;
-  std::vector<tensor::Parameter> parameters;
-};
 
 /// Nothing if the model gets no parameters. It does not touch their values.
 std::optional<Outline> outline_onnx(const Bytes& model, const Options& options);

@@ -4,14 +4,12 @@
 #include <unordered_set>
 
 #include "base/format.h"
+#include "compiler/import/common/parameters.h"
 #include "format/io/onnx_fields.h"
 #include "format/io/wire.h"
 
 namespace isorun::compiler::import::onnx {
 namespace {
-
-/// Smaller tensors of bytes are zero points and tables, which passes look into.
-constexpr int64_t kLeastQuantizedElements = int64_t{1} << 16;
 
 void add_scales(const Graph& graph, std::unordered_set<std::string_view>& scales) {
   for (const Node& node : graph.nodes) {
@@ -20,22 +18,6 @@ void add_scales(const Graph& graph, std::unordered_set<std::string_view>& scales
       for (const Graph& inner : attribute.graphs) add_scales(inner, scales);
     }
   }
-}
-
-bool is_weight(const StoredTensor& stored, const Options& options) {
-  const DType type = stored.data->type();
-  if (bit_width(type) < 8 || (options.keeps_filters && stored.shape.size() >= 4)) return false;
-  return is_float(type) ? stored.data->elements() > 1
-                        : bit_width(type) == 8 && stored.data->elements() >= kLeastQuantizedElements;
-}
-
-/// Whether it will be given with the same type and shape, and perhaps other elements.
-bool will_be_replaced(const StoredTensor& stored, const Options& options) {
-  const auto found = options.given_weights.find(stored.name);
-  if (found == options.given_weights.end() || stored.data->elements() == 0) return false;
-  const std::optional<HostTensor>& given = found->second;
-  return !given || (given->type == stored.data->type() && given->shape == stored.shape &&
-                    !std::ranges::equal(given->bytes.span(), stored.data->stored_bytes().span()));
 }
 
 }  // namespace
@@ -50,14 +32,14 @@ std::vector<tensor::Parameter> take_parameters(Graph& graph, const Options& opti
   uint64_t bytes = 0;
   for (StoredTensor& stored : graph.initializers) {
     if (!stored.data || !seen.insert(stored.name).second) continue;
-    const bool is_bound =
-        (is_weight(stored, options) && !scales.contains(stored.name)) || will_be_replaced(stored, options);
+    const bool is_bound = (is_weight(*stored.data, stored.shape, options) && !scales.contains(stored.name)) ||
+                          will_be_replaced(stored.name, *stored.data, stored.shape, options);
     parameters.push_back(
         {std::string(stored.name), stored.data->type(), stored.shape, stored.data->stored_bytes(), !is_bound});
     sources.push_back(&stored);
     bytes += is_bound ? stored.data->byte_count() : 0;
   }
-  if (options.binding == Binding::IfLarge && bytes < kLargeModelBytes) return {};
+  if (!binds_at_load(bytes, options)) return {};
   for (size_t i = 0; i < parameters.size(); ++i) {
     tensor::ConstantPtr& data = sources[i]->data;
     if (!parameters[i].is_built_in)
