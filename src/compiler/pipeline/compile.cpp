@@ -190,7 +190,10 @@ module::Module compile(const tensor::Program& program, const std::vector<Target>
   }
   for (const tensor::Parameter& parameter : program.parameters) {
     const std::string digest = parameter.is_built_in ? to_string(hash_bytes(parameter.value.span())) : "";
-    module.parameters.push_back({parameter.name, parameter.type, parameter.shape, digest, parameter.value});
+    // A graph that comes without its weights has no value of its own for them.
+    const bool has_value = parameter.value.size() == tensor_bytes(parameter.type, parameter.shape);
+    module.parameters.push_back({parameter.name, parameter.type, parameter.shape, digest,
+                                 has_value ? std::optional(parameter.value) : std::nullopt});
   }
   for (const tensor::Origin& origin : program.origins) module.origins.push_back({origin.name, origin.op_type});
   return module;
