@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/os/program.h"
 #include "compiler/cache/module_cache.h"
-#include "compiler/import/onnx/import.h"
 #include "compiler/ir/tensor/builder.h"
 #include "compiler/pipeline/compile.h"
 #include "compiler/pipeline/model_format.h"
@@ -48,8 +47,7 @@ class CachedCompile {
         options_.import.binding != import::Binding::All && model_.size() < import::kLargeModelBytes;
     std::optional<module::Module> found = tries_whole_first ? cache_.find(whole_key()) : std::nullopt;
     if (found) return std::move(*found);
-    if (const auto outline = is_onnx(model_) ? import::outline_onnx(model_, options_.import) : std::nullopt)
-      return load_outlined(*outline);
+    if (const auto outline = outline_model(model_, options_.import)) return load_outlined(*outline);
     if (!tries_whole_first) found = cache_.find(whole_key());
     return found ? std::move(*found) : compile_whole();
   }

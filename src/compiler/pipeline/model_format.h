@@ -1,8 +1,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "compiler/interface/import_options.h"
-#include "compiler/ir/tensor/ir.h"
+#include "compiler/import/common/parameters.h"
 
 namespace isorun::compiler {
 
@@ -10,7 +9,7 @@ namespace isorun::compiler {
 /// says what it is instead.
 tensor::Program import_model(const Bytes& model, const import::Options& options);
 
-/// Whether `import_model` would take it for ONNX.
-bool is_onnx(const Bytes& model);
+/// Nothing unless `import_model` would give the model parameters.
+std::optional<import::Outline> outline_model(const Bytes& model, const import::Options& options);
 
 }  // namespace isorun::compiler
