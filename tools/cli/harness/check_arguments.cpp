@@ -56,7 +56,7 @@ harness::EngineSpec default_reference(const std::vector<Case>& cases, const harn
     return std::ranges::any_of(
         cases, [&](const Case& test) { return test.needs_reference() && has_ending(test.model, suffix); });
   };
-  if (needs(".mlir") && !needs(".onnx") && !needs(".tflite")) return registry.find("vm");
+  if ((needs(".mlir") || needs(".pt2")) && !needs(".onnx") && !needs(".tflite")) return registry.find("vm");
   const bool takes_litert = needs(".tflite") && !needs(".onnx");
   const harness::EngineSpec independent = registry.find(takes_litert ? "litert/reference" : "onnxruntime");
   try {

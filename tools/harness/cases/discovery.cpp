@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array<std::string_view, 4> kModelSuffixes = {".onnx", ".tflite", ".mlir", ".isorun"};
+constexpr std::array<std::string_view, 5> kModelSuffixes = {".onnx", ".tflite", ".mlir", ".pt2", ".isorun"};
 constexpr std::array<std::string_view, 5> kOnnxSuites = {"node", "simple", "pytorch-converted", "pytorch-operator",
                                                          "light"};
 constexpr std::string_view kLightPrefix = "light_";
