@@ -13,11 +13,14 @@ from isorun._ports import NodeArg
 from isorun._session import InferenceSession, ModelMetadata
 from isorun._session_options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
 from isorun._tensor import Tensor
+from isorun._torch_model import TorchModel, from_torch
+from isorun._torch_registration import register_backend as _register_torch_backend
 
 if TYPE_CHECKING:
     from isorun import backend as backend
 
 __version__ = _native.version()
+_register_torch_backend()
 __all__ = [
     "Cancelled",
     "Device",
@@ -34,10 +37,12 @@ __all__ = [
     "RunOptions",
     "SessionOptions",
     "Tensor",
+    "TorchModel",
     "compile",
     "devices",
     "from_jax",
     "from_tensorflow",
+    "from_torch",
     "get_available_providers",
 ]
 
