@@ -8,6 +8,7 @@ from isorun import _native
 from isorun._errors import InvalidArgument
 from isorun._frameworks import read_jax_export, starts_like_jax_export
 from isorun._tensor import to_native
+from isorun._torch_model import TorchModel
 
 
 @runtime_checkable
@@ -32,7 +33,7 @@ class Module:
         self._native.save(_path_text(path))
 
 
-ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Message | Module
+ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Message | Module | TorchModel
 Weights = str | os.PathLike[str] | Mapping[str, Any]
 
 
@@ -61,8 +62,12 @@ def read_model(model: ModelSource | None) -> _native.Model:
         return _native.Model.from_bytes(text) if text else _native.Model.from_file(path)
     if isinstance(model, bytes | bytearray | memoryview):
         return _native.Model.from_bytes(read_jax_export(contents := bytes(model)) or contents)
+    if isinstance(model, TorchModel):
+        return _native.Model.from_bytes(model._archive())
     if isinstance(model, Message):
         return _native.Model.from_bytes(model.SerializeToString())
+    if hasattr(model, "state_dict"):
+        raise InvalidArgument(f"the model is PyTorch's {type(model).__name__}; give it to isorun.from_torch first")
     raise InvalidArgument(f"the model is a {type(model).__name__}; give a path, bytes, a ModelProto or a Module")
 
 

@@ -14,6 +14,7 @@ from isorun._model import ModelSource, Weights, make_options, read_model, set_st
 from isorun._ports import NodeArg, Port, group_ports
 from isorun._session_options import RunOptions, SessionOptions
 from isorun._tensor import Tensor, stream_handle, to_array, to_destination, to_native
+from isorun._torch_model import TorchModel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +62,11 @@ class InferenceSession:
             # onnxruntime's own class is accepted too, but does not reveal its overrides.
             dims = {**getattr(sess_options, "_dimensions", {}), **(dims or {})}
         options = make_options(threads, precision, dims, shapes)
-        options.set_device(device or (_choose_device(providers, provider_options) if providers else "cpu"))
+        device = device or (_choose_device(providers, provider_options) if providers else "cpu")
+        options.set_device(device)
+        if isinstance(model, TorchModel) and isinstance(weights, Mapping | None):
+            model, own = model._graph_and_weights(device)
+            weights = {**own, **(weights or {})}
         if not cache:
             options.set_cache("")
         set_state(options, seed, weights)
