@@ -5,6 +5,7 @@ import io
 import json
 import sys
 import tempfile
+import zipfile
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
 
@@ -36,6 +37,18 @@ def litert_models():
         return [path.read_bytes() for path in sorted(Path(folder).rglob("*.tflite"))]
 
 
+def pytorch_programs():
+    """Each graph alone, and each archive with no checksums, which would stop every change to it."""
+    for path in sorted(TESTS.glob("pytorch/cases/*/*/model.pt2")):
+        file = io.BytesIO()
+        with zipfile.ZipFile(path) as archive, zipfile.ZipFile(file, "w") as copy:
+            yield archive.read("model/models/model.json")
+            for name in archive.namelist():
+                copy.writestr(name, archive.read(name))
+                copy.getinfo(name).CRC = 0
+        yield file.getvalue()
+
+
 def tensor_files():
     numbers = np.arange(6).reshape(2, 3)
     for array in numbers.astype("f4"), numbers.astype("?"), np.array([["a", "bé"], ["c", ""]]):
@@ -55,6 +68,7 @@ def messages():
 
 def main(folder):
     seeds = {
+        "aten": pytorch_programs(),
         "litert": litert_models(),
         "message": messages(),
         "module": [path.read_bytes() for path in sorted(TESTS.glob("compatibility/*/*.isorun"))],

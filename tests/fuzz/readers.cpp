@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "compiler/import/aten/archive.h"
+#include "compiler/import/aten/import.h"
 #include "compiler/import/litert/import.h"
 #include "compiler/import/onnx/import.h"
 #include "compiler/import/stablehlo/import.h"
@@ -15,6 +17,9 @@
 #include "tools/protocol/message.h"
 
 namespace isorun::fuzz {
+
+namespace import = compiler::import;
+namespace protocol = tools::protocol;
 
 class StoredStream final : public protocol::Stream {
  public:
@@ -36,6 +41,16 @@ class StoredStream final : public protocol::Stream {
 
 // No such file exists, so a model reaches no external data.
 constexpr const char* kPath = "fuzzed model";
+
+/// A graph with no archive is promised its weights.
+void read_aten(const Bytes& file) {
+  import::Options options{kPath};
+  if (!io::is_zip(file)) {
+    for (const auto& input : import::aten::parse_program(import::aten::text_in(file)).inputs)
+      options.given_weights[input.name];
+  }
+  import::import_aten(file, options);
+}
 
 void read_litert(const Bytes& file) { import::import_litert(file, {kPath}); }
 
