@@ -20,18 +20,9 @@ std::string_view recognise_other(std::string_view start) {
   const auto contains = [&](std::string_view text) { return start.find(text) != std::string_view::npos; };
   if (start.empty()) return "it is empty";
   if (start.starts_with("\x93NUMPY")) return "it is a NumPy array; give inputs with -i";
-  // A FlatBuffers file starts with a small offset.
-  if (start.size() >= 8 && start.substr(1, 3) == std::string_view("\0\0\0", 3)) {
-    if (identifier_of(start) == "ORTM")
-      return "it is in ONNX Runtime's own .ort format; give the ONNX model it came from";
-    if (identifier_of(start).starts_with("ET")) return "it is an ExecuTorch program; give the model it came from";
-  }
-  if (start.starts_with("ftrt") || start.starts_with("ptrt"))
-    return "it is a TensorRT engine; give the model it came from";
   if (start.size() > 8 && start[8] == '{' && start.substr(4, 4) == std::string_view("\0\0\0\0", 4)) {
     return "it is a safetensors file, which holds weights and no graph; give it with --weights";
   }
-  if (start.starts_with("\x89HDF")) return "it is an HDF5 file, such as a Keras model; export it to ONNX or LiteRT";
   if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) {
     return "it is a pickle, which isorun never loads; export the model with torch.export";
   }
@@ -44,7 +35,7 @@ std::string_view recognise_other(std::string_view start) {
   if (start.starts_with("ftrt") || start.starts_with("ptrt"))
     return "it is a TensorRT engine; give the model it came from";
   if (start.size() >= 8 && start.substr(1, 3) == std::string_view("\0\0\0", 3)) {
-    const std::string_view identifier = start.substr(4, 4);
+    const std::string_view identifier = identifier_of(start);
     if (identifier == "ORTM") return "it is in ONNX Runtime's own .ort format; give the ONNX model it came from";
     if (identifier.starts_with("ET")) return "it is an ExecuTorch program; give the model it came from";
     if (contains("ML\xefR"))
