@@ -126,12 +126,9 @@ def attention(batch: int, heads: int, length: int, size: int, kind: str = "full"
     if kind == "grouped":
         case.shapes = [shapes[0], *[(batch, heads // 4, length, size)] * 2]
         case.work, case.operations = lambda *qkv: attend(*qkv, is_causal=True, enable_gqa=True), case.operations / 2
-        case.model = lambda: onnx.parser.parse_model(
-            '<ir_version: 10, opset_import: ["" : 23]> g (float16{} x0, float16{} x1, float16{} x2) => (float16[] y) '.format(
-                *map(list, case.shapes)
-            )
-            + "{ y = Attention<is_causal = 1>(x0, x1, x2) }"
-        )
+        ports = ", ".join(f"float16{list(shape)} x{i}" for i, shape in enumerate(case.shapes))
+        case.model = lambda: onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 23]>
+            g ({ports}) => (float16[] y) {{ y = Attention<is_causal = 1>(x0, x1, x2) }}""")
     if kind == "decode":
         case.shapes, case.operations = [(batch, heads, 1, size), *shapes[1:]], case.operations / length
     return case
