@@ -65,11 +65,13 @@ def test_a_changed_weight_is_never_stale(torch, compile, layers, home, change):
 def test_weights_are_bound_once(torch, compile, layers, home, monkeypatch):
     x = torch.randn(3, 8, device=home)
     first, second = compile(layers), compile(lambda x: layers(x) + 1)
+    # On CUDA, eager PyTorch asks for a weight's address as a writer would, so it must run first.
+    expected = layers(x)
     first(x), second(x)
     monkeypatch.setattr(isorun._native, "Session", None)
     for _ in range(2):
-        torch.testing.assert_close(first(x), layers(x))
-        torch.testing.assert_close(second(x), layers(x) + 1)
+        torch.testing.assert_close(first(x), expected)
+        torch.testing.assert_close(second(x), expected + 1)
 
 
 def test_swapped_data_is_seen(torch, compile, layers, home):

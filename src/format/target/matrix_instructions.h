@@ -22,6 +22,9 @@ inline constexpr int kWgmmaM = 64;
 
 /// The longest K of one WarpgroupMultiply, which is a line of a tile.
 inline int line_elements(DType type) { return kLineBytes / byte_size(type); }
+/// Whether one with `n` columns can be assembled for a group of `threads`. It must fit the registers that each thread
+/// starts with, whatever SetRegisters asks for.
+inline bool fits_warpgroup_registers(int n, int threads) { return (n / 2 + 32) * threads <= 65536; }
 /// The least K of NVIDIA's matrix instructions.
 inline int least_k(DType type) { return byte_size(type) == 1 ? 32 : 16; }
 inline bool is_byte(DType type) { return type == DType::I8 || type == DType::U8; }

@@ -345,6 +345,7 @@ class Verifier {
                     shape.k % least_k(lhs) == 0 && shape.k <= line_elements(lhs) &&
                     shape.n % (is_byte(lhs) ? 16 : 8) == 0 && shape.n <= 256,
                 "there is no such wgmma");
+        require(fits_warpgroup_registers(shape.n, kernel_.threads), "the accumulators do not fit a thread's registers");
         const bool fits = operands == Types{index_, index_, result} ||
                           (is_half(lhs) && operands == Types{{lhs, shape.k / 2}, index_, result});
         return require(result == Type{accumulator_for(lhs), shape.n / 2} && fits,

@@ -125,11 +125,16 @@ class PersistentGemm {
   }
 
   Values multiply(const Expr& first, const Expr& team) {
-    const auto step = [&](const Expr& done, const Exprs& sums) {
-      return writer_.wrap(finish_step(first + done, start_step(first + done + 1, writer_.values(sums)), 1));
+    // The assembler runs the products one at a time if the turn is passed between the loop and the last wait.
+    const auto start = [&](const Expr& number, const Values& sums) {
+      Values started = start_step(first + number, sums);
+      writer_.when(eq(number, steps_ - 1), [&] { turns_->pass(team); });
+      return started;
     };
-    const Exprs sums = writer_.fold(steps_ - 1, writer_.wrap(start_step(first, zeros())), 1, step);
-    turns_->pass(team);
+    const auto step = [&](const Expr& done, const Exprs& sums) {
+      return writer_.wrap(finish_step(first + done, start(done + 1, writer_.values(sums)), 1));
+    };
+    const Exprs sums = writer_.fold(steps_ - 1, writer_.wrap(start(0, zeros())), 1, step);
     return finish_step(first + steps_ - 1, writer_.values(sums), 0);
   }
 

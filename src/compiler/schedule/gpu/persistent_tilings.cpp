@@ -102,6 +102,7 @@ std::vector<GpuTiling> PersistentTilings::list(const ProductSizes& given) const 
         tiling.teams = teams;
         tiling.stages = static_cast<int>(std::min(tile_budget(target_) / stage_bytes(tiling), kMostStages));
         if (tiling.tile(0) >= 2 * sizes.mn[0] || tiling.tile(0) > kLongestBoxSide || tiling.stages < 3 ||
+            !fits_warpgroup_registers(columns, specialized_threads(workers * teams)) ||
             accumulator_registers(product_, tiling) + kOtherRegisters > consumer_registers(workers * teams))
           continue;
         for (const bool is_paired : {false, true}) {

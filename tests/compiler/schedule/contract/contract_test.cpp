@@ -73,8 +73,10 @@ class Contraction {
     const Expr total = load(std::ssize(sources_) - 1, sum.type(), {&place, 1});
     const Array expected = evaluate(stored, substitute(result, {{sum, total}}));
     for (const schedule::Candidate& candidate : schedule::list_candidates(contraction, target, most_candidates_)) {
-      if (!candidate.name.starts_with(prefix_) || matches_++ % one_in_ != 0) continue;
+      if (!candidate.name.starts_with(prefix_)) continue;
       schedule::Plan plan = schedule::generate(contraction, candidate);
+      for (const schedule::Launch& launch : plan.launches) kernel::verify(launch.kernel);
+      if (matches_++ % one_in_ != 0) continue;
       if (compose_) plan = compose_(contraction, target);
       kernel_name_ = plan.launches[0].kernel.name;
       EXPECT_TRUE(same(run(rig, plan, output), expected)) << candidate.name;
@@ -84,7 +86,7 @@ class Contraction {
 
   /// Checks that many candidates, and not only the first.
   void try_candidates(size_t most) { most_candidates_ = most; }
-  /// Checks one in so many of all those whose names begin so.
+  /// Verifies the kernels of all those whose names begin so, and runs one in so many.
   void sample_candidates(std::string prefix, size_t one_in) {
     most_candidates_ = SIZE_MAX;
     prefix_ = std::move(prefix);
@@ -354,7 +356,7 @@ TEST_P(OnDevice, MultipliesLargeTilesByWgmma) {
   for (const auto& [m, n, k] : {std::array{130, 190, 328}, {250, 100, 200}, {100, 250, 136}}) {
     Contraction c;
     c.plan_for(1);
-    c.sample_candidates("wgmma", 100);
+    c.sample_candidates("wgmma_128", 30);
     const DType type = m == 250 ? DType::BF16 : DType::F16;
     const Exprs x = c.axes({m, n, k});
     const Expr residual = c.input(DType::F32, {m, n}, {x[0], x[1]});
