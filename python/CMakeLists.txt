@@ -27,8 +27,8 @@ set_target_properties(isorun_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPU
                       INSTALL_RPATH "${ISORUN_OWN_FOLDER}")
 
 # With these links, build/release/python can go on PYTHONPATH.
-file(MAKE_DIRECTORY "${package}")
-file(GLOB files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/isorun" "isorun/*.py")
+file(MAKE_DIRECTORY "${package}/capi")
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/isorun" "isorun/*.py")
 foreach(file IN LISTS files)
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/isorun/${file}" "${package}/${file}" SYMBOLIC)
 endforeach()

@@ -172,6 +172,7 @@ void define_tensor(nb::module_& module) {
       .def_prop_ro("type", [](const HeldTensor& self) { return self.tensor.type(); })
       .def_prop_ro("shape", [](const HeldTensor& self) { return self.tensor.shape(); })
       .def_prop_ro("device", [](const HeldTensor& self) { return self.tensor.device(); })
+      .def_prop_ro("address", [](const HeldTensor& self) { return reinterpret_cast<uintptr_t>(self.tensor.data()); })
       .def("string", [](const HeldTensor& self, size_t index) { return self.tensor.string(index); })
       .def(
           "to_host", [](const HeldTensor& self) { return HeldTensor{self.tensor.to_host()}; }, WithoutGil())
@@ -187,6 +188,10 @@ void define_tensor(nb::module_& module) {
         return from_dlpack(DlpackArray(array), type_of, device);
       },
       nb::arg().noconvert(), nb::arg(), nb::arg());
+  module.def("from_address", [](uintptr_t address, size_t size, isorun_type type, const std::vector<int64_t>& shape,
+                                const char* device) {
+    return HeldTensor{Tensor::wrap(type, shape, reinterpret_cast<const void*>(address), size, device)};
+  });
   module.def("from_strings", [](const std::vector<int64_t>& shape, const std::vector<nb::bytes>& strings) {
     std::vector<std::string_view> views;
     for (const nb::bytes& text : strings) views.emplace_back(text.c_str(), text.size());

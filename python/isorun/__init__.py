@@ -5,13 +5,24 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from isorun import _native
-from isorun._devices import Device, devices, get_available_providers
+from isorun._devices import Device, devices, get_all_providers, get_available_providers, get_device
+from isorun._environment import (
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_version_string,
+    preload_dlls,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+    set_seed,
+)
 from isorun._errors import Cancelled, DeviceError, Error, InternalError, InvalidArgument
 from isorun._frameworks import from_jax, from_tensorflow
+from isorun._io_binding import IOBinding
 from isorun._model import Module, compile
+from isorun._ort_value import OrtValue
 from isorun._ports import NodeArg
 from isorun._session import InferenceSession, ModelMetadata
-from isorun._session_options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
+from isorun._session_options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
 from isorun._tensor import Tensor
 
 if TYPE_CHECKING:
@@ -24,21 +35,33 @@ __all__ = [
     "DeviceError",
     "Error",
     "ExecutionMode",
+    "ExecutionOrder",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InternalError",
     "InvalidArgument",
     "ModelMetadata",
     "Module",
     "NodeArg",
+    "OrtValue",
     "RunOptions",
     "SessionOptions",
     "Tensor",
     "compile",
     "devices",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
     "from_jax",
     "from_tensorflow",
+    "get_all_providers",
     "get_available_providers",
+    "get_device",
+    "get_version_string",
+    "preload_dlls",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_seed",
 ]
 
 if not TYPE_CHECKING:

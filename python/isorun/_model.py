@@ -1,7 +1,9 @@
 """Reading models, and compiling them ahead of time."""
 
 import os
+import tempfile
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from isorun import _native
@@ -22,6 +24,15 @@ class Module:
 
     def __init__(self, native: _native.Model) -> None:
         self._native = native
+
+    def __getstate__(self) -> bytes:
+        """What `save` writes."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "module.isorun"))
+            return path.read_bytes()
+
+    def __setstate__(self, contents: bytes) -> None:
+        self._native = _native.Model.from_bytes(contents)
 
     def save(self, path: str | os.PathLike[str], weights: str | os.PathLike[str] | None = None) -> None:
         """Writes a .isorun file, and to the safetensors file `weights` those that it was compiled without."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from isorun import _native
 from isorun._errors import InvalidArgument
+from isorun._ort_value import OrtValue
 from isorun._tensor import as_array, to_array, to_native
 from isorun._types import BY_NUMBER, ElementType
 
@@ -38,6 +39,7 @@ class Port:
     # The type of the keys, for a map or a sequence of maps. The latter's keys are known beforehand.
     key_element: ElementType | None = None
     keys: tuple[int | str, ...] = ()
+    is_scalar: bool = False
 
     @property
     def is_tensor(self) -> bool:
@@ -51,6 +53,11 @@ class Port:
 
     def pack(self, value: Any, feed: dict[str, _native.Tensor], stream: int = 0) -> None:
         """Adds to `feed` the tensors that stand for `value`."""
+        if isinstance(value, OrtValue):
+            value = value._contents
+        # onnxruntime takes an array of one element for a scalar, and programs rely on that.
+        if self.is_scalar and isinstance(value, np.ndarray) and value.size == 1:
+            value = value.reshape(())
         if self.is_optional:
             feed[f"{self.name}.present"] = to_native(self.name, np.array(value is not None), None)
             value = self._placeholder() if value is None else value
@@ -152,7 +159,9 @@ def _group(ports: list[_native.Port], is_optional: bool, place: int) -> Port:
             port.name, element, [], False, False, is_optional, place, BY_NUMBER[keys.type], tuple(_to_list(keys))
         )
     shape = [size if size >= 0 else port.dimension_name(axis) or None for axis, size in enumerate(port.shape)]
-    return Port(port.name, element, [] if port.has_open_rank else shape, port.has_default, False, is_optional, place)
+    if port.has_open_rank:
+        return Port(port.name, element, [], port.has_default, False, is_optional, place)
+    return Port(port.name, element, shape, port.has_default, False, is_optional, place, is_scalar=not shape)
 
 
 def group_ports(ports: list[_native.Port]) -> list[Port]:

@@ -1,17 +1,21 @@
 """Running a model."""
 
 import copy
-import itertools
+import threading
 import warnings
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from isorun import _native
-from isorun._devices import Provider, devices, devices_for, provider_of
-from isorun._errors import Cancelled, InvalidArgument
-from isorun._model import ModelSource, Weights, make_options, read_model, set_state
+from isorun._devices import Provider, choose_device, providers_of
+from isorun._environment import default_seed
+from isorun._errors import Cancelled, Error, InvalidArgument
+from isorun._io_binding import IOBinding
+from isorun._model import ModelSource, Module, Weights, make_options, read_model, set_state
+from isorun._ort_value import OrtValue
 from isorun._ports import NodeArg, Port, group_ports
+from isorun._recipe import Recipe, snapshot
 from isorun._session_options import RunOptions, SessionOptions
 from isorun._tensor import Tensor, stream_handle, to_array, to_destination, to_native
 
@@ -56,16 +60,47 @@ class InferenceSession:
         weights: Weights | None = None,
         path_or_bytes: ModelSource | None = None,
     ) -> None:
+        model = snapshot(path_or_bytes if model is None else model)
+        seed = default_seed() if seed is None else seed
+        if initializers := getattr(sess_options, "_initializers", None):
+            if weights is not None:
+                raise InvalidArgument("give weights either as `weights` or as initializers of `sess_options`")
+            weights = initializers
+        if getattr(sess_options, "enable_profiling", False):
+            warnings.warn("enable_profiling has no effect: isorun writes no profile", stacklevel=2)
+        self._session_options = copy.copy(sess_options) if isinstance(sess_options, SessionOptions) else None
         if sess_options is not None:
             threads = threads or sess_options.intra_op_num_threads
             # onnxruntime's own class is accepted too, but does not reveal its overrides.
             dims = {**getattr(sess_options, "_dimensions", {}), **(dims or {})}
+        placement = {"providers": providers, "provider_options": provider_options, "device": device, "threads": threads}
+        compiling = {"precision": precision, "dims": dims, "shapes": shapes, "cache": cache}
+        self._recipe = Recipe.of(model, weights, seed=seed, **placement, **compiling)
         options = make_options(threads, precision, dims, shapes)
-        options.set_device(device or (_choose_device(providers, provider_options) if providers else "cpu"))
+        options.set_device(device or (choose_device(providers, provider_options) if providers else "cpu"))
         if not cache:
             options.set_cache("")
         set_state(options, seed, weights)
-        self._adopt(_native.Session(read_model(path_or_bytes if model is None else model), options))
+        source = read_model(model)
+        self._adopt(_native.Session(source, options))
+        if path := getattr(sess_options, "optimized_model_filepath", ""):
+            if weights is not None:
+                raise InvalidArgument("optimized_model_filepath cannot hold replaced weights; use isorun.compile")
+            Module(source.compile([self.device], options)).save(path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The model and the options, from which unpickling makes a new session. Its variables start afresh."""
+        loaded = ("_native", "_inputs", "_outputs", "_outputs_by_name", "_optional_inputs")
+        return {name: value for name, value in vars(self).items() if name not in loaded}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._adopt(self._recipe.follow(InferenceSession)._native)
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
 
     def _adopt(self, native: _native.Session) -> None:
         self._native = native
@@ -88,6 +123,7 @@ class InferenceSession:
         """A session for another entry point, which shares this one's weights and variables."""
         other = copy.copy(self)
         other._adopt(self._native.for_entry(entry))
+        other._recipe = replace(self._recipe, entry=entry)
         return other
 
     def clone(self, *, seed: int | None = None, weights: Weights | None = None) -> Self:
@@ -96,6 +132,7 @@ class InferenceSession:
         set_state(options, seed, weights)
         other = copy.copy(self)
         other._adopt(self._native.clone(options))
+        other._recipe = self._recipe.cloned(seed, weights)
         return other
 
     def wait(self) -> None:
@@ -138,6 +175,37 @@ class InferenceSession:
         """Like `run`, but gives Tensors that stay in the device's memory, and does not wait for a run on a `stream`."""
         return self._run(output_names, input_feed, True, run_options, out, donate, donate_variables, stream)
 
+    def run_with_ort_values(
+        self, output_names: Sequence[str] | None, input_dict_ort_values: Mapping[str, Any], run_options: object = None
+    ) -> list[OrtValue]:
+        """Like `run`, but gives OrtValues, which are on the host."""
+        return [OrtValue(output) for output in self.run(output_names, input_dict_ort_values, run_options)]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: object = None,
+    ) -> None:
+        """Runs on a new thread, which calls `callback` with the outputs, `user_data`, and any error's message."""
+
+        def work(feed: dict[str, Any]) -> None:
+            try:
+                outputs, message = self.run(output_names, feed, run_options), ""
+            except Error as error:
+                outputs, message = [], str(error)
+            callback(outputs, user_data, message)
+
+        threading.Thread(target=work, args=(dict(input_feed),)).start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: object = None) -> None:
+        iobinding._run(self, run_options)
+
     def get_inputs(self) -> list[NodeArg]:
         return [port.describe() for port in self._inputs.values() if not port.has_default]
 
@@ -148,7 +216,31 @@ class InferenceSession:
         return [port.describe() for port in self._outputs]
 
     def get_providers(self) -> list[str]:
-        return [provider_of(self.device)]
+        return providers_of(self.device, self._recipe.keywords["providers"])
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """Only those that take effect."""
+        options = {"device_id": self.device.split(":")[1]}
+        return {name: {} if name == "CPUExecutionProvider" else dict(options) for name in self.get_providers()}
+
+    def set_providers(
+        self, providers: Sequence[Provider] | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
+    ) -> None:
+        """Loads the model again, on the device that they name. Its variables start afresh."""
+        placement = {"providers": providers, "provider_options": provider_options, "device": None}
+        recipe = replace(self._recipe, keywords=self._recipe.keywords | copy.deepcopy(placement))
+        self._adopt(recipe.follow(InferenceSession)._native)
+        self._recipe = recipe
+
+    def get_session_options(self) -> SessionOptions:
+        return self._session_options or SessionOptions(intra_op_num_threads=self._recipe.keywords["threads"] or 0)
+
+    def disable_fallback(self) -> None:
+        """Has nothing to do: a run that fails is never tried again on another device."""
+
+    def end_profiling(self) -> str:
+        """Gives "", as onnxruntime does when it has written no profile."""
+        return ""
 
     def get_modelmeta(self) -> ModelMetadata:
         entries = dict(self._native.metadata())
@@ -225,16 +317,3 @@ class InferenceSession:
             known = ", ".join(f'"{other}"' for other in self._outputs_by_name)
             raise InvalidArgument(f'the model has no output "{name}"; its outputs are: {known}')
         return self._outputs_by_name[name]
-
-
-def _choose_device(providers: Sequence[Provider], options: Sequence[Mapping[str, Any]] | None) -> str:
-    """The first device named that is present, or else the last, whose opening then says what is missing."""
-    named = devices_for(providers, options)
-    known = [device for _, device in named if device is not None]
-    # Listing the devices starts every driver, so it is done only where there is a choice.
-    present = {"cpu:0"} if known[0] in ("cpu:0", known[-1]) else {"cpu:0", *(device.id for device in devices())}
-    chosen = next((device for device in known if device in present), known[-1])
-    for provider, device in itertools.takewhile(lambda entry: entry[1] != chosen, named):
-        missing = f"isorun has no {provider}" if device is None else f"there is no device {device}"
-        warnings.warn(f"{missing}; using the later provider {chosen}", stacklevel=3)
-    return chosen

@@ -62,17 +62,30 @@ class Tensor:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        code, device = BY_NUMBER[self._native.type].dlpack_code, self.__dlpack_device__()
+        code = BY_NUMBER[self._native.type].dlpack_code
         if code is None:
             raise BufferError(f"{self.dtype} cannot be shared through DLPack; use numpy()")
+        if self.device == "cpu" and copy:
+            return _host_tensor(self.numpy().copy()).__dlpack__(max_version=max_version, dl_device=dl_device)
+        if self.device != "cpu" and dl_device == (_DLPACK_CPU, 0) and copy is not False:
+            return _host_tensor(self.numpy()).__dlpack__(max_version=max_version)
+        device = self.__dlpack_device__()
         if copy or dl_device not in (None, device):
-            raise BufferError("a tensor is only shared where it lies, without a copy")
+            raise BufferError("a tensor is only shared where it lies, or copied to the host")
         if stream != _NO_STREAM:
             self._native.wait(stream_handle(stream or 0) if device[0] == _DLPACK_CUDA else 0)
         return self._native.to_dlpack(code, 8 * self.dtype.itemsize, *device).__dlpack__(max_version=max_version)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is unpickled in host memory."""
+        return _host_tensor, (self.numpy(),)
+
     def __repr__(self) -> str:
         return f"isorun.Tensor(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+
+def _host_tensor(array: NDArray[Any]) -> Tensor:
+    return Tensor(_from_array("tensor", array))
 
 
 def stream_handle(stream: Any) -> int:

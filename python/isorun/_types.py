@@ -57,4 +57,11 @@ _NUMERIC = [
 
 BY_NUMBER = {element.number: element for element in [*_NUMERIC, STRING]}
 BY_DTYPE = {element.dtype: element for element in _NUMERIC}
+# The names of onnx.TensorProto's types, in the order of their numbers from 1.
+_ONNX_ORDER = (
+    "float uint8 int8 uint16 int16 int32 int64 string bool float16 double uint32 uint64 complex64 complex128 bfloat16 "
+    "float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz uint4 int4 float4e2m1 float8e8m0 uint2 int2 "
+    "float6e2m3 float6e3m2"
+)
+BY_ONNX_NUMBER = {_ONNX_ORDER.split().index(element.onnx_name) + 1: element for element in BY_NUMBER.values()}
 BY_DLPACK = {(element.dlpack_code, 8 * element.dtype.itemsize): element for element in _NUMERIC}

@@ -353,5 +353,5 @@ def test_run_options_that_could_change_the_answer_are_refused(adaptable, square)
 
 
 def test_passing_over_a_provider_warns(square):
-    with pytest.warns(UserWarning, match="no TensorrtExecutionProvider"):
-        isorun.InferenceSession(square, providers=["TensorrtExecutionProvider", "CPUExecutionProvider"])
+    with pytest.warns(UserWarning, match="no QNNExecutionProvider"):
+        isorun.InferenceSession(square, providers=["QNNExecutionProvider", "CPUExecutionProvider"])

@@ -1,0 +1,1 @@
+"""The submodule of onnxruntime from which libraries import its exceptions."""

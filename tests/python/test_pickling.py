@@ -1,0 +1,117 @@
+import copy
+import multiprocessing
+import operator
+import pickle
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import isorun
+
+X = np.float32([[1, 2], [3, 4]])
+
+
+def sent(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+def answer(session):
+    return session.run(None, {"x": X})[0].tolist()
+
+
+@pytest.fixture
+def scaling(parse, tmp_path):
+    model = parse("g (float[n, 2] x) => (float[n, 2] y) { y = Mul(x, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([2, 3]), "w"))
+    onnx.save(model, tmp_path / "scaling.onnx")
+    return tmp_path / "scaling.onnx"
+
+
+@pytest.mark.parametrize("method", ["spawn", "fork"])
+def test_a_session_runs_in_other_processes(square, method):
+    sessions = [isorun.InferenceSession(square), isorun.InferenceSession(isorun.compile(square))]
+    with ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool:
+        outputs = list(pool.map(operator.methodcaller("run", None, {"x": X}), sessions, timeout=120))
+    np.testing.assert_array_equal(outputs, [[X * X]] * 2)
+
+
+def test_a_module_needs_no_file_or_compiler(square, device):
+    module = isorun.compile(square, [device])
+    square.unlink()
+    received = sent(sent(module))
+    assert answer(isorun.InferenceSession(received, device=device)) == (X * X).tolist()
+    with pytest.raises(isorun.InvalidArgument, match="this is a compiled module"):
+        isorun.compile(received)
+
+
+def test_a_module_without_weights_is_sent_without_them(scaling):
+    module = sent(isorun.compile(scaling, embed_weights=False))
+    assert answer(isorun.InferenceSession(module, weights={"w": np.float32([1, 0])})) == [[1, 0], [3, 0]]
+    with pytest.raises(isorun.InvalidArgument, match="weight"):
+        isorun.InferenceSession(module)
+
+
+@pytest.mark.parametrize("package", [isorun, onnxruntime])
+def test_a_session_keeps_its_options_and_attributes(square, package):
+    options, dims = package.SessionOptions(), {"n": 2}
+    options.intra_op_num_threads = 1
+    session = isorun.InferenceSession(square, options, device="vm", dims=dims)
+    dims["n"], session.label = 3, "mine"
+    for other in sent(session), copy.deepcopy(session):
+        assert (other.device, other.get_inputs()[0].shape, other.label) == ("vm:0", [2, 2], "mine")
+        assert other.get_session_options().intra_op_num_threads == 1
+        assert answer(other) == (X * X).tolist()
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_the_receiver_needs_none_of_the_files(scaling, square, tmp_path, replaced):
+    np.savez(weights := tmp_path / "weights.npz", w=np.float32([10, 100]))
+    pickled = pickle.dumps(isorun.InferenceSession(scaling, weights=weights))
+    scaling.unlink(), weights.unlink()
+    if replaced:
+        square.rename(scaling)
+        np.savez(weights, w=np.float32([0, 0]))
+    assert answer(sent(pickle.loads(pickled))) == [[10, 200], [30, 400]]
+
+
+def test_the_same_file_brings_its_external_data_and_cached_module(scaling, tmp_path):
+    onnx.save(onnx.load(scaling), scaling, save_as_external_data=True, location="data", size_threshold=0)
+    pickled = pickle.dumps(isorun.InferenceSession(scaling))
+    entries = {path: path.stat().st_ino for path in (tmp_path / "cache").iterdir()}
+    assert answer(pickle.loads(pickled)) == [[2, 6], [6, 12]]
+    assert entries and {path: path.stat().st_ino for path in (tmp_path / "cache").iterdir()} == entries
+    scaling.unlink()
+    with pytest.raises(isorun.InvalidArgument, match="external"):
+        pickle.loads(pickled)
+
+
+def test_later_changes_to_a_model_never_reach_the_copy(scaling, square):
+    model = onnx.load(scaling)
+    from_message, from_file = isorun.InferenceSession(model), isorun.InferenceSession(scaling)
+    model.graph.node[0].op_type = "Add"
+    assert answer(sent(from_message)) == [[2, 6], [6, 12]]
+    square.rename(scaling)
+    with pytest.raises(isorun.InvalidArgument, match="has changed since"):
+        pickle.dumps(from_file)
+
+
+def test_weights_given_as_tensors_are_refused(scaling):
+    with pytest.raises(isorun.InvalidArgument, match="give them as a file"):
+        pickle.dumps(isorun.InferenceSession(scaling, weights={"w": np.float32([1, 0])}))
+
+
+def test_a_clone_keeps_its_seed_and_starts_afresh(parse):
+    model = parse("g (float[2, 2] x) => (float[2, 2] y) { y = RandomUniformLike(x) }")
+    session = isorun.InferenceSession(model, seed=1)
+    clone = session.clone(seed=2)
+    first = [answer(session), answer(clone)]
+    assert first[0] != first[1]
+    assert [answer(sent(session)), answer(sent(clone))] == first
+
+
+def test_a_tensor_arrives_on_the_host(square, device):
+    y = sent(isorun.InferenceSession(square, device=device).run_on_device(None, {"x": X})[0])
+    assert (y.device, y.numpy().tolist()) == ("cpu", (X * X).tolist())
