@@ -93,6 +93,8 @@ ISORUN_API isorun_status isorun_options_set_shape(isorun_options* options, const
 ISORUN_API isorun_status isorun_options_set_cache(isorun_options* options, const char* folder);
 /* Fixes the random operators that have no seed of their own. By default each session draws one. */
 ISORUN_API isorun_status isorun_options_set_seed(isorun_options* options, uint64_t seed);
+/* If nonzero, a session records a timeline of its runs until isorun_session_end_trace. That slows them. */
+ISORUN_API isorun_status isorun_options_set_trace(isorun_options* options, int is_on);
 /* Binds weights when a session is made, so that one compiled module serves any values: those in the safetensors or
  * .npz file at `path`, which may be NULL, and then `tensors`, whose memory must last until the session is made. The
  * rest keep the model's values. A name may also be that of an input with a default. isorun_model_compile then leaves
@@ -207,6 +209,9 @@ ISORUN_API isorun_status isorun_session_execute(isorun_session* session, const i
                                                 size_t output_count);
 /* Waits for the runs that have been queued, and gives the failure of one that has not been reported yet. */
 ISORUN_API isorun_status isorun_session_wait(isorun_session* session);
+/* Stops the recording that the session shares with its clones and other entry points, and gives it as JSON in Chrome's
+ * trace format. Free that with isorun_text_free. */
+ISORUN_API isorun_status isorun_session_end_trace(isorun_session* session, char** json);
 /* The device in use, such as "cuda:0". */
 ISORUN_API const char* isorun_session_device(const isorun_session* session);
 ISORUN_API size_t isorun_session_input_count(const isorun_session* session);

@@ -150,6 +150,7 @@ class Options : public detail::Handle<isorun_options, isorun_options_free> {
   void set_threads(int32_t threads) { detail::check(isorun_options_set_threads(get(), threads)); }
   void set_precision(const std::string& name) { detail::check(isorun_options_set_precision(get(), name.c_str())); }
   void set_seed(uint64_t seed) { detail::check(isorun_options_set_seed(get(), seed)); }
+  void set_trace(bool is_on) { detail::check(isorun_options_set_trace(get(), is_on ? 1 : 0)); }
   void set_cache(const std::string& folder) { detail::check(isorun_options_set_cache(get(), folder.c_str())); }
 
   void set_dimension(const std::string& name, int64_t size) {
@@ -230,6 +231,9 @@ class Session : public detail::Handle<isorun_session, isorun_session_free> {
     return Session(detail::make<isorun_session>(isorun_session_clone, get(), options.get()));
   }
   void wait() { detail::check(isorun_session_wait(get())); }
+  std::string end_trace() {
+    return detail::Handle<char, isorun_text_free>(detail::make<char>(isorun_session_end_trace, get())).get();
+  }
 
   std::vector<Tensor> run(const std::vector<Input>& inputs, const RunOptions& options = {}) {
     const detail::InputArrays arrays(inputs);

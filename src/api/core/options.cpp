@@ -85,6 +85,10 @@ isorun_status isorun_options_set_seed(isorun_options* options, uint64_t seed) {
   return attempt([&] { required(options, "options")->seed = seed; });
 }
 
+isorun_status isorun_options_set_trace(isorun_options* options, int is_on) {
+  return attempt([&] { required(options, "options")->is_traced = is_on != 0; });
+}
+
 isorun_status isorun_options_set_weights(isorun_options* options, const char* path, const char* const* names,
                                          const isorun_tensor* const* tensors, size_t count) {
   return attempt([&] {

@@ -8,6 +8,7 @@
 #include <vector>
 #include "api/core/source_files.h"
 #include "api/core/tensor.h"
+#include "runtime/device/trace.h"
 
 struct isorun_options {
   std::string device = "cpu";
@@ -24,6 +25,9 @@ struct isorun_options {
   std::optional<std::map<std::string, isorun::api::Placed>> weights;
   /// The file that some of them lie in.
   isorun::api::SourceFiles weight_files;
+  bool is_traced = false;
+  /// Set only in the options that a session keeps.
+  std::shared_ptr<isorun::runtime::Trace> trace;
   int (*should_stop)(void*) = nullptr;
   void* stop_context = nullptr;
 

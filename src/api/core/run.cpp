@@ -17,6 +17,9 @@ class Run {
       : session_(session), engine_(*session.engine), request_(request) {}
 
   void execute(std::span<isorun_tensor*> outputs) {
+    std::optional<runtime::TraceSpan> span;
+    if (runtime::Trace* trace = session_.options.trace.get(); trace != nullptr && !trace->has_ended())
+      span.emplace(*trace, runtime::TraceEvent{std::string(session_.entry), "run"});
     admit_destinations();
     admit_inputs();
     if (others_may_write_ && engine_.cuda && request_.stream == nullptr) engine_.cuda->wait_for_inputs();

@@ -133,6 +133,7 @@ isorun_status isorun_session_create(const isorun_model* model, const isorun_opti
     const std::shared_ptr<api::Engine> engine = start_engine(*required(model, "model"), settings);
     engine->variants = variants_of(*model, settings, *engine);
     settings.weights.reset();
+    if (settings.is_traced) settings.trace = std::make_shared<runtime::Trace>();
     return open_entry(engine, settings, "");
   });
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/device/host_limits.h"
+#include "runtime/device/trace.h"
 #include "runtime/device/workers.h"
 
 namespace isorun::runtime {
@@ -52,6 +53,7 @@ class ThreadPool::Loop {
   void run(int64_t count, Task task) {
     width_ = static_cast<int>(std::min<int64_t>(count, std::ssize(seats_)));
     task_ = task;
+    span_ = TraceSpan::innermost();
     count_ = count;
     chunk_size_ = std::max<int64_t>(1, count / (width_ * kChunksPerThread));
     const int64_t chunks = (count + chunk_size_ - 1) / chunk_size_;
@@ -102,6 +104,8 @@ class ThreadPool::Loop {
   void work(int seat) {
     int64_t index = 0;
     try {
+      std::optional<TraceSpan> span;
+      if (span_ != nullptr && seat != 0) span.emplace(span_->trace(), span_->event());
       for (int step = 0; step < width_; ++step) {
         Share& share = seats_[(seat + step) % width_].share;
         while (const std::optional<int64_t> chunk = share.take(step == 0)) {
@@ -121,6 +125,8 @@ class ThreadPool::Loop {
   std::shared_ptr<Workers> workers_ = Workers::of_this_process();
   std::vector<Seat> seats_;
   Task task_;
+  /// The caller's, if it is being traced.
+  const TraceSpan* span_ = nullptr;
   int64_t count_ = 0;
   int64_t chunk_size_ = 1;
   int width_ = 1;

@@ -7,6 +7,8 @@
 #include "base/error.h"
 #include "base/os/program.h"
 #include "base/stopwatch.h"
+#include "format/module/origins.h"
+#include "runtime/device/trace.h"
 #include "runtime/session/weights.h"
 
 namespace isorun::runtime {
@@ -27,6 +29,31 @@ size_t as_size(Bits bytes) { return static_cast<size_t>(std::min<Bits>(bytes, SI
 Bits coarsen(Bits value) {
   const Bits unit = std::max<Bits>(std::bit_floor(value) / 4, 1);
   return static_cast<int64_t>(value) < 0 ? value : (value + unit - 1) / unit * unit;
+}
+
+std::vector<std::string> node_names(const module::Module& module, const std::vector<int32_t>& origins) {
+  std::vector<std::string> names;
+  names.reserve(origins.size());
+  for (const int32_t place : origins) names.push_back(module::origin_text(module.origins[place]));
+  return names;
+}
+
+/// A GPU times its work by its own clock, so on its queue's track the work ends when this thread learns that it has.
+void trace_on_queue(const LoadedCode& code, const Queue& queue, const TraceSpan& span, double seconds) {
+  if (code.is_synchronous()) return;
+  const double end = span.trace().now();
+  const double start = std::max(span.start(), end - seconds);
+  span.trace().add(span.event(), start, end - start, &queue, code.device->info().id);
+}
+
+/// While this thread is being traced, it also waits for the copy.
+void queue_copy(const LoadedCode& code, Queue& queue, const char* name, size_t bytes, FunctionRef<void()> copy) {
+  const TraceSpan* outer = TraceSpan::innermost();
+  if (outer == nullptr) return copy();
+  const TraceSpan span(outer->trace(), {.name = name, .category = "copy", .bytes = bytes});
+  copy();
+  queue.wait();
+  trace_on_queue(code, queue, span, span.trace().now() - span.start());
 }
 
 }  // namespace
@@ -250,6 +277,14 @@ void Interpreter::launch(int32_t index) {
     entry.bytes += static_cast<double>(static_cast<int64_t>(scalars_[launch.bytes]));
     profiled_launches_.push_back(index);
   }
+  // A profile has its own use for the batch's times.
+  if (const TraceSpan* outer = TraceSpan::innermost(); outer != nullptr && profile_ == nullptr) {
+    const TraceSpan span(outer->trace(), {code_.executable.code.kernels[launch.kernel].name, "kernel",
+                                          node_names(*code_.module, launch.origins), scalars_[launch.bytes]});
+    busy_ = true;
+    trace_on_queue(code_, *queue_, span, queue_->profile(batch_).back());
+    clear_batch();
+  }
   if (batch_.dispatches.size() >= kMaxBatch) flush();
 }
 
@@ -275,8 +310,12 @@ void Interpreter::call_host(int32_t index) {
   std::vector<HostTensor> operands;
   for (const module::Port& port : call.operands) operands.push_back(download_operand(port));
   check_flags();
+  std::optional<TraceSpan> span;
+  if (const TraceSpan* outer = TraceSpan::innermost())
+    span.emplace(outer->trace(), TraceEvent{call.function, "host call", node_names(*code_.module, call.origins)});
   const Stopwatch stopwatch;
   const std::vector<HostTensor> results = code_.host_calls.run(call, operands);
+  span.reset();
   if (profile_ != nullptr) {
     LaunchProfile& entry = (*profile_)[function_->launches.size() + index];
     entry.host_call = &call;
@@ -323,20 +362,20 @@ void Interpreter::upload(std::span<const std::byte> bytes, const Range& destinat
   if (bytes.empty()) return;
   flush();
   busy_ = true;
-  queue_->upload(bytes, destination);
+  queue_copy(code_, *queue_, "upload", bytes.size(), [&] { queue_->upload(bytes, destination); });
 }
 
 void Interpreter::download(const Range& source, std::span<std::byte> destination) {
   if (destination.empty()) return;
   flush();
-  queue_->download(source, destination);
+  queue_copy(code_, *queue_, "download", destination.size(), [&] { queue_->download(source, destination); });
 }
 
 void Interpreter::copy(const Range& source, const Range& destination) {
   if (source.size == 0) return;
   flush();
   busy_ = true;
-  queue_->copy(source, destination);
+  queue_copy(code_, *queue_, "copy", source.size, [&] { queue_->copy(source, destination); });
 }
 
 Buffer Interpreter::copy_of(const Buffer& source) {

@@ -2,10 +2,12 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/output_file.h"
 #include "base/text.h"
 #include "format/module/file.h"
 #include "format/module/signature.h"
 #include "format/target/compatibility.h"
+#include "runtime/device/trace.h"
 #include "runtime/drivers/registry.h"
 #include "runtime/session/input_errors.h"
 #include "tools/cli/common/commands.h"
@@ -59,6 +61,17 @@ runtime::Profile profile_runs(Session& session, const std::vector<Input>& inputs
   return best;
 }
 
+/// A timeline of one run from the initial state, with its copies from and to the host.
+std::string trace_run(Session& session, const std::vector<Input>& inputs, const module::Function& entry) {
+  runtime::Trace trace;
+  session.reset();
+  {
+    const runtime::TraceSpan span(trace, {entry.name, "run"});
+    session.run(inputs, {.entry = entry.name});
+  }
+  return trace.end();
+}
+
 /// Whether a module has native code, none of which runs here, and bytecode to fall back on. If so, says why.
 bool needs_fallback(const module::Module& module) {
   const auto has = [&](DeviceKind kind) {
@@ -95,6 +108,7 @@ class RunCommand final : public Command {
         {"--entry", "NAME", &entry_, "The entry point (default: the first)"},
         {"--seed", "N", &seed_, "Fix the random operators that have no seed of their own (default: a fresh one)"},
         {"--profile", "", &profile_, "Show the time of each kernel"},
+        report_option("--trace", &trace_path_, "Write a timeline of one more run, in Chrome's trace format"),
         {"--repeat", "N", &repeat_, "Time N more runs after a warm-up, with tensors kept on the device"},
         report_option("--json", &json_path_, "Write the results as JSON; - is standard output"),
     });
@@ -103,6 +117,8 @@ class RunCommand final : public Command {
   int run() override {
     if (format_ != "npy" && format_ != "pb" && format_ != "npz")
       user_error("--format {}: choose npy, pb or npz", format_);
+    if (trace_path_ == "-" || (!trace_path_.empty() && trace_path_ == json_path_))
+      user_error("--trace {}: the timeline needs a file of its own", trace_path_);
     const Stopwatch load_time;
     const Bytes file = map_file(model_.path);
     // Before compiling, so that a mistyped path is reported at once.
@@ -139,6 +155,7 @@ class RunCommand final : public Command {
       if (repeat_ > 0) results.seconds = time_runs(*session, resident, options, repeat_);
       if (profile_) results.profile = profile_runs(*session, resident, options);
     }
+    if (!trace_path_.empty()) write_file(trace_path_, trace_run(*session, inputs, entry));
     report(to_text(results, *session), to_json(results, *session), json_path_);
     return 0;
   }
@@ -218,6 +235,7 @@ class RunCommand final : public Command {
   std::string entry_;
   std::string seed_;
   std::string json_path_;
+  std::string trace_path_;
   bool profile_ = false;
   int repeat_ = 0;
 };

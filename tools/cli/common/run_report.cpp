@@ -7,6 +7,7 @@
 #include "base/os/machine.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "format/module/origins.h"
 #include "format/module/signature.h"
 #include "tools/cli/common/console.h"
 
@@ -47,10 +48,8 @@ double rate(double amount, double seconds) { return seconds > 0 ? amount / secon
 
 std::string nodes_text(const std::vector<int32_t>& origins, const module::Module& module) {
   const size_t shown = std::min(origins.size(), kNodesShown);
-  const std::string text = join(std::span(origins).first(shown), ", ", [&](int32_t place) {
-    const module::Origin& origin = module.origins[place];
-    return origin.name.empty() ? origin.op_type : format("{} ({})", origin.name, origin.op_type);
-  });
+  const std::string text = join(std::span(origins).first(shown), ", ",
+                                [&](int32_t place) { return module::origin_text(module.origins[place]); });
   return shown == origins.size() ? text : format("{} and {} more", text, origins.size() - shown);
 }
 
