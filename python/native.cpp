@@ -206,6 +206,7 @@ void define_model(nb::module_& module) {
       .def("set_threads", &Options::set_threads)
       .def("set_precision", &Options::set_precision)
       .def("set_seed", &Options::set_seed)
+      .def("set_trace", &Options::set_trace)
       .def("set_cache", &Options::set_cache)
       .def("set_dimension", &Options::set_dimension)
       .def("set_shape", &Options::set_shape)
@@ -243,6 +244,7 @@ void define_session(nb::module_& module) {
       .def("metadata", &Session::metadata)
       .def("clone", &Session::clone, WithoutGil())
       .def("wait", &Session::wait, WithoutGil())
+      .def("end_trace", &Session::end_trace, WithoutGil())
       .def("run", run)
       .def("execute", execute, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   nb::class_<StopFlag>(module, "StopFlag")

@@ -2,7 +2,6 @@
 
 import copy
 import threading
-import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -18,6 +17,7 @@ from isorun._ports import NodeArg, Port, group_ports
 from isorun._recipe import Recipe, snapshot
 from isorun._session_options import RunOptions, SessionOptions
 from isorun._tensor import Tensor, stream_handle, to_array, to_destination, to_native
+from isorun._trace_file import TraceFile
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,8 +66,6 @@ class InferenceSession:
             if weights is not None:
                 raise InvalidArgument("give weights either as `weights` or as initializers of `sess_options`")
             weights = initializers
-        if getattr(sess_options, "enable_profiling", False):
-            warnings.warn("enable_profiling has no effect: isorun writes no profile", stacklevel=2)
         self._session_options = copy.copy(sess_options) if isinstance(sess_options, SessionOptions) else None
         if sess_options is not None:
             threads = threads or sess_options.intra_op_num_threads
@@ -81,8 +79,11 @@ class InferenceSession:
         if not cache:
             options.set_cache("")
         set_state(options, seed, weights)
+        trace_prefix = sess_options.profile_file_prefix if sess_options and sess_options.enable_profiling else None
+        options.set_trace(trace_prefix is not None)
         source = read_model(model)
         self._adopt(_native.Session(source, options))
+        self._trace_file = None if trace_prefix is None else TraceFile(self._native, trace_prefix)
         if path := getattr(sess_options, "optimized_model_filepath", ""):
             if weights is not None:
                 raise InvalidArgument("optimized_model_filepath cannot hold replaced weights; use isorun.compile")
@@ -90,11 +91,11 @@ class InferenceSession:
 
     def __getstate__(self) -> dict[str, Any]:
         """The model and the options, from which unpickling makes a new session. Its variables start afresh."""
-        loaded = ("_native", "_inputs", "_outputs", "_outputs_by_name", "_optional_inputs")
+        loaded = ("_native", "_inputs", "_outputs", "_outputs_by_name", "_optional_inputs", "_trace_file")
         return {name: value for name, value in vars(self).items() if name not in loaded}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state, _trace_file=None)
         self._adopt(self._recipe.follow(InferenceSession)._native)
 
     def __copy__(self) -> Self:
@@ -226,7 +227,7 @@ class InferenceSession:
     def set_providers(
         self, providers: Sequence[Provider] | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
     ) -> None:
-        """Loads the model again, on the device that they name. Its variables start afresh."""
+        """Loads the model again, on the device that they name. Its variables start afresh, and it is not traced."""
         placement = {"providers": providers, "provider_options": provider_options, "device": None}
         recipe = replace(self._recipe, keywords=self._recipe.keywords | copy.deepcopy(placement))
         self._adopt(recipe.follow(InferenceSession)._native)
@@ -239,8 +240,8 @@ class InferenceSession:
         """Has nothing to do: a run that fails is never tried again on another device."""
 
     def end_profiling(self) -> str:
-        """Gives "", as onnxruntime does when it has written no profile."""
-        return ""
+        """Stops the recording of `enable_profiling`, writes the timeline and gives its path. With none, gives ""."""
+        return "" if self._trace_file is None else self._trace_file.write()
 
     def get_modelmeta(self) -> ModelMetadata:
         entries = dict(self._native.metadata())

@@ -34,7 +34,7 @@ class ExecutionOrder(IntEnum):
 class SessionOptions:
     """The thread count, dimension overrides, initializers and `optimized_model_filepath` take effect.
 
-    `enable_profiling` gives a warning. The rest tune onnxruntime, and are only accepted.
+    So do `enable_profiling` and `profile_file_prefix`. The rest tune onnxruntime, and are only accepted.
     """
 
     intra_op_num_threads: int = 0

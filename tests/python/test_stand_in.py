@@ -84,13 +84,9 @@ def test_the_optimized_model_loads(ort, scaling, tmp_path):
     np.testing.assert_array_equal(ort.InferenceSession(tmp_path / "optimized.onnx").run(None, {"x": X})[0], X * [2, 3])
 
 
-def test_what_cannot_be_done_says_so(square):
-    options = isorun.SessionOptions()
+def test_custom_operators_are_refused():
     with pytest.raises(isorun.InvalidArgument, match="custom operators"):
-        options.register_custom_ops_library("operators.so")
-    options.enable_profiling = True
-    with pytest.warns(UserWarning, match="no profile"):
-        assert isorun.InferenceSession(square, options).end_profiling() == ""
+        isorun.SessionOptions().register_custom_ops_library("operators.so")
 
 
 def test_the_seed_of_the_process(parse, monkeypatch):
