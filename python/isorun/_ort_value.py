@@ -48,7 +48,10 @@ class OrtValue:
     @classmethod
     def ortvalue_from_numpy(cls, numpy_obj: NDArray[Any], device_type: str = "cpu", device_id: int = 0) -> Self:
         """On the host it shares the memory of a contiguous array. On a device it is a copy."""
-        return cls(on_device(np.asarray(numpy_obj, order="C"), device_named(device_type, device_id)))
+        array = np.asarray(numpy_obj, order="C")
+        if array.dtype not in BY_DTYPE and array.dtype.kind not in "OSTU":
+            raise InvalidArgument(f"the array has the element type {array.dtype}, which no model takes")
+        return cls(on_device(array, device_named(device_type, device_id)))
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(cls, data: NDArray[Any], onnx_element_type: int) -> Self:

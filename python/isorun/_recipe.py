@@ -1,7 +1,6 @@
 """How a session was made, so that it can be made again: after pickling, or for other providers."""
 
 import contextlib
-import copy
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -93,6 +92,13 @@ def _recall(source: Any) -> Iterator[Any]:
         yield source
 
 
+def _own_copy(value: Any) -> Any:
+    """Of an argument, in containers that can be pickled."""
+    if isinstance(value, Mapping):
+        return {key: _own_copy(item) for key, item in value.items()}
+    return tuple(map(_own_copy, value)) if isinstance(value, list | tuple) else value
+
+
 def snapshot(model: Any) -> Any:
     """The model in a form that its owner cannot change."""
     if isinstance(model, bytearray | memoryview):
@@ -112,7 +118,10 @@ class Recipe:
 
     @classmethod
     def of(cls, model: Any, weights: Any, **keywords: Any) -> Self:
-        return cls(_remember(model), _remember(weights), copy.deepcopy(keywords))
+        return cls(_remember(model), _remember(weights), _own_copy(keywords))
+
+    def changed(self, **keywords: Any) -> Self:
+        return replace(self, keywords=self.keywords | _own_copy(keywords))
 
     def cloned(self, seed: int | None, weights: Any) -> Self:
         return replace(self, clones=(*self.clones, (seed, _remember(weights))))

@@ -228,8 +228,7 @@ class InferenceSession:
         self, providers: Sequence[Provider] | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
     ) -> None:
         """Loads the model again, on the device that they name. Its variables start afresh, and it is not traced."""
-        placement = {"providers": providers, "provider_options": provider_options, "device": None}
-        recipe = replace(self._recipe, keywords=self._recipe.keywords | copy.deepcopy(placement))
+        recipe = self._recipe.changed(providers=providers, provider_options=provider_options, device=None)
         self._adopt(recipe.follow(InferenceSession)._native)
         self._recipe = recipe
 

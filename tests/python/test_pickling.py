@@ -3,6 +3,7 @@ import multiprocessing
 import operator
 import pickle
 from concurrent.futures import ProcessPoolExecutor
+from types import MappingProxyType
 
 import numpy as np
 import onnx
@@ -58,7 +59,7 @@ def test_a_module_without_weights_is_sent_without_them(scaling):
 def test_a_session_keeps_its_options_and_attributes(square, package):
     options, dims = package.SessionOptions(), {"n": 2}
     options.intra_op_num_threads = 1
-    session = isorun.InferenceSession(square, options, device="vm", dims=dims)
+    session = isorun.InferenceSession(square, options, device="vm", dims=MappingProxyType(dims))
     dims["n"], session.label = 3, "mine"
     for other in sent(session), copy.deepcopy(session):
         assert (other.device, other.get_inputs()[0].shape, other.label) == ("vm:0", [2, 2], "mine")
@@ -110,6 +111,16 @@ def test_a_clone_keeps_its_seed_and_starts_afresh(parse):
     first = [answer(session), answer(clone)]
     assert first[0] != first[1]
     assert [answer(sent(session)), answer(sent(clone))] == first
+
+
+def test_a_session_keeps_its_entry_point():
+    entries = [
+        f"func.func public @{name}(%x: tensor<2x2xf32>) -> tensor<2x2xf32> "
+        f"{{ %y = stablehlo.{operation} %x, %x : tensor<2x2xf32> return %y : tensor<2x2xf32> }}"
+        for name, operation in [("main", "add"), ("square", "multiply")]
+    ]
+    session = sent(isorun.InferenceSession(f"module {{ {' '.join(entries)} }}".encode()).for_entry("square"))
+    np.testing.assert_array_equal(session.run(None, {session.get_inputs()[0].name: X})[0], X * X)
 
 
 def test_a_tensor_arrives_on_the_host(square, device):

@@ -224,12 +224,30 @@ def test_state_stays_bound_on_a_device(swapping, device, runs_there):
     np.testing.assert_array_equal(state.numpy(), X.T)
 
 
+def test_an_empty_tensor_needs_no_address(square, device):
+    session = isorun.InferenceSession(square, device=device)
+    binding = session.io_binding()
+    binding.bind_input("x", "cpu", 0, np.float32, [0, 2], 0)
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    assert binding.get_outputs()[0].shape() == [0, 2]
+
+
+@pytest.mark.parametrize("device", ["vulkan", "cuda"], indirect=True)
+@pytest.mark.parametrize("shape", [[], [3, 0]])
+def test_scalars_and_empty_tensors_go_to_a_device(device, shape):
+    value = isorun.OrtValue.ortvalue_from_shape_and_type(shape, np.int32, device)
+    assert value.device_name() == device
+    np.testing.assert_array_equal(value.numpy(), np.zeros(shape, np.int32), strict=True)
+
+
 def test_bad_bindings_are_refused(square):
     session = isorun.InferenceSession(square)
     binding = session.io_binding()
     binding.bind_cpu_input("x", X)
     for attempt, message in [
         (lambda: session.run_with_iobinding(binding), "no output is bound"),
+        (lambda: binding.bind_cpu_input("x", X.astype(complex)), "no model takes"),
         (lambda: binding.bind_output("z"), 'no output "z"'),
         (lambda: binding.bind_output("y", buffer_ptr=X.ctypes.data), "needs an element_type"),
         (lambda: binding.bind_input("x", "cpu", 0, np.float32, [2, 2], 0), "not the address"),
