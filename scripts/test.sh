@@ -29,6 +29,7 @@ if [[ $* == --long ]]; then
   install=(.venv/bin/python -m pip install --quiet --disable-pip-version-check)
   "${install[@]}" -r scripts/requirements-long.txt
   "${install[@]}" --no-deps --upgrade --target build/optimum -r scripts/requirements-optimum.txt
+  "${install[@]}" --upgrade --target build/libraries -r scripts/requirements-libraries.txt
 fi
 ctest --preset release --parallel "$(nproc)"
 .venv/bin/python -m pytest "${selection[@]}"
