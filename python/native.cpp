@@ -172,6 +172,7 @@ void define_tensor(nb::module_& module) {
       .def_prop_ro("type", [](const HeldTensor& self) { return self.tensor.type(); })
       .def_prop_ro("shape", [](const HeldTensor& self) { return self.tensor.shape(); })
       .def_prop_ro("device", [](const HeldTensor& self) { return self.tensor.device(); })
+      .def_prop_ro("address", [](const HeldTensor& self) { return reinterpret_cast<uintptr_t>(self.tensor.data()); })
       .def("string", [](const HeldTensor& self, size_t index) { return self.tensor.string(index); })
       .def(
           "to_host", [](const HeldTensor& self) { return HeldTensor{self.tensor.to_host()}; }, WithoutGil())
@@ -205,6 +206,7 @@ void define_model(nb::module_& module) {
       .def("set_threads", &Options::set_threads)
       .def("set_precision", &Options::set_precision)
       .def("set_seed", &Options::set_seed)
+      .def("set_trace", &Options::set_trace)
       .def("set_cache", &Options::set_cache)
       .def("set_dimension", &Options::set_dimension)
       .def("set_shape", &Options::set_shape)
@@ -242,6 +244,7 @@ void define_session(nb::module_& module) {
       .def("metadata", &Session::metadata)
       .def("clone", &Session::clone, WithoutGil())
       .def("wait", &Session::wait, WithoutGil())
+      .def("end_trace", &Session::end_trace, WithoutGil())
       .def("run", run)
       .def("execute", execute, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   nb::class_<StopFlag>(module, "StopFlag")
