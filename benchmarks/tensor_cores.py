@@ -14,7 +14,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import onnx
@@ -141,6 +141,7 @@ def cases() -> Iterator[Case]:
     for size in 128, 64:
         yield from (attention(1, 32, 4096, size, kind) for kind in ("full", "causal"))
     yield from (attention(16, 16, 512, 64), attention(2, 8, 4096, 40), attention(1, 16, 4096, 256))
+    yield replace(attention(1, 32, 4096, 128), name="attention_full_1x32x4096x128_bf16", dtype=torch.bfloat16)
     yield from (attention(1, 16, 16384, 128, "causal"), attention(1, 32, 4096, 128, "window"))
     yield from (attention(1, 32, 32768, 128, "decode"), attention(4, 24, 1000, 80))
     yield from (

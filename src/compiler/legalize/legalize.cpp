@@ -40,7 +40,8 @@ Kernel legalize(const Kernel& kernel, const Target& target) {
 
   const auto holds_bools = [](const Memory& memory) { return memory.element == DType::Bool; };
   if (std::ranges::any_of(result.memories, holds_bools) || uses(is_storage_only)) {
-    replace(lower_storage_types(result, target.has(feature::kFloat16)));
+    const bool rounds_to_bf16 = target.kind == DeviceKind::Cuda && target.has(feature::kWarpMatrix);
+    replace(lower_storage_types(result, target.has(feature::kFloat16), rounds_to_bf16));
   }
 
   const bool has_int64 = target.has(feature::kInt64);

@@ -18,8 +18,8 @@ std::optional<Kernel> expand_dot_products(const Kernel& kernel, const Target& ta
 std::optional<Kernel> work_around_drivers(const Kernel& kernel);
 
 /// Bool memories become U8, and storage-only types become the integers that hold their bits. F16 stays if
-/// `keep_float16`, cast only to and from F32.
-Kernel lower_storage_types(const Kernel& kernel, bool keep_float16);
+/// `keep_float16`, cast only to and from F32. With `rounds_to_bf16`, casts to BF16 become Native.
+Kernel lower_storage_types(const Kernel& kernel, bool keep_float16, bool rounds_to_bf16);
 
 /// What a target cannot do with floats.
 struct FloatGaps {

@@ -91,7 +91,8 @@ Term wrap(DType type, Term byte) {
 
 class StorageTypes final : public Rewriter {
  public:
-  StorageTypes(const Kernel& kernel, bool keep_float16) : Rewriter(kernel), keep_float16_(keep_float16) {}
+  StorageTypes(const Kernel& kernel, bool keep_float16, bool rounds_to_bf16)
+      : Rewriter(kernel), keep_float16_(keep_float16), rounds_to_bf16_(rounds_to_bf16) {}
 
  private:
   DType holder(DType type) const {
@@ -129,7 +130,7 @@ class StorageTypes final : public Rewriter {
     return copy(old, changed);
   }
 
-  Term cast(DType to, DType from, Term x) const {
+  Term cast(DType to, DType from, Term x) {
     if (to == from) return x;
     if (is_float(from) && is_storage_only(from)) {
       x = holder(from) == from ? x.cast(DType::F32) : decode_float(from, x.cast(DType::U32)).bitcast(DType::F32);
@@ -141,14 +142,22 @@ class StorageTypes final : public Rewriter {
       return min(max(byte, static_cast<int64_t>(lowest_value(to))), static_cast<int64_t>(highest_value(to)));
     }
     const Term single = from == DType::F64 ? round_to_odd(x) : x.cast(DType::F32);
+    if (to == DType::BF16 && rounds_to_bf16_) {
+      return term(builder().append(
+          {.op = Op::Native, .attribute = NativeFunction{NativeFunction::Kind::ToBf16}, .operands = {single}},
+          {{DType::U16, single.type().lanes}})[0]);
+    }
     return (holder(to) == to ? single : encode_float(to, single.bitcast(DType::U32))).cast(holder(to));
   }
 
   bool keep_float16_;
+  bool rounds_to_bf16_;
 };
 
 }  // namespace
 
-Kernel lower_storage_types(const Kernel& kernel, bool keep_float16) { return StorageTypes(kernel, keep_float16).run(); }
+Kernel lower_storage_types(const Kernel& kernel, bool keep_float16, bool rounds_to_bf16) {
+  return StorageTypes(kernel, keep_float16, rounds_to_bf16).run();
+}
 
 }  // namespace isorun::compiler::legalize

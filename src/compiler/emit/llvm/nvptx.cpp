@@ -163,7 +163,19 @@ class PtxWriter final : public GpuWriter {
     }
   }
 
+  llvm::Value* floats_to_bf16(llvm::Value* floats, int lanes) {
+    Values pairs;
+    for (int lane = 0; lane < lanes; lane += 2) {
+      const Values inputs = {extract(floats, std::min(lane + 1, lanes - 1)), extract(floats, lane)};
+      llvm::Value* word = assembly("cvt.rn.bf16x2.f32 $0, $1, $2;", ir().getInt32Ty(), 1, inputs, true)[0];
+      pairs.push_back(ir().CreateBitCast(word, type_of({DType::U16, 2})));
+    }
+    return extract(concatenate(pairs), 0, lanes);
+  }
+
   llvm::Value* native(const kernel::Instruction& instruction, const Values& operands) {
+    if (instruction.get<kernel::NativeFunction>().kind == kernel::NativeFunction::Kind::ToBf16)
+      return floats_to_bf16(operands[0], kernel().type(instruction.results[0]).lanes);
     const bool is_max = instruction.get<kernel::NativeFunction>().kind == kernel::NativeFunction::Kind::Max;
     Values lanes;
     for (int lane = 0; lane < kernel().type(instruction.results[0]).lanes; ++lane) {

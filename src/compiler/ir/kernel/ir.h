@@ -134,11 +134,12 @@ struct WarpgroupForm {
   std::array<int, 2> panel_pitch = {0, 0};
 };
 
-/// What NVIDIA's GPUs do in one instruction, with other bits than the scalar operations give.
+/// What NVIDIA's GPUs do in one instruction, and the scalar operations do slowly or with other bits.
 struct NativeFunction {
   enum class Kind : uint8_t {
-    Exp2,  ///< Within 2 units in the last place, and 0 for a subnormal result.
-    Max,   ///< Passes over a NaN.
+    Exp2,    ///< Within 2 units in the last place, and 0 for a subnormal result.
+    Max,     ///< Passes over a NaN.
+    ToBf16,  ///< Gives the bits of a Cast to BF16, as U16. Only legalisation makes it.
   };
   Kind kind = Kind::Exp2;
 };

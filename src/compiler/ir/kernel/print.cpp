@@ -105,7 +105,7 @@ class Printer {
       case Op::SetRegisters: return format("{} {}", name, instruction.get<RegisterCount>().registers);
       case Op::Native:
         return format("{} {} {}", name,
-                      instruction.get<NativeFunction>().kind == NativeFunction::Kind::Max ? "max" : "exp2",
+                      std::array{"exp2", "max", "to_bf16"}[static_cast<size_t>(instruction.get<NativeFunction>().kind)],
                       uses(operands));
       case Op::CooperativeLoad:
       case Op::CooperativeStore:

@@ -196,6 +196,9 @@ class Verifier {
         return require(number >= 0 && number + result.lanes <= operands[0].lanes, "the lanes are out of range");
       }
       case Op::Native:
+        if (instruction.get<NativeFunction>().kind == NativeFunction::Kind::ToBf16)
+          return require(result.element == DType::U16 && operands == Types{{DType::F32, result.lanes}},
+                         "makes u16 of f32");
         return require(
             result.element == DType::F32 &&
                 operands == Types(instruction.get<NativeFunction>().kind == NativeFunction::Kind::Max ? 2 : 1, result),

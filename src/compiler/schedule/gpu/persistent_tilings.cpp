@@ -136,11 +136,15 @@ double PersistentTilings::cycles(const GpuTiling& tiling, const ProductSizes& gi
   const double area = real(tiling.tile(0)) * tiling.tile(1);
 
   // A step is bound by its products, by shared memory, which each wgmma reads for itself, or by the cache.
-  const double lines = real(tiling.tile(0)) + tiling.tile(1);
+  const double lines = real(stage_bytes(tiling)) / kLineBytes;
+  // A tile that lies along N and ends inside a line of the cache takes more than half as long again to fetch.
+  const bool is_ragged = size == 2 && !product_.operands[1].is_k_major && tiling.tile(1) * size % kLineBytes != 0;
   const double products = area * tiling.k * size / kProductBytes;
   const double shared = ((tiling.tile(0) + area / kWgmmaM) * tiling.k * size + lines * kLineBytes) / kSharedBytes;
-  const double fetches = (lines - (tiling.is_paired ? tiling.tile(1) / 2.0 : 0)) * kLineBytes / kCacheBytes;
-  const double step = std::max({products, shared, fetches}) + (products + shared + fetches) / 50;
+  const double fetches =
+      (lines + (is_ragged ? 0.7 * tiling.tile(1) : 0) - (tiling.is_paired ? tiling.tile(1) / 2.0 : 0)) * kLineBytes /
+      kCacheBytes;
+  const double step = std::max({products, shared, fetches}) + (products + shared + fetches) / (is_ragged ? 25 : 50);
   const double loop = real(divide_up(sizes.k, tiling.k)) * step;
   const double finish = area * (0.03 + epilogue_operations_ / 110.0);
   double total = kStart + (tiling.is_paired ? kPairing : 0);
