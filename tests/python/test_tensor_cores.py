@@ -127,6 +127,17 @@ def test_quantised_layers_give_the_bits_of_the_cpu(gpu):
     np.testing.assert_array_equal(got, expected)
 
 
+@pytest.mark.parametrize("bias", [0.25, np.nan])
+def test_signed_outputs_of_a_relu_give_the_bits_of_the_cpu(gpu, bias):
+    body = """a = DequantizeLinear(x, s, z)  b = DequantizeLinear(w, ws)  c = Conv<pads = [1, 1, 1, 1]>(a, b, bias)
+              q = QuantizeLinear(c, t, z)  d = DequantizeLinear(q, t, z)  y = Conv<pads = [1, 1, 1, 1]>(d, b)"""
+    weights = {"w": integers(np.int8, 32, 32, 3, 3), "bias": np.float32([bias] + [0.5] * 31), "z": np.int8(-128)}
+    weights |= {"s": np.float32(0.0371), "t": np.float32(0.0493), "ws": np.float32(0.0013)}
+    inputs = {"x": integers(np.int8, 1, 32, 5, 6)}
+    got, expected = (session_of(device, body, "float", inputs, weights).run(None, inputs)[0] for device in (gpu, "cpu"))
+    np.testing.assert_array_equal(got, expected)
+
+
 @pytest.mark.parametrize("gpu", ["cuda", "vulkan", "vulkan:min"])
 @pytest.mark.parametrize(("scale", "zero"), [(0.0371, np.uint8(0)), (3.0, np.uint8(131)), (0.7, np.int8(-3))])
 def test_quantising_rounds_ties_and_their_neighbours_exactly(gpu, scale, zero):

@@ -7,6 +7,7 @@
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/byte_products.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/unsigned_activations.h"
 #include "compiler/passes/windows.h"
 
 namespace isorun::compiler::passes {
@@ -339,6 +340,7 @@ void keep_narrow(Function& function, const NarrowProducts& products) {
   });
   prune(function);
   trim_windows(function);
+  if (products.unsigned_bytes) store_activations_unsigned(function);
   Narrower narrower(function, products);
   for_each_block(function.body, [&](Block& block) { narrower.run(block); });
   prune(function);
