@@ -1,4 +1,4 @@
-"""NVIDIA's assembler takes the kernels for Hopper, and leaves their products asynchronous. It comes with the CUDA toolkit."""
+"""ptxas, where it is installed, takes the kernels for Hopper and leaves their products asynchronous."""
 
 import shutil
 import subprocess
