@@ -17,9 +17,7 @@ constexpr int kSmallFactors[] = {4, 2, 3, 5, 7, 11, 13};
 /// What is left of a length after those is one more pass, unless it is larger than this.
 constexpr int kLargestRadix = 64;
 
-Complex operator*(const Complex& a, const Complex& c) {
-  return {a.real * c.real - a.imaginary * c.imaginary, a.real * c.imaginary + a.imaginary * c.real};
-}
+Complex operator*(const Complex& a, const Complex& c) { return complex_product(a, c); }
 
 Complex conjugate(const Complex& z) { return {z.real, -z.imaginary}; }
 

@@ -1,15 +1,11 @@
 #pragma once
 
+#include "compiler/ops/complex.h"
 #include "compiler/ops/dimensions.h"
 
 /// Fourier transforms, in O(n log n) for every length. The last dimension of a signal holds each element's real part
 /// and, if it has size 2, its imaginary part.
 namespace isorun::compiler::ops {
-
-struct Complex {
-  Expr real;
-  Expr imaginary;
-};
 
 /// The point at `step` / `steps` of the way round the unit circle, for `step` from 0 to `steps`. Quarter turns are
 /// exact.

@@ -15,15 +15,6 @@ bool names_complex(const Graph& graph, const Argument& argument) {
 
 }  // namespace
 
-Expr pack_complex(const ops::Complex& parts) {
-  const auto bits = [](const Expr& part) { return cast(DType::I64, bitcast(DType::U32, cast(DType::F32, part))); };
-  return bits(parts.real) | (bits(parts.imaginary) << 32);
-}
-
-ops::Complex unpack_complex(const Expr& element) {
-  return {bitcast(DType::F32, cast(DType::U32, element)), bitcast(DType::F32, cast(DType::U32, element >> 32))};
-}
-
 Tensor to_pairs(Builder& b, const Tensor& x) {
   ops::require_type(x, DType::I64, "a complex tensor");
   return b.map(ops::joined(x.shape, {2}), [&](const Position& p) {

@@ -3,12 +3,11 @@
 #include "compiler/import/aten/context.h"
 #include "compiler/ops/fourier.h"
 
-/// Tensor IR has no complex type. An element of complex64 is an I64 that holds the bits of its two parts, as they lie
-/// in memory, so the operators that only move elements need to know nothing of it.
+/// A complex tensor is held as I64.
 namespace isorun::compiler::import::aten {
 
-Expr pack_complex(const ops::Complex& parts);
-ops::Complex unpack_complex(const Expr& element);
+using ops::unpack_complex;
+inline Expr pack_complex(const ops::Complex& parts) { return ops::pack_complex(DType::I64, parts); }
 
 /// Between complex elements and F32 pairs along a last dimension.
 Tensor to_pairs(Builder& b, const Tensor& x);

@@ -17,15 +17,6 @@ constexpr std::string_view kServeComplex =
 
 }  // namespace
 
-ops::Complex unpack_complex(const Expr& bits) {
-  return {bitcast(DType::F32, cast(DType::U32, bits)), bitcast(DType::F32, cast(DType::U32, bits >> 32))};
-}
-
-Expr pack_complex(const ops::Complex& number) {
-  const auto bits = [](const Expr& part) { return cast(DType::U64, bitcast(DType::U32, part)); };
-  return bits(number.real) | bits(number.imaginary) << 32;
-}
-
 Operator with_complex_numbers(const Operator& entry, const Context& c) {
   if (std::ranges::none_of(c.operands, &Value::is_complex) &&
       std::ranges::none_of(c.op.result_types, &Type::is_complex))

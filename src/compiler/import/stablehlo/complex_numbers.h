@@ -5,8 +5,8 @@
 /// Between the U64 that holds a complex number and its parts.
 namespace isorun::compiler::import::stablehlo {
 
-ops::Complex unpack_complex(const Expr& bits);
-Expr pack_complex(const ops::Complex& number);
+using ops::unpack_complex;
+inline Expr pack_complex(const ops::Complex& number) { return ops::pack_complex(DType::U64, number); }
 
 /// `entry` itself, unless an operand or a result of the operation is complex. Throws a UserError if the operator cannot
 /// take those.

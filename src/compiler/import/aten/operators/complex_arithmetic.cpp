@@ -8,6 +8,7 @@ namespace isorun::compiler::import::aten {
 namespace {
 
 using ops::Complex;
+using ops::complex_product;
 
 /// Real tensors and numbers among the arguments get an imaginary part of zero. A real result takes the real part.
 Tensor compute_complex(Context& c, Names names, FunctionRef<Complex(const std::vector<Complex>&)> function) {
@@ -37,10 +38,6 @@ Lower of_two_complex(Complex (*function)(const Complex&, const Complex&), std::s
 Complex only_real(const Expr& x) { return {x, ops::like(x, 0)}; }
 Complex on_circle(const Expr& radius, const Expr& angle) {
   return {radius * math::cos(angle), radius * math::sin(angle)};
-}
-
-Complex complex_product(const Complex& x, const Complex& y) {
-  return {x.real * y.real - x.imaginary * y.imaginary, x.real * y.imaginary + x.imaginary * y.real};
 }
 
 Expr magnitude_of(const Complex& z) { return hypotenuse(z.real, z.imaginary); }

@@ -10,11 +10,8 @@ namespace isorun::compiler::import::stablehlo {
 namespace {
 
 using ops::Complex;
+using ops::complex_product;
 using Number = const Complex&;
-
-Complex complex_product(Number x, Number y) {
-  return {x.real * y.real - x.imaginary * y.imaginary, x.real * y.imaginary + x.imaginary * y.real};
-}
 
 Expr larger_part(Number x) { return max(abs(x.real), abs(x.imaginary)); }
 
