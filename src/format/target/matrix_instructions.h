@@ -16,6 +16,9 @@ inline constexpr std::string_view kPackedDot = "packed-dot";    ///< DotProduct 
 /// The bits of an F32 operand that MatrixMultiply reads.
 inline constexpr uint32_t kTf32Bits = 0xffffe000;
 
+/// The 32-bit registers that the threads of a multiprocessor share.
+inline constexpr int kUnitRegisters = 65536;
+
 /// The threads of a warpgroup, and the M of one WarpgroupMultiply.
 inline constexpr int kWarpgroupThreads = 128;
 inline constexpr int kWgmmaM = 64;
@@ -24,7 +27,7 @@ inline constexpr int kWgmmaM = 64;
 inline int line_elements(DType type) { return kLineBytes / byte_size(type); }
 /// Whether one with `n` columns can be assembled for a group of `threads`. It must fit the registers that each thread
 /// starts with, whatever SetRegisters asks for.
-inline bool fits_warpgroup_registers(int n, int threads) { return (n / 2 + 32) * threads <= 65536; }
+inline bool fits_warpgroup_registers(int n, int threads) { return (n / 2 + 32) * threads <= kUnitRegisters; }
 /// The least K of NVIDIA's matrix instructions.
 inline int least_k(DType type) { return byte_size(type) == 1 ? 32 : 16; }
 inline bool is_byte(DType type) { return type == DType::I8 || type == DType::U8; }

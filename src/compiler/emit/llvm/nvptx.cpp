@@ -319,7 +319,6 @@ class PtxWriter final : public GpuWriter {
   }
 
   llvm::Value* set_registers(int count) {
-    constexpr int kUnitRegisters = 65536;
     return assembly(
         format("setmaxnreg.{}.sync.aligned.u32 {};", count * kernel().threads > kUnitRegisters ? "inc" : "dec", count));
   }

@@ -30,9 +30,9 @@ double cycles(const AttentionOperands& attention, const AttentionTiling& tiling,
               const Target& target) {
   const AttentionLayouts layouts = attention_layouts(attention, tiling);
   const int64_t load = divide_up(sizes.batch * divide_up(sizes.queries, tiling.queries()), target.compute_units);
-  const int64_t resident = std::max<int64_t>(
-      std::min(target.shared_bytes / shared_bytes(layouts), 65536 / (registers(layouts, tiling) * tiling.threads())),
-      1);
+  const int64_t resident = std::max<int64_t>(std::min(target.shared_bytes / shared_bytes(layouts),
+                                                      kUnitRegisters / (registers(layouts, tiling) * tiling.threads())),
+                                             1);
   const auto steps = static_cast<double>(divide_up(sizes.keys, tiling.step_keys()));
   const double subgroups = tiling.threads() / 32.0;
   const double head_sizes = layouts.key_size + layouts.value_size;

@@ -156,7 +156,6 @@ constexpr int64_t kLongLoop = 6;
 constexpr double kDrain = 100;
 constexpr double kDelivery = 1.6;
 
-constexpr int64_t kUnitRegisters = 65536;
 constexpr int64_t kMostFetches = 40;
 
 /// The time of work that runs side by side. The slowest part sets it, yet the overlap is never perfect.
