@@ -103,3 +103,16 @@ def test_a_long_prompt_joins_a_cache_that_grows_in_place(gpu):
     y = isorun.InferenceSession(model, device=gpu).run(None, {"q": q, "k": k, "v": v, "a": a, "b": b})[0]
     powers = np.exp(q.astype(np.float64) @ np.concatenate([a, k], 2).swapaxes(2, 3) / 4)
     np.testing.assert_allclose(y, powers @ np.concatenate([b, v], 2) / powers.sum(-1, keepdims=True), atol=4e-3)
+
+
+def test_huge_scores_pick_the_best_key(gpu):
+    ports = ", ".join(f"float16[1, 2, {length}, 24] {name}" for name, length in zip("qkv", (20, 200, 200), strict=True))
+    model = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["" : 23]> g ({ports}) => (float16[] y) {{ y = Attention(q, k, v) }}'
+    )
+    rng = np.random.default_rng(0)
+    q, k = (rng.uniform(-6e4, 6e4, (1, 2, length, 24)).astype(np.float16) for length in (20, 200))
+    v = rng.standard_normal(k.shape).astype(np.float16)
+    (y,) = isorun.InferenceSession(model, device=gpu).run(None, {"q": q, "k": k, "v": v})
+    best = (q.astype(np.float64) @ k.swapaxes(2, 3)).argmax(-1)
+    np.testing.assert_allclose(y, np.take_along_axis(v, best[..., None], 2), atol=4e-3)

@@ -29,6 +29,18 @@ std::optional<double> factor_of(const Expr& e, const Expr& dot) {
   return e.is(ScalarOp::Mul) ? *rest * value : *rest / value;
 }
 
+/// The slope and offset that make exponents of a row's scores, of which `top` is the greatest. A fused multiply-add
+/// leaves the rounding error of top * factor in each, which overflows a weight once that product is huge. Scores that
+/// differ at all are then far apart, so the next power of two, whose products are exact, serves as the slope.
+std::pair<Expr, Expr> exponent_line(const Expr& top, const Expr& factor, const Expr& peak) {
+  if (factor == f32_constant(1)) return {factor, offset_for(peak)};
+  constexpr int kMantissa = 0x7fffff;
+  const Expr power = bitcast(DType::F32, (bitcast(DType::I32, factor) + kMantissa) & ~kMantissa);
+  const Expr own = top * factor;
+  const Expr is_huge = gt(abs(own), f32_constant(0x1p26)) & lt(abs(own), f32_constant(1e38));
+  return {select(is_huge, power, factor), select(is_huge, top * power + (peak - own), offset_for(peak))};
+}
+
 }  // namespace
 
 FragmentSoftmax::Progress FragmentSoftmax::Progress::start() {
@@ -121,11 +133,12 @@ FragmentSoftmax::Weights FragmentSoftmax::weigh(const PlannedScores& planned, co
     Expr greatest = scores[half];
     for (size_t pair = half + 2; pair < scores.size(); pair += 2)
       greatest = combine(ScalarOp::Max, greatest, scores[pair]);
-    const Expr peak = combine(ScalarOp::Max, progress.peaks[half],
-                              fold_row(ScalarOp::Max, fold_lanes(ScalarOp::Max, greatest)) * factor);
+    const Expr top = fold_row(ScalarOp::Max, fold_lanes(ScalarOp::Max, greatest));
+    const Expr peak = combine(ScalarOp::Max, progress.peaks[half], top * factor);
+    const auto [slope, offset] = exponent_line(top, factor, peak);
     Expr total;
     for (size_t pair = half; pair < scores.size(); pair += 2) {
-      const Expr& power = weights.pairs[pair] = exp(mul_add(scores[pair], factor, -offset_for(peak)));
+      const Expr& power = weights.pairs[pair] = exp(mul_add(scores[pair], slope, -offset));
       total = total.defined() ? total + power : power;
     }
     weights.decays[half] = exp(progress.peaks[half] - offset_for(peak));
