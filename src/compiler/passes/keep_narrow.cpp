@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/blocked_weights.h"
 #include "compiler/ir/expr/quantized.h"
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/tensor/editing.h"
@@ -39,6 +40,23 @@ bool dequantizes(const Function& function, const Node& node) {
   return std::ranges::all_of(collect(map->element, ExprKind::Load), [&](const Expr& load) {
     return load == parts->value || size_of(load.id()) < size_of(node.results[0]);
   });
+}
+
+/// Whether a Map computes many floats from stored bytes that are fewer than twice as many, as block formats do.
+bool decodes_weights(const Function& function, const Node& node) {
+  constexpr int64_t kLeastWeights = 1 << 10;
+  const auto* map = node.as<Map>();
+  if (map == nullptr || !is_float(map->element.type()) || map->element.kind() == ExprKind::Load) return false;
+  int64_t bytes = 0;
+  bool reads_integers = false;
+  for (const ValueId id : uses_of(node)) {
+    const ConstantPtr& data = function.values[id].constant;
+    if (!data) return false;
+    bytes += static_cast<int64_t>(data->byte_count());
+    reads_integers = reads_integers || (is_integer(data->type()) && byte_size(data->type()) == 1);
+  }
+  const int64_t count = product(function.values[node.results[0]].shape).as_int().value_or(0);
+  return reads_integers && count >= kLeastWeights && bytes < 2 * count;
 }
 
 /// An 8-bit float of the kind that matrix units take, and its scale.
@@ -100,6 +118,7 @@ class Narrower {
       if (node.is<Map, Reduce>()) read_integers(node);
       if (products_.fp8 && widens_floats(node)) float_sources_[node.results[0]] = *node.as<Map>();
       if (dequantizes(function_, node)) sources_[node.results[0]] = with_uniform_zero(*node.as<Map>());
+      if (decodes_weights(function_, node)) sources_.emplace(node.results[0], *node.as<Map>());
       nodes.push_back(std::move(node));
     });
   }
@@ -292,6 +311,21 @@ class Narrower {
     return wanted == DType::I32 || *k <= INT32_MAX / largest ? std::optional(DType::I32) : std::nullopt;
   }
 
+  /// Whether a schedule can take `weights` as they are stored.
+  bool stays_narrow(const Contract& op, const Operand& weights, const Operand& input) const {
+    Exprs inner = op.inner;
+    std::erase_if(inner, [](const Expr& axis) { return axis.is_constant(); });
+    const bool has_columns = std::ranges::any_of(op.axes, [&](const Expr& axis) {
+      return depends_on(weights.element, axis) && !depends_on(input.element, axis);
+    });
+    const auto match = inner.size() == 1 && has_columns && weights.predicate.is_true()
+                           ? match_blocked_weights(weights.element, inner[0], products_.least_block)
+                           : std::nullopt;
+    // A mixture of experts loads its choice among the weights.
+    const auto is_stored = [&](const Expr& load) { return function_.values[load.id()].constant != nullptr; };
+    return match && std::ranges::any_of(collect(match->code, ExprKind::Load), is_stored);
+  }
+
   void narrow_contraction(Node& node, std::vector<Node>& nodes) {
     if (sum_small_floats(node, nodes)) return;
     Contract& op = *node.as<Contract>();
@@ -303,7 +337,9 @@ class Narrower {
     const bool is_plain = wanted == DType::F32 || std::ranges::none_of(operands, [](const Operand& operand) {
                             return is_float(operand.element.type());
                           });
-    const bool is_wanted = is_weight(weights.element) || (products_.signed_bytes && wanted == DType::I32);
+    const bool sums_integers = products_.centered || products_.signed_bytes;
+    const bool is_wanted =
+        (sums_integers && is_weight(weights.element)) || (products_.signed_bytes && wanted == DType::I32);
     if (weights.parts && is_wanted && is_plain && (wanted == DType::F32 || wanted == DType::I32)) {
       const bool has_columns = std::ranges::any_of(op.axes, [&](const Expr& axis) {
         return depends_on(weights.element, axis) && !depends_on(input.element, axis);
@@ -311,10 +347,8 @@ class Narrower {
       if (const auto type = exact_type(op.inner, input, weights, wanted, has_columns)) {
         return sum_whole_numbers(node, input, weights, *type, nodes);
       }
-      const bool is_matrix = std::ssize(op.inner) - std::ranges::count_if(op.inner, &Expr::is_constant) == 1;
-      if (products_.centered && has_columns && is_matrix && weights.predicate.is_true())
-        (side == 0 ? op.lhs : op.rhs) = weights.element;
     }
+    if (wanted == DType::F32 && stays_narrow(op, weights, input)) (side == 0 ? op.lhs : op.rhs) = weights.element;
     nodes.push_back(std::move(node));
   }
 
@@ -331,12 +365,11 @@ class Narrower {
 
 void keep_narrow(Function& function, const NarrowProducts& products) {
   const auto is_narrow = [&](const Value& value) {
-    return bit_width(value.type) <= 8 &&
-           (is_integer(value.type) ? products.centered || products.signed_bytes : is_float(value.type) && products.fp8);
+    return bit_width(value.type) <= 8 && (is_integer(value.type) || (is_float(value.type) && products.fp8));
   };
   if (std::ranges::none_of(function.values, is_narrow)) return;
   inline_views_and_fold(function, products.centered, [&](const Node& map) {
-    return dequantizes(function, map) || (products.fp8 && widens_floats(map));
+    return dequantizes(function, map) || decodes_weights(function, map) || (products.fp8 && widens_floats(map));
   });
   prune(function);
   trim_windows(function);

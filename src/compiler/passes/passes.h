@@ -43,6 +43,8 @@ struct NarrowProducts {
   bool signed_bytes = false;
   bool unsigned_bytes = false;
   bool fp8 = false;
+  /// Floats times BlockedWeights, whose blocks are multiples of this.
+  int64_t least_block = 2;
 };
 
 /// Makes readers of dequantised tensors read the integers. A contraction of such a tensor with such weights sums whole

@@ -13,6 +13,7 @@
 #include "compiler/host/initializers.h"
 #include "compiler/host/print.h"
 #include "compiler/host/tied_weights.h"
+#include "compiler/ir/expr/blocked_weights.h"
 #include "compiler/passes/passes.h"
 #include "compiler/schedule/cpu/winograd_choice.h"
 #include "compiler/schedule/generators.h"
@@ -50,7 +51,8 @@ passes::NarrowProducts narrow_products(const Target& target) {
           .signed_bytes = multiplies_bytes(target, DType::I8),
           .unsigned_bytes = multiplies_bytes(target, DType::U8),
           // Where the unit lacks them, it takes them as F16.
-          .fp8 = target.has_workgroups() && has_matrix_unit(target)};
+          .fp8 = target.has_workgroups() && has_matrix_unit(target),
+          .least_block = target.has_workgroups() ? kLeastGpuBlock : 2};
 }
 
 /// Runs the passes over Tensor IR. `log`, if given, receives the function after each one that changed it.

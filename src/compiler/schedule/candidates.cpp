@@ -42,6 +42,7 @@ class Lister {
   void add(Contraction group) {
     ask(winograd_cpu, group);
     group.hints.weight_scale = {};
+    if (is_gpu()) ask(narrow_weights_gpu, group);
     reshape_axes(group);
     if (is_gpu()) {
       ask(gemm_gpu, group);

@@ -14,6 +14,7 @@ Candidates integer_cpu(const Contraction& group, const Target& target, size_t mo
 Candidates narrow_weights_cpu(const Contraction& group, const Target& target, size_t most);
 Candidates few_columns_cpu(const Contraction& group, const Target& target, size_t most);
 Candidates gemm_cpu(const Contraction& group, const Target& target, size_t most);
+Candidates narrow_weights_gpu(const Contraction& group, const Target& target, size_t most);
 Candidates gemm_gpu(const Contraction& group, const Target& target, size_t most);
 Candidates attention_gpu(const Attention& group, const Target& target, size_t most);
 
@@ -26,6 +27,10 @@ void scan(const Scan& group, const Target& target, Plan& plan);
 void sort(const Sort& group, const Target& target, Plan& plan);
 void scatter(const Scatter& group, const Target& target, Plan& plan);
 void serial(const Serial& group, const Target& target, Plan& plan);
+
+/// Part of narrow_weights_gpu: the first of gemm_gpu's tilings, for a second operand that must not be laid out anew.
+/// Its temporaries take no memory unless `applies`, a host value, holds.
+void gemm_gpu_as_given(const Contraction& group, const Expr& applies, const Target& target, Plan& plan);
 
 /// Part of rows_cpu. False, with the plan as it was, unless the group slides a window.
 bool sliding_cpu(Rows& group, const Target& target, Plan& plan);

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/math/functions.h"
+#include "compiler/schedule/knob.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -34,8 +35,9 @@ void Writer::finish() {
 
 void Writer::wait_for_inputs() {
   if (!target_.has(feature::kGridDependency)) return;
+  if (knob("EARLY", 0) == 1) ir_.append({.op = kernel::Op::GridRelease});
   ir_.append({.op = kernel::Op::GridWait});
-  ir_.append({.op = kernel::Op::GridRelease});
+  if (knob("EARLY", 0) != 1) ir_.append({.op = kernel::Op::GridRelease});
 }
 
 int Writer::add_memory(kernel::Space space, DType type, int64_t elements) {

@@ -135,7 +135,7 @@ bool is_valid_cooperation(const Instruction& instruction, const Program& program
 
 /// Checks all but the registers.
 bool is_valid(const Instruction& instruction, const Program& program) {
-  if (instruction.op > Opcode::TensorCopy || static_cast<int>(instruction.scalar) >= kScalarOpCount ||
+  if (instruction.op > Opcode::HalvesMulAdd || static_cast<int>(instruction.scalar) >= kScalarOpCount ||
       !is_valid(instruction.type) || !is_valid(instruction.operand_type) || instruction.lanes == 0 ||
       (instruction.mask_lanes > 1 && instruction.mask_lanes != instruction.lanes)) {
     return false;
@@ -160,6 +160,9 @@ bool is_valid(const Instruction& instruction, const Program& program) {
     case Opcode::AsyncWait: return instruction.number >= 0;
     case Opcode::NativeExp2:
     case Opcode::NativeMax: return instruction.type == DType::F32;
+    case Opcode::HalvesMulAdd:
+      return instruction.type == DType::F16 && instruction.lanes == 2 &&
+             (instruction.operand_type == DType::F16 || instruction.operand_type == DType::U32);
     case Opcode::MatrixMultiply:
       return is_half(instruction.operand_type) || is_byte(instruction.operand_type) ||
              instruction.operand_type == DType::F32;
@@ -250,6 +253,10 @@ std::array<Operand, 4> operands_of(const Instruction& instruction, DType index_t
     }
     case Opcode::NativeExp2: return {data, data};
     case Opcode::NativeMax: return {data, data, data};
+    case Opcode::HalvesMulAdd: {
+      const Operand word{DType::U32, 1};
+      return {data, instruction.operand_type == DType::F16 ? data : word, word, word};
+    }
     case Opcode::WarpgroupWait: return {data, data};
     case Opcode::MatrixMultiply: {
       const DType type = instruction.operand_type;

@@ -62,7 +62,8 @@ enum class Opcode : uint8_t {
   PhaseInit,    ///< `number` is the count of arrivals.
   PhaseArrive,  ///< `number` is the bytes to expect, and `lanes` is 2 if it arrives in both groups of a pair.
   PhaseWait,
-  TensorCopy,  ///< `number` is a BoxSource, and `lanes` counts the coordinates.
+  TensorCopy,    ///< `number` is a BoxSource, and `lanes` counts the coordinates.
+  HalvesMulAdd,  ///< `operand_type` is that of a.
 };
 
 /// The sizes of the cooperative matrix in `data`, with the K of a product or the order of an access.

@@ -326,9 +326,13 @@ class Flattener {
         break;
       }
       case Op::Native:
-        add_as(instruction.get<kernel::NativeFunction>().kind == kernel::NativeFunction::Kind::Max
-                   ? Opcode::NativeMax
-                   : Opcode::NativeExp2);
+        switch (instruction.get<kernel::NativeFunction>().kind) {
+          case kernel::NativeFunction::Kind::Max: add_as(Opcode::NativeMax); break;
+          case kernel::NativeFunction::Kind::HalvesMulAdd:
+            add_as(Opcode::HalvesMulAdd).operand_type = kernel_.type(operands[0]).element;
+            break;
+          default: add_as(Opcode::NativeExp2);
+        }
         break;
       case Op::WarpgroupWait: add_as(Opcode::WarpgroupWait, instruction.get<kernel::InFlight>().most); break;
       case Op::PhaseInit: add_as(Opcode::PhaseInit, instruction.get<kernel::Arrivals>().count); break;

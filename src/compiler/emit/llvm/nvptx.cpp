@@ -176,6 +176,11 @@ class PtxWriter final : public GpuWriter {
   llvm::Value* native(const kernel::Instruction& instruction, const Values& operands) {
     if (instruction.get<kernel::NativeFunction>().kind == kernel::NativeFunction::Kind::ToBf16)
       return floats_to_bf16(operands[0], kernel().type(instruction.results[0]).lanes);
+    if (instruction.get<kernel::NativeFunction>().kind == kernel::NativeFunction::Kind::HalvesMulAdd) {
+      const Values inputs = {to_words(operands[0])[0], operands[1], operands[2]};
+      llvm::Value* word = assembly("fma.rn.f16x2 $0, $1, $2, $3;", ir().getInt32Ty(), 1, inputs, true)[0];
+      return ir().CreateBitCast(word, type_of({DType::F16, 2}));
+    }
     const bool is_max = instruction.get<kernel::NativeFunction>().kind == kernel::NativeFunction::Kind::Max;
     Values lanes;
     for (int lane = 0; lane < kernel().type(instruction.results[0]).lanes; ++lane) {

@@ -140,6 +140,8 @@ struct NativeFunction {
     Exp2,    ///< Within 2 units in the last place, and 0 for a subnormal result.
     Max,     ///< Passes over a NaN.
     ToBf16,  ///< Gives the bits of a Cast to BF16, as U16. Only legalisation makes it.
+    /// a * b + c in two lanes of F16, rounded once. Each operand is a U32 that holds two; `a` may also be two lanes.
+    HalvesMulAdd,
   };
   Kind kind = Kind::Exp2;
 };
@@ -257,7 +259,7 @@ enum class Op : uint8_t {
   GridWait,
   GridRelease,  ///< Lets the next launch start, if it has a GridWait.
 
-  Native,  ///< {NativeFunction} (one or two F32 values), on each lane. Only for targets with MatrixMultiply.
+  Native,  ///< {NativeFunction} (values), F32 unless it says otherwise. Only for targets with MatrixMultiply.
 
   // On any target.
   /// {MatrixInstruction} (a, b, accumulators): adds to each lane of the I32 `accumulators` the dot product of `a`,

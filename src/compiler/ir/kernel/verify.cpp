@@ -196,6 +196,13 @@ class Verifier {
         return require(number >= 0 && number + result.lanes <= operands[0].lanes, "the lanes are out of range");
       }
       case Op::Native:
+        if (instruction.get<NativeFunction>().kind == NativeFunction::Kind::HalvesMulAdd) {
+          const auto is_word = [](const Type& type) { return type == Type{DType::U32}; };
+          return require(result == Type{DType::F16, 2} && operands.size() == 3 &&
+                             (operands[0] == result || is_word(operands[0])) && is_word(operands[1]) &&
+                             is_word(operands[2]),
+                         "makes two f16 of three pairs");
+        }
         if (instruction.get<NativeFunction>().kind == NativeFunction::Kind::ToBf16)
           return require(result.element == DType::U16 && operands == Types{{DType::F32, result.lanes}},
                          "makes u16 of f32");

@@ -10,6 +10,7 @@
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/gpu/channels_last.h"
 #include "compiler/schedule/gpu/epilogue.h"
+#include "compiler/schedule/gpu/matrix_vector.h"
 #include "compiler/schedule/gpu/multiplier.h"
 #include "compiler/schedule/gpu/persistent.h"
 #include "compiler/schedule/gpu/register_pipeline.h"
@@ -246,28 +247,63 @@ void add_variant(const Contraction& group, const MatrixProduct& matrices, const 
   rows_gpu({.buffers = plan.buffers, .axes = group.axes, .stages = {total, {.stores = group.epilogue}}}, target, plan);
 }
 
-void generate_gemm(const Contraction& given, const Variants<GpuTiling>& variants, const Target& target, Plan& plan) {
-  const Contraction group = with_channels_last(given, target, plan);
-  const MatrixProduct matrices = as_matrix_product(group, target, plan);
-  for (const Variant<GpuTiling>& variant : variants) {
+void add_tilings(const Contraction& group, const MatrixProduct& matrices, const Variants<GpuTiling>& variants,
+                 const Expr& applies, const Target& target, Plan& plan) {
+  for (Variant<GpuTiling> variant : variants) {
+    variant.applies = variant.applies & applies;
+    if (variant.applies.is_false()) continue;
     const size_t first = plan.launches.size();
     add_variant(group, matrices, variant, target, plan);
     plan.idle_unless(first, variant.applies);
   }
 }
 
+/// A host value: whether there are so few rows, for so many weights, that only the speed of reading those counts.
+Expr streams_weights(const Contraction& group, const MatrixProduct& matrices, const Target& target) {
+  constexpr int64_t kLeastWeights = 1 << 16;
+  constexpr int64_t kLeastK = 128;
+  const MatrixOperand& weights = matrices.operands[1];
+  const bool is_plain = weights.is_constant && weights.is_k_major && weights.value.kind() == ExprKind::Load &&
+                        weights.value.predicate().is_true() && weights.width * byte_size(matrices.tile_type) == 16;
+  const int64_t k = matrices.k.as_int().value_or(0);
+  if (!is_plain || !is_float(matrices.tile_type) || !matrices.axes.batch.empty() || group.inner.size() != 1 ||
+      k < kLeastK || k * matrices.columns.as_int().value_or(0) < kLeastWeights)
+    return boolean(false);
+  return le(matrices.rows, most_streamed_rows(matrices.tile_type, target) / 2);
+}
+
+void generate_gemm(const Contraction& given, const Variants<GpuTiling>& variants, const Target& target, Plan& plan) {
+  const Contraction group = with_channels_last(given, target, plan);
+  const MatrixProduct matrices = as_matrix_product(group, target, plan);
+  const Expr streams = streams_weights(group, matrices, target);
+  if (!streams.is_false())
+    add_matrix_vector(group, matrices.axes, *dense_runs(matrices.operands[1]), matrices.tile_type, streams, target,
+                      plan);
+  add_tilings(group, matrices, variants, !streams, target, plan);
+}
+
 }  // namespace
 
 Candidates gemm_gpu(const Contraction& group, const Target& target, size_t most) {
-  if (!is_worth_tiling(group)) return {};
+  const bool is_tiled = is_worth_tiling(group);
+  if (!is_tiled && !is_packable(group.buffers, group.rhs)) return {};
   Plan trial{.buffers = group.buffers, .names = FreshNames(FreshNames::Scope::Trial)};
   const MatrixProduct matrices = as_matrix_product(with_channels_last(group, target, trial), target, trial);
+  if (streams_weights(group, matrices, target).is_true())
+    return {{"gemv", [=, &target](Plan& plan) { generate_gemm(group, {}, target, plan); }}};
+  if (!is_tiled) return {};
   Candidates candidates;
   for (const Variants<GpuTiling>& variants : list_gpu_tilings(matrices, group.epilogue, trial.buffers, target, most)) {
     candidates.push_back(
         {name_of(variants), [=, &target](Plan& plan) { generate_gemm(group, variants, target, plan); }});
   }
   return candidates;
+}
+
+void gemm_gpu_as_given(const Contraction& group, const Expr& applies, const Target& target, Plan& plan) {
+  const MatrixProduct matrices = as_matrix_product(group, target, plan, false);
+  add_tilings(group, matrices, list_gpu_tilings(matrices, group.epilogue, plan.buffers, target, 1).at(0), applies,
+              target, plan);
 }
 
 }  // namespace isorun::compiler::schedule

@@ -73,14 +73,14 @@ void choose_access(MatrixOperand& operand, const Target& target) {
                     lanes_of(in_vectors(operand.value, along, operand.width)) == operand.width;
 }
 
-MatrixOperand describe_factor(int which, const Contraction& group, const MatrixProduct& product, const Target& target,
-                              Plan& plan) {
+MatrixOperand describe_factor(int which, const Contraction& group, const MatrixProduct& product, bool may_pack,
+                              const Target& target, Plan& plan) {
   const Expr source = narrowest(which == 0 ? group.lhs : group.rhs);
   MatrixOperand operand =
       flatten(source, which == 0 ? product.axes.rows : product.axes.columns, group.inner, plan.names);
 
   const bool has_bytes = is_byte(product.tile_type);
-  const bool may_copy = !repeats_elements(operand, plan.buffers);
+  const bool may_copy = may_pack && !repeats_elements(operand, plan.buffers);
   const bool packable = may_copy && is_packable(plan.buffers, source) && product.k.is_constant() &&
                         (which == 0 ? product.rows : product.columns).is_constant();
   // ldmatrix takes lines along K, and cannot transpose bytes. A thread that multiplies by itself takes vectors along M
@@ -199,7 +199,7 @@ WarpProducts warp_products(DType operands, bool may_round_to_tf32, const Target&
                                                                                         : WarpProducts::None;
 }
 
-MatrixProduct as_matrix_product(const Contraction& group, const Target& target, Plan& plan) {
+MatrixProduct as_matrix_product(const Contraction& group, const Target& target, Plan& plan, bool may_pack) {
   MatrixProduct result{.axes = classify_axes(group), .sum_type = group.accumulator.type()};
   result.batch = product(extents_of(result.axes.batch));
   result.rows = product(extents_of(result.axes.rows));
@@ -220,7 +220,7 @@ MatrixProduct as_matrix_product(const Contraction& group, const Target& target, 
     if (lhs == DType::I8) result.cooperative = cooperative_shape(target, lhs);
     if (!result.cooperative) result.warp = warp_products(DType::I8, false, target);
   }
-  for (const int which : {0, 1}) result.operands[which] = describe_factor(which, group, result, target, plan);
+  for (const int which : {0, 1}) result.operands[which] = describe_factor(which, group, result, may_pack, target, plan);
   return result;
 }
 

@@ -85,7 +85,7 @@ struct MatrixProduct {
   bool uses_matrix_unit() const { return cooperative || warp != WarpProducts::None; }
 };
 
-/// Adds to `plan` new layouts for the constant operands that need them.
-MatrixProduct as_matrix_product(const Contraction& group, const Target& target, Plan& plan);
+/// Adds to `plan` new layouts for the constant operands that need them, if it `may_pack`.
+MatrixProduct as_matrix_product(const Contraction& group, const Target& target, Plan& plan, bool may_pack = true);
 
 }  // namespace isorun::compiler::schedule

@@ -156,6 +156,7 @@ class SimInterpreter final : public Interpreter, MatrixOperations {
       case Opcode::WarpgroupWait: return perform_on_matrices(i);
       case Opcode::NativeExp2:
       case Opcode::NativeMax: return native(i);
+      case Opcode::HalvesMulAdd: return halves_mul_add(i);
       case Opcode::GridWait: return threads_.each_active([&](int thread) { memory_.pass_grid_wait(thread); });
       default: ISORUN_ASSERT(!is_jump(i.op));
     }
@@ -266,6 +267,23 @@ class SimInterpreter final : public Interpreter, MatrixOperations {
         const float result = call.op == Opcode::NativeMax ? std::fmax(x, operand(call.b)) : x < -126 ? 0 : std::exp2(x);
         std::memcpy(at(call.data, 4, thread, lane), &result, sizeof result);
       }
+    });
+  }
+
+  void halves_mul_add(const Instruction& call) {
+    threads_.each_active([&](int thread) {
+      std::array<Bits, 2> results{};
+      for (uint32_t lane = 0; lane < results.size(); ++lane) {
+        const auto half = [&](Register from, DType type) {
+          return to_double(DType::F16, type == DType::F16
+                                           ? load_scalar(type, at(from, 2, thread, lane))
+                                           : load_scalar(type, at(from, 4, thread)) >> 16 * lane & 0xffff);
+        };
+        results[lane] = from_double(
+            DType::F16, half(call.a, call.operand_type) * half(call.b, DType::U32) + half(call.c, DType::U32));
+      }
+      for (uint32_t lane = 0; lane < results.size(); ++lane)
+        store_scalar(DType::F16, results[lane], at(call.data, 2, thread, lane));
     });
   }
 

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+
+#include "compiler/schedule/gpu/operand.h"
+#include "compiler/schedule/packed_weights.h"
+
+namespace isorun::compiler::schedule {
+
+/// How GPUs have their blocked weights. Each subgroup's load is then contiguous, in the order of MatrixMultiply's
+/// lanes.
+inline constexpr PackedWeights::Layout kGpuWeightLayout{.panel = 16, .parts = 2, .runs_together = 4};
+
+/// The weights of a matrix-vector product, of which a thread takes a run of neighbours along K at a time.
+class WeightRuns {
+ public:
+  /// The weights from `place` of a run on, as many as `values`, are values * scale.
+  struct Scaled {
+    int place = 0;
+    Exprs values;
+    Expr scale;
+  };
+
+  /// A run that is in registers: `held` gives what each of its `loads` has read.
+  struct Run {
+    Expr column;
+    Expr number;
+    ExprMap held;
+  };
+
+  virtual ~WeightRuns() = default;
+
+  virtual int length() const = 0;
+  /// Both count the padding, which may be read.
+  virtual int64_t runs() const = 0;
+  virtual Expr columns() const = 0;
+  /// What is added to each column. It may depend on the contraction's batch axes, and load its inputs.
+  virtual Expr first_column() const { return 0; }
+
+  /// All that a run needs from memory. The first are its weights or codes.
+  virtual Exprs loads(const Expr& column, const Expr& run) const = 0;
+  /// As F32.
+  virtual std::vector<Scaled> as_floats(Writer& writer, const Run& run) const = 0;
+  /// Vectors of two lanes of a 16-bit `type`.
+  virtual kernel::Values as_pairs(Writer& writer, const Run& run, DType type) const = 0;
+};
+
+/// `operand` must be a Load of aligned lines along K.
+std::unique_ptr<WeightRuns> dense_runs(const MatrixOperand& operand);
+/// `weights` must outlive the result.
+std::unique_ptr<WeightRuns> packed_runs(const PackedWeights& weights);
+
+}  // namespace isorun::compiler::schedule

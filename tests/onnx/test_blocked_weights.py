@@ -1,0 +1,108 @@
+"""Products with weights in block formats, for each number of rows that has a kernel of its own."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+RANDOM = np.random.default_rng(5)
+# A block's weights and bytes, and where its F16 fields lie.
+FORMATS = {
+    "q4_0": (32, 18, [0]),
+    "q4_1": (32, 20, [0, 2]),
+    "q5_0": (32, 22, [0]),
+    "q5_1": (32, 24, [0, 2]),
+    "q8_0": (32, 34, [0]),
+    "q2_k": (256, 84, [80, 82]),
+    "q3_k": (256, 110, [108]),
+    "q4_k": (256, 144, [0, 2]),
+    "q5_k": (256, 176, [0, 2]),
+    "q6_k": (256, 210, [208]),
+    "iq4_nl": (32, 18, [0]),
+    "iq4_xs": (256, 136, [0]),
+    "mxfp4": (32, 17, []),
+}
+TYPES = {np.float32: TensorProto.FLOAT, np.float16: TensorProto.FLOAT16}
+# A device, and the type of the activations.
+DEVICES = [("cpu", np.float32), ("sim:sm_80", np.float16), ("vulkan", np.float32)]
+
+
+def model_of(nodes, inputs, constants):
+    initializers = [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
+    graph = helper.make_graph(nodes, "g", inputs, [helper.make_empty_tensor_value_info("y")], initializers)
+    opsets = [helper.make_opsetid("", 29), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, opset_imports=opsets)
+
+
+def blocks_of(name, count):
+    elements, size, halves = FORMATS[name]
+    blocks = RANDOM.integers(0, 256, (count // elements, size), np.uint8)
+    for offset in halves:
+        blocks[:, offset : offset + 2] = RANDOM.uniform(-0.01, 0.01, (len(blocks), 1)).astype(np.float16).view(np.uint8)
+    if not halves:
+        blocks[:, 0] = RANDOM.integers(120, 126, len(blocks))
+    return blocks.ravel()
+
+
+def decoding(name, shape, output, dtype=np.float32):
+    return helper.make_node(
+        "DequantizePacked", ["blocks"], [output], format=f"gguf:{name}", shape=shape, output_dtype=TYPES[dtype]
+    )
+
+
+def decoded(isorun, name, blocks, shape):
+    """By the operator alone, which the node tests check."""
+    given = helper.make_tensor_value_info("blocks", TensorProto.UINT8, blocks.shape)
+    return isorun.run(model_of([decoding(name, shape, "y")], [given], {}), {"blocks": blocks}, device="cpu")[0]
+
+
+def check_rows(isorun, device, model, weights, dtype, counts):
+    device = device if isorun.device == "cpu" else isorun.device
+    for count in counts:
+        x = RANDOM.standard_normal((count, weights.shape[1])).astype(dtype)
+        (y,) = isorun.run(model, {"x": x}, device=device)
+        want = x.astype(np.float64) @ weights.T
+        size = np.sqrt(np.square(x.astype(np.float64)) @ np.square(weights.T))
+        assert np.max(np.abs(y - want) / size) < (4e-3 if dtype is np.float16 else 1e-5), count
+
+
+def product_with_blocks(name, blocks, shape, dtype):
+    nodes = [decoding(name, shape, "w", dtype), helper.make_node("Gemm", ["x", "w"], ["y"], transB=1)]
+    return model_of(nodes, [helper.make_tensor_value_info("x", TYPES[dtype], ["rows", shape[1]])], {"blocks": blocks})
+
+
+@pytest.mark.parametrize(("device", "dtype"), DEVICES)
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_at_ragged_sizes(isorun, name, device, dtype):
+    shape = [37, 768 if FORMATS[name][0] == 256 else 160]
+    blocks = blocks_of(name, shape[0] * shape[1])
+    model = product_with_blocks(name, blocks, shape, dtype)
+    check_rows(isorun, device, model, decoded(isorun, name, blocks, shape), dtype, [1, 3, 19, 35, 131])
+
+
+@pytest.mark.parametrize(("device", "dtype"), DEVICES)
+@pytest.mark.parametrize("name", ["q4_0", "q6_k", "q8_0"])
+def test_long_sums_take_several_trips(isorun, name, device, dtype):
+    shape = [20, 11008]
+    blocks = blocks_of(name, shape[0] * shape[1])
+    model = product_with_blocks(name, blocks, shape, dtype)
+    check_rows(isorun, device, model, decoded(isorun, name, blocks, shape), dtype, [1, 5])
+
+
+@pytest.mark.parametrize(("device", "dtype"), DEVICES[1:])
+@pytest.mark.parametrize("shape", [(515, 136), (18, 5000)])
+def test_a_few_rows_stream_plain_weights(isorun, shape, device, dtype):
+    w = RANDOM.standard_normal(shape).astype(dtype)
+    given = helper.make_tensor_value_info("x", TYPES[dtype], ["rows", shape[1]])
+    model = model_of([helper.make_node("Gemm", ["x", "w"], ["y"], transB=1)], [given], {"w": w})
+    check_rows(isorun, device, model, w.astype(np.float64), dtype, [1, 2, 16, 17])
+
+
+@pytest.mark.parametrize("target", ["cpu:x86-64-v3", "cuda:sm_90a", "vulkan:min"])
+@pytest.mark.parametrize("name", ["q4_0", "q4_k", "q6_k", "iq4_nl"])
+def test_weights_stay_as_narrow_as_their_file(isorun, name, target):
+    shape = [2048, 8192]
+    blocks = blocks_of(name, shape[0] * shape[1])
+    model = isorun.save(product_with_blocks(name, blocks, shape, np.float16))
+    module = isorun.folder / "narrow.isorun"
+    assert isorun.command("compile", model, "-t", target, "-o", module).returncode == 0
+    assert module.stat().st_size < 1.1 * blocks.nbytes
