@@ -62,7 +62,9 @@ def check_rows(isorun, device, model, weights, dtype, counts):
         (y,) = isorun.run(model, {"x": x}, device=device)
         want = x.astype(np.float64) @ weights.T
         size = np.sqrt(np.square(x.astype(np.float64)) @ np.square(weights.T))
-        assert np.max(np.abs(y - want) / size) < (4e-3 if dtype is np.float16 else 1e-5), count
+        # The roundings of an F32 sum add up as a random walk.
+        bound = 4e-3 if dtype is np.float16 else 2.5e-7 * np.sqrt(weights.shape[1])
+        assert np.max(np.abs(y - want) / size) < bound, count
 
 
 def product_with_blocks(name, blocks, shape, dtype):
@@ -106,3 +108,38 @@ def test_weights_stay_as_narrow_as_their_file(isorun, name, target):
     module = isorun.folder / "narrow.isorun"
     assert isorun.command("compile", model, "-t", target, "-o", module).returncode == 0
     assert module.stat().st_size < 1.1 * blocks.nbytes
+
+
+def rounded_to_8_bits(x, block):
+    blocks = np.pad(x, [(0, 0), (0, -x.shape[1] % block)]).reshape(len(x), -1, block)
+    greatest = np.abs(blocks).max(-1, keepdims=True)
+    with np.errstate(divide="ignore"):
+        inverse = np.where(greatest > 0, np.float32(127) / greatest, 0)
+    return (np.rint(blocks.astype(np.float64) * inverse) * greatest / 127).reshape(len(x), -1)[:, : x.shape[1]]
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim:x86-64-v3", "sim:armv8.2"])
+@pytest.mark.parametrize(
+    ("bits", "depth", "block", "has_zeros"), [(4, 160, 32, False), (4, 203, 16, True), (8, 300, 128, False)]
+)
+def test_accuracy_level_4_rounds_each_block_of_inputs(isorun, device, bits, depth, block, has_zeros):
+    columns, blocks = 45, -(-depth // block)
+    codes = RANDOM.integers(0, 1 << bits, (columns, blocks, block), np.uint8)
+    codes[0], codes[1] = 0, (1 << bits) - 1
+    scales = RANDOM.uniform(-1, 1, (columns, blocks, 1)).astype(np.float32)
+    zeros = RANDOM.uniform(0, 15, scales.shape).astype(np.float32) if has_zeros else np.float32(1 << bits - 1)
+    weights = ((codes - zeros) * scales).reshape(columns, -1)[:, :depth].astype(np.float64)
+    constants = {"w": codes[..., ::2] | codes[..., 1::2] << 4 if bits == 4 else codes, "s": scales.ravel()}
+    constants |= {"z": zeros.ravel()} if has_zeros else {}
+    sizes = {"K": depth, "N": columns, "bits": bits, "block_size": block}
+    node = helper.make_node("MatMulNBits", ["x", *constants], ["y"], domain="com.microsoft", accuracy_level=4, **sizes)
+    model = model_of([node], [helper.make_tensor_value_info("x", TensorProto.FLOAT, ["rows", depth])], constants)
+    for count in 1, 67:
+        x = RANDOM.standard_normal((count, depth)).astype(np.float32)
+        if count > 1:
+            x[1], x[2], x[3, 40], x[4, 5] = 0, -3, np.nan, np.inf
+        (y,) = isorun.run(model, {"x": x}, device=device)
+        finite = np.isfinite(x).all(1)
+        assert not np.isfinite(y[~finite]).any()
+        want = rounded_to_8_bits(x[finite], min(block, 32)) @ weights.T
+        np.testing.assert_allclose(y[finite], want, atol=1e-5 * np.abs(want).max())

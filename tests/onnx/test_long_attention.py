@@ -80,3 +80,30 @@ def test_weights_that_are_rounded_to_8_bits_stay_rounded(isorun):
     body = """t = Transpose<perm = [0, 1, 3, 2]>(k) s = MatMul(q, t) p = Softmax(s)
               n = Cast<to = 19, saturate = 0>(p) w = Cast<to = 1>(n) y = MatMul(w, v)"""
     check(isorun, graph(body, shapes_of(inputs)), inputs, np.full((1, 1, 48, 16), 300 * 7 / 2048))
+
+
+@pytest.mark.parametrize("sizes", [(1, 2, 1, 700, 64, 64), (2, 3, 7, 257, 13, 11), (1, 1, 12, 4500, 40, 136)])
+def test_a_few_queries_share_out_the_keys(isorun, floats, sizes):
+    inputs = inputs_of(floats, *sizes)
+    inputs["m"][..., 70:200] = -np.inf
+    model = graph(PLAIN, shapes_of(inputs))
+    check(isorun, model, inputs, attend(**inputs))
+    np.testing.assert_allclose(isorun.run(model, inputs, device="vm")[0], attend(**inputs), atol=2e-5)
+    assert "_keys" in kernels_of(isorun, model)
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim:x86-64-v4", "sim:sm_80", "sim:cooperative"])
+def test_only_the_filled_part_of_a_cache_counts(isorun, floats, device):
+    device = device if isorun.device == "cpu" else isorun.device
+    ports = "float16[2, 6, n, 16] q, float16[2, 2, 900, 16] k, float16[2, 2, 900, 16] v, int64[2] filled"
+    body = "y = Attention<is_causal = 1, scale = 1.0>(q, k, v, , , , filled)"
+    model = isorun.parse(f"g ({ports}) => (float16[?, ?, ?, ?] y) {{ {body} }}", 24)
+    for queries, lengths in [(1, [1, 900]), (3, [129, 515]), (70, [70, 333])]:
+        q, k, v = (floats(2, *shape, 16).astype(np.float16) / 2 for shape in [(6, queries), (2, 900), (2, 900)])
+        want = []
+        for sample, length in enumerate(lengths):
+            mask = np.triu(np.full((queries, length), -np.inf), length - queries + 1)
+            want.append(attend(q[sample], *(x[sample, :, :length].repeat(3, 0) for x in (k, v)), mask))
+            k[sample, :, length:] = v[sample, :, length:] = 1000
+        (y,) = isorun.run(model, {"q": q, "k": k, "v": v, "filled": np.array(lengths)}, device=device)
+        np.testing.assert_allclose(y, want, rtol=4e-3, atol=4e-3)

@@ -5,12 +5,11 @@
 namespace isorun::compiler::legalize {
 namespace {
 
-bool is_lacking(const Kernel& kernel, const Instruction& instruction, const Target& target) {
+bool is_lacking(const Instruction& instruction, const Target& target) {
   if (instruction.op != Op::DotProduct) return false;
-  const auto operand = [&](size_t place) { return kernel.type(instruction.operands[place]); };
+  const auto& product = instruction.get<MatrixInstruction>();
   return target.kind == DeviceKind::Sim ||
-         dot_product_lanes(target, operand(0).element, operand(1).element,
-                           instruction.get<MatrixInstruction>().needs_small_pairs) != operand(2).lanes;
+         dot_product_lanes(target, product.lhs, product.rhs, product.needs_small_pairs) != product.shape.n;
 }
 
 class Expander final : public Rewriter {
@@ -19,19 +18,29 @@ class Expander final : public Rewriter {
 
  private:
   Values rewrite(const Instruction& old, const Values& operands) override {
-    if (!is_lacking(source(), old, target_)) return copy(old, operands);
+    if (!is_lacking(old, target_)) return copy(old, operands);
     Builder& b = builder();
-    const int k = operand_type(old, 0).lanes;
+    const auto& product = old.get<MatrixInstruction>();
     const Value first = b.cast(DType::I32, operands[0]);
-    const Value second = b.cast(DType::I32, operands[1]);
     Value accumulators = operands[2];
-    for (int step = 0; step < k; ++step) {
-      Values lanes;
-      for (int lane = 0; lane < result_type(old).lanes; ++lane) lanes.push_back(b.extract(second, lane * k + step));
-      accumulators =
-          b.scalar(ScalarOp::Add, {accumulators, b.scalar(ScalarOp::Mul, {b.extract(first, step), b.build(lanes)})});
+    for (int step = 0; step < product.shape.k; ++step) {
+      const Value second = b.cast(DType::I32, at_step(product, operands[1], step));
+      accumulators = b.scalar(ScalarOp::Add, {accumulators, b.scalar(ScalarOp::Mul, {b.extract(first, step), second})});
     }
     return {accumulators};
+  }
+
+  /// The elements of the second operand at one step of the sum.
+  Value at_step(const MatrixInstruction& product, Value second, int step) {
+    Builder& b = builder();
+    const auto [m, n, k] = product.shape;
+    if (b.type(second).element == DType::U32) {
+      const Value shift = b.constant({DType::U32, n}, 8 * static_cast<Bits>(step % 4));
+      return b.cast(product.rhs, b.scalar(ScalarOp::Shr, {b.extract(second, step / 4 * n, n), shift}));
+    }
+    Values lanes;
+    for (int lane = 0; lane < n; ++lane) lanes.push_back(b.extract(second, lane * k + step));
+    return b.build(lanes);
   }
 
   const Target& target_;
@@ -40,7 +49,7 @@ class Expander final : public Rewriter {
 }  // namespace
 
 std::optional<Kernel> expand_dot_products(const Kernel& kernel, const Target& target) {
-  const auto lacks = [&](const Instruction& instruction) { return is_lacking(kernel, instruction, target); };
+  const auto lacks = [&](const Instruction& instruction) { return is_lacking(instruction, target); };
   if (!any_instruction(kernel.body, lacks)) return std::nullopt;
   return Expander(kernel, target).run();
 }

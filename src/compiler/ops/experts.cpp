@@ -17,11 +17,12 @@ Tensor multiply_by_experts(Builder& b, const Tensor& x, const ExpertWeights& wei
   require_shape(b, x, joined(sublist(chosen.shape, 0, is_shared ? 1 : 2), {weights.shape[2]}), "the input");
   b.check(gt(weights.shape[0], 0) | eq(chosen.elements(), 0), "there are no experts to choose from");
   const auto expert = [&](const Position& p) { return safe_index(chosen.at({p[0], p[1]}), weights.shape[0]); };
-  const Tensor sums =
-      b.contract(sum_type(x.type), joined(chosen.shape, {weights.shape[1]}), {weights.shape[2]},
-                 [&](const Position& p, const Position& k) {
-                   return Exprs{x.at(joined(sublist(p, 0, is_shared ? 1 : 2), k)), weights.at({expert(p), p[2], k[0]})};
-                 });
+  const Tensor sums = b.contract(
+      sum_type(x.type), joined(chosen.shape, {weights.shape[1]}), {weights.shape[2]},
+      [&](const Position& p, const Position& k) {
+        return Exprs{x.at(joined(sublist(p, 0, is_shared ? 1 : 2), k)), weights.at({expert(p), p[2], k[0]})};
+      },
+      weights.hints);
   if (!weights.bias.defined()) return sums;
   require_shape(b, weights.bias, sublist(weights.shape, 0, 2), "the bias");
   return b.map(sums.shape,

@@ -14,6 +14,7 @@ struct ExpertWeights {
   std::function<Expr(const Position&)> at;
   /// [experts, outputs]; may be undefined.
   Tensor bias;
+  ContractionHints hints = {};
 };
 
 ExpertWeights dense_experts(const Tensor& weights, const Tensor& bias);

@@ -168,16 +168,18 @@ Expr PackedBlocks::at(const Position& row, const Expr& place) const {
   return (cast(scale.type(), unpack(data, row, place, bits)) - cast(scale.type(), zero)) * scale;
 }
 
-Tensor matmul_packed(Builder& b, const Tensor& x, const PackedBlocks& weights) {
+Tensor matmul_packed(Builder& b, const Tensor& x, const PackedBlocks& weights, const ContractionHints& hints) {
   require_float(x, "the input");
   require_min_rank(x, 1, "the input");
   require_rank(weights.data, 2, "the weights");
   weights.validate(b, x.shape.back());
   const int last = x.rank() - 1;
-  return b.contract(sum_type(x.type), replaced(x.shape, last, weights.data.shape[0]), {x.shape[last]},
-                    [&](const Position& p, const Position& k) {
-                      return Exprs{x.at(replaced(p, last, k[0])), weights.at({p[last]}, k[0])};
-                    });
+  return b.contract(
+      sum_type(x.type), replaced(x.shape, last, weights.data.shape[0]), {x.shape[last]},
+      [&](const Position& p, const Position& k) {
+        return Exprs{x.at(replaced(p, last, k[0])), weights.at({p[last]}, k[0])};
+      },
+      hints);
 }
 
 }  // namespace isorun::compiler::ops

@@ -59,6 +59,6 @@ struct PackedBlocks {
 };
 
 /// `x`, [..., depth], times the transpose of `weights`, whose rows have that depth. In sum_type(x.type).
-Tensor matmul_packed(Builder& b, const Tensor& x, const PackedBlocks& weights);
+Tensor matmul_packed(Builder& b, const Tensor& x, const PackedBlocks& weights, const ContractionHints& hints);
 
 }  // namespace isorun::compiler::ops

@@ -42,12 +42,12 @@ class Lister {
   void add(Contraction group) {
     ask(winograd_cpu, group);
     group.hints.weight_scale = {};
-    if (is_gpu()) ask(narrow_weights_gpu, group);
+    ask(is_gpu() ? narrow_weights_gpu : narrow_weights_cpu, group);
     reshape_axes(group);
     if (is_gpu()) {
       ask(gemm_gpu, group);
     } else {
-      for (const auto generator : {integer_cpu, narrow_weights_cpu, few_columns_cpu, gemm_cpu}) ask(generator, group);
+      for (const auto generator : {integer_cpu, few_columns_cpu, gemm_cpu}) ask(generator, group);
     }
     if (found_.size() < most_) add_only("rows", is_gpu() ? rows_gpu : rows_cpu, as_rows(group));
   }

@@ -29,8 +29,9 @@ void scatter(const Scatter& group, const Target& target, Plan& plan);
 void serial(const Serial& group, const Target& target, Plan& plan);
 
 /// Part of narrow_weights_gpu: the first of gemm_gpu's tilings, for a second operand that must not be laid out anew.
-/// Its temporaries take no memory unless `applies`, a host value, holds.
-void gemm_gpu_as_given(const Contraction& group, const Expr& applies, const Target& target, Plan& plan);
+/// The tilings are for so many `rows`. Their temporaries take no memory unless `applies`, a host value, holds.
+void gemm_gpu_as_given(const Contraction& group, const Interval& rows, const Expr& applies, const Target& target,
+                       Plan& plan);
 
 /// Part of rows_cpu. False, with the plan as it was, unless the group slides a window.
 bool sliding_cpu(Rows& group, const Target& target, Plan& plan);

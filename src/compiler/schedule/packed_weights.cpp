@@ -216,6 +216,21 @@ Expr PackedWeights::codes(const std::vector<Exprs>& words, int place, int count,
   return codes;
 }
 
+int PackedWeights::shift_of(int place) const { return static_cast<int>(*field(planes_[0], place).shift.as_int()); }
+
+PackedWeights::Scaled PackedWeights::as_floats(const std::vector<Exprs>& words, int first,
+                                               const Parameters& parameters) const {
+  const auto& [zero, scale, offset] = parameters;
+  Scaled part{first, {}, offset.defined() ? constant(DType::F32, 1) : scale};
+  for (int place = first; place < first + steady_places(); ++place) {
+    // A code stays where it lies in its half of the word, so that one shift serves all.
+    const int shift = shift_of(place) % 16;
+    const Expr value = centered(codes(words, place, 1, shift), shift, zero);
+    part.values.push_back(offset.defined() ? mul_add(value, scale, offset) : value);
+  }
+  return part;
+}
+
 Expr PackedWeights::at(const Expr& column, const Expr& step) const {
   Expr bits = int_constant(DType::U32, 0);
   for (const Plane& plane : planes_) {

@@ -58,11 +58,19 @@ class PackedWeights {
     Expr offset;
   };
 
+  /// The weights from `place` of a run on, as many as `values`, are values * scale.
+  struct Scaled {
+    int place = 0;
+    Exprs values;
+    Expr scale;
+  };
+
   /// Adds the packings to `plan`, which must outlive this.
   PackedWeights(WeightMatrix source, const Layout& layout, Plan& plan);
 
   const WeightMatrix& source() const { return source_; }
   const BlockedWeights& format() const { return source_.weights; }
+  const Layout& layout() const { return layout_; }
   const std::vector<Plane>& planes() const { return planes_; }
   int run() const { return run_; }
   /// Of a column, padding included.
@@ -80,8 +88,10 @@ class PackedWeights {
   /// The codes of `count` neighbours from `place` of a run, each `shift` bits up in its part of a U32. `words` are
   /// those of the run, by plane.
   Expr codes(const std::vector<Exprs>& words, int place, int count, int shift) const;
-  /// level - zero as F32, for a code that is `shift` bits up, and lies within 23 bits.
-  Expr centered(const Expr& code, int shift, const Expr& zero) const;
+  /// How far up the lowest bits of a code lie in their word.
+  int shift_of(int place) const;
+  /// The steady places from `first` of a run on, as F32.
+  Scaled as_floats(const std::vector<Exprs>& words, int first, const Parameters& parameters) const;
   /// One weight, as F32.
   Expr at(const Expr& column, const Expr& step) const;
 
@@ -94,6 +104,8 @@ class PackedWeights {
     int buffer = 0;
   };
 
+  /// level - zero as F32, for a code that is `shift` bits up, and lies within 23 bits.
+  Expr centered(const Expr& code, int shift, const Expr& zero) const;
   int64_t panels() const;
   /// `e` at a column and step of the padded matrices.
   Expr placed(const Expr& e, const Expr& panel, const Expr& column, const Expr& step) const;

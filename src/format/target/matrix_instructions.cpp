@@ -36,9 +36,11 @@ void add_dot_products(const Target& target, std::vector<MatrixInstruction>& list
     const bool has_zmm = target.vector_bytes == 64;
     const int lanes = has_zmm && target.has("avx512bw") ? 16 : target.has("avx2") ? 8 : 4;
     add(I16, I16, lanes);
-    add(U8, I8, has_zmm && target.has("avx512vnni") ? 16 : target.has("avxvnni") ? 8 : 0);
-    // Before VNNI the instruction for bytes, vpmaddubsw, saturates.
-    add(U8, I8, lanes, true);
+    for (const auto& [lhs, rhs] : {std::pair{U8, I8}, {I8, U8}}) {
+      add(lhs, rhs, has_zmm && target.has("avx512vnni") ? 16 : target.has("avxvnni") ? 8 : 0);
+      // Before VNNI the instruction for bytes, vpmaddubsw, saturates.
+      add(lhs, rhs, lanes, true);
+    }
   } else if (target.architecture == "aarch64" || target.architecture.starts_with("riscv")) {
     // Both have widening multiply-adds for 16 bits. Arm's SDOT and UDOT take bytes of one sign.
     add(I16, I16, target.vector_bytes / 4);
@@ -88,6 +90,10 @@ std::optional<MatrixInstruction> find_matrix_instruction(const Target& target, M
 int dot_product_lanes(const Target& target, DType lhs, DType rhs, bool needs_small_pairs) {
   const auto found = find_matrix_instruction(target, MatrixUnit::DotProduct, lhs, rhs, needs_small_pairs);
   return found ? found->shape.n : 0;
+}
+
+bool picks_bytes(const Target& target) {
+  return target.kind == DeviceKind::Cpu && (target.architecture == "x86-64" || target.architecture == "aarch64");
 }
 
 bool multiplies_bytes(const Target& target, DType lhs) {

@@ -59,7 +59,7 @@ struct MatrixInstruction {
   DType lhs = DType::F16;
   DType rhs = DType::F16;
   DType accumulator = DType::F32;
-  /// Whether it is right only if the first two products, and the last two, have a sum that fits I16.
+  /// Whether it is right only if the first two products of all the fours, and the last two, have a sum that fits I16.
   bool needs_small_pairs = false;
 
   bool operator==(const MatrixInstruction&) const = default;
@@ -72,6 +72,9 @@ std::optional<MatrixInstruction> find_matrix_instruction(const Target& target, M
 
 /// The n of the target's DotProduct for these types; 0 if it has none.
 int dot_product_lanes(const Target& target, DType lhs, DType rhs, bool needs_small_pairs = false);
+
+/// Whether the target has the native function PickBytes, for as many words as its DotProduct has lanes.
+bool picks_bytes(const Target& target);
 
 /// Whether a GPU has an instruction of any unit for 8-bit integers of type `lhs` times I8.
 bool multiplies_bytes(const Target& target, DType lhs);

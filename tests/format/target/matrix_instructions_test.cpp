@@ -14,7 +14,7 @@ std::string listed(DeviceKind kind, std::string_view profile) {
 }
 
 TEST(MatrixInstructions, AreListedByEachProfileWithNoDriver) {
-  EXPECT_EQ(listed(DeviceKind::Cpu, "x86-64-v3"), "m1n8k2.i16.i16.i32 m1n8k4.u8.i8.i32.small");
+  EXPECT_EQ(listed(DeviceKind::Cpu, "x86-64-v3"), "m1n8k2.i16.i16.i32 m1n8k4.u8.i8.i32.small m1n8k4.i8.u8.i32.small");
   EXPECT_EQ(listed(DeviceKind::Cuda, "sm_75"), "m1n1k4.i8.i8.i32 m1n1k4.u8.i8.i32");
   EXPECT_EQ(listed(DeviceKind::Cuda, "sm_90a"),
             "m1n1k4.i8.i8.i32 m1n1k4.u8.i8.i32 "

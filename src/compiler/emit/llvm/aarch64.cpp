@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "compiler/emit/llvm/architecture.h"
 #include "compiler/emit/llvm/cpu_writer.h"
+#include "compiler/emit/llvm/dot_product_words.h"
 #include "compiler/emit/llvm/relocate.h"
 #include "compiler/emit/llvm/widening_dot_product.h"
 
@@ -18,26 +19,29 @@ void initialize() {
   LLVMInitializeAArch64AsmPrinter();
 }
 
-/// Four bytes as one word. LLVM widens such a vector as it loads it, and narrows it again, so they are loaded anew.
-llvm::Value* as_word(llvm::IRBuilder<>& ir, llvm::Value* bytes) {
-  auto* load = llvm::dyn_cast<llvm::LoadInst>(bytes);
-  if (load == nullptr) return ir.CreateBitCast(bytes, ir.getInt32Ty());
-  return llvm::IRBuilder<>(load).CreateAlignedLoad(ir.getInt32Ty(), load->getPointerOperand(), load->getAlign());
+llvm::Value* as_bytes(llvm::IRBuilder<>& ir, llvm::Value* words) {
+  return ir.CreateBitCast(words, llvm::FixedVectorType::get(ir.getInt8Ty(), 16));
 }
 
 llvm::Value* dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> operands, DotProductKind kind) {
   if (kind.first == DType::I16) return widening_dot_product(ir, operands, kind);
-  llvm::Value* second = operands[1];
-  llvm::Value* accumulators = operands[2];
-  llvm::Value* words = ir.CreateVectorSplat(4, as_word(ir, operands[0]));
   const llvm::Intrinsic::ID add_fours =
       is_signed(kind.first) ? llvm::Intrinsic::aarch64_neon_sdot : llvm::Intrinsic::aarch64_neon_udot;
-  return ir.CreateIntrinsic(add_fours, {accumulators->getType(), second->getType()},
-                            {accumulators, second, ir.CreateBitCast(words, second->getType())});
+  llvm::Value* sums = operands[2];
+  for (const auto& [first, second] : dot_product_words(ir, operands))
+    sums = ir.CreateIntrinsic(sums->getType(), add_fours, {sums, as_bytes(ir, second), as_bytes(ir, first)});
+  return sums;
+}
+
+llvm::Value* pick_bytes(llvm::IRBuilder<>& ir, llvm::Value* table, llvm::Value* words) {
+  llvm::Value* picked =
+      ir.CreateIntrinsic(table->getType(), llvm::Intrinsic::aarch64_neon_tbl1, {table, as_bytes(ir, words)});
+  return ir.CreateBitCast(picked, words->getType());
 }
 
 void write_kernel(llvm::Module& module, const kernel::Kernel& kernel, const std::string& name, const Target&) {
-  llvm::Function& function = write_cpu_kernel(module, kernel, name, {.has_fma = true, .dot_product = dot_product});
+  llvm::Function& function =
+      write_cpu_kernel(module, kernel, name, {.has_fma = true, .dot_product = dot_product, .pick_bytes = pick_bytes});
   // Apple's systems want x29 to point at a frame record at all times.
   function.addFnAttr("frame-pointer", "all");
 }

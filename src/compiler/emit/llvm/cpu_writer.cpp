@@ -101,6 +101,7 @@ class CpuWriter final : public FunctionWriter {
       const DType first = kernel().type(instruction.operands[0]).element;
       return instructions_.dot_product(ir(), operands, {first, instruction.get<MatrixInstruction>().needs_small_pairs});
     }
+    if (instruction.op == kernel::Op::Native) return instructions_.pick_bytes(ir(), operands[0], operands[1]);
     if (instruction.op == kernel::Op::Prefetch) {
       const int locality = instruction.get<kernel::CacheLevel>().level == 2 ? 2 : 3;
       return ir().CreateIntrinsic(

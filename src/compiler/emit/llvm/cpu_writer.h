@@ -21,6 +21,8 @@ struct CpuInstructions {
   llvm::Value* (*dot_product)(llvm::IRBuilder<>&, llvm::ArrayRef<llvm::Value*> operands, DotProductKind kind) = nullptr;
   /// Optional: a better way to cast an I64 value to I32, or null if it knows none for this value.
   llvm::Value* (*narrow)(llvm::IRBuilder<>&, llvm::Value*) = nullptr;
+  /// Writes PickBytes, if picks_bytes vouches for it.
+  llvm::Value* (*pick_bytes)(llvm::IRBuilder<>&, llvm::Value* table, llvm::Value* words) = nullptr;
 };
 
 /// Adds `kernel` to `module` with the calling convention of CPU images, for any instruction set.

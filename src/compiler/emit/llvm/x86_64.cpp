@@ -20,7 +20,7 @@ void initialize() {
 
 void write_kernel(llvm::Module& module, const kernel::Kernel& kernel, const std::string& name, const Target& target) {
   llvm::Function& function =
-      write_cpu_kernel(module, kernel, name, {target.has("fma"), x86_dot_product, x86_narrow_product});
+      write_cpu_kernel(module, kernel, name, {target.has("fma"), x86_dot_product, x86_narrow_product, x86_pick_bytes});
   const std::string vector_bits = std::to_string(8 * target.vector_bytes);
   function.addFnAttr("tune-cpu", "generic");
   function.addFnAttr("prefer-vector-width", vector_bits);

@@ -3,6 +3,8 @@
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/PatternMatch.h>
 
+#include "compiler/emit/llvm/dot_product_words.h"
+
 namespace isorun::compiler::emit {
 namespace {
 
@@ -10,6 +12,15 @@ using llvm::Value;
 
 unsigned lanes_of(const Value* vector) {
   return llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements();
+}
+
+llvm::Intrinsic::ID by_width(const Value* words, llvm::Intrinsic::ID sse, llvm::Intrinsic::ID avx2,
+                             llvm::Intrinsic::ID avx512) {
+  return lanes_of(words) == 16 ? avx512 : lanes_of(words) == 8 ? avx2 : sse;
+}
+
+Value* in_parts(llvm::IRBuilder<>& ir, Value* words, unsigned bits) {
+  return ir.CreateBitCast(words, llvm::FixedVectorType::get(ir.getIntNTy(bits), lanes_of(words) * 32 / bits));
 }
 
 /// The 32-bit lanes whose sign extension `wide` is, or null.
@@ -28,22 +39,36 @@ Value* narrow_source(llvm::IRBuilder<>& ir, Value* wide) {
 
 Value* x86_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<Value*> operands, DotProductKind kind) {
   using namespace llvm::Intrinsic;
-  Value* second = operands[1];
-  Value* accumulators = operands[2];
-  const unsigned lanes = lanes_of(accumulators);
-  const auto by_width = [&](ID sse, ID avx2, ID avx512) { return lanes == 16 ? avx512 : lanes == 8 ? avx2 : sse; };
-  Value* words = ir.CreateVectorSplat(lanes, ir.CreateBitCast(operands[0], ir.getInt32Ty()));
-  Value* first = ir.CreateBitCast(words, second->getType());
-  if (kind.has_small_pairs) {
-    const ID add_pairs = by_width(x86_ssse3_pmadd_ub_sw_128, x86_avx2_pmadd_ub_sw, x86_avx512_pmaddubs_w_512);
-    first = ir.CreateIntrinsic(add_pairs, {}, {first, second});
-    second = llvm::ConstantInt::get(first->getType(), 1);
-  } else if (lanes_of(operands[0]) == 4) {
-    const ID add_fours = by_width(x86_avx512_vpdpbusd_128, x86_avx512_vpdpbusd_256, x86_avx512_vpdpbusd_512);
-    return ir.CreateIntrinsic(add_fours, {}, {accumulators, words, ir.CreateBitCast(second, accumulators->getType())});
+  Value* sums = operands[2];
+  const ID add_halves = by_width(sums, x86_sse2_pmadd_wd, x86_avx2_pmadd_wd, x86_avx512_pmaddw_d_512);
+  const ID add_pairs = by_width(sums, x86_ssse3_pmadd_ub_sw_128, x86_avx2_pmadd_ub_sw, x86_avx512_pmaddubs_w_512);
+  const ID add_fours = by_width(sums, x86_avx512_vpdpbusd_128, x86_avx512_vpdpbusd_256, x86_avx512_vpdpbusd_512);
+  Value* pairs = nullptr;
+  for (auto [first, second] : dot_product_words(ir, operands)) {
+    // The instructions take the unsigned bytes first.
+    if (kind.first == DType::I8) std::swap(first, second);
+    if (kind.first == DType::I16) {
+      sums =
+          ir.CreateAdd(sums, ir.CreateIntrinsic(add_halves, {}, {in_parts(ir, first, 16), in_parts(ir, second, 16)}));
+    } else if (kind.has_small_pairs) {
+      Value* more = ir.CreateIntrinsic(add_pairs, {}, {in_parts(ir, first, 8), in_parts(ir, second, 8)});
+      pairs = pairs == nullptr ? more : ir.CreateAdd(pairs, more);
+    } else {
+      sums = ir.CreateIntrinsic(add_fours, {}, {sums, first, second});
+    }
   }
-  const ID add_pairs = by_width(x86_sse2_pmadd_wd, x86_avx2_pmadd_wd, x86_avx512_pmaddw_d_512);
-  return ir.CreateAdd(accumulators, ir.CreateIntrinsic(add_pairs, {}, {first, second}));
+  if (pairs == nullptr) return sums;
+  return ir.CreateAdd(sums, ir.CreateIntrinsic(add_halves, {}, {pairs, llvm::ConstantInt::get(pairs->getType(), 1)}));
+}
+
+Value* x86_pick_bytes(llvm::IRBuilder<>& ir, Value* table, Value* words) {
+  using namespace llvm::Intrinsic;
+  // pshufb picks within each 16 bytes.
+  llvm::SmallVector<int> repeated;
+  for (unsigned byte = 0; byte < 4 * lanes_of(words); ++byte) repeated.push_back(static_cast<int>(byte % 16));
+  const ID pick = by_width(words, x86_ssse3_pshuf_b_128, x86_avx2_pshuf_b, x86_avx512_pshuf_b_512);
+  Value* picked = ir.CreateIntrinsic(pick, {}, {ir.CreateShuffleVector(table, repeated), in_parts(ir, words, 8)});
+  return ir.CreateBitCast(picked, words->getType());
 }
 
 Value* x86_narrow_product(llvm::IRBuilder<>& ir, Value* wide) {

@@ -8,6 +8,9 @@ namespace isorun::compiler::emit {
 /// Kernel IR's DotProduct, of a form that the target has.
 llvm::Value* x86_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> operands, DotProductKind kind);
 
+/// Kernel IR's PickBytes.
+llvm::Value* x86_pick_bytes(llvm::IRBuilder<>& ir, llvm::Value* table, llvm::Value* words);
+
 /// `wide` cut to 32-bit lanes, if it is a fixed-point product of such lanes, (a * b + c) >> n. Otherwise null.
 llvm::Value* x86_narrow_product(llvm::IRBuilder<>& ir, llvm::Value* wide);
 

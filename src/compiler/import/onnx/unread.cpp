@@ -16,7 +16,7 @@ struct Harmless {
 
 constexpr Harmless kHarmless[] = {
     // Hints on speed or precision. Results are computed in at least F32, and come sorted.
-    {"MatMulNBits QMoE", "accuracy_level"},
+    {"QMoE", "accuracy_level"},
     {"MatMulBnb4", "training_mode"},
     {"LinearAttention GatedDeltaNet", "chunk_size"},
     {"TopK", "sorted"},

@@ -13,6 +13,8 @@ struct ContractionHints {
   bool has_small_weights = false;
   /// Whether F32 operands may be rounded to TF32.
   bool may_round_to_tf32 = false;
+  /// Whether the left operand may be rounded to 8-bit integers, with a scale for every 32 neighbours or fewer.
+  bool may_round_to_int8 = false;
 };
 
 /// Each hint after a space; "" if there are none.

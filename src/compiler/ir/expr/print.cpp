@@ -94,7 +94,8 @@ std::string to_string(std::span<const Expr> list) {
 
 std::string to_string(const ContractionHints& hints) {
   return format("{}{}{}", hints.weight_scale.defined() ? " weight_scale " + to_string(hints.weight_scale) : "",
-                hints.has_small_weights ? " small_weights" : "", hints.may_round_to_tf32 ? " tf32" : "");
+                hints.has_small_weights ? " small_weights" : "", hints.may_round_to_tf32 ? " tf32" : "") +
+         (hints.may_round_to_int8 ? " int8" : "");
 }
 
 }  // namespace isorun::compiler

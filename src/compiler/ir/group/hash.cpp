@@ -53,8 +53,8 @@ class Hasher {
   }
 
   void add(const ContractionHints& hints) {
-    const auto& [weight_scale, has_small_weights, may_round_to_tf32] = hints;
-    all(weight_scale, has_small_weights, may_round_to_tf32);
+    const auto& [weight_scale, has_small_weights, may_round_to_tf32, may_round_to_int8] = hints;
+    all(weight_scale, has_small_weights, may_round_to_tf32, may_round_to_int8);
   }
 
   template <typename Item>

@@ -134,7 +134,7 @@ struct WarpgroupForm {
   std::array<int, 2> panel_pitch = {0, 0};
 };
 
-/// What NVIDIA's GPUs do in one instruction, and the scalar operations do slowly or with other bits.
+/// What some devices do in one instruction, and the scalar operations do slowly or with other bits.
 struct NativeFunction {
   enum class Kind : uint8_t {
     Exp2,    ///< Within 2 units in the last place, and 0 for a subnormal result.
@@ -142,6 +142,8 @@ struct NativeFunction {
     ToBf16,  ///< Gives the bits of a Cast to BF16, as U16. Only legalisation makes it.
     /// a * b + c in two lanes of F16, rounded once. Each operand is a U32 that holds two; `a` may also be two lanes.
     HalvesMulAdd,
+    /// (table, words): each byte of the U32 `words`, which is below 16, becomes that lane of the U8 `table`.
+    PickBytes,
   };
   Kind kind = Kind::Exp2;
 };
@@ -259,13 +261,15 @@ enum class Op : uint8_t {
   GridWait,
   GridRelease,  ///< Lets the next launch start, if it has a GridWait.
 
-  Native,  ///< {NativeFunction} (values), F32 unless it says otherwise. Only for targets with MatrixMultiply.
+  /// {NativeFunction} (values), F32 unless it says otherwise. PickBytes is for targets that `picks_bytes`, and the rest
+  /// for those with MatrixMultiply.
+  Native,
 
   // On any target.
   /// {MatrixInstruction} (a, b, accumulators): adds to each lane of the I32 `accumulators` the dot product of `a`,
-  /// which is two I16 or
-  /// four 8-bit integers,
-  /// with the next as many lanes of `b`, whose elements are of the same size. Nothing saturates.
+  /// which is two I16 or four 8-bit integers, with the next as many lanes of `b`, whose elements are of the same size.
+  /// Nothing saturates. Without workgroups, `a` may also be several fours of bytes. `b` then has, for each four, one
+  /// U32 for each accumulator.
   DotProduct,
 };
 

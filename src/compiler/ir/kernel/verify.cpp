@@ -145,11 +145,14 @@ class Verifier {
 
   void check_dot_product(const Instruction& instruction, const Types& operands, Type result) const {
     const auto& [unit, shape, lhs, rhs, accumulator, is_small] = descriptor(instruction, MatrixUnit::DotProduct);
+    const bool has_words = operands.size() == 3 && operands[1].element == DType::U32;
+    const Type second = has_words ? Type{DType::U32, shape.k / 4 * shape.n} : Type{rhs, shape.k * shape.n};
     for (const DType type : {lhs, rhs}) {
-      require(is_byte(type) ? shape.k == 4 : type == DType::I16 && shape.k == 2,
+      require(is_byte(type) ? (has_words ? shape.k % 4 == 0 : shape.k == 4)
+                            : !has_words && type == DType::I16 && shape.k == 2,
               "needs pairs of I16 or fours of bytes");
     }
-    require(result == Type{DType::I32, shape.n} && operands == Types{{lhs, shape.k}, {rhs, shape.k * shape.n}, result},
+    require(result == Type{DType::I32, shape.n} && operands == Types{{lhs, shape.k}, second, result},
             "the operands do not match the descriptor");
   }
 
@@ -196,6 +199,9 @@ class Verifier {
         return require(number >= 0 && number + result.lanes <= operands[0].lanes, "the lanes are out of range");
       }
       case Op::Native:
+        if (instruction.get<NativeFunction>().kind == NativeFunction::Kind::PickBytes)
+          return require(result.element == DType::U32 && operands == Types{{DType::U8, 16}, result},
+                         "needs 16 bytes and words");
         if (instruction.get<NativeFunction>().kind == NativeFunction::Kind::HalvesMulAdd) {
           const auto is_word = [](const Type& type) { return type == Type{DType::U32}; };
           return require(result == Type{DType::F16, 2} && operands.size() == 3 &&

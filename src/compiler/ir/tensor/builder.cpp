@@ -150,9 +150,10 @@ Tensor Builder::reduce(ScalarOp op, const Shape& shape, const Shape& inner,
 }
 
 Tensor Builder::contract(DType type, const Shape& shape, const Shape& inner,
-                         FunctionRef<Exprs(const Position&, const Position&)> operands) {
+                         FunctionRef<Exprs(const Position&, const Position&)> operands, const ContractionHints& hints) {
   ISORUN_ASSERT(!is_storage_only(type));
   Contract op{outer_axes(shape), inner_axes(shape, inner)};
+  op.hints = hints;
   const Exprs pair = operands(op.axes, op.inner);
   ISORUN_ASSERT(pair.size() == 2);
   op.lhs = pair[0];

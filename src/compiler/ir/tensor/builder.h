@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include <map>
+#include "compiler/ir/expr/contraction_hints.h"
 #include "compiler/ir/tensor/facts.h"
 #include "compiler/ir/tensor/ir.h"
 
@@ -110,7 +111,7 @@ class Builder {
   /// `operands` gives the two terms of each product. `type` is that of the sum, so it is not storage-only. Schedules
   /// find the batch, row and column axes by which operand depends on which: give groups an axis of their own.
   Tensor contract(DType type, const Shape& shape, const Shape& inner,
-                  FunctionRef<Exprs(const Position&, const Position&)> operands);
+                  FunctionRef<Exprs(const Position&, const Position&)> operands, const ContractionHints& hints = {});
   /// Inclusive, along the last dimension of `shape`.
   Tensors scan(const Shape& shape, const Fold& fold, FunctionRef<Exprs(const Position&)> elements);
   /// Stable, along the last dimension of `shape`.

@@ -9,6 +9,7 @@
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/cpu/few_queries.h"
 #include "compiler/schedule/cpu/sharing.h"
 #include "compiler/schedule/cpu/tiling.h"
 #include "compiler/schedule/generators.h"
@@ -21,11 +22,8 @@ constexpr int64_t kLargestHead = 512;
 constexpr int64_t kChunkKeys = 96;
 
 /// With fewer keys, transposing the queries and results costs as much as is saved. Fewer queries leave lanes idle.
-Expr gains_by_fusing(const Expr& queries, const Expr& keys) {
-  constexpr int64_t kLeastQueries = 48;
-  constexpr int64_t kLeastKeys = 256;
-  return ge(queries, kLeastQueries) & ge(keys, kLeastKeys);
-}
+constexpr int64_t kLeastKeys = 256;
+constexpr int64_t kLeastQueries = 48;
 
 RegisterTile tile_for(const Target& target) {
   constexpr int kNarrowestPanel = 16;
@@ -36,8 +34,9 @@ RegisterTile tile_for(const Target& target) {
 
 class CpuFlashAttention {
  public:
-  CpuFlashAttention(const Attention& group, const Target& target, Plan& plan)
+  CpuFlashAttention(const Attention& group, const KeyTable& table, const Target& target, Plan& plan)
       : group_(group),
+        table_(table),
         axes_(classify_attention_axes(group)),
         queries_(product(extents_of(axes_.rows))),
         key_(group.key_axis),
@@ -53,6 +52,7 @@ class CpuFlashAttention {
         peaks_(scratch(panels_ * width_)),
         totals_(scratch(panels_ * width_)),
         scores_(scratch(chunk_ * width_)),
+        spans_(writer_.add_memory(kernel::Space::Shared, DType::I32, 2 * panels_)),
         lane_(lane_axis(width_)) {}
 
   void write() {
@@ -62,13 +62,19 @@ class CpuFlashAttention {
     const Expr count = part_of(queries_, first_query_, panels_ * width_);
     const Expr panels = ceil_div(count, width_);
     writer_.loop(panels, [&](const Expr& panel) { start_panel(panel); });
-    writer_.loop(ceil_div(key_.extent(), chunk_), [&](const Expr& number) {
-      const Chunk chunk{number * chunk_, part_of(key_.extent(), number * chunk_, chunk_)};
-      const Copy keys = copy_chunk(chunk, group_.key, group_.head_axes);
-      const Copy values = copy_chunk(chunk, group_.value, axes_.columns);
+    const KeySpan seen = keys_seen(writer_, group_, table_, count, [&](const Expr& query) { return at_query(query); });
+    writer_.loop(max(ceil_div(seen.end - seen.first, chunk_), 0), [&](const Expr& number) {
+      const Expr first = writer_.compute_index(seen.first + number * chunk_, key_.extent());
+      const Chunk whole{first, writer_.compute_index(min(seen.end - first, chunk_), chunk_ + 1)};
+      const Copy keys = copy_chunk(whole, group_.key, group_.head_axes);
+      const Copy values = copy_chunk(whole, group_.value, axes_.columns);
       writer_.loop(panels, [&](const Expr& panel) {
-        multiply_keys(chunk, keys, panel);
-        mix_values(chunk, values, panel, exponentiate(chunk, panel));
+        const auto bound = [&](int side) { return cast(DType::Index, writer_.load(spans_, 2 * panel + side)); };
+        const Chunk chunk{first, writer_.compute_index(clamp(bound(1) - first, 0, whole.count), chunk_ + 1)};
+        writer_.when(gt(chunk.count, 0) & lt(bound(0), first + chunk.count), [&] {
+          multiply_keys(chunk, keys, panel);
+          mix_values(chunk, values, panel, exponentiate(chunk, panel));
+        });
       });
     });
     writer_.loop(count, [&](const Expr& query) { finish_query(query); });
@@ -123,6 +129,10 @@ class CpuFlashAttention {
       };
       writer_.fold(key_size_, {}, 1, copy, kUnroll);
     });
+    const KeySpan seen = keys_seen(writer_, group_, table_, width_,
+                                   [&](const Expr& within) { return at_query(panel * width_ + within); });
+    writer_.store(
+        {{spans_, 2 * panel, cast(DType::I32, seen.first)}, {spans_, 2 * panel + 1, cast(DType::I32, seen.end)}});
     const Expr zero = constant(DType::F32, 0);
     writer_.store({{peaks_, panel * width_ + lane_, hidden_score()}, {totals_, panel * width_ + lane_, zero}});
     writer_.loop(value_size_, [&](const Expr& column) {
@@ -244,6 +254,7 @@ class CpuFlashAttention {
   }
 
   const Attention& group_;
+  const KeyTable& table_;
   ContractAxes axes_;
   Expr queries_;
   Expr key_;
@@ -263,6 +274,8 @@ class CpuFlashAttention {
   int totals_;
   /// Of one panel and one chunk.
   int scores_;
+  /// The first key that each panel sees, and the end of its keys.
+  int spans_;
   Expr lane_;
 
   ExprMap batch_;
@@ -328,21 +341,24 @@ bool can_fuse_attention_cpu(const Attention& attention) {
   };
   if (!fits(product(extents_of(attention.head_axes))) || !fits(product(extents_of(value_axes(attention)))))
     return false;
-  const auto count_only_in = [](const Expr& operand, const Expr& second, const Expr& third) {
-    Exprs axes = collect(operand, ExprKind::Axis);
-    std::erase_if(axes, [&](const Expr& axis) { return depends_on(second, axis) || depends_on(third, axis); });
-    return product(extents_of(axes));
-  };
-  const Expr queries = count_only_in(attention.query, attention.key, attention.value);
-  return !gains_by_fusing(queries, count_only_in(attention.key, attention.query, attention.query)).is_false();
+  Exprs keys = collect(attention.key, ExprKind::Axis);
+  std::erase_if(keys, [&](const Expr& axis) { return depends_on(attention.query, axis); });
+  return !ge(product(extents_of(keys)), kLeastKeys).is_false();
 }
 
 void attention_cpu(const Attention& group, const Target& target, Plan& plan) {
-  const Expr fuses = gains_by_fusing(product(extents_of(classify_attention_axes(group).rows)), group.key_axis.extent());
+  const Expr has_many_keys = ge(group.key_axis.extent(), kLeastKeys);
+  const Expr has_many_queries = ge(product(extents_of(classify_attention_axes(group).rows)), kLeastQueries);
+  const Expr tiles = has_many_keys & has_many_queries;
+  const Expr streams = has_many_keys & !has_many_queries & boolean(can_stream_keys(group));
+  const Expr fuses = can_stream_keys(group) ? has_many_keys : tiles;
   if (!fuses.is_true()) attend_in_parts(group, !fuses, target, plan);
   if (fuses.is_false()) return;
-  CpuFlashAttention(group, target, plan).write();
-  plan.launches.back().run_only_if(fuses);
+  const KeyTable table = add_key_table(group, fuses, target, plan);
+  if (!streams.is_false()) stream_keys(group, table, kLeastQueries - 1, streams, target, plan);
+  if (tiles.is_false()) return;
+  CpuFlashAttention(group, table, target, plan).write();
+  plan.launches.back().run_only_if(tiles);
 }
 
 }  // namespace isorun::compiler::schedule

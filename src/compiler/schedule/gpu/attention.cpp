@@ -1,16 +1,15 @@
-// Which attention kernels a GPU gets, and for which sizes. A few queries over many keys use Flash-Decoding: groups take
-// a share of the keys each, and a second launch weighs their results by their sums of exponentials.
+// Which attention kernels a GPU gets, and for which sizes.
 #include "compiler/schedule/attention.h"
 
 #include "compiler/ir/expr/affine.h"
-#include "compiler/ir/math/functions.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/gpu/attention_kernels.h"
+#include "compiler/schedule/key_shares.h"
 
 namespace isorun::compiler::schedule {
 namespace {
 
-/// A share of the keys is a multiple of this.
+/// Keys are dealt to shares in blocks of this many.
 constexpr int64_t kShareKeys = 128;
 
 /// From here on, even one query gains by skipping the keys that it does not see.
@@ -27,75 +26,30 @@ Expr gains_by_splitting(const AttentionOperands& attention, const Target& target
          lt(group_count(attention), 2 * target.compute_units);
 }
 
-/// `group` with an axis `share`, which picks `length` of the keys, as its last batch axis.
-Attention over_shares(Attention group, const Expr& share, const Expr& length, Plan& plan) {
-  const Expr key = std::exchange(group.key_axis, plan.names.axis(length));
-  const Expr place = share * length + group.key_axis;
-  const Expr exists = lt(place, key.extent());
-  const auto moved = [&](const Expr& e) { return predicated(substitute(e, {{key, place}}), exists); };
-  group.key = moved(group.key);
-  group.value = moved(group.value);
-  group.score = select(exists, substitute(group.score, {{key, min(place, key.extent() - 1)}}), hidden_score());
-  group.masked_output = constant(DType::F32, 0);
-  if (!share.is_constant()) group.axes.insert(group.axes.begin(), share);
-  return group;
-}
-
-void attend_in_shares(const Attention& whole, const AttentionOperands& unsplit, const Expr& applies,
-                      const Target& target, Plan& plan) {
+void split_keys(const Attention& whole, const AttentionOperands& unsplit, const Expr& applies, const Target& target,
+                Plan& plan) {
   constexpr int64_t kGroupsForEachUnit = 3;
-  const Expr& keys = whole.key_axis.extent();
-  const Expr wanted = max(floor_div(kGroupsForEachUnit * target.compute_units, max(group_count(unsplit), 1)), 1);
-  const Expr length = max(ceil_div(keys, wanted * kShareKeys), 1) * kShareKeys;
-  const Expr share = plan.names.axis(ceil_div(keys, length));
-  Attention part = over_shares(whole, share, length, plan);
-
-  const auto temporary = [&](const Exprs& axes, int width) {
-    const int buffer = plan.add_temporary(DType::F32, select(applies, product(extents_of(axes)) * width, 0));
-    return plan.load(buffer, linearize(axes, extents_of(axes)) * width);
-  };
-  const Expr output = temporary(part.axes, 1);
-  part.epilogue = {{static_cast<int>(output.id()), output.position()[0], part.output}};
-  AttentionOperands attention = describe_attention(part, target, plan.names);
-  Exprs queries = attention.axes.batch;
-  queries.insert(queries.end(), attention.axes.rows.begin(), attention.axes.rows.end());
-  const Expr peak = attention.statistics = temporary(queries, 2);
-  const Expr total = plan.load(static_cast<int>(peak.id()), peak.position()[0] + 1);
-
-  const size_t first_launch = plan.launches.size();
-  const bool is_masked = depends_on(find_mask(whole).is_hidden, whole.key_axis);
-  attention.key_table = add_key_table(part, applies & ge(keys, kManyKeys) & boolean(is_masked), target, plan);
-  const AttentionKernel kernel = has_warp_unit(attention, target)
-                                     ? warp_attention(streaming_tiling(attention, target), target)
-                                     : streaming_cooperative_attention(attention, target);
-  kernel.write(part, attention, plan);
-
-  const Exprs shares = share.is_constant() ? Exprs() : Exprs{share};
-  const Expr greatest = plan.names.variable(DType::F32);
-  const Expr sum = plan.names.variable(DType::F32);
-  const Expr weight = total * math::exp(peak - offset_for(greatest));
-  const Expr zero = constant(DType::F32, 0);
-  const Stores results =
-      instantiate(whole.epilogue, {{whole.output, output_or_default(whole, sum / whole.row_sum, whole.row_sum)}});
-  add_launches(Rows{.buffers = plan.buffers,
-                    .axes = whole.axes,
-                    .stages = {group::fold_stage(ScalarOp::Max, shares, peak, hidden_score(), greatest),
-                               group::fold_stage(ScalarOp::Add, shares, weight, zero, whole.row_sum),
-                               group::fold_stage(ScalarOp::Add, shares, weight * output, zero, sum),
-                               {.stores = results}}},
-               target, plan);
-  plan.idle_unless(first_launch, applies);
+  const Expr most = floor_div(kGroupsForEachUnit * target.compute_units, max(group_count(unsplit), 1));
+  attend_in_shares(whole, unsplit.key_table, kShareKeys, most, applies, target, plan, [&](const KeyShares& shares) {
+    AttentionOperands attention = describe_attention(shares.part, target, plan.names);
+    attention.statistics = shares.statistics;
+    attention.key_table = shares.table;
+    const AttentionKernel kernel = has_warp_unit(attention, target)
+                                       ? warp_attention(streaming_tiling(attention, target), target)
+                                       : streaming_cooperative_attention(attention, target);
+    kernel.write(shares.part, attention, plan);
+  });
 }
 
 void generate(const Attention& group, const AttentionKernels& kernels, const Target& target, Plan& plan) {
   AttentionOperands attention = describe_attention(group, target, plan.names);
-  const Expr splits = gains_by_splitting(attention, target);
-  if (!splits.is_false()) attend_in_shares(group, attention, splits, target, plan);
-  if (splits.is_true()) return;
   // With fewer keys or queries, finding those that are seen costs more than it can save.
   const Expr& keys = group.key_axis.extent();
-  attention.key_table = add_key_table(
-      group, (!splits) & (ge(keys, kManyKeys) | (ge(keys, 512) & ge(attention.query_count(), 64))), target, plan);
+  attention.key_table =
+      add_key_table(group, ge(keys, kManyKeys) | (ge(keys, 512) & ge(attention.query_count(), 64)), target, plan);
+  const Expr splits = gains_by_splitting(attention, target);
+  if (!splits.is_false()) split_keys(group, attention, splits, target, plan);
+  if (splits.is_true()) return;
   for (const auto& [kernel, applies] : kernels) {
     if (applies.is_false()) continue;
     const size_t first_launch = plan.launches.size();

@@ -288,9 +288,10 @@ Candidates gemm_gpu(const Contraction& group, const Target& target, size_t most)
   const bool is_tiled = is_worth_tiling(group);
   if (!is_tiled && !is_packable(group.buffers, group.rhs)) return {};
   Plan trial{.buffers = group.buffers, .names = FreshNames(FreshNames::Scope::Trial)};
-  const MatrixProduct matrices = as_matrix_product(with_channels_last(group, target, trial), target, trial);
-  if (streams_weights(group, matrices, target).is_true())
-    return {{"gemv", [=, &target](Plan& plan) { generate_gemm(group, {}, target, plan); }}};
+  MatrixProduct matrices = as_matrix_product(with_channels_last(group, target, trial), target, trial);
+  const Expr streams = streams_weights(group, matrices, target);
+  if (streams.is_true()) return {{"gemv", [=, &target](Plan& plan) { generate_gemm(group, {}, target, plan); }}};
+  if (!streams.is_false()) matrices.wanted_rows.low = most_streamed_rows(matrices.tile_type, target) / 2 + 1;
   if (!is_tiled) return {};
   Candidates candidates;
   for (const Variants<GpuTiling>& variants : list_gpu_tilings(matrices, group.epilogue, trial.buffers, target, most)) {
@@ -300,8 +301,10 @@ Candidates gemm_gpu(const Contraction& group, const Target& target, size_t most)
   return candidates;
 }
 
-void gemm_gpu_as_given(const Contraction& group, const Expr& applies, const Target& target, Plan& plan) {
-  const MatrixProduct matrices = as_matrix_product(group, target, plan, false);
+void gemm_gpu_as_given(const Contraction& group, const Interval& rows, const Expr& applies, const Target& target,
+                       Plan& plan) {
+  MatrixProduct matrices = as_matrix_product(group, target, plan, false);
+  matrices.wanted_rows = rows;
   add_tilings(group, matrices, list_gpu_tilings(matrices, group.epilogue, plan.buffers, target, 1).at(0), applies,
               target, plan);
 }

@@ -52,22 +52,23 @@ void generate_narrow_gpu(Contraction group, const Target& target, Plan& plan) {
 
   const Expr column = linearize(axes.columns, extents_of(axes.columns));
   const Expr step = linearize(group.inner, extents_of(group.inner));
-  const auto add_gemm = [&](size_t first_launch, const Expr& rhs, const Expr& applies) {
+  const auto add_gemm = [&](size_t first_launch, const Expr& rhs, const Interval& wanted, const Expr& applies) {
     group.buffers = plan.buffers;
     group.rhs = rhs;
-    gemm_gpu_as_given(group, applies, target, plan);
+    gemm_gpu_as_given(group, wanted, applies, target, plan);
     plan.idle_unless(first_launch, applies);
   };
   const Expr expands = !streams & gt(rows, kMostTiledRows);
   if (const Expr applies = !streams & !expands; !applies.is_false())
-    add_gemm(plan.launches.size(), cast(type, weights.at(column, step)), applies);
+    add_gemm(plan.launches.size(), cast(type, weights.at(column, step)),
+             {.low = kMostTiledRows / 2, .high = kMostTiledRows / 2}, applies);
   if (expands.is_false()) return;
 
   const size_t first_launch = plan.launches.size();
   const int64_t length = weights.runs() * weights.run();
   const int expanded = plan.add_temporary(type, select(expands, source.columns() * length, 0));
   add_expansion(weights, expanded, target, plan);
-  add_gemm(first_launch, plan.load(expanded, column * length + step), expands);
+  add_gemm(first_launch, plan.load(expanded, column * length + step), {.low = kMostTiledRows + 1}, expands);
 }
 
 }  // namespace

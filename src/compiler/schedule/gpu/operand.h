@@ -80,6 +80,8 @@ struct MatrixProduct {
   WarpProducts warp = WarpProducts::None;
   std::optional<MatrixShape> cooperative;
   std::array<MatrixOperand, 2> operands;
+  /// The numbers of rows that tilings are wanted for.
+  Interval wanted_rows = {};
 
   DType factor_type(int which) const { return operands[which].value.type(); }
   bool uses_matrix_unit() const { return cooperative || warp != WarpProducts::None; }

@@ -151,7 +151,10 @@ std::vector<Variants<GpuTiling>> list_gpu_tilings(const MatrixProduct& product, 
                                                   const Buffers& buffers, const Target& target, size_t most) {
   const auto scaled = [&](double scale) {
     const auto [batch, rows] = scaled_sizes(product.batch, product.rows, scale);
-    return ProductSizes{batch, {rows, typical_size(product.columns)}, typical_size(product.k)};
+    return ProductSizes{
+        batch,
+        {std::clamp(rows, product.wanted_rows.low, product.wanted_rows.high), typical_size(product.columns)},
+        typical_size(product.k)};
   };
   const PersistentTilings persistent(product, epilogue, buffers, target);
   const auto list = [&](double scale) {
@@ -170,11 +173,14 @@ std::vector<Variants<GpuTiling>> list_gpu_tilings(const MatrixProduct& product, 
   };
   const GpuTiling typical = fastest(usual, 1);
   const auto best = [&](double scale) {
-    const std::vector<GpuTiling> tilings = scale == 1 ? std::vector<GpuTiling>() : list(scale);
+    const bool is_typical = scaled(scale).batch == scaled(1).batch && scaled(scale).mn == scaled(1).mn;
+    const std::vector<GpuTiling> tilings = is_typical ? std::vector<GpuTiling>() : list(scale);
     return tilings.empty() ? typical : fastest(tilings, scale);
   };
   // The partial accumulators of splits take several times the result's memory.
-  const auto splits = [](const GpuTiling& tiling) { return tiling.splits > 1; };
+  const auto splits = [&](const GpuTiling& tiling) {
+    return tiling.splits > 1 && product.wanted_rows.high == Interval().high;
+  };
   return with_alternatives<GpuTiling>(choose_variants<GpuTiling>(product.batch * product.rows, best, cycles, splits),
                                       most, usual, [&](const GpuTiling& tiling) { return cycles(tiling, 1); });
 }

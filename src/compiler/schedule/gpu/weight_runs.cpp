@@ -67,16 +67,8 @@ class PackedRuns final : public WeightRuns {
   std::vector<Scaled> as_floats(Writer& writer, const Run& run) const override {
     const std::vector<Exprs> words = words_of(writer, run);
     std::vector<Scaled> parts;
-    for (int first = 0; first < length(); first += weights_.steady_places()) {
-      const auto [zero, scale, offset] = parameters(run, first);
-      Scaled& part = parts.emplace_back(Scaled{first, {}, offset.defined() ? constant(DType::F32, 1) : scale});
-      for (int place = first; place < first + weights_.steady_places(); ++place) {
-        // A code stays where it lies in its half of the word, so that one shift serves all.
-        const int shift = shift_of(place) % 16;
-        const Expr centered = weights_.centered(weights_.codes(words, place, 1, shift), shift, zero);
-        part.values.push_back(offset.defined() ? mul_add(centered, scale, offset) : centered);
-      }
-    }
+    for (int first = 0; first < length(); first += weights_.steady_places())
+      parts.push_back(weights_.as_floats(words, first, parameters(run, first)));
     return parts;
   }
 
@@ -114,10 +106,6 @@ class PackedRuns final : public WeightRuns {
     return found;
   }
 
-  int shift_of(int place) const {
-    return static_cast<int>(*weights_.field(weights_.planes()[0], place).shift.as_int());
-  }
-
   /// Two codes at once. Set into the fraction of 1,024, a code adds itself to that, times the power of two of its
   /// shift.
   Values as_halves(Writer& writer, const Run& run) const {
@@ -137,7 +125,7 @@ class PackedRuns final : public WeightRuns {
     for (int first = 0; first < length(); first += weights_.steady_places()) {
       const auto [zero, scale, offset] = parameters(run, first);
       for (int place = first; place < first + weights_.steady_places(); place += 2) {
-        const int shift = shift_of(place) % 8;
+        const int shift = weights_.shift_of(place) % 8;
         const double unit = std::ldexp(1, -shift);
         const Value raised = writer.value(weights_.codes(words, place, 2, shift) | twice(number(kBase)));
         const Value centered = mul_add_halves(raised, number(unit), number(-kBase * unit) - zero);

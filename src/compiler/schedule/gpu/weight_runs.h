@@ -14,12 +14,7 @@ inline constexpr PackedWeights::Layout kGpuWeightLayout{.panel = 16, .parts = 2,
 /// The weights of a matrix-vector product, of which a thread takes a run of neighbours along K at a time.
 class WeightRuns {
  public:
-  /// The weights from `place` of a run on, as many as `values`, are values * scale.
-  struct Scaled {
-    int place = 0;
-    Exprs values;
-    Expr scale;
-  };
+  using Scaled = PackedWeights::Scaled;
 
   /// A run that is in registers: `held` gives what each of its `loads` has read.
   struct Run {

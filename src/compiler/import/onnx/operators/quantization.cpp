@@ -145,7 +145,10 @@ Outputs matmul_n_bits(NodeContext& node) {
   };
   const ops::PackedBlocks weights{as_rows(node.input(1)),  as_rows(node.input(2)),     as_rows(node.optional_input(3)),
                                   node.integer("bits", 4), node.integer("block_size"), node.optional_input(4)};
-  const Tensor sums = ops::matmul_packed(b, ops::reshape(b, x, ops::replaced(x.shape, x.rank() - 1, depth)), weights);
+  // The lower levels allow 16-bit floats, which gain nothing here.
+  constexpr int kInt8Level = 4;
+  const Tensor sums = ops::matmul_packed(b, ops::reshape(b, x, ops::replaced(x.shape, x.rank() - 1, depth)), weights,
+                                         {.may_round_to_int8 = node.integer("accuracy_level", 0) == kInt8Level});
   return ops::convert(b, ops::add_bias(b, sums, node.optional_input(5)), x.type);
 }
 
