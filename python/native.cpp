@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -109,6 +110,17 @@ void init_options(Options* self) {
   new (self) Options(std::move(options));
 }
 
+/// An exception of the function's is left set, and so ends the call as that of a signal handler does.
+void report_progress(void* function, const char* stage, size_t done, size_t total) {
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_Occurred() != nullptr) return;
+  try {
+    nb::handle(static_cast<PyObject*>(function))(stage, done, total);
+  } catch (nb::python_error& error) {
+    error.restore();
+  }
+}
+
 void raise_error(const std::exception_ptr& failure, void*) {
   try {
     std::rethrow_exception(failure);
@@ -207,6 +219,10 @@ void define_model(nb::module_& module) {
       .def("set_precision", &Options::set_precision)
       .def("set_seed", &Options::set_seed)
       .def("set_trace", &Options::set_trace)
+      .def(
+          "set_progress",
+          [](Options& self, const nb::callable& report) { self.set_progress(report_progress, report.ptr()); },
+          nb::keep_alive<1, 2>())
       .def("set_cache", &Options::set_cache)
       .def("set_dimension", &Options::set_dimension)
       .def("set_shape", &Options::set_shape)
@@ -254,6 +270,33 @@ void define_session(nb::module_& module) {
           [](StopFlag& self, bool value) { self.is_set = value; });
 }
 
+void start_generation(Generator& self, const std::vector<std::vector<int32_t>>& prompts, int64_t max_tokens,
+                      float temperature, int32_t top_k, float top_p, std::optional<uint64_t> seed,
+                      const std::vector<int32_t>& stop_tokens) {
+  self.start(prompts, {max_tokens, temperature, top_k, top_p, seed, stop_tokens});
+}
+
+Generator create_generator(const Model& model, const Options& options, int64_t context) {
+  std::optional<Generator> made;
+  {
+    const GilRelease released;
+    made.emplace(model, options, context);
+  }
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  return std::move(*made);
+}
+
+void define_generator(nb::module_& module) {
+  nb::class_<Generator>(module, "Generator")
+      .def_static("create", create_generator)
+      .def_prop_ro("device", &Generator::device)
+      .def_prop_ro("context", &Generator::context)
+      .def_prop_ro("reused_tokens", &Generator::reused_tokens)
+      .def_prop_ro("stop_tokens", &Generator::stop_tokens)
+      .def("start", start_generation, WithoutGil())
+      .def("next", &Generator::next, WithoutGil());
+}
+
 }  // namespace
 }  // namespace isorun
 
@@ -266,4 +309,5 @@ NB_MODULE(_native, module) {
   isorun::define_tensor(module);
   isorun::define_model(module);
   isorun::define_session(module);
+  isorun::define_generator(module);
 }

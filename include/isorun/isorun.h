@@ -20,6 +20,7 @@ typedef struct isorun_model isorun_model;
 typedef struct isorun_session isorun_session;
 typedef struct isorun_port isorun_port;
 typedef struct isorun_tensor isorun_tensor;
+typedef struct isorun_generator isorun_generator;
 
 /* Later releases may add statuses and types. None is ever renumbered. */
 typedef int32_t isorun_status;
@@ -105,6 +106,12 @@ ISORUN_API isorun_status isorun_options_set_weights(isorun_options* options, con
  * gives nonzero. The session that is asking refuses to be run or reset from it. */
 ISORUN_API isorun_status isorun_options_set_interrupt(isorun_options* options, int (*should_stop)(void* context),
                                                       void* context);
+/* Tells `report` how loading goes: the stage, and how many of its steps are done. Calls may come from any thread, and
+ * do not overlap. */
+ISORUN_API isorun_status isorun_options_set_progress(isorun_options* options,
+                                                     void (*report)(void* context, const char* stage, size_t done,
+                                                                    size_t total),
+                                                     void* context);
 
 /* Models: either a source model, such as ONNX, or a compiled module. They are told apart by content. */
 
@@ -239,6 +246,43 @@ ISORUN_API int isorun_port_has_open_rank(const isorun_port* port);
 /* A new list of integers or strings. Unless it is empty, each row of this output stands for a map, as ZipMap gives it,
  * and these are the keys of the columns. */
 ISORUN_API isorun_status isorun_port_map_keys(const isorun_port* port, isorun_tensor** keys);
+
+/* Generators: a language model that is loaded on a device, with its cache. docs/models/language-models.md explains
+ * them. One thread may use a generator at a time. */
+
+/* `model` is a GGUF file, a checkpoint, an ONNX decoder, or a module that was compiled from one. `context` is the most
+ * tokens of one sequence, its prompt included; 0 is the model's own, up to 4,096. */
+ISORUN_API isorun_status isorun_generator_create(const isorun_model* model, const isorun_options* options,
+                                                 int64_t context, isorun_generator** generator);
+ISORUN_API void isorun_generator_free(isorun_generator* generator);
+
+/* What to generate. Zero it, and set `size`, the prompts and the fields that are wanted. */
+typedef struct isorun_generation {
+  size_t size; /* sizeof(isorun_generation) */
+  size_t prompt_count;
+  const int32_t* const* prompts;
+  const size_t* prompt_lengths;
+  int64_t max_tokens;   /* For each sequence; 0 for as many as the context has room for. */
+  float temperature;    /* 0 takes the likeliest token. */
+  int32_t top_k;        /* Draws from so many of the likeliest tokens; 0 for all. */
+  float top_p;          /* Of those, draws from the likeliest that reach this share of the probability; 0 for all. */
+  const uint64_t* seed; /* NULL for the next of a series that starts at the seed of the options. */
+  const int32_t* stop_tokens; /* These end a sequence, and are not given out. NULL stands for the model's own. */
+  size_t stop_token_count;
+} isorun_generation;
+/* Ends the generation before, and copies the prompts. Where one starts as the last sequence in its place did, the cache
+ * is used again. */
+ISORUN_API isorun_status isorun_generator_start(isorun_generator* generator, const isorun_generation* generation);
+/* Gives a token for each of the `count` prompts, or -1 for one that has ended. `is_over` becomes nonzero if all have. A
+ * failure ends the generation. */
+ISORUN_API isorun_status isorun_generator_next(isorun_generator* generator, int32_t* tokens, size_t count,
+                                               int* is_over);
+ISORUN_API const char* isorun_generator_device(const isorun_generator* generator);
+ISORUN_API int64_t isorun_generator_context(const isorun_generator* generator);
+/* How many tokens of the latest prompts were found in the cache. */
+ISORUN_API int64_t isorun_generator_reused_tokens(const isorun_generator* generator);
+/* The model's own stop tokens; -1 for an index past the end. */
+ISORUN_API int32_t isorun_generator_stop_token(const isorun_generator* generator, size_t index);
 
 #ifdef __cplusplus
 }

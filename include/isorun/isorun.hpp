@@ -3,6 +3,7 @@
 #include <isorun/isorun.h>
 
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -169,6 +170,9 @@ class Options : public detail::Handle<isorun_options, isorun_options_free> {
   void set_interrupt(int (*should_stop)(void*), void* context) {
     detail::check(isorun_options_set_interrupt(get(), should_stop, context));
   }
+  void set_progress(void (*report)(void*, const char*, size_t, size_t), void* context) {
+    detail::check(isorun_options_set_progress(get(), report, context));
+  }
 };
 
 class Model : public detail::Handle<isorun_model, isorun_model_free> {
@@ -293,6 +297,71 @@ class Session : public detail::Handle<isorun_session, isorun_session_free> {
     while (const isorun_port* port = port_at(get(), found.size())) found.emplace_back(port);
     return found;
   }
+};
+
+/// The fields of isorun_generation, but for the prompts.
+struct GenerationOptions {
+  int64_t max_tokens = 0;
+  float temperature = 0;
+  int32_t top_k = 0;
+  float top_p = 0;
+  std::optional<uint64_t> seed;
+  std::optional<std::vector<int32_t>> stop_tokens;
+};
+
+class Generator : public detail::Handle<isorun_generator, isorun_generator_free> {
+ public:
+  explicit Generator(const Model& model, const Options& options = {}, int64_t context = 0)
+      : Handle(detail::make<isorun_generator>(isorun_generator_create, model.get(), options.get(), context)) {}
+
+  void start(const std::vector<std::vector<int32_t>>& prompts, const GenerationOptions& options = {}) {
+    std::vector<const int32_t*> starts;
+    std::vector<size_t> lengths;
+    for (const std::vector<int32_t>& prompt : prompts) {
+      starts.push_back(prompt.data());
+      lengths.push_back(prompt.size());
+    }
+    isorun_generation generation = {};
+    generation.size = sizeof(generation);
+    generation.prompt_count = prompts.size();
+    generation.prompts = starts.data();
+    generation.prompt_lengths = lengths.data();
+    generation.max_tokens = options.max_tokens;
+    generation.temperature = options.temperature;
+    generation.top_k = options.top_k;
+    generation.top_p = options.top_p;
+    generation.seed = options.seed ? &*options.seed : nullptr;
+    const int32_t unused = 0;
+    if (options.stop_tokens) {
+      generation.stop_tokens = options.stop_tokens->empty() ? &unused : options.stop_tokens->data();
+      generation.stop_token_count = options.stop_tokens->size();
+    }
+    detail::check(isorun_generator_start(get(), &generation));
+    count_ = prompts.size();
+  }
+
+  /// A token for each prompt, or -1 for one that has ended. It is empty once all have.
+  std::vector<int32_t> next() {
+    std::vector<int32_t> tokens(count_);
+    int is_over = 0;
+    detail::check(isorun_generator_next(get(), tokens.data(), tokens.size(), &is_over));
+    if (is_over != 0) tokens.clear();
+    return tokens;
+  }
+
+  const char* device() const { return isorun_generator_device(get()); }
+  int64_t context() const { return isorun_generator_context(get()); }
+  int64_t reused_tokens() const { return isorun_generator_reused_tokens(get()); }
+
+  std::vector<int32_t> stop_tokens() const {
+    std::vector<int32_t> tokens;
+    while (isorun_generator_stop_token(get(), tokens.size()) >= 0)
+      tokens.push_back(isorun_generator_stop_token(get(), tokens.size()));
+    return tokens;
+  }
+
+ private:
+  size_t count_ = 0;
 };
 
 }  // namespace v1

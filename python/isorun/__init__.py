@@ -24,6 +24,7 @@ from isorun._ports import NodeArg
 from isorun._session import InferenceSession, ModelMetadata
 from isorun._session_options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
 from isorun._tensor import Tensor
+from isorun._text_generator import TextGenerator
 from isorun._torch_model import TorchModel, from_torch
 from isorun._torch_registration import register_backend as _register_torch_backend
 
@@ -51,6 +52,7 @@ __all__ = [
     "RunOptions",
     "SessionOptions",
     "Tensor",
+    "TextGenerator",
     "TorchModel",
     "compile",
     "devices",

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/os/machine.h"
 #include "base/stopwatch.h"
+#include "format/io/model_file.h"
 #include "format/module/file.h"
 #include "format/module/footprint.h"
 #include "format/module/signature.h"
@@ -105,7 +106,7 @@ class Worker {
                             const std::optional<runtime::InputShapes>& examples = {}) {
     const Json& header = request.header;
     const std::string path = header.at("path");
-    const Bytes model = header.contains("model") ? request.blob(header["model"]) : map_file(path);
+    const Bytes model = header.contains("model") ? request.blob(header["model"]) : map_file(io::model_file_of(path));
     if (module::is_module_file(model)) return module::read_module(model, path, threads_);
     if (compiler_ == nullptr) user_error("{}: this worker has no compiler, and takes only modules", path);
     return compiler_({path, model, target, header.value("precision", "model"), threads_, [&] { announce("compile"); },

@@ -6,8 +6,8 @@
 /// What differs between the two libraries. Each links one definition.
 namespace isorun::api {
 
-/// Only a compile for a session goes through the cache, and leaves out large weights unasked.
-enum class Purpose : uint8_t { Module, Session };
+/// Only a compile for a session or a generator goes through the cache, and leaves out large weights unasked.
+enum class Purpose : uint8_t { Module, Session, Generator };
 
 isorun_model compile(const isorun_model& model, const std::vector<Target>& targets, const isorun_options& options,
                      Purpose purpose);

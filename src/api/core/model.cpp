@@ -5,6 +5,7 @@
 #include "api/core/weight_files.h"
 #include "base/host_tensor.h"
 #include "base/work.h"
+#include "format/io/model_file.h"
 #include "format/module/file.h"
 #include "runtime/device/host_limits.h"
 #include "runtime/drivers/inventory.h"
@@ -30,9 +31,9 @@ std::vector<Target> targets_of(std::span<const char* const> names) {
 
 isorun_status isorun_model_from_file(const char* path, isorun_model** model) {
   return api::create(model, [&] {
-    required(path, "path");
-    isorun_model read = model_of(path, map_file(path), module::read_module_file);
-    if (!read.module) read.sources.add(path);
+    const std::string file = io::model_file_of(required(path, "path"));
+    isorun_model read = model_of(file, map_file(file), module::read_module_file);
+    if (!read.module) read.sources.add(file);
     return read;
   });
 }

@@ -114,3 +114,14 @@ isorun_status isorun_options_set_interrupt(isorun_options* options, int (*should
     options->stop_context = context;
   });
 }
+
+isorun_status isorun_options_set_progress(isorun_options* options, void (*report)(void*, const char*, size_t, size_t),
+                                          void* context) {
+  return attempt([&] {
+    required(options, "options")->progress = nullptr;
+    if (report == nullptr) return;
+    options->progress = [=](std::string_view stage, size_t done, size_t total) {
+      report(context, std::string(stage).c_str(), done, total);
+    };
+  });
+}

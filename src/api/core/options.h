@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -30,6 +31,10 @@ struct isorun_options {
   std::shared_ptr<isorun::runtime::Trace> trace;
   int (*should_stop)(void*) = nullptr;
   void* stop_context = nullptr;
+  /// Empty unless the caller wants to hear of it.
+  std::function<void(std::string_view stage, size_t done, size_t total)> progress;
+  /// The memory of the device that a session compiles for; 0 if unknown.
+  uint64_t device_bytes = 0;
 
   int thread_count() const;
 };

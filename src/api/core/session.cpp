@@ -2,64 +2,16 @@
 
 #include <algorithm>
 
-#include "api/core/compiler.h"
-#include "api/core/host_plugin.h"
-#include "api/core/shared_device.h"
+#include "api/core/engine.h"
 #include "api/core/status.h"
 #include "api/core/variants.h"
 #include "base/text.h"
-#include "base/work.h"
 #include "format/module/signature.h"
-#include "runtime/drivers/registry.h"
 
 using namespace isorun;
 using api::required;
 
 namespace {
-
-std::shared_ptr<api::Engine> share(api::Engine* engine) {
-  return {engine, [](api::Engine* ended) {
-            if (!ended->session.is_lost_to_fork()) delete ended;
-          }};
-}
-
-std::vector<runtime::Input> admit_weights(const isorun_options& options, const std::shared_ptr<runtime::Device>& device,
-                                          const api::CudaSharing* cuda) {
-  std::vector<runtime::Input> weights;
-  if (!options.weights) return weights;
-  options.weight_files.require_unchanged();
-  bool others_may_write = false;
-  for (const auto& [name, placed] : *options.weights) {
-    weights.push_back({name, api::Placed(placed).admit_to(device, "weight", name)});
-    others_may_write |= placed.is_exposed;
-  }
-  if (others_may_write && cuda != nullptr) cuda->wait_for_inputs();
-  return weights;
-}
-
-std::shared_ptr<api::Engine> start_engine(const isorun_model& model, const isorun_options& options) {
-  if (model.module && (options.precision != "model" || !options.dimensions.empty() || !options.shapes.empty())) {
-    user_error("{}: the module is already compiled; set its precision and sizes when compiling it", model.path);
-  }
-  model.require_unchanged();
-  const WorkMeter meter{api::InterruptPoll(options)};
-  const runtime::DeviceName name = runtime::choose_device(options.device, model.module.get());
-  const int threads = options.threads;
-  const std::shared_ptr<runtime::Device> device = api::shared_device(name, threads);
-  const Target target = name.profile.empty() ? device->info().target : runtime::find_target(name);
-  const std::shared_ptr<const module::Module> module =
-      model.module ? model.module : api::compile(model, {target}, options, api::Purpose::Session).module;
-  const auto cuda = name.kind == DeviceKind::Cuda ? std::make_shared<api::CudaSharing>(name.index) : nullptr;
-  const runtime::SessionOptions settings{name.profile, threads, api::prepare_host_function, options.seed,
-                                         admit_weights(options, device, cuda.get())};
-  return share(new api::Engine{runtime::Session(module, device, settings), cuda});
-}
-
-std::shared_ptr<api::Engine> clone_engine(const api::Engine& engine, const isorun_options& options) {
-  const runtime::SessionOptions settings{.seed = options.seed,
-                                         .weights = admit_weights(options, engine.session.device(), engine.cuda.get())};
-  return share(new api::Engine{runtime::Session(engine.session, settings), engine.cuda});
-}
 
 /// The caller's tensors last only for the call, so these options have copies.
 isorun_options with_own_weights(isorun_options options) {
@@ -91,7 +43,7 @@ std::shared_ptr<api::Variants> variants_of(const isorun_model& model, const isor
       [model, outputs, kept = with_own_weights(options)](const runtime::InputShapes& examples) {
         isorun_options settings = kept;
         settings.examples = examples;
-        std::shared_ptr<api::Engine> engine = start_engine(model, settings);
+        std::shared_ptr<api::Engine> engine = api::start_engine(model, settings, api::Purpose::Session);
         require_same_outputs(outputs, *engine);
         return engine;
       });
@@ -130,7 +82,8 @@ isorun_status isorun_session_create(const isorun_model* model, const isorun_opti
     isorun_options settings = api::or_defaults(options);
     // Counted once, since that reads several of the system's files.
     settings.threads = settings.thread_count();
-    const std::shared_ptr<api::Engine> engine = start_engine(*required(model, "model"), settings);
+    const std::shared_ptr<api::Engine> engine =
+        api::start_engine(*required(model, "model"), settings, api::Purpose::Session);
     engine->variants = variants_of(*model, settings, *engine);
     settings.weights.reset();
     if (settings.is_traced) settings.trace = std::make_shared<runtime::Trace>();
@@ -150,11 +103,11 @@ isorun_status isorun_session_clone(const isorun_session* session, const isorun_o
   return api::create(clone, [&] {
     const api::Engine& engine = *required(session, "session")->engine;
     const isorun_options given = api::or_defaults(options);
-    const std::shared_ptr<api::Engine> cloned = clone_engine(engine, given);
+    const std::shared_ptr<api::Engine> cloned = api::clone_engine(engine, given);
     if (engine.variants) {
       cloned->variants = std::make_shared<api::Variants>(
           [source = engine.variants, kept = with_own_weights(given)](const runtime::InputShapes& examples) {
-            return clone_engine(*source->obtain(examples), kept);
+            return api::clone_engine(*source->obtain(examples), kept);
           });
     }
     return open_entry(cloned, session->options, session->entry);

@@ -13,6 +13,9 @@ isorun_model compile(const isorun_model& model, const std::vector<Target>& targe
   settings.import.shapes = options.shapes;
   settings.import.examples = options.examples;
   settings.import.compiles_on_demand = purpose == Purpose::Session;
+  if (purpose == Purpose::Generator) settings.import.entries = compiler::import::Entries::Generate;
+  settings.import.device_bytes = options.device_bytes;
+  settings.compiler.progress = options.progress;
   settings.compiler.precision = compiler::parse_precision(options.precision);
   settings.compiler.threads = options.thread_count();
   // Whoever gives a model as bytes may have decrypted it, so its weights must not reach the disk.
@@ -28,7 +31,7 @@ isorun_model compile(const isorun_model& model, const std::vector<Target>& targe
   }
   settings.import.on_external_file = [&](const std::string& path, const Bytes&) { compiled.sources.add(path); };
   compiled.module = std::make_shared<module::Module>(
-      (purpose == Purpose::Session ? compiler::load_model : compiler::compile_model)(model.file, targets, settings));
+      (purpose == Purpose::Module ? compiler::compile_model : compiler::load_model)(model.file, targets, settings));
   return compiled;
 }
 

@@ -24,6 +24,14 @@ enum class Binding : uint8_t {
 /// Above this, storing and checking a copy of the weights costs more than packing them at each start.
 inline constexpr uint64_t kLargeModelBytes = uint64_t{512} << 20;
 
+/// Which entry points a language model gets. See format/module/generation.h.
+enum class Entries : uint8_t {
+  /// "main", and for a checkpoint "generate" too.
+  Usual,
+  Main,
+  Generate,
+};
+
 /// Each folder under import/ has `tensor::Program import_NAME(const Bytes& model, const Options&)` in its import.h.
 struct Options {
   /// What messages call the model. External data is looked for beside it.
@@ -36,6 +44,11 @@ struct Options {
   std::vector<std::pair<std::string, std::vector<int64_t>>> examples;
   /// Whether the caller compiles again, with `examples`, for a run that the module does not serve.
   bool compiles_on_demand = false;
+  Entries entries = Entries::Usual;
+  /// Whether any target is a GPU, whose matrix units want a language model's narrow products in F16.
+  bool is_for_gpus = false;
+  /// The memory of the device that is to run the model, if that is known. A checkpoint that needs more is refused.
+  uint64_t device_bytes = 0;
   Binding binding = Binding::None;
   /// Whether the filters of convolutions stay known, as choosing Winograd's algorithm needs.
   bool keeps_filters = false;

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/os/program.h"
 #include "compiler/cache/module_cache.h"
+#include "compiler/import/checkpoints/import.h"
 #include "compiler/ir/tensor/builder.h"
 #include "compiler/pipeline/compile.h"
 #include "compiler/pipeline/model_format.h"
@@ -24,6 +25,7 @@ Hash settings_key(const Hash& build, const std::vector<Target>& targets, const M
   for (const auto& [name, shape] : options.import.shapes) add(format("shape [{}] {}", join(shape, ","), name));
   for (const auto& [name, shape] : options.import.examples) add(format("example [{}] {}", join(shape, ","), name));
   add(format("on demand {}", options.import.compiles_on_demand));
+  add(format("entries {}", static_cast<int>(options.import.entries)));
   for (const Target& target : targets) {
     add(format("target {} {} {} {}", to_string(target), target.architecture, to_string(target.index_type),
                join(target.features, ",")));
@@ -43,8 +45,8 @@ class CachedCompile {
 
   module::Module load() {
     // Most models hold their weights, and are found with no need to parse them.
-    const bool tries_whole_first =
-        options_.import.binding != import::Binding::All && model_.size() < import::kLargeModelBytes;
+    const bool tries_whole_first = options_.import.binding != import::Binding::All &&
+                                   model_.size() < import::kLargeModelBytes && !import::is_checkpoint(model_);
     std::optional<module::Module> found = tries_whole_first ? cache_.find(whole_key()) : std::nullopt;
     if (found) return std::move(*found);
     if (const auto outline = outline_model(model_, options_.import)) return load_outlined(*outline);
@@ -105,7 +107,9 @@ module::Module compile_model(const Bytes& model, const std::vector<Target>& targ
   const std::string& path = options.import.path;
   if (module::is_module_file(model)) user_error("{}: this is a compiled module; give the model it came from", path);
   if (options.compiler.progress) options.compiler.progress("importing", 0, 1);
-  const tensor::Program program = import_model(model, options.import);
+  import::Options settings = options.import;
+  settings.is_for_gpus = std::ranges::any_of(targets, &Target::has_workgroups);
+  const tensor::Program program = import_model(model, settings);
   model.evict();
   try {
     return compile(program, targets, options.compiler);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/file_ending.h"
 #include "compiler/import/aten/import.h"
+#include "compiler/import/checkpoints/import.h"
 #include "compiler/import/litert/import.h"
 #include "compiler/import/onnx/import.h"
 #include "compiler/import/stablehlo/import.h"
@@ -21,7 +22,8 @@ std::string_view recognise_other(std::string_view start) {
   if (start.empty()) return "it is empty";
   if (start.starts_with("\x93NUMPY")) return "it is a NumPy array; give inputs with -i";
   if (start.size() > 8 && start[8] == '{' && start.substr(4, 4) == std::string_view("\0\0\0\0", 4)) {
-    return "it is a safetensors file, which holds weights and no graph; give it with --weights";
+    return "it is a safetensors file, which holds weights and no graph; give it with --weights, or give its "
+           "checkpoint's folder";
   }
   if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) {
     return "it is a pickle, which isorun never loads; export the model with torch.export";
@@ -30,7 +32,6 @@ std::string_view recognise_other(std::string_view start) {
   if (start.starts_with("ML\xefR"))
     return "it is MLIR bytecode; load it in Python with JAX installed, or print it as text";
   if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff")) return "it is UTF-16 text; save it as UTF-8";
-  if (start.starts_with("GGUF")) return "it is a GGUF file; use an ONNX export of the model";
   if (start.starts_with("\x89HDF")) return "it is an HDF5 file, such as a Keras model; export it to ONNX or LiteRT";
   if (start.starts_with("ftrt") || start.starts_with("ptrt"))
     return "it is a TensorRT engine; give the model it came from";
@@ -70,10 +71,11 @@ std::string_view recognise_ending(std::string_view path) {
   return found == std::end(kEndings) ? "" : found->second;
 }
 
-enum class ModelFormat : uint8_t { Aten, LiteRt, Onnx, StableHlo, Other };
+enum class ModelFormat : uint8_t { Aten, Checkpoint, LiteRt, Onnx, StableHlo, Other };
 
 ModelFormat format_of(const Bytes& model) {
   if (import::is_aten(model)) return ModelFormat::Aten;
+  if (import::is_checkpoint(model)) return ModelFormat::Checkpoint;
   if (identifier_of(start_of(model)) == "TFL3") return ModelFormat::LiteRt;
   if (import::is_mlir_text(model)) return ModelFormat::StableHlo;
   return recognise_other(start_of(model)).empty() ? ModelFormat::Onnx : ModelFormat::Other;
@@ -99,14 +101,18 @@ auto as_onnx(const Bytes& model, const import::Options& options, auto read) {
 std::optional<import::Outline> outline_model(const Bytes& model, const import::Options& options) {
   const ModelFormat kind = format_of(model);
   if (kind == ModelFormat::Aten) return import::outline_aten(model, options);
+  if (kind == ModelFormat::Checkpoint) return import::outline_checkpoint(model, options);
   return kind == ModelFormat::Onnx ? as_onnx(model, options, import::outline_onnx) : std::nullopt;
 }
 
 tensor::Program import_model(const Bytes& model, const import::Options& options) {
   const ModelFormat kind = format_of(model);
   if (kind == ModelFormat::Other) refuse_as_other(options.path, recognise_other(start_of(model)));
-  if (kind == ModelFormat::Aten) return import::import_aten(model, options);
+  if (kind == ModelFormat::Checkpoint) return import::import_checkpoint(model, options);
   if (kind == ModelFormat::Onnx) return as_onnx(model, options, import::import_onnx);
+  if (options.entries == import::Entries::Generate)
+    user_error("{}: only a GGUF file, a checkpoint or an ONNX decoder can generate tokens", options.path);
+  if (kind == ModelFormat::Aten) return import::import_aten(model, options);
   if (options.binding == import::Binding::All)
     user_error("{}: only the weights of an ONNX or PyTorch model can be given at load", options.path);
   return kind == ModelFormat::LiteRt ? import::import_litert(model, options) : import::import_stablehlo(model, options);

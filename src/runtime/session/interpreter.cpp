@@ -426,6 +426,12 @@ std::shared_ptr<Completion> Interpreter::leave() {
   flush();
   pool_.end_run();
   std::shared_ptr<const Fence> fence = queue_->mark();
+  if (fence == nullptr) {
+    drain();
+    check_flags();
+    kept_.clear();
+    return nullptr;
+  }
   return std::make_shared<Completion>(std::move(fence), std::exchange(kept_, {}),
                                       flags_.front()->is_watching() ? flags_.front() : nullptr);
 }

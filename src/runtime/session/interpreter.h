@@ -46,7 +46,7 @@ class Interpreter {
 
   /// Waits for the queue, and throws if a kernel found a fault.
   void finish();
-  /// Ends the run with its work still queued.
+  /// Ends the run with its work still queued. If the queue has no fences, it waits as `finish` does, and gives null.
   std::shared_ptr<Completion> leave();
   /// Drops queued work.
   void abandon() noexcept;

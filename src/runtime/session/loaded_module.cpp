@@ -41,7 +41,7 @@ LoadedModule::LoadedModule(const std::shared_ptr<const module::Module>& module, 
       code_(module, choose_executable(*module, device->info(), options.profile), device, options.host_functions) {
   with_execution(0, [&](Execution& execution) {
     BoundParameters bound = bind_parameters(code_, options.weights, execution);
-    load_weights(code_, bound.tensors, execution.interpreter(), options.threads);
+    load_weights(code_, bound.tensors, execution.interpreter(), options.threads, options.progress);
     bound_weights_ = std::move(bound.taken);
   });
 }

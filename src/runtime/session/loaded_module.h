@@ -3,6 +3,7 @@
 #include <unordered_set>
 #include "runtime/session/execution.h"
 #include "runtime/session/turn.h"
+#include "runtime/session/weights.h"
 
 namespace isorun::runtime {
 
@@ -17,6 +18,8 @@ struct SessionOptions {
   std::optional<uint64_t> seed;
   /// Values for the module's parameters, and for inputs that have a default. They are copied.
   std::vector<Input> weights;
+  /// If set, is told how many bytes of the weights have been loaded.
+  LoadProgress progress;
 };
 
 /// The executable that makes most use of a device. If there is none that it can run, a DeviceError says why.

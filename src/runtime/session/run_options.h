@@ -26,6 +26,8 @@ struct RunOptions {
   bool donates_variables = false;
   /// If not 0, the run is queued there, and may still be at work when the call returns.
   StreamHandle stream = 0;
+  /// The same on a queue of the session's own. A device that has no fences still waits.
+  bool is_queued = false;
 };
 
 }  // namespace isorun::runtime

@@ -68,7 +68,7 @@ std::vector<Input> Session::with_presets(std::span<const Input> inputs, std::str
 }
 
 std::vector<Tensor> Session::run(std::span<const Input> inputs, const RunOptions& options) {
-  if (options.stream != 0) retire_queued(kMostQueuedRuns - 1);
+  if (options.stream != 0 || options.is_queued) retire_queued(kMostQueuedRuns - 1);
   std::optional<std::lock_guard<Turn>> state;
   if (!module().variables.empty()) state.emplace(state_turn_);
   if (variables_.size() != module().variables.size()) {
@@ -100,11 +100,11 @@ std::vector<Tensor> Session::run_bound(Execution& execution, const RunOptions& o
   if (module().require_intact) module().require_intact();
 
   std::shared_ptr<Completion> completion;
-  if (options.stream != 0 &&
+  if ((options.stream != 0 || options.is_queued) &&
       std::ranges::all_of(outputs, [](const Tensor& output) { return std::holds_alternative<DeviceTensor>(output); })) {
     completion = interpreter.leave();
     const std::lock_guard lock(queued_mutex_);
-    queued_.push_back(completion);
+    if (completion) queued_.push_back(completion);
   } else {
     interpreter.finish();
   }
@@ -141,6 +141,12 @@ void Session::retire_queued(size_t most) {
     }
     drop();
   }
+}
+
+size_t Session::weight_bytes() const {
+  size_t bytes = 0;
+  for (const Buffer& weight : loaded_->code().weights) bytes += weight.size;
+  return bytes;
 }
 
 void Session::wait() { retire_queued(0); }

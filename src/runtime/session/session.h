@@ -40,6 +40,8 @@ class Session {
   /// See LoadedModule.
   bool is_lost_to_fork() const { return loaded_->is_lost_to_fork(); }
   size_t pooled_bytes() { return loaded_->pooled_bytes(); }
+  /// The device memory that the weights take.
+  size_t weight_bytes() const;
 
  private:
   void start(const SessionOptions& options, bool has_bound_parameters);

@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "base/host_tensor.h"
 #include "base/parallel.h"
+#include "base/units.h"
 #include "base/work.h"
 
 namespace isorun::runtime {
@@ -39,13 +40,15 @@ std::vector<bool> used_weights(const module::Module& module, const module::Execu
 
 class Loader {
  public:
-  Loader(LoadedCode& code, std::span<const Tensor> parameters, Interpreter& interpreter)
-      : code_(code), module_(*code.module), parameters_(parameters), interpreter_(interpreter) {
+  Loader(LoadedCode& code, std::span<const Tensor> parameters, Interpreter& interpreter, const LoadProgress& progress)
+      : code_(code), module_(*code.module), parameters_(parameters), interpreter_(interpreter), progress_(progress) {
     for (size_t i = 0; i < parameters.size(); ++i) by_name_[module_.parameters[i].name] = &parameters[i];
   }
 
   void load(int threads) {
     const std::vector<size_t> places = lend_stored();
+    for (const size_t place : places) total_bytes_ += code_.weights[place].size;
+    require_room();
     allocate_slabs(places);
     std::vector<size_t> embedded;
     std::ranges::copy_if(places, std::back_inserter(embedded),
@@ -53,17 +56,36 @@ class Loader {
     // Only producing gains from threads: uploads go through the one queue.
     const bool produces =
         std::ranges::any_of(embedded, [&](size_t place) { return bool(module_.weights[place].produce); });
-    parallel_for(embedded.size(), produces ? threads : 1, [&](size_t i) { fill_embedded(embedded[i]); });
+    parallel_for(embedded.size(), produces ? threads : 1, [&](size_t i) {
+      fill_embedded(embedded[i]);
+      count_in(embedded[i]);
+    });
     compute_all();
     for (const size_t place : places) {
       const module::Weight& weight = module_.weights[place];
-      if (weight.source == Source::Parameter) fill(code_.weights[place], parameters_[weight.parameter]);
+      if (weight.source != Source::Parameter) continue;
+      fill(code_.weights[place], parameters_[weight.parameter]);
+      count_in(place);
     }
     interpreter_.finish();
   }
 
  private:
   using Source = module::Weight::Source;
+
+  void require_room() const {
+    const DeviceInfo& device = code_.device->info();
+    if (device.memory_bytes == 0 || total_bytes_ <= device.memory_bytes) return;
+    device_error(
+        "{}: out of memory: the weights take {}, and the device has {}; use a smaller model or a larger device",
+        device.id, bytes_text(total_bytes_), bytes_text(device.memory_bytes));
+  }
+
+  void count_in(size_t place) {
+    if (!progress_) return;
+    const std::lock_guard lock(queue_mutex_);
+    progress_("loading weights", loaded_bytes_ += code_.weights[place].size, total_bytes_);
+  }
 
   void place_weight(size_t place, const std::shared_ptr<Memory>& block) {
     code_.weights[place].memory = {std::shared_ptr<void>(), block.get()};
@@ -141,6 +163,7 @@ class Loader {
     for (const module::Initializer* initializer : ordered) {
       WorkMeter::report();
       compute(initializer->function, code_.weights[initializer->weight]);
+      count_in(initializer->weight);
     }
     interpreter_.trim_pool();
   }
@@ -171,13 +194,17 @@ class Loader {
   std::span<const Tensor> parameters_;
   std::unordered_map<std::string_view, const Tensor*> by_name_;
   Interpreter& interpreter_;
+  const LoadProgress& progress_;
+  size_t total_bytes_ = 0;
+  size_t loaded_bytes_ = 0;
   std::mutex queue_mutex_;
 };
 
 }  // namespace
 
-void load_weights(LoadedCode& code, std::span<const Tensor> parameters, Interpreter& interpreter, int threads) {
-  Loader(code, parameters, interpreter).load(threads);
+void load_weights(LoadedCode& code, std::span<const Tensor> parameters, Interpreter& interpreter, int threads,
+                  const LoadProgress& progress) {
+  Loader(code, parameters, interpreter, progress).load(threads);
 }
 
 }  // namespace isorun::runtime

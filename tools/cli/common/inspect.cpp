@@ -1,3 +1,4 @@
+#include "format/io/model_file.h"
 #include "format/module/file.h"
 #include "runtime/drivers/inventory.h"
 #include "tools/cli/common/commands.h"
@@ -20,7 +21,7 @@ class InspectCommand final : public Command {
   }
 
   int run() override {
-    const Bytes file = map_file(model_.path);
+    const Bytes file = map_file(io::model_file_of(model_.path));
     // Storing the module would produce its weights, which nothing here needs.
     model_.no_cache = true;
     const module::Module module = compiler_ == nullptr || module::is_module_file(file)

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/output_file.h"
 #include "base/text.h"
+#include "format/io/model_file.h"
 #include "format/module/file.h"
 #include "format/module/signature.h"
 #include "format/target/compatibility.h"
@@ -120,7 +121,7 @@ class RunCommand final : public Command {
     if (trace_path_ == "-" || (!trace_path_.empty() && trace_path_ == json_path_))
       user_error("--trace {}: the timeline needs a file of its own", trace_path_);
     const Stopwatch load_time;
-    const Bytes file = map_file(model_.path);
+    const Bytes file = map_file(io::model_file_of(model_.path));
     // Before compiling, so that a mistyped path is reported at once.
     const std::vector<GivenTensor> given = read_given(input_files_, input_folder_);
     if (!weights_path_.empty()) model_.weights = io::read_weight_file(weights_path_);

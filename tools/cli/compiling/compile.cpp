@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "base/output_file.h"
 #include "base/units.h"
+#include "format/io/model_file.h"
 #include "format/io/safetensors.h"
 #include "format/module/file.h"
 #include "runtime/drivers/inventory.h"
@@ -35,7 +36,7 @@ class CompileCommand final : public Command {
 
   int run() override {
     const Stopwatch stopwatch;
-    const Bytes file = map_file(model_.path);
+    const Bytes file = map_file(io::model_file_of(model_.path));
     const std::vector<Target> targets = runtime::distinct_targets(target_texts_);
     if (!dump_folder_.empty()) make_folders(dump_folder_);
     // Opened before compiling, so that a path that cannot be written is reported at once.

@@ -1,2 +1,2 @@
-isorun_layer(import_onnx USES import_common io ops)
+isorun_layer(import_onnx USES import_generation io ops)
 isorun_operator_families(import_onnx)

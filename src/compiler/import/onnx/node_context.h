@@ -6,6 +6,10 @@
 #include "compiler/import/onnx/unread.h"
 #include "compiler/import/onnx/value.h"
 
+namespace isorun::compiler::import {
+struct DecoderStep;
+}  // namespace isorun::compiler::import
+
 namespace isorun::compiler::import::onnx {
 
 using tensor::Position;
@@ -77,6 +81,8 @@ class NodeContext {
   /// The rank that the model gives output `i`, if any. Files often have this wrong: it may only settle what is open.
   std::optional<int> declared_rank(size_t i) const;
   RankChoices& rank_choices() const;
+  /// Null unless the node is lowered for a language model's entry point "generate", with a cache of fixed size.
+  DecoderStep* decoder_step() const;
 
   // Attributes. Those without a fallback are required.
 

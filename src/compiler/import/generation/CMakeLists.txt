@@ -1,0 +1,1 @@
+isorun_layer(import_generation USES import_common ops)

@@ -1,0 +1,135 @@
+#include "compiler/import/generation/generate_entry.h"
+
+#include <algorithm>
+
+#include "compiler/import/common/specializations.h"
+#include "compiler/ops/movement.h"
+#include "compiler/ops/token_sampling.h"
+#include "format/module/generation.h"
+
+namespace isorun::compiler::import {
+namespace {
+
+namespace generation = module::generation;
+using tensor::Builder;
+using tensor::Position;
+using tensor::Tensor;
+using tensor::Tensors;
+
+/// A size of a specialization: the only one that it serves, or a typical one.
+struct Extent {
+  int64_t size = 1;
+  bool is_fixed = false;
+};
+
+struct StepSizes {
+  Extent batch;
+  Extent sequence;
+};
+
+constexpr StepSizes kOneToken = {.batch = {1, true}, .sequence = {1, true}};
+constexpr StepSizes kTokenOfEachSequence = {.batch = {16}, .sequence = {1, true}};
+constexpr StepSizes kPrompts = {.batch = {1}, .sequence = {512}};
+constexpr Extent kContext = {4096};
+
+Extent as_fixed_by(const Options& options, std::string_view dimension, Extent extent) {
+  const auto found = std::ranges::find(options.dimensions, dimension, [](const auto& entry) { return entry.first; });
+  if (found == options.dimensions.end()) return extent;
+  if (found->second < 1 || found->second > INT32_MAX)
+    user_error("the {} is {}, and must be from 1 to {}", dimension, found->second, INT32_MAX);
+  return {found->second, true};
+}
+
+/// Writes the chosen tokens, and counts the run's tokens in, with one kernel. Gives the first three outputs.
+Tensors advance(Builder& b, const DecoderStep& step, const Tensor& recent, const Tensor& chosen) {
+  const Tensor column = step.sequence() == 1 ? step.tokens : ops::slice_axis(b, step.tokens, 1, {0, 1});
+  return b.serial({column, step.lengths, recent}, {step.batch()}, {},
+                  [&](const Tensors& state, const Position& p, const Position&) {
+                    const Expr length = state[generation::kNextLengths].at(p) + step.counts.at(p);
+                    const Expr slot = cast(DType::Index, length & (generation::kRecentTokens - 1));
+                    return std::vector<tensor::Write>{{generation::kNextTokens, {p[0], 0}, chosen.at(p)},
+                                                      {generation::kNextLengths, p, length},
+                                                      {generation::kNextRecent, {p[0], slot}, chosen.at(p)}};
+                  });
+}
+
+/// Says whether the specialization serves all inputs of its sizes.
+bool add_specialization(tensor::Program& program, const Options& options, const CacheLayout& layout,
+                        const StepSizes& sizes, bool speculate, DecoderStepBuilder build) {
+  tensor::Function function{std::string(generation::kEntry)};
+  Builder b(function, speculate);
+  const auto size = [&](const Extent& extent) {
+    return extent.is_fixed ? Expr(extent.size) : b.input_size(extent.size);
+  };
+  const auto setting = [&](const char* name, DType type) { return b.input({name, {""}}, type, {b.input_size(1)}); };
+  const bool is_fixed = layout.kind == generation::kFixedCache;
+  const Expr batch = size(as_fixed_by(options, "batch", sizes.batch));
+  const Expr sequence = size(sizes.sequence);
+  const Expr context = size(is_fixed ? as_fixed_by(options, "context", kContext) : kContext);
+  const std::vector<std::string> cache_names = {"batch", "", is_fixed ? "context" : "", ""};
+
+  DecoderStep step;
+  step.tokens = b.input({"tokens", {"batch", "sequence"}}, DType::I32, {batch, sequence});
+  step.lengths = b.input({"lengths", {"batch"}}, DType::I32, {batch});
+  const Tensor recent = b.input({"recent", {"batch", ""}}, DType::I32, {batch, generation::kRecentTokens});
+  step.counts = b.input({"counts", {"batch"}}, DType::I32, {batch});
+  ops::TokenSampling sampling;
+  sampling.seeds = b.input({"seeds", {"batch", ""}}, DType::U32, {batch, 2});
+  sampling.temperature = setting("temperature", DType::F32);
+  sampling.top_k = setting("top_k", DType::I32);
+  sampling.top_p = setting("top_p", DType::F32);
+  for (const CacheTensor& part : layout.tensors)
+    step.cache.push_back(b.input({part.name, cache_names}, part.type, {batch, part.heads, context, part.head_size}));
+  b.check(ge(sequence, 1), "there must be at least one token");
+  if (is_fixed) b.check(le(sequence, context), "{} tokens do not fit a context of {}", {sequence, context});
+
+  const DecoderStepResult result = build(b, step);
+  b.set_origin(-1, "");
+  const Tensor chosen = ops::sample_tokens(b, result.logits, sampling, [&](const Expr& sample) {
+    return step.lengths.at({sample}) + step.counts.at({sample});
+  });
+  const Tensors state = advance(b, step, recent, chosen);
+  b.output({"next_tokens", {"batch", ""}}, state[generation::kNextTokens]);
+  b.output({"next_lengths", {"batch"}}, state[generation::kNextLengths]);
+  b.output({"next_recent", {"batch", ""}}, state[generation::kNextRecent]);
+  b.output({"logits", {"batch", ""}}, result.logits);
+  for (size_t i = 0; i < layout.tensors.size(); ++i)
+    b.output({"next_" + layout.tensors[i].name, cache_names}, result.cache[i]);
+  const bool is_general = function.assumptions.empty();
+  program.functions.push_back(std::move(function));
+  return is_general;
+}
+
+}  // namespace
+
+Expr DecoderStep::start(const Expr& sample) const {
+  return cast(DType::Index, clamp(lengths.at({sample}), 0, cast(DType::I32, context() - sequence())));
+}
+
+Expr DecoderStep::last(const Expr& sample) const {
+  if (sequence() == 1) return 0;
+  return cast(DType::Index, clamp(counts.at({sample}) - 1, 0, cast(DType::I32, sequence() - 1)));
+}
+
+Tensors DecoderStep::write(Builder& b, const Tensors& past, const Tensors& fresh) const {
+  return b.serial(past, fresh[0].shape, {}, [&](const Tensors&, const Position& p, const Position&) {
+    const Position row = ops::replaced(p, generation::kContextAxis, start(p[0]) + p[generation::kContextAxis]);
+    std::vector<tensor::Write> writes;
+    for (const Tensor& part : fresh) writes.push_back({static_cast<int>(writes.size()), row, part.at(p)});
+    return writes;
+  });
+}
+
+void add_generate_entry(tensor::Program& program, const Options& options, const CacheLayout& layout,
+                        DecoderStepBuilder build) {
+  const auto add = [&](const StepSizes& sizes, bool speculate) {
+    return add_specialization(program, options, layout, sizes, speculate, build);
+  };
+  try_add_specialization([&] { return add(kOneToken, true); });
+  if (!as_fixed_by(options, "batch", {}).is_fixed)
+    try_add_specialization([&] { return add(kTokenOfEachSequence, true); });
+  add_specializations([&](bool speculate) { return add(kPrompts, speculate); });
+  program.metadata.emplace_back(generation::kCacheKey, layout.kind);
+}
+
+}  // namespace isorun::compiler::import

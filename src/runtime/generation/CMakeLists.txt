@@ -1,0 +1,1 @@
+isorun_layer(generation USES session)
