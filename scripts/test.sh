@@ -13,7 +13,7 @@ case "$*" in
   --long)
     selection=()
     suites=(cases devices modes large)
-    machines=(armv8.2 riscv64 riscv64v riscv32)
+    machines=(armv8.2 armv8.6 riscv64 riscv64v riscv32)
     share=1/1
     export ISORUN_MATH_SAMPLES=300000 ISORUN_EXPR_SAMPLES=300000
     ;;

@@ -6,7 +6,8 @@ cd "$(dirname "$0")/.."
 usage() {
   cat >&2 <<'END'
 usage: scripts/test_emulated.sh MACHINE [PATH...] [OPTION]...
-  armv8.2, riscv64, riscv64v, riscv32  the target of that name
+  armv8.2, armv8.6                     the target of that name
+  riscv64, riscv64v, riscv32           the same
   cortex-a53                           what is detected on an Arm processor with no dot products
   riscv64v-256                         what is detected on a RISC-V processor with vectors of 256 bits
 With no path, it runs ONNX's node tests. Paths and options go to `isorun check`.
@@ -20,6 +21,7 @@ vectors="rv64,v=true,vext_spec=v1.0,rvv_ta_all_1s=true,rvv_ma_all_1s=true"
 device=cpu:${1:-}
 case ${1:-} in
   armv8.2) preset=aarch64 launcher="$arm cortex-a76" ;;
+  armv8.6) preset=aarch64 launcher="$arm max" ;;
   cortex-a53) preset=aarch64 launcher="$arm cortex-a53" device=cpu ;;
   riscv64) preset=riscv64 launcher="$riscv rv64" ;;
   riscv64v) preset=riscv64 launcher="$riscv $vectors,vlen=128" ;;

@@ -107,7 +107,8 @@ def test_weights_stay_as_narrow_as_their_file(isorun, name, target):
     model = isorun.save(product_with_blocks(name, blocks, shape, np.float16))
     module = isorun.folder / "narrow.isorun"
     assert isorun.command("compile", model, "-t", target, "-o", module).returncode == 0
-    assert module.stat().st_size < 1.1 * blocks.nbytes
+    kernel_bytes = 1 << 20
+    assert module.stat().st_size < 1.05 * blocks.nbytes + kernel_bytes
 
 
 def rounded_to_8_bits(x, block):

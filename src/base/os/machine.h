@@ -28,6 +28,9 @@ std::string architecture();
 /// On AArch64: whether the processor has an extension, as LLVM spells it.
 bool has_arm_extension(std::string_view name);
 
+/// On x86-64: asks the system to let this process use AMX, and says whether it may.
+bool permit_tile_registers();
+
 /// On RISC-V: the bytes in a vector, up to 64; 0 without the V extension.
 int riscv_vector_bytes();
 

@@ -21,10 +21,10 @@ class Expander final : public Rewriter {
     if (!is_lacking(old, target_)) return copy(old, operands);
     Builder& b = builder();
     const auto& product = old.get<MatrixInstruction>();
-    const Value first = b.cast(DType::I32, operands[0]);
+    const Value first = b.cast(product.accumulator, operands[0]);
     Value accumulators = operands[2];
     for (int step = 0; step < product.shape.k; ++step) {
-      const Value second = b.cast(DType::I32, at_step(product, operands[1], step));
+      const Value second = b.cast(product.accumulator, at_step(product, operands[1], step));
       accumulators = b.scalar(ScalarOp::Add, {accumulators, b.scalar(ScalarOp::Mul, {b.extract(first, step), second})});
     }
     return {accumulators};
@@ -35,8 +35,10 @@ class Expander final : public Rewriter {
     Builder& b = builder();
     const auto [m, n, k] = product.shape;
     if (b.type(second).element == DType::U32) {
-      const Value shift = b.constant({DType::U32, n}, 8 * static_cast<Bits>(step % 4));
-      return b.cast(product.rhs, b.scalar(ScalarOp::Shr, {b.extract(second, step / 4 * n, n), shift}));
+      const int per_word = 4 / byte_size(product.rhs);
+      const Value shift = b.constant({DType::U32, n}, static_cast<Bits>(bit_width(product.rhs)) * (step % per_word));
+      const Value bits = b.scalar(ScalarOp::Shr, {b.extract(second, step / per_word * n, n), shift});
+      return b.bitcast(product.rhs, b.cast(unsigned_of_size(product.rhs), bits));
     }
     Values lanes;
     for (int lane = 0; lane < n; ++lane) lanes.push_back(b.extract(second, lane * k + step));

@@ -33,6 +33,7 @@ Kernel legalize(const Kernel& kernel, const Target& target) {
   };
   const auto uses = [&](bool (*matches)(DType)) { return uses_type(result, matches); };
 
+  if (target.kind == DeviceKind::Sim && has_operation(result.body, Op::TileMultiply)) replace(expand_tiles(result));
   if (auto expanded = expand_dot_products(result, target)) replace(std::move(*expanded));
   if (is_compiled_by_driver(target.kind)) {
     if (auto hidden = work_around_drivers(result)) replace(std::move(*hidden));

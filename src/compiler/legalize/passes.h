@@ -10,6 +10,9 @@ namespace isorun::compiler::legalize {
 
 using namespace kernel;
 
+/// For an interpreter: tile registers become memories, and their products DotProducts.
+Kernel expand_tiles(const Kernel& kernel);
+
 /// Each DotProduct that the target has no instruction for becomes multiplications. Gives nothing if none is such.
 std::optional<Kernel> expand_dot_products(const Kernel& kernel, const Target& target);
 

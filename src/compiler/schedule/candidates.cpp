@@ -47,7 +47,7 @@ class Lister {
     if (is_gpu()) {
       ask(gemm_gpu, group);
     } else {
-      for (const auto generator : {integer_cpu, few_columns_cpu, gemm_cpu}) ask(generator, group);
+      for (const auto generator : {dot_gemm_cpu, few_columns_cpu, gemm_cpu}) ask(generator, group);
     }
     if (found_.size() < most_) add_only("rows", is_gpu() ? rows_gpu : rows_cpu, as_rows(group));
   }

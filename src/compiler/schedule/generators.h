@@ -10,7 +10,7 @@ void add_launches(Group group, const Target& target, Plan& plan);
 // Each of these lists up to `most` candidates, the best first, or none for a group that its algorithm does not suit.
 
 Candidates winograd_cpu(const Contraction& group, const Target& target, size_t most);
-Candidates integer_cpu(const Contraction& group, const Target& target, size_t most);
+Candidates dot_gemm_cpu(const Contraction& group, const Target& target, size_t most);
 Candidates narrow_weights_cpu(const Contraction& group, const Target& target, size_t most);
 Candidates few_columns_cpu(const Contraction& group, const Target& target, size_t most);
 Candidates gemm_cpu(const Contraction& group, const Target& target, size_t most);

@@ -30,12 +30,14 @@ void add_dot_products(const Target& target, std::vector<MatrixInstruction>& list
   using enum DType;
   const auto add = [&](DType lhs, DType rhs, int lanes, bool needs_small_pairs = false) {
     if (lanes > 0)
-      list.push_back({MatrixUnit::DotProduct, {1, lanes, 4 / byte_size(lhs)}, lhs, rhs, I32, needs_small_pairs});
+      list.push_back(
+          {MatrixUnit::DotProduct, {1, lanes, 4 / byte_size(lhs)}, lhs, rhs, accumulator_for(lhs), needs_small_pairs});
   };
   if (target.architecture == "x86-64") {
     const bool has_zmm = target.vector_bytes == 64;
     const int lanes = has_zmm && target.has("avx512bw") ? 16 : target.has("avx2") ? 8 : 4;
     add(I16, I16, lanes);
+    add(BF16, BF16, has_zmm && target.has("avx512bf16") ? 16 : 0);
     for (const auto& [lhs, rhs] : {std::pair{U8, I8}, {I8, U8}}) {
       add(lhs, rhs, has_zmm && target.has("avx512vnni") ? 16 : target.has("avxvnni") ? 8 : 0);
       // Before VNNI the instruction for bytes, vpmaddubsw, saturates.
@@ -45,6 +47,8 @@ void add_dot_products(const Target& target, std::vector<MatrixInstruction>& list
     // Both have widening multiply-adds for 16 bits. Arm's SDOT and UDOT take bytes of one sign.
     add(I16, I16, target.vector_bytes / 4);
     for (const DType bytes : {I8, U8}) add(bytes, bytes, target.has("dotprod") ? target.vector_bytes / 4 : 0);
+    for (const auto& [lhs, rhs] : {std::pair{U8, I8}, {I8, U8}}) add(lhs, rhs, target.has("i8mm") ? 4 : 0);
+    add(BF16, BF16, target.has("bf16") ? 4 : 0);
   } else if (target.architecture.starts_with("sm_")) {
     for (const DType lhs : {I8, U8}) add(lhs, I8, 1);
   } else if (target.has(feature::kPackedDot)) {
@@ -69,6 +73,10 @@ std::vector<MatrixInstruction> matrix_instructions(const Target& target) {
       if (const auto shape = parse_cooperative(feature, lhs); shape && lhs == rhs)
         add(MatrixUnit::Cooperative, *shape, lhs, rhs);
     }
+  }
+  for (const auto& [lhs, rhs] : {std::pair{BF16, BF16}, {U8, I8}, {I8, I8}, {U8, U8}, {I8, U8}}) {
+    if (target.has(lhs == BF16 ? "amx-bf16" : "amx-int8"))
+      add(MatrixUnit::Tile, {kTileLines, kTileLineBytes / 4, kTileLineBytes / byte_size(lhs)}, lhs, rhs);
   }
   for (const DType lhs : {F8E4M3FN, F8E5M2}) {
     for (const DType rhs : {F8E4M3FN, F8E5M2}) {

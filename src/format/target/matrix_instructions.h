@@ -23,6 +23,11 @@ inline constexpr int kUnitRegisters = 65536;
 inline constexpr int kWarpgroupThreads = 128;
 inline constexpr int kWgmmaM = 64;
 
+/// A thread's tile registers, and the shape of each.
+inline constexpr int kTileRegisters = 8;
+inline constexpr int kTileLines = 16;
+inline constexpr int kTileLineBytes = 64;
+
 /// The longest K of one WarpgroupMultiply, which is a line of a tile.
 inline int line_elements(DType type) { return kLineBytes / byte_size(type); }
 /// Whether one with `n` columns can be assembled for a group of `threads`. It must fit the registers that each thread
@@ -50,6 +55,7 @@ enum class MatrixUnit : uint8_t {
   Warp,         ///< A subgroup, in fragments of a known layout: PTX's mma.sync.
   Warpgroup,    ///< Four subgroups, with operands in shared memory: PTX's wgmma. Any multiple of 8 up to n will do.
   Cooperative,  ///< A subgroup, in a layout that only the device knows.
+  Tile,         ///< One thread, in registers of its own that hold a matrix each: Intel's AMX.
 };
 
 /// accumulator += lhs x rhs

@@ -14,10 +14,10 @@ struct X86Extension {
 };
 
 constexpr X86Extension kX86Extensions[] = {
-    {"sse3", 2},     {"ssse3", 2},    {"sse4.1", 2},     {"sse4.2", 2},   {"popcnt", 2},
-    {"avx", 3},      {"avx2", 3},     {"fma", 3},        {"f16c", 3},     {"bmi", 3},
-    {"bmi2", 3},     {"lzcnt", 3},    {"avx512f", 4},    {"avx512dq", 4}, {"avx512cd", 4},
-    {"avx512bw", 4}, {"avx512vl", 4}, {"avx512vnni", 0}, {"avxvnni", 0},
+    {"sse3", 2},    {"ssse3", 2},      {"sse4.1", 2},   {"sse4.2", 2},   {"popcnt", 2},   {"avx", 3},
+    {"avx2", 3},    {"fma", 3},        {"f16c", 3},     {"bmi", 3},      {"bmi2", 3},     {"lzcnt", 3},
+    {"avx512f", 4}, {"avx512dq", 4},   {"avx512cd", 4}, {"avx512bw", 4}, {"avx512vl", 4}, {"avx512vnni", 0},
+    {"avxvnni", 0}, {"avx512bf16", 0}, {"amx-tile", 0}, {"amx-int8", 0}, {"amx-bf16", 0},
 };
 
 /// A target with arithmetic on all types that its `bits` allow, and with `features`, which may be in any order.
@@ -35,6 +35,13 @@ Target x86_64_level(int level) {
     const int first = std::ranges::find(kX86Extensions, name, &X86Extension::name)->level;
     return first != 0 && first <= level;
   });
+}
+
+Target sapphire_rapids() {
+  Target target = x86_64_target("sapphire-rapids", [](std::string_view) { return true; });
+  target.l1_bytes = 48 << 10;
+  target.l2_bytes = 2 << 20;
+  return target;
 }
 
 }  // namespace
@@ -59,7 +66,7 @@ Target x86_64_target(std::string name, HasExtension has) {
 Target aarch64_target(std::string name, HasExtension has) {
   // Every AArch64 application processor has NEON, and converts between f16 and f32.
   std::vector<std::string> features = {"neon", std::string(feature::kFloat16)};
-  for (const std::string_view extension : {"lse", "fullfp16", "dotprod"}) {
+  for (const std::string_view extension : {"lse", "fullfp16", "dotprod", "i8mm", "bf16"}) {
     if (has(extension)) features.emplace_back(extension);
   }
   Target target = cpu_target(std::move(name), "aarch64", 64, std::move(features));
@@ -87,7 +94,9 @@ std::vector<Target> cpu_profiles() {
   return {x86_64_level(2),
           x86_64_level(3),
           x86_64_level(4),
-          aarch64_target("armv8.2", [](std::string_view) { return true; }),
+          sapphire_rapids(),
+          aarch64_target("armv8.2", [](std::string_view name) { return name != "i8mm" && name != "bf16"; }),
+          aarch64_target("armv8.6", [](std::string_view) { return true; }),
           riscv_target("riscv64", 64, 0),
           riscv_target("riscv64v", 64, 16),
           riscv_target("riscv32", 32, 0)};

@@ -1,4 +1,5 @@
 #include <sys/auxv.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,8 +11,15 @@
 
 namespace isorun::os {
 
-#if defined(__aarch64__)
+#if defined(__x86_64__)
+bool permit_tile_registers() {
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
+#elif defined(__aarch64__)
 bool has_arm_extension(std::string_view name) {
+  if (name == "i8mm" || name == "bf16") return (getauxval(AT_HWCAP2) & 1 << (name == "i8mm" ? 13 : 14)) != 0;
   const unsigned long bits = name == "lse"        ? 1 << 8
                              : name == "fullfp16" ? 1 << 9 | 1 << 10
                              : name == "dotprod"  ? 1 << 20

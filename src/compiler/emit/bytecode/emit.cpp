@@ -354,7 +354,11 @@ class Flattener {
       case Op::SetRegisters:
       case Op::GridRelease: break;
       case Op::HiddenZero: internal_error("an interpreter has nothing to hide from");
-      case Op::DotProduct: internal_error("a dot product was not legalised");
+      case Op::DotProduct:
+      case Op::TileZero:
+      case Op::TileLoad:
+      case Op::TileStore:
+      case Op::TileMultiply: internal_error("{} was not legalised", to_string(instruction.op));
     }
   }
 

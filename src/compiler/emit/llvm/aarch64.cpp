@@ -19,23 +19,28 @@ void initialize() {
   LLVMInitializeAArch64AsmPrinter();
 }
 
-llvm::Value* as_bytes(llvm::IRBuilder<>& ir, llvm::Value* words) {
-  return ir.CreateBitCast(words, llvm::FixedVectorType::get(ir.getInt8Ty(), 16));
-}
-
-llvm::Value* dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> operands, DotProductKind kind) {
-  if (kind.first == DType::I16) return widening_dot_product(ir, operands, kind);
-  const llvm::Intrinsic::ID add_fours =
-      is_signed(kind.first) ? llvm::Intrinsic::aarch64_neon_sdot : llvm::Intrinsic::aarch64_neon_udot;
+llvm::Value* dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> operands, const MatrixInstruction& kind) {
+  if (kind.lhs == DType::I16) return widening_dot_product(ir, operands, kind);
+  using namespace llvm::Intrinsic;
+  const ID add = kind.lhs == DType::BF16 ? aarch64_neon_bfdot
+                 : kind.lhs != kind.rhs  ? aarch64_neon_usdot
+                 : is_signed(kind.lhs)   ? aarch64_neon_sdot
+                                         : aarch64_neon_udot;
+  llvm::Type* parts = kind.lhs == DType::BF16 ? llvm::FixedVectorType::get(ir.getBFloatTy(), 8)
+                                              : llvm::FixedVectorType::get(ir.getInt8Ty(), 16);
   llvm::Value* sums = operands[2];
-  for (const auto& [first, second] : dot_product_words(ir, operands))
-    sums = ir.CreateIntrinsic(sums->getType(), add_fours, {sums, as_bytes(ir, second), as_bytes(ir, first)});
+  for (auto [first, second] : dot_product_words(ir, operands)) {
+    // USDOT takes the unsigned bytes first.
+    if (kind.lhs == DType::U8 && kind.rhs == DType::I8) std::swap(first, second);
+    sums = ir.CreateIntrinsic(sums->getType(), add,
+                              {sums, ir.CreateBitCast(second, parts), ir.CreateBitCast(first, parts)});
+  }
   return sums;
 }
 
 llvm::Value* pick_bytes(llvm::IRBuilder<>& ir, llvm::Value* table, llvm::Value* words) {
-  llvm::Value* picked =
-      ir.CreateIntrinsic(table->getType(), llvm::Intrinsic::aarch64_neon_tbl1, {table, as_bytes(ir, words)});
+  llvm::Value* picked = ir.CreateIntrinsic(table->getType(), llvm::Intrinsic::aarch64_neon_tbl1,
+                                           {table, ir.CreateBitCast(words, table->getType())});
   return ir.CreateBitCast(picked, words->getType());
 }
 

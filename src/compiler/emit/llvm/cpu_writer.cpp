@@ -97,9 +97,17 @@ class CpuWriter final : public FunctionWriter {
   }
 
   llvm::Value* device_operation(const kernel::Instruction& instruction, const Values& operands) override {
-    if (instruction.op == kernel::Op::DotProduct) {
-      const DType first = kernel().type(instruction.operands[0]).element;
-      return instructions_.dot_product(ir(), operands, {first, instruction.get<MatrixInstruction>().needs_small_pairs});
+    if (instruction.op == kernel::Op::DotProduct)
+      return instructions_.dot_product(ir(), operands, instruction.get<MatrixInstruction>());
+    if (instruction.op == kernel::Op::TileZero || instruction.op == kernel::Op::TileMultiply) {
+      instructions_.tile_operation(ir(), instruction, nullptr, nullptr);
+      return nullptr;
+    }
+    if (instruction.op == kernel::Op::TileLoad || instruction.op == kernel::Op::TileStore) {
+      llvm::Value* pitch =
+          ir().CreateMul(operands[1], ir().getInt64(byte_size(kernel().memories[instruction.memory].element)));
+      instructions_.tile_operation(ir(), instruction, address(instruction.memory, operands[0]), pitch);
+      return nullptr;
     }
     if (instruction.op == kernel::Op::Native) return instructions_.pick_bytes(ir(), operands[0], operands[1]);
     if (instruction.op == kernel::Op::Prefetch) {

@@ -8,21 +8,19 @@
 
 namespace isorun::compiler::emit {
 
-struct DotProductKind {
-  /// The element type of the first operand.
-  DType first;
-  bool has_small_pairs;
-};
-
 /// What differs between instruction sets.
 struct CpuInstructions {
   bool has_fma = false;
   /// Writes a DotProduct for which dot_product_lanes vouches.
-  llvm::Value* (*dot_product)(llvm::IRBuilder<>&, llvm::ArrayRef<llvm::Value*> operands, DotProductKind kind) = nullptr;
+  llvm::Value* (*dot_product)(llvm::IRBuilder<>&, llvm::ArrayRef<llvm::Value*> operands,
+                              const MatrixInstruction&) = nullptr;
   /// Optional: a better way to cast an I64 value to I32, or null if it knows none for this value.
   llvm::Value* (*narrow)(llvm::IRBuilder<>&, llvm::Value*) = nullptr;
   /// Writes PickBytes, if picks_bytes vouches for it.
   llvm::Value* (*pick_bytes)(llvm::IRBuilder<>&, llvm::Value* table, llvm::Value* words) = nullptr;
+  /// Writes an operation on tile registers. One that has a memory comes with the address, and the pitch in bytes.
+  void (*tile_operation)(llvm::IRBuilder<>&, const kernel::Instruction&, llvm::Value* address,
+                         llvm::Value* pitch) = nullptr;
 };
 
 /// Adds `kernel` to `module` with the calling convention of CPU images, for any instruction set.

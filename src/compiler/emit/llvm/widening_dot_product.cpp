@@ -4,10 +4,11 @@
 
 namespace isorun::compiler::emit {
 
-llvm::Value* widening_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> operands, DotProductKind kind) {
+llvm::Value* widening_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> operands,
+                                  const MatrixInstruction& kind) {
   llvm::Value* accumulators = operands[2];
   const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(accumulators->getType());
-  const int steps = 4 / byte_size(kind.first);
+  const int steps = 4 / byte_size(kind.lhs);
   for (int step = 0; step < steps; ++step) {
     llvm::Value* first = ir.CreateExtractElement(operands[0], step);
     llvm::Value* second = nullptr;

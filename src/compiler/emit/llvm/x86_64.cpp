@@ -7,6 +7,7 @@
 #include "compiler/emit/llvm/cpu_writer.h"
 #include "compiler/emit/llvm/relocate.h"
 #include "compiler/emit/llvm/x86_64_integers.h"
+#include "compiler/emit/llvm/x86_64_tiles.h"
 
 namespace isorun::compiler::emit {
 namespace {
@@ -20,7 +21,9 @@ void initialize() {
 
 void write_kernel(llvm::Module& module, const kernel::Kernel& kernel, const std::string& name, const Target& target) {
   llvm::Function& function =
-      write_cpu_kernel(module, kernel, name, {target.has("fma"), x86_dot_product, x86_narrow_product, x86_pick_bytes});
+      write_cpu_kernel(module, kernel, name,
+                       {target.has("fma"), x86_dot_product, x86_narrow_product, x86_pick_bytes, x86_tile_operation});
+  if (has_operation(kernel.body, kernel::Op::TileMultiply)) hold_tile_registers(function);
   const std::string vector_bits = std::to_string(8 * target.vector_bytes);
   function.addFnAttr("tune-cpu", "generic");
   function.addFnAttr("prefer-vector-width", vector_bits);

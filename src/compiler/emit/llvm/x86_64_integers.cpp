@@ -37,7 +37,7 @@ Value* narrow_source(llvm::IRBuilder<>& ir, Value* wide) {
 
 }  // namespace
 
-Value* x86_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<Value*> operands, DotProductKind kind) {
+Value* x86_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<Value*> operands, const MatrixInstruction& kind) {
   using namespace llvm::Intrinsic;
   Value* sums = operands[2];
   const ID add_halves = by_width(sums, x86_sse2_pmadd_wd, x86_avx2_pmadd_wd, x86_avx512_pmaddw_d_512);
@@ -46,11 +46,15 @@ Value* x86_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<Value*> operands, D
   Value* pairs = nullptr;
   for (auto [first, second] : dot_product_words(ir, operands)) {
     // The instructions take the unsigned bytes first.
-    if (kind.first == DType::I8) std::swap(first, second);
-    if (kind.first == DType::I16) {
+    if (kind.lhs == DType::I8) std::swap(first, second);
+    if (kind.lhs == DType::BF16) {
+      llvm::Type* halves = llvm::FixedVectorType::get(ir.getBFloatTy(), 2 * lanes_of(sums));
+      sums = ir.CreateIntrinsic(x86_avx512bf16_dpbf16ps_512, {},
+                                {sums, ir.CreateBitCast(second, halves), ir.CreateBitCast(first, halves)});
+    } else if (kind.lhs == DType::I16) {
       sums =
           ir.CreateAdd(sums, ir.CreateIntrinsic(add_halves, {}, {in_parts(ir, first, 16), in_parts(ir, second, 16)}));
-    } else if (kind.has_small_pairs) {
+    } else if (kind.needs_small_pairs) {
       Value* more = ir.CreateIntrinsic(add_pairs, {}, {in_parts(ir, first, 8), in_parts(ir, second, 8)});
       pairs = pairs == nullptr ? more : ir.CreateAdd(pairs, more);
     } else {

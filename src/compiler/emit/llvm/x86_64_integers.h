@@ -2,11 +2,12 @@
 
 #include "compiler/emit/llvm/cpu_writer.h"
 
-/// Integer arithmetic for which LLVM does not find the best x86 instructions by itself.
+/// Narrow arithmetic for which LLVM does not find the best x86 instructions by itself.
 namespace isorun::compiler::emit {
 
 /// Kernel IR's DotProduct, of a form that the target has.
-llvm::Value* x86_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> operands, DotProductKind kind);
+llvm::Value* x86_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<llvm::Value*> operands,
+                             const MatrixInstruction& kind);
 
 /// Kernel IR's PickBytes.
 llvm::Value* x86_pick_bytes(llvm::IRBuilder<>& ir, llvm::Value* table, llvm::Value* words);

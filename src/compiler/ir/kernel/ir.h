@@ -173,9 +173,21 @@ struct RegisterCount {
   int registers = 0;
 };
 
+struct TileRegister {
+  int number = 0;
+};
+
+/// Three different tile registers.
+struct TileProduct {
+  MatrixInstruction instruction;
+  int sums = 0;
+  int left = 0;
+  int right = 0;
+};
+
 using Attribute = std::variant<std::monostate, Literal, ArgumentNumber, FirstLane, Alignment, CacheLevel, Ordering,
                                Unroll, XorDistance, CopySource, InFlight, Orientation, MatrixInstruction, WarpgroupForm,
-                               NativeFunction, Arrivals, Arrival, BoxSource, RegisterCount>;
+                               NativeFunction, Arrivals, Arrival, BoxSource, RegisterCount, TileRegister, TileProduct>;
 
 /// Operands are listed in order, in brackets. `scalar` and `memory` are fields of Instruction, and a name in braces is
 /// the attribute that the operation must have.
@@ -266,11 +278,19 @@ enum class Op : uint8_t {
   Native,
 
   // On any target.
-  /// {MatrixInstruction} (a, b, accumulators): adds to each lane of the I32 `accumulators` the dot product of `a`,
-  /// which is two I16 or four 8-bit integers, with the next as many lanes of `b`, whose elements are of the same size.
-  /// Nothing saturates. Without workgroups, `a` may also be several fours of bytes. `b` then has, for each four, one
-  /// U32 for each accumulator.
+  /// {MatrixInstruction} (a, b, accumulators): adds to each lane of `accumulators` the dot product of `a`, which is two
+  /// I16, two BF16 or four 8-bit integers, with the next as many lanes of `b`. Nothing saturates, and subnormals may
+  /// count as zeros. Without workgroups `b` may also be U32, one for each accumulator, and `a` may then be several
+  /// fours of bytes, with such a run of `b` for each.
   DotProduct,
+
+  // Tile registers, without workgroups. Within a kernel, each register always holds elements of one type.
+  TileZero,   ///< {TileRegister}
+  TileLoad,   ///< {TileRegister} (position, pitch): from lines of `memory` that start `pitch` elements apart.
+  TileStore,  ///< {TileRegister} (position, pitch), as TileLoad, to Shared `memory`.
+  /// {TileProduct}: adds to each line i of `sums`, for each line j of `right`, the DotProduct of the j-th 32 bits of
+  /// line i of `left` with that line.
+  TileMultiply,
 };
 
 std::string_view to_string(Op op);

@@ -56,6 +56,10 @@ Traits traits_of(Op op) {
     case Op::GridWait: return {"grid_wait", Effect};
     case Op::GridRelease: return {"grid_release", Effect};
     case Op::DotProduct: return {"dot_product", Value, MatrixInstruction{}};
+    case Op::TileZero: return {"tile_zero", Effect, TileRegister{}};
+    case Op::TileLoad: return {"tile_load", Effect, TileRegister{}};
+    case Op::TileStore: return {"tile_store", Effect, TileRegister{}};
+    case Op::TileMultiply: return {"tile_multiply", Effect, TileProduct{}};
   }
   internal_error("no such operation: {}", static_cast<int>(op));
 }
@@ -76,6 +80,10 @@ Hash hash_of(const Attribute& attribute) {
                  [](const MatrixInstruction& instruction) { return hash_text(to_string(instruction)); },
                  [](const WarpgroupForm& form) {
                    return combine(combine(hash_of(form.instruction), form.panel_pitch[0]), form.panel_pitch[1]);
+                 },
+                 [](const TileProduct& product) {
+                   return combine(combine(combine(hash_of(product.instruction), product.sums), product.left),
+                                  product.right);
                  },
                  [](const Arrival& arrival) { return Hash{static_cast<uint64_t>(arrival.bytes), arrival.is_paired}; },
                  [](const BoxSource& source) {

@@ -103,6 +103,14 @@ class Printer {
                       fetcher >= 0 ? format(" by group {}", fetcher) : "");
       }
       case Op::SetRegisters: return format("{} {}", name, instruction.get<RegisterCount>().registers);
+      case Op::TileZero: return format("{} tile{}", name, instruction.get<TileRegister>().number);
+      case Op::TileLoad:
+      case Op::TileStore:
+        return format("{} tile{}, {}, {}", name, instruction.get<TileRegister>().number, target, uses(operands, 1));
+      case Op::TileMultiply: {
+        const auto& [multiply, sums, left, right] = instruction.get<TileProduct>();
+        return format("{} {} tile{}, tile{}, tile{}", name, to_string(multiply), sums, left, right);
+      }
       case Op::Native:
         return format("{} {} {}", name,
                       std::array{"exp2", "max", "to_bf16", "halves_mul_add",

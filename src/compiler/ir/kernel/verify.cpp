@@ -133,6 +133,8 @@ class Verifier {
       check_access(instruction, operands, result);
     } else if (op == Op::DotProduct) {
       check_dot_product(instruction, operands, result);
+    } else if (op == Op::TileZero || op == Op::TileLoad || op == Op::TileStore || op == Op::TileMultiply) {
+      check_tile(instruction, operands);
     } else {
       check_workgroup(instruction, operands, result);
     }
@@ -146,14 +148,34 @@ class Verifier {
   void check_dot_product(const Instruction& instruction, const Types& operands, Type result) const {
     const auto& [unit, shape, lhs, rhs, accumulator, is_small] = descriptor(instruction, MatrixUnit::DotProduct);
     const bool has_words = operands.size() == 3 && operands[1].element == DType::U32;
-    const Type second = has_words ? Type{DType::U32, shape.k / 4 * shape.n} : Type{rhs, shape.k * shape.n};
-    for (const DType type : {lhs, rhs}) {
-      require(is_byte(type) ? (has_words ? shape.k % 4 == 0 : shape.k == 4)
-                            : !has_words && type == DType::I16 && shape.k == 2,
-              "needs pairs of I16 or fours of bytes");
-    }
-    require(result == Type{DType::I32, shape.n} && operands == Types{{lhs, shape.k}, second, result},
+    require(operands.size() == 3 && byte_size(lhs) == byte_size(rhs) &&
+                (is_byte(lhs) || lhs == DType::I16 || lhs == DType::BF16) &&
+                (has_words && is_byte(lhs) ? shape.k % 4 == 0 : shape.k * byte_size(lhs) == 4),
+            "needs pairs of I16 or BF16, or fours of bytes");
+    // Legalisation holds BF16 as U16.
+    const auto holds = [](const Type& given, DType type, int lanes) {
+      return given == Type{type, lanes} || (type == DType::BF16 && given == Type{DType::U16, lanes});
+    };
+    require(result == Type{accumulator, shape.n} && operands[2] == result && holds(operands[0], lhs, shape.k) &&
+                (has_words ? operands[1].lanes == shape.k * byte_size(lhs) / 4 * shape.n
+                           : holds(operands[1], rhs, shape.k * shape.n)),
             "the operands do not match the descriptor");
+  }
+
+  void check_tile(const Instruction& instruction, const Types& operands) const {
+    const auto exists = [](int tile) { return tile >= 0 && tile < kTileRegisters; };
+    const bool has_memory = instruction.op == Op::TileLoad || instruction.op == Op::TileStore;
+    require(operands == Types(has_memory ? 2 : 0, index_), "wrong operands");
+    if (has_memory) {
+      require(memory_at(instruction.memory).space == Space::Shared || instruction.op == Op::TileLoad,
+              "needs shared memory");
+    }
+    if (instruction.op != Op::TileMultiply)
+      return require(exists(instruction.get<TileRegister>().number), "no such tile");
+    const auto& [multiply, sums, left, right] = instruction.get<TileProduct>();
+    require(multiply.unit == MatrixUnit::Tile, "the descriptor is for another unit");
+    require(exists(sums) && exists(left) && exists(right) && sums != left && sums != right && left != right,
+            "needs three different tiles");
   }
 
   Types check_control(const Instruction& instruction, const Types& operands) {

@@ -147,6 +147,12 @@ class CpuFlashAttention {
       return typical_stride(load.position()[0], key_) == 1;
     });
     const Copy copy{scratch(chunk_ * size), is_by_key ? 1 : size, is_by_key ? chunk_ : 1};
+    writer_.loop(round_up(chunk.count, tile_.rows) - chunk.count, [&](const Expr& extra) {
+      writer_.loop(size, [&](const Expr& element) {
+        writer_.store(copy.memory, (chunk.count + extra) * copy.key_stride + element * copy.element_stride,
+                      f32_constant(0));
+      });
+    });
     const Expr run = is_by_key ? chunk.count : Expr(size);
     writer_.loop(is_by_key ? Expr(size) : chunk.count, [&](const Expr& line) {
       vector_loop(writer_, run, choose_lanes(run, writer_.target(), 4), [&](const VectorTrip& trip) {
@@ -190,7 +196,7 @@ class CpuFlashAttention {
     for (size_t i = 0; i < accumulators.size(); ++i) writer_.store(memory, addresses[i], accumulators[i]);
   }
 
-  /// The last tile may pass the end of the keys. Nothing reads the products that it makes there.
+  /// The last tile may pass the end of the keys, into zeros. Nothing reads the products that it makes there.
   void multiply_keys(const Chunk& chunk, const Copy& keys, const Expr& panel) {
     writer_.loop(ceil_div(chunk.count, tile_.rows), [&](const Expr& tile) {
       const Exprs addresses = lines_from(tile * tile_.rows, tile_.rows);

@@ -48,40 +48,12 @@ ProductShape shape_of(const Contraction& group) {
           .packs_columns = !is_packable(group.buffers, group.rhs) || !product(extents_of(group.inner)).is_constant()};
 }
 
-/// Where panels put the elements of a second operand that is a whole table, with a row for each column of the product.
-std::optional<Packing::Rearrangement> rearrange_table(const Contraction& group, int panel_columns, Plan& plan) {
-  const Expr& table = group.rhs;
-  Exprs axes = classify_axes(group).columns;
-  axes.insert(axes.end(), group.inner.begin(), group.inner.end());
-  if (table.kind() != ExprKind::Load || !table.predicate().is_true() ||
-      table.position()[0] != linearize(axes, extents_of(axes)) ||
-      group.buffers[table.id()].elements != product(extents_of(axes))) {
-    return std::nullopt;
-  }
-  const Expr offset = plan.names.axis(group.buffers[table.id()].elements);
-  const Expr k = product(extents_of(group.inner));
-  const Expr column = floor_div(offset, k);
-  const Expr line = floor_div(column, panel_columns) * k + floor_mod(offset, k);
-  return {{static_cast<int>(table.id()), offset, line * panel_columns + floor_mod(column, panel_columns)}};
-}
-
 /// Whether a second operand that is only known at run time is so large, and used so often, that a launch of its own
 /// should pack it. Each block of rows would otherwise wait for all of it to come from a far cache.
 bool packs_beforehand(const ProductShape& shape, const Target& target) {
   constexpr int64_t kLeastRows = 384;
   const auto elements = (product(shape.summed) * shape.columns).as_int();
   return elements && *elements * byte_size(shape.type) > 2 * target.l2_bytes && estimate(shape.rows) >= kLeastRows;
-}
-
-/// Adds a launch that writes `element`, row-major over `axes`, to a new buffer.
-int copy_at_run_time(const Exprs& axes, const Expr& element, const Target& target, Plan& plan) {
-  const int copy = plan.add_temporary(element.type(), product(extents_of(axes)));
-  Rows group{.buffers = plan.buffers,
-             .axes = axes,
-             .stages = {{.stores = {{copy, linearize(axes, extents_of(axes)), element}}}}};
-  std::erase_if(group.axes, [](const Expr& axis) { return axis.is_constant(); });
-  rows_cpu(std::move(group), target, plan);
-  return copy;
 }
 
 /// Lays the second operand out by batch, panel, step and column.
@@ -100,7 +72,10 @@ int pack_weights(const Contraction& group, int panel_columns, const Target& targ
   const Expr padded = predicated(element, lt(column, columns));
   if (!is_packable(plan.buffers, padded)) return copy_at_run_time(appended(axes, within), padded, target, plan);
   const int packed = plan.add_packing(appended(axes, within), padded);
-  plan.packings.back().rearrangement = rearrange_table(group, panel_columns, plan);
+  plan.packings.back().rearrangement = rearrange_table(group, plan, [&](const Expr& own, const Expr& step) {
+    return (floor_div(own, panel_columns) * product(extents_of(summed)) + step) * panel_columns +
+           floor_mod(own, panel_columns);
+  });
   return packed;
 }
 
@@ -410,6 +385,31 @@ class PackedGemm {
 };
 
 }  // namespace
+
+std::optional<Packing::Rearrangement> rearrange_table(const Contraction& group, Plan& plan,
+                                                      FunctionRef<Expr(const Expr& column, const Expr& step)> place) {
+  const Expr& table = group.rhs;
+  Exprs axes = classify_axes(group).columns;
+  axes.insert(axes.end(), group.inner.begin(), group.inner.end());
+  if (table.kind() != ExprKind::Load || !table.predicate().is_true() ||
+      table.position()[0] != linearize(axes, extents_of(axes)) ||
+      group.buffers[table.id()].elements != product(extents_of(axes))) {
+    return std::nullopt;
+  }
+  const Expr offset = plan.names.axis(group.buffers[table.id()].elements);
+  const Expr k = product(extents_of(group.inner));
+  return {{static_cast<int>(table.id()), offset, place(floor_div(offset, k), floor_mod(offset, k))}};
+}
+
+int copy_at_run_time(const Exprs& axes, const Expr& element, const Target& target, Plan& plan) {
+  const int copy = plan.add_temporary(element.type(), product(extents_of(axes)));
+  Rows group{.buffers = plan.buffers,
+             .axes = axes,
+             .stages = {{.stores = {{copy, linearize(axes, extents_of(axes)), element}}}}};
+  std::erase_if(group.axes, [](const Expr& axis) { return axis.is_constant(); });
+  rows_cpu(std::move(group), target, plan);
+  return copy;
+}
 
 Expr join_run(Expr element, Exprs& summed) {
   while (summed.size() > 1) {

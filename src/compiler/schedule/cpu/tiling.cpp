@@ -82,8 +82,8 @@ Exprs RegisterTile::add_dots(Writer& writer, const Exprs& rows, const Exprs& vec
       const MatrixInstruction instruction{MatrixUnit::DotProduct,
                                           {1, writer.ir().type(*sum).lanes, lhs.lanes},
                                           lhs.element,
-                                          writer.ir().type(vector).element,
-                                          DType::I32,
+                                          lhs.element == DType::BF16 ? lhs.element : writer.ir().type(vector).element,
+                                          accumulator_for(lhs.element),
                                           has_small_pairs};
       *sum = writer.ir().multiply(instruction, steps, vector, *sum);
       ++sum;

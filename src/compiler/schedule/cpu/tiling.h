@@ -22,7 +22,7 @@ struct RegisterTile {
 
   /// `accumulators`, row by row, plus the product of each row's scalar with each vector.
   static Exprs add_step(Writer& writer, const Exprs& scalars, const Exprs& vectors, Exprs accumulators);
-  /// The same by dot products of integers: each row has a few steps, and the vectors as many for each of their columns.
+  /// The same by dot products: each row has a few steps, and the vectors as many for each of their columns.
   static Exprs add_dots(Writer& writer, const Exprs& rows, const Exprs& vectors, const Exprs& accumulators,
                         bool has_small_pairs = false);
 };

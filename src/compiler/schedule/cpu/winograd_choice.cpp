@@ -168,6 +168,9 @@ std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, c
   if (target.has_workgroups() || !(sums_integers || (type == DType::F32 && is_real(input) && is_real(weights)))) {
     return std::nullopt;
   }
+  // Tile registers make the plain sum faster still.
+  const DType narrow = sums_integers ? DType::I8 : input.type();
+  if (find_matrix_instruction(target, MatrixUnit::Tile, narrow, narrow)) return std::nullopt;
   Winograd roles{.type = sums_integers ? DType::I16 : DType::F32};
   const std::optional<Slides> slides = find_roles(axes, inner, input, weights, roles);
   if (!slides) return std::nullopt;

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/os/machine.h"
 #include "format/target/processors.h"
 #include "runtime/drivers/cpu/processor.h"
 
@@ -16,7 +17,7 @@ namespace {
 enum Register : uint8_t { kEax, kEbx, kEcx, kEdx };
 
 /// The registers that the operating system must save for an extension to be usable, as bits of XCR0.
-enum SavedState : uint8_t { kAny = 0, kYmm = 0x06, kZmm = 0xe6 };
+enum SavedState : uint32_t { kAny = 0, kYmm = 0x06, kZmm = 0xe6, kTiles = 0x600e6 };
 
 struct Extension {
   std::string_view name;
@@ -28,13 +29,14 @@ struct Extension {
 };
 
 constexpr Extension kExtensions[] = {
-    {"sse3", 1, 0, kEcx, 0, kAny},      {"ssse3", 1, 0, kEcx, 9, kAny},     {"sse4.1", 1, 0, kEcx, 19, kAny},
-    {"sse4.2", 1, 0, kEcx, 20, kAny},   {"popcnt", 1, 0, kEcx, 23, kAny},   {"avx", 1, 0, kEcx, 28, kYmm},
-    {"avx2", 7, 0, kEbx, 5, kYmm},      {"fma", 1, 0, kEcx, 12, kYmm},      {"f16c", 1, 0, kEcx, 29, kYmm},
-    {"bmi", 7, 0, kEbx, 3, kAny},       {"bmi2", 7, 0, kEbx, 8, kAny},      {"lzcnt", 0x80000001, 0, kEcx, 5, kAny},
-    {"avx512f", 7, 0, kEbx, 16, kZmm},  {"avx512dq", 7, 0, kEbx, 17, kZmm}, {"avx512cd", 7, 0, kEbx, 28, kZmm},
-    {"avx512bw", 7, 0, kEbx, 30, kZmm}, {"avx512vl", 7, 0, kEbx, 31, kZmm}, {"avx512vnni", 7, 0, kEcx, 11, kZmm},
-    {"avxvnni", 7, 1, kEax, 4, kYmm},
+    {"sse3", 1, 0, kEcx, 0, kAny},        {"ssse3", 1, 0, kEcx, 9, kAny},       {"sse4.1", 1, 0, kEcx, 19, kAny},
+    {"sse4.2", 1, 0, kEcx, 20, kAny},     {"popcnt", 1, 0, kEcx, 23, kAny},     {"avx", 1, 0, kEcx, 28, kYmm},
+    {"avx2", 7, 0, kEbx, 5, kYmm},        {"fma", 1, 0, kEcx, 12, kYmm},        {"f16c", 1, 0, kEcx, 29, kYmm},
+    {"bmi", 7, 0, kEbx, 3, kAny},         {"bmi2", 7, 0, kEbx, 8, kAny},        {"lzcnt", 0x80000001, 0, kEcx, 5, kAny},
+    {"avx512f", 7, 0, kEbx, 16, kZmm},    {"avx512dq", 7, 0, kEbx, 17, kZmm},   {"avx512cd", 7, 0, kEbx, 28, kZmm},
+    {"avx512bw", 7, 0, kEbx, 30, kZmm},   {"avx512vl", 7, 0, kEbx, 31, kZmm},   {"avx512vnni", 7, 0, kEcx, 11, kZmm},
+    {"avxvnni", 7, 1, kEax, 4, kYmm},     {"avx512bf16", 7, 1, kEax, 5, kZmm},  {"amx-tile", 7, 0, kEdx, 24, kTiles},
+    {"amx-int8", 7, 0, kEdx, 25, kTiles}, {"amx-bf16", 7, 0, kEdx, 22, kTiles},
 };
 
 /// Zeros for a leaf that the processor lacks.
@@ -48,7 +50,7 @@ uint32_t saved_state() {
   constexpr uint32_t kOsXsave = 1U << 27;
   uint32_t state = 0;
   if ((cpuid(1)[kEcx] & kOsXsave) != 0) asm volatile("xgetbv" : "=a"(state) : "c"(0) : "edx");
-  return state;
+  return (state & kTiles) == kTiles && !os::permit_tile_registers() ? state & kZmm : state;
 }
 
 std::string to_text(std::span<const uint32_t> words) {

@@ -1,0 +1,355 @@
+// GEMM on 8-bit or 16-bit integers or BF16, by dot products of two or four steps of K, in vectors or in tile registers.
+//
+// A task copies a block of rows into scratch, whole and contiguous. Narrow weights are small enough for a register tile
+// to take the whole sum at once, so there are no slabs. The accumulators of a chunk of columns wait in L1 for the
+// epilogue, which runs along the rows in vectors wide enough to fill a register with bytes.
+#include <algorithm>
+
+#include "base/format.h"
+#include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/cpu/contract.h"
+#include "compiler/schedule/cpu/dot_scheme.h"
+#include "compiler/schedule/cpu/tile_unit.h"
+#include "compiler/schedule/cpu/tiling.h"
+#include "compiler/schedule/generators.h"
+#include "compiler/schedule/vector_loop.h"
+
+namespace isorun::compiler::schedule {
+namespace {
+
+using kernel::Values;
+
+constexpr int kVectors = DotScheme::kVectors;
+/// A tile's rows must fit in scratch.
+constexpr int64_t kMostK = 1 << 18;
+
+/// Lays `element` out by batch, panel, dot product, column and step. Past the last column and step it is zero.
+int pack_panels(const Expr& element, const ContractAxes& roles, const Exprs& summed, const DotScheme& scheme,
+                const Target& target, Plan& plan) {
+  // Keeping apart the axes that no instruction straddles saves dividing to find each weight.
+  const int steps = scheme.steps();
+  const bool divides = !summed.empty() && known_divisor(summed.back().extent()) % scheme.unit.shape.k == 0;
+  const auto first_joined = divides ? summed.end() - 1 : summed.begin();
+  const Exprs joined(first_joined, summed.end());
+  const int64_t k = summed.empty() ? steps : estimate(product(extents_of(joined)));
+  const Expr columns = product(extents_of(roles.columns));
+  const Exprs own =
+      plan.names.axes(Exprs{ceil_div(columns, scheme.panel_columns()), scheme.dots(k), scheme.panel_columns(), steps});
+  const Expr column = own[0] * scheme.panel_columns() + own[2];
+  const auto at_step = [&](const Expr& within) {
+    const Expr step = own[1] * steps + within;
+    const ExprMap at = with_flat(with_flat({}, roles.columns, column), joined, step);
+    return predicated(substitute(element, at), lt(column, columns) & lt(step, k));
+  };
+
+  Exprs axes = appended(roles.batch, own[0]);
+  axes.insert(axes.end(), summed.begin(), first_joined);
+  axes.insert(axes.end(), own.begin() + 1, own.end());
+  if (is_packable(plan.buffers, element)) return plan.add_packing(axes, at_step(own[3]));
+  // Whole words can be copied in vectors.
+  const auto half = [&](int within) { return cast(DType::U32, bitcast(DType::U16, at_step(within))) << 16 * within; };
+  axes.pop_back();
+  return copy_at_run_time(axes, half(0) | half(1), target, plan);
+}
+
+int pack_second(const Contraction& group, const DotScheme& scheme, const Target& target, Plan& plan) {
+  const int packed = pack_panels(scheme.weights.stored, classify_axes(group), group.inner, scheme, target, plan);
+  if (scheme.weights.stored != group.rhs || !plan.buffers[packed].constant) return packed;
+  plan.packings.back().rearrangement = rearrange_table(group, plan, [&](const Expr& column, const Expr& step) {
+    const int64_t dots = scheme.dots(estimate(product(extents_of(group.inner))));
+    const Expr line = floor_div(column, scheme.panel_columns()) * dots + floor_div(step, scheme.steps());
+    return (line * scheme.panel_columns() + floor_mod(column, scheme.panel_columns())) * scheme.steps() +
+           floor_mod(step, scheme.steps());
+  });
+  return packed;
+}
+
+class DotGemm {
+ public:
+  DotGemm(const Contraction& group, const DotScheme& scheme, const Target& target, Plan& plan)
+      : group_(group),
+        scheme_(scheme),
+        axes_(classify_axes(group)),
+        rows_(product(extents_of(axes_.rows))),
+        columns_(estimate(product(extents_of(axes_.columns)))),
+        k_(estimate(product(extents_of(group.inner)))),
+        dots_(scheme.dots(k_)),
+        copy_pitch_(choose_copy_pitch()),
+        blocking_(choose_dot_blocking(axes_, k_, scheme, target)),
+        pitch_(divide_up(blocking_.chunk_columns, scheme.lanes()) * scheme.lanes()),
+        weights_(pack_second(group, scheme, target, plan)),
+        zeros_(scheme.weights.zero.is_constant() ? -1
+                                                 : pack_panels(scheme.weights.zero, axes_, {}, scheme, target, plan)),
+        writer_(plan, target,
+                format("{}{}_{}x{}", scheme.uses_tiles() ? "tiles" : "dot", scheme.steps(), blocking_.tile_rows,
+                       scheme.panel_columns()),
+                product(task_shape())),
+        copies_(writer_.add_memory(kernel::Space::Shared, scheme.rows.stored.type(),
+                                   (blocking_.block_rows + 1) * copy_pitch_)),
+        accumulators_(writer_.add_memory(kernel::Space::Shared, scheme.unit.accumulator, (held_rows() + 1) * pitch_)) {}
+
+  void write() {
+    const Exprs task = writer_.compute_position(writer_.group_id(), task_shape());
+    batch_ = with({}, axes_.batch, task);
+    first_row_ = task.end()[-2] * blocking_.block_rows;
+    row_count_ = part_of(rows_, first_row_, blocking_.block_rows);
+    copy_rows();
+
+    const int64_t width = blocking_.chunk_columns;
+    const int64_t whole = columns_ / width;
+    const Expr first = task.back() * blocking_.chunks_per_task;
+    writer_.loop(min(whole - first, blocking_.chunks_per_task),
+                 [&](const Expr& i) { write_chunk((first + i) * width, width); });
+    if (columns_ % width != 0) {
+      writer_.when(gt(first + blocking_.chunks_per_task, whole), [&] { write_chunk(whole * width, columns_ % width); });
+    }
+    writer_.finish();
+  }
+
+ private:
+  /// The part of a panel that a tile covers: the panel's number, where its accumulators go, and how many vectors it
+  /// has.
+  struct Strip {
+    Expr panel;
+    Expr start;
+    int vectors = kVectors;
+  };
+
+  /// Tile registers load a line of each of many rows, which must not all fall into a few sets of the cache.
+  int64_t choose_copy_pitch() const {
+    return (dots_ + (scheme_.uses_tiles() && dots_ % 32 == 0 ? kTileLines : 0)) * scheme_.steps();
+  }
+
+  /// The rows whose accumulators wait for the epilogue together.
+  int64_t held_rows() const { return scheme_.uses_tiles() ? blocking_.tile_rows : blocking_.block_rows; }
+
+  Exprs task_shape() const {
+    const Exprs shape = appended(extents_of(axes_.batch), ceil_div(rows_, blocking_.block_rows));
+    return appended(shape, divide_up(divide_up(columns_, blocking_.chunk_columns), blocking_.chunks_per_task));
+  }
+
+  void for_each_row(const Expr& first, const Expr& count, FunctionRef<void(const Expr&, const ExprMap&)> body) {
+    writer_.loop(count, [&](const Expr& row) {
+      body(row, with(batch_, axes_.rows, writer_.compute_position(first_row_ + first + row, extents_of(axes_.rows))));
+    });
+  }
+
+  void fill_copies(const Expr& first, int64_t count, int value) {
+    const DType type = scheme_.rows.stored.type();
+    vector_loop(writer_, count, writer_.target().vector_bytes / byte_size(type),
+                [&](const VectorTrip& trip) { writer_.store(copies_, first + trip.position, constant(type, value)); });
+  }
+
+  void copy_rows() {
+    Exprs summed = group_.inner;
+    const Expr element = join_run(scheme_.rows.stored, summed);
+    const Expr run = summed.back();
+    const Expr step = linearize(summed, extents_of(summed));
+    const int lanes = choose_lanes(run.extent(), writer_.target(), 4);
+    summed.pop_back();
+    for_each_row(0, row_count_, [&](const Expr& row, const ExprMap& at_row) {
+      const Expr start = row * copy_pitch_;
+      run_in_order(writer_, summed, at_row, {}, 1, [&](const ExprMap& at_run, const Exprs&) {
+        vector_loop(writer_, run.extent(), lanes, [&](const VectorTrip& trip) {
+          const ExprMap at = with(at_run, {run}, {trip.position});
+          writer_.store(copies_, start + substitute(step, at), substitute(element, at));
+        });
+        return Exprs{};
+      });
+      if (k_ < dots_ * scheme_.steps()) fill_copies(start + k_, dots_ * scheme_.steps() - k_, 0);
+    });
+    if (!scheme_.uses_tiles()) return;
+    writer_.loop(round_up(row_count_, kTileLines) - row_count_, [&](const Expr& extra) {
+      fill_copies((row_count_ + extra) * copy_pitch_, dots_ * scheme_.steps(), 0);
+    });
+    if (scheme_.rows.has_zero()) fill_copies(blocking_.block_rows * copy_pitch_, dots_ * scheme_.steps(), 1);
+  }
+
+  void write_chunk(const Expr& first_column, int64_t width) {
+    const int panel = scheme_.panel_columns();
+    const Expr batch = substitute(linearize(axes_.batch, extents_of(axes_.batch)), batch_);
+    const Expr first_panel = batch * divide_up(columns_, panel) + floor_div(first_column, panel);
+    const int64_t vectors = divide_up(width, scheme_.lanes());
+    const int64_t whole = vectors / kVectors;
+    const auto for_each_strip = [&](FunctionRef<void(const Strip&)> body) {
+      writer_.loop(whole, [&](const Expr& i) { body({first_panel + i, i * panel}); });
+      if (const int rest = static_cast<int>(vectors % kVectors)) body({first_panel + whole, whole * panel, rest});
+    };
+    if (!scheme_.uses_tiles()) {
+      for_each_strip([&](const Strip& strip) { write_strip(strip); });
+      return finish_rows(0, row_count_, first_column, width);
+    }
+    if (scheme_.rows.has_zero()) for_each_strip([&](const Strip& strip) { sum_columns_in_tiles(strip); });
+    const int height = blocking_.tile_rows;
+    writer_.loop(ceil_div(row_count_, height), [&](const Expr& band) {
+      const Expr count = writer_.compute_index(part_of(row_count_, band * height, height), height + 1);
+      const Expr is_high = floor_mod(rows_, height).as_int() == 0 ? boolean(true) : gt(count, kTileLines);
+      for_each_strip([&](const Strip& strip) {
+        writer_.when(is_high, [&] { multiply_band(strip, band, 2); });
+        writer_.when(!is_high, [&] { multiply_band(strip, band, 1); });
+      });
+      finish_rows(band * height, count, first_column, width);
+    });
+  }
+
+  /// The rows' zero points come off through the sums of the columns, which are the accumulators of this row of ones.
+  Expr row_of_ones() const { return held_rows(); }
+
+  /// The elements of `weights_` in one dot product of a vector.
+  int vector_elements() const {
+    return scheme_.lanes() * (writer_.describe(weights_).type == DType::U32 ? 1 : scheme_.steps());
+  }
+
+  Lines panel_lines(const Strip& strip) const {
+    return {weights_, strip.panel * dots_ * kVectors * vector_elements(), kVectors * vector_elements()};
+  }
+
+  void sum_columns_in_tiles(const Strip& strip) {
+    multiply_tiles(writer_, scheme_.unit, {1, strip.vectors}, dots_ / kTileLines,
+                   {copies_, blocking_.block_rows * copy_pitch_, 0}, panel_lines(strip),
+                   {accumulators_, row_of_ones() * pitch_ + strip.start, 0}, [](const Expr&) {});
+  }
+
+  /// The bands take turns to fetch the next chunk of weights, so that it arrives while they compute.
+  void multiply_band(const Strip& strip, const Expr& band, int tiles) {
+    const Lines weights = panel_lines(strip);
+    const int64_t bands =
+        divide_up(std::min(typical_size(rows_, blocking_.block_rows), blocking_.block_rows), blocking_.tile_rows);
+    const int64_t lines = divide_up(int64_t{kTileLines} * kVectors, bands);
+    const Expr next =
+        weights.first + divide_up(blocking_.chunk_columns, scheme_.panel_columns()) * dots_ * weights.pitch;
+    multiply_tiles(writer_, scheme_.unit, {tiles, strip.vectors}, dots_ / kTileLines,
+                   {copies_, band * blocking_.tile_rows * copy_pitch_, copy_pitch_}, weights,
+                   {accumulators_, strip.start, pitch_}, [&](const Expr& step) {
+                     if (columns_ <= blocking_.chunk_columns || 4 * dots_ * columns_ < writer_.target().l2_bytes / 16)
+                       return;
+                     for (int64_t i = 0; i < lines; ++i)
+                       writer_.prefetch(weights_,
+                                        next + ((band * (dots_ / kTileLines) + step) * lines + i) * vector_elements());
+                   });
+  }
+
+  void write_strip(const Strip& strip) {
+    const int height = blocking_.tile_rows;
+    const auto rows_from = [](const Expr& first, int64_t count) {
+      Exprs rows;
+      for (int64_t r = 0; r < count; ++r) rows.push_back(first + r);
+      return rows;
+    };
+    const Expr tiles = floor_div(row_count_, height);
+    writer_.loop(tiles, [&](const Expr& tile) { write_tile(strip, rows_from(tile * height, height), false); });
+
+    // The ones join the rows that are left over, so that a single row passes over the weights once.
+    const bool needs_ones = scheme_.rows.has_zero();
+    const Expr done = tiles * height;
+    const Expr has_rest = lt(done, row_count_);
+    if (const auto rest = floor_mod(rows_, height).as_int()) {
+      if (*rest > 0) writer_.when(has_rest, [&] { write_tile(strip, rows_from(done, *rest), needs_ones); });
+    } else {
+      writer_.loop(row_count_ - done, [&](const Expr& row) { write_tile(strip, {done + row}, needs_ones); });
+    }
+    if (needs_ones) writer_.when(!has_rest, [&] { write_tile(strip, {}, true); });
+  }
+
+  /// Vector `number` of those that make up line `line` of a packed buffer.
+  Expr vector_at(int buffer, const Expr& line, int number) const {
+    const int lanes = vector_elements();
+    return writer_.load(buffer, (line * kVectors + number) * lanes + lane_axis(lanes));
+  }
+
+  Exprs load_weights(const Strip& strip, const Expr& dot, const Exprs& zeros) {
+    constexpr int kLinesAhead = 64;
+    const Expr line = strip.panel * dots_ + dot;
+    if (k_ * columns_ * byte_size(scheme_.weights.stored.type()) > writer_.target().l2_bytes / 2) {
+      writer_.prefetch(weights_, (line + kLinesAhead) * kVectors * vector_elements());
+      if (scheme_.lanes() == 16) writer_.prefetch(weights_, ((line + kLinesAhead) * kVectors + 1) * vector_elements());
+    }
+    Exprs weights;
+    for (int v = 0; v < strip.vectors; ++v) {
+      const Expr stored = vector_at(weights_, line, v);
+      weights.push_back(scheme_.unit.rhs == DType::I16 ? cast(DType::I16, stored) - zeros[v] : stored);
+    }
+    return weights;
+  }
+
+  Expr load_steps(const Expr& row, const Expr& dot) {
+    if (row == row_of_ones())
+      return writer_.wrap(writer_.ir().constant({scheme_.rows.stored.type(), scheme_.steps()}, 1));
+    return writer_.load(copies_, row * copy_pitch_ + dot * scheme_.steps() + lane_axis(scheme_.steps()));
+  }
+
+  void write_tile(const Strip& strip, Exprs rows, bool sums_columns) {
+    if (sums_columns) rows.push_back(row_of_ones());
+    Exprs zeros;
+    for (int v = 0; v < strip.vectors; ++v) {
+      zeros.push_back(zeros_ < 0 ? scheme_.weights.zero : writer_.compute({vector_at(zeros_, strip.panel, v)})[0]);
+    }
+    const auto add_dot = [&](const Expr& dot, const Exprs& carried) {
+      Exprs steps;
+      for (const Expr& row : rows) steps.push_back(load_steps(row, dot));
+      return RegisterTile::add_dots(writer_, steps, load_weights(strip, dot, zeros), carried,
+                                    scheme_.unit.needs_small_pairs);
+    };
+    const Values start(rows.size() * strip.vectors,
+                       writer_.ir().constant({scheme_.unit.accumulator, scheme_.lanes()}, 0));
+    const Exprs accumulators = writer_.fold(dots_, writer_.wrap(start), scheme_.lanes(), add_dot);
+    for (int i = 0; i < std::ssize(accumulators); ++i) {
+      const Expr column = strip.start + i % strip.vectors * scheme_.lanes() + lane_axis(scheme_.lanes());
+      writer_.store(accumulators_, rows[i / strip.vectors] * pitch_ + column, accumulators[i]);
+    }
+  }
+
+  void finish_rows(const Expr& first, const Expr& count, const Expr& first_column, int64_t width) {
+    const int lanes = choose_lanes(width, writer_.target(), 4);
+    for_each_row(first, count, [&](const Expr& row, const ExprMap& at_row) {
+      const Expr zero = writer_.compute({cast(DType::I32, substitute(scheme_.rows.zero, at_row))})[0];
+      vector_loop(writer_, width, lanes, [&](const VectorTrip& trip) {
+        Expr sum = writer_.load(accumulators_, row * pitch_ + trip.position);
+        if (scheme_.rows.has_zero())
+          sum = sum - zero * writer_.load(accumulators_, row_of_ones() * pitch_ + trip.position);
+        ExprMap at = with_flat(at_row, axes_.columns, first_column + trip.position);
+        at[group_.accumulator] = sum;
+        writer_.store(instantiate(group_.epilogue, at));
+      });
+    });
+  }
+
+  const Contraction& group_;
+  const DotScheme& scheme_;
+  ContractAxes axes_;
+  Expr rows_;
+  int64_t columns_;
+  int64_t k_;
+  /// Dot products in a whole sum.
+  int64_t dots_;
+  /// From one row of `copies_` to the next. A row of ones may follow the block.
+  int64_t copy_pitch_;
+  DotBlocking blocking_;
+  /// From one row of `accumulators_` to the next.
+  int64_t pitch_;
+  int weights_;
+  int zeros_;
+  Writer writer_;
+  int copies_;
+  int accumulators_;
+
+  ExprMap batch_;
+  Expr first_row_;
+  Expr row_count_;
+};
+
+}  // namespace
+
+Candidates dot_gemm_cpu(const Contraction& group, const Target& target, size_t /*most*/) {
+  const int64_t k = product(extents_of(group.inner)).as_int().value_or(0);
+  if (k < 2 || k > kMostK || classify_axes(group).columns.empty()) return {};
+  const auto scheme = choose_dot_scheme(group, target);
+  if (!scheme) return {};
+  return {{scheme->uses_tiles() ? "tile_gemm" : "dot_gemm", [=, &target](Plan& plan) {
+             Contraction spread = group;
+             spread_constants(spread, plan);
+             DotGemm(spread, *scheme, target, plan).write();
+           }}};
+}
+
+}  // namespace isorun::compiler::schedule

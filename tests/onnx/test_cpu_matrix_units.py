@@ -1,0 +1,88 @@
+"""Products of bf16 and of bytes on the matrix instructions of processors: simulated, and this one's own."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+RANDOM = np.random.default_rng(9)
+DEVICES = ["cpu", "sim:sapphire-rapids", "sim:armv8.6"]
+
+
+def model_of(node, inputs, constants):
+    ports = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for name, x in inputs.items()
+    ]
+    initializers = [numpy_helper.from_array(value, name) for name, value in constants.items()]
+    graph = helper.make_graph([node], "g", ports, [helper.make_empty_tensor_value_info("y")], initializers)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)])
+
+
+def eighths(*shape):
+    """BF16 holds these exactly, and F32 the sums of their products."""
+    return RANDOM.integers(-16, 17, shape).astype(np.float32) / 8
+
+
+def check(isorun, device, node, inputs, constants, *options):
+    model = model_of(node, inputs, constants)
+    (want,) = ReferenceEvaluator(model).run(None, inputs)
+    np.testing.assert_array_equal(isorun.run(model, inputs, *options, device=device)[0], want)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(64, 64, 64), (37, 75, 49), (5, 129, 200), (1, 40, 16)])
+def test_bf16_weights(isorun, device, rows, depth, columns):
+    node = helper.make_node("MatMul", ["x", "w"], ["y"])
+    check(isorun, device, node, {"x": eighths(rows, depth)}, {"w": eighths(depth, columns)}, "--precision", "bf16")
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("equation", ["bik,bkj->bij", "bik,bjk->bij"])
+def test_bf16_inputs_on_both_sides(isorun, device, equation):
+    inputs = {"a": eighths(2, 41, 35), "b": eighths(2, 35, 35)}
+    check(
+        isorun,
+        device,
+        helper.make_node("Einsum", ["a", "b"], ["y"], equation=equation),
+        inputs,
+        {},
+        "--precision",
+        "bf16",
+    )
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("channels", [3, 32])
+def test_bf16_convolutions(isorun, device, channels):
+    node = helper.make_node("Conv", ["x", "w"], ["y"], pads=[1, 0, 1, 2], strides=[1, 2])
+    inputs, constants = {"x": eighths(1, channels, 7, 11)}, {"w": eighths(24, channels, 3, 3)}
+    check(isorun, device, node, inputs, constants, "--precision", "bf16")
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("dtype", "zero"), [(np.uint8, 0), (np.uint8, 131), (np.int8, -7)])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(32, 128, 32), (50, 70, 173)])
+def test_bytes_are_exact(isorun, device, dtype, zero, rows, depth, columns):
+    x = RANDOM.integers(0, 256, (rows, depth), np.uint8).view(dtype)
+    constants = {"w": RANDOM.integers(-128, 128, (depth, columns), np.int8), "zero": np.array(zero, dtype)}
+    check(isorun, device, helper.make_node("MatMulInteger", ["x", "w", "zero"], ["y"]), {"x": x}, constants)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_open_rows(isorun, device):
+    w = eighths(48, 40)
+    model = model_of(helper.make_node("MatMul", ["x", "w"], ["y"]), {"x": eighths(1, 48)}, {"w": w})
+    model.graph.input[0].CopyFrom(helper.make_tensor_value_info("x", TensorProto.FLOAT, ["rows", 48]))
+    for rows in 0, 1, 17, 161:
+        x = eighths(rows, 48)
+        np.testing.assert_array_equal(isorun.run(model, {"x": x}, "--precision", "bf16", device=device)[0], x @ w)
+
+
+@pytest.mark.parametrize(("profile", "instruction"), [("sapphire-rapids", "tdpbf16ps"), ("armv8.6", "bfdot")])
+def test_the_instructions_are_used(isorun, profile, instruction):
+    model = model_of(helper.make_node("MatMul", ["x", "w"], ["y"]), {"x": eighths(32, 64)}, {"w": eighths(64, 32)})
+    options = ["-t", f"cpu:{profile}", "--precision", "bf16", "--dump-ir", isorun.folder, "--no-cache"]
+    done = isorun.command("compile", isorun.save(model), "-o", isorun.folder / "m.isorun", *options)
+    assert done.returncode == 0, done.stderr
+    assert any(instruction in path.read_text() for path in isorun.folder.glob("*.ll"))
