@@ -61,6 +61,7 @@ void HostQueue::submit(const Batch& batch) {
 std::vector<double> HostQueue::profile(const Batch& batch) {
   std::vector<double> seconds;
   seconds.reserve(batch.dispatches.size());
+  const ThreadPool::Caller caller(pool_);
   for (const Dispatch& dispatch : batch.dispatches) {
     const Stopwatch stopwatch;
     run(batch, dispatch);

@@ -22,7 +22,7 @@ class ThreadPool {
 
   int size() const { return size_; }
 
-  /// Counts this thread as busy for a scope, between loops too.
+  /// Counts this thread as busy for a scope, between loops too, and keeps its workers at hand.
   class Caller {
    public:
     explicit Caller(ThreadPool& pool);
@@ -40,11 +40,11 @@ class ThreadPool {
   void run(int64_t count, Task task);
 
  private:
-  class Loop;
+  class Team;
 
   int size_;
   int callers_ = 0;
-  std::unique_ptr<Loop> loop_;
+  std::unique_ptr<Team> team_;
 };
 
 }  // namespace isorun::runtime

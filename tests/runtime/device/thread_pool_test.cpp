@@ -67,6 +67,16 @@ TEST(ThreadPool, WakesSleepingWorkers) {
   EXPECT_TRUE(runs_each_task_once(pool, 10));
 }
 
+TEST(ThreadPool, WorkersThatStaySeatedMissNoLoop) {
+  ThreadPool pool(3);
+  for (int round = 0; round < 20; ++round) {
+    const ThreadPool::Caller caller(pool);
+    for (const int64_t count : {2, 700, 3, 65, 2}) EXPECT_TRUE(runs_each_task_once(pool, count)) << count;
+    std::this_thread::sleep_for(std::chrono::microseconds(20 * round));
+    meet(pool);
+  }
+}
+
 TEST(ThreadPool, PassesOnExceptionsAndCarriesOn) {
   ThreadPool pool(3);
   EXPECT_TRUE(test::fails_with<DeviceError>("task 77", [&] {

@@ -3,7 +3,7 @@
 
 namespace isorun::runtime {
 
-class ThreadPool::Loop {};
+class ThreadPool::Team {};
 
 ThreadPool::ThreadPool(int /*threads*/) : size_(1) {}
 ThreadPool::~ThreadPool() = default;
