@@ -37,7 +37,8 @@ void attend_in_shares(const Attention& whole, const KeyTable& table, int64_t blo
                       const Expr& applies, const Target& target, Plan& plan,
                       FunctionRef<void(const KeyShares&)> attend) {
   const Expr blocks = max(ceil_div(whole.key_axis.extent(), block), 1);
-  const Expr count = max(ceil_div(blocks, ceil_div(blocks, max(most, 1))), 1);
+  // A fixed count lets the second launch have all its loads in flight at once, which is worth a few idle shares.
+  const Expr count = blocks.is_constant() ? ceil_div(blocks, ceil_div(blocks, max(most, 1))) : max(most, 1);
   const Expr share = plan.names.axis(count);
   KeyShares shares = deal_keys(whole, table, block, share, count, plan);
   const auto temporary = [&](const Exprs& axes, int width) {
@@ -60,11 +61,14 @@ void attend_in_shares(const Attention& whole, const KeyTable& table, int64_t blo
   const Expr zero = constant(DType::F32, 0);
   const Stores results =
       instantiate(whole.epilogue, {{whole.output, output_or_default(whole, sum / whole.row_sum, whole.row_sum)}});
+  Stage sums{
+      .inner = inner, .values = {weight, weight * output}, .init = {zero, zero}, .results = {whole.row_sum, sum}};
+  const auto [a, b] = combiner_parameters(sums.values);
+  sums.combine = {a[0] + b[0], a[1] + b[1]};
   add_launches(Rows{.buffers = plan.buffers,
                     .axes = whole.axes,
                     .stages = {group::fold_stage(ScalarOp::Max, inner, peak, hidden_score(), greatest),
-                               group::fold_stage(ScalarOp::Add, inner, weight, zero, whole.row_sum),
-                               group::fold_stage(ScalarOp::Add, inner, weight * output, zero, sum),
+                               sums,
                                {.stores = results}}},
                target, plan);
   plan.idle_unless(first_launch, applies);

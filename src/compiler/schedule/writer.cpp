@@ -35,9 +35,12 @@ void Writer::finish() {
 
 void Writer::wait_for_inputs() {
   if (!target_.has(feature::kGridDependency)) return;
-  if (knob("EARLY", 0) == 1) ir_.append({.op = kernel::Op::GridRelease});
+  const bool is_small = estimate(launch_.groups) * kernel_.threads <= int64_t{512} * target_.compute_units;
+  const bool is_early =
+      knob("EARLY", 1) == 1 || (knob("EARLY", 1) == 2 && (is_small || kernel_.name.starts_with("gemv")));
+  if (is_early) ir_.append({.op = kernel::Op::GridRelease});
   ir_.append({.op = kernel::Op::GridWait});
-  if (knob("EARLY", 0) != 1) ir_.append({.op = kernel::Op::GridRelease});
+  if (!is_early) ir_.append({.op = kernel::Op::GridRelease});
 }
 
 int Writer::add_memory(kernel::Space space, DType type, int64_t elements) {
@@ -145,11 +148,11 @@ void Writer::store(int buffer, const Expr& address, const Expr& value, const Exp
   store({{buffer, address, value, condition}});
 }
 
-void Writer::prefetch(int buffer, const Expr& address) {
+void Writer::prefetch(int buffer, const Expr& address, const Expr& count) {
   ir_.append({.op = kernel::Op::Prefetch,
               .memory = memory_of(buffer),
               .attribute = kernel::CacheLevel{2},
-              .operands = {value(address)}});
+              .operands = values(count.defined() ? Exprs{address, count} : Exprs{address})});
 }
 
 Exprs Writer::fold(const Expr& count, const Exprs& initial, int lanes,

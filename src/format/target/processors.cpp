@@ -39,6 +39,7 @@ Target x86_64_level(int level) {
 
 Target sapphire_rapids() {
   Target target = x86_64_target("sapphire-rapids", [](std::string_view) { return true; });
+  target.compute_units = kServerCores;
   target.l1_bytes = 48 << 10;
   target.l2_bytes = 2 << 20;
   return target;

@@ -6,6 +6,9 @@
 /// Targets for CPUs. Extensions are named as LLVM spells them.
 namespace isorun {
 
+/// The `compute_units` of a processor with many cores.
+inline constexpr int kServerCores = 16;
+
 using HasExtension = FunctionRef<bool(std::string_view)>;
 
 Target x86_64_target(std::string name, HasExtension has);

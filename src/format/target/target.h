@@ -46,7 +46,8 @@ struct Target {
 
   /// The type that kernels compute positions in: I32 or I64.
   DType index_type = DType::I64;
-  /// Streaming multiprocessors or their like, for cost models. 1 on CPUs, whose code suits any thread count.
+  /// Streaming multiprocessors or their like, for cost models. On CPUs, whose code suits any thread count, it is 1, or
+  /// 16 for a server.
   int compute_units = 1;
   /// The widest vector that is one register, or one memory access of a GPU thread.
   int vector_bytes = 16;

@@ -140,7 +140,7 @@ class PtxWriter final : public GpuWriter {
     switch (instruction.op) {
       case Op::HiddenZero: return hidden_zero();
       case Op::Native: return native(instruction, operands);
-      case Op::Prefetch: return prefetch(instruction, operands[0]);
+      case Op::Prefetch: return prefetch(instruction, operands);
       case Op::Atomic: return atomic(instruction, operands);
       case Op::Barrier: return barrier();
       case Op::ShuffleXor: return shuffle(operands[0], instruction.get<kernel::XorDistance>().threads);
@@ -191,9 +191,14 @@ class PtxWriter final : public GpuWriter {
     return concatenate(lanes);
   }
 
-  llvm::Value* prefetch(const kernel::Instruction& instruction, llvm::Value* position) {
+  llvm::Value* prefetch(const kernel::Instruction& instruction, const Values& operands) {
     if (space_of(instruction.memory) != Space::Global) return nullptr;
-    const Location where = locate(address(instruction.memory, position), 0);
+    const Location where = locate(address(instruction.memory, operands[0]), 0);
+    if (operands.size() > 1) {
+      llvm::Value* bytes = ir().CreateMul(ir().CreateTrunc(operands[1], ir().getInt32Ty()),
+                                          ir().getInt32(byte_size(kernel().memories[instruction.memory].element)));
+      return assembly(format("cp.async.bulk.prefetch.L2.global {}, $1;", where.text), {where.base, bytes});
+    }
     return assembly(format("prefetch.global.L{} {};", instruction.get<kernel::CacheLevel>().level, where.text),
                     {where.base});
   }

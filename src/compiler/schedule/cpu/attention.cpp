@@ -45,7 +45,7 @@ class CpuFlashAttention {
         tile_(tile_for(target)),
         width_(tile_.columns()),
         chunk_(divide_up(kChunkKeys, tile_.rows) * tile_.rows),
-        panels_(choose_panels()),
+        panels_(choose_panels(target)),
         writer_(plan, target, format("attention_{}x{}", tile_.rows, width_), product(task_shape())),
         transposed_(scratch(panels_ * key_size_ * width_)),
         mixtures_(scratch(panels_ * value_size_ * width_)),
@@ -97,7 +97,7 @@ class CpuFlashAttention {
   int scratch(int64_t elements) { return writer_.add_memory(kernel::Space::Shared, DType::F32, elements); }
 
   /// Each task copies all the keys and values.
-  int64_t choose_panels() const {
+  int64_t choose_panels(const Target& target) const {
     constexpr int64_t kMostPanels = 8;
     constexpr double kCopyShare = 0.25;
     // Dynamic sizes only come here when they are large.
@@ -108,7 +108,7 @@ class CpuFlashAttention {
     };
     const int64_t batch = typical_size(product(extents_of(axes_.batch)));
     const int64_t panels = divide_up(typical_size(queries_, kLeastDynamicSize), width_);
-    return choose_block(batch, {panels, 1}, {kMostPanels, 1}, cycles).rows;
+    return choose_block(batch, {panels, 1}, {kMostPanels, 1}, target, cycles).rows;
   }
 
   Exprs task_shape() const { return appended(extents_of(axes_.batch), ceil_div(queries_, panels_ * width_)); }

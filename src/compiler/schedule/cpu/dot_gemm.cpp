@@ -84,8 +84,8 @@ class DotGemm {
                 format("{}{}_{}x{}", scheme.uses_tiles() ? "tiles" : "dot", scheme.steps(), blocking_.tile_rows,
                        scheme.panel_columns()),
                 product(task_shape())),
-        copies_(writer_.add_memory(kernel::Space::Shared, scheme.rows.stored.type(),
-                                   (blocking_.block_rows + 1) * copy_pitch_)),
+        copies_(
+            writer_.add_memory(kernel::Space::Shared, scheme.rows.stored.type(), (copied_rows() + 1) * copy_pitch_)),
         accumulators_(writer_.add_memory(kernel::Space::Shared, scheme.unit.accumulator, (held_rows() + 1) * pitch_)) {}
 
   void write() {
@@ -123,6 +123,12 @@ class DotGemm {
   /// The rows whose accumulators wait for the epilogue together.
   int64_t held_rows() const { return scheme_.uses_tiles() ? blocking_.tile_rows : blocking_.block_rows; }
 
+  int64_t copied_rows() const { return scheme_.row_pitch > 0 ? blocking_.tile_rows : blocking_.block_rows; }
+  /// The block's rows before this one are read where they lie.
+  Expr first_copied() const {
+    return scheme_.row_pitch > 0 ? floor_div(row_count_, blocking_.tile_rows) * blocking_.tile_rows : 0;
+  }
+
   Exprs task_shape() const {
     const Exprs shape = appended(extents_of(axes_.batch), ceil_div(rows_, blocking_.block_rows));
     return appended(shape, divide_up(divide_up(columns_, blocking_.chunk_columns), blocking_.chunks_per_task));
@@ -147,7 +153,8 @@ class DotGemm {
     const Expr step = linearize(summed, extents_of(summed));
     const int lanes = choose_lanes(run.extent(), writer_.target(), 4);
     summed.pop_back();
-    for_each_row(0, row_count_, [&](const Expr& row, const ExprMap& at_row) {
+    const Expr count = row_count_ - first_copied();
+    for_each_row(first_copied(), count, [&](const Expr& row, const ExprMap& at_row) {
       const Expr start = row * copy_pitch_;
       run_in_order(writer_, summed, at_row, {}, 1, [&](const ExprMap& at_run, const Exprs&) {
         vector_loop(writer_, run.extent(), lanes, [&](const VectorTrip& trip) {
@@ -159,10 +166,9 @@ class DotGemm {
       if (k_ < dots_ * scheme_.steps()) fill_copies(start + k_, dots_ * scheme_.steps() - k_, 0);
     });
     if (!scheme_.uses_tiles()) return;
-    writer_.loop(round_up(row_count_, kTileLines) - row_count_, [&](const Expr& extra) {
-      fill_copies((row_count_ + extra) * copy_pitch_, dots_ * scheme_.steps(), 0);
-    });
-    if (scheme_.rows.has_zero()) fill_copies(blocking_.block_rows * copy_pitch_, dots_ * scheme_.steps(), 1);
+    writer_.loop(round_up(count, kTileLines) - count,
+                 [&](const Expr& extra) { fill_copies((count + extra) * copy_pitch_, dots_ * scheme_.steps(), 0); });
+    if (scheme_.rows.has_zero()) fill_copies(copied_rows() * copy_pitch_, dots_ * scheme_.steps(), 1);
   }
 
   void write_chunk(const Expr& first_column, int64_t width) {
@@ -183,10 +189,14 @@ class DotGemm {
     const int height = blocking_.tile_rows;
     writer_.loop(ceil_div(row_count_, height), [&](const Expr& band) {
       const Expr count = writer_.compute_index(part_of(row_count_, band * height, height), height + 1);
-      const Expr is_high = floor_mod(rows_, height).as_int() == 0 ? boolean(true) : gt(count, kTileLines);
+      const Expr is_whole = floor_mod(rows_, height).as_int() == 0 ? boolean(true) : eq(count, height);
+      const Expr is_in_place = is_whole & boolean(scheme_.row_pitch > 0);
+      const Expr is_high = is_whole | gt(count, kTileLines);
+      const Lines copies{copies_, band * height * copy_pitch_ - first_copied() * copy_pitch_, copy_pitch_};
       for_each_strip([&](const Strip& strip) {
-        writer_.when(is_high, [&] { multiply_band(strip, band, 2); });
-        writer_.when(!is_high, [&] { multiply_band(strip, band, 1); });
+        writer_.when(is_in_place, [&] { multiply_band(strip, band, rows_in_place(band * height), 2); });
+        writer_.when((!is_in_place) & is_high, [&] { multiply_band(strip, band, copies, 2); });
+        writer_.when(!is_high, [&] { multiply_band(strip, band, copies, 1); });
       });
       finish_rows(band * height, count, first_column, width);
     });
@@ -204,22 +214,27 @@ class DotGemm {
     return {weights_, strip.panel * dots_ * kVectors * vector_elements(), kVectors * vector_elements()};
   }
 
+  Lines rows_in_place(const Expr& first) const {
+    const Expr load =
+        substitute(scheme_.rows.stored, with_flat(with_flat(batch_, axes_.rows, first_row_ + first), group_.inner, 0));
+    return {static_cast<int>(load.id()), load.position()[0], scheme_.row_pitch};
+  }
+
   void sum_columns_in_tiles(const Strip& strip) {
     multiply_tiles(writer_, scheme_.unit, {1, strip.vectors}, dots_ / kTileLines,
-                   {copies_, blocking_.block_rows * copy_pitch_, 0}, panel_lines(strip),
+                   {copies_, copied_rows() * copy_pitch_, 0}, panel_lines(strip),
                    {accumulators_, row_of_ones() * pitch_ + strip.start, 0}, [](const Expr&) {});
   }
 
   /// The bands take turns to fetch the next chunk of weights, so that it arrives while they compute.
-  void multiply_band(const Strip& strip, const Expr& band, int tiles) {
+  void multiply_band(const Strip& strip, const Expr& band, const Lines& rows, int tiles) {
     const Lines weights = panel_lines(strip);
     const int64_t bands =
         divide_up(std::min(typical_size(rows_, blocking_.block_rows), blocking_.block_rows), blocking_.tile_rows);
     const int64_t lines = divide_up(int64_t{kTileLines} * kVectors, bands);
     const Expr next =
         weights.first + divide_up(blocking_.chunk_columns, scheme_.panel_columns()) * dots_ * weights.pitch;
-    multiply_tiles(writer_, scheme_.unit, {tiles, strip.vectors}, dots_ / kTileLines,
-                   {copies_, band * blocking_.tile_rows * copy_pitch_, copy_pitch_}, weights,
+    multiply_tiles(writer_, scheme_.unit, {tiles, strip.vectors}, dots_ / kTileLines, rows, weights,
                    {accumulators_, strip.start, pitch_}, [&](const Expr& step) {
                      if (columns_ <= blocking_.chunk_columns || 4 * dots_ * columns_ < writer_.target().l2_bytes / 16)
                        return;

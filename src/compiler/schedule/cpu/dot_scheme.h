@@ -23,6 +23,8 @@ struct DotScheme {
   DotOperand weights;
   /// A DotProduct, or a product of tile registers.
   MatrixInstruction unit;
+  /// If tile registers can load whole bands of rows where they lie, the elements from one row to the next.
+  int64_t row_pitch = 0;
 
   bool uses_tiles() const { return unit.unit == MatrixUnit::Tile; }
   /// The steps in one dot product, and the lanes of its result.

@@ -15,6 +15,7 @@ struct Team {
 };
 
 constexpr Team kTeams[] = {{1, 0.4}, {2, 0.25}, {4, 0.13}, {6, 0.05}, {8, 0.1}, {12, 0.02}, {16, 0.05}};
+constexpr Team kServerTeams[] = {{1, 0.25}, {2, 0.05}, {4, 0.15}, {8, 0.1}, {12, 0.02}, {16, 0.4}, {32, 0.03}};
 /// To claim a task, and to start its streams of memory.
 constexpr double kTaskCycles = 300;
 /// A launch takes about this long to reach all threads, so shorter tasks gain nothing.
@@ -30,11 +31,11 @@ std::vector<int64_t> part_sizes(int64_t total, int64_t most) {
 
 }  // namespace
 
-double shared_cycles(double cycles, int64_t tasks, double longest) {
+double shared_cycles(double cycles, int64_t tasks, double longest, const Target& target) {
   const double total = cycles + kTaskCycles * static_cast<double>(tasks);
   const double task = total * longest;
   double expected = 0;
-  for (const auto& [threads, likelihood] : kTeams) {
+  for (const auto& [threads, likelihood] : target.compute_units > 1 ? kServerTeams : kTeams) {
     const double in_rounds = static_cast<double>(divide_up(tasks, threads)) * task;
     const double by_stealing = (total + (threads - 1) * task) / threads;
     expected += likelihood * threads * std::max(std::min(in_rounds, by_stealing), kShortestTask);
@@ -42,7 +43,8 @@ double shared_cycles(double cycles, int64_t tasks, double longest) {
   return expected;
 }
 
-Area choose_block(int64_t batch, const Area& whole, const Area& most, FunctionRef<double(const Area&)> unit_cycles) {
+Area choose_block(int64_t batch, const Area& whole, const Area& most, const Target& target,
+                  FunctionRef<double(const Area&)> unit_cycles) {
   const double units =
       static_cast<double>(batch) * static_cast<double>(whole.rows) * static_cast<double>(whole.columns);
   const std::vector<int64_t> widths = part_sizes(whole.columns, most.columns);
@@ -51,8 +53,8 @@ Area choose_block(int64_t batch, const Area& whole, const Area& most, FunctionRe
   for (const int64_t rows : part_sizes(whole.rows, most.rows)) {
     for (const int64_t columns : widths) {
       const int64_t tasks = batch * divide_up(whole.rows, rows) * divide_up(whole.columns, columns);
-      const double cycles =
-          shared_cycles(units * unit_cycles({rows, columns}), tasks, static_cast<double>(rows * columns) / units);
+      const double cycles = shared_cycles(units * unit_cycles({rows, columns}), tasks,
+                                          static_cast<double>(rows * columns) / units, target);
       if (cycles >= least) continue;
       least = cycles;
       best = {rows, columns};

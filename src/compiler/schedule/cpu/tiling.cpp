@@ -141,8 +141,8 @@ CpuTiling block_for(const RegisterTile& tile, const ProductShape& shape, const T
            (1 + row_cost / static_cast<double>(block.columns * tile.columns()) +
             column_cost / static_cast<double>(block.rows * tile.rows));
   };
-  const Area block =
-      choose_block(typical_size(shape.batch), {row_tiles, column_tiles}, {tiling.row_tiles, most_tiles}, tile_cycles);
+  const Area block = choose_block(typical_size(shape.batch), {row_tiles, column_tiles}, {tiling.row_tiles, most_tiles},
+                                  target, tile_cycles);
   tiling.row_tiles = block.rows;
   tiling.column_tiles = block.columns;
   return tiling;

@@ -138,9 +138,9 @@ void cut_into_tasks(Winograd& choice, const Target& target) {
     const auto [inputs, rest] = count_cycles(trial);
     const int64_t blocks = divide_up(tiles, size);
     const double share = static_cast<double>(size) / static_cast<double>(tiles);
-    const double alone = shared_cycles(inputs + rest, blocks, share);
-    const double shared = shared_cycles(inputs * detour, tiles, 1 / static_cast<double>(tiles)) +
-                          shared_cycles(rest, blocks * panels, share / static_cast<double>(panels));
+    const double alone = shared_cycles(inputs + rest, blocks, share, target);
+    const double shared = shared_cycles(inputs * detour, tiles, 1 / static_cast<double>(tiles), target) +
+                          shared_cycles(rest, blocks * panels, share / static_cast<double>(panels), target);
     const bool shares = may_share && shared < alone;
     if ((shares ? shared : alone) >= least) continue;
     least = shares ? shared : alone;

@@ -5,6 +5,7 @@
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/gpu/attention_kernels.h"
 #include "compiler/schedule/key_shares.h"
+#include "compiler/schedule/knob.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -28,7 +29,7 @@ Expr gains_by_splitting(const AttentionOperands& attention, const Target& target
 
 void split_keys(const Attention& whole, const AttentionOperands& unsplit, const Expr& applies, const Target& target,
                 Plan& plan) {
-  constexpr int64_t kGroupsForEachUnit = 3;
+  const int64_t kGroupsForEachUnit = knob("SHARES", 3);
   const Expr most = floor_div(kGroupsForEachUnit * target.compute_units, max(group_count(unsplit), 1));
   attend_in_shares(whole, unsplit.key_table, kShareKeys, most, applies, target, plan, [&](const KeyShares& shares) {
     AttentionOperands attention = describe_attention(shares.part, target, plan.names);

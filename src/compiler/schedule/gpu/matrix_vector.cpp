@@ -7,6 +7,7 @@
 #include "compiler/schedule/gpu/matrix_vector.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
@@ -121,13 +122,13 @@ class WeightStream {
     if (!chosen.is_constant()) writer_.wait_for_inputs();
     matrix_ = floor_div(chosen, kWorkerColumns);
     matrix_ = writer_.compute_index(matrix_, matrix_.interval().high + 1) * kWorkerColumns;
+    const int64_t ahead = groups_ahead();
+    if (ahead >= 0) prefetch_start(ahead);
     Exprs state(accumulator_count(), constant(DType::F32, 0));
     if (uses_unit()) state = writer_.wrap(kernel::Values(state.size(), writer_.ir().constant({DType::F32, 4}, 0)));
     for (int chunk = 0; chunk < shape_.held; ++chunk) append(state, fetch_weights(0, chunk));
-    if (chosen.is_constant()) {
-      prefetch_weights();
-      writer_.wait_for_inputs();
-    }
+    if (chosen.is_constant()) writer_.wait_for_inputs();
+    if (ahead > 0) prefetch_columns(first_column_ + ahead * shape_.columns(), eq(writer_.thread_id(), 0));
     append(state, fetch_inputs(0));
     const Stores results = epilogue();
     const Exprs extras = loads_to_hold(results);
@@ -150,7 +151,8 @@ class WeightStream {
   }
 
   bool uses_unit() const { return is_half(shape_.type); }
-  size_t accumulator_count() const { return uses_unit() ? divide_up(shape_.rows, kUnitRows) : 2 * shape_.rows; }
+  /// On the unit there are two blocks of rows, or two chains for one row, which hide each other's latency.
+  size_t accumulator_count() const { return uses_unit() ? 2 : 2 * shape_.rows; }
 
   Expr column_in_group(int half) const { return tile_ * kWorkerColumns + half * 8 + line_; }
   Expr run_in_trip(int chunk) const { return (slice_ * shape_.held + chunk) * kChunkRuns + quarter_; }
@@ -174,16 +176,47 @@ class WeightStream {
     return values;
   }
 
-  /// Asks for the next trips' weights too, so that memory stays busy while earlier launches end.
-  void prefetch_weights() {
-    if (!writer_.target().has(feature::kGridDependency)) return;
-    for (int64_t trip = 1; trip < std::min<int64_t>(shape_.trips, 1 + knob("PREFETCH", 0)); ++trip) {
-      for (int i = 0; i < 2 * shape_.held; ++i) {
-        const WeightRuns::Run run = run_at(trip, i / 2, i % 2);
-        const Expr load = weights_.loads(run.column, min(run.number, weights_.runs() - 1))[0];
-        writer_.prefetch(static_cast<int>(load.id()), substitute(load.position()[0], {{lane_axis(lanes_of(load)), 0}}));
-      }
+  /// How many groups ahead the weights are on their way to the cache; -1 if the target cannot ask for them.
+  int64_t groups_ahead() const {
+    if (!writer_.target().has(feature::kTensorCopy) || knob("AHEAD", 16) < 0) return -1;
+    if (!weights_.first_column().is_constant()) return 0;
+    int64_t bytes = 0;
+    for (const auto& [buffer, elements] : panel_sizes())
+      bytes += shape_.tiles * elements * byte_size(writer_.describe(buffer).type);
+    return (int64_t{knob("AHEAD", 16)} << 20) / bytes;
+  }
+
+  /// The elements of each buffer that hold one worker's columns.
+  std::map<int, int64_t> panel_sizes() const {
+    std::map<int, int64_t> sizes;
+    const Exprs first = weights_.loads(0, 0);
+    const Exprs second = weights_.loads(kWorkerColumns, 0);
+    for (size_t i = 0; i < std::min(first.size(), second.size()); ++i) {
+      const Expr start = substitute(first[i].position()[0], {{lane_axis(lanes_of(first[i])), 0}});
+      const auto size = (second[i].position()[0] - first[i].position()[0]).as_int();
+      if (start.as_int() == 0 && size.value_or(0) > 0) sizes.emplace(first[i].id(), *size);
     }
+    return sizes;
+  }
+
+  /// Asks for the weights of the group that starts at `column`.
+  void prefetch_columns(const Expr& column, const Expr& condition) {
+    const Expr panel = floor_div(column, kWorkerColumns);
+    const Expr panels = min(floor_div(weights_.columns(), kWorkerColumns) - panel, shape_.tiles);
+    writer_.when(condition & gt(panels, 0), [&] {
+      for (const auto& [buffer, elements] : panel_sizes())
+        writer_.prefetch(buffer, (floor_div(matrix_, kWorkerColumns) + panel) * elements, panels * elements);
+    });
+  }
+
+  /// The groups that start first ask for the weights of those that must wait for room, so that memory stays busy while
+  /// earlier launches end.
+  void prefetch_start(int64_t ahead) {
+    const int64_t first_groups = ahead > 0 ? writer_.target().compute_units / 2 : INT32_MAX / shape_.columns() / 2;
+    const Expr& thread = writer_.thread_id();
+    if (ahead == 0) return prefetch_columns(first_column_, eq(thread, 0));
+    const Expr column = first_column_ + thread * first_groups * shape_.columns();
+    prefetch_columns(column, lt(first_column_, first_groups * shape_.columns()) & lt(column, ahead * shape_.columns()));
   }
 
   Expr staged_address(const Expr& row, const Expr& run, const Expr& place) const {
@@ -273,13 +306,14 @@ class WeightStream {
                               weights_.as_pairs(writer_, runs[1], shape_.type)};
     kernel::Values sums = writer_.values(accumulators);
     for (int place = 0; place < shape_.run; place += shape_.vector()) {
-      for (size_t block = 0; block < sums.size(); ++block) {
+      for (int block = 0; block * kUnitRows < shape_.rows; ++block) {
         const kernel::Value inputs = read_inputs(shape_.rows == 1 ? Expr(0) : block * kUnitRows + line_, chunk, place);
         for (const int step : {0, 4}) {
           const int pair = (place + step) / 2;
           const kernel::Value weights =
               ir.build({pairs[0][pair], pairs[1][pair], pairs[0][pair + 1], pairs[1][pair + 1]});
-          sums[block] = ir.multiply(unit, weights, ir.extract(inputs, step, 4), sums[block]);
+          kernel::Value& sum = sums[shape_.rows == 1 ? step / 4 : block];
+          sum = ir.multiply(unit, weights, ir.extract(inputs, step, 4), sum);
         }
       }
     }
@@ -310,8 +344,9 @@ class WeightStream {
     return (part * shape_.rows + row) * shape_.columns() + column;
   }
 
-  void store_partials(const Exprs& accumulators) {
-    for (size_t i = 0; i < accumulator_count(); ++i) {
+  void store_partials(Exprs accumulators) {
+    if (uses_unit() && shape_.rows == 1) accumulators = writer_.compute({accumulators[0] + accumulators[1]});
+    for (size_t i = 0; i < accumulators.size(); ++i) {
       if (!uses_unit()) {
         writer_.store(partials_,
                       partial_address(slice_ * kChunkRuns + quarter_, i / 2, column_in_group(static_cast<int>(i % 2))),

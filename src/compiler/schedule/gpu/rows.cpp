@@ -53,7 +53,8 @@ Shape choose_shape(const Rows& group, const Target& target) {
     while (shape.lanes > 1 && too_wide()) shape.lanes /= 2;
   }
 
-  // A window is short enough for one thread. A row of dynamic length may turn out far longer than its hint.
+  // A window is short enough for one thread, if there are many. A row of dynamic length may turn out far longer than
+  // its hint.
   constexpr int64_t kWindow = 32;
   const bool is_dynamic = !product(extents_of(inner)).is_constant();
   if (shape.along) {
@@ -62,7 +63,7 @@ Shape choose_shape(const Rows& group, const Target& target) {
     const int64_t needed = is_short ? 32 : std::max<int64_t>(power_of_two_above(divide_up(wanted, points)), 32);
     const int64_t useful = power_of_two_above(std::max(steps / shape.lanes, is_dynamic ? kWindow : 1));
     shape.team = static_cast<int>(std::min({std::max(needed, useful / 64), useful, int64_t{most_threads}}));
-  } else if (steps > kWindow) {
+  } else if (steps > kWindow || (steps > kMostUnrolled && points < wanted / 4)) {
     const int64_t needed = power_of_two_above(divide_up(wanted, divide_up(points, shape.lanes)));
     const int64_t most = most_threads / std::min<int64_t>(power_of_two_above(points), 8);
     shape.team = static_cast<int>(std::min({needed, power_of_two_above(steps) / 4, most}));

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/os/machine.h"
+#include "format/target/processors.h"
 #include "runtime/device/host_device.h"
 #include "runtime/device/host_limits.h"
 #include "runtime/drivers/cpu/mapped_image.h"
@@ -22,6 +23,7 @@ DeviceInfo describe_host() {
     info.driver = "native code";
     if (const int64_t bytes = os::cache_bytes(1); bytes > 0) info.target.l1_bytes = bytes;
     if (const int64_t bytes = os::cache_bytes(2); bytes > 0) info.target.l2_bytes = bytes;
+    if (available_cpus() >= kServerCores * 3 / 4) info.target.compute_units = kServerCores;
     return info;
   }();
   DeviceInfo info = processor;
