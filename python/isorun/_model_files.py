@@ -1,7 +1,6 @@
 """Finding a language model's files, on disk or on the Hugging Face Hub."""
 
 import importlib
-import json
 import os
 import re
 from pathlib import Path
@@ -65,21 +64,6 @@ def locate(model: str | os.PathLike[str]) -> Path:
 
 
 def folder_of(model: Path) -> Path:
-    """Where the tokeniser and the settings lie. The Hub keeps ONNX files in a folder below them."""
+    """Where the tokeniser lies. The Hub keeps ONNX files in a folder below it."""
     folder = model if model.is_dir() else model.parent
     return folder.parent if folder.name == "onnx" and not (folder / "tokenizer_config.json").is_file() else folder
-
-
-def listed_stop_tokens(folder: Path) -> list[int]:
-    """Those that the settings beside an ONNX decoder give."""
-    tokens: list[int] = []
-    for path in (folder / name for name in ("genai_config.json", "generation_config.json", "config.json")):
-        try:
-            settings = json.loads(path.read_bytes()) if path.is_file() else {}
-            listed = (settings["model"] if path.name == "genai_config.json" and settings else settings).get(
-                "eos_token_id"
-            )
-            tokens += [int(token) for token in (listed if isinstance(listed, list) else [listed]) if token is not None]
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InvalidArgument(f"{path}: its stop tokens cannot be read: {error}") from error
-    return tokens

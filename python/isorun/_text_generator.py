@@ -11,7 +11,7 @@ from typing import Any, TypedDict, Unpack, overload
 from isorun import _native
 from isorun._errors import InvalidArgument
 from isorun._model import Module, Weights, make_options, read_model, set_state
-from isorun._model_files import folder_of, listed_stop_tokens, locate
+from isorun._model_files import locate
 from isorun._progress import ProgressBar
 from isorun._tokenizer import Messages, Tokenizer
 
@@ -77,8 +77,7 @@ class TextGenerator:
             if progress or (progress is None and sys.stderr is not None and sys.stderr.isatty()):
                 options.set_progress(bar.update)
             self._native = _native.Generator.create(read_model(source), options, _integer("the context", context or 0))
-        is_onnx = not isinstance(source, Module) and source.suffix == ".onnx"
-        self._stop_tokens = self._native.stop_tokens + (listed_stop_tokens(folder_of(source)) if is_onnx else [])
+        self._stop_tokens = self._native.stop_tokens
         self._lock = threading.Lock()
         self._generation = 0
 

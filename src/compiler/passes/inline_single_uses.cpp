@@ -35,7 +35,8 @@ bool quantizes(const Map& map) {
 
 bool try_inline(const Node& map, Node& user) {
   // A contraction reads each operand many times.
-  if (!user.is<Map, Reduce, Scan, Sort, Scatter>()) return false;
+  const bool takes_one_step = user.is<Serial>() && user.as<Serial>()->inner.empty();
+  if (!user.is<Map, Reduce, Scan, Sort, Scatter>() && !takes_one_step) return false;
   // It can still join either neighbour's kernel. Where one must store, bytes are the least to store.
   if (quantizes(*map.as<Map>())) return false;
   Exprs exprs = element_exprs(user);

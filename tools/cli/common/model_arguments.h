@@ -16,6 +16,10 @@ struct ModelArguments {
   /// 0 if it was not given.
   int threads = 0;
   bool no_cache = false;
+  /// The entry point that is wanted; "" for all that a model usually gets.
+  std::string entry;
+  /// The memory of the device that will run the model; 0 if unknown.
+  uint64_t device_bytes = 0;
   /// Set by a command that binds weights at load.
   std::optional<std::vector<io::NamedTensor>> weights;
   /// Set by a command that can compile again for the shapes of its inputs; empty at first.

@@ -126,6 +126,7 @@ class RunCommand final : public Command {
     const std::vector<GivenTensor> given = read_given(input_files_, input_folder_);
     if (!weights_path_.empty()) model_.weights = io::read_weight_file(weights_path_);
     model_.examples.emplace();
+    model_.entry = entry_.empty() ? "main" : entry_;
     std::unique_ptr<Session> session = open_session(file);
     RunReport results = {.model = model_.path, .load_seconds = load_time.seconds()};
 
@@ -162,7 +163,7 @@ class RunCommand final : public Command {
   }
 
  private:
-  std::unique_ptr<Session> open_session(const Bytes& file) const {
+  std::unique_ptr<Session> open_session(const Bytes& file) {
     std::shared_ptr<module::Module> module;
     if (compiler_ == nullptr || module::is_module_file(file))
       module = std::make_shared<module::Module>(read_compiled(model_, file));
@@ -171,6 +172,7 @@ class RunCommand final : public Command {
     const std::shared_ptr<runtime::Device> device = runtime::open_device(name, {threads});
 
     const Target target = name.profile.empty() ? device->info().target : runtime::find_target(name);
+    model_.device_bytes = device->info().memory_bytes;
     if (!module) module = std::make_shared<module::Module>(compiler_(model_, file, {target}));
     runtime::SessionOptions options{name.profile, threads, host_functions_, seed()};
     for (const io::NamedTensor& weight : model_.weights.value_or(std::vector<io::NamedTensor>()))

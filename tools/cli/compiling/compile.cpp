@@ -29,12 +29,15 @@ class CompileCommand final : public Command {
         {"-o,--output", "FILE.isorun", &output_path_, "The module to write", true, Output::Module},
         {"--weights-out", "FILE", &weights_path_,
          "Leave the weights out of the module, and write them there as safetensors", false, Output::Weights},
+        {"--entry", "main|generate", &model_.entry, "For a language model, the one entry point to compile"},
         report_option("--json", &json_path_, "Describe the module as JSON; - is standard output"),
         {"--dump-ir", "DIR", &dump_folder_, "Write each stage's IR there as text"},
     });
   }
 
   int run() override {
+    if (!model_.entry.empty() && model_.entry != "main" && model_.entry != "generate")
+      user_error("--entry {}: choose main or generate", model_.entry);
     const Stopwatch stopwatch;
     const Bytes file = map_file(io::model_file_of(model_.path));
     const std::vector<Target> targets = runtime::distinct_targets(target_texts_);

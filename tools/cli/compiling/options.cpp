@@ -2,9 +2,17 @@
 
 #include "base/error.h"
 #include "compiler/cache/module_cache.h"
+#include "format/module/generation.h"
 #include "tools/cli/compiling/commands.h"
 
 namespace isorun::tools::cli {
+namespace {
+
+compiler::import::Entries entries_for(std::string_view entry) {
+  return entry == module::generation::kEntry ? compiler::import::Entries::Generate : compiler::import::Entries::Main;
+}
+
+}  // namespace
 
 const compiler::EntryPoints& library_compiler() {
   const compiler::EntryPoints* found = isorun_private_compiler(ISORUN_VERSION);
@@ -20,6 +28,8 @@ compiler::ModelOptions model_options(const ModelArguments& model, Progress& prog
   options.import.shapes = model.shapes();
   if (model.examples) options.import.examples = *model.examples;
   options.import.compiles_on_demand = model.examples.has_value();
+  if (!model.entry.empty()) options.import.entries = entries_for(model.entry);
+  options.import.device_bytes = model.device_bytes;
   options.compiler.precision = compiler::parse_precision(model.precision);
   options.compiler.threads = model.thread_count();
   options.compiler.progress = [&](std::string_view stage, size_t done, size_t total) {

@@ -1,1 +1,1 @@
-isorun_layer(import_checkpoints USES import_generation io HEADERS json)
+isorun_layer(import_checkpoints USES import_generation HEADERS json)

@@ -44,8 +44,8 @@ class Decoder::Pass {
     for (layer_ = 0; layer_ < config_.windows.size(); ++layer_) {
       Tensor mixed = attend(norm(x, name("attn_norm")), angles[has_window_angles && window() > 0 ? 1 : 0]);
       if (step_ != nullptr && layer_ + 1 == config_.windows.size()) {
-        x = last_rows(x);
-        mixed = last_rows(mixed);
+        x = step_->last_rows(b_, x);
+        mixed = step_->last_rows(b_, mixed);
       }
       x = add_to_stream(x, project(mixed, name("attn_output"), config_.width), name("post_attention_norm"));
       const Tensor normal = norm(x, name("ffn_norm"));
@@ -200,12 +200,6 @@ class Decoder::Pass {
     return written;
   }
 
-  Tensor last_rows(const Tensor& x) {
-    if (x.shape[1] == 1) return x;
-    return b_.map(ops::replaced(x.shape, 1, 1),
-                  [&](const Position& p) { return x.at({p[0], step_->last(p[0]), p[2]}); });
-  }
-
   Tensor gated(const Tensor& gate, const Tensor& values) {
     return ops::binary(b_, gate, values, [&](const Expr& opening, const Expr& value) {
       switch (config_.activation) {
@@ -292,7 +286,10 @@ Tensor Decoder::all_logits(Builder& b, const Tensor& tokens) {
 }
 
 CacheLayout Decoder::cache_layout() const {
-  CacheLayout layout{.kind = module::generation::kFixedCache};
+  CacheLayout layout{
+      .kind = module::generation::kFixedCache,
+      .usual_context = config_.rotary.long_frequencies.empty() ? config_.context : config_.rotary.short_context,
+      .longest_context = config_.limits_context ? config_.context : 0};
   for (size_t layer = 0; layer < config_.windows.size(); ++layer) {
     for (const char* part : {"keys", "values"})
       layout.tensors.push_back({format("{}.{}", part, layer), cache_type_, config_.kv_heads, config_.head_size});

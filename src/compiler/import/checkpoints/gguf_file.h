@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/import/checkpoints/checkpoint.h"
-#include "compiler/import/checkpoints/settings.h"
+#include "compiler/import/generation/settings.h"
 
 /// The GGUF container, versions 2 and 3: typed metadata, a list of tensors, and their bytes.
 namespace isorun::compiler::import::checkpoints {

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "base/os/file_status.h"
 #include "compiler/import/checkpoints/hugging_face_config.h"
 #include "compiler/import/common/errors.h"
-#include "format/io/model_file.h"
+#include "compiler/import/generation/model_folder.h"
 #include "format/io/safetensors.h"
 
 namespace isorun::compiler::import::checkpoints {
@@ -80,43 +79,6 @@ std::optional<std::string> gguf_name(std::string_view name, const DecoderConfig&
   return renamed += name;
 }
 
-std::string_view text_of(const Bytes& file) {
-  std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
-  consume(text, "\xef\xbb\xbf");
-  return text;
-}
-
-Json parse_object(const Bytes& file) {
-  try {
-    Json json = parse_json(text_of(file));
-    if (!json.is_object()) user_error("it is not a JSON object");
-    return json;
-  } catch (const Json::exception& error) {
-    user_error("it is not valid JSON: {}", json_problem(error));
-  }
-}
-
-/// The files beside a config.json.
-class Folder {
- public:
-  explicit Folder(const Options& options) : options_(options), prefix_(io::model_file_of(options.path)) {
-    prefix_.erase(prefix_.rfind('/') + 1);
-  }
-
-  bool has(std::string_view name) const { return os::file_status(format("{}{}", prefix_, name)).has_value(); }
-
-  /// Gives what `use` makes of a file's contents.
-  auto read(const std::string& name, auto use) const {
-    const Bytes file = map_file(prefix_ + name);
-    if (options_.on_external_file) options_.on_external_file(prefix_ + name, file);
-    return naming_the_file(name, [&] { return use(file); });
-  }
-
- private:
-  const Options& options_;
-  std::string prefix_;
-};
-
 std::set<std::string> shards_of(const Bytes& index) {
   std::set<std::string> names;
   const Json json = parse_object(index);
@@ -130,7 +92,7 @@ std::set<std::string> shards_of(const Bytes& index) {
   return names;
 }
 
-std::set<std::string> weight_files(const Folder& folder) {
+std::set<std::string> weight_files(const ModelFolder& folder) {
   if (folder.has("model.safetensors")) return {"model.safetensors"};
   if (folder.has("model.safetensors.index.json")) return folder.read("model.safetensors.index.json", shards_of);
   if (folder.has("pytorch_model.bin") || folder.has("pytorch_model.bin.index.json"))
@@ -168,7 +130,7 @@ bool is_config_json(const Bytes& file) {
 
 Checkpoint read_hugging_face(const Bytes& config, const Options& options) {
   const Settings model = text_settings(parse_object(config));
-  const Folder folder(options);
+  const ModelFolder folder(options);
   std::vector<io::NamedTensor> tensors;
   for (const std::string& name : weight_files(folder))
     std::ranges::move(folder.read(name, tensors_of), std::back_inserter(tensors));

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/import/checkpoints/checkpoint.h"
-#include "compiler/import/checkpoints/settings.h"
+#include "compiler/import/generation/settings.h"
 
 namespace isorun::compiler::import::checkpoints {
 

@@ -1,37 +1,20 @@
 #include "compiler/import/checkpoints/import.h"
 
-#include <algorithm>
-
 #include "compiler/import/checkpoints/decoder.h"
 #include "compiler/import/checkpoints/gguf.h"
 #include "compiler/import/checkpoints/gguf_file.h"
 #include "compiler/import/checkpoints/hugging_face.h"
 #include "compiler/import/common/errors.h"
 #include "compiler/import/common/input_shapes.h"
-#include "format/module/generation.h"
 
 namespace isorun::compiler::import {
 namespace checkpoints {
 namespace {
 
-namespace generation = module::generation;
-
 Checkpoint read_checkpoint(const Bytes& model, const Options& options) {
   Checkpoint checkpoint = is_gguf(model) ? read_gguf(model, options) : read_hugging_face(model, options);
   split_joined_weights(checkpoint);
   return checkpoint;
-}
-
-std::vector<std::pair<std::string, std::string>> metadata_of(const Checkpoint& checkpoint) {
-  const DecoderConfig& config = checkpoint.config;
-  const std::set stop_tokens(config.stop_tokens.begin(), config.stop_tokens.end());
-  std::vector<std::pair<std::string, std::string>> entries = {{"format", checkpoint.format},
-                                                              {"graph", config.architecture}};
-  if (!stop_tokens.empty()) entries.emplace_back(generation::kStopTokensKey, join(stop_tokens, ","));
-  const int64_t usual = config.rotary.long_frequencies.empty() ? config.context : config.rotary.short_context;
-  if (usual > 0) entries.emplace_back(generation::kUsualContextKey, std::to_string(usual));
-  if (config.limits_context) entries.emplace_back(generation::kLongestContextKey, std::to_string(config.context));
-  return entries;
 }
 
 void add_main_entry(tensor::Program& program, const Options& options, Decoder& decoder) {
@@ -48,11 +31,12 @@ tensor::Program import_model(const Bytes& model, const Options& options) {
   const Checkpoint checkpoint = read_checkpoint(model, options);
   check_options(options, {"input_ids"}, {"batch", "sequence", "context"});
   Weights weights(checkpoint, options);
-  tensor::Program program{.metadata = metadata_of(checkpoint), .parameters = weights.parameters()};
+  tensor::Program program{.metadata = {{"format", checkpoint.format}, {"graph", checkpoint.config.architecture}},
+                          .parameters = weights.parameters()};
   Decoder decoder(checkpoint.config, weights, options, program.origins);
   if (options.entries != Entries::Generate) add_main_entry(program, options, decoder);
   if (options.entries != Entries::Main) {
-    add_generate_entry(program, options, decoder.cache_layout(),
+    add_generate_entry(program, options, decoder.cache_layout(), checkpoint.config.stop_tokens,
                        [&](tensor::Builder& b, const DecoderStep& step) { return decoder.step(b, step); });
   }
   weights.require_all_used();

@@ -1,1 +1,1 @@
-isorun_layer(import_generation USES import_common ops)
+isorun_layer(import_generation USES import_common io ops HEADERS json)

@@ -1,6 +1,7 @@
 #include "compiler/import/generation/generate_entry.h"
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/import/common/specializations.h"
 #include "compiler/ops/movement.h"
@@ -40,6 +41,14 @@ Extent as_fixed_by(const Options& options, std::string_view dimension, Extent ex
   return {found->second, true};
 }
 
+Tensor padded_at_start(Builder& b, const DecoderStep& step) {
+  if (step.sequence() == 1) return step.tokens;
+  return b.map(step.tokens.shape, [&](const Position& p) {
+    const Expr place = p[1] - step.sequence() + cast(DType::Index, step.counts.at({p[0]}));
+    return step.tokens.at({p[0], clamp(place, 0, step.sequence() - 1)});
+  });
+}
+
 /// Writes the chosen tokens, and counts the run's tokens in, with one kernel. Gives the first three outputs.
 Tensors advance(Builder& b, const DecoderStep& step, const Tensor& recent, const Tensor& chosen) {
   const Tensor column = step.sequence() == 1 ? step.tokens : ops::slice_axis(b, step.tokens, 1, {0, 1});
@@ -68,7 +77,7 @@ bool add_specialization(tensor::Program& program, const Options& options, const 
   const Expr context = size(is_fixed ? as_fixed_by(options, "context", kContext) : kContext);
   const std::vector<std::string> cache_names = {"batch", "", is_fixed ? "context" : "", ""};
 
-  DecoderStep step;
+  DecoderStep step{.has_fixed_cache = is_fixed};
   step.tokens = b.input({"tokens", {"batch", "sequence"}}, DType::I32, {batch, sequence});
   step.lengths = b.input({"lengths", {"batch"}}, DType::I32, {batch});
   const Tensor recent = b.input({"recent", {"batch", ""}}, DType::I32, {batch, generation::kRecentTokens});
@@ -82,6 +91,10 @@ bool add_specialization(tensor::Program& program, const Options& options, const 
     step.cache.push_back(b.input({part.name, cache_names}, part.type, {batch, part.heads, context, part.head_size}));
   b.check(ge(sequence, 1), "there must be at least one token");
   if (is_fixed) b.check(le(sequence, context), "{} tokens do not fit a context of {}", {sequence, context});
+  if (is_fixed && layout.longest_context > 0)
+    b.check(le(context, layout.longest_context), "a context of {} is more than the model's {}",
+            {context, layout.longest_context});
+  if (!is_fixed) step.tokens = padded_at_start(b, step);
 
   const DecoderStepResult result = build(b, step);
   b.set_origin(-1, "");
@@ -106,9 +119,13 @@ Expr DecoderStep::start(const Expr& sample) const {
   return cast(DType::Index, clamp(lengths.at({sample}), 0, cast(DType::I32, context() - sequence())));
 }
 
-Expr DecoderStep::last(const Expr& sample) const {
-  if (sequence() == 1) return 0;
-  return cast(DType::Index, clamp(counts.at({sample}) - 1, 0, cast(DType::I32, sequence() - 1)));
+Tensor DecoderStep::last_rows(Builder& b, const Tensor& x) const {
+  if (x.shape[1] == 1) return x;
+  return b.map(ops::replaced(x.shape, 1, 1), [&](const Position& p) {
+    const Expr last = x.shape[1] - 1;
+    const Expr counted = cast(DType::Index, clamp(counts.at({p[0]}) - 1, 0, cast(DType::I32, last)));
+    return x.at({p[0], has_fixed_cache ? counted : last, p[2]});
+  });
 }
 
 Tensors DecoderStep::write(Builder& b, const Tensors& past, const Tensors& fresh) const {
@@ -121,7 +138,7 @@ Tensors DecoderStep::write(Builder& b, const Tensors& past, const Tensors& fresh
 }
 
 void add_generate_entry(tensor::Program& program, const Options& options, const CacheLayout& layout,
-                        DecoderStepBuilder build) {
+                        std::span<const int64_t> stop_tokens, DecoderStepBuilder build) {
   const auto add = [&](const StepSizes& sizes, bool speculate) {
     return add_specialization(program, options, layout, sizes, speculate, build);
   };
@@ -130,6 +147,12 @@ void add_generate_entry(tensor::Program& program, const Options& options, const 
     try_add_specialization([&] { return add(kTokenOfEachSequence, true); });
   add_specializations([&](bool speculate) { return add(kPrompts, speculate); });
   program.metadata.emplace_back(generation::kCacheKey, layout.kind);
+  for (const auto& [key, context] : {std::pair(generation::kUsualContextKey, layout.usual_context),
+                                     std::pair(generation::kLongestContextKey, layout.longest_context)}) {
+    if (context > 0) program.metadata.emplace_back(key, std::to_string(context));
+  }
+  const std::set distinct(stop_tokens.begin(), stop_tokens.end());
+  if (!distinct.empty()) program.metadata.emplace_back(generation::kStopTokensKey, join(distinct, ","));
 }
 
 }  // namespace isorun::compiler::import

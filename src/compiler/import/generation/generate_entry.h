@@ -18,11 +18,16 @@ struct CacheLayout {
   std::vector<CacheTensor> tensors;
   /// One of the values of module::generation::kCacheKey.
   std::string_view kind;
+  /// The context that the model was trained for, and the most that it can take; 0 for what is not known.
+  int64_t usual_context = 0;
+  int64_t longest_context = 0;
 };
 
 /// What one run gives a decoder.
 struct DecoderStep {
-  /// I32 [batch, sequence]. Each row is padded at its end.
+  /// Whether the cache has room for the whole context. Otherwise it holds just the tokens so far.
+  bool has_fixed_cache = true;
+  /// I32 [batch, sequence]. Each row is padded at its end if the cache is fixed, and otherwise at its start.
   tensor::Tensor tokens;
   /// I32 [batch]: how many of a row's tokens are no padding, and how many of its tokens the cache holds.
   tensor::Tensor counts;
@@ -35,8 +40,8 @@ struct DecoderStep {
 
   /// The row of a fixed cache that takes the first of a sample's tokens. All of them fit, whatever `lengths` holds.
   Expr start(const Expr& sample) const;
-  /// The place in `tokens` of a sample's last one.
-  Expr last(const Expr& sample) const;
+  /// Of `x`, [batch, sequence, width], the row of each sample's last token, as [batch, 1, width].
+  tensor::Tensor last_rows(tensor::Builder& b, const tensor::Tensor& x) const;
   /// Tensors of a fixed cache with the `fresh` rows for each, which have one shape, written in place by one kernel.
   tensor::Tensors write(tensor::Builder& b, const tensor::Tensors& past, const tensor::Tensors& fresh) const;
 };
@@ -52,6 +57,6 @@ using DecoderStepBuilder = FunctionRef<DecoderStepResult(tensor::Builder&, const
 /// Appends the specializations of the entry point, each of which calls `build` and samples from its logits. The
 /// options may fix the dimensions "batch" and "context".
 void add_generate_entry(tensor::Program& program, const Options& options, const CacheLayout& layout,
-                        DecoderStepBuilder build);
+                        std::span<const int64_t> stop_tokens, DecoderStepBuilder build);
 
 }  // namespace isorun::compiler::import

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/import/common/limits.h"
+#include "compiler/import/generation/generate_entry.h"
 #include "compiler/import/onnx/alternatives.h"
 #include "compiler/import/onnx/text_inputs.h"
 
@@ -55,6 +56,11 @@ Value settle_output(Builder& b, RankChoices& ranks, const Value& value, const Va
   return settled;
 }
 
+void keep_last_rows(Builder& b, const DecoderStep& step, Value& value) {
+  const auto* rows = std::get_if<Tensor>(&value);
+  if (rows != nullptr && rows->rank() == 3) value = step.last_rows(b, *rows);
+}
+
 }  // namespace
 
 const Value& Scope::find(std::string_view name) const {
@@ -82,6 +88,10 @@ int64_t opset_in(const Model& model, const Function* function, std::string_view 
 
 int64_t GraphLowering::opset(const Scope& scope, std::string_view domain) const {
   return opset_in(model_, scope.function, domain);
+}
+
+const DecoderStep* GraphLowering::fixed_cache_step() const {
+  return step_ != nullptr && step_->has_fixed_cache ? step_ : nullptr;
 }
 
 Values GraphLowering::lower_main(const Values& arguments) {
@@ -115,7 +125,10 @@ Values GraphLowering::lower_graph(Scope scope, Values arguments) {
     Value& value = scope.values[initializer.name];
     if (std::holds_alternative<Omitted>(value)) value = make_constant(builder_, initializer);
   }
-  for (const Node& node : graph.nodes) bind_outputs(node, lower_node(node, scope), scope);
+  for (const Node& node : graph.nodes) {
+    if (&node == head_) keep_last_rows(builder_, *step_, scope.values[node.inputs[0]]);
+    bind_outputs(node, lower_node(node, scope), scope);
+  }
   Values results;
   for (const ValueInfo& output : graph.outputs) results.push_back(scope.find(output.name));
   return results;

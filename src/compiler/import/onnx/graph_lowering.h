@@ -34,6 +34,14 @@ class GraphLowering {
   Values lower_main(const Values& arguments);
   Values lower_subgraph(const Graph& graph, const Scope& around, Values arguments);
 
+  /// Makes this a step of generation. `head`, if not null, is a node of the main graph that then takes only the last
+  /// token of each sequence, from its first input.
+  void lower_for(const DecoderStep& step, const Node* head) {
+    step_ = &step;
+    head_ = head;
+  }
+  const DecoderStep* fixed_cache_step() const;
+
   Builder& builder() const { return builder_; }
   RankChoices& rank_choices() const { return ranks_; }
   int64_t opset(const Scope& scope, std::string_view domain) const;
@@ -48,6 +56,8 @@ class GraphLowering {
   const Model& model_;
   Builder& builder_;
   RankChoices& ranks_;
+  const DecoderStep* step_ = nullptr;
+  const Node* head_ = nullptr;
   HalfStatistics statistics_;
   int depth_ = 0;
   int64_t lowered_nodes_ = 0;

@@ -2,7 +2,9 @@
 
 #include "compiler/import/common/errors.h"
 #include "compiler/import/common/specializations.h"
+#include "compiler/import/generation/decoder_settings.h"
 #include "compiler/import/onnx/annotate.h"
+#include "compiler/import/onnx/decoder.h"
 #include "compiler/import/onnx/graph_lowering.h"
 #include "compiler/import/onnx/metadata.h"
 #include "compiler/import/onnx/node_order.h"
@@ -92,7 +94,11 @@ tensor::Program import_model(const Bytes& file, const Options& options) {
   Model model = parse_model(file, options);
   link_calls(model);
   require_supported_operators(model);
-  check_options(model.graph, options);
+  if (options.entries == Entries::Generate) {
+    import::check_options(options, {}, {"batch", "context"});
+  } else {
+    check_options(model.graph, options);
+  }
 
   tensor::Program program;
   program.metadata = metadata_of(model);
@@ -106,7 +112,9 @@ tensor::Program import_model(const Bytes& file, const Options& options) {
     number_nodes(function.body, program.origins);
   }
 
-  if (has_unranked_inputs(model.graph, options)) {
+  if (options.entries == Entries::Generate) {
+    add_decoder_entry(model, options, program);
+  } else if (has_unranked_inputs(model.graph, options)) {
     add_for_guessed_ranks(model, options, program);
   } else {
     add_for_input_rank(model, options, -1, program);
@@ -119,7 +127,8 @@ std::optional<Outline> outline_model(const Bytes& file, const Options& options) 
   Model model = parse_model(file, options);
   std::vector<tensor::Parameter> parameters = take_parameters(model.graph, options);
   if (parameters.empty()) return std::nullopt;
-  const Hash hash = hash_without_parameters(model, parameters);
+  Hash hash = hash_without_parameters(model, parameters);
+  if (options.entries == Entries::Generate) hash = combine(hash, read_decoder_settings(options).hash);
   return Outline{hash, std::move(parameters)};
 }
 

@@ -82,7 +82,7 @@ class NodeContext {
   std::optional<int> declared_rank(size_t i) const;
   RankChoices& rank_choices() const;
   /// Null unless the node is lowered for a language model's entry point "generate", with a cache of fixed size.
-  DecoderStep* decoder_step() const;
+  const DecoderStep* decoder_step() const;
 
   // Attributes. Those without a fallback are required.
 

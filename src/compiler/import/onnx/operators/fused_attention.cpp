@@ -1,6 +1,7 @@
 // The attention operators of com.microsoft.
 #include <functional>
 
+#include "compiler/import/generation/generate_entry.h"
 #include "compiler/import/onnx/registry.h"
 #include "compiler/ops/attention.h"
 #include "compiler/ops/elementwise.h"
@@ -292,8 +293,16 @@ Outputs multimodal_rotary_embedding(NodeContext& node) {
 class GroupQuery {
  public:
   explicit GroupQuery(const NodeContext& node)
-      : node_(node), b_(node.builder), qkv_(operands()), slides_(node.flag("sliding_window_cache")) {
+      : node_(node),
+        b_(node.builder),
+        step_(node.decoder_step()),
+        qkv_(operands()),
+        slides_(node.flag("sliding_window_cache")) {
     const Shape& shape = qkv_[0].shape;
+    if (step_ != nullptr) {
+      follow_step();
+      return;
+    }
     const Expr total = node.read_int(6);
     b_.check(ge(total, shape[2]), "a total length of {} is less than the {} new tokens", {total, shape[2]});
     const Expr cached = node.has_input(3) ? past(3).shape[2] : 0;
@@ -322,8 +331,9 @@ class GroupQuery {
   }
 
   Tensors lower() const {
-    const Tensor keys = updated(3, rotated(normalized(qkv_[1], 15)));
-    const Tensor values = updated(4, qkv_[2]);
+    const Tensors cache = remembered(rotated(normalized(qkv_[1], 15)), qkv_[2]);
+    const Tensor& keys = cache[0];
+    const Tensor& values = cache[1];
     Tensor scores = ops::attention_scores(b_, rotated(normalized(qkv_[0], 14)), filled(keys), node_.real("scale", 0));
     scores = ops::add_score_bias(b_, ops::soft_cap(b_, scores, node_.real("softcap", 0)), bias());
     scores = ops::hide_scores(b_, scores, [&](const Position& p) { return is_seen(p); });
@@ -338,6 +348,38 @@ class GroupQuery {
   }
 
  private:
+  /// A step of generation says where the tokens go, and the graph's own sums over its mask are left unread.
+  void follow_step() {
+    for (const size_t unread : {5, 6}) ops::require_integer(node_.input(unread), "the lengths");
+    added_ = ops::require_equal(b_, qkv_[0].shape[2], step_->sequence(), "the numbers of queries and of tokens");
+    ops::require_equal(b_, qkv_[0].shape[0], step_->batch(), "the batch sizes");
+    total_ = capacity_ = step_->context();
+    room_ = total_ - added_;
+    is_first_prompt_ = boolean(false);
+    lasts_ =
+        b_.map({step_->batch()}, [&](const Position& p) { return cast(DType::I32, step_->start(p[0]) + added_ - 1); });
+  }
+
+  Tensors remembered(const Tensor& keys, const Tensor& values) const {
+    if (step_ == nullptr) return {updated(3, keys), updated(4, values)};
+    for (const Tensor& fresh : {keys, values}) {
+      ops::require_same_type({past(3), past(4), fresh});
+      for (const size_t i : {3, 4})
+        ops::require_shape(b_, fresh, ops::replaced(past(i).shape, 2, added_), "the keys and values");
+    }
+    return step_->write(b_, {past(3), past(4)}, {keys, values});
+  }
+
+  /// The rows of the rotary table in input `i` at the positions of a step's tokens.
+  Tensor step_angles(size_t i) const {
+    const Tensor& table = node_.input(i);
+    ops::require_shape(b_, table, node_.input(7).shape, "each cache");
+    b_.check(le(total_, table.shape[0]), "a context of {} is more than the rotary table's {} rows",
+             {total_, table.shape[0]});
+    return b_.map({step_->batch(), added_, table.shape[1]},
+                  [&](const Position& p) { return table.at({start(p) + p[1], p[2]}); });
+  }
+
   Tensors operands() const {
     const int64_t heads = node_.integer("num_heads");
     const int64_t shared = node_.integer("kv_num_heads");
@@ -361,7 +403,9 @@ class GroupQuery {
     return select(is_first_prompt_, 0, clamp(first, 0, cast(DType::I32, room_)));
   }
 
-  Expr start(const Position& p) const { return cast(DType::Index, starts_.at({p[0]})); }
+  Expr start(const Position& p) const {
+    return step_ != nullptr ? step_->start(p[0]) : cast(DType::Index, starts_.at({p[0]}));
+  }
 
   int64_t window() const { return std::min<int64_t>(node_.integer("local_window_size", -1), INT32_MAX); }
 
@@ -399,6 +443,10 @@ class GroupQuery {
   Tensor rotated(const Tensor& x) const {
     if (!node_.flag("do_rotary")) return x;
     ops::require_rank(node_.input(7), 2, "each cache");
+    if (step_ != nullptr && !node_.has_input(9)) {
+      const Tensor cosines = step_angles(7);
+      return ops::rotate_pairs(b_, x, cosines, step_angles(8), node_.flag("rotary_interleaved"));
+    }
     const auto in_cache = [&](const Position& p) { return start_before(lasts_.at({p[0]})) + cast(DType::I32, p[1]); };
     Positions positions = node_.has_input(9) ? every_position(b_, node_.input(9), x.shape[2], is_first_prompt_)
                                              : Positions{{x.shape[0], x.shape[2]}, in_cache};
@@ -446,6 +494,8 @@ class GroupQuery {
 
   const NodeContext& node_;
   Builder& b_;
+  /// Null but in a language model's entry point "generate".
+  const DecoderStep* step_;
   Tensors qkv_;
   /// Whether the cache holds only the latest tokens. Rows are then counted from the first that it holds.
   bool slides_;

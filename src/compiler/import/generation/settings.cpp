@@ -1,6 +1,6 @@
-#include "compiler/import/checkpoints/settings.h"
+#include "compiler/import/generation/settings.h"
 
-namespace isorun::compiler::import::checkpoints {
+namespace isorun::compiler::import {
 
 Settings::Settings(const Json& object, std::string prefix) : prefix_(std::move(prefix)) { add_defaults(object); }
 
@@ -53,4 +53,4 @@ Settings Settings::starting_with(std::string_view start) const {
   return found;
 }
 
-}  // namespace isorun::compiler::import::checkpoints
+}  // namespace isorun::compiler::import

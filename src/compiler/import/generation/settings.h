@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 
-namespace isorun::compiler::import::checkpoints {
+namespace isorun::compiler::import {
 
 /// The settings of a model by name: GGUF's metadata, or the members of a config.json. A null one counts as missing.
 /// Each reader throws a UserError that names the setting if it has another type, or is missing and has no `otherwise`.
@@ -58,4 +58,4 @@ class Settings {
   std::map<std::string, Json, std::less<>> values_;
 };
 
-}  // namespace isorun::compiler::import::checkpoints
+}  // namespace isorun::compiler::import
