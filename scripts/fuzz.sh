@@ -4,11 +4,11 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 if [[ ! ${1-} =~ ^[0-9]+$ ]]; then
-  echo "usage: scripts/fuzz.sh SECONDS [aten|litert|message|module|onnx|stablehlo|tensor_file]..." >&2
+  echo "usage: scripts/fuzz.sh SECONDS [aten|checkpoint|gguf|litert|message|module|onnx|stablehlo|tensor_file]..." >&2
   exit 2
 fi
 readers=("${@:2}")
-[[ $# -gt 1 ]] || readers=(aten litert message module onnx stablehlo tensor_file)
+[[ $# -gt 1 ]] || readers=(aten checkpoint gguf litert message module onnx stablehlo tensor_file)
 
 scripts/setup.sh
 cmake --preset fuzz

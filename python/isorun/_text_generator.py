@@ -46,7 +46,7 @@ def _token_list(tokens: Any) -> list[int]:
 class TextGenerator:
     """A language model that is loaded on a device, with the cache of its latest generation.
 
-    `model` is a .gguf file, a checkpoint's folder, a name on the Hugging Face Hub, an ONNX decoder or a compiled module.
+    `model` is a .gguf file, a checkpoint's folder, a name on the Hugging Face Hub, an ONNX decoder or a module.
     `context` is the most tokens of one sequence, its prompt included; by default the model's own, up to 4,096.
     `tokenizer` replaces the model's: one of `transformers`, or a path or hub name. `progress` shows a bar while
     loading; by default, on a terminal. The other arguments are those of InferenceSession.

@@ -13,10 +13,11 @@ import numpy as np
 import onnx
 
 TESTS = Path(__file__).resolve().parents[1]
-sys.path += [str(TESTS / "differential"), str(TESTS / "litert")]
+sys.path += [str(TESTS / "differential"), str(TESTS / "language_models"), str(TESTS / "litert")]
 
 from generator import generate  # noqa: E402
 from litert_cases import FAMILIES, write_family  # noqa: E402
+from tiny_decoder import TinyDecoder  # noqa: E402
 
 
 def onnx_model(seed):
@@ -49,6 +50,32 @@ def pytorch_programs():
         yield file.getvalue()
 
 
+def gguf_files():
+    with tempfile.TemporaryDirectory() as folder:
+        for kind, width, experts in ("F32", 8, 0), ("F16", 8, 3), ("Q4_0", 32, 0), ("Q8_0", 32, 2):
+            decoder = TinyDecoder(1, width, width, 2, 1, 8, window=3, experts=experts, stop_token=1)
+            yield decoder.write_gguf(Path(folder, "model.gguf"), lambda name, kind=kind: kind).read_bytes()
+
+
+def checkpoints():
+    """A config.json and a model.safetensors, with a zero byte between them."""
+    lengths = {"factor": 2.0, "original_max_position_embeddings": 8}
+    scalings = [
+        {"rope_type": "llama3", "low_freq_factor": 1, "high_freq_factor": 4},
+        {"rope_type": "yarn", "mscale": 1, "mscale_all_dim": 2},
+        {"rope_type": "longrope", "short_factor": [1, 2], "long_factor": [3, 4]},
+    ]
+    families = [
+        {"model_type": name, "head_dim": 4} for name in ("gemma", "gemma2", "gemma3_text", "phi3", "qwen2", "qwen3")
+    ]
+    with tempfile.TemporaryDirectory() as name:
+        for experts in 0, 2:
+            for settings in *families, *({"rope_scaling": scaling | lengths} for scaling in scalings):
+                decoder = TinyDecoder(1, 8, 8, 2, 1, 8, window=3, experts=experts, stop_token=1)
+                folder = decoder.write_checkpoint(Path(name), np.float16, **settings)
+                yield b"\0".join((folder / file).read_bytes() for file in ("config.json", "model.safetensors"))
+
+
 def tensor_files():
     numbers = np.arange(6).reshape(2, 3)
     for array in numbers.astype("f4"), numbers.astype("?"), np.array([["a", "bé"], ["c", ""]]):
@@ -69,6 +96,8 @@ def messages():
 def main(folder):
     seeds = {
         "aten": pytorch_programs(),
+        "checkpoint": checkpoints(),
+        "gguf": gguf_files(),
         "litert": litert_models(),
         "message": messages(),
         "module": [path.read_bytes() for path in sorted(TESTS.glob("compatibility/*/*.isorun"))],

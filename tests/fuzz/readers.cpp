@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 
 #include "base/error.h"
+#include "base/os/program.h"
 #include "compiler/import/aten/archive.h"
 #include "compiler/import/aten/import.h"
+#include "compiler/import/checkpoints/import.h"
 #include "compiler/import/litert/import.h"
 #include "compiler/import/onnx/import.h"
 #include "compiler/import/stablehlo/import.h"
@@ -50,6 +54,26 @@ void read_aten(const Bytes& file) {
       options.given_weights[input.name];
   }
   import::import_aten(file, options);
+}
+
+void read_gguf(const Bytes& file) { import::import_checkpoint(file, {kPath}); }
+
+/// The bytes are a config.json, a zero byte, and the model.safetensors beside it.
+void read_checkpoint(const Bytes& file) {
+  const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
+  const size_t end = text.find('\0');
+  if (end == std::string_view::npos) return;
+  const std::filesystem::path folder =
+      std::filesystem::temp_directory_path() / format("isorun-fuzz-{}", os::process_id());
+  struct Removal {
+    const std::filesystem::path& folder;
+    ~Removal() { std::filesystem::remove_all(folder); }
+  };
+  std::filesystem::create_directory(folder);
+  const Removal removal{folder};
+  std::ofstream(folder / "config.json") << text.substr(0, end);
+  std::ofstream(folder / "model.safetensors") << text.substr(end + 1);
+  import::import_checkpoint(file.slice(0, end), {folder});
 }
 
 void read_litert(const Bytes& file) { import::import_litert(file, {kPath}); }

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 from folders import BUILD, ROOT
+from tiny_decoder import TinyDecoder
 
 
 @pytest.fixture
@@ -39,6 +40,12 @@ def test_a_cmake_project_embeds_the_runtime(call, prefix, square, tmp_path):
     refusal = subprocess.run([tmp_path / "embed/embed", square, "1", "2"], capture_output=True, text=True, timeout=60)
     assert refusal.returncode == 2
     assert "has no compiler" in refusal.stderr
+
+    decoder = TinyDecoder()
+    call(prefix / "bin/isorun", "compile", decoder.write_gguf(tmp_path / "model.gguf"), "-o", "model.isorun")
+    tokens = [int(line) for line in call("embed/generate", "model.isorun", "6", "3", "14", "15").split()]
+    assert len(tokens) == 6
+    decoder.require_greedy([3, 14, 15], tokens)
 
 
 def test_pkg_config_finds_the_compiler(call, prefix, square):

@@ -11,6 +11,7 @@
 #include "runtime/drivers/inventory.h"
 #include "runtime/session/input_errors.h"
 #include "tools/protocol/message.h"
+#include "tools/worker/generation_timer.h"
 #include "tools/worker/measurement.h"
 #include "tools/worker/ports.h"
 
@@ -60,9 +61,10 @@ class Worker {
       if (type == "open") return open(request.header);
       if (type == "compile") return compile_for_another(request);
       if (type == "load" && device_) return load(request);
+      if (type == "run" && timer_) return run_generation(request);
       if (type == "run" && session_) return run(request);
-      if (type == "time" && inputs_) return time(request.header);
-      if (type == "usage" && inputs_) return usage(request.header);
+      if (type == "time" && (inputs_ || timer_)) return time(request.header);
+      if (type == "usage" && (inputs_ || timer_)) return usage(request.header);
       user_error("a \"{}\" request is unknown, or out of turn", type);
     } catch (const UserError& error) {
       return error_reply("model", error.what());
@@ -111,7 +113,7 @@ class Worker {
     if (compiler_ == nullptr) user_error("{}: this worker has no compiler, and takes only modules", path);
     return compiler_({path, model, target, header.value("precision", "model"), threads_, [&] { announce("compile"); },
                       members_of<int64_t>(header, "dimensions"), members_of<std::vector<int64_t>>(header, "shapes"),
-                      examples.value_or(runtime::InputShapes()), examples.has_value()});
+                      examples.value_or(runtime::InputShapes()), examples.has_value(), header.contains("generation")});
   }
 
   Message compile_for_another(const Message& request) {
@@ -138,9 +140,15 @@ class Worker {
   Message load(const Message& request) {
     repeater_.reset();
     inputs_.reset();
+    timer_.reset();
     session_.reset();
     source_.reset();
     start_session(request, {});
+    if (request.header.contains("generation")) {
+      const Json& what = request.header["generation"];
+      timer_.emplace(*session_, protocol::Generation{what.at("batch"), what.at("length"), what.at("times_prompt")});
+      return reply({{"type", "loaded"}});
+    }
     if (compiler_ != nullptr && module::serves_only_some_shapes(session_->executable())) source_ = request;
     Json inputs = Json::array();
     for (const module::Port& port : entry().inputs) inputs.push_back(describe(port));
@@ -170,10 +178,19 @@ class Worker {
     return message;
   }
 
+  Message run_generation(const Message& request) {
+    const Stopwatch stopwatch;
+    HostTensor logits = timer_->logits_after(request.values("inputs").at(0).value.tensor);
+    Message message = reply({{"type", "outputs"}, {"seconds", stopwatch.seconds()}});
+    message.set_values("outputs", {{"logits", protocol::Value::of(std::move(logits))}});
+    return message;
+  }
+
   Repeater& repeater() { return repeater_ ? *repeater_ : repeater_.emplace(*session_, inputs_.value()); }
 
   Message time(const Json& request) {
-    const std::vector<double> times = repeater().time(request.at("seconds"));
+    const std::vector<double> times =
+        timer_ ? timer_->time(request.at("seconds")) : repeater().time(request.at("seconds"));
     Message message = reply({{"type", "timed"}});
     message.header["times"] = message.attach(Bytes::copy_of(std::as_bytes(std::span(times))));
     return message;
@@ -183,7 +200,8 @@ class Worker {
     Json header = {{"type", "used"}, {"peak_host_bytes", os::peak_resident_bytes()}};
     if (name_.kind != DeviceKind::Cpu && name_.kind != DeviceKind::Vm)
       header["peak_device_bytes"] = module::weight_bytes(session_->module()) + session_->pooled_bytes();
-    if (request.value("count_flops", false)) header["flops"] = repeater().flops();
+    if (request.value("count_flops", false))
+      header[timer_ ? "token_bytes" : "flops"] = timer_ ? timer_->token_bytes() : repeater().flops();
     return reply(std::move(header));
   }
 
@@ -202,6 +220,8 @@ class Worker {
   /// Those of the last `run`.
   std::optional<std::vector<runtime::Input>> inputs_;
   std::optional<Repeater> repeater_;
+  /// Set if the model was loaded to generate tokens.
+  std::optional<GenerationTimer> timer_;
 };
 
 }  // namespace

@@ -23,6 +23,8 @@ struct CompileRequest {
   /// As in compiler::import::Options.
   std::vector<std::pair<std::string, std::vector<int64_t>>> examples;
   bool compiles_on_demand = false;
+  /// Whether a language model's entry point "generate" is wanted, and not "main".
+  bool generates = false;
 };
 
 using Compiler = module::Module (*)(const CompileRequest& request);

@@ -139,6 +139,7 @@ DecoderState::Run DecoderState::run(std::span<const int32_t> counts, FunctionRef
   };
   std::vector<Tensor> outputs = session_.run(inputs_, {.entry = kEntry,
                                                        .outputs_on_device = true,
+                                                       .profile = profile_,
                                                        .checkpoint = checkpoint,
                                                        .destinations = destinations,
                                                        .on_start = give_up_cache,

@@ -32,7 +32,8 @@ class Generator {
 
   const LanguageModel& model() const { return model_; }
   int64_t context() const { return context_; }
-  size_t sequence_count() const { return sequences_.size(); }
+  /// That of the present generation, for those who measure it. It may be a step ahead of the tokens given.
+  DecoderState& state() { return state_.value(); }
   /// How many tokens of the present prompts were found in the cache.
   int64_t reused_tokens() const { return reused_tokens_; }
 

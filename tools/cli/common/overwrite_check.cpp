@@ -1,6 +1,7 @@
 #include "tools/cli/common/overwrite_check.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "base/bytes.h"
@@ -28,6 +29,15 @@ std::vector<std::string> paths_in(const Argument& argument) {
 
 std::string_view text_of(const Bytes& file) { return {reinterpret_cast<const char*>(file.data()), file.size()}; }
 
+bool is_of_checkpoint(const fs::path& path) {
+  constexpr std::string_view kNames[] = {
+      "config.json",    "genai_config.json",    "generation_config.json", "model.safetensors.index.json",
+      "tokenizer.json", "tokenizer_config.json"};
+  const auto is_beside = [&](const char* name) { return fs::exists(path.parent_path() / name); };
+  return std::ranges::count(kNames, path.filename().string()) != 0 &&
+         std::ranges::any_of(std::array{"model.safetensors", "model.safetensors.index.json", "model.onnx"}, is_beside);
+}
+
 /// Whether a file is text, and is no model or part of a case or suite. Weights and tensors are never text.
 bool is_plain_text(const fs::path& path, const Bytes& file) {
   constexpr std::string_view kOthers[] = {".mlir", ".onnx", ".tflite", ".pb", ".npy", ".npz", ".toml"};
@@ -35,7 +45,7 @@ bool is_plain_text(const fs::path& path, const Bytes& file) {
   const auto is_control = [](unsigned char c) { return c < ' ' && (c < '\t' || c > '\r'); };
   const bool is_of_case = path.filename() == "data.json" && fs::exists(path.parent_path() / "test_data_set_0");
   const bool is_mlir = start.find("func.func ") != start.npos && !start.starts_with('{') && !start.starts_with('<');
-  return std::ranges::none_of(start, is_control) && !is_of_case && !is_mlir &&
+  return std::ranges::none_of(start, is_control) && !is_of_case && !is_of_checkpoint(path) && !is_mlir &&
          std::ranges::count(kOthers, lower_case(path.extension().string())) == 0;
 }
 

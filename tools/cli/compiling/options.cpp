@@ -60,6 +60,7 @@ module::Module compile_for_worker(const worker::CompileRequest& request) {
   options.import.shapes = request.shapes;
   options.import.examples = request.examples;
   options.import.compiles_on_demand = request.compiles_on_demand;
+  options.import.entries = request.generates ? compiler::import::Entries::Generate : compiler::import::Entries::Main;
   options.compiler.precision = compiler::parse_precision(request.precision);
   options.compiler.threads = request.threads;
   bool is_imported = false;

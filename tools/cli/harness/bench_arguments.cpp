@@ -33,6 +33,8 @@ std::vector<Argument> BenchArguments::declare() {
       {"--threads", "N", &model.threads, "How many threads each engine uses (default: one for each available CPU)"},
       {"--dim", "NAME=SIZE", &model.dimension_texts, "Fix every input dimension of that name"},
       {"--shape", "INPUT=1x3x224x224", &model.shape_texts, "Fix the shape of an input"},
+      {"--context", "N,...", &contexts, "Time a language model's token after so many (default: 128,2048)"},
+      {"--prompt", "N,...", &prompts, "Time a language model's prompts of so many tokens (default: 512)"},
       {"--input-dir", "DIR", &input_folder, "A folder of input_N.pb files to run"},
       {"--symbolic", "", &symbolic, "Run those sizes, but compile for any"},
       {"--compile-only", "", &compile_only, "Only time compiling, for which a DEVICE with a profile need not be there"},
@@ -63,7 +65,33 @@ void BenchArguments::apply_to(bench::Model& described) const {
   if (const std::optional<double> error = parse_positive("--tolerance", tolerance, 1)) described.tolerance = error;
 }
 
+/// A GGUF file or a checkpoint generates tokens unasked, unless it is given the inputs or sizes of its entry "main".
+void BenchArguments::apply_generation_to(bench::Matrix& matrix) const {
+  std::map<std::string, std::vector<std::string>> lengths = {{"context", items_of(contexts)},
+                                                             {"prompt", items_of(prompts)}};
+  if (contexts.empty() && prompts.empty()) {
+    const std::string file = harness::is_folder(model.path) ? harness::model_in(model.path).value_or("") : model.path;
+    const bool is_checkpoint = has_ending(file, ".gguf") || has_ending(file, "config.json");
+    const bool sizes_main =
+        std::ranges::any_of(model.dimensions(), [](const auto& size) { return size.first != "batch"; });
+    if (!is_checkpoint || sizes_main || !model.shape_texts.empty() || !input_folder.empty() || compile_only) return;
+    lengths = {{"context", {"128", "2048"}}, {"prompt", {"512"}}};
+  }
+  matrix.generates = true;
+  matrix.sizes.clear();
+  for (const auto& [name, texts] : lengths) {
+    for (const std::string& text : texts) {
+      constexpr int kLongest = 1 << 24;
+      const auto length = number_in(text, 1, kLongest);
+      if (!length) user_error("--{} {}: give a number of tokens from 1 to {}", name, text, kLongest);
+      matrix.sizes.push_back({.dimensions = {{name, *length}}});
+    }
+  }
+  if (matrix.sizes.empty()) user_error("--context and --prompt take numbers of tokens, and are given none");
+}
+
 void BenchArguments::apply_to(bench::Matrix& matrix) const {
+  apply_generation_to(matrix);
   if (!devices.empty()) matrix.devices = items_of(devices);
   if (matrix.devices.empty()) user_error("-d: no device is named");
   if (!peers.empty()) matrix.peers = items_of(peers);

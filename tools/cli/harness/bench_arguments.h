@@ -15,6 +15,8 @@ struct BenchArguments {
   std::vector<std::string> devices;
   std::vector<std::string> peers;
   std::vector<std::string> precisions;
+  std::vector<std::string> contexts;
+  std::vector<std::string> prompts;
   std::string input_folder;
   bool symbolic = false;
   bool compile_only = false;
@@ -46,6 +48,7 @@ struct BenchArguments {
 
  private:
   harness::bench::Suite suite() const;
+  void apply_generation_to(harness::bench::Matrix& matrix) const;
   void apply_to(harness::bench::Model& described) const;
   void apply_to(harness::bench::Matrix& matrix) const;
 };

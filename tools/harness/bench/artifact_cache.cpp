@@ -12,7 +12,7 @@ namespace isorun::tools::harness::bench {
 namespace {
 
 Sizes fixed_sizes(const Workload& workload, const Entry& entry) {
-  return entry.symbolic ? Sizes() : workload.model.sizes;
+  return entry.symbolic || workload.generation ? Sizes() : workload.model.sizes;
 }
 
 }  // namespace
@@ -57,7 +57,8 @@ std::string ArtifactCache::file_of(const Model& model) {
 
 CompiledModule ArtifactCache::compile(const Workload& workload, const Entry& entry, const EngineRegistry& registry,
                                       const std::string& target) {
-  const ModelSource source = {.path = file_of(workload.model), .sizes = fixed_sizes(workload, entry)};
+  const ModelSource source = {
+      .path = file_of(workload.model), .sizes = fixed_sizes(workload, entry), .generation = workload.generation};
   const int threads = workload.compile_only && workload.threads > 0 ? workload.threads : options_.cpus;
   Engine compiler(registry.find_compiler(), {threads, workload.precision, options_.timeout}, interruption_);
   compiler.open();
@@ -68,8 +69,8 @@ CompiledModule ArtifactCache::compile(const Workload& workload, const Entry& ent
 
 CompiledModule ArtifactCache::module_of(const Workload& workload, const Entry& entry, const EngineRegistry& registry,
                                         const std::string& target) {
-  const std::string key =
-      format("{}\n{}\n{}\n{}", registry.program, target, workload.precision, to_string(fixed_sizes(workload, entry)));
+  const std::string key = format("{}\n{}\n{}\n{}\n{}", registry.program, target, workload.precision,
+                                 workload.generation.has_value(), to_string(fixed_sizes(workload, entry)));
   return make_once(workload.model, key, [&] { return compile(workload, entry, registry, target); });
 }
 

@@ -115,7 +115,8 @@ void MeasuredEngine::load_peer(const Task& task) {
     engine_->load({.path = task.path(),
                    .sizes = workload_.model.sizes,
                    .examples = task.inputs(),
-                   .definition = workload_.model.definition});
+                   .definition = workload_.model.definition,
+                   .generation = workload_.generation});
     run_.load_seconds = stopwatch.seconds();
     const Compilation& told = engine_->compilation();
     measurement_.compile_seconds = {told.seconds > 0 ? told.seconds : run_.load_seconds};
@@ -125,7 +126,9 @@ void MeasuredEngine::load_peer(const Task& task) {
 
 void MeasuredEngine::load_module() {
   const Stopwatch stopwatch;
-  engine_->load({module_path_, registry_.launcher.empty() ? std::nullopt : std::optional(map_file(module_path_))});
+  engine_->load({.path = module_path_,
+                 .contents = registry_.launcher.empty() ? std::nullopt : std::optional(map_file(module_path_)),
+                 .generation = workload_.generation});
   run_.load_seconds = stopwatch.seconds();
 }
 
@@ -174,6 +177,9 @@ void MeasuredEngine::end_round(bool is_last) {
     run_.peak_host_bytes = usage.peak_host_bytes;
     run_.peak_device_bytes = usage.peak_device_bytes;
     measurement_.flops = usage.flops;
+    if (const std::optional<protocol::Generation>& what = workload_.generation)
+      measurement_.generation = {what->batch * (what->times_prompt ? what->length : 1),
+                                 what->times_prompt ? 0 : usage.token_bytes};
     summarize(std::exchange(times_, {}), run_);
     measurement_.runs.push_back(std::exchange(run_, {}));
     engine_.reset();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "base/function_ref.h"
 #include "base/output_file.h"
 #include "format/io/seeded.h"
 #include "format/io/tensor_proto.h"
@@ -35,7 +36,10 @@ class Probe {
   }
 
   std::string constant(std::vector<int64_t> shape, const std::vector<float>& elements) {
-    const HostTensor tensor = {DType::F32, std::move(shape), Bytes::copy_of(std::as_bytes(std::span(elements)))};
+    return constant({DType::F32, std::move(shape), Bytes::copy_of(std::as_bytes(std::span(elements)))});
+  }
+
+  std::string constant(const HostTensor& tensor) {
     std::string name = format("v{}", count_++);
     graph_.add(onnx::graph::kInitializer, onnx::tensor_proto({name, protocol::Value::of(tensor)}));
     return name;
@@ -97,36 +101,74 @@ Probe matrix_products() {
   return probe;
 }
 
-double best_rate(const Probe& probe, Workload workload, const Entry& entry, const EngineRegistry& registry,
-                 ArtifactCache& artifacts) {
+/// The sum of each row, as a reduction or as a product with a vector.
+Probe row_sums(bool as_product) {
+  Probe probe;
+  const int64_t axis = 1;
+  const HostTensor axes = {DType::I64, {1}, Bytes::copy_of(std::as_bytes(std::span(&axis, 1)))};
+  as_product ? probe.node("MatMul", "x", probe.constant({kWidth}, std::vector<float>(kWidth, 0.5F)))
+             : probe.node("ReduceSum", "x", probe.constant(axes));
+  return probe;
+}
+
+/// Gives the least time of a call on so many rows.
+using Timer = FunctionRef<double(int64_t rows)>;
+
+/// What `measure` makes of the probe's times, or 0 if it does not run.
+double with_probe(const Probe& probe, Workload workload, const Entry& entry, const EngineRegistry& registry,
+                  ArtifactCache& artifacts, FunctionRef<double(Timer)> measure) {
   Scratch scratch;
   workload.model = {"peak probe", scratch.new_path("probe.onnx")};
+  workload.generation.reset();
   write_file(workload.model.source, onnx::as_text(probe.file()));
   const std::unique_ptr<Engine> engine = make_engine(workload, entry, registry, artifacts);
-  double best = 0;
+  double result = 0;
   try {
     engine->begin_case();
     const std::string module = artifacts.module_of(workload, entry, registry, engine->target()).path;
     engine->load({module, map_file(module)});
-    for (int64_t rows = kRowFactor; rows <= kMostRows; rows *= kRowFactor) {
+    result = measure([&](int64_t rows) {
       engine->run({{"x", protocol::Value::of(io::seeded_tensor("x", DType::F32, {rows, kWidth}))}});
-      const double seconds = std::ranges::min(engine->time(kSecondsPerSize));
-      best = std::max(best, probe.flops(rows) / seconds);
-      if (seconds > kLongCall) break;
-    }
+      return std::ranges::min(engine->time(kSecondsPerSize));
+    });
   } catch (const EngineFailure&) {
-    best = 0;
+    result = 0;
   }
   artifacts.forget(workload.model);
-  return best;
+  return result;
 }
 
 }  // namespace
 
 double measure_peak_flops(const Workload& workload, const Entry& entry, const EngineRegistry& registry,
                           ArtifactCache& artifacts) {
-  return std::max(best_rate(multiply_adds(), workload, entry, registry, artifacts),
-                  best_rate(matrix_products(), workload, entry, registry, artifacts));
+  double best = 0;
+  for (const Probe& probe : {multiply_adds(), matrix_products()}) {
+    best = std::max(best, with_probe(probe, workload, entry, registry, artifacts, [&](Timer time) {
+                      double rate = 0;
+                      for (int64_t rows = kRowFactor; rows <= kMostRows; rows *= kRowFactor) {
+                        const double seconds = time(rows);
+                        rate = std::max(rate, probe.flops(rows) / seconds);
+                        if (seconds > kLongCall) break;
+                      }
+                      return rate;
+                    }));
+  }
+  return best;
+}
+
+double measure_peak_bandwidth(const Workload& workload, const Entry& entry, const EngineRegistry& registry,
+                              ArtifactCache& artifacts) {
+  constexpr int64_t kBytes = int64_t{512} << 20;
+  constexpr int64_t kRows = kBytes / kWidth / sizeof(float);
+  Workload exact = workload;
+  exact.precision = "model";
+  double best = 0;
+  for (const bool as_product : {false, true}) {
+    best = std::max(best, with_probe(row_sums(as_product), exact, entry, registry, artifacts,
+                                     [](Timer time) { return kBytes / time(kRows); }));
+  }
+  return best;
 }
 
 }  // namespace isorun::tools::harness::bench

@@ -10,4 +10,9 @@ namespace isorun::tools::harness::bench {
 double measure_peak_flops(const Workload& workload, const Entry& entry, const EngineRegistry& registry,
                           ArtifactCache& artifacts);
 
+/// The most bytes in a second that isorun reads there, in sums over a matrix that is larger than any cache. 0 if they
+/// do not run.
+double measure_peak_bandwidth(const Workload& workload, const Entry& entry, const EngineRegistry& registry,
+                              ArtifactCache& artifacts);
+
 }  // namespace isorun::tools::harness::bench

@@ -29,6 +29,17 @@ Sizes overridden(Sizes sizes, const Sizes& overrides) {
   return sizes;
 }
 
+protocol::Generation generation_of(const Model& model) {
+  std::map<std::string, int64_t> sizes = model.sizes.dimensions;
+  const int64_t batch = sizes.emplace("batch", 1).first->second;
+  const bool times_prompt = sizes.contains("prompt");
+  if (sizes.size() != 2 || !model.sizes.shapes.empty() || (!times_prompt && !sizes.contains("context"))) {
+    user_error("{}: generating takes a context or a prompt, and perhaps a batch, and is given {}", model.name,
+               to_string(model.sizes));
+  }
+  return {batch, sizes.at(times_prompt ? "prompt" : "context"), times_prompt};
+}
+
 std::string precision_text(const std::string& precision) { return precision == "model" ? "" : precision; }
 std::string threads_text(int threads) { return threads == 0 ? "" : format("threads={}", threads); }
 
@@ -82,6 +93,7 @@ class Planner {
       for (const Sizes& sizes : matrix.sizes) {
         Workload workload = {suite_.models.at(name), precision, threads, matrix.compile_only, matrix.effort};
         workload.model.sizes = overridden(workload.model.sizes, sizes);
+        if (matrix.generates) workload.generation = generation_of(workload.model);
         add_entries(workload, matrix);
         const std::string label =
             join_present({name, matrix.sizes.size() > 1 ? to_string(workload.model.sizes) : ""}, " ");

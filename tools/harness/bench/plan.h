@@ -30,6 +30,8 @@ struct Workload {
   Effort effort;
   /// The first is isorun's.
   std::vector<Entry> entries;
+  /// Set if the model generates tokens. Its sizes then fix nothing.
+  std::optional<protocol::Generation> generation;
 
   const std::string& id() const { return entries.front().id; }
 };

@@ -29,8 +29,9 @@ static void from_json(const Json& json, Outcome& outcome) {
 
 ISORUN_JSON_MEMBERS(ProcessRun, round, calls, mean, median, deviation, min, p99, load_seconds, first_run_seconds,
                     peak_host_bytes, peak_device_bytes, turns)
-ISORUN_JSON_MEMBERS(Measurement, id, engine, identity, outcome, message, reference, error, compile_seconds, counters,
-                    flops, peak_flops, seconds, runs)
+ISORUN_JSON_MEMBERS(GenerationFigures, tokens, bytes, peak_bandwidth)
+ISORUN_JSON_MEMBERS_AND(Measurement, generation, tokens != 0, id, engine, identity, outcome, message, reference, error,
+                        compile_seconds, counters, flops, peak_flops, seconds, runs)
 ISORUN_JSON_MEMBERS(Machine, host, cpu, cores, system)
 ISORUN_JSON_MEMBERS(Commit, hash, subject, time, is_dirty)
 ISORUN_JSON_MEMBERS(Results, run, pair, started, machine, commit, shard, shards, is_complete, measurements)

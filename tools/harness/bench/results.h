@@ -38,6 +38,16 @@ enum class Outcome : uint8_t {
 /// "ok", "wrong", "failed"
 std::string_view to_string(Outcome outcome);
 
+/// Of a benchmark that generates tokens; otherwise all is 0.
+struct GenerationFigures {
+  /// Those that one call takes through the model.
+  int64_t tokens = 0;
+  /// What isorun's kernels read and write for a step of decoding, and the most that the device was measured to read in
+  /// a second.
+  double bytes = 0;
+  double peak_bandwidth = 0;
+};
+
 /// One benchmark on one engine. A file has at most one for each `id` and `engine`.
 struct Measurement {
   /// Stable and readable, such as "resnet50/cuda/f16/batch=32". Engines that ran the same benchmark share it.
@@ -65,6 +75,7 @@ struct Measurement {
   double peak_flops = 0;
   /// The wall time that this took, by which shards are balanced.
   double seconds = 0;
+  GenerationFigures generation;
 
   /// The median of the runs' medians; 0 if there is no run.
   double median() const;

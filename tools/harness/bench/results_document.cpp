@@ -41,6 +41,15 @@ Row times_row(const Measurement& measurement) {
           measurement.peak_flops > 0 ? format("{:.0f}%", 100 * rate / measurement.peak_flops) : ""};
 }
 
+Row generation_row(const Measurement& measurement) {
+  const GenerationFigures& figures = measurement.generation;
+  const double seconds = measurement.median();
+  const double rate = figures.bytes / seconds;
+  return {measurement.id, measurement.engine, format("{:.1f}", static_cast<double>(figures.tokens) / seconds),
+          rate > 0 ? format("{:.1f}", rate / 1e9) : "",
+          rate > 0 && figures.peak_bandwidth > 0 ? format("{:.0f}%", 100 * rate / figures.peak_bandwidth) : ""};
+}
+
 Row compile_row(const Measurement& measurement) {
   Row row = {measurement.id, measurement.engine, seconds_text(quantile(measurement.compile_seconds, 0.5))};
   for (const char* name : kCounters)
@@ -126,6 +135,8 @@ void describe_engine(const Workload& workload, const Entry& entry, const Measure
                      std::set<std::string>& lines) {
   const std::string label = Entry{.engine = entry.engine, .device = entry.device}.label();
   lines.insert(format("{}: {}", label, device_text(measurement.identity)));
+  if (entry.is_own() && measurement.generation.peak_bandwidth > 0)
+    lines.insert(format("{}: measured bandwidth {:.1f} GB/s", label, measurement.generation.peak_bandwidth / 1e9));
   if (!entry.is_own() || measurement.peak_flops == 0) return;
   lines.insert(format("{}: measured peak {:.0f} GFLOP/s at {} precision{}", label, measurement.peak_flops / 1e9,
                       workload.precision, workload.threads > 0 ? " on " + counted(workload.threads, "thread") : ""));
@@ -137,6 +148,7 @@ Document results_document(const Plan& plan, const Results& results) {
   Document document;
   std::vector<Row> times;
   std::vector<Row> compilations;
+  std::vector<Row> generations;
   std::set<std::string> engines;
   std::set<std::string> references;
   for (const Workload& workload : plan.workloads) {
@@ -151,6 +163,7 @@ Document results_document(const Plan& plan, const Results& results) {
       compilations.push_back(compile_row(*found));
       if (found->runs.empty()) continue;
       times.push_back(times_row(*found));
+      if (found->generation.tokens > 0) generations.push_back(generation_row(*found));
       describe_engine(workload, entry, *found, engines);
       references.insert(found->reference);
     }
@@ -168,7 +181,9 @@ Document results_document(const Plan& plan, const Results& results) {
       make_section("Time of a call", 2,
                    {"benchmark", "engine", "median", "95%", "mean", "deviation", "p99", "first run", "host", "device",
                     "of peak"},
-                   std::move(times))};
+                   std::move(times)),
+      make_section("Generating", 2, {"benchmark", "engine", "tokens/s", "GB/s", "of bandwidth"},
+                   std::move(generations))};
   for (const Table& table : plan.tables) document.sections.push_back(SideBySide(table, results).section());
   return document;
 }

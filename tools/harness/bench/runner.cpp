@@ -86,9 +86,11 @@ class Contest {
 
   void record() {
     const double flops = measured_.front().measurement().flops;
+    const double bytes = measured_.front().measurement().generation.bytes;
     for (MeasuredEngine& measured : measured_) {
       Measurement& measurement = measured.measurement();
       if (!measured.entry().is_own()) measurement.flops = flops;
+      if (!measured.entry().is_own()) measurement.generation.bytes = bytes;
       const auto is_its = [&](const Build& build) { return &build.registry == &measured.registry(); };
       std::vector<Measurement>& known = std::ranges::find_if(builds_, is_its)->results.measurements;
       std::erase_if(
@@ -208,6 +210,9 @@ class Runner {
       if (is_wanted && !peaks_.contains(key))
         peaks_[key] = measure_peak_flops(workload, entry, measured.registry(), artifacts_);
       if (peaks_.contains(key) && !measurement.runs.empty()) measurement.peak_flops = peaks_.at(key);
+      if (measurement.generation.bytes > 0 && measurement.identity.kind != "sim" && !bandwidths_.contains(key))
+        bandwidths_[key] = measure_peak_bandwidth(workload, entry, measured.registry(), artifacts_);
+      if (bandwidths_.contains(key)) measurement.generation.peak_bandwidth = bandwidths_.at(key);
     }
   }
 
@@ -217,6 +222,7 @@ class Runner {
   const Observer& observer_;
   size_t done_ = 0;
   std::map<std::string, double> peaks_;
+  std::map<std::string, double> bandwidths_;
   std::set<std::string> seeded_models_;
 };
 

@@ -56,6 +56,9 @@ struct Matrix {
   /// Whether isorun compiles for any size, and not for those that are run.
   std::vector<bool> symbolic = {false};
   bool compile_only = false;
+  /// Whether the models generate tokens, which only the command line asks for. Each of `sizes` then has a "context" or
+  /// a "prompt", and may have a "batch".
+  bool generates = false;
   Effort effort;
 };
 

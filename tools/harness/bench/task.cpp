@@ -11,10 +11,27 @@ namespace {
 /// An engine that sets the limit for the others must itself be this near its own f32 answer.
 constexpr double kLoosestLimit = 0.25;
 
+/// Engines round a language model's activations to 16 or 8 bits, each in its own way, in each of dozens of layers.
+constexpr double kGenerationLimit = 0.1;
+
+/// Short prompts, on whose logits engines are checked.
+protocol::NamedValue checked_tokens(int64_t batch) {
+  constexpr int64_t kLength = 24;
+  constexpr int32_t kFewestTokens = 97;
+  std::vector<int32_t> tokens(batch * kLength);
+  for (int32_t token = 0; int32_t& place : tokens) place = token = (token * 5 + 1) % kFewestTokens;
+  return {"tokens",
+          protocol::Value::of({DType::I32, {batch, kLength}, Bytes::copy_of(std::as_bytes(std::span(tokens)))})};
+}
+
 }  // namespace
 
 Task::Task(const Workload& workload, const EngineRegistry& registry, ArtifactCache& artifacts)
     : workload_(workload), registry_(registry), artifacts_(artifacts), path_(artifacts.file_of(workload.model)) {
+  if (workload.generation) {
+    set_.inputs = {checked_tokens(workload.generation->batch)};
+    return;
+  }
   std::vector<onnx::Slot> slots;
   if (std::optional<onnx::Outline> outline = onnx::read_outline(map_file(path_))) {
     is_onnx_ = true;
@@ -33,7 +50,10 @@ void Task::with_loaded(const std::string& name,
   Engine engine(registry_.find(name), {.threads = options.cpus, .seconds = options.timeout}, artifacts_.interruption());
   engine.open();
   engine.begin_case();
-  use(engine, engine.load({.path = path_, .sizes = workload_.model.sizes}));
+  ModelSource source = {.path = path_, .sizes = workload_.model.sizes};
+  if (workload_.generation)
+    source = {.path = path_, .generation = protocol::Generation{workload_.generation->batch, 1}};
+  use(engine, engine.load(source));
 }
 
 void Task::ask_reference(const std::string& name) {
@@ -44,7 +64,9 @@ void Task::ask_reference(const std::string& name) {
 void Task::find_expected() {
   if (set_.outputs) return;
   std::vector<std::string> choices = {artifacts_.options().reference};
-  if (choices[0].empty()) {
+  if (choices[0].empty() && workload_.generation) {
+    choices = {"cpu", workload_.entries.front().device.device};
+  } else if (choices[0].empty()) {
     // A compiled module may have no code for vm.
     choices = {"onnxruntime", "vm", workload_.entries.front().device.device};
     if (!is_onnx_) choices.erase(choices.begin());
@@ -71,7 +93,8 @@ Accuracy Task::judge(const Answer& answer) {
   const bool is_demoted = workload_.precision != "model";
   const std::optional<double>& tolerance = workload_.model.tolerance;
   const protocol::Values& expected = answer.expected ? *answer.expected : set_.outputs.value();
-  const double limit = tolerance.value_or(usual_limit(workload_.precision, expected));
+  const double limit =
+      tolerance.value_or(workload_.generation ? kGenerationLimit : usual_limit(workload_.precision, expected));
   if (answer.expected && is_demoted) {
     Accuracy accuracy = judge_by_norm(answer.outputs, expected, std::max(limit, kLoosestLimit));
     if (accuracy.fault.empty()) peer_error_ = std::min(peer_error_.value_or(accuracy.error), accuracy.error);

@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array<std::string_view, 5> kModelSuffixes = {".onnx", ".tflite", ".mlir", ".pt2", ".isorun"};
+constexpr std::array<std::string_view, 6> kModelSuffixes = {".onnx", ".tflite", ".mlir", ".pt2", ".gguf", ".isorun"};
 constexpr std::array<std::string_view, 5> kOnnxSuites = {"node", "simple", "pytorch-converted", "pytorch-operator",
                                                          "light"};
 constexpr std::string_view kLightPrefix = "light_";
@@ -125,6 +125,9 @@ std::optional<std::string> model_in(const std::string& folder) {
       if (lower_case(name) == format("model{}", suffix) && is_file(model)) return model;
     }
   }
+  const auto has = [&](std::string_view name) { return std::ranges::count(names, name) != 0; };
+  if (has("config.json") && (has("model.safetensors") || has("model.safetensors.index.json")))
+    return folder + "/config.json";
   return std::nullopt;
 }
 

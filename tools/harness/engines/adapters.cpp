@@ -29,6 +29,9 @@ constexpr std::string_view kOnnxRuntime =
 constexpr std::string_view kLiteRt =
 #include "litert_adapter.py.inc"
     ;
+constexpr std::string_view kLlamaCpp =
+#include "llama_cpp_adapter.py.inc"
+    ;
 constexpr std::string_view kIree =
 #include "iree_adapter.py.inc"
     ;
@@ -42,9 +45,9 @@ for name in "isorun_worker", "conversions", "adapter":
 module.main())";
 
 std::map<std::string_view, std::string_view> sources() {
-  return {{"iree", kIree},   {"litert", kLiteRt},        {"onnxruntime", kOnnxRuntime},   {"openvino", kOpenVino},
-          {"torch", kTorch}, {"torch-autotune", kTorch}, {"torch-channels-last", kTorch}, {"torch-eager", kTorch},
-          {"tvm", kTvm}};
+  return {{"iree", kIree},         {"litert", kLiteRt}, {"llama.cpp", kLlamaCpp},   {"onnxruntime", kOnnxRuntime},
+          {"openvino", kOpenVino}, {"torch", kTorch},   {"torch-autotune", kTorch}, {"torch-channels-last", kTorch},
+          {"torch-eager", kTorch}, {"tvm", kTvm}};
 }
 
 }  // namespace

@@ -149,6 +149,8 @@ Message Engine::model_request(const char* type, const ModelSource& model) const 
   if (model.examples) request.set_values("examples", *model.examples);
   if (const std::optional<Definition>& given = model.definition)
     header["definition"] = {{"file", given->file}, {"function", given->function}, {"name", given->name}};
+  if (const std::optional<protocol::Generation>& what = model.generation)
+    header["generation"] = {{"batch", what->batch}, {"length", what->length}, {"times_prompt", what->times_prompt}};
   return request;
 }
 
@@ -171,7 +173,10 @@ Bytes Engine::compile_here(const ModelSource& model) {
 }
 
 std::vector<protocol::Port> Engine::load(const ModelSource& model) {
-  const Message request = model_request("load", spec_.compiler ? ModelSource{model.path, compile_here(model)} : model);
+  const Message request = model_request(
+      "load", spec_.compiler
+                  ? ModelSource{.path = model.path, .contents = compile_here(model), .generation = model.generation}
+                  : model);
   return ask(worker_, request, spec_.compiler ? Stage::Compile : Stage::Import, [this](const Message& reply) {
     if (reply.type() != "loaded") user_error("it sent \"{}\" in place of \"loaded\"", reply.type());
     compilation_ = compilation_in(reply);
@@ -198,7 +203,8 @@ Usage Engine::usage(bool count_flops) {
   const Message request = make_request({{"type", "usage"}, {"count_flops", count_flops}});
   return ask(worker_, request, Stage::Run, [](const Message& reply) {
     return Usage{reply.header.value("peak_host_bytes", uint64_t{0}),
-                 reply.header.value("peak_device_bytes", uint64_t{0}), reply.header.value("flops", 0.0)};
+                 reply.header.value("peak_device_bytes", uint64_t{0}), reply.header.value("flops", 0.0),
+                 reply.header.value("token_bytes", 0.0)};
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "tools/harness/engines/registry.h"
 #include "tools/harness/results/stage.h"
+#include "tools/protocol/generation.h"
 #include "tools/protocol/value.h"
 
 namespace isorun::tools::protocol {
@@ -54,6 +55,8 @@ struct ModelSource {
   /// If set, the only inputs that will be run, for other engines to specialise on.
   std::optional<protocol::Values> examples;
   std::optional<Definition> definition;
+  /// Set if the model is to generate tokens.
+  std::optional<protocol::Generation> generation;
 };
 
 struct Compilation {
@@ -73,6 +76,7 @@ struct Usage {
   uint64_t peak_host_bytes = 0;
   uint64_t peak_device_bytes = 0;
   double flops = 0;
+  double token_bytes = 0;
 };
 
 /// One engine on one device, behind a worker process that is replaced when it dies, hangs or loses its device.

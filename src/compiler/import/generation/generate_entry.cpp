@@ -128,6 +128,15 @@ Tensor DecoderStep::last_rows(Builder& b, const Tensor& x) const {
   });
 }
 
+Tensor DecoderStep::at_positions(Builder& b, const Tensor& table) const {
+  Tensor& rows = rows_of_tables[table.id];
+  if (rows.defined()) return rows;
+  b.check(le(context(), table.shape[0]), "a context of {} is more than the {} positions of a table",
+          {context(), table.shape[0]});
+  return rows = b.map({batch(), sequence(), table.shape[1]},
+                      [&](const Position& p) { return table.at({start(p[0]) + p[1], p[2]}); });
+}
+
 Tensors DecoderStep::write(Builder& b, const Tensors& past, const Tensors& fresh) const {
   return b.serial(past, fresh[0].shape, {}, [&](const Tensors&, const Position& p, const Position&) {
     const Position row = ops::replaced(p, generation::kContextAxis, start(p[0]) + p[generation::kContextAxis]);

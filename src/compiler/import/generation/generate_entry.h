@@ -33,6 +33,8 @@ struct DecoderStep {
   tensor::Tensor counts;
   tensor::Tensor lengths;
   tensor::Tensors cache;
+  /// What `at_positions` has given, by table.
+  mutable std::map<tensor::ValueId, tensor::Tensor> rows_of_tables;
 
   const Expr& batch() const { return tokens.shape[0]; }
   const Expr& sequence() const { return tokens.shape[1]; }
@@ -42,6 +44,9 @@ struct DecoderStep {
   Expr start(const Expr& sample) const;
   /// Of `x`, [batch, sequence, width], the row of each sample's last token, as [batch, 1, width].
   tensor::Tensor last_rows(tensor::Builder& b, const tensor::Tensor& x) const;
+  /// [batch, sequence, columns]: the rows of `table` at the positions of the tokens in a fixed cache. Layers that
+  /// share a table share the result.
+  tensor::Tensor at_positions(tensor::Builder& b, const tensor::Tensor& table) const;
   /// Tensors of a fixed cache with the `fresh` rows for each, which have one shape, written in place by one kernel.
   tensor::Tensors write(tensor::Builder& b, const tensor::Tensors& past, const tensor::Tensors& fresh) const;
 };

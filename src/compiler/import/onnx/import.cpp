@@ -6,6 +6,7 @@
 #include "compiler/import/onnx/annotate.h"
 #include "compiler/import/onnx/decoder.h"
 #include "compiler/import/onnx/graph_lowering.h"
+#include "compiler/import/onnx/joined_products.h"
 #include "compiler/import/onnx/metadata.h"
 #include "compiler/import/onnx/node_order.h"
 #include "compiler/import/onnx/parameters.h"
@@ -104,6 +105,8 @@ tensor::Program import_model(const Bytes& file, const Options& options) {
   program.metadata = metadata_of(model);
   program.parameters = take_parameters(model.graph, options);
   sort_nodes(model.graph);
+  std::deque<std::string> added_names;
+  if (options.entries == Entries::Generate) join_products(model, added_names);
   find_destinies(model.graph);
   number_nodes(model.graph, program.origins);
   for (Function& function : model.functions) {

@@ -100,7 +100,9 @@ Expr NodeContext::scalar(size_t i) const { return ops::only_element(builder, inp
 
 RankChoices& NodeContext::rank_choices() const { return lowering_.rank_choices(); }
 
-const DecoderStep* NodeContext::decoder_step() const { return lowering_.fixed_cache_step(); }
+const DecoderStep* NodeContext::decoder_step() const {
+  return scope_.parent == nullptr && scope_.function == nullptr ? lowering_.fixed_cache_step() : nullptr;
+}
 
 std::optional<int> NodeContext::declared_rank(size_t i) const {
   const auto& ranks = scope_.graph->declared_ranks;

@@ -84,6 +84,15 @@ class Definition:
 
 
 @dataclass
+class Generation:
+    """What is timed of a language model: a batch of prompts of that length, or else each of the tokens after them."""
+
+    batch: int
+    length: int
+    times_prompt: bool
+
+
+@dataclass
 class Model:
     path: str
     # If not None, stands in for what the file holds.
@@ -96,6 +105,7 @@ class Model:
     # If not None, the only inputs that will be run.
     examples: dict[str, Value] | None = None
     definition: Definition | None = None
+    generation: Generation | None = None
 
 
 @dataclass
@@ -236,6 +246,8 @@ class Worker:
             model.examples = decode_named(request["examples"], blobs)
         if given := request.get("definition"):
             model.definition = Definition(given["file"], given["function"], given["name"])
+        if given := request.get("generation"):
+            model.generation = Generation(given["batch"], given["length"], given["times_prompt"])
         self.call = None
         self.send({"type": "loaded", **asdict(self.engine.load(model) or Compilation())})
 

@@ -370,16 +370,6 @@ class GroupQuery {
     return step_->write(b_, {past(3), past(4)}, {keys, values});
   }
 
-  /// The rows of the rotary table in input `i` at the positions of a step's tokens.
-  Tensor step_angles(size_t i) const {
-    const Tensor& table = node_.input(i);
-    ops::require_shape(b_, table, node_.input(7).shape, "each cache");
-    b_.check(le(total_, table.shape[0]), "a context of {} is more than the rotary table's {} rows",
-             {total_, table.shape[0]});
-    return b_.map({step_->batch(), added_, table.shape[1]},
-                  [&](const Position& p) { return table.at({start(p) + p[1], p[2]}); });
-  }
-
   Tensors operands() const {
     const int64_t heads = node_.integer("num_heads");
     const int64_t shared = node_.integer("kv_num_heads");
@@ -444,8 +434,10 @@ class GroupQuery {
     if (!node_.flag("do_rotary")) return x;
     ops::require_rank(node_.input(7), 2, "each cache");
     if (step_ != nullptr && !node_.has_input(9)) {
-      const Tensor cosines = step_angles(7);
-      return ops::rotate_pairs(b_, x, cosines, step_angles(8), node_.flag("rotary_interleaved"));
+      ops::require_shape(b_, node_.input(8), node_.input(7).shape, "each cache");
+      const Tensor cosines = step_->at_positions(b_, node_.input(7));
+      return ops::rotate_pairs(b_, x, cosines, step_->at_positions(b_, node_.input(8)),
+                               node_.flag("rotary_interleaved"));
     }
     const auto in_cache = [&](const Position& p) { return start_before(lasts_.at({p[0]})) + cast(DType::I32, p[1]); };
     Positions positions = node_.has_input(9) ? every_position(b_, node_.input(9), x.shape[2], is_first_prompt_)
