@@ -216,12 +216,14 @@ ISORUN_API isorun_status isorun_session_end_trace(isorun_session* session, char*
 ISORUN_API const char* isorun_session_device(const isorun_session* session);
 ISORUN_API size_t isorun_session_input_count(const isorun_session* session);
 ISORUN_API size_t isorun_session_output_count(const isorun_session* session);
-/* These five give NULL for an index past the end. The first names all the model's entry points. */
+/* These six give NULL for an index past the end. The first names all the model's entry points. */
 ISORUN_API const char* isorun_session_entry_name(const isorun_session* session, size_t index);
 ISORUN_API const isorun_port* isorun_session_input(const isorun_session* session, size_t index);
 ISORUN_API const isorun_port* isorun_session_output(const isorun_session* session, size_t index);
 ISORUN_API const char* isorun_session_metadata_key(const isorun_session* session, size_t index);
 ISORUN_API const char* isorun_session_metadata_value(const isorun_session* session, size_t index);
+/* The file of a source model, and then those of its external data. */
+ISORUN_API const char* isorun_session_source_file(const isorun_session* session, size_t index);
 
 /* Ports: what a session takes and gives. */
 
@@ -239,6 +241,42 @@ ISORUN_API int isorun_port_has_open_rank(const isorun_port* port);
 /* A new list of integers or strings. Unless it is empty, each row of this output stands for a map, as ZipMap gives it,
  * and these are the keys of the columns. */
 ISORUN_API isorun_status isorun_port_map_keys(const isorun_port* port, isorun_tensor** keys);
+
+/* For a program that has graphs and memory of its own, as ONNX Runtime does. */
+
+/* Stands for the file of external data at `location`. If `release` is NULL, the bytes must outlive the model and its
+ * sessions. Otherwise it is given `data` once they are no longer needed, even if the call fails. */
+typedef struct isorun_part {
+  const char* location;
+  const void* data;
+  size_t size;
+  void (*release)(void* data);
+} isorun_part;
+/* Copies the bytes of an ONNX model that has external data in `parts`. `path` is NULL, or the file that the model
+ * was made from: other external data then lies beside that, and sessions use the cache. */
+ISORUN_API isorun_status isorun_model_from_parts(const void* bytes, size_t size, const char* path,
+                                                 const isorun_part* parts, size_t count, isorun_model** model);
+/* Fails if a source model is invalid or unsupported, and generates no code. `refused` is NULL, or hears of each node of
+ * an ONNX model whose operator is unknown, or else of the first that cannot be imported. */
+ISORUN_API isorun_status isorun_model_check(const isorun_model* model,
+                                            void (*refused)(void* context, const char* node, const char* reason),
+                                            void* context);
+/* Fills `shapes` with a new list of ISORUN_I64 for each output: the shape that a run of these inputs would give it. It
+ * is NULL where that depends on more than the inputs' shapes, for strings, and if the run would be refused. */
+ISORUN_API isorun_status isorun_session_output_shapes(isorun_session* session, const char* const* names,
+                                                      const isorun_tensor* const* inputs, size_t input_count,
+                                                      isorun_tensor** shapes, size_t output_count);
+/* A list of `size` ISORUN_U8 with no values yet, in the memory of the session's GPU. On CUDA, `address` gets its own.
+ */
+ISORUN_API isorun_status isorun_session_allocate(isorun_session* session, size_t size, uint64_t* address,
+                                                 isorun_tensor** tensor);
+/* A tensor in the memory of `whole`, which is on a GPU, from byte `offset`, a multiple of 64. */
+ISORUN_API isorun_status isorun_tensor_view(const isorun_tensor* whole, size_t offset, isorun_type type,
+                                            const int64_t* shape, size_t rank, isorun_tensor** view);
+/* Copies each source to its destination, of the same size in bytes, and waits for that. They are in host memory or on
+ * the session's device. `stream` is NULL, or a CUDA stream whose work comes first. */
+ISORUN_API isorun_status isorun_session_copy(isorun_session* session, const isorun_tensor* const* sources,
+                                             const isorun_tensor* const* destinations, size_t count, void* stream);
 
 #ifdef __cplusplus
 }

@@ -279,6 +279,12 @@ class Session : public detail::Handle<isorun_session, isorun_session_free> {
     return names;
   }
 
+  std::vector<std::string> source_files() const {
+    std::vector<std::string> paths;
+    while (const char* path = isorun_session_source_file(get(), paths.size())) paths.emplace_back(path);
+    return paths;
+  }
+
   std::vector<std::pair<std::string, std::string>> metadata() const {
     std::vector<std::pair<std::string, std::string>> entries;
     while (const char* key = isorun_session_metadata_key(get(), entries.size())) {

@@ -12,4 +12,7 @@ enum class Purpose : uint8_t { Module, Session };
 isorun_model compile(const isorun_model& model, const std::vector<Target>& targets, const isorun_options& options,
                      Purpose purpose);
 
+/// See isorun_model_check.
+void check(const isorun_model& model, const std::function<void(std::string_view, std::string_view)>& on_refused_node);
+
 }  // namespace isorun::api

@@ -14,6 +14,8 @@ struct isorun_model {
   isorun::api::SourceFiles sources;
   /// What it was compiled with. Saving prepares the weights, and so may be interrupted too.
   isorun_options options;
+  /// The external data of a source model that was given in memory, by location.
+  std::map<std::string, isorun::Bytes> parts;
 
   void require_unchanged() const {
     sources.require_unchanged();

@@ -47,18 +47,17 @@ std::shared_ptr<api::Engine> start_engine(const isorun_model& model, const isoru
   const int threads = options.threads;
   const std::shared_ptr<runtime::Device> device = api::shared_device(name, threads);
   const Target target = name.profile.empty() ? device->info().target : runtime::find_target(name);
-  const std::shared_ptr<const module::Module> module =
-      model.module ? model.module : api::compile(model, {target}, options, api::Purpose::Session).module;
+  const isorun_model compiled = model.module ? model : api::compile(model, {target}, options, api::Purpose::Session);
   const auto cuda = name.kind == DeviceKind::Cuda ? std::make_shared<api::CudaSharing>(name.index) : nullptr;
   const runtime::SessionOptions settings{name.profile, threads, api::prepare_host_function, options.seed,
                                          admit_weights(options, device, cuda.get())};
-  return share(new api::Engine{runtime::Session(module, device, settings), cuda});
+  return share(new api::Engine{runtime::Session(compiled.module, device, settings), cuda, nullptr, compiled.sources});
 }
 
 std::shared_ptr<api::Engine> clone_engine(const api::Engine& engine, const isorun_options& options) {
   const runtime::SessionOptions settings{.seed = options.seed,
                                          .weights = admit_weights(options, engine.session.device(), engine.cuda.get())};
-  return share(new api::Engine{runtime::Session(engine.session, settings), engine.cuda});
+  return share(new api::Engine{runtime::Session(engine.session, settings), engine.cuda, nullptr, engine.sources});
 }
 
 /// The caller's tensors last only for the call, so these options have copies.
@@ -195,6 +194,10 @@ const char* isorun_session_metadata_key(const isorun_session* session, size_t in
 
 const char* isorun_session_metadata_value(const isorun_session* session, size_t index) {
   return index < session->metadata().size() ? session->metadata()[index].second.c_str() : nullptr;
+}
+
+const char* isorun_session_source_file(const isorun_session* session, size_t index) {
+  return session->engine->sources.path(index);
 }
 
 const char* isorun_port_name(const isorun_port* port) { return port->port->name.c_str(); }

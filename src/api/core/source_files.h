@@ -12,6 +12,8 @@ class SourceFiles {
   void add(const std::string& path);
 
   bool empty() const { return stamps_.empty(); }
+  /// Null for an index past the end.
+  const char* path(size_t index) const { return index < stamps_.size() ? stamps_[index].path.c_str() : nullptr; }
   /// Whether `path` leads to one of them.
   bool contains(const std::string& path) const;
 

@@ -98,6 +98,25 @@ isorun_status isorun_tensor_wrap(isorun_type type, const int64_t* shape, size_t 
   });
 }
 
+isorun_status isorun_tensor_view(const isorun_tensor* whole, size_t offset, isorun_type type, const int64_t* shape,
+                                 size_t rank, isorun_tensor** view) {
+  return api::create(view, [&] {
+    api::Placed placed = required(whole, "whole")->dense_contents();
+    if (placed.device == "cpu" || whole->is_text) user_error("only numbers on a GPU can be viewed");
+    auto& tensor = std::get<DeviceTensor>(placed.value);
+    tensor.type = numeric_type(type);
+    tensor.shape = shape_from(shape, rank);
+    const std::optional<size_t> size = tensor_bytes(tensor.type, tensor.shape);
+    if (offset % kAlignment != 0) user_error("the offset of a view must be a multiple of {}", kAlignment);
+    if (!size || offset > tensor.buffer.size || *size > tensor.buffer.size - offset) {
+      user_error("a {} at byte {} does not fit in {} bytes", type_text(tensor.type, tensor.shape), offset,
+                 tensor.buffer.size);
+    }
+    tensor.buffer = {tensor.buffer.memory, tensor.buffer.offset + offset, *size, runtime::Buffer::Owner::Caller};
+    return placed;
+  });
+}
+
 isorun_status isorun_tensor_from_strings(const int64_t* shape, size_t rank, const char* const* strings,
                                          const size_t* sizes, size_t count, isorun_tensor** tensor) {
   return api::create(tensor, [&]() -> api::Placed {

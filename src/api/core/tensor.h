@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "api/core/cuda_sharing.h"
+#include "api/core/source_files.h"
 #include "runtime/session/session.h"
 
 namespace isorun::api {
@@ -18,6 +19,7 @@ struct Engine {
   std::shared_ptr<const CudaSharing> cuda;
   /// Set if the module serves only some shapes, and its model is at hand.
   std::shared_ptr<Variants> variants;
+  SourceFiles sources;
 };
 
 /// The elements of a tensor, and where they lie.

@@ -9,6 +9,7 @@ isorun_model compile(const isorun_model& model, const std::vector<Target>& targe
                      Purpose purpose) {
   compiler::ModelOptions settings;
   settings.import.path = model.path;
+  settings.import.external_parts = model.parts;
   settings.import.dimensions = options.dimensions;
   settings.import.shapes = options.shapes;
   settings.import.examples = options.examples;
@@ -30,6 +31,13 @@ isorun_model compile(const isorun_model& model, const std::vector<Target>& targe
   compiled.module = std::make_shared<module::Module>(
       (purpose == Purpose::Session ? compiler::load_model : compiler::compile_model)(model.file, targets, settings));
   return compiled;
+}
+
+void check(const isorun_model& model, const std::function<void(std::string_view, std::string_view)>& on_refused_node) {
+  compiler::check_model(model.file, {.path = model.path,
+                                     .compiles_on_demand = true,
+                                     .external_parts = model.parts,
+                                     .on_refused_node = on_refused_node});
 }
 
 }  // namespace isorun::api

@@ -11,4 +11,8 @@ isorun_model compile(const isorun_model& model, const std::vector<Target>&, cons
       model.path);
 }
 
+void check(const isorun_model& model, const std::function<void(std::string_view, std::string_view)>&) {
+  compile(model, {}, {}, Purpose::Module);
+}
+
 }  // namespace isorun::api

@@ -62,15 +62,21 @@ uint64_t default_capacity() {
 
 std::string ModuleCache::path_of(const Hash& key) const { return format("{}/{}", folder_, name_of(key)); }
 
-std::optional<module::Module> ModuleCache::find(const Hash& key) const {
+std::optional<module::Module> ModuleCache::find(
+    const Hash& key, const std::function<void(const std::string&, const Bytes&)>& on_dependency) const {
   const std::string path = path_of(key);
   try {
     const os::PrivateFolder folder(folder_);
     module::Module module = module::read_module(folder.map(name_of(key)), path, threads_);
+    std::vector<std::pair<std::string, Bytes>> files;
     for (const auto& note : module.metadata) {
       if (!is_dependency(note)) continue;
-      const Bytes contents = map_file(note.first.substr(kDependencyKey.size()));
+      const std::string file = note.first.substr(kDependencyKey.size());
+      const Bytes& contents = files.emplace_back(file, map_file(file)).second;
       if (to_string(module::checksum(contents)) != note.second) return std::nullopt;
+    }
+    for (const auto& [file, contents] : files) {
+      if (on_dependency) on_dependency(file, contents);
     }
     std::erase_if(module.metadata, is_dependency);
     folder.mark_used(name_of(key));

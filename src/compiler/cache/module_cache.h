@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "format/module/module.h"
@@ -27,8 +28,10 @@ class ModuleCache {
   ModuleCache(std::string folder, uint64_t capacity, int threads = 1)
       : folder_(std::move(folder)), capacity_(capacity), threads_(threads) {}
 
-  /// Nothing if the entry is missing or damaged, or a dependency has changed.
-  std::optional<module::Module> find(const Hash& key) const;
+  /// Nothing if the entry is missing or damaged, or a dependency has changed. Otherwise `on_dependency`, if it is set,
+  /// is told of each.
+  std::optional<module::Module> find(
+      const Hash& key, const std::function<void(const std::string&, const Bytes&)>& on_dependency = {}) const;
 
   /// Stores `module`, evicting those unused for longest to make room, and gives it as read back from its file.
   /// Throws a UserError if it is too large or cannot be written.

@@ -43,6 +43,10 @@ struct Options {
   std::map<std::string, std::optional<HostTensor>, std::less<>> given_weights;
   /// If set, is told of each other file that the model is read from, by a path that starts as `path` does.
   std::function<void(const std::string& path, const Bytes& contents)> on_external_file;
+  /// External data that is in memory already, by its location.
+  std::map<std::string, Bytes> external_parts;
+  /// If set, is told of each node of an ONNX model that is the cause of a failed import.
+  std::function<void(std::string_view node, std::string_view reason)> on_refused_node;
 };
 
 }  // namespace isorun::compiler::import

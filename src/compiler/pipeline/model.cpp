@@ -43,22 +43,28 @@ class CachedCompile {
 
   module::Module load() {
     // Most models hold their weights, and are found with no need to parse them.
-    const bool tries_whole_first =
-        options_.import.binding != import::Binding::All && model_.size() < import::kLargeModelBytes;
-    std::optional<module::Module> found = tries_whole_first ? cache_.find(whole_key()) : std::nullopt;
+    uint64_t bytes = model_.size();
+    for (const auto& [location, part] : options_.import.external_parts) bytes += part.size();
+    const bool tries_whole_first = options_.import.binding != import::Binding::All && bytes < import::kLargeModelBytes;
+    std::optional<module::Module> found = tries_whole_first ? find_whole() : std::nullopt;
     if (found) return std::move(*found);
     if (const auto outline = outline_model(model_, options_.import)) return load_outlined(*outline);
-    if (!tries_whole_first) found = cache_.find(whole_key());
+    if (!tries_whole_first) found = find_whole();
     return found ? std::move(*found) : compile_whole();
   }
 
  private:
   /// The path counts, since external data is found by it.
   const Hash& whole_key() {
-    if (!whole_key_)
-      whole_key_ = combine(combine(settings_, module::checksum(model_)), hash_text(options_.import.path));
-    return *whole_key_;
+    if (whole_key_) return *whole_key_;
+    Hash key = combine(combine(settings_, module::checksum(model_)), hash_text(options_.import.path));
+    for (const auto& [location, part] : options_.import.external_parts) {
+      key = combine(combine(key, hash_text(location)), module::checksum(part));
+    }
+    return whole_key_.emplace(key);
   }
+
+  std::optional<module::Module> find_whole() { return cache_.find(whole_key(), options_.import.on_external_file); }
 
   module::Module compile_whole() {
     std::vector<cache::Dependency> dependencies;
@@ -114,6 +120,8 @@ module::Module compile_model(const Bytes& model, const std::vector<Target>& targ
     user_error("{}: {}", path, error.what());
   }
 }
+
+void check_model(const Bytes& model, const import::Options& options) { import_model(model, options); }
 
 module::Module load_model(const Bytes& file, const std::vector<Target>& targets, const ModelOptions& given) {
   if (module::is_module_file(file)) return module::read_module(file, given.import.path, given.compiler.threads);

@@ -9,6 +9,9 @@ namespace isorun::compiler {
 /// Imports and compiles a model, never through the cache. The weights are still to be produced.
 module::Module compile_model(const Bytes& model, const std::vector<Target>& targets, const ModelOptions& options);
 
+/// Throws the UserError that importing the model would.
+void check_model(const Bytes& model, const import::Options& options);
+
 /// The module in `file` if that is a module file, else the model in it compiled for `targets`, through the cache.
 /// A large model's weights are bound at load, from the values in Module::parameters. For a file on disk, pass
 /// map_file(options.import.path).

@@ -33,12 +33,12 @@ const Tensor* destination_of(const RunOptions& options, size_t output) {
 
 }  // namespace
 
-void Execution::select_specialization(std::span<const Input> inputs, const RunOptions& options) {
+const Function& Execution::select_specialization(std::span<const Input> inputs, const RunOptions& options) {
   const Function& general = module::general_specialization(code_.executable, options.entry);
   for (const Function& function : code_.executable.functions) {
     if (function.name != general.name) continue;
     interpreter_.begin(*(function_ = &function));
-    if (bind_sizes(inputs, options) && interpreter_.guard_holds()) return;
+    if (bind_sizes(inputs, options) && interpreter_.guard_holds()) return function;
   }
   refuse_inputs(general, inputs);
 }
@@ -199,6 +199,22 @@ HostTensor Execution::download(const DeviceTensor& tensor) {
   const FreshBytes fresh(runs_of(tensor).dense_bytes());
   download_runs(tensor, fresh.writable);
   return {tensor.type, tensor.shape, fresh.bytes, tensor.is_text};
+}
+
+void Execution::copy(const Tensor& source, const Tensor& destination) {
+  for (const Tensor* tensor : {&source, &destination}) {
+    check_tensor("tensor", "", *tensor);
+    follow_writer(*tensor, {});
+  }
+  const auto* host = std::get_if<HostTensor>(&source);
+  if (const auto* resident = std::get_if<DeviceTensor>(&destination)) {
+    if (host != nullptr) return interpreter_.upload(host->bytes.span(), resident->buffer.range());
+    return copy_runs(std::get<DeviceTensor>(source), resident->buffer.range());
+  }
+  const Bytes& bytes = std::get<HostTensor>(destination).bytes;
+  const std::span written(const_cast<std::byte*>(bytes.data()), bytes.size());
+  if (host == nullptr) return download_runs(std::get<DeviceTensor>(source), written);
+  std::ranges::copy(host->bytes.span(), written.begin());
 }
 
 DeviceTensor Execution::result_of(const Port& port) {

@@ -18,12 +18,16 @@ class Execution {
   /// Gives the outputs after Interpreter::execute. Work on them may still be queued.
   std::vector<Tensor> collect(const RunOptions& options);
 
+  /// Chooses a specialization, and sets the registers that hold the sizes of its inputs.
+  const module::Function& select_specialization(std::span<const Input> inputs, const RunOptions& options);
+
   /// The elements of `tensor` with no spare room between them, where they lie if that can be.
   Buffer dense_buffer(const DeviceTensor& tensor);
   HostTensor download(const DeviceTensor& tensor);
+  /// Queues a copy between dense tensors of equal sizes.
+  void copy(const Tensor& source, const Tensor& destination);
 
  private:
-  void select_specialization(std::span<const Input> inputs, const RunOptions& options);
   bool bind_sizes(std::span<const Input> inputs, const RunOptions& options);
   void check_tensor(std::string_view role, std::string_view name, const Tensor& tensor) const;
   void follow_writer(const Tensor& tensor, const RunOptions& options);

@@ -29,6 +29,8 @@ class Interpreter {
     return dimension.size >= 0 ? dimension.size : static_cast<int64_t>(scalars_[dimension.scalar]);
   }
   bool guard_holds();
+  /// Runs a Scalar or a Move.
+  void compute(const module::HostInstruction& instruction);
 
   /// Puts an input in a register without a copy, if the device can, as memory that is never written. The host program
   /// then reads its elements with no wait. `bytes` last to the end of the run.
@@ -65,7 +67,6 @@ class Interpreter {
   size_t pooled_bytes() const { return pool_.held_bytes(); }
 
  private:
-  void compute(const module::HostInstruction& instruction);
   [[noreturn]] void fail_check(const module::HostInstruction& instruction);
   void watch_flag(const module::HostInstruction& instruction);
   /// Waits for the queue if any flag is watched, and fails the run if one has been raised.

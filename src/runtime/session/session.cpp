@@ -172,6 +172,29 @@ HostTensor Session::to_host(const DeviceTensor& tensor) {
   return result;
 }
 
+DeviceTensor Session::allocate(size_t bytes) {
+  DeviceTensor result{DType::U8, {static_cast<int64_t>(bytes)}, {}, device()};
+  loaded_->with_execution(0, [&](Execution& execution) { result.buffer = execution.interpreter().allocate(bytes); });
+  return result;
+}
+
+void Session::copy(std::span<const Tensor> sources, std::span<const Tensor> destinations, StreamHandle stream) {
+  loaded_->with_execution(stream, [&](Execution& execution) {
+    for (size_t i = 0; i < sources.size(); ++i) execution.copy(sources[i], destinations[i]);
+    execution.interpreter().finish();
+  });
+}
+
+OutputShapes Session::output_shapes(std::span<const Input> inputs, std::string_view entry) {
+  OutputShapes shapes;
+  loaded_->with_execution(0, [&](Execution& execution) {
+    const module::Function& function =
+        execution.select_specialization(presets_.empty() ? inputs : with_presets(inputs, entry), {.entry = entry});
+    shapes = foresee_output_shapes(function, execution.interpreter());
+  });
+  return shapes;
+}
+
 DeviceTensor Session::make_dense(DeviceTensor tensor) {
   if (tensor.writer) tensor.writer->wait();
   loaded_->with_execution(0, [&](Execution& execution) {

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "runtime/session/loaded_module.h"
+#include "runtime/session/output_shapes.h"
 
 namespace isorun::runtime {
 
@@ -36,6 +37,13 @@ class Session {
   HostTensor to_host(const DeviceTensor& tensor);
   /// The same elements with no spare room between them.
   DeviceTensor make_dense(DeviceTensor tensor);
+
+  /// Memory on the device with no values yet.
+  DeviceTensor allocate(size_t bytes);
+  /// Copies dense tensors of equal sizes, after the work of `stream`, and waits for that.
+  void copy(std::span<const Tensor> sources, std::span<const Tensor> destinations, StreamHandle stream);
+  /// The shapes that a run would give the outputs, where the shapes of the inputs decide them.
+  OutputShapes output_shapes(std::span<const Input> inputs, std::string_view entry);
 
   /// See LoadedModule.
   bool is_lost_to_fork() const { return loaded_->is_lost_to_fork(); }

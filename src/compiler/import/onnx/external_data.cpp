@@ -52,11 +52,11 @@ std::string ExternalData::resolve(const std::string& location) const {
 }
 
 Bytes ExternalData::read(const std::string& location, uint64_t offset, uint64_t length) {
-  auto found = files_.find(location);
+  const std::string normal = fs::path(location).lexically_normal().string();
+  auto found = files_.find(normal);
   if (found == files_.end()) {
-    found = files_.emplace(location, map_file(resolve(location))).first;
-    if (on_file_)
-      on_file_((fs::path(model_path_).parent_path() / fs::path(location).lexically_normal()).string(), found->second);
+    found = files_.emplace(normal, map_file(resolve(location))).first;
+    if (on_file_) on_file_((fs::path(model_path_).parent_path() / normal).string(), found->second);
   }
   const Bytes& file = found->second;
   if (offset > file.size() || length > file.size() - offset) {

@@ -16,7 +16,10 @@ namespace isorun::compiler::import::onnx {
 /// so do the cache's stores.
 class ExternalData {
  public:
-  explicit ExternalData(const Options& options) : model_path_(options.path), on_file_(options.on_external_file) {}
+  explicit ExternalData(const Options& options)
+      : model_path_(options.path),
+        on_file_(options.on_external_file),
+        files_(options.external_parts.begin(), options.external_parts.end()) {}
 
   Bytes read(const std::string& location, uint64_t offset, uint64_t length);
   /// What `read` has given.

@@ -15,7 +15,7 @@ void bind_outputs(const Node& node, Values values, Scope& scope) {
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
     if (i >= values.size() || std::holds_alternative<Omitted>(values[i])) {
-      throw NodeError(isorun::format("{}: it has no output {} (\"{}\")", describe(node), i, node.outputs[i]));
+      throw RefusedNode(node, isorun::format("it has no output {} (\"{}\")", i, node.outputs[i]));
     }
     scope.values.insert_or_assign(node.outputs[i], std::move(values[i]));
   }
@@ -136,7 +136,7 @@ Values GraphLowering::lower_node(const Node& node, Scope& scope) {
   } catch (const NodeError&) {
     throw;
   } catch (const UserError& error) {
-    throw NodeError(isorun::format("{}: {}", describe(node), error.what()));
+    throw RefusedNode(node, error.what());
   }
 }
 

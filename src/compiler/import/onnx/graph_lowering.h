@@ -8,6 +8,14 @@
 
 namespace isorun::compiler::import::onnx {
 
+struct RefusedNode : NodeError {
+  RefusedNode(const Node& refused, const std::string& cause)
+      : NodeError(describe(refused) + ": " + cause), node(refused.name), reason(cause) {}
+
+  std::string node;
+  std::string reason;
+};
+
 /// The names of one graph while it is lowered.
 struct Scope {
   const Graph* graph = nullptr;

@@ -91,7 +91,7 @@ void add_for_guessed_ranks(const Model& model, const Options& options, tensor::P
 tensor::Program import_model(const Bytes& file, const Options& options) {
   Model model = parse_model(file, options);
   link_calls(model);
-  require_supported_operators(model);
+  require_supported_operators(model, options);
   check_options(model.graph, options);
 
   tensor::Program program;
@@ -127,7 +127,14 @@ std::optional<Outline> outline_model(const Bytes& file, const Options& options) 
 }  // namespace onnx
 
 tensor::Program import_onnx(const Bytes& model, const Options& options) {
-  return naming_the_file(options.path, [&] { return onnx::import_model(model, options); });
+  return naming_the_file(options.path, [&] {
+    try {
+      return onnx::import_model(model, options);
+    } catch (const onnx::RefusedNode& refused) {
+      if (options.on_refused_node) options.on_refused_node(refused.node, refused.reason);
+      throw;
+    }
+  });
 }
 
 std::optional<Outline> outline_onnx(const Bytes& model, const Options& options) {

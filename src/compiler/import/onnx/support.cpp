@@ -59,6 +59,14 @@ class Survey {
 
 }  // namespace
 
-void require_supported_operators(const Model& model) { refuse_unsupported(Survey(model).unsupported); }
+void require_supported_operators(const Model& model, const Options& options) {
+  const Unsupported unsupported = Survey(model).unsupported;
+  if (options.on_refused_node) {
+    for (const auto& [name, nodes] : unsupported) {
+      for (const std::string_view node : nodes) options.on_refused_node(node, "unsupported operator " + name);
+    }
+  }
+  refuse_unsupported(unsupported);
+}
 
 }  // namespace isorun::compiler::import::onnx
