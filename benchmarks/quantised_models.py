@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import skeletons
 import small_models
 from onnxruntime import quantization
 
-SKELETONS = Path(__file__).resolve().parent / "models"
 # The inputs and outputs of each product.
 PRODUCTS = [(1024, 8192), (8192, 1024)] * 8
 BLOCK = 32
@@ -34,17 +34,7 @@ BERT_LAYER = small_models.Graph(
 
 
 def float_network(name: str) -> onnx.ModelProto:
-    if name == "bert_layer":
-        return small_models.build(name, BERT_LAYER)
-    model = onnx.load(SKELETONS / f"{name}.skeleton", "protobuf")
-    random = np.random.default_rng(0)
-    for weight in model.graph.initializer:
-        if weight.doc_string.startswith("stripped "):
-            mean, deviation, least, greatest = map(float, weight.doc_string.split()[1:])
-            elements = mean + deviation * math.sqrt(3) * random.uniform(-1, 1, tuple(weight.dims))
-            weight.raw_data = elements.clip(least, greatest).astype(np.float32).tobytes()
-            weight.ClearField("doc_string")
-    return model
+    return small_models.build(name, BERT_LAYER) if name == "bert_layer" else skeletons.filled(name)
 
 
 def drop_tails(model: onnx.ModelProto) -> None:

@@ -86,5 +86,15 @@ install_python_packages() {
   cp scripts/requirements.txt .venv/requirements.txt
 }
 
+# Debian and PyPI lack them. Without them, everything but the plug-in for ONNX Runtime is built.
+install_onnxruntime_headers() {
+  if [[ -d .cache/onnxruntime/include ]] || ! command -v micromamba >/dev/null; then return; fi
+  echo "setup: installing the headers of ONNX Runtime in .cache" >&2
+  rm -rf .cache/onnxruntime
+  micromamba create --quiet --yes --no-deps --override-channels --channel conda-forge \
+    --prefix "$PWD/.cache/onnxruntime" 'onnxruntime-cpp=1.24.2=*_cpu'
+}
+
 install_system_packages
+install_onnxruntime_headers
 install_python_packages

@@ -19,6 +19,7 @@ from isorun._errors import Cancelled, DeviceError, Error, InternalError, Invalid
 from isorun._frameworks import from_jax, from_tensorflow
 from isorun._io_binding import IOBinding
 from isorun._model import Module, compile
+from isorun._onnxruntime import onnxruntime_plugin_path
 from isorun._ort_value import OrtValue
 from isorun._ports import NodeArg
 from isorun._session import InferenceSession, ModelMetadata
@@ -63,6 +64,7 @@ __all__ = [
     "get_available_providers",
     "get_device",
     "get_version_string",
+    "onnxruntime_plugin_path",
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",

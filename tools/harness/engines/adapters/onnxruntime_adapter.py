@@ -1,4 +1,4 @@
-"""ONNX Runtime as an engine: `onnxruntime` or `onnxruntime/cuda`."""
+"""ONNX Runtime as an engine: `onnxruntime`, `onnxruntime/cuda`, or `onnxruntime/isorun[:DEVICE]` for the plug-in."""
 
 import ctypes
 import math
@@ -21,6 +21,7 @@ from isorun_worker import (
 )
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+PLUGIN = "IsorunExecutionProvider"
 TYPES_BY_ONNX_NUMBER = {number: name for name, (number, _) in NARROW_TYPES.items()}
 FATAL_ONLY = 4
 
@@ -55,14 +56,28 @@ class OnnxRuntime(Engine):
 
         self.numpy: Any = numpy
         self.ort: Any = onnxruntime
-        if device not in PROVIDERS:
-            raise ValueError(f"ONNX Runtime's devices are {' and '.join(PROVIDERS)}")
-        self.provider = PROVIDERS[device]
-        if self.provider not in self.ort.get_available_providers():
-            raise DeviceError(f"this build of ONNX Runtime has no {self.provider}")
         self.threads = threads
         self.session: Any = None
+        self.offer: Any = None
+        if device.partition(":")[0] == "isorun":
+            self.provider, self.offer = PLUGIN, self.find_offer(device.partition(":")[2] or "cpu")
+            device = self.offer.ep_metadata["device"].partition(":")[0]
+        elif device not in PROVIDERS:
+            raise ValueError(f"ONNX Runtime's devices are {', '.join(PROVIDERS)} and isorun[:DEVICE]")
+        else:
+            self.provider = PROVIDERS[device]
+            if self.provider not in self.ort.get_available_providers():
+                raise DeviceError(f"this build of ONNX Runtime has no {self.provider}")
         self.identity = Identity("onnxruntime", self.ort.__version__, device, self.provider)
+
+    def find_offer(self, device: str) -> Any:
+        import isorun
+
+        self.ort.register_execution_provider_library(PLUGIN, isorun.onnxruntime_plugin_path())
+        for offer in self.ort.get_ep_devices():
+            if offer.ep_name == PLUGIN and offer.ep_metadata["device"] in (device, f"{device}:0"):
+                return offer
+        raise DeviceError(f"the plug-in does not offer {device}")
 
     def load(self, model: Model) -> None:
         if model.precision != "model":
@@ -76,9 +91,13 @@ class OnnxRuntime(Engine):
             folder = os.path.dirname(os.path.abspath(model.path))
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         self.session = None
-        provider = (self.provider, {"use_tf32": 0} if self.identity.kind == "cuda" else {})
-        self.session = self.ort.InferenceSession(model.contents or model.path, options, providers=[provider])
-        self.session.disable_fallback()
+        providers = None
+        if self.offer is not None:
+            options.add_provider_for_devices([self.offer], {"threads": str(self.threads), "cache": ""})
+        else:
+            providers = [(self.provider, {"use_tf32": 0} if self.identity.kind == "cuda" else {})]
+        source = model.contents or model.path
+        self.session = self.ort.InferenceSession(source, options, providers, enable_fallback=False)
         if self.provider not in self.session.get_providers():
             raise DeviceError(f"{self.provider} did not start")
 
@@ -97,6 +116,9 @@ class OnnxRuntime(Engine):
     def bind(self, inputs: dict[str, Value]) -> Call:
         outputs = self.session.get_outputs()
         are_plain = all(isinstance(value, Tensor) and value.type in NUMPY_TYPES for value in inputs.values())
+        # Python can bind an output to a plug-in's GPU only if it knows the output's shape.
+        if self.offer is not None and self.identity.kind != "cpu":
+            return super().bind(inputs)
         if not are_plain or not all(output.type.startswith("tensor") for output in outputs):
             return super().bind(inputs)
         device = self.identity.kind

@@ -1,0 +1,18 @@
+"""The plug-in for ONNX Runtime."""
+
+from pathlib import Path
+
+from isorun import _native
+from isorun._errors import Error
+
+
+def onnxruntime_plugin_path() -> str:
+    """The library to give to `onnxruntime.register_execution_provider_library`."""
+    # In a build folder the package links to it, and it finds libisorun from where it really lies.
+    path = Path(_native.__file__).with_name("libisorun-onnxruntime.so").resolve()
+    if not path.is_file():
+        raise Error(
+            "this isorun was built without the headers of ONNX Runtime, and so has no plug-in; install a wheel from "
+            "scripts/release.sh, or run scripts/setup.sh before building"
+        )
+    return str(path)
