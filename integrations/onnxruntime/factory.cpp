@@ -13,7 +13,8 @@ constexpr char kDeviceKey[] = "device";
 /// Offers the devices of one kind, since ONNX Runtime takes only eight from a factory.
 class Factory : public OrtEpFactory {
  public:
-  Factory(const std::string& kind, const nlohmann::json& devices, const OrtLogger* logger) : OrtEpFactory{} {
+  Factory(const std::string& kind, const nlohmann::json& devices, const OrtLogger* logger)
+      : OrtEpFactory{}, logger_(logger) {
     for (const nlohmann::json& device : devices) {
       const std::string id = device.at("id");
       if (kind == "cpu" || !id.starts_with(kind + ":")) continue;
@@ -49,7 +50,8 @@ class Factory : public OrtEpFactory {
                   size_t count, const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** provider) noexcept {
       return attempt([&] {
         if (count != 1) refuse("a session of isorun runs on one device; add the provider for just one");
-        *provider = new Provider(options, static_cast<Factory*>(self)->memory_of(devices[0]), logger);
+        const Factory& factory = *static_cast<Factory*>(self);
+        *provider = new Provider(options, factory.memory_of(devices[0]), logger, factory.logger_);
       });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<Provider*>(provider); };
@@ -100,6 +102,7 @@ class Factory : public OrtEpFactory {
     return nullptr;
   }
 
+  const OrtLogger* logger_;
   std::vector<std::unique_ptr<DeviceMemory>> memories_;
   std::vector<std::unique_ptr<OrtHardwareDevice, decltype(OrtEpApi::ReleaseHardwareDevice)>> hardware_;
 };

@@ -7,8 +7,13 @@
 
 namespace isorun::ort {
 
-Provider::Provider(const OrtSessionOptions* options, DeviceMemory* memory, const OrtLogger* logger)
-    : OrtEp{}, settings_(options, memory != nullptr ? memory->device() : ""), memory_(memory), logger_(logger) {
+Provider::Provider(const OrtSessionOptions* options, DeviceMemory* memory, const OrtLogger* logger,
+                   const OrtLogger* process_logger)
+    : OrtEp{},
+      settings_(options, memory != nullptr ? memory->device() : ""),
+      memory_(memory),
+      logger_(logger),
+      process_logger_(process_logger) {
   ort_version_supported = kApiVersion;
   GetName = [](const OrtEp*) noexcept { return kProviderName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) noexcept {
@@ -30,6 +35,12 @@ Provider::Provider(const OrtSessionOptions* options, DeviceMemory* memory, const
   OnRunStart = [](OrtEp* self, const OrtRunOptions*) noexcept {
     return attempt([&] { static_cast<Provider*>(self)->log_what_is_left(); });
   };
+}
+
+Provider::~Provider() {
+  // ONNX Runtime may have failed to make the session for want of the very operators that were left to it.
+  logger_ = process_logger_;
+  log_what_is_left();
 }
 
 void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {

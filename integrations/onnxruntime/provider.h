@@ -11,7 +11,9 @@ namespace isorun::ort {
 class Provider : public OrtEp {
  public:
   /// `memory` is where its tensors lie, or null for the host's.
-  Provider(const OrtSessionOptions* options, DeviceMemory* memory, const OrtLogger* logger);
+  Provider(const OrtSessionOptions* options, DeviceMemory* memory, const OrtLogger* logger,
+           const OrtLogger* process_logger);
+  ~Provider();
 
  private:
   void claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims);
@@ -21,6 +23,8 @@ class Provider : public OrtEp {
   Settings settings_;
   DeviceMemory* memory_;
   const OrtLogger* logger_;
+  /// The session's may be destroyed first.
+  const OrtLogger* process_logger_;
   size_t saved_count_ = 0;
   /// ONNX Runtime asks again after it has inlined the functions that were left, so the log waits for the last answer.
   std::string left_;

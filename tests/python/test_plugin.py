@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
+from folders import COMMAND
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 from plugin import PROVIDER, needs_plugin, offers, plugin_options, plugin_session
 
@@ -106,6 +107,16 @@ def test_it_leaves_what_it_cannot_take_and_says_so(device, capfd):
     log = capfd.readouterr().err
     assert log.count("isorun leaves 1 of 4 nodes to ONNX Runtime") == 1
     assert '"hash" (MurmurHash3): unsupported operator' in log
+
+
+def test_it_says_why_a_session_that_needs_it_cannot_be_made(capfd):
+    model = onnx.parser.parse_model(HASHING)
+    del model.graph.node[2:], model.graph.node[0], model.graph.output[1]
+    model.graph.node[0].input[0], model.graph.node[0].output[0] = "x", "y"
+    with pytest.raises(Exception, match="fallback to CPU EP has been explicitly disabled"):
+        plugin_session(model)
+    gc.collect()
+    assert "unsupported operator MurmurHash3" in capfd.readouterr().err
 
 
 def test_a_sequence_stays_inside_or_outside(parse, device, capfd):
@@ -279,3 +290,9 @@ for is_last in False, True:
         ort.unregister_execution_provider_library("{PROVIDER}")
 """
     assert call(sys.executable, "-c", script) == "[[4.0, 9.0]]\n" * 2
+
+
+def test_isorun_check_runs_cases_through_it(call, square, device):
+    engine = f"onnxruntime/isorun:{device}"
+    report = call(COMMAND, "check", square, "-d", engine, "--reference", "vm", ISORUN_PYTHON=sys.executable)
+    assert PROVIDER in report and "1 of 1 results as expected" in report
