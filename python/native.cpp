@@ -7,6 +7,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <atomic>
 #include <isorun/isorun.hpp>
 
@@ -166,6 +167,21 @@ nb::list execute(Session& session, const nb::dict& feed, bool on_device, const n
   return run_with(session, inputs_of(feed, donated), options);
 }
 
+/// `parts` has the bytes of each file of external data, by its location. They are copied.
+Model model_from_parts(const nb::bytes& bytes, const std::vector<std::pair<nb::bytes, nb::bytes>>& parts) {
+  std::vector<std::unique_ptr<char[]>> copies;
+  for (const auto& [location, contents] : parts) {
+    std::copy_n(contents.c_str(), contents.size(), copies.emplace_back(new char[contents.size()]).get());
+  }
+  std::vector<isorun_part> given(parts.size());
+  for (size_t i = 0; i < parts.size(); ++i) {
+    given[i] = {parts[i].first.c_str(), copies[i].release(), parts[i].second.size(),
+                [](void* data) { delete[] static_cast<char*>(data); }};
+  }
+  return Model(detail::make<isorun_model>(isorun_model_from_parts, bytes.data(), bytes.size(), nullptr, given.data(),
+                                          given.size()));
+}
+
 void define_tensor(nb::module_& module) {
   static const PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)}, {}};
   nb::class_<HeldTensor>(module, "Tensor", nb::type_slots(slots))
@@ -219,6 +235,7 @@ void define_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def_static("from_file", &Model::from_file, WithoutGil())
       .def_static("from_bytes", [](const nb::bytes& bytes) { return Model::from_bytes(bytes.data(), bytes.size()); })
+      .def_static("from_parts", model_from_parts)
       .def("compile", &Model::compile, WithoutGil())
       .def("save", &Model::save, WithoutGil())
       .def("save_weights", &Model::save_weights, WithoutGil());
@@ -242,6 +259,13 @@ void define_session(nb::module_& module) {
       .def("inputs", &Session::inputs)
       .def("outputs", &Session::outputs)
       .def("metadata", &Session::metadata)
+      .def("source_files",
+           [](const Session& self) {
+             // A location in a model may be any bytes.
+             std::vector<nb::bytes> paths;
+             for (const std::string& path : self.source_files()) paths.emplace_back(path.data(), path.size());
+             return paths;
+           })
       .def("clone", &Session::clone, WithoutGil())
       .def("wait", &Session::wait, WithoutGil())
       .def("end_trace", &Session::end_trace, WithoutGil())

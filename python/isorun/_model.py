@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -44,7 +45,15 @@ class Module:
         self._native.save(_path_text(path))
 
 
-ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Message | Module | TorchModel
+@dataclass(frozen=True)
+class ModelInParts:
+    """The bytes of a model, and those of each file of its external data by location."""
+
+    contents: bytes
+    parts: Mapping[str, bytes]
+
+
+ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Message | Module | TorchModel | ModelInParts
 Weights = str | os.PathLike[str] | Mapping[str, Any]
 
 
@@ -73,6 +82,9 @@ def read_model(model: ModelSource | None) -> _native.Model:
         return _native.Model.from_bytes(text) if text else _native.Model.from_file(path)
     if isinstance(model, bytes | bytearray | memoryview):
         return _native.Model.from_bytes(read_jax_export(contents := bytes(model)) or contents)
+    if isinstance(model, ModelInParts):
+        parts = [(os.fsencode(location), contents) for location, contents in model.parts.items()]
+        return _native.Model.from_parts(model.contents, parts)
     if isinstance(model, TorchModel):
         return _native.Model.from_bytes(model._archive())
     if isinstance(model, Message):

@@ -3,13 +3,13 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from isorun._errors import InvalidArgument
-from isorun._model import Message
+from isorun._model import Message, ModelInParts
 
 if TYPE_CHECKING:
     from isorun._session import InferenceSession
@@ -24,19 +24,25 @@ def _stamp(path: Path) -> tuple[int, int, int] | None:
 
 
 class _LocalFile:
-    """A file that a session has read. Pickling sends its contents along."""
+    """A file that a session has read, with any external data of its own. Pickling sends their contents along."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
         self._stamp = _stamp(self.path)
+        self._parts: dict[str, _LocalFile] = {}
+
+    def add_parts(self, locations: Iterable[str]) -> None:
+        self._parts |= {location: _LocalFile(self.path.parent / location) for location in locations}
 
     def require_unchanged(self) -> None:
-        if self._stamp is None or _stamp(self.path) != self._stamp:
-            raise InvalidArgument(f"{self.path}: the file is gone, or has changed since the session read it")
+        for file in self, *self._parts.values():
+            if file._stamp is None or _stamp(file.path) != file._stamp:
+                raise InvalidArgument(f"{file.path}: the file is gone, or has changed since the session read it")
 
     def __reduce__(self) -> tuple[Any, ...]:
         self.require_unchanged()
-        return _receive_file, (self.path, self.path.read_bytes())
+        parts = {location: part.path.read_bytes() for location, part in self._parts.items()}
+        return _receive_file, (self.path, self.path.read_bytes(), parts)
 
 
 @dataclass(frozen=True)
@@ -47,12 +53,20 @@ class _SentFile:
     contents: bytes
 
 
-def _receive_file(path: Path, contents: bytes) -> _LocalFile | _SentFile:
-    """The same file, if it is here, brings its external data and its entry in the cache."""
-    with contextlib.suppress(OSError):
-        if path.is_file() and path.stat().st_size == len(contents) and path.read_bytes() == contents:
-            return _LocalFile(path)
-    return _SentFile(path.name, contents)
+def _holds(path: Path, contents: bytes) -> bool:
+    try:
+        return path.is_file() and path.stat().st_size == len(contents) and path.read_bytes() == contents
+    except OSError:
+        return False
+
+
+def _receive_file(path: Path, contents: bytes, parts: dict[str, bytes]) -> _LocalFile | _SentFile | ModelInParts:
+    """The same files, if they are all here, bring their entry in the cache."""
+    local = _LocalFile(path)
+    local.add_parts(parts)
+    if _holds(path, contents) and all(_holds(path.parent / location, part) for location, part in parts.items()):
+        return local
+    return ModelInParts(contents, parts) if parts else _SentFile(path.name, contents)
 
 
 class _ForgottenWeights:
@@ -119,6 +133,12 @@ class Recipe:
     @classmethod
     def of(cls, model: Any, weights: Any, **keywords: Any) -> Self:
         return cls(_remember(model), _remember(weights), _own_copy(keywords))
+
+    def note_source_files(self, paths: Sequence[bytes]) -> None:
+        """They are known once the model has been read: its own, and then those of its external data."""
+        if isinstance(self.model, _LocalFile) and paths:
+            model, *parts = (Path(os.fsdecode(path)) for path in paths)
+            self.model.add_parts(str(part.relative_to(model.parent)) for part in parts)
 
     def changed(self, **keywords: Any) -> Self:
         return replace(self, keywords=self.keywords | _own_copy(keywords))

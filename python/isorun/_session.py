@@ -88,6 +88,7 @@ class InferenceSession:
         options.set_trace(trace_prefix is not None)
         source = read_model(model)
         self._adopt(_native.Session(source, options))
+        self._recipe.note_source_files(self._native.source_files())
         self._trace_file = None if trace_prefix is None else TraceFile(self._native, trace_prefix)
         if path := getattr(sess_options, "optimized_model_filepath", ""):
             if weights is not None:

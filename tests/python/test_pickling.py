@@ -78,15 +78,42 @@ def test_the_receiver_needs_none_of_the_files(scaling, square, tmp_path, replace
     assert answer(sent(pickle.loads(pickled))) == [[10, 200], [30, 400]]
 
 
-def test_the_same_file_brings_its_external_data_and_cached_module(scaling, tmp_path):
-    onnx.save(onnx.load(scaling), scaling, save_as_external_data=True, location="data", size_threshold=0)
+@pytest.fixture
+def external(scaling):
+    """The file of external data that `scaling` now has."""
+    (scaling.parent / "parts").mkdir()
+    onnx.save(onnx.load(scaling), scaling, save_as_external_data=True, location="parts/data", size_threshold=0)
+    return scaling.parent / "parts/data"
+
+
+def test_the_same_files_bring_their_cached_module(scaling, external, tmp_path):
     pickled = pickle.dumps(isorun.InferenceSession(scaling))
     entries = {path: path.stat().st_ino for path in (tmp_path / "cache").iterdir()}
-    assert answer(pickle.loads(pickled)) == [[2, 6], [6, 12]]
+    received = pickle.loads(pickled)
+    assert answer(received) == [[2, 6], [6, 12]]
     assert entries and {path: path.stat().st_ino for path in (tmp_path / "cache").iterdir()} == entries
-    scaling.unlink()
-    with pytest.raises(isorun.InvalidArgument, match="external"):
-        pickle.loads(pickled)
+    assert received._native.source_files() == [bytes(scaling), bytes(external)]
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+@pytest.mark.parametrize("receiver", ["other data", "no data", "no model"])
+def test_external_data_is_sent(scaling, external, receiver, is_cached, monkeypatch):
+    monkeypatch.chdir(scaling.parent)
+    sessions = [isorun.InferenceSession(scaling.name) for _ in range(1 + is_cached)]
+    pickled = pickle.dumps(sessions[-1])
+    (scaling if receiver == "no model" else external).unlink()
+    if receiver == "other data":
+        external.write_bytes(np.float32([7, 7]).tobytes())
+    assert answer(sent(pickle.loads(pickled))) == [[2, 6], [6, 12]]
+
+
+def test_changed_external_data_is_refused(scaling, external):
+    session = isorun.InferenceSession(scaling)
+    external.with_name("new").write_bytes(np.float32([7, 7]).tobytes())
+    external.with_name("new").rename(external)
+    for use in pickle.dumps, isorun.InferenceSession.set_providers:
+        with pytest.raises(isorun.InvalidArgument, match="parts/data: the file is gone, or has changed since"):
+            use(session)
 
 
 def test_later_changes_to_a_model_never_reach_the_copy(scaling, square):
