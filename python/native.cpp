@@ -1,65 +1,15 @@
 // The C API as Python objects. What can be written in Python is in the package beside this file.
 
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
-
 #include <algorithm>
 #include <atomic>
-#include <isorun/isorun.hpp>
 
-namespace nb = nanobind;
+#include "binding.h"
 
 namespace isorun {
 namespace {
 
-/// Unlike nanobind's, it survives the end of the interpreter.
-class GilRelease {
- public:
-  GilRelease() = default;
-  GilRelease(const GilRelease&) = delete;
-
-  ~GilRelease() {
-    try {
-      PyEval_RestoreThread(state_);
-    } catch (...) {
-      // An exiting Python ends a daemon thread here by unwinding it, which would abort. Python 3.14 parks it too.
-      while (true) pause();
-    }
-  }
-
- private:
-  PyThreadState* state_ = PyEval_SaveThread();
-};
-
 using WithoutGil = nb::call_guard<GilRelease>;
-using DlpackArray = nb::ndarray<nb::ro, nb::c_contig>;
 using WritableDlpackArray = nb::ndarray<nb::c_contig>;
-
-/// A contiguous view of an object's bytes.
-class BufferView {
- public:
-  explicit BufferView(nb::handle object) {
-    if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_ND) != 0) throw nb::python_error();
-  }
-  BufferView(const BufferView&) = delete;
-  ~BufferView() { PyBuffer_Release(&view_); }
-
-  const Py_buffer* operator->() const { return &view_; }
-
- private:
-  Py_buffer view_{};
-};
-
-/// A tensor, and whatever holds the memory that it wraps.
-struct HeldTensor {
-  Tensor tensor;
-  std::unique_ptr<BufferView> buffer;
-  DlpackArray array;
-};
 
 HeldTensor from_buffer(nb::handle object, isorun_type type) {
   auto buffer = std::make_unique<BufferView>(object);
@@ -128,29 +78,6 @@ struct StopFlag {
   std::atomic<bool> is_set = false;
 };
 
-/// `feed` holds the names and tensors, and must not change while they are used.
-std::vector<Input> inputs_of(const nb::dict& feed, nb::handle donated = nb::none()) {
-  std::vector<Input> inputs;
-  inputs.reserve(feed.size());
-  for (const auto [name, value] : feed) {
-    const bool is_donated = !donated.is_none() && PySet_Contains(donated.ptr(), name.ptr()) == 1;
-    inputs.push_back({nb::cast<const char*>(name), nb::cast<const HeldTensor&>(value).tensor, is_donated});
-  }
-  return inputs;
-}
-
-nb::list run_with(Session& session, const std::vector<Input>& inputs, const RunOptions& options) {
-  std::vector<Tensor> outputs;
-  {
-    const GilRelease released;
-    outputs = session.run(inputs, options);
-  }
-  nb::list results;
-  for (Tensor& output : outputs)
-    results.append(output.get() == nullptr ? nb::none() : nb::cast(HeldTensor{std::move(output)}));
-  return results;
-}
-
 nb::list run(Session& session, const nb::dict& feed, bool on_device) {
   return run_with(session, inputs_of(feed), {.on_device = on_device});
 }
@@ -159,10 +86,9 @@ nb::list execute(Session& session, const nb::dict& feed, bool on_device, const n
                  const nb::list& destinations, uintptr_t stream, StopFlag* stop) {
   RunOptions options{.on_device = on_device,
                      .donate_variables = donate_variables,
+                     .destinations = destinations_of(destinations),
                      .stream = reinterpret_cast<void*>(stream),
                      .context = stop};
-  for (const nb::handle held : destinations)
-    options.destinations.push_back(held.is_none() ? nullptr : &nb::cast<const HeldTensor&>(held).tensor);
   if (stop != nullptr) options.should_stop = [](void* flag) { return static_cast<StopFlag*>(flag)->is_set ? 1 : 0; };
   return run_with(session, inputs_of(feed, donated), options);
 }
@@ -279,6 +205,37 @@ void define_session(nb::module_& module) {
 }
 
 }  // namespace
+
+std::vector<Input> inputs_of(const nb::dict& feed, nb::handle donated) {
+  std::vector<Input> inputs;
+  inputs.reserve(feed.size());
+  for (const auto [name, value] : feed) {
+    const bool is_donated = !donated.is_none() && PySet_Contains(donated.ptr(), name.ptr()) == 1;
+    inputs.push_back({nb::cast<const char*>(name), nb::cast<const HeldTensor&>(value).tensor, is_donated});
+  }
+  return inputs;
+}
+
+nb::list run_with(Session& session, const std::vector<Input>& inputs, const RunOptions& options) {
+  std::vector<Tensor> outputs;
+  {
+    const GilRelease released;
+    outputs = session.run(inputs, options);
+  }
+  nb::list results;
+  for (Tensor& output : outputs)
+    results.append(output.get() == nullptr ? nb::none() : nb::cast(HeldTensor{std::move(output)}));
+  return results;
+}
+
+std::vector<const Tensor*> destinations_of(const nb::list& destinations) {
+  std::vector<const Tensor*> tensors;
+  tensors.reserve(destinations.size());
+  for (const nb::handle held : destinations)
+    tensors.push_back(held.is_none() ? nullptr : &nb::cast<const HeldTensor&>(held).tensor);
+  return tensors;
+}
+
 }  // namespace isorun
 
 NB_MODULE(_native, module) {
@@ -290,4 +247,5 @@ NB_MODULE(_native, module) {
   isorun::define_tensor(module);
   isorun::define_model(module);
   isorun::define_session(module);
+  isorun::define_torch_arguments(module);
 }

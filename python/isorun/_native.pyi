@@ -86,6 +86,36 @@ class Session:
     def wait(self) -> None: ...
     def end_trace(self) -> str: ...
 
+class Feeder:
+    """Gives a session the tensors among the arguments of a call through torch.compile."""
+
+    def __init__(
+        self,
+        tensor_type: type,
+        inputs: Sequence[tuple[int, str, Sequence[int], bool]],
+        types: dict[tuple[int, int], int],
+        /,
+    ) -> None: ...
+    def execute(
+        self,
+        session: Session,
+        arguments: tuple[Any, ...],
+        stand_in: Callable[[tuple[Any, ...], int], tuple[Tensor, object]],
+        feed: dict[str, Tensor],
+        on_device: bool,
+        donated: set[str],
+        destinations: list[Tensor | None],
+        stream: int,
+        /,
+    ) -> list[Tensor]: ...
+
+class Fingerprinter:
+    def __init__(
+        self, tensor_type: type, weights: Sequence[tuple[int, bool]], reads_elements: bool, threads: int, /
+    ) -> None: ...
+    def take(self, arguments: tuple[Any, ...], /) -> bytes:
+        """Eight bytes for each weight."""
+
 def version() -> str: ...
 def devices_json() -> str: ...
 def from_buffer(array: object, type: int, /) -> Tensor: ...

@@ -1,11 +1,10 @@
 """The backend of `torch.compile(module, backend="isorun")`."""
 
 import itertools
-import operator
+import os
 import threading
-import warnings
 import weakref
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +14,12 @@ from isorun import _native
 from isorun._errors import InvalidArgument
 from isorun._model import make_options
 from isorun._torch_call import Caller, dense, wrap
-from isorun._torch_memory import Watch, as_weight, move_out_of_files
+from isorun._torch_memory import as_weight
 from isorun._torch_signature import signature_of
 from isorun._torch_trace import Trace, example_of, trace
 
-_OPTIONS = ("device", "precision", "threads")
-# A weight that has changed before so many calls in a row becomes an input.
+_OPTIONS = ("device", "freeze", "precision", "threads")
+# A buffer that has changed before so many calls in a row becomes an input.
 _MOST_CHANGES_IN_A_ROW = 3
 
 _sessions_made = itertools.count()
@@ -33,6 +32,8 @@ class _Settings:
     threads: int | None
     # The CUDA device that holds the graph's tensors.
     gpu: int | None
+    # Whether the user has promised that PyTorch counts every change to a weight.
+    is_frozen: bool
 
 
 def _settings_for(traced: Trace, options: Mapping[str, Any]) -> _Settings:
@@ -43,60 +44,60 @@ def _settings_for(traced: Trace, options: Mapping[str, Any]) -> _Settings:
     if len(gpus) > 1:
         raise InvalidArgument(f"the graph has tensors on GPUs {sorted(gpus)}, and isorun runs a graph on one device")
     gpu = gpus.pop() if gpus else None
+    if not isinstance(is_frozen := options.get("freeze", False), bool):
+        raise InvalidArgument(f'the option "freeze" is {is_frozen!r}, and must be True or False')
     if gpu is None:
         threads = options.get("threads", torch.get_num_threads())
-        return _Settings(options.get("device", "cpu"), options.get("precision", "model"), threads, None)
+        return _Settings(options.get("device", "cpu"), options.get("precision", "model"), threads, None, is_frozen)
     device = f"cuda:{gpu}"
     if options.get("device", device) not in ("cuda", device):
         raise InvalidArgument(f'the tensors are on {device}; move them to the CPU to run on "{options["device"]}"')
     precision = "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "model"
-    return _Settings(device, options.get("precision", precision), options.get("threads"), gpu)
+    return _Settings(device, options.get("precision", precision), options.get("threads"), gpu, is_frozen)
 
 
-def _weight_places(traced: Trace, inputs: Sequence[Any]) -> set[int]:
-    """The modules' parameters and buffers that the graph only reads, and whose changes can be seen."""
+def _weight_places(traced: Trace, settings: _Settings, inputs: Sequence[Any]) -> set[int]:
+    """The modules' parameters and buffers that the graph only reads, if they are to be packed."""
+    # Nothing but their elements tells of a write through an address, and the host would wait to read a GPU's.
+    if settings.gpu is not None and not settings.is_frozen:
+        return set()
+
+    def is_buffer(value: Any) -> bool:
+        # A decoder's cache is one too, and in inference mode nothing counts its changes.
+        is_static = getattr(value, "_dynamo_static_input_type", None) == "unguarded"
+        return is_static and not (settings.is_frozen and value.is_inference())
+
     places = {
         place
         for place, value in enumerate(inputs)
-        if isinstance(value, torch.nn.Parameter) or getattr(value, "_dynamo_static_input_type", None) == "unguarded"
+        if isinstance(value, torch.nn.Parameter) or is_buffer(value)
         if all(isinstance(size, int) for size in example_of(traced.placeholders[place]).shape) and value.numel() > 0
     } - traced.mutated
-    return _watchable(places, inputs) if any(isinstance(inputs[at], torch.nn.Parameter) for at in places) else set()
+    return places if any(isinstance(inputs[at], torch.nn.Parameter) for at in places) else set()
 
 
-def _watchable(places: Collection[int], inputs: Sequence[Any]) -> set[int]:
-    move_out_of_files([inputs[place] for place in places])
-    watchable = {place for place in places if Watch.can_watch(inputs[place])}
-    if count := sum(isinstance(inputs[place], torch.nn.Parameter) for place in places if place not in watchable):
-        warnings.warn(
-            f"{count} parameters share their memory with a file, NumPy or another process, so isorun reads them anew "
-            "in each call, which is slower; to have them packed once, set `p.data = p.data.clone()` for each",
-            stacklevel=1,
-        )
-    return watchable
-
-
-@dataclass
+@dataclass(slots=True)
 class _Binding:
-    """A session, and the tensors that it took its weights from."""
+    """A session, and what tells the tensors that it took its weights from."""
 
     session: _native.Session
-    watch: Watch
+    fingerprints: bytes
+    # While the storages of frozen weights live, no other tensor can have their addresses.
+    storages: list[Any]
     changes_in_a_row: int = 0
 
 
 class _Program:
     """A graph that is compiled for one choice of weights, with a session for each module that has called it."""
 
-    def __init__(self, traced: Trace, settings: _Settings, weights: set[int], arguments: Sequence[Any]) -> None:
+    def __init__(self, traced: Trace, settings: _Settings, weights: set[int], arguments: tuple[Any, ...]) -> None:
         self.weights = weights
         self._settings = settings
         self._signature = signature_of(traced, weights)
         self._places = [argument.place for argument in self._signature.weights]
-        # An itemgetter of one place gives no tuple.
-        self.weights_in: Callable[[Sequence[Any]], Sequence[Any]] = (
-            operator.itemgetter(*self._places) if len(weights) > 1 else lambda given: [given[at] for at in weights]
-        )
+        versioned = [(place, not arguments[place].is_inference()) for place in self._places]
+        threads = settings.threads or os.cpu_count() or 1
+        self.fingerprints_of = _native.Fingerprinter(torch.Tensor, versioned, not settings.is_frozen, threads).take
         parameters = [place for place in self._places if isinstance(arguments[place], torch.nn.Parameter)]
         self._owners = parameters[:1] + parameters[-1:]
         self._bindings: dict[tuple[int, ...], _Binding] = {}
@@ -110,27 +111,29 @@ class _Program:
         # Batch norm changes its running statistics, though its schema does not say so.
         self.changed_weights = {argument.place for argument in self._signature.weights if argument.name in variables}
 
-    def binding_of(self, arguments: Sequence[Any]) -> _Binding | None:
+    def binding_of(self, arguments: tuple[Any, ...]) -> _Binding | None:
         return self._bindings.get(tuple([id(arguments[place]) for place in self._owners]))
 
-    def changed_places(self, binding: _Binding, arguments: Sequence[Any]) -> set[int]:
-        return {self._places[number] for number in binding.watch.changed(self.weights_in(arguments))}
+    def changed_places(self, binding: _Binding, arguments: tuple[Any, ...]) -> set[int]:
+        old, new = (memoryview(x).cast("Q") for x in (binding.fingerprints, self.fingerprints_of(arguments)))
+        return {place for place, was, now in zip(self._places, old, new, strict=True) if was != now}
 
-    def bind(self, arguments: Sequence[Any]) -> _Binding:
+    def bind(self, arguments: tuple[Any, ...]) -> _Binding:
         key = tuple(id(arguments[place]) for place in self._owners)
         if self._bindings.pop(key, None) is None:
             for place in self._owners:
                 weakref.finalize(arguments[place], _forget, weakref.ref(self), key).atexit = False
-        watch = Watch(self.weights_in(arguments))
+        fingerprints = self.fingerprints_of(arguments)
+        storages = [arguments[place].untyped_storage() for place in self._places if self._settings.is_frozen]
         options, _held = self._options(arguments)
         options.set_device(self._settings.device)
         options.set_seed(hash((torch.initial_seed(), next(_sessions_made))) % 2**64)
         if self._settings.gpu is not None:
             torch.cuda.current_stream(self._settings.gpu).synchronize()
-        binding = self._bindings[key] = _Binding(_native.Session(self._module, options), watch)
+        binding = self._bindings[key] = _Binding(_native.Session(self._module, options), fingerprints, storages)
         return binding
 
-    def _options(self, arguments: Sequence[Any]) -> tuple[_native.Options, object]:
+    def _options(self, arguments: tuple[Any, ...]) -> tuple[_native.Options, object]:
         """Also gives what must live while they are used."""
         tensors = {weight.name: dense(arguments[weight.place], weight.order) for weight in self._signature.weights}
         tensors |= self._signature.constants
@@ -150,9 +153,9 @@ class _CompiledGraph:
         self._traced = traced
         self._settings = settings
         self._lock = threading.Lock()
-        self._compile(_weight_places(traced, inputs), inputs)
+        self._compile(_weight_places(traced, settings, inputs), tuple(inputs))
 
-    def _compile(self, weights: set[int], arguments: Sequence[Any]) -> None:
+    def _compile(self, weights: set[int], arguments: tuple[Any, ...]) -> None:
         program = _Program(self._traced, self._settings, weights, arguments)
         if program.changed_weights:
             program = _Program(self._traced, self._settings, weights - program.changed_weights, arguments)
@@ -161,29 +164,21 @@ class _CompiledGraph:
     def run(self, *arguments: Any) -> list[Any]:
         program = self._program
         binding = program.binding_of(arguments)
-        results = None
-        if binding is not None:
-            # A GPU can start while the host looks at the weights, since results from old ones are only dropped.
-            if self._settings.gpu is not None and not program.call.changes_arguments:
-                results = program.call(binding.session, arguments)
-            if binding.watch.is_intact(program.weights_in(arguments)):
-                binding.changes_in_a_row = 0
-            else:
-                binding = results = None
-        if binding is None:
+        if binding is None or (program.weights and program.fingerprints_of(arguments) != binding.fingerprints):
             program, binding = self._bind_again(arguments)
-        if results is None:
-            results = program.call(binding.session, arguments)
+        else:
+            binding.changes_in_a_row = 0
+        results = program.call(binding.session, arguments)
         if self._traced.grad_mode is not None:
             torch.set_grad_enabled(self._traced.grad_mode)
         return results
 
-    def _bind_again(self, arguments: Sequence[Any]) -> tuple[_Program, _Binding]:
+    def _bind_again(self, arguments: tuple[Any, ...]) -> tuple[_Program, _Binding]:
         with self._lock:
             program = self._program
             old = program.binding_of(arguments)
             changes = old.changes_in_a_row + 1 if old else 0
-            weights = _watchable(program.weights, arguments)
+            weights = set(program.weights)
             if old and changes >= _MOST_CHANGES_IN_A_ROW:
                 changed = program.changed_places(old, arguments)
                 weights -= {place for place in changed if not isinstance(arguments[place], torch.nn.Parameter)}

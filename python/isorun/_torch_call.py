@@ -12,11 +12,12 @@ import torch
 from isorun import _native
 from isorun._errors import InvalidArgument
 from isorun._tensor import Tensor, stream_handle
-from isorun._torch_memory import ALIGNMENT, address_of, any_overlap, strides_in_order
+from isorun._torch_memory import ALIGNMENT, any_overlap, strides_in_order
 from isorun._torch_signature import Argument, Output, Result, Signature
-from isorun._types import BY_DTYPE
+from isorun._types import BY_DLPACK, BY_DTYPE
 
 _TYPE_NUMBERS = {getattr(torch, dtype.name, None): element.number for dtype, element in BY_DTYPE.items()}
+_DLPACK_TYPES = {(code, bits): element.number for (code, bits), element in BY_DLPACK.items() if code is not None}
 _BYTE = _TYPE_NUMBERS[torch.uint8]
 
 
@@ -31,7 +32,7 @@ def dense(tensor: Any, order: tuple[int, ...] | None) -> Any:
     """`tensor` as the session takes it. It is copied only if it has gaps or overlaps, or is not aligned."""
     if order:
         tensor = tensor.permute(order)
-    if tensor.is_contiguous() and address_of(tensor) % ALIGNMENT == 0 and not (tensor.is_neg() or tensor.is_conj()):
+    if tensor.is_contiguous() and tensor.data_ptr() % ALIGNMENT == 0 and not (tensor.is_neg() or tensor.is_conj()):
         return tensor
     return tensor.clone(memory_format=torch.contiguous_format)
 
@@ -48,7 +49,7 @@ def _description(dtype: Any, shape: Sequence[int], device: Any) -> tuple[int, Se
 def wrap(tensor: Any) -> _native.Tensor:
     """For reading. The caller keeps `tensor` alive."""
     description = _description(tensor.dtype, tensor.shape, tensor.device)
-    return _native.from_address(address_of(tensor), tensor.nbytes, *description)
+    return _native.from_address(tensor.data_ptr(), tensor.nbytes, *description)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,19 +82,14 @@ class Caller:
         ]
         self._unchanged = [argument for argument in signature.tensors if argument not in self._changed]
         self._donated = {argument.name for argument in self._changed}
+        inputs = [(x.place, x.name, x.order or (), x.is_lazy) for x in self._unchanged]
+        self._feeder = _native.Feeder(torch.Tensor, inputs, _DLPACK_TYPES)
         self._plan_for = functools.lru_cache(256)(self._make_plan)
-        self.changes_arguments = bool(self._changed)
 
-    def __call__(self, session: _native.Session, arguments: Sequence[Any]) -> list[Any]:
+    def __call__(self, session: _native.Session, arguments: tuple[Any, ...]) -> list[Any]:
         sizes = [arguments[at] if axis is None else arguments[at].size(axis) for at, axis in self._symbol_places]
         plan = self._plan_for(*sizes)
-        if self._changed and any_overlap(
-            *([arguments[x.place] for x in xs] for xs in (self._changed, self._unchanged))
-        ):
-            raise InvalidArgument("the graph changes an input that overlaps another; pass a clone of one of them")
-        # A copy must last until the run is queued. After that, PyTorch frees memory in the stream's order.
-        held = [dense(arguments[argument.place], argument.order) for argument in self._unchanged]
-        feed = {argument.name: wrap(tensor) for argument, tensor in zip(self._unchanged, held, strict=True)}
+        feed: dict[str, _native.Tensor] = {}
         for argument in self._signature.integers:
             value = int(arguments[argument.place])
             shape = [max(value, 0), max(-value, 0), 0] if argument.may_be_negative else [value, 0]
@@ -109,10 +105,17 @@ class Caller:
             output = torch.empty_strided(place.sizes, place.strides, dtype=place.dtype, device=place.device)
             outputs.append(output)
             destinations.append(_native.from_address(output.data_ptr(), *place.description))
-        written = [self._lend(argument, arguments[argument.place], feed, destinations) for argument in self._changed]
+        written = [self._lend(argument, arguments, feed, destinations) for argument in self._changed]
 
         stream = 0 if self._gpu is None else stream_handle(torch._C._cuda_getCurrentRawStream(self._gpu))
-        made = session.execute(feed, self._gpu is not None, self._donated, False, destinations, stream, None)
+        try:
+            made = self._feeder.execute(
+                session, arguments, self._stand_in, feed, self._gpu is not None, self._donated, destinations, stream
+            )
+        except InvalidArgument:
+            # The session's own words for an overlap would be of donated inputs.
+            self._require_apart(arguments)
+            raise
 
         for view, copy in written:
             if copy is not view:
@@ -131,15 +134,34 @@ class Caller:
             results.append(base if detail is None else base.as_strided(*detail[:2], base.storage_offset() + detail[2]))
         return results
 
-    @staticmethod
+    def _require_apart(self, arguments: Sequence[Any]) -> None:
+        changed, unchanged = ([arguments[x.place] for x in xs] for xs in (self._changed, self._unchanged))
+        if changed and any_overlap(changed, unchanged):
+            raise InvalidArgument(
+                "the graph changes an input that overlaps another; pass a clone of one of them"
+            ) from None
+
+    def _stand_in(self, arguments: Sequence[Any], number: int) -> tuple[_native.Tensor, Any]:
+        """The copy must last until the run is queued. After that, PyTorch frees memory in the stream's order."""
+        # The session cannot see that the original of a copy overlaps another input.
+        if self._changed:
+            self._require_apart(arguments)
+        argument = self._unchanged[number]
+        copy = dense(arguments[argument.place], argument.order)
+        return wrap(copy), copy
+
     def _lend(
-        argument: Argument, tensor: Any, feed: dict[str, _native.Tensor], destinations: list[_native.Tensor | None]
+        self,
+        argument: Argument,
+        arguments: Sequence[Any],
+        feed: dict[str, _native.Tensor],
+        destinations: list[_native.Tensor | None],
     ) -> tuple[Any, Any]:
-        """Has the run update `tensor` where it lies, or else a copy. Gives both."""
+        """Has the run update a tensor where it lies, or else a copy. Gives both."""
+        tensor = arguments[argument.place]
         view = tensor.permute(argument.order) if argument.order else tensor
-        copy = dense(view, None)
-        # Asking for the address as a writer ends any sharing through copy-on-write.
-        copy.data_ptr()
+        if (copy := dense(view, None)) is not view:
+            self._require_apart(arguments)
         feed[argument.name] = wrap(copy)
         destinations.append(feed[argument.name])
         return view, copy

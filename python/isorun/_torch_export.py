@@ -8,7 +8,7 @@ from torch.utils import _pytree
 
 from isorun._errors import InvalidArgument
 from isorun._torch_graph import Json, graph_of, serialize
-from isorun._torch_memory import ALIGNMENT, address_of, as_weight
+from isorun._torch_memory import ALIGNMENT, as_weight
 
 # For each kind of input and output, its name in the schema and that of the field for its target.
 _ROLES = {
@@ -58,5 +58,5 @@ def weights_of(program: Any, device: str) -> dict[str, Any]:
             raise InvalidArgument(f'weight "{spec.target}" is not a plain dense tensor with data')
         tensor = as_weight(tensor.detach().contiguous())
         stays = str(tensor.device) == own and spec.kind.name != "CONSTANT_TENSOR"
-        weights[spec.target] = tensor if stays and address_of(tensor) % ALIGNMENT == 0 else tensor.cpu()
+        weights[spec.target] = tensor if stays and tensor.data_ptr() % ALIGNMENT == 0 else tensor.cpu()
     return weights

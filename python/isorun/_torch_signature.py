@@ -30,6 +30,8 @@ class Argument:
     order: Order = None
     # For an integer, which is passed as the sizes of an empty tensor so that the host knows it without waiting.
     may_be_negative: bool = False
+    # For a tensor that is the conjugate or the negative of what its memory holds.
+    is_lazy: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +108,8 @@ class _SignatureWriter:
                 value = self._permuted(node.name, value, tuple(map(order.index, range(len(order)))), example)
             self._writer.values[node] = value
             is_weight = place in weights
-            (self.signature.weights if is_weight else self.signature.tensors).append(Argument(place, name, order))
+            argument = Argument(place, name, order, is_lazy=example.is_conj() or example.is_neg())
+            (self.signature.weights if is_weight else self.signature.tensors).append(argument)
             self._roles.append({"parameter": {"parameter_name": name}} if is_weight else {"user_input": {}})
             for axis, size in enumerate(example.shape):
                 if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol:

@@ -1,9 +1,11 @@
 """torch.compile(backend="isorun"), against eager PyTorch."""
 
 import copy
+import ctypes
 import gc
 import weakref
 
+import numpy as np
 import pytest
 
 import isorun
@@ -51,10 +53,12 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("change", CHANGES)
-def test_a_changed_weight_is_never_stale(torch, compile, layers, home, change):
+@pytest.mark.parametrize(
+    ("change", "freeze"), [(x, freeze) for x in CHANGES for freeze in (False, True) if not (freeze and "through" in x)]
+)
+def test_a_changed_weight_is_never_stale(torch, compile, layers, home, change, freeze):
     x = torch.randn(3, 8, device=home)
-    first, second = compile(layers), compile(lambda x: layers(x) + 1)
+    first, second = (compile(f, options={"freeze": freeze}) for f in (layers, lambda x: layers(x) + 1))
     for _ in range(5):
         torch.testing.assert_close(first(x), before := layers(x))
         torch.testing.assert_close(second(x), before + 1)
@@ -62,43 +66,80 @@ def test_a_changed_weight_is_never_stale(torch, compile, layers, home, change):
     assert not torch.allclose(layers(x), before)
 
 
-def test_weights_are_bound_once(torch, compile, layers, home, monkeypatch):
+@pytest.mark.parametrize("freeze", [False, True])
+def test_weights_are_bound_once(torch, compile, layers, home, monkeypatch, freeze):
     x = torch.randn(3, 8, device=home)
-    first, second = compile(layers), compile(lambda x: layers(x) + 1)
-    # On CUDA, eager PyTorch asks for a weight's address as a writer would, so it must run first.
-    expected = layers(x)
+    first, second = (compile(f, options={"freeze": freeze}) for f in (layers, lambda x: layers(x) + 1))
     first(x), second(x)
     monkeypatch.setattr(isorun._native, "Session", None)
     for _ in range(2):
-        torch.testing.assert_close(first(x), expected)
+        torch.testing.assert_close(first(x), expected := layers(x))
         torch.testing.assert_close(second(x), expected + 1)
 
 
-def test_swapped_data_is_seen(torch, compile, layers, home):
-    x, weight = torch.randn(3, 8, device=home), layers[0].weight
-    compiled = compile(layers)
-    for data in [weight.data, weight.data * 2] * 2:
-        weight.data = data
-        torch.testing.assert_close(compiled(x), layers(x))
+@pytest.mark.parametrize("freeze", [False, True])
+def test_swapped_data_is_seen(torch, compile, home, freeze):
+    layer, x = torch.nn.Linear(8, 8, device=home), torch.randn(3, 8, device=home)
+    compiled, first = compile(layer, options={"freeze": freeze}), layer.weight.data
+    for data in [first, first * 2, first, first.T, torch.randn(8, 16, device=home)[:, ::2]] * 2:
+        layer.weight.data = data
+        torch.testing.assert_close(compiled(x), layer(x))
+
+
+def raw_view(torch, tensor):
+    """Over the tensor's address, with nothing that PyTorch could know it by."""
+    if tensor.is_cpu:
+        return np.ctypeslib.as_array((ctypes.c_float * tensor.numel()).from_address(tensor.data_ptr()))
+    interface = {"shape": (tensor.numel(),), "typestr": "<f4", "data": (tensor.data_ptr(), False), "version": 2}
+    return torch.as_tensor(type("Memory", (), {"__cuda_array_interface__": interface})(), device=tensor.device)
+
+
+VIEWS = {
+    "data": lambda torch, tensor: tensor.data.view(-1),
+    "numpy": lambda torch, tensor: tensor.detach().numpy().reshape(-1),
+    "dlpack": lambda torch, tensor: torch.from_dlpack(tensor.detach()).view(-1),
+    "address": raw_view,
+}
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
-def test_a_weight_that_numpy_can_write_is_read_in_each_call(torch, compile, when):
-    layer, x = torch.nn.Linear(4, 4).requires_grad_(False), torch.randn(2, 4)
-    compiled = compile(layer)
+@pytest.mark.parametrize("route", VIEWS)
+def test_a_write_through_a_kept_view_is_never_stale(torch, compile, layers, home, route, when):
+    if route == "numpy" and home != "cpu":
+        pytest.skip("NumPy has only host memory")
+    compiled, x = compile(layers), torch.randn(3, 8, device=home)
     if when == "after":
         compiled(x)
-    array = layer.weight.numpy()
-    with pytest.warns(UserWarning, match="1 parameters share their memory"):
+    views = [VIEWS[route](torch, tensor) for tensor in (layers[3].weight, layers[1].running_mean, layers[3].bias)]
+    for view in views * 4:
+        before = compiled(x)
+        view[:] -= 0.5
+        torch.testing.assert_close(compiled(x), layers(x))
+        assert not torch.allclose(layers(x), before)
+
+
+def test_one_changed_element_of_a_large_weight_is_seen(torch, compile, home):
+    layer, x = torch.nn.Linear(1031, 2053, bias=False, device=home), torch.eye(1031, device=home)[[0, 515, 1030]]
+    compiled, view = compile(layer, options={"threads": 3}), raw_view(torch, layer.weight)
+    for place in 0, 1031 * 1000 + 515, -1:
         compiled(x)
-    array += 1
-    torch.testing.assert_close(compiled(x), layer(x))
+        view[place] = 7
+        torch.testing.assert_close(compiled(x), layer(x))
 
 
-@pytest.mark.filterwarnings("error:.*share their memory")
-def test_weights_in_a_mapped_file_are_bound_and_keep_their_views(torch, compile, tmp_path):
-    if not hasattr(torch.UntypedStorage, "_swap_data_ptr_"):
-        pytest.skip("needs a later PyTorch")
+@pytest.mark.parametrize("mode", ["no_grad", "inference_mode"])
+def test_a_buffer_that_another_graph_changes_is_not_frozen(torch, compile, layers, home, mode):
+    with getattr(torch, mode)():
+        layers[1].running_mean, x = torch.zeros(16, device=home), torch.randn(3, 8, device=home)
+        reader, writer = (
+            compile(f, options={"freeze": True}) for f in (layers, lambda: layers[1].running_mean.sub_(1))
+        )
+        for _ in range(5):
+            torch.testing.assert_close(reader(x), layers(x))
+            writer()
+
+
+def test_weights_in_a_mapped_file_may_change(torch, compile, tmp_path):
     layer, x = torch.nn.Linear(4, 4).requires_grad_(False), torch.randn(2, 4)
     torch.save(layer.state_dict(), tmp_path / "weights.pt")
     mapped = torch.load(tmp_path / "weights.pt", mmap=True)
@@ -167,8 +208,9 @@ def test_inputs_are_changed_in_place(torch, compile, home, layout):
 def test_a_changed_input_may_not_overlap_another(torch, compile, home):
     compiled, x = compile(lambda a, b: a.add_(1).sum() + b.sum()), torch.zeros(64, device=home)
     assert compiled(x[:32:2], x[32:]) == 16
-    with pytest.raises(isorun.InvalidArgument, match="overlaps another"):
-        compiled(x[:32:2], x[:32])
+    for changed, read in (x[:32:2], x[:32]), (x[:32], x[16:48]), (x[:32], x[1:33]):
+        with pytest.raises(isorun.InvalidArgument, match="overlaps another"):
+            compiled(changed, read)
 
 
 def test_results_share_memory_as_in_eager(torch, compile, home):
@@ -310,6 +352,8 @@ def test_options(torch, compile):
     torch.testing.assert_close(compile(torch.nn.Tanh(), options={"device": "vm"})(x), x.tanh())
     with pytest.raises(Exception, match='no option "fast"'):
         compile(lambda x: x + 1, options={"fast": True})(x)
+    with pytest.raises(Exception, match="must be True or False"):
+        compile(lambda x: x + 2, options={"freeze": "no"})(x)
 
 
 def test_a_call_follows_the_current_stream_and_does_not_wait(torch, compile, layers, home):

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <isorun/isorun.hpp>
+
+namespace nb = nanobind;
+
+namespace isorun {
+
+/// Unlike nanobind's, it survives the end of the interpreter.
+class GilRelease {
+ public:
+  GilRelease() = default;
+  GilRelease(const GilRelease&) = delete;
+
+  ~GilRelease() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      // An exiting Python ends a daemon thread here by unwinding it, which would abort. Python 3.14 parks it too.
+      while (true) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
+using DlpackArray = nb::ndarray<nb::ro, nb::c_contig>;
+
+/// A contiguous view of an object's bytes.
+class BufferView {
+ public:
+  explicit BufferView(nb::handle object) {
+    if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_ND) != 0) throw nb::python_error();
+  }
+  BufferView(const BufferView&) = delete;
+  ~BufferView() { PyBuffer_Release(&view_); }
+
+  const Py_buffer* operator->() const { return &view_; }
+
+ private:
+  Py_buffer view_{};
+};
+
+/// A tensor, and whatever holds the memory that it wraps.
+struct HeldTensor {
+  Tensor tensor;
+  std::unique_ptr<BufferView> buffer;
+  DlpackArray array;
+};
+
+/// `feed` holds the names and tensors, and must not change while they are used.
+std::vector<Input> inputs_of(const nb::dict& feed, nb::handle donated = nb::none());
+
+/// Of a list of tensors and Nones.
+std::vector<const Tensor*> destinations_of(const nb::list& destinations);
+
+/// Lets go of the GIL meanwhile. An output that has a destination is None.
+nb::list run_with(Session& session, const std::vector<Input>& inputs, const RunOptions& options);
+
+void define_torch_arguments(nb::module_& module);
+
+}  // namespace isorun

@@ -1,0 +1,251 @@
+// The work that a call through torch.compile does for each of its tensors, of which it may have thousands.
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/tuple.h>
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <span>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "binding.h"
+
+namespace isorun {
+namespace {
+
+using Layout = nb::dlpack::dltensor;
+
+constexpr int32_t kHost = nb::device::cpu::value;
+constexpr int32_t kCuda = nb::device::cuda::value;
+constexpr uintptr_t kAlignment = 64;
+
+/// Asks PyTorch where a tensor's elements lie, through DLPack's table of C functions, which runs no Python.
+class Exchange {
+ public:
+  explicit Exchange(nb::type_object tensor_type) : type_(std::move(tensor_type)) {
+    const nb::object capsule = type_.attr("__dlpack_c_exchange_api__");
+    table_ = static_cast<const Table*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+    if (table_ == nullptr) throw nb::python_error();
+    if (table_->major != 1) throw Error(ISORUN_INVALID, "this PyTorch has a later DLPack than isorun reads");
+  }
+
+  /// The sizes and strides are the tensor's own, and so last only until Python runs again.
+  Layout layout_of(nb::handle tensor) const {
+    if (!nb::isinstance(tensor, type_)) throw nb::type_error("an argument of the graph is not a tensor");
+    Layout layout;
+    if (table_->describe(tensor.ptr(), &layout) != 0) throw nb::python_error();
+    layout.data = static_cast<char*>(layout.data) + layout.byte_offset;
+    return layout;
+  }
+
+ private:
+  /// The start of DLPackExchangeAPI.
+  struct Table {
+    uint32_t major;
+    uint32_t minor;
+    const void* earlier_table;
+    void (*unused[3])();
+    int (*describe)(void* tensor, Layout* layout);
+  };
+
+  nb::type_object type_;
+  const Table* table_;
+};
+
+/// Gives a session the tensors among a call's arguments.
+class Feeder {
+ public:
+  /// A place among the arguments; a name; the order in which the dimensions are stored, or none for the plain one; and
+  /// whether the tensor's values are other than its memory's, which DLPack cannot tell.
+  using Description = std::tuple<size_t, std::string, std::vector<int32_t>, bool>;
+
+  /// `types` is by DLPack's code and bits.
+  Feeder(nb::type_object tensor_type, const std::vector<Description>& inputs,
+         std::map<std::pair<uint8_t, uint8_t>, isorun_type> types)
+      : exchange_(std::move(tensor_type)), types_(std::move(types)) {
+    for (const auto& [place, name, order, is_lazy] : inputs) operands_.push_back({place, name, order, is_lazy});
+  }
+
+  /// `feed` has the other inputs. For an input that cannot be read where it lies, `stand_in(arguments, number)` gives
+  /// a pair: the tensor to read, and whatever holds its memory.
+  nb::list execute(Session& session, const nb::tuple& arguments, const nb::callable& stand_in, const nb::dict& feed,
+                   bool on_device, const nb::set& donated, const nb::list& destinations, uintptr_t stream) {
+    // Another thread may replace the latest while this run has let go of the GIL.
+    std::vector<std::shared_ptr<const Wrapped>> held;
+    std::vector<nb::object> stand_ins;
+    std::vector<Input> inputs;
+    held.reserve(operands_.size());
+    inputs.reserve(operands_.size() + feed.size());
+    for (size_t number = 0; number < operands_.size(); ++number) {
+      Operand& operand = operands_[number];
+      if (!operand.is_lazy && wrap(operand, exchange_.layout_of(arguments[operand.place]))) {
+        inputs.push_back({operand.name.c_str(), held.emplace_back(operand.latest)->tensor});
+      } else {
+        const nb::object& pair = stand_ins.emplace_back(stand_in(arguments, number));
+        inputs.push_back({operand.name.c_str(), nb::cast<const HeldTensor&>(pair[0]).tensor});
+      }
+    }
+    for (const Input& input : inputs_of(feed, donated)) inputs.push_back(input);
+    return run_with(session, inputs,
+                    {.on_device = on_device,
+                     .destinations = destinations_of(destinations),
+                     .stream = reinterpret_cast<void*>(stream)});
+  }
+
+ private:
+  struct Wrapped {
+    const void* data;
+    nb::dlpack::device device;
+    nb::dlpack::dtype type;
+    std::vector<int64_t> shape;
+    Tensor tensor;
+  };
+
+  struct Operand {
+    size_t place;
+    std::string name;
+    std::vector<int32_t> order;
+    bool is_lazy;
+    /// A parameter is the same from call to call.
+    std::shared_ptr<const Wrapped> latest;
+  };
+
+  /// Makes `layout` the operand's latest, unless it has gaps, is not aligned, or is of a kind that needs Python.
+  bool wrap(Operand& operand, const Layout& layout) {
+    const nb::dlpack::device device = layout.device;
+    if (device.device_type != kHost && device.device_type != kCuda) return false;
+    if (reinterpret_cast<uintptr_t>(layout.data) % kAlignment != 0) return false;
+    if (!operand.order.empty() && std::ssize(operand.order) != layout.ndim) return false;
+    shape_.resize(layout.ndim);
+    int64_t count = 1;
+    for (int32_t stored = layout.ndim - 1; stored >= 0; --stored) {
+      const int32_t axis = operand.order.empty() ? stored : operand.order[stored];
+      if (layout.shape[axis] > 1 && layout.strides[axis] != count) return false;
+      count *= shape_[stored] = layout.shape[axis];
+    }
+    if (const Wrapped* old = operand.latest.get();
+        old != nullptr && old->data == layout.data && old->type == layout.dtype && old->shape == shape_ &&
+        old->device.device_type == device.device_type && old->device.device_id == device.device_id) {
+      return true;
+    }
+    const auto type = types_.find({layout.dtype.code, layout.dtype.bits});
+    if (type == types_.end() || layout.dtype.lanes != 1) return false;
+    const std::string memory = device.device_type == kHost ? "cpu" : "cuda:" + std::to_string(device.device_id);
+    operand.latest = std::make_shared<const Wrapped>(
+        Wrapped{layout.data, device, layout.dtype, shape_,
+                Tensor::wrap(type->second, shape_, layout.data, count * layout.dtype.bits / 8, memory.c_str())});
+    return true;
+  }
+
+  Exchange exchange_;
+  std::map<std::pair<uint8_t, uint8_t>, isorun_type> types_;
+  std::vector<Operand> operands_;
+  /// Scratch, under the GIL.
+  std::vector<int64_t> shape_;
+};
+
+/// Tells whether the weights among a call's arguments are those that a session has packed.
+class Fingerprinter {
+ public:
+  /// A place among the arguments, and whether its tensor counts its changes, as all but inference tensors do.
+  using Weight = std::pair<size_t, bool>;
+
+  /// Unless `reads_elements`, a tensor's address and its count of changes stand for its elements.
+  Fingerprinter(nb::type_object tensor_type, std::vector<Weight> weights, bool reads_elements, size_t threads)
+      : exchange_(std::move(tensor_type)),
+        weights_(std::move(weights)),
+        reads_elements_(reads_elements),
+        threads_(threads) {}
+
+  /// Eight bytes for each weight.
+  nb::bytes take(const nb::tuple& arguments) const {
+    std::vector<uint64_t> prints(weights_.size());
+    std::vector<Piece> pieces;
+    size_t total = 0;
+    for (size_t number = 0; number < weights_.size(); ++number) {
+      const auto [place, has_version] = weights_[number];
+      const nb::handle tensor = arguments[place];
+      uint64_t& print = prints[number];
+      if (has_version && !reads_elements_) print = nb::cast<uint64_t>(nb::getattr(tensor, version_));
+      const Layout layout = exchange_.layout_of(tensor);
+      print = XXH3_64bits_withSeed(&layout.dtype, sizeof layout.dtype, print);
+      print = XXH3_64bits_withSeed(layout.shape, layout.ndim * sizeof(int64_t), print);
+      print = XXH3_64bits_withSeed(layout.strides, layout.ndim * sizeof(int64_t), print);
+      if (!reads_elements_) {
+        print = XXH3_64bits_withSeed(&layout.data, sizeof layout.data, print);
+        continue;
+      }
+      const std::span<const std::byte> bytes = extent_of(layout);
+      for (size_t start = 0; start < bytes.size(); start += kPieceBytes) {
+        pieces.push_back({number, bytes.subspan(start, std::min(kPieceBytes, bytes.size() - start))});
+      }
+      total += bytes.size();
+    }
+    if (!pieces.empty()) hash(pieces, std::min(threads_, total / kLeastBytesForThread));
+    for (const Piece& piece : pieces) {
+      prints[piece.weight] = XXH3_64bits_withSeed(&piece.hash, sizeof piece.hash, prints[piece.weight]);
+    }
+    return nb::bytes(prints.data(), prints.size() * sizeof(uint64_t));
+  }
+
+ private:
+  static constexpr size_t kPieceBytes = 1 << 18;
+  /// Reading them takes several times as long as starting a thread.
+  static constexpr size_t kLeastBytesForThread = 1 << 21;
+
+  struct Piece {
+    size_t weight;
+    std::span<const std::byte> bytes;
+    uint64_t hash = 0;
+  };
+
+  /// From the first element to the last, with any gaps. PyTorch has no negative strides.
+  static std::span<const std::byte> extent_of(const Layout& layout) {
+    int64_t last = 0;
+    for (int32_t axis = 0; axis < layout.ndim; ++axis) {
+      if (layout.shape[axis] == 0) return {};
+      last += (layout.shape[axis] - 1) * layout.strides[axis];
+    }
+    if (layout.device.device_type != kHost || layout.data == nullptr) {
+      throw Error(ISORUN_INVALID, "a weight has left the CPU's memory since the graph was compiled");
+    }
+    return {static_cast<const std::byte*>(layout.data),
+            (last + 1) * size_t{layout.dtype.bits} * layout.dtype.lanes / 8};
+  }
+
+  static void hash(std::span<Piece> pieces, size_t threads) {
+    const GilRelease released;
+    std::atomic<size_t> next = 0;
+    const auto work = [&] {
+      for (size_t i = next++; i < pieces.size(); i = next++) {
+        pieces[i].hash = XXH3_64bits(pieces[i].bytes.data(), pieces[i].bytes.size());
+      }
+    };
+    std::vector<std::future<void>> helpers;
+    while (helpers.size() + 1 < threads) helpers.push_back(std::async(std::launch::async, work));
+    work();
+  }
+
+  Exchange exchange_;
+  nb::object version_ = nb::steal(PyUnicode_InternFromString("_version"));
+  std::vector<Weight> weights_;
+  bool reads_elements_;
+  size_t threads_;
+};
+
+}  // namespace
+
+void define_torch_arguments(nb::module_& module) {
+  nb::class_<Feeder>(module, "Feeder")
+      .def(nb::init<nb::type_object, const std::vector<Feeder::Description>&,
+                    std::map<std::pair<uint8_t, uint8_t>, isorun_type>>())
+      .def("execute", &Feeder::execute);
+  nb::class_<Fingerprinter>(module, "Fingerprinter")
+      .def(nb::init<nb::type_object, std::vector<Fingerprinter::Weight>, bool, size_t>())
+      .def("take", &Fingerprinter::take);
+}
+
+}  // namespace isorun
