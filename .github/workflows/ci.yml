@@ -42,6 +42,8 @@ jobs:
             .cache
           key: build-${{ github.run_id }}
           restore-keys: build-
+      # For ONNX Runtime's headers, which the plug-in needs.
+      - uses: mamba-org/setup-micromamba@v2
       - run: rm -rf build && scripts/build.sh
 
   lint:

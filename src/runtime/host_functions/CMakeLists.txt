@@ -8,8 +8,8 @@ endif()
 pkg_check_modules(CODECS REQUIRED ${packages})
 find_package(ZLIB REQUIRED)
 
-if(APPLE)
-  # Homebrew has no archives of some of these.
+if(APPLE OR ISORUN_PORTABLE)
+  # Homebrew and conda-forge have no archives of some of these.
   isorun_layer(host_functions USES device FOLDERS ${folders} PRIVATE ${CODECS_LINK_LIBRARIES} ZLIB::ZLIB)
   target_include_directories(isorun_host_functions SYSTEM PRIVATE ${CODECS_INCLUDE_DIRS})
   return()
