@@ -134,7 +134,7 @@ struct WarpgroupForm {
   std::array<int, 2> panel_pitch = {0, 0};
 };
 
-/// What NVIDIA's GPUs do in one instruction, and the scalar operations do slowly or with other bits.
+/// What some devices do in one instruction, and the scalar operations do slowly or with other bits.
 struct NativeFunction {
   enum class Kind : uint8_t {
     Exp2,    ///< Within 2 units in the last place, and 0 for a subnormal result.
@@ -142,6 +142,8 @@ struct NativeFunction {
     ToBf16,  ///< Gives the bits of a Cast to BF16, as U16. Only legalisation makes it.
     /// a * b + c in two lanes of F16, rounded once. Each operand is a U32 that holds two; `a` may also be two lanes.
     HalvesMulAdd,
+    /// (table, words): each byte of the U32 `words`, which is below 16, becomes that lane of the U8 `table`.
+    PickBytes,
   };
   Kind kind = Kind::Exp2;
 };
@@ -171,9 +173,21 @@ struct RegisterCount {
   int registers = 0;
 };
 
+struct TileRegister {
+  int number = 0;
+};
+
+/// Three different tile registers.
+struct TileProduct {
+  MatrixInstruction instruction;
+  int sums = 0;
+  int left = 0;
+  int right = 0;
+};
+
 using Attribute = std::variant<std::monostate, Literal, ArgumentNumber, FirstLane, Alignment, CacheLevel, Ordering,
                                Unroll, XorDistance, CopySource, InFlight, Orientation, MatrixInstruction, WarpgroupForm,
-                               NativeFunction, Arrivals, Arrival, BoxSource, RegisterCount>;
+                               NativeFunction, Arrivals, Arrival, BoxSource, RegisterCount, TileRegister, TileProduct>;
 
 /// Operands are listed in order, in brackets. `scalar` and `memory` are fields of Instruction, and a name in braces is
 /// the attribute that the operation must have.
@@ -259,14 +273,24 @@ enum class Op : uint8_t {
   GridWait,
   GridRelease,  ///< Lets the next launch start, if it has a GridWait.
 
-  Native,  ///< {NativeFunction} (values), F32 unless it says otherwise. Only for targets with MatrixMultiply.
+  /// {NativeFunction} (values), F32 unless it says otherwise. PickBytes is for targets that `picks_bytes`, and the rest
+  /// for those with MatrixMultiply.
+  Native,
 
   // On any target.
-  /// {MatrixInstruction} (a, b, accumulators): adds to each lane of the I32 `accumulators` the dot product of `a`,
-  /// which is two I16 or
-  /// four 8-bit integers,
-  /// with the next as many lanes of `b`, whose elements are of the same size. Nothing saturates.
+  /// {MatrixInstruction} (a, b, accumulators): adds to each lane of `accumulators` the dot product of `a`, which is two
+  /// I16, two BF16 or four 8-bit integers, with the next as many lanes of `b`. Nothing saturates, and subnormals may
+  /// count as zeros. Without workgroups `b` may also be U32, one for each accumulator, and `a` may then be several
+  /// fours of bytes, with such a run of `b` for each.
   DotProduct,
+
+  // Tile registers, without workgroups. Within a kernel, each register always holds elements of one type.
+  TileZero,   ///< {TileRegister}
+  TileLoad,   ///< {TileRegister} (position, pitch): from lines of `memory` that start `pitch` elements apart.
+  TileStore,  ///< {TileRegister} (position, pitch), as TileLoad, to Shared `memory`.
+  /// {TileProduct}: adds to each line i of `sums`, for each line j of `right`, the DotProduct of the j-th 32 bits of
+  /// line i of `left` with that line.
+  TileMultiply,
 };
 
 std::string_view to_string(Op op);
