@@ -88,7 +88,10 @@ def ways(model: Path, feed: Feed, device: str, threads: int) -> Iterator[tuple[s
         )
         own_binding.bind_ortvalue_output(port.name, isorun.OrtValue.ortvalue_from_numpy(zeros, kind, int(index)))
     run_bound = functools.partial(session.run_with_iobinding, binding)
+    addresses = [value.data_ptr() for value in binding.get_outputs()]
     run_bound()
+    if [value.data_ptr() for value in binding.get_outputs() if value.device_name() != "cpu"] != addresses:
+        sys.exit("a bound output has left its place on the GPU")
     yield "GPU memory, bound", lambda: alone.run_with_iobinding(own_binding), run_bound, binding.copy_outputs_to_cpu()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
-from folders import COMMAND
+from folders import BUILD, COMMAND
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 from plugin import PROVIDER, needs_plugin, offers, plugin_options, plugin_session
 
@@ -296,3 +296,26 @@ def test_isorun_check_runs_cases_through_it(call, square, device):
     engine = f"onnxruntime/isorun:{device}"
     report = call(COMMAND, "check", square, "-d", engine, "--reference", "vm", ISORUN_PYTHON=sys.executable)
     assert PROVIDER in report and "1 of 1 results as expected" in report
+
+
+def test_it_shares_cuda_memory_by_address(call, square):
+    """The stand-in for the driver runs no kernel, so a bound output keeps its values unless something is copied there."""
+    script = f"""
+import ctypes, isorun, numpy as np, onnxruntime as ort
+ort.register_execution_provider_library("{PROVIDER}", isorun.onnxruntime_plugin_path())
+options = ort.SessionOptions()
+options.add_provider_for_devices([d for d in ort.get_ep_devices() if d.ep_metadata.get("device") == "cuda:0"], {{}})
+session = ort.InferenceSession("{square}", options, enable_fallback=False)
+x, y = (ort.OrtValue.ortvalue_from_numpy(np.float32([row]), "gpu", 0, 0x10DE) for row in ([2, 3], [5, 7]))
+theirs = isorun.OrtValue.ortvalue_from_numpy(np.float32([[11, 13]]), "cuda", 0)
+binding = session.io_binding()
+binding.bind_ortvalue_input("x", x)
+binding.bind_ortvalue_output("y", y)
+session.run_with_iobinding(binding)
+print(x.numpy().tolist(), y.numpy().tolist(), (ctypes.c_float * 2).from_address(y.data_ptr())[:])
+binding.bind_output("y", "cuda", 0, np.float32, [1, 2], theirs.data_ptr())
+session.run_with_iobinding(binding)
+print(binding.copy_outputs_to_cpu()[0].tolist())
+"""
+    printed = call(sys.executable, "-c", script, LD_LIBRARY_PATH=str(BUILD / "test-bin/stand-in"))
+    assert printed == "[[2.0, 3.0]] [[5.0, 7.0]] [5.0, 7.0]\n[[11.0, 13.0]]\n"
