@@ -9,7 +9,6 @@ import io
 import multiprocessing
 import os
 import signal
-import statistics
 import tempfile
 import time
 import warnings
@@ -19,8 +18,8 @@ from typing import Any
 
 import isorun
 
-MODELS = ("linear", "resnet50", "vit_b16", "bert_base")
-ROUNDS = 7
+MODELS = ("linear", "many_layers", "resnet50", "vit_b16", "bert_base")
+ROUNDS = 15
 # Few enough that a GPU's queue never fills, so the host never waits.
 CALLS_IN_A_ROUND = 20
 
@@ -31,6 +30,9 @@ def make_model(name: str, device: str, batch: int) -> tuple[Any, Any]:
     x = torch.randn(batch, 3, 224, 224)
     if name == "linear":
         model, x = torch.nn.Linear(64, 64), torch.randn(batch, 64)
+    elif name == "many_layers":
+        # About as many weights as ResNet-50 has, and next to no arithmetic.
+        model, x = torch.nn.Sequential(*(torch.nn.Linear(4, 4) for _ in range(128))), torch.randn(batch, 4)
     elif name == "resnet50":
         import torchvision
 
@@ -75,7 +77,7 @@ def through_onnx(model: Any, x: Any, device: str, torchscript: bool) -> Callable
         exported = file.getvalue()
     else:
         exported = torch.onnx.export(model, (x,), dynamo=True, verbose=False).model_proto
-    session = isorun.InferenceSession(exported, device=device)
+    session = isorun.InferenceSession(exported, device=device, threads=torch.get_num_threads())
     feed = {session.get_inputs()[0].name: x}
     stream = torch.cuda.current_stream() if device == "cuda" else None
     return lambda: session.run_on_device(None, feed, stream=stream)
@@ -89,20 +91,27 @@ def dynamo_alone(model: Any, x: Any) -> Callable[[], Any]:
         results = graph(*inputs)
         return lambda *arguments: results
 
-    def forward(x: Any) -> Any:
-        return model(x)
+    compiled = torch.compile(model, backend=backend)
+    compiled(x)
+    return lambda: compiled(x)
 
-    compiled = torch.compile(forward, backend=backend)
+
+def frozen(model: Any, x: Any) -> Callable[[], Any]:
+    import torch
+
+    compiled = torch.compile(model, backend="isorun", options={"freeze": True})
     compiled(x)
     return lambda: compiled(x)
 
 
 def time_calls(calls: dict[str, Callable[[], Any]], device: str) -> dict[str, float]:
-    """Median microseconds: for a call to return, for each of a queue of calls to finish, and for one by itself."""
+    """Microseconds in the best round: for a call to return, for each of a queue of calls to finish, and for one by itself."""
     import torch
 
     wait = torch.cuda.synchronize if device == "cuda" else lambda: None
-    count = CALLS_IN_A_ROUND if device == "cuda" else 1
+    start = time.perf_counter()
+    calls["backend"]()
+    count = CALLS_IN_A_ROUND if device == "cuda" or time.perf_counter() - start < 0.005 else 1
     samples: dict[str, list[float]] = {}
     for _ in range(ROUNDS + 1):
         for name, call in calls.items():
@@ -118,18 +127,21 @@ def time_calls(calls: dict[str, Callable[[], Any]], device: str) -> dict[str, fl
             spans = {"host": queued - start, "queued": done - start, "alone": time.perf_counter() - done}
             for kind, span in spans.items():
                 samples.setdefault(f"{name} {kind}", []).append(span / count * 1e6)
-    return {key: statistics.median(values[1:]) for key, values in samples.items()}
+    return {key: min(values[1:]) for key, values in samples.items()}
 
 
 def measure(name: str, backend: str, options: argparse.Namespace, folder: str, connection: Connection) -> None:
     os.setsid()
     os.environ |= {"TORCHINDUCTOR_CACHE_DIR": f"{folder}/{name}", "TRITON_CACHE_DIR": f"{folder}/{name}"}
     warnings.simplefilter("ignore")
+    if options.threads:
+        os.environ["OMP_NUM_THREADS"] = str(options.threads)
     model, x = make_model(name, options.device, options.batch)
     compiled = first_result(model, x, backend, connection)
     calls = {"backend": lambda: compiled(x)}
     if backend == "isorun":
-        calls |= {"onnx": through_onnx(model, x, options.device, options.torchscript), "dynamo": dynamo_alone(model, x)}
+        calls |= {"frozen": frozen(model, x), "dynamo": dynamo_alone(model, x)}
+        calls["onnx"] = through_onnx(model, x, options.device, options.torchscript)
     connection.send({"ready": 1})
     connection.recv()
     connection.send(time_calls(calls, options.device))
@@ -155,7 +167,8 @@ def report(name: str, ours: dict[str, float], default: dict[str, float]) -> None
     print(f"  first result, s: isorun {shown(ours, 'first', 1)}, default {shown(default, 'first', 1)}")
     for kind, title in ("queued", "in a queue"), ("alone", "call and wait"), ("host", "until it returns"):
         print(
-            f"  {title}, us: isorun {shown(ours, f'backend {kind}')}, through ONNX {shown(ours, f'onnx {kind}')}, "
+            f"  {title}, us: isorun {shown(ours, f'backend {kind}')}, frozen {shown(ours, f'frozen {kind}')}, "
+            f"through ONNX {shown(ours, f'onnx {kind}')}, "
             f"default {shown(default, f'backend {kind}')}, Dynamo alone {shown(ours, f'dynamo {kind}')}",
             flush=True,
         )
@@ -170,12 +183,15 @@ def main() -> None:
         "--patience", type=float, default=600, help="seconds after which whatever is not ready is stopped"
     )
     parser.add_argument("--torchscript", action="store_true", help="use the older and quicker exporter to ONNX")
+    parser.add_argument("--no-default", action="store_true", help="leave out PyTorch's default backend")
+    parser.add_argument("--threads", type=int, help="for the CPU")
     options = parser.parse_args()
+    backends = ["isorun"] if options.no_default else ["inductor", "isorun"]
     context = multiprocessing.get_context("spawn")
     start = time.time()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         workers = {}
-        for key in ((name, backend) for backend in ("inductor", "isorun") for name in options.models):
+        for key in ((name, backend) for backend in backends for name in options.models):
             connection, theirs = context.Pipe()
             process = context.Process(target=measure, args=(*key, options, folder, theirs))
             process.start()
@@ -188,11 +204,11 @@ def main() -> None:
                 if "ready" not in figures[key] and process.pid and process.is_alive():
                     os.killpg(process.pid, signal.SIGKILL)
             for name in options.models:
-                for key in (name, "isorun"), (name, "inductor"):
+                for key in ((name, backend) for backend in reversed(backends)):
                     if "ready" in figures[key]:
                         workers[key][1].send("time")
                         figures[key] |= workers[key][1].recv()
-                report(name, figures[name, "isorun"], figures[name, "inductor"])
+                report(name, figures[name, "isorun"], figures.get((name, "inductor"), {}))
         finally:
             for process, _ in workers.values():
                 process.kill()

@@ -34,7 +34,9 @@ class Exchange {
 
   /// The sizes and strides are the tensor's own, and so last only until Python runs again.
   Layout layout_of(nb::handle tensor) const {
-    if (!nb::isinstance(tensor, type_)) throw nb::type_error("an argument of the graph is not a tensor");
+    if (!PyObject_TypeCheck(tensor.ptr(), reinterpret_cast<PyTypeObject*>(type_.ptr()))) {
+      throw nb::type_error("an argument of the graph is not a tensor");
+    }
     Layout layout;
     if (table_->describe(tensor.ptr(), &layout) != 0) throw nb::python_error();
     layout.data = static_cast<char*>(layout.data) + layout.byte_offset;
