@@ -105,7 +105,7 @@ def frozen(model: Any, x: Any) -> Callable[[], Any]:
 
 
 def time_calls(calls: dict[str, Callable[[], Any]], device: str) -> dict[str, float]:
-    """Microseconds in the best round: for a call to return, for each of a queue of calls to finish, and for one by itself."""
+    """The best round's microseconds: for a call to return, for each of a queue to finish, and for one by itself."""
     import torch
 
     wait = torch.cuda.synchronize if device == "cuda" else lambda: None

@@ -6,7 +6,7 @@
 
 #include <isorun/isorun.hpp>
 
-/// An execution provider for ONNX Runtime, over isorun's public C API. docs/using/onnxruntime.md is its manual.
+/// An execution provider for ONNX Runtime, over isorun's public C API. docs/using/execution-provider.md is its manual.
 namespace isorun::ort {
 
 inline constexpr char kProviderName[] = "IsorunExecutionProvider";

@@ -12,7 +12,7 @@ def onnxruntime_plugin_path() -> str:
     path = Path(_native.__file__).with_name("libisorun-onnxruntime.so").resolve()
     if not path.is_file():
         raise Error(
-            "this isorun was built without the headers of ONNX Runtime, and so has no plug-in; install a wheel from "
-            "scripts/release.sh, or run scripts/setup.sh before building"
+            "this isorun was built without the headers of ONNX Runtime, and so has no plug-in; build the wheel with "
+            "scripts/release.sh, or install micromamba and run scripts/setup.sh in the checkout before building"
         )
     return str(path)

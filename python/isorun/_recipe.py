@@ -138,7 +138,7 @@ class Recipe:
         """They are known once the model has been read: its own, and then those of its external data."""
         if isinstance(self.model, _LocalFile) and paths:
             model, *parts = (Path(os.fsdecode(path)) for path in paths)
-            self.model.add_parts(str(part.relative_to(model.parent)) for part in parts)
+            self.model.add_parts(os.path.relpath(part, model.parent) for part in parts)
 
     def changed(self, **keywords: Any) -> Self:
         return replace(self, keywords=self.keywords | _own_copy(keywords))

@@ -164,11 +164,16 @@ class _CompiledGraph:
     def run(self, *arguments: Any) -> list[Any]:
         program = self._program
         binding = program.binding_of(arguments)
+        results = None
+        # A GPU can start while the host looks at the weights, since results from old ones are only dropped.
+        if binding is not None and self._settings.gpu is not None and not program.call.changes_arguments:
+            results = program.call(binding.session, arguments)
         if binding is None or (program.weights and program.fingerprints_of(arguments) != binding.fingerprints):
-            program, binding = self._bind_again(arguments)
+            (program, binding), results = self._bind_again(arguments), None
         else:
             binding.changes_in_a_row = 0
-        results = program.call(binding.session, arguments)
+        if results is None:
+            results = program.call(binding.session, arguments)
         if self._traced.grad_mode is not None:
             torch.set_grad_enabled(self._traced.grad_mode)
         return results

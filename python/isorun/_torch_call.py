@@ -85,6 +85,7 @@ class Caller:
         inputs = [(x.place, x.name, x.order or (), x.is_lazy) for x in self._unchanged]
         self._feeder = _native.Feeder(torch.Tensor, inputs, _DLPACK_TYPES)
         self._plan_for = functools.lru_cache(256)(self._make_plan)
+        self.changes_arguments = bool(self._changed)
 
     def __call__(self, session: _native.Session, arguments: tuple[Any, ...]) -> list[Any]:
         sizes = [arguments[at] if axis is None else arguments[at].size(axis) for at, axis in self._symbol_places]

@@ -282,7 +282,8 @@ import isorun, onnxruntime as ort
 for is_last in False, True:
     ort.register_execution_provider_library("{PROVIDER}", isorun.onnxruntime_plugin_path())
     options = ort.SessionOptions()
-    options.add_provider_for_devices([d for d in ort.get_ep_devices() if d.ep_metadata.get("device") == "{device}"], {{}})
+    offers = [offer for offer in ort.get_ep_devices() if offer.ep_metadata.get("device") == "{device}"]
+    options.add_provider_for_devices(offers, {{}})
     session = ort.InferenceSession("{square}", options, enable_fallback=False)
     print(session.run(None, {{"x": [[2, 3]]}})[0].tolist())
     if not is_last:
@@ -299,7 +300,7 @@ def test_isorun_check_runs_cases_through_it(call, square, device):
 
 
 def test_it_shares_cuda_memory_by_address(call, square):
-    """The stand-in for the driver runs no kernel, so a bound output keeps its values unless something is copied there."""
+    """The stand-in driver runs no kernel, so a bound output keeps its values unless something is copied there."""
     script = f"""
 import ctypes, isorun, numpy as np, onnxruntime as ort
 ort.register_execution_provider_library("{PROVIDER}", isorun.onnxruntime_plugin_path())

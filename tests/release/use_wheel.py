@@ -1,4 +1,4 @@
-"""Uses each library and program of an installed wheel. The argument is the folder that examples/digits/train.py wrote."""
+"""Uses each library and program of an installed wheel. The argument is the folder of the demo's model."""
 
 import platform
 import subprocess
