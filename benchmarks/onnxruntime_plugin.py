@@ -1,6 +1,7 @@
 """Times isorun inside ONNX Runtime beside isorun alone, and checks the answers against ONNX Runtime's own.
 
-The two take turns in short rounds, and each figure is the best round's. It exits with 1 if an answer is wrong.
+The two take turns in short rounds, and each figure is the best round's. On one thread of the CPU it is CPU time.
+It exits with 1 if an answer is wrong.
 """
 
 import argparse
@@ -95,7 +96,7 @@ def ways(model: Path, feed: Feed, device: str, threads: int) -> Iterator[tuple[s
     yield "GPU memory, bound", lambda: alone.run_with_iobinding(own_binding), run_bound, binding.copy_outputs_to_cpu()
 
 
-def best_seconds(actions: list[Action], seconds: float) -> list[float]:
+def best_seconds(actions: list[Action], seconds: float, clock: Callable[[], float]) -> list[float]:
     best = [float("inf")] * len(actions)
     deadline, rounds = time.perf_counter() + seconds, 0
     while rounds < 4 or time.perf_counter() < deadline:
@@ -103,8 +104,8 @@ def best_seconds(actions: list[Action], seconds: float) -> list[float]:
         for place, action in enumerate(actions):
             # The first call of a round wakes the threads and fills the caches.
             action()
-            start, calls = time.perf_counter(), 0
-            while (elapsed := time.perf_counter() - start) < 0.003 or calls == 0:
+            start, calls = clock(), 0
+            while (elapsed := clock() - start) < 0.003 or calls == 0:
                 action()
                 calls += 1
             best[place] = min(best[place], elapsed / calls)
@@ -135,10 +136,11 @@ def main() -> int:
         for source in arguments.models:
             model, feed, expected = prepare(source, Path(folder))
             for device in arguments.devices.split(","):
+                clock = time.thread_time if device == "cpu" and arguments.threads == 1 else time.perf_counter
                 for way, run_alone, run_inside, found in ways(model, feed, device, arguments.threads):
                     error = error_of(found, expected)
                     is_right &= error <= arguments.tolerance
-                    alone, inside = best_seconds([run_alone, run_inside], arguments.seconds)
+                    alone, inside = best_seconds([run_alone, run_inside], arguments.seconds, clock)
                     times = f"{alone * 1e6:.0f} | {inside * 1e6:.0f} | {inside / alone:.2f}"
                     print(f"| {Path(source).name} | {device} | {way} | {times} | {error:.0e} |", flush=True)
     return 0 if is_right else 1
