@@ -150,6 +150,10 @@ const char* isorun_session_metadata_value(const isorun_session* session, size_t 
   return index < session->metadata().size() ? session->metadata()[index].second.c_str() : nullptr;
 }
 
+const char* isorun_session_source_file(const isorun_session* session, size_t index) {
+  return session->engine->sources.path(index);
+}
+
 const char* isorun_port_name(const isorun_port* port) { return port->port->name.c_str(); }
 
 isorun_type isorun_port_type(const isorun_port* port) {
