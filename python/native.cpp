@@ -72,6 +72,33 @@ HeldTensor from_dlpack(const DlpackArray& array, const nb::callable& type_of, co
   return {Tensor::wrap(type, shape, array.data(), array.nbytes(), device), nullptr, array};
 }
 
+/// Raises a TypeError, with the name of its type, for an item that is neither str nor bytes.
+HeldTensor from_strings(const std::vector<int64_t>& shape, const nb::list& items) {
+  std::vector<std::string_view> views;
+  views.reserve(items.size());
+  for (const nb::handle item : items) {
+    Py_ssize_t size = 0;
+    char* bytes = nullptr;
+    const char* text = nullptr;
+    if (PyUnicode_Check(item.ptr())) {
+      text = PyUnicode_AsUTF8AndSize(item.ptr(), &size);
+    } else if (!PyBytes_Check(item.ptr())) {
+      throw nb::type_error(nb::str(item.type().attr("__name__")).c_str());
+    } else if (PyBytes_AsStringAndSize(item.ptr(), &bytes, &size) == 0) {
+      text = bytes;
+    }
+    if (text == nullptr) throw nb::python_error();
+    views.emplace_back(text, size);
+  }
+  return {Tensor::from_strings(shape, views)};
+}
+
+nb::list strings_in(const HeldTensor& self, size_t count) {
+  nb::list strings;
+  for (size_t index = 0; index < count; ++index) strings.append(self.tensor.string(index));
+  return strings;
+}
+
 nb::ndarray<nb::array_api> to_dlpack(const HeldTensor& self, uint8_t code, uint8_t bits, int kind, int index) {
   const std::vector<int64_t> sizes = self.tensor.shape();
   const std::vector<size_t> shape(sizes.begin(), sizes.end());
@@ -173,7 +200,7 @@ void define_tensor(nb::module_& module) {
       .def_prop_ro("shape", [](const HeldTensor& self) { return self.tensor.shape(); })
       .def_prop_ro("device", [](const HeldTensor& self) { return self.tensor.device(); })
       .def_prop_ro("address", [](const HeldTensor& self) { return reinterpret_cast<uintptr_t>(self.tensor.data()); })
-      .def("string", [](const HeldTensor& self, size_t index) { return self.tensor.string(index); })
+      .def("strings", strings_in)
       .def(
           "to_host", [](const HeldTensor& self) { return HeldTensor{self.tensor.to_host()}; }, WithoutGil())
       .def(
@@ -192,11 +219,7 @@ void define_tensor(nb::module_& module) {
                                 const char* device) {
     return HeldTensor{Tensor::wrap(type, shape, reinterpret_cast<const void*>(address), size, device)};
   });
-  module.def("from_strings", [](const std::vector<int64_t>& shape, const std::vector<nb::bytes>& strings) {
-    std::vector<std::string_view> views;
-    for (const nb::bytes& text : strings) views.emplace_back(text.c_str(), text.size());
-    return HeldTensor{Tensor::from_strings(shape, views)};
-  });
+  module.def("from_strings", from_strings);
 }
 
 void define_model(nb::module_& module) {

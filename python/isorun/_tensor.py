@@ -102,7 +102,7 @@ def to_array(tensor: _native.Tensor) -> NDArray[Any]:
     """A view, where the element type allows one, of a tensor in host memory."""
     element, shape = BY_NUMBER[tensor.type], tensor.shape
     if element is STRING:
-        return np.array([tensor.string(index) for index in range(math.prod(shape))], object).reshape(shape)
+        return np.array(tensor.strings(math.prod(shape)), object).reshape(shape)
     # Before Python 3.12, NumPy's annotations cannot say "any buffer".
     buffer: Any = tensor
     if element.stored_as is not None:
@@ -160,17 +160,18 @@ def _from_array(name: str, array: NDArray[Any]) -> _native.Tensor:
     element = BY_DTYPE.get(array.dtype)
     if element is None:
         if array.dtype.kind in "OSTU":
-            return _native.from_strings(array.shape, [_encode(name, text) for text in array.flat])
+            return _from_strings(name, array)
         if array.dtype.isnative:
             raise InvalidArgument(f'input "{name}" has the element type {array.dtype}, which no model takes')
         return _from_array(name, array.astype(array.dtype.newbyteorder("=")))
     return _native.from_buffer(np.asarray(array, element.stored_as, "C"), element.number)
 
 
-def _encode(name: str, text: object) -> bytes:
-    if not isinstance(text, str | bytes):
-        raise InvalidArgument(f'input "{name}" holds a {type(text).__name__}; give an array of numbers or of strings')
-    return text.encode() if isinstance(text, str) else text
+def _from_strings(name: str, array: NDArray[Any]) -> _native.Tensor:
+    try:
+        return _native.from_strings(array.shape, array.ravel().tolist())
+    except TypeError as kind:
+        raise InvalidArgument(f'input "{name}" holds a {kind}; give an array of numbers or of strings') from None
 
 
 def _capsule_of(producer: Any, stream: int | None) -> object:

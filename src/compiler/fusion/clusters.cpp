@@ -1,6 +1,7 @@
 #include "compiler/fusion/clusters.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
@@ -64,6 +65,7 @@ class Fuser {
     merge_origins(drafts_[home].cluster.origins, node.origins);
     for (const ValueId id : uses) mark_read(id, home);
     for (const ValueId id : node.results) home_[id] = home;
+    if (node.is<Map>() && node.as<Map>()->is_stored) stored_.insert(node.results[0]);
   }
 
   /// Adds a member for each result of `node`, and gives the Variables that stand for them.
@@ -86,6 +88,12 @@ class Fuser {
     Cluster cluster{.anchor = &node, .axes = moving(axes_of(node)), .inner = moving(inner_axes_of(node))};
     if (const auto* map = node.as<Map>()) cluster.members = {{node.results[0], map->axes, map->element}};
     if (const auto* reduce = node.as<Reduce>()) add_fold(cluster, node, reduce->values, reduce->axes);
+    if (const auto* scan = node.as<Scan>()) {
+      Exprs position = scan->axes;
+      position.push_back(scan->along);
+      cluster.stages = {{{scan->along}, scan->values, scan->init, scan->combine, add_results(cluster, node, position)}};
+      for (Member& member : cluster.members) member.per_step = true;
+    }
     if (const auto* contract = node.as<Contract>()) {
       cluster.contraction = {.axes = cluster.axes,
                              .inner = cluster.inner,
@@ -99,6 +107,7 @@ class Fuser {
 
   std::optional<size_t> join_any(const Node& node, const std::vector<ValueId>& uses) {
     if (!joins_ || !node.is<Map, Reduce>()) return std::nullopt;
+    if (std::ranges::any_of(uses, [&](ValueId id) { return stored_.contains(id); })) return std::nullopt;
     std::vector<size_t> sources;
     for (const ValueId id : uses) {
       if (home_.contains(id) && std::ranges::count(sources, home_[id]) == 0) sources.push_back(home_[id]);
@@ -195,6 +204,7 @@ class Fuser {
   std::vector<Draft> drafts_;
   std::unordered_map<ValueId, size_t> home_;
   std::unordered_map<ValueId, size_t> last_reader_;
+  std::unordered_set<ValueId> stored_;
   int64_t clock_ = 0;
   int64_t last_host_step_ = 0;
 };

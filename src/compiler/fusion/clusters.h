@@ -25,7 +25,7 @@ struct Member {
 
 /// Nodes that run as one, before layouts are chosen: Loads still name tensors, and there are no stores yet.
 struct Cluster {
-  /// The first node. If it is not a Map, Reduce or Contract, it is the only one.
+  /// The first node. If it is not a Map, Reduce, Contract or Scan, it is the only one.
   const Node* anchor = nullptr;
   Exprs axes;
   Exprs inner;

@@ -71,12 +71,12 @@ class StepFormer {
     for (Cluster& cluster : clusters) {
       const Node& node = *cluster.anchor;
       Step& step = steps.emplace_back(Step{.node = &node, .origins = cluster.origins});
-      if (node.is<Map, Reduce, Contract>()) {
+      if (node.is<Map, Reduce, Contract, Scan>()) {
         form_fused(cluster, step);
         continue;
       }
       step.defines = node.results;
-      if (node.is<Scan, Sort, Scatter, Serial, Grow>()) form_alone(cluster, step);
+      if (node.is<Sort, Scatter, Serial, Grow>()) form_alone(cluster, step);
       for (const Block& inner : blocks_of(node)) step.blocks.push_back(form(inner));
     }
     return steps;
@@ -114,7 +114,7 @@ class StepFormer {
     return {buffer_of(id, step), address_of(id, position), value, condition};
   }
 
-  /// Gives a Scan or Sort the Variables for its results, and stores each at its place.
+  /// Gives a Sort the Variables for its results, and stores each at its place.
   void store_results(Cluster& cluster, Exprs& results, Stores& stores, Step& step) const {
     const Node& node = *cluster.anchor;
     Exprs position = axes_of(node);
@@ -134,14 +134,13 @@ class StepFormer {
     const auto store = [&](const Write& write) {
       return store_to(node.results[write.result], write.position, write.value, write.condition, step);
     };
-    if (const auto* op = node.as<Scan>()) {
-      auto& scan = start(group::Scan{.axes = cluster.axes, .stage = {{op->along}, op->values, op->init, op->combine}});
-      store_results(cluster, scan.stage.results, scan.stage.stores, step);
-    } else if (const auto* op = node.as<Sort>()) {
-      auto& sort = start(
-          group::Sort{.axes = cluster.axes, .along = op->along, .values = op->values, .before = op->before, .kept = 1});
+    if (const auto* op = node.as<Sort>()) {
+      auto& sort =
+          start(group::Sort{.axes = cluster.axes, .along = op->along, .values = op->values, .before = op->before});
       store_results(cluster, sort.results, sort.stores, step);
-      for (const ValueId id : node.results) sort.kept = std::max(sort.kept, escapes_[id] ? kMaxExtent : reach_[id]);
+      int64_t reach = 1;
+      for (const ValueId id : node.results) reach = std::max(reach, escapes_[id] ? kMaxExtent : reach_[id]);
+      sort.kept = min(function_.values[node.results[0]].shape.back(), reach);
     } else if (const auto* op = node.as<Grow>()) {
       // The copy that is made where the base has no room. It clears the spare elements too.
       const tensor::Value& grown = function_.values[node.results[0]];
@@ -212,8 +211,15 @@ class StepFormer {
     if (leader.defined()) {
       for (Exprs* axes : {&order, &rows.axes, &cluster.inner}) sort_by_stride(*axes, leader);
     }
-    for (Stage& stage : rows.stages) stage.inner = cluster.inner;
     auto [per_point, per_step] = store_members(cluster, order, step);
+    if (cluster.anchor->is<Scan>()) {
+      // A Map is only per point here if the rows have one place.
+      rows.stages[0].stores = std::move(per_step);
+      std::ranges::move(per_point, std::back_inserter(rows.stages[0].stores));
+      group = group::Scan{rows.buffers, rows.axes, rows.stages[0]};
+      return;
+    }
+    for (Stage& stage : rows.stages) stage.inner = cluster.inner;
     if (!per_point.empty()) rows.stages.push_back({.stores = std::move(per_point)});
     if (!per_step.empty()) rows.stages.push_back({.inner = cluster.inner, .stores = std::move(per_step)});
   }

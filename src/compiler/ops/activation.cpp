@@ -24,6 +24,12 @@ Expr integer_power(const Expr& base, const Expr& exponent) {
   return select(lt(exponent, 0), select(eq(abs(base), 1), select(has_bit(0), base, one), like(base, 0)), result);
 }
 
+Expr any_power(const Expr& base, const Expr& exponent) {
+  if (is_integer(base.type()) && is_integer(exponent.type())) return integer_power(base, exponent);
+  const DType type = is_float(base.type()) ? compute_type(base.type()) : DType::F64;
+  return cast(base.type(), math::pow(cast(type, base), cast(type, exponent)));
+}
+
 }  // namespace
 
 Expr relu(const Expr& x) { return max(x, 0); }
@@ -35,9 +41,16 @@ Expr sign(const Expr& x) {
 }
 
 Expr power(const Expr& base, const Expr& exponent) {
-  if (is_integer(base.type()) && is_integer(exponent.type())) return integer_power(base, exponent);
-  const DType type = is_float(base.type()) ? compute_type(base.type()) : DType::F64;
-  return cast(base.type(), math::pow(cast(type, base), cast(type, exponent)));
+  Expr result = any_power(base, exponent);
+  if (exponent.is_constant() || exponent.contains(ExprKind::Axis) || exponent.contains(ExprKind::Variable))
+    return result;
+  // One exponent for all elements is often a simple one. A schedule may test that once.
+  const Expr wide = cast(compute_type(exponent.type()), exponent);
+  for (const double simple : {0.5, 3.0, 2.0}) {
+    const Expr guess = constant(wide.type(), simple);
+    if (is_float(wide.type()) || simple > 1) result = select(eq(wide, guess), any_power(base, guess), result);
+  }
+  return result;
 }
 
 Expr floor_remainder(const Expr& x, const Expr& y) {

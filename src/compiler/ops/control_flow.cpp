@@ -9,6 +9,13 @@ Expr read_condition(Builder& b, const Tensor& x) {
   return ne(b.read_ints(b.map({}, [&](const Position&) { return element; }))[0], 0);
 }
 
+Tensors first_that_holds(Builder& b, const Exprs& conditions, FunctionRef<Tensors(size_t)> arm) {
+  if (conditions.empty()) return arm(0);
+  const auto later = [&](size_t place) { return arm(place + 1); };
+  return b.branch(
+      conditions[0], [&] { return arm(0); }, [&] { return first_that_holds(b, sublist(conditions, 1), later); });
+}
+
 Tensors repeat(Builder& b, const Expr& count, const Tensors& state,
                FunctionRef<Tensors(const Expr& trip, const Tensors& state)> body) {
   if (proves(b, le(count, 0))) return state;

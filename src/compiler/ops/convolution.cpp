@@ -1,7 +1,5 @@
 #include "compiler/ops/convolution.h"
 
-#include <numeric>
-
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/matmul.h"
 #include "compiler/ops/reshape.h"
@@ -39,38 +37,6 @@ Expr per_group(Builder& b, const Expr& channels, int64_t groups) {
   b.check(eq(floor_mod(channels, groups), 0), "{} channels do not divide into {} groups", {channels, groups});
   return floor_div(channels, groups);
 }
-
-/// One dimension of a transposed convolution, without the products that are zero.
-///
-/// Input i and kernel element k meet at i * stride + k * dilation. With k = phase + tap * phases, that is
-/// (i + tap * shift) * stride + phase * dilation: for each phase, an ordinary convolution over the taps.
-struct Phases {
-  explicit Phases(const WindowAxis& window)
-      : axis(window),
-        common(std::gcd(axis.stride, axis.dilation)),
-        count(axis.stride / common),
-        shift(axis.dilation / common),
-        taps(ceil_div(axis.size, count)) {}
-
-  /// The phase that reaches `place`, if any does.
-  Expr phase_at(const Expr& place) const { return floor_mod(floor_div(place, common) * inverse_of_shift(), count); }
-
-  /// Modulo `count`, by Euclid's algorithm.
-  int64_t inverse_of_shift() const {
-    int64_t inverse = 0;
-    int64_t next_inverse = 1;
-    for (int64_t rest = count, next = shift % count; next != 0; rest = std::exchange(next, rest % next)) {
-      inverse = std::exchange(next_inverse, inverse - rest / next * next_inverse);
-    }
-    return (inverse + count) % count;
-  }
-
-  WindowAxis axis;
-  int64_t common;
-  int64_t count;
-  int64_t shift;
-  Expr taps;
-};
 
 /// [batch, channels..., step, phase, step, phase, ...]
 Tensor contract_phases(Builder& b, const Tensor& x, const Tensor& weights, const Channels& channels,
@@ -144,13 +110,11 @@ Tensor convolve_transposed(Builder& b, const Tensor& x, const Tensor& weights, W
     for (size_t d = 0; d < phases.size(); ++d) {
       const WindowAxis& axis = phases[d].axis;
       const Expr place = p[d + 2] + axis.before;
-      const Expr phase = phases[d].phase_at(place);
-      const bool is_dense = axis.dilation == 1;
-      const Expr step = floor_div(is_dense ? place : place - phase * axis.dilation, axis.stride);
-      if (!is_dense || !(ge(axis.before, 0) & ge(axis.after, 0)).is_true()) {
-        reached = reached & eq(floor_mod(place, phases[d].common), 0) & in_range(step, sums.shape[source.size()]);
+      const Expr step = phases[d].step_at(place);
+      if (axis.dilation != 1 || !(ge(axis.before, 0) & ge(axis.after, 0)).is_true()) {
+        reached = reached & phases[d].reaches(place) & in_range(step, sums.shape[source.size()]);
       }
-      source = joined(source, {step, phase});
+      source = joined(source, {step, phases[d].phase_at(place)});
     }
     return sums.at(source, reached);
   });

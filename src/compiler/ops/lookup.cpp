@@ -20,6 +20,76 @@ Expr ordinal(const Expr& element) {
   return select(ne(x, x), int_constant(DType::I64, -1), select(eq(x, 0), int_constant(DType::I64, 0), bits));
 }
 
+/// A key as `ordinal` gives it, and its place.
+using KeyEntry = std::pair<int64_t, int32_t>;
+
+/// Hash function number `seed`, to `bits` bits, of a key's halves. A Word is a uint32_t or a U32 expression.
+template <typename Word>
+Word hash_halves(const Word& low, const Word& high, uint32_t seed, int bits) {
+  const Hash factors = hash_bytes(std::as_bytes(std::span(&seed, 1)));
+  const Word mixed = low * static_cast<uint32_t>(factors.low | 1);
+  return ((mixed ^ (mixed >> 15)) + high) * static_cast<uint32_t>(factors.high | 1) >> (32 - bits);
+}
+
+/// Cuckoo hashing: each key lies in one of two slots, so every search takes the same steps.
+class CuckooTable {
+ public:
+  explicit CuckooTable(const std::map<int64_t, int32_t>& entries) : bits_(std::bit_width(entries.size() * 5 / 2)) {
+    constexpr int kMostBits = 30;
+    constexpr int kTriesAtOneSize = 8;
+    for (; bits_ <= kMostBits; ++bits_) {
+      for (int attempt = 0; attempt < kTriesAtOneSize; ++attempt, seed_ += 2) {
+        slots_.assign(size_t{1} << bits_, std::nullopt);
+        if (std::ranges::all_of(entries, [&](const KeyEntry& entry) { return insert(entry); })) return;
+      }
+    }
+    user_error("{} keys are too many", entries.size());
+  }
+
+  Tensor find(Builder& b, const Tensor& x) const {
+    // An empty slot repeats some entry, so it matches no other key.
+    const KeyEntry filler = **std::ranges::find_if(slots_, [](const auto& slot) { return slot.has_value(); });
+    std::vector<int64_t> keys;
+    std::vector<int32_t> places;
+    for (const std::optional<KeyEntry>& slot : slots_) {
+      keys.push_back(slot.value_or(filler).first);
+      places.push_back(slot.value_or(filler).second);
+    }
+    const Tensor key_table = table_of(b, DType::I64, keys);
+    const Tensor place_table = table_of(b, DType::I32, places);
+    return unary(b, x, [&](const Expr& element) {
+      const Expr key = ordinal(element);
+      const auto slot = [&](uint32_t which) {
+        return cast(DType::I32, hash_halves(cast(DType::U32, key), cast(DType::U32, key >> 32), seed_ + which, bits_));
+      };
+      const auto holds = [&](uint32_t which) { return eq(key_table.at({cast(DType::Index, slot(which))}), key); };
+      const Expr place = place_table.at({cast(DType::Index, select(holds(0), slot(0), slot(1)))});
+      return select(holds(0) | holds(1), place, nowhere());
+    });
+  }
+
+ private:
+  uint32_t slot_of(int64_t key, uint32_t which) const {
+    return hash_halves(static_cast<uint32_t>(key), static_cast<uint32_t>(key >> 32), seed_ + which, bits_);
+  }
+
+  bool insert(KeyEntry entry) {
+    constexpr int kMostMoves = 200;
+    uint32_t slot = slot_of(entry.first, 0);
+    for (int move = 0; move < kMostMoves; ++move) {
+      const std::optional<KeyEntry> evicted = std::exchange(slots_[slot], entry);
+      if (!evicted) return true;
+      entry = *evicted;
+      slot = slot_of(entry.first, slot == slot_of(entry.first, 0) ? 1 : 0);
+    }
+    return false;
+  }
+
+  int bits_;
+  uint32_t seed_ = 0;
+  std::vector<std::optional<KeyEntry>> slots_;
+};
+
 /// The n-grams as a tree whose nodes are their prefixes. The root is node -1.
 class PrefixTree {
  public:
@@ -60,26 +130,18 @@ Tensor find_keys(Builder& b, const Tensor& x, std::span<const Bits> keys) {
   if (keys.empty()) return fill(b, x.shape, nowhere());
   std::map<int64_t, int32_t> places;
   for (int32_t i = 0; i < std::ssize(keys); ++i) places[ordinal(constant_bits(x.type, keys[i])).as_int().value()] = i;
-  std::vector<int64_t> sorted_keys;
-  std::vector<int32_t> sorted_places;
-  for (const auto& [key, place] : places) {
-    sorted_keys.push_back(key);
-    sorted_places.push_back(place);
-  }
-  // With the last entry repeated up to a power of two, a binary search takes the same steps for every element.
-  sorted_keys.resize(std::bit_ceil(places.size()), sorted_keys.back());
-  sorted_places.resize(sorted_keys.size(), sorted_places.back());
-  const Tensor key_table = table_of(b, DType::I64, sorted_keys);
-  const Tensor place_table = table_of(b, DType::I32, sorted_places);
+  const auto least = static_cast<uint64_t>(places.begin()->first);
+  const uint64_t span = static_cast<uint64_t>(places.rbegin()->first) - least;
+  constexpr uint64_t kMostSlotsForEach = 8;
+  if (span > kMostSlotsForEach * places.size()) return CuckooTable(places).find(b, x);
 
+  // Keys that lie close together index a table, whose last slot stands for all the others.
+  std::vector<int32_t> slots(span + 2, -1);
+  for (const auto& [key, place] : places) slots[static_cast<uint64_t>(key) - least] = place;
+  const Tensor table = table_of(b, DType::I32, slots);
   return unary(b, x, [&](const Expr& element) {
-    const Expr key = ordinal(element);
-    Expr low = int_constant(DType::I32, 0);
-    for (int64_t step = std::ssize(sorted_keys) / 2; step > 0; step /= 2) {
-      low = select(le(key_table.at({cast(DType::Index, low + step)}), key), low + step, low);
-    }
-    const Position found{cast(DType::Index, low)};
-    return select(eq(key_table.at(found), key), place_table.at(found), nowhere());
+    const Expr slot = min(bitcast(DType::U64, ordinal(element)) - constant_bits(DType::U64, least), span + 1);
+    return table.at({cast(DType::Index, slot)});
   });
 }
 

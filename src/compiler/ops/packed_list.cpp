@@ -22,16 +22,20 @@ int item_rank(const PackedList& list) {
   return std::countr_zero(list.ranks);
 }
 
+Expr size_of_item(const PackedList& list, const Expr& place) {
+  Expr count = int_constant(DType::I64, 1);
+  for (int d = 0; d < kMaxItemRank; ++d) count = count * abs(list.shapes.at({place, d}));
+  return count;
+}
+
 /// Where the item at `place` starts. The shapes may come from the user, so they are not trusted.
 Expr start_of(Builder& b, const PackedList& list, const Expr& place) {
   if (place == list.length()) return list.values.shape[0];
   if (place.as_int() == 0) return 0;
-  const Tensor start = b.reduce(ScalarOp::Add, {}, {place}, [&](const Position&, const Position& item) {
-    Expr count = int_constant(DType::I64, 1);
-    for (int d = 0; d < kMaxItemRank; ++d) count = count * abs(list.shapes.at({item[0], d}));
-    return count;
-  });
-  return min(read_size(b, start.at({})), list.values.shape[0]);
+  const auto size = [&](const Position&, const Position& item) { return size_of_item(list, item[0]); };
+  const Expr start =
+      list.ends.defined() ? list.ends.at({place - 1}, gt(place, 0)) : b.reduce(ScalarOp::Add, {}, {place}, size).at({});
+  return min(read_size(b, start), list.values.shape[0]);
 }
 
 Tensor item_from(Builder& b, const PackedList& list, const Expr& place, const Expr& start) {
@@ -68,7 +72,26 @@ Tensor stack_items(Builder& b, const PackedList& list, const Shape& shape, int a
   return move_axis(b, reshape(b, list.values, stacked), 0, axis);
 }
 
+/// Items that are joined along their first dimension already lie as the result does. `shape` is the first one's.
+Tensor join_first_dimension(Builder& b, const PackedList& list, const Shape& shape) {
+  const Tensor alike = b.reduce(ScalarOp::And, {}, list.shapes.shape, [&](const Position&, const Position& p) {
+    return select(eq(p[1], 0), ge(list.shapes.at(p), 0), eq(list.shapes.at(p), list.shapes.at({0, p[1]})));
+  });
+  const Tensor rows = b.reduce(ScalarOp::Add, {}, {list.length()},
+                               [&](const Position&, const Position& item) { return list.shapes.at({item[0], 0}); });
+  const Shape whole = replaced(shape, 0, read_size(b, rows.at({})));
+  b.check(read_condition(b, alike) & eq(product(whole), list.values.shape[0]), "the items differ in shape");
+  return reshape(b, list.values, whole);
+}
+
 }  // namespace
+
+PackedList with_ends(Builder& b, PackedList list) {
+  const auto add = [](const Exprs& sum, const Exprs& next) { return Exprs{sum[0] + next[0]}; };
+  list.ends = b.scan({list.length()}, {{int_constant(DType::I64, 0)}, add},
+                     [&](const Position& p) { return Exprs{size_of_item(list, p[0])}; })[0];
+  return list;
+}
 
 PackedList pack(Builder& b, DType type, const Tensors& items) {
   Tensors flat{zeros(b, type, {0})};
@@ -88,15 +111,19 @@ PackedList pack_parts(Builder& b, const Tensor& x, int axis, const Expr& size, b
     return replaced(x.shape, axis, keep_axis ? min(size, extent - part * size) : 1);
   };
   const Expr full = product(replaced(x.shape, axis, size));
-  const Tensor values = b.map({x.elements()}, [&](const Position& p) {
+  const auto element = [&](const Position& p) {
     const Expr part = floor_div(p[0], full);
     const Position within = delinearize(floor_mod(p[0], full), shape_of(part));
     return x.at(replaced(within, axis, part * size + within[axis]));
-  });
+  };
+  const Shape flat{x.elements()};
+  // Slices, and parts of the first dimension, are each in one piece once their axis comes first.
+  const bool stays_in_order = size.as_int() == 1 || product(sublist(x.shape, 0, axis)).as_int() == 1;
+  const Tensor values = stays_in_order ? reshape(b, move_axis(b, x, axis, 0), flat) : b.map(flat, element);
   const Tensor shapes = b.map({ceil_div(extent, size), kMaxItemRank}, [&](const Position& p) {
     return cast(DType::I64, pick(shape_row(keep_axis ? shape_of(p[0]) : erased(x.shape, axis)), p[1]));
   });
-  return {values, shapes, 1U << (x.rank() - (keep_axis ? 0 : 1))};
+  return with_ends(b, {values, shapes, 1U << (x.rank() - (keep_axis ? 0 : 1))});
 }
 
 Tensor item_at(Builder& b, const PackedList& list, const Expr& place) {
@@ -121,6 +148,7 @@ Tensor concat_items(Builder& b, const PackedList& list, int64_t axis, bool is_ne
   const Tensor first = item_at(b, list, 0);
   const int along = normalize_axis(axis, first.rank() + (is_new ? 1 : 0));
   if (is_new) return stack_items(b, list, first.shape, along);
+  if (along == 0) return join_first_dimension(b, list, first.shape);
   return repeat(b, list.length() - 1, {first}, [&](const Expr& trip, const Tensors& so_far) {
     return Tensors{concat(b, {so_far[0], item_from(b, list, trip + 1, so_far[0].elements())}, along)};
   })[0];

@@ -16,9 +16,14 @@ struct PackedList {
   Tensor shapes;
   /// Bit r is set if an item may have rank r.
   uint32_t ranks = 0;
+  /// I64 [length], or undefined: where each item ends in `values`. With it, finding an item takes constant time.
+  Tensor ends = {};
 
   const Expr& length() const { return shapes.shape[0]; }
 };
+
+/// `list`, with its `ends`.
+PackedList with_ends(Builder& b, PackedList list);
 
 PackedList pack(Builder& b, DType type, const Tensors& items);
 

@@ -3,15 +3,42 @@
 #include <algorithm>
 
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/math/functions.h"
 #include "compiler/ops/elementwise.h"
 
 namespace isorun::compiler::ops {
 namespace {
 
+/// Whether windows overlap so much that folding along one dimension after another takes under half the steps.
+bool pays_to_separate(const Window& window) {
+  if (std::ranges::count_if(window.axes, [](const WindowAxis& axis) { return axis.size != 1; }) < 2) return false;
+  double together = 1;
+  double apart = 0;
+  for (const WindowAxis& axis : window.axes) {
+    together *= static_cast<double>(estimate(axis.size));
+    apart = apart * static_cast<double>(axis.stride) + static_cast<double>(estimate(axis.size));
+  }
+  return 2 * apart < together;
+}
+
 /// Folds `term` of each element of each window; `term` also learns whether the element is real or padding, read as 0.
-Tensor fold_windows(Builder& b, ScalarOp op, const Tensor& x, const Window& window, const Sliding& sliding,
+/// For padding it gives the identity of `op`.
+Tensor fold_windows(Builder& b, ScalarOp op, const Tensor& x, const Window& window,
                     FunctionRef<Expr(const Expr&, const Expr&)> term) {
+  const Sliding sliding(b, window, x);
+  if (pays_to_separate(window)) {
+    const auto refold = [&](const Expr& part, const Expr& inside) {
+      return select(inside, part, tensor::identity_of(op, part.type()));
+    };
+    Tensor folded = x;
+    for (size_t d = 0; d < window.axes.size(); ++d) {
+      Window line{std::vector<WindowAxis>(window.axes.size()), window.padding, window.round_up};
+      line.axes[d] = window.axes[d];
+      folded = d == 0 ? fold_windows(b, op, folded, line, term) : fold_windows(b, op, folded, line, refold);
+    }
+    return folded;
+  }
   const Shape shape = joined(sublist(x.shape, 0, 2), sliding.places());
   return b.reduce(op, shape, window.sizes(), [&](const Position& p, const Position& offset) {
     const Position source = sliding.source(sublist(p, 2), offset);
@@ -29,7 +56,7 @@ Expr or_lowest(const Expr& element, const Expr& inside) {
 Tensor max_pool(Builder& b, const Tensor& x, const Window& window) {
   require_number(x, "the input");
   const auto term = [](const Expr& element, const Expr& inside) { return or_lowest(element, inside); };
-  return convert(b, fold_windows(b, ScalarOp::Max, x, window, Sliding(b, window, x), term), x.type);
+  return convert(b, fold_windows(b, ScalarOp::Max, x, window, term), x.type);
 }
 
 Tensor max_pool_offsets(Builder& b, const Tensor& x, const Window& window, bool column_major) {
@@ -57,7 +84,7 @@ Tensor max_pool_offsets(Builder& b, const Tensor& x, const Window& window, bool 
 Tensor average_pool(Builder& b, const Tensor& x, const Window& window, bool padding_counts) {
   require_float(x, "the input");
   const Sliding sliding(b, window, x);
-  const Tensor sums = fold_windows(b, ScalarOp::Add, x, window, sliding, [](const Expr& e, const Expr&) { return e; });
+  const Tensor sums = fold_windows(b, ScalarOp::Add, x, window, [](const Expr& e, const Expr&) { return e; });
   return b.map(sums.shape, [&](const Position& p) {
     return cast(x.type, sums.at(p) / cast(sums.type, max(sliding.count(sublist(p, 2), padding_counts), 1)));
   });
@@ -67,7 +94,7 @@ Tensor rounded_average_pool(Builder& b, const Tensor& x, const Window& window) {
   if (!is_integer(x.type) || bit_width(x.type) > 16) user_error("cannot average {}", to_string(x.type));
   const Sliding sliding(b, window, x);
   const auto term = [](const Expr& element, const Expr&) { return cast(DType::I32, element); };
-  const Tensor sums = fold_windows(b, ScalarOp::Add, x, window, sliding, term);
+  const Tensor sums = fold_windows(b, ScalarOp::Add, x, window, term);
   return b.map(sums.shape, [&](const Position& p) {
     const Expr count = cast(DType::I32, max(sliding.count(sublist(p, 2), false), 1));
     const Expr sum = sums.at(p);
@@ -78,7 +105,7 @@ Tensor rounded_average_pool(Builder& b, const Tensor& x, const Window& window) {
 Tensor lp_pool(Builder& b, const Tensor& x, const Window& window, double p) {
   require_float(x, "the input");
   if (!(p > 0)) user_error("p must be positive, not {}", p);
-  const Tensor sums = fold_windows(b, ScalarOp::Add, x, window, Sliding(b, window, x),
+  const Tensor sums = fold_windows(b, ScalarOp::Add, x, window,
                                    [&](const Expr& e, const Expr&) { return math::pow(abs(e), like(e, p)); });
   return unary(b, sums, [&](const Expr& sum) { return cast(x.type, math::pow(sum, like(sum, 1 / p))); });
 }

@@ -1,6 +1,9 @@
 #include "compiler/ops/reduction.h"
 
+#include <algorithm>
+
 #include "compiler/ir/math/functions.h"
+#include "compiler/ops/control_flow.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/reshape.h"
 
@@ -57,6 +60,32 @@ Tensor cumulate_along(Builder& b, ScalarOp op, const Tensor& x, int axis, bool e
                [&](const Position& p) { return cast(x.type, sums.at(joined(erased(p, axis), {ordered(p[axis])}))); });
 }
 
+/// The sorted lists of `count` dimensions out of `rank`; none if they are too many to build each.
+std::vector<Exprs> choices_of_axes(int rank, int count) {
+  constexpr size_t kMostChoices = 10;
+  std::vector<bool> is_chosen(rank);
+  std::fill_n(is_chosen.rbegin(), count, true);
+  std::vector<Exprs> choices;
+  do {
+    if (choices.size() == kMostChoices) return {};
+    choices.emplace_back();
+    for (int d = 0; d < rank; ++d) {
+      if (is_chosen[d]) choices.back().emplace_back(d);
+    }
+  } while (std::next_permutation(is_chosen.begin(), is_chosen.end()));
+  return choices;
+}
+
+/// What `build` gives for the one of `choices` that `axes`, which are normalised, are in some order.
+Tensor for_chosen_axes(Builder& b, const Exprs& axes, const std::vector<Exprs>& choices,
+                       FunctionRef<Tensor(const Exprs&)> build) {
+  Exprs conditions(choices.size() - 1, boolean(true));
+  for (size_t i = 0; i < conditions.size(); ++i) {
+    for (const Expr& axis : choices[i]) conditions[i] = conditions[i] & is_among(axis, axes);
+  }
+  return first_that_holds(b, conditions, [&](size_t i) { return Tensors{build(choices[i])}; })[0];
+}
+
 }  // namespace
 
 Reduction::Reduction(Builder& b, const Shape& shape, const Exprs& axes)
@@ -97,6 +126,15 @@ Tensor Reduction::drop_axes(const Tensor& folded) const {
 Tensor reduce(Builder& b, Reducer reducer, const Tensor& x, const Exprs& axes, bool keep_dimensions) {
   if (reducer != Reducer::Min && reducer != Reducer::Max) require_number(x, "the input");
   const Reduction over(b, x.shape, axes);
+  const bool is_known = std::ranges::all_of(axes, &Expr::is_constant) || std::ssize(axes) == x.rank();
+  const auto choices = is_known ? std::vector<Exprs>() : choices_of_axes(x.rank(), static_cast<int>(axes.size()));
+  if (!choices.empty()) {
+    const Exprs normal = normalize_axes(b, axes, x.rank());
+    const Tensor folded =
+        for_chosen_axes(b, normal, choices, [&](const Exprs& known) { return reduce(b, reducer, x, known, false); });
+    const Shape kept = spread(x.shape, normal, Exprs(axes.size(), 1));
+    return reshape(b, folded, keep_dimensions ? kept : without_axes(kept, normal));
+  }
   const Tensor result = convert(b, reduce_widened(b, reducer, over, x), x.type);
   return keep_dimensions ? result : over.drop_axes(result);
 }
@@ -152,6 +190,10 @@ Tensor cumulate(Builder& b, ScalarOp op, const Tensor& x, const Expr& axis, bool
   const Expr place = normalize_axes(b, {axis}, x.rank())[0];
   if (const std::optional<int64_t> known = x.rank() == 1 ? 0 : place.as_int()) {
     return cumulate_along(b, op, x, static_cast<int>(*known), exclusive, backward);
+  }
+  if (const std::vector<Exprs> choices = choices_of_axes(x.rank(), 1); !choices.empty()) {
+    return for_chosen_axes(b, {place}, choices,
+                           [&](const Exprs& known) { return cumulate(b, op, x, known[0], exclusive, backward); });
   }
   const Shape around = sizes_around(x.shape, place);
   return reshape(b, cumulate_along(b, op, reshape(b, x, around), 1, exclusive, backward), x.shape);

@@ -55,8 +55,44 @@ SampleTaps taps_around(const Expr& coordinate, const Expr& extent, Interpolation
   return taps;
 }
 
+/// A tensor [batch, channels, spatial...] whose channels are all read at the same points. Many channels are copied to
+/// lie side by side, so that a point's place is worked out once and its elements are neighbours.
+class Planes {
+ public:
+  explicit Planes(const Tensor& x) : elements_(x) {}
+
+  /// `reads` is how many elements of each channel will be read.
+  Planes(Builder& b, const Tensor& x, const Expr& reads) : elements_(x) {
+    constexpr int64_t kManyChannels = 8;
+    const Expr pixels = product(erased(x.shape, 1));
+    is_interleaved_ = !lt(x.shape[1], kManyChannels).is_true() && !lt(reads * 2, pixels).is_true();
+    if (is_interleaved_) {
+      elements_ = b.stored_map(arranged(x.shape), [&](const Position& p) { return x.at(usual(p)); });
+    }
+  }
+
+  Expr at(const Position& position, const Expr& predicate) const { return elements_.at(arranged(position), predicate); }
+
+  /// A list by dimension in the order that the elements lie in, and back.
+  Exprs arranged(const Exprs& list) const { return is_interleaved_ ? joined(erased(list, 1), {list[1]}) : list; }
+  Exprs usual(const Exprs& list) const {
+    return is_interleaved_ ? inserted({list.begin(), list.end() - 1}, 1, list.back()) : list;
+  }
+
+  /// Builder::map, computed in that order.
+  Tensor map(Builder& b, const Shape& shape, FunctionRef<Expr(const Position&)> element) const {
+    if (!is_interleaved_) return b.map(shape, element);
+    const Tensor made = b.stored_map(arranged(shape), [&](const Position& p) { return element(usual(p)); });
+    return b.map(shape, [&](const Position& p) { return made.at(arranged(p)); });
+  }
+
+ private:
+  Tensor elements_;
+  bool is_interleaved_ = false;
+};
+
 /// Folds the weighted elements of `x` at `start` followed by one tap from each of `dimensions`.
-Expr blend(const Tensor& x, const Position& start, std::span<const SampleTaps> dimensions, ScalarOp op = ScalarOp::Add,
+Expr blend(const Planes& x, const Position& start, std::span<const SampleTaps> dimensions, ScalarOp op = ScalarOp::Add,
            const Expr& is_inside = boolean(true)) {
   if (dimensions.empty()) return widen(x.at(start, is_inside));
   Expr result;
@@ -108,7 +144,8 @@ Tensor grid_sample(Builder& b, const Tensor& x, const Tensor& grid, Interpolatio
   // The elements are picked, never blended, so that Nearest suits any type.
   const bool picks = interpolation == Interpolation::Nearest;
   const DType type = x.type == DType::F64 && !picks ? x.type : compute_type(grid.type);
-  return b.map(joined({x.shape[0], x.shape[1]}, points), [&](const Position& p) {
+  const Planes planes(b, x, x.shape[0] * product(points) * (picks ? 1 : 1 << rank));
+  return planes.map(b, joined({x.shape[0], x.shape[1]}, points), [&](const Position& p) {
     std::vector<SampleTaps> dimensions;
     for (int d = 0; d < rank; ++d) {
       const Expr given = cast(type, grid.at(joined(erased(p, 1), {rank - 1 - d}))) + 1;
@@ -117,13 +154,13 @@ Tensor grid_sample(Builder& b, const Tensor& x, const Tensor& grid, Interpolatio
       dimensions.push_back(taps_around(coordinate, x.shape[d + 2], interpolation, outside, align_corners));
     }
     Position source{p[0], p[1]};
-    if (!picks) return cast(x.type, blend(x, source, dimensions));
+    if (!picks) return cast(x.type, blend(planes, source, dimensions));
     Expr is_inside = boolean(true);
     for (const SampleTaps& taps : dimensions) {
       source.push_back(taps[0].place);
       is_inside = is_inside & taps[0].is_inside;
     }
-    return x.at(source, is_inside);
+    return planes.at(source, is_inside);
   });
 }
 
@@ -165,27 +202,49 @@ Tensor roi_align(Builder& b, const Tensor& x, const Regions& regions, int64_t de
     most[d] = most_of(b, regions, [&](const Expr& region) { return points(region, d); });
   }
 
+  // For each region, bin and point along a dimension: the pixel before it, or else one of these, and how far past it
+  // lies.
+  constexpr int kFarOutside = -1;
+  constexpr int kNoPoint = -2;
+  Tensors pixels;
+  Tensors fractions;
+  for (int d = 0; d < 2; ++d) {
+    const Shape line{shape[0], regions.bins[d], most[d]};
+    const Expr extent = cast(type, x.shape[d + 2]);
+    const auto coordinate = [&](const Position& p) {
+      const Expr size = bin_size(p[0], d);
+      const Expr within = (cast(type, p[2]) + constant(type, 0.5)) * size / cast(type, points(p[0], d));
+      return edge(p[0], d, false) + cast(type, p[1]) * size + within;
+    };
+    const auto clamped = [&](const Position& p) { return clamp(coordinate(p), 0, extent - 1); };
+    pixels.push_back(b.stored_map(line, [&](const Position& p) {
+      const Expr is_near = ge(coordinate(p), -1) & le(coordinate(p), extent) & gt(x.shape[d + 2], 0);
+      const Expr pixel = min(whole(floor(clamped(p))), size_as_i32(x.shape[d + 2]) - 1);
+      return select(lt(cast(DType::I32, p[2]), points(p[0], d)), select(is_near, pixel, kFarOutside), kNoPoint);
+    }));
+    fractions.push_back(b.stored_map(line, [&](const Position& p) { return clamped(p) - floor(clamped(p)); }));
+  }
+
   const ScalarOp op = takes_max ? ScalarOp::Max : ScalarOp::Add;
-  const Tensor pooled = b.reduce(op, shape, most, [&](const Position& p, const Position& k) {
-    Expr exists = boolean(true);
-    Expr is_near = boolean(true);
+  const Planes planes(b, x, product(erased(shape, 1)) * product(most) * 4);
+  const Tensor pooled = b.reduce(op, planes.arranged(shape), most, [&](const Position& place, const Position& k) {
+    const Position p = planes.usual(place);
+    Expr worst = int_constant(DType::I32, 0);
     std::vector<SampleTaps> dimensions;
     for (int d = 0; d < 2; ++d) {
-      const Expr size = bin_size(p[0], d);
-      const Expr within = (cast(type, k[d]) + constant(type, 0.5)) * size / cast(type, points(p[0], d));
-      const Expr coordinate = edge(p[0], d, false) + cast(type, p[d + 2]) * size + within;
-      const Expr extent = cast(type, x.shape[d + 2]);
-      exists = exists & lt(cast(DType::I32, k[d]), points(p[0], d));
-      is_near = is_near & ge(coordinate, -1) & le(coordinate, extent);
-      dimensions.push_back(
-          taps_around(clamp(coordinate, 0, extent - 1), x.shape[d + 2], Interpolation::Linear, Outside::Edge));
+      const Expr pixel = pixels[d].at({p[0], p[d + 2], k[d]});
+      const Expr fraction = fractions[d].at({p[0], p[d + 2], k[d]});
+      worst = min(worst, pixel);
+      dimensions.push_back({tap_at(pixel, 1 - fraction, x.shape[d + 2], Outside::Edge, false),
+                            tap_at(pixel + 1, fraction, x.shape[d + 2], Outside::Edge, false)});
     }
-    const Expr value = blend(x, {safe_index(regions.samples.at({p[0]}), x.shape[0]), p[1]}, dimensions, op);
-    return select(exists, select(is_near, value, like(value, 0)), tensor::identity_of(op, type));
+    const Expr value = blend(planes, {safe_index(regions.samples.at({p[0]}), x.shape[0]), p[1]}, dimensions, op);
+    return select(ge(worst, 0), value, select(eq(worst, kNoPoint), tensor::identity_of(op, type), like(value, 0)));
   });
-  return b.map(shape, [&](const Position& p) {
+  return planes.map(b, shape, [&](const Position& p) {
     const Expr count = cast(type, max(points(p[0], 0), 0)) * cast(type, max(points(p[0], 1), 0));
-    return cast(x.type, select(gt(count, 0), takes_max ? pooled.at(p) : pooled.at(p) / count, like(count, 0)));
+    const Expr total = pooled.at(planes.arranged(p));
+    return cast(x.type, select(gt(count, 0), takes_max ? total : total / count, like(count, 0)));
   });
 }
 
@@ -244,7 +303,7 @@ Tensor deformed_windows(Builder& b, const Tensor& x, const Window& window, const
       dimensions.push_back(
           taps_around(cast(offset.type(), regular[d]) + offset, x.shape[d + 2], Interpolation::Linear, Outside::Zeros));
     }
-    const Expr value = blend(x, {p[0], p[1]}, dimensions);
+    const Expr value = blend(Planes(x), {p[0], p[1]}, dimensions);
     return mask.defined() ? value * widen(mask.at(joined({p[0], move}, place))) : value;
   });
   return reshape(b, read, with_channels(x.shape[1] * elements));

@@ -3,7 +3,8 @@
 #include <cmath>
 
 #include "compiler/ir/expr/affine.h"
-#include "compiler/ir/math/functions.h"
+#include "compiler/ir/expr/combiner.h"
+#include "compiler/ir/expr/rewrite.h"
 #include "compiler/ops/control_flow.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/movement.h"
@@ -18,77 +19,59 @@ constexpr int64_t kGroupSize = 32;
 /// A type that holds the numbers from 0 to `extent`.
 DType place_type(Builder& b, const Expr& extent) { return likely(b, le(extent, INT32_MAX)) ? DType::I32 : DType::I64; }
 
-Expr sort_key(const Expr& x) { return x.type() == DType::Bool ? cast(DType::U8, x) : widen(x); }
-
-Expr precedes(const Expr& first, const Expr& second) {
-  if (!is_float(first.type())) return lt(first, second);
-  return lt(first, second) | (math::is_nan(second) & !math::is_nan(first));
+/// The first `count` of each row of `shape`, in the order of `entry`: an ordered integer, and then a place.
+Tensor best_places(Builder& b, const Shape& shape, const Expr& count, FunctionRef<Exprs(const Position&)> entry) {
+  return b.sort(shape, [](const Exprs& x, const Exprs& y) { return lexicographic_less(x, y); }, entry, count)[1];
 }
 
-Expr ranks_before(const Expr& first, const Expr& second, bool greatest) {
-  return greatest ? precedes(second, first) : precedes(first, second);
-}
-
-/// `entry` gives a sort key and a place.
-Ranking rank_rows(Builder& b, const Shape& shape, bool greatest, FunctionRef<Exprs(const Position&)> entry) {
-  const auto before = [&](const Exprs& first, const Exprs& second) {
-    return ranks_before(first[0], second[0], greatest);
-  };
-  const Tensors sorted = b.sort(shape, before, entry);
-  return {sorted[0], sorted[1]};
-}
-
-Tensor places_along(Builder& b, const Shape& shape) {
+/// The places of the `count` least keys of each row, the least first.
+Tensor least_places(Builder& b, const Shape& shape, const Expr& count, FunctionRef<Expr(const Position&)> key) {
   const DType type = place_type(b, shape.back());
-  return b.map(shape, [&](const Position& p) { return cast(type, p.back()); });
+  return best_places(b, shape, count, [&](const Position& p) { return Exprs{key(p), cast(type, p.back())}; });
 }
 
-/// The first `count` of each row once it is sorted.
-Ranking best_of(Builder& b, const Ranking& rows, const Expr& count, bool greatest) {
-  const Ranking ranked = rank_rows(b, rows.values.shape, greatest,
-                                   [&](const Position& p) { return Exprs{rows.values.at(p), rows.places.at(p)}; });
-  const int last = rows.values.rank() - 1;
-  return {slice_axis(b, ranked.values, last, {0, count}), slice_axis(b, ranked.places, last, {0, count})};
-}
-
-/// Shorter rows that still hold the best `count` of each row of `keys`, in their old order: those can only lie in the
-/// `count` groups whose own best rank first.
-Ranking shortlist(Builder& b, const Tensor& keys, const Expr& count, bool greatest) {
-  const int last = keys.rank() - 1;
+/// The same from a shortlist: they can only lie in the `count` groups whose own least keys rank first.
+Tensor least_places_by_groups(Builder& b, const Shape& shape, const Expr& count,
+                              FunctionRef<Expr(const Position&)> key) {
+  const int last = static_cast<int>(shape.size()) - 1;
   // The filler ranks last and lies last, so it never displaces an element.
-  const Expr filler = !greatest && is_float(keys.type)
-                          ? constant(keys.type, NAN)
-                          : tensor::identity_of(greatest ? ScalarOp::Max : ScalarOp::Min, keys.type);
   const auto key_at = [&](const Position& p, const Expr& place) {
-    const Expr exists = lt(place, keys.shape[last]);
-    return select(exists, keys.at(replaced(p, last, place), exists), filler);
+    const Expr exists = lt(place, shape[last]);
+    const Expr found = predicated(key(replaced(p, last, place)), exists);
+    return select(exists, found, tensor::identity_of(ScalarOp::Min, found.type()));
   };
-  const auto better = [&](const Exprs& first, const Exprs& second) {
-    return Exprs{select(ranks_before(second[0], first[0], greatest), second[0], first[0])};
-  };
-  const Shape groups = replaced(keys.shape, last, ceil_div(keys.shape[last], kGroupSize));
-  const Tensor peaks = b.reduce(groups, {kGroupSize}, {{filler}, better}, [&](const Position& p, const Position& k) {
-    return Exprs{key_at(p, p[last] * kGroupSize + k[0])};
-  })[0];
-  const Expr kept = min(count, groups[last]);
-  const Tensor by_rank = best_of(b, {peaks, places_along(b, groups)}, kept, greatest).places;
-  const Tensor chosen = best_of(b, {by_rank, by_rank}, kept, false).values;
-
-  const DType type = place_type(b, groups[last] * kGroupSize);
-  const Tensor places = b.map(replaced(keys.shape, last, kept * kGroupSize), [&](const Position& p) {
-    const Expr group = cast(type, chosen.at(replaced(p, last, floor_div(p[last], kGroupSize))));
-    return group * kGroupSize + cast(type, floor_mod(p[last], kGroupSize));
+  const Shape groups = replaced(shape, last, ceil_div(shape[last], kGroupSize));
+  const Tensor peaks = b.reduce(ScalarOp::Min, groups, {kGroupSize}, [&](const Position& p, const Position& k) {
+    return key_at(p, p[last] * kGroupSize + k[0]);
   });
-  return {b.map(places.shape, [&](const Position& p) { return key_at(p, place_at(places, p)); }), places};
+  const Tensor chosen = least_places(b, groups, count, [&](const Position& p) { return peaks.at(p); });
+  const auto place = [&](const Position& p) {
+    return place_at(chosen, sublist(p, 0, last + 1)) * kGroupSize + p.back();
+  };
+  const Shape by_group = joined(chosen.shape, {kGroupSize});
+  const Tensor keys = b.stored_map(by_group, [&](const Position& p) { return key_at(erased(p, last), place(p)); });
+  const DType type = place_type(b, shape[last]);
+  return best_places(b, replaced(shape, last, count * kGroupSize), count, [&](const Position& p) {
+    const Position entry = joined(replaced(p, last, floor_div(p[last], kGroupSize)), {floor_mod(p[last], kGroupSize)});
+    const Expr start = cast(type, chosen.at(erased(entry, last + 1))) * kGroupSize;
+    return Exprs{keys.at(entry), start + cast(type, entry.back())};
+  });
+}
+
+Tensor permuted(Builder& b, const Tensor& x, const Tensor& order, int axis = 0) {
+  return b.map(replaced(x.shape, axis, order.shape[0]),
+               [&](const Position& p) { return x.at(replaced(p, axis, place_at(order, {p[axis]}))); });
 }
 
 /// The order of the rows of a matrix. Stable sorts by each column, from the last, give the lexicographic one.
 Tensor order_rows(Builder& b, const Tensor& rows) {
   const Shape list{rows.shape[0]};
-  return repeat(b, rows.shape[1], {places_along(b, list)}, [&](const Expr& trip, const Tensors& order) {
-    return Tensors{rank_rows(b, list, false, [&](const Position& p) {
-                     return Exprs{sort_key(rows.at({place_at(order[0], p), rows.shape[1] - 1 - trip})), order[0].at(p)};
-                   }).places};
+  const DType type = place_type(b, list[0]);
+  const Tensor unsorted = b.map(list, [&](const Position& p) { return cast(type, p[0]); });
+  return repeat(b, rows.shape[1], {unsorted}, [&](const Expr& trip, const Tensors& order) {
+    return Tensors{permuted(b, order[0], least_places(b, list, list[0], [&](const Position& p) {
+                              return ordered_integer(rows.at({place_at(order[0], p), rows.shape[1] - 1 - trip}));
+                            }))};
   })[0];
 }
 
@@ -99,11 +82,6 @@ Tensor unpermute(Builder& b, const Tensor& order, FunctionRef<Expr(const Positio
       [&](const Position& p, const Position&) {
         return tensor::Write{0, {place_at(order, p)}, cast(order.type, value(p)), boolean(true)};
       });
-}
-
-Tensor permuted(Builder& b, const Tensor& x, const Tensor& order, int axis = 0) {
-  return b.map(replaced(x.shape, axis, order.shape[0]),
-               [&](const Position& p) { return x.at(replaced(p, axis, place_at(order, {p[axis]}))); });
 }
 
 /// The offsets at which `counts`, a running count over a list, rises.
@@ -120,6 +98,20 @@ Tensor rises(Builder& b, const Tensor& counts) {
 }
 
 }  // namespace
+
+Expr ordered_integer(const Expr& x) {
+  const Expr wide = widen(x);
+  const DType type = byte_size(wide.type()) > 4 ? DType::I64 : DType::I32;
+  const Expr highest = constant_bits(type, highest_value(type));
+  if (is_float(wide.type())) {
+    const Expr bits = bitcast(type, wide);
+    const Expr magnitude = bits & highest;
+    const Expr is_nan = gt(magnitude, bitcast(type, constant(wide.type(), INFINITY)));
+    return select(is_nan, highest, select(lt(bits, 0), -magnitude, magnitude));
+  }
+  if (wide.type() != DType::U32 && wide.type() != DType::U64) return cast(type, wide);
+  return bitcast(type, wide) ^ constant_bits(type, lowest_value(type));
+}
 
 Tensor running_count(Builder& b, const Shape& shape, FunctionRef<Expr(const Position&)> is_chosen) {
   const DType type = place_type(b, shape.back());
@@ -151,12 +143,15 @@ Tensor compress(Builder& b, const Tensor& x, const Tensor& condition, int axis) 
 Ranking top_k(Builder& b, const Tensor& x, int axis, const Expr& count, bool greatest) {
   b.check(ge(count, 0) & le(count, x.shape[axis]), "cannot take the top {} of {} elements", {count, x.shape[axis]});
   const int last = x.rank() - 1;
-  const Tensor keys = unary(b, move_axis(b, x, axis, last), [](const Expr& e) { return sort_key(e); });
-  // Dynamic sizes are taken to be large, where a shortlist saves much, rather than small, where it costs little.
-  const bool wants_few = count != keys.shape[last] && !le(keys.shape[last], count * kGroupSize * 2).is_true();
-  const Ranking rows = wants_few ? shortlist(b, keys, count, greatest) : Ranking{keys, places_along(b, keys.shape)};
-  const Ranking best = best_of(b, rows, count, greatest);
-  return {convert(b, move_axis(b, best.values, last, axis), x.type), move_axis(b, best.places, last, axis)};
+  const Tensor rows = move_axis(b, x, axis, last);
+  const auto key = [&](const Position& p) { return ordered_integer(rows.at(p)) ^ (greatest ? -1 : 0); };
+  const Expr wants_few = count == rows.shape[last] ? boolean(false) : gt(rows.shape[last], count * kGroupSize * 4);
+  const Tensor places = b.branch(
+      wants_few, [&] { return Tensors{least_places_by_groups(b, rows.shape, count, key)}; },
+      [&] { return Tensors{least_places(b, rows.shape, count, key)}; })[0];
+  const Tensor values =
+      b.map(places.shape, [&](const Position& p) { return rows.at(replaced(p, last, place_at(places, p))); });
+  return {move_axis(b, values, last, axis), move_axis(b, places, last, axis)};
 }
 
 Distinct unique(Builder& b, const Tensor& x, int axis, bool sorted) {
@@ -164,8 +159,8 @@ Distinct unique(Builder& b, const Tensor& x, int axis, bool sorted) {
   const Shape list{rows.shape[0]};
   const Tensor order = order_rows(b, rows);
   const Tensor differs = b.reduce(ScalarOp::Or, list, {rows.shape[1]}, [&](const Position& p, const Position& k) {
-    const auto key = [&](const Expr& i) { return sort_key(rows.at({place_at(order, {i}), k[0]})); };
-    return precedes(key(max(p[0] - 1, 0)), key(p[0]));
+    const auto key = [&](const Expr& i) { return ordered_integer(rows.at({place_at(order, {i}), k[0]})); };
+    return ne(key(max(p[0] - 1, 0)), key(p[0]));
   });
   const Tensor runs = running_count(b, list, [&](const Position& p) { return eq(p[0], 0) | differs.at(p); });
   const Tensor starts = rises(b, runs);

@@ -5,6 +5,9 @@
 /// Operators that pick elements by their values. They order NaN after every number, and as equal to itself.
 namespace isorun::compiler::ops {
 
+/// An I32 or I64 that is ordered as the element `x` is. Both zeros give 0, and NaN gives the greatest.
+Expr ordered_integer(const Expr& x);
+
 /// How many of the elements up to and including each one, along the last dimension of `shape`, are chosen.
 Tensor running_count(Builder& b, const Shape& shape, FunctionRef<Expr(const Position&)> is_chosen);
 

@@ -2,9 +2,10 @@
 // other in parallel, which leaves only a walk over bit masks to do in order.
 #include "compiler/ops/suppression.h"
 
+#include <array>
+
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ops/elementwise.h"
-#include "compiler/ops/indexing.h"
 #include "compiler/ops/selection.h"
 
 namespace isorun::compiler::ops {
@@ -14,140 +15,191 @@ constexpr int kWordBits = 32;
 constexpr int kWords = 4;
 constexpr int kRoundSize = kWords * kWordBits;
 
-/// [batch, count, 4]: the least two coordinates of each box, then the greatest two.
-Tensor corners_of(Builder& b, const Tensor& boxes, bool has_centers) {
-  return b.map(replaced(boxes.shape, 2, 4), [&](const Position& p) {
-    const Expr first = widen(boxes.at({p[0], p[1], floor_mod(p[2], 2)}));
-    const Expr second = widen(boxes.at({p[0], p[1], floor_mod(p[2], 2) + 2}));
-    if (has_centers) return select(lt(p[2], 2), first - second / 2, first + second / 2);
-    return select(lt(p[2], 2), min(first, second), max(first, second));
-  });
-}
+/// The least two coordinates, then the greatest two.
+using Box = std::array<Expr, 4>;
+
+Box box_of(FunctionRef<Expr(int)> corner) { return {corner(0), corner(1), corner(2), corner(3)}; }
 
 Expr as_bit(const Expr& flag, const Expr& bit) { return cast(DType::U32, flag) << cast(DType::U32, bit); }
 
-/// A flag of `words`, [batch, classes, kWords].
-Expr flag_at(const Tensor& words, const Position& p, const Expr& place) {
-  const Expr word = words.at({p[0], p[1], floor_div(place, kWordBits)});
+Expr flag_in(const Expr& word, const Expr& place) {
   return ne((word >> cast(DType::U32, floor_mod(place, kWordBits))) & 1, 0);
 }
 
-/// Lists of one length, with the boxes of each sample and class that pass the threshold, by falling score.
+/// The boxes of each sample and class that pass the threshold, by falling score.
 struct Lists {
+  /// [batch, classes, longest]
   Tensor places;
-  /// False where a list is only filled up.
-  Tensor passes;
+  /// I32 [batch, classes]
+  Tensor lengths;
 };
 
-Lists rank_passing(Builder& b, const Tensor& scores, const Expr& threshold) {
-  if (!threshold.defined()) {
-    return {top_k(b, scores, 2, scores.shape[2], true).places, fill(b, scores.shape, boolean(true))};
-  }
-  const DType type = compute_type(scores.type);
-  const auto passes = [&](const Position& p) { return gt(widen(scores.at(p)), cast(type, threshold)); };
-  const Tensor counts = running_count(b, scores.shape, passes);
-  const Expr& all = scores.shape[2];
-  const auto count_of = [&](const Position& p) { return counts.at({p[0], p[1], all - 1}, gt(all, 0)); };
-  const Tensor most = b.reduce(ScalarOp::Max, {}, sublist(scores.shape, 0, 2),
-                               [&](const Position&, const Position& p) { return count_of(p); });
-  const Shape shape = replaced(scores.shape, 2, read_size(b, only_element(b, most, "the count")));
-  const Tensor places = b.scatter(
-      zeros(b, counts.type, shape), scores.shape, {}, [](const Expr&, const Expr& update) { return update; },
-      [&](const Position& p, const Position&) {
-        return tensor::Write{0, replaced(p, 2, place_at(counts, p) - 1), cast(counts.type, p[2]), passes(p)};
-      });
-  const Tensor is_real = b.map(shape, [&](const Position& p) { return lt(cast(counts.type, p[2]), count_of(p)); });
-  const Tensor passing = b.map(shape, [&](const Position& p) {
-    const Expr score = widen(scores.at(replaced(p, 2, place_at(places, p))));
-    return select(is_real.at(p), score, tensor::identity_of(ScalarOp::Max, type));
-  });
-  return {gather_elements(b, places, top_k(b, passing, 2, shape[2], true).places, 2, Bounds::Unchecked), is_real};
+/// The greatest element of an I32 matrix as a host value, or 0.
+Expr read_most(Builder& b, const Tensor& counts) {
+  const Tensor most =
+      b.reduce(ScalarOp::Max, {}, counts.shape, [&](const Position&, const Position& p) { return counts.at(p); });
+  return b.read_ints(most, {0, INT32_MAX})[0];
 }
 
-/// The boxes of each sample and class by falling score. Positions start with the sample and the class.
-class Candidates {
+Lists rank_passing(Builder& b, const Tensor& scores, const Expr& threshold) {
+  const Shape lists = sublist(scores.shape, 0, 2);
+  const Expr& all = scores.shape[2];
+  if (!threshold.defined()) return {top_k(b, scores, 2, all, true).places, fill(b, lists, cast(DType::I32, all))};
+  const DType type = compute_type(scores.type);
+  const auto passes = [&](const Position& p) { return gt(widen(scores.at(p)), cast(type, threshold)); };
+  const Tensor lengths = b.reduce(ScalarOp::Add, lists, {all}, [&](const Position& p, const Position& k) {
+    return cast(DType::I32, passes(joined(p, k)));
+  });
+  const Expr longest = min(read_most(b, lengths), all);
+  const Tensor passing = b.map(scores.shape, [&](const Position& p) {
+    return select(passes(p), widen(scores.at(p)), tensor::identity_of(ScalarOp::Max, type));
+  });
+  return {top_k(b, passing, 2, longest, true).places, lengths};
+}
+
+/// The places of the boxes that are kept so far, [batch, classes, limit], and how many each list has.
+struct Survivors {
+  Tensor places;
+  Tensor counts;
+};
+
+/// The candidates of each list from `start` on. Positions start with the sample and the class.
+class Round {
  public:
-  Candidates(Builder& b, const Tensor& boxes, const Lists& lists, const Suppression& how)
+  Round(Builder& b, const Tensor& boxes, const Lists& lists, const Suppression& how, const Expr& start)
       : b_(b),
+        boxes_(boxes),
+        lists_(lists),
         how_(how),
-        lists_(sublist(lists.places.shape, 0, 2)),
-        count_(lists.places.shape[2]),
-        passes_(lists.passes) {
-    const Tensor corners = corners_of(b, boxes, how.has_centers);
-    corners_ = b.map(joined(lists_, {4, count_}), [&](const Position& p) {
-      return corners.at({p[0], place_at(lists.places, {p[0], p[1], p[3]}), p[2]});
-    });
+        shape_(lists.lengths.shape),
+        start_(start),
+        size_(clamp(lists.places.shape[2] - start, 1, kRoundSize)),
+        words_(ceil_div(size_, kWordBits)) {
+    for (int k = 0; k < 4; ++k) {
+      corners_.push_back(
+          b.stored_map(joined(shape_, {kRoundSize}), [&](const Position& p) { return given_box(p, place_of(p))[k]; }));
+    }
   }
 
-  /// `kept`, which is settled before `start`, with the next round's candidates settled too.
-  Tensor settle(const Tensor& kept, const Expr& start) const {
-    const Tensor beaten =
-        b_.reduce(ScalarOp::Or, joined(lists_, {kRoundSize}), {start}, [&](const Position& p, const Position& k) {
-          return kept.at({p[0], p[1], k[0]}) & overlap(p, k[0], start + p[2]);
+  /// `most` is the greatest of the counts.
+  Survivors settle(const Survivors& kept, const Expr& most) const {
+    const Tensors left = walk(find_open(kept, most));
+    const auto stays = [&](const Position& p) {
+      Expr word = left[0].at({p[0], p[1]});
+      for (int w = 1; w < kWords; ++w) word = select(ge(p[2], w * kWordBits), left[w].at({p[0], p[1]}), word);
+      return flag_in(word, p[2]);
+    };
+    const Tensor ranks = running_count(b_, joined(shape_, {size_}), stays);
+    const auto count_to = [&](const Position& p) {
+      return kept.counts.at({p[0], p[1]}) + cast(DType::I32, ranks.at(p));
+    };
+    const Expr limit = cast(DType::I32, kept.places.shape[2]);
+    const Tensor places = b_.scatter(
+        kept.places, ranks.shape, {}, [](const Expr&, const Expr& update) { return update; },
+        [&](const Position& p, const Position&) {
+          return tensor::Write{0, replaced(p, 2, cast(DType::Index, count_to(p)) - 1), place_of(p),
+                               stays(p) & le(count_to(p), limit)};
         });
-    const Tensor open =
-        b_.reduce(ScalarOp::Or, joined(lists_, {kWords}), {kWordBits}, [&](const Position& p, const Position& bit) {
-          const Expr place = p[2] * kWordBits + bit[0];
-          return as_bit(passes(p, start + place) & !beaten.at({p[0], p[1], place}), bit[0]);
-        });
-    const Tensor beats = b_.reduce(ScalarOp::Or, joined(lists_, {kRoundSize, kWords}), {kWordBits},
-                                   [&](const Position& p, const Position& bit) {
-                                     const Expr other = p[3] * kWordBits + bit[0];
-                                     return as_bit(gt(other, p[2]) & overlap(p, start + p[2], start + other), bit[0]);
-                                   });
-    const Tensor left = b_.serial(
-        {open}, lists_, {kRoundSize, kWords}, [&](const Tensors& now, const Position& p, const Position& step) {
-          const Position word = joined(p, {step[1]});
-          const Expr flags = now[0].at(word);
-          return std::vector<tensor::Write>{
-              {0, word, flags ^ (flags & beats.at(joined(p, step))), flag_at(now[0], p, step[0])}};
-        })[0];
-    return b_.map(kept.shape, [&](const Position& p) {
-      const Expr place = p[2] - start;
-      return select(in_range(place, kRoundSize), flag_at(left, p, clamp(place, 0, kRoundSize - 1)), kept.at(p));
-    });
-  }
-
-  /// A host value: 1 if some class has both room and candidates from `start` on, else 0.
-  Expr is_unfinished(const Tensor& kept, const Expr& start) const {
-    const Tensor counts = b_.reduce(ScalarOp::Add, lists_, {count_}, [&](const Position& p, const Position& k) {
-      return cast(DType::I32, kept.at(joined(p, k)));
-    });
-    const Tensor waiting = b_.reduce(ScalarOp::Or, lists_, {count_}, [&](const Position& p, const Position& k) {
-      return ge(k[0], start) & passes_.at(joined(p, k));
-    });
-    return b_.read_ints(b_.reduce(ScalarOp::Or, {}, lists_, [&](const Position&, const Position& p) {
-      return lt(cast(DType::I64, counts.at(p)), how_.limit) & waiting.at(p);
-    }))[0];
+    return {places, b_.map(shape_, [&](const Position& p) { return min(count_to(joined(p, {size_ - 1})), limit); })};
   }
 
  private:
-  Expr passes(const Position& p, const Expr& place) const { return passes_.at({p[0], p[1], place}, lt(place, count_)); }
+  /// Candidates past the end repeat the last.
+  Expr place_of(const Position& p) const { return lists_.places.at({p[0], p[1], start_ + min(p[2], size_ - 1)}); }
 
-  /// Places past the end stand for empty boxes.
-  Expr overlap(const Position& p, const Expr& first, const Expr& second) const {
-    const auto corner = [&](const Expr& place, int k) {
-      return corners_.at({p[0], p[1], k, place}, lt(place, count_));
-    };
-    const auto area = [&](const Expr& place) {
-      return (corner(place, 2) - corner(place, 0)) * (corner(place, 3) - corner(place, 1));
-    };
+  Box given_box(const Position& p, const Expr& place) const {
+    return box_of([&](int k) {
+      const Expr first = widen(boxes_.at({p[0], cast(DType::Index, place), k % 2}));
+      const Expr second = widen(boxes_.at({p[0], cast(DType::Index, place), k % 2 + 2}));
+      if (how_.has_centers) return k < 2 ? first - second / 2 : first + second / 2;
+      return k < 2 ? min(first, second) : max(first, second);
+    });
+  }
+
+  Box candidate(const Position& p, const Expr& place) const {
+    return box_of([&](int k) { return corners_[k].at({p[0], p[1], place}); });
+  }
+
+  /// A box with a NaN has a NaN for its area, and so overlaps nothing whatever its sides come to.
+  Expr overlap(const Box& first, const Box& second) const {
+    const auto area = [](const Box& box) { return (box[2] - box[0]) * (box[3] - box[1]); };
     const auto shared_side = [&](int k) {
-      return max(min(corner(first, k + 2), corner(second, k + 2)) - max(corner(first, k), corner(second, k)), 0);
+      const Expr low = select(gt(first[k], second[k]), first[k], second[k]);
+      return max(select(lt(first[k + 2], second[k + 2]), first[k + 2], second[k + 2]) - low, 0);
     };
     const Expr shared = shared_side(0) * shared_side(1);
     const Expr ratio = shared / (area(first) + area(second) - shared);
     return gt(shared, 0) & gt(ratio, cast(ratio.type(), how_.most_overlap));
   }
 
+  /// For each word, the flags of the candidates that no survivor of an earlier round overlaps.
+  Tensors find_open(const Survivors& kept, const Expr& most) const {
+    const Tensor beaten =
+        b_.reduce(ScalarOp::Or, joined(shape_, {kRoundSize}), {most}, [&](const Position& p, const Position& k) {
+          const Box survivor = given_box(p, kept.places.at({p[0], p[1], k[0]}));
+          const Expr exists = lt(cast(DType::I32, k[0]), kept.counts.at({p[0], p[1]}));
+          return cast(DType::I32, exists & overlap(survivor, candidate(p, p[2])));
+        });
+    const auto either = [](const Exprs& first, const Exprs& second) {
+      Exprs words;
+      for (int w = 0; w < kWords; ++w) words.push_back(first[w] | second[w]);
+      return words;
+    };
+    const tensor::Fold any{Exprs(kWords, constant(DType::U32, 0)), either};
+    return b_.reduce(shape_, {kWordBits}, any, [&](const Position& p, const Position& bit) {
+      Exprs words;
+      for (int w = 0; w < kWords; ++w) {
+        const Expr place = w * kWordBits + bit[0];
+        const Expr exists = lt(cast(DType::I32, place), lists_.lengths.at(p) - cast(DType::I32, start_));
+        words.push_back(as_bit(exists & eq(beaten.at(joined(p, {place})), 0), bit[0]));
+      }
+      return words;
+    });
+  }
+
+  /// Each candidate that is still open closes the later ones that it overlaps.
+  Tensors walk(const Tensors& open) const {
+    const Tensor beats = b_.reduce(ScalarOp::Or, joined(shape_, {words_, words_ * kWordBits}), {kWordBits},
+                                   [&](const Position& p, const Position& bit) {
+                                     const Expr other = p[2] * kWordBits + bit[0];
+                                     const Expr meets = overlap(candidate(p, p[3]), candidate(p, other));
+                                     return select(gt(other, p[3]) & meets, as_bit(boolean(true), bit[0]), 0);
+                                   });
+    return b_.serial(open, shape_, {size_}, [&](const Tensors& now, const Position& p, const Position& step) {
+      Exprs words;
+      for (const Tensor& word : now) words.push_back(word.at(p));
+      const Expr is_open = flag_in(pick(words, floor_div(step[0], kWordBits)), step[0]);
+      std::vector<tensor::Write> writes;
+      for (int w = 0; w < kWords; ++w) {
+        const Expr closed = beats.at({p[0], p[1], min(w, words_ - 1), step[0]}) & -cast(DType::U32, is_open);
+        writes.push_back({w, p, words[w] ^ (words[w] & closed), boolean(true)});
+      }
+      return writes;
+    });
+  }
+
   Builder& b_;
+  const Tensor& boxes_;
+  const Lists& lists_;
   const Suppression& how_;
-  Shape lists_;
-  Expr count_;
-  Tensor passes_;
-  /// [batch, classes, 4, count]
-  Tensor corners_;
+  Shape shape_;
+  Expr start_;
+  Expr size_;
+  Expr words_;
+  /// Four of [batch, classes, kRoundSize].
+  Tensors corners_;
 };
+
+/// Two host values: the greatest count, and whether some list has both room and candidates from `start` on.
+Exprs read_progress(Builder& b, const Lists& lists, const Survivors& kept, const Expr& start) {
+  const Tensor progress =
+      b.reduce(ScalarOp::Max, {2}, kept.counts.shape, [&](const Position& which, const Position& p) {
+        const Expr has_room = lt(kept.counts.at(p), cast(DType::I32, kept.places.shape[2]));
+        const Expr goes_on = has_room & gt(lists.lengths.at(p), cast(DType::I32, min(start, INT32_MAX)));
+        return select(eq(which[0], 0), kept.counts.at(p), cast(DType::I32, goes_on));
+      });
+  return b.read_ints(progress, {0, INT32_MAX});
+}
 
 }  // namespace
 
@@ -156,24 +208,30 @@ Tensor suppress_overlaps(Builder& b, const Tensor& boxes, const Tensor& scores, 
   require_float(scores, "the scores");
   require_rank(scores, 3, "the scores");
   require_shape(b, boxes, {scores.shape[0], scores.shape[2], 4}, "the boxes");
+  b.check(le(scores.shape[2], INT32_MAX), "{} boxes are too many", {scores.shape[2]});
   const Lists lists = rank_passing(b, scores, how.score_threshold);
-  const Shape& shape = lists.places.shape;
-  const Candidates candidates(b, boxes, lists, how);
+  const Expr& longest = lists.places.shape[2];
+  const Expr limit = min(read_size(b, how.limit), longest);
+  const Shape& shape = lists.lengths.shape;
 
-  const auto proceed = [&](const Exprs& sizes) { return lt(sizes[0], shape[2]) & ne(sizes[1], 0); };
-  const Tensor kept = b.loop({{zeros(b, DType::Bool, shape)}, {0, 1}}, proceed, [&](const tensor::LoopState& now) {
-                         const Expr start = max(now.sizes[0], 0);
-                         const Tensor settled = candidates.settle(now.tensors[0], start);
-                         return tensor::LoopState{
-                             {settled}, {start + kRoundSize, candidates.is_unfinished(settled, start + kRoundSize)}};
-                       }).tensors[0];
+  // The sizes are where the next round starts, and then the progress.
+  const tensor::LoopState none{{zeros(b, lists.places.type, joined(shape, {limit})), zeros(b, DType::I32, shape)},
+                               {0, 0, min(limit, 1)}};
+  const auto proceed = [&](const Exprs& sizes) { return lt(sizes[0], longest) & ne(sizes[2], 0); };
+  const tensor::LoopState last = b.loop(none, proceed, [&](const tensor::LoopState& now) {
+    const Expr start = max(now.sizes[0], 0);
+    const Survivors kept =
+        Round(b, boxes, lists, how, start).settle({now.tensors[0], now.tensors[1]}, clamp(now.sizes[1], 0, limit));
+    return tensor::LoopState{{kept.places, kept.counts},
+                             joined({start + kRoundSize}, read_progress(b, lists, kept, start + kRoundSize))};
+  });
 
-  const Tensor ranks = running_count(b, shape, [&](const Position& p) { return kept.at(p); });
+  const Shape filled = joined(shape, {clamp(last.sizes[1], 0, limit)});
   const Tensor offsets = chosen_offsets(
-      b, shape, [&](const Position& p) { return kept.at(p) & le(cast(DType::I64, ranks.at(p)), how.limit); });
+      b, filled, [&](const Position& p) { return lt(cast(DType::I32, p[2]), last.tensors[1].at({p[0], p[1]})); });
   return b.map({offsets.shape[0], 3}, [&](const Position& p) {
-    const Position source = delinearize(place_at(offsets, {p[0]}), shape);
-    return cast(DType::I64, pick(replaced(source, 2, place_at(lists.places, source)), p[1]));
+    const Position source = delinearize(place_at(offsets, {p[0]}), filled);
+    return cast(DType::I64, pick(replaced(source, 2, place_at(last.tensors[0], source)), p[1]));
   });
 }
 

@@ -19,17 +19,21 @@ Tensor fold_windows(Builder& b, const Tensor& columns, const Shape& spatial, con
   const Sliding sliding(b, window, {.shape = shape});
   require_equal(b, columns.shape[2], product(sliding.places()), "the numbers of columns and blocks");
 
-  const Tensor sums = b.reduce(ScalarOp::Add, shape, sizes, [&](const Position& p, const Position& k) {
-    Position place;
+  const std::vector<Phases> phases(sliding.axes().begin(), sliding.axes().end());
+  Shape taps;
+  for (const Phases& along : phases) taps.push_back(along.taps);
+  const Tensor sums = b.reduce(ScalarOp::Add, shape, taps, [&](const Position& p, const Position& tap) {
+    Position offset;
+    Position block;
     Expr reached = boolean(true);
     for (size_t d = 0; d < sizes.size(); ++d) {
-      const WindowAxis& axis = sliding.axes()[d];
-      const Expr start = p[d + 2] + axis.before - k[d] * axis.dilation;
-      place.push_back(floor_div(start, axis.stride));
-      reached = reached & eq(floor_mod(start, axis.stride), 0) & in_range(place[d], sliding.places()[d]);
+      const Expr place = p[d + 2] + phases[d].axis.before;
+      offset.push_back(phases[d].phase_at(place) + tap[d] * phases[d].count);
+      block.push_back(phases[d].step_at(place) - tap[d] * phases[d].shift);
+      reached = reached & phases[d].reaches(place) & lt(offset[d], sizes[d]) & in_range(block[d], sliding.places()[d]);
     }
     return widen(
-        columns.at({p[0], p[1] * elements + linearize(k, sizes), linearize(place, sliding.places())}, reached));
+        columns.at({p[0], p[1] * elements + linearize(offset, sizes), linearize(block, sliding.places())}, reached));
   });
   return convert(b, sums, columns.type);
 }

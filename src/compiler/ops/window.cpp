@@ -1,6 +1,21 @@
 #include "compiler/ops/window.h"
 
+#include <numeric>
+
 namespace isorun::compiler::ops {
+namespace {
+
+/// By Euclid's algorithm.
+int64_t modular_inverse(int64_t number, int64_t modulus) {
+  int64_t inverse = 0;
+  int64_t next_inverse = 1;
+  for (int64_t rest = modulus, next = number % modulus; next != 0; rest = std::exchange(next, rest % next)) {
+    inverse = std::exchange(next_inverse, inverse - rest / next * next_inverse);
+  }
+  return (inverse + modulus) % modulus;
+}
+
+}  // namespace
 
 Shape Window::sizes() const {
   Shape shape;
@@ -74,6 +89,21 @@ Expr Sliding::count(const Position& place, bool padding_counts) const {
     count = count * max(end - first, 0);
   }
   return count;
+}
+
+Phases::Phases(const WindowAxis& window)
+    : axis(window),
+      common(std::gcd(axis.stride, axis.dilation)),
+      count(axis.stride / common),
+      shift(axis.dilation / common),
+      taps(ceil_div(axis.size, count)) {}
+
+Expr Phases::phase_at(const Expr& place) const {
+  return floor_mod(floor_div(place, common) * modular_inverse(shift, count), count);
+}
+
+Expr Phases::step_at(const Expr& place) const {
+  return floor_div(axis.dilation == 1 ? place : place - phase_at(place) * axis.dilation, axis.stride);
 }
 
 }  // namespace isorun::compiler::ops

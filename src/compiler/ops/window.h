@@ -60,4 +60,25 @@ class Sliding {
   Shape places_;
 };
 
+/// One dimension of a window that spreads each input over its elements, as a transposed convolution does.
+///
+/// Input i and window element k meet at i * stride + k * dilation. With k = phase + tap * count, that is
+/// (i + tap * shift) * stride + phase * dilation: for each phase, an ordinary window over the taps.
+struct Phases {
+  explicit Phases(const WindowAxis& window);
+
+  /// The phase that reaches `place`, if any does.
+  Expr phase_at(const Expr& place) const;
+  /// Whether any does.
+  Expr reaches(const Expr& place) const { return eq(floor_mod(place, common), 0); }
+  /// The i + tap * shift that reaches `place`.
+  Expr step_at(const Expr& place) const;
+
+  WindowAxis axis;
+  int64_t common;
+  int64_t count;
+  int64_t shift;
+  Expr taps;
+};
+
 }  // namespace isorun::compiler::ops

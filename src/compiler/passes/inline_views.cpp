@@ -18,6 +18,7 @@ constexpr size_t kMostViewOrigins = 64;
 constexpr int64_t kSmallConstant = 4096;
 
 bool is_view(const Map& map) {
+  if (map.is_stored) return false;
   const Expr& body = map.element;
   if (!body.contains(ExprKind::Load)) return operation_count({&body, 1}) <= kMostGeneratedOperations;
   const auto loads = [](const Expr& e) { return e.contains(ExprKind::Load); };

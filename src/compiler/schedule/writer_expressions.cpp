@@ -52,6 +52,7 @@ Value Writer::lower_new(const Expr& e) {
                       access.alignment);
     }
     case ExprKind::Scalar: {
+      if (const Value mask = lower_lane_test(e); mask.defined()) return mask;
       Values operands;
       for (const Expr& operand : e.operands()) operands.push_back(lower(operand));
       if (e.op() == ScalarOp::Cast) return ir_.cast(type, operands[0]);
@@ -144,6 +145,20 @@ Value Writer::lower_division(const Expr& e) {
   const Value quotient =
       ir_.cast(kernel_.index_type, ir_.scalar(ScalarOp::Div, {ir_.cast(type, a), ir_.cast(type, b)}));
   return wants_quotient ? quotient : ir_.scalar(ScalarOp::Sub, {a, ir_.scalar(ScalarOp::Mul, {quotient, b})});
+}
+
+// The lanes are compared in 32 bits, which takes half the registers, and with a constant vector.
+Value Writer::lower_lane_test(const Expr& e) {
+  constexpr int64_t kLongestStride = 1 << 16;
+  if (kernel_.index_type != DType::I64 || !e.is(ScalarOp::Le) || operand_type(e) != DType::Index) return {};
+  const int lanes = lanes_of(e);
+  const auto margin = lanes > 1 ? split_affine(e.operand(1) - e.operand(0), lane_axis(lanes)) : std::nullopt;
+  const int64_t stride = margin ? margin->stride.as_int().value_or(0) : 0;
+  if (stride == 0 || std::abs(stride) > kLongestStride) return {};
+  Values least;
+  for (int lane = 0; lane < lanes; ++lane) least.push_back(lower(int_constant(DType::I32, -stride * lane)));
+  const Expr base = cast(DType::I32, clamp(margin->base, INT32_MIN, INT32_MAX));
+  return ir_.scalar(ScalarOp::Le, {ir_.build(least), lower(base)});
 }
 
 Writer::Access Writer::lower_access(const Expr& address, const Expr& predicate, int least_lanes) {

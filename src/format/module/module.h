@@ -174,6 +174,8 @@ struct KernelInfo {
 struct Code {
   std::vector<Bytes> images;
   std::vector<KernelInfo> kernels;
+  /// The kernels can read an input that starts at any multiple of this many bytes.
+  int32_t input_alignment = 64;
 };
 
 /// Computes a weight when the module is loaded. The function's inputs are the parameters of those names, its sizes are

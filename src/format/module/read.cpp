@@ -185,7 +185,8 @@ class Decoder {
 
   Executable decode(const schema::Executable& executable) const {
     return {decode(*executable.target()),
-            {decode_all<Bytes>(executable.images()), decode_all<KernelInfo>(executable.kernels())},
+            {decode_all<Bytes>(executable.images()), decode_all<KernelInfo>(executable.kernels()),
+             executable.input_alignment()},
             decode_all<Function>(executable.functions()),
             decode_all<Initializer>(executable.initializers())};
   }

@@ -205,7 +205,8 @@ class Encoder {
     const auto kernels = encode_all<schema::Kernel>(executable.code.kernels);
     const auto functions = encode_all<schema::Function>(executable.functions);
     const auto initializers = encode_all<schema::Initializer>(executable.initializers);
-    return schema::CreateExecutable(out_, target, out_.CreateVectorOfStructs(images), kernels, functions, initializers);
+    return schema::CreateExecutable(out_, target, out_.CreateVectorOfStructs(images), kernels, functions, initializers,
+                                    executable.code.input_alignment);
   }
 
   template <typename Table, typename Item>

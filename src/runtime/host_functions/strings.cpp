@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <charconv>
-#include <map>
 #include <set>
+#include <unordered_map>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -32,6 +32,12 @@ std::string change_case(std::string_view text, Case change) {
   if (change == Case::Keep) return std::string(text);
   std::string result;
   for (std::string_view rest = text; !rest.empty();) {
+    if (const char first = rest[0]; static_cast<uint8_t>(first) < 0x80) {
+      const bool changes = change == Case::Lower ? first >= 'A' && first <= 'Z' : first >= 'a' && first <= 'z';
+      result += changes ? static_cast<char>(first ^ ('a' ^ 'A')) : first;
+      rest.remove_prefix(1);
+      continue;
+    }
     const std::optional<uint32_t> point = take_utf8(rest);
     if (!point) user_error("a string is not UTF-8: {}", quoted_text(text));
     append_utf8(change_case(static_cast<utf8proc_int32_t>(*point), change), result);
@@ -97,6 +103,12 @@ Views characters_of(std::string_view text) {
   return characters;
 }
 
+size_t count_characters(std::string_view text) {
+  size_t count = 0;
+  for (; !text.empty(); ++count) take_character(text);
+  return count;
+}
+
 class Tokenizer {
  public:
   explicit Tokenizer(Attributes attributes) : are_separators_(attributes[0] == "separators") {
@@ -105,9 +117,8 @@ class Tokenizer {
   }
 
   Views split(std::string_view text) const {
-    Views tokens = characters_of(text);
-    if (patterns_.empty()) return tokens;
-    tokens = {text};
+    if (patterns_.empty()) return characters_of(text);
+    Views tokens(std::min<size_t>(count_characters(text), 1), text);
     for (const Pattern& pattern : patterns_) {
       Views finer;
       for (const std::string_view token : tokens) search(token, *pattern, finer);
@@ -119,7 +130,7 @@ class Tokenizer {
  private:
   /// Adds `token` if it is long enough, and says whether it was.
   bool keep(std::string_view token, Views& tokens) const {
-    const bool is_kept = !token.empty() && characters_of(token).size() >= fewest_characters_;
+    const bool is_kept = !token.empty() && count_characters(token) >= fewest_characters_;
     if (is_kept) tokens.push_back(token);
     return is_kept;
   }
@@ -160,14 +171,16 @@ HostFunction text_concat(Attributes) {
 }
 
 HostFunction text_find(Attributes attributes) {
-  std::map<std::string, int64_t, std::less<>> places;
-  for (int64_t i = 0; i < std::ssize(attributes); ++i) places[attributes[i]] = i;
-  return [places = std::move(places)](Operands operands) -> Results {
-    std::vector<int32_t> found;
-    for (const std::string_view text : strings_of(operands[0])) {
+  const auto keys = std::make_shared<const std::vector<std::string>>(attributes.begin(), attributes.end());
+  std::unordered_map<std::string_view, int32_t> places(2 * keys->size());
+  for (int32_t i = 0; i < std::ssize(*keys); ++i) places[(*keys)[i]] = i;
+  return [keys, places = std::move(places)](Operands operands) -> Results {
+    const Views texts = strings_of(operands[0]);
+    std::vector<int32_t> found(texts.size());
+    std::ranges::transform(texts, found.begin(), [&](std::string_view text) {
       const auto entry = places.find(text);
-      found.push_back(entry == places.end() ? -1 : static_cast<int32_t>(entry->second));
-    }
+      return entry == places.end() ? -1 : entry->second;
+    });
     return {make_tensor(DType::I32, text_shape(operands[0]), found)};
   };
 }

@@ -5,7 +5,9 @@
 namespace isorun::runtime {
 
 /// Whether host memory starts where kernels expect a buffer to, as it must to be used in place.
-inline bool is_aligned_for_kernels(const std::byte* start) { return reinterpret_cast<uintptr_t>(start) % 64 == 0; }
+inline bool is_aligned_for_kernels(const std::byte* start, uintptr_t alignment = 64) {
+  return reinterpret_cast<uintptr_t>(start) % alignment == 0;
+}
 
 /// A reference to `block` with a count of its own, which says how many buffers use the block and not who else keeps it
 /// alive. Memory::shared_from_this() leads back to `block`.

@@ -78,7 +78,10 @@ void Interpreter::begin(const module::Function& function) {
 }
 
 std::optional<Buffer> Interpreter::borrow(std::span<const std::byte> bytes, Buffer::Owner owner) {
-  if (bytes.empty() || !is_aligned_for_kernels(bytes.data())) return std::nullopt;
+  const bool is_aligned = owner == Buffer::Owner::Caller
+                              ? is_aligned_for_kernels(bytes.data(), code_.executable.code.input_alignment)
+                              : is_aligned_for_kernels(bytes.data());
+  if (bytes.empty() || !is_aligned) return std::nullopt;
   const std::shared_ptr<Memory> memory = code_.device->borrow(bytes);
   if (memory == nullptr) return std::nullopt;
   kept_.push_back(memory);

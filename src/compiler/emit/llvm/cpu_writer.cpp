@@ -1,11 +1,15 @@
 #include "compiler/emit/llvm/cpu_writer.h"
 
-#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
 
 #include "base/error.h"
 #include "compiler/emit/common/emitter.h"
 #include "compiler/emit/llvm/function_writer.h"
+#include "compiler/emit/llvm/lane_pattern.h"
 #include "compiler/emit/llvm/scalar_ops.h"
 
 namespace isorun::compiler::emit {
@@ -30,9 +34,18 @@ class CpuWriter final : public FunctionWriter {
   llvm::Value* thread_id() override { return ir().getInt32(0); }
 
   llvm::Value* load(const Access& access) override {
+    const std::optional<LanePattern> pattern = find_lane_pattern(ir(), access.position);
+    if (!pattern) return load_plainly(access);
+    llvm::Value* shuffled = load_and_shuffle(access, *pattern);
+    return shuffled != nullptr ? shuffled : load_at_dynamic_stride(access, *pattern);
+  }
+
+  llvm::Value* load_plainly(const Access& access) {
     llvm::Type* type = type_of(access.type);
-    const llvm::Align alignment(access.alignment);
-    if (llvm::Value* strided = load_strided(access)) return strided;
+    const kernel::Memory& memory = kernel().memories[access.memory];
+    const bool may_be_input = memory.space == kernel::Space::Global && !memory.constant;
+    const llvm::Align alignment(may_be_input ? std::min<int64_t>(access.alignment, kCpuInputAlignment)
+                                             : access.alignment);
     llvm::Value* pointer = address(access.memory, access.position);
     const bool gathers = pointer->getType()->isVectorTy();
     if (access.mask != nullptr && access.mask->getType()->isVectorTy() && !gathers) {
@@ -48,25 +61,72 @@ class CpuWriter final : public FunctionWriter {
     return ir().CreateAlignedLoad(type, pointer, alignment);
   }
 
-  /// One lane of a vector that is made of scalars and constants by sums and products; null for any other.
-  llvm::Value* lane_of(llvm::Value* vector, int lane) {
-    if (auto* constant = llvm::dyn_cast<llvm::Constant>(vector)) return constant->getAggregateElement(lane);
-    if (llvm::Value* scalar = llvm::getSplatValue(vector)) return scalar;
-    auto* step = llvm::dyn_cast<llvm::BinaryOperator>(vector);
-    if (step == nullptr || (step->getOpcode() != llvm::Instruction::Add && step->getOpcode() != llvm::Instruction::Mul))
-      return nullptr;
-    llvm::Value* a = lane_of(step->getOperand(0), lane);
-    llvm::Value* b = a != nullptr ? lane_of(step->getOperand(1), lane) : nullptr;
-    return b != nullptr ? ir().CreateBinOp(step->getOpcode(), a, b) : nullptr;
+  /// Lanes that lie close together, from a few whole vectors. Null if they lie too far apart.
+  llvm::Value* load_and_shuffle(const Access& access, const LanePattern& pattern) {
+    const int lanes = access.type.lanes;
+    const bool by_lane = access.mask != nullptr && access.mask->getType()->isVectorTy();
+    const auto* known = by_lane ? llvm::dyn_cast<llvm::Constant>(access.mask) : nullptr;
+    std::vector<bool> is_wanted(lanes, true);
+    for (int lane = 0; known != nullptr && lane < lanes; ++lane)
+      is_wanted[lane] = known->getAggregateElement(lane)->isOneValue();
+    const std::optional<Cover> cover = cover_lanes(pattern, is_wanted);
+    if (!cover) return nullptr;
+
+    // An element is read if any of its lanes is wanted.
+    llvm::Value* masks = by_lane ? nullptr : access.mask;
+    for (llvm::SmallVector<int> left = cover->picks; by_lane && known == nullptr && std::ranges::max(left) >= 0;) {
+      llvm::SmallVector<int> readers(cover->runs.size() * cover->width, lanes);
+      for (int lane = 0; lane < lanes; ++lane) {
+        if (left[lane] >= 0 && readers[left[lane]] == lanes) readers[std::exchange(left[lane], -1)] = lane;
+      }
+      llvm::Value* more =
+          ir().CreateShuffleVector(access.mask, llvm::Constant::getNullValue(access.mask->getType()), readers);
+      masks = masks == nullptr ? more : ir().CreateOr(masks, more);
+    }
+    if (by_lane && masks != nullptr && cover->runs.size() == 1 && cover->width == 1)
+      masks = ir().CreateExtractElement(masks, uint64_t{0});
+    Values parts;
+    for (const Cover::Run& run : cover->runs) {
+      const int first = static_cast<int>(parts.size()) * cover->width;
+      parts.push_back(load_plainly({access.memory,
+                                    {access.type.element, cover->width},
+                                    pattern.position(ir(), run.lane, run.distance),
+                                    masks == nullptr ? nullptr : extract(masks, first, cover->width),
+                                    access.alignment}));
+    }
+    llvm::Value* all = concatenate(parts);
+    llvm::Value* picked =
+        all->getType()->isVectorTy() ? ir().CreateShuffleVector(all, cover->picks) : ir().CreateVectorSplat(lanes, all);
+    return by_lane ? ir().CreateSelect(access.mask, picked, llvm::Constant::getNullValue(picked->getType())) : picked;
   }
 
-  /// A gather at evenly spaced places, as scalar loads whose addresses never pass through a vector. Null for others.
-  llvm::Value* load_strided(const Access& access) {
-    if (!access.position->getType()->isVectorTy() || access.mask != nullptr || lane_of(access.position, 0) == nullptr)
-      return nullptr;
+  /// A stride that only the run knows is often 1, or 0 where an open size broadcasts.
+  llvm::Value* load_at_dynamic_stride(const Access& access, const LanePattern& pattern) {
+    std::vector<int64_t> consecutive(pattern.offsets.size());
+    std::iota(consecutive.begin(), consecutive.end(), 0);
+    const bool has_offsets = std::ranges::any_of(pattern.offsets, [](int64_t offset) { return offset != 0; });
+    if (pattern.multiples != consecutive || has_offsets || !std::has_single_bit(consecutive.size()))
+      return load_each_lane(access, pattern);
+    Access whole = access;
+    whole.position = pattern.base;
+    const auto has_stride = [&](int stride) {
+      return ir().CreateICmpEQ(pattern.scale, llvm::ConstantInt::get(pattern.scale->getType(), stride));
+    };
+    const auto broadcast = [&] {
+      whole.type.lanes = 1;
+      return Values{ir().CreateVectorSplat(access.type.lanes, load_plainly(whole))};
+    };
+    const auto apart = [&] { return Values{load_each_lane(access, pattern)}; };
+    return branch(
+        has_stride(1), [&] { return Values{load_plainly(whole)}; },
+        [&] { return access.mask != nullptr ? apart() : branch(has_stride(0), broadcast, apart); })[0];
+  }
+
+  llvm::Value* load_each_lane(const Access& access, const LanePattern& pattern) {
+    if (access.mask != nullptr) return load_plainly(access);
     llvm::Value* vector = llvm::PoisonValue::get(type_of(access.type));
     for (int lane = 0; lane < access.type.lanes; ++lane) {
-      llvm::Value* pointer = address(access.memory, lane_of(access.position, lane));
+      llvm::Value* pointer = address(access.memory, pattern.position(ir(), lane));
       vector = ir().CreateInsertElement(vector, ir().CreateLoad(type_of({access.type.element}), pointer), lane);
     }
     return vector;
@@ -76,6 +136,12 @@ class CpuWriter final : public FunctionWriter {
     const llvm::Align alignment(access.alignment);
     const bool by_lane = access.mask != nullptr && access.mask->getType()->isVectorTy();
     const auto write = [&] {
+      if (const auto pattern = by_lane ? std::nullopt : find_lane_pattern(ir(), access.position)) {
+        for (int lane = 0; lane < access.type.lanes; ++lane) {
+          ir().CreateStore(extract(value, lane), address(access.memory, pattern->position(ir(), lane)));
+        }
+        return Values{};
+      }
       llvm::Value* pointer = address(access.memory, access.position);
       if (pointer->getType()->isVectorTy()) {
         ir().CreateMaskedScatter(value, pointer, alignment, by_lane ? access.mask : nullptr);
@@ -90,10 +156,36 @@ class CpuWriter final : public FunctionWriter {
   }
 
   llvm::Value* scalar_op(ScalarOp op, kernel::Type result, kernel::Type operand, const Values& operands) override {
+    const bool divides = (op == ScalarOp::Div || op == ScalarOp::Rem) && is_integer(result.element);
+    if (divides && result.lanes > 1 && kernel().index_type == DType::I64 && !llvm::isa<llvm::Constant>(operands[1])) {
+      return divide_lanes(op, result, operands);
+    }
     const bool narrows = op == ScalarOp::Cast && operand.element == DType::I64 && result.element == DType::I32;
     llvm::Value* better =
         narrows && instructions_.narrow != nullptr ? instructions_.narrow(ir(), operands[0]) : nullptr;
     return better != nullptr ? better : FunctionWriter::scalar_op(op, result, operand, operands);
+  }
+
+  /// No processor divides vectors of integers, but doubles give the exact quotient of numbers below 2^31.
+  llvm::Value* divide_lanes(ScalarOp op, kernel::Type type, const Values& operands) {
+    const auto in_doubles = [&] {
+      llvm::Type* words = type_of({DType::I32, type.lanes});
+      const auto as_double = [&](llvm::Value* x) {
+        return ir().CreateSIToFP(ir().CreateIntCast(x, words, is_signed(type.element)),
+                                 type_of({DType::F64, type.lanes}));
+      };
+      llvm::Value* real = ir().CreateFDiv(as_double(operands[0]), as_double(operands[1]));
+      llvm::Value* quotient = ir().CreateSExtOrTrunc(ir().CreateFPToSI(real, words), type_of(type));
+      return Values{op == ScalarOp::Div ? quotient
+                                        : ir().CreateSub(operands[0], ir().CreateMul(quotient, operands[1]))};
+    };
+    llvm::Value* suits = ir().CreateIsNotNull(operands[1]);
+    for (llvm::Value* x : bit_width(type.element) >= 32 ? operands : Values{}) {
+      if (is_signed(type.element)) x = ir().CreateBinaryIntrinsic(llvm::Intrinsic::abs, x, ir().getFalse());
+      suits = ir().CreateAnd(suits, ir().CreateICmpULE(x, llvm::ConstantInt::get(x->getType(), INT32_MAX)));
+    }
+    return branch(ir().CreateAndReduce(suits), in_doubles,
+                  [&] { return Values{FunctionWriter::scalar_op(op, type, type, operands)}; })[0];
   }
 
   llvm::Value* device_operation(const kernel::Instruction& instruction, const Values& operands) override {

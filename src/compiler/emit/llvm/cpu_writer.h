@@ -8,6 +8,9 @@
 
 namespace isorun::compiler::emit {
 
+/// What malloc and NumPy give, so that a kernel reads the caller's arrays where they lie.
+inline constexpr int kCpuInputAlignment = 16;
+
 struct DotProductKind {
   /// The element type of the first operand.
   DType first;

@@ -18,6 +18,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "compiler/emit/llvm/architecture.h"
+#include "compiler/emit/llvm/cpu_writer.h"
 
 namespace isorun::compiler::emit {
 namespace {
@@ -134,6 +135,7 @@ module::Code emit_llvm(std::span<const kernel::Kernel> kernels, const Target& ta
 
   module::Code code{.images = std::vector<Bytes>(parts.size()),
                     .kernels = std::vector<module::KernelInfo>(kernels.size())};
+  if (target.kind == DeviceKind::Cpu) code.input_alignment = kCpuInputAlignment;
   parallel_for(parts.size(), options.threads, [&](size_t turn) {
     const size_t image = order[turn];
     const Part& part = parts[image];

@@ -66,6 +66,8 @@ class FunctionWriter {
   Values write_block(const kernel::Block& block, const Values& parameters);
   Values write_instruction(const kernel::Instruction& instruction, const Values& operands);
   llvm::Value* write_pure(const kernel::Instruction& instruction, const Values& operands);
+  /// The vector of `lanes` as one shuffle, if each is a lane of another vector; else null.
+  llvm::Value* as_shuffle(const Values& lanes);
   Access access(const kernel::Instruction& instruction, kernel::Type type, llvm::Value* position, llvm::Value* mask);
   Values write_for(const kernel::Instruction& loop, llvm::Value* count, Values carried);
   Values iterate(const kernel::Block& body, llvm::Value* first, int64_t times, Values carried);

@@ -173,7 +173,11 @@ Values all_outputs(Trip end) {
 }
 
 Trip iterate(NodeContext& node, const Expr& limit, const Trip& start, TripBody body) {
-  return iterate_from(node, limit, start, body, 0, {});
+  Trip end = iterate_from(node, limit, start, body, 0, {});
+  for (Value& value : end.carried) {
+    if (auto* list = std::get_if<PackedList>(&value)) *list = ops::with_ends(node.builder, *list);
+  }
+  return end;
 }
 
 }  // namespace isorun::compiler::import::onnx

@@ -99,9 +99,9 @@ PackedList Ports::declare_sequence(const std::string& name, const Type& item) {
     return builder_.input(make_port(name + std::string(part), {}, shape.size()), type, shape);
   };
   const bool has_rank = item.shape && std::ssize(*item.shape) <= ops::kMaxItemRank;
-  return {declare(kValues, element_type(item.type_code), {builder_.input_size(kTypicalSize)}),
-          declare(kShapes, DType::I64, {builder_.input_size(kTypicalSize), ops::kMaxItemRank}),
-          has_rank ? 1U << item.shape->size() : ~0U};
+  return ops::with_ends(builder_, {declare(kValues, element_type(item.type_code), {builder_.input_size(kTypicalSize)}),
+                                   declare(kShapes, DType::I64, {builder_.input_size(kTypicalSize), ops::kMaxItemRank}),
+                                   has_rank ? 1U << item.shape->size() : ~0U});
 }
 
 Value Ports::declare_input(const std::string& name, const Type& type) {

@@ -64,7 +64,9 @@ const Tensor& as_tensor(const Value& value, std::string_view what) {
 }
 
 PackedList as_packed_list(Builder& b, const Value& value, std::string_view what) {
-  if (const auto* sequence = std::get_if<Sequence>(&value)) return ops::pack(b, sequence->type, sequence->items);
+  if (const auto* sequence = std::get_if<Sequence>(&value)) {
+    return sequence->packed ? *sequence->packed : ops::pack(b, sequence->type, sequence->items);
+  }
   const auto* list = std::get_if<PackedList>(&value);
   if (!list) user_error("{} must be a sequence, but is {}", what, describe(value));
   return *list;

@@ -22,6 +22,8 @@ struct Omitted {};
 struct Sequence {
   DType type = DType::F32;
   Tensors items;
+  /// The same items, if they were packed where the sequence was made. A loop that reads them then copies nothing.
+  std::optional<PackedList> packed = {};
 };
 
 /// Vectors of one length. The keys are I64 or strings.

@@ -1,5 +1,6 @@
 #include "compiler/ir/expr/combiner.h"
 
+#include <algorithm>
 #include "compiler/ir/expr/rewrite.h"
 
 namespace isorun::compiler {
@@ -19,6 +20,24 @@ CombinerParameters combiner_parameters(const Exprs& like) {
 Exprs combiner_of(ScalarOp op, DType type) {
   const auto [first, second] = combiner_parameters({type}, {type});
   return {scalar_op(op, {first[0], second[0]})};
+}
+
+Expr lexicographic_less(const Exprs& first, const Exprs& second) {
+  Expr less = lt(first.back(), second.back());
+  for (size_t i = first.size() - 1; i-- > 0;) less = lt(first[i], second[i]) | (eq(first[i], second[i]) & less);
+  return less;
+}
+
+Exprs repeat_combiner(const Exprs& combiner, int copies) {
+  Exprs all;
+  for (int copy = 0; copy < copies; ++copy) all.insert(all.end(), combiner.begin(), combiner.end());
+  const auto [first, second] = combiner_parameters(all);
+  const ptrdiff_t size = std::ssize(combiner);
+  for (ptrdiff_t start = 0; start < std::ssize(all); start += size) {
+    const auto part = [&](const Exprs& tuple) { return Exprs(tuple.begin() + start, tuple.begin() + start + size); };
+    std::ranges::copy(apply_combiner(combiner, part(first), part(second)), all.begin() + start);
+  }
+  return all;
 }
 
 Exprs apply_combiner(const Exprs& combiner, const Exprs& first, const Exprs& second) {

@@ -18,6 +18,12 @@ CombinerParameters combiner_parameters(const Exprs& like);
 /// The combiner that applies `op` to two single values.
 Exprs combiner_of(ScalarOp op, DType type);
 
+/// Whether one tuple of integers comes before another, by the first item in which they differ.
+Expr lexicographic_less(const Exprs& first, const Exprs& second);
+
+/// The combiner that folds `copies` tuples, laid end to end, each as `combiner` does.
+Exprs repeat_combiner(const Exprs& combiner, int copies);
+
 Exprs apply_combiner(const Exprs& combiner, const Exprs& first, const Exprs& second);
 
 }  // namespace isorun::compiler

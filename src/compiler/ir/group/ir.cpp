@@ -41,7 +41,9 @@ void for_each_expr(Attention& group, ExprVisitor see) {
 }
 
 void for_each_expr(Scan& group, ExprVisitor see) { walk(see, group.stage); }
-void for_each_expr(Sort& group, ExprVisitor see) { walk_all(see, group.values, group.before, group.stores); }
+void for_each_expr(Sort& group, ExprVisitor see) {
+  walk_all(see, group.values, group.before, group.stores, group.kept);
+}
 void for_each_expr(Scatter& group, ExprVisitor see) { walk_all(see, group.combine, group.update); }
 void for_each_expr(Serial& group, ExprVisitor see) { walk(see, group.stores); }
 

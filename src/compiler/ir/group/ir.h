@@ -108,8 +108,8 @@ struct Sort {
   /// The Variables in which `stores` see the sorted tuple at their place.
   Exprs results;
   Stores stores;
-  /// Only this many places at the start of each row are ever read, so the others need not be stored.
-  int64_t kept = kMaxExtent;
+  /// Only this many places at the start of each row are stored. A host value.
+  Expr kept = kMaxExtent;
 };
 
 /// As tensor::Scatter, into a buffer that already holds the base.

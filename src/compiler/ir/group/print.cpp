@@ -62,7 +62,7 @@ std::string print(const Scan& group) { return heading("scan", group) + lines(gro
 std::string print(const Sort& group) {
   return format("{}  {} = {} along {} by {}{}\n{}", heading("sort", group), to_string(group.results),
                 to_string(group.values), domain({group.along}), to_string(group.before),
-                group.kept == kMaxExtent ? "" : format(", the first {}", group.kept), lines(group.stores, "  "));
+                group.kept == kMaxExtent ? "" : ", the first " + to_string(group.kept), lines(group.stores, "  "));
 }
 
 std::string print(const Scatter& group) {

@@ -131,6 +131,12 @@ Tensor Builder::map(const Shape& shape, FunctionRef<Expr(const Position&)> eleme
   return append_or_track({Map{axes, body}}, body.type(), shape);
 }
 
+Tensor Builder::stored_map(const Shape& shape, FunctionRef<Expr(const Position&)> element) {
+  const Exprs axes = outer_axes(shape);
+  const Expr body = element(axes);
+  return append({Map{axes, body, true}}, {body.type()}, shape)[0];
+}
+
 Tensors Builder::reduce(const Shape& shape, const Shape& inner, const Fold& fold,
                         FunctionRef<Exprs(const Position&, const Position&)> elements) {
   Reduce op{outer_axes(shape), inner_axes(shape, inner)};
@@ -167,11 +173,13 @@ Tensors Builder::scan(const Shape& shape, const Fold& fold, FunctionRef<Exprs(co
 }
 
 Tensors Builder::sort(const Shape& shape, FunctionRef<Expr(const Exprs&, const Exprs&)> before,
-                      FunctionRef<Exprs(const Position&)> elements) {
+                      FunctionRef<Exprs(const Position&)> elements, const Expr& kept) {
   auto op = along_rows<Sort>(shape, elements);
   const auto [first, second] = combiner_parameters(op.values);
   op.before = before(first, second);
-  return append({op}, types_of(op.values), shape);
+  Shape result = shape;
+  if (kept.defined()) result.back() = kept;
+  return append({op}, types_of(op.values), result);
 }
 
 Tensor Builder::scatter(const Tensor& base, const Shape& shape, const Shape& inner,

@@ -102,6 +102,8 @@ class Builder {
   // Computation. See nodes.h. Callbacks get the coordinates of `shape`, and then those of `inner`.
 
   Tensor map(const Shape& shape, FunctionRef<Expr(const Position&)> element);
+  /// A map that its readers find in memory, row-major, for an algorithm whose speed rests on that order.
+  Tensor stored_map(const Shape& shape, FunctionRef<Expr(const Position&)> element);
   Tensors reduce(const Shape& shape, const Shape& inner, const Fold& fold,
                  FunctionRef<Exprs(const Position&, const Position&)> elements);
   /// `op` is Add, Mul, Min, Max, And or Or.
@@ -113,9 +115,9 @@ class Builder {
                   FunctionRef<Exprs(const Position&, const Position&)> operands);
   /// Inclusive, along the last dimension of `shape`.
   Tensors scan(const Shape& shape, const Fold& fold, FunctionRef<Exprs(const Position&)> elements);
-  /// Stable, along the last dimension of `shape`.
+  /// Stable, along the last dimension of `shape`. With `kept`, gives only so many places from the start of each row.
   Tensors sort(const Shape& shape, FunctionRef<Expr(const Exprs&, const Exprs&)> before,
-               FunctionRef<Exprs(const Position&)> elements);
+               FunctionRef<Exprs(const Position&)> elements, const Expr& kept = {});
   /// `combine` takes the old and the new element.
   Tensor scatter(const Tensor& base, const Shape& shape, const Shape& inner,
                  FunctionRef<Expr(const Expr&, const Expr&)> combine,

@@ -13,6 +13,7 @@ void mark_escaping_uses(const Block& block, std::vector<bool>& escapes) {
   for (const Node& node : block.nodes) {
     for (const ValueId id : operands_of(node)) escapes[id] = true;
     for (const ValueId id : node.is<Bind>() ? uses_of(node) : std::vector<ValueId>()) escapes[id] = true;
+    if (node.is<Map>() && node.as<Map>()->is_stored) escapes[node.results[0]] = true;
     for (const Block& inner : blocks_of(node)) mark_escaping_uses(inner, escapes);
   }
 }

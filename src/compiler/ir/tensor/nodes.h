@@ -18,6 +18,8 @@ struct Map {
   static constexpr std::string_view kName = "map";
   Exprs axes;
   Expr element;
+  /// Whether the result escapes, and is read from memory even if it is a view.
+  bool is_stored = false;
 };
 
 /// results[k][axes] = the tuple `values` folded over `inner`, from `init`, by `combine`. The fold may be reordered:
@@ -52,7 +54,7 @@ struct Scan {
   Exprs combine;
 };
 
-/// results[k][axes, along] = the tuples `values`, stably sorted along `along`.
+/// results[k][axes, along] = the tuples `values`, stably sorted along `along`. The results' rows may end early.
 struct Sort {
   static constexpr std::string_view kName = "sort";
   Exprs axes;

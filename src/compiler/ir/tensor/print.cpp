@@ -87,7 +87,8 @@ class Printer {
     const auto failure = [](const auto& op) { return format(" {}{}", quoted_text(op.message), list("", op.shown)); };
     return std::visit(
         Overloaded{
-            [](const Map& op) { return " " + to_string(op.element); }, [&](const Reduce& op) { return fold(op); },
+            [](const Map& op) { return (op.is_stored ? " stored " : " ") + to_string(op.element); },
+            [&](const Reduce& op) { return fold(op); },
             [&](const Contract& op) {
               return format("{} {} * {}{}", over, to_string(op.lhs), to_string(op.rhs), to_string(op.hints));
             },

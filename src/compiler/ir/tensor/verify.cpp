@@ -142,7 +142,7 @@ class Verifier {
                             fold(op);
                           },
                           [&](const Sort& op) {
-                            spans(node, op.axes, op.along);
+                            spans(node, op.axes, axis(0, value(node.results[0]).shape.back()));
                             typed_like_results(node, op.values);
                           },
                           [&](const Scatter& op) { target_of(node, op.update); },

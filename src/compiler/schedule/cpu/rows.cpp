@@ -2,7 +2,10 @@
 #include <algorithm>
 
 #include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/cpu/regroup.h"
 #include "compiler/schedule/cpu/segments.h"
+#include "compiler/schedule/cpu/transposed_tiles.h"
+#include "compiler/schedule/cpu/units.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/stages.h"
 #include "compiler/schedule/vector_loop.h"
@@ -12,9 +15,6 @@ namespace {
 
 /// Scalar operations in one task: enough to hide its start, few enough to share small tensors between threads.
 constexpr int64_t kTaskWork = 1 << 17;
-
-/// Of 32 bits, in a cache line.
-constexpr int64_t kLineElements = 16;
 
 int64_t work_per_point(const Rows& group) {
   const int64_t steps = std::clamp<int64_t>(estimate(product(extents_of(inner_axes(group)))), 1, kTaskWork);
@@ -27,17 +27,6 @@ int registers_for(const Rows& group) {
   return operation_count(exprs_of(group)) <= kLightBody || !inner_axes(group).empty() ? 4 : 2;
 }
 
-/// Writes a kernel that shares the points of `shape` among tasks, `per_task` each.
-void for_each_unit(Plan& plan, const Target& target, const std::string& name, const Exprs& shape, int64_t per_task,
-                   FunctionRef<void(Writer&, const Exprs&)> body) {
-  const Expr units = product(shape);
-  Writer writer(plan, target, name, ceil_div(units, per_task));
-  const Expr first = writer.group_id() * per_task;
-  writer.loop(per_task == 1 ? Expr(1) : min(units - first, per_task),
-              [&](const Expr& i) { body(writer, writer.compute_position(first + i, shape)); });
-  writer.finish();
-}
-
 /// Whether neighbouring points read windows that overlap, and so wide that they would push each other out of L1.
 bool has_wide_windows(const Rows& group, const Target& target) {
   constexpr int64_t kLargestWindow = 128;
@@ -46,20 +35,17 @@ bool has_wide_windows(const Rows& group, const Target& target) {
          steps * estimate(group.axes.back().extent()) * 4 > target.l1_bytes / 4;
 }
 
-/// The outer axis along which a map's input is contiguous, if each lane reads a cache line of its own.
-Expr transposed_axis(const Rows& group, const Target& target) {
-  if (group.axes.size() < 2 || !inner_axes(group).empty()) return 0;
-  for (const Expr& load : collect(exprs_of(group), ExprKind::Load)) {
-    const Expr& address = load.position()[0];
-    const Buffer& buffer = group.buffers[load.id()];
-    if (buffer.constant || estimate(buffer.elements) * byte_size(buffer.type) <= target.l1_bytes ||
-        typical_stride(address, group.axes.back()) < kLineElements)
-      continue;
-    const auto found =
-        std::ranges::find_if(group.axes, [&](const Expr& axis) { return typical_stride(address, axis) == 1; });
-    if (found != group.axes.end()) return *found;
-  }
-  return 0;
+/// How many points along the second last axis should fold at once, given the registers that each fills.
+int points_to_jam(const Rows& group, int registers) {
+  constexpr int64_t kLeastSteps = 10;
+  constexpr int kChains = 8;
+  constexpr int kMostOperations = 40;
+  const Expr steps = product(extents_of(inner_axes(group)));
+  if (group.axes.size() < 2 || typical_size(steps) < kLeastSteps || operation_count(exprs_of(group)) > kMostOperations)
+    return 1;
+  const int64_t most = std::min(kChains / registers, 4);
+  const int64_t extent = typical_size(group.axes.end()[-2].extent());
+  return static_cast<int>(divide_up(extent, divide_up(extent, std::max<int64_t>(most, 1))));
 }
 
 void run_point(Writer& writer, const std::vector<Stage>& stages, ExprMap at, const VectorTrip& trip) {
@@ -72,48 +58,81 @@ void run_point(Writer& writer, const std::vector<Stage>& stages, ExprMap at, con
   }
 }
 
+/// Lanes that cover whole periods of an axis that has absorbed a short one.
+int lanes_for_period(int period, const Target& target) {
+  return natural_lanes(target) * (period % 2 == 0 && period > 2 ? period / 2 : period);
+}
+
 /// Each lane is a point of its own, and steps through the inner axes.
-void across_points(Rows& group, const Target& target, Plan& plan) {
-  // Each vector goes along this axis before the next vector starts, to use the lines that it has brought in.
-  const bool sweeps_windows = has_wide_windows(group, target);
-  const Expr swept = sweeps_windows ? group.axes.end()[-2] : transposed_axis(group, target);
+void across_points(Rows& group, const Target& target, Plan& plan, const Expr& guard) {
+  const int period = absorb_short_axis(group, target);
   const Expr last = group.axes.empty() ? Expr(0) : group.axes.back();
-  if (!group.axes.empty()) pack_constants_along(group, last, plan);
+  if (!group.axes.empty() && period == 1) pack_constants_along(group, last, plan);
+  const Expr length = extents_of({&last, 1})[0];
+  const Expr across = period == 1 ? transposed_axis(group, target) : 0;
+  const bool transposes = !across.is_constant();
+  const int registers = registers_for(group);
+  const auto lanes_for = [&](const Expr& extent) {
+    return transposes   ? kTileSide
+           : period > 1 ? lanes_for_period(period, target)
+                        : choose_lanes(extent, target, registers);
+  };
+  const int lanes = lanes_for(length);
+  const bool sweeps_windows = has_wide_windows(group, target);
+  const size_t rank = group.axes.size();
+  if (const int copies = points_to_jam(group, static_cast<int>(divide_up(lanes, natural_lanes(target)))); copies > 1)
+    jam_neighbours(group, copies, plan);
+
+  // Each vector goes along this axis before the next vector starts, to use the lines that it has brought in.
+  const Expr swept = sweeps_windows && group.axes.size() == rank ? group.axes.end()[-2] : across;
   Exprs outer = group.axes;
   std::erase_if(outer, [&](const Expr& axis) { return axis == last || axis == swept; });
-  const Expr length = extents_of({&last, 1})[0];
   const Expr breadth = extents_of({&swept, 1})[0];
-  const bool transposes = !sweeps_windows && !swept.is_constant();
-  const Expr sweep = transposes ? kLineElements : breadth;
-  const int registers = transposes ? 1 : registers_for(group);
-  const int lanes = choose_lanes(length, target, registers);
-  const std::vector<Segment> segments = split_at_tests(group, last);
+  const Expr sweep = transposes ? kTileSide : breadth;
+  const std::vector<Segment> segments =
+      period == 1 ? split_at_tests(group, last) : std::vector<Segment>{{0, length, group.stages}};
 
   // A long last axis is cut into pieces; short ones are taken several to a task.
   const int64_t points = std::max<int64_t>(kTaskWork / work_per_point(group) / typical_size(sweep), 1);
-  const bool cut = estimate(length) > 2 * points || (outer.empty() && !length.is_constant());
+  const bool cut = estimate(length) > 2 * points || (outer.empty() && !transposes && !length.is_constant());
   const int64_t piece = divide_up(points, lanes) * lanes;
   Exprs shape = extents_of(outer);
-  shape.push_back(transposes ? ceil_div(breadth, kLineElements) : Expr(1));
+  shape.push_back(transposes ? ceil_div(breadth, kTileSide) : Expr(1));
   shape.push_back(cut ? ceil_div(length, piece) : Expr(1));
-  const int64_t per_task = cut ? 1 : divide_up(points, typical_size(length));
+  const Units units{inner_axes(group).empty() ? "map" : "window", shape,
+                    cut ? 1 : divide_up(points, typical_size(length)), guard};
 
-  const std::string name = inner_axes(group).empty() ? "map" : "window";
-  for_each_unit(plan, target, name, shape, per_task, [&](Writer& writer, const Exprs& unit) {
-    const Expr first = unit.end()[-2] * kLineElements;
+  for_each_unit(plan, target, units, [&](Writer& writer, const Exprs& unit) {
+    const Expr first = unit.end()[-2] * kTileSide;
+    const ExprMap at = with({}, outer, unit);
     for (const Segment& segment : segments) {
       const Expr start = cut ? max(unit.back() * piece, segment.start) : segment.start;
       const Expr end = cut ? min(unit.back() * piece + piece, segment.end) : segment.end;
       const Expr count = cut && segments.size() == 1 ? part_of(length, start, piece) : max(end - start, 0);
-      const int fitting = segments.size() == 1 ? lanes : choose_lanes(segment.end - segment.start, target, registers);
-      vector_loop(writer, count, fitting, [&](const VectorTrip& trip) {
-        writer.loop(transposes ? part_of(breadth, first, kLineElements) : breadth, [&](const Expr& i) {
-          run_point(writer, segment.stages,
-                    with(with({}, outer, unit), {swept, last}, {first + i, start + trip.position}), trip);
+      vector_loop(writer, count, lanes_for(segment.end - segment.start), [&](const VectorTrip& trip) {
+        const Expr place = start + trip.position;
+        const TransposedTile tile{across, first, last, place - lane_axis(trip.lanes), start + count};
+        const std::vector<Stage> stages =
+            transposes ? read_transposed(writer, segment.stages, at, tile) : segment.stages;
+        writer.loop(transposes ? part_of(breadth, first, kTileSide) : breadth, [&](const Expr& i) {
+          run_point(writer, stages, with(at, {swept, last}, {first + i, place}), trip);
         });
       });
     }
   });
+}
+
+/// A kernel for each shortcut that the group has, and one for when none applies.
+void across_points_by_cases(Rows group, const Target& target, Plan& plan) {
+  Expr none = boolean(true);
+  for (Expr test = find_shortcut(group); test.defined(); test = find_shortcut(group)) {
+    Rows shortened = group;
+    change_exprs(shortened, [&](const Expr& e) { return substitute(e, {{test, boolean(true)}}); });
+    across_points(shortened, target, plan, none & test);
+    change_exprs(group, [&](const Expr& e) { return substitute(e, {{test, boolean(false)}}); });
+    none = none & !test;
+  }
+  across_points(group, target, plan, none);
 }
 
 /// Folds one stage with the lanes along its last inner axis, and gives its results.
@@ -165,7 +184,7 @@ void along_rows(Rows& group, const Target& target, Plan& plan) {
   keep_functions(group, plan);
   const int lanes = choose_lanes(last.extent(), target, registers_for(group));
   const int64_t per_task = divide_up(kTaskWork, work_per_point(group));
-  for_each_unit(plan, target, "rows", extents_of(group.axes), per_task, [&](Writer& writer, const Exprs& point) {
+  for_each_unit(plan, target, {"rows", extents_of(group.axes), per_task}, [&](Writer& writer, const Exprs& point) {
     ExprMap at = with({}, group.axes, point);
     for (const Stage& stage : group.stages) {
       const Exprs results = stage.inner.empty() ? run_step(writer, instantiate(stage, at), stage.init)
@@ -181,7 +200,7 @@ void rows_cpu(Rows group, const Target& target, Plan& plan) {
   if (runs_along_rows(group)) {
     along_rows(group, target, plan);
   } else if (!sliding_cpu(group, target, plan)) {
-    across_points(group, target, plan);
+    across_points_by_cases(std::move(group), target, plan);
   }
 }
 

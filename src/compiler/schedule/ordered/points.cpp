@@ -89,6 +89,12 @@ Team::Team(Writer& writer, const Expr& units, int team)
   unit = teams == 1 ? number : writer.compute_index(min(number, units - 1), units);
 }
 
+Exprs select_tuple(const Expr& condition, const Exprs& then, const Exprs& otherwise) {
+  Exprs chosen;
+  for (size_t i = 0; i < then.size(); ++i) chosen.push_back(select(condition, then[i], otherwise[i]));
+  return chosen;
+}
+
 Tuples::Tuples(Plan& plan, const Exprs& like, const Expr& count) {
   for (const Expr& e : like) buffers_.push_back(plan.add_temporary(e.type(), count));
 }

@@ -42,6 +42,8 @@ struct Team {
   Expr member;
 };
 
+Exprs select_tuple(const Expr& condition, const Exprs& then, const Exprs& otherwise);
+
 /// Tuples in memory, one array for each of their elements.
 class Tuples {
  public:

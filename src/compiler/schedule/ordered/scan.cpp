@@ -57,12 +57,6 @@ struct Chunking {
   Expr units;
 };
 
-Exprs choose(const Expr& condition, const Exprs& then, const Exprs& otherwise) {
-  Exprs chosen;
-  for (size_t i = 0; i < then.size(); ++i) chosen.push_back(select(condition, then[i], otherwise[i]));
-  return chosen;
-}
-
 /// Writes either launch.
 class ChunkScanner {
  public:
@@ -88,7 +82,7 @@ class ChunkScanner {
       const Expr earlier = team_.member * kShare + lane_axis(kShare);
       const Expr valid = lt(earlier, chunk_);
       const Exprs loaded = folds->load(writer_, team_.unit - chunk_ + earlier, valid);
-      return scan_team(scan_lanes(choose(valid, loaded, stage_.init)).back()).total;
+      return scan_team(scan_lanes(select_tuple(valid, loaded, stage_.init)).back()).total;
     };
     const Expr has_earlier = cast(DType::Index, gt(chunking_.chunks, 1));
     run_tiles(folds == nullptr ? stage_.init : writer_.fold(has_earlier, stage_.init, 1, fold_earlier), true);
@@ -123,8 +117,8 @@ class ChunkScanner {
     for (int distance = 1; distance < chunking_.team; distance *= 2) {
       const Exprs other = exchange(scan.total, distance);
       const Expr is_later = eq(floor_mod(floor_div(team_.member, distance), 2), 1);
-      scan.before = writer_.compute(choose(is_later, combine(other, scan.before), scan.before));
-      scan.total = combine(choose(is_later, other, scan.total), choose(is_later, scan.total, other));
+      scan.before = writer_.compute(select_tuple(is_later, combine(other, scan.before), scan.before));
+      scan.total = combine(select_tuple(is_later, other, scan.total), select_tuple(is_later, scan.total, other));
     }
     return scan;
   }

@@ -1,14 +1,18 @@
 // Stable merge sort, with merge-path partitioning. One launch sorts tiles in shared memory; then each round of a second
 // merges pairs of runs, between the halves of a temporary. Each group makes one tile of a merged run, and on a GPU each
 // of its threads one piece of that. Both find where they start in the two inputs by binary search. Runs are cut to the
-// places that are kept, so the first few of many cost less.
+// places that are kept, so the first few of many cost less. A CPU sorts tiles of integers by a network instead.
 #include <algorithm>
 #include <bit>
 
 #include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/cpu/shuffles.h"
+#include "compiler/schedule/cpu/units.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/ordered/points.h"
+#include "compiler/schedule/ordered/sorting_network.h"
 #include "compiler/schedule/stages.h"
+#include "compiler/schedule/vector_loop.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -33,6 +37,10 @@ Expr power_of_two(const Expr& exponent, DType index_type) {
   return clamp(cast(DType::Index, int_constant(index_type, 1) << cast(index_type, exponent)), 1, kMaxExtent);
 }
 
+bool takes_network(const Sort& group, const Target& target) {
+  return !target.has_workgroups() && has_shuffles(target) && is_lexicographic(group);
+}
+
 class Sorter {
  public:
   Sorter(const Sort& group, const Target& target, Plan& plan)
@@ -48,8 +56,8 @@ class Sorter {
   }
 
   void write() {
-    if (inserts()) {
-      insert_tiles();
+    if (takes_network(group_, target_)) {
+      sort_tiles_by_network();
     } else {
       sort_tiles();
     }
@@ -59,12 +67,6 @@ class Sorter {
  private:
   int64_t tile() const { return int64_t{team_} * share_; }
 
-  /// Whether tiles are sorted by insertion. With few places to keep, most elements then cost one comparison.
-  bool inserts() const {
-    constexpr int64_t kFewPlaces = 64;
-    return !target_.has_workgroups() && kept_.interval().high <= kFewPlaces;
-  }
-
   Expr tiles() const { return halves_ ? ceil_div(length_, tile()) : 1; }
 
   /// Neighbouring threads work a share apart. A gap after every 32 elements puts them in different banks.
@@ -72,7 +74,7 @@ class Sorter {
 
   void choose_tile() {
     if (!target_.has_workgroups()) {
-      share_ = team_size(length_, 1, inserts() ? 32768 : 4096);
+      share_ = team_size(length_, 1, takes_network(group_, target_) ? 32768 : 4096);
       return;
     }
     // Some devices widen each element of shared memory to a word.
@@ -192,30 +194,19 @@ class Sorter {
     writer.fold(share_, {}, 1, trip, share_);
   }
 
-  void insert_tiles() {
-    Writer writer(plan_, target_, "sort_insert", rows_ * tiles());
-    const Expr row = floor_div(writer.group_id(), tiles());
-    const Expr offset = floor_mod(writer.group_id(), tiles()) * tile();
-    const Expr count = min(length_ - offset, tile());
-    const Tuples best(writer, group_.values, kept_.interval().high);
-    writer.loop(count, [&](const Expr& i) {
-      const Exprs tuple = writer.compute(input_at(row, offset + i));
-      const auto passes = [&](const Expr& place, const Expr& is_filled) {
-        return is_filled & combine_tuples({group_.before}, tuple, best.load(writer, place, is_filled))[0];
-      };
-      writer.when(lt(i, kept_) | passes(kept_ - 1, ge(i, kept_)), [&] {
-        const auto rises = [&](const Exprs& gap) { return passes(gap[0] - 1, gt(gap[0], 0)); };
-        const Exprs place = writer.repeat({min(i, kept_ - 1)}, rises, [&](const Exprs& gap) {
-          best.store(writer, gap[0], best.load(writer, gap[0] - 1));
-          return Exprs{gap[0] - 1};
-        });
-        best.store(writer, place[0], tuple);
+  void sort_tiles_by_network() {
+    constexpr int64_t kTuplesInTask = 2048;
+    const Units units{"sort_network", {rows_, tiles()}, divide_up(kTuplesInTask, typical_size(length_))};
+    for_each_unit(plan_, target_, units, [&](Writer& writer, const Exprs& unit) {
+      const Expr offset = unit[1] * tile();
+      const Expr count = min(length_ - offset, tile());
+      SortingNetwork network(writer, group_.values, tile());
+      network.sort(count, kept_,
+                   [&](const Expr& place, const Expr& valid) { return input_at(unit[0], offset + place, valid); });
+      vector_loop(writer, min(count, kept_), natural_lanes(target_), [&](const VectorTrip& trip) {
+        pass_on(writer, 0, unit[0], offset + trip.position, network.load(trip.position, trip.valid), trip.valid);
       });
     });
-    writer.loop(min(count, kept_), [&](const Expr& place) {
-      pass_on(writer, 0, row, offset + place, best.load(writer, place), boolean(true));
-    });
-    writer.finish();
   }
 
   void sort_tiles() {
@@ -304,7 +295,8 @@ class Sorter {
 }  // namespace
 
 void sort(const Sort& group, const Target& target, Plan& plan) {
-  if (extents_of({&group.along, 1})[0].as_int() != 0) Sorter(group, target, plan).write();
+  if (min(extents_of({&group.along, 1})[0], group.kept).as_int() == 0) return;
+  Sorter(takes_network(group, target) ? with_packed_keys(group) : group, target, plan).write();
 }
 
 }  // namespace isorun::compiler::schedule

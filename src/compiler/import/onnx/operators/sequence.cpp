@@ -48,7 +48,7 @@ Outputs sequence_insert(NodeContext& node) {
   if (!listed(node) || !place.is_constant()) {
     return Value(ops::insert_item(node.builder, packed_input(node), place, node.input(1)));
   }
-  Sequence sequence = *listed(node);
+  Sequence sequence{listed(node)->type, listed(node)->items};
   ops::require_type(node.input(1), sequence.type, "the new item");
   sequence.items.insert(sequence.items.begin() + *place.as_int(), node.input(1));
   return Value(sequence);
@@ -58,7 +58,7 @@ Outputs sequence_erase(NodeContext& node) {
   node.builder.check(gt(length_of(node), 0), "the sequence is empty");
   const Expr place = read_place(node, 1, false);
   if (!listed(node) || !place.is_constant()) return Value(ops::erase_item(node.builder, packed_input(node), place));
-  Sequence sequence = *listed(node);
+  Sequence sequence{listed(node)->type, listed(node)->items};
   sequence.items.erase(sequence.items.begin() + *place.as_int());
   return Value(sequence);
 }
@@ -78,6 +78,7 @@ Outputs split_to_sequence(NodeContext& node) {
   const std::optional<int64_t> count = ceil_div(x.shape[axis], step).as_int();
   if (!count || *count > kMostListedItems) return Value(ops::pack_parts(b, x, axis, step, keeps_axis));
   Sequence sequence{x.type};
+  if (x.rank() <= ops::kMaxItemRank) sequence.packed = ops::pack_parts(b, x, axis, step, keeps_axis);
   for (int64_t k = 0; k < *count; ++k) {
     sequence.items.push_back(keeps_axis ? ops::slice_axis(b, x, axis, {k * step, min(step, x.shape[axis] - k * step)})
                                         : ops::take(b, x, axis, k));

@@ -1,0 +1,97 @@
+"""Times many small models on isorun and on ONNX Runtime, on one thread, for cpu_operators.py and classical_ml.py.
+
+The engines take turns. Each is timed by the thread's own clock and its least time counts, so a busy machine matters
+little. A third of the cases, picked by a hash of their names, is held out: schedules are never tuned on it, and it is
+summed up apart.
+"""
+
+import argparse
+import re
+import statistics
+import time
+import zlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+import isorun
+
+ROUNDS = 5
+MOST_ERROR = 2e-3
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One case in one form, such as with open sizes."""
+
+    form: str
+    model: bytes
+    feed: dict[str, Any]
+
+
+def is_held_out(name: str) -> bool:
+    return zlib.crc32(name.encode()) % 3 == 0
+
+
+def agree(found: Any, wanted: Any) -> bool:
+    if isinstance(wanted, dict):
+        return found.keys() == wanted.keys() and agree(
+            np.array([*map(found.get, wanted)]), np.array([*wanted.values()])
+        )
+    if isinstance(wanted, list):
+        return len(found) == len(wanted) and all(map(agree, found, wanted))
+    if found.shape != wanted.shape or wanted.dtype == object:
+        return bool(np.array_equal(found, wanted))
+    error = np.linalg.norm(found.astype(np.float64) - wanted)
+    return bool(error <= MOST_ERROR * np.linalg.norm(wanted.astype(np.float64)))
+
+
+def least_times(sessions: list[Any], feed: dict[str, Any], seconds: float) -> list[float]:
+    least = [float("inf")] * len(sessions)
+    for _ in range(ROUNDS):
+        for place, session in enumerate(sessions):
+            end = time.thread_time() + seconds / ROUNDS
+            while (start := time.thread_time()) < end:
+                session.run(None, feed)
+                least[place] = min(least[place], time.thread_time() - start)
+    return least
+
+
+def measure(name: str, trial: Trial, arguments: argparse.Namespace) -> float:
+    """Prints a line, and gives isorun's speed over ONNX Runtime's."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    peer = onnxruntime.InferenceSession(trial.model, options)
+    ours = isorun.InferenceSession(trial.model, device=arguments.device, threads=1, cache=False)
+    note = "" if agree(ours.run(None, trial.feed), peer.run(None, trial.feed)) else "  the results differ"
+    peer_time, our_time = least_times([peer, ours], trial.feed, arguments.seconds)
+    speed = peer_time / our_time
+    print(f"{name:52}{trial.form:12}{peer_time * 1e3:12.4f}{our_time * 1e3:12.4f}{speed:8.2f}x{note}", flush=True)
+    return speed
+
+
+def run(description: str, cases: dict[str, Callable[[], Iterable[Trial]]]) -> None:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("patterns", nargs="*", help="regular expressions for the names of cases")
+    parser.add_argument("-d", "--device", default="cpu")
+    parser.add_argument("--part", choices=["tuned", "held-out"], help="by default, both")
+    parser.add_argument("--seconds", type=float, default=0.03, help="of timing, for each engine and form")
+    arguments = parser.parse_args()
+
+    print(f"{'case':52}{'form':12}{'peer, ms':>12}{'isorun, ms':>12}{'speed':>9}")
+    speeds: dict[tuple[str, str], list[float]] = {}
+    for name, make in cases.items():
+        part = "held-out" if is_held_out(name) else "tuned"
+        if arguments.part in (None, part) and re.search("|".join(arguments.patterns), name):
+            for trial in make():
+                speeds.setdefault((part, trial.form), []).append(measure(name, trial, arguments))
+    for (part, form), found in sorted(speeds.items()):
+        slow, very_slow = (sum(speed * limit < 1 for speed in found) for limit in (1.3, 2))
+        print(
+            f"{part}, {form}: {statistics.geometric_mean(found):.2f}x in geometric mean over {len(found)} cases; "
+            f"{slow} take over 1.3x the peer's time and {very_slow} over 2x; the least speed is {min(found):.2f}x"
+        )

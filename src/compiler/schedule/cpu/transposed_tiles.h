@@ -1,0 +1,27 @@
+#pragma once
+
+#include "compiler/schedule/vector_loop.h"
+
+/// Maps whose inputs lie along another axis than their results go a square tile at a time, transposed in registers.
+namespace isorun::compiler::schedule {
+
+inline constexpr int kTileSide = 16;
+
+/// The outer axis along which an input is contiguous, where that beats reading along the last one. Otherwise 0.
+Expr transposed_axis(const Rows& group, const Target& target);
+
+/// The points of `across` from `first` on, by those of a trip along `along`, which ends at `end`.
+struct TransposedTile {
+  Expr across;
+  Expr first;
+  Expr along;
+  Expr start;
+  Expr end;
+};
+
+/// Reads the tile of each load that is contiguous across it into scratch. Gives `stages` reading it from there, with
+/// their axes still to be replaced. `at` places all the other axes.
+std::vector<Stage> read_transposed(Writer& writer, std::vector<Stage> stages, const ExprMap& at,
+                                   const TransposedTile& tile);
+
+}  // namespace isorun::compiler::schedule
