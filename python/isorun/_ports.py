@@ -1,5 +1,6 @@
 """A model's inputs and outputs. A sequence, optional or map is passed as several tensors: see docs/models/onnx.md."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -85,7 +86,7 @@ class Port:
         if self.is_sequence:
             return list(_split(to_array(tensors[place].to_host()), to_array(tensors[place + 1].to_host())))
         if self.keys:
-            return [dict(zip(self.keys, row, strict=True)) for row in _to_list(tensors[place])]
+            return list(map(dict, map(zip, itertools.repeat(self.keys), _to_list(tensors[place]))))
         if self.key_element:
             return dict(zip(_to_list(tensors[place]), _to_list(tensors[place + 1]), strict=True))
         return convert(tensors[place])

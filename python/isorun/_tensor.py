@@ -102,7 +102,7 @@ def to_array(tensor: _native.Tensor) -> NDArray[Any]:
     """A view, where the element type allows one, of a tensor in host memory."""
     element, shape = BY_NUMBER[tensor.type], tensor.shape
     if element is STRING:
-        return np.array(tensor.strings(math.prod(shape)), object).reshape(shape)
+        return np.fromiter(tensor.strings(math.prod(shape)), object).reshape(shape)
     # Before Python 3.12, NumPy's annotations cannot say "any buffer".
     buffer: Any = tensor
     if element.stored_as is not None:

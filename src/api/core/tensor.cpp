@@ -147,13 +147,7 @@ isorun_status isorun_tensor_string(const isorun_tensor* tensor, size_t index, co
   return api::attempt([&] {
     required(text, "text");
     required(size, "size");
-    const api::Placed placed = required(tensor, "tensor")->contents();
-    const auto* host = std::get_if<HostTensor>(&placed.value);
-    if (host == nullptr || !host->is_text) user_error("the tensor does not hold strings in host memory");
-    const size_t width = host->shape.back();
-    if (index >= tensor_bytes(DType::U8, text_shape(*host))) user_error("{} has no string {}", type_text(*host), index);
-    const HostTensor one{DType::U8, {host->shape.back()}, host->bytes.slice(index * width, width), true};
-    const std::string_view found = strings_of(one).front();
+    const std::string_view found = required(tensor, "tensor")->string(index);
     *text = found.data();
     *size = found.size();
   });

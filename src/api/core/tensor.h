@@ -49,6 +49,8 @@ struct isorun_tensor {
   isorun::api::Placed contents() const;
   /// Closes up any spare room first.
   isorun::api::Placed dense_contents() const;
+  /// See isorun_tensor_string.
+  std::string_view string(size_t index) const;
   /// See isorun_tensor_data.
   void* expose() const;
   /// Lets go of the elements, which a run now has.
@@ -72,4 +74,6 @@ struct isorun_tensor {
   /// Keeps alive what `expose` pointed to, though the elements are donated.
   mutable std::shared_ptr<isorun::runtime::Memory> exposed_block_;
   mutable isorun::Bytes donated_bytes_;
+  /// Found when the first is asked for.
+  mutable std::vector<std::string_view> strings_;
 };

@@ -1,6 +1,7 @@
 // What a tensor's handle holds, and how runs change that. tensor.cpp has the C functions.
 #include "api/core/tensor.h"
 #include "base/error.h"
+#include "base/text.h"
 
 using namespace isorun;
 using api::Placed;
@@ -63,6 +64,16 @@ Placed isorun_tensor::dense_contents() const {
   const std::lock_guard lock(mutex_);
   close_up();
   return placed_;
+}
+
+std::string_view isorun_tensor::string(size_t index) const {
+  const std::lock_guard lock(mutex_);
+  require_kept();
+  const auto* host = std::get_if<HostTensor>(&placed_.value);
+  if (host == nullptr || !is_text) user_error("the tensor does not hold strings in host memory");
+  if (strings_.empty()) strings_ = strings_of(*host);
+  if (index >= strings_.size()) user_error("{} has no string {}", type_text(*host), index);
+  return strings_[index];
 }
 
 void* isorun_tensor::expose() const {

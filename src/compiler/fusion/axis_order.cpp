@@ -4,10 +4,24 @@
 #include "compiler/ir/expr/rewrite.h"
 
 namespace isorun::compiler::fusion {
+namespace {
+
+/// As typical_stride, taking an index that is looked up along `axis` to move by one with it.
+int64_t nominal_stride(const Expr& address, const Expr& axis) {
+  ExprMap looked_up;
+  visit(address, [&](const Expr& e) {
+    if (!e.is(ScalarOp::Cast) || !e.contains(ExprKind::Load)) return e.contains(ExprKind::Load);
+    looked_up[e] = cast(e.type(), depends_on(e, axis) ? axis : 0);
+    return false;
+  });
+  return typical_stride(substitute(address, looked_up), axis);
+}
+
+}  // namespace
 
 void sort_by_stride(Exprs& axes, const Expr& address) {
   sort_by<Expr>(axes, [&](const Expr& axis) {
-    const int64_t stride = typical_stride(address, axis);
+    const int64_t stride = nominal_stride(address, axis);
     return stride == 0 ? Interval{}.low : -stride;
   });
 }

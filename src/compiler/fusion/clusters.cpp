@@ -107,7 +107,6 @@ class Fuser {
 
   std::optional<size_t> join_any(const Node& node, const std::vector<ValueId>& uses) {
     if (!joins_ || !node.is<Map, Reduce>()) return std::nullopt;
-    if (std::ranges::any_of(uses, [&](ValueId id) { return stored_.contains(id); })) return std::nullopt;
     std::vector<size_t> sources;
     for (const ValueId id : uses) {
       if (home_.contains(id) && std::ranges::count(sources, home_[id]) == 0) sources.push_back(home_[id]);
@@ -179,16 +178,19 @@ class Fuser {
     }
 
     bool is_local = true;
+    bool reads_stored = false;
     Exprs values = placed(elements);
     for (Expr& value : values) {
       value = transform(value, ExprKind::Load, [&](const Expr& load) {
         const Member* member = find_member(cluster, load.id());
         if (member == nullptr) return load;
+        reads_stored = reads_stored || stored_.contains(member->value);
         const tensor::Shape& shape = function_.values[member->value].shape;
         is_local = is_local && linearize(load.position(), shape) == linearize(member->position, shape);
         return select(load.predicate(), member->element, constant_bits(load.type(), 0));
       });
     }
+    if (reads_stored) return "it reads a map that must be in memory";
     if (!is_local) return "it reads elements of other points";
     if (node.is<Reduce>()) {
       add_fold(cluster, node, values, position);

@@ -1,8 +1,10 @@
 #include "compiler/ops/convolution.h"
 
+#include "compiler/ir/expr/rewrite.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/matmul.h"
 #include "compiler/ops/reshape.h"
+#include "compiler/ops/unpooling.h"
 
 namespace isorun::compiler::ops {
 namespace {
@@ -64,6 +66,57 @@ Tensor contract_phases(Builder& b, const Tensor& x, const Tensor& weights, const
   });
 }
 
+/// So many columns of a product fill one vector at most.
+constexpr double kFewColumns = 16;
+
+double count_phases(const std::vector<Phases>& phases) {
+  double count = 1;
+  for (const Phases& along : phases) count *= static_cast<double>(along.count);
+  return count;
+}
+
+/// Whether phases would mostly multiply padding, as around a small image, or have too few outputs to fill vectors.
+bool phases_waste_work(const Tensor& x, const Channels& channels, const std::vector<Phases>& phases) {
+  constexpr int64_t kFewChannels = 16;
+  constexpr double kMostGrowth = 1.5;
+  const auto typical = [](const Expr& size) { return static_cast<double>(std::max<int64_t>(estimate(size), 1)); };
+  double growth = 1;
+  double taps = 1;
+  for (size_t d = 0; d < phases.size(); ++d) {
+    growth *= typical(x.shape[d + 2] + (phases[d].taps - 1) * phases[d].shift) / typical(x.shape[d + 2]);
+    taps *= typical(phases[d].taps);
+  }
+  return estimate(channels.inputs) >= kFewChannels && taps > 1 &&
+         (growth > kMostGrowth || typical(channels.outputs) * count_phases(phases) <= kFewColumns);
+}
+
+/// A transposed convolution as one product of each input with all the weights, and then the sum of what overlaps.
+Tensor spread_products(Builder& b, const Tensor& x, const Tensor& weights, const Window& window, const Shape& shape,
+                       DType type) {
+  const int rank = x.rank();
+  const Tensor products = b.contract(type, joined(erased(x.shape, 1), sublist(weights.shape, 1)), {x.shape[1]},
+                                     [&](const Position& p, const Position& k) {
+                                       return Exprs{x.at(inserted(sublist(p, 0, rank - 1), 1, k[0])),
+                                                    weights.at(joined(k, sublist(p, rank - 1)))};
+                                     });
+  return overlap_add(b, shape, window.axes, sublist(x.shape, 2),
+                     [&](const Position& p, const Position& offset, const Position& block, const Expr& exists) {
+                       return products.at(joined(joined({p[0]}, block), joined({p[1]}, offset)), exists);
+                     });
+}
+
+Tensor spread_each_channel(Builder& b, const Tensor& x, const Tensor& weights, const Window& window, const Shape& shape,
+                           DType type) {
+  return overlap_add(b, shape, window.axes, sublist(x.shape, 2),
+                     [&](const Position& p, const Position& offset, const Position& block, const Expr& exists) {
+                       Expr has_weight = boolean(true);
+                       for (size_t d = 0; d < offset.size(); ++d)
+                         has_weight = has_weight & lt(offset[d], weights.shape[d + 2]);
+                       return cast(type, x.at(joined({p[0], p[1]}, block), exists)) *
+                              cast(type, weights.at(joined({p[1], 0}, offset), has_weight));
+                     });
+}
+
 }  // namespace
 
 Tensor convolve(Builder& b, const Tensor& x, const Tensor& weights, Window window, int64_t groups,
@@ -93,14 +146,19 @@ Tensor convolve_transposed(Builder& b, const Tensor& x, const Tensor& weights, W
           {x.shape[1], weights.shape[0]});
   const Channels channels{groups, per_group(b, weights.shape[0], groups), weights.shape[1]};
   const std::vector<Phases> phases(window.axes.begin(), window.axes.end());
-  const Tensor sums = contract_phases(b, x, weights, channels, phases, type.value_or(sum_type(x.type)));
-
   Shape shape{x.shape[0], channels.outputs * groups};
   for (const WindowAxis& axis : window.axes) {
     const Expr full = (x.shape[shape.size()] - 1) * axis.stride + axis.span();
     shape.push_back(checked_size(b, full - axis.before - axis.after, "cannot cut {} and {} from {} elements",
                                  {axis.before, axis.after, full}));
   }
+  const DType summed = type.value_or(sum_type(x.type));
+  if (channels.is_depthwise() && count_phases(phases) < kFewColumns)
+    return spread_each_channel(b, x, weights, window, shape, summed);
+  if (groups == 1 && phases_waste_work(x, channels, phases))
+    return spread_products(b, x, weights, window, shape, summed);
+
+  const Tensor sums = contract_phases(b, x, weights, channels, phases, summed);
   return b.map(shape, [&](const Position& p) {
     Position source{p[0], p[1]};
     if (channels.first_spatial() == 3) {

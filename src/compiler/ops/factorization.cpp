@@ -52,13 +52,17 @@ Tensors eliminate_column(Builder& b, const Tensor& x, const Tensor& pivots, cons
     return select(lt(p[1], k), like(element, -1), abs(element));
   });
   const Tensor chosen = convert(b, arg_extreme(b, magnitudes, 1, true, false), DType::I32);
+  const Tensor factors = b.stored_map(magnitudes.shape, [&](const Position& p) {
+    const Expr pivot_row = place_at(chosen, {p[0]});
+    const Expr pivot = x.at({p[0], pivot_row, k});
+    return select(eq(pivot, 0), pivot, x.at({p[0], swapped_place(p[1], k, pivot_row), k}) / pivot);
+  });
   const Tensor reduced = b.map(x.shape, [&](const Position& p) {
     const Expr pivot_row = place_at(chosen, {p[0]});
     const Expr row = swapped_place(p[1], k, pivot_row);
-    const Expr pivot = x.at({p[0], pivot_row, k});
-    const Expr factor = select(eq(pivot, 0), pivot, x.at({p[0], row, k}) / pivot);
+    const Expr factor = factors.at({p[0], p[1]});
     const Expr old = x.at({p[0], row, p[2]});
-    const Expr next = select(eq(p[2], k), factor, old - factor * x.at({p[0], pivot_row, p[2]}));
+    const Expr next = select(le(p[2], k), factor, old - factor * x.at({p[0], pivot_row, p[2]}));
     return select(gt(p[1], k) & ge(p[2], k), next, old);
   });
   return {reduced, put(b, pivots, 1, k, chosen)};

@@ -203,8 +203,8 @@ std::vector<std::vector<int64_t>> add_trees(FlatForest& flat, const Forest& fore
   }
   // The lists are filled up to one length.
   const size_t longest = std::ranges::max_element(by_target, {}, [](const auto& list) { return list.size(); })->size();
-  return is_apart && longest * by_target.size() <= 2 * roots.size() ? by_target
-                                                                    : std::vector<std::vector<int64_t>>{roots};
+  return is_apart && longest * by_target.size() < 2 * roots.size() ? by_target
+                                                                   : std::vector<std::vector<int64_t>>{roots};
 }
 
 }  // namespace

@@ -81,7 +81,9 @@ Tensor pad_from_inside(Builder& b, const Tensor& x, const Shape& shape, const Ex
     for (int d = 0; d < x.rank(); ++d) {
       const Expr offset = p[d] - max(before[d], 0);
       const bool grows = !proves(b, le(reach[d], 0));
-      source.push_back((grows ? fold_into(b, offset, kept[d], reach[d], mode) : offset) - min(before[d], 0));
+      // The test lets a schedule copy the inside plainly.
+      const Expr is_inside = grows ? in_range(offset, max(kept[d], 0)) : boolean(true);
+      source.push_back(select(is_inside, offset, fold_into(b, offset, kept[d], reach[d], mode)) - min(before[d], 0));
     }
     return x.at(source);
   });

@@ -85,9 +85,12 @@ Tensor average_pool(Builder& b, const Tensor& x, const Window& window, bool padd
   require_float(x, "the input");
   const Sliding sliding(b, window, x);
   const Tensor sums = fold_windows(b, ScalarOp::Add, x, window, [](const Expr& e, const Expr&) { return e; });
-  return b.map(sums.shape, [&](const Position& p) {
-    return cast(x.type, sums.at(p) / cast(sums.type, max(sliding.count(sublist(p, 2), padding_counts), 1)));
-  });
+  const auto count = [&](const Position& place) {
+    return cast(sums.type, max(sliding.count(place, padding_counts), 1));
+  };
+  const bool varies = count(make_axes(sliding.places())).contains(ExprKind::Axis);
+  const Tensor counts = varies ? b.stored_map(sliding.places(), count) : b.map(sliding.places(), count);
+  return b.map(sums.shape, [&](const Position& p) { return cast(x.type, sums.at(p) / counts.at(sublist(p, 2))); });
 }
 
 Tensor rounded_average_pool(Builder& b, const Tensor& x, const Window& window) {

@@ -1,6 +1,7 @@
 #include "compiler/ops/random.h"
 
 #include <array>
+#include <bit>
 #include <numbers>
 
 #include "compiler/ir/expr/affine.h"
@@ -99,10 +100,22 @@ Tensor random_classes(Builder& b, const RandomKey& key, const Tensor& logits, co
   const Tensor totals = cumulate(b, ScalarOp::Add, chances, 1, true, false);
   const Tensor draws = random_uniform(b, key, chances.type, checked_shape(b, {logits.shape[0], count}));
   // The last possible class whose share starts at or before the draw: rounding then never picks an impossible one.
-  return b.reduce(ScalarOp::Max, draws.shape, {classes}, [&](const Position& p, const Position& k) {
-    const Position entry{p[0], k[0]};
-    return select(gt(chances.at(entry), 0) & le(totals.at(entry), draws.at(p)), cast(DType::I32, k[0]), 0);
-  });
+  const auto later = [](const Exprs& first, const Exprs& second) { return Exprs{max(first[0], second[0])}; };
+  const Tensor possible = b.scan(chances.shape, {{int_constant(DType::I32, 0)}, later}, [&](const Position& p) {
+    return Exprs{select(gt(chances.at(p), 0), cast(DType::I32, p[1]), 0)};
+  })[0];
+  const Tensors all{zeros(b, DType::I32, draws.shape), fill(b, draws.shape, cast(DType::I32, classes - 1))};
+  const int halvings = std::bit_width(static_cast<uint64_t>(std::min<int64_t>(classes.interval().high, INT32_MAX)));
+  const Tensor found =
+      b.serial(all, draws.shape, {halvings}, [&](const Tensors& range, const Position& p, const Position&) {
+        const Expr low = range[0].at(p);
+        const Expr high = range[1].at(p);
+        const Expr middle = high - ((high - low) >> 1);
+        const Expr has_started = le(totals.at({p[0], cast(DType::Index, middle)}), draws.at(p));
+        return std::vector<tensor::Write>{{0, p, select(has_started, middle, low), boolean(true)},
+                                          {1, p, select(has_started, high, max(middle - 1, low)), boolean(true)}};
+      })[0];
+  return b.map(draws.shape, [&](const Position& p) { return possible.at({p[0], cast(DType::Index, found.at(p))}); });
 }
 
 }  // namespace isorun::compiler::ops

@@ -34,10 +34,12 @@ class Ruler {
     return factor;
   }
 
-  bool changes_nothing() const {
-    if (whole_scale() != 1) return false;
-    return method_.coordinates != Coordinates::Crop ||
-           (constant_value(change_.start) == 0 && constant_value(change_.end) == 1);
+  /// A Bool host value.
+  Expr changes_nothing() const {
+    const bool keeps_scale = !change_.scale.defined() || constant_value(change_.scale) == 1;
+    const bool keeps_ends = method_.coordinates != Coordinates::Crop ||
+                            (constant_value(change_.start) == 0 && constant_value(change_.end) == 1);
+    return boolean(keeps_scale && keeps_ends) & eq(size(), extent_);
   }
 
   /// Where output `place` lies in the input.
@@ -111,14 +113,14 @@ Tensor resize_nearest(Builder& b, const Tensor& x, const Ruler& ruler, const Res
   if (const std::optional<int64_t> factor = ruler.whole_scale(); factor && repeats_elements(method)) {
     return b.map(shape, [&](const Position& p) { return x.at(replaced(p, axis, floor_div(p[axis], *factor))); });
   }
-  const Tensor sources = b.map({ruler.size()}, [&](const Position& o) {
+  const Tensor sources = b.stored_map({ruler.size()}, [&](const Position& o) {
     return ruler.clamped(round_as(method.rounding, ruler.coordinate(o[0]), ruler.scale()));
   });
   return b.map(shape,
                [&](const Position& p) { return x.at(replaced(p, axis, cast(DType::Index, sources.at({p[axis]})))); });
 }
 
-/// For each output and tap: the position in the input, and its weight.
+/// For each tap and output: the position in the input, and its weight.
 struct Taps {
   Tensor sources;
   Tensor weights;
@@ -130,22 +132,18 @@ Taps find_taps(Builder& b, const Ruler& ruler, const ResizeMethod& method) {
   // An empty output has scale 0, and needs no taps.
   const Expr reach =
       method.antialias ? read_size(b, select(gt(ruler.size(), 0), math::ceil(radius / stretch), 0)) : radius;
-  const Shape shape{ruler.size(), 2 * reach};
-  const auto source = [&](const Position& p) { return floor(ruler.coordinate(p[0])) + ruler.number(p[1] + 1 - reach); };
-
-  Taps taps;
-  taps.sources = b.map(shape, [&](const Position& p) { return ruler.clamped(source(p)); });
-  taps.weights = b.map(shape, [&](const Position& p) {
-    const Expr weight = filter_weight(method, (source(p) - ruler.coordinate(p[0])) * stretch);
+  const Shape shape{2 * reach, ruler.size()};
+  const auto source = [&](const Position& p) { return floor(ruler.coordinate(p[1])) + ruler.number(p[0] + 1 - reach); };
+  const auto weight = [&](const Position& p) {
+    const Expr full = filter_weight(method, (source(p) - ruler.coordinate(p[1])) * stretch);
     const Expr inside = ge(source(p), 0) & lt(source(p), ruler.number(ruler.extent()));
-    return method.exclude_outside ? select(inside, weight, like(weight, 0)) : weight;
-  });
-  if (!method.antialias && !method.exclude_outside) return taps;
-  const Tensor totals = b.reduce(ScalarOp::Add, {shape[0], 1}, {shape[1]}, [&](const Position& p, const Position& tap) {
-    return taps.weights.at({p[0], tap[0]});
-  });
-  taps.weights = binary(b, taps.weights, totals, [](const Expr& weight, const Expr& total) { return weight / total; });
-  return taps;
+    return method.exclude_outside ? select(inside, full, like(full, 0)) : full;
+  };
+  const Tensor sources = b.stored_map(shape, [&](const Position& p) { return ruler.clamped(source(p)); });
+  if (!method.antialias && !method.exclude_outside) return {sources, b.stored_map(shape, weight)};
+  const Tensor totals = b.reduce(ScalarOp::Add, {shape[1]}, {shape[0]},
+                                 [&](const Position& p, const Position& tap) { return weight({tap[0], p[0]}); });
+  return {sources, b.stored_map(shape, [&](const Position& p) { return weight(p) / totals.at({p[1]}); })};
 }
 
 Tensor resize_filtered(Builder& b, const Tensor& x, const Ruler& ruler, const ResizeMethod& method) {
@@ -153,12 +151,12 @@ Tensor resize_filtered(Builder& b, const Tensor& x, const Ruler& ruler, const Re
   const int axis = ruler.axis();
   const Taps taps = find_taps(b, ruler, method);
   const auto term = [&](const Position& p, const Position& tap) {
-    const Expr source = cast(DType::Index, taps.sources.at({p[axis], tap[0]}));
-    return ruler.number(x.at(replaced(p, axis, source))) * taps.weights.at({p[axis], tap[0]});
+    const Expr source = cast(DType::Index, taps.sources.at({tap[0], p[axis]}));
+    return ruler.number(x.at(replaced(p, axis, source))) * taps.weights.at({tap[0], p[axis]});
   };
   const Shape shape = replaced(x.shape, axis, ruler.size());
-  const int64_t count = taps.weights.shape[1].as_int().value_or(0);
-  if (count == 0 || count > kMostUnrolled) return b.reduce(ScalarOp::Add, shape, {taps.weights.shape[1]}, term);
+  const int64_t count = taps.weights.shape[0].as_int().value_or(0);
+  if (count == 0 || count > kMostUnrolled) return b.reduce(ScalarOp::Add, shape, {taps.weights.shape[0]}, term);
   return b.map(shape, [&](const Position& p) {
     Expr sum = term(p, {0});
     for (int64_t tap = 1; tap < count; ++tap) sum = sum + term(p, {tap});
@@ -196,11 +194,15 @@ Tensor resize(Builder& b, const Tensor& x, const std::vector<ResizeAxis>& axes, 
   for (const ResizeAxis& change : axes) {
     const Ruler ruler(change, x.shape[change.axis], method, x.type == DType::F64 ? DType::F64 : DType::F32);
     shape[change.axis] = checked_size(b, change.size, "cannot resize to {} elements", {change.size});
-    if (!ruler.changes_nothing()) rulers.push_back(ruler);
+    const Expr stays = ruler.changes_nothing();
+    // Models give sizes for the batch and the channels too.
+    if (change.axis < x.rank() - 2 ? !likely(b, stays) : !proves(b, stays)) rulers.push_back(ruler);
   }
   // Along the last dimensions elements are fetched one by one, so those are done while the tensor is smallest.
   std::ranges::stable_sort(rulers, {}, [&](const Ruler& ruler) {
-    const bool grows = estimate(ruler.size()) > estimate(ruler.extent());
+    // An image of any size is mostly larger than the fixed one that a network takes.
+    const bool is_fitted = ruler.size().is_constant() && !ruler.extent().is_constant();
+    const bool grows = !is_fitted && estimate(ruler.size()) >= estimate(ruler.extent());
     return grows ? 2 * x.rank() - ruler.axis() : ruler.axis();
   });
   Tensor result = x;

@@ -63,15 +63,30 @@ Tensor permuted(Builder& b, const Tensor& x, const Tensor& order, int axis = 0) 
                [&](const Position& p) { return x.at(replaced(p, axis, place_at(order, {p[axis]}))); });
 }
 
+/// The order of a list of ordered integers. Long ones often fit 32 bits, which sort much faster.
+Tensor order_keys(Builder& b, const Tensor& keys) {
+  const auto order_as = [&](DType type) {
+    return Tensors{
+        least_places(b, keys.shape, keys.shape[0], [&](const Position& p) { return cast(type, keys.at(p)); })};
+  };
+  if (keys.type == DType::I32) return order_as(DType::I32)[0];
+  const Tensor fits = b.reduce(ScalarOp::And, {}, keys.shape, [&](const Position&, const Position& p) {
+    return ge(keys.at(p), INT32_MIN) & le(keys.at(p), INT32_MAX);
+  });
+  return b.branch(
+      read_condition(b, fits), [&] { return order_as(DType::I32); }, [&] { return order_as(DType::I64); })[0];
+}
+
 /// The order of the rows of a matrix. Stable sorts by each column, from the last, give the lexicographic one.
 Tensor order_rows(Builder& b, const Tensor& rows) {
   const Shape list{rows.shape[0]};
   const DType type = place_type(b, list[0]);
   const Tensor unsorted = b.map(list, [&](const Position& p) { return cast(type, p[0]); });
   return repeat(b, rows.shape[1], {unsorted}, [&](const Expr& trip, const Tensors& order) {
-    return Tensors{permuted(b, order[0], least_places(b, list, list[0], [&](const Position& p) {
-                              return ordered_integer(rows.at({place_at(order[0], p), rows.shape[1] - 1 - trip}));
-                            }))};
+    const Tensor keys = b.map(list, [&](const Position& p) {
+      return ordered_integer(rows.at({place_at(order[0], p), rows.shape[1] - 1 - trip}));
+    });
+    return Tensors{permuted(b, order[0], order_keys(b, keys))};
   })[0];
 }
 

@@ -7,6 +7,25 @@
 
 namespace isorun::compiler::ops {
 
+Tensor overlap_add(Builder& b, const Shape& shape, const std::vector<WindowAxis>& axes, const Shape& blocks,
+                   FunctionRef<Expr(const Position&, const Position&, const Position&, const Expr&)> element) {
+  const std::vector<Phases> phases(axes.begin(), axes.end());
+  Shape taps;
+  for (const Phases& along : phases) taps.push_back(along.taps);
+  return b.reduce(ScalarOp::Add, shape, taps, [&](const Position& p, const Position& tap) {
+    Position offset;
+    Position block;
+    Expr exists = boolean(true);
+    for (size_t d = 0; d < axes.size(); ++d) {
+      const Expr place = p[d + 2] + axes[d].before;
+      offset.push_back(phases[d].phase_at(place) + tap[d] * phases[d].count);
+      block.push_back(phases[d].step_at(place) - tap[d] * phases[d].shift);
+      exists = exists & phases[d].reaches(place) & lt(offset[d], axes[d].size) & in_range(block[d], blocks[d]);
+    }
+    return element(p, offset, block, exists);
+  });
+}
+
 Tensor fold_windows(Builder& b, const Tensor& columns, const Shape& spatial, const Window& window) {
   require_number(columns, "the input");
   require_rank(columns, 3, "the input");
@@ -19,22 +38,11 @@ Tensor fold_windows(Builder& b, const Tensor& columns, const Shape& spatial, con
   const Sliding sliding(b, window, {.shape = shape});
   require_equal(b, columns.shape[2], product(sliding.places()), "the numbers of columns and blocks");
 
-  const std::vector<Phases> phases(sliding.axes().begin(), sliding.axes().end());
-  Shape taps;
-  for (const Phases& along : phases) taps.push_back(along.taps);
-  const Tensor sums = b.reduce(ScalarOp::Add, shape, taps, [&](const Position& p, const Position& tap) {
-    Position offset;
-    Position block;
-    Expr reached = boolean(true);
-    for (size_t d = 0; d < sizes.size(); ++d) {
-      const Expr place = p[d + 2] + phases[d].axis.before;
-      offset.push_back(phases[d].phase_at(place) + tap[d] * phases[d].count);
-      block.push_back(phases[d].step_at(place) - tap[d] * phases[d].shift);
-      reached = reached & phases[d].reaches(place) & lt(offset[d], sizes[d]) & in_range(block[d], sliding.places()[d]);
-    }
+  const auto element = [&](const Position& p, const Position& offset, const Position& block, const Expr& exists) {
     return widen(
-        columns.at({p[0], p[1] * elements + linearize(offset, sizes), linearize(block, sliding.places())}, reached));
-  });
+        columns.at({p[0], p[1] * elements + linearize(offset, sizes), linearize(block, sliding.places())}, exists));
+  };
+  const Tensor sums = overlap_add(b, shape, sliding.axes(), sliding.places(), element);
   return convert(b, sums, columns.type);
 }
 

@@ -33,17 +33,19 @@ void trim(Contract& node, const Expr& predicate) {
   node.inner = std::move(trimmed);
 }
 
-/// The first and last value of a coordinate that rises with each of its axes.
+/// The least and greatest value of a coordinate that moves evenly with each of its axes.
 std::optional<std::pair<Expr, Expr>> span_of(const Expr& coordinate) {
-  Expr first = coordinate;
-  Expr length = 0;
+  Expr origin = coordinate;
+  Expr below = 0;
+  Expr above = 0;
   for (const Expr& axis : collect(coordinate, ExprKind::Axis)) {
-    const auto affine = split_affine(first, axis);
-    if (!affine || affine->stride.as_int().value_or(0) <= 0) return std::nullopt;
-    first = affine->base;
-    length = length + affine->stride * (axis.extent() - 1);
+    const auto affine = split_affine(origin, axis);
+    if (!affine || !affine->stride.is_constant()) return std::nullopt;
+    origin = affine->base;
+    Expr& reach = *affine->stride.as_int() < 0 ? below : above;
+    reach = reach + affine->stride * (axis.extent() - 1);
   }
-  return first.is_host_value() ? std::optional(std::pair(first, first + length)) : std::nullopt;
+  return origin.is_host_value() ? std::optional(std::pair(origin + below, origin + above)) : std::nullopt;
 }
 
 /// A depthwise convolution does too little with each element to pay for a copy.
@@ -61,6 +63,40 @@ std::optional<Expr> restate(const Expr& test, const Expr& coordinate, const Expr
     if (rest.is_host_value()) return le(0, rest + other * sign);
   }
   return std::nullopt;
+}
+
+/// The dimension of the first operand that holds many channels, if a window slides along its last dimension instead.
+std::optional<size_t> find_outer_channels(const Function& function, const Contract& node) {
+  constexpr int64_t kManyChannels = 16;
+  const std::span<const Expr> position = node.lhs.position();
+  if (position.empty() || !depends_on_any(position.back(), node.inner) || !depends_on_any(position.back(), node.axes))
+    return std::nullopt;
+  for (size_t d = 0; d + 1 < position.size(); ++d) {
+    if (position[d].kind() == ExprKind::Axis && depends_on(node.rhs, position[d]) &&
+        function.values[node.lhs.id()].shape[d].as_int() >= kManyChannels) {
+      return d;
+    }
+  }
+  return std::nullopt;
+}
+
+/// An input of the model lies as its user gave it. This makes `node` read a channels-last copy of one.
+void interleave_input(Function& function, Node& node, std::vector<Node>& nodes) {
+  Contract& op = *node.as<Contract>();
+  const auto source = static_cast<ValueId>(op.lhs.id());
+  const std::optional<size_t> channels = find_outer_channels(function, op);
+  if (!channels || std::ranges::count(function.body.parameters, source) == 0) return;
+  const auto moved = [&](Exprs list, bool back) {
+    const auto first = list.begin() + static_cast<ptrdiff_t>(*channels);
+    std::rotate(first, back ? list.end() - 1 : first + 1, list.end());
+    return list;
+  };
+  const ValueId copy = add_value(function, op.lhs.type(), moved(function.values[source].shape, false));
+  nodes.push_back(make_map(function, copy, node.origins,
+                           [&](const Exprs& p) { return load_of(function, source, moved(p, true)); }));
+  nodes.back().as<Map>()->is_stored = true;
+  op.lhs =
+      load_of(function, copy, moved({op.lhs.position().begin(), op.lhs.position().end()}, false), op.lhs.predicate());
 }
 
 }  // namespace
@@ -112,9 +148,18 @@ void pad_windows(Function& function, FunctionRef<bool(const Node&)> copies_input
   for_each_block(function.body, [&](Block& block) {
     expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
       auto* op = node.as<Contract>();
-      if (op != nullptr && is_padded_load(op->lhs) && !is_depthwise(*op) && !(copies_input && copies_input(node))) {
-        Expr& window = op->lhs;
-        window = pad_window(function, node.origins, window, constant_bits(window.type(), 0), nodes).value_or(window);
+      if (op != nullptr && is_padded_load(op->lhs) && !(copies_input && copies_input(node))) {
+        // So many taps repay two transpositions.
+        constexpr int64_t kManyTaps = 16;
+        const Expr fill = constant_bits(op->lhs.type(), 0);
+        // Taps that have no weights are only skipped where the channels come last.
+        if (is_padded_load(op->rhs)) interleave_input(function, node, nodes);
+        if (const auto padded =
+                is_depthwise(*op) ? std::nullopt : pad_window(function, node.origins, op->lhs, fill, nodes)) {
+          op->lhs = *padded;
+        } else if (estimate(product(extents_of(op->inner))) >= kManyTaps) {
+          interleave_input(function, node, nodes);
+        }
       }
       nodes.push_back(std::move(node));
     });

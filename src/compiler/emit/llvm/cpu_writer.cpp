@@ -1,5 +1,6 @@
 #include "compiler/emit/llvm/cpu_writer.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
@@ -33,6 +34,49 @@ class CpuWriter final : public FunctionWriter {
   llvm::Value* group_id() override { return function().getArg(kGroup); }
   llvm::Value* thread_id() override { return ir().getInt32(0); }
 
+  /// Lanes that all come from vectors of one type are one shuffle.
+  llvm::Value* build(const Values& parts) override {
+    Values sources;
+    llvm::SmallVector<int> picks;
+    for (llvm::Value* part : parts) {
+      auto* lane = llvm::dyn_cast<llvm::ExtractElementInst>(part);
+      if (lane == nullptr || (!sources.empty() && lane->getVectorOperandType() != sources[0]->getType()))
+        return concatenate(parts);
+      if (!llvm::is_contained(sources, lane->getVectorOperand())) sources.push_back(lane->getVectorOperand());
+      const int64_t source = llvm::find(sources, lane->getVectorOperand()) - sources.begin();
+      picks.push_back(static_cast<int>(source * lane->getVectorOperandType()->getElementCount().getFixedValue() +
+                                       llvm::cast<llvm::ConstantInt>(lane->getIndexOperand())->getZExtValue()));
+    }
+    llvm::Value* shuffled = ir().CreateShuffleVector(concatenate(sources), picks);
+    constexpr uint64_t kLeastRegisterBits = 128;
+    const uint64_t bits = shuffled->getType()->getPrimitiveSizeInBits();
+    if (sources.size() != 2 || bits < kLeastRegisterBits || !std::has_single_bit(bits)) return shuffled;
+    // LLVM would merge the steps of a transposition, and then find many more instructions for the whole.
+    llvm::Type* floats = type_of({DType::F32, static_cast<int>(bits / 32)});
+    return ir().CreateBitCast(ir().CreateArithmeticFence(ir().CreateBitCast(shuffled, floats), floats),
+                              shuffled->getType());
+  }
+
+  /// As `address`, but with the terms that all lanes share in the base, so that a gather's offsets can stay narrow.
+  llvm::Value* lane_addresses(int memory, llvm::Value* position) {
+    Values varying;
+    llvm::Value* common = llvm::Constant::getNullValue(position->getType()->getScalarType());
+    for (Values terms{position}; !terms.empty();) {
+      llvm::Value* term = terms.back();
+      terms.pop_back();
+      const auto* sum = llvm::dyn_cast<llvm::BinaryOperator>(term);
+      if (llvm::Value* scalar = llvm::getSplatValue(term)) {
+        common = ir().CreateAdd(common, scalar);
+      } else if (sum != nullptr && sum->getOpcode() == llvm::Instruction::Add && terms.size() + varying.size() < 2) {
+        terms.insert(terms.end(), sum->op_begin(), sum->op_end());
+      } else {
+        varying.push_back(term);
+      }
+    }
+    if (varying.size() != 1) return address(memory, position);
+    return ir().CreateGEP(type_of({kernel().memories[memory].element}), address(memory, common), varying[0]);
+  }
+
   llvm::Value* load(const Access& access) override {
     const std::optional<LanePattern> pattern = find_lane_pattern(ir(), access.position);
     if (!pattern) return load_plainly(access);
@@ -46,8 +90,9 @@ class CpuWriter final : public FunctionWriter {
     const bool may_be_input = memory.space == kernel::Space::Global && !memory.constant;
     const llvm::Align alignment(may_be_input ? std::min<int64_t>(access.alignment, kCpuInputAlignment)
                                              : access.alignment);
-    llvm::Value* pointer = address(access.memory, access.position);
-    const bool gathers = pointer->getType()->isVectorTy();
+    const bool gathers = access.position->getType()->isVectorTy();
+    llvm::Value* pointer =
+        gathers ? lane_addresses(access.memory, access.position) : address(access.memory, access.position);
     if (access.mask != nullptr && access.mask->getType()->isVectorTy() && !gathers) {
       return ir().CreateMaskedLoad(type, pointer, alignment, access.mask, llvm::Constant::getNullValue(type));
     }

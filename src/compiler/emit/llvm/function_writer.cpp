@@ -97,21 +97,6 @@ llvm::Value* FunctionWriter::concatenate(llvm::ArrayRef<llvm::Value*> parts) {
   return ir_.CreateShuffleVector(first, widen(high), picks);
 }
 
-llvm::Value* FunctionWriter::as_shuffle(const Values& lanes) {
-  Values sources;
-  llvm::SmallVector<int> picks;
-  for (llvm::Value* lane : lanes) {
-    auto* picked = llvm::dyn_cast<llvm::ExtractElementInst>(lane);
-    if (picked == nullptr) return nullptr;
-    llvm::Value* source = picked->getVectorOperand();
-    if (!llvm::is_contained(sources, source)) sources.push_back(source);
-    if (source->getType() != sources[0]->getType()) return nullptr;
-    const int64_t within = llvm::cast<llvm::ConstantInt>(picked->getIndexOperand())->getSExtValue();
-    picks.push_back(static_cast<int>((llvm::find(sources, source) - sources.begin()) * lanes_of(source) + within));
-  }
-  return ir_.CreateShuffleVector(concatenate(sources), picks);
-}
-
 FunctionWriter::Values FunctionWriter::branch(llvm::Value* condition, FunctionRef<Values()> then,
                                               FunctionRef<Values()> otherwise) {
   if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(condition)) return known->isOne() ? then() : otherwise();
@@ -198,10 +183,7 @@ llvm::Value* FunctionWriter::write_pure(const kernel::Instruction& instruction, 
     case Op::HiddenZero: return device_operation(instruction, operands);
     case Op::Scalar: return scalar_op(instruction.scalar, type, kernel_.type(instruction.operands.back()), operands);
     case Op::Splat: return type.lanes == 1 ? operands[0] : ir_.CreateVectorSplat(type.lanes, operands[0]);
-    case Op::Build: {
-      llvm::Value* shuffled = kernel_.threads == 1 ? as_shuffle(operands) : nullptr;
-      return shuffled != nullptr ? shuffled : concatenate(operands);
-    }
+    case Op::Build: return build(operands);
     case Op::Extract: return extract(operands[0], instruction.get<kernel::FirstLane>().lane, type.lanes);
     default: internal_error("{} is not a pure operation", static_cast<int>(instruction.op));
   }

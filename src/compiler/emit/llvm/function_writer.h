@@ -44,6 +44,7 @@ class FunctionWriter {
   virtual llvm::Value* device_operation(const kernel::Instruction& instruction, const Values& operands) = 0;
 
   /// `operand` is the type of the last operand. A subclass may steer round its back end's faults.
+  virtual llvm::Value* build(const Values& parts) { return concatenate(parts); }
   virtual llvm::Value* scalar_op(ScalarOp op, kernel::Type result, kernel::Type operand, const Values& operands);
   /// The vector in which a thread holds a value. It may have more than an equal share of a cooperative matrix.
   virtual kernel::Type held_as(kernel::Type type) const { return type; }
@@ -66,8 +67,6 @@ class FunctionWriter {
   Values write_block(const kernel::Block& block, const Values& parameters);
   Values write_instruction(const kernel::Instruction& instruction, const Values& operands);
   llvm::Value* write_pure(const kernel::Instruction& instruction, const Values& operands);
-  /// The vector of `lanes` as one shuffle, if each is a lane of another vector; else null.
-  llvm::Value* as_shuffle(const Values& lanes);
   Access access(const kernel::Instruction& instruction, kernel::Type type, llvm::Value* position, llvm::Value* mask);
   Values write_for(const kernel::Instruction& loop, llvm::Value* count, Values carried);
   Values iterate(const kernel::Block& body, llvm::Value* first, int64_t times, Values carried);

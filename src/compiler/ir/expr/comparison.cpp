@@ -37,9 +37,10 @@ Expr bound(const Expr& e, bool upper) {
   }
 }
 
-bool is_bounded(const Expr& e) {
-  constexpr int64_t kLimit = int64_t{1} << 62;
-  return !e.is_constant() || (e.interval().low > -kLimit && e.interval().low < kLimit);
+/// False for a constant that would overflow in a sum, once it is multiplied by `scale`.
+bool is_bounded(const Expr& e, int64_t scale = 1) {
+  const int64_t limit = (int64_t{1} << 62) / magnitude(scale);
+  return !e.is_constant() || (e.interval().low > -limit && e.interval().low < limit);
 }
 
 bool provably_not_negative(const Expr& e, int depth) {
@@ -54,7 +55,8 @@ bool provably_not_negative(const Expr& e, int depth) {
     const Expr& part = term.monomial;
     if (!part.is(ScalarOp::Min) && !part.is(ScalarOp::Max)) continue;
     const auto holds_for = [&](const Expr& side) {
-      return is_bounded(side) && provably_not_negative(e + (side - part) * term.coefficient, depth - 1);
+      return is_bounded(side, term.coefficient) &&
+             provably_not_negative(e + (side - part) * term.coefficient, depth - 1);
     };
     const bool one_suffices = part.is(ScalarOp::Max) == (term.coefficient > 0);
     return one_suffices ? std::ranges::any_of(part.operands(), holds_for)

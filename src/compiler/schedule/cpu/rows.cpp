@@ -1,9 +1,11 @@
 // Fused elementwise loops and reductions on CPUs: tasks of consecutive points, vectorised across points or along rows.
 #include <algorithm>
+#include <bit>
 
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/cpu/regroup.h"
 #include "compiler/schedule/cpu/segments.h"
+#include "compiler/schedule/cpu/shuffles.h"
 #include "compiler/schedule/cpu/transposed_tiles.h"
 #include "compiler/schedule/cpu/units.h"
 #include "compiler/schedule/generators.h"
@@ -58,18 +60,61 @@ void run_point(Writer& writer, const std::vector<Stage>& stages, ExprMap at, con
   }
 }
 
+/// Does here and now, where `is_due`, the loads of the stages that depend on `outer` alone, which `at` places.
+void hoist_loads(Writer& writer, std::vector<Stage>& stages, const Exprs& outer, const ExprMap& at,
+                 const Expr& is_due) {
+  Rows group{.stages = stages};
+  // A load in a fold is only known to be valid if the fold has steps.
+  if (!gt(product(extents_of(inner_axes(group))), 0).is_true()) return;
+  const auto is_outer = [&](const Expr& axis) { return std::ranges::count(outer, axis) != 0; };
+  ExprMap hoisted;
+  visit(exprs_of(group), [&](const Expr& e) {
+    if (e.kind() != ExprKind::Load) return e.contains(ExprKind::Load);
+    if (e.contains(ExprKind::Variable) || !std::ranges::all_of(collect(e, ExprKind::Axis), is_outer)) return true;
+    hoisted[e] = writer.compute({predicated(substitute(e, at), is_due)})[0];
+    return false;
+  });
+  change_exprs(group, [&](const Expr& e) { return substitute(e, hoisted); });
+  stages = std::move(group.stages);
+}
+
+/// Adds the launches of `then` for where `condition`, a host value, holds, and those of `otherwise` for elsewhere.
+void add_either(Plan& plan, const Expr& condition, FunctionRef<void()> then, FunctionRef<void()> otherwise) {
+  for (const auto& [applies, write] : {std::pair(condition, then), std::pair(!condition, otherwise)}) {
+    const size_t first = plan.launches.size();
+    if (!applies.is_false()) write();
+    plan.idle_unless(first, applies);
+  }
+}
+
+/// Whether each lane folds down a long column. Wide vectors then read long runs, which the processor fetches ahead.
+bool folds_columns(const Rows& group) {
+  constexpr int kLightBody = 12;
+  const Exprs inner = inner_axes(group);
+  if (inner.size() != 1 || group.stages[0].values.size() != 1 || operation_count(exprs_of(group)) > 2 * kLightBody ||
+      typical_size(inner[0].extent(), kTileSide) < kTileSide) {
+    return false;
+  }
+  return std::ranges::any_of(collect(group.stages[0].values, ExprKind::Load), [&](const Expr& load) {
+    const Expr& address = load.position()[0];
+    return typical_stride(address, group.axes.back()) == 1 &&
+           typical_stride(address, inner[0]) >= estimate(group.axes.back().extent());
+  });
+}
+
 /// Lanes that cover whole periods of an axis that has absorbed a short one.
 int lanes_for_period(int period, const Target& target) {
   return natural_lanes(target) * (period % 2 == 0 && period > 2 ? period / 2 : period);
 }
 
 /// Each lane is a point of its own, and steps through the inner axes.
-void across_points(Rows& group, const Target& target, Plan& plan, const Expr& guard) {
+void across_points(Rows group, const Target& target, Plan& plan, const Expr& guard = boolean(true),
+                   bool may_transpose = true) {
   const int period = absorb_short_axis(group, target);
   const Expr last = group.axes.empty() ? Expr(0) : group.axes.back();
   if (!group.axes.empty() && period == 1) pack_constants_along(group, last, plan);
   const Expr length = extents_of({&last, 1})[0];
-  const Expr across = period == 1 ? transposed_axis(group, target) : 0;
+  const Expr across = period == 1 && may_transpose ? transposed_axis(group, target) : 0;
   const bool transposes = !across.is_constant();
   const int registers = registers_for(group);
   const auto lanes_for = [&](const Expr& extent) {
@@ -78,9 +123,13 @@ void across_points(Rows& group, const Target& target, Plan& plan, const Expr& gu
                         : choose_lanes(extent, target, registers);
   };
   const int lanes = lanes_for(length);
-  const bool sweeps_windows = has_wide_windows(group, target);
+  const int widest = natural_lanes(target) * target.vector_registers / 2;
+  const bool starts_wide =
+      !group.axes.empty() && has_shuffles(target) && length.interval().high >= widest && folds_columns(group);
+  const bool sweeps_windows = !starts_wide && has_wide_windows(group, target);
   const size_t rank = group.axes.size();
-  if (const int copies = points_to_jam(group, static_cast<int>(divide_up(lanes, natural_lanes(target)))); copies > 1)
+  if (const int copies = points_to_jam(group, static_cast<int>(divide_up(lanes, natural_lanes(target))));
+      copies > 1 && !starts_wide)
     jam_neighbours(group, copies, plan);
 
   // Each vector goes along this axis before the next vector starts, to use the lines that it has brought in.
@@ -95,7 +144,7 @@ void across_points(Rows& group, const Target& target, Plan& plan, const Expr& gu
   // A long last axis is cut into pieces; short ones are taken several to a task.
   const int64_t points = std::max<int64_t>(kTaskWork / work_per_point(group) / typical_size(sweep), 1);
   const bool cut = estimate(length) > 2 * points || (outer.empty() && !transposes && !length.is_constant());
-  const int64_t piece = divide_up(points, lanes) * lanes;
+  const int64_t piece = *round_up(points, starts_wide ? widest : lanes).as_int();
   Exprs shape = extents_of(outer);
   shape.push_back(transposes ? ceil_div(breadth, kTileSide) : Expr(1));
   shape.push_back(cut ? ceil_div(length, piece) : Expr(1));
@@ -105,21 +154,43 @@ void across_points(Rows& group, const Target& target, Plan& plan, const Expr& gu
   for_each_unit(plan, target, units, [&](Writer& writer, const Exprs& unit) {
     const Expr first = unit.end()[-2] * kTileSide;
     const ExprMap at = with({}, outer, unit);
-    for (const Segment& segment : segments) {
+    for (Segment segment : segments) {
       const Expr start = cut ? max(unit.back() * piece, segment.start) : segment.start;
       const Expr end = cut ? min(unit.back() * piece + piece, segment.end) : segment.end;
       const Expr count = cut && segments.size() == 1 ? part_of(length, start, piece) : max(end - start, 0);
-      vector_loop(writer, count, lanes_for(segment.end - segment.start), [&](const VectorTrip& trip) {
-        const Expr place = start + trip.position;
+      hoist_loads(writer, segment.stages, outer, at, gt(count, 0) & gt(breadth, 0));
+      const auto run_trip = [&](const Expr& offset, const VectorTrip& trip) {
+        const Expr place = offset + trip.position;
         const TransposedTile tile{across, first, last, place - lane_axis(trip.lanes), start + count};
         const std::vector<Stage> stages =
             transposes ? read_transposed(writer, segment.stages, at, tile) : segment.stages;
         writer.loop(transposes ? part_of(breadth, first, kTileSide) : breadth, [&](const Expr& i) {
           run_point(writer, stages, with(at, {swept, last}, {first + i, place}), trip);
         });
-      });
+      };
+      const Expr head = starts_wide ? floor_div(count, widest) * widest : 0;
+      if (starts_wide) vector_loop(writer, head, widest, [&](const VectorTrip& trip) { run_trip(start, trip); });
+      if (starts_wide && known_divisor(count) % widest == 0) continue;
+      vector_loop(writer, count - head, lanes_for(segment.end - segment.start),
+                  [&](const VectorTrip& trip) { run_trip(start + head, trip); });
     }
   });
+}
+
+/// Where a side of a transposition turns out too short for a tile, the lanes go along the other.
+void transpose_or_map(const Rows& group, const Target& target, Plan& plan, const Expr& guard) {
+  const Expr across = transposed_axis(group, target);
+  if (across.is_constant()) return across_points(group, target, plan, guard);
+  Rows turned = group;
+  std::swap(*std::ranges::find(turned.axes, across), turned.axes.back());
+  const auto plainly = [&](const Rows& rows) { across_points(rows, target, plan, guard, false); };
+  add_either(
+      plan, lt(across.extent(), kLeastTileSide), [&] { plainly(group); },
+      [&] {
+        add_either(
+            plan, lt(group.axes.back().extent(), kLeastTileSide), [&] { plainly(turned); },
+            [&] { across_points(group, target, plan, guard); });
+      });
 }
 
 /// A kernel for each shortcut that the group has, and one for when none applies.
@@ -132,7 +203,7 @@ void across_points_by_cases(Rows group, const Target& target, Plan& plan) {
     change_exprs(group, [&](const Expr& e) { return substitute(e, {{test, boolean(false)}}); });
     none = none & !test;
   }
-  across_points(group, target, plan, none);
+  transpose_or_map(group, target, plan, none);
 }
 
 /// Folds one stage with the lanes along its last inner axis, and gives its results.
@@ -178,11 +249,13 @@ void keep_functions(Rows& group, const Plan& plan) {
 }
 
 /// One point at a time, with the lanes along its row.
-void along_rows(Rows& group, const Target& target, Plan& plan) {
+void along_rows(Rows group, const Target& target, Plan& plan) {
   const Expr last = inner_axes(group).back();
   pack_constants_along(group, last, plan);
   keep_functions(group, plan);
-  const int lanes = choose_lanes(last.extent(), target, registers_for(group));
+  // A masked vector whose length is a power of two is quicker to fold than a shorter one.
+  const int lanes =
+      static_cast<int>(std::bit_ceil(static_cast<unsigned>(choose_lanes(last.extent(), target, registers_for(group)))));
   const int64_t per_task = divide_up(kTaskWork, work_per_point(group));
   for_each_unit(plan, target, {"rows", extents_of(group.axes), per_task}, [&](Writer& writer, const Exprs& point) {
     ExprMap at = with({}, group.axes, point);
@@ -194,14 +267,30 @@ void along_rows(Rows& group, const Target& target, Plan& plan) {
   });
 }
 
+/// A host value: whether rows are so short that combining the lanes of each would cost more than reading several rows
+/// with a stride. Where only the run knows, a single fold is not worth a second kernel.
+Expr has_short_rows(const Rows& group, const Target& target) {
+  constexpr int64_t kLongestForOneFold = 6;
+  constexpr int64_t kLongestForSeveral = 12;
+  size_t folds = 0;
+  for (const Stage& stage : group.stages) folds += stage.values.size();
+  const Expr length = inner_axes(group).back().extent();
+  if (group.axes.empty() || !has_shuffles(target) || (folds < 2 && !length.is_constant())) return boolean(false);
+  const Expr points = group.axes.back().extent();
+  const Expr is_short = le(length, folds < 2 ? kLongestForOneFold : kLongestForSeveral);
+  return points.is_constant() ? is_short & ge(points, length) : is_short;
+}
+
 }  // namespace
 
 void rows_cpu(Rows group, const Target& target, Plan& plan) {
-  if (runs_along_rows(group)) {
-    along_rows(group, target, plan);
-  } else if (!sliding_cpu(group, target, plan)) {
-    across_points_by_cases(std::move(group), target, plan);
+  if (!runs_along_rows(group)) {
+    if (!sliding_cpu(group, target, plan)) across_points_by_cases(std::move(group), target, plan);
+    return;
   }
+  add_either(
+      plan, has_short_rows(group, target), [&] { across_points(group, target, plan); },
+      [&] { along_rows(group, target, plan); });
 }
 
 }  // namespace isorun::compiler::schedule

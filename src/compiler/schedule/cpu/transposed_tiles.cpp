@@ -9,15 +9,12 @@
 namespace isorun::compiler::schedule {
 namespace {
 
-/// Lanes that lie closer than this are shuffled out of whole vectors anyway.
-constexpr int64_t kLeastStride = 5;
-
 bool lies_across(const Expr& load, const Expr& across, const Expr& along) {
   const Expr& address = load.position()[0];
   if (load.type() == DType::Bool || address.contains(ExprKind::Load) || load.predicate().contains(ExprKind::Load))
     return false;
   const auto affine = split_affine(address, across);
-  return affine && affine->stride.as_int() == 1 && typical_stride(address, along) >= kLeastStride;
+  return affine && affine->stride.as_int() == 1 && typical_stride(address, along) >= kLeastTileSide;
 }
 
 /// Writes to `scratch` the columns of the square at `row` and `column` of the tile.
@@ -38,7 +35,7 @@ void transpose_square(Writer& writer, const Expr& load, const TransposedTile& ti
 }  // namespace
 
 Expr transposed_axis(const Rows& group, const Target& target) {
-  const auto is_short = [](const Expr& axis) { return axis.extent().interval().high < kLeastStride; };
+  const auto is_short = [](const Expr& axis) { return axis.extent().interval().high < kLeastTileSide; };
   if (group.axes.size() < 2 || !inner_axes(group).empty() || !has_shuffles(target) || is_short(group.axes.back()))
     return 0;
   for (const Expr& load : collect(exprs_of(group), ExprKind::Load)) {

@@ -6,6 +6,8 @@
 namespace isorun::compiler::schedule {
 
 inline constexpr int kTileSide = 16;
+/// Lanes that lie closer than this are shuffled out of whole vectors anyway.
+inline constexpr int64_t kLeastTileSide = 5;
 
 /// The outer axis along which an input is contiguous, where that beats reading along the last one. Otherwise 0.
 Expr transposed_axis(const Rows& group, const Target& target);

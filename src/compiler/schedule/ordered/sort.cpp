@@ -33,8 +33,10 @@ struct Pair {
   Expr size() const { return left.size + right.size; }
 };
 
-Expr power_of_two(const Expr& exponent, DType index_type) {
-  return clamp(cast(DType::Index, int_constant(index_type, 1) << cast(index_type, exponent)), 1, kMaxExtent);
+/// `least`, doubled `times` times.
+Expr doubled(int64_t least, const Expr& times, DType index_type) {
+  return clamp(cast(DType::Index, int_constant(index_type, 1) << cast(index_type, times)), 1, kMaxExtent / least) *
+         least;
 }
 
 bool takes_network(const Sort& group, const Target& target) {
@@ -74,7 +76,7 @@ class Sorter {
 
   void choose_tile() {
     if (!target_.has_workgroups()) {
-      share_ = team_size(length_, 1, takes_network(group_, target_) ? 32768 : 4096);
+      share_ = team_size(length_, 1, takes_network(group_, target_) ? 1 << 17 : 4096);
       return;
     }
     // Some devices widen each element of shared memory to a word.
@@ -233,7 +235,7 @@ class Sorter {
     const Expr rounds = count_doublings(1, length_, tile());
     writer.loop(rounds, [&](const Expr& round) {
       const auto load = [&](const Expr& place) { return scratch.load(writer, address(round, place)); };
-      const Expr width = writer.compute({power_of_two(round, target_.index_type)})[0];
+      const Expr width = writer.compute({doubled(1, round, target_.index_type)})[0];
       // While merged runs are shorter than a share, a thread makes several.
       const Expr piece = min(2 * width, share_);
       writer.loop(ceil_div(clamp(count - team.member * share_, 0, share_), max(piece, 1)), [&](const Expr& i) {
@@ -254,7 +256,7 @@ class Sorter {
 
   void merge_tiles() {
     const Expr round = launch_round();
-    const Expr width = power_of_two(round, DType::I64) * tile();
+    const Expr width = doubled(tile(), round, DType::I64);
     const Exprs shape = {rows_, ceil_div(length_, 2 * width), ceil_div(min(2 * width, kept_), tile())};
     Writer writer(plan_, target_, "sort_merge", product(shape), team_);
     const Team team(writer, product(shape), team_);
