@@ -44,6 +44,7 @@ class FunctionWriter {
   virtual llvm::Value* device_operation(const kernel::Instruction& instruction, const Values& operands) = 0;
 
   /// `operand` is the type of the last operand. A subclass may steer round its back end's faults.
+  virtual llvm::Value* build(const Values& parts) { return concatenate(parts); }
   virtual llvm::Value* scalar_op(ScalarOp op, kernel::Type result, kernel::Type operand, const Values& operands);
   /// The vector in which a thread holds a value. It may have more than an equal share of a cooperative matrix.
   virtual kernel::Type held_as(kernel::Type type) const { return type; }
