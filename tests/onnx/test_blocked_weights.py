@@ -99,6 +99,19 @@ def test_a_few_rows_stream_plain_weights(isorun, shape, device, dtype):
     check_rows(isorun, device, model, w.astype(np.float64), dtype, [1, 2, 16, 17])
 
 
+@pytest.mark.parametrize("name", ["q4_0", "q5_k", None])
+def test_one_row_goes_round_the_ring_of_weights(isorun, name):
+    shape = [4300, 1024] if name else [4300, 264]
+    if name:
+        blocks = blocks_of(name, shape[0] * shape[1])
+        model, weights = product_with_blocks(name, blocks, shape, np.float16), decoded(isorun, name, blocks, shape)
+    else:
+        weights = RANDOM.standard_normal(shape).astype(np.float16)
+        given = helper.make_tensor_value_info("x", TensorProto.FLOAT16, ["rows", shape[1]])
+        model = model_of([helper.make_node("Gemm", ["x", "w"], ["y"], transB=1)], [given], {"w": weights})
+    check_rows(isorun, "sim:sm_90a", model, weights.astype(np.float64), np.float16, [1])
+
+
 @pytest.mark.parametrize("target", ["cpu:x86-64-v3", "cuda:sm_90a", "vulkan:min"])
 @pytest.mark.parametrize("name", ["q4_0", "q4_k", "q6_k", "iq4_nl"])
 def test_weights_stay_as_narrow_as_their_file(isorun, name, target):

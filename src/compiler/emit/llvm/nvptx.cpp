@@ -1,6 +1,7 @@
 #include <llvm-c/Target.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/PatternMatch.h>
 
 #include <algorithm>
 
@@ -173,11 +174,21 @@ class PtxWriter final : public GpuWriter {
     return extract(concatenate(pairs), 0, lanes);
   }
 
+  /// `word`, in one instruction if it is (a & b) | c with two constants. ptxas would make two of it.
+  llvm::Value* mask_and_set(llvm::Value* word) {
+    using namespace llvm::PatternMatch;
+    llvm::Value* source = nullptr;
+    llvm::ConstantInt* mask = nullptr;
+    llvm::ConstantInt* bits = nullptr;
+    if (!match(word, m_c_Or(m_c_And(m_Value(source), m_ConstantInt(mask)), m_ConstantInt(bits)))) return word;
+    return assembly("lop3.b32 $0, $1, $2, $3, 0xea;", ir().getInt32Ty(), 1, {source, mask, bits}, true)[0];
+  }
+
   llvm::Value* native(const kernel::Instruction& instruction, const Values& operands) {
     if (instruction.get<kernel::NativeFunction>().kind == kernel::NativeFunction::Kind::ToBf16)
       return floats_to_bf16(operands[0], kernel().type(instruction.results[0]).lanes);
     if (instruction.get<kernel::NativeFunction>().kind == kernel::NativeFunction::Kind::HalvesMulAdd) {
-      const Values inputs = {to_words(operands[0])[0], operands[1], operands[2]};
+      const Values inputs = {mask_and_set(to_words(operands[0])[0]), operands[1], operands[2]};
       llvm::Value* word = assembly("fma.rn.f16x2 $0, $1, $2, $3;", ir().getInt32Ty(), 1, inputs, true)[0];
       return ir().CreateBitCast(word, type_of({DType::F16, 2}));
     }

@@ -7,18 +7,15 @@
 #include "compiler/schedule/gpu/matrix_vector.h"
 
 #include <algorithm>
-#include <map>
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/gpu/weight_ring.h"
 #include "compiler/schedule/knob.h"
 
 namespace isorun::compiler::schedule {
 namespace {
 
-constexpr int kWorkerThreads = 32;
-constexpr int kWorkerColumns = kGpuWeightLayout.panel;
-constexpr int kChunkRuns = kGpuWeightLayout.runs_together;
 /// The N of MatrixMultiply.
 constexpr int kUnitRows = 8;
 
@@ -44,8 +41,8 @@ struct StreamShape {
   int columns() const { return tiles * kWorkerColumns; }
   int trip_runs() const { return slices * held * kChunkRuns; }
   int vector() const { return 16 / byte_size(type); }
-  /// The padding spreads the runs of a chunk, and two rows, over the banks.
-  int run_pitch() const { return run / vector() % 2 == 0 ? run + vector() : run; }
+  int run_pitch() const { return staged_run_pitch(run, type); }
+  /// The padding spreads two rows over the banks.
   int row_pitch() const {
     return (trip_runs() * run_pitch() + 8 * vector() - 1) / (8 * vector()) * 8 * vector() + 4 * vector();
   }
@@ -122,13 +119,10 @@ class WeightStream {
     if (!chosen.is_constant()) writer_.wait_for_inputs();
     matrix_ = floor_div(chosen, kWorkerColumns);
     matrix_ = writer_.compute_index(matrix_, matrix_.interval().high + 1) * kWorkerColumns;
-    const int64_t ahead = groups_ahead();
-    if (ahead >= 0) prefetch_start(ahead);
     Exprs state(accumulator_count(), constant(DType::F32, 0));
     if (uses_unit()) state = writer_.wrap(kernel::Values(state.size(), writer_.ir().constant({DType::F32, 4}, 0)));
     for (int chunk = 0; chunk < shape_.held; ++chunk) append(state, fetch_weights(0, chunk));
     if (chosen.is_constant()) writer_.wait_for_inputs();
-    if (ahead > 0) prefetch_columns(first_column_ + ahead * shape_.columns(), eq(writer_.thread_id(), 0));
     append(state, fetch_inputs(0));
     const Stores results = epilogue();
     const Exprs extras = loads_to_hold(results);
@@ -151,7 +145,6 @@ class WeightStream {
   }
 
   bool uses_unit() const { return is_half(shape_.type); }
-  /// On the unit there are two blocks of rows, or two chains for one row, which hide each other's latency.
   size_t accumulator_count() const { return uses_unit() ? 2 : 2 * shape_.rows; }
 
   Expr column_in_group(int half) const { return tile_ * kWorkerColumns + half * 8 + line_; }
@@ -176,49 +169,6 @@ class WeightStream {
     return values;
   }
 
-  /// How many groups ahead the weights are on their way to the cache; -1 if the target cannot ask for them.
-  int64_t groups_ahead() const {
-    if (!writer_.target().has(feature::kTensorCopy) || knob("AHEAD", 16) < 0) return -1;
-    if (!weights_.first_column().is_constant()) return 0;
-    int64_t bytes = 0;
-    for (const auto& [buffer, elements] : panel_sizes())
-      bytes += shape_.tiles * elements * byte_size(writer_.describe(buffer).type);
-    return (int64_t{knob("AHEAD", 16)} << 20) / bytes;
-  }
-
-  /// The elements of each buffer that hold one worker's columns.
-  std::map<int, int64_t> panel_sizes() const {
-    std::map<int, int64_t> sizes;
-    const Exprs first = weights_.loads(0, 0);
-    const Exprs second = weights_.loads(kWorkerColumns, 0);
-    for (size_t i = 0; i < std::min(first.size(), second.size()); ++i) {
-      const Expr start = substitute(first[i].position()[0], {{lane_axis(lanes_of(first[i])), 0}});
-      const auto size = (second[i].position()[0] - first[i].position()[0]).as_int();
-      if (start.as_int() == 0 && size.value_or(0) > 0) sizes.emplace(first[i].id(), *size);
-    }
-    return sizes;
-  }
-
-  /// Asks for the weights of the group that starts at `column`.
-  void prefetch_columns(const Expr& column, const Expr& condition) {
-    const Expr panel = floor_div(column, kWorkerColumns);
-    const Expr panels = min(floor_div(weights_.columns(), kWorkerColumns) - panel, shape_.tiles);
-    writer_.when(condition & gt(panels, 0), [&] {
-      for (const auto& [buffer, elements] : panel_sizes())
-        writer_.prefetch(buffer, (floor_div(matrix_, kWorkerColumns) + panel) * elements, panels * elements);
-    });
-  }
-
-  /// The groups that start first ask for the weights of those that must wait for room, so that memory stays busy while
-  /// earlier launches end.
-  void prefetch_start(int64_t ahead) {
-    const int64_t first_groups = ahead > 0 ? writer_.target().compute_units / 2 : INT32_MAX / shape_.columns() / 2;
-    const Expr& thread = writer_.thread_id();
-    if (ahead == 0) return prefetch_columns(first_column_, eq(thread, 0));
-    const Expr column = first_column_ + thread * first_groups * shape_.columns();
-    prefetch_columns(column, lt(first_column_, first_groups * shape_.columns()) & lt(column, ahead * shape_.columns()));
-  }
-
   Expr staged_address(const Expr& row, const Expr& run, const Expr& place) const {
     return row * shape_.row_pitch() + run * shape_.run_pitch() + place;
   }
@@ -240,17 +190,7 @@ class WeightStream {
     return stores;
   }
 
-  /// The loads of global memory in `stores` that need no other first.
-  Exprs loads_to_hold(const Stores& stores) const {
-    Exprs values;
-    for (const Store& store : stores) values.push_back(store.value);
-    Exprs loads = collect(values, ExprKind::Load);
-    std::erase_if(loads, [&](const Expr& load) {
-      return load.id() == partials_ ||
-             std::ranges::any_of(load.operands(), [](const Expr& e) { return e.contains(ExprKind::Load); });
-    });
-    return loads;
-  }
+  Exprs loads_to_hold(const Stores& stores) const { return first_loads(stores, partials_); }
 
   /// One trip. The state is the accumulators, the weights in flight and the inputs in flight.
   Exprs take(const Expr& trip, const Exprs& state) {
@@ -299,25 +239,10 @@ class WeightStream {
   }
 
   Exprs multiply_on_unit(const std::array<WeightRuns::Run, 2>& runs, int chunk, const Exprs& accumulators) {
-    kernel::Builder& ir = writer_.ir();
-    const MatrixInstruction unit =
-        *find_matrix_instruction(writer_.target(), MatrixUnit::Warp, shape_.type, shape_.type);
-    const std::array pairs = {weights_.as_pairs(writer_, runs[0], shape_.type),
-                              weights_.as_pairs(writer_, runs[1], shape_.type)};
-    kernel::Values sums = writer_.values(accumulators);
-    for (int place = 0; place < shape_.run; place += shape_.vector()) {
-      for (int block = 0; block * kUnitRows < shape_.rows; ++block) {
-        const kernel::Value inputs = read_inputs(shape_.rows == 1 ? Expr(0) : block * kUnitRows + line_, chunk, place);
-        for (const int step : {0, 4}) {
-          const int pair = (place + step) / 2;
-          const kernel::Value weights =
-              ir.build({pairs[0][pair], pairs[1][pair], pairs[0][pair + 1], pairs[1][pair + 1]});
-          kernel::Value& sum = sums[shape_.rows == 1 ? step / 4 : block];
-          sum = ir.multiply(unit, weights, ir.extract(inputs, step, 4), sum);
-        }
-      }
-    }
-    return writer_.wrap(sums);
+    return multiply_runs(writer_, weights_, runs, shape_.type, shape_.rows > 1, accumulators,
+                         [&](int block, int place) {
+                           return read_inputs(shape_.rows == 1 ? Expr(0) : block * kUnitRows + line_, chunk, place);
+                         });
   }
 
   Exprs multiply(const std::array<WeightRuns::Run, 2>& runs, int chunk, Exprs accumulators) {
@@ -345,6 +270,7 @@ class WeightStream {
   }
 
   void store_partials(Exprs accumulators) {
+    accumulators.resize(accumulator_count());
     if (uses_unit() && shape_.rows == 1) accumulators = writer_.compute({accumulators[0] + accumulators[1]});
     for (size_t i = 0; i < accumulators.size(); ++i) {
       if (!uses_unit()) {
@@ -421,7 +347,13 @@ void add_matrix_vector(const Contraction& group, const ContractAxes& axes, const
     plan.launches.back().idle_unless(condition);
   };
   const Expr is_one_row = known_divisor(rows) == 1 ? eq(rows, 1) : boolean(false);
-  add(1, 1, applies & is_one_row);
+  if (!(applies & is_one_row).is_false() && streams_on_matrix_unit(inputs, target) &&
+      suits_weight_ring(axes, weights, target)) {
+    add_weight_ring(group, axes, weights, inputs, target, plan);
+    plan.launches.back().idle_unless(applies & is_one_row);
+  } else {
+    add(1, 1, applies & is_one_row);
+  }
   add(rows_at_once(inputs, target), rows, applies & !is_one_row);
 }
 

@@ -9,6 +9,12 @@ namespace {
 
 using kernel::Op;
 
+Expr as_element(const Writer& writer, const SharedTile& tile, const Expr& value) {
+  return bitcast(writer.describe(tile.buffer).type, value);
+}
+
+}  // namespace
+
 void start_copy(Writer& writer, const Expr& source, int buffer, const Expr& address, int width) {
   Exprs arguments = {address, substitute(source.position()[0], with({}, {lane_axis(width)}, {0}))};
   if (!source.predicate().is_true()) arguments.push_back(source.predicate());
@@ -17,12 +23,6 @@ void start_copy(Writer& writer, const Expr& source, int buffer, const Expr& addr
                       .attribute = kernel::CopySource{writer.memory_of(static_cast<int>(source.id())), width},
                       .operands = writer.values(arguments)});
 }
-
-Expr as_element(const Writer& writer, const SharedTile& tile, const Expr& value) {
-  return bitcast(writer.describe(tile.buffer).type, value);
-}
-
-}  // namespace
 
 TileLayout padded_layout(DType type, bool is_k_major, int mn, int k) {
   if (is_k_major) return {mn, k, k + std::max(16 / byte_size(type), 8)};

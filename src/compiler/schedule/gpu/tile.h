@@ -58,4 +58,7 @@ void add_tile_stores(Writer& writer, const MatrixOperand& operand, const ExprMap
 void store_fragments(Writer& writer, const kernel::Values& fragments, const SharedTile& tile, const Expr& lane,
                      const Expr& row, const Expr& column);
 
+/// An AsyncCopy of `source`, a Load of `width` lanes, to `address` of shared memory.
+void start_copy(Writer& writer, const Expr& source, int buffer, const Expr& address, int width);
+
 }  // namespace isorun::compiler::schedule

@@ -1,5 +1,6 @@
 #include "compiler/schedule/gpu/weight_runs.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "compiler/ir/expr/affine.h"
@@ -142,5 +143,36 @@ class PackedRuns final : public WeightRuns {
 
 std::unique_ptr<WeightRuns> dense_runs(const MatrixOperand& operand) { return std::make_unique<DenseRuns>(operand); }
 std::unique_ptr<WeightRuns> packed_runs(const PackedWeights& weights) { return std::make_unique<PackedRuns>(weights); }
+
+Exprs multiply_runs(Writer& writer, const WeightRuns& weights, const std::array<WeightRuns::Run, 2>& runs, DType type,
+                    bool has_two_blocks, const Exprs& sums, FunctionRef<Value(int block, int place)> inputs) {
+  kernel::Builder& ir = writer.ir();
+  const MatrixInstruction unit = find_matrix_instruction(writer.target(), MatrixUnit::Warp, type, type).value();
+  const std::array pairs = {weights.as_pairs(writer, runs[0], type), weights.as_pairs(writer, runs[1], type)};
+  Values results = writer.values(sums);
+  for (int place = 0; place < weights.length(); place += 8) {
+    for (int block = 0; block < (has_two_blocks ? 2 : 1); ++block) {
+      const Value eight = inputs(block, place);
+      for (const int step : {0, 4}) {
+        const int pair = (place + step) / 2;
+        const Value fragment = ir.build({pairs[0][pair], pairs[1][pair], pairs[0][pair + 1], pairs[1][pair + 1]});
+        Value& sum = results[has_two_blocks ? block : step / 4];
+        sum = ir.multiply(unit, fragment, ir.extract(eight, step, 4), sum);
+      }
+    }
+  }
+  return writer.wrap(results);
+}
+
+Exprs first_loads(const Stores& stores, int later) {
+  Exprs values;
+  for (const Store& store : stores) values.push_back(store.value);
+  Exprs loads = collect(values, ExprKind::Load);
+  std::erase_if(loads, [&](const Expr& load) {
+    return load.id() == later ||
+           std::ranges::any_of(load.operands(), [](const Expr& e) { return e.contains(ExprKind::Load); });
+  });
+  return loads;
+}
 
 }  // namespace isorun::compiler::schedule

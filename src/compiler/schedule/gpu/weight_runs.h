@@ -11,6 +11,13 @@ namespace isorun::compiler::schedule {
 /// lanes.
 inline constexpr PackedWeights::Layout kGpuWeightLayout{.panel = 16, .parts = 2, .runs_together = 4};
 
+/// A worker is 32 threads, and takes 16 columns in the order of MatrixMultiply's first operand: a thread has two
+/// columns, and one of four runs along K, which make a chunk. The order of a sum's terms is free, so a run needs no
+/// rearranging.
+inline constexpr int kWorkerThreads = 32;
+inline constexpr int kWorkerColumns = kGpuWeightLayout.panel;
+inline constexpr int kChunkRuns = kGpuWeightLayout.runs_together;
+
 /// The weights of a matrix-vector product, of which a thread takes a run of neighbours along K at a time.
 class WeightRuns {
  public:
@@ -44,5 +51,19 @@ class WeightRuns {
 std::unique_ptr<WeightRuns> dense_runs(const MatrixOperand& operand);
 /// `weights` must outlive the result.
 std::unique_ptr<WeightRuns> packed_runs(const PackedWeights& weights);
+
+/// Adds the products of a thread's two runs to two F32 fragments of MatrixMultiply. `inputs` gives eight of them from a
+/// place of the run on. With `has_two_blocks` of eight rows each fragment is a block's. Otherwise the result is their
+/// sum, and the two hide each other's latency.
+Exprs multiply_runs(Writer& writer, const WeightRuns& weights, const std::array<WeightRuns::Run, 2>& runs, DType type,
+                    bool has_two_blocks, const Exprs& sums, FunctionRef<kernel::Value(int block, int place)> inputs);
+
+/// From one run of inputs to the next in shared memory. The padding spreads those of a chunk over the banks.
+inline int staged_run_pitch(int run, DType type) {
+  return run * byte_size(type) % 32 == 0 ? run + 16 / byte_size(type) : run;
+}
+
+/// The loads in the values of `stores` that need no other first, but for those of `later`.
+Exprs first_loads(const Stores& stores, int later);
 
 }  // namespace isorun::compiler::schedule
