@@ -97,8 +97,8 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
     passes::pad_windows(function,
                         [&](const tensor::Node& node) { return schedule::takes_winograd(function, node, target); });
   }
-  passes::split_long_reductions(function, target.has_workgroups() ? 1 << 15 : 1 << 18,
-                                target.has_workgroups() && has_matrix_unit(target));
+  passes::split_long_reductions(function, target.has_workgroups() || target.compute_units > 1 ? 1 << 14 : 1 << 18,
+                                !target.has_workgroups() || has_matrix_unit(target));
   passes::prune(function);
   done("inlining single uses");
   passes::assign_rooms(function);

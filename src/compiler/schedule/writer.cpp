@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/math/functions.h"
-#include "compiler/schedule/knob.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -35,12 +34,9 @@ void Writer::finish() {
 
 void Writer::wait_for_inputs() {
   if (!target_.has(feature::kGridDependency)) return;
-  const bool is_small = estimate(launch_.groups) * kernel_.threads <= int64_t{512} * target_.compute_units;
-  const bool is_early =
-      knob("EARLY", 1) == 1 || (knob("EARLY", 1) == 2 && (is_small || kernel_.name.starts_with("gemv")));
-  if (is_early) ir_.append({.op = kernel::Op::GridRelease});
+  // In this order, as many later launches start as there is room for, and fetch their weights.
+  ir_.append({.op = kernel::Op::GridRelease});
   ir_.append({.op = kernel::Op::GridWait});
-  if (!is_early) ir_.append({.op = kernel::Op::GridRelease});
 }
 
 int Writer::add_memory(kernel::Space space, DType type, int64_t elements) {
@@ -148,11 +144,11 @@ void Writer::store(int buffer, const Expr& address, const Expr& value, const Exp
   store({{buffer, address, value, condition}});
 }
 
-void Writer::prefetch(int buffer, const Expr& address, const Expr& count) {
+void Writer::prefetch(int buffer, const Expr& address) {
   ir_.append({.op = kernel::Op::Prefetch,
               .memory = memory_of(buffer),
               .attribute = kernel::CacheLevel{2},
-              .operands = values(count.defined() ? Exprs{address, count} : Exprs{address})});
+              .operands = {value(address)}});
 }
 
 Exprs Writer::fold(const Expr& count, const Exprs& initial, int lanes,

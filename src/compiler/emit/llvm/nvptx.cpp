@@ -141,7 +141,7 @@ class PtxWriter final : public GpuWriter {
     switch (instruction.op) {
       case Op::HiddenZero: return hidden_zero();
       case Op::Native: return native(instruction, operands);
-      case Op::Prefetch: return prefetch(instruction, operands);
+      case Op::Prefetch: return prefetch(instruction, operands[0]);
       case Op::Atomic: return atomic(instruction, operands);
       case Op::Barrier: return barrier();
       case Op::ShuffleXor: return shuffle(operands[0], instruction.get<kernel::XorDistance>().threads);
@@ -202,14 +202,9 @@ class PtxWriter final : public GpuWriter {
     return concatenate(lanes);
   }
 
-  llvm::Value* prefetch(const kernel::Instruction& instruction, const Values& operands) {
+  llvm::Value* prefetch(const kernel::Instruction& instruction, llvm::Value* position) {
     if (space_of(instruction.memory) != Space::Global) return nullptr;
-    const Location where = locate(address(instruction.memory, operands[0]), 0);
-    if (operands.size() > 1) {
-      llvm::Value* bytes = ir().CreateMul(ir().CreateTrunc(operands[1], ir().getInt32Ty()),
-                                          ir().getInt32(byte_size(kernel().memories[instruction.memory].element)));
-      return assembly(format("cp.async.bulk.prefetch.L2.global {}, $1;", where.text), {where.base, bytes});
-    }
+    const Location where = locate(address(instruction.memory, position), 0);
     return assembly(format("prefetch.global.L{} {};", instruction.get<kernel::CacheLevel>().level, where.text),
                     {where.base});
   }
@@ -236,7 +231,8 @@ class PtxWriter final : public GpuWriter {
     const Location from = locate(address(instruction.get<kernel::CopySource>().memory, operands[1]), 1);
     // Only 16-byte copies may bypass the L1 cache.
     const std::string text =
-        format("cp.async.{}.shared.global {}, {}, {}", bytes == 16 ? "cg" : "ca", to.text, from.text, bytes);
+        format("cp.async.{}.shared.global{} {}, {}, {}", bytes == 16 ? "cg" : "ca",
+               instruction.get<kernel::CopySource>().streams ? ".L2::256B" : "", to.text, from.text, bytes);
     if (operands.size() == 2) return assembly(text + ";", {to.base, from.base});
     return assembly(text + ", $2;", {to.base, from.base, ir().CreateNot(operands[2])});
   }

@@ -115,6 +115,8 @@ struct XorDistance {
 struct CopySource {
   int memory = -1;
   int elements = 0;
+  /// A hint that what lies around the source will soon be copied too.
+  bool streams = false;
 };
 
 /// How many asynchronous operations may still be unfinished after a wait.
@@ -206,10 +208,8 @@ enum class Op : uint8_t {
   /// {Alignment} (position[, mask]) from `memory`. A scalar position reads consecutive elements, and a vector position
   /// gathers. The Bool mask has one lane or the result's. Lanes that are masked off touch no memory and give zero.
   Load,
-  Store,  ///< {Alignment} (position, value[, mask]), as Load.
-  /// {CacheLevel} (position[, count]): a hint for level 1 or 2, allowed out of bounds. With a count, which is only for
-  /// targets with TensorCopy, it is for so many elements, which are whole runs of 16 bytes and in bounds.
-  Prefetch,
+  Store,     ///< {Alignment} (position, value[, mask]), as Load.
+  Prefetch,  ///< {CacheLevel} (position): a hint for level 1 or 2, allowed out of bounds.
   /// {Ordering} (position, value): applies `scalar` (Add, Min, Max, And or Or) to one 32-bit integer and gives the old
   /// value.
   Atomic,

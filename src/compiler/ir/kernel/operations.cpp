@@ -75,7 +75,7 @@ Hash hash_of(const Attribute& attribute) {
   return std::visit(
       Overloaded{[](std::monostate) { return Hash{}; },
                  [](const CopySource& source) {
-                   return Hash{static_cast<uint64_t>(source.memory), static_cast<uint64_t>(source.elements)};
+                   return combine(combine(combine(Hash{}, source.memory), source.elements), source.streams);
                  },
                  [](const MatrixInstruction& instruction) { return hash_text(to_string(instruction)); },
                  [](const WarpgroupForm& form) {

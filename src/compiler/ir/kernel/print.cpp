@@ -74,9 +74,7 @@ class Printer {
       case Op::Store:
         return format("store {} = {}{}", target, operands.size() > 1 ? use(operands[1]) : "?",
                       qualifiers(instruction, 2));
-      case Op::Prefetch:
-        return format("prefetch {}{} level {}", target, operands.size() > 1 ? " x" + use(operands[1]) : "",
-                      instruction.get<CacheLevel>().level);
+      case Op::Prefetch: return format("prefetch {} level {}", target, instruction.get<CacheLevel>().level);
       case Op::DotProduct:
       case Op::MatrixMultiply:
       case Op::CooperativeMultiply:

@@ -276,7 +276,7 @@ class Verifier {
     const Op op = instruction.op;
     const Memory& memory = memory_at(instruction.memory);
     if (op == Op::Prefetch) {
-      require(operands == Types{index_} || operands == Types{index_, index_}, "needs a position, and may have a count");
+      require(operands == Types{index_}, "needs one position");
       return require(instruction.get<CacheLevel>().level == 1 || instruction.get<CacheLevel>().level == 2,
                      "the cache level must be 1 or 2");
     }

@@ -5,13 +5,12 @@
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/gpu/attention_kernels.h"
 #include "compiler/schedule/key_shares.h"
-#include "compiler/schedule/knob.h"
 
 namespace isorun::compiler::schedule {
 namespace {
 
 /// Keys are dealt to shares in blocks of this many.
-constexpr int64_t kShareKeys = 128;
+constexpr int64_t kShareKeys = 64;
 
 /// From here on, even one query gains by skipping the keys that it does not see.
 constexpr int64_t kManyKeys = 4096;
@@ -23,14 +22,18 @@ bool has_warp_unit(const AttentionOperands& attention, const Target& target) {
 Expr group_count(const AttentionOperands& attention) { return product(attention.grid(kAttentionBlock)); }
 
 Expr gains_by_splitting(const AttentionOperands& attention, const Target& target) {
-  return ge(attention.key.extent(), 3 * kShareKeys) & le(attention.query_count(), 64) &
+  return ge(attention.key.extent(), 6 * kShareKeys) & le(attention.query_count(), 64) &
          lt(group_count(attention), 2 * target.compute_units);
 }
 
 void split_keys(const Attention& whole, const AttentionOperands& unsplit, const Expr& applies, const Target& target,
                 Plan& plan) {
-  const int64_t kGroupsForEachUnit = knob("SHARES", 3);
-  const Expr most = floor_div(kGroupsForEachUnit * target.compute_units, max(group_count(unsplit), 1));
+  // Three groups for each compute unit keep memory busiest. Where that takes many shares, joining them costs more.
+  constexpr int64_t kManyShares = 32;
+  const auto filling = [&](int64_t groups) {
+    return floor_div(groups * target.compute_units, max(group_count(unsplit), 1));
+  };
+  const Expr most = min(filling(3), max(filling(2), kManyShares));
   attend_in_shares(whole, unsplit.key_table, kShareKeys, most, applies, target, plan, [&](const KeyShares& shares) {
     AttentionOperands attention = describe_attention(shares.part, target, plan.names);
     attention.statistics = shares.statistics;

@@ -1,9 +1,7 @@
 // GEMV on GPUs: a few rows times weights that are read once, at the speed of memory.
 //
-// Weights go straight from memory to registers, and the first of them are fetched before the inputs are ready. Each 32
-// threads take 16 columns, in the order of MatrixMultiply's first operand: a thread has two columns, and one of four
-// runs along K, which make a chunk. The order of a sum's terms is free, so a run needs no rearranging. Slices of a
-// group divide the chunks, and add their sums through shared memory, where the inputs also lie.
+// Weights go straight from memory to registers, and the first of them are fetched before the inputs are ready. Slices
+// of a group divide the chunks, and add their sums through shared memory, where the inputs also lie.
 #include "compiler/schedule/gpu/matrix_vector.h"
 
 #include <algorithm>
@@ -11,7 +9,6 @@
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/gpu/weight_ring.h"
-#include "compiler/schedule/knob.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -53,17 +50,18 @@ struct StreamShape {
 
 StreamShape choose_stream_shape(const WeightRuns& weights, int rows, int64_t batch, DType inputs,
                                 const Target& target) {
-  const int kMostRegisters = knob("REGS", 56);
   constexpr int kMostStagedBytes = 128;
   StreamShape shape{.rows = rows,
-                    .slices = std::min(target.max_threads / kWorkerThreads, knob("WARPS", 8)),
+                    .slices = std::min(target.max_threads / kWorkerThreads, 8),
                     .type = streams_on_matrix_unit(inputs, target) ? inputs : DType::F32,
                     .run = weights.length()};
   int registers = 0;
   for (const Expr& load : weights.loads(0, 0))
     registers += 2 * std::max(lanes_of(load) * byte_size(load.type()) / 4, 1);
-  const int most_held = static_cast<int>(std::bit_floor<unsigned>(std::max(kMostRegisters / registers, 1))) *
-                        (registers == 8 ? knob("DENSE", 2) : 1);
+  // Plain weights need no registers to be taken apart in, and neither do those that the matrix unit takes in pairs.
+  const bool is_plain = weights.loads(0, 0).size() == 1;
+  const int most_registers = is_plain ? 64 : is_half(shape.type) ? 56 : 28;
+  const int most_held = static_cast<int>(std::bit_floor<unsigned>(std::max(most_registers / registers, 1)));
   const int64_t chunks = divide_up(weights.runs(), kChunkRuns);
   const int64_t tiles = batch * divide_up(estimate(weights.columns()), kWorkerColumns);
   // Tiles side by side share the inputs, and slices get the whole sum in flight sooner.
@@ -332,9 +330,7 @@ class WeightStream {
 
 }  // namespace
 
-int most_streamed_rows(DType inputs, const Target& target) {
-  return knob("STREAMED", 2) * rows_at_once(inputs, target);
-}
+int most_streamed_rows(DType inputs, const Target& target) { return 2 * rows_at_once(inputs, target); }
 
 void add_matrix_vector(const Contraction& group, const ContractAxes& axes, const WeightRuns& weights, DType inputs,
                        const Expr& applies, const Target& target, Plan& plan) {

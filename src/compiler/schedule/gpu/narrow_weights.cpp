@@ -6,7 +6,6 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/gpu/matrix_vector.h"
-#include "compiler/schedule/knob.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -40,7 +39,7 @@ void add_expansion(const PackedWeights& weights, int buffer, const Target& targe
 }
 
 void generate_narrow_gpu(Contraction group, const Target& target, Plan& plan) {
-  const int kMostTiledRows = knob("TILED", 128);
+  constexpr int kMostTiledRows = 128;
   const PackedWeights weights(find_weight_matrix(group, kLeastGpuBlock, plan.names).value(), kGpuWeightLayout, plan);
   const WeightMatrix& source = weights.source();
   const ContractAxes& axes = source.axes;

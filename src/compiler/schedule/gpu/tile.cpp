@@ -15,12 +15,12 @@ Expr as_element(const Writer& writer, const SharedTile& tile, const Expr& value)
 
 }  // namespace
 
-void start_copy(Writer& writer, const Expr& source, int buffer, const Expr& address, int width) {
+void start_copy(Writer& writer, const Expr& source, int buffer, const Expr& address, int width, bool streams) {
   Exprs arguments = {address, substitute(source.position()[0], with({}, {lane_axis(width)}, {0}))};
   if (!source.predicate().is_true()) arguments.push_back(source.predicate());
   writer.ir().append({.op = Op::AsyncCopy,
                       .memory = writer.memory_of(buffer),
-                      .attribute = kernel::CopySource{writer.memory_of(static_cast<int>(source.id())), width},
+                      .attribute = kernel::CopySource{writer.memory_of(static_cast<int>(source.id())), width, streams},
                       .operands = writer.values(arguments)});
 }
 

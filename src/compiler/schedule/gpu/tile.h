@@ -59,6 +59,6 @@ void store_fragments(Writer& writer, const kernel::Values& fragments, const Shar
                      const Expr& row, const Expr& column);
 
 /// An AsyncCopy of `source`, a Load of `width` lanes, to `address` of shared memory.
-void start_copy(Writer& writer, const Expr& source, int buffer, const Expr& address, int width);
+void start_copy(Writer& writer, const Expr& source, int buffer, const Expr& address, int width, bool streams = false);
 
 }  // namespace isorun::compiler::schedule

@@ -1,5 +1,5 @@
-// Decoding a token is a chain of short launches, between which memory would stand idle. So the groups of a product all
-// start at once, while earlier launches still run, fill their rings, and ask the cache for what follows.
+// Decoding a token is a chain of short launches, between which memory would stand idle. So the groups of a product fill
+// their rings while earlier launches still run. Copies to shared memory also keep more bytes in flight than loads can.
 //
 // A group takes its share of the columns in rounds. In each, its workers lie side by side and along K, and take a chunk
 // in each trip. A thread reads only what it has copied itself, so the ring needs no barriers.
@@ -7,12 +7,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <map>
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/gpu/tile.h"
-#include "compiler/schedule/knob.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -35,23 +33,22 @@ struct RingShape {
 };
 
 RingShape choose_ring_shape(const WeightRuns& weights, const Target& target) {
-  const int kWorkers = knob("RW", 8);
-  const int kGroupsForEachUnit = knob("RG", 2);
-  // There must be room for the launches before and after.
-  const int64_t ring_bytes = std::min<int64_t>(knob("RK", 64) << 10, target.shared_bytes / 3) / kGroupsForEachUnit;
-  constexpr int64_t kMostRounds = 16;
+  // Measured on an H100. Groups that start early go wherever there is room, and only short ones make up for that.
+  constexpr int kWorkers = 8;
+  constexpr int64_t kGroupsForEachUnit = 4;
+  constexpr int64_t kMostRounds = 2;
   const int64_t chunks = divide_up(weights.runs(), kChunkRuns);
   RingShape shape{.slices = static_cast<int>(std::min<int64_t>(std::bit_floor<uint64_t>(chunks), kWorkers))};
   shape.tiles = kWorkers / shape.slices;
   shape.trips = divide_up(chunks, shape.slices);
   const int64_t rounds = divide_up(estimate(weights.columns()), int64_t{shape.tiles} * kWorkerColumns);
-  const int64_t at_once = int64_t{kGroupsForEachUnit} * target.compute_units;
+  const int64_t at_once = kGroupsForEachUnit * target.compute_units;
   shape.rounds = divide_up(rounds, at_once * divide_up(rounds, at_once * kMostRounds));
   int64_t trip_bytes = 0;
   for (const Expr& load : weights.loads(0, 0))
     trip_bytes += int64_t{2} * shape.threads() * copied_elements(load) * byte_size(load.type());
-  // Groups that are too few to share a unit have its room to themselves.
-  const int64_t room = ring_bytes * (rounds <= target.compute_units ? kGroupsForEachUnit : 1);
+  // A unit's rings leave room for the launches before and after.
+  const int64_t room = target.shared_bytes / 3 / std::min(divide_up(rounds, target.compute_units), kGroupsForEachUnit);
   shape.depth = std::min(std::max<int64_t>((room + trip_bytes / 2) / trip_bytes, 2), shape.rounds * shape.trips);
   return shape;
 }
@@ -83,7 +80,6 @@ class WeightRing {
 
   void write() {
     for (int64_t step = 0; step < shape_.depth; ++step) fetch(step / shape_.trips, step % shape_.trips, step);
-    prefetch();
     writer_.wait_for_inputs();
     const Stores results = epilogue();
     const Exprs extras = first_loads(results, partials_);
@@ -119,46 +115,11 @@ class WeightRing {
           const Expr source = writer_.load(static_cast<int>(loads[i].id()),
                                            lanes_of(loads[i]) == width ? start : floor_div(start, width) * width,
                                            lt(run_of(trip), weights_.runs()) & lt(column, weights_.columns()));
-          start_copy(writer_, source, rings_[i], ring_address(loads[i], slot, half), width);
+          start_copy(writer_, source, rings_[i], ring_address(loads[i], slot, half), width, /*streams=*/true);
         }
       }
     });
     writer_.ir().append({.op = kernel::Op::AsyncCommit});
-  }
-
-  /// Asks the cache for some of the weights that follow those in the ring. More would push out what earlier launches
-  /// have yet to read.
-  void prefetch() {
-    const int64_t kMostBytes = int64_t{knob("PM", 24)} << 20;
-    if (!writer_.target().has(feature::kTensorCopy)) return;
-    const Exprs first = weights_.loads(0, 0);
-    const Exprs next = weights_.loads(kWorkerColumns, 0);
-    // The elements of each buffer that hold one worker's columns.
-    std::map<int, int64_t> sizes;
-    int64_t panel_bytes = 0;
-    for (size_t i = 0; i < first.size(); ++i) {
-      const int64_t size = (next[i].position()[0] - first[i].position()[0]).as_int().value_or(0);
-      const bool starts_buffer = substitute(first[i].position()[0], {{lane_axis(lanes_of(first[i])), 0}}).as_int() == 0;
-      if (size > 0 && starts_buffer && sizes.emplace(first[i].id(), size).second)
-        panel_bytes += size * byte_size(first[i].type());
-    }
-    // Ranges count columns, whose weights follow one another at least from panel to panel.
-    const int64_t in_ring = shape_.depth / shape_.trips * shape_.tiles * kWorkerColumns;
-    const int64_t whole = estimate(weights_.columns()) / kWorkerColumns * kWorkerColumns;
-    const int64_t wanted =
-        std::min(shape_.columns() * knob("PP", 50) / 100,
-                 kMostBytes * shape_.columns() * kWorkerColumns / std::max<int64_t>(panel_bytes * whole, 1));
-    if (in_ring >= shape_.columns() || wanted == 0) return;
-    const Expr start = first_column_ + in_ring;
-    const Expr count = min(std::min(wanted, shape_.columns() - in_ring), whole - start);
-    writer_.when(eq(writer_.thread_id(), 0) & gt(count, 0), [&] {
-      for (const auto& [buffer, size] : sizes) {
-        const int64_t run = 16 / byte_size(writer_.describe(buffer).type);
-        if (size >= run * kWorkerColumns)
-          writer_.prefetch(buffer, floor_div(start, kWorkerColumns) * size,
-                           count * (size / kWorkerColumns / run * run));
-      }
-    });
   }
 
   void stage_inputs() {
@@ -250,8 +211,8 @@ class WeightRing {
 bool suits_weight_ring(const ContractAxes& axes, const WeightRuns& weights, const Target& target) {
   // All the inputs lie in shared memory.
   const int64_t input_bytes = weights.runs() * staged_run_pitch(weights.length(), DType::F16) * 2;
-  return knob("RING", 1) && target.has(feature::kAsyncCopy) && axes.batch.empty() &&
-         weights.first_column().is_constant() && input_bytes <= target.shared_bytes / 3;
+  return target.has(feature::kAsyncCopy) && axes.batch.empty() && weights.first_column().is_constant() &&
+         input_bytes <= target.shared_bytes / 3;
 }
 
 void add_weight_ring(const Contraction& group, const ContractAxes& axes, const WeightRuns& weights, DType inputs,

@@ -85,9 +85,6 @@ streams::EncodedTensorMap Program::encode(const TensorMap& map, streams::Address
 int64_t Program::dynamic_shared_bytes(const module::KernelInfo& kernel, int64_t groups) const {
   constexpr int64_t kSmallestTiles = 4 << 10;
   constexpr int64_t kReservedForEachGroup = 1 << 10;
-  const int pad = std::getenv("K_PAD") ? std::atoi(std::getenv("K_PAD")) : 0;
-  if (kernel.name.find("gemv") != std::string::npos && (pad & 1) == 0) return kernel.shared_bytes;
-  if (kernel.name.find("attention_16x64") != std::string::npos && (pad & 2) == 0) return kernel.shared_bytes;
   if (!kernel.starts_early || kernel.shared_bytes < kSmallestTiles) return kernel.shared_bytes;
   const int64_t share = (groups + multiprocessors_ - 1) / multiprocessors_;
   return std::max(kernel.shared_bytes, (most_shared_bytes_ + kReservedForEachGroup) / (share + 1));
