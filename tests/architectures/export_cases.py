@@ -54,11 +54,12 @@ def export_with_torch(model, samples, folder, dynamo):
     torch.onnx.export(module, (*first.values(),), folder / "model.onnx", input_names=[*first], dynamo=dynamo, **sizes)
 
 
-def export_with_optimum(model, architecture, folder):
+def export_with_optimum(model, architecture, folder, monolith=True):
+    """A monolith gives its cache, and takes none."""
     from optimum.exporters.onnx import onnx_export_from_model
 
     task = "text-generation-with-past" if architecture.is_decoder else "feature-extraction"
-    onnx_export_from_model(model, folder, task=task, monolith=True, do_validation=False)
+    onnx_export_from_model(model, folder, task=task, monolith=monolith, do_validation=False)
 
 
 def save_checkpoint(model, folder):
@@ -110,6 +111,7 @@ EXPORTERS = {
     "dynamo": lambda model, kind, folder: export_with_torch(model, kind.samples(), folder, True),
     "torchscript": lambda model, kind, folder: export_with_torch(model, kind.samples(), folder, False),
     "optimum": export_with_optimum,
+    "optimum_cached": lambda model, kind, folder: export_with_optimum(model, kind, folder, False),
     "genai_fp32": lambda model, kind, folder: export_with_genai(model, folder, "fp32"),
     "genai_int4": lambda model, kind, folder: export_with_genai(model, folder, "int4"),
 }

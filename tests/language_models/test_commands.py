@@ -60,7 +60,7 @@ def test_run_compile_and_the_runtime(model, decoder, call, tmp_path):
 
 
 def test_check(model, call):
-    assert "1 case" in call(COMMAND, "check", model, "-d", "cpu,sim")
+    assert "2 of 2 results as expected" in call(COMMAND, "check", model, "-d", "cpu,sim")
 
 
 def test_no_output_replaces_a_file_of_the_model(decoder, call, tmp_path):
@@ -84,7 +84,7 @@ def test_bench_gives_tokens_a_second_and_the_share_of_bandwidth(decoder, gguf_fi
     weights = sum(x.nbytes for name, x in decoder.weights.items() if name != "token_embd")
     cache = 2 * decoder.layers * decoder.kv_heads * decoder.head * 4
     for figures, context in (short, 128), (long, 2048):
-        assert 1 < figures["bytes"] / (weights + context * cache) < 1.25
+        assert figures["bytes"] == weights + context * cache
         assert figures["peak_bandwidth"] > 0
 
 

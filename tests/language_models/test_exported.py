@@ -16,7 +16,7 @@ pytestmark = pytest.mark.long
 ARCHITECTURES = ROOT / "tests/architectures"
 OPTIMUM = ROOT / "build/optimum"
 EXPORTS = {
-    "optimum": ["gpt2", "llama", "qwen3", "gemma2", "phi3"],
+    "optimum_cached": ["gpt2", "llama", "qwen3", "gemma2", "phi3"],
     "genai_fp32": ["llama", "qwen3", "gemma2", "phi3"],
     "genai_int4": ["llama", "qwen3"],
 }
@@ -28,7 +28,7 @@ def exports(request, tmp_path_factory):
     pytest.importorskip("transformers")
     folder, exporter = tmp_path_factory.mktemp("exports"), request.param
     environment = {**os.environ, "HF_HUB_OFFLINE": "1"} | (
-        {"PYTHONPATH": str(OPTIMUM)} if exporter == "optimum" else {}
+        {"PYTHONPATH": str(OPTIMUM)} if exporter == "optimum_cached" else {}
     )
     subprocess.run(
         [sys.executable, ARCHITECTURES / "export_cases.py", exporter, folder, *EXPORTS[exporter]],

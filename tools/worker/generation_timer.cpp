@@ -41,7 +41,7 @@ HostTensor GenerationTimer::logits_after(const HostTensor& tokens) {
                   length * sizeof(int32_t));
     start(std::move(prompts), 1);
   }
-  return generator_.state().logits();
+  return generator_.logits();
 }
 
 std::vector<double> GenerationTimer::time(double seconds) {
@@ -67,21 +67,10 @@ std::vector<double> GenerationTimer::time(double seconds) {
   return times;
 }
 
-double GenerationTimer::token_bytes() {
-  runtime::Profile profile;
-  start(prompts_, 1);
-  generator_.state().set_profile(&profile);
-  try {
-    start(prompts_, 2);
-    generator_.next(chosen_);
-  } catch (...) {
-    generator_.state().set_profile(nullptr);
-    throw;
-  }
-  generator_.state().set_profile(nullptr);
-  double bytes = 0;
-  for (const runtime::LaunchProfile& launch : profile) bytes += launch.bytes;
-  return bytes;
+double GenerationTimer::token_bytes() const {
+  const runtime::LanguageModel& model = generator_.model();
+  return static_cast<double>(model.weight_bytes) +
+         model.cache_bytes() * static_cast<double>(what_.batch * what_.length);
 }
 
 }  // namespace isorun::tools::worker

@@ -15,8 +15,8 @@ class GenerationTimer {
   HostTensor logits_after(const HostTensor& tokens);
   /// The time of each call, of at least one, until `seconds` have passed.
   std::vector<double> time(double seconds);
-  /// The bytes that the kernels of one token read and write.
-  double token_bytes();
+  /// One reading of the weights that a token uses, and of the cache.
+  double token_bytes() const;
 
  private:
   /// Starts the prompts, and waits for their first tokens.

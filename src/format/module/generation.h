@@ -36,6 +36,8 @@ inline constexpr std::string_view kUnpaddedCache = "unpadded";
 /// The context that the model suggests, and the most that it can take. Either may be missing.
 inline constexpr std::string_view kUsualContextKey = "generation.usual_context";
 inline constexpr std::string_view kLongestContextKey = "generation.longest_context";
+/// The size of the weights that one token reads.
+inline constexpr std::string_view kWeightBytesKey = "generation.weight_bytes";
 /// The tokens that end a text, with commas between them.
 inline constexpr std::string_view kStopTokensKey = "generation.stop_tokens";
 

@@ -51,12 +51,7 @@ DecoderState::DecoderState(Session& session, const LanguageModel& model, int64_t
 }
 
 void DecoderState::require_room() const {
-  double bytes = 0;
-  for (const module::Port& port : model_.cache_ports()) {
-    double elements = 1;
-    for (const int64_t size : cache_shape(port, batch_, context_)) elements *= static_cast<double>(size);
-    bytes += elements * byte_size(port.type);
-  }
+  const double bytes = model_.cache_bytes() * static_cast<double>(batch_) * static_cast<double>(context_);
   const DeviceInfo& device = session_.device()->info();
   const uint64_t memory = device.memory_bytes != 0 ? device.memory_bytes : SIZE_MAX / 2;
   const uint64_t free = memory - std::min<uint64_t>(session_.weight_bytes(), memory);
@@ -139,7 +134,6 @@ DecoderState::Run DecoderState::run(std::span<const int32_t> counts, FunctionRef
   };
   std::vector<Tensor> outputs = session_.run(inputs_, {.entry = kEntry,
                                                        .outputs_on_device = true,
-                                                       .profile = profile_,
                                                        .checkpoint = checkpoint,
                                                        .destinations = destinations,
                                                        .on_start = give_up_cache,

@@ -42,8 +42,6 @@ class DecoderState {
   std::vector<int32_t> read(const Run& run);
   /// F32 [batch, vocabulary], of the latest run.
   HostTensor logits() { return session_.to_host(std::get<DeviceTensor>(logits_)); }
-  /// As in RunOptions, for the runs from now on.
-  void set_profile(Profile* profile) { profile_ = profile; }
 
  private:
   DeviceTensor allocate(DType type, std::vector<int64_t> shape);
@@ -61,7 +59,6 @@ class DecoderState {
   Tensor chosen_;
   Tensor ones_;
   Tensor logits_;
-  Profile* profile_ = nullptr;
 };
 
 }  // namespace isorun::runtime

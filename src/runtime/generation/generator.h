@@ -32,8 +32,8 @@ class Generator {
 
   const LanguageModel& model() const { return model_; }
   int64_t context() const { return context_; }
-  /// That of the present generation, for those who measure it. It may be a step ahead of the tokens given.
-  DecoderState& state() { return state_.value(); }
+  /// F32 [batch, vocabulary], of the latest step, which is ahead of the tokens given unless those were the last.
+  HostTensor logits() { return state_.value().logits(); }
   /// How many tokens of the present prompts were found in the cache.
   int64_t reused_tokens() const { return reused_tokens_; }
 

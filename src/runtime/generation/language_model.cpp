@@ -13,7 +13,7 @@ namespace {
 namespace generation = module::generation;
 
 /// Models are trained for contexts whose caches would fill a GPU, so a longer one must be asked for.
-constexpr int64_t kLongestUsualContext = 4096;
+constexpr int32_t kLongestUsualContext = 4096;
 
 const module::Function& generate_entry(const module::Executable& executable) {
   if (std::ranges::count(executable.functions, generation::kEntry, &module::Function::name) == 0)
@@ -37,7 +37,8 @@ std::string_view setting(const module::Module& module, std::string_view key) {
   return found == module.metadata.end() ? std::string_view() : found->second;
 }
 
-int32_t number_in(std::string_view text, int32_t otherwise) {
+template <typename Number>
+Number number_in(std::string_view text, Number otherwise) {
   std::from_chars(text.data(), text.data() + text.size(), otherwise);
   return otherwise;
 }
@@ -50,7 +51,8 @@ LanguageModel::LanguageModel(const module::Module& module, const module::Executa
       has_fixed_cache(setting(module, generation::kCacheKey) == generation::kFixedCache),
       can_pad(setting(module, generation::kCacheKey) != generation::kUnpaddedCache),
       usual_context(number_in(setting(module, generation::kUsualContextKey), kLongestUsualContext)),
-      longest_context(number_in(setting(module, generation::kLongestContextKey), INT32_MAX)) {
+      longest_context(number_in(setting(module, generation::kLongestContextKey), INT32_MAX)),
+      weight_bytes(number_in(setting(module, generation::kWeightBytesKey), int64_t{0})) {
   for (const std::string_view text : split_at(setting(module, generation::kStopTokensKey), ",")) {
     if (const int32_t token = number_in(text, -1); token >= 0) stop_tokens.push_back(token);
   }
@@ -60,12 +62,19 @@ std::span<const module::Port> LanguageModel::cache_ports() const {
   return std::span(entry.inputs).subspan(generation::kFirstCacheInput);
 }
 
+double LanguageModel::cache_bytes() const {
+  double bytes = 0;
+  for (const module::Port& port : cache_ports())
+    bytes += static_cast<double>(port.shape[1].size) * static_cast<double>(port.shape[3].size) * byte_size(port.type);
+  return bytes;
+}
+
 int64_t LanguageModel::choose_context(int64_t wanted) const {
   const int64_t compiled = cache_ports()[0].shape[generation::kContextAxis].size;
   if (compiled >= 0 && wanted != 0 && wanted != compiled)
     user_error("the module was compiled for a context of {}, and cannot have one of {}", compiled, wanted);
   if (compiled >= 0) return compiled;
-  if (wanted == 0) return std::min({usual_context, longest_context, kLongestUsualContext});
+  if (wanted == 0) return std::min<int64_t>({usual_context, longest_context, kLongestUsualContext});
   if (wanted < 2 || wanted > longest_context)
     user_error("the context is {}, and for this model must be from 2 to {}", wanted, longest_context);
   return wanted;

@@ -56,7 +56,8 @@ harness::EngineSpec default_reference(const std::vector<Case>& cases, const harn
     return std::ranges::any_of(
         cases, [&](const Case& test) { return test.needs_reference() && has_ending(test.model, suffix); });
   };
-  if ((needs(".mlir") || needs(".pt2")) && !needs(".onnx") && !needs(".tflite")) return registry.find("vm");
+  const bool has_no_peer = needs(".mlir") || needs(".pt2") || needs(".gguf") || needs("config.json");
+  if (has_no_peer && !needs(".onnx") && !needs(".tflite")) return registry.find("vm");
   const bool takes_litert = needs(".tflite") && !needs(".onnx");
   const harness::EngineSpec independent = registry.find(takes_litert ? "litert/reference" : "onnxruntime");
   try {

@@ -42,8 +42,8 @@ std::string_view to_string(Outcome outcome);
 struct GenerationFigures {
   /// Those that one call takes through the model.
   int64_t tokens = 0;
-  /// What isorun's kernels read and write for a step of decoding, and the most that the device was measured to read in
-  /// a second.
+  /// The weights and cache that a step of decoding must read, and the most that the device was measured to read in a
+  /// second.
   double bytes = 0;
   double peak_bandwidth = 0;
 };

@@ -285,16 +285,18 @@ Tensor Decoder::all_logits(Builder& b, const Tensor& tokens) {
   return Pass(*this, b, tokens, nullptr).logits();
 }
 
-CacheLayout Decoder::cache_layout() const {
-  CacheLayout layout{
+DecoderTraits Decoder::traits() const {
+  DecoderTraits traits{
       .kind = module::generation::kFixedCache,
       .usual_context = config_.rotary.long_frequencies.empty() ? config_.context : config_.rotary.short_context,
-      .longest_context = config_.limits_context ? config_.context : 0};
+      .longest_context = config_.limits_context ? config_.context : 0,
+      .weight_bytes = weights_.bytes_for_token(),
+      .stop_tokens = config_.stop_tokens};
   for (size_t layer = 0; layer < config_.windows.size(); ++layer) {
     for (const char* part : {"keys", "values"})
-      layout.tensors.push_back({format("{}.{}", part, layer), cache_type_, config_.kv_heads, config_.head_size});
+      traits.cache.push_back({format("{}.{}", part, layer), cache_type_, config_.kv_heads, config_.head_size});
   }
-  return layout;
+  return traits;
 }
 
 DecoderStepResult Decoder::step(Builder& b, const DecoderStep& step) {

@@ -15,8 +15,8 @@ class Decoder {
   /// F32 [batch, sequence, vocabulary], for integer `tokens`, [batch, sequence], that start their texts.
   tensor::Tensor all_logits(tensor::Builder& b, const tensor::Tensor& tokens);
 
-  /// The keys and then the values of each layer.
-  CacheLayout cache_layout() const;
+  /// Its cache has the keys and then the values of each layer.
+  DecoderTraits traits() const;
   DecoderStepResult step(tensor::Builder& b, const DecoderStep& step);
 
  private:

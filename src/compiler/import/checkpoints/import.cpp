@@ -36,7 +36,7 @@ tensor::Program import_model(const Bytes& model, const Options& options) {
   Decoder decoder(checkpoint.config, weights, options, program.origins);
   if (options.entries != Entries::Generate) add_main_entry(program, options, decoder);
   if (options.entries != Entries::Main) {
-    add_generate_entry(program, options, decoder.cache_layout(), checkpoint.config.stop_tokens,
+    add_generate_entry(program, options, decoder.traits(),
                        [&](tensor::Builder& b, const DecoderStep& step) { return decoder.step(b, step); });
   }
   weights.require_all_used();

@@ -68,6 +68,21 @@ Hash Weights::hash() const {
   return hash;
 }
 
+uint64_t Weights::bytes_for_token() const {
+  uint64_t bytes = 0;
+  for (const auto& [name, weight] : checkpoint_.weights) {
+    const std::vector<std::string_view> parts = split_at(name, ".");
+    const bool is_of_expert = parts.size() > 3 && (parts.size() == 5 || parts[2].ends_with("_exps"));
+    const std::string router = is_of_expert ? format("blk.{}.ffn_gate_inp.weight", parts[1]) : "";
+    if (is_of_expert && has(router) && !stored(router).shape.empty()) {
+      bytes += weight.bytes.size() / std::max<int64_t>(stored(router).shape[0], 1) * checkpoint_.config.chosen_experts;
+    } else if (name != "token_embd.weight" || !has("output.weight")) {
+      bytes += weight.bytes.size();
+    }
+  }
+  return bytes;
+}
+
 const StoredWeight& Weights::stored(const std::string& name) const {
   const auto found = checkpoint_.weights.find(name);
   if (found == checkpoint_.weights.end())

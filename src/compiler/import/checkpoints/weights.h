@@ -30,6 +30,9 @@ class Weights {
   /// Equal for checkpoints that differ only in the values of their parameters.
   Hash hash() const;
 
+  /// Of those that one token reads: not the table of embeddings, unless it gives the logits too, nor the other experts.
+  uint64_t bytes_for_token() const;
+
   bool has(const std::string& name) const { return constants_.contains(name); }
   /// These throw a UserError if it is missing, or has another rank or shape. A negative size stands for any but 0.
   const StoredWeight& stored(const std::string& name) const;

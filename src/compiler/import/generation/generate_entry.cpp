@@ -63,7 +63,7 @@ Tensors advance(Builder& b, const DecoderStep& step, const Tensor& recent, const
 }
 
 /// Says whether the specialization serves all inputs of its sizes.
-bool add_specialization(tensor::Program& program, const Options& options, const CacheLayout& layout,
+bool add_specialization(tensor::Program& program, const Options& options, const DecoderTraits& traits,
                         const StepSizes& sizes, bool speculate, DecoderStepBuilder build) {
   tensor::Function function{std::string(generation::kEntry)};
   Builder b(function, speculate);
@@ -71,7 +71,7 @@ bool add_specialization(tensor::Program& program, const Options& options, const 
     return extent.is_fixed ? Expr(extent.size) : b.input_size(extent.size);
   };
   const auto setting = [&](const char* name, DType type) { return b.input({name, {""}}, type, {b.input_size(1)}); };
-  const bool is_fixed = layout.kind == generation::kFixedCache;
+  const bool is_fixed = traits.cache_kind == generation::kFixedCache;
   const Expr batch = size(as_fixed_by(options, "batch", sizes.batch));
   const Expr sequence = size(sizes.sequence);
   const Expr context = size(is_fixed ? as_fixed_by(options, "context", kContext) : kContext);
@@ -87,13 +87,13 @@ bool add_specialization(tensor::Program& program, const Options& options, const 
   sampling.temperature = setting("temperature", DType::F32);
   sampling.top_k = setting("top_k", DType::I32);
   sampling.top_p = setting("top_p", DType::F32);
-  for (const CacheTensor& part : layout.tensors)
+  for (const CacheTensor& part : traits.cache)
     step.cache.push_back(b.input({part.name, cache_names}, part.type, {batch, part.heads, context, part.head_size}));
   b.check(ge(sequence, 1), "there must be at least one token");
   if (is_fixed) b.check(le(sequence, context), "{} tokens do not fit a context of {}", {sequence, context});
-  if (is_fixed && layout.longest_context > 0)
-    b.check(le(context, layout.longest_context), "a context of {} is more than the model's {}",
-            {context, layout.longest_context});
+  if (is_fixed && traits.longest_context > 0)
+    b.check(le(context, traits.longest_context), "a context of {} is more than the model's {}",
+            {context, traits.longest_context});
   if (!is_fixed) step.tokens = padded_at_start(b, step);
 
   const DecoderStepResult result = build(b, step);
@@ -106,8 +106,8 @@ bool add_specialization(tensor::Program& program, const Options& options, const 
   b.output({"next_lengths", {"batch"}}, state[generation::kNextLengths]);
   b.output({"next_recent", {"batch", ""}}, state[generation::kNextRecent]);
   b.output({"logits", {"batch", ""}}, result.logits);
-  for (size_t i = 0; i < layout.tensors.size(); ++i)
-    b.output({"next_" + layout.tensors[i].name, cache_names}, result.cache[i]);
+  for (size_t i = 0; i < traits.cache.size(); ++i)
+    b.output({"next_" + traits.cache[i].name, cache_names}, result.cache[i]);
   const bool is_general = function.assumptions.empty();
   program.functions.push_back(std::move(function));
   return is_general;
@@ -146,21 +146,22 @@ Tensors DecoderStep::write(Builder& b, const Tensors& past, const Tensors& fresh
   });
 }
 
-void add_generate_entry(tensor::Program& program, const Options& options, const CacheLayout& layout,
-                        std::span<const int64_t> stop_tokens, DecoderStepBuilder build) {
+void add_generate_entry(tensor::Program& program, const Options& options, const DecoderTraits& traits,
+                        DecoderStepBuilder build) {
   const auto add = [&](const StepSizes& sizes, bool speculate) {
-    return add_specialization(program, options, layout, sizes, speculate, build);
+    return add_specialization(program, options, traits, sizes, speculate, build);
   };
   try_add_specialization([&] { return add(kOneToken, true); });
   if (!as_fixed_by(options, "batch", {}).is_fixed)
     try_add_specialization([&] { return add(kTokenOfEachSequence, true); });
   add_specializations([&](bool speculate) { return add(kPrompts, speculate); });
-  program.metadata.emplace_back(generation::kCacheKey, layout.kind);
-  for (const auto& [key, context] : {std::pair(generation::kUsualContextKey, layout.usual_context),
-                                     std::pair(generation::kLongestContextKey, layout.longest_context)}) {
+  program.metadata.emplace_back(generation::kCacheKey, traits.cache_kind);
+  for (const auto& [key, context] : {std::pair(generation::kUsualContextKey, traits.usual_context),
+                                     std::pair(generation::kLongestContextKey, traits.longest_context)}) {
     if (context > 0) program.metadata.emplace_back(key, std::to_string(context));
   }
-  const std::set distinct(stop_tokens.begin(), stop_tokens.end());
+  const std::set distinct(traits.stop_tokens.begin(), traits.stop_tokens.end());
+  program.metadata.emplace_back(generation::kWeightBytesKey, std::to_string(traits.weight_bytes));
   if (!distinct.empty()) program.metadata.emplace_back(generation::kStopTokensKey, join(distinct, ","));
 }
 

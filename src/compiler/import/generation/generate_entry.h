@@ -14,13 +14,17 @@ struct CacheTensor {
   int64_t head_size = 0;
 };
 
-struct CacheLayout {
-  std::vector<CacheTensor> tensors;
+/// What a generator must know of a decoder.
+struct DecoderTraits {
+  std::vector<CacheTensor> cache;
   /// One of the values of module::generation::kCacheKey.
-  std::string_view kind;
+  std::string_view cache_kind;
   /// The context that the model was trained for, and the most that it can take; 0 for what is not known.
   int64_t usual_context = 0;
   int64_t longest_context = 0;
+  /// Of the weights that one token reads.
+  uint64_t weight_bytes = 0;
+  std::vector<int64_t> stop_tokens;
 };
 
 /// What one run gives a decoder.
@@ -61,7 +65,7 @@ using DecoderStepBuilder = FunctionRef<DecoderStepResult(tensor::Builder&, const
 
 /// Appends the specializations of the entry point, each of which calls `build` and samples from its logits. The
 /// options may fix the dimensions "batch" and "context".
-void add_generate_entry(tensor::Program& program, const Options& options, const CacheLayout& layout,
-                        std::span<const int64_t> stop_tokens, DecoderStepBuilder build);
+void add_generate_entry(tensor::Program& program, const Options& options, const DecoderTraits& traits,
+                        DecoderStepBuilder build);
 
 }  // namespace isorun::compiler::import

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "compiler/import/generation/decoder_settings.h"
 #include "compiler/import/generation/generate_entry.h"
@@ -46,12 +47,14 @@ class DecoderGraph {
     }
     if (presents_.empty())
       user_error("the model cannot generate tokens, since it has no inputs \"{}\"; {}", kPast, kAdvice);
-    layout_.usual_context = settings.context;
-    layout_.longest_context = settings.limits_context ? settings.context : 0;
+    traits_.stop_tokens = settings.stop_tokens;
+    traits_.usual_context = settings.context;
+    traits_.longest_context = settings.limits_context ? settings.context : 0;
+    traits_.weight_bytes = weight_bytes();
     choose_cache_kind();
   }
 
-  const CacheLayout& layout() const { return layout_; }
+  const DecoderTraits& traits() const { return traits_; }
 
   DecoderStepResult lower(Builder& b, const DecoderStep& step) const {
     Values arguments;
@@ -99,6 +102,20 @@ class DecoderGraph {
     }
   }
 
+  /// Tables, of which a token reads one row, do not count.
+  uint64_t weight_bytes() const {
+    std::set<std::string_view> names;
+    for (const Node& node : graph_.nodes) {
+      if (!node.op_type.starts_with("Gather") && !has_word("GroupQueryAttention RotaryEmbedding", node.op_type))
+        names.insert(node.inputs.begin(), node.inputs.end());
+    }
+    uint64_t bytes = 0;
+    for (const StoredTensor& tensor : graph_.initializers)
+      bytes +=
+          tensor.data && names.contains(tensor.name) ? tensor.data->elements() * bit_width(tensor.data->type()) / 8 : 0;
+    return bytes;
+  }
+
   void add_to_cache(const ValueInfo& input, const DecoderSettings& settings) {
     const std::string present = isorun::format("present{}", input.name.substr(kPast.size()));
     presents_.push_back(place_of(graph_.outputs, present));
@@ -116,18 +133,14 @@ class DecoderGraph {
             axis, input.name);
       return found;
     };
-    layout_.tensors.push_back({std::string(input.name), element_type(input.type.type_code), size(1, settings.kv_heads),
-                               size(3, settings.head_size)});
+    traits_.cache.push_back({std::string(input.name), element_type(input.type.type_code), size(1, settings.kv_heads),
+                             size(3, settings.head_size)});
   }
 
   /// Whether a GroupQueryAttention alone reads and writes each tensor of the cache, and can do so in place.
   bool can_fix_cache(const std::vector<const Node*>& attentions) const {
     const auto owns_cache = [&](const Node* node) {
-      const auto slides = [](const Attribute& each) {
-        return each.name == "sliding_window_cache" && std::ranges::count(each.ints, 0) == 0;
-      };
-      if (node->inputs.size() < 5 || node->outputs.size() < 3 || std::ranges::any_of(node->attributes, slides))
-        return false;
+      if (node->inputs.size() < 5 || node->outputs.size() < 3) return false;
       return std::ranges::all_of(std::array{1, 2}, [&](int part) {
         const std::string_view past = node->inputs[part + 2];
         return past.starts_with(kPast) && has_input(past) && reads_of(past) == 1 &&
@@ -146,13 +159,13 @@ class DecoderGraph {
       if (node.inputs.size() <= 7 || !stored_.contains(node.inputs[7]) || stored_.at(node.inputs[7])->shape.empty())
         continue;
       const int64_t rotary_rows = std::min<int64_t>(stored_.at(node.inputs[7])->shape[0], INT32_MAX);
-      if (layout_.longest_context == 0 || rotary_rows < layout_.longest_context) layout_.longest_context = rotary_rows;
+      if (traits_.longest_context == 0 || rotary_rows < traits_.longest_context) traits_.longest_context = rotary_rows;
     }
     // GroupQueryAttention knows of no padding at the start of a sequence.
     const bool can_pad = attentions.empty() && has_input("attention_mask") && has_input("position_ids");
-    layout_.kind = can_fix_cache(attentions) ? generation::kFixedCache
-                   : can_pad                 ? generation::kGrowingCache
-                                             : generation::kUnpaddedCache;
+    traits_.cache_kind = can_fix_cache(attentions) ? generation::kFixedCache
+                         : can_pad                 ? generation::kGrowingCache
+                                                   : generation::kUnpaddedCache;
   }
 
   /// The product that makes the logits, if only work on single elements follows it, and nothing else reads its input.
@@ -202,7 +215,7 @@ class DecoderGraph {
   std::unordered_map<std::string_view, const Node*> producers_;
   /// By nodes, those of subgraphs included.
   std::unordered_map<std::string_view, int> reads_;
-  CacheLayout layout_;
+  DecoderTraits traits_;
   /// Places among the graph's outputs.
   int logits_ = -1;
   std::vector<int> presents_;
@@ -213,7 +226,7 @@ class DecoderGraph {
 void add_decoder_entry(const Model& model, const Options& options, tensor::Program& program) {
   const DecoderSettings settings = read_decoder_settings(options);
   const DecoderGraph decoder(model, settings);
-  add_generate_entry(program, options, decoder.layout(), settings.stop_tokens,
+  add_generate_entry(program, options, decoder.traits(),
                      [&](Builder& b, const DecoderStep& step) { return decoder.lower(b, step); });
 }
 

@@ -297,7 +297,7 @@ class GroupQuery {
         b_(node.builder),
         step_(node.decoder_step()),
         qkv_(operands()),
-        slides_(node.flag("sliding_window_cache")) {
+        slides_(node.flag("sliding_window_cache") && step_ == nullptr) {
     const Shape& shape = qkv_[0].shape;
     if (step_ != nullptr) {
       follow_step();
