@@ -42,19 +42,18 @@ std::shared_ptr<Engine> start_engine(const isorun_model& model, const isorun_opt
   const Target target = name.profile.empty() ? device->info().target : runtime::find_target(name);
   isorun_options compiling = options;
   compiling.device_bytes = device->info().memory_bytes;
-  const std::shared_ptr<const module::Module> module =
-      model.module ? model.module : compile(model, {target}, compiling, purpose).module;
+  const isorun_model compiled = model.module ? model : compile(model, {target}, compiling, purpose);
   const auto cuda = name.kind == DeviceKind::Cuda ? std::make_shared<CudaSharing>(name.index) : nullptr;
   const runtime::SessionOptions settings{
       name.profile,    threads, prepare_host_function, options.seed, admit_weights(options, device, cuda.get()),
       options.progress};
-  return share(new Engine{runtime::Session(module, device, settings), cuda});
+  return share(new Engine{runtime::Session(compiled.module, device, settings), cuda, nullptr, compiled.sources});
 }
 
 std::shared_ptr<Engine> clone_engine(const Engine& engine, const isorun_options& options) {
   const runtime::SessionOptions settings{.seed = options.seed,
                                          .weights = admit_weights(options, engine.session.device(), engine.cuda.get())};
-  return share(new Engine{runtime::Session(engine.session, settings), engine.cuda});
+  return share(new Engine{runtime::Session(engine.session, settings), engine.cuda, nullptr, engine.sources});
 }
 
 }  // namespace isorun::api
