@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from isorun._errors import InvalidArgument
+from isorun._gguf_tokenizer import is_gguf, load_gguf_tokenizer
 from isorun._model_files import folder_of, import_extra
 
 Messages = Sequence[Mapping[str, Any]]
@@ -17,8 +18,8 @@ def _load(source: str | os.PathLike[str]) -> Any:
     transformers = import_extra("transformers", "generating text")
     path = Path(source)
     try:
-        if path.suffix == ".gguf":
-            return transformers.PreTrainedTokenizerFast.from_pretrained(path.parent, gguf_file=path.name)
+        if is_gguf(path):
+            return load_gguf_tokenizer(path)
         place = folder_of(path) if path.exists() else source
         if path.exists() and not any(Path(place).glob("tokenizer*")):
             raise FileNotFoundError(f"{place} has no tokenizer.json")

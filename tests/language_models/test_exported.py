@@ -45,7 +45,10 @@ def test_greedy_tokens(exports, device, monkeypatch):
         reference, model = cases.open_reference(folder / "model.onnx"), cases.ARCHITECTURES[folder.name].build()
         generator = isorun.TextGenerator(folder, device, context=32)
         alone = list(generator.generate_tokens(PROMPTS[0][:3], max_tokens=8, stop_tokens=()))
-        prompts = [PROMPTS[0], PROMPTS[1][:2]]
+        # Without positions, optimum's graphs cannot be told of padding.
+        inputs = {port.name for port in reference.get_inputs()}
+        can_pad = "position_ids" in inputs or folder.parent.name.startswith("genai")
+        prompts = [PROMPTS[0], PROMPTS[1][: 2 if can_pad else None]]
         rows = zip(*generator.generate_tokens(prompts, max_tokens=8, stop_tokens=()), strict=True)
         for prompt, tokens in (PROMPTS[0][:3], alone), *zip(prompts, rows, strict=True):
             ids = torch.tensor([[*prompt, *tokens]])

@@ -155,3 +155,30 @@ def test_a_model_larger_than_the_device_is_refused_before_it_is_read(decoder, tm
             isorun.TextGenerator(path)
     finally:
         path.unlink()
+
+
+@pytest.mark.long
+def test_a_sentencepiece_vocabulary_starts_texts_and_keeps_their_spaces(tmp_path):
+    pytest.importorskip("transformers")
+    pieces = ["<unk>", "<s>", "</s>", "▁", "a", "b", "▁a", "▁b", "▁ab"]
+
+    def add_vocabulary(writer):
+        writer.add_tokenizer_model("llama")
+        writer.add_token_list(pieces)
+        writer.add_token_scores([-float(number) for number in range(len(pieces))])
+        writer.add_token_types([2, 3, 3] + [1] * 6)
+        writer.add_bos_token_id(1)
+        writer.add_eos_token_id(2)
+        writer.add_chat_template("{{ bos_token }}{% for message in messages %}{{ message.content }}{% endfor %}")
+
+    # The name of a file does not count.
+    generator = isorun.TextGenerator(
+        TinyDecoder(vocabulary=len(pieces)).write_gguf(tmp_path / "blob", change=add_vocabulary)
+    )
+    assert generator.tokenizer.encode("ab b") == [1, 8, 7]
+    settings = {"max_tokens": 30, "temperature": 5, "seed": 0, "stop_tokens": ()}
+    tokens = list(generator.generate_tokens([1, 8, 7], **settings))
+    expected = "".join(pieces[token] for token in tokens if token > 2).replace("▁", " ")
+    assert "".join(generator.generate("ab b", **settings)) == expected
+    assert "".join(generator.generate([{"role": "user", "content": "a"}], max_tokens=1)) in ("", "a", "b", "ab")
+    assert generator.reused_tokens == 1
