@@ -287,7 +287,7 @@ Tensor Decoder::all_logits(Builder& b, const Tensor& tokens) {
 
 DecoderTraits Decoder::traits() const {
   DecoderTraits traits{
-      .kind = module::generation::kFixedCache,
+      .cache_kind = module::generation::kFixedCache,
       .usual_context = config_.rotary.long_frequencies.empty() ? config_.context : config_.rotary.short_context,
       .longest_context = config_.limits_context ? config_.context : 0,
       .weight_bytes = weights_.bytes_for_token(),
