@@ -17,13 +17,15 @@ add_custom_command(
 file(CONFIGURE OUTPUT built_drivers.h CONTENT "#include \"runtime/drivers/cpu/driver.h\"\n#define ISORUN_FOR_EACH_DRIVER(X) X(cpu)\n")
 
 set(folders base base/os/bare_metal format/target format/module runtime/device runtime/device/bare_metal
-            runtime/session runtime/drivers runtime/drivers/cpu api/core api/core/bare_metal api/without_compiler)
+            runtime/session runtime/generation runtime/drivers runtime/drivers/cpu api/core api/core/bare_metal
+            api/without_compiler)
 list(TRANSFORM folders REPLACE "(.+)" "src/\\1/*.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ${folders})
 list(FILTER sources EXCLUDE REGEX "/(base/parallel|base/work|device/thread_pool|device/workers|core/weight_files)\\.cpp$")
 # The C API refers to CUDA's declarations.
 add_library(libisorun-runtime STATIC ${sources} src/runtime/drivers/cuda/api.cpp src/runtime/drivers/streams/api.cpp
-                                     src/runtime/drivers/streams/fence.cpp schema_generated.h)
+                                     src/runtime/drivers/streams/fence.cpp src/format/io/model_file.cpp
+                                     schema_generated.h)
 target_include_directories(libisorun-runtime PUBLIC include)
 set_target_properties(libisorun-runtime PROPERTIES OUTPUT_NAME isorun-runtime ARCHIVE_OUTPUT_DIRECTORY lib)
 

@@ -165,7 +165,9 @@ def quantized(request, whole_file, model, tokens):
             )
         )
     # With 32 tokens at a time, a build that has BLAS would leave its own kernels, and compute in f32.
-    peer = llama_cpp.Llama(str(path), n_ctx=LENGTH, n_batch=16, logits_all=True, verbose=False)
+    peer = llama_cpp.Llama(
+        str(path), n_ctx=LENGTH, n_batch=16, n_threads=1, n_threads_batch=1, logits_all=True, verbose=False
+    )
     peer.eval(tokens)
     yield path, expected_logits(rounded, tokens), peer.scores[: len(tokens)].copy()
     path.unlink()
