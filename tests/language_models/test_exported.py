@@ -16,7 +16,7 @@ pytestmark = pytest.mark.long
 ARCHITECTURES = ROOT / "tests/architectures"
 OPTIMUM = ROOT / "build/optimum"
 EXPORTS = {
-    "optimum": ["gpt2", "llama", "qwen3", "gemma2", "phi3"],
+    "optimum_cached": ["gpt2", "llama", "qwen3", "gemma2", "phi3"],
     "genai_fp32": ["llama", "qwen3", "gemma2", "phi3"],
     "genai_int4": ["llama", "qwen3"],
 }
@@ -28,7 +28,7 @@ def exports(request, tmp_path_factory):
     pytest.importorskip("transformers")
     folder, exporter = tmp_path_factory.mktemp("exports"), request.param
     environment = {**os.environ, "HF_HUB_OFFLINE": "1"} | (
-        {"PYTHONPATH": str(OPTIMUM)} if exporter == "optimum" else {}
+        {"PYTHONPATH": str(OPTIMUM)} if exporter == "optimum_cached" else {}
     )
     subprocess.run(
         [sys.executable, ARCHITECTURES / "export_cases.py", exporter, folder, *EXPORTS[exporter]],
@@ -45,7 +45,10 @@ def test_greedy_tokens(exports, device, monkeypatch):
         reference, model = cases.open_reference(folder / "model.onnx"), cases.ARCHITECTURES[folder.name].build()
         generator = isorun.TextGenerator(folder, device, context=32)
         alone = list(generator.generate_tokens(PROMPTS[0][:3], max_tokens=8, stop_tokens=()))
-        prompts = [PROMPTS[0], PROMPTS[1][:2]]
+        # Without positions, optimum's graphs cannot be told of padding.
+        inputs = {port.name for port in reference.get_inputs()}
+        can_pad = "position_ids" in inputs or folder.parent.name.startswith("genai")
+        prompts = [PROMPTS[0], PROMPTS[1][: 2 if can_pad else None]]
         rows = zip(*generator.generate_tokens(prompts, max_tokens=8, stop_tokens=()), strict=True)
         for prompt, tokens in (PROMPTS[0][:3], alone), *zip(prompts, rows, strict=True):
             ids = torch.tensor([[*prompt, *tokens]])
