@@ -4,7 +4,7 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -28,6 +28,8 @@ class _LocalFile:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
+        if os.path.isdir(self.path):
+            self.path /= "config.json"
         self._stamp = _stamp(self.path)
         self._parts: dict[str, _LocalFile] = {}
 
@@ -47,10 +49,11 @@ class _LocalFile:
 
 @dataclass(frozen=True)
 class _SentFile:
-    """The contents of a file that this machine does not have."""
+    """The contents of a file that this machine does not have, and of those that it needs beside it."""
 
     name: str
     contents: bytes
+    parts: Mapping[str, bytes] = field(default_factory=dict)
 
 
 def _holds(path: Path, contents: bytes) -> bool:
@@ -66,7 +69,9 @@ def _receive_file(path: Path, contents: bytes, parts: dict[str, bytes]) -> _Loca
     local.add_parts(parts)
     if _holds(path, contents) and all(_holds(path.parent / location, part) for location, part in parts.items()):
         return local
-    return ModelInParts(contents, parts) if parts else _SentFile(path.name, contents)
+    # Only ONNX's external data can be read from memory.
+    is_checkpoint = path.name == "config.json" or path.suffix == ".gguf"
+    return ModelInParts(contents, parts) if parts and not is_checkpoint else _SentFile(path.name, contents, parts)
 
 
 class _ForgottenWeights:
@@ -99,9 +104,9 @@ def _recall(source: Any) -> Iterator[Any]:
         yield source.path
     elif isinstance(source, _SentFile):
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, source.name)
-            path.write_bytes(source.contents)
-            yield path
+            for name, contents in {source.name: source.contents, **source.parts}.items():
+                Path(folder, name).write_bytes(contents)
+            yield Path(folder, source.name)
     else:
         yield source
 
@@ -148,7 +153,7 @@ class Recipe:
 
     def follow(self, make: "type[InferenceSession]") -> "InferenceSession":
         # As bytes, a model is not entered in the cache under a path that is about to vanish.
-        source = self.model.contents if isinstance(self.model, _SentFile) else self.model
+        source = self.model.contents if isinstance(self.model, _SentFile) and not self.model.parts else self.model
         with _recall(source) as model, _recall(self.weights) as weights:
             session = make(model, weights=weights, **self.keywords)
         for seed, remembered in self.clones:

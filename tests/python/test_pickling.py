@@ -1,4 +1,5 @@
 import copy
+import json
 import multiprocessing
 import operator
 import pickle
@@ -105,6 +106,35 @@ def test_external_data_is_sent(scaling, external, receiver, is_cached, monkeypat
     if receiver == "other data":
         external.write_bytes(np.float32([7, 7]).tobytes())
     assert answer(sent(pickle.loads(pickled))) == [[2, 6], [6, 12]]
+
+
+@pytest.mark.parametrize("is_there", [False, True])
+def test_a_checkpoint_folder_is_sent(tmp_path, is_there):
+    layer = {f"self_attn.{x}_proj": (32, 32) for x in "qkvo"} | {
+        f"mlp.{x}_proj": (32, 32) for x in ("gate", "up", "down")
+    }
+    layer |= {"input_layernorm": (32,), "post_attention_layernorm": (32,)}
+    shapes = {"embed_tokens": (8, 32), "norm": (32,)} | {f"layers.0.{name}": shape for name, shape in layer.items()}
+    header, data, random = {}, b"", np.random.default_rng(0)
+    for name, shape in shapes.items():
+        start, data = len(data), data + random.standard_normal(shape, np.float32).tobytes()
+        header[f"model.{name}.weight"] = {"dtype": "F32", "shape": shape, "data_offsets": [start, len(data)]}
+    sizes = {
+        "vocab_size": 8,
+        "hidden_size": 32,
+        "intermediate_size": 32,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+    }
+    folder, text = tmp_path / "llama", json.dumps(header).encode().ljust(4088)
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps({"model_type": "llama", "tie_word_embeddings": True, **sizes}))
+    (folder / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + data)
+    session, feed = isorun.InferenceSession(folder), {"input_ids": np.array([[1, 2, 3]])}
+    pickled, expected = pickle.dumps(session), session.run(None, feed)
+    if not is_there:
+        (folder / "model.safetensors").unlink()
+    np.testing.assert_array_equal(sent(pickle.loads(pickled)).run(None, feed), expected)
 
 
 def test_changed_external_data_is_refused(scaling, external):
