@@ -75,7 +75,7 @@ std::shared_ptr<const Kernel::Forecast> Kernel::forecast(const std::vector<Eleme
     std::optional<std::vector<int64_t>>& shape = made.outputs.emplace_back();
     if (list.get() == nullptr) continue;
     const auto* sizes = static_cast<const int64_t*>(list.data());
-    shape.emplace(sizes, sizes + list.byte_size() / sizeof(int64_t));
+    shape.emplace(sizes, sizes + list.shape()[0]);
   }
   const std::lock_guard lock(mutex_);
   return latest_ = std::make_shared<const Forecast>(std::move(made));
