@@ -183,7 +183,7 @@ llvm::Value* FunctionWriter::write_pure(const kernel::Instruction& instruction, 
     case Op::HiddenZero: return device_operation(instruction, operands);
     case Op::Scalar: return scalar_op(instruction.scalar, type, kernel_.type(instruction.operands.back()), operands);
     case Op::Splat: return type.lanes == 1 ? operands[0] : ir_.CreateVectorSplat(type.lanes, operands[0]);
-    case Op::Build: return concatenate(operands);
+    case Op::Build: return build(operands);
     case Op::Extract: return extract(operands[0], instruction.get<kernel::FirstLane>().lane, type.lanes);
     default: internal_error("{} is not a pure operation", static_cast<int>(instruction.op));
   }

@@ -10,14 +10,12 @@
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/gpu/weight_ring.h"
 #include "compiler/schedule/knob.h"
 
 namespace isorun::compiler::schedule {
 namespace {
 
-constexpr int kWorkerThreads = 32;
-constexpr int kWorkerColumns = kGpuWeightLayout.panel;
-constexpr int kChunkRuns = kGpuWeightLayout.runs_together;
 /// The N of MatrixMultiply.
 constexpr int kUnitRows = 8;
 
@@ -43,8 +41,8 @@ struct StreamShape {
   int columns() const { return tiles * kWorkerColumns; }
   int trip_runs() const { return slices * held * kChunkRuns; }
   int vector() const { return 16 / byte_size(type); }
-  /// The padding spreads the runs of a chunk, and two rows, over the banks.
-  int run_pitch() const { return run / vector() % 2 == 0 ? run + vector() : run; }
+  int run_pitch() const { return staged_run_pitch(run, type); }
+  /// The padding spreads two rows over the banks.
   int row_pitch() const {
     return (trip_runs() * run_pitch() + 8 * vector() - 1) / (8 * vector()) * 8 * vector() + 4 * vector();
   }
@@ -124,10 +122,7 @@ class WeightStream {
     Exprs state(accumulator_count(), constant(DType::F32, 0));
     if (uses_unit()) state = writer_.wrap(kernel::Values(state.size(), writer_.ir().constant({DType::F32, 4}, 0)));
     for (int chunk = 0; chunk < shape_.held; ++chunk) append(state, fetch_weights(0, chunk));
-    if (chosen.is_constant()) {
-      prefetch_weights();
-      writer_.wait_for_inputs();
-    }
+    if (chosen.is_constant()) writer_.wait_for_inputs();
     append(state, fetch_inputs(0));
     const Stores results = epilogue();
     const Exprs extras = loads_to_hold(results);
@@ -150,7 +145,7 @@ class WeightStream {
   }
 
   bool uses_unit() const { return is_half(shape_.type); }
-  size_t accumulator_count() const { return uses_unit() ? divide_up(shape_.rows, kUnitRows) : 2 * shape_.rows; }
+  size_t accumulator_count() const { return uses_unit() ? 2 : 2 * shape_.rows; }
 
   Expr column_in_group(int half) const { return tile_ * kWorkerColumns + half * 8 + line_; }
   Expr run_in_trip(int chunk) const { return (slice_ * shape_.held + chunk) * kChunkRuns + quarter_; }
@@ -174,18 +169,6 @@ class WeightStream {
     return values;
   }
 
-  /// Asks for the next trips' weights too, so that memory stays busy while earlier launches end.
-  void prefetch_weights() {
-    if (!writer_.target().has(feature::kGridDependency)) return;
-    for (int64_t trip = 1; trip < std::min<int64_t>(shape_.trips, 1 + knob("PREFETCH", 0)); ++trip) {
-      for (int i = 0; i < 2 * shape_.held; ++i) {
-        const WeightRuns::Run run = run_at(trip, i / 2, i % 2);
-        const Expr load = weights_.loads(run.column, min(run.number, weights_.runs() - 1))[0];
-        writer_.prefetch(static_cast<int>(load.id()), substitute(load.position()[0], {{lane_axis(lanes_of(load)), 0}}));
-      }
-    }
-  }
-
   Expr staged_address(const Expr& row, const Expr& run, const Expr& place) const {
     return row * shape_.row_pitch() + run * shape_.run_pitch() + place;
   }
@@ -207,17 +190,7 @@ class WeightStream {
     return stores;
   }
 
-  /// The loads of global memory in `stores` that need no other first.
-  Exprs loads_to_hold(const Stores& stores) const {
-    Exprs values;
-    for (const Store& store : stores) values.push_back(store.value);
-    Exprs loads = collect(values, ExprKind::Load);
-    std::erase_if(loads, [&](const Expr& load) {
-      return load.id() == partials_ ||
-             std::ranges::any_of(load.operands(), [](const Expr& e) { return e.contains(ExprKind::Load); });
-    });
-    return loads;
-  }
+  Exprs loads_to_hold(const Stores& stores) const { return first_loads(stores, partials_); }
 
   /// One trip. The state is the accumulators, the weights in flight and the inputs in flight.
   Exprs take(const Expr& trip, const Exprs& state) {
@@ -266,24 +239,10 @@ class WeightStream {
   }
 
   Exprs multiply_on_unit(const std::array<WeightRuns::Run, 2>& runs, int chunk, const Exprs& accumulators) {
-    kernel::Builder& ir = writer_.ir();
-    const MatrixInstruction unit =
-        *find_matrix_instruction(writer_.target(), MatrixUnit::Warp, shape_.type, shape_.type);
-    const std::array pairs = {weights_.as_pairs(writer_, runs[0], shape_.type),
-                              weights_.as_pairs(writer_, runs[1], shape_.type)};
-    kernel::Values sums = writer_.values(accumulators);
-    for (int place = 0; place < shape_.run; place += shape_.vector()) {
-      for (size_t block = 0; block < sums.size(); ++block) {
-        const kernel::Value inputs = read_inputs(shape_.rows == 1 ? Expr(0) : block * kUnitRows + line_, chunk, place);
-        for (const int step : {0, 4}) {
-          const int pair = (place + step) / 2;
-          const kernel::Value weights =
-              ir.build({pairs[0][pair], pairs[1][pair], pairs[0][pair + 1], pairs[1][pair + 1]});
-          sums[block] = ir.multiply(unit, weights, ir.extract(inputs, step, 4), sums[block]);
-        }
-      }
-    }
-    return writer_.wrap(sums);
+    return multiply_runs(writer_, weights_, runs, shape_.type, shape_.rows > 1, accumulators,
+                         [&](int block, int place) {
+                           return read_inputs(shape_.rows == 1 ? Expr(0) : block * kUnitRows + line_, chunk, place);
+                         });
   }
 
   Exprs multiply(const std::array<WeightRuns::Run, 2>& runs, int chunk, Exprs accumulators) {
@@ -310,8 +269,10 @@ class WeightStream {
     return (part * shape_.rows + row) * shape_.columns() + column;
   }
 
-  void store_partials(const Exprs& accumulators) {
-    for (size_t i = 0; i < accumulator_count(); ++i) {
+  void store_partials(Exprs accumulators) {
+    accumulators.resize(accumulator_count());
+    if (uses_unit() && shape_.rows == 1) accumulators = writer_.compute({accumulators[0] + accumulators[1]});
+    for (size_t i = 0; i < accumulators.size(); ++i) {
       if (!uses_unit()) {
         writer_.store(partials_,
                       partial_address(slice_ * kChunkRuns + quarter_, i / 2, column_in_group(static_cast<int>(i % 2))),
@@ -386,7 +347,13 @@ void add_matrix_vector(const Contraction& group, const ContractAxes& axes, const
     plan.launches.back().idle_unless(condition);
   };
   const Expr is_one_row = known_divisor(rows) == 1 ? eq(rows, 1) : boolean(false);
-  add(1, 1, applies & is_one_row);
+  if (!(applies & is_one_row).is_false() && streams_on_matrix_unit(inputs, target) &&
+      suits_weight_ring(axes, weights, target)) {
+    add_weight_ring(group, axes, weights, inputs, target, plan);
+    plan.launches.back().idle_unless(applies & is_one_row);
+  } else {
+    add(1, 1, applies & is_one_row);
+  }
   add(rows_at_once(inputs, target), rows, applies & !is_one_row);
 }
 
