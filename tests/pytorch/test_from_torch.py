@@ -187,7 +187,7 @@ def test_the_samples_of_opinfo(torch, tmp_path):
 @pytest.mark.parametrize("library", ["torchvision", "timm", "transformers"])
 def test_architectures_match_through_both_routes(torch, library):
     pytest.importorskip(library)
-    from architectures import ARCHITECTURES, ROUTES, TOLERANCE, make_case, worst_error
+    from networks import ARCHITECTURES, ROUTES, TOLERANCE, make_case, worst_error
 
     names = [name for name in ARCHITECTURES if name.startswith(library)]
     errors = {(name, route): worst_error(make_case(name), route) for name in names for route in ROUTES}
