@@ -1,6 +1,6 @@
 """Architectures of torchvision, timm and transformers with seeded weights, each with inputs of two sizes.
 
-As a script, it compares some of them with eager PyTorch: `architectures.py [-d DEVICE] [--route ROUTE] [NAME]...`
+As a script, it compares some of them with eager PyTorch: `networks.py [-d DEVICE] [--route ROUTE] [NAME]...`
 """
 
 import argparse
