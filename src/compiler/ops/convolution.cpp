@@ -86,8 +86,12 @@ bool phases_waste_work(const Tensor& x, const Channels& channels, const std::vec
     growth *= typical(x.shape[d + 2] + (phases[d].taps - 1) * phases[d].shift) / typical(x.shape[d + 2]);
     taps *= typical(phases[d].taps);
   }
+  // An image of any size may be small beside so many taps.
+  constexpr double kManyTaps = 16;
+  const bool may_grow =
+      taps >= kManyTaps && !product(sublist(x.shape, 2)).is_constant() && estimate(channels.inputs) >= 4 * kFewChannels;
   return estimate(channels.inputs) >= kFewChannels && taps > 1 &&
-         (growth > kMostGrowth || typical(channels.outputs) * count_phases(phases) <= kFewColumns);
+         (may_grow || growth > kMostGrowth || typical(channels.outputs) * count_phases(phases) <= kFewColumns);
 }
 
 /// A transposed convolution as one product of each input with all the weights, and then the sum of what overlaps.

@@ -99,6 +99,7 @@ class Writer {
   kernel::Value lower_sum(const Expr& e);
   kernel::Value lower_term(const Expr& monomial, int64_t coefficient);
   kernel::Value lower_division(const Expr& e);
+  kernel::Value lower_conjunction(const Expr& e);
   /// Undefined unless `e` compares a multiple of the lane axis with a scalar.
   kernel::Value lower_lane_test(const Expr& e);
   Access lower_access(const Expr& address, const Expr& predicate, int least_lanes);

@@ -53,6 +53,7 @@ Value Writer::lower_new(const Expr& e) {
     }
     case ExprKind::Scalar: {
       if (const Value mask = lower_lane_test(e); mask.defined()) return mask;
+      if (type == DType::Bool && e.is(ScalarOp::And) && !target_.has_workgroups()) return lower_conjunction(e);
       Values operands;
       for (const Expr& operand : e.operands()) operands.push_back(lower(operand));
       if (e.op() == ScalarOp::Cast) return ir_.cast(type, operands[0]);
@@ -145,6 +146,23 @@ Value Writer::lower_division(const Expr& e) {
   const Value quotient =
       ir_.cast(kernel_.index_type, ir_.scalar(ScalarOp::Div, {ir_.cast(type, a), ir_.cast(type, b)}));
   return wants_quotient ? quotient : ir_.scalar(ScalarOp::Sub, {a, ir_.scalar(ScalarOp::Mul, {quotient, b})});
+}
+
+// The tests of single values are joined first, and those of lanes apart from them, so that masks can be shared.
+Value Writer::lower_conjunction(const Expr& e) {
+  Exprs tests = conjuncts_of(e);
+  std::ranges::sort(tests, [](const Expr& a, const Expr& b) { return a.hash() < b.hash(); });
+  Values values;
+  for (const Expr& test : tests) values.push_back(lower(test));
+  std::ranges::stable_sort(values, {}, [&](Value value) { return ir_.depth(value); });
+  Value shared;
+  Value by_lane;
+  for (const Value value : values) {
+    Value& all = ir_.type(value).lanes == 1 ? shared : by_lane;
+    all = all.defined() ? ir_.scalar(ScalarOp::And, {all, value}) : value;
+  }
+  if (shared.defined() && by_lane.defined()) return ir_.scalar(ScalarOp::And, {shared, by_lane});
+  return shared.defined() ? shared : by_lane;
 }
 
 // The lanes are compared in 32 bits, which takes half the registers, and with a constant vector.

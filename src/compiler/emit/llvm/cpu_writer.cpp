@@ -80,11 +80,19 @@ class CpuWriter final : public FunctionWriter {
   llvm::Value* load(const Access& access) override {
     const std::optional<LanePattern> pattern = find_lane_pattern(ir(), access.position);
     if (!pattern) return load_plainly(access);
-    llvm::Value* shuffled = load_and_shuffle(access, *pattern);
+    // Moving the lanes of a mask is slow. Without the test that they share, the rows of a window have one mask.
+    Access by_lane = access;
+    const auto* both = llvm::dyn_cast_or_null<llvm::BinaryOperator>(access.mask);
+    const bool may_share =
+        both != nullptr && both->getOpcode() == llvm::Instruction::And && both->getType()->isVectorTy();
+    llvm::Value* shared_test = may_share ? llvm::getSplatValue(both->getOperand(0)) : nullptr;
+    if (shared_test != nullptr) by_lane.mask = both->getOperand(1);
+    llvm::Value* shuffled = load_and_shuffle(by_lane, *pattern, shared_test);
     return shuffled != nullptr ? shuffled : load_at_dynamic_stride(access, *pattern);
   }
 
-  llvm::Value* load_plainly(const Access& access) {
+  /// `shared_test`, if given, is a further mask for all lanes, beside one for each.
+  llvm::Value* load_plainly(const Access& access, llvm::Value* shared_test = nullptr) {
     llvm::Type* type = type_of(access.type);
     const kernel::Memory& memory = kernel().memories[access.memory];
     const bool may_be_input = memory.space == kernel::Space::Global && !memory.constant;
@@ -93,6 +101,7 @@ class CpuWriter final : public FunctionWriter {
     const bool gathers = access.position->getType()->isVectorTy();
     llvm::Value* pointer =
         gathers ? lane_addresses(access.memory, access.position) : address(access.memory, access.position);
+    if (shared_test != nullptr) pointer = ir().CreateSelect(shared_test, pointer, zeros(type));
     if (access.mask != nullptr && access.mask->getType()->isVectorTy() && !gathers) {
       return ir().CreateMaskedLoad(type, pointer, alignment, access.mask, llvm::Constant::getNullValue(type));
     }
@@ -107,7 +116,7 @@ class CpuWriter final : public FunctionWriter {
   }
 
   /// Lanes that lie close together, from a few whole vectors. Null if they lie too far apart.
-  llvm::Value* load_and_shuffle(const Access& access, const LanePattern& pattern) {
+  llvm::Value* load_and_shuffle(const Access& access, const LanePattern& pattern, llvm::Value* shared_test) {
     const int lanes = access.type.lanes;
     const bool by_lane = access.mask != nullptr && access.mask->getType()->isVectorTy();
     const auto* known = by_lane ? llvm::dyn_cast<llvm::Constant>(access.mask) : nullptr;
@@ -137,7 +146,8 @@ class CpuWriter final : public FunctionWriter {
                                     {access.type.element, cover->width},
                                     pattern.position(ir(), run.lane, run.distance),
                                     masks == nullptr ? nullptr : extract(masks, first, cover->width),
-                                    access.alignment}));
+                                    access.alignment},
+                                   shared_test));
     }
     llvm::Value* all = concatenate(parts);
     llvm::Value* picked =

@@ -14,7 +14,7 @@
 namespace isorun::compiler::schedule {
 namespace {
 
-constexpr int64_t kMostTaps = 11;
+constexpr int64_t kMostTaps = 32;
 constexpr int64_t kTaskSteps = 1 << 17;
 
 /// The load that slides: it moves with the channel, the output and the tap.
@@ -39,9 +39,11 @@ Expr find_input(const Rows& group) {
   return {};
 }
 
-/// The length of a run that wastes least. Beside its outputs, registers hold a row of weights and an input.
+/// The length of a run that wastes least. Beside its outputs, registers hold an input, and a weight for each tap or
+/// each output, whichever are fewer.
 int choose_run(const Expr& width, int64_t taps, const Target& target) {
-  const int64_t most = std::clamp<int64_t>(target.vector_registers - taps - 3, 4, 8);
+  const int64_t most =
+      std::clamp<int64_t>(target.vector_registers - 3 - std::min<int64_t>(taps, target.vector_registers / 2 - 1), 4, 8);
   const auto cost = [&](int64_t run) {
     const int64_t unchecked = known_divisor(width) % run == 0 ? 0 : 1;
     return divide_up(typical_size(width), run) * (std::max<int64_t>(run, 5) + 2 + unchecked);

@@ -26,6 +26,9 @@ void transpose_square(Writer& writer, const Expr& load, const TransposedTile& ti
   for (int r = 0; r < side; ++r) {
     const Expr along = is_whole ? tile.start + row + r : min(tile.start + row + r, tile.end - 1);
     const Expr element = predicated(substitute(load, {{tile.across, place}, {tile.along, along}}), valid);
+    // The rows are too many for the processor to notice that each is read in order.
+    const Expr ahead = substitute(load.position()[0], {{tile.across, tile.first + 2 * kTileSide}, {tile.along, along}});
+    if (is_whole) writer.prefetch(static_cast<int>(load.id()), ahead);
     rows.push_back(writer.ir().splat(writer.value(element), side));
   }
   const Exprs columns = writer.wrap(transpose_lanes(writer, rows));

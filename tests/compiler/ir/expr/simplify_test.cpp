@@ -45,6 +45,11 @@ TEST(Simplify, TheLargestNumbersDoNotOverflow) {
   EXPECT_EQ(known_divisor(min(n * 6, 12) * huge), huge);
 }
 
+TEST(Simplify, AProofDoesNotRestOnAProductThatOverflows) {
+  const Expr width = min(symbol(0, {1, kMaxExtent * 4}, 8), kMaxExtent) * (1 << 17);
+  EXPECT_FALSE(le(width, size_symbol(1)).is_constant());
+}
+
 TEST(Simplify, AlignedLanesLeaveQuotientsAndBounds) {
   const Expr block = axis(0, 96);
   const Expr lane = axis(1, 8);
