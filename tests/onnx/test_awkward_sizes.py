@@ -167,6 +167,8 @@ def test_padding_from_inside(mode):
         ("Conv<group=18, pads=[3,3,3,3]>(x, w)", (18, 1, 7, 7)),
         ("Conv<group=18, pads=[6,6,6,6]>(x, w)", (18, 1, 13, 13)),
         ("Conv<group=18, strides=[2,2], pads=[1,1,1,1]>(x, w)", (18, 1, 3, 3)),
+        ("Conv<group=6, pads=[1,1,1,1]>(x, w)", (12, 3, 3, 3)),
+        ("Conv<pads=[0,2,1,2]>(x, w)", (3, 18, 1, 5)),
         ("Conv<dilations=[9,9], pads=[9,9,9,9]>(x, w)", (5, 18, 3, 3)),
         ("ConvTranspose<group=18, strides=[2,3], pads=[1,0,2,1], output_padding=[1,1]>(x, w)", (18, 1, 4, 5)),
         ("ConvTranspose<strides=[2,2], dilations=[1,2], pads=[1,1,0,1]>(x, w)", (18, 3, 4, 3)),
@@ -219,7 +221,16 @@ def test_trees_of_every_test_and_uneven_depth(trees, targets, votes):
             ends += [first, first + 1]
         nodes += [(tree, end, 0, "LEAF", 0.0, 0, 0, 0) for end in ends]
         leaves += [(tree, end, (tree + k) % targets, RANDOM.normal()) for end in ends for k in range(votes)]
-    names = "treeids nodeids featureids modes values missing_value_tracks_true truenodeids falsenodeids".split()
+    names = [
+        "treeids",
+        "nodeids",
+        "featureids",
+        "modes",
+        "values",
+        "missing_value_tracks_true",
+        "truenodeids",
+        "falsenodeids",
+    ]
     columns = [np.array(column).tolist() for column in zip(*sorted(nodes), strict=True)]
     attributes = {f"nodes_{name}": column for name, column in zip(names, columns, strict=True)}
     for name, column in zip(("treeids", "nodeids", "ids", "weights"), zip(*leaves, strict=True), strict=True):

@@ -1,7 +1,7 @@
-// A dot-product GEMM, for an N that would leave most of a vector empty, as in a convolution that makes an RGB image.
+// Products whose N would leave most of a vector empty, as in a convolution that makes an RGB image.
 //
-// The lanes run along the sum instead. A tile has a vector for each of its rows and columns, whose lanes are added
-// last.
+// In a dot-product GEMM the lanes run along the sum instead. A tile has a vector for each of its rows and columns,
+// whose lanes are added last. Where the input and the result both lie along a row axis, the lanes run along that.
 #include <algorithm>
 
 #include "base/format.h"
@@ -99,9 +99,35 @@ void generate_few_columns(const Contraction& group, const Target& target, Plan& 
   writer.finish();
 }
 
+/// The group as a fold whose last axis is that of the rows, with the columns just outside it; if that suits it.
+std::optional<Rows> across_rows(const Contraction& group, const ContractAxes& axes, const Target& target) {
+  const int lanes = natural_lanes(target);
+  const int64_t columns = product(extents_of(axes.columns)).as_int().value_or(0);
+  if (columns < 2 || columns > lanes / 4 || axes.rows.empty() || group.lhs.kind() != ExprKind::Load ||
+      !is_float(group.accumulator.type())) {
+    return std::nullopt;
+  }
+  const Expr& row = axes.rows.back();
+  const auto lies_along = [&](const Expr& address) {
+    const auto affine = split_affine(address, row);
+    return affine && affine->stride.as_int() == 1;
+  };
+  if (estimate(row.extent()) < lanes || !lies_along(group.lhs.position()[0]) ||
+      !std::ranges::all_of(group.epilogue, lies_along, &Store::address)) {
+    return std::nullopt;
+  }
+  Rows rows = as_rows(group);
+  rows.axes = axes.batch;
+  rows.axes.insert(rows.axes.end(), axes.rows.begin(), axes.rows.end());
+  rows.axes.insert(rows.axes.end() - 1, axes.columns.begin(), axes.columns.end());
+  return rows;
+}
+
 }  // namespace
 
 Candidates few_columns_cpu(const Contraction& group, const Target& target, size_t /*most*/) {
+  if (const std::optional<Rows> rows = across_rows(group, classify_axes(group), target))
+    return {{"across_rows", [=, &target](Plan& plan) { rows_cpu(*rows, target, plan); }}};
   if (!suits(group, classify_axes(group), target)) return {};
   return {{"few_columns", [=, &target](Plan& plan) { generate_few_columns(group, target, plan); }}};
 }
