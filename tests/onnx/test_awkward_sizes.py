@@ -282,3 +282,13 @@ def test_inputs_that_start_off_a_cache_line(offset):
     x = memory[start : start + 4096].view(np.float32).reshape(16, 64)
     x[:] = noise(16, 64)
     check("r = Relu(x) y = Add(r, x)", [{"x": x}])
+
+
+@FORMS
+@pytest.mark.parametrize(("axis", "size"), [(0, 3), (1, 1), (1, 2)])
+def test_a_sequence_that_a_loop_reads_and_another_joins(is_open, axis, size):
+    nodes = f"""s = SplitToSequence<axis={axis}>(x, size) n = SequenceLength(s) e = SequenceEmpty()
+        all = Loop(n, , e) <body = g (int64 i, bool c, seq(float[]) old) => (bool d, seq(float[]) new) {{
+            d = Identity(c) back = Sub(last, i) item = SequenceAt(s, back) new = SequenceInsert(old, item) }}>
+        y = ConcatFromSequence<axis={axis}>(all)"""
+    check(nodes, [{"x": noise(7, 5)}, {"x": noise(2, 1)}], is_open, size=np.array(size), last=np.array(-1))
