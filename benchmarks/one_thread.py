@@ -1,8 +1,8 @@
 """Times many small models on isorun and on ONNX Runtime, on one thread, for cpu_operators.py and classical_ml.py.
 
 The engines take turns. Each is timed by the thread's own clock and its least time counts, so a busy machine matters
-little. A third of the cases, picked by a hash of their names, is held out: schedules are never tuned on it, and it is
-summed up apart.
+little. A third of the cases, picked by a hash of their names, is summed up apart. Tune with `--part tuned`, and
+the rest shows how well that carries over.
 """
 
 import argparse

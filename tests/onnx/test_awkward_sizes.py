@@ -292,3 +292,13 @@ def test_a_sequence_that_a_loop_reads_and_another_joins(is_open, axis, size):
             d = Identity(c) back = Sub(last, i) item = SequenceAt(s, back) new = SequenceInsert(old, item) }}>
         y = ConcatFromSequence<axis={axis}>(all)"""
     check(nodes, [{"x": noise(7, 5)}, {"x": noise(2, 1)}], is_open, size=np.array(size), last=np.array(-1))
+
+
+@FORMS
+def test_few_and_many_rows_by_a_transposed_input(is_open):
+    feeds = [{"x": noise(rows, depth), "xt": noise(37, depth)} for rows in (1, 3, 8, 9) for depth in (5, 77)]
+    check("y = Gemm<transB=1>(x, xt, bias)", feeds, is_open, None, 2e-5, bias=noise(37))
+
+
+def test_running_sums_down_columns_of_any_number():
+    check("y = CumSum(x, a)", [{"x": noise(9, n)} for n in (1, 17, 64, 151)], True, None, 1e-5, a=np.array(0))

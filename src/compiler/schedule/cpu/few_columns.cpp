@@ -2,6 +2,7 @@
 //
 // In a dot-product GEMM the lanes run along the sum instead. A tile has a vector for each of its rows and columns,
 // whose lanes are added last. Where the input and the result both lie along a row axis, the lanes run along that.
+// A few rows by an operand that lies along the sum are dot products too, since packing it would cost more.
 #include <algorithm>
 
 #include "base/format.h"
@@ -123,11 +124,45 @@ std::optional<Rows> across_rows(const Contraction& group, const ContractAxes& ax
   return rows;
 }
 
+/// A host value: whether dot products beat packing a second operand that only the run knows.
+Expr has_few_rows(const Contraction& group, const ContractAxes& axes, const Target& target) {
+  constexpr int64_t kMostRows = 8;
+  constexpr int64_t kLeastVectors = 4;
+  const auto lies_along_sum = [&](const Expr& operand) {
+    const auto affine =
+        operand.kind() == ExprKind::Load ? split_affine(operand.position()[0], group.inner.back()) : std::nullopt;
+    return affine && affine->stride.as_int() == 1;
+  };
+  if (group.inner.size() != 1 || axes.rows.empty() || axes.columns.empty() || group.accumulator.type() != DType::F32 ||
+      group.rhs.kind() != ExprKind::Load || group.buffers[group.rhs.id()].constant || !lies_along_sum(group.lhs) ||
+      !lies_along_sum(group.rhs)) {
+    return boolean(false);
+  }
+  return le(product(extents_of(axes.rows)), kMostRows) &
+         ge(group.inner[0].extent(), kLeastVectors * natural_lanes(target));
+}
+
+void generate_few_rows(const Contraction& group, const Expr& applies, const Target& target, Plan& plan) {
+  const size_t first = plan.launches.size();
+  const ContractAxes axes = classify_axes(group);
+  Rows rows = as_rows(group);
+  rows.axes = axes.batch;
+  for (const Exprs& more : {axes.columns, axes.rows}) rows.axes.insert(rows.axes.end(), more.begin(), more.end());
+  rows_cpu(std::move(rows), target, plan);
+  plan.idle_unless(first, applies);
+  if (applies.is_true()) return;
+  const size_t second = plan.launches.size();
+  gemm_cpu(group, target, 1).front().generate(plan);
+  plan.idle_unless(second, !applies);
+}
+
 }  // namespace
 
 Candidates few_columns_cpu(const Contraction& group, const Target& target, size_t /*most*/) {
   if (const std::optional<Rows> rows = across_rows(group, classify_axes(group), target))
     return {{"across_rows", [=, &target](Plan& plan) { rows_cpu(*rows, target, plan); }}};
+  if (const Expr applies = has_few_rows(group, classify_axes(group), target); !applies.is_false())
+    return {{"few_rows", [=, &target](Plan& plan) { generate_few_rows(group, applies, target, plan); }}};
   if (!suits(group, classify_axes(group), target)) return {};
   return {{"few_columns", [=, &target](Plan& plan) { generate_few_columns(group, target, plan); }}};
 }

@@ -40,16 +40,24 @@ void points_on_cpu(const Serial& group, const Target& target, Plan& plan, const 
   const int lanes =
       !group.axes.empty() && stores_along(group.stores, axes.back()) ? choose_lanes(extent, target, 4) : 1;
   const int64_t steps = typical_size(product(extents_of(group.inner)));
-  const int64_t block = divide_up(divide_up(kStepsInTask, steps), lanes) * lanes;
+  // Steps may lie far apart, and then each should use several cache lines.
+  const int widest = lanes > 1 && !group.inner.empty() && !extent.is_constant() ? 4 * natural_lanes(target) : lanes;
+  const int64_t block = divide_up(divide_up(kStepsInTask, steps), widest) * widest;
   shape.back() = ceil_div(extent, block);
 
   Writer writer(plan, target, name, product(shape));
   Exprs position = delinearize(writer.group_id(), shape);
   const Expr first = position.back() * block;
-  vector_loop(writer, min(extent - first, block), lanes, [&](const VectorTrip& trip) {
-    position.back() = first + trip.position;
-    body(writer, {with({}, axes, position), trip.lanes, trip.valid});
-  });
+  const auto cover = [&](const Expr& start, const Expr& count, int width) {
+    vector_loop(writer, count, width, [&](const VectorTrip& trip) {
+      position.back() = first + start + trip.position;
+      body(writer, {with({}, axes, position), trip.lanes, trip.valid});
+    });
+  };
+  const Expr count = min(extent - first, block);
+  const Expr head = widest > lanes ? floor_div(count, widest) * widest : 0;
+  if (widest > lanes) cover(0, head, widest);
+  cover(head, count - head, lanes);
   writer.finish();
 }
 
