@@ -54,6 +54,7 @@ class InferenceSession:
         device: str | None = None,
         threads: int | None = None,
         precision: str = "model",
+        reproducible: bool = False,
         dims: Mapping[str, int] | None = None,
         shapes: Mapping[str, Sequence[int]] | None = None,
         cache: bool = True,
@@ -73,9 +74,15 @@ class InferenceSession:
             # onnxruntime's own class is accepted too, but does not reveal its overrides.
             dims = {**getattr(sess_options, "_dimensions", {}), **(dims or {})}
         placement = {"providers": providers, "provider_options": provider_options, "device": device, "threads": threads}
-        compiling = {"precision": precision, "dims": dims, "shapes": shapes, "cache": cache}
+        compiling = {
+            "precision": precision,
+            "reproducible": reproducible,
+            "dims": dims,
+            "shapes": shapes,
+            "cache": cache,
+        }
         self._recipe = Recipe.of(model, weights, seed=seed, **placement, **compiling)
-        options = make_options(threads, precision, dims, shapes)
+        options = make_options(threads, precision, reproducible, dims, shapes)
         device = device or (choose_device(providers, provider_options) if providers else "cpu")
         options.set_device(device)
         if isinstance(model, TorchModel) and isinstance(weights, Mapping | None):

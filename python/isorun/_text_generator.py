@@ -61,6 +61,7 @@ class TextGenerator:
         tokenizer: Any = None,
         threads: int | None = None,
         precision: str = "model",
+        reproducible: bool = False,
         cache: bool = True,
         seed: int | None = None,
         weights: Weights | None = None,
@@ -68,7 +69,7 @@ class TextGenerator:
     ) -> None:
         source = model if isinstance(model, Module) else locate(model)
         self._tokenizer_source = tokenizer if tokenizer is not None or isinstance(source, Module) else source.absolute()
-        options = make_options(threads, precision, None, None)
+        options = make_options(threads, precision, reproducible, None, None)
         options.set_device(device)
         set_state(options, seed, weights)
         if not cache:

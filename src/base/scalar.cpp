@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "base/error.h"
 #include "base/small_float.h"
@@ -25,13 +26,19 @@ Bits bits_of(double value) { return std::bit_cast<uint64_t>(value); }
 float float_of(Bits bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); }
 double double_of(Bits bits) { return std::bit_cast<double>(bits); }
 
+/// Processors differ in the NaN that they make.
+template <typename Float>
+Bits computed(Float value) {
+  return bits_of(std::isnan(value) ? std::numeric_limits<Float>::quiet_NaN() : value);
+}
+
 template <typename Float>
 Bits apply_float(ScalarOp op, Float a, Float b, Float c) {
   switch (op) {
-    case ScalarOp::Add: return bits_of(a + b);
-    case ScalarOp::Sub: return bits_of(a - b);
-    case ScalarOp::Mul: return bits_of(a * b);
-    case ScalarOp::Div: return bits_of(a / b);
+    case ScalarOp::Add: return computed(a + b);
+    case ScalarOp::Sub: return computed(a - b);
+    case ScalarOp::Mul: return computed(a * b);
+    case ScalarOp::Div: return computed(a / b);
     case ScalarOp::Min: return bits_of(b < a || std::isnan(b) ? b : a);
     case ScalarOp::Max: return bits_of(a < b || std::isnan(b) ? b : a);
     case ScalarOp::Eq: return a == b;
@@ -39,10 +46,10 @@ Bits apply_float(ScalarOp op, Float a, Float b, Float c) {
     case ScalarOp::Le: return a <= b;
     case ScalarOp::Neg: return bits_of(-a);
     case ScalarOp::Abs: return bits_of(std::fabs(a));
-    case ScalarOp::Sqrt: return bits_of(std::sqrt(a));
+    case ScalarOp::Sqrt: return computed(std::sqrt(a));
     case ScalarOp::Floor: return bits_of(std::floor(a));
     case ScalarOp::RoundEven: return bits_of(std::nearbyint(a));
-    case ScalarOp::MulAdd: return bits_of(a * b + c);
+    case ScalarOp::MulAdd: return computed(std::fma(a, b, c));
     default: internal_error("{} does not take floats", to_string(op));
   }
 }

@@ -6,6 +6,7 @@
 #include "format/io/model_file.h"
 #include "format/module/file.h"
 #include "format/module/footprint.h"
+#include "format/module/reproducibility.h"
 #include "format/module/signature.h"
 #include "runtime/device/host_limits.h"
 #include "runtime/drivers/inventory.h"
@@ -107,11 +108,16 @@ class Worker {
     const Json& header = request.header;
     const std::string path = header.at("path");
     const Bytes model = header.contains("model") ? request.blob(header["model"]) : map_file(io::model_file_of(path));
-    if (module::is_module_file(model)) return module::read_module(model, path, threads_);
+    const bool is_reproducible = header.value("reproducible", false);
+    if (module::is_module_file(model)) {
+      module::Module module = module::read_module(model, path, threads_);
+      if (is_reproducible) module::require_reproducible(module, path);
+      return module;
+    }
     if (compiler_ == nullptr) user_error("{}: this worker has no compiler, and takes only modules", path);
     return compiler_({path, model, target, header.value("precision", "model"), threads_, [&] { announce("compile"); },
                       members_of<int64_t>(header, "dimensions"), members_of<std::vector<int64_t>>(header, "shapes"),
-                      examples.value_or(runtime::InputShapes()), examples.has_value()});
+                      examples.value_or(runtime::InputShapes()), examples.has_value(), is_reproducible});
   }
 
   Message compile_for_another(const Message& request) {

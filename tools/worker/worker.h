@@ -23,6 +23,7 @@ struct CompileRequest {
   /// As in compiler::import::Options.
   std::vector<std::pair<std::string, std::vector<int64_t>>> examples;
   bool compiles_on_demand = false;
+  bool is_reproducible = false;
 };
 
 using Compiler = module::Module (*)(const CompileRequest& request);

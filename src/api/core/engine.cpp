@@ -3,6 +3,7 @@
 #include "api/core/host_plugin.h"
 #include "api/core/shared_device.h"
 #include "base/work.h"
+#include "format/module/reproducibility.h"
 #include "runtime/drivers/registry.h"
 
 namespace isorun::api {
@@ -34,6 +35,7 @@ std::shared_ptr<Engine> start_engine(const isorun_model& model, const isorun_opt
   if (model.module && (options.precision != "model" || !options.dimensions.empty() || !options.shapes.empty())) {
     user_error("{}: the module is already compiled; set its precision and sizes when compiling it", model.path);
   }
+  if (model.module && options.is_reproducible) module::require_reproducible(*model.module, model.path);
   model.require_unchanged();
   const WorkMeter meter{InterruptPoll(options)};
   const runtime::DeviceName name = runtime::choose_device(options.device, model.module.get());

@@ -15,6 +15,7 @@ struct isorun_options {
   std::string device = "cpu";
   int threads = 0;
   std::string precision = "model";
+  bool is_reproducible = false;
   std::vector<std::pair<std::string, int64_t>> dimensions;
   std::vector<std::pair<std::string, std::vector<int64_t>>> shapes;
   /// The shapes of a run that the session compiles again for.

@@ -17,6 +17,7 @@ isorun_model compile(const isorun_model& model, const std::vector<Target>& targe
   settings.import.device_bytes = options.device_bytes;
   settings.compiler.progress = options.progress;
   settings.compiler.precision = compiler::parse_precision(options.precision);
+  settings.compiler.is_reproducible = options.is_reproducible;
   settings.compiler.threads = options.thread_count();
   // Whoever gives a model as bytes may have decrypted it, so its weights must not reach the disk.
   if (!model.sources.empty()) {

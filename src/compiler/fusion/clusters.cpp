@@ -25,8 +25,8 @@ const Member* find_member(const Cluster& cluster, int64_t value) {
 
 class Fuser {
  public:
-  Fuser(const Function& function, std::string* refusals, bool joins)
-      : function_(function), refusals_(refusals), joins_(joins) {}
+  Fuser(const Function& function, std::string* refusals, bool joins, bool keeps_order = false)
+      : function_(function), refusals_(refusals), joins_(joins), keeps_order_(keeps_order) {}
 
   std::vector<Cluster> run(const Block& block) {
     for (const Node& node : block.nodes) place(node);
@@ -168,6 +168,10 @@ class Fuser {
     if (node.is<Reduce>() && (per_step || uses_any(steps, cluster.axes) || !uses_any(steps, cluster.inner))) {
       return "it reduces other axes";
     }
+    if (keeps_order_ && node.is<Reduce>() &&
+        linearize(steps, extents_of(inner_axes_of(node))) != linearize(cluster.inner, extents_of(cluster.inner))) {
+      return "it takes its terms in another order";
+    }
 
     bool is_local = true;
     Exprs values = placed(elements);
@@ -192,6 +196,7 @@ class Fuser {
   const Function& function_;
   std::string* refusals_;
   bool joins_;
+  bool keeps_order_;
   std::vector<Draft> drafts_;
   std::unordered_map<ValueId, size_t> home_;
   std::unordered_map<ValueId, size_t> last_reader_;
@@ -234,8 +239,8 @@ std::optional<ExprMap> invert(std::span<const Expr> read, const Exprs& written, 
   return solution;
 }
 
-std::vector<Cluster> fuse(const Function& function, const Block& block, std::string* refusals) {
-  return Fuser(function, refusals, true).run(block);
+std::vector<Cluster> fuse(const Function& function, const Block& block, std::string* refusals, bool keeps_order) {
+  return Fuser(function, refusals, true, keeps_order).run(block);
 }
 
 std::vector<Cluster> leave_apart(const Function& function, const Block& block) {

@@ -45,8 +45,8 @@ std::optional<ExprMap> invert(std::span<const Expr> read, const Exprs& written, 
 /// Clusters the nodes of one block, in an order that runs each after those it reads. A Map joins the cluster that
 /// computes its input element by element, which makes epilogues; reductions and Maps over the same rows join, which
 /// makes softmax and the norms. `refusals`, if given, receives a line for each node that could not join a cluster it
-/// reads.
-std::vector<Cluster> fuse(const Function& function, const Block& block, std::string* refusals);
+/// reads. With `keeps_order`, a reduction joins only where its terms stay in their order.
+std::vector<Cluster> fuse(const Function& function, const Block& block, std::string* refusals, bool keeps_order);
 
 /// A cluster for each node of the block.
 std::vector<Cluster> leave_apart(const Function& function, const Block& block);

@@ -9,6 +9,7 @@
 #include "compiler/fusion/axis_order.h"
 #include "compiler/fusion/clusters.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/fixed_order.h"
 #include "compiler/ir/expr/rewrite.h"
 
 namespace isorun::compiler::fusion {
@@ -51,11 +52,13 @@ void spread_row_major(const Function& function, const Block& block, std::vector<
 
 class StepFormer {
  public:
-  StepFormer(const Function& function, std::string* refusals, AttentionFilter fuses_attention, bool is_plain)
+  StepFormer(const Function& function, std::string* refusals, AttentionFilter fuses_attention, bool is_plain,
+             bool keeps_order)
       : function_(function),
         refusals_(refusals),
         fuses_attention_(fuses_attention),
         is_plain_(is_plain),
+        keeps_order_(keeps_order),
         escapes_(find_escaping_uses(function)),
         row_major_(is_plain ? std::vector<bool>(escapes_.size(), true) : escapes_),
         orders_(function.values.size()),
@@ -66,7 +69,8 @@ class StepFormer {
 
   std::vector<Step> form(const Block& block) {
     std::vector<Step> steps;
-    std::vector<Cluster> clusters = is_plain_ ? leave_apart(function_, block) : fuse(function_, block, refusals_);
+    std::vector<Cluster> clusters =
+        is_plain_ ? leave_apart(function_, block) : fuse(function_, block, refusals_, keeps_order_);
     if (fuses_attention_) fuse_attention(function_, clusters, fuses_attention_);
     for (Cluster& cluster : clusters) {
       const Node& node = *cluster.anchor;
@@ -195,11 +199,19 @@ class StepFormer {
       attention->epilogue = store_members(cluster, attention->axes, step).per_point;
       return;
     }
+    const auto is_sensitive = [](const Stage& stage) { return is_order_sensitive(stage.combine); };
+    const bool keeps_inner = keeps_order_ && (cluster.contraction ? is_float(cluster.contraction->accumulator.type())
+                                                                  : std::ranges::any_of(cluster.stages, is_sensitive));
+    // A contraction that is laid out as Rows are, and stays a contraction.
+    std::optional<group::Contraction> kept;
     if (auto* contraction = std::get_if<group::Contraction>(&group)) {
-      if (!is_plain_ && order_contraction(*contraction, has_free_layout)) {
+      const bool has_columns = (!is_plain_ || keeps_inner) && order_contraction(*contraction, has_free_layout);
+      if (keeps_inner) contraction->inner = cluster.inner;
+      if (has_columns) {
         contraction->epilogue = store_members(cluster, contraction->axes, step).per_point;
         return;
       }
+      if (keeps_inner) kept = *contraction;
       group = as_rows(*contraction);
     }
 
@@ -210,10 +222,16 @@ class StepFormer {
     const Expr leader = !has_free_layout && cluster.inner.empty() ? address_of(fixed->value, fixed->position)
                                                                   : leading_address(rows.buffers, exprs, order);
     if (leader.defined()) {
-      for (Exprs* axes : {&order, &rows.axes, &cluster.inner}) sort_by_stride(*axes, leader);
+      for (Exprs* axes : {&order, &rows.axes}) sort_by_stride(*axes, leader);
+      if (!keeps_inner) sort_by_stride(cluster.inner, leader);
     }
     for (Stage& stage : rows.stages) stage.inner = cluster.inner;
     auto [per_point, per_step] = store_members(cluster, order, step);
+    if (kept) {
+      group =
+          group::Contraction{rows.buffers, rows.axes, kept->inner, kept->lhs, kept->rhs, kept->accumulator, per_point};
+      return;
+    }
     if (!per_point.empty()) rows.stages.push_back({.stores = std::move(per_point)});
     if (!per_step.empty()) rows.stages.push_back({.inner = cluster.inner, .stores = std::move(per_step)});
   }
@@ -240,6 +258,7 @@ class StepFormer {
   std::string* refusals_;
   AttentionFilter fuses_attention_;
   bool is_plain_;
+  bool keeps_order_;
   std::vector<bool> escapes_;
   std::vector<bool> row_major_;
   /// Each tensor's dimensions from the outermost in memory; empty for row-major.
@@ -250,12 +269,13 @@ class StepFormer {
 
 }  // namespace
 
-std::vector<Step> form_steps(const Function& function, std::string* refusals, AttentionFilter fuses_attention) {
-  return StepFormer(function, refusals, fuses_attention, false).form(function.body);
+std::vector<Step> form_steps(const Function& function, std::string* refusals, AttentionFilter fuses_attention,
+                             bool keeps_order) {
+  return StepFormer(function, refusals, fuses_attention, false, keeps_order).form(function.body);
 }
 
-std::vector<Step> form_plain_steps(const Function& function) {
-  return StepFormer(function, nullptr, {}, true).form(function.body);
+std::vector<Step> form_plain_steps(const Function& function, bool keeps_order) {
+  return StepFormer(function, nullptr, {}, true, keeps_order).form(function.body);
 }
 
 }  // namespace isorun::compiler::fusion

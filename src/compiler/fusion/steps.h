@@ -26,11 +26,12 @@ struct Step {
 /// contraction writes its columns innermost, and other work follows what it reads, so a convolutional network becomes
 /// channels-last by itself. All other tensors are row-major.
 ///
-/// Attention becomes one group where `fuses_attention` is given and accepts it.
+/// Attention becomes one group where `fuses_attention` is given and accepts it. With `keeps_order`, for reproducible
+/// code, the terms of each sum keep the order that Tensor IR gives them, and no contraction of floats becomes Rows.
 std::vector<Step> form_steps(const Function& function, std::string* refusals = nullptr,
-                             AttentionFilter fuses_attention = {});
+                             AttentionFilter fuses_attention = {}, bool keeps_order = false);
 
 /// One step for each node, with row-major tensors, and contractions as plain reductions.
-std::vector<Step> form_plain_steps(const Function& function);
+std::vector<Step> form_plain_steps(const Function& function, bool keeps_order = false);
 
 }  // namespace isorun::compiler::fusion

@@ -12,6 +12,8 @@ enum class Precision : uint8_t { Model, Tf32, F16, BF16 };
 
 struct Options {
   Precision precision = Precision::Model;
+  /// Whether the code must give the same bits on every device.
+  bool is_reproducible = false;
   /// How many threads may compile at once.
   int threads = 1;
   /// If not empty, an existing folder that receives each IR as text.

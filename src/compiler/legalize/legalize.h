@@ -13,6 +13,7 @@ using namespace kernel;
 /// to and from F32; and BF16 operands of MatrixMultiply, made by Bitcast. No Memory has Bool elements: they are U8.
 /// 64-, 16- and 8-bit types that the target lacks are emulated exactly in 32-bit words, and so are Div and Sqrt where
 /// its own are not correctly rounded. Where a driver compiles the kernel, arithmetic works around its faults.
+/// In reproducible code MulAdd is rounded once, and where the target `emulates_all_floats`, floats become integers.
 Kernel legalize(const Kernel& kernel, const Target& target);
 
 }  // namespace isorun::compiler::legalize

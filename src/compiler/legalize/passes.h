@@ -26,16 +26,20 @@ Kernel lower_storage_types(const Kernel& kernel, bool keep_float16, bool rounds_
 
 /// What a target cannot do with floats.
 struct FloatGaps {
+  /// F32 becomes U32.
+  bool float32 = false;
   /// F64 becomes U64.
   bool float64 = false;
   /// Casts between floats and 64-bit integers.
   bool int64 = false;
   /// Correctly rounded Div and Sqrt.
   bool division = false;
+  /// A MulAdd that is rounded once, where the code needs one.
+  bool mul_add = false;
 };
 
-/// Fills the gaps with integer arithmetic.
-Kernel emulate_floats(const Kernel& kernel, const FloatGaps& gaps);
+/// Fills the gaps, mostly with integer arithmetic. With `fuses`, each MulAdd that it emulates is rounded once.
+Kernel emulate_floats(const Kernel& kernel, const FloatGaps& gaps, bool fuses);
 
 /// I64 and U64 become pairs of U32.
 Kernel split_int64(const Kernel& kernel);

@@ -130,8 +130,75 @@ Term add(Term a, Term b) {
   return select(is_finite(large), finite, select(opposed & !is_finite(small), format.nan(), large));
 }
 
+using legalize::select;
+
+/// An unsigned number of two words.
+struct DoubleWord {
+  Term high;
+  Term low;
+};
+
+DoubleWord select(Term condition, const DoubleWord& then, const DoubleWord& otherwise) {
+  return {select(condition, then.high, otherwise.high), select(condition, then.low, otherwise.low)};
+}
+
+DoubleWord negate_if(Term condition, const DoubleWord& x) {
+  return select(condition, {-x.high - differs(x.low, 0).cast(x.low.type().element), -x.low}, x);
+}
+
+DoubleWord right_jammed(const DoubleWord& x, Term count) {
+  const int width = format_of(x.low).width;
+  const Term is_far = count >= width;
+  const Term high = select(is_far, 0, x.high);
+  const Term low = select(is_far, jam(x.high, differs(x.low, 0)), x.low);
+  const Term rest = select(is_far, min(count - width, width - 1), count);
+  return {right(high, rest), right_jammed(low, rest) | left(high, rest.constant(width) - rest)};
+}
+
+/// A finite magnitude, number * 2^(exponent - bias - point_of(format)).
+struct WideParts {
+  Term exponent;
+  DoubleWord number;
+};
+
+/// Leaves room for a product below 4, a carry and a sign.
+int point_of(const Format& format) { return 2 * format.width - 4; }
+
+/// For operands that are finite and not zero.
+WideParts exact_product(Term a, Term b) {
+  const Format& format = format_of(a);
+  const int half = format.width / 2;
+  const auto low = [&](Term word) { return word & ((int64_t{1} << half) - 1); };
+  const Parts first = unpack_normalised(a);
+  const Parts second = unpack_normalised(b);
+  const Term x = first.significand << (point_of(format) / 2 - format.mantissa);
+  const Term y = second.significand << (point_of(format) / 2 - format.mantissa);
+  // Neither has its top bit set, so the middle does not overflow.
+  const Term middle = (x >> half) * low(y) + low(x) * (y >> half) + ((low(x) * low(y)) >> half);
+  return {first.exponent + second.exponent - format.bias, {(x >> half) * (y >> half) + (middle >> half), x * y}};
+}
+
+/// The magnitude of a product with an operand that is not finite.
+Term special_product(Term a, Term b) {
+  const Format& format = format_of(a);
+  return select(is_zero(a) | is_zero(b) | is_nan(a) | is_nan(b), format.nan(), a.constant(format.infinity()));
+}
+
+/// `size` is its magnitude if both operands are finite and not zero.
+Term finish_product(Term a, Term b, Term size) {
+  return select(is_finite(a) & is_finite(b), select(is_zero(a) | is_zero(b), 0, size), special_product(a, b)) |
+         sign(a ^ b);
+}
+
+Term multiply_singles(Term a, Term b) {
+  const auto [exponent, number] = exact_product(a, b);
+  const Term carry = (number.high >> 29).bitcast(DType::I32);
+  return finish_product(
+      a, b, round_normalised(exponent + carry, right_jammed(jam(number.high, differs(number.low, 0)), carry + 3)));
+}
+
 Term multiply(Term a, Term b) {
-  ISORUN_ASSERT(a.type().element == DType::U64);
+  if (a.type().element == DType::U32) return multiply_singles(a, b);
   // If the larger is subnormal too, the product vanishes whatever its bits are.
   const Term swapped = magnitude(a) < magnitude(b);
   const Parts x = unpack(select(swapped, b, a));
@@ -147,10 +214,7 @@ Term multiply(Term a, Term b) {
   const Term carry = differs(product >> 55, 0);
   const Term size = round_normalised(x.exponent + y.exponent + carry.cast(DType::I32) - kDouble.bias,
                                      select(carry, right_jammed(product, 1), product));
-
-  const Term has_zero = is_zero(a) | is_zero(b);
-  const Term special = select(has_zero | is_nan(a) | is_nan(b), kDouble.nan(), a.constant(kDouble.infinity()));
-  return select(is_finite(a) & is_finite(b), select(has_zero, 0, size), special) | sign(a ^ b);
+  return finish_product(a, b, size);
 }
 
 Term real(Term like, double value) {
@@ -302,6 +366,37 @@ Term apply(ScalarOp op, const std::vector<Term>& operands) {
     case ScalarOp::MulAdd: return add(multiply(a, b), operands[2]);
     default: internal_error("{} does not take floats", to_string(op));
   }
+}
+
+Term fused_mul_add(Term a, Term b, Term c) {
+  const Format& format = format_of(a);
+  const WideParts product = exact_product(a, b);
+  const Parts z = unpack_normalised(c);
+  const Term exponent = select(is_zero(c), product.exponent, z.exponent);
+  const DoubleWord addend = {select(is_zero(c), 0, z.significand << (format.width - 4 - format.mantissa)),
+                             c.constant(0)};
+
+  // Both numbers end in zeros, so a shift loses bits only where the sum hardly cancels.
+  const Term swapped = product.exponent < exponent;
+  const Term top = max(product.exponent, exponent);
+  const Term opposed = is_negative(a ^ b ^ c);
+  const DoubleWord kept = select(swapped, addend, product.number);
+  const DoubleWord moved =
+      negate_if(opposed, right_jammed(select(swapped, product.number, addend), top - min(product.exponent, exponent)));
+  const Term low = kept.low + moved.low;
+  const Term high = kept.high + moved.high + (low < kept.low).cast(format.word);
+  const DoubleWord sum = negate_if(is_negative(high), {high, low});
+
+  const Term dropped = select(equal(sum.high, 0), 0, top_bit(sum.high) + 1);
+  const Term word = left(sum.high, dropped.constant(format.width) - dropped) | right_jammed(sum.low, dropped);
+  const Term size = pack(format, word, top + dropped - (format.bias + point_of(format)));
+  const Term finite = select(equal(word, 0), 0, size | sign(select(swapped, c, a ^ b) ^ high));
+
+  const Term with_zero = select(is_zero(c), sign((a ^ b) & c), c);
+  const Term unbounded =
+      select(is_nan(c) | (opposed & !is_finite(c)), format.nan(), special_product(a, b) | sign(a ^ b));
+  return select(is_finite(a) & is_finite(b), select(is_zero(a) | is_zero(b) | !is_finite(c), with_zero, finite),
+                unbounded);
 }
 
 Term cast(DType to, DType from, Term x) {

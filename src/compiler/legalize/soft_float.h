@@ -7,8 +7,11 @@
 /// Vulkan allows.
 namespace isorun::compiler::legalize::soft {
 
-/// Any ScalarOp on floats but Select, Cast and Bitcast. Mul and MulAdd take only F64.
+/// Any ScalarOp on floats but Select, Cast and Bitcast. MulAdd is rounded twice.
 Term apply(ScalarOp op, const std::vector<Term>& operands);
+
+/// a * b + c, rounded once.
+Term fused_mul_add(Term a, Term b, Term c);
 
 /// Cast, where `to` or `from` is F32 or F64 and neither is storage-only.
 Term cast(DType to, DType from, Term x);

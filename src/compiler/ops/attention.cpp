@@ -133,7 +133,8 @@ Tensor attention_weights(Builder& b, const Tensor& scores, const Tensor& sinks) 
   require_shape(b, sinks, {scores.shape[1]}, "the sinks");
   const Tensor column =
       b.map(replaced(scores.shape, 3, 1), [&](const Position& p) { return cast(scores.type, sinks.at({p[1]})); });
-  return slice_axis(b, softmax(b, concat(b, {scores, column}, 3), {3}), 3, {0, scores.shape[3]});
+  // In front, its place in the sum does not depend on the number of keys.
+  return slice_axis(b, softmax(b, concat(b, {column, scores}, 3), {3}), 3, {1, scores.shape[3]});
 }
 
 Tensor zero_fully_masked_rows(Builder& b, const Tensor& weights, const Tensor& scores) {

@@ -337,7 +337,7 @@ class Narrower {
     const bool is_plain = wanted == DType::F32 || std::ranges::none_of(operands, [](const Operand& operand) {
                             return is_float(operand.element.type());
                           });
-    const bool sums_integers = products_.centered || products_.signed_bytes;
+    const bool sums_integers = products_.centered || products_.signed_bytes || products_.is_reproducible;
     const bool is_wanted =
         (sums_integers && is_weight(weights.element)) || (products_.signed_bytes && wanted == DType::I32);
     if (weights.parts && is_wanted && is_plain && (wanted == DType::F32 || wanted == DType::I32)) {
@@ -368,12 +368,14 @@ void keep_narrow(Function& function, const NarrowProducts& products) {
     return bit_width(value.type) <= 8 && (is_integer(value.type) || (is_float(value.type) && products.fp8));
   };
   if (std::ranges::none_of(function.values, is_narrow)) return;
-  inline_views_and_fold(function, products.centered, [&](const Node& map) {
+  inline_views_and_fold(function, products.centered && !products.is_reproducible, [&](const Node& map) {
     return dequantizes(function, map) || decodes_weights(function, map) || (products.fp8 && widens_floats(map));
   });
   prune(function);
-  trim_windows(function);
-  if (products.unsigned_bytes) store_activations_unsigned(function);
+  if (!products.is_reproducible) {
+    trim_windows(function);
+    if (products.unsigned_bytes) store_activations_unsigned(function);
+  }
   Narrower narrower(function, products);
   for_each_block(function.body, [&](Block& block) { narrower.run(block); });
   prune(function);

@@ -28,6 +28,10 @@ void assign_rooms(Function& function);
 /// Turns each Concat into Maps that choose between their parts.
 void expand_concats(Function& function);
 
+/// For reproducible code: forbids the roundings that hints allow, gives each NaN one bit pattern where its bits can be
+/// seen, and settles what would otherwise depend on fusion. The function must have no Concat.
+void pin_arithmetic(Function& function);
+
 /// Substitutes views, which are Maps that only move elements or load nothing, into their users, and turns Maps of
 /// constants into constants. A Map that repeats its values along an axis becomes a smaller one and a view. Maps for
 /// which `keeps` holds are not folded. With `keeps_windows_even`, a view stays a copy for a contraction whose windows
@@ -45,6 +49,8 @@ struct NarrowProducts {
   bool fp8 = false;
   /// Floats times BlockedWeights, whose blocks are multiples of this.
   int64_t least_block = 2;
+  /// Whether to round as every target does. `centered` and the bytes then only choose between exact methods.
+  bool is_reproducible = false;
 };
 
 /// Makes readers of dequantised tensors read the integers. A contraction of such a tensor with such weights sums whole
@@ -83,5 +89,7 @@ void merge_sibling_reductions(Function& function);
 /// Splits in two each reduction that has few results and at least `least_steps` steps for each.
 /// With `spares_attention`, those that a contraction then sums along are left for the attention kernels to split.
 void split_long_reductions(Function& function, int64_t least_steps, bool spares_attention = false);
+/// The same for reproducible code, in which a Scan folds the parts from left to right.
+void split_long_reductions_in_order(Function& function, int64_t least_steps);
 
 }  // namespace isorun::compiler::passes

@@ -1,5 +1,6 @@
 #include <ranges>
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/fixed_order.h"
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
@@ -8,20 +9,24 @@ namespace isorun::compiler::passes {
 namespace {
 
 constexpr int64_t kFewResults = 128;
-constexpr int64_t kStepsInPart = 4096;
+
+bool is_long(const Node& node, int64_t least_steps) {
+  return node.is<Reduce>() && estimate(product(extents_of(inner_axes_of(node)))) >= least_steps &&
+         estimate(product(extents_of(axes_of(node)))) < kFewResults;
+}
 
 void split(Function& function, Node& node, std::vector<Node>& nodes) {
   Reduce& whole = *node.as<Reduce>();
   const Exprs inner = extents_of(whole.inner);
   const Expr steps = product(inner);
   Shape shape = extents_of(whole.axes);
-  shape.push_back(ceil_div(steps, kStepsInPart));
+  shape.push_back(ceil_div(steps, kBlockLength));
 
   Node partial = node;
   Reduce& parts = *partial.as<Reduce>();
   parts.axes = make_axes(shape);
-  parts.inner = {axis(std::ssize(shape), kStepsInPart)};
-  const Expr step = parts.axes.back() * kStepsInPart + parts.inner[0];
+  parts.inner = {axis(std::ssize(shape), kBlockLength)};
+  const Expr step = parts.axes.back() * kBlockLength + parts.inner[0];
   const Expr inside = lt(step, steps);
   for (size_t i = 0; i < node.results.size(); ++i) {
     const Expr value = substitute(whole.values[i], whole.inner, delinearize(step, inner));
@@ -31,6 +36,23 @@ void split(Function& function, Node& node, std::vector<Node>& nodes) {
   }
   whole.inner = {parts.axes.back()};
   nodes.push_back(std::move(partial));
+}
+
+/// Appends a Scan and Maps of its last elements that stand for `node`, a Reduce along one axis.
+void fold_by_scan(Function& function, const Node& node, std::vector<Node>& nodes) {
+  const Reduce& fold = *node.as<Reduce>();
+  const Expr length = extents_of(fold.inner)[0];
+  Shape shape = extents_of(fold.axes);
+  shape.push_back(length);
+  std::vector<ValueId> scanned;
+  for (const Expr& value : fold.values) scanned.push_back(add_value(function, value.type(), shape));
+  nodes.push_back({Scan{fold.axes, fold.inner[0], fold.values, fold.init, fold.combine}, scanned, node.origins});
+  for (size_t i = 0; i < scanned.size(); ++i) {
+    nodes.push_back(make_map(function, node.results[i], node.origins, [&](Exprs at) {
+      at.push_back(length - 1);
+      return select(gt(length, 0), load_of(function, scanned[i], at, gt(length, 0)), fold.init[i]);
+    }));
+  }
 }
 
 /// The values that are only a few nodes from a contraction which sums them, with the length of that sum.
@@ -61,9 +83,18 @@ void split_long_reductions(Function& function, int64_t least_steps, bool spares_
       return found != summed.end() && found->second == product(extents_of(inner_axes_of(node)));
     };
     expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
-      if (node.is<Reduce>() && estimate(product(extents_of(inner_axes_of(node)))) >= least_steps &&
-          estimate(product(extents_of(axes_of(node)))) < kFewResults && !is_softmax_of_attention(node)) {
+      if (is_long(node, least_steps) && !is_softmax_of_attention(node)) split(function, node, nodes);
+      nodes.push_back(std::move(node));
+    });
+  });
+}
+
+void split_long_reductions_in_order(Function& function, int64_t least_steps) {
+  for_each_block(function.body, [&](Block& block) {
+    expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
+      if (is_long(node, least_steps)) {
         split(function, node, nodes);
+        if (is_order_sensitive(node.as<Reduce>()->combine)) return fold_by_scan(function, node, nodes);
       }
       nodes.push_back(std::move(node));
     });

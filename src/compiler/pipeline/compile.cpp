@@ -18,6 +18,7 @@
 #include "compiler/schedule/cpu/winograd_choice.h"
 #include "compiler/schedule/generators.h"
 #include "format/target/matrix_instructions.h"
+#include "format/target/reproducible.h"
 
 namespace isorun::compiler {
 namespace {
@@ -47,12 +48,14 @@ bool has_matrix_unit(const Target& target) {
 }
 
 passes::NarrowProducts narrow_products(const Target& target) {
+  const bool is_fixed = is_reproducible(target);
   return {.centered = dot_product_lanes(target, DType::I16, DType::I16) > 0,
           .signed_bytes = multiplies_bytes(target, DType::I8),
           .unsigned_bytes = multiplies_bytes(target, DType::U8),
           // Where the unit lacks them, it takes them as F16.
-          .fp8 = target.has_workgroups() && has_matrix_unit(target),
-          .least_block = target.has_workgroups() ? kLeastGpuBlock : 2};
+          .fp8 = !is_fixed && target.has_workgroups() && has_matrix_unit(target),
+          .least_block = is_fixed || target.has_workgroups() ? kLeastGpuBlock : 2,
+          .is_reproducible = is_fixed};
 }
 
 /// Runs the passes over Tensor IR. `log`, if given, receives the function after each one that changed it.
@@ -68,6 +71,9 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   done("import");
   if (optimizes()) passes::append_in_place(function);
   passes::expand_concats(function);
+  // Reproducible code goes without the passes that change a rounding, or a term's place in its sum.
+  const bool may_reorder = !is_reproducible(target);
+  if (!may_reorder) passes::pin_arithmetic(function);
   if (!optimizes()) return function;
   passes::merge_branches(function);
   if (precision == Precision::Tf32) passes::allow_tf32(function);
@@ -76,8 +82,10 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   passes::settle_flags(function);
   passes::prune(function);
   done("inlining views");
-  passes::hoist_scales(function);
-  passes::trim_windows(function);
+  if (may_reorder) {
+    passes::hoist_scales(function);
+    passes::trim_windows(function);
+  }
   if (target.has_workgroups()) {
     passes::prune(function);
     passes::stack_siblings(function);
@@ -93,12 +101,16 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   if (operand_type != DType::F32) passes::shorten_math(function, operand_type);
   passes::merge_sibling_reductions(function);
   if (!target.has_workgroups()) {
-    schedule::admit_winograd(function, target);
+    if (may_reorder) schedule::admit_winograd(function, target);
     passes::pad_windows(function,
                         [&](const tensor::Node& node) { return schedule::takes_winograd(function, node, target); });
   }
-  passes::split_long_reductions(function, target.has_workgroups() ? 1 << 15 : 1 << 18,
-                                target.has_workgroups() && has_matrix_unit(target));
+  const int64_t long_reduction = target.has_workgroups() ? 1 << 15 : 1 << 18;
+  if (may_reorder) {
+    passes::split_long_reductions(function, long_reduction, target.has_workgroups() && has_matrix_unit(target));
+  } else {
+    passes::split_long_reductions_in_order(function, long_reduction);
+  }
   passes::prune(function);
   done("inlining single uses");
   passes::assign_rooms(function);
@@ -151,6 +163,7 @@ module::Executable compile_for(const tensor::Program& program, const Target& tar
   module::Executable executable{.target = target};
   host::KernelTable kernels(target, log(groups));
   const auto fuses_attention = [&](const group::Attention& attention, const Expr& probability) {
+    if (is_reproducible(target)) return false;
     return target.has_workgroups() ? schedule::can_fuse_attention_gpu(attention, probability, target)
                                    : schedule::can_fuse_attention_cpu(attention);
   };
@@ -159,7 +172,8 @@ module::Executable compile_for(const tensor::Program& program, const Target& tar
     tensor::Function function = optimise(source, target, options.precision, log(tensors));
     dumper.write("tensor.txt", tensors);
     std::vector<fusion::Step> steps =
-        optimizes() ? fusion::form_steps(function, log(refusals), fuses_attention) : fusion::form_plain_steps(function);
+        optimizes() ? fusion::form_steps(function, log(refusals), fuses_attention, is_reproducible(target))
+                    : fusion::form_plain_steps(function, is_reproducible(target));
     if (optimizes() && !target.has_workgroups()) share_tied_weights(function, steps, kernels);
     executable.functions.push_back(write_host_program(function, steps, kernels, weights));
   }
@@ -179,9 +193,15 @@ bool optimizes() {
 }
 
 module::Module compile(const tensor::Program& program, const std::vector<Target>& targets, const Options& options) {
+  if (options.is_reproducible && options.precision != Precision::Model) {
+    user_error("reproducible code computes in the model's own precision; leave out one of the two options");
+  }
   module::Module module{.metadata = program.metadata};
   host::WeightTable weights(module.weights);
-  for (const Target& target : targets) module.executables.push_back(compile_for(program, target, options, weights));
+  for (const Target& target : targets) {
+    const Target promised = options.is_reproducible ? make_reproducible(target) : target;
+    module.executables.push_back(compile_for(program, promised, options, weights));
+  }
   for (const tensor::Variable& variable : program.variables) {
     module::Variable& stored =
         module.variables.emplace_back(module::Variable{.name = variable.name,

@@ -10,6 +10,7 @@
 #include "compiler/pipeline/compile.h"
 #include "compiler/pipeline/model_format.h"
 #include "format/module/file.h"
+#include "format/module/reproducibility.h"
 #include "format/target/limits.h"
 
 namespace isorun::compiler {
@@ -20,6 +21,7 @@ Hash settings_key(const Hash& build, const std::vector<Target>& targets, const M
   Hash key = build;
   const auto add = [&](std::string_view text) { key = combine(key, hash_text(text)); };
   add(format("precision {}", static_cast<int>(options.compiler.precision)));
+  add(format("reproducible {}", options.compiler.is_reproducible));
   add(format("optimizes {}", optimizes()));
   for (const auto& [name, size] : options.import.dimensions) add(format("dimension {} {}", size, name));
   for (const auto& [name, shape] : options.import.shapes) add(format("shape [{}] {}", join(shape, ","), name));
@@ -120,11 +122,16 @@ module::Module compile_model(const Bytes& model, const std::vector<Target>& targ
 }
 
 module::Module load_model(const Bytes& file, const std::vector<Target>& targets, const ModelOptions& given) {
-  if (module::is_module_file(file)) return module::read_module(file, given.import.path, given.compiler.threads);
+  if (module::is_module_file(file)) {
+    module::Module module = module::read_module(file, given.import.path, given.compiler.threads);
+    if (given.compiler.is_reproducible) module::require_reproducible(module, given.import.path);
+    return module;
+  }
   ModelOptions options = given;
   if (options.import.binding == import::Binding::None) {
     options.import.binding = import::Binding::IfLarge;
-    options.import.keeps_filters = std::ranges::count(targets, DeviceKind::Cpu, &Target::kind) != 0;
+    options.import.keeps_filters =
+        !options.compiler.is_reproducible && std::ranges::count(targets, DeviceKind::Cpu, &Target::kind) != 0;
   }
   const std::span<const std::byte> build = os::build_id();
   if (build.empty() || options.cache_folder.empty() || !options.compiler.dump_folder.empty()) {

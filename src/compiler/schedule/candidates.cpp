@@ -1,7 +1,11 @@
 // Which generators a group is offered to, and in what order.
+#include "compiler/schedule/reproducible/candidates.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/fixed_order.h"
 #include "compiler/schedule/generators.h"
+#include "compiler/schedule/reproducible/chains.h"
 #include "compiler/schedule/reshape_axes.h"
+#include "format/target/reproducible.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -40,6 +44,10 @@ class Lister {
   }
 
   void add(Contraction group) {
+    if (needs_chains(group.accumulator.type(), target_)) {
+      found_ = list_chained_candidates(std::move(group), target_, most_);
+      return;
+    }
     ask(winograd_cpu, group);
     group.hints.weight_scale = {};
     ask(is_gpu() ? narrow_weights_gpu : narrow_weights_cpu, group);
@@ -57,7 +65,11 @@ class Lister {
     add_only("attention", attention_cpu, std::move(group));
   }
 
-  void add(Scan group) { add_only("scan", scan, std::move(group)); }
+  void add(Scan group) {
+    const bool keeps_order = is_reproducible(target_) && is_order_sensitive(group.stage.combine);
+    add_only("scan", keeps_order ? scan_left_to_right : scan, std::move(group));
+  }
+
   void add(Sort group) { add_only("sort", sort, std::move(group)); }
   void add(Scatter group) { add_only("scatter", scatter, std::move(group)); }
   void add(Serial group) { add_only("serial", serial, std::move(group)); }

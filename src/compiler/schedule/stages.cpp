@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/expr/affine.h"
+#include "format/target/reproducible.h"
 
 namespace isorun::compiler::schedule {
 
@@ -75,8 +76,11 @@ Exprs combine_tuples(const Exprs& combiner, const Exprs& first, const Exprs& sec
 
 Exprs run_step(Writer& writer, const Stage& step, const Exprs& folded) {
   writer.store(step.stores);
-  return writer.compute(combine_tuples(step.combine, folded, step.values));
+  const auto combine = is_reproducible(writer.target()) ? apply_combiner : combine_tuples;
+  return writer.compute(combine(step.combine, folded, step.values));
 }
+
+int64_t most_unrolled(const Target& target) { return emulates_all_floats(target) ? 1 : kMostUnrolled; }
 
 Exprs run_in_order(Writer& writer, const Exprs& axes, const ExprMap& at, const Exprs& folded, int lanes,
                    FunctionRef<Exprs(const ExprMap&, const Exprs&)> step) {
@@ -87,7 +91,8 @@ Exprs run_in_order(Writer& writer, const Exprs& axes, const ExprMap& at, const E
   };
   const Exprs extents = extents_of(axes);
   const auto steps = product(extents).as_int();
-  if (!steps || *steps > kMostUnrolled || *steps == 0) return writer.fold(extents[0], folded, lanes, trip);
+  if (!steps || *steps > most_unrolled(writer.target()) || *steps == 0)
+    return writer.fold(extents[0], folded, lanes, trip);
   Exprs carried = folded;
   for (int64_t i = 0; i < *extents[0].as_int(); ++i) carried = trip(i, carried);
   return carried;

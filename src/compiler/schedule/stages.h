@@ -28,10 +28,14 @@ bool is_light(const Stores& epilogue);
 /// As apply_combiner. A product that is summed becomes a multiply-add.
 Exprs combine_tuples(const Exprs& combiner, const Exprs& first, const Exprs& second);
 
-/// Does an instantiated stage's stores, and gives `folded` combined with its values.
+/// Does an instantiated stage's stores, and gives `folded` combined with its values. Reproducible code gets no
+/// multiply-add from this, since whether a value is a product depends on fusion.
 Exprs run_step(Writer& writer, const Stage& step, const Exprs& folded);
 
 inline constexpr int64_t kMostUnrolled = 9;
+
+/// kMostUnrolled, or 1 where each step is a great many instructions.
+int64_t most_unrolled(const Target& target);
 
 /// Runs a stage over `axes`, some of its inner ones, in row-major order. Up to kMostUnrolled steps need no loop.
 Exprs run_in_order(Writer& writer, const Exprs& axes, const ExprMap& at, const Exprs& folded, int lanes,

@@ -1,6 +1,7 @@
 #include "format/target/compatibility.h"
 
 #include "base/format.h"
+#include "format/target/reproducible.h"
 
 namespace isorun {
 
@@ -13,7 +14,7 @@ std::string why_not_runnable(const Target& code, const Target& device) {
   }
   std::vector<std::string> missing;
   for (const std::string& feature : code.features) {
-    if (!device.has(feature)) missing.push_back(feature);
+    if (!device.has(feature) && feature != feature::kReproducible) missing.push_back(feature);
   }
   if (!missing.empty()) return format("the device lacks {}", join(missing, ", "));
   if (code.max_threads > device.max_threads) {

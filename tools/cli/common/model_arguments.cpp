@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "format/module/file.h"
+#include "format/module/reproducibility.h"
 #include "runtime/device/host_limits.h"
 
 namespace isorun::tools::cli {
@@ -36,6 +37,7 @@ std::vector<Argument> ModelArguments::declare(const std::vector<Argument>& other
       {"--dim", "NAME=SIZE", &dimension_texts, "Fix every input dimension of that name"},
       {"--shape", "INPUT=1x3x224x224", &shape_texts, "Fix the shape of an input"},
       {"--precision", "model|tf32|f16|bf16", &precision, "What f32 products are computed in (default: model)"},
+      {"--reproducible", "", &is_reproducible, "Give the same bits on every device"},
       {"--threads", "N", &threads, "How many threads to use (default: one for each available CPU)"},
       {"--no-cache", "", &no_cache, "Neither read nor write the cache of compiled models"}};
   all.insert(all.begin() + 1, others.begin(), others.end());
@@ -72,6 +74,7 @@ module::Module read_compiled(const ModelArguments& model, const Bytes& file) {
   if (model.precision != "model") {
     user_error("{}: the module is already compiled; give --precision to `isorun compile` instead", model.path);
   }
+  if (model.is_reproducible) module::require_reproducible(module, model.path);
   return module;
 }
 

@@ -13,6 +13,7 @@ struct ModelArguments {
   std::vector<std::string> dimension_texts;
   std::vector<std::string> shape_texts;
   std::string precision = "model";
+  bool is_reproducible = false;
   /// 0 if it was not given.
   int threads = 0;
   bool no_cache = false;

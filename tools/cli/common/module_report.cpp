@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "format/module/footprint.h"
+#include "format/module/reproducibility.h"
 #include "format/module/signature.h"
 #include "tools/cli/common/console.h"
 
@@ -92,6 +93,7 @@ std::string to_text(const Module& module) {
                                      [](const auto& count) { return format("{} {}", count.second, count.first); })});
   if (const auto types = module::host_operators(module); !types.empty())
     facts.push_back({"on the host", join(types, ", ")});
+  if (module::is_reproducible(module)) facts.push_back({"reproducible", "yes"});
   facts.push_back({"weights", bytes_text(weight_bytes(module))});
   return text + table_text(facts, "ll") + "\n" + executables_text(module);
 }
@@ -112,6 +114,7 @@ std::string to_json(const Module& module, std::optional<uint64_t> compile_steps)
   json["metadata"] = std::map(module.metadata.begin(), module.metadata.end());
   json["operators"] = operator_counts(module);
   json["host_operators"] = module::host_operators(module);
+  json["reproducible"] = module::is_reproducible(module);
   json["weight_bytes"] = weight_bytes(module);
   for (const Executable& executable : module.executables) json["executables"].push_back(executable_json(executable));
   if (compile_steps) json["compile_steps"] = *compile_steps;

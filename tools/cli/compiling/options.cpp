@@ -21,6 +21,7 @@ compiler::ModelOptions model_options(const ModelArguments& model, Progress& prog
   if (model.examples) options.import.examples = *model.examples;
   options.import.compiles_on_demand = model.examples.has_value();
   options.compiler.precision = compiler::parse_precision(model.precision);
+  options.compiler.is_reproducible = model.is_reproducible;
   options.compiler.threads = model.thread_count();
   options.compiler.progress = [&](std::string_view stage, size_t done, size_t total) {
     progress.update(stage, done, total);
@@ -51,6 +52,7 @@ module::Module compile_for_worker(const worker::CompileRequest& request) {
   options.import.examples = request.examples;
   options.import.compiles_on_demand = request.compiles_on_demand;
   options.compiler.precision = compiler::parse_precision(request.precision);
+  options.compiler.is_reproducible = request.is_reproducible;
   options.compiler.threads = request.threads;
   bool is_imported = false;
   options.compiler.progress = [&](std::string_view stage, size_t, size_t) {

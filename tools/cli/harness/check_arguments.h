@@ -23,6 +23,7 @@ struct CheckArguments {
   std::string timeout;
   std::string reruns = "1";
   std::string precision = "model";
+  bool is_reproducible = false;
   std::string reference;
   bool localize = false;
   std::string localize_folder = "localized";

@@ -9,6 +9,7 @@
 #include "base/scalar.h"
 #include "tools/harness/cases/compare.h"
 #include "tools/harness/cases/files.h"
+#include "tools/harness/check/digest.h"
 #include "tools/harness/onnx/data.h"
 #include "tools/harness/onnx/dataflow.h"
 #include "tools/harness/onnx/variants.h"
@@ -43,9 +44,10 @@ struct SmallCase {
 
 class Localizer {
  public:
-  Localizer(const Case& test, const DataSet& set, Mode mode, Engine& engine)
+  Localizer(const Case& test, const DataSet& set, Mode mode, Engine& engine, bool is_exact)
       : test_(test),
         mode_(mode),
+        is_exact_(is_exact),
         engine_(engine),
         flow_(map_file(test.model)),
         inputs_(read_inputs(test, set, test.outline.value().inputs)) {}
@@ -90,6 +92,7 @@ class Localizer {
   }
 
   Tolerance tolerance_for(const std::string& name) const {
+    if (is_exact_) return {{0}, {0}};
     const std::vector<onnx::Slot>& outputs = test_.outline.value().outputs;
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i].port.name == name) return test_.settings.of_output(i);
@@ -109,10 +112,14 @@ class Localizer {
     const Values got = engine_.run(inputs);
     std::set<std::string> wrong;
     for (size_t i = 0; i < names.size(); ++i) {
-      if (i >= got.size() || compare(got[i].value, {names[i], truth_.at(names[i])}, tolerance_for(names[i])))
-        wrong.insert(names[i]);
+      if (i >= got.size() || differs(got[i].value, names[i])) wrong.insert(names[i]);
     }
     return wrong;
+  }
+
+  bool differs(const Value& got, const std::string& name) const {
+    if (is_exact_) return digest_of(got) != digest_of(truth_.at(name));
+    return compare(got, {name, truth_.at(name)}, tolerance_for(name)).has_value();
   }
 
   std::vector<std::string> dense_outputs(size_t node) const {
@@ -216,6 +223,7 @@ class Localizer {
 
   const Case& test_;
   Mode mode_;
+  bool is_exact_;
   Engine& engine_;
   Dataflow flow_;
   Values inputs_;
@@ -226,10 +234,10 @@ class Localizer {
 }  // namespace
 
 std::string localize(const Case& test, const DataSet& set, Mode mode, Engine& engine, Engine& reference,
-                     const std::string& folder) {
+                     const std::string& folder, bool is_exact) {
   if (!test.outline) return "only ONNX models can be localized";
   try {
-    return Localizer(test, set, mode, engine).run(reference, folder);
+    return Localizer(test, set, mode, engine, is_exact).run(reference, folder);
   } catch (const std::runtime_error& error) {
     return format("it could not be localized: {}", error.what());
   }

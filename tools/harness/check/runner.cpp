@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <map>
 #include <mutex>
 
 #include "base/format.h"
@@ -53,6 +54,7 @@ class Runner {
     }
     run_everything();
     for (int i = 0; i < plan_.reruns; ++i) rerun_failures();
+    compare_digests();
     if (!plan_.localize_folder.empty()) localize_failures();
     return all_;
   }
@@ -134,14 +136,42 @@ class Runner {
         });
   }
 
+  /// Fails each result whose bits differ from those of the first engine that ran its case in its mode.
+  void compare_digests() {
+    std::ranges::sort(all_.results, {}, &Result::column);
+    std::map<std::pair<size_t, Mode>, const Result*> firsts;
+    for (Result& result : all_.results) {
+      if (result.digests.empty()) continue;
+      const Result& first =
+          *firsts.emplace(std::pair(result.test, all_.columns[result.column].mode), &result).first->second;
+      const auto [own, other] = std::ranges::mismatch(result.digests, first.digests);
+      if (own == result.digests.end() || other == first.digests.end()) continue;
+      const Case& test = plan_.cases[result.test];
+      Column both = all_.columns[result.column];
+      both.device = format("{},{}", all_.columns[first.column].device, both.device);
+      result.status = Status::Fail;
+      result.stage = Stage::Numeric;
+      result.data_set = test.data_sets[own - result.digests.begin()].name;
+      result.message =
+          format("{}: the bits differ from those of {}", result.data_set, all_.columns[first.column].device);
+      result.repeat = plan_.repeat_command(test, both);
+      departs_from_[&result] = first.column;
+    }
+  }
+
   std::string localize_one(const Result& result, Crew& crew) const {
     const Case& test = plan_.cases[result.test];
     const Column& column = all_.columns[result.column];
     std::string name = format("{}-{}{}{}", test.name, column.device, column.mode == Mode::Plain ? "" : "-",
                               column.mode == Mode::Plain ? "" : to_string(column.mode));
     std::ranges::replace_if(name, [](char letter) { return letter == '/' || letter == ':'; }, '-');
+    const auto departure = departs_from_.find(&result);
+    std::optional<Engine> first;
+    if (departure != departs_from_.end())
+      first.emplace(plan_.engines[departure->second / plan_.modes.size()], plan_.options, interruption_);
     return localize(test, *std::ranges::find(test.data_sets, result.data_set, &DataSet::name), column.mode,
-                    crew.engine(result.column), *crew.reference(), format("{}/{}", plan_.localize_folder, name));
+                    crew.engine(result.column), first ? *first : *crew.reference(),
+                    format("{}/{}", plan_.localize_folder, name), first.has_value());
   }
 
   void localize_failures() {
@@ -156,6 +186,8 @@ class Runner {
   const Interruption& interruption_;
   const Observer& observer_;
   Results all_;
+  /// For each result whose bits differ from another's, the column of that one.
+  std::map<const Result*, size_t> departs_from_;
   Stopwatch stopwatch_;
 };
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "tools/harness/cases/self_checking.h"
+#include "tools/harness/check/digest.h"
 #include "tools/harness/onnx/variants.h"
 
 namespace isorun::tools::harness {
@@ -60,6 +61,8 @@ class Trial {
       const Values inputs = read_inputs(test_, set, slots_);
       const Values got = run_engine(inputs);
       result.host_operators = engine_.host_operators();
+      if (engine_.options().is_reproducible && engine_.identity().engine == "isorun")
+        result.digests.push_back(to_string(digest_of(got)));
       if (!test_.refusal.empty())
         return fail(result, Stage::Run, "it ran, and should be refused with: " + test_.refusal);
       if (set.outputs.empty() && checks_itself(test_.model)) continue;

@@ -30,6 +30,7 @@ struct EngineOptions {
   double seconds = 120;
   /// If there are any, the worker is kept to these.
   std::vector<int> cores;
+  bool is_reproducible = false;
 };
 
 /// Sizes by the name of a dimension, and whole shapes by the name of an input.
@@ -82,6 +83,7 @@ class Engine {
   Engine(EngineSpec spec, EngineOptions options, const Interruption& interruption);
   ~Engine();
 
+  const EngineOptions& options() const { return options_; }
   const EngineSpec& spec() const { return spec_; }
   /// As of the last `open`.
   const protocol::Identity& identity() const { return identity_; }

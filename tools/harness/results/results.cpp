@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/format.h"
+#include "base/hash.h"
 
 namespace isorun::tools::harness {
 namespace {
@@ -96,6 +97,14 @@ std::vector<std::string> Results::remarks() const {
   for (const Result& result : results) on_host.insert(result.host_operators.begin(), result.host_operators.end());
   if (!on_host.empty())
     lines.push_back("work on strings or encoded images ran on the host, for " + join(on_host, ", "));
+  std::map<size_t, std::vector<std::string>> digests;
+  for (const Result* result : sorted()) {
+    if (!result->digests.empty()) digests[result->column].push_back(join(result->digests, " "));
+  }
+  for (const auto& [column, each] : digests) {
+    lines.push_back(format("digest {} of {} {} on {}", to_string(hash_text(join(each, "\n"))), each.size(),
+                           each.size() == 1 ? "case" : "cases", label(column)));
+  }
   return lines;
 }
 

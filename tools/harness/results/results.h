@@ -55,6 +55,8 @@ struct Result {
   Tracking tracking;
   /// The operators that ran on the host, not on the device.
   std::vector<std::string> host_operators;
+  /// Of reproducible code: a digest of the outputs of each data set that ran.
+  std::vector<std::string> digests;
 };
 
 /// One call of `isorun check`.
@@ -90,7 +92,7 @@ struct Results {
   std::vector<const Result*> sorted() const;
   /// All that fails the run besides its results, such as an interruption or a missing shard.
   std::vector<std::string> problems() const;
-  /// Says which results had a reference engine in place of stored outputs.
+  /// Says which results had a reference engine in place of stored outputs, and gives each column's digest.
   std::vector<std::string> remarks() const;
   bool passed() const;
 };

@@ -45,6 +45,7 @@ Json result_json(const Result& result, const Results& all) {
   });
   if (result.consistency_only) json["consistency_only"] = true;
   if (!result.host_operators.empty()) json["host_operators"] = result.host_operators;
+  if (!result.digests.empty()) json["digests"] = result.digests;
   if (result.worst) json["worst"] = *result.worst;
   return json;
 }
@@ -70,6 +71,7 @@ Result read_result(const Json& json, const std::map<std::string, size_t>& cases,
                    .consistency_only = json.value("consistency_only", false)};
   for_each_text(result, [&](const char* key, std::string& text) { text = json.value(key, ""); });
   result.host_operators = json.value("host_operators", std::vector<std::string>());
+  result.digests = json.value("digests", std::vector<std::string>());
   if (json.contains("worst")) result.worst = json["worst"].get<WorstElement>();
   return result;
 }

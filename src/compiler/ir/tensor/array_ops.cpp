@@ -67,6 +67,29 @@ bool with_native(DType type, Use use) {
 }
 
 template <typename T>
+bool mul_add_each(const ArrayOp& call) {
+  return fill<T>(call, [in = call.in](size_t i) {
+    return std::fma(element<T>(in[0], i), element<T>(in[1], i), element<T>(in[2], i));
+  });
+}
+
+#ifdef __x86_64__
+/// The baseline has no such instruction, and calls the C library for each element.
+template <typename T>
+[[gnu::target("fma"), gnu::flatten]] bool mul_add_by_instruction(const ArrayOp& call) {
+  return mul_add_each<T>(call);
+}
+#endif
+
+template <typename T>
+bool fused_mul_add(const ArrayOp& call) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("fma")) return mul_add_by_instruction<T>(call);
+#endif
+  return mul_add_each<T>(call);
+}
+
+template <typename T>
 bool float_arithmetic(const ArrayOp& call) {
   switch (call.op) {
     case ScalarOp::Add: return binary<T>(call, std::plus{});
@@ -75,10 +98,7 @@ bool float_arithmetic(const ArrayOp& call) {
     case ScalarOp::Div: return binary<T>(call, std::divides{});
     case ScalarOp::Neg: return unary<T>(call, std::negate{});
     case ScalarOp::Abs: return unary<T>(call, [](T a) { return std::fabs(a); });
-    case ScalarOp::MulAdd:
-      return fill<T>(call, [in = call.in](size_t i) {
-        return element<T>(in[0], i) * element<T>(in[1], i) + element<T>(in[2], i);
-      });
+    case ScalarOp::MulAdd: return fused_mul_add<T>(call);
     default: return false;
   }
 }

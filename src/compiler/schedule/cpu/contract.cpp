@@ -11,6 +11,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/cpu/block.h"
 #include "compiler/schedule/generators.h"
+#include "compiler/schedule/reproducible/chains.h"
 #include "compiler/schedule/stages.h"
 #include "compiler/schedule/vector_loop.h"
 
@@ -36,16 +37,27 @@ int64_t unroll_for(const Expr& steps) {
   return 1;
 }
 
-ProductShape shape_of(const Contraction& group) {
+/// Where slabs are chains, the group must be aligned with them.
+ProductShape shape_of(const Contraction& group, const Target& target) {
   const ContractAxes axes = classify_axes(group);
   const DType type = group.accumulator.type();
+  const bool slabs_are_chains = needs_several_chains(type, product(extents_of(group.inner)), target);
+  // The first of the aligned axes may run through several taps, and is walked outside the microkernel's loop.
+  const Exprs walked = slabs_are_chains ? Exprs{group.inner.back()} : group.inner;
   return {.batch = product(extents_of(axes.batch)),
           .rows = product(extents_of(axes.rows)),
           .columns = product(extents_of(axes.columns)),
           .summed = extents_of(group.inner),
           .type = type,
-          .packs_rows = !reads_in_place(group.lhs, group.inner, type),
-          .packs_columns = !is_packable(group.buffers, group.rhs) || !product(extents_of(group.inner)).is_constant()};
+          .packs_rows = !reads_in_place(group.lhs, walked, type),
+          .packs_columns = !is_packable(group.buffers, group.rhs) || !product(extents_of(group.inner)).is_constant(),
+          .slabs_are_chains = slabs_are_chains};
+}
+
+Contraction aligned_for(Contraction group, const Target& target) {
+  if (needs_several_chains(group.accumulator.type(), product(extents_of(group.inner)), target))
+    align_with_chains(group);
+  return group;
 }
 
 /// Whether a second operand that is only known at run time is so large, and used so often, that a launch of its own
@@ -104,7 +116,7 @@ class PackedGemm {
       add_slab(0);
     } else {
       accumulators_ = scratch(sum_count());
-      writer_.when(eq(slabs, 0), [&] { clear_sums(); });
+      writer_.when(eq(slabs, 0) | boolean(shape_.slabs_are_chains), [&] { clear_sums(); });
       writer_.loop(slabs, [&](const Expr& slab) { add_slab(slab); });
       block_.finish_all(accumulators_);
     }
@@ -291,8 +303,12 @@ class PackedGemm {
     return !shape_.packs_columns && !tiling_.rows_first && tile_.rows > 1 && bytes > writer_.target().l1_bytes;
   }
 
+  /// Zero times infinity is NaN, which reproducible code must not lose.
+  bool multiplies_zeros() const { return needs_chains(shape_.type, writer_.target()); }
+
   /// False where a slab holds only padding for all these rows of the first operand, as in widely dilated convolutions.
   Expr meets_input(const Slab& slab, const Exprs& firsts) const {
+    if (multiplies_zeros()) return boolean(true);
     if (first_.kind() != ExprKind::Load || first_.predicate().contains(ExprKind::Load)) return boolean(true);
     if (depends_on_any(first_.predicate(), std::span(summed_).subspan(tiling_.cut))) return boolean(true);
     Expr any = boolean(false);
@@ -305,7 +321,7 @@ class PackedGemm {
   /// False where a strip has no weights for a run of steps: the phases of a transposed convolution may lack some taps.
   Expr has_weights(const Slab& slab, const Strip& strip, const Exprs& outer) const {
     const Exprs& columns = block_.axes().columns;
-    if (second_.kind() != ExprKind::Load || shape_.packs_columns) return boolean(true);
+    if (second_.kind() != ExprKind::Load || shape_.packs_columns || multiplies_zeros()) return boolean(true);
     const Expr& predicate = second_.predicate();
     if (predicate.contains(ExprKind::Load) || depends_on(predicate, summed_.back()) ||
         depends_on(predicate, columns.back()) || known_divisor(columns.back().extent()) % tile_.columns() != 0) {
@@ -349,7 +365,8 @@ class PackedGemm {
     const int64_t unroll = unroll_for(run);
     if (accumulators_ < 0) block_.prefetch_next_tile(rows, strip);
     const Expr trips = select(meets_input(slab, firsts), floor_div(run, unroll), 0);
-    const Exprs start = tile_.resume(writer_, eq(slab.number, 0), accumulators_, addresses, shape_.type);
+    const Expr starts_afresh = eq(slab.number, 0) | boolean(shape_.slabs_are_chains);
+    const Exprs start = tile_.resume(writer_, starts_afresh, accumulators_, addresses, shape_.type);
     const Exprs accumulators = fold_steps(slab.extents, {}, start, [&](const Exprs& outer, const Exprs& carried) {
       return writer_.fold(select(has_weights(slab, strip, outer), trips, 0), carried, 1,
                           [&](const Expr& i, Exprs inner) {
@@ -361,7 +378,11 @@ class PackedGemm {
                           });
     });
     if (accumulators_ < 0) return block_.finish_tile(rows, strip, accumulators);
-    for (size_t i = 0; i < accumulators.size(); ++i) writer_.store(accumulators_, addresses[i], accumulators[i]);
+    for (size_t i = 0; i < accumulators.size(); ++i) {
+      const Expr& sum = accumulators[i];
+      writer_.store(accumulators_, addresses[i],
+                    shape_.slabs_are_chains ? writer_.load(accumulators_, addresses[i]) + sum : sum);
+    }
   }
 
   void clear_sums() {
@@ -437,8 +458,9 @@ void spread_constants(Contraction& group, Plan& plan) {
   group.buffers = plan.buffers;
 }
 
-void contract_expanding(const Contraction& group, const Target& target, Plan& plan) {
-  ProductShape shape = shape_of(group);
+void contract_expanding(const Contraction& given, const Target& target, Plan& plan) {
+  const Contraction group = aligned_for(given, target);
+  ProductShape shape = shape_of(group, target);
   shape.packs_columns = true;
   PackedGemm(group, shape, list_tilings(shape, target, 1).front(), -1, target, plan).write();
 }
@@ -459,7 +481,11 @@ void generate_gemm(Contraction group, ProductShape shape, const CpuTiling& tilin
   if (shape.packs_columns) {
     // Packing an operand that is used once would cost more than the product.
     group.buffers = plan.buffers;
-    rows_cpu(as_rows(group), target, plan);
+    if (needs_chains(shape.type, target)) {
+      sum_in_chains(group, target, plan);
+    } else {
+      rows_cpu(as_rows(group), target, plan);
+    }
   } else {
     shape.rows = 1;
     PackedGemm(group, shape, one_row_tiling(shape, tiling), weights, target, plan).write();
@@ -469,10 +495,11 @@ void generate_gemm(Contraction group, ProductShape shape, const CpuTiling& tilin
 
 }  // namespace
 
-Candidates gemm_cpu(const Contraction& group, const Target& target, size_t most) {
+Candidates gemm_cpu(const Contraction& given, const Target& target, size_t most) {
+  const Contraction group = aligned_for(given, target);
   if (group.inner.empty() || product(extents_of(group.inner)).as_int() == 0 || classify_axes(group).columns.empty())
     return {};
-  ProductShape shape = shape_of(group);
+  ProductShape shape = shape_of(group, target);
   if (packs_beforehand(shape, target)) shape.packs_columns = false;
   Candidates candidates;
   for (const CpuTiling& tiling : list_tilings(shape, target, most)) {

@@ -4,6 +4,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/cpu/segments.h"
 #include "compiler/schedule/generators.h"
+#include "compiler/schedule/reproducible/strands.h"
 #include "compiler/schedule/stages.h"
 #include "compiler/schedule/vector_loop.h"
 
@@ -67,7 +68,9 @@ void run_point(Writer& writer, const std::vector<Stage>& stages, ExprMap at, con
     const auto step = [&](const ExprMap& place, const Exprs& folded) {
       return run_step(writer, instantiate(stage, place, trip.valid), folded);
     };
-    const Exprs results = run_in_order(writer, stage.inner, at, stage.init, trip.lanes, step);
+    const Exprs results = needs_strands(stage, writer.target())
+                              ? fold_strands_in_turn(writer, stage, at, trip.lanes, trip.valid)
+                              : run_in_order(writer, stage.inner, at, stage.init, trip.lanes, step);
     at = with(std::move(at), stage.results, results);
   }
 }
@@ -118,6 +121,7 @@ void across_points(Rows& group, const Target& target, Plan& plan) {
 
 /// Folds one stage with the lanes along its last inner axis, and gives its results.
 Exprs fold_along(Writer& writer, const Stage& stage, const ExprMap& at, int lanes) {
+  if (needs_strands(stage, writer.target())) return fold_strands_in_lanes(writer, stage, at);
   const Expr& last = stage.inner.back();
   const Expr whole = floor_div(last.extent(), lanes);
   const Expr rest = last.extent() - whole * lanes;
@@ -180,7 +184,7 @@ void along_rows(Rows& group, const Target& target, Plan& plan) {
 void rows_cpu(Rows group, const Target& target, Plan& plan) {
   if (runs_along_rows(group)) {
     along_rows(group, target, plan);
-  } else if (!sliding_cpu(group, target, plan)) {
+  } else if (needs_strands(group, target) || !sliding_cpu(group, target, plan)) {
     across_points(group, target, plan);
   }
 }

@@ -10,6 +10,7 @@
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/stages.h"
 #include "compiler/schedule/vector_loop.h"
+#include "format/target/reproducible.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -150,7 +151,9 @@ class SlidingWindowKernel {
     });
     std::erase_if(tests, [&](const Expr& test) {
       const Expr value = substitute(fold_.values[0], {{test, boolean(false)}});
-      const bool adds_zero = fold_.combine[0].is(ScalarOp::Add) && value.is(ScalarOp::Mul) &&
+      // Zero times an infinite weight is NaN, which reproducible code must not lose.
+      const bool adds_zero = !is_reproducible(writer_.target()) && fold_.combine[0].is(ScalarOp::Add) &&
+                             value.is(ScalarOp::Mul) &&
                              std::ranges::count(value.operands(), constant(value.type(), 0)) > 0;
       return !adds_zero && value != fold_.init[0];
     });

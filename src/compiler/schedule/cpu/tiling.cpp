@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/fixed_order.h"
 #include "compiler/schedule/cpu/sharing.h"
 #include "compiler/schedule/stages.h"
 
@@ -12,7 +13,13 @@ namespace {
 /// Multiply-adds that must be independent to keep two units of latency 4 busy.
 constexpr int kSumsInFlight = 8;
 
-void choose_slab(CpuTiling& tiling, const Exprs& summed, int64_t most) {
+void choose_slab(CpuTiling& tiling, const ProductShape& shape, int64_t most) {
+  const Exprs& summed = shape.summed;
+  if (shape.slabs_are_chains) {
+    tiling.slab_k = kChainLength;
+    tiling.chunk = kChainLength / estimate(product(std::span(summed).subspan(1)));
+    return;
+  }
   tiling.cut = summed.size() - 1;
   int64_t whole = 1;
   while (tiling.cut > 0 && summed[tiling.cut].is_constant() && whole * *summed[tiling.cut].as_int() <= most) {
@@ -118,7 +125,7 @@ CpuTiling block_for(const RegisterTile& tile, const ProductShape& shape, const T
   const int64_t columns = typical_size(shape.columns);
   CpuTiling tiling{.tile = tile, .panel_columns = tile.columns()};
   const int64_t size = byte_size(shape.type);
-  choose_slab(tiling, shape.summed, std::max<int64_t>(target.l1_bytes / (tile.columns() * size), 128));
+  choose_slab(tiling, shape, std::max<int64_t>(target.l1_bytes / (tile.columns() * size), 128));
 
   const int64_t row_tiles = divide_up(typical_size(shape.rows, 48), tile.rows);
   const int64_t column_tiles = divide_up(columns, tile.columns());
@@ -170,7 +177,7 @@ std::vector<CpuTiling> list_tilings(const ProductShape& shape, const Target& tar
 CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general) {
   const int vectors = general.tile.vectors * std::max(kSumsInFlight / general.tile.vectors, 1);
   CpuTiling tiling{.tile = {1, vectors, general.tile.lanes}, .panel_columns = general.panel_columns};
-  choose_slab(tiling, shape.summed, typical_size(product(shape.summed)));
+  choose_slab(tiling, shape, typical_size(product(shape.summed)));
   // Each multiply-add waits for memory, so a task needs fewer of them.
   constexpr int64_t kLeastWeights = 1 << 16;
   tiling.column_tiles = even_part(divide_up(typical_size(shape.columns), tiling.tile.columns()),

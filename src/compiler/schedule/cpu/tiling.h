@@ -40,6 +40,8 @@ struct ProductShape {
   /// Which operands each task must copy before it can use them.
   bool packs_rows = false;
   bool packs_columns = false;
+  /// Whether each slab must be one of reproducible code's chains. See align_with_chains.
+  bool slabs_are_chains = false;
 };
 
 struct CpuTiling {

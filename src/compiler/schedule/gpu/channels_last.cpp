@@ -4,6 +4,7 @@
 
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/gpu/tensor_source.h"
+#include "compiler/schedule/reproducible/chains.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -29,7 +30,7 @@ bool repays_a_copy(const Contraction& group, const ContractAxes& axes, const Tar
 
 Contraction with_channels_last(Contraction group, const Target& target, Plan& plan) {
   const ContractAxes roles = classify_axes(group);
-  if (!repays_a_copy(group, roles, target)) return group;
+  if (needs_chains(group.accumulator.type(), target) || !repays_a_copy(group, roles, target)) return group;
   const Expr load = narrowest(group.lhs);
   // The inner axes fall in stride, so the channels are the first or the last.
   Exprs summed = group.inner;

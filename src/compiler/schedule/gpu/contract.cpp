@@ -7,6 +7,7 @@
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/fixed_order.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/gpu/channels_last.h"
 #include "compiler/schedule/gpu/epilogue.h"
@@ -14,6 +15,7 @@
 #include "compiler/schedule/gpu/multiplier.h"
 #include "compiler/schedule/gpu/persistent.h"
 #include "compiler/schedule/gpu/register_pipeline.h"
+#include "compiler/schedule/reproducible/chains.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -39,9 +41,13 @@ class ImplicitGemm {
         tiling_(tiling),
         epilogue_(epilogue),
         sum_(sum),
-        steps_(ceil_div(ceil_div(product.k, tiling.k), tiling.splits)),
+        steps_(tiling.splits > 1 && needs_chains(product.sum_type, target)
+                   ? Expr(kChainLength / tiling.k)
+                   : ceil_div(ceil_div(product.k, tiling.k), tiling.splits)),
         writer_(plan, target, name(), compiler::product(grid()), tiling.threads()),
         multiplier_(make_multiplier(writer_, product, tiling)) {
+    if (tiling.splits == 1 && needs_several_chains(product.sum_type, product.k, target))
+      multiplier_ = restart_chains(std::move(multiplier_), kChainLength / tiling.k, writer_);
     const Exprs position = writer_.compute_position(writer_.group_id(), grid());
     const auto last = position.end();
     at_ = with(with({}, product.axes.batch, position), {split}, {last[-3]});
@@ -241,6 +247,7 @@ void add_variant(const Contraction& group, const MatrixProduct& matrices, const 
   const int partials = plan.add_temporary(sum.type(), select(applies, product(extents_of(axes)), 0));
   const Expr address = linearize(axes, extents_of(axes));
   ImplicitGemm(matrices, tiling, Stores{{partials, address, sum}}, sum, split, target, plan).write();
+  if (needs_chains(sum.type(), target)) return add_up_chains(group, split, plan.load(partials, address), target, plan);
 
   const Stage total =
       group::fold_stage(ScalarOp::Add, {split}, plan.load(partials, address), constant(sum.type(), 0), sum);
@@ -266,8 +273,9 @@ Expr streams_weights(const Contraction& group, const MatrixProduct& matrices, co
   const bool is_plain = weights.is_constant && weights.is_k_major && weights.value.kind() == ExprKind::Load &&
                         weights.value.predicate().is_true() && weights.width * byte_size(matrices.tile_type) == 16;
   const int64_t k = matrices.k.as_int().value_or(0);
-  if (!is_plain || !is_float(matrices.tile_type) || !matrices.axes.batch.empty() || group.inner.size() != 1 ||
-      k < kLeastK || k * matrices.columns.as_int().value_or(0) < kLeastWeights)
+  if (!is_plain || needs_chains(matrices.sum_type, target) || !is_float(matrices.tile_type) ||
+      !matrices.axes.batch.empty() || group.inner.size() != 1 || k < kLeastK ||
+      k * matrices.columns.as_int().value_or(0) < kLeastWeights)
     return boolean(false);
   return le(matrices.rows, most_streamed_rows(matrices.tile_type, target) / 2);
 }

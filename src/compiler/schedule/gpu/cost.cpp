@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/schedule/reproducible/chains.h"
 #include "format/target/registers.h"
 
 namespace isorun::compiler::schedule {
@@ -195,6 +196,7 @@ int64_t GpuCostModel::fetches(const GpuTiling& tiling, int which) const {
 int64_t GpuCostModel::registers(const GpuTiling& tiling) const {
   const auto [rows, columns] = tiling.worker_tile;
   int64_t count = rows * columns / tiling.worker_threads;
+  if (tiling.splits == 1 && needs_several_chains(product_.sum_type, product_.k, target_)) count *= 2;
   count += tiling.uses_wgmma ? 0 : product_.uses_matrix_unit() ? (rows + columns) / 2 : 4 * (rows + columns);
   count = 32 + count * (product_.warp == WarpProducts::Split ? 2 : 1);
   for (const int which : {0, 1}) {

@@ -5,6 +5,7 @@
 #include <numeric>
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/generators.h"
+#include "format/target/reproducible.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -207,7 +208,8 @@ MatrixProduct as_matrix_product(const Contraction& group, const Target& target, 
   result.k = product(extents_of(group.inner));
 
   result.tile_type = result.sum_type;
-  if (result.sum_type == DType::F32) {
+  // Matrix units round their sums of floats in ways of their own.
+  if (result.sum_type == DType::F32 && !is_reproducible(target)) {
     const DType type = half_type_of(group.lhs, group.rhs);
     if (is_half(type)) result.cooperative = cooperative_shape(target, type);
     const bool is_too_short = !is_half(type) && estimate(result.k) < kLeastF32K;

@@ -5,8 +5,11 @@
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/fixed_order.h"
 #include "compiler/schedule/generators.h"
+#include "compiler/schedule/reproducible/strands.h"
 #include "compiler/schedule/stages.h"
+#include "format/target/reproducible.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -66,6 +69,14 @@ Shape choose_shape(const Rows& group, const Target& target) {
     const int64_t needed = power_of_two_above(divide_up(wanted, divide_up(points, shape.lanes)));
     const int64_t most = most_threads / std::min<int64_t>(power_of_two_above(points), 8);
     shape.team = static_cast<int>(std::min({needed, power_of_two_above(steps) / 4, most}));
+  }
+  if (emulates_all_floats(target)) shape.lanes = 1;
+  if (needs_strands(group, target)) {
+    const int64_t longest = product(extents_of(inner)).interval().high;
+    const bool is_alone = shape.along ? longest <= kMostUnrolled : shape.team == 1 && longest <= kBlockLength;
+    if (shape.along || !is_alone) shape.lanes = 1;
+    shape.along = shape.along && !is_alone;
+    shape.team = is_alone ? 1 : kStrands;
   }
   if (shape.team > 1) shape.threads = shape.along ? std::max(shape.threads, shape.team) : most_threads;
   return shape;
@@ -152,10 +163,11 @@ class GpuRowsKernel {
   /// cost one wait for memory in all, and not one in each stage.
   std::pair<Exprs, Exprs> loads_to_hold(const ExprMap& at) {
     constexpr size_t kMostLanes = 96;
+    if (needs_strands(group_, writer_.target())) return {};
     Rows unrolled;
     for (const Stage& stage : group_.stages) {
       const int64_t count = trips(stage).as_int().value_or(0);
-      if (count == 0 || count > kMostUnrolled) return {};
+      if (count == 0 || count > most_unrolled(writer_.target())) return {};
       walk(stage, at, {}, [&](const Stage& step, const Exprs&) {
         unrolled.stages.push_back(step);
         return Exprs{};
@@ -177,6 +189,10 @@ class GpuRowsKernel {
   void hold(const Exprs& loads) { held_ = with(std::move(held_), loads, writer_.compute(loads)); }
 
   Exprs run(const Stage& stage, const ExprMap& at) {
+    if (needs_strands(stage, writer_.target())) {
+      return shape_.team == 1 ? fold_strands_in_turn(writer_, stage, at, shape_.lanes, boolean(true))
+                              : fold_strands_in_team(writer_, stage, at, member_, shape_.spacing());
+    }
     const auto take = [&](const Stage& step, const Exprs& folded) {
       return run_step(writer_, instantiate(step, held_), folded);
     };

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <optional>
 
+#include "compiler/ir/expr/fixed_order.h"
 #include "compiler/schedule/gpu/cooperative.h"
 #include "compiler/schedule/gpu/cost.h"
 #include "compiler/schedule/gpu/persistent.h"
 #include "compiler/schedule/gpu/wgmma.h"
+#include "compiler/schedule/reproducible/chains.h"
 #include "format/target/matrix_instructions.h"
 
 namespace isorun::compiler::schedule {
@@ -26,7 +28,9 @@ class Search {
         tiling.worker_tile = {rows, columns};
         tiling.workers = {row_workers, column_workers};
         for (tiling.slices = 1; tiling.threads() <= std::min(target_.max_threads, 512); tiling.slices *= 2) {
-          if (tiling.threads() >= std::min(target_.max_threads, 128)) try_k_steps(tiling);
+          if (keeps_chains() ? tiling.slices == 1 && tiling.threads() >= 32
+                             : tiling.threads() >= std::min(target_.max_threads, 128))
+            try_k_steps(tiling);
         }
       }
     }
@@ -54,13 +58,22 @@ class Search {
     return options;
   }
 
+  bool keeps_chains() const { return needs_chains(product_.sum_type, target_); }
+
+  /// Reproducible code may only give each chain a group of its own.
+  std::vector<int> split_options() const {
+    if (!keeps_chains()) return {1, 2, 3, 4, 6, 8, 9, 12, 16, 32, 64};
+    const int64_t chains = divide_up(product_.k.as_int().value_or(0), kChainLength);
+    return chains > 1 ? std::vector{1, static_cast<int>(chains)} : std::vector{1};
+  }
+
   void try_k_steps(GpuTiling tiling) {
     const int least =
         std::max(tiling.slices * (tiling.uses_wgmma ? line_elements(product_.tile_type) : worker_k(product_)), 8);
     for (tiling.k = least; tiling.k <= (is_byte(product_.tile_type) ? 512 : 256); tiling.k *= 2) {
       const int64_t all_steps = divide_up(sizes_.k, tiling.k);
-      for (const int splits : {1, 2, 3, 4, 6, 8, 9, 12, 16, 32, 64}) {
-        const int64_t steps = divide_up(all_steps, splits);
+      for (const int splits : split_options()) {
+        const int64_t steps = splits > 1 && keeps_chains() ? kChainLength / tiling.k : divide_up(all_steps, splits);
         if (splits > 1 &&
             (steps * (splits - 1) >= all_steps || model_.tiles(tiling) * splits > 4 * target_.compute_units))
           continue;

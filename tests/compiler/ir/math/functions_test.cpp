@@ -30,8 +30,8 @@ class Interpreter {
       const Bits a = steps[s->in[0]].value;
       const Bits b = steps[s->in[1]].value;
       const Bits c = steps[s->in[2]].value;
-      s->value = fused && s->op == ScalarOp::MulAdd ? fused_mul_add(s->type, a, b, c)
-                                                    : apply(s->op, s->type, s->operand, a, b, c);
+      s->value = !fused && s->op == ScalarOp::MulAdd ? unfused_mul_add(s->type, a, b, c)
+                                                     : apply(s->op, s->type, s->operand, a, b, c);
     }
     return steps_.back().value;
   }
@@ -46,11 +46,8 @@ class Interpreter {
     Bits value;
   };
 
-  static Bits fused_mul_add(DType type, Bits a, Bits b, Bits c) {
-    const double x = to_double(type, a);
-    const double y = to_double(type, b);
-    const double z = to_double(type, c);
-    return from_double(type, type == DType::F32 ? fmaf(x, y, z) : fma(x, y, z));
+  static Bits unfused_mul_add(DType type, Bits a, Bits b, Bits c) {
+    return apply(ScalarOp::Add, type, type, apply(ScalarOp::Mul, type, type, a, b), c);
   }
 
   size_t add(const Expr& e) {
