@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cases import Case, all_nodes
-from judge import UNOPTIMISED, Finding, Verdict
+from judge import REPRODUCIBLE, UNOPTIMISED, Finding, Verdict
 from shrinker import shrink
 from worker import Lost, Worker
 
@@ -23,7 +23,12 @@ def seed_list(text: str) -> list[int]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("differential", description="Compares isorun with ONNX Runtime on random graphs.")
     parser.add_argument("--seeds", type=seed_list, default="0:100", help="numbers and FIRST:END ranges, with commas")
-    parser.add_argument("-d", "--devices", default="cpu", help=f"with commas; DEVICE{UNOPTIMISED} turns the passes off")
+    parser.add_argument(
+        "-d",
+        "--devices",
+        default="cpu",
+        help=f"with commas; DEVICE{UNOPTIMISED} turns the passes off, and DEVICE{REPRODUCIBLE} must match cpu to the bit",
+    )
     parser.add_argument("-j", "--jobs", type=int, default=1)
     parser.add_argument("--threads", type=int, default=1, help="for each job")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for one graph on all devices")

@@ -14,6 +14,7 @@ from cases import Case
 import isorun
 
 UNOPTIMISED = "/unoptimised"
+REPRODUCIBLE = "/reproducible"
 
 
 class Verdict(Enum):
@@ -22,6 +23,7 @@ class Verdict(Enum):
     UNJUDGED = "could not be run by ONNX Runtime"
     WRONG = "give a wrong answer"
     UNSTEADY = "change from run to run, or change an input"
+    DEPARTS = "give other bits than reproducible code does on cpu"
     ERROR = "are refused or fail"
     CRASH = "crash or hang"
 
@@ -68,6 +70,8 @@ class Expectation:
         self.tolerances = [[0.0] * len(outputs) for outputs in self.outputs]
         self.samples = [0] * len(case.feeds)
         self.noisy: oracles.Runner | None = None
+        # What reproducible code gives on cpu, once that is known.
+        self.bits: list[list[np.ndarray]] | None = None
 
     def sample(self, run: int) -> bool:
         """Draws noise once more, unless that has been done often enough."""
@@ -116,13 +120,28 @@ def with_donation(session: isorun.InferenceSession, case: Case, device: str) -> 
 def answers(case: Case, device: str, threads: int) -> list[list[np.ndarray]]:
     """The outputs for each feed, then for the first again, and then for the first with its inputs donated."""
     os.environ["ISORUN_OPTIMIZE"] = "0" if device.endswith(UNOPTIMISED) else "1"
-    name = device.removesuffix(UNOPTIMISED)
+    name = device.removesuffix(UNOPTIMISED).removesuffix(REPRODUCIBLE)
     # A quarter of the cases have their weights packed at load.
     weights: dict[str, np.ndarray] | None = {} if case.model.ByteSize() % 4 == 0 else None
     session = last_sessions[device] = isorun.InferenceSession(
-        case.model.SerializeToString(), device=name, threads=threads, cache=False, weights=weights
+        case.model.SerializeToString(),
+        device=name,
+        threads=threads,
+        cache=False,
+        weights=weights,
+        reproducible=device.endswith(REPRODUCIBLE),
     )
     return [*(session.run(None, feed) for feed in [*case.feeds, case.feeds[0]]), with_donation(session, case, name)]
+
+
+def departure(expected: Expectation, results: list[list[np.ndarray]], device: str, threads: int) -> str:
+    first = "cpu" + REPRODUCIBLE
+    expected.bits = expected.bits or (results if device == first else answers(expected.case, first, threads))
+    for run, outputs in enumerate(results):
+        for port, got, want in zip(expected.case.model.graph.output, outputs, expected.bits[run], strict=True):
+            if got.tobytes() != want.tobytes():
+                return f"in run {run}, {port.name} is up to {distance(got, want):.2g} away"
+    return ""
 
 
 def judge_device(expected: Expectation, device: str, threads: int, announce: Callable[[str], None]) -> Finding:
@@ -131,6 +150,8 @@ def judge_device(expected: Expectation, device: str, threads: int, announce: Cal
     announce(device)
     try:
         *results, again, donated = answers(case, device, threads)
+        if device.endswith(REPRODUCIBLE) and (detail := departure(expected, results, device, threads)):
+            return Finding(device, Verdict.DEPARTS, detail)
     except isorun.Error as error:
         return Finding(device, Verdict.ERROR, str(error))
     announce("")

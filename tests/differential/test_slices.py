@@ -13,6 +13,9 @@ import pytest
     ("seeds", "devices"),
     [
         ("0:60", "cpu,sim:sm_90,vm/unoptimised"),
+        ("60:80", "vm/reproducible,sim:sm_90a/reproducible"),
+        pytest.param("23300:26300", "vm/reproducible,sim:sm_90a/reproducible", marks=pytest.mark.long),
+        pytest.param("26300:26600", "vulkan/reproducible", marks=pytest.mark.long),
         pytest.param("0:20000", "cpu", marks=pytest.mark.long),
         pytest.param("20000:23000", "sim:sm_90,vm,cpu/unoptimised", marks=pytest.mark.long),
         pytest.param("23000:23300", "vulkan,vulkan:min", marks=pytest.mark.long),

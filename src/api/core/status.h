@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "api/core/float_mode.h"
 #include "base/error.h"
 
 /// The edge of the C API, where pointers are checked and exceptions become statuses.
@@ -17,6 +18,7 @@ isorun_status status_of_exception() noexcept;
 
 template <typename Action>
 isorun_status attempt(const Action& action) noexcept {
+  const StandardFloatMode mode;
   try {
     action();
     return ISORUN_OK;

@@ -45,7 +45,7 @@ class ArithmeticPinner {
 
  private:
   void pin(Node& node, std::vector<Node>& nodes) {
-    change_element_exprs(node, pin_element);
+    change_element_exprs(node, [](const Expr& e) { return pin_element(e); });
     if (auto* contract = node.as<Contract>()) contract->hints = {};
     if (auto* map = node.as<Map>(); map != nullptr && escapes_[node.results[0]] && !copies_finished(*map)) {
       map->element = with_one_nan(map->element);
@@ -85,11 +85,11 @@ class ArithmeticPinner {
     return maps;
   }
 
-  /// A recipe may be evaluated by any processor, or on the device when the module is loaded.
+  /// A constant may have been computed by any processor, or on the device when the module is loaded.
   void pin_constant_results(Block& block) {
     for (ValueId& result : block.results) {
       const Value value = function_.values[result];
-      if (!value.constant || value.constant->is_stored() || !is_float(value.type)) continue;
+      if (!value.constant || !is_float(value.type)) continue;
       const ValueId source = std::exchange(result, add_value(function_, value.type, value.shape));
       block.nodes.push_back(make_map(function_, result, {},
                                      [&](const Exprs& at) { return with_one_nan(load_of(function_, source, at)); }));

@@ -110,7 +110,7 @@ module::Module compile_model(const Bytes& model, const std::vector<Target>& targ
   if (module::is_module_file(model)) user_error("{}: this is a compiled module; give the model it came from", path);
   if (options.compiler.progress) options.compiler.progress("importing", 0, 1);
   import::Options settings = options.import;
-  settings.is_for_gpus = std::ranges::any_of(targets, &Target::has_workgroups);
+  settings.is_for_gpus = !options.compiler.is_reproducible && std::ranges::any_of(targets, &Target::has_workgroups);
   const tensor::Program program = import_model(model, settings);
   model.evict();
   try {

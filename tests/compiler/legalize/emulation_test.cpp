@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "compiler/ir/kernel/builder.h"
 #include "compiler/legalize/legalize.h"
+#include "format/target/reproducible.h"
 
 namespace isorun::compiler::legalize {
 namespace {
@@ -34,8 +35,12 @@ class Random {
   uint64_t state_ = 0;
 };
 
-/// Runs a straight kernel as the worst device that Vulkan allows would: it flushes subnormals, and its F32 division
-/// and square root are some places out.
+Bits unfused_mul_add(DType type, const Operands& x) {
+  return apply(Add, type, type, apply(Mul, type, type, x[0], x[1]), x[2]);
+}
+
+/// Runs a straight kernel as the worst device that Vulkan allows would: it flushes subnormals, rounds a multiply-add
+/// twice, and its F32 division and square root are some places out.
 class LooseDevice {
  public:
   explicit LooseDevice(const Kernel& kernel) : kernel_(kernel), values_(kernel.types.size()) {}
@@ -79,7 +84,7 @@ class LooseDevice {
     const auto flush = [](Bits bits) { return (bits & 0x7f800000) == 0 ? bits & 0x80000000 : bits; };
     const bool rounds = op != Select && op != Bitcast && operand == F32;
     if (rounds) x = {flush(x[0]), flush(x[1]), flush(x[2])};
-    const Bits bits = apply(op, result, operand, x[0], x[1], x[2]);
+    const Bits bits = op == MulAdd ? unfused_mul_add(operand, x) : apply(op, result, operand, x[0], x[1], x[2]);
     if (!rounds || result != F32) return bits;
     const Bits error = !std::isnormal(static_cast<float>(to_double(F32, bits))) ? 0
                        : op == Div                                              ? 2
@@ -134,6 +139,10 @@ std::vector<Operands> cases_for(DType type, int operands) {
   for (int i = setting != nullptr ? std::atoi(setting) : 2000; i > 0; --i) {
     const Bits a = random_value(random, type, 0);
     cases.push_back({a, random_value(random, type, a), random_value(random, type, a)});
+    // An addend that all but cancels the product.
+    const Bits b = cases.back()[1];
+    if (operands == 3)
+      cases.push_back({a, b, apply(Neg, type, type, apply(Mul, type, type, a, b)) ^ random.next() % 4});
   }
   return cases;
 }
@@ -158,7 +167,8 @@ void check(const Target& target, ScalarOp op, DType result, DType type) {
   }
   LooseDevice device(legal);
   for (const Operands& x : cases_for(type, arity(op))) {
-    const Bits expected = apply(op, result, type, x[0], x[1], x[2]);
+    const Bits expected =
+        op == MulAdd && !is_reproducible(target) ? unfused_mul_add(type, x) : apply(op, result, type, x[0], x[1], x[2]);
     const Bits actual = device.run(x);
     if (op != Bitcast && std::isnan(to_double(result, expected)) && std::isnan(to_double(result, actual))) continue;
     ASSERT_EQ(actual, expected) << format("{} of {} {:#x}, {:#x}, {:#x} as {}", to_string(op), to_string(type), x[0],
@@ -183,6 +193,20 @@ TEST(Emulation, DoublesAreCorrectlyRounded) {
 }
 
 TEST(Emulation, LooseDivisionAndSquareRootBecomeExact) { check_all(target_with({}), F32, {Div, Sqrt}); }
+
+TEST(Emulation, ReproducibleFloatsOweNothingToTheDevice) {
+  for (const Target& target :
+       {make_reproducible(target_with({})), make_reproducible(target_with({"float64", "int64"}))}) {
+    for (const DType type : {F32, F64})
+      check_all(target, type, {Add, Sub, Mul, Div, Min, Max, Eq, Lt, Le, Neg, Abs, Sqrt, Floor, RoundEven, MulAdd});
+    for (int i = 0; i < kDTypeCount; ++i) {
+      const auto other = static_cast<DType>(i);
+      if (other == Index) continue;
+      check(target, Cast, other, F32);
+      check(target, Cast, F32, other);
+    }
+  }
+}
 
 TEST(Emulation, CastsAndBitcastsJoinEveryPairOfTypes) {
   for (int i = 0; i < kDTypeCount * kDTypeCount; ++i) {
