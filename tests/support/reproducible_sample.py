@@ -50,7 +50,12 @@ def products() -> dict[str, Sample]:
     padded = "y = Conv<pads = [1, 1, 1, 1]>(x, w)"
     infinite = values(8, 4, 3, 3)
     infinite[0, 0, 0, 0] = np.inf
+    dilated = "y = Conv<dilations = [9, 9], pads = [9, 9, 9, 9]>(x, w)"
+    unbounded = values(20, 64, 3, 3)
+    unbounded[0, 0, 0, 0] = np.inf
     return {
+        "dilated_convolution": sample(dilated, {"x": values(1, 64, 10, 10)}, {"w": values(20, 64, 3, 3)}),
+        "padding_times_infinity": sample(dilated, {"x": values(1, 64, 10, 10)}, {"w": unbounded}),
         "product": sample(matmul, {"x": values(37, 600)}, {"w": values(600, 70)}),
         "product_of_inputs": sample(matmul, {"x": values(2, 19, 777), "w": values(2, 777, 40)}, open_sizes=True),
         "product_of_one_row": sample(matmul, {"x": values(1, 1000)}, {"w": values(1000, 50)}),

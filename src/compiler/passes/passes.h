@@ -72,6 +72,10 @@ void trim_windows(Function& function);
 /// that `copies_input` names make a copy of their own anyway, and are left alone.
 void pad_windows(Function& function, FunctionRef<bool(const Node&)> copies_input = {});
 
+/// For reproducible code. A CPU's GEMM skips padding that meets constant weights, though zero times infinity is NaN.
+/// Where the weights are not known to be finite, this makes the padded operand more than a Load, which stops that.
+void hide_unskippable_padding(Function& function);
+
 /// Stores as `type` the F32 tensors that contractions read, and multiplies in it. Sums stay in F32.
 void demote_contractions(Function& function, DType type);
 /// Lets every contraction round its F32 operands to TF32.

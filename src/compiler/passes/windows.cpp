@@ -2,6 +2,7 @@
 #include "compiler/passes/windows.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
@@ -63,6 +64,19 @@ std::optional<Expr> restate(const Expr& test, const Expr& coordinate, const Expr
   return std::nullopt;
 }
 
+/// Whether `operand` loads a constant that has an element which is not known to be finite.
+bool may_load_unbounded_weight(const Function& function, const Expr& operand) {
+  if (operand.kind() != ExprKind::Load || !is_float(operand.type())) return false;
+  const ConstantPtr& data = function.values[operand.id()].constant;
+  if (!data || !data->is_known()) return data != nullptr;
+  std::vector<std::byte> bytes(data->byte_count());
+  data->write_to(bytes);
+  for (size_t offset = 0; offset < bytes.size(); offset += byte_size(operand.type())) {
+    if (!std::isfinite(to_double(operand.type(), load_scalar(operand.type(), &bytes[offset])))) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::optional<Expr> pad_window(Function& function, const std::vector<int>& origins, const Expr& window,
@@ -104,6 +118,21 @@ void trim_windows(Function& function) {
     for (Node& node : block.nodes) {
       auto* op = node.as<Contract>();
       if (op != nullptr && is_padded_load(op->lhs)) trim(*op, Expr(op->lhs.predicate()));
+    }
+  });
+}
+
+void hide_unskippable_padding(Function& function) {
+  for_each_block(function.body, [&](Block& block) {
+    for (Node& node : block.nodes) {
+      auto* op = node.as<Contract>();
+      if (op == nullptr) continue;
+      const bool hides_lhs =
+          is_padded_load(op->lhs) && !is_depthwise(*op) && may_load_unbounded_weight(function, op->rhs);
+      const bool hides_rhs = is_padded_load(op->rhs) && may_load_unbounded_weight(function, op->lhs);
+      const DType type = function.values[node.results[0]].type;
+      if (hides_lhs) op->lhs = cast(type, op->lhs) + 0;
+      if (hides_rhs) op->rhs = cast(type, op->rhs) + 0;
     }
   });
 }

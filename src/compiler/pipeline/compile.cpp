@@ -104,6 +104,7 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
     if (may_reorder) schedule::admit_winograd(function, target);
     passes::pad_windows(function,
                         [&](const tensor::Node& node) { return schedule::takes_winograd(function, node, target); });
+    if (!may_reorder) passes::hide_unskippable_padding(function);
   }
   const int64_t long_reduction = target.has_workgroups() ? 1 << 15 : 1 << 18;
   if (may_reorder) {

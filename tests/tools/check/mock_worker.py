@@ -1,7 +1,8 @@
 """An engine with planted faults.
 
 It answers every model as Identity would, but for the fault that the case's folder is named after. On the devices
-`miscompiling` and `misfusing` it is ONNX Runtime, given a model that has been tampered with.
+`miscompiling`, `misfusing` and `mispromising` it is ONNX Runtime, given a model that has been tampered with. On the last
+it passes for isorun, whose bits are compared.
 """
 
 import os
@@ -73,7 +74,7 @@ class Tampering(OnnxRuntime):
     def __init__(self, device, threads):
         super().__init__("cpu", threads)
         self.only_fused = device == "misfusing"
-        self.identity.engine = "mock"
+        self.identity.engine = "isorun" if device == "mispromising" else "mock"
 
     def load(self, model):
         import onnx

@@ -1,6 +1,7 @@
 """How cases are found, read and compared, and the engines that ship."""
 
 import json
+import re
 
 import numpy as np
 import onnx
@@ -183,6 +184,19 @@ def test_localize_writes_the_first_departing_node_as_a_case_that_fails(space, de
     np.testing.assert_allclose(stored, (3 - x) * (3 if device == "miscompiling" else 1))
     results = space.check("--reruns", 0, devices=f"vm,mock/{device}", paths=[small]).report["results"]
     assert [result["status"] for result in results] == ["pass", "fail"]
+
+
+def test_reproducible_fails_the_device_whose_bits_differ_within_the_tolerance(space):
+    x = np.linspace(0.1, 0.9, 8, dtype=np.float32)
+    graph = "g (float[8] x) => (float[8] y) { a = Neg(x)  b = Floor(a)  y = Add(b, x) }"
+    (space.case("deep", graph, [x], [x - 1]) / "data.json").write_text('{"atol": 2}')
+    assert space.check(devices="cpu,mock/mispromising").code == 0
+    outcome = space.check("--reproducible", "--localize", devices="cpu,vm,mock/mispromising")
+    assert [outcome.statuses(column)["deep"] for column in range(3)] == ["pass", "pass", "fail"]
+    assert "the bits differ from those of cpu" in outcome.result("deep", 2)["message"]
+    assert 'node "b" (Floor) is the first to depart from cpu' in outcome.out
+    first, second, third = re.findall(r"digest (\w+) of 1 case", outcome.out)
+    assert first == second != third
 
 
 def test_a_launcher_runs_modules_in_isorun_rt_with_no_file_of_the_case(space):

@@ -303,17 +303,22 @@ class PackedGemm {
     return !shape_.packs_columns && !tiling_.rows_first && tile_.rows > 1 && bytes > writer_.target().l1_bytes;
   }
 
-  /// Zero times infinity is NaN, which reproducible code must not lose.
-  bool multiplies_zeros() const { return needs_chains(shape_.type, writer_.target()); }
+  /// Zero times infinity is NaN, which reproducible code must not lose. Constant weights that meet padding are finite
+  /// there: see passes::hide_unskippable_padding.
+  bool is_strict() const { return needs_chains(shape_.type, writer_.target()); }
 
   /// False where a slab holds only padding for all these rows of the first operand, as in widely dilated convolutions.
-  Expr meets_input(const Slab& slab, const Exprs& firsts) const {
-    if (multiplies_zeros()) return boolean(true);
+  /// A chain may span several taps, so there the question is put for each run of steps, which `outer` names.
+  Expr meets_input(const Slab& slab, const Exprs& firsts, const Exprs& outer) {
     if (first_.kind() != ExprKind::Load || first_.predicate().contains(ExprKind::Load)) return boolean(true);
-    if (depends_on_any(first_.predicate(), std::span(summed_).subspan(tiling_.cut))) return boolean(true);
+    if (is_strict() && (second_.kind() != ExprKind::Load || !writer_.describe(static_cast<int>(second_.id())).constant))
+      return boolean(true);
+    const size_t fixed = shape_.slabs_are_chains ? summed_.size() - 1 : tiling_.cut;
+    if (depends_on_any(first_.predicate(), std::span(summed_).subspan(fixed))) return boolean(true);
+    const ExprMap at = at_step(slab, appended(outer, 0));
     Expr any = boolean(false);
     for (const Expr& first : firsts) {
-      if (first.kind() == ExprKind::Load) any = any | substitute(first.predicate(), slab.at);
+      if (first.kind() == ExprKind::Load) any = any | substitute(first.predicate(), at);
     }
     return any;
   }
@@ -321,7 +326,7 @@ class PackedGemm {
   /// False where a strip has no weights for a run of steps: the phases of a transposed convolution may lack some taps.
   Expr has_weights(const Slab& slab, const Strip& strip, const Exprs& outer) const {
     const Exprs& columns = block_.axes().columns;
-    if (second_.kind() != ExprKind::Load || shape_.packs_columns || multiplies_zeros()) return boolean(true);
+    if (second_.kind() != ExprKind::Load || shape_.packs_columns || is_strict()) return boolean(true);
     const Expr& predicate = second_.predicate();
     if (predicate.contains(ExprKind::Load) || depends_on(predicate, summed_.back()) ||
         depends_on(predicate, columns.back()) || known_divisor(columns.back().extent()) % tile_.columns() != 0) {
@@ -364,10 +369,10 @@ class PackedGemm {
     const Expr& run = slab.extents.back();
     const int64_t unroll = unroll_for(run);
     if (accumulators_ < 0) block_.prefetch_next_tile(rows, strip);
-    const Expr trips = select(meets_input(slab, firsts), floor_div(run, unroll), 0);
     const Expr starts_afresh = eq(slab.number, 0) | boolean(shape_.slabs_are_chains);
     const Exprs start = tile_.resume(writer_, starts_afresh, accumulators_, addresses, shape_.type);
     const Exprs accumulators = fold_steps(slab.extents, {}, start, [&](const Exprs& outer, const Exprs& carried) {
+      const Expr trips = select(meets_input(slab, firsts, outer), floor_div(run, unroll), 0);
       return writer_.fold(select(has_weights(slab, strip, outer), trips, 0), carried, 1,
                           [&](const Expr& i, Exprs inner) {
                             const Expr first = linearize(appended(outer, i * unroll), step_shape());
