@@ -11,7 +11,7 @@ from typing import Any, TypedDict, Unpack, overload
 from isorun import _native
 from isorun._errors import InvalidArgument
 from isorun._model import Module, Weights, make_options, read_model, set_state
-from isorun._model_files import folder_of, listed_stop_tokens, locate
+from isorun._model_files import locate
 from isorun._progress import ProgressBar
 from isorun._tokenizer import Messages, Tokenizer
 
@@ -46,7 +46,7 @@ def _token_list(tokens: Any) -> list[int]:
 class TextGenerator:
     """A language model that is loaded on a device, with the cache of its latest generation.
 
-    `model` is a .gguf file, a checkpoint's folder, a name on the Hugging Face Hub, an ONNX decoder or a compiled module.
+    `model` is a .gguf file, a checkpoint's folder, a name on the Hugging Face Hub, an ONNX decoder or a module.
     `context` is the most tokens of one sequence, its prompt included; by default the model's own, up to 4,096.
     `tokenizer` replaces the model's: one of `transformers`, or a path or hub name. `progress` shows a bar while
     loading; by default, on a terminal. The other arguments are those of InferenceSession.
@@ -78,8 +78,7 @@ class TextGenerator:
             if progress or (progress is None and sys.stderr is not None and sys.stderr.isatty()):
                 options.set_progress(bar.update)
             self._native = _native.Generator.create(read_model(source), options, _integer("the context", context or 0))
-        is_onnx = not isinstance(source, Module) and source.suffix == ".onnx"
-        self._stop_tokens = self._native.stop_tokens + (listed_stop_tokens(folder_of(source)) if is_onnx else [])
+        self._stop_tokens = self._native.stop_tokens
         self._lock = threading.Lock()
         self._generation = 0
 

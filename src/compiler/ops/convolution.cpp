@@ -1,10 +1,10 @@
 #include "compiler/ops/convolution.h"
 
-#include <numeric>
-
+#include "compiler/ir/expr/rewrite.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/matmul.h"
 #include "compiler/ops/reshape.h"
+#include "compiler/ops/unpooling.h"
 
 namespace isorun::compiler::ops {
 namespace {
@@ -40,38 +40,6 @@ Expr per_group(Builder& b, const Expr& channels, int64_t groups) {
   return floor_div(channels, groups);
 }
 
-/// One dimension of a transposed convolution, without the products that are zero.
-///
-/// Input i and kernel element k meet at i * stride + k * dilation. With k = phase + tap * phases, that is
-/// (i + tap * shift) * stride + phase * dilation: for each phase, an ordinary convolution over the taps.
-struct Phases {
-  explicit Phases(const WindowAxis& window)
-      : axis(window),
-        common(std::gcd(axis.stride, axis.dilation)),
-        count(axis.stride / common),
-        shift(axis.dilation / common),
-        taps(ceil_div(axis.size, count)) {}
-
-  /// The phase that reaches `place`, if any does.
-  Expr phase_at(const Expr& place) const { return floor_mod(floor_div(place, common) * inverse_of_shift(), count); }
-
-  /// Modulo `count`, by Euclid's algorithm.
-  int64_t inverse_of_shift() const {
-    int64_t inverse = 0;
-    int64_t next_inverse = 1;
-    for (int64_t rest = count, next = shift % count; next != 0; rest = std::exchange(next, rest % next)) {
-      inverse = std::exchange(next_inverse, inverse - rest / next * next_inverse);
-    }
-    return (inverse + count) % count;
-  }
-
-  WindowAxis axis;
-  int64_t common;
-  int64_t count;
-  int64_t shift;
-  Expr taps;
-};
-
 /// [batch, channels..., step, phase, step, phase, ...]
 Tensor contract_phases(Builder& b, const Tensor& x, const Tensor& weights, const Channels& channels,
                        const std::vector<Phases>& phases, DType type) {
@@ -96,6 +64,57 @@ Tensor contract_phases(Builder& b, const Tensor& x, const Tensor& weights, const
     }
     return Exprs{x.at(source, in_input), weights.at(weight, in_kernel)};
   });
+}
+
+/// So many columns of a product fill one vector at most.
+constexpr double kFewColumns = 16;
+
+double count_phases(const std::vector<Phases>& phases) {
+  double count = 1;
+  for (const Phases& along : phases) count *= static_cast<double>(along.count);
+  return count;
+}
+
+/// Whether phases would mostly multiply padding, as around a small image, or have too few outputs to fill vectors.
+bool phases_waste_work(const Tensor& x, const Channels& channels, const std::vector<Phases>& phases) {
+  constexpr int64_t kFewChannels = 16;
+  constexpr double kMostGrowth = 1.5;
+  const auto typical = [](const Expr& size) { return static_cast<double>(std::max<int64_t>(estimate(size), 1)); };
+  double growth = 1;
+  double taps = 1;
+  for (size_t d = 0; d < phases.size(); ++d) {
+    growth *= typical(x.shape[d + 2] + (phases[d].taps - 1) * phases[d].shift) / typical(x.shape[d + 2]);
+    taps *= typical(phases[d].taps);
+  }
+  return estimate(channels.inputs) >= kFewChannels && taps > 1 &&
+         (growth > kMostGrowth || typical(channels.outputs) * count_phases(phases) <= kFewColumns);
+}
+
+/// A transposed convolution as one product of each input with all the weights, and then the sum of what overlaps.
+Tensor spread_products(Builder& b, const Tensor& x, const Tensor& weights, const Window& window, const Shape& shape,
+                       DType type) {
+  const int rank = x.rank();
+  const Tensor products = b.contract(type, joined(erased(x.shape, 1), sublist(weights.shape, 1)), {x.shape[1]},
+                                     [&](const Position& p, const Position& k) {
+                                       return Exprs{x.at(inserted(sublist(p, 0, rank - 1), 1, k[0])),
+                                                    weights.at(joined(k, sublist(p, rank - 1)))};
+                                     });
+  return overlap_add(b, shape, window.axes, sublist(x.shape, 2),
+                     [&](const Position& p, const Position& offset, const Position& block, const Expr& exists) {
+                       return products.at(joined(joined({p[0]}, block), joined({p[1]}, offset)), exists);
+                     });
+}
+
+Tensor spread_each_channel(Builder& b, const Tensor& x, const Tensor& weights, const Window& window, const Shape& shape,
+                           DType type) {
+  return overlap_add(b, shape, window.axes, sublist(x.shape, 2),
+                     [&](const Position& p, const Position& offset, const Position& block, const Expr& exists) {
+                       Expr has_weight = boolean(true);
+                       for (size_t d = 0; d < offset.size(); ++d)
+                         has_weight = has_weight & lt(offset[d], weights.shape[d + 2]);
+                       return cast(type, x.at(joined({p[0], p[1]}, block), exists)) *
+                              cast(type, weights.at(joined({p[1], 0}, offset), has_weight));
+                     });
 }
 
 }  // namespace
@@ -127,14 +146,19 @@ Tensor convolve_transposed(Builder& b, const Tensor& x, const Tensor& weights, W
           {x.shape[1], weights.shape[0]});
   const Channels channels{groups, per_group(b, weights.shape[0], groups), weights.shape[1]};
   const std::vector<Phases> phases(window.axes.begin(), window.axes.end());
-  const Tensor sums = contract_phases(b, x, weights, channels, phases, type.value_or(sum_type(x.type)));
-
   Shape shape{x.shape[0], channels.outputs * groups};
   for (const WindowAxis& axis : window.axes) {
     const Expr full = (x.shape[shape.size()] - 1) * axis.stride + axis.span();
     shape.push_back(checked_size(b, full - axis.before - axis.after, "cannot cut {} and {} from {} elements",
                                  {axis.before, axis.after, full}));
   }
+  const DType summed = type.value_or(sum_type(x.type));
+  if (channels.is_depthwise() && count_phases(phases) < kFewColumns)
+    return spread_each_channel(b, x, weights, window, shape, summed);
+  if (groups == 1 && phases_waste_work(x, channels, phases))
+    return spread_products(b, x, weights, window, shape, summed);
+
+  const Tensor sums = contract_phases(b, x, weights, channels, phases, summed);
   return b.map(shape, [&](const Position& p) {
     Position source{p[0], p[1]};
     if (channels.first_spatial() == 3) {
@@ -144,13 +168,11 @@ Tensor convolve_transposed(Builder& b, const Tensor& x, const Tensor& weights, W
     for (size_t d = 0; d < phases.size(); ++d) {
       const WindowAxis& axis = phases[d].axis;
       const Expr place = p[d + 2] + axis.before;
-      const Expr phase = phases[d].phase_at(place);
-      const bool is_dense = axis.dilation == 1;
-      const Expr step = floor_div(is_dense ? place : place - phase * axis.dilation, axis.stride);
-      if (!is_dense || !(ge(axis.before, 0) & ge(axis.after, 0)).is_true()) {
-        reached = reached & eq(floor_mod(place, phases[d].common), 0) & in_range(step, sums.shape[source.size()]);
+      const Expr step = phases[d].step_at(place);
+      if (axis.dilation != 1 || !(ge(axis.before, 0) & ge(axis.after, 0)).is_true()) {
+        reached = reached & phases[d].reaches(place) & in_range(step, sums.shape[source.size()]);
       }
-      source = joined(source, {step, phase});
+      source = joined(source, {step, phases[d].phase_at(place)});
     }
     return sums.at(source, reached);
   });
