@@ -137,11 +137,7 @@ struct Table {
              (std::isnan(to_double(operation.result, expected)) && std::isnan(to_double(operation.result, actual)));
     };
     if (matches(apply(operation.op, operation.result, type, a, b, c))) return true;
-    if (operation.op != MulAdd) return false;
-    const double x = to_double(type, a);
-    const double y = to_double(type, b);
-    const double z = to_double(type, c);
-    return matches(from_double(type, type == DType::F64 ? std::fma(x, y, z) : std::fmaf(x, y, z)));
+    return operation.op == MulAdd && matches(apply(Add, type, type, apply(Mul, type, type, a, b), c));
   }
 
   /// Vulkan lets a device that does not promise to keep subnormals read or write any of them as zero.
