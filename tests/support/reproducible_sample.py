@@ -138,6 +138,11 @@ def elementwise() -> dict[str, Sample]:
         "arithmetic": sample(
             "y = Mul(a, b) y1 = Div(a, b) s = Sub(a, b) y2 = Neg(s) y3 = Less(a, b) y4 = Sqrt(s)", pairs
         ),
+        "signed_zeros": sample(
+            "y = Max(a, b) y1 = Min(a, b) p = Mul(a, b) y2 = Relu(p) y3 = Floor(p) y4 = Round(p) y5 = Add(p, zero)",
+            pairs,
+            {"zero": np.array(0, "f4")},
+        ),
         "narrowing": sample("p = Mul(a, b) y = Cast<to = 10>(p) y1 = Cast<to = 16>(p) y2 = Cast<to = 17>(p)", pairs),
         "functions": sample("y = Erf(x) y1 = Log(x) y2 = Sigmoid(x)", line),
         "spelt_out_sigmoid": sample("y = Exp(x) s = Add(y, one) y1 = Div(one, s)", line, {"one": np.array(1, "f4")}),
