@@ -66,7 +66,9 @@ def defined_sum(rows):
     return total
 
 
-@pytest.mark.parametrize("name", ["product", "product_of_inputs", "product_of_one_row", "product_of_subnormals"])
+@pytest.mark.parametrize(
+    "name", ["product", "product_of_inputs", "product_of_one_row", "product_of_subnormals", "product_near_ties"]
+)
 def test_a_product_is_chains_of_multiply_adds(name):
     y, given = run(name)
     assert_same_bits(y, defined_product(given["x"], given["w"]))

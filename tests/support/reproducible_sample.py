@@ -53,7 +53,12 @@ def products() -> dict[str, Sample]:
     dilated = "y = Conv<dilations = [9, 9], pads = [9, 9, 9, 9]>(x, w)"
     unbounded = values(20, 64, 3, 3)
     unbounded[0, 0, 0, 0] = np.inf
+    # The second product is so nearly half a unit in the last place of the first that an F64 would round to the tie.
+    odd = 1 + 2.0**-23
+    near_half = (1 - 2.0**-23) * 2.0**-24
+    ties = {"x": np.array([[odd, odd], [-odd, odd]], "f4"), "w": np.array([[1, 1], [near_half, -near_half]], "f4")}
     return {
+        "product_near_ties": sample(matmul, ties),
         "dilated_convolution": sample(dilated, {"x": values(1, 64, 10, 10)}, {"w": values(20, 64, 3, 3)}),
         "padding_times_infinity": sample(dilated, {"x": values(1, 64, 10, 10)}, {"w": unbounded}),
         "product": sample(matmul, {"x": values(37, 600)}, {"w": values(600, 70)}),
