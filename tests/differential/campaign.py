@@ -27,7 +27,7 @@ def parse_arguments() -> argparse.Namespace:
         "-d",
         "--devices",
         default="cpu",
-        help=f"with commas; DEVICE{UNOPTIMISED} turns the passes off, and DEVICE{REPRODUCIBLE} must match cpu to the bit",
+        help=f"with commas; DEVICE{UNOPTIMISED} turns the passes off; DEVICE{REPRODUCIBLE} must give cpu's bits",
     )
     parser.add_argument("-j", "--jobs", type=int, default=1)
     parser.add_argument("--threads", type=int, default=1, help="for each job")

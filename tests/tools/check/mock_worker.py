@@ -1,8 +1,8 @@
 """An engine with planted faults.
 
 It answers every model as Identity would, but for the fault that the case's folder is named after. On the devices
-`miscompiling`, `misfusing` and `mispromising` it is ONNX Runtime, given a model that has been tampered with. On the last
-it passes for isorun, whose bits are compared.
+`miscompiling`, `misfusing` and `mispromising` it is ONNX Runtime, given a model that has been tampered with. On the
+last it passes for isorun, whose bits are compared.
 """
 
 import os

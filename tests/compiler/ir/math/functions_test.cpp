@@ -284,7 +284,7 @@ TEST_P(MathTest, FoldsConstants) {
   const Expr y = constant(DType::F32, 0.3);
   const Expr folded = math::expand_math(GetParam().build(x, y));
   ASSERT_TRUE(folded.is_constant());
-  EXPECT_EQ(folded.bits(), Interpreter(call(DType::F32)).run(x.bits(), y.bits(), false));
+  EXPECT_EQ(folded.bits(), Interpreter(call(DType::F32)).run(x.bits(), y.bits(), true));
 }
 
 INSTANTIATE_TEST_SUITE_P(All, MathTest, testing::ValuesIn(kFunctions),
