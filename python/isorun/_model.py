@@ -97,9 +97,9 @@ def read_model(model: ModelSource | None) -> _native.Model:
 def make_options(
     threads: int | None,
     precision: str,
-    reproducible: bool,
     dims: Mapping[str, int] | None,
     shapes: Mapping[str, Sequence[int]] | None,
+    reproducible: bool = False,
 ) -> _native.Options:
     options = _native.Options()
     options.set_threads(threads or 0)
@@ -138,7 +138,7 @@ def compile(
 ) -> Module:
     """Compiles a model as `isorun compile` does. A target with a profile, such as "cuda:sm_90", needs no device."""
     names = [targets] if isinstance(targets, str) else list(targets)
-    options = make_options(threads, precision, reproducible, dims, shapes)
+    options = make_options(threads, precision, dims, shapes, reproducible)
     if not embed_weights:
         options.set_weights({}, "")
     return Module(read_model(model).compile(names, options))

@@ -82,7 +82,7 @@ class InferenceSession:
             "cache": cache,
         }
         self._recipe = Recipe.of(model, weights, seed=seed, **placement, **compiling)
-        options = make_options(threads, precision, reproducible, dims, shapes)
+        options = make_options(threads, precision, dims, shapes, reproducible)
         device = device or (choose_device(providers, provider_options) if providers else "cpu")
         options.set_device(device)
         if isinstance(model, TorchModel) and isinstance(weights, Mapping | None):

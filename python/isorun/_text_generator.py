@@ -69,7 +69,7 @@ class TextGenerator:
     ) -> None:
         source = model if isinstance(model, Module) else locate(model)
         self._tokenizer_source = tokenizer if tokenizer is not None or isinstance(source, Module) else source.absolute()
-        options = make_options(threads, precision, reproducible, None, None)
+        options = make_options(threads, precision, None, None, reproducible)
         options.set_device(device)
         set_state(options, seed, weights)
         if not cache:
