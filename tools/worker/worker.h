@@ -25,6 +25,7 @@ struct CompileRequest {
   bool compiles_on_demand = false;
   /// Whether a language model's entry point "generate" is wanted, and not "main".
   bool generates = false;
+  bool is_reproducible = false;
 };
 
 using Compiler = module::Module (*)(const CompileRequest& request);

@@ -9,6 +9,7 @@
 #include "compiler/schedule/cpu/transposed_tiles.h"
 #include "compiler/schedule/cpu/units.h"
 #include "compiler/schedule/generators.h"
+#include "compiler/schedule/reproducible/strands.h"
 #include "compiler/schedule/stages.h"
 #include "compiler/schedule/vector_loop.h"
 
@@ -55,7 +56,9 @@ void run_point(Writer& writer, const std::vector<Stage>& stages, ExprMap at, con
     const auto step = [&](const ExprMap& place, const Exprs& folded) {
       return run_step(writer, instantiate(stage, place, trip.valid), folded);
     };
-    const Exprs results = run_in_order(writer, stage.inner, at, stage.init, trip.lanes, step);
+    const Exprs results = needs_strands(stage, writer.target())
+                              ? fold_strands_in_turn(writer, stage, at, trip.lanes, trip.valid)
+                              : run_in_order(writer, stage.inner, at, stage.init, trip.lanes, step);
     at = with(std::move(at), stage.results, results);
   }
 }
@@ -208,6 +211,7 @@ void across_points_by_cases(Rows group, const Target& target, Plan& plan) {
 
 /// Folds one stage with the lanes along its last inner axis, and gives its results.
 Exprs fold_along(Writer& writer, const Stage& stage, const ExprMap& at, int lanes) {
+  if (needs_strands(stage, writer.target())) return fold_strands_in_lanes(writer, stage, at);
   const Expr& last = stage.inner.back();
   const Expr whole = floor_div(last.extent(), lanes);
   const Expr rest = last.extent() - whole * lanes;
@@ -285,7 +289,8 @@ Expr has_short_rows(const Rows& group, const Target& target) {
 
 void rows_cpu(Rows group, const Target& target, Plan& plan) {
   if (!runs_along_rows(group)) {
-    if (!sliding_cpu(group, target, plan)) across_points_by_cases(std::move(group), target, plan);
+    if (needs_strands(group, target) || !sliding_cpu(group, target, plan))
+      across_points_by_cases(std::move(group), target, plan);
     return;
   }
   add_either(
