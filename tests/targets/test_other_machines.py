@@ -15,6 +15,7 @@ BIN = BUILD / "bin"
 LONG = pytest.mark.long
 MACHINES = [
     "armv8.2",
+    "armv8.6",
     "cortex-a53",
     *(pytest.param(name, marks=LONG) for name in ("riscv64", "riscv64v", "riscv64v-256", "riscv32")),
 ]
@@ -86,6 +87,21 @@ def test_integer_products_are_exact_in_every_form(machine, tmp_path):
             name = f"{row_type.__name__}_{weight_type.__name__}_{zero}"
             write_product(tmp_path / name, row_type, weight_type, zero)
     assert "8 of 8 results" in succeed("scripts/test_emulated.sh", machine, tmp_path).stdout
+
+
+def test_armv8_6_multiplies_bf16(tmp_path):
+    random = np.random.default_rng(0)
+    x, w = (random.integers(-16, 17, shape).astype(np.float32) / 8 for shape in ((19, 71), (71, 27)))
+    model = onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["" : 21]> g (float[19,71] x) => (float[19,27] y) { y = MatMul(x, w) }'
+    )
+    model.graph.initializer.append(onnx.numpy_helper.from_array(w, "w"))
+    onnx.save(model, tmp_path / "model.onnx")
+    np.save(tmp_path / "x.npy", x)
+    options = ["-t", "cpu:armv8.6", "--precision", "bf16", "-o", "model.isorun"]
+    succeed(BIN / "isorun", "compile", "model.onnx", *options, folder=tmp_path)
+    succeed(*runtime_on("aarch64", "max"), "run", "model.isorun", "-i", "x=x.npy", "-o", ".", folder=tmp_path)
+    np.testing.assert_array_equal(np.load(tmp_path / "output_0.npy"), x @ w)
 
 
 @pytest.mark.parametrize(("weight_type", "instruction"), [(np.int8, "neon.sdot"), (np.uint8, "neon.udot")])

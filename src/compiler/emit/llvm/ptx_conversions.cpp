@@ -1,48 +1,27 @@
 #include "compiler/emit/llvm/ptx_conversions.h"
 
-#include <llvm/IR/PatternMatch.h>
-
-#include <cmath>
+#include <bit>
 
 #include "base/format.h"
-#include "compiler/emit/common/reciprocal.h"
 #include "compiler/emit/llvm/ptx_assembly.h"
+#include "compiler/emit/llvm/rounded_steps.h"
 #include "compiler/emit/llvm/scalar_ops.h"
 
 namespace isorun::compiler::emit {
 namespace {
 
 using llvm::Value;
-namespace pattern = llvm::PatternMatch;
 
 /// Floats of about this size are the whole numbers, so adding it rounds.
 constexpr float kRounder = 0x1.8p23F;
-constexpr int kLargestZeroPoint = 255;
-
-/// What has the same nearest whole number as `x`, as far as a byte with a zero point can tell.
-Value* without_division(llvm::IRBuilder<>& ir, Value* x) {
-  Value* dividend = nullptr;
-  const llvm::APFloat* divisor = nullptr;
-  if (!match(x, pattern::m_FDiv(pattern::m_Value(dividend), pattern::m_APFloat(divisor)))) return x;
-  const std::optional<Reciprocal> reciprocal =
-      reciprocal_for_rounding(divisor->convertToFloat(), UINT8_MAX + kLargestZeroPoint);
-  if (!reciprocal) return x;
-  const auto number = [&](float value) { return llvm::ConstantFP::get(x->getType(), value); };
-  return ir.CreateIntrinsic(llvm::Intrinsic::fma, {x->getType()},
-                            {dividend, number(reciprocal->high), ir.CreateFMul(dividend, number(reciprocal->low))});
-}
 
 /// If `x` is a rounded number plus a zero point: what gives the same byte when it is rounded to nearest.
 Value* before_rounding(llvm::IRBuilder<>& ir, Value* x) {
-  Value* steps = nullptr;
-  const llvm::APFloat* zero = nullptr;
-  const auto rounded = pattern::m_Intrinsic<llvm::Intrinsic::roundeven>(pattern::m_Value(steps));
-  if (match(x, rounded)) return without_division(ir, steps);
-  if (!match(x, pattern::m_c_FAdd(rounded, pattern::m_APFloat(zero))) || !zero->isInteger() ||
-      std::abs(zero->convertToFloat()) > kLargestZeroPoint)
-    return nullptr;
-  Value* raised = ir.CreateFAdd(without_division(ir, steps), llvm::ConstantFP::get(x->getType(), kRounder));
-  return ir.CreateFAdd(raised, llvm::ConstantFP::get(x->getType(), zero->convertToFloat() - kRounder));
+  const std::optional<RoundedSteps> parts = match_rounded_steps(ir, x);
+  if (!parts) return nullptr;
+  if (parts->zero == 0) return parts->steps;
+  Value* raised = ir.CreateFAdd(parts->steps, llvm::ConstantFP::get(x->getType(), kRounder));
+  return ir.CreateFAdd(raised, llvm::ConstantFP::get(x->getType(), parts->zero - kRounder));
 }
 
 }  // namespace
