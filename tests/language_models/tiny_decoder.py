@@ -50,8 +50,8 @@ def random_blocks(random, kind, shape):
     while sum(map(len, kept)) < min(count, 500):
         blocks = random.integers(256, size=(20000, size), dtype=np.uint8)
         with np.errstate(all="ignore"):
-            spread = np.abs(gguf.dequantize(blocks, kind)).max(-1)
-        kept.append(blocks[(spread > 0.02) & (spread < 0.25)])
+            spread = np.sqrt(np.square(gguf.dequantize(blocks, kind)).mean(-1))
+        kept.append(blocks[(spread > 0.01) & (spread < 0.1)])
     return random.choice(np.concatenate(kept), count).reshape(*shape[:-1], -1)
 
 
