@@ -41,8 +41,8 @@ endif()
 
 # Only what the program and the library link is built.
 foreach(folder src/base src/format/target src/format/module src/format/bytecode src/format/io src/runtime/device
-               src/runtime/session src/runtime/drivers src/api/core src/api/without_compiler tools/protocol tools/worker
-               tools/value_files tools/cli/common)
+               src/runtime/session src/runtime/generation src/runtime/drivers src/api/core src/api/without_compiler
+               tools/protocol tools/worker tools/value_files tools/cli/common)
   add_subdirectory(${folder} EXCLUDE_FROM_ALL)
 endforeach()
 file(GLOB drivers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/src/runtime/drivers" src/runtime/drivers/*/CMakeLists.txt)
