@@ -167,6 +167,8 @@ def test_padding_from_inside(mode):
         ("Conv<group=18, pads=[3,3,3,3]>(x, w)", (18, 1, 7, 7)),
         ("Conv<group=18, pads=[6,6,6,6]>(x, w)", (18, 1, 13, 13)),
         ("Conv<group=18, strides=[2,2], pads=[1,1,1,1]>(x, w)", (18, 1, 3, 3)),
+        ("Conv<group=6, pads=[1,1,1,1]>(x, w)", (12, 3, 3, 3)),
+        ("Conv<pads=[0,2,1,2]>(x, w)", (3, 18, 1, 5)),
         ("Conv<dilations=[9,9], pads=[9,9,9,9]>(x, w)", (5, 18, 3, 3)),
         ("ConvTranspose<group=18, strides=[2,3], pads=[1,0,2,1], output_padding=[1,1]>(x, w)", (18, 1, 4, 5)),
         ("ConvTranspose<strides=[2,2], dilations=[1,2], pads=[1,1,0,1]>(x, w)", (18, 3, 4, 3)),
@@ -219,7 +221,16 @@ def test_trees_of_every_test_and_uneven_depth(trees, targets, votes):
             ends += [first, first + 1]
         nodes += [(tree, end, 0, "LEAF", 0.0, 0, 0, 0) for end in ends]
         leaves += [(tree, end, (tree + k) % targets, RANDOM.normal()) for end in ends for k in range(votes)]
-    names = "treeids nodeids featureids modes values missing_value_tracks_true truenodeids falsenodeids".split()
+    names = [
+        "treeids",
+        "nodeids",
+        "featureids",
+        "modes",
+        "values",
+        "missing_value_tracks_true",
+        "truenodeids",
+        "falsenodeids",
+    ]
     columns = [np.array(column).tolist() for column in zip(*sorted(nodes), strict=True)]
     attributes = {f"nodes_{name}": column for name, column in zip(names, columns, strict=True)}
     for name, column in zip(("treeids", "nodeids", "ids", "weights"), zip(*leaves, strict=True), strict=True):
@@ -271,3 +282,23 @@ def test_inputs_that_start_off_a_cache_line(offset):
     x = memory[start : start + 4096].view(np.float32).reshape(16, 64)
     x[:] = noise(16, 64)
     check("r = Relu(x) y = Add(r, x)", [{"x": x}])
+
+
+@FORMS
+@pytest.mark.parametrize(("axis", "size"), [(0, 3), (1, 1), (1, 2)])
+def test_a_sequence_that_a_loop_reads_and_another_joins(is_open, axis, size):
+    nodes = f"""s = SplitToSequence<axis={axis}>(x, size) n = SequenceLength(s) e = SequenceEmpty()
+        all = Loop(n, , e) <body = g (int64 i, bool c, seq(float[]) old) => (bool d, seq(float[]) new) {{
+            d = Identity(c) back = Sub(last, i) item = SequenceAt(s, back) new = SequenceInsert(old, item) }}>
+        y = ConcatFromSequence<axis={axis}>(all)"""
+    check(nodes, [{"x": noise(7, 5)}, {"x": noise(2, 1)}], is_open, size=np.array(size), last=np.array(-1))
+
+
+@FORMS
+def test_few_and_many_rows_by_a_transposed_input(is_open):
+    feeds = [{"x": noise(rows, depth), "xt": noise(37, depth)} for rows in (1, 3, 8, 9) for depth in (5, 77)]
+    check("y = Gemm<transB=1>(x, xt, bias)", feeds, is_open, None, 2e-5, bias=noise(37))
+
+
+def test_running_sums_down_columns_of_any_number():
+    check("y = CumSum(x, a)", [{"x": noise(9, n)} for n in (1, 17, 64, 151)], True, None, 1e-5, a=np.array(0))

@@ -106,9 +106,9 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
                         [&](const tensor::Node& node) { return schedule::takes_winograd(function, node, target); });
     if (!may_reorder) passes::hide_unskippable_padding(function);
   }
-  const int64_t long_reduction = target.has_workgroups() ? 1 << 15 : 1 << 18;
+  const int64_t long_reduction = target.has_workgroups() || target.compute_units > 1 ? 1 << 14 : 1 << 18;
   if (may_reorder) {
-    passes::split_long_reductions(function, long_reduction, target.has_workgroups() && has_matrix_unit(target));
+    passes::split_long_reductions(function, long_reduction, !target.has_workgroups() || has_matrix_unit(target));
   } else {
     passes::split_long_reductions_in_order(function, long_reduction);
   }

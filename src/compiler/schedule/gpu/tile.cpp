@@ -9,20 +9,20 @@ namespace {
 
 using kernel::Op;
 
-void start_copy(Writer& writer, const Expr& source, int buffer, const Expr& address, int width) {
-  Exprs arguments = {address, substitute(source.position()[0], with({}, {lane_axis(width)}, {0}))};
-  if (!source.predicate().is_true()) arguments.push_back(source.predicate());
-  writer.ir().append({.op = Op::AsyncCopy,
-                      .memory = writer.memory_of(buffer),
-                      .attribute = kernel::CopySource{writer.memory_of(static_cast<int>(source.id())), width},
-                      .operands = writer.values(arguments)});
-}
-
 Expr as_element(const Writer& writer, const SharedTile& tile, const Expr& value) {
   return bitcast(writer.describe(tile.buffer).type, value);
 }
 
 }  // namespace
+
+void start_copy(Writer& writer, const Expr& source, int buffer, const Expr& address, int width, bool streams) {
+  Exprs arguments = {address, substitute(source.position()[0], with({}, {lane_axis(width)}, {0}))};
+  if (!source.predicate().is_true()) arguments.push_back(source.predicate());
+  writer.ir().append({.op = Op::AsyncCopy,
+                      .memory = writer.memory_of(buffer),
+                      .attribute = kernel::CopySource{writer.memory_of(static_cast<int>(source.id())), width, streams},
+                      .operands = writer.values(arguments)});
+}
 
 TileLayout padded_layout(DType type, bool is_k_major, int mn, int k) {
   if (is_k_major) return {mn, k, k + std::max(16 / byte_size(type), 8)};
