@@ -185,6 +185,7 @@ void define_model(nb::module_& module) {
       .def("set_precision", &Options::set_precision)
       .def("set_seed", &Options::set_seed)
       .def("set_reproducible", &Options::set_reproducible)
+      .def("set_tune", &Options::set_tune)
       .def("set_trace", &Options::set_trace)
       .def(
           "set_progress",

@@ -86,6 +86,8 @@ ISORUN_API isorun_status isorun_options_set_threads(isorun_options* options, int
 ISORUN_API isorun_status isorun_options_set_precision(isorun_options* options, const char* precision);
 /* Compiles code that gives the same bits on every device. A module must have been compiled so. */
 ISORUN_API isorun_status isorun_options_set_reproducible(isorun_options* options, int is_on);
+/* Times candidate schedules on this machine's device, takes the fastest, and remembers them in the cache folder. */
+ISORUN_API isorun_status isorun_options_set_tune(isorun_options* options, int is_on);
 /* Compiles for one size of every input dimension of that name. */
 ISORUN_API isorun_status isorun_options_set_dimension(isorun_options* options, const char* name, int64_t size);
 /* Compiles for one shape of an input. */

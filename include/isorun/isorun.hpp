@@ -152,6 +152,7 @@ class Options : public detail::Handle<isorun_options, isorun_options_free> {
   void set_precision(const std::string& name) { detail::check(isorun_options_set_precision(get(), name.c_str())); }
   void set_seed(uint64_t seed) { detail::check(isorun_options_set_seed(get(), seed)); }
   void set_reproducible(bool is_on) { detail::check(isorun_options_set_reproducible(get(), is_on ? 1 : 0)); }
+  void set_tune(bool is_on) { detail::check(isorun_options_set_tune(get(), is_on ? 1 : 0)); }
   void set_trace(bool is_on) { detail::check(isorun_options_set_trace(get(), is_on ? 1 : 0)); }
   void set_cache(const std::string& folder) { detail::check(isorun_options_set_cache(get(), folder.c_str())); }
 

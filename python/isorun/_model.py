@@ -100,11 +100,13 @@ def make_options(
     dims: Mapping[str, int] | None,
     shapes: Mapping[str, Sequence[int]] | None,
     reproducible: bool = False,
+    tune: bool = False,
 ) -> _native.Options:
     options = _native.Options()
     options.set_threads(threads or 0)
     options.set_precision(precision)
     options.set_reproducible(bool(reproducible))
+    options.set_tune(bool(tune))
     for name, size in (dims or {}).items():
         options.set_dimension(name, size)
     for name, shape in (shapes or {}).items():
@@ -132,13 +134,14 @@ def compile(
     threads: int | None = None,
     precision: str = "model",
     reproducible: bool = False,
+    tune: bool = False,
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     embed_weights: bool = True,
 ) -> Module:
     """Compiles a model as `isorun compile` does. A target with a profile, such as "cuda:sm_90", needs no device."""
     names = [targets] if isinstance(targets, str) else list(targets)
-    options = make_options(threads, precision, dims, shapes, reproducible)
+    options = make_options(threads, precision, dims, shapes, reproducible, tune)
     if not embed_weights:
         options.set_weights({}, "")
     return Module(read_model(model).compile(names, options))

@@ -55,6 +55,7 @@ class InferenceSession:
         threads: int | None = None,
         precision: str = "model",
         reproducible: bool = False,
+        tune: bool = False,
         dims: Mapping[str, int] | None = None,
         shapes: Mapping[str, Sequence[int]] | None = None,
         cache: bool = True,
@@ -77,12 +78,13 @@ class InferenceSession:
         compiling = {
             "precision": precision,
             "reproducible": reproducible,
+            "tune": tune,
             "dims": dims,
             "shapes": shapes,
             "cache": cache,
         }
         self._recipe = Recipe.of(model, weights, seed=seed, **placement, **compiling)
-        options = make_options(threads, precision, dims, shapes, reproducible)
+        options = make_options(threads, precision, dims, shapes, reproducible, tune)
         device = device or (choose_device(providers, provider_options) if providers else "cpu")
         options.set_device(device)
         if isinstance(model, TorchModel) and isinstance(weights, Mapping | None):

@@ -62,6 +62,7 @@ class TextGenerator:
         threads: int | None = None,
         precision: str = "model",
         reproducible: bool = False,
+        tune: bool = False,
         cache: bool = True,
         seed: int | None = None,
         weights: Weights | None = None,
@@ -69,7 +70,7 @@ class TextGenerator:
     ) -> None:
         source = model if isinstance(model, Module) else locate(model)
         self._tokenizer_source = tokenizer if tokenizer is not None or isinstance(source, Module) else source.absolute()
-        options = make_options(threads, precision, None, None, reproducible)
+        options = make_options(threads, precision, None, None, reproducible, tune)
         options.set_device(device)
         set_state(options, seed, weights)
         if not cache:

@@ -120,7 +120,7 @@ class Worker {
     return compiler_({path, model, target, header.value("precision", "model"), threads_, [&] { announce("compile"); },
                       members_of<int64_t>(header, "dimensions"), members_of<std::vector<int64_t>>(header, "shapes"),
                       examples.value_or(runtime::InputShapes()), examples.has_value(), header.contains("generation"),
-                      is_reproducible});
+                      is_reproducible, header.value("tune", false)});
   }
 
   Message compile_for_another(const Message& request) {

@@ -26,6 +26,7 @@ struct CompileRequest {
   /// Whether a language model's entry point "generate" is wanted, and not "main".
   bool generates = false;
   bool is_reproducible = false;
+  bool tunes = false;
 };
 
 using Compiler = module::Module (*)(const CompileRequest& request);

@@ -35,6 +35,8 @@ std::shared_ptr<Engine> start_engine(const isorun_model& model, const isorun_opt
   if (model.module && (options.precision != "model" || !options.dimensions.empty() || !options.shapes.empty())) {
     user_error("{}: the module is already compiled; set its precision and sizes when compiling it", model.path);
   }
+  if (model.module && options.tunes)
+    user_error("{}: the module is already compiled; tune when compiling it", model.path);
   if (model.module && options.is_reproducible) module::require_reproducible(*model.module, model.path);
   model.require_unchanged();
   const WorkMeter meter{InterruptPoll(options)};
@@ -42,9 +44,7 @@ std::shared_ptr<Engine> start_engine(const isorun_model& model, const isorun_opt
   const int threads = options.threads;
   const std::shared_ptr<runtime::Device> device = shared_device(name, threads);
   const Target target = name.profile.empty() ? device->info().target : runtime::find_target(name);
-  isorun_options compiling = options;
-  compiling.device_bytes = device->info().memory_bytes;
-  const isorun_model compiled = model.module ? model : compile(model, {target}, compiling, purpose);
+  const isorun_model compiled = model.module ? model : compile(model, {target}, options, purpose, device);
   const auto cuda = name.kind == DeviceKind::Cuda ? std::make_shared<CudaSharing>(name.index) : nullptr;
   const runtime::SessionOptions settings{
       name.profile,    threads, prepare_host_function, options.seed, admit_weights(options, device, cuda.get()),

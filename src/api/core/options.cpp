@@ -58,6 +58,10 @@ isorun_status isorun_options_set_precision(isorun_options* options, const char* 
   return attempt([&] { required(options, "options")->precision = required(precision, "precision"); });
 }
 
+isorun_status isorun_options_set_tune(isorun_options* options, int is_on) {
+  return attempt([&] { required(options, "options")->tunes = is_on != 0; });
+}
+
 isorun_status isorun_options_set_reproducible(isorun_options* options, int is_on) {
   return attempt([&] { required(options, "options")->is_reproducible = is_on != 0; });
 }

@@ -16,6 +16,7 @@ struct isorun_options {
   int threads = 0;
   std::string precision = "model";
   bool is_reproducible = false;
+  bool tunes = false;
   std::vector<std::pair<std::string, int64_t>> dimensions;
   std::vector<std::pair<std::string, std::vector<int64_t>>> shapes;
   /// The shapes of a run that the session compiles again for.
@@ -34,8 +35,6 @@ struct isorun_options {
   void* stop_context = nullptr;
   /// Empty unless the caller wants to hear of it.
   std::function<void(std::string_view stage, size_t done, size_t total)> progress;
-  /// The memory of the device that a session compiles for; 0 if unknown.
-  uint64_t device_bytes = 0;
 
   int thread_count() const;
 };

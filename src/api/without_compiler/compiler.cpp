@@ -4,7 +4,8 @@
 
 namespace isorun::api {
 
-isorun_model compile(const isorun_model& model, const std::vector<Target>&, const isorun_options&, Purpose) {
+isorun_model compile(const isorun_model& model, const std::vector<Target>&, const isorun_options&, Purpose,
+                     const std::shared_ptr<runtime::Device>&) {
   user_error(
       "{}: this is not a compiled module, and isorun::runtime has no compiler; use `isorun compile` first, or link "
       "isorun::isorun",

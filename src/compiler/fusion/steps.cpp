@@ -9,6 +9,7 @@
 #include "compiler/fusion/axis_order.h"
 #include "compiler/fusion/clusters.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/axis_splits.h"
 #include "compiler/ir/expr/fixed_order.h"
 #include "compiler/ir/expr/rewrite.h"
 
@@ -215,6 +216,7 @@ class StepFormer {
     }
 
     auto& rows = std::get<group::Rows>(group);
+    if (!keeps_inner && !is_plain_ && cluster.anchor->is<Reduce>()) split_rows_as_stored(cluster, rows, exprs);
     Exprs order = rows.axes;
     order.insert(order.end(), cluster.inner.begin(), cluster.inner.end());
     // Gathering is cheaper than scattering, so a plain map follows a result whose layout is fixed.
@@ -240,6 +242,24 @@ class StepFormer {
     for (Stage& stage : rows.stages) stage.inner = cluster.inner;
     if (!per_point.empty()) rows.stages.push_back({.stores = std::move(per_point)});
     if (!per_step.empty()) rows.stages.push_back({.inner = cluster.inner, .stores = std::move(per_step)});
+  }
+
+  /// Where a row is several dimensions of its input made into one, and they lie in another order, takes it apart again.
+  static void split_rows_as_stored(Cluster& cluster, group::Rows& rows, Exprs& exprs) {
+    while (true) {
+      const Expr leader = leading_address(rows.buffers, exprs, cluster.inner);
+      if (!leader.defined()) return;
+      const ExprMap split =
+          split_divided_axis({leader}, cluster.inner, cluster.names, [](const Expr&, const Expr&) { return true; });
+      if (split.empty()) return;
+      const auto replace = [&](Expr& e) { e = substitute(e, split); };
+      for_each_expr(rows, replace);
+      std::ranges::for_each(exprs, replace);
+      for (Member& member : cluster.members) {
+        replace(member.element);
+        std::ranges::for_each(member.position, replace);
+      }
+    }
   }
 
   struct MemberStores {

@@ -60,7 +60,7 @@ const KernelTable::Entry& KernelTable::schedule_once(const group::Group& group, 
   if (const auto found = scheduled_.find(key); found != scheduled_.end()) return found->second;
 
   verify(group);
-  Entry entry{.plan = schedule::schedule(group, target_), .flops = count_flops(group), .bytes = count_bytes(group)};
+  Entry entry{.plan = scheduler_(group), .flops = count_flops(group), .bytes = count_bytes(group)};
   for (schedule::Launch& launch : entry.plan.launches) {
     entry.stored_sizes.push_back(sizes == Sizes::InMemory ? read_sizes_from_memory(launch) : Exprs());
     const auto [place, is_new] = places_.emplace(kernel::hash_of(launch.kernel), static_cast<int32_t>(kernels_.size()));

@@ -43,8 +43,11 @@ class KernelTable {
     Expr bytes;
   };
 
+  using Scheduler = std::function<schedule::Plan(const group::Group&)>;
+
   /// `log`, if given, receives each new group.
-  KernelTable(const Target& target, std::string* log) : target_(target), log_(log) {}
+  KernelTable(const Target& target, Scheduler scheduler, std::string* log)
+      : target_(target), scheduler_(std::move(scheduler)), log_(log) {}
 
   const Target& target() const { return target_; }
   /// The entry lasts as long as the table.
@@ -56,6 +59,7 @@ class KernelTable {
   const Entry& schedule_once(const group::Group& group, Sizes sizes);
 
   const Target& target_;
+  Scheduler scheduler_;
   std::string* log_;
   std::unordered_map<Hash, Entry, HashHasher> entries_;
   /// In terms of size parameters.

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "compiler/interface/import_options.h"
+#include "format/module/trial.h"
 
 namespace isorun::compiler {
 
@@ -20,6 +21,12 @@ struct Options {
   std::string dump_folder;
   /// If set, is told the present stage and how much of it is done. Calls do not overlap.
   std::function<void(std::string_view stage, size_t done, size_t total)> progress;
+  /// If set, is told of troubles that do not stop the work, such as a cache that cannot be written.
+  std::function<void(const std::string&)> warn;
+  /// If set, candidate schedules are timed by it, and the fastest are taken.
+  module::TrialTimer timer;
+  /// Where those choices are remembered; "" for nowhere.
+  std::string tuning_folder;
 };
 
 struct ModelOptions {
@@ -27,8 +34,6 @@ struct ModelOptions {
   Options compiler;
   /// Where compiled modules are kept; "" to keep none.
   std::string cache_folder;
-  /// If set, is told of troubles that do not stop the work, such as a cache that cannot be written.
-  std::function<void(const std::string&)> warn;
 };
 
 /// Parses "model", "tf32", "f16" or "bf16".

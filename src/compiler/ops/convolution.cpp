@@ -57,8 +57,10 @@ Tensor contract_phases(Builder& b, const Tensor& x, const Tensor& weights, const
     Expr in_kernel = boolean(true);
     for (size_t d = 0; d < phases.size(); ++d) {
       const size_t step = channels.first_spatial() + 2 * d;
-      source.push_back(p[step] - k[d] * phases[d].shift);
-      weight.push_back(p[step + 1] + k[d] * phases[d].count);
+      // The taps run backwards through the weights, and so forwards through the input, as those of any convolution.
+      const Expr tap = taps[d] - 1 - k[d];
+      source.push_back(p[step] - tap * phases[d].shift);
+      weight.push_back(p[step + 1] + tap * phases[d].count);
       if (taps[d].as_int() != 1) in_input = in_input & in_range(source.back(), x.shape[d + 2]);
       in_kernel = in_kernel & lt(weight.back(), phases[d].axis.size);
     }

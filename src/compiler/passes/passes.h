@@ -91,8 +91,8 @@ void inline_single_uses(Function& function);
 void merge_sibling_reductions(Function& function);
 
 /// Splits in two each reduction that has few results and at least `least_steps` steps for each.
-/// With `spares_attention`, those that a contraction then sums along are left for the attention kernels to split.
-void split_long_reductions(Function& function, int64_t least_steps, bool spares_attention = false);
+/// Those that a contraction then sums along are left for the attention kernels to split.
+void split_long_reductions(Function& function, int64_t least_steps);
 /// The same for reproducible code, in which a Scan folds the parts from left to right.
 void split_long_reductions_in_order(Function& function, int64_t least_steps);
 

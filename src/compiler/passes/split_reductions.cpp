@@ -75,9 +75,9 @@ std::unordered_map<ValueId, Expr> find_weights_of_sums(const Block& block) {
 
 }  // namespace
 
-void split_long_reductions(Function& function, int64_t least_steps, bool spares_attention) {
+void split_long_reductions(Function& function, int64_t least_steps) {
   for_each_block(function.body, [&](Block& block) {
-    const auto summed = spares_attention ? find_weights_of_sums(block) : std::unordered_map<ValueId, Expr>();
+    const auto summed = find_weights_of_sums(block);
     const auto is_softmax_of_attention = [&](const Node& node) {
       const auto found = summed.find(node.results[0]);
       return found != summed.end() && found->second == product(extents_of(inner_axes_of(node)));

@@ -15,6 +15,7 @@
 #include "compiler/host/tied_weights.h"
 #include "compiler/ir/expr/blocked_weights.h"
 #include "compiler/passes/passes.h"
+#include "compiler/pipeline/tuner.h"
 #include "compiler/schedule/cpu/winograd_choice.h"
 #include "compiler/schedule/generators.h"
 #include "format/target/matrix_instructions.h"
@@ -107,11 +108,9 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
     if (!may_reorder) passes::hide_unskippable_padding(function);
   }
   const int64_t long_reduction = target.has_workgroups() || target.compute_units > 1 ? 1 << 14 : 1 << 18;
-  if (may_reorder) {
-    passes::split_long_reductions(function, long_reduction, !target.has_workgroups() || has_matrix_unit(target));
-  } else {
-    passes::split_long_reductions_in_order(function, long_reduction);
-  }
+  if (!may_reorder) passes::split_long_reductions_in_order(function, long_reduction);
+  // On a GPU the schedule splits them, which knows how they lie in memory.
+  if (may_reorder && !target.has_workgroups()) passes::split_long_reductions(function, long_reduction);
   passes::prune(function);
   done("inlining single uses");
   passes::assign_rooms(function);
@@ -162,7 +161,8 @@ module::Executable compile_for(const tensor::Program& program, const Target& tar
   const auto log = [&](std::string& text) { return dumper.is_on() ? &text : nullptr; };
 
   module::Executable executable{.target = target};
-  host::KernelTable kernels(target, log(groups));
+  Tuner tuner(target, emitter_for(target), options);
+  host::KernelTable kernels(target, [&](const group::Group& group) { return tuner.schedule(group); }, log(groups));
   const auto fuses_attention = [&](const group::Attention& attention, const Expr& probability) {
     if (is_reproducible(target)) return false;
     return target.has_workgroups() ? schedule::can_fuse_attention_gpu(attention, probability, target)
@@ -175,12 +175,14 @@ module::Executable compile_for(const tensor::Program& program, const Target& tar
     std::vector<fusion::Step> steps =
         optimizes() ? fusion::form_steps(function, log(refusals), fuses_attention, is_reproducible(target))
                     : fusion::form_plain_steps(function, is_reproducible(target));
+    tuner.tune(steps);
     if (optimizes() && !target.has_workgroups()) share_tied_weights(function, steps, kernels);
     executable.functions.push_back(write_host_program(function, steps, kernels, weights));
   }
   executable.initializers = write_initializers(program.parameters, kernels, weights);
   dumper.write("fusion.txt", refusals);
   dumper.write("groups.txt", groups);
+  if (options.timer) dumper.write("tuning.txt", tuner.log());
   executable.code = emit_kernels(kernels.kernels(), target, options, dumper);
   if (dumper.is_on()) dumper.write("host.txt", host::to_string(executable));
   return executable;

@@ -9,9 +9,9 @@
 #include "compiler/ir/tensor/builder.h"
 #include "compiler/pipeline/compile.h"
 #include "compiler/pipeline/model_format.h"
+#include "compiler/pipeline/tuner.h"
 #include "format/module/file.h"
 #include "format/module/reproducibility.h"
-#include "format/target/limits.h"
 
 namespace isorun::compiler {
 namespace {
@@ -28,11 +28,8 @@ Hash settings_key(const Hash& build, const std::vector<Target>& targets, const M
   for (const auto& [name, shape] : options.import.examples) add(format("example [{}] {}", join(shape, ","), name));
   add(format("on demand {}", options.import.compiles_on_demand));
   add(format("entries {}", static_cast<int>(options.import.entries)));
-  for (const Target& target : targets) {
-    add(format("target {} {} {} {}", to_string(target), target.architecture, to_string(target.index_type),
-               join(target.features, ",")));
-    for_each_limit(target, [&](const char*, int64_t value) { key = combine(key, value); });
-  }
+  add(format("tuned {}", options.compiler.timer ? options.compiler.threads : 0));
+  for (const Target& target : targets) key = combine(key, hash_of(target));
   return key;
 }
 
@@ -97,7 +94,7 @@ class CachedCompile {
       // The stored copy's weights are pages of a file, which the system can share and reclaim.
       return cache_.store(key, compiled, dependencies);
     } catch (const UserError& error) {
-      if (options_.warn) options_.warn(format("the compiled model is not cached: {}", error.what()));
+      if (options_.compiler.warn) options_.compiler.warn(format("the compiled model is not cached: {}", error.what()));
       return compiled;
     }
   }

@@ -10,6 +10,11 @@
 namespace isorun::compiler::schedule {
 namespace {
 
+bool has_few_columns(const Contraction& group) {
+  const ContractAxes axes = classify_axes(group);
+  return std::min(estimate(product(extents_of(axes.rows))), estimate(product(extents_of(axes.columns)))) <= 16;
+}
+
 class Lister {
  public:
   Lister(const Target& target, size_t most) : target_(target), most_(most) {}
@@ -40,7 +45,12 @@ class Lister {
 
   void add(Rows group) {
     reshape_axes(group);
-    add_only("rows", is_gpu() ? rows_gpu : rows_cpu, std::move(group));
+    add_rows(std::move(group));
+  }
+
+  void add_rows(Rows group) {
+    if (is_gpu()) return ask(rows_gpu, group);
+    add_only("rows", rows_cpu, std::move(group));
   }
 
   void add(Contraction group) {
@@ -53,11 +63,16 @@ class Lister {
     ask(is_gpu() ? narrow_weights_gpu : narrow_weights_cpu, group);
     reshape_axes(group);
     if (is_gpu()) {
+      // In a long list, the last places are for doing without tiles.
+      constexpr size_t kUntiled = 2;
+      const size_t all =
+          std::exchange(most_, most_ > 4 * kUntiled && has_few_columns(group) ? most_ - kUntiled : most_);
       ask(gemm_gpu, group);
+      most_ = all;
     } else {
       for (const auto generator : {dot_gemm_cpu, few_columns_cpu, gemm_cpu}) ask(generator, group);
     }
-    if (found_.size() < most_) add_only("rows", is_gpu() ? rows_gpu : rows_cpu, as_rows(group));
+    if (found_.size() < most_) add_rows(as_rows(group));
   }
 
   void add(Attention group) {

@@ -14,6 +14,7 @@ Candidates dot_gemm_cpu(const Contraction& group, const Target& target, size_t m
 Candidates narrow_weights_cpu(const Contraction& group, const Target& target, size_t most);
 Candidates few_columns_cpu(const Contraction& group, const Target& target, size_t most);
 Candidates gemm_cpu(const Contraction& group, const Target& target, size_t most);
+Candidates rows_gpu(const Rows& group, const Target& target, size_t most);
 Candidates narrow_weights_gpu(const Contraction& group, const Target& target, size_t most);
 Candidates gemm_gpu(const Contraction& group, const Target& target, size_t most);
 Candidates attention_gpu(const Attention& group, const Target& target, size_t most);
@@ -21,7 +22,6 @@ Candidates attention_gpu(const Attention& group, const Target& target, size_t mo
 // Each of these takes any group of its kind, and adds to `plan` the launches that compute it.
 
 void rows_cpu(Rows group, const Target& target, Plan& plan);
-void rows_gpu(Rows group, const Target& target, Plan& plan);
 void attention_cpu(const Attention& group, const Target& target, Plan& plan);
 void scan(const Scan& group, const Target& target, Plan& plan);
 void sort(const Sort& group, const Target& target, Plan& plan);

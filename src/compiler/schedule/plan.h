@@ -90,6 +90,8 @@ struct Candidate {
   std::string name;
   /// Adds the launches to a plan whose first buffers are the group's.
   std::function<void(Plan&)> generate;
+  /// The name of its cost model and the numbers that this saw, for fitting it; or nothing.
+  std::string workload;
 };
 
 using Candidates = std::vector<Candidate>;

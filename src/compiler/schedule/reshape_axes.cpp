@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/expr/affine.h"
-#include "compiler/ir/expr/rewrite.h"
+#include "compiler/ir/expr/axis_splits.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -32,22 +32,12 @@ class Reshaper {
   bool split_one(Exprs& axes) {
     // A gather is better than an innermost loop shorter than this.
     constexpr int64_t kShortestInnermost = 8;
-    for (const ExprKind kind : {ExprKind::FloorDiv, ExprKind::FloorMod}) {
-      for (const Expr& division : collect(exprs_of(group_), kind)) {
-        const Expr& whole = division.operand(0);
-        const int64_t period = division.operand(1).as_int().value_or(0);
-        const auto place = std::ranges::find(axes, whole);
-        if (place == axes.end() || period < 2 || known_divisor(whole.extent()) % period != 0) continue;
-        if (whole == axes.back() && period < kShortestInnermost) continue;
-        const Expr high = names_.axis(floor_div(whole.extent(), period));
-        const Expr low = names_.axis(period);
-        replace({{whole, high * period + low}});
-        *place = low;
-        if (!high.is_constant()) axes.insert(place, high);
-        return true;
-      }
-    }
-    return false;
+    const ExprMap split =
+        split_divided_axis(exprs_of(group_), axes, names_, [&](const Expr& whole, const Expr& period) {
+          return period.is_constant() && (whole != axes.back() || *period.as_int() >= kShortestInnermost);
+        });
+    if (!split.empty()) replace(split);
+    return !split.empty();
   }
 
   void merge(Exprs& axes, size_t place) {

@@ -83,15 +83,15 @@ Exprs run_step(Writer& writer, const Stage& step, const Exprs& folded) {
 int64_t most_unrolled(const Target& target) { return emulates_all_floats(target) ? 1 : kMostUnrolled; }
 
 Exprs run_in_order(Writer& writer, const Exprs& axes, const ExprMap& at, const Exprs& folded, int lanes,
-                   FunctionRef<Exprs(const ExprMap&, const Exprs&)> step) {
+                   FunctionRef<Exprs(const ExprMap&, const Exprs&)> step, int64_t unrolled) {
   if (axes.empty()) return step(at, folded);
   const Exprs rest(axes.begin() + 1, axes.end());
   const auto trip = [&](const Expr& i, const Exprs& carried) {
-    return run_in_order(writer, rest, with(at, {axes[0]}, {i}), carried, lanes, step);
+    return run_in_order(writer, rest, with(at, {axes[0]}, {i}), carried, lanes, step, unrolled);
   };
   const Exprs extents = extents_of(axes);
   const auto steps = product(extents).as_int();
-  if (!steps || *steps > most_unrolled(writer.target()) || *steps == 0)
+  if (!steps || *steps > std::min(unrolled, most_unrolled(writer.target())) || *steps == 0)
     return writer.fold(extents[0], folded, lanes, trip);
   Exprs carried = folded;
   for (int64_t i = 0; i < *extents[0].as_int(); ++i) carried = trip(i, carried);

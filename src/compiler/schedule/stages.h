@@ -37,9 +37,10 @@ inline constexpr int64_t kMostUnrolled = 9;
 /// kMostUnrolled, or 1 where each step is a great many instructions.
 int64_t most_unrolled(const Target& target);
 
-/// Runs a stage over `axes`, some of its inner ones, in row-major order. Up to kMostUnrolled steps need no loop.
+/// Runs a stage over `axes`, some of its inner ones, in row-major order. Up to `unrolled` steps need no loop, if
+/// `most_unrolled` allows as many.
 Exprs run_in_order(Writer& writer, const Exprs& axes, const ExprMap& at, const Exprs& folded, int lanes,
-                   FunctionRef<Exprs(const ExprMap&, const Exprs&)> step);
+                   FunctionRef<Exprs(const ExprMap&, const Exprs&)> step, int64_t unrolled = kMostUnrolled);
 
 /// Combines the lanes of each value of a tuple into one.
 Exprs combine_lanes(Writer& writer, const Exprs& combiner, const Exprs& tuple);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 
 #include "base/format.h"
 #include "base/function_ref.h"
@@ -44,10 +45,10 @@ std::vector<Variants<Choice>> with_alternatives(Variants<Choice> chosen, size_t 
                                                 FunctionRef<double(const Choice&)> cost) {
   std::vector<Variants<Choice>> all = {std::move(chosen)};
   if (most == 1) return all;
-  std::vector<Choice> ranked = choices;
-  std::ranges::stable_sort(ranked, {}, cost);
-  for (const Choice& choice : ranked) {
-    if (all.size() < most && choice.name() != name_of(all.front())) all.push_back({{choice}});
+  std::multimap<double, const Choice*> ranked;
+  for (const Choice& choice : choices) ranked.emplace(cost(choice), &choice);
+  for (const auto& [unused, choice] : ranked) {
+    if (all.size() < most && choice->name() != name_of(all.front())) all.push_back({{*choice}});
   }
   return all;
 }

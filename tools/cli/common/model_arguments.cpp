@@ -38,6 +38,7 @@ std::vector<Argument> ModelArguments::declare(const std::vector<Argument>& other
       {"--shape", "INPUT=1x3x224x224", &shape_texts, "Fix the shape of an input"},
       {"--precision", "model|tf32|f16|bf16", &precision, "What f32 products are computed in (default: model)"},
       {"--reproducible", "", &is_reproducible, "Give the same bits on every device"},
+      {"--tune", "", &tunes, "Time candidate schedules on this machine's device, and remember the winners"},
       {"--threads", "N", &threads, "How many threads to use (default: one for each available CPU)"},
       {"--no-cache", "", &no_cache, "Neither read nor write the cache of compiled models"}};
   all.insert(all.begin() + 1, others.begin(), others.end());
@@ -71,8 +72,9 @@ int ModelArguments::thread_count() const {
 
 module::Module read_compiled(const ModelArguments& model, const Bytes& file) {
   module::Module module = module::read_module_file(file, model.path, model.thread_count());
-  if (model.precision != "model") {
-    user_error("{}: the module is already compiled; give --precision to `isorun compile` instead", model.path);
+  if (model.precision != "model" || model.tunes) {
+    user_error("{}: the module is already compiled; give {} to `isorun compile` instead", model.path,
+               model.tunes ? "--tune" : "--precision");
   }
   if (model.is_reproducible) module::require_reproducible(module, model.path);
   return module;

@@ -3,6 +3,7 @@
 #include <optional>
 #include "format/io/tensor_file.h"
 #include "format/module/module.h"
+#include "runtime/device/device.h"
 #include "tools/cli/common/command.h"
 
 namespace isorun::tools::cli {
@@ -14,13 +15,14 @@ struct ModelArguments {
   std::vector<std::string> shape_texts;
   std::string precision = "model";
   bool is_reproducible = false;
+  bool tunes = false;
   /// 0 if it was not given.
   int threads = 0;
   bool no_cache = false;
   /// The entry point that is wanted; "" for all that a model usually gets.
   std::string entry;
-  /// The memory of the device that will run the model; 0 if unknown.
-  uint64_t device_bytes = 0;
+  /// The device that will run the model, if that is known.
+  std::shared_ptr<runtime::Device> device;
   /// Set by a command that binds weights at load.
   std::optional<std::vector<io::NamedTensor>> weights;
   /// Set by a command that can compile again for the shapes of its inputs; empty at first.

@@ -172,7 +172,7 @@ class RunCommand final : public Command {
     const std::shared_ptr<runtime::Device> device = runtime::open_device(name, {threads});
 
     const Target target = name.profile.empty() ? device->info().target : runtime::find_target(name);
-    model_.device_bytes = device->info().memory_bytes;
+    model_.device = device;
     if (!module) module = std::make_shared<module::Module>(compiler_(model_, file, {target}));
     runtime::SessionOptions options{name.profile, threads, host_functions_, seed()};
     for (const io::NamedTensor& weight : model_.weights.value_or(std::vector<io::NamedTensor>()))

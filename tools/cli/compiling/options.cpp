@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "compiler/cache/module_cache.h"
 #include "format/module/generation.h"
+#include "runtime/drivers/trial_timer.h"
 #include "tools/cli/compiling/commands.h"
 
 namespace isorun::tools::cli {
@@ -29,7 +30,7 @@ compiler::ModelOptions model_options(const ModelArguments& model, Progress& prog
   if (model.examples) options.import.examples = *model.examples;
   options.import.compiles_on_demand = model.examples.has_value();
   if (!model.entry.empty()) options.import.entries = entries_for(model.entry);
-  options.import.device_bytes = model.device_bytes;
+  options.import.device_bytes = model.device ? model.device->info().memory_bytes : 0;
   options.compiler.precision = compiler::parse_precision(model.precision);
   options.compiler.is_reproducible = model.is_reproducible;
   options.compiler.threads = model.thread_count();
@@ -41,7 +42,9 @@ compiler::ModelOptions model_options(const ModelArguments& model, Progress& prog
     for (const io::NamedTensor& weight : *model.weights) options.import.given_weights[weight.name] = weight.tensor;
   }
   options.cache_folder = model.no_cache ? "" : compiler::cache::default_folder();
-  options.warn = [&](const std::string& message) {
+  options.compiler.tuning_folder = options.cache_folder;
+  if (model.tunes) options.compiler.timer = runtime::trial_timer(model.device, {model.thread_count()});
+  options.compiler.warn = [&](const std::string& message) {
     progress.clear();
     note("warning: " + message);
   };
@@ -65,6 +68,8 @@ module::Module compile_for_worker(const worker::CompileRequest& request) {
   options.compiler.precision = compiler::parse_precision(request.precision);
   options.compiler.is_reproducible = request.is_reproducible;
   options.compiler.threads = request.threads;
+  if (request.tunes) options.compiler.timer = runtime::trial_timer(nullptr, {request.threads});
+  options.compiler.tuning_folder = compiler::cache::default_folder();
   bool is_imported = false;
   options.compiler.progress = [&](std::string_view stage, size_t, size_t) {
     if (stage != "importing" && !std::exchange(is_imported, true)) request.on_imported();

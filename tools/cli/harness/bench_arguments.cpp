@@ -30,6 +30,7 @@ std::vector<Argument> BenchArguments::declare() {
       {"-d,--device", "DEVICE,...", &devices, "Devices of isorun (default: cpu)"},
       {"--vs", "ENGINE,...", &peers, "Other engines, as ENGINE[/DEVICE]; or none"},
       {"--precision", "model|tf32|f16|bf16,...", &precisions, "What f32 products are computed in (default: model)"},
+      {"--tune", "", &model.tunes, "Time the schedules that are fastest on each of isorun's devices"},
       {"--threads", "N", &model.threads, "How many threads each engine uses (default: one for each available CPU)"},
       {"--dim", "NAME=SIZE", &model.dimension_texts, "Fix every input dimension of that name"},
       {"--shape", "INPUT=1x3x224x224", &model.shape_texts, "Fix the shape of an input"},
@@ -96,6 +97,7 @@ void BenchArguments::apply_to(bench::Matrix& matrix) const {
   if (matrix.devices.empty()) user_error("-d: no device is named");
   if (!peers.empty()) matrix.peers = items_of(peers);
   std::erase(matrix.peers, "none");
+  matrix.tunes = model.tunes;
   if (!precisions.empty()) matrix.precisions = items_of(precisions);
   for (const std::string& precision : matrix.precisions) require_precision(precision);
   if (model.threads > 0) matrix.threads = {model.thread_count()};

@@ -95,6 +95,7 @@ std::vector<Argument> CheckArguments::declare() {
       {"--reruns", "N", &reruns, "How often to try an unexpected failure again (default: 1)"},
       {"--precision", "model|tf32|f16|bf16", &precision, "What f32 products are computed in (default: model)"},
       {"--reproducible", "", &is_reproducible, "Also require the same bits from every device, and print their digest"},
+      {"--tune", "", &tunes, "Check the schedules that are fastest on each device"},
       {"--reference", "ENGINE", &reference,
        "Gives the outputs that are not stored (default: onnxruntime or litert, else vm)"},
       {"--localize", "", &localize, "Trace each numeric failure to a node, and write that as a small case"},
@@ -154,6 +155,7 @@ std::string CheckArguments::repeat_command(const Case& test, const harness::Colu
   add("--mode", to_string(column.mode), to_string(harness::Mode::Plain));
   add("--precision", precision, "model");
   if (is_reproducible) words.emplace_back("--reproducible");
+  if (tunes) words.emplace_back("--tune");
   add("--threads", std::to_string(threads), "0");
   add("--timeout", timeout);
   add("--expect", expectations);
@@ -195,6 +197,7 @@ Plan CheckArguments::plan(const harness::Catalog& catalog, const harness::Interr
   plan.options = {threads > 0 ? threads : std::max(1, cpus / plan.jobs), precision,
                   parse_timeout(timeout).value_or(plan.options.seconds)};
   plan.options.is_reproducible = is_reproducible;
+  plan.options.tunes = tunes;
   return plan;
 }
 

@@ -24,6 +24,7 @@ struct CheckArguments {
   std::string reruns = "1";
   std::string precision = "model";
   bool is_reproducible = false;
+  bool tunes = false;
   std::string reference;
   bool localize = false;
   std::string localize_folder = "localized";

@@ -60,7 +60,10 @@ CompiledModule ArtifactCache::compile(const Workload& workload, const Entry& ent
   const ModelSource source = {
       .path = file_of(workload.model), .sizes = fixed_sizes(workload, entry), .generation = workload.generation};
   const int threads = workload.compile_only && workload.threads > 0 ? workload.threads : options_.cpus;
-  Engine compiler(registry.find_compiler(), {threads, workload.precision, options_.timeout}, interruption_);
+  Engine compiler(
+      registry.find_compiler(),
+      {.threads = threads, .precision = workload.precision, .seconds = options_.timeout, .tunes = workload.tunes},
+      interruption_);
   compiler.open();
   compiler.begin_case();
   const std::string path = artifacts_of(workload.model).scratch.new_path(workload.model.name + ".isorun");
@@ -69,7 +72,7 @@ CompiledModule ArtifactCache::compile(const Workload& workload, const Entry& ent
 
 CompiledModule ArtifactCache::module_of(const Workload& workload, const Entry& entry, const EngineRegistry& registry,
                                         const std::string& target) {
-  const std::string key = format("{}\n{}\n{}\n{}\n{}", registry.program, target, workload.precision,
+  const std::string key = format("{}\n{}\n{}\n{}\n{}\n{}", registry.program, target, workload.precision, workload.tunes,
                                  workload.generation.has_value(), to_string(fixed_sizes(workload, entry)));
   return make_once(workload.model, key, [&] { return compile(workload, entry, registry, target); });
 }

@@ -69,10 +69,11 @@ class Planner {
   }
 
   void add_entry(Workload& workload, std::string_view engine, const std::string& device, bool symbolic) const {
-    const std::string id = join_present(
-        {workload.model.name, device, precision_text(workload.precision), threads_text(workload.threads),
-         to_string(workload.model.sizes), symbolic ? "symbolic" : "", workload.compile_only ? "compile" : ""},
-        "/");
+    const std::string id =
+        join_present({workload.model.name, device, precision_text(workload.precision), threads_text(workload.threads),
+                      to_string(workload.model.sizes), symbolic ? "symbolic" : "", workload.tunes ? "tuned" : "",
+                      workload.compile_only ? "compile" : ""},
+                     "/");
     workload.entries.push_back({id, std::string(engine), device_named(device), symbolic});
   }
 
@@ -93,6 +94,7 @@ class Planner {
       for (const Sizes& sizes : matrix.sizes) {
         Workload workload = {suite_.models.at(name), precision, threads, matrix.compile_only, matrix.effort};
         workload.model.sizes = overridden(workload.model.sizes, sizes);
+        workload.tunes = matrix.tunes;
         if (matrix.generates) workload.generation = generation_of(workload.model);
         add_entries(workload, matrix);
         const std::string label =

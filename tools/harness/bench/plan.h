@@ -32,6 +32,7 @@ struct Workload {
   std::vector<Entry> entries;
   /// Set if the model generates tokens. Its sizes then fix nothing.
   std::optional<protocol::Generation> generation;
+  bool tunes = false;
 
   const std::string& id() const { return entries.front().id; }
 };

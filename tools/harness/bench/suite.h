@@ -49,6 +49,7 @@ struct Matrix {
   /// ENGINE[/DEVICE]
   std::vector<std::string> peers;
   std::vector<std::string> precisions = {"model"};
+  bool tunes = false;
   /// 0 stands for all.
   std::vector<int> threads = {0};
   /// Each overrides the sizes of a model.

@@ -144,6 +144,7 @@ Message Engine::model_request(const char* type, const ModelSource& model) const 
   Message request = make_request({{"type", type}, {"path", model.path}, {"precision", options_.precision}});
   Json& header = request.header;
   if (options_.is_reproducible) header["reproducible"] = true;
+  if (options_.tunes) header["tune"] = true;
   if (model.contents) header["model"] = request.attach(*model.contents);
   if (!model.sizes.dimensions.empty()) header["dimensions"] = model.sizes.dimensions;
   if (!model.sizes.shapes.empty()) header["shapes"] = model.sizes.shapes;

@@ -32,6 +32,7 @@ struct EngineOptions {
   /// If there are any, the worker is kept to these.
   std::vector<int> cores;
   bool is_reproducible = false;
+  bool tunes = false;
 };
 
 /// Sizes by the name of a dimension, and whole shapes by the name of an input.

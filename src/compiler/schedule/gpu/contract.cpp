@@ -48,7 +48,7 @@ class ImplicitGemm {
         multiplier_(make_multiplier(writer_, product, tiling)) {
     if (tiling.splits == 1 && needs_several_chains(product.sum_type, product.k, target))
       multiplier_ = restart_chains(std::move(multiplier_), kChainLength / tiling.k, writer_);
-    const Exprs position = writer_.compute_position(writer_.group_id(), grid());
+    const Exprs position = place_in_grid();
     const auto last = position.end();
     at_ = with(with({}, product.axes.batch, position), {split}, {last[-3]});
     first_step_ = last[-3] * steps_;
@@ -131,6 +131,20 @@ class ImplicitGemm {
     shape.insert(shape.end(), {tiling_.splits, ceil_div(product_.rows, tiling_.tile(0)),
                                ceil_div(product_.columns, tiling_.tile(1))});
     return shape;
+  }
+
+  /// The matrices of a batch that interleave in memory, as the groups of a convolution do, run side by side.
+  Exprs place_in_grid() {
+    Exprs shape = grid();
+    const Exprs& batch = product_.axes.batch;
+    const Expr& stored = epilogue_.at(0).address;
+    const bool interleaves = batch.size() == 1 && !product_.axes.rows.empty() &&
+                             typical_stride(stored, batch[0]) < typical_stride(stored, product_.axes.rows.back());
+    if (!interleaves) return writer_.compute_position(writer_.group_id(), shape);
+    std::ranges::rotate(shape, shape.begin() + 1);
+    Exprs position = writer_.compute_position(writer_.group_id(), shape);
+    std::ranges::rotate(position, position.end() - 1);
+    return position;
   }
 
   /// Groups that run together should share rows and columns, so that those come from the cache. Where a row of tiles
@@ -251,7 +265,7 @@ void add_variant(const Contraction& group, const MatrixProduct& matrices, const 
 
   const Stage total =
       group::fold_stage(ScalarOp::Add, {split}, plan.load(partials, address), constant(sum.type(), 0), sum);
-  rows_gpu({.buffers = plan.buffers, .axes = group.axes, .stages = {total, {.stores = group.epilogue}}}, target, plan);
+  add_launches(Rows{plan.buffers, group.axes, {total, {.stores = group.epilogue}}}, target, plan);
 }
 
 void add_tilings(const Contraction& group, const MatrixProduct& matrices, const Variants<GpuTiling>& variants,
@@ -302,9 +316,10 @@ Candidates gemm_gpu(const Contraction& group, const Target& target, size_t most)
   if (!streams.is_false()) matrices.wanted_rows.low = most_streamed_rows(matrices.tile_type, target) / 2 + 1;
   if (!is_tiled) return {};
   Candidates candidates;
-  for (const Variants<GpuTiling>& variants : list_gpu_tilings(matrices, group.epilogue, trial.buffers, target, most)) {
-    candidates.push_back(
-        {name_of(variants), [=, &target](Plan& plan) { generate_gemm(group, variants, target, plan); }});
+  for (const TilingChoice& choice : list_gpu_tilings(matrices, group.epilogue, trial.buffers, target, most)) {
+    candidates.push_back({name_of(choice.variants),
+                          [=, &target](Plan& plan) { generate_gemm(group, choice.variants, target, plan); },
+                          choice.workload});
   }
   return candidates;
 }
@@ -313,8 +328,8 @@ void gemm_gpu_as_given(const Contraction& group, const Interval& rows, const Exp
                        Plan& plan) {
   MatrixProduct matrices = as_matrix_product(group, target, plan, false);
   matrices.wanted_rows = rows;
-  add_tilings(group, matrices, list_gpu_tilings(matrices, group.epilogue, plan.buffers, target, 1).at(0), applies,
-              target, plan);
+  add_tilings(group, matrices, list_gpu_tilings(matrices, group.epilogue, plan.buffers, target, 1).at(0).variants,
+              applies, target, plan);
 }
 
 }  // namespace isorun::compiler::schedule

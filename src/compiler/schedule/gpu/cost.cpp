@@ -1,148 +1,12 @@
 #include "compiler/schedule/gpu/cost.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "compiler/schedule/reproducible/chains.h"
 #include "format/target/registers.h"
 
 namespace isorun::compiler::schedule {
 namespace {
-
-/// Cycles of one compute unit. They were fitted to some thousands of timed tilings on Hopper GPUs; other GPUs have
-/// roughly the same proportions.
-struct Costs {
-  // Issuing instructions: for a multiply-add, an element read from a tile, a subgroup's fetch, and what a fetch through
-  // registers adds to that.
-  double multiply;
-  double read_issue;
-  double fetch;
-  double staged_fetch;
-  /// Shared memory's bandwidth, for an element read from a tile.
-  double shared_read;
-  // For a byte fetched: by a compute unit alone, and more when all of them fetch.
-  double unit_byte;
-  double device_byte;
-  // What one group cannot hide: for a step, and as a multiple of its issue time over its subgroups.
-  double step;
-  double lone;
-  // The latency of a copy, and of a fetch through registers.
-  double latency;
-  double staged_latency;
-  // For starting a group, and more for each fetch in its code.
-  double start;
-  double code;
-  // For an element of the tile: to add a slice, to finish it, and the multiple of both that one group cannot hide.
-  double sum_slice;
-  double sum;
-  double lone_sum;
-  // For the launch that adds up splits, and for each element that it reads.
-  double split;
-  double partial;
-};
-
-constexpr Costs kMatrixUnit = {.multiply = 0.00059,
-                               .read_issue = 0.0011,
-                               .fetch = 4.9,
-                               .staged_fetch = 1.3,
-                               .shared_read = 0.016,
-                               .unit_byte = 0.0034,
-                               .device_byte = 0.028,
-                               .step = 96,
-                               .lone = 0.78,
-                               .latency = 700,
-                               .staged_latency = 1180,
-                               .start = 1380,
-                               .code = 4.3,
-                               .sum_slice = 0.062,
-                               .sum = 0.16,
-                               .lone_sum = 0.89,
-                               .split = 1500,
-                               .partial = 0.21};
-
-constexpr Costs kWgmmaUnit = {.multiply = 0.00049,
-                              .read_issue = 0,
-                              .fetch = 1.0,
-                              .staged_fetch = 1.3,
-                              .shared_read = 0.008,
-                              .unit_byte = 0.0034,
-                              .device_byte = 0.014,
-                              .step = 96,
-                              .lone = 0.3,
-                              .latency = 700,
-                              .staged_latency = 1180,
-                              .start = 1500,
-                              .code = 4.3,
-                              .sum_slice = 0.062,
-                              .sum = 0.1,
-                              .lone_sum = 0.89,
-                              .split = 900,
-                              .partial = 0.21};
-
-/// F32 operands in two parts each, and so three products.
-constexpr Costs kSplitUnit = {.multiply = 0.0043,
-                              .read_issue = 0.034,
-                              .fetch = 1.8,
-                              .staged_fetch = 1.3,
-                              .shared_read = 0.031,
-                              .unit_byte = 0.0027,
-                              .device_byte = 0.016,
-                              .step = 130,
-                              .lone = 2.7,
-                              .latency = 300,
-                              .staged_latency = 1000,
-                              .start = 1290,
-                              .code = 4.5,
-                              .sum_slice = 0.066,
-                              .sum = 0.16,
-                              .lone_sum = 1.5,
-                              .split = 1300,
-                              .partial = 0.13};
-
-/// Those of kSplitUnit, with a third of its products and half of its work on each element.
-constexpr Costs kTf32Unit = [] {
-  Costs costs = kSplitUnit;
-  costs.multiply /= 3;
-  costs.read_issue /= 2;
-  return costs;
-}();
-
-/// Cooperative matrices, with every operand through registers.
-constexpr Costs kCooperative = {.multiply = 0.0006,
-                                .read_issue = 0.0011,
-                                .fetch = 4.6,
-                                .shared_read = 0.015,
-                                .unit_byte = 0.0023,
-                                .device_byte = 0.014,
-                                .step = 210,
-                                .lone = 3.8,
-                                .staged_latency = 510,
-                                .start = 440,
-                                .code = 3.8,
-                                .sum_slice = 0.036,
-                                .sum = 0.12,
-                                .lone_sum = 0.92,
-                                .split = 3300,
-                                .partial = 0.23};
-
-constexpr Costs kThreads = {.multiply = 0.0087,
-                            .read_issue = 0.0014,
-                            .fetch = 3.3,
-                            .staged_fetch = 1.5,
-                            .shared_read = 0.017,
-                            .unit_byte = 0.0034,
-                            .device_byte = 0.012,
-                            .step = 130,
-                            .lone = 0.99,
-                            .latency = 310,
-                            .staged_latency = 640,
-                            .start = 1190,
-                            .code = 8,
-                            .sum_slice = 0.061,
-                            .sum = 0.15,
-                            .lone_sum = 4.5,
-                            .split = 1380,
-                            .partial = 0.13};
 
 /// What a launch costs more where it cannot start before the previous one ends: in itself, and to fetch the code for
 /// each sum that a thread keeps.
@@ -151,31 +15,9 @@ constexpr double kLateCode = 40;
 /// What a step costs more where its tiles take the place of the last step's.
 constexpr double kSecondBarrier = 70;
 
-/// For a loop of wgmma of at least kLongLoop steps: what a step loses by waiting for its own product, and how much
-/// longer a stage takes to arrive than its share of the bandwidth explains.
+/// The steps from which a loop of wgmma is bound by how many stages are in flight.
 constexpr int64_t kLongLoop = 6;
-constexpr double kDrain = 100;
-constexpr double kDelivery = 1.6;
-
 constexpr int64_t kMostFetches = 40;
-
-/// The time of work that runs side by side. The slowest part sets it, yet the overlap is never perfect.
-double overlapped(double a, double b, double c = 0) { return std::sqrt(a * a + b * b + c * c); }
-
-const Costs& costs_of(const MatrixProduct& product, const GpuTiling& tiling) {
-  if (tiling.uses_wgmma) return kWgmmaUnit;
-  if (product.cooperative) return kCooperative;
-  if (product.warp == WarpProducts::Split) return kSplitUnit;
-  if (product.warp == WarpProducts::Tf32) return kTf32Unit;
-  return product.uses_matrix_unit() ? kMatrixUnit : kThreads;
-}
-
-/// The latency of fetching that falls to each step.
-double latency_of(const Costs& costs, const GpuTiling& tiling, int64_t steps, bool is_staged) {
-  if (tiling.held > 0) return steps > tiling.held ? costs.staged_latency / tiling.held : 0;
-  if (tiling.stages == 1) return 0;
-  return is_staged ? costs.staged_latency : costs.latency / tiling.ahead();
-}
 
 double real(int64_t number) { return static_cast<double>(number); }
 
@@ -228,54 +70,55 @@ bool GpuCostModel::fits(const GpuTiling& tiling) const {
          (target_.loop_budget == 0 || 2 * trips <= target_.loop_budget);
 }
 
-double GpuCostModel::cycles(const GpuTiling& tiling) const {
-  const Costs& costs = costs_of(product_, tiling);
+CostKind GpuCostModel::kind(const GpuTiling& tiling) const {
+  if (tiling.uses_wgmma) return CostKind::Wgmma;
+  if (product_.cooperative) return CostKind::Cooperative;
+  if (product_.warp == WarpProducts::Split) return CostKind::SplitF32;
+  if (product_.warp == WarpProducts::Tf32) return CostKind::Tf32;
+  return product_.uses_matrix_unit() ? CostKind::MatrixUnit : CostKind::Threads;
+}
+
+TilingWork GpuCostModel::work(const GpuTiling& tiling) const {
   const int64_t groups = tiles(tiling) * tiling.splits;
   const int64_t unit_groups = divide_up(groups, target_.compute_units);
-  const double load = real(unit_groups);
-  const double waves = real(divide_up(unit_groups, resident(tiling)));
-  const double subgroups = tiling.threads() / 32.0;
-
-  // One step of one group.
-  const double area = real(tiling.tile(0)) * tiling.tile(1);
-  const double products = area * tiling.k;
-  double reads = 0;
-  double accesses = 0;
-  double staged = 0;
-  double bytes = 0;
+  TilingWork work = {.steps = real(steps(tiling)),
+                     .load = real(unit_groups),
+                     .waves = real(divide_up(unit_groups, resident(tiling))),
+                     .subgroups = tiling.threads() / 32.0,
+                     .products = real(tiling.tile(0)) * tiling.tile(1) * tiling.k,
+                     .crowding = real(groups) / real(unit_groups * target_.compute_units),
+                     .step_cycles = tiling.held > 0 && tiling.stages == 1 ? kSecondBarrier : 0,
+                     .area = real(tiling.tile(0)) * tiling.tile(1),
+                     .slices = real(tiling.slices)};
   for (const int which : {0, 1}) {
     const int64_t mn = sizes_.mn[which];
-    reads += products / tiling.worker_tile[which];
-    accesses += real(fetches(tiling, which));
-    staged += product_.operands[which].is_copy ? 0 : real(fetches(tiling, which));
-    bytes += real(mn) / real(divide_up(mn, tiling.tile(which))) * tiling.k * byte_size(product_.tile_type);
+    work.reads += work.products / tiling.worker_tile[which];
+    work.fetches += real(fetches(tiling, which));
+    work.staged_fetches += product_.operands[which].is_copy ? 0 : real(fetches(tiling, which));
+    work.bytes += real(mn) / real(divide_up(mn, tiling.tile(which))) * tiling.k * byte_size(product_.tile_type);
   }
-  const double issue = products * costs.multiply + reads * costs.read_issue +
-                       subgroups * (accesses * costs.fetch + staged * costs.staged_fetch);
-  const double memory = bytes * (costs.unit_byte + costs.device_byte * real(groups) / (load * target_.compute_units));
-  const double busy = overlapped(issue, reads * costs.shared_read, memory);
-  const double barriers = tiling.held > 0 && tiling.stages == 1 ? kSecondBarrier : 0;
-  const double exposed = costs.step + barriers + issue * costs.lone / subgroups;
-  const double latency = latency_of(costs, tiling, steps(tiling), staged > 0);
-  double step = overlapped(load * busy + waves * exposed, waves * latency);
-  if (tiling.uses_wgmma && steps(tiling) >= kLongLoop && 10 * groups >= 9 * target_.compute_units) {
-    // A busy device takes so long to deliver a stage that one in flight is too few, and an idle matrix unit shows.
-    // Beyond two workers, the products are narrow, and read their first operand more often.
-    if (tiling.workers[0] > 2) step += load * products / tiling.worker_tile[1] * costs.shared_read;
-    step = std::max(step + (tiling.lag == 0 ? waves * kDrain : 0),
-                    waves * (costs.latency + kDelivery * memory) / tiling.ahead());
-  }
+  work.fetch_code = work.fetches * std::max(tiling.held, 1);
 
-  const double finish = area * (tiling.slices * costs.sum_slice + costs.sum);
-  const double ends =
-      costs.start + memory + accesses * std::max(tiling.held, 1) * costs.code + finish * costs.lone_sum / subgroups;
-  const bool is_late = !target_.has(feature::kGridDependency);
-  const double thread_sums = real(tiling.worker_tile[0]) * tiling.worker_tile[1] / tiling.worker_threads;
-  const double total =
-      real(steps(tiling)) * step + waves * ends + load * finish + (is_late ? thread_sums * kLateCode : 0);
-  if (tiling.splits == 1) return total;
-  const double partials = real(sizes_.batch) * real(sizes_.mn[0]) * real(sizes_.mn[1]) * tiling.splits;
-  return total + costs.split + (is_late ? kLateStart : 0) + partials * costs.partial / target_.compute_units;
+  if (tiling.held > 0) {
+    work.staged_latencies = steps(tiling) > tiling.held ? 1.0 / tiling.held : 0;
+  } else if (tiling.stages > 1) {
+    work.staged_latencies = work.staged_fetches > 0 ? 1 : 0;
+    work.latencies = work.staged_fetches > 0 ? 0 : 1.0 / tiling.ahead();
+  }
+  if (tiling.uses_wgmma && steps(tiling) >= kLongLoop && 10 * groups >= 9 * target_.compute_units) {
+    work.in_flight = tiling.ahead();
+    work.drains = tiling.lag == 0 ? 1 : 0;
+    // Beyond two workers, the products are narrow, and read their first operand more often.
+    work.repeated_reads = tiling.workers[0] > 2 ? work.products / tiling.worker_tile[1] : 0;
+  }
+  if (tiling.splits > 1)
+    work.partials =
+        real(sizes_.batch) * real(sizes_.mn[0]) * real(sizes_.mn[1]) * tiling.splits / target_.compute_units;
+  if (!target_.has(feature::kGridDependency)) {
+    const double thread_sums = real(tiling.worker_tile[0]) * tiling.worker_tile[1] / tiling.worker_threads;
+    work.launch_cycles = thread_sums * kLateCode + (tiling.splits > 1 ? kLateStart : 0);
+  }
+  return work;
 }
 
 }  // namespace isorun::compiler::schedule

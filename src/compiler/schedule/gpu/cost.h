@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/schedule/gpu/cost_formulas.h"
 #include "compiler/schedule/gpu/tiling.h"
 
 namespace isorun::compiler::schedule {
@@ -11,7 +12,7 @@ struct ProductSizes {
   int64_t k = 1;
 };
 
-/// Says whether a tiling suits a target, and about how long it takes there.
+/// Says whether a tiling suits a target, and what it does there.
 class GpuCostModel {
  public:
   /// `product` and `target` must outlive this.
@@ -21,7 +22,8 @@ class GpuCostModel {
   /// How many tiles cover the result.
   int64_t tiles(const GpuTiling& tiling) const;
   bool fits(const GpuTiling& tiling) const;
-  double cycles(const GpuTiling& tiling) const;
+  CostKind kind(const GpuTiling& tiling) const;
+  TilingWork work(const GpuTiling& tiling) const;
 
  private:
   int64_t steps(const GpuTiling& tiling) const;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include <numeric>
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/generators.h"
 #include "format/target/reproducible.h"
@@ -126,19 +125,8 @@ bool repeats_elements(const MatrixOperand& operand, const Buffers& buffers) {
   return estimate(product(extents_of(collect(operand.source, ExprKind::Axis)))) > 2 * stored;
 }
 
-void add_copy(Exprs axes, Store store, const Target& target, Plan& plan) {
+void add_copy(Exprs axes, const Store& store, const Target& target, Plan& plan) {
   std::erase_if(axes, [](const Expr& axis) { return axis.is_constant(); });
-  if (axes.size() > 1 && stride_along(store.value, axes) > 1) {
-    // Neighbouring threads write one sector of memory each, and so read along the axis before the last.
-    constexpr int64_t kSectorBytes = 32;
-    const Expr last = axes.back();
-    const int64_t run = std::gcd(known_divisor(last.extent()), kSectorBytes / byte_size(store.value.type()));
-    const Exprs parts = {plan.names.axis(floor_div(last.extent(), run)), plan.names.axis(run)};
-    store = instantiate(Stores{store}, {{last, parts[0] * run + parts[1]}})[0];
-    axes.back() = parts[1];
-    axes.insert(axes.end() - 2, parts[0]);
-    std::erase_if(axes, [](const Expr& axis) { return axis.is_constant(); });
-  }
   add_launches(Rows{.buffers = plan.buffers, .axes = axes, .stages = {{.stores = {store}}}}, target, plan);
 }
 

@@ -46,7 +46,7 @@ bool repeats_elements(const MatrixOperand& operand, const Buffers& buffers);
 
 /// Adds a launch that does `store`, whose address is contiguous along the last of `axes`, at each point of those. Its
 /// value may be contiguous along another.
-void add_copy(Exprs axes, Store store, const Target& target, Plan& plan);
+void add_copy(Exprs axes, const Store& store, const Target& target, Plan& plan);
 
 /// Makes `operand` a plain matrix of its narrowest type, whose lines are padded with zeros to whole accesses. Weights
 /// are laid out at compile time, and anything else by a launch.

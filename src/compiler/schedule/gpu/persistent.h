@@ -25,8 +25,7 @@ class PersistentTilings {
   PersistentTilings(const MatrixProduct& product, const Stores& epilogue, const Buffers& buffers, const Target& target);
 
   std::vector<GpuTiling> list(const ProductSizes& sizes) const;
-  /// On the scale of GpuCostModel.
-  double cycles(const GpuTiling& tiling, const ProductSizes& sizes) const;
+  PersistentWork work(const GpuTiling& tiling, const ProductSizes& sizes) const;
 
  private:
   int stage_bytes(const GpuTiling& tiling) const;

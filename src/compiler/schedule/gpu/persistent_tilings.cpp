@@ -115,51 +115,35 @@ std::vector<GpuTiling> PersistentTilings::list(const ProductSizes& given) const 
   return found;
 }
 
-double PersistentTilings::cycles(const GpuTiling& tiling, const ProductSizes& given) const {
+PersistentWork PersistentTilings::work(const GpuTiling& tiling, const ProductSizes& given) const {
   const ProductSizes sizes = oriented_sizes(given);
-  // Fitted on Hopper GPUs. Cycles: to start, more to start a pair, and to begin a tile.
-  constexpr double kStart = 2600;
-  constexpr double kPairing = 1500;
-  constexpr double kTileChange = 900;
-  // Bytes in a cycle: of products, of shared memory and of the cache for a compute unit, and of memory for a copy.
-  constexpr double kProductBytes = 4096;
-  constexpr double kSharedBytes = 150;
-  constexpr double kCacheBytes = 62;
-  constexpr double kMemoryBytes = 1200;
-
   const auto real = [](int64_t number) { return static_cast<double>(number); };
   const int size = byte_size(wgmma_type(product_, 0));
   const int sharers = tiling.is_paired ? 2 : 1;
   const int64_t tiles =
       sizes.batch * divide_up(sizes.mn[0], int64_t{sharers} * tiling.tile(0)) * divide_up(sizes.mn[1], tiling.tile(1));
-  const double rounds = real(divide_up(tiles, target_.compute_units / sharers));
   const double area = real(tiling.tile(0)) * tiling.tile(1);
-
-  // A step is bound by its products, by shared memory, which each wgmma reads for itself, or by the cache.
   const double lines = real(stage_bytes(tiling)) / kLineBytes;
   // A tile that lies along N and ends inside a line of the cache takes more than half as long again to fetch.
   const bool is_ragged = size == 2 && !product_.operands[1].is_k_major && tiling.tile(1) * size % kLineBytes != 0;
-  const double products = area * tiling.k * size / kProductBytes;
-  const double shared = ((tiling.tile(0) + area / kWgmmaM) * tiling.k * size + lines * kLineBytes) / kSharedBytes;
-  const double fetches =
-      (lines + (is_ragged ? 0.7 * tiling.tile(1) : 0) - (tiling.is_paired ? tiling.tile(1) / 2.0 : 0)) * kLineBytes /
-      kCacheBytes;
-  const double step = std::max({products, shared, fetches}) + (products + shared + fetches) / (is_ragged ? 25 : 50);
-  const double loop = real(divide_up(sizes.k, tiling.k)) * step;
-  const double finish = area * (0.03 + epilogue_operations_ / 110.0);
-  double total = kStart + (tiling.is_paired ? kPairing : 0);
-  if (tiling.teams == 1) {
-    total += rounds * (loop + finish) + (rounds - 1) * kTileChange;
-  } else {
-    // One warpgroup alone issues an epilogue more slowly, and the overlap is far from whole.
-    total +=
-        rounds * (1.08 * std::max(loop, finish) + 0.35 * std::min(loop, finish) + kTileChange) + std::min(loop, finish);
-  }
+  PersistentWork work = {
+      .rounds = real(divide_up(tiles, target_.compute_units / sharers)),
+      .steps = real(divide_up(sizes.k, tiling.k)),
+      .product_bytes = area * tiling.k * size,
+      .shared_bytes = (tiling.tile(0) + area / kWgmmaM) * tiling.k * size + lines * kLineBytes,
+      .cache_bytes =
+          (lines + (is_ragged ? 0.7 * tiling.tile(1) : 0) - (tiling.is_paired ? tiling.tile(1) / 2.0 : 0)) * kLineBytes,
+      .is_ragged = is_ragged ? 1.0 : 0,
+      .area = area,
+      .epilogue_operations = real(epilogue_operations_),
+      .is_paired = tiling.is_paired ? 1.0 : 0,
+      .has_teams = tiling.teams > 1 ? 1.0 : 0};
   for (const int which : {0, 1}) {
-    if (!sources_[which])
-      total += kStart + real(sizes.batch) * real(sizes.mn[which]) * real(sizes.k) * 2 * size / kMemoryBytes;
+    if (sources_[which]) continue;
+    work.copies += 1;
+    work.copied_bytes += real(sizes.batch) * real(sizes.mn[which]) * real(sizes.k) * 2 * size;
   }
-  return total;
+  return work;
 }
 
 }  // namespace isorun::compiler::schedule

@@ -1,91 +1,33 @@
 // Fused elementwise loops and reductions on GPUs. Each point has a team of one or more threads, which joins its
 // partial results by a butterfly of subgroup shuffles, and through shared memory between subgroups.
 #include <algorithm>
-#include <bit>
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
-#include "compiler/ir/expr/fixed_order.h"
 #include "compiler/schedule/generators.h"
+#include "compiler/schedule/gpu/merged_loads.h"
+#include "compiler/schedule/gpu/split_rows.h"
 #include "compiler/schedule/reproducible/strands.h"
-#include "compiler/schedule/stages.h"
+#include "compiler/schedule/reshape_axes.h"
+#include "compiler/schedule/variants.h"
 #include "format/target/reproducible.h"
 
 namespace isorun::compiler::schedule {
 namespace {
 
-struct Shape {
-  int threads = 1;
-  /// The threads that share a point's inner axes. A power of two.
-  int team = 1;
-  /// Whether a team's threads are neighbours, with the lanes along the row. Otherwise neighbours, and lanes, are
-  /// different points.
-  bool along = false;
-  int lanes = 1;
+using Steps = std::vector<Stage>;
 
-  int teams() const { return threads / team; }
-  /// The distance between the threads of a team.
-  int spacing() const { return along ? 1 : teams(); }
-};
-
-int64_t power_of_two_above(int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); }
-
-Shape choose_shape(const Rows& group, const Target& target) {
-  const Exprs inner = inner_axes(group);
-  const int64_t points = std::max<int64_t>(estimate(product(extents_of(group.axes))), 1);
-  const int64_t steps = std::max<int64_t>(estimate(product(extents_of(inner))), 1);
-  // Enough threads to keep every compute unit's memory system busy.
-  const int64_t wanted = int64_t{512} * target.compute_units;
-  // One long reduction down a few columns, as in global pooling, fills few groups, and so takes large ones.
-  const bool is_deep = !runs_along_rows(group) && group.stages.size() <= 2 && steps >= 1024 &&
-                       points <= 8 * target.compute_units && target.shared_bytes >= (48 << 10);
-  const auto most_threads =
-      static_cast<int>(std::bit_floor<unsigned>(std::min(target.max_threads, is_deep ? 1024 : 256)));
-
-  Shape shape{.threads = std::min(most_threads, 128), .along = runs_along_rows(group)};
-  const Exprs& vector_axes = shape.along ? inner : group.axes;
-  if (!vector_axes.empty()) {
-    int widest = 1;
-    for (const Buffer& buffer : group.buffers) widest = std::max(widest, buffer.constant ? 1 : byte_size(buffer.type));
-    shape.lanes = std::clamp(target.vector_bytes / widest, 1, 8);
-    const int64_t divisor = known_divisor(vector_axes.back().extent());
-    const auto too_wide = [&] {
-      return divisor % shape.lanes != 0 ||
-             (shape.along ? steps / shape.lanes < target.subgroup_size : points / shape.lanes < wanted / 2);
-    };
-    while (shape.lanes > 1 && too_wide()) shape.lanes /= 2;
-  }
-
-  // A window is short enough for one thread, if there are many. A row of dynamic length may turn out far longer than
-  // its hint.
-  constexpr int64_t kWindow = 32;
-  const bool is_dynamic = !product(extents_of(inner)).is_constant();
-  if (shape.along) {
-    // A team that is one subgroup needs no barrier.
-    const bool is_short = steps / shape.lanes <= 4 * kWindow && points >= target.compute_units;
-    const int64_t needed = is_short ? 32 : std::max<int64_t>(power_of_two_above(divide_up(wanted, points)), 32);
-    const int64_t useful = power_of_two_above(std::max(steps / shape.lanes, is_dynamic ? kWindow : 1));
-    shape.team = static_cast<int>(std::min({std::max(needed, useful / 64), useful, int64_t{most_threads}}));
-  } else if (steps > kWindow || (steps > kMostUnrolled && points < wanted / 4)) {
-    const int64_t needed = power_of_two_above(divide_up(wanted, divide_up(points, shape.lanes)));
-    const int64_t most = most_threads / std::min<int64_t>(power_of_two_above(points), 8);
-    shape.team = static_cast<int>(std::min({needed, power_of_two_above(steps) / 4, most}));
-  }
-  if (emulates_all_floats(target)) shape.lanes = 1;
-  if (needs_strands(group, target)) {
-    const int64_t longest = product(extents_of(inner)).interval().high;
-    const bool is_alone = shape.along ? longest <= kMostUnrolled : shape.team == 1 && longest <= kBlockLength;
-    if (shape.along || !is_alone) shape.lanes = 1;
-    shape.along = shape.along && !is_alone;
-    shape.team = is_alone ? 1 : kStrands;
-  }
-  if (shape.team > 1) shape.threads = shape.along ? std::max(shape.threads, shape.team) : most_threads;
-  return shape;
+/// The loads of `steps` whose addresses depend on no other load, and on no result of a stage.
+Exprs direct_loads(const Steps& steps) {
+  Exprs loads = collect(exprs_of(Rows{.stages = steps}), ExprKind::Load);
+  const auto is_computed = [](const Expr& e) { return e.contains(ExprKind::Load) || e.contains(ExprKind::Variable); };
+  std::erase_if(loads, [&](const Expr& load) { return std::ranges::any_of(load.operands(), is_computed); });
+  return loads;
 }
 
 class GpuRowsKernel {
  public:
-  GpuRowsKernel(const Rows& group, const Shape& shape, const Target& target, Plan& plan)
+  GpuRowsKernel(const Rows& group, const RowShape& shape, const Target& target, Plan& plan)
       : group_(group),
         shape_(shape),
         units_(floor_div(product(extents_of(group.axes)), point_lanes())),
@@ -141,23 +83,42 @@ class GpuRowsKernel {
     return is_shared(stage) ? ceil_div(row_vectors(stage), shape_.team) : product(extents_of(stage.inner));
   }
 
-  /// Folds `take` over this thread's steps of a stage, each instantiated.
+  /// How many of `count` steps in a row are taken at once, with their loads first.
+  int64_t steps_at_once(const Expr& count, bool is_innermost_of_window) const {
+    constexpr int64_t kMostTaps = 16;
+    if (most_unrolled(writer_.target()) == 1) return 1;
+    if (count.as_int().value_or(kMaxExtent) <= (is_innermost_of_window ? kMostTaps : kMostUnrolled))
+      return std::max<int64_t>(*count.as_int(), 1);
+    return estimate(count) >= 8 ? 4 : 1;
+  }
+
+  /// Folds `take` over this thread's steps of a stage, which it gets instantiated, a few at a time.
   Exprs walk(const Stage& stage, const ExprMap& at, const Exprs& start,
-             FunctionRef<Exprs(const Stage&, const Exprs&)> take) {
-    if (!is_shared(stage)) {
-      const auto step = [&](const ExprMap& where, const Exprs& folded) {
-        return take(instantiate(stage, where), folded);
-      };
-      return run_in_order(writer_, stage.inner, at, start, point_lanes(), step);
-    }
-    const Expr vectors = row_vectors(stage);
-    const Expr trip = writer_.plan().names.axis(trips(stage));
-    const auto step = [&](const ExprMap& where, const Exprs& folded) {
-      const Expr vector = substitute(trip, where) * shape_.team + member_;
-      const Expr valid = known_divisor(vectors) % shape_.team == 0 ? boolean(true) : lt(vector, vectors);
-      return take(instantiate(stage, place(where, stage.inner, vector, row_lanes()), valid), folded);
+             FunctionRef<Exprs(const Steps&, const Exprs&)> take) {
+    if (stage.inner.empty()) return take({instantiate(stage, at)}, start);
+    const bool shares = is_shared(stage);
+    const Expr length = shares ? row_vectors(stage) : extents_of(stage.inner).back();
+    const Expr count = shares ? trips(stage) : length;
+    const int64_t at_once = steps_at_once(count, !shares);
+    const int team = shares ? shape_.team : 1;
+    Exprs axes(stage.inner.begin(), shares ? stage.inner.begin() : stage.inner.end() - 1);
+    const Expr round = writer_.plan().names.axis(ceil_div(count, at_once));
+    if (!round.is_constant()) axes.push_back(round);
+
+    const auto some_steps = [&](const ExprMap& where, const Exprs& folded) {
+      Steps steps;
+      for (int64_t i = 0; i < at_once; ++i) {
+        const Expr number = (substitute(round, where) * at_once + i) * team + (shares ? member_ : Expr(0));
+        const Expr valid = known_divisor(length) % (team * at_once) == 0 ? boolean(true) : lt(number, length);
+        steps.push_back(instantiate(
+            stage,
+            shares ? place(where, stage.inner, number, row_lanes()) : with(where, {stage.inner.back()}, {number}),
+            valid));
+      }
+      return take(steps, folded);
     };
-    return run_in_order(writer_, {trip}, at, start, shape_.lanes, step);
+    return run_in_order(writer_, axes, at, start, shape_.lanes, some_steps,
+                        most_unrolled(writer_.target()) / (at_once * (shape_.block.count > 1 ? 2 : 1)));
   }
 
   /// If a thread's work is short, its loads of weights and of inputs. Done at the start and kept in registers, they
@@ -165,40 +126,44 @@ class GpuRowsKernel {
   std::pair<Exprs, Exprs> loads_to_hold(const ExprMap& at) {
     constexpr size_t kMostLanes = 96;
     if (needs_strands(group_, writer_.target())) return {};
-    Rows unrolled;
-    for (const Stage& stage : group_.stages) {
+    const auto is_short = [&](const Stage& stage) {
       const int64_t count = trips(stage).as_int().value_or(0);
-      if (count == 0 || count > most_unrolled(writer_.target())) return {};
-      walk(stage, at, {}, [&](const Stage& step, const Exprs&) {
-        unrolled.stages.push_back(step);
+      return count > 0 && count <= most_unrolled(writer_.target()) &&
+             (stage.inner.size() < 2 || shape_.block.count == 1);
+    };
+    if (!std::ranges::all_of(group_.stages, is_short)) return {};
+    Steps all;
+    for (const Stage& stage : group_.stages) {
+      walk(stage, at, {}, [&](const Steps& steps, const Exprs&) {
+        all.insert(all.end(), steps.begin(), steps.end());
         return Exprs{};
       });
     }
     Exprs weights;
     Exprs inputs;
-    for (const Expr& load : collect(exprs_of(unrolled), ExprKind::Load)) {
-      const auto is_known = [](const Expr& e) {
-        return !e.contains(ExprKind::Load) && !e.contains(ExprKind::Variable);
-      };
-      if (!std::ranges::all_of(load.operands(), is_known)) continue;
-      (group_.buffers[load.id()].constant ? weights : inputs).push_back(load);
-    }
-    if ((weights.size() + inputs.size()) * shape_.lanes > kMostLanes) return {};
+    for (const Expr& load : direct_loads(all)) (group_.buffers[load.id()].constant ? weights : inputs).push_back(load);
+    const size_t most = kMostLanes / shape_.lanes / (shape_.threads > 512 ? 3 : 1);
+    if (weights.size() + inputs.size() > most) weights = {};
+    if (inputs.size() > most) inputs = {};
     return {weights, inputs};
   }
 
-  void hold(const Exprs& loads) { held_ = with(std::move(held_), loads, writer_.compute(loads)); }
+  void hold(const Exprs& loads) { held_.merge(load_merged(writer_, loads)); }
 
   Exprs run(const Stage& stage, const ExprMap& at) {
     if (needs_strands(stage, writer_.target())) {
       return shape_.team == 1 ? fold_strands_in_turn(writer_, stage, at, shape_.lanes, boolean(true))
                               : fold_strands_in_team(writer_, stage, at, member_, shape_.spacing());
     }
-    const auto take = [&](const Stage& step, const Exprs& folded) {
-      return run_step(writer_, instantiate(step, held_), folded);
+    const auto take = [&](Steps steps, Exprs folded) {
+      for (Stage& step : steps) step = instantiate(step, held_);
+      const ExprMap loaded = load_merged(writer_, direct_loads(steps));
+      for (const Stage& step : steps) folded = run_step(writer_, instantiate(step, loaded), folded);
+      return folded;
     };
-    if (!is_shared(stage)) return walk(stage, at, stage.init, take);
-    kernel::Values start = writer_.values(stage.init);
+    const Exprs init = instantiate(Stage{.init = stage.init}, at).init;
+    if (!is_shared(stage)) return walk(stage, at, init, take);
+    kernel::Values start = writer_.values(init);
     for (kernel::Value& value : start) value = writer_.ir().splat(value, shape_.lanes);
     const Exprs folded = walk(stage, at, writer_.wrap(start), take);
     if (folded.empty()) return folded;
@@ -241,7 +206,7 @@ class GpuRowsKernel {
   }
 
   const Rows& group_;
-  Shape shape_;
+  RowShape shape_;
   Expr units_;
   Writer writer_;
   Expr member_;
@@ -252,13 +217,75 @@ class GpuRowsKernel {
   bool scratch_used_ = false;
 };
 
-}  // namespace
-
-void rows_gpu(Rows group, const Target& target, Plan& plan) {
-  const Shape shape = choose_shape(group, target);
+void add_launch(Rows group, const RowShape& shape, const Target& target, Plan& plan) {
   const Exprs contiguous = shape.along ? inner_axes(group) : group.axes;
   if (!contiguous.empty()) pack_constants_along(group, contiguous.back(), plan);
-  GpuRowsKernel(group, shape, target, plan).write();
+  const Rows blocked = in_blocks(group, shape, plan.names);
+  GpuRowsKernel(blocked, shape, target, plan).write();
+}
+
+/// A shape, and the multiple of the typical sizes that it is for.
+struct ScaledShape {
+  RowShape shape;
+  int64_t scale = 1;
+
+  std::string name() const { return shape.name(); }
+};
+
+ScaledShape choose(const Rows& group, int64_t scale, const Target& target) {
+  const RowSizes sizes = row_sizes(group, scale);
+  return {pays_to_split(group, sizes, target) ? RowShape{.is_split = true} : choose_row_shape(group, sizes, target),
+          scale};
+}
+
+/// Dynamic work that is typically small gets a second shape, for when it is large.
+Variants<ScaledShape> choose_shapes(const Rows& group, const Target& target) {
+  const ScaledShape usual = choose(group, 1, target);
+  const Expr work = product(extents_of(group.axes)) * product(extents_of(inner_axes(group)));
+  const int64_t typical = row_sizes(group, 1).elements();
+  const int64_t large = large_work(target);
+  // A software device has few compute units, and takes long over each kernel.
+  constexpr int kLeastUnits = 16;
+  if (typical >= large || work.interval().high < 2 * large || target.compute_units < kLeastUnits) return {{usual}};
+  const ScaledShape for_large = choose(group, 8 * large / typical, target);
+  if (for_large.name() == usual.name()) return {{usual}};
+  return {{usual, lt(work, 2 * large)}, {for_large, ge(work, 2 * large)}};
+}
+
+void add_variants(const Rows& group, const Variants<ScaledShape>& variants, const Target& target, Plan& plan) {
+  for (const auto& [choice, applies] : variants) {
+    const size_t first = plan.launches.size();
+    if (choice.shape.is_split) {
+      for (Rows& part : split_rows(group, row_sizes(group, choice.scale), applies, target, plan)) {
+        reshape_axes(part);
+        add_launch(part, choose_row_shape(part, row_sizes(part, choice.scale), target), target, plan);
+      }
+    } else {
+      add_launch(group, choice.shape, target, plan);
+    }
+    plan.idle_unless(first, applies);
+  }
+}
+
+}  // namespace
+
+Candidates rows_gpu(const Rows& group, const Target& target, size_t most) {
+  std::vector<Variants<ScaledShape>> all = {choose_shapes(group, target)};
+  if (most > 1) {
+    const RowShape whole = choose_row_shape(group, row_sizes(group, 1), target);
+    const bool is_split = all[0][0].choice.shape.is_split;
+    if (is_split && target.loop_budget == 0) all.push_back({{{whole}}});
+    if (!is_split && can_split(group, row_sizes(group, 1), target)) all.push_back({{{{.is_split = true}}}});
+    if (!is_split || target.loop_budget == 0) {
+      for (const RowShape& shape : other_row_shapes(group, whole, target)) all.push_back({{{shape}}});
+    }
+  }
+  Candidates candidates;
+  for (const Variants<ScaledShape>& variants : std::span(all).first(std::min(most, all.size()))) {
+    candidates.push_back(
+        {name_of(variants), [=, &target](Plan& plan) { add_variants(group, variants, target, plan); }});
+  }
+  return candidates;
 }
 
 }  // namespace isorun::compiler::schedule

@@ -137,6 +137,23 @@ class Search {
   std::vector<GpuTiling> found_;
 };
 
+/// The costs of tilings by their names, raised for each cheaper one that is alike, so that a short list is varied.
+std::unordered_map<std::string, double> rank_for_variety(const std::vector<GpuTiling>& tilings,
+                                                         FunctionRef<double(const GpuTiling&)> cycles) {
+  std::multimap<double, const GpuTiling*> by_cost;
+  for (const GpuTiling& tiling : tilings) by_cost.emplace(cycles(tiling), &tiling);
+  std::map<std::array<int, 4>, int> same_tile;
+  std::map<std::array<int, 3>, int> same_method;
+  std::unordered_map<std::string, double> ranks;
+  for (const auto& [cost, tiling] : by_cost) {
+    const int method = tiling->teams > 0 ? 2 : tiling->uses_wgmma ? 1 : 0;
+    const int twins = same_tile[{method, tiling->tile(0), tiling->tile(1), tiling->splits}]++;
+    const int kin = same_method[{method, std::min(tiling->splits, 2), std::min(tiling->slices, 2)}]++;
+    ranks[tiling->name()] = cost * (1 + 0.15 * twins + 0.01 * std::min(kin, 30));
+  }
+  return ranks;
+}
+
 }  // namespace
 
 std::string GpuTiling::name() const {
@@ -160,8 +177,8 @@ TileLayout accumulator_layout(const MatrixProduct& product, const GpuTiling& til
   return {tiling.slices * tiling.tile(0), tiling.tile(1), tiling.tile(1) + (product.uses_matrix_unit() ? 8 : 0)};
 }
 
-std::vector<Variants<GpuTiling>> list_gpu_tilings(const MatrixProduct& product, const Stores& epilogue,
-                                                  const Buffers& buffers, const Target& target, size_t most) {
+std::vector<TilingChoice> list_gpu_tilings(const MatrixProduct& product, const Stores& epilogue, const Buffers& buffers,
+                                           const Target& target, size_t most) {
   const auto scaled = [&](double scale) {
     const auto [batch, rows] = scaled_sizes(product.batch, product.rows, scale);
     return ProductSizes{
@@ -175,9 +192,12 @@ std::vector<Variants<GpuTiling>> list_gpu_tilings(const MatrixProduct& product, 
     std::ranges::copy(persistent.list(scaled(scale)), std::back_inserter(tilings));
     return tilings;
   };
+  const auto rate = [&](const GpuTiling& tiling, double scale, auto use) {
+    const GpuCostModel model(product, target, scaled(scale));
+    return tiling.teams > 0 ? use(persistent.work(tiling, scaled(scale))) : use(model.work(tiling), model.kind(tiling));
+  };
   const auto cycles = [&](const GpuTiling& tiling, double scale) {
-    return tiling.teams > 0 ? persistent.cycles(tiling, scaled(scale))
-                            : GpuCostModel(product, target, scaled(scale)).cycles(tiling);
+    return rate(tiling, scale, [](const auto&... work) { return compiler::schedule::cycles(work...); });
   };
   const std::vector<GpuTiling> usual = list(1);
   if (usual.empty()) return {};
@@ -194,8 +214,16 @@ std::vector<Variants<GpuTiling>> list_gpu_tilings(const MatrixProduct& product, 
   const auto splits = [&](const GpuTiling& tiling) {
     return tiling.splits > 1 && product.wanted_rows.high == Interval().high;
   };
-  return with_alternatives<GpuTiling>(choose_variants<GpuTiling>(product.batch * product.rows, best, cycles, splits),
-                                      most, usual, [&](const GpuTiling& tiling) { return cycles(tiling, 1); });
+  const Variants<GpuTiling> chosen = choose_variants<GpuTiling>(product.batch * product.rows, best, cycles, splits);
+  if (most == 1) return {{chosen}};
+
+  const auto ranks = rank_for_variety(usual, [&](const GpuTiling& tiling) { return cycles(tiling, 1); });
+  std::vector<TilingChoice> choices;
+  for (const Variants<GpuTiling>& variants : with_alternatives<GpuTiling>(
+           chosen, most, usual, [&](const GpuTiling& tiling) { return ranks.at(tiling.name()); })) {
+    choices.push_back({variants, rate(variants[0].choice, 1, [](const auto&... work) { return to_string(work...); })});
+  }
+  return choices;
 }
 
 }  // namespace isorun::compiler::schedule

@@ -52,8 +52,14 @@ TileLayout operand_layout(const MatrixProduct& product, const GpuTiling& tiling,
 /// The accumulators of all slices, a line for each row of each.
 TileLayout accumulator_layout(const MatrixProduct& product, const GpuTiling& tiling);
 
-/// Up to `most` candidates, by estimated time. None, if no tiling fits the target.
-std::vector<Variants<GpuTiling>> list_gpu_tilings(const MatrixProduct& product, const Stores& epilogue,
-                                                  const Buffers& buffers, const Target& target, size_t most);
+struct TilingChoice {
+  Variants<GpuTiling> variants;
+  /// As in Candidate. It is given where several choices are asked for.
+  std::string workload;
+};
+
+/// Up to `most` candidates, the one that is estimated to be fastest first. None, if no tiling fits the target.
+std::vector<TilingChoice> list_gpu_tilings(const MatrixProduct& product, const Stores& epilogue, const Buffers& buffers,
+                                           const Target& target, size_t most);
 
 }  // namespace isorun::compiler::schedule
