@@ -9,13 +9,13 @@ import argparse
 import re
 import statistics
 import time
-import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import onnxruntime
+from held_out import PARTS, part_of
 
 import isorun
 
@@ -30,10 +30,6 @@ class Trial:
     form: str
     model: bytes
     feed: dict[str, Any]
-
-
-def is_held_out(name: str) -> bool:
-    return zlib.crc32(name.encode()) % 3 == 0
 
 
 def agree(found: Any, wanted: Any) -> bool:
@@ -78,14 +74,14 @@ def run(description: str, cases: dict[str, Callable[[], Iterable[Trial]]]) -> No
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("patterns", nargs="*", help="regular expressions for the names of cases")
     parser.add_argument("-d", "--device", default="cpu")
-    parser.add_argument("--part", choices=["tuned", "held-out"], help="by default, both")
+    parser.add_argument("--part", choices=PARTS, help="by default, both")
     parser.add_argument("--seconds", type=float, default=0.03, help="of timing, for each engine and form")
     arguments = parser.parse_args()
 
     print(f"{'case':52}{'form':12}{'peer, ms':>12}{'isorun, ms':>12}{'speed':>9}")
     speeds: dict[tuple[str, str], list[float]] = {}
     for name, make in cases.items():
-        part = "held-out" if is_held_out(name) else "tuned"
+        part = part_of(name)
         if arguments.part in (None, part) and re.search("|".join(arguments.patterns), name):
             for trial in make():
                 speeds.setdefault((part, trial.form), []).append(measure(name, trial, arguments))

@@ -19,8 +19,10 @@ from typing import Any
 
 import onnx
 import torch
+from gpu_timing import copied_to, milliseconds
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch_modules import Call, ChannelsLast
 
 import isorun
 
@@ -42,15 +44,6 @@ class Case:
     inputs: list[Any] = field(default_factory=list)
 
 
-class Call(nn.Module):  # type: ignore[misc]
-    def __init__(self, work: Callable[..., Any]) -> None:
-        super().__init__()
-        self.work = work
-
-    def forward(self, *inputs: Any) -> Any:
-        return self.work(*inputs)
-
-
 def products() -> Iterator[Case]:
     for n in 1024, 2048, 4096, 8192:
         yield Case(f"linear_{n}", nn.Linear(n, n, bias=False), [(n, n)], 2 * n**3)
@@ -65,15 +58,6 @@ def products() -> Iterator[Case]:
     yield Case("linear_8192x1024x6144", nn.Linear(6144, 1024), [(8192, 6144)], 2 * 8192 * 1024 * 6144)
     yield Case("linear_4099x3003x1001", nn.Linear(1001, 3003), [(4099, 1001)], 2 * 4099 * 3003 * 1001)
     yield Case("gelu_8192x4096x1024", nn.Sequential(nn.Linear(1024, 4096), nn.GELU()), [(8192, 1024)], 2**36)
-
-
-class ChannelsLast(nn.Module):  # type: ignore[misc]
-    def __init__(self, layer: Any) -> None:
-        super().__init__()
-        self.layer = layer.to(memory_format=torch.channels_last)
-
-    def forward(self, x: Any) -> Any:
-        return self.layer(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
 def convolutions() -> Iterator[Case]:
@@ -165,19 +149,6 @@ def export(case: Case) -> bytes:
     return file.getvalue()
 
 
-def milliseconds(work: Callable[[], object], count: int = 10) -> float:
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    work()
-    # The GPU waits here while the host queues the work.
-    torch.cuda._sleep(2_000_000)
-    start.record()
-    for _ in range(count):
-        work()
-    end.record()
-    end.synchronize()
-    return float(start.elapsed_time(end)) / count
-
-
 def peers_of(case: Case) -> list[Callable[[], Any]]:
     def through(backend: Any) -> Callable[[], Any]:
         def run() -> Any:
@@ -202,11 +173,7 @@ def timer_for(session: isorun.InferenceSession, case: Case) -> tuple[Callable[[]
     if session.device.startswith("cuda"):
         result = torch.from_dlpack(session.run_on_device(None, feed)[0])
         return lambda: milliseconds(lambda: session.run_on_device(None, feed, stream=0)), result
-    ports = [port_of(name, value) for name, value in feed.items()]
-    graph = onnx.helper.make_graph([], "copy", ports, ports)
-    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 21)])
-    copier = isorun.InferenceSession(model, device=session.device)
-    feed = dict(zip(feed, copier.run_on_device(None, {name: value.cpu() for name, value in feed.items()}), strict=True))
+    feed = copied_to(session.device, feed)
 
     def timed() -> float:
         start = time.perf_counter()
@@ -214,15 +181,6 @@ def timer_for(session: isorun.InferenceSession, case: Case) -> tuple[Callable[[]
         return (time.perf_counter() - start) * 1e3
 
     return timed, torch.from_numpy(session.run(None, feed)[0].astype("float32")).cuda()
-
-
-def port_of(name: str, value: Any) -> onnx.ValueInfoProto:
-    element = {
-        torch.float16: onnx.TensorProto.FLOAT16,
-        torch.bfloat16: onnx.TensorProto.BFLOAT16,
-        torch.bool: onnx.TensorProto.BOOL,
-    }
-    return onnx.helper.make_tensor_value_info(name, element[value.dtype], list(value.shape))
 
 
 def measure(case: Case, session: isorun.InferenceSession) -> float:

@@ -60,6 +60,7 @@ std::string Trace::end() {
     Json arguments = Json::object();
     if (!event.nodes.empty()) arguments["nodes"] = event.nodes;
     if (event.bytes != 0) arguments["bytes"] = event.bytes;
+    if (event.flops != 0) arguments["flops"] = event.flops;
     append("X", event.name, track,
            {{"cat", event.category}, {"ts", microseconds(start)}, {"dur", microseconds(seconds)}, {"args", arguments}});
   }

@@ -18,6 +18,7 @@ struct TraceEvent {
   std::vector<std::string> nodes;
   /// Those that it moves.
   uint64_t bytes = 0;
+  uint64_t flops = 0;
 };
 
 /// A timeline of runs, with a track for each thread and each queue. Any thread may use it.

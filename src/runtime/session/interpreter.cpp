@@ -282,8 +282,9 @@ void Interpreter::launch(int32_t index) {
   }
   // A profile has its own use for the batch's times.
   if (const TraceSpan* outer = TraceSpan::innermost(); outer != nullptr && profile_ == nullptr) {
-    const TraceSpan span(outer->trace(), {code_.executable.code.kernels[launch.kernel].name, "kernel",
-                                          node_names(*code_.module, launch.origins), scalars_[launch.bytes]});
+    const TraceSpan span(outer->trace(),
+                         {code_.executable.code.kernels[launch.kernel].name, "kernel",
+                          node_names(*code_.module, launch.origins), scalars_[launch.bytes], scalars_[launch.flops]});
     busy_ = true;
     trace_on_queue(code_, *queue_, span, queue_->profile(batch_).back());
     clear_batch();
