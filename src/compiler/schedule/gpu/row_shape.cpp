@@ -63,7 +63,7 @@ class ShapeChooser {
         is_large_(sizes.elements() >= large_work(target)) {}
 
   RowShape choose() {
-    shape_.threads = std::min(most_threads(target_, false), 128);
+    shape_.threads = std::min(most_threads(target_, false), points_ >= 8 * large_work(target_) ? 256 : 128);
     shape_.along = runs_along_rows(group_) && !are_windows();
     shape_.lanes = most_lanes(group_, shape_.along, target_);
     if (shape_.along) {
@@ -74,7 +74,7 @@ class ShapeChooser {
     if (needs_strands(group_, target_)) {
       keep_strands();
     } else if (!emulates_all_floats(target_) && !choose_transposing_block() && !choose_sharing_block()) {
-      choose_spaced_block();
+      choose_filling_block();
     }
     return shape_;
   }
@@ -201,13 +201,28 @@ class ShapeChooser {
     return shape_.block.count > 1;
   }
 
-  /// For a large map of an odd size, whose threads would have too few bytes in flight.
-  void choose_spaced_block() {
-    constexpr int kCount = 4;
-    if (!is_large_ || !inner_.empty() || group_.axes.empty() || shape_.lanes > 1 || most_in_block() < kCount) return;
-    const int spacing = target_.subgroup_size;
-    if (estimate(group_.axes.back().extent()) >= 4 * kCount * spacing)
-      shape_.block = {group_.axes.size() - 1, kCount, spacing};
+  /// For large work of odd sizes, whose threads would have too few bytes in flight, and spend their time on positions.
+  void choose_filling_block() {
+    constexpr int64_t kEnoughBytes = 16;
+    const int64_t bytes = int64_t{shape_.lanes} * widest_type(group_) * divide_up(steps_, shape_.team * (shape_.along ? shape_.lanes : 1));
+    if (!is_large_ || group_.axes.empty() || (shape_.team > 1 && !shape_.along) || steps_ > kWindow * shape_.team) return;
+    const int64_t wanted = inner_.empty() ? kEnoughBytes / bytes : shape_.lanes == 1 && bytes < 2 * kEnoughBytes ? 4 : 1;
+    const auto count = static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::min({wanted, most_in_block(), int64_t{8}}))));
+    if (count < 2) return;
+    // Each block should be whole, or one of many.
+    const auto suits = [&](const Expr& extent, int span) {
+      return known_divisor(extent) % span == 0 || estimate(extent) >= 4 * span;
+    };
+    const size_t last = group_.axes.size() - 1;
+    const int spacing = shape_.along ? 1 : target_.subgroup_size;
+    if ((shape_.along || shape_.lanes == 1) && suits(group_.axes[last].extent(), count * spacing)) {
+      shape_.block = {last, count, spacing};
+      return;
+    }
+    // Conditions, as on padding, are seldom about the outer axes.
+    for (size_t i = 0; i < last && shape_.block.count == 1; ++i) {
+      if (suits(group_.axes[i].extent(), count)) shape_.block = {i, count};
+    }
   }
 
   const Rows& group_;
