@@ -8,6 +8,7 @@
 #include "base/fault_flag.h"
 #include "compiler/fusion/axis_order.h"
 #include "compiler/fusion/clusters.h"
+#include "compiler/fusion/placement.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/axis_splits.h"
 #include "compiler/ir/expr/fixed_order.h"
@@ -51,18 +52,33 @@ void spread_row_major(const Function& function, const Block& block, std::vector<
   }
 }
 
+/// Notes the dimension of each tensor that holds the channels of a convolution's windows, where there are several.
+void note_channels(const Block& block, const Function& function, std::unordered_map<ValueId, size_t>& channels) {
+  constexpr int64_t kFewest = 8;
+  for (const Node& node : block.nodes) {
+    const auto* op = node.as<Contract>();
+    const Exprs loads = op != nullptr ? collect(op->lhs, ExprKind::Load) : Exprs();
+    if (loads.size() != 1 || function.values[loads[0].id()].constant) continue;
+    const std::span<const Expr> position = loads[0].position();
+    const auto sums = [&](const Expr& place) { return depends_on_any(place, op->inner); };
+    const auto holds_channels = [&](const Expr& place) {
+      return depends_on(place, op->inner.back()) && estimate(op->inner.back().extent()) >= kFewest;
+    };
+    if (std::ranges::count_if(position, sums) > 1 && std::ranges::count_if(position, holds_channels) == 1)
+      channels[static_cast<ValueId>(loads[0].id())] = std::ranges::find_if(position, holds_channels) - position.begin();
+  }
+}
+
 class StepFormer {
  public:
-  StepFormer(const Function& function, std::string* refusals, AttentionFilter fuses_attention, bool is_plain,
-             bool keeps_order)
+  StepFormer(const Function& function, const Options& options, bool is_plain)
       : function_(function),
-        refusals_(refusals),
-        fuses_attention_(fuses_attention),
+        options_(options),
         is_plain_(is_plain),
-        keeps_order_(keeps_order),
         escapes_(find_escaping_uses(function)),
         row_major_(is_plain ? std::vector<bool>(escapes_.size(), true) : escapes_),
         orders_(function.values.size()),
+        has_memory_(function.values.size()),
         reach_(function.values.size()) {
     note_reach(function.body, reach_);
     spread_row_major(function, function.body, row_major_);
@@ -71,8 +87,12 @@ class StepFormer {
   std::vector<Step> form(const Block& block) {
     std::vector<Step> steps;
     std::vector<Cluster> clusters =
-        is_plain_ ? leave_apart(function_, block) : fuse(function_, block, refusals_, keeps_order_);
-    if (fuses_attention_) fuse_attention(function_, clusters, fuses_attention_);
+        is_plain_ ? leave_apart(function_, block) : fuse(function_, block, options_.refusals, options_.keeps_order);
+    if (options_.fuses_attention) fuse_attention(function_, clusters, options_.fuses_attention);
+    if (options_.writes_for_readers) {
+      place_parts(function_, row_major_, clusters, placements_);
+      note_channels(block, function_, channels_);
+    }
     for (Cluster& cluster : clusters) {
       const Node& node = *cluster.anchor;
       Step& step = steps.emplace_back(Step{.node = &node, .origins = cluster.origins});
@@ -84,11 +104,26 @@ class StepFormer {
       if (node.is<Sort, Scatter, Serial, Grow>()) form_alone(cluster, step);
       for (const Block& inner : blocks_of(node)) step.blocks.push_back(form(inner));
     }
+    for (Step& step : steps) {
+      for (ValueId& id : step.buffers) id = owner_of(id);
+    }
     return steps;
   }
 
  private:
+  /// The tensor whose memory `id` lies in.
+  ValueId owner_of(int64_t id) const {
+    const auto found = placements_.find(static_cast<ValueId>(id));
+    return found == placements_.end() ? static_cast<ValueId>(id) : owner_of(found->second.whole);
+  }
+
   Expr address_of(int64_t id, std::span<const Expr> position) const {
+    if (const auto found = placements_.find(static_cast<ValueId>(id)); found != placements_.end()) {
+      const auto& [whole, dimension, start] = found->second;
+      Exprs moved(position.begin(), position.end());
+      moved[dimension] = moved[dimension] + start;
+      return address_of(whole, moved);
+    }
     const tensor::Shape& shape = function_.values[id].shape;
     if (function_.values[id].room) return linearize(position, function_.values[id].storage_shape());
     if (orders_[id].empty()) return linearize(position, shape);
@@ -100,7 +135,7 @@ class StepFormer {
   int buffer_of(int64_t id, Step& step) const {
     const auto place = std::ranges::find(step.buffers, id) - step.buffers.begin();
     if (place == std::ssize(step.buffers)) {
-      const tensor::Value& value = function_.values[id];
+      const tensor::Value& value = function_.values[owner_of(id)];
       step.buffers.push_back(static_cast<ValueId>(id));
       buffers_of(*step.group).push_back({value.type, product(value.storage_shape()), value.constant != nullptr});
     }
@@ -165,10 +200,14 @@ class StepFormer {
     change_exprs(*step.group, [&](const Expr& e) { return flatten(e, step); });
   }
 
+  bool has_layout(const Member& member) const {
+    return row_major_[member.value] || has_memory_[owner_of(member.value)];
+  }
+
   /// Lays a tensor out so that it is written in order when the axes run in `order`.
   void choose_layout(const Member& member, const Exprs& order) {
-    if (row_major_[member.value]) return;
-    std::vector<int>& dimensions = orders_[member.value];
+    if (has_layout(member)) return;
+    std::vector<int>& dimensions = orders_[owner_of(member.value)];
     dimensions.resize(member.position.size());
     std::iota(dimensions.begin(), dimensions.end(), 0);
     sort_by<int>(dimensions, [&](const int& d) {
@@ -190,8 +229,7 @@ class StepFormer {
     change_exprs(group, [&](const Expr& e) { return flatten(e, step); });
     Exprs exprs = exprs_of(group);
     for (Member& member : cluster.members) exprs.push_back(member.element = flatten(member.element, step));
-    const auto fixed =
-        std::ranges::find_if(cluster.members, [&](const Member& member) { return row_major_[member.value]; });
+    const auto fixed = std::ranges::find_if(cluster.members, [&](const Member& member) { return has_layout(member); });
     const bool has_free_layout = fixed == cluster.members.end();
 
     if (auto* attention = std::get_if<group::Attention>(&group)) {
@@ -200,8 +238,9 @@ class StepFormer {
       return;
     }
     const auto is_sensitive = [](const Stage& stage) { return is_order_sensitive(stage.combine); };
-    const bool keeps_inner = keeps_order_ && (cluster.contraction ? is_float(cluster.contraction->accumulator.type())
-                                                                  : std::ranges::any_of(cluster.stages, is_sensitive));
+    const bool keeps_inner =
+        options_.keeps_order && (cluster.contraction ? is_float(cluster.contraction->accumulator.type())
+                                                     : std::ranges::any_of(cluster.stages, is_sensitive));
     // A contraction that is laid out as Rows are, and stays a contraction.
     std::optional<group::Contraction> kept;
     if (auto* contraction = std::get_if<group::Contraction>(&group)) {
@@ -225,6 +264,10 @@ class StepFormer {
     if (leader.defined()) {
       for (Exprs* axes : {&order, &rows.axes}) sort_by_stride(*axes, leader);
       if (!keeps_inner) sort_by_stride(cluster.inner, leader);
+    }
+    if (has_free_layout && cluster.inner.empty()) {
+      put_channels_last(cluster, rows.axes);
+      order = rows.axes;
     }
     auto [per_point, per_step] = store_members(cluster, order, step);
     if (kept) {
@@ -262,6 +305,16 @@ class StepFormer {
     }
   }
 
+  /// A map that a convolution reads transposes as it goes, which saves the convolution a copy.
+  void put_channels_last(const Cluster& cluster, Exprs& axes) const {
+    for (const Member& member : cluster.members) {
+      const auto found = channels_.find(member.value);
+      if (found == channels_.end()) continue;
+      const Expr& channel = member.position[found->second];
+      std::ranges::stable_partition(axes, [&](const Expr& axis) { return !depends_on(channel, axis); });
+    }
+  }
+
   struct MemberStores {
     Stores per_point;
     Stores per_step;
@@ -271,7 +324,8 @@ class StepFormer {
     MemberStores stores;
     for (const Member& member : cluster.members) {
       choose_layout(member, order);
-      step.defines.push_back(member.value);
+      if (!has_memory_[owner_of(member.value)]) step.defines.push_back(owner_of(member.value));
+      has_memory_[owner_of(member.value)] = true;
       // A flag is only ever raised, so that it outlasts the later trips of a loop.
       const Expr is_stored = flags_.contains(member.value) ? ne(member.element, kNoFault) : boolean(true);
       (member.per_step ? stores.per_step : stores.per_point)
@@ -281,27 +335,28 @@ class StepFormer {
   }
 
   const Function& function_;
-  std::string* refusals_;
-  AttentionFilter fuses_attention_;
+  Options options_;
   bool is_plain_;
-  bool keeps_order_;
   std::vector<bool> escapes_;
   std::vector<bool> row_major_;
   /// Each tensor's dimensions from the outermost in memory; empty for row-major.
   std::vector<std::vector<int>> orders_;
+  /// Whether an earlier step defines it.
+  std::vector<bool> has_memory_;
+  Placements placements_;
+  std::unordered_map<ValueId, size_t> channels_;
   std::vector<int64_t> reach_;
   std::unordered_map<ValueId, const CheckFlag*> flags_ = find_flag_checks(function_);
 };
 
 }  // namespace
 
-std::vector<Step> form_steps(const Function& function, std::string* refusals, AttentionFilter fuses_attention,
-                             bool keeps_order) {
-  return StepFormer(function, refusals, fuses_attention, false, keeps_order).form(function.body);
+std::vector<Step> form_steps(const Function& function, const Options& options) {
+  return StepFormer(function, options, false).form(function.body);
 }
 
 std::vector<Step> form_plain_steps(const Function& function, bool keeps_order) {
-  return StepFormer(function, nullptr, {}, true, keeps_order).form(function.body);
+  return StepFormer(function, {.keeps_order = keeps_order}, true).form(function.body);
 }
 
 }  // namespace isorun::compiler::fusion

@@ -10,7 +10,7 @@ struct Step {
   const Node* node = nullptr;
 
   std::optional<Group> group;
-  /// The tensor in each of the group's buffers.
+  /// The tensor in each of the group's buffers. One may occur several times, for slices that do not overlap.
   std::vector<ValueId> buffers;
   /// The tensors that the step gives memory to.
   std::vector<ValueId> defines;
@@ -20,16 +20,24 @@ struct Step {
   std::vector<std::vector<Step>> blocks;
 };
 
+struct Options {
+  /// If given, receives a line for each fusion that is refused.
+  std::string* refusals = nullptr;
+  /// Attention becomes one group where this is given and accepts it.
+  AttentionFilter fuses_attention;
+  /// For reproducible code. The terms of each sum keep the order that Tensor IR gives them, and no contraction of
+  /// floats becomes Rows.
+  bool keeps_order = false;
+  /// Whether the parts of a concatenation are written into it, and a map puts the channels last for a convolution.
+  bool writes_for_readers = false;
+};
+
 /// Fuses a function and lays out its tensors. The steps point into `function`, which has no Concat.
 ///
 /// A tensor that is only read element by element takes the order of dimensions that its producer writes fastest. A
 /// contraction writes its columns innermost, and other work follows what it reads, so a convolutional network becomes
 /// channels-last by itself. All other tensors are row-major.
-///
-/// Attention becomes one group where `fuses_attention` is given and accepts it. With `keeps_order`, for reproducible
-/// code, the terms of each sum keep the order that Tensor IR gives them, and no contraction of floats becomes Rows.
-std::vector<Step> form_steps(const Function& function, std::string* refusals = nullptr,
-                             AttentionFilter fuses_attention = {}, bool keeps_order = false);
+std::vector<Step> form_steps(const Function& function, const Options& options = {});
 
 /// One step for each node, with row-major tensors, and contractions as plain reductions.
 std::vector<Step> form_plain_steps(const Function& function, bool keeps_order = false);

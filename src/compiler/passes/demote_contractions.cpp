@@ -1,7 +1,5 @@
-#include <cmath>
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
-#include "compiler/ir/math/functions.h"
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 
@@ -82,26 +80,6 @@ void allow_tf32(Function& function) {
   for_each_block(function.body, [](Block& block) {
     for (Node& node : block.nodes) {
       if (auto* contract = node.as<Contract>()) contract->hints.may_round_to_tf32 = true;
-    }
-  });
-}
-
-void shorten_math(Function& function, DType type) {
-  const auto shorten = [](const Expr& call) {
-    const bool is_erf = call.id() == static_cast<int64_t>(MathFunction::Erf) && call.type() == DType::F32;
-    if (!is_erf) return call;
-    // GELU divides by the root of two, which would take as long as all the rest.
-    const Expr& x = call.operand(0);
-    const Expr reciprocal =
-        x.is(ScalarOp::Div) && x.operand(1).is_constant() ? 1 / x.operand(1) : constant(DType::F32, 0);
-    const bool is_ordinary = std::isnormal(static_cast<float>(to_double(DType::F32, reciprocal.bits())));
-    return math::erf_for_half(is_ordinary ? x.operand(0) * reciprocal : x);
-  };
-  for_each_block(function.body, [&](Block& block) {
-    for (Node& node : block.nodes) {
-      auto* map = node.as<Map>();
-      if (map != nullptr && map->element.type() == type)
-        map->element = transform(map->element, ExprKind::Math, shorten);
     }
   });
 }

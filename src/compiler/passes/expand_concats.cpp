@@ -1,3 +1,5 @@
+#include <map>
+
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
 
@@ -25,18 +27,25 @@ Node join(const Function& function, const Node& node, ValueId result, std::span<
   });
 }
 
-void expand(Function& function, const Node& node, std::vector<Node>& nodes) {
+/// The runs of parts that are joined already, by their dimension. Lists that grow from layer to layer share them.
+using Joined = std::map<std::pair<int, std::vector<ValueId>>, ValueId>;
+
+void expand(Function& function, const Node& node, Joined& known, std::vector<Node>& nodes) {
   const Concat& concat = *node.as<Concat>();
   std::vector<ValueId> parts = concat.parts;
   while (parts.size() > kMostParts) {
     std::vector<ValueId> joined;
     for (size_t first = 0; first < parts.size(); first += kMostParts) {
       const auto run = std::span(parts).subspan(first, std::min(kMostParts, parts.size() - first));
-      Value whole = function.values[node.results[0]];
-      Expr& length = whole.shape[concat.dimension] = 0;
-      for (const ValueId part : run) length = length + function.values[part].shape[concat.dimension];
-      joined.push_back(add_value(function, whole.type, whole.shape));
-      nodes.push_back(join(function, node, joined.back(), run));
+      const auto [place, is_new] = known.try_emplace({concat.dimension, {run.begin(), run.end()}});
+      if (is_new) {
+        Value whole = function.values[node.results[0]];
+        Expr& length = whole.shape[concat.dimension] = 0;
+        for (const ValueId part : run) length = length + function.values[part].shape[concat.dimension];
+        place->second = add_value(function, whole.type, whole.shape);
+        nodes.push_back(join(function, node, place->second, run));
+      }
+      joined.push_back(place->second);
     }
     parts = std::move(joined);
   }
@@ -47,9 +56,10 @@ void expand(Function& function, const Node& node, std::vector<Node>& nodes) {
 
 void expand_concats(Function& function) {
   for_each_block(function.body, [&](Block& block) {
+    Joined known;
     expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
       if (node.is<Concat>()) {
-        expand(function, node, nodes);
+        expand(function, node, known, nodes);
       } else {
         nodes.push_back(std::move(node));
       }

@@ -33,7 +33,45 @@ bool quantizes(const Map& map) {
   return rounds && is_integer(map.element.type()) && byte_size(map.element.type()) == 1;
 }
 
-bool try_inline(const Node& map, Node& user) {
+/// How a Map stands to the sums that it reads.
+enum class Epilogue : uint8_t {
+  None,
+  /// It reads as many elements of a contraction or reduction as it has, or of another such Map, and so can join it.
+  Joins,
+  /// Moreover it reads the sums themselves, and makes them narrower.
+  Narrows,
+};
+
+std::vector<Epilogue> find_epilogues(const Function& function, const Block& block) {
+  std::vector<Epilogue> found(block.nodes.size());
+  std::unordered_map<int64_t, size_t> sources;
+  for (size_t i = 0; i < block.nodes.size(); ++i) {
+    const Node& node = block.nodes[i];
+    for (const Expr& load : node.is<Map>() ? collect(node.as<Map>()->element, ExprKind::Load) : Exprs()) {
+      const Value& result = function.values[node.results[0]];
+      if (!sources.contains(load.id()) || !load.predicate().is_true() ||
+          product(function.values[load.id()].shape) != product(result.shape))
+        continue;
+      const bool narrows =
+          !block.nodes[sources[load.id()]].is<Map>() && byte_size(result.type) < byte_size(load.type());
+      found[i] = std::max(found[i], narrows ? Epilogue::Narrows : Epilogue::Joins);
+    }
+    if (node.is<Contract, Reduce>() || found[i] != Epilogue::None) sources[node.results[0]] = i;
+  }
+  return found;
+}
+
+/// Whether `user` cannot join the producer's kernel, so that an epilogue is better left there. Otherwise wide sums
+/// would be stored, or the part of a concatenation could not be written in place.
+bool strands(Epilogue epilogue, const Node& user, const Expr& load) {
+  if (epilogue != Epilogue::None && user.is<Map>() && !load.predicate().is_true()) return true;
+  return epilogue == Epilogue::Narrows &&
+         (!user.is<Map>() || std::ranges::any_of(load.position(), [](const Expr& place) {
+           return place.contains(ExprKind::FloorDiv) || place.contains(ExprKind::FloorMod);
+         }));
+}
+
+bool try_inline(const Node& map, Epilogue epilogue, Node& user) {
   // A contraction reads each operand many times.
   const bool takes_one_step = user.is<Serial>() && user.as<Serial>()->inner.empty();
   if (!user.is<Map, Reduce, Scan, Sort, Scatter>() && !takes_one_step) return false;
@@ -44,6 +82,7 @@ bool try_inline(const Node& map, Node& user) {
   const auto is_of_map = [&](const Expr& load) { return load.id() == map.results[0]; };
   if (std::ranges::count_if(loads, is_of_map) != 1) return false;
   const Expr& load = *std::ranges::find_if(loads, is_of_map);
+  if (strands(epilogue, user, load)) return false;
 
   // Sizes are only typical, so a load that ignores an axis is taken to repeat whatever its extent.
   const auto repeats = [&](const Expr& axis) { return !axis.is_constant() && !depends_on(load, axis); };
@@ -65,7 +104,8 @@ bool try_inline(const Node& map, Node& user) {
   return true;
 }
 
-void inline_in(Block& block, const std::vector<bool>& escapes) {
+void inline_in(const Function& function, Block& block, const std::vector<bool>& escapes) {
+  const std::vector<Epilogue> epilogues = find_epilogues(function, block);
   // Going backwards, a Map is reached when all its readers have found their final place.
   constexpr size_t kSeveral = SIZE_MAX;
   std::unordered_map<ValueId, size_t> reader;
@@ -75,7 +115,8 @@ void inline_in(Block& block, const std::vector<bool>& escapes) {
     size_t home = i;
     if (node.is<Map>() && !escapes[node.results[0]]) {
       const auto found = reader.find(node.results[0]);
-      inlined[i] = found != reader.end() && found->second != kSeveral && try_inline(node, block.nodes[found->second]);
+      inlined[i] = found != reader.end() && found->second != kSeveral &&
+                   try_inline(node, epilogues[i], block.nodes[found->second]);
       if (inlined[i]) home = found->second;
     }
     for (const ValueId id : uses_of(node)) {
@@ -93,7 +134,7 @@ void inline_in(Block& block, const std::vector<bool>& escapes) {
 
 void inline_single_uses(Function& function) {
   const std::vector<bool> escapes = find_escaping_uses(function);
-  for_each_block(function.body, [&](Block& block) { inline_in(block, escapes); });
+  for_each_block(function.body, [&](Block& block) { inline_in(function, block, escapes); });
 }
 
 }  // namespace isorun::compiler::passes

@@ -47,8 +47,9 @@ ConstantPtr fold(const Function& function, const Node& node) {
 
 /// Whether `load` is a window of `user` whose taps are evenly spaced, but are not so in `source`, which it is a view
 /// of.
-bool makes_window_uneven(const Contract* user, const Expr& load, const Expr& source) {
-  if (user == nullptr || source.kind() != ExprKind::Load) return false;
+bool makes_window_uneven(const Contract* user, const Expr& load, const Expr& source, int64_t least_sum) {
+  if (user == nullptr || source.kind() != ExprKind::Load || estimate(product(extents_of(user->inner))) < least_sum)
+    return false;
   const auto is_even = [](const Expr& e, const Expr& tap) {
     return std::ranges::all_of(e.position(), [&](const Expr& place) { return split_affine(place, tap).has_value(); });
   };
@@ -60,9 +61,9 @@ bool makes_window_uneven(const Contract* user, const Expr& load, const Expr& sou
 
 class ViewInliner {
  public:
-  ViewInliner(Function& function, bool keeps_windows_even, FunctionRef<bool(const Node&)> keeps)
+  ViewInliner(Function& function, int64_t least_even_sum, FunctionRef<bool(const Node&)> keeps)
       : function_(function),
-        keeps_windows_even_(keeps_windows_even),
+        least_even_sum_(least_even_sum),
         keeps_(keeps),
         escapes_(find_escaping_uses(function)),
         views_(function.values.size()) {}
@@ -117,7 +118,7 @@ class ViewInliner {
   Expr see_through(const Expr& load, Node& user) const {
     if (const Node* view = views_[load.id()]) {
       const Expr source = element_of(*view->as<Map>(), load);
-      if (keeps_windows_even_ && makes_window_uneven(user.as<Contract>(), load, source)) return load;
+      if (makes_window_uneven(user.as<Contract>(), load, source, least_even_sum_)) return load;
       if (view->origins.size() <= kMostViewOrigins) merge_origins(user.origins, view->origins);
       return source;
     }
@@ -128,7 +129,7 @@ class ViewInliner {
   }
 
   Function& function_;
-  bool keeps_windows_even_;
+  int64_t least_even_sum_;
   FunctionRef<bool(const Node&)> keeps_;
   std::vector<bool> escapes_;
   std::vector<const Node*> views_;
@@ -137,8 +138,8 @@ class ViewInliner {
 
 }  // namespace
 
-void inline_views_and_fold(Function& function, bool keeps_windows_even, FunctionRef<bool(const Node&)> keeps) {
-  ViewInliner(function, keeps_windows_even, keeps).run(function.body);
+void inline_views_and_fold(Function& function, int64_t least_even_sum, FunctionRef<bool(const Node&)> keeps) {
+  ViewInliner(function, least_even_sum, keeps).run(function.body);
 }
 
 }  // namespace isorun::compiler::passes

@@ -368,9 +368,10 @@ void keep_narrow(Function& function, const NarrowProducts& products) {
     return bit_width(value.type) <= 8 && (is_integer(value.type) || (is_float(value.type) && products.fp8));
   };
   if (std::ranges::none_of(function.values, is_narrow)) return;
-  inline_views_and_fold(function, products.centered && !products.is_reproducible, [&](const Node& map) {
-    return dequantizes(function, map) || decodes_weights(function, map) || (products.fp8 && widens_floats(map));
-  });
+  inline_views_and_fold(
+      function, products.centered && !products.is_reproducible ? 0 : kMaxExtent, [&](const Node& map) {
+        return dequantizes(function, map) || decodes_weights(function, map) || (products.fp8 && widens_floats(map));
+      });
   prune(function);
   if (!products.is_reproducible) {
     trim_windows(function);

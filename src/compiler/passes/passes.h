@@ -34,9 +34,9 @@ void pin_arithmetic(Function& function);
 
 /// Substitutes views, which are Maps that only move elements or load nothing, into their users, and turns Maps of
 /// constants into constants. A Map that repeats its values along an axis becomes a smaller one and a view. Maps for
-/// which `keeps` holds are not folded. With `keeps_windows_even`, a view stays a copy for a contraction whose windows
-/// would step unevenly through its source, as they do through reflected padding or an enlarged image.
-void inline_views_and_fold(Function& function, bool keeps_windows_even = false,
+/// which `keeps` holds are not folded. A view stays a copy for a contraction of at least `least_even_sum` terms whose
+/// windows would step unevenly through its source, as they do through reflected padding or an enlarged image.
+void inline_views_and_fold(Function& function, int64_t least_even_sum = kMaxExtent,
                            FunctionRef<bool(const Node&)> keeps = {});
 
 /// What a target multiplies without widening it.
@@ -62,8 +62,9 @@ void keep_narrow(Function& function, const NarrowProducts& products);
 void hoist_scales(Function& function);
 
 /// Makes one contraction of those that multiply one input by weights of one shape, such as attention's three
-/// projections, together with their epilogues. Refuses where that would cost a dispatch elsewhere.
-void stack_siblings(Function& function);
+/// projections, together with their epilogues. Refuses where that would cost a dispatch elsewhere. It ends with
+/// inline_views_and_fold.
+void stack_siblings(Function& function, int64_t least_even_sum = kMaxExtent);
 
 /// Drops the taps at the ends of a contraction's window that only ever meet padding.
 void trim_windows(Function& function);
@@ -82,6 +83,9 @@ void demote_contractions(Function& function, DType type);
 void allow_tf32(Function& function);
 /// In the maps whose results are then rounded to `type`, computes erf no more closely than that needs.
 void shorten_math(Function& function, DType type);
+/// In the maps whose results have 16 bits, computes the logistic function and erf by a GPU's own instructions. Nothing
+/// may be folded after it.
+void use_native_math(Function& function);
 
 /// Substitutes each Map that is read in one place, and no more often than it has elements, into its reader.
 void inline_single_uses(Function& function);

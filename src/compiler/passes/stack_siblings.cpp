@@ -97,12 +97,21 @@ class Stacker {
     return next;
   }
 
+  /// Whether a Map only scales a 16-bit tensor, for a product with no weights. Fused attention reads past such a one.
+  bool scales_for_attention(const Node& map) {
+    const Expr& element = map.as<Map>()->element;
+    if (!is_half(element.type()) || !element.is(ScalarOp::Cast) || !element.operand(0).is(ScalarOp::Mul)) return false;
+    const std::vector<size_t>& readers = readers_[map.results[0]];
+    return std::ranges::any_of(element.operand(0).operands(), &Expr::is_constant) && readers.size() == 1 &&
+           block_.nodes[readers[0]].is<Contract>() && constants_of(block_.nodes[readers[0]]).empty();
+  }
+
   /// Whether a result would need a dispatch of its own once it is a slice: to copy it out, or for what is now an
   /// epilogue.
   bool needs_own_dispatch(ValueId id) {
     return escapes_[id] || std::ranges::any_of(readers_[id], [&](size_t place) {
              const Node& reader = block_.nodes[place];
-             return reader.is<Map>() &&
+             return reader.is<Map>() && !scales_for_attention(reader) &&
                     std::ranges::count(collect(element_exprs(reader), ExprKind::Load), id, &Expr::id) == 1;
            });
   }
@@ -199,10 +208,10 @@ class Stacker {
 
 }  // namespace
 
-void stack_siblings(Function& function) {
+void stack_siblings(Function& function, int64_t least_even_sum) {
   const std::vector<bool> escapes = find_escaping_uses(function);
   for_each_block(function.body, [&](Block& block) { Stacker(function, block, escapes).run(); });
-  inline_views_and_fold(function);
+  inline_views_and_fold(function, least_even_sum);
 }
 
 }  // namespace isorun::compiler::passes

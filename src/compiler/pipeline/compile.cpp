@@ -79,7 +79,9 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   passes::merge_branches(function);
   if (precision == Precision::Tf32) passes::allow_tf32(function);
   passes::keep_narrow(function, narrow_products(target));
-  passes::inline_views_and_fold(function, !target.has_workgroups());
+  // On a GPU, only a convolution over many channels repays a copy of its input.
+  const int64_t least_even_sum = target.has_workgroups() ? 128 : 0;
+  passes::inline_views_and_fold(function, least_even_sum);
   passes::settle_flags(function);
   passes::prune(function);
   done("inlining views");
@@ -89,7 +91,7 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   }
   if (target.has_workgroups()) {
     passes::prune(function);
-    passes::stack_siblings(function);
+    passes::stack_siblings(function, least_even_sum);
     passes::prune(function);
   }
   const DType operand_type = precision == Precision::F16    ? DType::F16
@@ -100,6 +102,7 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   done("preparing contractions");
   passes::inline_single_uses(function);
   if (operand_type != DType::F32) passes::shorten_math(function, operand_type);
+  if (may_reorder && target.has_workgroups() && !emulates_all_floats(target)) passes::use_native_math(function);
   passes::merge_sibling_reductions(function);
   if (!target.has_workgroups()) {
     if (may_reorder) schedule::admit_winograd(function, target);
@@ -173,7 +176,8 @@ module::Executable compile_for(const tensor::Program& program, const Target& tar
     tensor::Function function = optimise(source, target, options.precision, log(tensors));
     dumper.write("tensor.txt", tensors);
     std::vector<fusion::Step> steps =
-        optimizes() ? fusion::form_steps(function, log(refusals), fuses_attention, is_reproducible(target))
+        optimizes() ? fusion::form_steps(
+                          function, {log(refusals), fuses_attention, is_reproducible(target), target.has_workgroups()})
                     : fusion::form_plain_steps(function, is_reproducible(target));
     tuner.tune(steps);
     if (optimizes() && !target.has_workgroups()) share_tied_weights(function, steps, kernels);

@@ -95,6 +95,7 @@ class Writer {
   Exprs wrap_like(const Exprs& like, const kernel::Values& values);
   kernel::Value lower(const Expr& e);
   kernel::Value lower_new(const Expr& e);
+  kernel::Value lower_native(const Expr& call);
   kernel::Value lower_argument(const Expr& e);
   kernel::Value lower_sum(const Expr& e);
   kernel::Value lower_term(const Expr& monomial, int64_t coefficient);

@@ -60,12 +60,25 @@ Value Writer::lower_new(const Expr& e) {
       if (e.op() == ScalarOp::Bitcast) return ir_.bitcast(type, operands[0]);
       return ir_.scalar(e.op(), std::move(operands));
     }
+    case ExprKind::Math: return lower_native(e);
     case ExprKind::Sum: return lower_sum(e);
     case ExprKind::Product: return lower_term(e, 1);
     case ExprKind::FloorDiv:
     case ExprKind::FloorMod: return lower_division(e);
     default: internal_error("kernel {} has no value for {}", kernel_.name, to_string(e));
   }
+}
+
+Value Writer::lower_native(const Expr& call) {
+  using enum kernel::NativeFunction::Kind;
+  Values operands;
+  for (const Expr& operand : call.operands()) operands.push_back(lower(operand));
+  const int lanes = std::max(ir_.type(operands.front()).lanes, ir_.type(operands.back()).lanes);
+  for (Value& operand : operands) operand = ir_.splat(operand, lanes);
+  const bool divides = call.id() == static_cast<int64_t>(MathFunction::NativeDivide);
+  return ir_.append(
+      {.op = kernel::Op::Native, .attribute = kernel::NativeFunction{divides ? Divide : Exp2}, .operands = operands},
+      {{DType::F32, lanes}})[0];
 }
 
 Value Writer::lower_argument(const Expr& e) {

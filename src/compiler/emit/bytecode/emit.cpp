@@ -331,6 +331,7 @@ class Flattener {
           case kernel::NativeFunction::Kind::HalvesMulAdd:
             add_as(Opcode::HalvesMulAdd).operand_type = kernel_.type(operands[0]).element;
             break;
+          case kernel::NativeFunction::Kind::Divide: add_as(Opcode::Lanewise).scalar = ScalarOp::Div; break;
           default: add_as(Opcode::NativeExp2);
         }
         break;

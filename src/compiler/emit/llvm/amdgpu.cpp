@@ -79,6 +79,7 @@ class AmdgpuWriter final : public GpuWriter {
       case Op::Prefetch: return nullptr;
       case Op::Atomic: return atomic(instruction, operands);
       case Op::Barrier: return barrier();
+      case Op::Native: return native(instruction, operands);
       case Op::ShuffleXor: return shuffle(operands[0], instruction.get<kernel::XorDistance>().threads);
       case Op::CooperativeLoad: return load(fragment_access(instruction, instruction.results[0], operands));
       case Op::CooperativeStore:
@@ -90,6 +91,17 @@ class AmdgpuWriter final : public GpuWriter {
       case Op::CooperativeMultiply: return multiply(kernel().type(instruction.operands[0]).element, operands);
       default: internal_error("kernel {} has {}, which AMD GPUs lack", kernel().name, to_string(instruction.op));
     }
+  }
+
+  llvm::Value* native(const kernel::Instruction& instruction, const Values& operands) {
+    const bool divides = instruction.get<kernel::NativeFunction>().kind == kernel::NativeFunction::Kind::Divide;
+    Values lanes;
+    for (int lane = 0; lane < kernel().type(instruction.results[0]).lanes; ++lane) {
+      llvm::Value* result = ir().CreateUnaryIntrinsic(
+          divides ? llvm::Intrinsic::amdgcn_rcp : llvm::Intrinsic::amdgcn_exp2, extract(operands.back(), lane));
+      lanes.push_back(divides ? ir().CreateFMul(extract(operands[0], lane), result) : result);
+    }
+    return concatenate(lanes);
   }
 
   llvm::SyncScope::ID scope(llvm::StringRef name) { return ir().getContext().getOrInsertSyncScopeID(name); }

@@ -192,12 +192,15 @@ class PtxWriter final : public GpuWriter {
       llvm::Value* word = assembly("fma.rn.f16x2 $0, $1, $2, $3;", ir().getInt32Ty(), 1, inputs, true)[0];
       return ir().CreateBitCast(word, type_of({DType::F16, 2}));
     }
-    const bool is_max = instruction.get<kernel::NativeFunction>().kind == kernel::NativeFunction::Kind::Max;
+    using enum kernel::NativeFunction::Kind;
+    const auto kind = instruction.get<kernel::NativeFunction>().kind;
     Values lanes;
     for (int lane = 0; lane < kernel().type(instruction.results[0]).lanes; ++lane) {
-      llvm::Value* first = extract(operands[0], lane);
-      lanes.push_back(is_max ? ir().CreateMaxNum(first, extract(operands[1], lane))
-                             : ir().CreateIntrinsic(llvm::Intrinsic::nvvm_ex2_approx_ftz_f, {}, {first}));
+      llvm::Value* first = extract(operands.front(), lane);
+      llvm::Value* last = extract(operands.back(), lane);
+      lanes.push_back(kind == Max    ? ir().CreateMaxNum(first, last)
+                      : kind == Exp2 ? ir().CreateIntrinsic(llvm::Intrinsic::nvvm_ex2_approx_ftz_f, {}, {first})
+                                     : ir().CreateIntrinsic(llvm::Intrinsic::nvvm_div_approx_ftz_f, {}, {first, last}));
     }
     return concatenate(lanes);
   }

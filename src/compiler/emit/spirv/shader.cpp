@@ -1,5 +1,6 @@
 #include "compiler/emit/spirv/shader.h"
 
+#include <spirv/unified1/GLSL.std.450.h>
 #include <algorithm>
 
 #include "base/error.h"
@@ -152,6 +153,7 @@ class ShaderWriter {
       case Op::ThreadId: return {thread_id()};
       case Op::HiddenZero: return {parameters_.zero()};
       case Op::Scalar: return scalar(instruction, type);
+      case Op::Native: return native(instruction, type);
       case Op::Splat: return Words(type.lanes, lane(operands[0], 0));
       case Op::Build: return flatten(operands);
       case Op::Extract: {
@@ -225,6 +227,18 @@ class ShaderWriter {
       results.push_back(operands == previous ? results.back()
                                              : math_.apply(instruction.scalar, type.element, operand_type, operands));
       previous = std::move(operands);
+    }
+    return results;
+  }
+
+  Words native(const Instruction& instruction, kernel::Type type) {
+    const bool divides = instruction.get<kernel::NativeFunction>().kind == kernel::NativeFunction::Kind::Divide;
+    Words results;
+    for (int i = 0; i < type.lanes; ++i) {
+      const Id last = lane(instruction.operands.back(), i);
+      results.push_back(
+          divides ? math_.apply(ScalarOp::Div, DType::F32, DType::F32, {lane(instruction.operands[0], i), last})
+                  : out_.extended(GLSLstd450Exp2, out_.type(DType::F32), {last}));
     }
     return results;
   }

@@ -200,7 +200,25 @@ Expr product(std::span<const Expr> factors);
 inline DType operand_type(const Expr& e) { return e.operands().back().type(); }
 
 /// Elementary functions on floats. See compiler/ir/math/functions.h.
-enum class MathFunction : uint8_t { Exp, Expm1, Log, Log1p, Pow, Tanh, Erf, Erfc, Sin, Cos, Tan, Atan, Atan2, Fmod };
+enum class MathFunction : uint8_t {
+  Exp,
+  Expm1,
+  Log,
+  Log1p,
+  Pow,
+  Tanh,
+  Erf,
+  Erfc,
+  Sin,
+  Cos,
+  Tan,
+  Atan,
+  Atan2,
+  Fmod,
+  // These have no definition, and become a GPU's own instructions. See kernel::NativeFunction.
+  NativeExp2,
+  NativeDivide
+};
 
 std::string_view to_string(MathFunction function);
 /// Types are matched as for scalar_op. The node is never folded here.

@@ -301,8 +301,9 @@ Expr product(std::span<const Expr> factors) {
 }
 
 std::string_view to_string(MathFunction function) {
-  constexpr std::array<std::string_view, 14> kNames = {"exp",  "expm1", "log", "log1p", "pow",  "tanh",  "erf",
-                                                       "erfc", "sin",   "cos", "tan",   "atan", "atan2", "fmod"};
+  constexpr std::array<std::string_view, 16> kNames = {"exp",   "expm1", "log",         "log1p",        "pow", "tanh",
+                                                       "erf",   "erfc",  "sin",         "cos",          "tan", "atan",
+                                                       "atan2", "fmod",  "native_exp2", "native_divide"};
   return kNames.at(static_cast<size_t>(function));
 }
 

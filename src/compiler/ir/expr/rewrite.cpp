@@ -195,7 +195,8 @@ int operation_count(std::span<const Expr> exprs) {
   int count = 0;
   visit(exprs, [&](const Expr& e) {
     if (e.is_host_value() || e.kind() == ExprKind::Axis || e.kind() == ExprKind::Variable) return false;
-    count += e.kind() == ExprKind::Math ? kMathOperations : 1;
+    count +=
+        e.kind() == ExprKind::Math && e.id() < static_cast<int64_t>(MathFunction::NativeExp2) ? kMathOperations : 1;
     if (e.type() == DType::Index && !e.contains(ExprKind::Load) && e.tree_size() > kMostPositionSize) {
       count += kIntricateOperations;
       return false;

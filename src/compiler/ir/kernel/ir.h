@@ -139,13 +139,15 @@ struct WarpgroupForm {
 /// What some devices do in one instruction, and the scalar operations do slowly or with other bits.
 struct NativeFunction {
   enum class Kind : uint8_t {
-    Exp2,    ///< Within 2 units in the last place, and 0 for a subnormal result.
+    Exp2,    ///< Within 2 units in the last place, or on Vulkan 3 + 2|x|. A subnormal result may be 0.
     Max,     ///< Passes over a NaN.
     ToBf16,  ///< Gives the bits of a Cast to BF16, as U16. Only legalisation makes it.
     /// a * b + c in two lanes of F16, rounded once. Each operand is a U32 that holds two; `a` may also be two lanes.
     HalvesMulAdd,
     /// (table, words): each byte of the U32 `words`, which is below 16, becomes that lane of the U8 `table`.
     PickBytes,
+    /// Within 3 units in the last place. It may be 0 where the divisor is above 2^126, or the result subnormal.
+    Divide,
   };
   Kind kind = Kind::Exp2;
 };

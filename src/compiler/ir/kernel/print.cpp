@@ -113,8 +113,8 @@ class Printer {
       }
       case Op::Native:
         return format("{} {} {}", name,
-                      std::array{"exp2", "max", "to_bf16", "halves_mul_add",
-                                 "pick_bytes"}[static_cast<size_t>(instruction.get<NativeFunction>().kind)],
+                      std::array{"exp2", "max", "to_bf16", "halves_mul_add", "pick_bytes",
+                                 "divide"}[static_cast<size_t>(instruction.get<NativeFunction>().kind)],
                       uses(operands));
       case Op::CooperativeLoad:
       case Op::CooperativeStore:

@@ -236,7 +236,7 @@ class Verifier {
                          "makes u16 of f32");
         return require(
             result.element == DType::F32 &&
-                operands == Types(instruction.get<NativeFunction>().kind == NativeFunction::Kind::Max ? 2 : 1, result),
+                operands == Types(instruction.get<NativeFunction>().kind == NativeFunction::Kind::Exp2 ? 1 : 2, result),
             "needs f32 operands like its result");
       case Op::HiddenZero: return require(operands.empty() && result == Type{DType::I32}, "must be one i32");
       default: return require(operands.empty() && result == index_, "must have the index type");

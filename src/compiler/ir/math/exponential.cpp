@@ -69,7 +69,25 @@ Expr erfc_of_magnitude(const Expr& magnitude) {
   return scaled * exp_of_pair(wide_product(x, -x));
 }
 
+/// For F32. It is only as close as erf needs.
+Expr log_erfc_of_magnitude(const Expr& x) {
+  const Expr magnitude = min(abs(x), 4);
+  return mul_add(magnitude, polynomial(magnitude, kLogErfcF32), -magnitude);
+}
+
+Expr native_exp(const Expr& x) { return math_call(MathFunction::NativeExp2, {x * like(x, std::numbers::log2e)}); }
+
 }  // namespace
+
+Expr native_logistic(const Expr& a, const Expr& x) {
+  return math_call(MathFunction::NativeDivide, {a, 1 + native_exp(x)});
+}
+
+Expr native_erf(const Expr& x) {
+  // Near zero the difference would lose its digits.
+  return select(lt(abs(x), like(x, 0x1p-7)), x * like(x, 2 * std::numbers::inv_sqrtpi),
+                times_sign(1 - native_exp(log_erfc_of_magnitude(x)), x));
+}
 
 Expr define_exp(const Expr& x) {
   const Expr bounded = clamp_exponent(x);
@@ -132,9 +150,7 @@ Expr define_tanh(const Expr& x) {
 Expr define_erf(const Expr& x) {
   if (Format(x).single) {
     // erf = -expm1(log(erfc)) serves both ends with one formula, and needs no division.
-    const Expr magnitude = min(abs(x), 4);
-    const Expr log_erfc = mul_add(magnitude, polynomial(magnitude, kLogErfcF32), -magnitude);
-    return times_sign(abs(short_expm1(log_erfc)), x);
+    return times_sign(abs(short_expm1(log_erfc_of_magnitude(x))), x);
   }
   const Expr near_zero = mul_add(x, polynomial(x * x, kErfF64), x);
   return select(lt(abs(x), 1), near_zero, times_sign(1 - erfc_of_magnitude(abs(x)), x));

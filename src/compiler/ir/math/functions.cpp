@@ -59,13 +59,8 @@ Expr log_of_about_twice(const Expr& x, const Expr& excess) {
 
 /// Defines `e` as a whole if it is 1 / (1 + exp(x)), which is what `sigmoid` builds.
 Expr define_if_logistic(const Expr& e) {
-  const auto is_one = [](const Expr& part) { return part == like(part, 1); };
-  if (!e.is(ScalarOp::Div) || e.type() != DType::F32 || !is_one(e.operand(0)) || !e.operand(1).is(ScalarOp::Add))
-    return e;
-  const Exprs& terms = e.operand(1).operands();
-  const Expr& call = terms[is_one(terms[0]) ? 1 : 0];
-  const bool is_exp = call.kind() == ExprKind::Math && static_cast<MathFunction>(call.id()) == MathFunction::Exp;
-  return is_exp && (is_one(terms[0]) || is_one(terms[1])) ? define_falling_logistic(call.operand(0)) : e;
+  const Expr exponent = logistic_exponent(e);
+  return exponent.defined() && e.operand(0) == like(e, 1) ? define_falling_logistic(exponent) : e;
 }
 
 Expr define(const Expr& call) {
@@ -90,6 +85,8 @@ Expr define(const Expr& call) {
     case MathFunction::Atan: return define_atan(first);
     case MathFunction::Atan2: return define_atan2(first, last);
     case MathFunction::Fmod: return define_fmod(first, last);
+    case MathFunction::NativeExp2:
+    case MathFunction::NativeDivide: return call;
   }
   internal_error("unknown maths function {}", call.id());
 }
@@ -99,6 +96,15 @@ Expr define(const Expr& call) {
 Expr pow(const Expr& x, const Expr& y) {
   const std::optional<Expr> simple = is_float(x.type()) ? simple_power(x, y) : std::nullopt;
   return simple ? *simple : math_call(MathFunction::Pow, {x, y});
+}
+
+Expr logistic_exponent(const Expr& e) {
+  if (!e.is(ScalarOp::Div) || e.type() != DType::F32 || !e.operand(1).is(ScalarOp::Add)) return {};
+  const Exprs& terms = e.operand(1).operands();
+  const size_t one = terms[0] == like(e, 1) ? 0 : 1;
+  const Expr& call = terms[1 - one];
+  const bool is_exp = call.kind() == ExprKind::Math && static_cast<MathFunction>(call.id()) == MathFunction::Exp;
+  return is_exp && terms[one] == like(e, 1) ? call.operand(0) : Expr();
 }
 
 Expr sigmoid(const Expr& x) {

@@ -29,6 +29,13 @@ Expr exp_for_half(const Expr& x);
 /// erf(x) for an F32, likewise: good to 2^-14, and exactly 1 from 3.5 on.
 Expr erf_for_half(const Expr& x);
 
+/// The x of an F32 expression that is a / (1 + exp(x)); undefined for any other.
+Expr logistic_exponent(const Expr& e);
+/// a / (1 + exp(x)) and erf(x) for F32, by a GPU's own instructions. They are good to 2^-15 of their value, or 0 where
+/// that is below 2^-126 of a.
+Expr native_logistic(const Expr& a, const Expr& x);
+Expr native_erf(const Expr& x);
+
 Expr sigmoid(const Expr& x);
 Expr asin(const Expr& x);
 Expr acos(const Expr& x);
@@ -44,7 +51,7 @@ Expr copysign(const Expr& magnitude, const Expr& sign);
 Expr is_nan(const Expr& x);
 Expr is_inf(const Expr& x);
 
-/// Replaces every Math node by its definition, folding it where its operands are constants.
+/// Replaces every Math node that has a definition by it, folding it where its operands are constants.
 Expr expand_math(const Expr& e);
 
 }  // namespace isorun::compiler::math

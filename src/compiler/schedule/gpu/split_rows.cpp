@@ -35,7 +35,7 @@ class RowSplitter {
         const Exprs axes = by_stride(both(group_.axes, stage.inner), stage.stores[0].address);
         parts_.push_back({.axes = axes, .stages = {{.stores = stage.stores}}});
       }
-      if (!stage.values.empty()) join_parts(stage.inner.empty() ? stage : fold_parts(stage));
+      if (!stage.values.empty()) join_parts(stage.inner.empty() ? std::vector{stage} : fold_parts(stage));
     }
     for (Rows& part : parts_) part.buffers = plan_.buffers;
     return std::move(parts_);
@@ -56,8 +56,24 @@ class RowSplitter {
     return plan_.load(buffer, stores.back().address);
   }
 
-  /// Adds the group that folds parts of the rows, and gives the stage that folds its results.
-  Stage fold_parts(const Stage& stage) {
+  /// The centre, if the next stage sums the squared distances from it of the values that `sum` adds up.
+  Expr centre_of_squares(const Stage& sum) const {
+    const auto is_plain_sum = [](const Stage& stage) {
+      return stage.values.size() == 1 && stage.stores.empty() && !stage.inner.empty() &&
+             is_float(stage.values[0].type()) && stage.combine == combiner_of(ScalarOp::Add, stage.values[0].type());
+    };
+    if (group_.stages.empty() || !is_plain_sum(sum) || !is_plain_sum(group_.stages[0])) return {};
+    const Expr& square = group_.stages[0].values[0];
+    if (!square.is(ScalarOp::Mul) || square.operand(0) != square.operand(1)) return {};
+    const Expr& distance = square.operand(0);
+    const bool matches = distance.is(ScalarOp::Sub) && distance.operand(0) == sum.values[0] &&
+                         distance.operand(1) == sum.results[0] / cast(square.type(), product(extents_of(sum.inner)));
+    return matches ? distance.operand(1) : Expr();
+  }
+
+  /// Adds the group that folds parts of the rows, and gives the stages that fold its results. A variance is found in
+  /// the pass of its mean, from each part's own mean and variance.
+  std::vector<Stage> fold_parts(const Stage& stage) {
     const Expr load = main_load(plan_.buffers, stage);
     const Expr address = load.defined() ? load.position()[0] : Expr(0);
     Exprs inner = by_stride(stage.inner, address);
@@ -81,21 +97,34 @@ class RowSplitter {
     inner[cut] = plan_.names.axis(length);
     const Expr place = part * length + inner[cut];
     const bool divides = known_divisor(whole.extent()) % length == 0;
-    Stage partial = instantiate(stage, {{whole, place}}, divides ? boolean(true) : lt(place, whole.extent()));
     const auto first_kept = inner.begin() + static_cast<ptrdiff_t>(cut);
-    partial.inner = {first_kept, inner.end()};
-    partial.stores = {};
     const Expr cut_address = substitute(address, {{whole, place}});
     lifted = by_stride(both(appended({inner.begin(), first_kept}, part), lifted), cut_address);
     const Exprs axes = by_stride(both(group_.axes, lifted), cut_address);
 
-    Stage total = stage;
-    total.inner = lifted;
-    total.stores = {};
+    Rows partial{.axes = axes};
     Stage stores;
-    for (size_t i = 0; i < stage.results.size(); ++i) total.values[i] = keep(stage.results[i], axes, stores.stores);
-    parts_.push_back({.axes = axes, .stages = {partial, stores}});
-    return total;
+    const auto fold_in_parts = [&](Stage fold) {
+      fold.stores = {};
+      fold.inner = {first_kept, inner.end()};
+      partial.stages.push_back(
+          instantiate(fold, {{whole, place}}, divides ? boolean(true) : lt(place, whole.extent())));
+      fold.inner = lifted;
+      for (size_t i = 0; i < fold.results.size(); ++i) fold.values[i] = keep(fold.results[i], axes, stores.stores);
+      return fold;
+    };
+    std::vector<Stage> totals = {fold_in_parts(stage)};
+    if (const Expr centre = centre_of_squares(stage); centre.defined()) {
+      const Expr count = cast(centre.type(), part_of(whole.extent(), part * length, length) *
+                                                 product(extents_of(Exprs(first_kept + 1, inner.end()))));
+      Stage& squares =
+          totals.emplace_back(fold_in_parts(instantiate(take_stage(), {{centre, stage.results[0] / count}})));
+      const Expr distance = totals[0].values[0] / count - centre;
+      squares.values[0] = squares.values[0] + count * distance * distance;
+    }
+    partial.stages.push_back(stores);
+    parts_.push_back(std::move(partial));
+    return totals;
   }
 
   /// The steps of a part: few enough to fill the device, and enough to leave little for the next launch.
@@ -105,15 +134,17 @@ class RowSplitter {
     return is_contiguous ? std::clamp<int64_t>(length, 2048, 16384) : std::clamp<int64_t>(length, 32, 256);
   }
 
-  /// Adds the group that finishes a fold. What later stages compute from its results alone is computed there, once.
-  void join_parts(const Stage& total) {
+  /// Adds the group that finishes folds. What later stages compute from their results alone is computed there, once.
+  void join_parts(std::vector<Stage> totals) {
+    Exprs results;
+    for (const Stage& total : totals) results = both(results, total.results);
     Stage finish;
     if (!group_.stages.empty() && group_.stages.front().values.empty() && group_.stages.front().inner.empty())
       finish = take_stage();
     ExprMap kept;
     visit(exprs_of(group_), [&](const Expr& e) {
       if (!e.contains(ExprKind::Variable)) return false;
-      const auto is_result = [&](const Expr& variable) { return std::ranges::count(total.results, variable) > 0; };
+      const auto is_result = [&](const Expr& variable) { return std::ranges::count(results, variable) > 0; };
       const bool is_known = !e.contains(ExprKind::Axis) && !e.contains(ExprKind::Load) &&
                             (is_float(e.type()) || e.kind() == ExprKind::Variable) &&
                             std::ranges::all_of(collect(e, ExprKind::Variable), is_result);
@@ -121,7 +152,8 @@ class RowSplitter {
       return !is_known;
     });
     for (Stage& stage : group_.stages) stage = instantiate(stage, kept);
-    parts_.push_back({.axes = group_.axes, .stages = {total, finish}});
+    totals.push_back(finish);
+    parts_.push_back({.axes = group_.axes, .stages = totals});
   }
 
   /// What is still to be done.

@@ -1,0 +1,98 @@
+"""What GPUs save in networks: copies for concatenations, separate projections, and exact maths for 16-bit results."""
+
+import math
+import os
+import re
+
+import numpy as np
+import onnx
+import pytest
+from small_graphs import check, ints, model_of, noise
+
+import isorun as package
+
+DEVICES = os.environ.get("ISORUN_DEVICE", "vulkan,sim:sm_90a").split(",")
+WEIGHTS = {name: noise(16, 16, 1, 1) / 4 for name in "uvw"} | {"k": noise(16, 16, 3, 3) / 12}
+WEIGHTS |= {f"j{count}": noise(8, count, 1, 1) / 6 for count in (24, 32, 40, 48)}
+WEIGHTS |= {"twice": np.float32([1, 1, 2, 2]), "odd": noise(3, 16, 1, 1), "j19": noise(8, 19, 1, 1)}
+
+# Each has the number of maps that remain.
+CONCATENATIONS = {
+    "two_branches": (
+        "a = Conv(x, u) r = Relu(a) b = Conv(x, v) s = Tanh(b) c = Concat<axis=1>(r, s) y = Conv(c, j32)",
+        0,
+    ),
+    "one_part_from_another": (
+        "a = Conv(x, u) b = Conv<pads=[1,1,1,1]>(a, k) c = Concat<axis=1>(a, b) y = Conv(c, j32)",
+        0,
+    ),
+    "halves_and_more": (
+        """a = Conv(x, u) p, q = Split<axis=1, num_outputs=2>(a) m = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(q)
+           c = Concat<axis=1>(p, q, m) y = Conv(c, j24)""",
+        0,
+    ),
+    "nested": (
+        """a = Conv(x, u) b = Conv(a, v) c = Concat<axis=1>(a, b) d = Conv(c, j32) e = Concat<axis=1>(c, d)
+           y = Conv(e, j40)""",
+        0,
+    ),
+    "with_an_input": ("a = Conv(x, u) c = Concat<axis=1>(x, a) y = Conv(c, j32)", 1),
+    "with_an_enlarged_part": (
+        """a = Conv(x, u) b = Conv<strides=[2,2]>(a, v) r = Resize(b, "", twice) c = Concat<axis=1>(r, a)
+           y = Conv(c, j32)""",
+        1,
+    ),
+    "a_part_twice": ("a = Conv(x, u) b = Conv(a, v) c = Concat<axis=1>(a, b, a) y = Conv(c, j48)", 1),
+    "a_part_of_two": (
+        """a = Conv(x, u) b = Conv(a, v) c = Concat<axis=1>(a, b) d = Conv(c, j32) e = Concat<axis=1>(d, a)
+           y = Conv(e, j24)""",
+        1,
+    ),
+    "unaligned": ("a = Conv(x, odd) b = Conv(x, u) c = Concat<axis=1>(a, b) y = Conv(c, j19)", 1),
+    "along_the_rows": ("a = Conv(x, u) b = Conv(a, v) c = Concat<axis=2>(a, b) y = Conv<pads=[1,1,1,1]>(c, k)", 0),
+}
+
+
+def launches(text, x, constants, isorun):
+    model = model_of(list(onnx.parser.parse_graph(f"g () => () {{ {text} }}").node), {"x": x}, constants, False)
+    (path := isorun.folder / "model.onnx").write_bytes(model)
+    done = isorun.command("compile", path, "-t", "cuda:sm_90a", "-o", os.devnull, "--dump-ir", isorun.folder)
+    assert done.returncode == 0, done.stderr
+    return re.findall(r"launch k\d+_([a-z]+)", next(isorun.folder.glob("*.host.txt")).read_text())
+
+
+@pytest.mark.parametrize("name", CONCATENATIONS)
+def test_parts_are_written_in_place(name, isorun):
+    text, maps = CONCATENATIONS[name]
+    assert launches(text, noise(1, 16, 8, 8), WEIGHTS, isorun).count("map") == maps
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", CONCATENATIONS)
+def test_concatenations(name, device):
+    feeds = [{"x": noise(batch, 16, 8, 6)} for batch in (1, 3)]
+    check(CONCATENATIONS[name][0], feeds, [0], tolerance=2e-5, options={"device": device, "cache": False}, **WEIGHTS)
+
+
+def test_projections_that_are_scaled_for_attention_are_one_product(isorun):
+    text = " ".join(f"{n}0 = MatMul(x, w{n}) {n}1 = Reshape({n}0, heads)" for n in "qkv")
+    text += """ q2 = Transpose<perm=[1,0,2]>(q1) k2 = Transpose<perm=[1,2,0]>(k1) v2 = Transpose<perm=[1,0,2]>(v1)
+               q3 = Mul(q2, scale) k3 = Mul(k2, scale) s = MatMul(q3, k3) p = Softmax(s) y = MatMul(p, v2)"""
+    constants = {f"w{n}": noise(64, 64, dtype=np.float16) / 8 for n in "qkv"}
+    constants |= {"heads": ints(48, 2, 32), "scale": np.float16(0.42)}
+    x = noise(48, 64, dtype=np.float16)
+    assert launches(text, x, constants, isorun)[1:] == ["attention"]
+    check(text, [{"x": x}], tolerance=5e-3, options={"device": "sim:sm_90a", "cache": False}, **constants)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("operator", "exact"), [("Sigmoid", lambda x: np.exp(-np.logaddexp(0, -x))), ("Erf", np.vectorize(math.erf))]
+)
+def test_every_f16_is_rounded_nearly_right(operator, exact, device):
+    x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    model = model_of([onnx.helper.make_node(operator, ["x"], ["y"])], {"x": x}, {}, False)
+    (got,) = package.InferenceSession(model, device=device).run(None, {"x": x})
+    np.testing.assert_array_equal(np.isnan(got), np.isnan(x))
+    got, want = got[~np.isnan(x)], exact(x[~np.isnan(x)].astype(np.float64))
+    assert np.max(np.abs(got - want) / np.spacing(np.abs(want).astype(np.float16))) < 0.57
