@@ -76,24 +76,27 @@ class Case:
         with torch.device(home):
             module = self.module().to(home).eval().requires_grad_(False)
             inputs = [given.draw(given.shape).to(given.dtype) for given in self.inputs]
-            vary_vectors(module)
+            vary_weights(module)
         if self.kind == "network":
             scale_batch_norms(module, inputs)
         return module.to(self.dtype), inputs
 
 
-def vary_vectors(module: Any) -> None:
+def vary_weights(module: Any) -> None:
     """Untrained biases and scales are all alike. Exporters would merge them, and zeros would hide whole branches."""
     for weight in module.parameters():
         if weight.squeeze().dim() <= 1:
             weight.add_(torch.randn_like(weight), alpha=0.05)
+    # Some of timm's classifiers start with a last layer of zeros.
+    if isinstance(head := getattr(module, "head", None), nn.Linear):
+        head.reset_parameters()
 
 
 def scale_batch_norms(module: Any, inputs: list[Any]) -> None:
-    """Keeps activations from growing or vanishing. To centre them too would amplify rounding from layer to layer."""
+    """Keeps activations near a half. Larger or centred ones would amplify rounding from layer to layer."""
 
     def scale(norm: Any, given: tuple[Any, ...]) -> None:
-        norm.running_var.copy_(given[0].square().mean())
+        norm.running_var.copy_(4 * given[0].square().mean())
 
     hooks = [norm.register_forward_pre_hook(scale) for norm in module.modules() if isinstance(norm, nn.BatchNorm2d)]
     if hooks:

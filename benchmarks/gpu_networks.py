@@ -88,6 +88,7 @@ def unet(*settings: Any) -> Maker:
     return lambda: own_networks.SegmentingUnet(*settings)
 
 
+BASE = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "intermediate_size": 3072}
 LARGE = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "intermediate_size": 4096}
 MINI = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 12, "intermediate_size": 1536}
 AFFINE_INSTANCE_NORM = functools.partial(nn.InstanceNorm3d, affine=True)
@@ -139,14 +140,14 @@ NETWORKS = {
     "denoising_unet": Network(own_networks.DenoisingUnet, [f16(4, 64, 64), f16(77, 768)], 8),
     "latent_decoder": Network(own_networks.LatentDecoder, [f16(4, 32, 32)], 4, "dynamo"),
     "diffusion_transformer": Network(own_networks.DiffusionTransformer, [f16(4, 32, 32), f16(768)], 32),
-    # Text.
-    "bert_base": Network(of_architectures("bert_base"), text(128), 64),
-    "gpt2": Network(of_architectures("gpt2"), text(128)[:1], 16),
-    "bert_large": Network(of_text("BertModel", **LARGE), text(512), 16),
+    # Text. At f16, TorchScript's exporter mixes element types after an attention with a mask, which ONNX forbids.
+    "bert_base": Network(of_architectures("bert_base"), text(128), 64, "dynamo"),
+    "gpt2": Network(of_architectures("gpt2"), text(128)[:1], 16, "dynamo"),
+    "bert_large": Network(of_transformers("BertModel", **LARGE), text(512)[:1], 16),
     "minilm": Network(of_text("BertModel", **MINI), text(256), 64, "dynamo"),
     "distilbert": Network(of_text("DistilBertModel"), text(384), 32, "dynamo"),
     "t5_small_encoder": Network(of_text("T5EncoderModel"), text(512), 16, "dynamo"),
-    "llama_135m": Network(of_architectures("llama_135m"), text(128)[:1], 16),
+    "llama_160m": Network(of_transformers("LlamaForCausalLM", use_cache=False, **BASE), text(256)[:1], 16, "dynamo"),
 }
 
 

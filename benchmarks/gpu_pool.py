@@ -6,6 +6,7 @@ import contextlib
 import json
 import multiprocessing
 import multiprocessing.connection
+import re
 import sys
 import tempfile
 import time
@@ -104,7 +105,7 @@ class Pool:
             member.step = ("", "between cases", None)
             job, text = member.jobs.pop(details[0]["name"]), json.dumps(details[0]).lower()
             # The memory may have been the other workers'.
-            if not (("out of memory" in text or "alloc_failed" in text) and self.try_again(job)):
+            if not (re.search("out.of.(device.)?memory|alloc_failed", text) and self.try_again(job)):
                 yield details[0]
 
     def bury(self, pipe: Any) -> Iterator[Figures]:

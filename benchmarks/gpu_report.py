@@ -54,7 +54,7 @@ def line_of(record: Record) -> str:
 
 
 def summary(records: list[Record]) -> Iterator[str]:
-    devices = list(dict.fromkeys(device for record in records for device in record["devices"]))
+    devices = sorted({device for record in records for device in record["devices"]})
     comparisons = [(device, "peer", figure) for device in devices for figure in ("ms", "gpu_ms", "compile_seconds")]
     comparisons += [(device, devices[0], "ms") for device in devices[1:]]
     labels = {"ms": "", "gpu_ms": ", on the GPU alone", "compile_seconds": ", compiling"}
