@@ -223,11 +223,8 @@ class Worker:
         feed = dict(zip(trial.case.input_names, inputs, strict=True))
         with self.step(trial, "compile", device):
             session = Isorun(model, device, self.folder / str(os.getpid()) if self.options.profile else None)
-            # Vulkan's drivers compile during the first call, and nobody could time for all those seconds.
-            with contextlib.nullcontext() if device.startswith("vulkan") else self.turns.shared():
-                results = session.start(feed)
             with self.turns.shared():
-                session.figures |= expected.verdict_on(results)
+                session.figures |= expected.verdict_on(session.start(feed))
             trial.engines[device] = session
 
     def time_if_due(self) -> None:
