@@ -106,7 +106,7 @@ def scale_batch_norms(module: Any, inputs: list[Any]) -> None:
 
 
 def is_large_float(value: Any) -> bool:
-    return torch.is_tensor(value) and value.is_floating_point() and value.numel() > MOST_TRACED_ELEMENTS
+    return bool(torch.is_tensor(value) and value.is_floating_point() and value.numel() > MOST_TRACED_ELEMENTS)
 
 
 class WithoutArithmetic(TorchDispatchMode):  # type: ignore[misc]

@@ -53,7 +53,7 @@ def parse_options() -> argparse.Namespace:
 
 def in_fair_order(cases: list[Any]) -> list[Any]:
     """Shuffled, with each kind and part spread evenly, so that a run that is cut short is a fair sample."""
-    places = {}
+    places: dict[str, float] = {}
     for kind, end in ("network", NETWORKS_END), ("operator", 1):
         for part in PARTS:
             group = [case.name for case in cases if (case.kind, case.part) == (kind, part)]

@@ -313,6 +313,7 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(isorun::raise_error);
   module.def("version", isorun_version);
   module.def("devices_json", isorun::devices_json, isorun::WithoutGil());
+  module.def("passed_over_devices", isorun::passed_over_devices, isorun::WithoutGil());
   isorun::define_tensor(module);
   isorun::define_model(module);
   isorun::define_session(module);

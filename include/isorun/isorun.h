@@ -72,6 +72,9 @@ ISORUN_API const char* isorun_last_error(void);
 
 /* This machine's devices, as `isorun devices --json` gives them. */
 ISORUN_API isorun_status isorun_devices_json(char** json);
+/* A line for each GPU that "auto" passes over because no code can be made for it, with the reason; "" if there is none.
+ * Free either text with isorun_text_free. */
+ISORUN_API isorun_status isorun_passed_over_devices(char** text);
 ISORUN_API void isorun_text_free(char* text);
 
 /* Options. Whatever takes them copies them, and takes NULL for the defaults. */

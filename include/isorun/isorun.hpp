@@ -61,6 +61,10 @@ inline std::string devices_json() {
   return detail::Handle<char, isorun_text_free>(detail::make<char>(isorun_devices_json)).get();
 }
 
+inline std::string passed_over_devices() {
+  return detail::Handle<char, isorun_text_free>(detail::make<char>(isorun_passed_over_devices)).get();
+}
+
 class Tensor : public detail::Handle<isorun_tensor, isorun_tensor_free> {
  public:
   using Handle::Handle;

@@ -51,6 +51,12 @@ def devices() -> list[Device]:
     ]
 
 
+def warn_of_passed_over(*names: str) -> None:
+    """Tells the caller's caller of any GPU that "auto", if it is among the names, cannot take."""
+    for line in _native.passed_over_devices().splitlines() if "auto" in names else []:
+        warnings.warn(line, stacklevel=3)
+
+
 def get_all_providers() -> list[str]:
     """The providers that stand for one of isorun's kinds of device, fastest first."""
     order = list(_PROVIDER_KINDS.values())

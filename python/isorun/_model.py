@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from isorun import _native
+from isorun._devices import warn_of_passed_over
 from isorun._errors import InvalidArgument
 from isorun._frameworks import read_jax_export, starts_like_jax_export
 from isorun._tensor import to_native
@@ -141,6 +142,7 @@ def compile(
 ) -> Module:
     """Compiles a model as `isorun compile` does. A target with a profile, such as "cuda:sm_90", needs no device."""
     names = [targets] if isinstance(targets, str) else list(targets)
+    warn_of_passed_over(*names)
     options = make_options(threads, precision, dims, shapes, reproducible, tune)
     if not embed_weights:
         options.set_weights({}, "")

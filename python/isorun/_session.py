@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from isorun import _native
-from isorun._devices import Provider, choose_device, providers_of
+from isorun._devices import Provider, choose_device, providers_of, warn_of_passed_over
 from isorun._environment import default_seed
 from isorun._errors import Cancelled, Error, InvalidArgument
 from isorun._io_binding import IOBinding
@@ -87,6 +87,7 @@ class InferenceSession:
         options = make_options(threads, precision, dims, shapes, reproducible, tune)
         device = device or (choose_device(providers, provider_options) if providers else "cpu")
         options.set_device(device)
+        warn_of_passed_over(device)
         if isinstance(model, TorchModel) and isinstance(weights, Mapping | None):
             model, own = model._graph_and_weights(device)
             weights = {**own, **(weights or {})}

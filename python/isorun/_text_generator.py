@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, TypedDict, Unpack, overload
 
 from isorun import _native
+from isorun._devices import warn_of_passed_over
 from isorun._errors import InvalidArgument
 from isorun._model import Module, Weights, make_options, read_model, set_state
 from isorun._model_files import locate
@@ -72,6 +73,7 @@ class TextGenerator:
         self._tokenizer_source = tokenizer if tokenizer is not None or isinstance(source, Module) else source.absolute()
         options = make_options(threads, precision, None, None, reproducible, tune)
         options.set_device(device)
+        warn_of_passed_over(device)
         set_state(options, seed, weights)
         if not cache:
             options.set_cache("")

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from isorun import _native
+from isorun._devices import warn_of_passed_over
 from isorun._errors import InvalidArgument
 from isorun._model import make_options
 from isorun._torch_call import Caller, dense, wrap
@@ -127,6 +128,7 @@ class _Program:
         storages = [arguments[place].untyped_storage() for place in self._places if self._settings.is_frozen]
         options, _held = self._options(arguments)
         options.set_device(self._settings.device)
+        warn_of_passed_over(self._settings.device)
         options.set_seed(hash((torch.initial_seed(), next(_sessions_made))) % 2**64)
         if self._settings.gpu is not None:
             torch.cuda.current_stream(self._settings.gpu).synchronize()

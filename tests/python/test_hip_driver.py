@@ -93,3 +93,39 @@ def test_an_old_library_is_named_as_the_cause(square, tmp_path):
     done = command("run", square, "-d", "hip", library=tmp_path)
     assert done.returncode == 3
     assert "older than ROCm 6" in done.stderr
+
+
+def test_auto_passes_over_a_gpu_that_has_no_code_generator(square, tmp_path):
+    note = "auto passes over hip:0 (stand-in): no code can be made for gfx950"
+    done = command("run", square, "-d", "auto", STAND_IN_FIRST_GPU="gfx950", CUDA_VISIBLE_DEVICES="")
+    assert done.returncode == 0, done.stderr
+    assert note in done.stderr and "running on hip:1" in done.stderr
+    for arguments in ["compile", "-o", tmp_path / "m.isorun"], ["inspect"]:
+        done = command(*arguments, square, "-t", "auto", STAND_IN_FIRST_GPU="gfx950", CUDA_VISIBLE_DEVICES="")
+        assert note in done.stderr and "hip:gfx942" in done.stdout
+    assert "passes over" not in command("run", square, "-d", "auto").stderr
+    assert 'architecture "gfx950"' in command("run", square, "-d", "hip:0", STAND_IN_FIRST_GPU="gfx950").stderr
+
+
+def test_python_warns_of_a_gpu_that_auto_passes_over(square, call):
+    program = """
+import sys, warnings, isorun
+with warnings.catch_warnings(record=True, action="always") as seen:
+    print(isorun.InferenceSession(sys.argv[1], device="auto").device)
+    isorun.compile(sys.argv[1], "auto")
+    isorun.InferenceSession(sys.argv[1], device="hip:1")
+print(*(warning.message for warning in seen), sep="\\n")
+"""
+    variables = {"HIP_VISIBLE_DEVICES": "", "CUDA_VISIBLE_DEVICES": "", "STAND_IN_FIRST_GPU": "gfx1153"}
+    lines = call(sys.executable, "-c", program, square, LD_LIBRARY_PATH=str(STAND_IN), **variables).splitlines()
+    warning = "auto passes over hip:0 (stand-in): no code can be made for gfx1153, which LLVM 19 does not know"
+    assert lines == ["hip:1", warning, warning]
+
+
+def test_auto_takes_every_gpu_that_llvm_knows(square):
+    listed = subprocess.run(["llc-19", "-march=amdgcn", "-mcpu=help"], input="", capture_output=True, text=True).stderr
+    processors = re.findall(r"^  (gfx(?:9[0-9a-f]{2}|1\d{3})) .* processor", listed, re.MULTILINE)
+    assert len(processors) > 20
+    for processor in processors:
+        done = command("inspect", square, "-t", "auto", STAND_IN_FIRST_GPU=processor, CUDA_VISIBLE_DEVICES="")
+        assert f"hip:{processor} " in done.stdout, done.stderr

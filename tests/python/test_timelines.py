@@ -54,6 +54,7 @@ def test_the_command_shows_nodes_queues_and_copies(call, model, device, tmp_path
     assert len(of_kind(tracks, "run")) == 1
     nodes = {node for event in of_kind(tracks, "kernel") for node in event["args"]["nodes"]}
     assert nodes == {'the "product" \\ é (MatMul)', "y (Softmax)"}
+    assert max(event["args"].get("flops", 0) for event in of_kind(tracks, "kernel")) >= 2 * 16 * 16 * 16
     if device in ("vulkan", "cuda"):
         queue = tracks[f"{device}:0 queue 0"]
         assert [(event["name"], event["args"]["bytes"]) for event in queue[:1]] == [("upload", 16 * 16 * 4)]

@@ -29,6 +29,13 @@ isorun_status isorun_devices_json(char** json) {
   });
 }
 
+isorun_status isorun_passed_over_devices(char** text) {
+  return api::attempt([&] {
+    api::required(text, "text");
+    *text = copy_for_caller(join(runtime::passed_over_devices(), "\n"));
+  });
+}
+
 isorun_status isorun_session_end_trace(isorun_session* session, char** json) {
   return api::attempt([&] {
     api::required(json, "json");

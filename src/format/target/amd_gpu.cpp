@@ -14,6 +14,15 @@ MatrixShape amd_matrix_shape(std::string_view processor, DType operands) {
   return {.k = operands == DType::I8 && processor.starts_with("gfx94") ? 32 : 16};
 }
 
+bool is_known_amd_processor(std::string_view processor) {
+  constexpr std::string_view kKnown =
+      " gfx600 gfx601 gfx602 gfx700 gfx701 gfx702 gfx703 gfx704 gfx705 gfx801 gfx802 gfx803 gfx805 gfx810"
+      " gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90a gfx90c gfx940 gfx941 gfx942"
+      " gfx1010 gfx1011 gfx1012 gfx1013 gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036"
+      " gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1200 gfx1201 ";
+  return kKnown.find(' ' + std::string(processor) + ' ') != std::string_view::npos;
+}
+
 int amd_wave_size(std::string_view processor) {
   // RDNA begins at generation 10.
   return processor.starts_with("gfx1") ? 32 : 64;

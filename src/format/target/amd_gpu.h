@@ -19,6 +19,9 @@ AmdMatrixUnit amd_matrix_unit(std::string_view processor);
 /// What one instruction of that unit multiplies.
 MatrixShape amd_matrix_shape(std::string_view processor, DType operands);
 
+/// Whether LLVM has a code generator for it. The runtime must know that too, and has no LLVM to ask.
+bool is_known_amd_processor(std::string_view processor);
+
 /// The threads of the waves that HIP runs on `processor`.
 int amd_wave_size(std::string_view processor);
 

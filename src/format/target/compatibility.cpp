@@ -1,6 +1,7 @@
 #include "format/target/compatibility.h"
 
 #include "base/format.h"
+#include "format/target/amd_gpu.h"
 #include "format/target/reproducible.h"
 
 namespace isorun {
@@ -30,6 +31,12 @@ std::string why_not_runnable(const Target& code, const Target& device) {
     return format("the device stops loops after {} iterations", device.loop_budget);
   }
   return "";
+}
+
+std::string why_not_compilable(const Target& device) {
+  // Other GPUs run PTX or SPIR-V that was made for older ones.
+  if (device.kind != DeviceKind::Hip || is_known_amd_processor(device.architecture)) return "";
+  return format("no code can be made for {}, which LLVM 19 does not know", device.architecture);
 }
 
 }  // namespace isorun

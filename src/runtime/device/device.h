@@ -165,12 +165,20 @@ struct DeviceOptions {
   int threads = 0;
 };
 
+/// What a device's own compiler says of a kernel, such as its registers and spills, by that compiler's names.
+struct KernelStatistics {
+  std::string kernel;
+  std::vector<std::pair<std::string, double>> figures;
+};
+
 /// The entry points of a driver. Each folder under drivers/ has a `Driver NAME_driver()` in its driver.h.
 struct Driver {
   /// The devices present, in the order of their indices. Where there is none, the DeviceError says why and how to fix
   /// it.
   std::vector<DeviceInfo> (*enumerate)();
   std::shared_ptr<Device> (*open)(int index, const DeviceOptions& options);
+  /// Compiles `code` as Device::load does, but allocates and runs nothing. Null if the driver cannot tell.
+  std::vector<KernelStatistics> (*statistics)(int index, const module::Code& code, const Target& target) = nullptr;
 };
 
 }  // namespace isorun::runtime

@@ -45,16 +45,24 @@ DeviceInfo require_device(const DeviceName& name) {
   return backend.devices[name.index];
 }
 
-std::optional<DeviceName> first_real_device(std::span<const DeviceKind> kinds, FunctionRef<bool(const Target&)> suits) {
+std::optional<DeviceName> first_real_device(std::span<const DeviceKind> kinds,
+                                            FunctionRef<bool(const DeviceInfo&)> suits) {
   using enum DeviceKind;
   for (const DeviceKind kind : {Cuda, Hip, Metal, Vulkan, Cpu, Vm}) {
     if (std::ranges::find(kinds, kind) == kinds.end()) continue;
     const std::vector<DeviceInfo> devices = survey(kind).devices;
     const auto real = std::ranges::find_if(
-        devices, [&](const DeviceInfo& info) { return (!info.software || kind == Vm) && suits(info.target); });
+        devices, [&](const DeviceInfo& info) { return (!info.software || kind == Vm) && suits(info); });
     if (real != devices.end()) return DeviceName{kind, static_cast<int>(real - devices.begin())};
   }
   return std::nullopt;
+}
+
+const module::Executable* code_for(const Target& device, const module::Module& module) {
+  const auto found = std::ranges::find_if(module.executables, [&](const module::Executable& executable) {
+    return executable.target.kind == device.kind && why_not_runnable(executable.target, device).empty();
+  });
+  return found == module.executables.end() ? nullptr : &*found;
 }
 
 }  // namespace
@@ -80,7 +88,9 @@ Backend survey(DeviceKind kind) {
 }
 
 DeviceName best_device(std::span<const DeviceKind> kinds) {
-  if (const auto name = first_real_device(kinds, [](const Target&) { return true; })) return *name;
+  if (const auto name =
+          first_real_device(kinds, [](const DeviceInfo& info) { return why_not_compilable(info.target).empty(); }))
+    return *name;
   device_error("this machine has no real device of these kinds: {}; choose another with -d",
                join(kinds, ", ", [](DeviceKind kind) { return to_string(kind); }));
 }
@@ -88,11 +98,7 @@ DeviceName best_device(std::span<const DeviceKind> kinds) {
 DeviceName best_device(const module::Module& module) {
   std::vector<DeviceKind> kinds;
   for (const module::Executable& executable : module.executables) kinds.push_back(executable.target.kind);
-  const auto has_code = [&](const Target& device) {
-    return std::ranges::any_of(module.executables, [&](const module::Executable& executable) {
-      return executable.target.kind == device.kind && why_not_runnable(executable.target, device).empty();
-    });
-  };
+  const auto has_code = [&](const DeviceInfo& info) { return code_for(info.target, module) != nullptr; };
   const std::optional<DeviceName> name = first_real_device(kinds, has_code);
   return name ? *name : best_device(kinds);
 }
@@ -100,6 +106,16 @@ DeviceName best_device(const module::Module& module) {
 DeviceName choose_device(std::string_view text, const module::Module* module) {
   if (text != "auto") return parse_device_name(text);
   return module != nullptr ? best_device(*module) : best_device(built_kinds());
+}
+
+std::vector<std::string> passed_over_devices() {
+  std::vector<std::string> lines;
+  first_real_device(built_kinds(), [&](const DeviceInfo& info) {
+    const std::string reason = why_not_compilable(info.target);
+    if (!reason.empty()) lines.push_back(format("auto passes over {} ({}): {}", info.id, info.name, reason));
+    return reason.empty();
+  });
+  return lines;
 }
 
 std::shared_ptr<Device> open_device(const DeviceName& name, const DeviceOptions& options) {
@@ -110,6 +126,15 @@ std::shared_ptr<Device> open_device(const DeviceName& name, const DeviceOptions&
 
 Target find_target(const DeviceName& name) {
   return name.profile.empty() ? require_device(name).target : find_profile(name.kind, name.profile);
+}
+
+std::vector<KernelStatistics> kernel_statistics(const DeviceName& name, const module::Module& module) {
+  const auto statistics = require_entry(name.kind).driver().statistics;
+  if (statistics == nullptr) user_error("only vulkan devices give statistics of kernels");
+  const DeviceInfo info = require_device(name);
+  const module::Executable* executable = code_for(info.target, module);
+  if (executable == nullptr) user_error("there is no code that {} ({}) can run; compile for it", info.id, info.name);
+  return statistics(name.index, executable->code, executable->target);
 }
 
 }  // namespace isorun::runtime

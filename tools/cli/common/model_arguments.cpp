@@ -8,6 +8,8 @@
 #include "format/module/file.h"
 #include "format/module/reproducibility.h"
 #include "runtime/device/host_limits.h"
+#include "runtime/drivers/registry.h"
+#include "tools/cli/common/console.h"
 
 namespace isorun::tools::cli {
 namespace {
@@ -68,6 +70,11 @@ std::vector<std::pair<std::string, std::vector<int64_t>>> ModelArguments::shapes
 int ModelArguments::thread_count() const {
   if (threads > kMaxThreads) user_error("--threads {}: at most {} are allowed", threads, kMaxThreads);
   return threads > 0 ? threads : runtime::available_cpus();
+}
+
+void note_passed_over(std::string_view device) {
+  if (device != "auto") return;
+  for (const std::string& line : runtime::passed_over_devices()) note(line);
 }
 
 module::Module read_compiled(const ModelArguments& model, const Bytes& file) {

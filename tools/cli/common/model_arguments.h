@@ -37,6 +37,9 @@ struct ModelArguments {
   int thread_count() const;
 };
 
+/// If `device` is "auto", notes each GPU that it passes over.
+void note_passed_over(std::string_view device);
+
 /// Compiles the model in `file`. A program without the compiler has none.
 using Compiler = module::Module (*)(const ModelArguments& model, const Bytes& file, const std::vector<Target>& targets);
 

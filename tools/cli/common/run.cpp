@@ -167,6 +167,7 @@ class RunCommand final : public Command {
     std::shared_ptr<module::Module> module;
     if (compiler_ == nullptr || module::is_module_file(file))
       module = std::make_shared<module::Module>(read_compiled(model_, file));
+    note_passed_over(device_);
     const runtime::DeviceName name = choose_device(module.get());
     const int threads = model_.thread_count();
     const std::shared_ptr<runtime::Device> device = runtime::open_device(name, {threads});

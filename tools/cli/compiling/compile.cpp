@@ -40,6 +40,7 @@ class CompileCommand final : public Command {
       user_error("--entry {}: choose main or generate", model_.entry);
     const Stopwatch stopwatch;
     const Bytes file = map_file(io::model_file_of(model_.path));
+    for (const std::string& text : target_texts_) note_passed_over(text);
     const std::vector<Target> targets = runtime::distinct_targets(target_texts_);
     if (!dump_folder_.empty()) make_folders(dump_folder_);
     // Opened before compiling, so that a path that cannot be written is reported at once.

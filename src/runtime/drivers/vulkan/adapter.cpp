@@ -303,6 +303,15 @@ VkDevice create_device(const Instance& instance, const Adapter& adapter) {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES,
       .shaderIntegerDotProduct = VK_TRUE};
   if (target.has(feature::kPackedDot)) chain(info, dot_product);
+  VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR statistics{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR,
+      .pipelineExecutableInfo = VK_TRUE};
+  if (adapter.keeps_statistics) {
+    extensions.push_back(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
+    if (!has_extension(adapter.extensions, extensions.back()))
+      device_error("{} gives no statistics, since its driver lacks {}", adapter.info.name, extensions.back());
+    chain(info, statistics);
+  }
   CooperativeFeatures cooperative;
   enable_cooperative_matrices(target, cooperative, info, extensions);
   info.enabledExtensionCount = static_cast<uint32_t>(extensions.size());

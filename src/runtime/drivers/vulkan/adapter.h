@@ -19,6 +19,8 @@ struct Adapter {
   uint64_t largest_allocation = 0;
   /// Whether a pipeline must ask for the target's subgroup size.
   bool subgroup_size_varies = false;
+  /// Whether its pipelines keep what the driver knows of their code.
+  bool keeps_statistics = false;
 };
 
 /// The usable devices, discrete GPUs first and software last: all for Vulkan, and MoltenVK's for Metal. Throws a

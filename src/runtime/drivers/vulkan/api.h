@@ -29,7 +29,8 @@
   X(vkCreateFence) X(vkDestroyFence) X(vkResetFences) X(vkGetFenceStatus) X(vkWaitForFences) \
   X(vkCreateQueryPool) X(vkDestroyQueryPool) X(vkGetQueryPoolResults) \
   X(vkCmdBindPipeline) X(vkCmdBindDescriptorSets) X(vkCmdPushConstants) X(vkCmdDispatch) X(vkCmdPipelineBarrier) \
-  X(vkCmdDispatchIndirect) X(vkCmdCopyBuffer) X(vkCmdResetQueryPool) X(vkCmdWriteTimestamp)
+  X(vkCmdDispatchIndirect) X(vkCmdCopyBuffer) X(vkCmdResetQueryPool) X(vkCmdWriteTimestamp) \
+  X(vkGetPipelineExecutableStatisticsKHR)
 // clang-format on
 
 #define ISORUN_VULKAN_DECLARE(name) PFN_##name name = nullptr;
@@ -44,10 +45,10 @@ void check(VkResult result, std::string_view doing);
 
 /// The answer of a function that is asked for a count and then for that many items.
 template <typename Item, typename Ask>
-std::vector<Item> list_of(const Ask& ask) {
+std::vector<Item> list_of(const Ask& ask, const Item& blank = {}) {
   uint32_t count = 0;
   ask(&count, nullptr);
-  std::vector<Item> items(count);
+  std::vector<Item> items(count, blank);
   ask(&count, items.data());
   items.resize(count);
   return items;

@@ -4,7 +4,7 @@
 
 namespace isorun::runtime::vulkan {
 
-Context::Context(DeviceKind kind, int index) : instance_(kind) {
+Context::Context(DeviceKind kind, int index, bool keeps_statistics) : instance_(kind) {
   std::vector<Adapter> adapters = find_adapters(instance_, kind);
   if (index < 0 || index >= std::ssize(adapters)) {
     device_error(
@@ -12,6 +12,7 @@ Context::Context(DeviceKind kind, int index) : instance_(kind) {
         join(adapters, ", ", [](const Adapter& each) { return format("{} ({})", each.info.id, each.info.name); }));
   }
   adapter_ = std::move(adapters[index]);
+  adapter_.keeps_statistics = keeps_statistics;
   device_ = create_device(instance_, adapter_);
 #define ISORUN_VULKAN_LOAD(name) name = reinterpret_cast<PFN_##name>(instance_.vkGetDeviceProcAddr(device_, #name));
   ISORUN_VULKAN_DEVICE_FUNCTIONS(ISORUN_VULKAN_LOAD)

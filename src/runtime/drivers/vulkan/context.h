@@ -38,7 +38,7 @@ class Owned {
 /// A logical device, its functions and its one VkQueue. Any thread may use it.
 class Context : public DeviceFunctions {
  public:
-  Context(DeviceKind kind, int index);
+  Context(DeviceKind kind, int index, bool keeps_statistics = false);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context();

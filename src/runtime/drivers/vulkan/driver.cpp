@@ -1,6 +1,7 @@
 #include "runtime/drivers/vulkan/driver.h"
 
 #include "runtime/drivers/vulkan/queue.h"
+#include "runtime/drivers/vulkan/statistics.h"
 
 namespace isorun::runtime {
 namespace {
@@ -40,7 +41,8 @@ std::shared_ptr<Device> vulkan::open_device(DeviceKind kind, int index) {
 
 Driver vulkan_driver() {
   return {[] { return vulkan::list_devices(DeviceKind::Vulkan); },
-          [](int index, const DeviceOptions& /*options*/) { return vulkan::open_device(DeviceKind::Vulkan, index); }};
+          [](int index, const DeviceOptions& /*options*/) { return vulkan::open_device(DeviceKind::Vulkan, index); },
+          vulkan::kernel_statistics};
 }
 
 }  // namespace isorun::runtime

@@ -32,10 +32,13 @@ Pipelines::Pipelines(const Context& context, const module::Code& code, const Tar
     : context_(context), code_(code), target_(target), windowed_(!target.has(abi::kDeviceAddress)) {
   check_limits();
   create_layout();
-  if (windowed_) return;
+  if (!windowed_) prepare(plain_variants());
+}
+
+std::vector<Variant> Pipelines::plain_variants() const {
   std::vector<Variant> all;
-  for (int32_t kernel = 0; kernel < std::ssize(code.kernels); ++kernel) all.push_back({kernel});
-  prepare(std::move(all));
+  for (int32_t kernel = 0; kernel < std::ssize(code_.kernels); ++kernel) all.push_back({kernel});
+  return all;
 }
 
 void Pipelines::check_limits() const {
@@ -118,6 +121,7 @@ Owned<VkPipeline> Pipelines::create(const Variant& variant) const {
       info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
     }
   }
+  if (context_.adapter().keeps_statistics) info.flags = VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR;
   VkPipeline pipeline = VK_NULL_HANDLE;
   check(context_.vkCreateComputePipelines(context_.device(), VK_NULL_HANDLE, 1, &info, nullptr, &pipeline), doing);
   return {context_.device(), pipeline, context_.vkDestroyPipeline};

@@ -30,6 +30,8 @@ class Pipelines {
   VkDescriptorSetLayout set_layout() const { return set_layout_.get(); }
   VkPipelineLayout layout() const { return layout_.get(); }
 
+  /// One for each kernel, with any bound buffers in the first window.
+  std::vector<Variant> plain_variants() const;
   /// Makes those that are missing, in parallel.
   void prepare(std::vector<Variant> variants);
   VkPipeline get(const Variant& variant) const {

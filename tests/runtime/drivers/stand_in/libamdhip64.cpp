@@ -104,7 +104,8 @@ int hipGetDevicePropertiesR0600(char* properties, int device) {
   put(properties + 296, size_t{64} << 10);
   put(properties + 388, gpu.multiprocessors);
   put(properties + 616, 4 << 20);
-  std::memcpy(properties + 1160, gpu.architecture, std::strlen(gpu.architecture) + 1);
+  const char* replaced = device == 0 ? std::getenv("STAND_IN_FIRST_GPU") : nullptr;
+  std::string_view(replaced != nullptr ? replaced : gpu.architecture).copy(properties + 1160, 255);
   return 0;
 }
 
