@@ -71,10 +71,8 @@ class Ruler {
   }
 
  private:
-  /// A ratio of sizes is applied with one rounding, so that exact ties stay exact.
-  Expr unscaled(const Expr& o) const {
-    return change_.scale.defined() ? o / scale() : o * number(extent_) / number(size());
-  }
+  /// A ratio of sizes is rounded first, as in ONNX Runtime. That decides the places that lie on a border.
+  Expr unscaled(const Expr& o) const { return o / scale(); }
 
   ResizeAxis change_;
   Expr extent_;
@@ -83,9 +81,12 @@ class Ruler {
 };
 
 Expr round_as(NearestRounding rounding, const Expr& x, const Expr& scale) {
+  // ONNX Runtime takes what lies this near to a tie for one.
+  const Expr slack = like(x, 1e-6);
+  const Expr past_half = x - floor(x) - like(x, 0.5);
   switch (rounding) {
-    case NearestRounding::HalfDown: return math::ceil(x - like(x, 0.5));
-    case NearestRounding::HalfUp: return floor(x + like(x, 0.5));
+    case NearestRounding::HalfDown: return select(gt(past_half, slack), math::ceil(x), floor(x));
+    case NearestRounding::HalfUp: return select(lt(past_half, -slack), floor(x), math::ceil(x));
     case NearestRounding::Down: return floor(x);
     case NearestRounding::UpIfShrinking: return select(lt(scale, 1), math::ceil(x), floor(x));
     case NearestRounding::Up: break;
@@ -164,6 +165,94 @@ Tensor resize_filtered(Builder& b, const Tensor& x, const Ruler& ruler, const Re
   });
 }
 
+/// The two neighbours of each output along one dimension, and the weight of the second. Where `halves_edge`, a Bool
+/// host value, the last element is both neighbours of what lies on or beyond it, with half the weight for each.
+struct Neighbours {
+  Neighbours(Builder& b, const Ruler& ruler, const Expr& halves_edge) : axis(ruler.axis()) {
+    const Expr last = ruler.number(ruler.extent() - 1);
+    const auto place = [&](const Expr& o) { return max(min(ruler.coordinate(o), last), 0); };
+    sources = b.stored_map({2, ruler.size()},
+                           [&](const Position& p) { return ruler.clamped(floor(place(p[1])) + ruler.number(p[0])); });
+    shares = b.stored_map({ruler.size()}, [&](const Position& o) {
+      return select(halves_edge & eq(place(o[0]), last), like(last, 0.5), place(o[0]) - floor(place(o[0])));
+    });
+  }
+
+  int axis;
+  Tensor sources;
+  Tensor shares;
+};
+
+/// The weighted sum of the corners around output `p`, with the last dimension changing fastest. The two weights of a
+/// side add up to `unit`, whose type the sum has.
+Expr mix_corners(const Tensor& x, const Position& p, const std::vector<Neighbours>& sides, const Expr& unit) {
+  Expr sum;
+  for (int corner = 0; corner < 1 << sides.size(); ++corner) {
+    Position source = p;
+    Expr weight;
+    for (size_t k = 0; k < sides.size(); ++k) {
+      const Neighbours& side = sides[sides.size() - 1 - k];
+      const int tap = corner >> k & 1;
+      source[side.axis] = cast(DType::Index, side.sources.at({tap, p[side.axis]}));
+      const Expr second = cast(unit.type(), side.shares.at({p[side.axis]}) * cast(DType::F32, unit));
+      const Expr own = tap == 1 ? second : unit - second;
+      weight = k == 0 ? own : weight * own;
+    }
+    const Expr term = weight * cast(unit.type(), x.at(source));
+    sum = corner == 0 ? term : sum + term;
+  }
+  return sum;
+}
+
+/// Truncation shows each rounding on the way, so these are ONNX Runtime's: all dimensions of the image at once, in F32,
+/// or for 8-bit images with their channels last in fixed point.
+Tensor interpolate_and_truncate(Builder& b, const Tensor& x, const Shape& shape, const std::vector<Ruler>& rulers) {
+  const auto ruler_of = [&](int axis) {
+    const auto found = std::ranges::find(rulers, axis, &Ruler::axis);
+    return found != rulers.end() ? *found : Ruler({axis, x.shape[axis]}, x.shape[axis], {}, DType::F32);
+  };
+  const auto stays = [&](int axis) { return ruler_of(axis).changes_nothing(); };
+  const Expr has_channels_last = x.rank() == 4 ? !stays(1) & stays(0) & stays(3) : boolean(false);
+  std::vector<Neighbours> sides;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Expr is_of_image =
+        select(has_channels_last, boolean(axis == 1 || axis == 2), boolean(x.rank() < 4 || axis >= 2));
+    if (!is_of_image.is_false() || !stays(axis).is_true()) sides.emplace_back(b, ruler_of(axis), is_of_image);
+  }
+  return b.map(shape, [&](const Position& p) {
+    const Expr whole = cast(x.type, mix_corners(x, p, sides, constant(DType::F32, 1)));
+    if (has_channels_last.is_false() || bit_width(x.type) != 8) return whole;
+    constexpr int kUnit = 1024;
+    std::vector<Neighbours> plane = sides;
+    std::erase_if(plane, [](const Neighbours& side) { return side.axis != 1 && side.axis != 2; });
+    const Expr fine = mix_corners(x, p, plane, int_constant(DType::I32, kUnit));
+    return select(has_channels_last, cast(x.type, fine / (kUnit * kUnit)), whole);
+  });
+}
+
+/// Resizes one dimension after another.
+Tensor resize_in_passes(Builder& b, Tensor x, std::vector<Ruler> rulers, const ResizeMethod& method) {
+  // Like Pillow, PyTorch and ONNX Runtime begin with the last dimension of an image of integers, and round each pass.
+  const bool rounds_passes = method.antialias && !is_float(x.type);
+  // Along the last dimensions elements are fetched one by one, so those are done while the tensor is smallest.
+  std::ranges::stable_sort(rulers, {}, [&](const Ruler& ruler) {
+    // An image of any size is mostly larger than the fixed one that a network takes.
+    const bool is_fitted = ruler.size().is_constant() && !ruler.extent().is_constant();
+    const bool grows = !is_fitted && estimate(ruler.size()) >= estimate(ruler.extent());
+    return grows || rounds_passes ? 2 * x.rank() - ruler.axis() : ruler.axis();
+  });
+  const DType type = x.type;
+  for (const Ruler& ruler : rulers) {
+    if (method.interpolation == Interpolation::Nearest) {
+      x = resize_nearest(b, x, ruler, method);
+      continue;
+    }
+    x = resize_filtered(b, x, ruler, method);
+    if (rounds_passes) x = unary(b, x, [&](const Expr& e) { return cast(type, floor(e + like(e, 0.5))); });
+  }
+  return x;
+}
+
 }  // namespace
 
 Expr filter_weight(const ResizeMethod& method, const Expr& distance) {
@@ -187,8 +276,7 @@ Expr scaled_size(Builder& b, const Expr& size, const Expr& scale) {
 }
 
 Tensor resize(Builder& b, const Tensor& x, const std::vector<ResizeAxis>& axes, const ResizeMethod& method) {
-  const bool is_nearest = method.interpolation == Interpolation::Nearest;
-  if (!is_nearest) require_number(x, "the input");
+  if (method.interpolation != Interpolation::Nearest) require_number(x, "the input");
   std::vector<Ruler> rulers;
   Shape shape = x.shape;
   for (const ResizeAxis& change : axes) {
@@ -198,19 +286,16 @@ Tensor resize(Builder& b, const Tensor& x, const std::vector<ResizeAxis>& axes, 
     // Models give sizes for the batch and the channels too.
     if (change.axis < x.rank() - 2 ? !likely(b, stays) : !proves(b, stays)) rulers.push_back(ruler);
   }
-  // Along the last dimensions elements are fetched one by one, so those are done while the tensor is smallest.
-  std::ranges::stable_sort(rulers, {}, [&](const Ruler& ruler) {
-    // An image of any size is mostly larger than the fixed one that a network takes.
-    const bool is_fitted = ruler.size().is_constant() && !ruler.extent().is_constant();
-    const bool grows = !is_fitted && estimate(ruler.size()) >= estimate(ruler.extent());
-    return grows ? 2 * x.rank() - ruler.axis() : ruler.axis();
-  });
-  Tensor result = x;
   for (const Ruler& ruler : rulers) {
     b.check(gt(ruler.extent(), 0) | eq(ruler.size(), 0), "cannot resize an empty dimension to {} elements",
             {ruler.size()});
-    result = is_nearest ? resize_nearest(b, result, ruler, method) : resize_filtered(b, result, ruler, method);
   }
+  // A point of more dimensions has too many corners.
+  constexpr int kMostDimensions = 5;
+  const bool truncates = method.truncates && method.interpolation == Interpolation::Linear && !method.antialias &&
+                         !is_float(x.type) && !rulers.empty() && x.rank() <= kMostDimensions;
+  const Tensor result =
+      truncates ? interpolate_and_truncate(b, x, shape, rulers) : resize_in_passes(b, x, rulers, method);
   return b.map(shape, [&](const Position& p) {
     Expr value = cast(x.type, is_float(x.type) || !is_float(result.type) ? result.at(p) : round_even(result.at(p)));
     if (method.coordinates != Coordinates::Crop) return value;

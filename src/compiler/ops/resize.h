@@ -29,6 +29,8 @@ struct ResizeMethod {
   bool antialias = false;
   /// For Crop: the value of outputs that lie outside the input.
   double outside_value = 0;
+  /// Linear interpolation of integers without `antialias` rounds towards zero, and not to the nearest.
+  bool truncates = false;
 };
 
 /// What happens to one dimension. The floats are F32 expressions, and may come from data.

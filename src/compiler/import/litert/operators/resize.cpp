@@ -1,5 +1,5 @@
-// compiler/ops/resize.h finds coordinates exactly. Where LiteRT's rounded ones decide which element or integer comes
-// out, they are followed here.
+// LiteRT rounds coordinates otherwise than compiler/ops/resize.h. Where that decides which element or integer comes
+// out, it is followed here.
 #include "compiler/ops/resize.h"
 
 #include "compiler/import/litert/quantized.h"

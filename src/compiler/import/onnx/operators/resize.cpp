@@ -35,6 +35,7 @@ ops::ResizeMethod read_method(const NodeContext& node) {
       node.flag("exclude_outside"),
       node.flag("antialias"),
       node.real("extrapolation_value", 0),
+      /*truncates=*/true,
   };
 }
 
@@ -112,7 +113,10 @@ Outputs upsample(NodeContext& node) {
   for (const float scale : node.reals("scales")) scales.push_back(constant(DType::F32, scale));
   set_scales(node, axes, scales.empty() ? read_floats(node, 1, axes.size(), "the scales") : scales);
   return ops::resize(node.builder, node.input(0), axes,
-                     {interpolation(node), Coordinates::Asymmetric, NearestRounding::UpIfShrinking});
+                     {.interpolation = interpolation(node),
+                      .coordinates = Coordinates::Asymmetric,
+                      .rounding = NearestRounding::UpIfShrinking,
+                      .truncates = true});
 }
 
 }  // namespace
