@@ -100,3 +100,22 @@ def test_a_leaf_that_votes_twice_for_a_class_counts_as_in_onnxruntime(isorun):
     }
     node = case("", "ai.onnx.ml.TreeEnsembleClassifier", np.float32([[-1], [1]]), outputs=2, **tree)
     isorun.agrees_with_onnxruntime(*model_of(node.values[0], "fixed"))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("opset", [11, 21])
+def test_a_log_softmax_that_is_spelt_out_keeps_small_terms(isorun, dtype, opset):
+    name = "float" if dtype == np.float32 else "double"
+    total = "ReduceSum(e, last)" if opset >= 13 else "ReduceSum<axes = [-1]>(e)"
+    model = f"""g ({name}[4,3] x) => ({name}[4,1] y) <int64[1] last = {{-1}}> {{
+        e = Exp(x)  s = {total}  y = Log(s) }}"""
+    x = np.array([[0, -40, -41], [-40, 0, 0], [-50, -51, -52], [-np.inf] * 3], dtype)
+    (y,) = isorun.run(isorun.parse(model, opset), {"x": x})
+    np.testing.assert_allclose(y[:, 0], np.logaddexp.reduce(x.astype(np.float64), -1), rtol=1e-6)
+
+
+def test_a_branch_reads_a_sum_whose_logarithm_is_taken(isorun):
+    model = """g (float[2] x, bool c) => (float[1] y, float[1] z) { s = ReduceSum(x)  y = Log(s)
+        z = If(c) <then_branch = t () => (float[1] a) { a = Neg(s) },
+                   else_branch = e () => (float[1] b) { b = Abs(s) }> }"""
+    isorun.gives(model, {"x": np.float32([1, 2]), "c": np.array(True)}, np.log(np.float32([3])), np.float32([-3]))

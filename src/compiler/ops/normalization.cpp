@@ -38,14 +38,7 @@ Tensor softmax(Builder& b, const Tensor& x, const Exprs& axes) {
 Tensor log_softmax(Builder& b, const Tensor& x, const Exprs& axes) {
   const Reduction over(b, x.shape, axes);
   const Tensor shifted = minus_row_max(b, over, x);
-  // A greatest element adds exactly 1. Kept out of the sum, it does not round away the terms that are small.
-  const auto is_peak = [&](const Position& p) { return eq(shifted.at(p), 0); };
-  const Tensor peaks = over.fold(ScalarOp::Add, [&](const Position& p) { return cast(shifted.type, is_peak(p)); });
-  const Tensor others = over.fold(ScalarOp::Add, [&](const Position& p) {
-    return select(is_peak(p), constant(shifted.type, 0), math::exp(shifted.at(p)));
-  });
-  const Tensor logs = binary(
-      b, peaks, others, [](const Expr& count, const Expr& sum) { return math::log1p(count - like(count, 1) + sum); });
+  const Tensor logs = over.log_of_sum([&](const Position& p) { return math::exp(shifted.at(p)); });
   return b.map(x.shape, [&](const Position& p) { return cast(x.type, shifted.at(p) - over.at(logs, p)); });
 }
 

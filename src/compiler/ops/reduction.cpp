@@ -38,8 +38,7 @@ Tensor reduce_widened(Builder& b, Reducer reducer, const Reduction& over, const 
     case Reducer::SumSquare: return over.fold(ScalarOp::Add, square);
     case Reducer::L2:
       return unary(b, over.fold(ScalarOp::Add, square), [](const Expr& e) { return sqrt(as_float(e)); });
-    case Reducer::LogSum:
-      return unary(b, over.fold(ScalarOp::Add, element), [](const Expr& e) { return math::log(as_float(e)); });
+    case Reducer::LogSum: return over.log_of_sum([&](const Position& p) { return as_float(element(p)); });
     case Reducer::LogSumExp: break;
   }
   return log_sum_exp(b, over, x);
@@ -111,6 +110,20 @@ Tensor Reduction::fold(ScalarOp op, FunctionRef<Expr(const Position&)> element) 
 
 Tensor Reduction::mean(FunctionRef<Expr(const Position&)> element) const {
   return unary(b_, fold(ScalarOp::Add, element), [&](const Expr& sum) { return sum / cast(sum.type(), count()); });
+}
+
+Tensor Reduction::log_of_sum(FunctionRef<Expr(const Position&)> element) const {
+  // Kept out of the sum, the terms that are exactly 1 do not round away those that are small.
+  const auto sum_where = [&](bool is_one) {
+    return fold(ScalarOp::Add, [&](const Position& p) {
+      const Expr term = element(p);
+      return is_one ? cast(term.type(), eq(term, 1)) : select(eq(term, 1), like(term, 0), term);
+    });
+  };
+  const Tensor ones = sum_where(true);
+  return binary(b_, ones, sum_where(false), [](const Expr& count, const Expr& others) {
+    return select(gt(count, 0), math::log1p(count - like(count, 1) + others), math::log(others));
+  });
 }
 
 Expr Reduction::at(const Tensor& folded, const Position& position) const {

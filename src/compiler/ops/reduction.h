@@ -15,6 +15,8 @@ class Reduction {
   Tensor fold(ScalarOp op, FunctionRef<Expr(const Position&)> element) const;
   /// The sum of `element` over the number of elements.
   Tensor mean(FunctionRef<Expr(const Position&)> element) const;
+  /// The logarithm of the sum of `element`, a float. It is accurate even if one term is 1 and the others are tiny.
+  Tensor log_of_sum(FunctionRef<Expr(const Position&)> element) const;
   /// The element of a result of `fold` that `position`, in the whole shape, went into.
   Expr at(const Tensor& folded, const Position& position) const;
   /// A result of `fold` without the reduced dimensions.

@@ -19,10 +19,21 @@ void link_calls(Graph& graph, const Functions& functions) {
   }
 }
 
+bool is_operator(const Node& node, std::string_view op_type) {
+  return node.domain.empty() && node.callee == nullptr && node.op_type == op_type;
+}
+
+/// The sum itself stays, since a subgraph may read it.
+void take_in_sum(Node& logarithm, const Node& sum) {
+  logarithm.op_type = "ReduceLogSum";
+  logarithm.inputs = sum.inputs;
+  logarithm.attributes = sum.attributes;
+}
+
 Destiny destiny_through(const Node& reader) {
   if (is_summing_reduction(reader) || (is_plain_arithmetic(reader) && reader.destiny == Destiny::Sum))
     return Destiny::Sum;
-  return reader.domain.empty() && reader.op_type == "Atan" ? Destiny::Atan : Destiny::Other;
+  return is_operator(reader, "Atan") ? Destiny::Atan : Destiny::Other;
 }
 
 }  // namespace
@@ -38,14 +49,17 @@ void link_calls(Model& model) {
 
 void find_destinies(Graph& graph) {
   // Null where there are several.
-  std::unordered_map<std::string_view, const Node*> readers;
+  std::unordered_map<std::string_view, Node*> readers;
   for (const ValueInfo& output : graph.outputs) readers[output.name] = nullptr;
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     Node& node = graph.nodes[i];
     const auto found = node.outputs.empty() ? readers.end() : readers.find(node.outputs[0]);
-    if (found != readers.end() && found->second != nullptr) node.destiny = destiny_through(*found->second);
+    if (Node* reader = found != readers.end() ? found->second : nullptr) {
+      node.destiny = destiny_through(*reader);
+      if (is_operator(node, "ReduceSum") && is_operator(*reader, "Log")) take_in_sum(*reader, node);
+    }
     for (const std::string_view input : node.inputs) {
-      if (const Node*& reader = readers.emplace(input, &node).first->second; reader != &node) reader = nullptr;
+      if (Node*& reader = readers.emplace(input, &node).first->second; reader != &node) reader = nullptr;
     }
     for (Attribute& attribute : node.attributes) {
       for (Graph& subgraph : attribute.graphs) find_destinies(subgraph);
