@@ -85,6 +85,17 @@ def test_f32_keeps_its_accuracy(run, halves, floats, sizes):
     assert_close(run(graph(PLAIN, shapes_of(inputs)), inputs, precision="model")[0], attend(**inputs), 3e-6)
 
 
+@pytest.mark.parametrize("keys", [3, 16])
+def test_one_block_of_keys_loses_nothing_to_the_rounding_of_its_weights(isorun, run, halves, keys):
+    inputs = halves(1, 2, 20, keys, 16, 24)
+    inputs["v"][0, 1, 2, 5] = np.inf
+    model = graph("y = Attention<scale = 1.0>(q, k, v)", shapes_of({name: inputs[name] for name in "qkv"}))
+    given = {name: inputs[name].astype(np.float16) for name in "qkv"}
+    (got,) = run(isorun.parse(model.replace("float[", "float16["), 23), given, precision="model")
+    want = attend(**inputs | {"m": 0})
+    np.testing.assert_allclose(got, want, rtol=2**-11, atol=1e-6)
+
+
 def test_bf16(run, halves):
     inputs = halves(1, 2, 20, 45, 32, 32)
     assert_close(run(graph(PLAIN, shapes_of(inputs)), inputs, precision="bf16")[0], attend(**inputs), 1.6e-2)

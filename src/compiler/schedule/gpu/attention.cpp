@@ -4,6 +4,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/gpu/attention_kernels.h"
+#include "compiler/schedule/gpu/attention_scores.h"
 #include "compiler/schedule/key_shares.h"
 
 namespace isorun::compiler::schedule {
@@ -88,14 +89,9 @@ bool can_fuse_attention_gpu(const Attention& attention, const Expr& probability,
   };
   // Where the model rounds the scores, or its values and so its results have 16 bits, rounding the weights costs no
   // more accuracy than that does.
-  bool rounds_scores = false;
-  visit(attention.score, [&](const Expr& e) {
-    rounds_scores = rounds_scores || (e.type() == type && depends_on(e, attention.dot));
-    return !rounds_scores;
-  });
-  if (half_type_of(is_half(type) && (rounds_scores || attention.value.type() == type) ? attention.value : probability,
-                   attention.value) != type ||
-      !fits(key_size) || !fits(value_size))
+  const bool may_round = is_half(type) && (rounds_scores(attention, type) || attention.value.type() == type);
+  if (half_type_of(may_round ? attention.value : probability, attention.value) != type || !fits(key_size) ||
+      !fits(value_size))
     return false;
   return warp_products(type, attention.may_round_to_tf32, target) != WarpProducts::None ||
          (type != DType::F32 && can_attend_cooperatively(type, *key_size.as_int(), *value_size.as_int(), target));

@@ -226,26 +226,47 @@ class CooperativeFlashAttention {
     for (const Expr& score : scores) greatest = max(greatest, score);
     const Expr peak = fold_team(ScalarOp::Max, greatest);
     const Expr decay = writer_.compute({math::exp_for_half(progress[0] - offset_for(peak))})[0];
+    const bool has_remainders = mixes_remainders(group_, attention_);
+    Exprs powers;
     Expr added;
     for (int i = 0; i < std::ssize(scores); ++i) {
-      const Expr power = writer_.compute({math::exp_for_half(scores[i] - offset_for(peak))})[0];
-      writer_.store(weights_.buffer, own_place(weights_, i), cast(type_, power));
+      const Expr exponent = scores[i] - offset_for(peak);
+      const Expr power = writer_.compute({has_remainders ? math::exp(exponent) : math::exp_for_half(exponent)})[0];
+      store_weights(i, power);
+      powers.push_back(power);
       added = added.defined() ? added + power : power;
     }
     const Exprs sum = combiner_of(ScalarOp::Add, DType::F32);
     Exprs next = {peak, mul_add(progress[1], decay, combine_lanes(writer_, sum, {added})[0])};
 
+    Exprs mixture(progress.begin() + 2, progress.end());
+    for (Expr& vector : mixture) vector = vector * decay;
+    mixture = mix(mixture);
+    if (has_remainders) {
+      mixture = writer_.compute(mixture);
+      for (int i = 0; i < std::ssize(powers); ++i) store_weights(i, remainder_of(powers[i], type_));
+      const Exprs remainders = mix(Exprs(mixture.size(), f32_constant(0)));
+      for (size_t i = 0; i < mixture.size(); ++i) mixture[i] = with_remainders(mixture[i], remainders[i]);
+    }
+    next.insert(next.end(), mixture.begin(), mixture.end());
+    return writer_.compute(next);
+  }
+
+  void store_weights(int turn, const Expr& weights) {
+    writer_.store(weights_.buffer, own_place(weights_, turn), cast(type_, weights));
+  }
+
+  /// The thread's `vectors` plus the values, weighed by the weights that have been stored.
+  Exprs mix(Exprs vectors) {
     writer_.barrier();
     multiply({weights_, values_}, {true, heads_.is_k_major[2]}, tiling_.keys, mixtures_);
     writer_.barrier();
-    for (int i = 0; i < vectors_along(heads_.value_size); ++i) {
-      Expr mixture = progress[2 + i] * decay;
+    for (int i = 0; i < std::ssize(vectors); ++i) {
       for (int slice = 0; slice < tiling_.slices; ++slice) {
-        mixture = mixture + writer_.load(mixtures_.buffer, own_place(mixtures_, i, slice));
+        vectors[i] = vectors[i] + writer_.load(mixtures_.buffer, own_place(mixtures_, i, slice));
       }
-      next.push_back(mixture);
     }
-    return writer_.compute(next);
+    return vectors;
   }
 
   const Attention& group_;

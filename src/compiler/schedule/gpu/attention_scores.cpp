@@ -1,6 +1,7 @@
 #include "compiler/schedule/gpu/attention_scores.h"
 
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/rewrite.h"
 
 namespace isorun::compiler::schedule {
 
@@ -17,6 +18,26 @@ Expr scores_of(const Expr& score, const Expr& dot, const AttentionOperands& atte
   at = with(std::move(at), {attention.key, dot}, {read, dots});
   const Expr placed = substitute(score, at);
   return is_whole ? placed : select(lt(key, count), placed, hidden_score());
+}
+
+bool rounds_scores(const Attention& group, DType type) {
+  bool rounds = false;
+  visit(group.score, [&](const Expr& e) {
+    rounds = rounds || (e.type() == type && depends_on(e, group.dot));
+    return !rounds;
+  });
+  return rounds;
+}
+
+bool mixes_remainders(const Attention& group, const AttentionOperands& attention) {
+  return is_half(attention.type()) && le(attention.key.extent(), kAttentionBlock).is_true() &&
+         !rounds_scores(group, attention.type());
+}
+
+Expr remainder_of(const Expr& weight, DType type) { return weight - cast(DType::F32, cast(type, weight)); }
+
+Expr with_remainders(const Expr& mixture, const Expr& remainders) {
+  return select(lt(abs(remainders), -hidden_score()), mixture + remainders, mixture);
 }
 
 }  // namespace isorun::compiler::schedule

@@ -10,4 +10,15 @@ namespace isorun::compiler::schedule {
 Expr scores_of(const Expr& score, const Expr& dot, const AttentionOperands& attention, const ExprMap& batch,
                const Expr& query, const Expr& vector, int lanes, bool is_whole, const Expr& dots);
 
+/// Whether the model rounds its scores to `type` on their way to the softmax.
+bool rounds_scores(const Attention& group, DType type);
+
+/// Whether the values are also mixed by what rounding to 16 bits takes from each weight. With one block of keys those
+/// errors are too few to cancel, and a second product costs next to nothing. Rounded scores have already lost more.
+bool mixes_remainders(const Attention& group, const AttentionOperands& attention);
+/// What rounding to `type` takes from an F32 weight.
+Expr remainder_of(const Expr& weight, DType type);
+/// A mixture with that of the remainders added. The latter means nothing where a value is infinite.
+Expr with_remainders(const Expr& mixture, const Expr& remainders);
+
 }  // namespace isorun::compiler::schedule

@@ -12,6 +12,7 @@
 #include "compiler/schedule/attention.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/gpu/attention_kernels.h"
+#include "compiler/schedule/gpu/attention_scores.h"
 #include "compiler/schedule/gpu/epilogue.h"
 #include "compiler/schedule/gpu/fragment_softmax.h"
 #include "compiler/schedule/gpu/warp_unit.h"
@@ -148,12 +149,22 @@ class WarpFlashAttention {
     const Expr decay = softmax_->spread(weights.decays, 4);
     for (Expr& fragment : mixture) fragment = layouts_.stages > 1 ? fragment * decay : fragment;
     const Values pairs = softmax_->as_operand(weights);
-    const auto block = [&](int key) { return ir_.build({pairs.begin() + key / 4, pairs.begin() + key / 4 + 4}); };
+    mixture = mix(writer_.values(mixture), pairs, values);
+    if (mixes_remainders(group_, attention_)) {
+      FragmentSoftmax::Weights lost = weights;
+      for (Expr& pair : lost.pairs) pair = remainder_of(pair, attention_.type());
+      const Exprs remainders = mix(zeros(layouts_.value_size), softmax_->as_operand(lost), values);
+      for (size_t i = 0; i < mixture.size(); ++i) mixture[i] = with_remainders(mixture[i], remainders[i]);
+    }
     Exprs next = progress.flat();
-    std::ranges::copy(
-        writer_.wrap(multiply(writer_.values(mixture), tiling_.keys, block, attention_.values, values, 0, own_keys)),
-        std::back_inserter(next));
+    std::ranges::copy(mixture, std::back_inserter(next));
     return next;
+  }
+
+  /// `fragments` plus the slice's share of `values`, weighed by `pairs`.
+  Exprs mix(const Values& fragments, const Values& pairs, const SharedTile& values) {
+    const auto block = [&](int key) { return ir_.build({pairs.begin() + key / 4, pairs.begin() + key / 4 + 4}); };
+    return writer_.wrap(multiply(fragments, tiling_.keys, block, attention_.values, values, 0, slice_ * tiling_.keys));
   }
 
   /// Makes `progress` that of all slices, and gives the share that is left of what this one has gathered.
