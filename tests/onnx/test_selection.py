@@ -52,3 +52,10 @@ def test_an_empty_result_keeps_its_size_that_depends_on_data(isorun):
     model = "g (bool[3] keep, int64[3, 0] x) => (int64[] y) { y = Compress <axis = 0> (x, keep) }"
     inputs = {"keep": np.array([True, False, True]), "x": np.zeros((3, 0), np.int64)}
     isorun.gives(model, inputs, np.zeros((2, 0), np.int64))
+
+
+@pytest.mark.parametrize("length", [20, 900])
+def test_the_top_of_a_list_whose_length_depends_on_data(isorun, length):
+    model = """g (float[n] x, int64[1] k) => (float[] y, int64[] places) <int64[1] two = {2}> {
+        some, unused = TopK(x, k)  y, places = TopK<largest = 0>(some, two) }"""
+    isorun.agrees_with_onnxruntime(isorun.parse(model), {"x": f(1000), "k": np.int64([length])})

@@ -161,9 +161,11 @@ Ranking top_k(Builder& b, const Tensor& x, int axis, const Expr& count, bool gre
   const Tensor rows = move_axis(b, x, axis, last);
   const auto key = [&](const Position& p) { return ordered_integer(rows.at(p)) ^ (greatest ? -1 : 0); };
   const Expr wants_few = count == rows.shape[last] ? boolean(false) : gt(rows.shape[last], count * kGroupSize * 4);
+  // Inside a branch more is known of the length, so its places may be narrower than the other's.
+  const DType type = place_type(b, rows.shape[last]);
   const Tensor places = b.branch(
-      wants_few, [&] { return Tensors{least_places_by_groups(b, rows.shape, count, key)}; },
-      [&] { return Tensors{least_places(b, rows.shape, count, key)}; })[0];
+      wants_few, [&] { return Tensors{convert(b, least_places_by_groups(b, rows.shape, count, key), type)}; },
+      [&] { return Tensors{convert(b, least_places(b, rows.shape, count, key), type)}; })[0];
   const Tensor values =
       b.map(places.shape, [&](const Position& p) { return rows.at(replaced(p, last, place_at(places, p))); });
   return {move_axis(b, values, last, axis), move_axis(b, places, last, axis)};
