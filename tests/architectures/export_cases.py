@@ -94,14 +94,14 @@ def with_older_rope_settings(make_rope_init):
     return call
 
 
-def export_with_genai(model, folder, precision):
+def export_with_genai(model, folder, precision, *options):
     home = Path(importlib.util.find_spec("onnxruntime_genai").origin).with_name("models")
     with tempfile.TemporaryDirectory() as saved, mock.patch("sys.path", [str(home), *sys.path]):
         save_checkpoint(model, Path(saved))
         base = importlib.import_module("builders.base").Model
         command = ["builder", "-i", saved, "-o", str(folder), "-p", precision, "-e", "cpu", "-c", f"{saved}/cache"]
         with (
-            mock.patch("sys.argv", [*command, "--extra_options", "hf_token=false"]),
+            mock.patch("sys.argv", [*command, "--extra_options", "hf_token=false", *options]),
             mock.patch.object(base, "make_rope_init", with_older_rope_settings(base.make_rope_init)),
         ):
             runpy.run_path(str(home / "builder.py"), run_name="__main__")
@@ -114,16 +114,21 @@ EXPORTERS = {
     "optimum_cached": lambda model, kind, folder: export_with_optimum(model, kind, folder, False),
     "genai_fp32": lambda model, kind, folder: export_with_genai(model, folder, "fp32"),
     "genai_int4": lambda model, kind, folder: export_with_genai(model, folder, "int4"),
+    "genai_int4_unrounded": lambda model, kind, folder: export_with_genai(model, folder, "int4", "accuracy_level=1"),
 }
 
 
-def open_reference(path):
-    """It would round activations to 8 bits where the file allows that."""
+def levels_that_round(model):
+    """The attributes that let a runtime round activations to 8 bits."""
+    return [
+        each for node in model.graph.node for each in node.attribute if each.name == "accuracy_level" and each.i == 4
+    ]
+
+
+def open_reference(path, may_round=False):
     model = onnx.load(path)
-    for node in model.graph.node:
-        for attribute in node.attribute:
-            if attribute.name == "accuracy_level":
-                attribute.i = 0
+    for level in [] if may_round else levels_that_round(model):
+        level.i = 0
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
@@ -178,6 +183,20 @@ def is_close(got, want):
     return got.shape == want.shape and np.allclose(got, want, TOLERANCE, TOLERANCE * want.std())
 
 
+def tolerances_of(path, runs):
+    """For each output. Where the file lets a runtime round, isorun may lose about as much as ONNX Runtime does."""
+    # The elements near zero carry the others' noise.
+    tolerances = [{"atol": TOLERANCE * float(x.std())} for x in runs[0][1]]
+    if not levels_that_round(onnx.load(path)):
+        return tolerances
+    rounding = open_reference(path, may_round=True)
+    errors = [[abs(x - y) for x, y in zip(rounding.run(None, feed), exact, strict=True)] for feed, exact, _ in runs]
+    for tolerance, *own in zip(tolerances, *errors, strict=True):
+        tolerance["mean_atol"] = tolerance["atol"] + 1.25 * max(float(error.mean()) for error in own)
+        tolerance["atol"] += 2 * max(float(error.max()) for error in own)
+    return tolerances
+
+
 def write_case(exporter, architecture, folder):
     """Says whose outputs the case holds."""
     EXPORTERS[exporter](architecture.build(), architecture, folder)
@@ -191,9 +210,8 @@ def write_case(exporter, architecture, folder):
         for role, arrays in ("input", feed.values()), ("output", outputs):
             for place, array in enumerate(arrays):
                 (data / f"{role}_{place}.pb").write_bytes(numpy_helper.from_array(array).SerializeToString())
-    # The elements near zero carry the others' noise.
-    spreads = {str(place): {"atol": TOLERANCE * float(x.std())} for place, x in enumerate(runs[0][1])}
-    (folder / "data.json").write_text(json.dumps({"rtol": TOLERANCE, "outputs": spreads}))
+    tolerances = dict(enumerate(tolerances_of(folder / "model.onnx", runs)))
+    (folder / "data.json").write_text(json.dumps({"rtol": TOLERANCE, "outputs": tolerances}))
     return "framework" if is_faithful else "onnxruntime"
 
 

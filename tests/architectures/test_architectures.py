@@ -16,7 +16,14 @@ HERE = Path(__file__).parent
 # optimum needs an older transformers than the others.
 OPTIMUM = ROOT / "build/optimum"
 # How many architectures each must export. None takes them all.
-LEAST_CASES = {"dynamo": 78, "torchscript": 78, "optimum": 72, "genai_fp32": 16, "genai_int4": 16}
+LEAST_CASES = {
+    "dynamo": 78,
+    "torchscript": 78,
+    "optimum": 72,
+    "genai_fp32": 16,
+    "genai_int4": 16,
+    "genai_int4_unrounded": 16,
+}
 MOST_SECONDS_ON_CPU = 20
 
 
