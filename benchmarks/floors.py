@@ -27,10 +27,16 @@ class Kernel:
     loss: float = 0
 
 
+def as_recorded(launch: dict[str, Any]) -> dict[str, Any]:
+    """A launch of `run --profile`, in the terms of the suite's records."""
+    work = {key: launch[rate] * launch["ms"] * 1e6 for key, rate in (("flops", "gflop_per_s"), ("bytes", "gb_per_s"))}
+    return launch | work | {"name": launch["kernel"], "nodes": [node["name"] for node in launch["nodes"]]}
+
+
 def runs_in(path: Path, options: argparse.Namespace) -> Iterator[tuple[str, list[Any]]]:
     text = path.read_text(encoding="utf-8")
     if path.suffix != ".jsonl":
-        yield path.stem, json.loads(text)["profile"]
+        yield path.stem, [as_recorded(launch) for launch in json.loads(text)["profile"]]
         return
     for record in map(json.loads, text.splitlines()):
         if options.part in ("all", record["part"]) and re.search(options.select, record["name"]):
