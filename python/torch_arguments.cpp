@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <future>
 #include <span>
 
@@ -173,27 +174,33 @@ class Fingerprinter {
       uint64_t& print = prints[number];
       if (has_version && !reads_elements_) print = nb::cast<uint64_t>(nb::getattr(tensor, version_));
       const Layout layout = exchange_.layout_of(tensor);
-      print = XXH3_64bits_withSeed(&layout.dtype, sizeof layout.dtype, print);
-      print = XXH3_64bits_withSeed(layout.shape, layout.ndim * sizeof(int64_t), print);
-      print = XXH3_64bits_withSeed(layout.strides, layout.ndim * sizeof(int64_t), print);
+      mix(print, std::bit_cast<uint32_t>(layout.dtype));
+      for (int32_t axis = 0; axis < layout.ndim; ++axis) {
+        mix(print, layout.shape[axis]);
+        mix(print, layout.strides[axis]);
+      }
       if (!reads_elements_) {
-        print = XXH3_64bits_withSeed(&layout.data, sizeof layout.data, print);
+        mix(print, reinterpret_cast<uintptr_t>(layout.data));
         continue;
       }
       const std::span<const std::byte> bytes = extent_of(layout);
+      if (bytes.size() <= kMostBytesAtOnce) {
+        mix(print, XXH3_64bits(bytes.data(), bytes.size()));
+        continue;
+      }
       for (size_t start = 0; start < bytes.size(); start += kPieceBytes) {
         pieces.push_back({number, bytes.subspan(start, std::min(kPieceBytes, bytes.size() - start))});
       }
       total += bytes.size();
     }
     if (!pieces.empty()) hash(pieces, std::min(threads_, total / kLeastBytesForThread));
-    for (const Piece& piece : pieces) {
-      prints[piece.weight] = XXH3_64bits_withSeed(&piece.hash, sizeof piece.hash, prints[piece.weight]);
-    }
+    for (const Piece& piece : pieces) mix(prints[piece.weight], piece.hash);
     return nb::bytes(prints.data(), prints.size() * sizeof(uint64_t));
   }
 
  private:
+  /// Hashing so few costs less than putting them off.
+  static constexpr size_t kMostBytesAtOnce = 1 << 10;
   static constexpr size_t kPieceBytes = 1 << 18;
   /// Reading them takes several times as long as starting a thread.
   static constexpr size_t kLeastBytesForThread = 1 << 21;
@@ -203,6 +210,12 @@ class Fingerprinter {
     std::span<const std::byte> bytes;
     uint64_t hash = 0;
   };
+
+  /// Each step can be undone, so a change to any one word always changes the print.
+  static void mix(uint64_t& print, uint64_t word) {
+    print = (print ^ word) * 0x9e3779b97f4a7c15;
+    print ^= print >> 32;
+  }
 
   /// From the first element to the last, with any gaps. PyTorch has no negative strides.
   static std::span<const std::byte> extent_of(const Layout& layout) {

@@ -49,6 +49,14 @@ struct Use {
   }
 };
 
+void refuse_overlap(const Use& written, const Use& other) {
+  const Extent& a = written.extent;
+  const Extent& b = other.extent;
+  if (a.space != b.space || std::max(a.begin, b.begin) >= std::min(a.end, b.end)) return;
+  user_error("{} overlaps {}; to update an input in place, donate it and give exactly its memory for one output",
+             written.describe(), other.describe());
+}
+
 }  // namespace
 
 bool is_same_memory(const Tensor& a, const Tensor& b) {
@@ -60,29 +68,30 @@ void require_apart(std::span<const Input> inputs, std::span<const Tensor* const>
                    const module::Function& function) {
   if (destinations.empty() && std::ranges::none_of(inputs, &Input::is_donated)) return;
   using enum Use::Kind;
-  std::vector<Use> uses;
-  for (const Input& input : inputs)
-    uses.push_back({extent_of(input.tensor), input.is_donated ? Donated : Read, input.name});
+  // Only these are sorted, since a call may read thousands of tensors and seldom writes many.
+  std::vector<Use> written;
+  for (const Input& input : inputs) {
+    if (input.is_donated) written.push_back({extent_of(input.tensor), Donated, input.name});
+  }
   for (size_t i = 0; i < destinations.size(); ++i) {
     if (destinations[i] != nullptr)
-      uses.push_back({extent_of(*destinations[i]), Destination, function.outputs[i].name});
+      written.push_back({extent_of(*destinations[i]), Destination, function.outputs[i].name});
   }
-  std::erase_if(uses, [](const Use& use) { return use.extent.begin == use.extent.end; });
-  std::ranges::sort(uses, {}, [](const Use& use) { return std::tie(use.extent, use.kind); });
+  std::erase_if(written, [](const Use& use) { return use.extent.begin == use.extent.end; });
+  std::ranges::sort(written, {}, [](const Use& use) { return std::tie(use.extent, use.kind); });
+  for (size_t i = 1; i < written.size(); ++i) {
+    const Use& use = written[i];
+    const Use& last = written[i - 1];
+    if (last.kind != Donated || use.kind != Destination || last.extent != use.extent) refuse_overlap(use, last);
+  }
 
-  // Of the uses so far in this address space, those that end last: among all, and among the written.
-  const Use* any = nullptr;
-  const Use* written = nullptr;
-  for (const Use& use : uses) {
-    if (any != nullptr && any->extent.space != use.extent.space) any = written = nullptr;
-    const Use* other = use.kind == Read ? written : any;
-    if (other != nullptr && use.extent.begin < other->extent.end &&
-        !(other->kind == Donated && use.kind == Destination && other->extent == use.extent)) {
-      user_error("{} overlaps {}; to update an input in place, donate it and give exactly its memory for one output",
-                 use.describe(), other->describe());
-    }
-    if (any == nullptr || use.extent.end >= any->extent.end) any = &use;
-    if (use.kind != Read) written = &use;
+  // They are now apart or equal, so their ends are in order too.
+  const auto end_of = [](const Use& use) { return std::pair(use.extent.space, use.extent.end); };
+  for (const Input& input : inputs) {
+    if (input.is_donated) continue;
+    const Use read = {extent_of(input.tensor), Read, input.name};
+    const auto next = std::ranges::upper_bound(written, std::pair(read.extent.space, read.extent.begin), {}, end_of);
+    if (next != written.end()) refuse_overlap(*next, read);
   }
 }
 
