@@ -10,6 +10,7 @@ import math
 import os
 import random
 import re
+import signal
 import sys
 import time
 from pathlib import Path
@@ -63,15 +64,18 @@ def in_fair_order(cases: list[Any]) -> list[Any]:
 
 
 def import_for_workers() -> None:
-    """Once, before they are forked, and without starting CUDA, which a forked process could not use."""
+    """Once, before they are forked, and without starting CUDA or OpenMP, which a forked process could not use."""
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "4")
+    importlib.import_module("torch").set_num_threads(1)
     for name in "torch._dynamo", "torch.onnx", "onnxscript.optimizer", "onnxscript.function_libs.torch_lib.ops":
         importlib.import_module(name)
 
 
 def main() -> int:
     start, options = time.monotonic(), parse_options()
+    # So that the workers are ended too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     import_for_workers()
     from gpu_engines import PEERS
     from gpu_pool import Pool
