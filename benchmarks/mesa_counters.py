@@ -108,13 +108,16 @@ def measure(options: argparse.Namespace, gpu: str, model: Path) -> tuple[Any, st
 
 
 def known_gpus(options: argparse.Namespace) -> Iterator[str]:
+    """RADV aborts at a GPU that it does not know, and ANV shows none."""
     for gpu in options.gpus or GPUS:
-        if any(device["id"] == "vulkan:0" for device in isorun_json(gpu, options, "devices")["devices"]):
+        try:
+            if not any(device["id"] == "vulkan:0" for device in isorun_json(gpu, options, "devices")["devices"]):
+                raise Failure(f"this Mesa shows no {gpu}")
             yield gpu
-        elif options.gpus:
-            raise Failure(f"this Mesa shows no {gpu}")
-        else:
-            print(f"{gpu} is left out, since this Mesa does not show it")
+        except Failure as failure:
+            if options.gpus:
+                raise
+            print(f"{gpu} is left out: {failure}")
 
 
 def main() -> int:

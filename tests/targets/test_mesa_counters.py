@@ -66,11 +66,13 @@ def test_spills_of_both_kinds_of_register_count():
     assert counters == {"spills": 14, "spilling_kernels": 2, "most_registers": 256, "most_scratch_bytes": 512}
 
 
-def test_a_model_that_fails_does_not_stop_the_others(models):
+def test_a_bad_model_or_an_unknown_gpu_does_not_stop_the_others(models):
     (models / "damaged.onnx").write_bytes(b"\xff" * 16)
-    done = count(models / "damaged.onnx", models / "square.onnx", "-g", "navi21")
-    assert done.returncode == 1
-    assert "failed with" in done.stdout and "0 of 1 kernels spill, in 1 of 2 models" in done.stdout
+    done = count(models / "damaged.onnx", models / "square.onnx")
+    assert done.returncode == 1 and "failed with" in done.stdout
+    for gpu in mesa_counters.GPUS:
+        assert f"{gpu}: 0 of 1 kernels spill, in 1 of 2 models" in done.stdout or f"{gpu} is left out" in done.stdout
+    assert "navi21 is left out" not in done.stdout
 
 
 def test_inspect_takes_portable_code_and_refuses_what_it_cannot_tell(models):
