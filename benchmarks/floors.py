@@ -71,7 +71,12 @@ def main() -> None:
     add("--tflops", type=float, default=800, help="the peak of the device (default: an H100's at f16)")
     add("--gbps", type=float, default=3000, help="the speed of its memory")
     add("--launch-us", type=float, default=5, help="what the least kernel takes in a profile")
-    add("--by", choices=["ratio", "loss"], default="ratio", help="time over floor, or the share of its case that is lost")
+    add(
+        "--by",
+        choices=["ratio", "loss"],
+        default="ratio",
+        help="time over floor, or the share of its case that is lost",
+    )
     add("--top", type=int, default=40)
     options = parser.parse_args()
     runs = [run for path in options.files for run in runs_in(path, options) if run[1]]

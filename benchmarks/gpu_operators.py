@@ -304,7 +304,7 @@ def elementwise() -> Iterator[Case]:
     yield call("scale_channels", torch.mul, f16(64, 672, 7, 7), f16(64, 672, 1, 1))
     yield call("gelu", functional.gelu, f16(8192, 3072))
     yield call("mish", functional.mish, f16(16, 64, 160, 160))
-    yield call("power", lambda x, y: x.abs().pow(y.tanh()), *[f32(2048, 2048)] * 2)
+    yield call("power", lambda x, y: (x.abs() + 0.1).pow(y.tanh()), *[f32(2048, 2048)] * 2)
     yield call("swiglu", lambda gate, x: functional.silu(gate) * x, *[f16(2048, 11008)] * 2)
     yield call("where", lambda x, y: torch.where(y > 0, x, y), f16(16, 12, 512, 512), f16(16, 1, 1, 512))
     yield call("cast", lambda x: x.half(), f32(4096, 4096))

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "binding.h"
+#include "exchange.h"
 
 namespace isorun {
 namespace {
@@ -318,5 +318,6 @@ NB_MODULE(_native, module) {
   isorun::define_model(module);
   isorun::define_session(module);
   isorun::define_generator(module);
+  isorun::define_exchange(module);
   isorun::define_torch_arguments(module);
 }

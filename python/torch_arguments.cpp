@@ -12,7 +12,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "binding.h"
+#include "exchange.h"
 
 namespace isorun {
 namespace {
@@ -22,41 +22,6 @@ using Layout = nb::dlpack::dltensor;
 constexpr int32_t kHost = nb::device::cpu::value;
 constexpr int32_t kCuda = nb::device::cuda::value;
 constexpr uintptr_t kAlignment = 64;
-
-/// Asks PyTorch where a tensor's elements lie, through DLPack's table of C functions, which runs no Python.
-class Exchange {
- public:
-  explicit Exchange(nb::type_object tensor_type) : type_(std::move(tensor_type)) {
-    const nb::object capsule = type_.attr("__dlpack_c_exchange_api__");
-    table_ = static_cast<const Table*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-    if (table_ == nullptr) throw nb::python_error();
-    if (table_->major != 1) throw Error(ISORUN_INVALID, "this PyTorch has a later DLPack than isorun reads");
-  }
-
-  /// The sizes and strides are the tensor's own, and so last only until Python runs again.
-  Layout layout_of(nb::handle tensor) const {
-    if (!PyObject_TypeCheck(tensor.ptr(), reinterpret_cast<PyTypeObject*>(type_.ptr()))) {
-      throw nb::type_error("an argument of the graph is not a tensor");
-    }
-    Layout layout;
-    if (table_->describe(tensor.ptr(), &layout) != 0) throw nb::python_error();
-    layout.data = static_cast<char*>(layout.data) + layout.byte_offset;
-    return layout;
-  }
-
- private:
-  /// The start of DLPackExchangeAPI.
-  struct Table {
-    uint32_t major;
-    uint32_t minor;
-    const void* earlier_table;
-    void (*unused[3])();
-    int (*describe)(void* tensor, Layout* layout);
-  };
-
-  nb::type_object type_;
-  const Table* table_;
-};
 
 /// Gives a session the tensors among a call's arguments.
 class Feeder {

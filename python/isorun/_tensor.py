@@ -1,6 +1,7 @@
 """Tensors, and their exchange with NumPy and through DLPack."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -134,7 +135,7 @@ def to_destination(name: str, value: Any, stream: int) -> _native.Tensor:
             return _native.from_buffer(value, element.number)
     elif not hasattr(value, "__dlpack__"):
         raise InvalidArgument(f"{label} is a {type(value).__name__}; give an array or a tensor")
-    else:
+    elif not _is_negated(value):
         with contextlib.suppress(TypeError):
             return _wrap_dlpack(label, value, stream, _native.from_writable_dlpack)
     raise InvalidArgument(f"{label} must be contiguous and writable")
@@ -187,20 +188,49 @@ def _type_number(code: int, bits: int, lanes: int) -> int:
     return BY_DLPACK[code, bits].number
 
 
-def _wrap_dlpack(label: str, value: Any, stream: int, wrap: Callable[..., _native.Tensor]) -> _native.Tensor:
-    """Raises a TypeError if `wrap` does not take such a tensor."""
+@functools.cache
+def _exchange_of(kind: type) -> _native.Exchange | None:
+    """DLPack's C functions for a type, if it has usable ones. A subclass may keep its elements elsewhere."""
+    if "__dlpack_c_exchange_api__" not in vars(kind):
+        return None
+    try:
+        return _native.Exchange(kind)
+    except (InvalidArgument, ValueError):
+        return None
+
+
+def _share(value: Any, stream: int) -> tuple[object, str]:
+    """A capsule, and the name of its device. The run follows `stream`, which is made to wait for the tensor."""
+    if (exchange := _exchange_of(type(value))) and not getattr(value, "requires_grad", False):
+        # What it refuses, `__dlpack__` refuses with a reason.
+        with contextlib.suppress(RuntimeError, BufferError):
+            if shared := exchange.on_stream(value, stream):
+                return shared
     kind, index = value.__dlpack_device__()
     if kind not in (_DLPACK_CPU, _DLPACK_PINNED, _DLPACK_CUDA):
-        raise InvalidArgument(f"{label} is in neither host nor CUDA memory; copy it to the host")
-    # The producer makes this stream wait for the tensor, and the run follows the stream.
-    device, follows = (f"cuda:{index}", stream or _LEGACY_DEFAULT_STREAM) if kind == _DLPACK_CUDA else ("cpu", None)
+        raise InvalidArgument("it is in neither host nor CUDA memory; copy it to the host")
+    if kind == _DLPACK_CUDA:
+        return _capsule_of(value, stream or _LEGACY_DEFAULT_STREAM), f"cuda:{index}"
+    return _capsule_of(value, None), "cpu"
+
+
+def _wrap_dlpack(label: str, value: Any, stream: int, wrap: Callable[..., _native.Tensor]) -> _native.Tensor:
+    """Raises a TypeError if `wrap` does not take such a tensor."""
     try:
-        return wrap(_capsule_of(value, follows), _type_number, device)
+        capsule, device = _share(value, stream)
+        return wrap(capsule, _type_number, device)
     except (InvalidArgument, BufferError) as error:
         raise InvalidArgument(f"{label}: {error}") from None
 
 
+def _is_negated(value: Any) -> bool:
+    """PyTorch may keep a tensor's sign apart from its memory, and DLPack does not tell."""
+    return hasattr(value, "is_neg") and bool(value.is_neg())
+
+
 def _from_dlpack(name: str, value: Any, stream: int) -> _native.Tensor:
+    if _is_negated(value):
+        value = value.resolve_neg()
     try:
         return _wrap_dlpack(f'input "{name}"', value, stream, _native.from_dlpack)
     except TypeError:  # The binding takes contiguous tensors only.

@@ -41,7 +41,12 @@ class Recurrence {
 
   const Shape& shape() const { return shape_; }
 
-  Tensor as_operand(const Tensor& x) const { return layer_.round_factor ? layer_.round_factor(x) : x; }
+  /// A layer of 16-bit floats multiplies in that type, and keeps its states and sums in F32.
+  Tensor as_operand(const Tensor& x) const {
+    if (layer_.round_factor) return layer_.round_factor(x);
+    if (!rounds_operands()) return x;
+    return narrow_hidden_ && x.id == narrow_hidden_->first ? narrow_hidden_->second : convert(b_, x, layer_.input.type);
+  }
 
   /// The products of `state` with the recurrence weights of `count` gates from `first`.
   Tensor recur(const Tensor& state, int first, int count) const {
@@ -79,15 +84,21 @@ class Recurrence {
       carried.push_back(b_.map(
           shape, [&](const Position& p) { return initial.defined() ? widen(initial.at(p)) : constant(type_, 0); }));
     }
-    carried.push_back(zeros(b_, type_, inserted(carried[0].shape, 0, steps)));
+    const size_t count = carried.size();
+    // The rounded state is carried too, so that the step which makes it can store it.
+    if (rounds_operands()) carried.push_back(convert(b_, carried[0], layer_.input.type));
+    carried.push_back(zeros(b_, carried[rounds_operands() ? count : 0].type, inserted(carried[0].shape, 0, steps)));
     carried = repeat(b_, steps, carried, [&](const Expr& step, const Tensors& before) {
+      if (rounds_operands()) narrow_hidden_ = {before[0].id, before[count]};
       Tensors after = cell(step, before);
-      for (size_t k = 0; k < after.size(); ++k) {
+      narrow_hidden_.reset();
+      for (size_t k = 0; k < count; ++k) {
         after[k] = b_.map(before[k].shape, [&](const Position& p) {
           return select(is_active(step, p[1]), after[k].at(p), before[k].at(p));
         });
       }
-      after.push_back(put(b_, before.back(), 0, step, after[0]));
+      if (rounds_operands()) after.push_back(convert(b_, after[0], layer_.input.type));
+      after.push_back(put(b_, before.back(), 0, step, after[rounds_operands() ? count : 0]));
       return after;
     });
 
@@ -105,6 +116,8 @@ class Recurrence {
   }
 
  private:
+  bool rounds_operands() const { return is_half(layer_.input.type) && !layer_.round_factor; }
+
   Tensors joined_tensors() const {
     Tensors all{layer_.input, layer_.weights, layer_.recurrence, layer_.bias};
     all.insert(all.end(), layer_.initial.begin(), layer_.initial.end());
@@ -141,6 +154,8 @@ class Recurrence {
   Shape shape_;
   /// [time, sample, direction, gates * hidden]
   Tensor projected_;
+  /// Within a step: the hidden state, and its rounded copy.
+  mutable std::optional<std::pair<tensor::ValueId, Tensor>> narrow_hidden_;
 };
 
 Expr clipped(const Expr& x, double clip) { return clip > 0 ? clamp(x, like(x, -clip), like(x, clip)) : x; }

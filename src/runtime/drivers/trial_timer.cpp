@@ -91,9 +91,14 @@ class RunTimer {
 }  // namespace
 
 module::TrialTimer trial_timer(std::shared_ptr<Device> device, const DeviceOptions& options) {
-  return [given = std::move(device), options](const Trial& trial) {
-    const std::shared_ptr<Device> chosen = given ? given : open_device_for(trial.target, options);
-    RunTimer timer(*chosen, trial);
+  const bool is_given = device != nullptr;
+  return [device = std::move(device), is_given, options](const Trial& trial) mutable {
+    // Opening a GPU is slow, so one serves for all the trials that it can run.
+    const auto suits = [&](const Target& target) {
+      return target.kind == trial.target.kind && why_not_runnable(trial.target, target).empty();
+    };
+    if (!is_given && !(device && suits(device->info().target))) device = open_device_for(trial.target, options);
+    RunTimer timer(*device, trial);
     std::vector<double> seconds;
     for (const Trial::Run& run : trial.runs) seconds.push_back(timer.seconds(run));
     return seconds;

@@ -28,7 +28,10 @@ bool is_worth_tiling(const Contraction& group) {
   const auto at_least = [](const Exprs& list, int64_t least) {
     return product(extents_of(list)).interval().high >= least;
   };
-  return at_least(axes.rows, 4) && at_least(axes.columns, 8) && at_least(group.inner, 8) &&
+  // A matrix unit is so fast that a large convolution gains even where it fills few of its columns.
+  const bool has_long_windows = is_half(half_type_of(group.lhs, group.rhs)) && group.inner.size() > 1 &&
+                                axes.batch.empty() && at_least(group.inner, 128) && at_least(axes.rows, 4096);
+  return at_least(axes.rows, 4) && at_least(axes.columns, has_long_windows ? 2 : 8) && at_least(group.inner, 8) &&
          byte_size(group.accumulator.type()) == 4;
 }
 
@@ -294,8 +297,35 @@ Expr streams_weights(const Contraction& group, const MatrixProduct& matrices, co
   return le(matrices.rows, most_streamed_rows(matrices.tile_type, target) / 2);
 }
 
+/// Where the first operand is contiguous over all the summed axes, as a flattened image is, makes them one. The weights
+/// are laid out in that order.
+Contraction with_one_sum(Contraction group, Plan& plan) {
+  const Expr weights = narrowest(group.rhs);
+  const ContractAxes roles = classify_axes(group);
+  if (group.inner.size() < 2 || !roles.batch.empty() || !is_packable(plan.buffers, weights) ||
+      !std::ranges::all_of(group.inner, [&](const Expr& axis) { return depends_on(weights, axis); }))
+    return group;
+  const Expr k = plan.names.axis(product(extents_of(group.inner)));
+  const ExprMap flat = with_flat({}, group.inner, k);
+  const Expr input = substitute(narrowest(group.lhs), flat);
+  if (input.kind() != ExprKind::Load || !input.predicate().is_true()) return group;
+  const auto affine = split_affine(input.position()[0], k);
+  if (!affine || affine->stride.as_int() != 1) return group;
+  const Exprs axes = appended(roles.columns, k);
+  group.lhs = cast(group.lhs.type(), input);
+  group.rhs = cast(group.rhs.type(),
+                   plan.load(plan.add_packing(axes, substitute(weights, flat)), linearize(axes, extents_of(axes))));
+  group.inner = {k};
+  group.buffers = plan.buffers;
+  return group;
+}
+
+Contraction prepared(const Contraction& group, const Target& target, Plan& plan) {
+  return with_channels_last(with_one_sum(group, plan), target, plan);
+}
+
 void generate_gemm(const Contraction& given, const Variants<GpuTiling>& variants, const Target& target, Plan& plan) {
-  const Contraction group = with_channels_last(given, target, plan);
+  const Contraction group = prepared(given, target, plan);
   const MatrixProduct matrices = as_matrix_product(group, target, plan);
   const Expr streams = streams_weights(group, matrices, target);
   if (!streams.is_false())
@@ -310,8 +340,9 @@ Candidates gemm_gpu(const Contraction& group, const Target& target, size_t most)
   const bool is_tiled = is_worth_tiling(group);
   if (!is_tiled && !is_packable(group.buffers, group.rhs)) return {};
   Plan trial{.buffers = group.buffers, .names = FreshNames(FreshNames::Scope::Trial)};
-  MatrixProduct matrices = as_matrix_product(with_channels_last(group, target, trial), target, trial);
-  const Expr streams = streams_weights(group, matrices, target);
+  const Contraction ready = prepared(group, target, trial);
+  MatrixProduct matrices = as_matrix_product(ready, target, trial);
+  const Expr streams = streams_weights(ready, matrices, target);
   if (streams.is_true()) return {{"gemv", [=, &target](Plan& plan) { generate_gemm(group, {}, target, plan); }}};
   if (!streams.is_false()) matrices.wanted_rows.low = most_streamed_rows(matrices.tile_type, target) / 2 + 1;
   if (!is_tiled) return {};

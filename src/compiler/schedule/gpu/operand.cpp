@@ -86,8 +86,17 @@ MatrixOperand describe_factor(int which, const Contraction& group, const MatrixP
   // ldmatrix takes lines along K, and cannot transpose bytes. A thread that multiplies by itself takes vectors along M
   // or N.
   const bool is_misplaced = has_bytes && !operand.is_k_major;
-  if (packable || has_bytes) operand.is_k_major = product.uses_matrix_unit() || has_bytes || which == 0;
-  if (packable || (is_misplaced && may_copy)) {
+  // A matrix that many tiles would each gather element by element is gathered once.
+  constexpr int64_t kManyUses = 256;
+  constexpr double kLeastProducts = 1 << 29;
+  const int64_t uses = estimate(which == 0 ? product.columns : product.rows);
+  const bool is_scattered = may_copy && !packable && is_half(product.tile_type) && uses >= kManyUses &&
+                            static_cast<double>(estimate(product.rows * product.columns)) *
+                                    static_cast<double>(estimate(product.batch * product.k)) >=
+                                kLeastProducts &&
+                            std::min(stride_along(source, operand.own), stride_along(source, group.inner)) > 1;
+  if (packable || has_bytes || is_scattered) operand.is_k_major = product.uses_matrix_unit() || has_bytes || which == 0;
+  if (packable || is_scattered || (is_misplaced && may_copy)) {
     const DType type = is_matrix_fp8(source.type()) ? source.type() : product.tile_type;
     const bool is_ready =
         operand.value.kind() == ExprKind::Load && widest_access(operand, type) * byte_size(type) == kAccessBytes;

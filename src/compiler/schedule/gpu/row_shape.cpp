@@ -32,9 +32,12 @@ int64_t passes_of(const Rows& group) {
 }
 
 int widest_type(const Rows& group) {
+  const Exprs inner = inner_axes(group);
   int widest = 1;
   for (const Expr& load : collect(exprs_of(group), ExprKind::Load)) {
-    if (!group.buffers[load.id()].constant) widest = std::max(widest, byte_size(load.type()));
+    // An index that whole rows share sets no width.
+    const bool runs = depends_on_any(load, inner) || group.axes.empty() || depends_on(load, group.axes.back());
+    if (runs && !group.buffers[load.id()].constant) widest = std::max(widest, byte_size(load.type()));
   }
   for (const Stage& stage : group.stages) {
     for (const Store& store : stage.stores) widest = std::max(widest, byte_size(store.value.type()));
@@ -63,7 +66,7 @@ class ShapeChooser {
         is_large_(sizes.elements() >= large_work(target)) {}
 
   RowShape choose() {
-    shape_.threads = std::min(most_threads(target_, false), points_ >= 8 * large_work(target_) ? 256 : 128);
+    shape_.threads = std::min(most_threads(target_, false), 128);
     shape_.along = runs_along_rows(group_) && !are_windows();
     shape_.lanes = most_lanes(group_, shape_.along, target_);
     if (shape_.along) {
@@ -76,6 +79,7 @@ class ShapeChooser {
     } else if (!emulates_all_floats(target_) && !choose_transposing_block() && !choose_sharing_block()) {
       choose_filling_block();
     }
+    if (!needs_strands(group_, target_)) enlarge_groups();
     return shape_;
   }
 
@@ -114,19 +118,36 @@ class ShapeChooser {
   }
 
   void share_across() {
+    // Where points lie a few elements apart, what a thread's lanes span should still be one access.
+    const Expr load = group_.axes.empty() ? Expr() : main_load(group_.buffers, group_.stages[0]);
+    const int64_t stride =
+        load.defined() && !inner_.empty() ? typical_stride(load.position()[0], group_.axes.back()) : 0;
+    while (stride <= 4 && shape_.lanes > 1 && stride * shape_.lanes * widest_type(group_) > target_.vector_bytes)
+      shape_.lanes /= 2;
     const bool is_shared = steps_ > kWindow || (steps_ > kMostUnrolled && points_ < wanted_ / 4);
     // In large work, a team makes up for the threads that wide lanes take away.
     const int64_t sharers = is_large_ && is_shared && !runs_along_rows(group_) ? std::min<int64_t>(steps_ / 8, 16) : 1;
     while (shape_.lanes > 1 && points_ / shape_.lanes * std::max<int64_t>(sharers, 1) < wanted_ / 2) shape_.lanes /= 2;
     if (!is_shared) return;
     // One long reduction down a few columns, as in global pooling, fills few groups, and so takes large ones.
-    const bool is_deep = group_.stages.size() <= 2 && steps_ >= 1024 && points_ <= 8 * target_.compute_units;
+    const bool is_deep = group_.stages.size() <= 2 && points_ <= 8 * target_.compute_units &&
+                         product(extents_of(inner_)).interval().high >= 1024;
     const int threads = most_threads(target_, is_deep);
     int64_t needed = power_of_two_above(divide_up(wanted_, divide_up(points_, shape_.lanes)));
     if (is_large_ && passes_of(group_) > 1) needed = std::max(needed, power_of_two_above(steps_) / 8);
     const int64_t most = threads / std::min<int64_t>(power_of_two_above(points_), 8);
-    shape_.team = static_cast<int>(std::max<int64_t>(std::min({needed, power_of_two_above(steps_) / 4, most}), 1));
+    shape_.team = static_cast<int>(std::max<int64_t>(
+        std::min({needed, power_of_two_above(is_deep ? std::max<int64_t>(steps_, 1024) : steps_) / 4, most}), 1));
     if (shape_.team > 1) shape_.threads = threads;
+  }
+
+  /// A Hopper GPU starts less than one group in a nanosecond, so many groups must each move several kilobytes.
+  void enlarge_groups() {
+    if (shape_.team > 1 && !shape_.along) return;
+    const int64_t threads = points_ * shape_.team / (shape_.along ? 1 : shape_.lanes) / shape_.block.count;
+    const bool is_light = steps_ <= 4 * shape_.team && most_for_code() >= 8 * shape_.block.count;
+    const int most = std::min(most_threads(target_, true), is_light ? 512 : 256);
+    while (shape_.threads < most && threads / shape_.threads > 8 * target_.compute_units) shape_.threads *= 2;
   }
 
   void keep_strands() {
@@ -139,14 +160,17 @@ class ShapeChooser {
     shape_.threads = shape_.along || is_alone ? std::min(most, 128) : std::max(shape_.threads, most);
   }
 
-  /// The most points that a thread may take, so that there are threads enough and its code stays short.
-  int64_t most_in_block() const {
+  /// The most points that a thread may take, so that its code stays short.
+  int64_t most_for_code() const {
     constexpr int64_t kMostOperations = 2048;
     Exprs expanded;
     for (const Expr& e : exprs_of(group_)) expanded.push_back(math::expand_math(e));
-    const int64_t threads = points_ * shape_.team / (shape_.along ? 1 : shape_.lanes);
-    return std::min(threads / (wanted_ / 2),
-                    kMostOperations / (int64_t{shape_.lanes} * (1 + operation_count(expanded))));
+    return kMostOperations / (int64_t{shape_.lanes} * (1 + operation_count(expanded)));
+  }
+
+  /// The same, and so that there are threads enough.
+  int64_t most_in_block() const {
+    return std::min(points_ * shape_.team / (shape_.along ? 1 : shape_.lanes) / (wanted_ / 2), most_for_code());
   }
 
   /// For a map whose main input is contiguous along another axis than the last.
@@ -190,6 +214,9 @@ class ShapeChooser {
     const int64_t most = most_in_block();
     double best = 0.3;
     for (size_t i = group_.axes.size() - (shape_.along || group_.axes.empty() ? 0 : 1); i-- > 0;) {
+      // Neighbouring threads must still read whole lines of the cache.
+      const Expr run = product(extents_of(std::span(group_.axes).subspan(i + 1)));
+      if (!shape_.along && estimate(run) * widest_type(group_) < 2 * kSectorBytes) continue;
       const int64_t divisor = known_divisor(group_.axes[i].extent());
       constexpr std::array kCounts = {4, 3, 5, 7, 2};
       const auto* count = std::ranges::find_if(kCounts, [&](int each) { return each <= most && divisor % each == 0; });
@@ -198,20 +225,28 @@ class ShapeChooser {
       best = saved;
       shape_.block = {i, *count};
     }
+    // More threads hide latency better than wider accesses save instructions.
+    if (shape_.block.count > 1 && !shape_.along) shape_.lanes = std::min(shape_.lanes, 4);
     return shape_.block.count > 1;
   }
 
   /// For large work of odd sizes, whose threads would have too few bytes in flight, and spend their time on positions.
   void choose_filling_block() {
     constexpr int64_t kEnoughBytes = 16;
-    const int64_t bytes = int64_t{shape_.lanes} * widest_type(group_) * divide_up(steps_, shape_.team * (shape_.along ? shape_.lanes : 1));
-    if (!is_large_ || group_.axes.empty() || (shape_.team > 1 && !shape_.along) || steps_ > kWindow * shape_.team) return;
-    const int64_t wanted = inner_.empty() ? kEnoughBytes / bytes : shape_.lanes == 1 && bytes < 2 * kEnoughBytes ? 4 : 1;
-    const auto count = static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::min({wanted, most_in_block(), int64_t{8}}))));
+    const int64_t bytes = int64_t{shape_.lanes} * widest_type(group_) *
+                          divide_up(steps_, shape_.team * (shape_.along ? shape_.lanes : 1));
+    if (!is_large_ || group_.axes.empty() || (shape_.team > 1 && !shape_.along) || steps_ > kWindow * shape_.team)
+      return;
+    const int64_t wanted = inner_.empty()                                  ? kEnoughBytes / bytes
+                           : shape_.lanes == 1 && bytes < 2 * kEnoughBytes ? 4
+                                                                           : 1;
+    const auto count =
+        static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::min({wanted, most_in_block(), int64_t{8}}))));
     if (count < 2) return;
     // Each block should be whole, or one of many.
     const auto suits = [&](const Expr& extent, int span) {
-      return known_divisor(extent) % span == 0 || estimate(extent) >= 4 * span;
+      return known_divisor(extent) % span == 0 || estimate(extent) >= 4 * span ||
+             (!extent.is_constant() && extent == group_.axes[0].extent());
     };
     const size_t last = group_.axes.size() - 1;
     const int spacing = shape_.along ? 1 : target_.subgroup_size;
@@ -246,8 +281,10 @@ std::string RowShape::name() const {
 RowSizes row_sizes(const Rows& group, int64_t scale) {
   const Expr points = product(extents_of(group.axes));
   const Expr steps = product(extents_of(inner_axes(group)));
+  // A length that a loop carries has no useful hint.
+  const int64_t least_steps = std::clamp<int64_t>(steps.interval().high, 1, 2 * kWindow);
   return {typical_size(points) * (points.is_constant() ? 1 : scale),
-          typical_size(steps) * (points.is_constant() && !steps.is_constant() ? scale : 1)};
+          typical_size(steps, least_steps) * (points.is_constant() && !steps.is_constant() ? scale : 1)};
 }
 
 int64_t large_work(const Target& target) { return 16 * wanted_threads(target); }
@@ -276,8 +313,6 @@ bool can_split(const Rows& group, const RowSizes& sizes, const Target& target) {
 }
 
 bool pays_to_split(const Rows& group, const RowSizes& sizes, const Target& target) {
-  // The elements that a compute unit gets through in the time that two more launches take.
-  constexpr int64_t kLaunches = 48 << 10;
   if (!can_split(group, sizes, target)) return false;
   const Exprs inner = inner_axes(group);
   // Where a thread's trips are limited, or may be far more than their hint, a long row is split in any case.
@@ -286,13 +321,15 @@ bool pays_to_split(const Rows& group, const RowSizes& sizes, const Target& targe
 
   const bool is_very_large = sizes.elements() >= 4 * large_work(target);
   const bool along = runs_along_rows(group);
-  if (is_very_large && inner.size() > 1 && estimate(inner.back().extent()) * widest_type(group) < kSectorBytes &&
-      along && passes_of(group) > 1)
-    return true;
+  const bool has_long_runs = along && estimate(inner.back().extent()) * widest_type(group) >= 2 * kSectorBytes;
+  // Several passes over a large input would each come from memory.
+  if (is_very_large && !has_long_runs && passes_of(group) > 1) return true;
+  // The elements that a compute unit gets through in the time that two more launches take.
+  const int64_t launches = has_long_runs ? 48 << 10 : 12 << 10;
   // Across the rows, a group takes enough of them to fill its accesses.
   const int64_t together = std::min<int64_t>(along ? 1 : is_very_large ? 32 : 8, sizes.points);
   const int64_t rounds = divide_up(divide_up(sizes.points, together), target.compute_units);
-  return rounds * together * sizes.steps > sizes.elements() / target.compute_units * 5 / 4 + kLaunches;
+  return rounds * together * sizes.steps > sizes.elements() / target.compute_units * 5 / 4 + launches;
 }
 
 std::vector<RowShape> other_row_shapes(const Rows& group, const RowShape& chosen, const Target& target) {

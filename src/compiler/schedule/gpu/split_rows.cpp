@@ -131,7 +131,10 @@ class RowSplitter {
   int64_t part_length(bool is_contiguous) const {
     const int64_t share = sizes_.elements() / (int64_t{is_contiguous ? 4 : 2048} * target_.compute_units);
     const auto length = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(share)));
-    return is_contiguous ? std::clamp<int64_t>(length, 2048, 16384) : std::clamp<int64_t>(length, 32, 256);
+    if (is_contiguous) return std::clamp<int64_t>(length, 2048, 16384);
+    constexpr int64_t kMostParts = 2048;
+    const auto least = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(sizes_.steps / kMostParts)));
+    return std::max(std::clamp<int64_t>(length, 32, 256), std::min<int64_t>(least, 4096));
   }
 
   /// Adds the group that finishes folds. What later stages compute from their results alone is computed there, once.
