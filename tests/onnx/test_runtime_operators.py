@@ -31,8 +31,10 @@ def experts(name, width, **attributes):
 
 
 def quantized_experts(name, bits, *blocks, **attributes):
-    first = [octets(4, 64, 4 * bits), scales(4, 64, *blocks), weights(4, 64)]
-    second = [octets(4, 32, 4 * bits), scales(4, 32, *blocks), None]
+    # Weights have the same spread at any width, so that sums stay near 1 and lose no digits.
+    step = 2.0 ** (4 - bits)
+    first = [octets(4, 64, 4 * bits), Setting(scales(4, 64, *blocks).array * step, np.float32), weights(4, 64)]
+    second = [octets(4, 32, 4 * bits), Setting(scales(4, 32, *blocks).array * step, np.float32), None]
     attributes |= {"activation_type": "swiglu", "swiglu_fusion": 1, "normalize_routing_weights": 1}
     return ms(
         name,

@@ -91,7 +91,9 @@ bool write_region(Writer& writer, Group group) {
   std::vector<int> outer = adopt_buffers(writer, group, plan);
   const ExprMap positions = hide_positions(group);
   verify(group);
-  add_launches(std::move(group), writer.target(), plan);
+  Target target = writer.target();
+  target.max_threads = writer.ir().kernel().threads;
+  add_launches(std::move(group), target, plan);
 
   const auto can_inline = [&](const Launch& launch) {
     return launch.kernel.threads == writer.ir().kernel().threads && launch.kernel.tensor_maps.empty();

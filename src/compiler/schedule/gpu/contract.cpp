@@ -290,6 +290,9 @@ Expr streams_weights(const Contraction& group, const MatrixProduct& matrices, co
   const bool is_plain = weights.is_constant && weights.is_k_major && weights.value.kind() == ExprKind::Load &&
                         weights.value.predicate().is_true() && weights.width * byte_size(matrices.tile_type) == 16;
   const int64_t k = matrices.k.as_int().value_or(0);
+  // Groups take whole columns, so a few long ones are better split.
+  constexpr int64_t kMostTermsByColumn = 64;
+  if (k > kMostTermsByColumn * matrices.columns.as_int().value_or(0)) return boolean(false);
   if (!is_plain || needs_chains(matrices.sum_type, target) || !is_float(matrices.tile_type) ||
       !matrices.axes.batch.empty() || group.inner.size() != 1 || k < kLeastK ||
       k * matrices.columns.as_int().value_or(0) < kLeastWeights)
