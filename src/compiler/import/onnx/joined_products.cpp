@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "base/format.h"
+
 namespace isorun::compiler::import::onnx {
 namespace {
 
