@@ -13,6 +13,9 @@ constexpr int kWordBits = 32;
 
 Expr as_word(const Expr& e) { return cast(DType::U32, e); }
 
+/// The power of two whose last place is worth 1 for a code that is `shift` bits up in its fraction.
+Expr base_for(int shift) { return constant(DType::F32, std::ldexp(1, 23 - shift)); }
+
 /// The Index that picks a matrix by a value which is computed in the run, if `element` has just one.
 Expr find_choice(const Expr& element, const Buffers& buffers) {
   Exprs choices;
@@ -218,14 +221,16 @@ Expr PackedWeights::codes(const std::vector<Exprs>& words, int place, int count,
 
 int PackedWeights::shift_of(int place) const { return static_cast<int>(*field(planes_[0], place).shift.as_int()); }
 
-PackedWeights::Scaled PackedWeights::as_floats(const std::vector<Exprs>& words, int first,
-                                               const Parameters& parameters) const {
+PackedWeights::Scaled PackedWeights::as_floats(const std::vector<Exprs>& words, int first, const Parameters& parameters,
+                                               bool shares_exponent) const {
   const auto& [zero, scale, offset] = parameters;
   Scaled part{first, {}, offset.defined() ? constant(DType::F32, 1) : scale};
   for (int place = first; place < first + steady_places(); ++place) {
     // A code stays where it lies in its half of the word, so that one shift serves all.
     const int shift = shift_of(place) % 16;
-    const Expr value = centered(codes(words, place, 1, shift), shift, zero);
+    const Expr value = shares_exponent && planes_.size() == 1 && levels_ < 0
+                           ? lowered(raised_by_mask(words[0], place, shift), shift, zero)
+                           : centered(codes(words, place, 1, shift), shift, zero);
     part.values.push_back(offset.defined() ? mul_add(value, scale, offset) : value);
   }
   return part;
@@ -245,9 +250,18 @@ Expr PackedWeights::at(const Expr& column, const Expr& step) const {
 Expr PackedWeights::centered(const Expr& code, int shift, const Expr& zero) const {
   if (levels_ >= 0) return plan_.load(levels_, cast(DType::Index, code >> shift)) - zero;
   // GPUs convert integers slowly. Set into the fraction of a power of two, the code adds itself to that.
-  const Expr base = constant(DType::F32, std::ldexp(1, 23 - shift));
-  const Expr raised = bitcast(DType::F32, code | bitcast(DType::U32, base));
-  return format().has_whole_zero ? raised - (base + zero) : raised - base - zero;
+  return lowered(code | bitcast(DType::U32, base_for(shift)), shift, zero);
+}
+
+Expr PackedWeights::raised_by_mask(const Exprs& words, int place, int shift) const {
+  constexpr int64_t kExponent = 0x7f800000;
+  const Expr half = words[*field(planes_[0], place).word.as_int()] >> (shift_of(place) - shift);
+  return (half | kExponent) & (bitcast(DType::U32, base_for(shift)) | ((1 << planes_[0].bits) - 1) << shift);
+}
+
+Expr PackedWeights::lowered(const Expr& raised, int shift, const Expr& zero) const {
+  const Expr value = bitcast(DType::F32, raised);
+  return format().has_whole_zero ? value - (base_for(shift) + zero) : value - base_for(shift) - zero;
 }
 
 }  // namespace isorun::compiler::schedule

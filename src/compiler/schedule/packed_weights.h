@@ -90,8 +90,10 @@ class PackedWeights {
   Expr codes(const std::vector<Exprs>& words, int place, int count, int shift) const;
   /// How far up the lowest bits of a code lie in their word.
   int shift_of(int place) const;
-  /// The steady places from `first` of a run on, as F32.
-  Scaled as_floats(const std::vector<Exprs>& words, int first, const Parameters& parameters) const;
+  /// The steady places from `first` of a run on, as F32. `shares_exponent` saves an operation for each, unless the
+  /// device can mask and set bits in one.
+  Scaled as_floats(const std::vector<Exprs>& words, int first, const Parameters& parameters,
+                   bool shares_exponent = false) const;
   /// One weight, as F32.
   Expr at(const Expr& column, const Expr& step) const;
 
@@ -106,6 +108,10 @@ class PackedWeights {
 
   /// level - zero as F32, for a code that is `shift` bits up, and lies within 23 bits.
   Expr centered(const Expr& code, int shift, const Expr& zero) const;
+  /// The bits of a code's power of two plus the code, cut from a word whose exponent is all ones.
+  Expr raised_by_mask(const Exprs& words, int place, int shift) const;
+  /// code - zero, given those bits.
+  Expr lowered(const Expr& raised, int shift, const Expr& zero) const;
   int64_t panels() const;
   /// `e` at a column and step of the padded matrices.
   Expr placed(const Expr& e, const Expr& panel, const Expr& column, const Expr& step) const;

@@ -15,7 +15,7 @@ namespace isorun::compiler::schedule {
 namespace {
 
 /// Up to here, converting the weights again for each row costs less than expanding them.
-constexpr int kMostStreamedRows = 4;
+constexpr int kMostStreamedRows = 3;
 constexpr int64_t kLeastWeights = 1 << 12;
 constexpr int64_t kLeastBlock = 2;
 
@@ -42,19 +42,30 @@ void add_run(const PanelWork& work, int inputs, const Expr& run) {
   const PackedWeights& weights = work.weights;
   const Expr step = run * weights.run();
   const Expr first_input = work.rows.first * weights.runs() * weights.run() + step;
-  for (int vector = 0; vector < kPanelVectors; ++vector) {
-    const std::vector<Exprs> words = work.load_words(vector, run);
-    Expr total = writer.load(work.sums, work.sum_address(0, vector));
-    for (int first = 0; first < weights.run(); first += weights.steady_places()) {
-      const PackedWeights::Scaled part =
-          weights.as_floats(words, first, weights.parameters(work.column(vector), step + first));
-      // Two chains hide the latency of a multiply-add.
-      Exprs sums(2, constant(DType::F32, 0));
-      for (size_t i = 0; i < part.values.size(); ++i)
-        sums[i % 2] = mul_add(part.values[i], writer.load(inputs, first_input + first + i), sums[i % 2]);
-      total = writer.compute({mul_add(sums[0] + sums[1], part.scale, total)})[0];
+  // Vectors go side by side, which shares the inputs' broadcasts. Two chains for each hide the latency of a
+  // multiply-add.
+  std::vector<std::vector<Exprs>> words;
+  for (int vector = 0; vector < kPanelVectors; ++vector) words.push_back(work.load_words(vector, run));
+  for (int first = 0; first < weights.run(); first += weights.steady_places()) {
+    std::vector<PackedWeights::Scaled> parts;
+    for (int vector = 0; vector < kPanelVectors; ++vector)
+      parts.push_back(
+          weights.as_floats(words[vector], first, weights.parameters(work.column(vector), step + first), true));
+    Exprs sums(size_t{2} * kPanelVectors, constant(DType::F32, 0));
+    for (int i = 0; i < weights.steady_places(); ++i) {
+      const Expr input = writer.load(inputs, first_input + first + i);
+      for (int vector = 0; vector < kPanelVectors; ++vector) {
+        Expr& sum = sums[2 * vector + i % 2];
+        sum = mul_add(parts[vector].values[i], input, sum);
+      }
+      sums = writer.compute(sums);
     }
-    writer.store(work.sums, work.sum_address(0, vector), total);
+    for (int vector = 0; vector < kPanelVectors; ++vector) {
+      const Expr address = work.sum_address(0, vector);
+      writer.store(
+          work.sums, address,
+          mul_add(sums[2 * vector] + sums[2 * vector + 1], parts[vector].scale, writer.load(work.sums, address)));
+    }
   }
 }
 
