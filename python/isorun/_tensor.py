@@ -201,7 +201,8 @@ def _exchange_of(kind: type) -> _native.Exchange | None:
 
 def _share(value: Any, stream: int) -> tuple[object, str]:
     """A capsule, and the name of its device. The run follows `stream`, which is made to wait for the tensor."""
-    if (exchange := _exchange_of(type(value))) and not getattr(value, "requires_grad", False):
+    tensor_type: type = type(value)
+    if (exchange := _exchange_of(tensor_type)) and not getattr(value, "requires_grad", False):
         # What it refuses, `__dlpack__` refuses with a reason.
         with contextlib.suppress(RuntimeError, BufferError):
             if shared := exchange.on_stream(value, stream):
