@@ -125,17 +125,16 @@ void Tuner::find_untimed(const std::vector<fusion::Step>& steps,
 
 void Tuner::time(std::span<const group::Group* const> groups) {
   TrialWriter writer(target_);
-  std::map<std::string, schedule::Candidates> contests;
+  std::vector<std::pair<std::string, schedule::Candidates>> contests;
   for (const group::Group* group : groups) {
     schedule::Candidates candidates = schedule::list_candidates(*group, target_, kCandidates);
     if (candidates.size() == 1) continue;
     for (const schedule::Candidate& candidate : candidates) writer.add(generate(*group, candidate));
-    contests[key_of(*group)] = std::move(candidates);
+    contests.emplace_back(key_of(*group), std::move(candidates));
   }
   if (contests.empty()) return;
 
   const std::vector<double> seconds = options_.timer(writer.finish(emitter_, options_.threads));
-  // The groups came in the order of their keys.
   std::span<const double> rest = seconds;
   for (const auto& [key, candidates] : contests) {
     const std::span<const double> times = rest.first(candidates.size());

@@ -63,6 +63,7 @@ class ShapeChooser {
         points_(sizes.points),
         steps_(sizes.steps),
         wanted_(wanted_threads(target)),
+        widest_(widest_type(group)),
         is_large_(sizes.elements() >= large_work(target)) {}
 
   RowShape choose() {
@@ -84,14 +85,22 @@ class ShapeChooser {
   }
 
  private:
+  /// How far apart neighbouring points lie in the main input; 0 if there is none.
+  int64_t point_stride() const {
+    const Expr load = group_.axes.empty() ? Expr() : main_load(group_.buffers, group_.stages[0]);
+    return load.defined() ? typical_stride(load.position()[0], group_.axes.back()) : 0;
+  }
+
+  /// The threads of the launch, if each took one point.
+  int64_t unblocked_threads() const { return points_ * shape_.team / (shape_.along ? 1 : shape_.lanes); }
+
   /// Whether many points each read short runs, or runs that overlap those of their neighbours.
   bool are_windows() const {
     const auto stores_steps = [](const Stage& stage) { return !stage.inner.empty() && !stage.stores.empty(); };
     if (points_ < wanted_ / 8 || std::ranges::any_of(group_.stages, stores_steps) || group_.axes.empty()) return false;
     const int64_t run = inner_.back().extent().interval().high;
     if (run <= kWindow / 2 && (inner_.size() > 1 || run <= 8)) return true;
-    const Expr load = main_load(group_.buffers, group_.stages[0]);
-    const int64_t stride = load.defined() ? typical_stride(load.position()[0], group_.axes.back()) : 0;
+    const int64_t stride = point_stride();
     return stride > 0 && 2 * stride <= estimate(inner_.back().extent());
   }
 
@@ -119,11 +128,8 @@ class ShapeChooser {
 
   void share_across() {
     // Where points lie a few elements apart, what a thread's lanes span should still be one access.
-    const Expr load = group_.axes.empty() ? Expr() : main_load(group_.buffers, group_.stages[0]);
-    const int64_t stride =
-        load.defined() && !inner_.empty() ? typical_stride(load.position()[0], group_.axes.back()) : 0;
-    while (stride <= 4 && shape_.lanes > 1 && stride * shape_.lanes * widest_type(group_) > target_.vector_bytes)
-      shape_.lanes /= 2;
+    const int64_t stride = inner_.empty() ? 0 : point_stride();
+    while (stride <= 4 && shape_.lanes > 1 && stride * shape_.lanes * widest_ > target_.vector_bytes) shape_.lanes /= 2;
     const bool is_shared = steps_ > kWindow || (steps_ > kMostUnrolled && points_ < wanted_ / 4);
     // In large work, a team makes up for the threads that wide lanes take away.
     const int64_t sharers = is_large_ && is_shared && !runs_along_rows(group_) ? std::min<int64_t>(steps_ / 8, 16) : 1;
@@ -144,10 +150,12 @@ class ShapeChooser {
   /// A Hopper GPU starts less than one group in a nanosecond, so many groups must each move several kilobytes.
   void enlarge_groups() {
     if (shape_.team > 1 && !shape_.along) return;
-    const int64_t threads = points_ * shape_.team / (shape_.along ? 1 : shape_.lanes) / shape_.block.count;
+    const int64_t threads = unblocked_threads() / shape_.block.count;
+    const auto has_many_groups = [&] { return threads / shape_.threads > int64_t{8} * target_.compute_units; };
+    if (!has_many_groups()) return;
     const bool is_light = steps_ <= 4 * shape_.team && most_for_code() >= 8 * shape_.block.count;
     const int most = std::min(most_threads(target_, true), is_light ? 512 : 256);
-    while (shape_.threads < most && threads / shape_.threads > 8 * target_.compute_units) shape_.threads *= 2;
+    while (shape_.threads < most && has_many_groups()) shape_.threads *= 2;
   }
 
   void keep_strands() {
@@ -169,9 +177,7 @@ class ShapeChooser {
   }
 
   /// The same, and so that there are threads enough.
-  int64_t most_in_block() const {
-    return std::min(points_ * shape_.team / (shape_.along ? 1 : shape_.lanes) / (wanted_ / 2), most_for_code());
-  }
+  int64_t most_in_block() const { return std::min(unblocked_threads() / (wanted_ / 2), most_for_code()); }
 
   /// For a map whose main input is contiguous along another axis than the last.
   bool choose_transposing_block() {
@@ -216,7 +222,7 @@ class ShapeChooser {
     for (size_t i = group_.axes.size() - (shape_.along || group_.axes.empty() ? 0 : 1); i-- > 0;) {
       // Neighbouring threads must still read whole lines of the cache.
       const Expr run = product(extents_of(std::span(group_.axes).subspan(i + 1)));
-      if (!shape_.along && estimate(run) * widest_type(group_) < 2 * kSectorBytes) continue;
+      if (!shape_.along && estimate(run) * widest_ < 2 * kSectorBytes) continue;
       const int64_t divisor = known_divisor(group_.axes[i].extent());
       constexpr std::array kCounts = {4, 3, 5, 7, 2};
       const auto* count = std::ranges::find_if(kCounts, [&](int each) { return each <= most && divisor % each == 0; });
@@ -233,8 +239,8 @@ class ShapeChooser {
   /// For large work of odd sizes, whose threads would have too few bytes in flight, and spend their time on positions.
   void choose_filling_block() {
     constexpr int64_t kEnoughBytes = 16;
-    const int64_t bytes = int64_t{shape_.lanes} * widest_type(group_) *
-                          divide_up(steps_, shape_.team * (shape_.along ? shape_.lanes : 1));
+    const int64_t bytes =
+        int64_t{shape_.lanes} * widest_ * divide_up(steps_, shape_.team * (shape_.along ? shape_.lanes : 1));
     if (!is_large_ || group_.axes.empty() || (shape_.team > 1 && !shape_.along) || steps_ > kWindow * shape_.team)
       return;
     const int64_t wanted = inner_.empty()                                  ? kEnoughBytes / bytes
@@ -266,6 +272,7 @@ class ShapeChooser {
   int64_t points_;
   int64_t steps_;
   int64_t wanted_;
+  int widest_;
   bool is_large_;
   RowShape shape_;
 };
@@ -307,13 +314,13 @@ RowShape choose_row_shape(const Rows& group, const RowSizes& sizes, const Target
   return ShapeChooser(group, sizes, target).choose();
 }
 
-bool can_split(const Rows& group, const RowSizes& sizes, const Target& target) {
+bool can_split(const RowSizes& sizes, const Target& target) {
   constexpr int64_t kShortestRow = 512;
   return !is_reproducible(target) && sizes.steps >= kShortestRow;
 }
 
 bool pays_to_split(const Rows& group, const RowSizes& sizes, const Target& target) {
-  if (!can_split(group, sizes, target)) return false;
+  if (!can_split(sizes, target)) return false;
   const Exprs inner = inner_axes(group);
   // Where a thread's trips are limited, or may be far more than their hint, a long row is split in any case.
   const bool is_wary = target.loop_budget > 0 || !product(extents_of(inner)).is_constant();

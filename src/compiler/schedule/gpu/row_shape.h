@@ -54,7 +54,7 @@ Expr main_load(const Buffers& buffers, const Stage& stage);
 /// The best shape for one launch.
 RowShape choose_row_shape(const Rows& group, const RowSizes& sizes, const Target& target);
 
-bool can_split(const Rows& group, const RowSizes& sizes, const Target& target);
+bool can_split(const RowSizes& sizes, const Target& target);
 /// Whether the rows are too few and too long for one launch.
 bool pays_to_split(const Rows& group, const RowSizes& sizes, const Target& target);
 

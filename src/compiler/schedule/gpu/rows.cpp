@@ -275,7 +275,7 @@ Candidates rows_gpu(const Rows& group, const Target& target, size_t most) {
     const RowShape whole = choose_row_shape(group, row_sizes(group, 1), target);
     const bool is_split = all[0][0].choice.shape.is_split;
     if (is_split && target.loop_budget == 0) all.push_back({{{whole}}});
-    if (!is_split && can_split(group, row_sizes(group, 1), target)) all.push_back({{{{.is_split = true}}}});
+    if (!is_split && can_split(row_sizes(group, 1), target)) all.push_back({{{{.is_split = true}}}});
     if (!is_split || target.loop_budget == 0) {
       for (const RowShape& shape : other_row_shapes(group, whole, target)) all.push_back({{{shape}}});
     }
