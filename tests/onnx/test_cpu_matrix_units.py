@@ -1,6 +1,7 @@
 """Products of bf16 and of bytes on the matrix instructions of processors: simulated, and this one's own."""
 
 import numpy as np
+import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
@@ -16,7 +17,7 @@ def model_of(node, inputs, constants):
     ]
     initializers = [numpy_helper.from_array(value, name) for name, value in constants.items()]
     graph = helper.make_graph([node], "g", ports, [helper.make_empty_tensor_value_info("y")], initializers)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)])
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
 
 
 def eighths(*shape):
@@ -58,6 +59,58 @@ def test_bf16_convolutions(isorun, device, channels):
     node = helper.make_node("Conv", ["x", "w"], ["y"], pads=[1, 0, 1, 2], strides=[1, 2])
     inputs, constants = {"x": eighths(1, channels, 7, 11)}, {"w": eighths(24, channels, 3, 3)}
     check(isorun, device, node, inputs, constants, "--precision", "bf16")
+
+
+WINDOWS = [
+    # The image, the weights, and the attributes.
+    ((1, 32, 14, 14), (48, 32, 3, 3), {"pads": [1] * 4}),
+    ((3, 40, 9, 21), (17, 40, 3, 3), {"pads": [1, 0, 2, 1]}),
+    ((1, 64, 15, 29), (32, 64, 3, 3), {"pads": [1] * 4, "strides": [2, 2]}),
+    ((2, 32, 20, 37), (16, 32, 5, 4), {"strides": [3, 2], "dilations": [2, 3], "pads": [3, 1, 0, 2]}),
+    ((1, 3, 33, 47), (64, 3, 7, 7), {"pads": [3] * 4, "strides": [2, 2]}),
+    ((1, 32, 19, 23), (33, 32, 3, 3), {"dilations": [2, 2], "pads": [2] * 4}),
+    ((2, 64, 101), (24, 64, 7), {"pads": [3, 3]}),
+    ((1, 32, 4, 7, 15), (16, 32, 3, 3, 3), {"pads": [1] * 6}),
+    ((1, 64, 10, 30), (32, 32, 3, 3), {"pads": [1] * 4, "group": 2}),
+    ((1, 64, 7, 7), (80, 64, 1, 1), {}),
+    ((1, 64, 9, 9), (32, 64, 1, 1), {"strides": [2, 2]}),
+]
+
+
+@pytest.mark.parametrize("device", DEVICES[:2])
+@pytest.mark.parametrize(("image", "weights", "attributes"), WINDOWS)
+@pytest.mark.parametrize("open_axis", [None, 0, -1])
+def test_windows_over_channels_last(isorun, device, image, weights, attributes, open_axis):
+    x, w = eighths(*image), eighths(*weights)
+    # An infinity must reach only the outputs whose windows hold it.
+    x.flat[x.size // 2] = np.inf
+    w[w == 0] = 1
+    model = model_of(helper.make_node("Conv", ["t", "w"], ["y"], **attributes), {"x": np.moveaxis(x, 1, -1)}, {"w": w})
+    model.graph.node.insert(0, helper.make_node("Transpose", ["x"], ["t"], perm=[0, x.ndim - 1, *range(1, x.ndim - 1)]))
+    inputs = {"x": np.ascontiguousarray(np.moveaxis(x, 1, -1))}
+    (want,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+    if open_axis is not None:
+        model.graph.input[0].type.tensor_type.shape.dim[open_axis and x.ndim - 2].dim_param = "n"
+    np.testing.assert_array_equal(isorun.run(model, inputs, "--precision", "bf16", device=device)[0], want)
+
+
+@pytest.mark.parametrize("device", DEVICES[:2])
+@pytest.mark.parametrize(("image", "weights", "attributes"), WINDOWS)
+@pytest.mark.parametrize(("dtype", "zero"), [(np.uint8, 0), (np.int8, -7)])
+def test_windows_of_bytes(isorun, device, image, weights, attributes, dtype, zero):
+    x = RANDOM.integers(0, 256, image, np.uint8).view(dtype)
+    constants = {"w": RANDOM.integers(-128, 128, weights, np.int8), "zero": np.array(zero, dtype)}
+    check(isorun, device, helper.make_node("ConvInteger", ["x", "w", "zero"], ["y"], **attributes), {"x": x}, constants)
+
+
+@pytest.mark.parametrize("count", [1, 7, 16, 32, 1001])
+def test_rounding_to_bf16_keeps_subnormal_numbers(isorun, count):
+    edges = np.array([0x8000, 0x18000, 0x8001, 0x807F8000, 0x7F7F8000, 0x3F808000, 0x3F818000, 0xFF800000], np.uint32)
+    bits = np.resize(np.concatenate([edges, RANDOM.integers(0, 0x7F800000, 93, np.uint32)]), count)
+    model = model_of(helper.make_node("Cast", ["x"], ["t"], to=TensorProto.BFLOAT16), {"x": bits.view(np.float32)}, {})
+    model.graph.node.append(helper.make_node("Cast", ["t"], ["y"], to=TensorProto.FLOAT))
+    (found,) = isorun.run(model, {"x": bits.view(np.float32)}, device="cpu")
+    np.testing.assert_array_equal(found.view(np.uint32), (bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000)
 
 
 @pytest.mark.parametrize("device", DEVICES)

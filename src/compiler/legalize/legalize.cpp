@@ -26,6 +26,11 @@ bool fuses_mul_add(const Target& target) {
   return target.kind == DeviceKind::Cuda;
 }
 
+bool rounds_to_bf16(const Target& target) {
+  if (target.kind == DeviceKind::Cpu) return target.has("avx512bf16") && target.vector_bytes == 64 && !is_reproducible(target) && !std::getenv("X_OLD");
+  return target.kind == DeviceKind::Cuda && target.has(feature::kWarpMatrix);
+}
+
 bool is_64_bit(DType type) { return bit_width(type) == 64; }
 
 }  // namespace
@@ -48,8 +53,7 @@ Kernel legalize(const Kernel& kernel, const Target& target) {
   const bool is_soft = emulates_all_floats(target);
   const auto holds_bools = [](const Memory& memory) { return memory.element == DType::Bool; };
   if (std::ranges::any_of(result.memories, holds_bools) || uses(is_storage_only)) {
-    const bool rounds_to_bf16 = target.kind == DeviceKind::Cuda && target.has(feature::kWarpMatrix);
-    replace(lower_storage_types(result, target.has(feature::kFloat16) && !is_soft, rounds_to_bf16));
+    replace(lower_storage_types(result, target.has(feature::kFloat16) && !is_soft, rounds_to_bf16(target)));
   }
 
   const bool has_int64 = target.has(feature::kInt64);

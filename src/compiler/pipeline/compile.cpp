@@ -16,6 +16,7 @@
 #include "compiler/ir/expr/blocked_weights.h"
 #include "compiler/passes/passes.h"
 #include "compiler/pipeline/tuner.h"
+#include "compiler/schedule/cpu/tile_gemm.h"
 #include "compiler/schedule/cpu/winograd_choice.h"
 #include "compiler/schedule/generators.h"
 #include "format/target/matrix_instructions.h"
@@ -107,7 +108,7 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   if (!target.has_workgroups()) {
     if (may_reorder) schedule::admit_winograd(function, target);
     passes::pad_windows(function,
-                        [&](const tensor::Node& node) { return schedule::takes_winograd(function, node, target); });
+                        [&](const tensor::Node& node) { return schedule::takes_winograd(function, node, target) || schedule::takes_tiles(node, target); });
     if (!may_reorder) passes::hide_unskippable_padding(function);
   }
   const int64_t long_reduction = target.has_workgroups() || target.compute_units > 1 ? 1 << 14 : 1 << 18;

@@ -264,7 +264,10 @@ class CpuWriter final : public FunctionWriter {
       instructions_.tile_operation(ir(), instruction, address(instruction.memory, operands[0]), pitch);
       return nullptr;
     }
-    if (instruction.op == kernel::Op::Native) return instructions_.pick_bytes(ir(), operands[0], operands[1]);
+    if (instruction.op == kernel::Op::Native) {
+      const bool rounds = instruction.get<kernel::NativeFunction>().kind == kernel::NativeFunction::Kind::ToBf16;
+      return rounds ? instructions_.to_bf16(ir(), operands[0]) : instructions_.pick_bytes(ir(), operands[0], operands[1]);
+    }
     if (instruction.op == kernel::Op::Prefetch) {
       const int locality = instruction.get<kernel::CacheLevel>().level == 2 ? 2 : 3;
       return ir().CreateIntrinsic(

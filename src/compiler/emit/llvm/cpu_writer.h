@@ -24,6 +24,8 @@ struct CpuInstructions {
   /// Writes an operation on tile registers. One that has a memory comes with the address, and the pitch in bytes.
   void (*tile_operation)(llvm::IRBuilder<>&, const kernel::Instruction&, llvm::Value* address,
                          llvm::Value* pitch) = nullptr;
+  /// Writes ToBf16, if legalisation leaves it to the processor. It may end the builder's block and go on in another.
+  llvm::Value* (*to_bf16)(llvm::IRBuilder<>&, llvm::Value*) = nullptr;
 };
 
 /// Adds `kernel` to `module` with the calling convention of CPU images, for any instruction set.

@@ -21,8 +21,8 @@ void x86_tile_operation(llvm::IRBuilder<>& ir, const kernel::Instruction& instru
   if (instruction.op == kernel::Op::TileZero) {
     ir.CreateIntrinsic(x86_tilezero, {}, {own});
   } else {
-    ir.CreateIntrinsic(instruction.op == kernel::Op::TileLoad ? x86_tileloadd64 : x86_tilestored64, {},
-                       {own, address, pitch});
+    const ID load = instruction.get<kernel::TileRegister>().is_streamed ? x86_tileloaddt164 : x86_tileloadd64;
+    ir.CreateIntrinsic(instruction.op == kernel::Op::TileLoad ? load : x86_tilestored64, {}, {own, address, pitch});
   }
 }
 

@@ -179,6 +179,8 @@ struct RegisterCount {
 
 struct TileRegister {
   int number = 0;
+  /// For a load: the lines will not be needed again soon, and should not displace others from the first-level cache.
+  bool is_streamed = false;
 };
 
 /// Three different tile registers.

@@ -85,6 +85,7 @@ Hash hash_of(const Attribute& attribute) {
                    return combine(combine(combine(hash_of(product.instruction), product.sums), product.left),
                                   product.right);
                  },
+                 [](const TileRegister& tile) { return Hash{static_cast<uint64_t>(tile.number), tile.is_streamed}; },
                  [](const Arrival& arrival) { return Hash{static_cast<uint64_t>(arrival.bytes), arrival.is_paired}; },
                  [](const BoxSource& source) {
                    return combine(combine(combine(Hash{}, source.map), source.barriers), source.fetcher);

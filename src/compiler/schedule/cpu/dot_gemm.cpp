@@ -8,7 +8,8 @@
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/cpu/contract.h"
-#include "compiler/schedule/cpu/dot_scheme.h"
+#include "compiler/schedule/cpu/dot_operands.h"
+#include "compiler/schedule/cpu/tile_gemm.h"
 #include "compiler/schedule/cpu/tile_unit.h"
 #include "compiler/schedule/cpu/tiling.h"
 #include "compiler/schedule/generators.h"
@@ -22,47 +23,6 @@ using kernel::Values;
 constexpr int kVectors = DotScheme::kVectors;
 /// A tile's rows must fit in scratch.
 constexpr int64_t kMostK = 1 << 18;
-
-/// Lays `element` out by batch, panel, dot product, column and step. Past the last column and step it is zero.
-int pack_panels(const Expr& element, const ContractAxes& roles, const Exprs& summed, const DotScheme& scheme,
-                const Target& target, Plan& plan) {
-  // Keeping apart the axes that no instruction straddles saves dividing to find each weight.
-  const int steps = scheme.steps();
-  const bool divides = !summed.empty() && known_divisor(summed.back().extent()) % scheme.unit.shape.k == 0;
-  const auto first_joined = divides ? summed.end() - 1 : summed.begin();
-  const Exprs joined(first_joined, summed.end());
-  const int64_t k = summed.empty() ? steps : estimate(product(extents_of(joined)));
-  const Expr columns = product(extents_of(roles.columns));
-  const Exprs own =
-      plan.names.axes(Exprs{ceil_div(columns, scheme.panel_columns()), scheme.dots(k), scheme.panel_columns(), steps});
-  const Expr column = own[0] * scheme.panel_columns() + own[2];
-  const auto at_step = [&](const Expr& within) {
-    const Expr step = own[1] * steps + within;
-    const ExprMap at = with_flat(with_flat({}, roles.columns, column), joined, step);
-    return predicated(substitute(element, at), lt(column, columns) & lt(step, k));
-  };
-
-  Exprs axes = appended(roles.batch, own[0]);
-  axes.insert(axes.end(), summed.begin(), first_joined);
-  axes.insert(axes.end(), own.begin() + 1, own.end());
-  if (is_packable(plan.buffers, element)) return plan.add_packing(axes, at_step(own[3]));
-  // Whole words can be copied in vectors.
-  const auto half = [&](int within) { return cast(DType::U32, bitcast(DType::U16, at_step(within))) << 16 * within; };
-  axes.pop_back();
-  return copy_at_run_time(axes, half(0) | half(1), target, plan);
-}
-
-int pack_second(const Contraction& group, const DotScheme& scheme, const Target& target, Plan& plan) {
-  const int packed = pack_panels(scheme.weights.stored, classify_axes(group), group.inner, scheme, target, plan);
-  if (scheme.weights.stored != group.rhs || !plan.buffers[packed].constant) return packed;
-  plan.packings.back().rearrangement = rearrange_table(group, plan, [&](const Expr& column, const Expr& step) {
-    const int64_t dots = scheme.dots(estimate(product(extents_of(group.inner))));
-    const Expr line = floor_div(column, scheme.panel_columns()) * dots + floor_div(step, scheme.steps());
-    return (line * scheme.panel_columns() + floor_mod(column, scheme.panel_columns())) * scheme.steps() +
-           floor_mod(step, scheme.steps());
-  });
-  return packed;
-}
 
 class DotGemm {
  public:
@@ -360,6 +320,8 @@ Candidates dot_gemm_cpu(const Contraction& group, const Target& target, size_t /
   if (k < 2 || k > kMostK || classify_axes(group).columns.empty()) return {};
   const auto scheme = choose_dot_scheme(group, target);
   if (!scheme) return {};
+  if (scheme->uses_tiles() && !std::getenv("X_OLD"))
+    return {{"tile_gemm", [=, &target](Plan& plan) { multiply_in_tiles(group, *scheme, target, plan); }}};
   return {{scheme->uses_tiles() ? "tile_gemm" : "dot_gemm", [=, &target](Plan& plan) {
              Contraction spread = group;
              spread_constants(spread, plan);
