@@ -9,9 +9,9 @@
 
 #include "base/error.h"
 #include "compiler/emit/common/emitter.h"
+#include "compiler/emit/llvm/byte_quantizer.h"
 #include "compiler/emit/llvm/function_writer.h"
 #include "compiler/emit/llvm/lane_pattern.h"
-#include "compiler/emit/llvm/rounded_steps.h"
 #include "compiler/emit/llvm/scalar_ops.h"
 
 namespace isorun::compiler::emit {
@@ -216,13 +216,7 @@ class CpuWriter final : public FunctionWriter {
     if (divides && result.lanes > 1 && kernel().index_type == DType::I64 && !llvm::isa<llvm::Constant>(operands[1])) {
       return divide_lanes(op, result, operands);
     }
-    if (op == ScalarOp::Cast && operand.element == DType::F32 && is_byte(result.element) && instructions_.has_fma) {
-      if (const std::optional<RoundedSteps> parts = match_rounded_steps(ir(), operands[0])) {
-        llvm::Value* whole = ir().CreateUnaryIntrinsic(llvm::Intrinsic::roundeven, parts->steps);
-        if (parts->zero != 0) whole = ir().CreateFAdd(whole, llvm::ConstantFP::get(whole->getType(), parts->zero));
-        return FunctionWriter::scalar_op(op, result, operand, {whole});
-      }
-    }
+    if (llvm::Value* quicker = instructions_.has_fma ? quantizer_.write(op, result, operand, operands) : nullptr) return quicker;
     const bool narrows = op == ScalarOp::Cast && operand.element == DType::I64 && result.element == DType::I32;
     llvm::Value* better =
         narrows && instructions_.narrow != nullptr ? instructions_.narrow(ir(), operands[0]) : nullptr;
@@ -304,6 +298,7 @@ class CpuWriter final : public FunctionWriter {
 
   CpuInstructions instructions_;
   SharedLayout layout_;
+  ByteQuantizer quantizer_{ir()};
 };
 
 }  // namespace

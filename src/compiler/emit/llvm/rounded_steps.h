@@ -10,6 +10,8 @@ namespace isorun::compiler::emit {
 struct RoundedSteps {
   llvm::Value* steps = nullptr;
   float zero = 0;
+  /// Whether the byte is, once that is known.
+  bool is_signed = false;
 };
 
 /// The parts of an F32 `x` that is about to be cast to a byte, if it has that form. A division by a fixed scale becomes

@@ -5,6 +5,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/cpu/regroup.h"
 #include "compiler/schedule/cpu/segments.h"
+#include "compiler/schedule/cpu/sharing.h"
 #include "compiler/schedule/cpu/shuffles.h"
 #include "compiler/schedule/cpu/transposed_tiles.h"
 #include "compiler/schedule/cpu/units.h"
@@ -16,12 +17,10 @@
 namespace isorun::compiler::schedule {
 namespace {
 
-/// Scalar operations in one task: enough to hide its start, few enough to share small tensors between threads.
-constexpr int64_t kTaskWork = 1 << 17;
-
-int64_t work_per_point(const Rows& group) {
-  const int64_t steps = std::clamp<int64_t>(estimate(product(extents_of(inner_axes(group)))), 1, kTaskWork);
-  return steps * std::max(operation_count(exprs_of(group)), 1);
+int64_t points_per_task(const Rows& group, const Target& target) {
+  constexpr int64_t kMostSteps = 1 << 17;
+  const int64_t steps = std::clamp<int64_t>(estimate(product(extents_of(inner_axes(group)))), 1, kMostSteps);
+  return units_per_task(typical_size(product(extents_of(group.axes))), steps * std::max(operation_count(exprs_of(group)), 1), target);
 }
 
 /// Several registers a trip hide latency, at the price of compile time.
@@ -145,7 +144,7 @@ void across_points(Rows group, const Target& target, Plan& plan, const Expr& gua
       period == 1 ? split_at_tests(group, last) : std::vector<Segment>{{0, length, group.stages}};
 
   // A long last axis is cut into pieces; short ones are taken several to a task.
-  const int64_t points = std::max<int64_t>(kTaskWork / work_per_point(group) / typical_size(sweep), 1);
+  const int64_t points = std::max<int64_t>(points_per_task(group, target) / typical_size(sweep), 1);
   const bool cut = estimate(length) > 2 * points || (outer.empty() && !transposes && !length.is_constant());
   const int64_t piece = *round_up(points, starts_wide ? widest : lanes).as_int();
   Exprs shape = extents_of(outer);
@@ -260,7 +259,7 @@ void along_rows(Rows group, const Target& target, Plan& plan) {
   // A masked vector whose length is a power of two is quicker to fold than a shorter one.
   const int lanes =
       static_cast<int>(std::bit_ceil(static_cast<unsigned>(choose_lanes(last.extent(), target, registers_for(group)))));
-  const int64_t per_task = divide_up(kTaskWork, work_per_point(group));
+  const int64_t per_task = points_per_task(group, target);
   for_each_unit(plan, target, {"rows", extents_of(group.axes), per_task}, [&](Writer& writer, const Exprs& point) {
     ExprMap at = with({}, group.axes, point);
     for (const Stage& stage : group.stages) {

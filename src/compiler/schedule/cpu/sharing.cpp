@@ -19,7 +19,7 @@ constexpr Team kServerTeams[] = {{1, 0.25}, {2, 0.05}, {4, 0.15}, {8, 0.1}, {12,
 /// To claim a task, and to start its streams of memory.
 constexpr double kTaskCycles = 300;
 /// A launch takes about this long to reach all threads, so shorter tasks gain nothing.
-constexpr double kShortestTask = 10'000;
+#define kShortestTask (std::getenv("X_SHORT") ? std::atof(std::getenv("X_SHORT")) : 10000.0)
 
 /// The sizes of the parts when `total` is cut ever finer, from parts of at most `most`.
 std::vector<int64_t> part_sizes(int64_t total, int64_t most) {
@@ -41,6 +41,17 @@ double shared_cycles(double cycles, int64_t tasks, double longest, const Target&
     expected += likelihood * threads * std::max(std::min(in_rounds, by_stealing), kShortestTask);
   }
   return expected;
+}
+
+int64_t units_per_task(int64_t units, int64_t work, const Target& target) {
+  // Enough to hide a task's start, and few enough to share small tensors between threads.
+  constexpr int64_t kTaskWork = 1 << 17;
+  constexpr int64_t kLeastWork = 1 << 13;
+  const int64_t most = divide_up(kTaskWork, work);
+  if (target.compute_units == 1 || std::getenv("X_OLD") || std::getenv("X_COARSE")) return most;
+  // On a server the data lies in many caches, and one thread would be slow to fetch it. So each gets an equal share.
+  const int64_t tasks = divide_up(divide_up(units, most), target.compute_units) * target.compute_units;
+  return std::max(divide_up(units, tasks), divide_up(kLeastWork, work));
 }
 
 Area choose_block(int64_t batch, const Area& whole, const Area& most, const Target& target,

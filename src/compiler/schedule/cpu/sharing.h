@@ -12,6 +12,9 @@ namespace isorun::compiler::schedule {
 /// The longest of its `tasks` does `longest` of it, a fraction.
 double shared_cycles(double cycles, int64_t tasks, double longest, const Target& target);
 
+/// How many of `units` a task should take, if each is `work` scalar operations and none needs another's data.
+int64_t units_per_task(int64_t units, int64_t work, const Target& target);
+
 /// Rows by columns, in units that no task divides.
 struct Area {
   int64_t rows = 1;

@@ -6,6 +6,7 @@
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/cpu/sharing.h"
 #include "compiler/schedule/cpu/tiling.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/stages.h"
@@ -16,7 +17,6 @@ namespace isorun::compiler::schedule {
 namespace {
 
 constexpr int64_t kMostTaps = 32;
-constexpr int64_t kTaskSteps = 1 << 17;
 
 /// The load that slides: it moves with the channel, the output and the tap.
 Expr find_input(const Rows& group) {
@@ -67,7 +67,7 @@ class SlidingWindowKernel {
         is_large_(estimate(plan.buffers[input.id()].elements) * byte_size(input.type()) > target.l2_bytes),
         run_(choose_run(output_.extent(), *tap_.extent().as_int(), target)),
         piece_(choose_piece(target)),
-        per_task_(divide_up(kTaskSteps, run_ * piece_ * typical_size(product(extents_of(fold_.inner))))),
+        per_task_(units_per_task(typical_size(product(unit_shape())), run_ * piece_ * typical_size(product(extents_of(fold_.inner))), target)),
         writer_(plan, target, format("sliding_{}", run_), ceil_div(product(unit_shape()), per_task_)) {}
 
   void write() {
