@@ -26,6 +26,8 @@ struct DotScheme {
   /// If tile registers can load whole bands of rows where they lie, the elements from one row to the next.
   int64_t row_pitch = 0;
 
+  /// F32 operands are split into so many parts of BF16.
+  int parts() const { return rows.stored.type() == DType::F32 ? 3 : 1; }
   bool uses_tiles() const { return unit.unit == MatrixUnit::Tile; }
   /// The steps in one dot product, and the lanes of its result.
   int steps() const { return 4 / byte_size(unit.lhs); }
