@@ -17,8 +17,6 @@ namespace {
 
 using Views = std::vector<std::string_view>;
 
-constexpr std::string_view kWhitespace = " \t\n\v\f\r";
-
 enum class Case : uint8_t { Keep, Lower, Upper };
 
 utf8proc_int32_t change_case(utf8proc_int32_t point, Case change) {
@@ -45,39 +43,53 @@ std::string change_case(std::string_view text, Case change) {
   return result;
 }
 
-Views split_at_delimiter(std::string_view text, std::string_view delimiter, uint64_t most_splits) {
-  Views parts;
-  while (parts.size() < most_splits) {
+/// Lists of strings, one after another.
+struct Lists {
+  Views items;
+  std::vector<int64_t> lengths;
+};
+
+/// Has `split` add the items of a list for each of `texts`.
+template <typename Split>
+Lists split_each(const Views& texts, const Split& split) {
+  Lists lists;
+  for (const std::string_view text : texts) {
+    const int64_t before = std::ssize(lists.items);
+    split(text, lists.items);
+    lists.lengths.push_back(std::ssize(lists.items) - before);
+  }
+  return lists;
+}
+
+void split_at_delimiter(std::string_view text, std::string_view delimiter, uint64_t most_splits, Views& parts) {
+  for (uint64_t splits = 0; splits < most_splits; ++splits) {
     const size_t end = text.find(delimiter);
     if (end == std::string_view::npos) break;
     parts.push_back(text.substr(0, end));
     text.remove_prefix(end + delimiter.size());
   }
   parts.push_back(text);
-  return parts;
 }
 
-Views split_at_whitespace(std::string_view text, uint64_t most_splits) {
-  Views parts;
-  text = text.substr(0, text.find_last_not_of(kWhitespace) + 1);
-  while (!text.empty()) {
-    text.remove_prefix(text.find_first_not_of(kWhitespace));
-    parts.push_back(parts.size() < most_splits ? text.substr(0, text.find_first_of(kWhitespace)) : text);
+void split_at_whitespace(std::string_view text, uint64_t most_splits, Views& parts) {
+  const auto is_space = [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); };
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  for (uint64_t splits = 0; !text.empty(); ++splits) {
+    while (is_space(text.front())) text.remove_prefix(1);
+    parts.push_back(splits < most_splits ? text.substr(0, std::ranges::find_if(text, is_space) - text.begin()) : text);
     text.remove_prefix(parts.back().size());
   }
-  return parts;
 }
 
-/// The lists as the rows of a tensor, filled up with `padding`, and their lengths.
-Results as_rows(const std::vector<int64_t>& shape, const std::vector<Views>& lists, std::string_view padding = {}) {
-  std::vector<int64_t> lengths;
-  for (const Views& list : lists) lengths.push_back(std::ssize(list));
-  const int64_t longest = lengths.empty() ? 0 : std::ranges::max(lengths);
-  Views all(lists.size() * longest, padding);
-  for (int64_t i = 0; i < std::ssize(lists); ++i) std::ranges::copy(lists[i], all.begin() + i * longest);
-  std::vector<int64_t> rows_shape = shape;
-  rows_shape.push_back(longest);
-  return {make_text(rows_shape, all), make_tensor(DType::I64, shape, lengths)};
+/// The lists as the rows of a tensor, filled up with `padding`.
+HostTensor as_rows(std::vector<int64_t> shape, const Lists& lists, std::string_view padding = {}) {
+  const int64_t longest = lists.lengths.empty() ? 0 : std::ranges::max(lists.lengths);
+  Views all(lists.lengths.size() * longest, padding);
+  auto item = lists.items.begin();
+  for (int64_t i = 0; i < std::ssize(lists.lengths); ++i)
+    item = std::ranges::copy_n(item, lists.lengths[i], all.begin() + i * longest).in;
+  shape.push_back(longest);
+  return make_text(shape, all);
 }
 
 using Pattern = std::shared_ptr<const RE2>;
@@ -215,28 +227,28 @@ HostFunction text_normalize(Attributes attributes) {
 HostFunction text_split(Attributes attributes) {
   uint64_t most_splits = UINT64_MAX;
   std::from_chars(attributes[1].data(), attributes[1].data() + attributes[1].size(), most_splits);
-  return [delimiter = attributes[0], most_splits](Operands operands) {
-    std::vector<Views> lists;
-    for (const std::string_view text : strings_of(operands[0])) {
-      lists.push_back(delimiter.empty() ? split_at_whitespace(text, most_splits)
-                                        : split_at_delimiter(text, delimiter, most_splits));
-    }
-    return as_rows(text_shape(operands[0]), lists);
+  return [delimiter = attributes[0], most_splits](Operands operands) -> Results {
+    const Lists lists = split_each(strings_of(operands[0]), [&](std::string_view text, Views& parts) {
+      if (delimiter.empty()) return split_at_whitespace(text, most_splits, parts);
+      split_at_delimiter(text, delimiter, most_splits, parts);
+    });
+    const std::vector<int64_t> shape = text_shape(operands[0]);
+    return {as_rows(shape, lists), make_tensor(DType::I64, shape, lists.lengths)};
   };
 }
 
 HostFunction text_tokenize(Attributes attributes) {
   return [tokenizer = Tokenizer(attributes), is_marked = attributes[2] == "marked",
           padding = attributes[3]](Operands operands) -> Results {
-    std::vector<Views> lists;
-    for (const std::string_view text : strings_of(operands[0])) lists.push_back(tokenizer.split(text));
-    if (is_marked && !std::ranges::all_of(lists, &Views::empty)) {
-      for (Views& tokens : lists) {
-        tokens.insert(tokens.begin(), "\x02");
-        tokens.emplace_back("\x03");
-      }
-    }
-    return {as_rows(text_shape(operands[0]), lists, padding)[0]};
+    const Views texts = strings_of(operands[0]);
+    Lists lists = split_each(texts, [&](std::string_view text, Views& tokens) {
+      if (is_marked) tokens.emplace_back("\x02");
+      std::ranges::copy(tokenizer.split(text), std::back_inserter(tokens));
+      if (is_marked) tokens.emplace_back("\x03");
+    });
+    // Where no text has a token, there are no marks either.
+    if (is_marked && lists.items.size() == 2 * texts.size()) lists = {};
+    return {as_rows(text_shape(operands[0]), lists, padding)};
   };
 }
 

@@ -12,6 +12,8 @@ namespace {
 
 /// Multiply-adds that must be independent to keep two units of latency 4 busy.
 constexpr int kSumsInFlight = 8;
+/// An open number of columns may be far above its hint.
+constexpr int64_t kLeastDynamicColumns = 64;
 
 void choose_slab(CpuTiling& tiling, const ProductShape& shape, int64_t most) {
   const Exprs& summed = shape.summed;
@@ -122,7 +124,7 @@ std::vector<RegisterTile> list_tiles(int64_t rows, int64_t columns, DType type, 
 }
 
 CpuTiling block_for(const RegisterTile& tile, const ProductShape& shape, const Target& target) {
-  const int64_t columns = typical_size(shape.columns);
+  const int64_t columns = typical_size(shape.columns, kLeastDynamicColumns);
   CpuTiling tiling{.tile = tile, .panel_columns = tile.columns()};
   const int64_t size = byte_size(shape.type);
   choose_slab(tiling, shape, std::max<int64_t>(target.l1_bytes / (tile.columns() * size), 128));
@@ -168,7 +170,7 @@ std::vector<CpuTiling> list_tilings(const ProductShape& shape, const Target& tar
   const bool is_one_row = shape.rows.as_int() == 1 && !shape.packs_columns;
   const int64_t rows = is_one_row ? kLeastDynamicRows : typical_size(shape.rows, kLeastDynamicRows);
   std::vector<CpuTiling> tilings;
-  for (const RegisterTile& tile : list_tiles(rows, typical_size(shape.columns), shape.type, target)) {
+  for (const RegisterTile& tile : list_tiles(rows, typical_size(shape.columns, kLeastDynamicColumns), shape.type, target)) {
     if (tilings.size() < most) tilings.push_back(block_for(tile, shape, target));
   }
   return tilings;

@@ -7,6 +7,7 @@
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/ordered/points.h"
 #include "compiler/schedule/stages.h"
+#include "compiler/schedule/vector_loop.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -14,16 +15,57 @@ namespace {
 /// The consecutive elements that a thread takes at a time.
 constexpr int kShare = 4;
 
+/// Takes one element into `folded`, stores the result, and gives it.
+Exprs scan_step(Writer& writer, const Stage& stage, const ExprMap& at, const Expr& valid, const Exprs& folded) {
+  const Exprs next = writer.compute(combine_tuples(stage.combine, folded, instantiate(stage, at, valid).values));
+  writer.store(instantiate(stage, with(at, stage.results, next), valid).stores);
+  return next;
+}
+
+/// Whether many scans lie side by side on a CPU, so that a few of them at a time would use little of each page.
+bool has_wide_steps(const Scan& group, const Target& target) {
+  constexpr int64_t kLeastWidth = 128;
+  constexpr int64_t kLeastSteps = 16;
+  if (target.has_workgroups() || group.axes.empty() || group.stage.inner.size() != 1) return false;
+  const auto is_along = [&](const Store& store) { return typical_stride(store.address, group.axes.back()) == 1; };
+  return estimate(group.axes.back().extent()) >= kLeastWidth && std::ranges::all_of(group.stage.stores, is_along) &&
+         typical_size(group.stage.inner[0].extent(), kLeastSteps) >= kLeastSteps;
+}
+
+/// Each step goes along a long run of neighbouring scans, whose folds wait in the cache.
+void scan_side_by_side(const Scan& group, const Target& target, Plan& plan) {
+  constexpr int64_t kRun = 1024;
+  const Stage& stage = group.stage;
+  const Expr width = group.axes.back().extent();
+  Exprs shape = extents_of(group.axes);
+  shape.back() = ceil_div(width, kRun);
+  Writer writer(plan, target, "scan", product(shape));
+  const Tuples folds(writer, stage.init, kRun);
+  Exprs position = writer.compute_position(writer.group_id(), shape);
+  const Expr first = position.back() * kRun;
+  const auto along_run = [&](FunctionRef<Exprs(const ExprMap&, const VectorTrip&)> next) {
+    vector_loop(writer, part_of(width, first, kRun), choose_lanes(width, target, 4), [&](const VectorTrip& trip) {
+      position.back() = first + trip.position;
+      folds.store(writer, trip.position, next(with({}, group.axes, position), trip));
+    });
+  };
+  along_run([&](const ExprMap& at, const VectorTrip& trip) { return instantiate(stage, at, trip.valid).init; });
+  writer.loop(stage.inner[0].extent(), [&](const Expr& step) {
+    along_run([&](const ExprMap& at, const VectorTrip& trip) {
+      return scan_step(writer, stage, with(at, stage.inner, {step}), trip.valid, folds.load(writer, trip.position));
+    });
+  });
+  writer.finish();
+}
+
 void scan_in_order(const Scan& group, const Target& target, Plan& plan) {
+  if (has_wide_steps(group, target)) return scan_side_by_side(group, target, plan);
   const Stage& stage = group.stage;
   for_each_point({group.buffers, group.axes, stage.inner, stage.stores}, target, plan, "scan",
                  [&](Writer& writer, const Point& point) {
                    run_in_order(writer, stage.inner, point.at, stage.init, point.lanes,
                                 [&](const ExprMap& at, const Exprs& folded) {
-                                  const Exprs next = writer.compute(combine_tuples(
-                                      stage.combine, folded, instantiate(stage, at, point.valid).values));
-                                  writer.store(instantiate(stage, with(at, stage.results, next), point.valid).stores);
-                                  return next;
+return scan_step(writer, stage, at, point.valid, folded);
                                 });
                  });
 }
