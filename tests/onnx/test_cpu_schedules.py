@@ -47,6 +47,11 @@ def kernels_of(isorun, model):
         ([1, 11, 12, 64], 48, [5, 5], ""),
         ([3, 101, 67], 50, [5], ""),
         ([1, 21, 9, 64], 64, [3, 1], ""),
+        ([1, 23, 37, 64], 64, [3, 3], "dilations=[2,3], pads=[2,3,1,4]"),
+        ([2, 203, 64], 64, [3], "dilations=[5], pads=[5,5]"),
+        ([2, 3, 11, 14, 32], 72, [3, 3, 3], ""),
+        ([1, 13, 4, 15, 48], 64, [3, 2, 3], "dilations=[1,2,1],"),
+        ([1, 12, 47, 64], 96, [3, 3], "strides=[2,1],"),
     ],
 )
 def test_winograd_at_ragged_sizes(isorun, floats, shape, columns, window, attributes):
@@ -62,6 +67,26 @@ def test_winograd_at_open_sizes(isorun, floats, declared):
     inputs = [{"x": floats(*size, declared[-1])} for size in sizes]
     isorun.agrees_with_onnxruntime(model, *inputs)
     assert "winograd" in kernels_of(isorun, model)
+
+
+@pytest.mark.parametrize(("window", "attributes"), [([3, 3], "dilations=[2,3],"), ([3, 3, 3], "")])
+def test_winograd_of_dilated_and_deep_windows_at_open_sizes(isorun, floats, window, attributes):
+    model = convolution(isorun, floats, [1, *"DHW"[: len(window)], 32], 64, window, attributes)
+    sizes = [(5, 7, 7), (3, 9, 26), (7, 17, 11)]
+    isorun.agrees_with_onnxruntime(model, *({"x": floats(1, *size[-len(window) :], 32)} for size in sizes))
+    assert "winograd" in kernels_of(isorun, model)
+
+
+def test_a_sum_over_a_flattened_channels_last_image(isorun, floats):
+    body = "f = Flatten(t) y = MatMul(f, w)"
+    model = channels_last(isorun, body, [7, 3, 5, 12], w=floats(180, 19) / 13)
+    isorun.agrees_with_onnxruntime(model, {"x": floats(7, 3, 5, 12)})
+
+
+@pytest.mark.parametrize("declared", [[2, 17, 1157], ["N", "L", "W"]])
+def test_wide_scans(isorun, floats, declared):
+    model = model_of(isorun, "y = CumSum<reverse=1, exclusive=1>(x, axis)", declared, axis=np.array(1))
+    isorun.agrees_with_onnxruntime(model, {"x": floats(2, 17, 1157)})
 
 
 @pytest.mark.parametrize(

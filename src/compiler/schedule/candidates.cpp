@@ -15,6 +15,16 @@ bool has_few_columns(const Contraction& group) {
   return std::min(estimate(product(extents_of(axes.rows))), estimate(product(extents_of(axes.columns)))) <= 16;
 }
 
+/// Weights are packed in any order, so the summed axis along which the other operand is contiguous can come last.
+void sum_along_memory(Contraction& group) {
+  if (group.lhs.kind() != ExprKind::Load || !is_packable(group.buffers, group.rhs)) return;
+  const auto stride = [&](const Expr& axis) { return typical_stride(group.lhs.position()[0], axis); };
+  const auto contiguous = std::ranges::find(group.inner, 1, stride);
+  if (contiguous != group.inner.end() && stride(group.inner.back()) > 1 &&
+      estimate(contiguous->extent()) >= estimate(group.inner.back().extent()))
+    std::rotate(contiguous, contiguous + 1, group.inner.end());
+}
+
 class Lister {
  public:
   Lister(const Target& target, size_t most) : target_(target), most_(most) {}
@@ -70,6 +80,7 @@ class Lister {
       ask(gemm_gpu, group);
       most_ = all;
     } else {
+      sum_along_memory(group);
       for (const auto generator : {dot_gemm_cpu, few_columns_cpu, gemm_cpu}) ask(generator, group);
     }
     if (found_.size() < most_) add_rows(as_rows(group));

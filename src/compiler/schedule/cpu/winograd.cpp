@@ -62,7 +62,7 @@ class WinogradConvolution {
         lines_(first_ != nullptr ? first_->maps.points() : 1),
         along_(last_.maps.points()),
         width_(tile_.columns()),
-        channels_(*choice.channel.extent().as_int()),
+        channels_(choice.channels()),
         steps_(choice.steps()),
         lanes_(tile_.lanes * steps_),
         sum_type_(group.accumulator.type()),
@@ -160,23 +160,34 @@ class WinogradConvolution {
     for (const SlidingWindow& window : choice_.windows) axes.push_back(window.tap);
     axes.insert(axes.end(), own.begin() + 2, own.end());
     const Expr column = own[0] * width_ + own[2];
-    const Expr element = substitute(stored, {{choice_.column, column}, {choice_.channel, own[1] * steps_ + own[3]}});
+    const Expr element = substitute(stored, with_flat({{choice_.column, column}}, choice_.channel_axes, own[1] * steps_ + own[3]));
     weights_ = plan_.add_packing(axes, predicated(element, lt(column, choice_.column.extent())));
   }
 
   /// The row axes at a patch's first output.
   ExprMap corner_of(Writer& writer, const Expr& patch) const {
     ExprMap at = with({}, choice_.rows, writer.compute_position(min(patch, patches_ - 1), choice_.patch_shape));
-    for (const SlidingWindow& window : choice_.windows) at[window.output] = at[window.output] * window.maps.outputs();
+    for (const SlidingWindow& window : choice_.windows) at[window.output] = window.first_output(at[window.output]);
     return at;
+  }
+
+  /// `at` with the channel axes at `flat`, which has so many lanes.
+  ExprMap at_channels(Writer& writer, const ExprMap& at, const Expr& flat, int lanes) const {
+    const Exprs& axes = choice_.channel_axes;
+    if (axes.size() == 1) return with(at, axes, {flat});
+    Exprs shape = extents_of(axes);
+    shape.back() = floor_div(shape.back(), lanes);
+    Exprs position = writer.compute_position(floor_div(flat - lane_axis(lanes), lanes), shape);
+    position.back() = position.back() * lanes + lane_axis(lanes);
+    return with(at, axes, position);
   }
 
   /// An input of a patch; zero where only outputs past the end would use it.
   Expr input_at(ExprMap at, const Expr& line, const Expr& place, Expr valid) const {
     for (const SlidingWindow& window : choice_.windows) {
       Expr& position = at[window.output];
-      position = position + (&window == first_ ? line : place);
-      valid = valid & lt(position, window.output.extent() + window.maps.taps() - 1);
+      position = position + (&window == first_ ? line : place) * window.dilation;
+      valid = valid & lt(position, window.output.extent() + (window.maps.taps() - 1) * window.dilation);
       at[window.tap] = 0;
     }
     return cast(choice_.type, predicated(substitute(group_.lhs, at), valid));
@@ -192,7 +203,7 @@ class WinogradConvolution {
       const auto result = [&](const Expr& point) { return input_address(block, chunk, point, patch); };
       writer.loop(lines_, [&](const Expr& line) {
         vector_loop(writer, count, lanes_, [&](const VectorTrip& trip) {
-          const ExprMap at = with(corner, {choice_.channel}, {chunk * chunk_ + trip.position});
+          const ExprMap at = at_channels(writer, corner, chunk * chunk_ + trip.position, trip.lanes);
           const Exprs inputs =
               writer.compute(gathered(along_, [&](int i) { return input_at(at, line, i, trip.valid); }));
           if (!is_exact()) add_magnitudes(writer, magnitudes, line, inputs, at, trip);
@@ -278,7 +289,7 @@ class WinogradConvolution {
   int line_taps() const { return first_ != nullptr ? first_->maps.taps() : 1; }
 
   static Expr outputs_of(const SlidingWindow& window, const ExprMap& corner) {
-    return part_of(window.output.extent(), corner.at(window.output), window.maps.outputs());
+    return window.outputs_from(corner.at(window.output));
   }
 
   Expr output_lines(const ExprMap& corner) const { return first_ != nullptr ? outputs_of(*first_, corner) : Expr(1); }
@@ -388,7 +399,7 @@ class WinogradConvolution {
     const Exprs accumulators = writer.fold(taps(), zeros, lanes_, [&](const Expr& tap, const Exprs& so_far) {
       const Exprs offset = writer.compute_position(tap, {line_taps(), last_.maps.taps()});
       return writer.fold(channels_, so_far, lanes_, [&](const Expr& channel, const Exprs& carried) {
-        const ExprMap at = with(corner, {choice_.channel}, {channel});
+        const ExprMap at = at_channels(writer, corner, channel, 1);
         const Expr source = ((panel * channels_ + channel) * taps() + tap) * width_ + lane_;
         return RegisterTile::add_step(
             writer,
@@ -420,8 +431,8 @@ class WinogradConvolution {
         writer.loop(outputs_of(last_, corner), [&](const Expr& place) {
           vector_loop(writer, columns, choose_lanes(columns, target_, 4), [&](const VectorTrip& trip) {
             ExprMap at = with(corner, {choice_.column}, {panel * width_ + trip.position});
-            if (first_ != nullptr) at[first_->output] = at[first_->output] + line;
-            at[last_.output] = at[last_.output] + place;
+            if (first_ != nullptr) at[first_->output] = at[first_->output] + line * first_->dilation;
+            at[last_.output] = at[last_.output] + place * last_.dilation;
             const Expr sum = writer.load(products_, product_address(line * along_ + place, patch) + trip.position);
             at[group_.accumulator] = is_integer(sum_type_) ? sum >> choice_.windows.size() : sum;
             writer.store(instantiate(group_.epilogue, at, trip.valid));

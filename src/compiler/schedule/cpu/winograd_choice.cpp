@@ -15,10 +15,30 @@
 namespace isorun::compiler::schedule {
 namespace {
 
-/// Pairs of an output axis and a tap axis.
-using Slides = std::vector<std::pair<Expr, Expr>>;
+struct Slide {
+  Expr output;
+  Expr tap;
+  int64_t dilation = 1;
+};
+
+using Slides = std::vector<Slide>;
 
 int64_t typical_product(const Exprs& extents) { return typical_size(product(extents)); }
+
+std::optional<Slide> match_slide(const Expr& input, const Expr& output, const Expr& tap) {
+  // Over an open size, a tap would otherwise pass for the steps of a long window.
+  constexpr int64_t kMostDilation = 64;
+  for (const Expr& load : collect(input, ExprKind::Load)) {
+    for (const Expr& place : load.position()) {
+      if (!depends_on(place, output) || !depends_on(place, tap)) continue;
+      const int64_t dilation = typical_stride(place, tap) / std::max<int64_t>(typical_stride(place, output), 1);
+      const bool is_near = dilation == 1 || dilation < std::min(output.extent().interval().high, kMostDilation);
+      if (dilation > 0 && is_near && substitute(input, {{output, output + tap * dilation}, {tap, 0}}) == input)
+        return Slide{output, tap, dilation};
+    }
+  }
+  return std::nullopt;
+}
 
 /// Fills in all of a choice but its windows and tile, and gives the windows' axes.
 std::optional<Slides> find_roles(const Exprs& axes, const Exprs& inner, const Expr& input, const Expr& weights,
@@ -35,18 +55,37 @@ std::optional<Slides> find_roles(const Exprs& axes, const Exprs& inner, const Ex
   for (const Expr& tap : inner) {
     if (tap.is_constant()) continue;
     if (!tap.extent().is_constant()) return std::nullopt;
-    const auto output = std::ranges::find_if(roles.rows, [&](const Expr& axis) {
-      return std::ranges::count(slides, axis, &Slides::value_type::first) == 0 && depends_on(input, axis) &&
-             substitute(input, {{axis, axis + tap}, {tap, 0}}) == input;
-    });
-    if (output != roles.rows.end()) {
-      slides.emplace_back(*output, tap);
-    } else if (std::exchange(roles.channel, tap).defined()) {
-      return std::nullopt;
+    std::optional<Slide> slide;
+    for (const Expr& axis : roles.rows) {
+      const auto found = std::ranges::count(slides, axis, &Slide::output) == 0 ? match_slide(input, axis, tap) : std::nullopt;
+      if (found && (!slide || found->dilation < slide->dilation)) slide = found;
+    }
+    if (slide) {
+      slides.push_back(*slide);
+    } else {
+      roles.channel_axes.push_back(tap);
     }
   }
-  const bool fits = roles.column.defined() && roles.column.extent().is_constant() && roles.channel.defined();
-  return fits && !slides.empty() && slides.size() <= 2 ? std::optional(slides) : std::nullopt;
+  while (slides.size() > 2) {
+    const auto shortest = std::ranges::min_element(slides, {}, [](const Slide& slide) {
+      return std::pair(estimate(slide.output.extent()), slide.output.id());
+    });
+    roles.channel_axes.push_back(shortest->tap);
+    slides.erase(shortest);
+  }
+  std::ranges::stable_sort(roles.channel_axes, {}, [](const Expr& axis) { return estimate(axis.extent()); });
+  const bool fits = roles.column.defined() && roles.column.extent().is_constant() && !roles.channel_axes.empty();
+  return fits && !slides.empty() ? std::optional(slides) : std::nullopt;
+}
+
+/// The share of a plain sum's taps that meet the input. Those of a widely dilated window are often skipped.
+double share_inside(const Slides& slides) {
+  double share = 1;
+  for (const auto& [output, tap, dilation] : slides) {
+    const auto reach = static_cast<double>(dilation * (estimate(tap.extent()) - 1));
+    if (dilation > 1) share *= std::max(1 - reach / 3 / static_cast<double>(typical_size(output.extent())), 0.4);
+  }
+  return share;
 }
 
 /// Whether a sum of `k` products of these integers can be found exactly, and the target has no faster way.
@@ -84,7 +123,7 @@ struct Cycles {
 Cycles count_cycles(const Winograd& choice) {
   const RegisterTile& tile = choice.tile;
   const int64_t patches = typical_product(choice.patch_shape);
-  const int64_t channels = *choice.channel.extent().as_int();
+  const int64_t channels = choice.channels();
   const int64_t columns = divide_up(*choice.column.extent().as_int(), tile.columns()) * tile.columns();
   const double products =
       1.1 * relative_cost(choice) * tile.step_cycles(patches, columns) * static_cast<double>(channels);
@@ -100,10 +139,10 @@ double complete(Winograd& choice, const Target& target) {
   choice.patch_shape = extents_of(choice.rows);
   for (const SlidingWindow& window : choice.windows) {
     Expr& extent = choice.patch_shape[std::ranges::find(choice.rows, window.output) - choice.rows.begin()];
-    extent = ceil_div(extent, window.maps.outputs());
+    extent = window.patches();
   }
   const int64_t patches = typical_product(choice.patch_shape);
-  const int64_t channels = *choice.channel.extent().as_int();
+  const int64_t channels = choice.channels();
   choice.tile = tile_for(choice, patches, target);
   const RegisterTile& tile = choice.tile;
   // A block's inputs should stay in L2, but each block transforms the weights anew.
@@ -127,7 +166,7 @@ void cut_into_tasks(Winograd& choice, const Target& target) {
   const int64_t most = choice.block_patches / choice.tile.rows;
   const bool may_share = divide_up(tiles, most) < kManyBlocks && (!may_grow || panels >= kManyPanels);
   const int64_t input_bytes =
-      tiles * choice.tile.rows * choice.points() * *choice.channel.extent().as_int() * byte_size(choice.type);
+      tiles * choice.tile.rows * choice.points() * choice.channels() * byte_size(choice.type);
   // Shared inputs go out to a farther cache and come back.
   const double detour = input_bytes > target.l2_bytes / 2 ? 1.7 : 1.2;
 
@@ -150,6 +189,23 @@ void cut_into_tasks(Winograd& choice, const Target& target) {
 }
 
 }  // namespace
+
+Expr SlidingWindow::patches() const {
+  const int64_t span = dilation * maps.outputs();
+  if (dilation == 1) return ceil_div(output.extent(), span);
+  return floor_div(output.extent(), span) * dilation + min(floor_mod(output.extent(), span), dilation);
+}
+
+Expr SlidingWindow::first_output(const Expr& patch) const {
+  return floor_div(patch, dilation) * dilation * maps.outputs() + floor_mod(patch, dilation);
+}
+
+Expr SlidingWindow::outputs_from(const Expr& first) const {
+  if (known_divisor(output.extent()) % (dilation * maps.outputs()) == 0) return maps.outputs();
+  return min(ceil_div(output.extent() - first, dilation), maps.outputs());
+}
+
+int64_t Winograd::channels() const { return *product(extents_of(channel_axes)).as_int(); }
 
 int64_t Winograd::points() const {
   int64_t count = 1;
@@ -179,12 +235,14 @@ std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, c
   const int64_t columns = *roles.column.extent().as_int();
   const int64_t steps = typical_product(extents_of(inner));
   const double work = static_cast<double>(rows) * static_cast<double>(columns * steps);
-  const int64_t channels = *roles.channel.extent().as_int();
+  const int64_t channels = *roles.channel_axes.back().extent().as_int();
+  // A vector must not straddle two taps.
+  if (roles.channel_axes.size() > 1 && channels % natural_lanes(target) != 0) return std::nullopt;
   if (std::min(channels, columns) < kLeastChannels || work < kLeastWork) return std::nullopt;
   if (sums_integers && !suits_integers(input, weights, channels, steps, target)) return std::nullopt;
 
   std::optional<Winograd> best;
-  double least = kMostShare * relative_cost(roles) * tile_for(roles, rows, target).step_cycles(rows, columns) *
+  double least = kMostShare * share_inside(*slides) * relative_cost(roles) * tile_for(roles, rows, target).step_cycles(rows, columns) *
                  static_cast<double>(steps);
   // Errors multiply across windows, so two of them get fewer points each.
   const std::vector<std::vector<int>> options = slides->size() == 1
@@ -194,9 +252,9 @@ std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, c
     if (sums_integers && std::ranges::max(points) > 4) continue;
     Winograd choice = roles;
     for (size_t i = 0; i < points.size(); ++i) {
-      const auto& [output, tap] = (*slides)[i];
+      const auto& [output, tap, dilation] = (*slides)[i];
       const auto taps = static_cast<int>(std::min<int64_t>(*tap.extent().as_int(), points[i]));
-      if (taps < points[i]) choice.windows.push_back({output, tap, ToomCook(points[i] - taps + 1, taps)});
+      if (taps < points[i]) choice.windows.push_back({output, tap, dilation, ToomCook(points[i] - taps + 1, taps)});
     }
     if (choice.windows.size() < points.size()) continue;
     if (const double cycles = complete(choice, target); cycles < least) {
@@ -218,21 +276,22 @@ std::optional<Winograd> choose_for(const tensor::Function& function, const tenso
 }
 
 Expr find_weight_scale(tensor::Function& function, const tensor::Contract& op, const Winograd& choice) {
-  Exprs taps;
+  const Expr& channel = choice.channel_axes.back();
+  Exprs taps(choice.channel_axes.begin(), choice.channel_axes.end() - 1);
   for (const SlidingWindow& window : choice.windows) taps.push_back(window.tap);
-  Exprs axes = {choice.column, choice.channel};
+  Exprs axes = {choice.column, channel};
   axes.insert(axes.end(), taps.begin(), taps.end());
   const tensor::ConstantPtr ordered = tensor::constant_over(function, axes, cast(DType::F32, op.rhs));
   if (!ordered || !ordered->is_known()) return {};
   std::vector<float> weights(ordered->elements());
   ordered->write_to(std::as_writable_bytes(std::span(weights)));
-  const Expr& channels = choice.channel.extent();
+  const Expr& channels = channel.extent();
   const auto scales = find_channel_scales(weights, *channels.as_int(), *product(extents_of(taps)).as_int());
   if (!scales) return {};
   const std::span<const std::byte> bytes = std::as_bytes(std::span(*scales));
   const tensor::ValueId id = tensor::add_value(function, DType::F32, {channels});
   function.values[id].constant = tensor::Constant::stored(DType::F32, Bytes(std::vector(bytes.begin(), bytes.end())));
-  return tensor::load_of(function, id, {choice.channel});
+  return tensor::load_of(function, id, {channel});
 }
 
 }  // namespace

@@ -6,11 +6,18 @@
 
 namespace isorun::compiler::schedule {
 
-/// A window that moves one place for each output: the first operand depends on `output` and `tap` through their sum.
+/// A window that moves one place for each output: the first operand depends on `output` and `tap` through
+/// output + dilation * tap. The outputs of a patch lie `dilation` apart, so that as many patches interleave.
 struct SlidingWindow {
   Expr output;
   Expr tap;
+  int64_t dilation = 1;
   ToomCook maps;
+
+  Expr patches() const;
+  Expr first_output(const Expr& patch) const;
+  /// How many outputs the patch that starts at `first` has.
+  Expr outputs_from(const Expr& first) const;
 };
 
 /// How a convolution runs by Winograd's method. A patch is the outputs that one set of products gives.
@@ -19,7 +26,8 @@ struct Winograd {
   DType type = DType::F32;
   /// One or two.
   std::vector<SlidingWindow> windows;
-  Expr channel;
+  /// The other summed axes, with the channel last. The taps of a third window, or of one with a stride, come before it.
+  Exprs channel_axes;
   Expr column;
   /// The other axes, with the windows' outputs among them, and how many patches lie along each.
   Exprs rows;
@@ -32,6 +40,8 @@ struct Winograd {
 
   /// The products in a patch, for each channel and column.
   int64_t points() const;
+  /// Over all of `channel_axes`.
+  int64_t channels() const;
   /// The channels that one instruction multiplies in each lane.
   int steps() const { return type == DType::I16 ? 2 : 1; }
 };
