@@ -1,4 +1,4 @@
-// GEMM on 8-bit or 16-bit integers or BF16, by dot products of two or four steps of K, in vectors or in tile registers.
+// GEMM on 8-bit or 16-bit integers or BF16, by dot products of two or four steps of K in vectors.
 //
 // A task copies a block of rows into scratch, whole and contiguous. Narrow weights are small enough for a register tile
 // to take the whole sum at once, so there are no slabs. The accumulators of a chunk of columns wait in L1 for the
@@ -10,7 +10,6 @@
 #include "compiler/schedule/cpu/contract.h"
 #include "compiler/schedule/cpu/dot_operands.h"
 #include "compiler/schedule/cpu/tile_gemm.h"
-#include "compiler/schedule/cpu/tile_unit.h"
 #include "compiler/schedule/cpu/tiling.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/vector_loop.h"
@@ -34,19 +33,19 @@ class DotGemm {
         columns_(estimate(product(extents_of(axes_.columns)))),
         k_(estimate(product(extents_of(group.inner)))),
         dots_(scheme.dots(k_)),
-        copy_pitch_(choose_copy_pitch()),
+        copy_pitch_(dots_ * scheme.steps()),
         blocking_(choose_dot_blocking(axes_, k_, scheme, target)),
         pitch_(divide_up(blocking_.chunk_columns, scheme.lanes()) * scheme.lanes()),
         weights_(pack_second(group, scheme, target, plan)),
         zeros_(scheme.weights.zero.is_constant() ? -1
                                                  : pack_panels(scheme.weights.zero, axes_, {}, scheme, target, plan)),
         writer_(plan, target,
-                format("{}{}_{}x{}", scheme.uses_tiles() ? "tiles" : "dot", scheme.steps(), blocking_.tile_rows,
+                format("dot{}_{}x{}", scheme.steps(), blocking_.tile_rows,
                        scheme.panel_columns()),
                 product(task_shape())),
         copies_(
-            writer_.add_memory(kernel::Space::Shared, scheme.rows.stored.type(), (copied_rows() + 1) * copy_pitch_)),
-        accumulators_(writer_.add_memory(kernel::Space::Shared, scheme.unit.accumulator, (held_rows() + 1) * pitch_)) {}
+            writer_.add_memory(kernel::Space::Shared, scheme.rows.stored.type(), blocking_.block_rows * copy_pitch_)),
+        accumulators_(writer_.add_memory(kernel::Space::Shared, scheme.unit.accumulator, (blocking_.block_rows + 1) * pitch_)) {}
 
   void write() {
     const Exprs task = writer_.compute_position(writer_.group_id(), task_shape());
@@ -75,60 +74,21 @@ class DotGemm {
     int vectors = kVectors;
   };
 
-  /// Tile registers load a line of each of many rows, which must not all fall into a few sets of the cache.
-  int64_t choose_copy_pitch() const {
-    return (dots_ + (scheme_.uses_tiles() && dots_ % 32 == 0 ? kTileLines : 0)) * scheme_.steps();
-  }
-
-  /// The rows whose accumulators wait for the epilogue together.
-  int64_t held_rows() const { return scheme_.uses_tiles() ? blocking_.tile_rows : blocking_.block_rows; }
-
-  int64_t copied_rows() const { return scheme_.row_pitch > 0 ? blocking_.tile_rows : blocking_.block_rows; }
-  /// The block's rows before this one are read where they lie.
-  Expr first_copied() const {
-    return scheme_.row_pitch > 0 ? floor_div(row_count_, blocking_.tile_rows) * blocking_.tile_rows : 0;
-  }
-
   Exprs task_shape() const {
     const Exprs shape = appended(extents_of(axes_.batch), ceil_div(rows_, blocking_.block_rows));
     return appended(shape, divide_up(divide_up(columns_, blocking_.chunk_columns), blocking_.chunks_per_task));
   }
 
-  void for_each_row(const Expr& first, const Expr& count, FunctionRef<void(const Expr&, const ExprMap&)> body) {
-    writer_.loop(count, [&](const Expr& row) {
-      body(row, with(batch_, axes_.rows, writer_.compute_position(first_row_ + first + row, extents_of(axes_.rows))));
+  void for_each_row(FunctionRef<void(const Expr&, const ExprMap&)> body) {
+    writer_.loop(row_count_, [&](const Expr& row) {
+      body(row, with(batch_, axes_.rows, writer_.compute_position(first_row_ + row, extents_of(axes_.rows))));
     });
-  }
-
-  void fill_copies(const Expr& first, int64_t count, int value) {
-    const DType type = scheme_.rows.stored.type();
-    vector_loop(writer_, count, writer_.target().vector_bytes / byte_size(type),
-                [&](const VectorTrip& trip) { writer_.store(copies_, first + trip.position, constant(type, value)); });
   }
 
   void copy_rows() {
-    Exprs summed = group_.inner;
-    const Expr element = join_run(scheme_.rows.stored, summed);
-    const Expr run = summed.back();
-    const Expr step = linearize(summed, extents_of(summed));
-    const int lanes = choose_lanes(run.extent(), writer_.target(), 4);
-    summed.pop_back();
-    const Expr count = row_count_ - first_copied();
-    for_each_row(first_copied(), count, [&](const Expr& row, const ExprMap& at_row) {
-      const Expr start = row * copy_pitch_;
-      run_in_order(writer_, summed, at_row, {}, 1, [&](const ExprMap& at_run, const Exprs&) {
-        vector_loop(writer_, run.extent(), lanes, [&](const VectorTrip& trip) {
-          const ExprMap at = with(at_run, {run}, {trip.position});
-          writer_.store(copies_, start + substitute(step, at), substitute(element, at));
-        });
-        return Exprs{};
-      });
-      if (k_ < dots_ * scheme_.steps()) fill_copies(start + k_, dots_ * scheme_.steps() - k_, 0);
+    for_each_row([&](const Expr& row, const ExprMap& at_row) {
+      copy_line(writer_, scheme_.rows.stored, group_.inner, at_row, copies_, row * copy_pitch_, copy_pitch_);
     });
-    if (!scheme_.uses_tiles()) return;
-    writer_.loop(round_up(count, kTileLines) - count,
-                 [&](const Expr& extra) { fill_copies((count + extra) * copy_pitch_, dots_ * scheme_.steps(), 0); });
-    if (scheme_.rows.has_zero()) fill_copies(copied_rows() * copy_pitch_, dots_ * scheme_.steps(), 1);
   }
 
   void write_chunk(const Expr& first_column, int64_t width) {
@@ -137,71 +97,17 @@ class DotGemm {
     const Expr first_panel = batch * divide_up(columns_, panel) + floor_div(first_column, panel);
     const int64_t vectors = divide_up(width, scheme_.lanes());
     const int64_t whole = vectors / kVectors;
-    const auto for_each_strip = [&](FunctionRef<void(const Strip&)> body) {
-      writer_.loop(whole, [&](const Expr& i) { body({first_panel + i, i * panel}); });
-      if (const int rest = static_cast<int>(vectors % kVectors)) body({first_panel + whole, whole * panel, rest});
-    };
-    if (!scheme_.uses_tiles()) {
-      for_each_strip([&](const Strip& strip) { write_strip(strip); });
-      return finish_rows(0, row_count_, first_column, width);
-    }
-    if (scheme_.rows.has_zero()) for_each_strip([&](const Strip& strip) { sum_columns_in_tiles(strip); });
-    const int height = blocking_.tile_rows;
-    writer_.loop(ceil_div(row_count_, height), [&](const Expr& band) {
-      const Expr count = writer_.compute_index(part_of(row_count_, band * height, height), height + 1);
-      const Expr is_whole = floor_mod(rows_, height).as_int() == 0 ? boolean(true) : eq(count, height);
-      const Expr is_in_place = is_whole & boolean(scheme_.row_pitch > 0);
-      const Expr is_high = is_whole | gt(count, kTileLines);
-      const Lines copies{copies_, band * height * copy_pitch_ - first_copied() * copy_pitch_, copy_pitch_};
-      for_each_strip([&](const Strip& strip) {
-        writer_.when(is_in_place, [&] { multiply_band(strip, band, rows_in_place(band * height), 2); });
-        writer_.when((!is_in_place) & is_high, [&] { multiply_band(strip, band, copies, 2); });
-        writer_.when(!is_high, [&] { multiply_band(strip, band, copies, 1); });
-      });
-      finish_rows(band * height, count, first_column, width);
-    });
+    writer_.loop(whole, [&](const Expr& i) { write_strip({first_panel + i, i * panel}); });
+    if (const int rest = static_cast<int>(vectors % kVectors)) write_strip({first_panel + whole, whole * panel, rest});
+    finish_rows(first_column, width);
   }
 
   /// The rows' zero points come off through the sums of the columns, which are the accumulators of this row of ones.
-  Expr row_of_ones() const { return held_rows(); }
+  Expr row_of_ones() const { return blocking_.block_rows; }
 
   /// The elements of `weights_` in one dot product of a vector.
   int vector_elements() const {
     return scheme_.lanes() * (writer_.describe(weights_).type == DType::U32 ? 1 : scheme_.steps());
-  }
-
-  Lines panel_lines(const Strip& strip) const {
-    return {weights_, strip.panel * dots_ * kVectors * vector_elements(), kVectors * vector_elements()};
-  }
-
-  Lines rows_in_place(const Expr& first) const {
-    const Expr load =
-        substitute(scheme_.rows.stored, with_flat(with_flat(batch_, axes_.rows, first_row_ + first), group_.inner, 0));
-    return {static_cast<int>(load.id()), load.position()[0], scheme_.row_pitch};
-  }
-
-  void sum_columns_in_tiles(const Strip& strip) {
-    multiply_tiles(writer_, scheme_.unit, {1, strip.vectors}, dots_ / kTileLines,
-                   {copies_, copied_rows() * copy_pitch_, 0}, panel_lines(strip),
-                   {accumulators_, row_of_ones() * pitch_ + strip.start, 0}, [](const Expr&) {});
-  }
-
-  /// The bands take turns to fetch the next chunk of weights, so that it arrives while they compute.
-  void multiply_band(const Strip& strip, const Expr& band, const Lines& rows, int tiles) {
-    const Lines weights = panel_lines(strip);
-    const int64_t bands =
-        divide_up(std::min(typical_size(rows_, blocking_.block_rows), blocking_.block_rows), blocking_.tile_rows);
-    const int64_t lines = divide_up(int64_t{kTileLines} * kVectors, bands);
-    const Expr next =
-        weights.first + divide_up(blocking_.chunk_columns, scheme_.panel_columns()) * dots_ * weights.pitch;
-    multiply_tiles(writer_, scheme_.unit, {tiles, strip.vectors}, dots_ / kTileLines, rows, weights,
-                   {accumulators_, strip.start, pitch_}, [&](const Expr& step) {
-                     if (columns_ <= blocking_.chunk_columns || 4 * dots_ * columns_ < writer_.target().l2_bytes / 16)
-                       return;
-                     for (int64_t i = 0; i < lines; ++i)
-                       writer_.prefetch(weights_,
-                                        next + ((band * (dots_ / kTileLines) + step) * lines + i) * vector_elements());
-                   });
   }
 
   void write_strip(const Strip& strip) {
@@ -274,9 +180,9 @@ class DotGemm {
     }
   }
 
-  void finish_rows(const Expr& first, const Expr& count, const Expr& first_column, int64_t width) {
+  void finish_rows(const Expr& first_column, int64_t width) {
     const int lanes = choose_lanes(width, writer_.target(), 4);
-    for_each_row(first, count, [&](const Expr& row, const ExprMap& at_row) {
+    for_each_row([&](const Expr& row, const ExprMap& at_row) {
       const Expr zero = writer_.compute({cast(DType::I32, substitute(scheme_.rows.zero, at_row))})[0];
       vector_loop(writer_, width, lanes, [&](const VectorTrip& trip) {
         Expr sum = writer_.load(accumulators_, row * pitch_ + trip.position);
@@ -297,7 +203,7 @@ class DotGemm {
   int64_t k_;
   /// Dot products in a whole sum.
   int64_t dots_;
-  /// From one row of `copies_` to the next. A row of ones may follow the block.
+  /// From one row of `copies_` to the next.
   int64_t copy_pitch_;
   DotBlocking blocking_;
   /// From one row of `accumulators_` to the next.
@@ -320,9 +226,9 @@ Candidates dot_gemm_cpu(const Contraction& group, const Target& target, size_t /
   if (k < 2 || k > kMostK || classify_axes(group).columns.empty()) return {};
   const auto scheme = choose_dot_scheme(group, target);
   if (!scheme) return {};
-  if (scheme->uses_tiles() && !std::getenv("X_OLD"))
+  if (scheme->uses_tiles())
     return {{"tile_gemm", [=, &target](Plan& plan) { multiply_in_tiles(group, *scheme, target, plan); }}};
-  return {{scheme->uses_tiles() ? "tile_gemm" : "dot_gemm", [=, &target](Plan& plan) {
+  return {{"dot_gemm", [=, &target](Plan& plan) {
              Contraction spread = group;
              spread_constants(spread, plan);
              DotGemm(spread, *scheme, target, plan).write();

@@ -33,22 +33,6 @@ std::optional<MatrixInstruction> find_unit(const Contraction& group, DType lhs, 
   return tiles && is_worth_tiles(group) ? tiles : find_matrix_instruction(target, MatrixUnit::DotProduct, lhs, rhs);
 }
 
-DotScheme make_scheme(const Contraction& group, const DotOperand& rows, const DotOperand& weights,
-                      const MatrixInstruction& unit) {
-  DotScheme scheme{rows, weights, unit};
-  const ContractAxes axes = classify_axes(group);
-  const Exprs flat = FreshNames(FreshNames::Scope::Probe)
-                         .axes(Exprs{product(extents_of(axes.rows)), product(extents_of(group.inner))});
-  const Expr load = substitute(rows.stored, with_flat(with_flat({}, axes.rows, flat[0]), group.inner, flat[1]));
-  if (!scheme.uses_tiles() || load.kind() != ExprKind::Load || !load.predicate().is_true() ||
-      estimate(flat[1].extent()) % unit.shape.k != 0)
-    return scheme;
-  const auto line = split_affine(load.position()[0] - flat[1], flat[0]);
-  if (line && !depends_on(line->base, flat[1]))
-    scheme.row_pitch = std::max<int64_t>(line->stride.as_int().value_or(0), 0);
-  return scheme;
-}
-
 std::optional<DotScheme> integer_scheme(const Contraction& group, const Target& target) {
   using enum DType;
   for (const auto& [row_type, weight_type] : {std::pair{U8, I8}, {I8, I8}, {U8, U8}}) {
@@ -58,7 +42,7 @@ std::optional<DotScheme> integer_scheme(const Contraction& group, const Target& 
     auto unit = find_unit(group, row_type, weight_type, target);
     if (!unit && (weights->is_small || group.hints.has_small_weights))
       unit = find_matrix_instruction(target, MatrixUnit::DotProduct, row_type, weight_type, true);
-    if (unit) return make_scheme(group, *rows, *weights, *unit);
+    if (unit) return DotScheme{*rows, *weights, *unit};
   }
   const auto unit = find_matrix_instruction(target, MatrixUnit::DotProduct, I16, I16);
   if (!unit) return std::nullopt;
@@ -67,10 +51,9 @@ std::optional<DotScheme> integer_scheme(const Contraction& group, const Target& 
 }
 
 /// Whole panels that divide the columns if they can, so that the kernel has one kind of chunk.
-int64_t choose_chunk(int64_t columns, int panel, int64_t most) {
+int64_t choose_chunk(int64_t columns, int panel) {
   constexpr int64_t kWidest = 160;
   constexpr int64_t kUsual = 128;
-  if (most < std::min(columns, kUsual)) return std::max<int64_t>(most / panel, 1) * panel;
   if (columns <= kWidest) return columns;
   for (const int64_t width : {kUsual, int64_t{96}, kWidest, int64_t{64}}) {
     if (width % panel == 0 && columns % width == 0) return width;
@@ -88,32 +71,6 @@ struct BlockCosts {
     return 1 + row / static_cast<double>(columns) + column / static_cast<double>(rows);
   }
 };
-
-DotBlocking block_for_tiles(const ContractAxes& axes, int64_t k, const DotScheme& scheme, const Target& target) {
-  constexpr int64_t kLeastDynamicRows = 128;
-  constexpr int64_t kMostRows = 256;
-  constexpr int kBand = 2 * kTileLines;
-  const int64_t rows = typical_size(product(extents_of(axes.rows)), kLeastDynamicRows);
-  const int64_t columns = estimate(product(extents_of(axes.columns)));
-  const int64_t line_bytes = 4 * scheme.dots(k);
-  // Two tasks should not write to one line of the cache.
-  const int64_t unit = std::min<int64_t>(columns, int64_t{kTileLines} * scheme.steps());
-  const BlockCosts costs{.row = scheme.row_pitch > 0 ? 16.0 : 64.0,
-                         .column = line_bytes * columns <= target.l2_bytes / 2 ? 8.0 : 96.0};
-  const auto cycles = [&](const Area& block) {
-    const auto sums = static_cast<double>(kBand * unit);
-    return sums / 3 +
-           sums * static_cast<double>(line_bytes) / 512 * costs.factor(block.rows * kBand, block.columns * unit);
-  };
-  // The second-level cache holds the rows, one chunk of weights, and the next on its way in.
-  const int64_t fitting = std::min(kMostRows, target.l2_bytes * 2 / 5 / line_bytes);
-  const int64_t units = divide_up(columns, unit);
-  const Area block = choose_block(typical_size(product(extents_of(axes.batch))), {divide_up(rows, kBand), units},
-                                  {fitting / kBand, units}, target, cycles);
-  const int64_t width = std::min(block.columns * unit, columns);
-  const int64_t chunk = choose_chunk(width, scheme.panel_columns(), target.l2_bytes / 8 / line_bytes);
-  return {kBand, block.rows * kBand, chunk, divide_up(width, chunk)};
-}
 
 }  // namespace
 
@@ -138,11 +95,10 @@ std::optional<DotScheme> choose_dot_scheme(const Contraction& group, const Targe
       group.rhs.type() != DType::BF16 || product(extents_of(axes.columns)).as_int().value_or(0) < unit->shape.n ||
       (!has_weights && estimate(product(extents_of(axes.rows))) < kLeastRowsToPack))
     return std::nullopt;
-  return make_scheme(group, {group.lhs}, {group.rhs}, *unit);
+  return DotScheme{{group.lhs}, {group.rhs}, *unit};
 }
 
 DotBlocking choose_dot_blocking(const ContractAxes& axes, int64_t k, const DotScheme& scheme, const Target& target) {
-  if (scheme.uses_tiles()) return block_for_tiles(axes, k, scheme, target);
   constexpr int64_t kLeastDynamicRows = 32;
   const Expr all_rows = product(extents_of(axes.rows));
   const int64_t rows = typical_size(all_rows, kLeastDynamicRows);
@@ -151,7 +107,7 @@ DotBlocking choose_dot_blocking(const ContractAxes& axes, int64_t k, const DotSc
   // Beside the accumulators, registers hold the weights, their zero points, a row's steps and a product.
   DotBlocking blocking{
       .tile_rows = std::min((target.vector_registers - 2 * DotScheme::kVectors - 2) / DotScheme::kVectors, 8),
-      .chunk_columns = choose_chunk(columns, scheme.panel_columns(), columns)};
+      .chunk_columns = choose_chunk(columns, scheme.panel_columns())};
   const int64_t fitting = std::min(target.l1_bytes / 2 / (4 * std::max<int64_t>(blocking.chunk_columns, 32)),
                                    target.l2_bytes / 2 / (4 * scheme.dots(k)));
   const int64_t chunks = divide_up(columns, blocking.chunk_columns);

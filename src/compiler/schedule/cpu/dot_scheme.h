@@ -23,8 +23,6 @@ struct DotScheme {
   DotOperand weights;
   /// A DotProduct, or a product of tile registers.
   MatrixInstruction unit;
-  /// If tile registers can load whole bands of rows where they lie, the elements from one row to the next.
-  int64_t row_pitch = 0;
 
   /// F32 operands are split into so many parts of BF16.
   int parts() const { return rows.stored.type() == DType::F32 ? 3 : 1; }

@@ -48,7 +48,7 @@ int64_t units_per_task(int64_t units, int64_t work, const Target& target) {
   constexpr int64_t kTaskWork = 1 << 17;
   constexpr int64_t kLeastWork = 1 << 13;
   const int64_t most = divide_up(kTaskWork, work);
-  if (target.compute_units == 1 || std::getenv("X_OLD") || std::getenv("X_COARSE")) return most;
+  if (target.compute_units == 1 || std::getenv("X_COARSE")) return most;
   // On a server the data lies in many caches, and one thread would be slow to fetch it. So each gets an equal share.
   const int64_t tasks = divide_up(divide_up(units, most), target.compute_units) * target.compute_units;
   return std::max(divide_up(units, tasks), divide_up(kLeastWork, work));

@@ -361,7 +361,7 @@ bool takes_tiles(const tensor::Node& node, const Target& target) {
   const Expr channels = count_apart_from(op.inner, op.lhs.predicate());
   const Expr columns = count_apart_from(op.axes, op.lhs);
   return find_matrix_instruction(target, MatrixUnit::Tile, type, type) && channels.as_int() >= kTileLines &&
-         columns.as_int() >= kTileLines && !xs("X_OLD") && !xs("X_PAD");
+         columns.as_int() >= kTileLines && !xs("X_PAD");
 }
 
 void multiply_in_tiles(Contraction group, const DotScheme& scheme, const Target& target, Plan& plan) {
