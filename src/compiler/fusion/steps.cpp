@@ -7,6 +7,7 @@
 
 #include "base/fault_flag.h"
 #include "compiler/fusion/axis_order.h"
+#include "compiler/fusion/chains.h"
 #include "compiler/fusion/clusters.h"
 #include "compiler/fusion/placement.h"
 #include "compiler/ir/expr/affine.h"
@@ -107,6 +108,7 @@ class StepFormer {
     for (Step& step : steps) {
       for (ValueId& id : step.buffers) id = owner_of(id);
     }
+    if (options_.forms_chains) join_chains(escapes_, steps);
     return steps;
   }
 

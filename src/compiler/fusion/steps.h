@@ -6,13 +6,13 @@ namespace isorun::compiler::fusion {
 
 /// One thing the host does: dispatch a group, or carry out a node that computes no elements.
 struct Step {
-  /// For a dispatch, its first node.
+  /// For a dispatch, its first node, or the one that works in place.
   const Node* node = nullptr;
 
   std::optional<Group> group;
   /// The tensor in each of the group's buffers. One may occur several times, for slices that do not overlap.
   std::vector<ValueId> buffers;
-  /// The tensors that the step gives memory to.
+  /// The tensors that the step gives memory to. Those that start as the memory of the node's operands come first.
   std::vector<ValueId> defines;
   std::vector<int> origins;
 
@@ -30,6 +30,8 @@ struct Options {
   bool keeps_order = false;
   /// Whether the parts of a concatenation are written into it, and a map puts the channels last for a convolution.
   bool writes_for_readers = false;
+  /// Whether products of a few rows form chains with their neighbours.
+  bool forms_chains = false;
 };
 
 /// Fuses a function and lays out its tensors. The steps point into `function`, which has no Concat.

@@ -26,8 +26,13 @@ std::vector<ValueId> touched_by(const Step& step) {
   return ids;
 }
 
-/// Whether a step's results start as the memory of its operands.
+/// Whether a step's first results start as the memory of its operands.
 bool works_in_place(const Step& step) { return step.node->is<tensor::Scatter, tensor::Serial, tensor::Grow>(); }
+
+/// The other tensors that a dispatch defines.
+std::span<const ValueId> fresh_results(const Step& step) {
+  return std::span(step.defines).subspan(works_in_place(step) ? step.node->results.size() : 0);
+}
 
 bool touches_variables(const Node& node) {
   const auto in_block = [](const tensor::Block& block) { return std::ranges::any_of(block.nodes, touches_variables); };
@@ -238,8 +243,8 @@ class Writer {
     for (size_t i = first; i < end; ++i) {
       const Step& step = frame.steps[i];
       if (!step.group) continue;
-      for (const ValueId id : step.defines) {
-        if (escapes_[id] || works_in_place(step)) continue;
+      for (const ValueId id : fresh_results(step)) {
+        if (escapes_[id]) continue;
         lifetimes.push_back({bytes_of_value(id), i, frame.last_use.at(id)});
         occupants.push_back({.step = i, .result = id});
       }
@@ -349,18 +354,15 @@ class Writer {
   void write_dispatch(Frame& frame, size_t place) {
     const Step& step = frame.steps[place];
     if (step.node->is<tensor::Grow>()) return write_grow(step, [&] { write_launches(frame, place); });
-    if (works_in_place(step)) {
-      take_operands(frame, place);
-    } else {
-      for (const ValueId id : step.defines) {
-        if (const auto check = flag_checks_.find(id); check != flag_checks_.end()) {
-          code_.add(HostOp::Flag,
-                    with_message({buffer_of(id), flag_count_++}, check->second->message, check->second->shown));
-        } else if (escapes_[id]) {
-          code_.add(HostOp::Allocate, {buffer_of(id), code_.scalar(bytes_of_value(id))});
-        } else {
-          take_from_arena(frame, {.step = place, .result = id}, buffer_of(id), bytes_of_value(id));
-        }
+    if (works_in_place(step)) take_operands(frame, place);
+    for (const ValueId id : fresh_results(step)) {
+      if (const auto check = flag_checks_.find(id); check != flag_checks_.end()) {
+        code_.add(HostOp::Flag,
+                  with_message({buffer_of(id), flag_count_++}, check->second->message, check->second->shown));
+      } else if (escapes_[id]) {
+        code_.add(HostOp::Allocate, {buffer_of(id), code_.scalar(bytes_of_value(id))});
+      } else {
+        take_from_arena(frame, {.step = place, .result = id}, buffer_of(id), bytes_of_value(id));
       }
     }
     write_launches(frame, place);

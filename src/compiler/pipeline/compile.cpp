@@ -175,10 +175,13 @@ module::Executable compile_for(const tensor::Program& program, const Target& tar
     if (options.progress) options.progress("scheduling", executable.functions.size(), program.functions.size());
     tensor::Function function = optimise(source, target, options.precision, log(tensors));
     dumper.write("tensor.txt", tensors);
+    const fusion::Options fusing{.refusals = log(refusals),
+                                 .fuses_attention = fuses_attention,
+                                 .keeps_order = is_reproducible(target),
+                                 .writes_for_readers = target.has_workgroups(),
+                                 .forms_chains = target.has_workgroups() && !is_reproducible(target)};
     std::vector<fusion::Step> steps =
-        optimizes() ? fusion::form_steps(
-                          function, {log(refusals), fuses_attention, is_reproducible(target), target.has_workgroups()})
-                    : fusion::form_plain_steps(function, is_reproducible(target));
+        optimizes() ? fusion::form_steps(function, fusing) : fusion::form_plain_steps(function, fusing.keeps_order);
     tuner.tune(steps);
     if (optimizes() && !target.has_workgroups()) share_tied_weights(function, steps, kernels);
     executable.functions.push_back(write_host_program(function, steps, kernels, weights));

@@ -85,6 +85,7 @@ class Lister {
     add_only("scan", keeps_order ? scan_left_to_right : scan, std::move(group));
   }
 
+  void add(const Chain& group) { ask(chain_gpu, group); }
   void add(Sort group) { add_only("sort", sort, std::move(group)); }
   void add(Scatter group) { add_only("scatter", scatter, std::move(group)); }
   void add(Serial group) { add_only("serial", serial, std::move(group)); }

@@ -17,6 +17,7 @@ Candidates gemm_cpu(const Contraction& group, const Target& target, size_t most)
 Candidates rows_gpu(const Rows& group, const Target& target, size_t most);
 Candidates narrow_weights_gpu(const Contraction& group, const Target& target, size_t most);
 Candidates gemm_gpu(const Contraction& group, const Target& target, size_t most);
+Candidates chain_gpu(const Chain& group, const Target& target, size_t most);
 Candidates attention_gpu(const Attention& group, const Target& target, size_t most);
 
 // Each of these takes any group of its kind, and adds to `plan` the launches that compute it.

@@ -13,6 +13,7 @@ namespace isorun::compiler::schedule {
 using group::Attention;
 using group::Buffer;
 using group::Buffers;
+using group::Chain;
 using group::Contraction;
 using group::Group;
 using group::Rows;
@@ -63,6 +64,14 @@ Expr launch_round();
 /// Whether `e` loads constants alone, at least one, and depends on no dynamic size or extent.
 bool is_packable(const Buffers& buffers, const Expr& e);
 
+/// The other links of a chain, which the generator of its product may take on.
+struct Neighbours {
+  const Chain* chain = nullptr;
+  /// Host values: whether the launches so far do the work of the producer, and of the readers.
+  Expr has_producer = boolean(false);
+  Expr has_readers = boolean(false);
+};
+
 /// How a group runs: launches in order, over its buffers and some more.
 struct Plan {
   /// The group's buffers, then those added below.
@@ -71,6 +80,7 @@ struct Plan {
   std::vector<Launch> launches;
   /// For the axes and variables that generators need before they write a kernel.
   FreshNames names{FreshNames::Scope::Plan};
+  Neighbours neighbours;
 
   /// An uninitialised buffer that lasts through the launches.
   int add_temporary(DType type, const Expr& elements);

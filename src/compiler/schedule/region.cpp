@@ -17,18 +17,13 @@ constexpr int64_t kFirstPositionSymbol = -(int64_t{1} << 32);
 /// Renames the group's buffers to places in `plan`, and gives the writer's buffer for each place.
 std::vector<int> adopt_buffers(Writer& writer, Group& group, Plan& plan) {
   std::vector<int> outer;
-  const auto place_of = [&](int64_t buffer) {
+  const auto place_of = [&](int buffer) {
     const auto found = std::ranges::find(outer, buffer);
     if (found != outer.end()) return static_cast<int>(found - outer.begin());
-    plan.buffers.push_back(writer.describe(outer.emplace_back(static_cast<int>(buffer))));
+    plan.buffers.push_back(writer.describe(outer.emplace_back(buffer)));
     return static_cast<int>(outer.size()) - 1;
   };
-  for_each_store(group, [&](Store& store) { store.buffer = place_of(store.buffer); });
-  change_exprs(group, [&](const Expr& e) {
-    return transform(e, ExprKind::Load, [&](const Expr& old) {
-      return load(place_of(old.id()), old.type(), old.position(), old.predicate());
-    });
-  });
+  renumber_buffers(group, place_of);
   buffers_of(group) = plan.buffers;
   return outer;
 }

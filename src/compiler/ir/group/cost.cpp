@@ -37,6 +37,7 @@ Exprs steps_of(const Group& group) {
                                },
                                [](const Scan& scan) { return Exprs{points_of(scan.stage.inner)}; },
                                [](const Sort& sort) { return Exprs{points_of({sort.along})}; },
+                               [](const Chain& chain) { return Exprs{points_of(chain.product.inner)}; },
                                [](const auto& kind) { return Exprs{points_of(kind.inner)}; }},
                     group);
 }
@@ -44,6 +45,11 @@ Exprs steps_of(const Group& group) {
 }  // namespace
 
 Expr count_flops(const Group& group) {
+  if (const auto* chain = std::get_if<Chain>(&group)) {
+    Expr flops = 0;
+    for (const Group& link : links_of(*chain)) flops = flops + count_flops(link);
+    return flops;
+  }
   if (const auto* attention = std::get_if<Attention>(&group)) {
     const Exprs columns = value_axes(*attention);
     Expr scores = attention->key_axis.extent();

@@ -36,6 +36,10 @@ class Hasher {
                           [&](const Serial& g) {
                             const auto& [a, b, c, d] = g;
                             all(a, b, c, d);
+                          },
+                          [&](const Chain& g) {
+                            for (const Group& link : links_of(g)) of(link);
+                            all(g.operand, g.result);
                           }},
                group);
     return hash_;

@@ -28,6 +28,42 @@ void walk_all(ExprVisitor see, auto&... fields) { (walk(see, fields), ...); }
 
 void walk(ExprVisitor see, Stage& stage) { walk_all(see, stage.values, stage.init, stage.combine, stage.stores); }
 
+void for_each_link(auto& chain, auto see) {
+  if (chain.producer) see(*chain.producer);
+  see(chain.product);
+  for (auto& reader : chain.readers) std::visit(see, reader);
+}
+
+void walk_axes(ExprVisitor see, auto& kind) { walk_all(see, kind.axes, kind.inner); }
+void walk_axes(ExprVisitor see, Attention& group) { walk_all(see, group.axes, group.head_axes, group.key_axis); }
+void walk_axes(ExprVisitor see, Scan& group) { walk_all(see, group.axes, group.stage.inner); }
+void walk_axes(ExprVisitor see, Sort& group) { walk_all(see, group.axes, group.along); }
+
+void walk_axes(ExprVisitor see, Rows& group) {
+  walk(see, group.axes);
+  for (Stage& stage : group.stages) walk(see, stage.inner);
+}
+
+void walk_axes(ExprVisitor see, Chain& group) {
+  for_each_link(group, [&](auto& link) { walk_axes(see, link); });
+}
+
+using StoreVisitor = FunctionRef<void(Store&)>;
+
+void walk_stores(StoreVisitor see, auto& kind) { std::ranges::for_each(kind.stores, see); }
+void walk_stores(StoreVisitor see, Contraction& group) { std::ranges::for_each(group.epilogue, see); }
+void walk_stores(StoreVisitor see, Attention& group) { std::ranges::for_each(group.epilogue, see); }
+void walk_stores(StoreVisitor see, Scan& group) { walk_stores(see, group.stage); }
+void walk_stores(StoreVisitor see, Scatter& group) { see(group.update); }
+
+void walk_stores(StoreVisitor see, Rows& group) {
+  for (Stage& stage : group.stages) walk_stores(see, stage);
+}
+
+void walk_stores(StoreVisitor see, Chain& group) {
+  for_each_link(group, [&](auto& link) { walk_stores(see, link); });
+}
+
 }  // namespace
 
 void for_each_expr(Rows& group, ExprVisitor see) { walk(see, group.stages); }
@@ -47,6 +83,10 @@ void for_each_expr(Sort& group, ExprVisitor see) {
 void for_each_expr(Scatter& group, ExprVisitor see) { walk_all(see, group.combine, group.update); }
 void for_each_expr(Serial& group, ExprVisitor see) { walk(see, group.stores); }
 
+void for_each_expr(Chain& group, ExprVisitor see) {
+  for_each_link(group, [&](auto& link) { for_each_expr(link, see); });
+}
+
 void for_each_expr(Group& group, ExprVisitor see) {
   std::visit([&](auto& kind) { for_each_expr(kind, see); }, group);
 }
@@ -60,32 +100,32 @@ const Buffers& buffers_of(const Group& group) {
 }
 
 const Exprs& axes_of(const Group& group) {
-  return std::visit([](const auto& kind) -> const Exprs& { return kind.axes; }, group);
+  return std::visit(Overloaded{[](const Chain& chain) -> const Exprs& { return chain.product.axes; },
+                               [](const auto& kind) -> const Exprs& { return kind.axes; }},
+                    group);
 }
 
 void for_each_axis(Group& group, ExprVisitor see) {
-  std::visit(
-      Overloaded{[&](Rows& rows) {
-                   walk(see, rows.axes);
-                   for (Stage& stage : rows.stages) walk(see, stage.inner);
-                 },
-                 [&](Attention& attention) { walk_all(see, attention.axes, attention.head_axes, attention.key_axis); },
-                 [&](Scan& scan) { walk_all(see, scan.axes, scan.stage.inner); },
-                 [&](Sort& sort) { walk_all(see, sort.axes, sort.along); },
-                 [&](auto& kind) { walk_all(see, kind.axes, kind.inner); }},
-      group);
+  std::visit([&](auto& kind) { walk_axes(see, kind); }, group);
 }
 
-void for_each_store(Group& group, FunctionRef<void(Store&)> see) {
-  const auto each = [&](Stores& stores) { std::ranges::for_each(stores, see); };
-  std::visit(
-      Overloaded{[&](Rows& rows) {
-                   for (Stage& stage : rows.stages) each(stage.stores);
-                 },
-                 [&](Contraction& contraction) { each(contraction.epilogue); },
-                 [&](Attention& attention) { each(attention.epilogue); }, [&](Scan& scan) { each(scan.stage.stores); },
-                 [&](Scatter& scatter) { see(scatter.update); }, [&](auto& kind) { each(kind.stores); }},
-      group);
+void for_each_store(Group& group, StoreVisitor see) {
+  std::visit([&](auto& kind) { walk_stores(see, kind); }, group);
+}
+
+void renumber_buffers(Group& group, FunctionRef<int(int)> number_of) {
+  for_each_store(group, [&](Store& store) { store.buffer = number_of(store.buffer); });
+  change_exprs(group, [&](const Expr& e) {
+    return transform(e, ExprKind::Load, [&](const Expr& old) {
+      return load(number_of(static_cast<int>(old.id())), old.type(), old.position(), old.predicate());
+    });
+  });
+}
+
+std::vector<Group> links_of(const Chain& chain) {
+  std::vector<Group> links;
+  for_each_link(chain, [&](const auto& link) { buffers_of(links.emplace_back(link)) = chain.buffers; });
+  return links;
 }
 
 Exprs inner_axes(const Rows& group) {

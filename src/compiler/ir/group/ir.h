@@ -129,7 +129,29 @@ struct Serial {
   Stores stores;
 };
 
-using Group = std::variant<Rows, Contraction, Attention, Scan, Sort, Scatter, Serial>;
+/// A product of a few rows, with the short work on either side of it, such as a norm before it and a gate after it. A
+/// schedule may run the links one by one, or do the others in the product's kernel.
+///
+/// The links name the chain's buffers, and have none of their own. Only `operand` and `result` pass from one link to
+/// another, and nothing outside the chain needs them.
+struct Chain {
+  /// A map, or a Serial with no inner axes.
+  using Reader = std::variant<Rows, Serial>;
+
+  Buffers buffers;
+  /// It stores `operand` alone, which only the product's first operand loads.
+  std::optional<Rows> producer;
+  /// If there are readers, its epilogue stores `result` alone.
+  Contraction product;
+  std::vector<Reader> readers;
+  int operand = -1;
+  int result = -1;
+};
+
+using Group = std::variant<Rows, Contraction, Attention, Scan, Sort, Scatter, Serial, Chain>;
+
+/// A chain's links in order, each with all the buffers.
+std::vector<Group> links_of(const Chain& chain);
 
 using ExprVisitor = FunctionRef<void(Expr&)>;
 
@@ -141,6 +163,7 @@ void for_each_expr(Scan& group, ExprVisitor see);
 void for_each_expr(Sort& group, ExprVisitor see);
 void for_each_expr(Scatter& group, ExprVisitor see);
 void for_each_expr(Serial& group, ExprVisitor see);
+void for_each_expr(Chain& group, ExprVisitor see);
 void for_each_expr(Group& group, ExprVisitor see);
 
 /// These two take a Group, or any one kind of it.
@@ -158,10 +181,14 @@ void change_exprs(Kind& group, FunctionRef<Expr(const Expr&)> change) {
 
 Buffers& buffers_of(Group& group);
 const Buffers& buffers_of(const Group& group);
+/// Those of a Chain are its product's.
 const Exprs& axes_of(const Group& group);
 /// Calls `see` for each of the group's `axes`, and then for each inner one.
 void for_each_axis(Group& group, ExprVisitor see);
 void for_each_store(Group& group, FunctionRef<void(Store&)> see);
+
+/// Gives each buffer that is loaded or stored another number.
+void renumber_buffers(Group& group, FunctionRef<int(int)> number_of);
 
 /// The inner axes that the stages share.
 Exprs inner_axes(const Rows& group);

@@ -26,14 +26,17 @@ std::string lines(const Stage& stage) {
   return format("  stage {}\n{}{}", domain(stage.inner), fold, lines(stage.stores, "    "));
 }
 
-std::string heading(std::string_view name, const auto& group) {
-  std::string text = format("{} {}\n", name, domain(group.axes));
-  for (size_t i = 0; i < group.buffers.size(); ++i) {
-    const Buffer& buffer = group.buffers[i];
-    text += format("  %{}: {}[{}]{}\n", i, to_string(buffer.type), to_string(buffer.elements),
-                   buffer.constant ? " constant" : "");
+std::string lines(const Buffers& buffers) {
+  std::string text;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    text += format("  %{}: {}[{}]{}\n", i, to_string(buffers[i].type), to_string(buffers[i].elements),
+                   buffers[i].constant ? " constant" : "");
   }
   return text;
+}
+
+std::string heading(std::string_view name, const auto& group) {
+  return format("{} {}\n{}", name, domain(group.axes), lines(group.buffers));
 }
 
 std::string print(const Rows& group) {
@@ -72,6 +75,13 @@ std::string print(const Scatter& group) {
 
 std::string print(const Serial& group) {
   return format("{}  steps {}\n{}", heading("serial", group), domain(group.inner), lines(group.stores, "    "));
+}
+
+std::string print(const Chain& group) {
+  return "chain\n" + lines(group.buffers) + join(links_of(group), "", [](Group link) {
+           buffers_of(link).clear();
+           return "link " + to_string(link);
+         });
 }
 
 }  // namespace

@@ -86,20 +86,17 @@ class WeightStream {
  public:
   WeightStream(const Contraction& group, const ContractAxes& axes, const WeightRuns& weights, const StreamShape& shape,
                DType inputs, const Expr& rows, const Target& target, Plan& plan)
-      : group_(group),
-        axes_(axes),
+      : axes_(axes),
         weights_(weights),
         shape_(shape),
         rows_(rows),
-        inputs_(as_operand(group.lhs, inputs, axes.rows, group.inner, target, plan.names)),
+        prologue_(group, axes, inputs, shape.vector(), shape.rows == 1, product(grid()), target, plan),
+        epilogue_(group, axes, plan),
         writer_(plan, target, format("gemv_{}x{}x{}", shape.rows, shape.columns(), shape.trip_runs() * shape.run),
                 product(grid()), shape.threads()),
         staged_(writer_.add_memory(kernel::Space::Shared, shape.type, int64_t{shape.rows} * shape.row_pitch())),
         partials_(writer_.add_memory(kernel::Space::Shared, DType::F32,
                                      int64_t{shape.parts()} * shape.rows * shape.columns())) {
-    if (!inputs_.is_k_major) inputs_.width = 1;
-    inputs_.is_k_major = true;
-    inputs_.width = std::min(inputs_.width, shape.vector());
     const Exprs place = writer_.compute_position(writer_.group_id(), grid());
     batch_ = with({}, axes.batch, place);
     first_column_ = place.end()[-2] * shape.columns();
@@ -111,7 +108,7 @@ class WeightStream {
     quarter_ = thread[3];
   }
 
-  void write() {
+  void write(const Expr& applies) {
     // Weights that an input chooses cannot be fetched early.
     const Expr chosen = substitute(weights_.first_column(), batch_);
     if (!chosen.is_constant()) writer_.wait_for_inputs();
@@ -125,12 +122,13 @@ class WeightStream {
     const Stores results = epilogue();
     const Exprs extras = loads_to_hold(results);
     const ExprMap held = with({}, extras, writer_.compute(extras));
+    folded_ = prologue_.fold(writer_, {});
 
     state = writer_.fold(shape_.trips, state, 1, [&](const Expr& trip, const Exprs& now) { return take(trip, now); });
     store_partials(state);
     writer_.barrier();
     writer_.store(instantiate(results, held));
-    writer_.finish();
+    finish_stream(writer_, prologue_, epilogue_, applies);
   }
 
  private:
@@ -149,7 +147,8 @@ class WeightStream {
   Expr run_in_trip(int chunk) const { return (slice_ * shape_.held + chunk) * kChunkRuns + quarter_; }
 
   WeightRuns::Run run_at(const Expr& trip, int chunk, int half) const {
-    return {matrix_ + first_column_ + column_in_group(half), trip * shape_.trip_runs() + run_in_trip(chunk)};
+    return {matrix_ + epilogue_.column_at(first_column_ + column_in_group(half)),
+            trip * shape_.trip_runs() + run_in_trip(chunk)};
   }
 
   Exprs fetch_weights(const Expr& trip, int chunk) {
@@ -188,7 +187,7 @@ class WeightStream {
     return stores;
   }
 
-  Exprs loads_to_hold(const Stores& stores) const { return first_loads(stores, partials_); }
+  Exprs loads_to_hold(const Stores& stores) const { return first_loads({{.stores = stores}}, partials_); }
 
   /// One trip. The state is the accumulators, the weights in flight and the inputs in flight.
   Exprs take(const Expr& trip, const Exprs& state) {
@@ -199,7 +198,7 @@ class WeightStream {
     // The loads of one trip are listed once and then placed, so that all trips hold the same.
     const Stores stores = staging(any_trip_);
     const Exprs loads = loads_to_hold(stores);
-    const ExprMap now = with({}, {any_trip_}, {trip});
+    const ExprMap now = with(folded_, {any_trip_}, {trip});
     if (!is_last) writer_.barrier();
     writer_.store(
         instantiate(instantiate(stores, with({}, loads, Exprs(state.end() - std::ssize(loads), state.end()))), now));
@@ -292,24 +291,26 @@ class WeightStream {
       const Expr number = first + writer_.thread_id();
       const Expr exists = lt(number, results);
       const Expr row = floor_mod(floor_div(number, shape_.columns()), shape_.rows);
-      const Expr column = floor_mod(number, shape_.columns());
-      ExprMap at = with_flat(with_flat(batch_, axes_.rows, first_row_ + row), axes_.columns, first_column_ + column);
-      Expr& sum = at[group_.accumulator] = writer_.load(partials_, partial_address(0, row, column));
-      for (int part = 1; part < shape_.parts(); ++part)
-        sum = sum + writer_.load(partials_, partial_address(part, row, column));
-      const Expr is_stored =
-          exists & lt(first_row_ + row, rows_) & lt(first_column_ + column, product(extents_of(axes_.columns)));
-      std::ranges::move(instantiate(group_.epilogue, at, is_stored), std::back_inserter(stores));
+      const auto sum_at = [&](const Expr& column) {
+        Expr sum = writer_.load(partials_, partial_address(0, row, column));
+        for (int part = 1; part < shape_.parts(); ++part)
+          sum = sum + writer_.load(partials_, partial_address(part, row, column));
+        return sum;
+      };
+      std::ranges::move(epilogue_.stores(batch_, first_row_ + row, first_column_, floor_mod(number, shape_.columns()),
+                                         sum_at, exists & lt(first_row_ + row, rows_)),
+                        std::back_inserter(stores));
     }
     return stores;
   }
 
-  const Contraction& group_;
   const ContractAxes& axes_;
   const WeightRuns& weights_;
   StreamShape shape_;
   Expr rows_;
-  MatrixOperand inputs_;
+  StreamPrologue prologue_;
+  const MatrixOperand& inputs_ = prologue_.inputs();
+  StreamEpilogue epilogue_;
   Writer writer_;
   int staged_;
   int partials_;
@@ -317,6 +318,8 @@ class WeightStream {
   Expr any_trip_ = writer_.plan().names.axis(shape_.trips + 1);
 
   ExprMap batch_;
+  /// What the prologue has folded.
+  ExprMap folded_;
   Expr first_column_;
   Expr first_row_;
   /// The first column of the chosen matrix.
@@ -339,14 +342,12 @@ void add_matrix_vector(const Contraction& group, const ContractAxes& axes, const
   const auto add = [&](int at_once, const Expr& count, const Expr& condition) {
     if (condition.is_false()) return;
     const StreamShape shape = choose_stream_shape(weights, at_once, batch, inputs, target);
-    WeightStream(group, axes, weights, shape, inputs, count, target, plan).write();
-    plan.launches.back().idle_unless(condition);
+    WeightStream(group, axes, weights, shape, inputs, count, target, plan).write(condition);
   };
   const Expr is_one_row = known_divisor(rows) == 1 ? eq(rows, 1) : boolean(false);
   if (!(applies & is_one_row).is_false() && streams_on_matrix_unit(inputs, target) &&
       suits_weight_ring(axes, weights, target)) {
-    add_weight_ring(group, axes, weights, inputs, target, plan);
-    plan.launches.back().idle_unless(applies & is_one_row);
+    add_weight_ring(group, axes, weights, inputs, applies & is_one_row, target, plan);
   } else {
     add(1, 1, applies & is_one_row);
   }

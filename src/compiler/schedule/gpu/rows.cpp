@@ -1,5 +1,4 @@
-// Fused elementwise loops and reductions on GPUs. Each point has a team of one or more threads, which joins its
-// partial results by a butterfly of subgroup shuffles, and through shared memory between subgroups.
+// Fused elementwise loops and reductions on GPUs. Each point has a team of one or more threads.
 #include <algorithm>
 
 #include "base/format.h"
@@ -7,6 +6,7 @@
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/gpu/merged_loads.h"
 #include "compiler/schedule/gpu/split_rows.h"
+#include "compiler/schedule/gpu/team.h"
 #include "compiler/schedule/reproducible/strands.h"
 #include "compiler/schedule/reshape_axes.h"
 #include "compiler/schedule/variants.h"
@@ -167,42 +167,7 @@ class GpuRowsKernel {
     for (kernel::Value& value : start) value = writer_.ir().splat(value, shape_.lanes);
     const Exprs folded = walk(stage, at, writer_.wrap(start), take);
     if (folded.empty()) return folded;
-    return combine_team(stage, shape_.along ? combine_lanes(writer_, stage.combine, folded) : folded);
-  }
-
-  /// Gives every thread of a team the fold of all their tuples.
-  Exprs combine_team(const Stage& stage, Exprs tuple) {
-    const int reach = shuffle_reach(writer_);
-    int joined = 1;
-    for (; joined < shape_.team && joined * shape_.spacing() < reach; joined *= 2) {
-      const Exprs other = shuffle_xor(writer_, tuple, joined * shape_.spacing());
-      tuple = writer_.compute(combine_tuples(stage.combine, tuple, other));
-    }
-    if (joined == shape_.team) return tuple;
-
-    // Through shared memory, in rounds: each thread reads up to kFanIn partial results.
-    constexpr int kFanIn = 16;
-    const int lanes = point_lanes();
-    std::vector<int>& scratches = scratches_[join(tuple, " ", [](const Expr& e) { return to_string(e.type()); })];
-    for (size_t i = scratches.size(); i < tuple.size(); ++i) {
-      scratches.push_back(writer_.add_memory(kernel::Space::Shared, tuple[i].type(), int64_t{shape_.threads} * lanes));
-    }
-    const auto address = [&](const Expr& thread) { return thread * lanes + lane_axis(lanes); };
-    while (joined < shape_.team) {
-      const int count = std::min(shape_.team / joined, kFanIn);
-      const int distance = joined * shape_.spacing();
-      if (std::exchange(scratch_used_, true)) writer_.barrier();
-      for (size_t i = 0; i < tuple.size(); ++i) writer_.store(scratches[i], address(writer_.thread_id()), tuple[i]);
-      writer_.barrier();
-      const Expr first = writer_.thread_id() - floor_mod(floor_div(writer_.thread_id(), distance), count) * distance;
-      for (int part = 0; part < count; ++part) {
-        Exprs other;
-        for (const int scratch : scratches) other.push_back(writer_.load(scratch, address(first + part * distance)));
-        tuple = writer_.compute(part == 0 ? other : combine_tuples(stage.combine, tuple, other));
-      }
-      joined *= count;
-    }
-    return tuple;
+    return team_.combine(stage.combine, shape_.along ? combine_lanes(writer_, stage.combine, folded) : folded);
   }
 
   const Rows& group_;
@@ -212,9 +177,7 @@ class GpuRowsKernel {
   Expr member_;
   /// Loads that are already done.
   ExprMap held_;
-  /// Shared memory for tuples, by their types.
-  std::unordered_map<std::string, std::vector<int>> scratches_;
-  bool scratch_used_ = false;
+  TeamCombiner team_{writer_, shape_.team, shape_.spacing(), point_lanes()};
 };
 
 void add_launch(Rows group, const RowShape& shape, const Target& target, Plan& plan) {

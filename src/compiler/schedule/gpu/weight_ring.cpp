@@ -57,14 +57,13 @@ class WeightRing {
  public:
   WeightRing(const Contraction& group, const ContractAxes& axes, const WeightRuns& weights, DType inputs,
              const Target& target, Plan& plan)
-      : group_(group),
-        axes_(axes),
-        weights_(weights),
+      : weights_(weights),
         type_(inputs),
         shape_(choose_ring_shape(weights, target)),
         run_pitch_(staged_run_pitch(weights.length(), inputs)),
-        writer_(plan, target, format("gemv_ring_{}x{}", shape_.columns(), shape_.depth),
-                ceil_div(weights.columns(), shape_.columns()), shape_.threads()),
+        prologue_(group, axes, inputs, 8, true, groups(), target, plan),
+        epilogue_(group, axes, plan),
+        writer_(plan, target, format("gemv_ring_{}x{}", shape_.columns(), shape_.depth), groups(), shape_.threads()),
         staged_(writer_.add_memory(kernel::Space::Shared, inputs, shape_.runs() * run_pitch_)),
         partials_(writer_.add_memory(kernel::Space::Shared, DType::F32, shape_.slices * shape_.columns())),
         first_column_(writer_.group_id() * shape_.columns()) {
@@ -78,21 +77,32 @@ class WeightRing {
     quarter_ = thread[3];
   }
 
-  void write() {
+  void write(const Expr& applies) {
+    // Loads that are done together cost one wait for memory.
+    std::vector<Stage> early = prologue_.steps(writer_);
+    early.insert(early.end(), {{.stores = staging()}, {.stores = epilogue()}});
+    Exprs constants;
+    Exprs inputs;
+    for (const Expr& load : first_loads(early, partials_))
+      (writer_.describe(static_cast<int>(load.id())).constant ? constants : inputs).push_back(load);
+    ExprMap held = with({}, constants, writer_.compute(constants));
     for (int64_t step = 0; step < shape_.depth; ++step) fetch(step / shape_.trips, step % shape_.trips, step);
     writer_.wait_for_inputs();
-    const Stores results = epilogue();
-    const Exprs extras = first_loads(results, partials_);
-    const ExprMap held = with({}, extras, writer_.compute(extras));
-    stage_inputs();
+    held = with(std::move(held), inputs, writer_.compute(inputs));
+    const ExprMap folded = prologue_.fold(writer_, held);
+    writer_.store(instantiate(instantiate(staging(), held), folded));
     writer_.barrier();
     writer_.loop(shape_.rounds, [&](const Expr& round) { take_round(round); });
     writer_.barrier();
-    writer_.store(instantiate(results, held));
-    writer_.finish();
+    writer_.store(instantiate(early.back().stores, held));
+    finish_stream(writer_, prologue_, epilogue_, applies);
   }
 
  private:
+  Expr groups() const { return ceil_div(weights_.columns(), shape_.columns()); }
+  Expr column_of(const Expr& round, int half) const {
+    return epilogue_.column_at(first_column_ + column_in_group(round, half));
+  }
   Expr column_in_group(const Expr& round, int half) const {
     return (round * shape_.tiles + tile_) * kWorkerColumns + half * 8 + line_;
   }
@@ -107,7 +117,7 @@ class WeightRing {
     const Expr has_work = lt(round, shape_.rounds);
     writer_.when(has_work, [&] {
       for (const int half : {0, 1}) {
-        const Expr column = first_column_ + column_in_group(round, half);
+        const Expr column = column_of(round, half);
         const Exprs loads = weights_.loads(column, run_of(trip));
         for (size_t i = 0; i < loads.size(); ++i) {
           const int width = copied_elements(loads[i]);
@@ -122,11 +132,8 @@ class WeightRing {
     writer_.ir().append({.op = kernel::Op::AsyncCommit});
   }
 
-  void stage_inputs() {
-    MatrixOperand inputs =
-        as_operand(group_.lhs, type_, axes_.rows, group_.inner, writer_.target(), writer_.plan().names);
-    inputs.width = inputs.is_k_major ? std::min(inputs.width, 8) : 1;
-    inputs.is_k_major = true;
+  Stores staging() const {
+    const MatrixOperand& inputs = prologue_.inputs();
     const int run = weights_.length();
     Stores stores;
     for (int64_t first = 0; first < shape_.runs() * run; first += int64_t{shape_.threads()} * inputs.width) {
@@ -135,11 +142,11 @@ class WeightRing {
       stores.push_back({staged_, floor_div(k, run) * run_pitch_ + floor_mod(k, run) + lane_axis(inputs.width),
                         cast(type_, inputs.read({}, 0, k, exists)), exists});
     }
-    writer_.store(stores);
+    return stores;
   }
 
   WeightRuns::Run read_ring(const Expr& round, const Expr& trip, const Expr& slot, int half) {
-    WeightRuns::Run run{first_column_ + column_in_group(round, half), run_of(trip)};
+    WeightRuns::Run run{column_of(round, half), run_of(trip)};
     const Exprs loads = weights_.loads(run.column, run.number);
     Exprs copies;
     for (size_t i = 0; i < loads.size(); ++i) {
@@ -172,26 +179,27 @@ class WeightRing {
   }
 
   Stores epilogue() const {
+    const auto sum_at = [&](const Expr& column) {
+      Expr sum = writer_.load(partials_, column);
+      for (int slice = 1; slice < shape_.slices; ++slice)
+        sum = sum + writer_.load(partials_, slice * shape_.columns() + column);
+      return sum;
+    };
     Stores stores;
     for (int64_t first = 0; first < shape_.columns(); first += shape_.threads()) {
       const Expr column = first + writer_.thread_id();
-      ExprMap at = with_flat(with_flat({}, axes_.rows, 0), axes_.columns, first_column_ + column);
-      Expr& sum = at[group_.accumulator] = writer_.load(partials_, column);
-      for (int slice = 1; slice < shape_.slices; ++slice)
-        sum = sum + writer_.load(partials_, slice * shape_.columns() + column);
-      const Expr is_stored =
-          lt(column, shape_.columns()) & lt(first_column_ + column, product(extents_of(axes_.columns)));
-      std::ranges::move(instantiate(group_.epilogue, at, is_stored), std::back_inserter(stores));
+      std::ranges::move(epilogue_.stores({}, 0, first_column_, column, sum_at, lt(column, shape_.columns())),
+                        std::back_inserter(stores));
     }
     return stores;
   }
 
-  const Contraction& group_;
-  const ContractAxes& axes_;
   const WeightRuns& weights_;
   DType type_;
   RingShape shape_;
   int run_pitch_;
+  StreamPrologue prologue_;
+  StreamEpilogue epilogue_;
   Writer writer_;
   int staged_;
   int partials_;
@@ -216,8 +224,8 @@ bool suits_weight_ring(const ContractAxes& axes, const WeightRuns& weights, cons
 }
 
 void add_weight_ring(const Contraction& group, const ContractAxes& axes, const WeightRuns& weights, DType inputs,
-                     const Target& target, Plan& plan) {
-  WeightRing(group, axes, weights, inputs, target, plan).write();
+                     const Expr& applies, const Target& target, Plan& plan) {
+  WeightRing(group, axes, weights, inputs, target, plan).write(applies);
 }
 
 }  // namespace isorun::compiler::schedule

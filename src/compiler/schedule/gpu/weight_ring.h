@@ -9,6 +9,6 @@ bool suits_weight_ring(const ContractAxes& axes, const WeightRuns& weights, cons
 
 /// Adds one launch. The target's matrix unit must take `inputs`.
 void add_weight_ring(const Contraction& group, const ContractAxes& axes, const WeightRuns& weights, DType inputs,
-                     const Target& target, Plan& plan);
+                     const Expr& applies, const Target& target, Plan& plan);
 
 }  // namespace isorun::compiler::schedule

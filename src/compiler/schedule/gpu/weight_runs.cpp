@@ -164,10 +164,17 @@ Exprs multiply_runs(Writer& writer, const WeightRuns& weights, const std::array<
   return writer.wrap(results);
 }
 
-Exprs first_loads(const Stores& stores, int later) {
-  Exprs values;
-  for (const Store& store : stores) values.push_back(store.value);
-  Exprs loads = collect(values, ExprKind::Load);
+void finish_stream(Writer& writer, const StreamPrologue& prologue, const StreamEpilogue& epilogue,
+                   const Expr& applies) {
+  Plan& plan = writer.plan();
+  writer.finish();
+  plan.launches.back().idle_unless(applies);
+  if (prologue.takes_producer()) plan.neighbours.has_producer = plan.neighbours.has_producer | applies;
+  if (epilogue.takes_readers()) plan.neighbours.has_readers = plan.neighbours.has_readers | applies;
+}
+
+Exprs first_loads(const std::vector<Stage>& stages, int later) {
+  Exprs loads = collect(exprs_of(Rows{.stages = stages}), ExprKind::Load);
   std::erase_if(loads, [&](const Expr& load) {
     return load.id() == later ||
            std::ranges::any_of(load.operands(), [](const Expr& e) { return e.contains(ExprKind::Load); });

@@ -2,7 +2,8 @@
 
 #include <memory>
 
-#include "compiler/schedule/gpu/operand.h"
+#include "compiler/schedule/gpu/stream_epilogue.h"
+#include "compiler/schedule/gpu/stream_prologue.h"
 #include "compiler/schedule/packed_weights.h"
 
 namespace isorun::compiler::schedule {
@@ -63,7 +64,10 @@ inline int staged_run_pitch(int run, DType type) {
   return run * byte_size(type) % 32 == 0 ? run + 16 / byte_size(type) : run;
 }
 
-/// The loads in the values of `stores` that need no other first, but for those of `later`.
-Exprs first_loads(const Stores& stores, int later);
+/// The loads of `stages` that need no other first, but for those of `later`.
+Exprs first_loads(const std::vector<Stage>& stages, int later);
+
+/// Finishes a matrix-vector kernel that runs where `applies` holds, and notes which neighbours it has taken on.
+void finish_stream(Writer& writer, const StreamPrologue& prologue, const StreamEpilogue& epilogue, const Expr& applies);
 
 }  // namespace isorun::compiler::schedule

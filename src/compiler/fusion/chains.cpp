@@ -1,0 +1,172 @@
+#include "compiler/fusion/chains.h"
+
+#include <algorithm>
+
+#include "compiler/ir/expr/affine.h"
+
+namespace isorun::compiler::fusion {
+namespace {
+
+using group::Contraction;
+using group::Rows;
+
+/// With more, a product takes far longer than its neighbours.
+constexpr int64_t kMostRows = 32;
+
+template <typename Kind>
+const Kind* group_of(const Step& step) {
+  return step.group ? std::get_if<Kind>(&*step.group) : nullptr;
+}
+
+bool touches(const Step& step, ValueId id) { return std::ranges::count(step.buffers, id) != 0; }
+
+bool loads(const Step& step, const Exprs& exprs, ValueId id) {
+  return std::ranges::any_of(collect(exprs, ExprKind::Load), [&](const Expr& e) { return step.buffers[e.id()] == id; });
+}
+
+std::vector<ValueId> stored_by(const Step& step) {
+  std::vector<ValueId> ids;
+  Group group = *step.group;
+  for_each_store(group, [&](const group::Store& store) { ids.push_back(step.buffers[store.buffer]); });
+  return ids;
+}
+
+bool has_few_rows_and_weights(const Contraction& product) {
+  int64_t rows = 1;
+  for (const Expr& axis : product.axes) rows *= depends_on(product.lhs, axis) ? estimate(axis.extent()) : 1;
+  return rows <= kMostRows && std::ranges::all_of(collect(product.rhs, ExprKind::Load), [&](const Expr& load) {
+           return product.buffers[load.id()].constant;
+         });
+}
+
+bool is_pointwise(const Step& step) {
+  if (const auto* serial = group_of<group::Serial>(step)) return serial->inner.empty();
+  return group_of<Rows>(step) != nullptr && step.node->is<Map>();
+}
+
+class Joiner {
+ public:
+  Joiner(const std::vector<bool>& escapes, std::vector<Step>& steps) : escapes_(escapes), steps_(steps) {
+    for (const Step& step : steps) count_users(step);
+  }
+
+  std::vector<Step> run() {
+    std::vector<Step> joined;
+    for (size_t place = 0; place < steps_.size();) {
+      Step& step = steps_[place];
+      const auto* product = group_of<Contraction>(step);
+      if (product == nullptr || !has_few_rows_and_weights(*product)) {
+        joined.push_back(std::move(steps_[place++]));
+        continue;
+      }
+      std::vector<Step> links;
+      const ValueId operand = joined.empty() ? -1 : operand_from(joined.back(), step);
+      if (operand >= 0) {
+        links.push_back(std::move(joined.back()));
+        joined.pop_back();
+      }
+      const size_t readers = count_readers(place, links);
+      const ValueId result = readers > 0 ? step.defines[0] : -1;
+      for (const size_t end = place + 1 + readers; place < end; ++place) links.push_back(std::move(steps_[place]));
+      joined.push_back(links.size() == 1 ? std::move(links[0]) : join(links, operand, result));
+    }
+    return joined;
+  }
+
+ private:
+  void count_users(const Step& step) {
+    for (const ValueId id : step.group ? step.buffers : uses_of(*step.node)) ++users_[id];
+    for (const std::vector<Step>& block : step.blocks) {
+      for (const Step& inner : block) count_users(inner);
+    }
+  }
+
+  /// The one tensor that `step` makes and stores whole, if it stays among dispatches; or -1.
+  ValueId only_result(const Step& step) const {
+    const bool is_alone = step.defines.size() == 1 && stored_by(step) == step.defines && !escapes_[step.defines[0]];
+    return is_alone ? step.defines[0] : -1;
+  }
+
+  /// What `producer` makes for the product's first operand and for nothing else; or -1.
+  ValueId operand_from(const Step& producer, const Step& product) const {
+    if (group_of<Rows>(producer) == nullptr || !producer.node->is<Map, Reduce>()) return -1;
+    const ValueId id = only_result(producer);
+    const Contraction& group = *group_of<Contraction>(product);
+    const auto is_input = [&](ValueId stored) { return touches(producer, stored); };
+    const bool serves = id >= 0 && users_.at(id) == 2 && loads(product, {group.lhs}, id) &&
+                        !loads(product, exprs_of(group::Serial{.stores = group.epilogue}), id) &&
+                        std::ranges::none_of(stored_by(product), is_input);
+    return serves ? id : -1;
+  }
+
+  /// How many steps after the product at `place` are all the readers of its result, or 0. They must be free to run at
+  /// once with one another, and with the `earlier` links.
+  size_t count_readers(size_t place, const std::vector<Step>& earlier) const {
+    const ValueId id = only_result(steps_[place]);
+    if (id < 0 || users_.at(id) < 2 || place + users_.at(id) > steps_.size()) return 0;
+    const std::span<const Step> links = std::span(steps_).subspan(place, users_.at(id));
+    for (const Step& reader : links.subspan(1)) {
+      if (!is_pointwise(reader) || !loads(reader, exprs_of(*reader.group), id)) return 0;
+      std::vector<ValueId> changed = stored_by(reader);
+      std::ranges::copy(operands_of(*reader.node), std::back_inserter(changed));
+      const auto is_shared = [&](ValueId each) {
+        const auto shares = [&](const Step& other) { return &other != &reader && touches(other, each); };
+        return std::ranges::any_of(links, shares) || std::ranges::any_of(earlier, shares) ||
+               loads(reader, exprs_of(*reader.group), each);
+      };
+      if (std::ranges::any_of(changed, is_shared)) return 0;
+    }
+    return std::ranges::count_if(links, [](const Step& link) { return link.node->is<Serial>(); }) > 1
+               ? 0
+               : links.size() - 1;
+  }
+
+  static Step join(std::vector<Step>& links, ValueId operand, ValueId result) {
+    Step whole{.node = links[0].node};
+    group::Chain chain;
+    for (Step& link : links) {
+      // A tensor that a link has several times has as many places in the chain.
+      std::vector<int> places;
+      for (size_t i = 0; i < link.buffers.size(); ++i) {
+        int place = 0;
+        while (place < std::ssize(whole.buffers) &&
+               (whole.buffers[place] != link.buffers[i] || std::ranges::count(places, place) != 0))
+          ++place;
+        if (place == std::ssize(whole.buffers)) {
+          whole.buffers.push_back(link.buffers[i]);
+          chain.buffers.push_back(buffers_of(*link.group)[i]);
+        }
+        if (link.buffers[i] == operand) chain.operand = place;
+        if (link.buffers[i] == result) chain.result = place;
+        places.push_back(place);
+      }
+      renumber_buffers(*link.group, [&](int buffer) { return places[buffer]; });
+      buffers_of(*link.group).clear();
+      const bool works_in_place = link.node->is<Serial>();
+      if (works_in_place) whole.node = link.node;
+      whole.defines.insert(works_in_place ? whole.defines.begin() : whole.defines.end(), link.defines.begin(),
+                           link.defines.end());
+      merge_origins(whole.origins, link.origins);
+    }
+    auto link = links.begin();
+    if (operand >= 0) chain.producer = *group_of<Rows>(*link++);
+    chain.product = *group_of<Contraction>(*link++);
+    for (; link != links.end(); ++link) {
+      const auto* map = group_of<Rows>(*link);
+      chain.readers.push_back(map != nullptr ? group::Chain::Reader(*map) : *group_of<group::Serial>(*link));
+    }
+    whole.group = std::move(chain);
+    return whole;
+  }
+
+  const std::vector<bool>& escapes_;
+  std::vector<Step>& steps_;
+  /// For each tensor, the places that it has among the buffers of steps, and its other uses.
+  std::unordered_map<ValueId, size_t> users_;
+};
+
+}  // namespace
+
+void join_chains(const std::vector<bool>& escapes, std::vector<Step>& steps) { steps = Joiner(escapes, steps).run(); }
+
+}  // namespace isorun::compiler::fusion
