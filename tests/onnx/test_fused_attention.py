@@ -7,7 +7,7 @@ SCORES = "kt = Transpose<perm = [0, 1, 3, 2]>(k) d = MatMul(q, kt) s = Add(d, m)
 PLAIN = f"{SCORES} w = Softmax<axis = -1>(s) y = MatMul(w, v)"
 CLEARED = f"""{SCORES} p = Softmax<axis = -1>(s) bad = IsNaN(p) zero = Constant<value_float = 0.0>()
               w = Where(bad, zero, p) y = MatMul(w, v)"""
-SIMULATED = {"cuda": "sim:sm_90a", "vulkan": "sim:cooperative", "hip": "sim:gfx942"}
+SIMULATED = {"sim:sm_90a": "cuda", "sim:cooperative": "vulkan", "sim:fragments": "vulkan", "sim:gfx942": "hip"}
 
 
 def graph(body, shapes, outputs="float[?, ?, ?, ?] y"):
@@ -38,9 +38,9 @@ def halves(floats):
     return make
 
 
-@pytest.fixture(params=SIMULATED)
+@pytest.fixture(params=SIMULATED, ids=lambda name: f"{SIMULATED[name]}-{name[4:]}")
 def run(isorun, tmp_path, request):
-    device = isorun.device if isorun.device == request.param else SIMULATED[request.param]
+    device = isorun.device if isorun.device == SIMULATED[request.param] else request.param
 
     def run(model, inputs, fused=True, precision="f16"):
         path = isorun.save(model)

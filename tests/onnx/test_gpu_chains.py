@@ -8,7 +8,7 @@ import onnx
 import pytest
 from small_graphs import check, ints, model_of, noise
 
-DEVICES = os.environ.get("ISORUN_DEVICE", "vulkan,sim:sm_90a,sim:cooperative").split(",")
+DEVICES = os.environ.get("ISORUN_DEVICE", "vulkan,sim:sm_90a,sim:fragments").split(",")
 K, N = 544, 192
 
 RMS = """q = Mul(x, x) m = ReduceMean(q, last) r = Sqrt(m) u = Div(x, r) n = Mul(u, g)"""

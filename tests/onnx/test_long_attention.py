@@ -92,7 +92,7 @@ def test_a_few_queries_share_out_the_keys(isorun, floats, sizes):
     assert "_keys" in kernels_of(isorun, model)
 
 
-@pytest.mark.parametrize("device", ["cpu", "sim:x86-64-v4", "sim:sm_80", "sim:cooperative"])
+@pytest.mark.parametrize("device", ["cpu", "sim:x86-64-v4", "sim:sm_80", "sim:cooperative", "sim:fragments"])
 def test_only_the_filled_part_of_a_cache_counts(isorun, floats, device):
     device = device if isorun.device == "cpu" else isorun.device
     ports = "float16[2, 6, n, 16] q, float16[2, 2, 900, 16] k, float16[2, 2, 900, 16] v, int64[2] filled"

@@ -66,7 +66,8 @@ std::vector<MatrixInstruction> matrix_instructions(const Target& target) {
     list.push_back({unit, shape, lhs, rhs, accumulator_for(lhs)});
   };
   for (const auto& [lhs, rhs] : {std::pair{F16, F16}, {BF16, BF16}, {F32, F32}, {I8, I8}, {U8, I8}}) {
-    if (target.has(feature::kWarpMatrix)) add(MatrixUnit::Warp, {16, 8, least_k(lhs)}, lhs, rhs);
+    if (target.has(feature::kWarpMatrix) || (lhs == F16 && target.has(feature::kMatrixFragments)))
+      add(MatrixUnit::Warp, {16, 8, least_k(lhs)}, lhs, rhs);
     if (lhs == F32) continue;
     if (target.has(feature::kWgmma)) add(MatrixUnit::Warpgroup, {kWgmmaM, 256, line_elements(lhs)}, lhs, rhs);
     for (const std::string& feature : target.features) {

@@ -53,8 +53,16 @@ Target cooperative_target() {
   return target;
 }
 
+Target fragments_target() {
+  Target target = cooperative_target();
+  target.name = "fragments";
+  target.features.emplace_back(feature::kMatrixFragments);
+  std::ranges::sort(target.features);
+  return target;
+}
+
 std::vector<Target> simulated_profiles() {
-  std::vector<Target> targets = {cooperative_target()};
+  std::vector<Target> targets = {cooperative_target(), fragments_target()};
   for (int number = 0; number < kDeviceKindCount; ++number) {
     const auto kind = static_cast<DeviceKind>(number);
     if (kind == DeviceKind::Sim) continue;

@@ -31,6 +31,8 @@ inline constexpr std::string_view kSmallInts = "small-ints";  ///< 8- and 16-bit
 inline constexpr std::string_view kSubgroupShuffle = "subgroup-shuffle";
 inline constexpr std::string_view kAsyncCopy = "async-copy";
 inline constexpr std::string_view kWarpMatrix = "warp-matrix";  ///< MatrixLoad and MatrixMultiply.
+/// Those two for F16 alone, by way of cooperative matrices that lie in registers as MatrixMultiply has its operands.
+inline constexpr std::string_view kMatrixFragments = "matrix-fragments";
 inline constexpr std::string_view kGridDependency = "grid-dependency";
 }  // namespace feature
 

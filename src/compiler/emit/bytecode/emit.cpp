@@ -312,7 +312,9 @@ class Flattener {
       case Op::AsyncCommit: add_as(Opcode::AsyncCommit); break;
       case Op::AsyncWait: add_as(Opcode::AsyncWait, instruction.get<kernel::InFlight>().most); break;
       case Op::MatrixLoad:
-        add_as(Opcode::MatrixLoad, instruction.get<kernel::Orientation>().is_transposed ? 1 : 0);
+        add(Opcode::MatrixLoad, result, Values{operands[0]},
+            instruction.get<kernel::Orientation>().is_transposed ? 1 : 0)
+            .memory = instruction.memory;
         break;
       case Op::MatrixMultiply: add_as(Opcode::MatrixMultiply).operand_type = kernel_.type(operands[0]).element; break;
       case Op::CooperativeLoad: add_cooperative_access(Opcode::CooperativeLoad, instruction, result); break;

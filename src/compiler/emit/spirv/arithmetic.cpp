@@ -219,8 +219,10 @@ Id Arithmetic::cast(DType to, DType from, Id x) {
   // Drivers drop a conversion there and back unless it is strict; NVIDIA's drops one by way of F16 even then.
   const auto convert = [&](spv::Op opcode, Id type, Id value) { return strict(out_.op(opcode, type, {value})); };
   if (from == DType::F16) return convert(spv::OpFConvert, result, out_.op(spv::OpBitcast, out_.half_type(), {x}));
-  if (to == DType::F16)
-    return hide(to, out_.op(spv::OpBitcast, result, {convert(spv::OpFConvert, out_.half_type(), x)}));
+  if (to == DType::F16) {
+    const Id half = convert(spv::OpFConvert, out_.half_type(), x);
+    return halves_.emplace(hide(to, from_half(half)), half).first->first;
+  }
   if (from == DType::Bool) return select(to, x, out_.constant(to, from_int(to, 1)), out_.constant(to, 0));
   if (to == DType::Bool) {
     return test(is_float(from) ? spv::OpFUnordNotEqual : spv::OpINotEqual, {x, out_.constant(from, 0)});
@@ -231,6 +233,15 @@ Id Arithmetic::cast(DType to, DType from, Id x) {
   const Id resized = out_.op(is_signed(from) ? spv::OpSConvert : spv::OpUConvert, result, {x});
   // Mesa 22 wrongly folds the comparison of a constant with what it knows to be a widened i32.
   return from == DType::I32 && bit_width(to) == 64 ? hide(to, resized) : resized;
+}
+
+std::optional<Id> Arithmetic::half_behind(Id x) const {
+  const auto found = halves_.find(x);
+  return found != halves_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+Id Arithmetic::from_half(Id half) {
+  return halves_.emplace(out_.op(spv::OpBitcast, out_.type(DType::F16), {half}), half).first->first;
 }
 
 Id Arithmetic::saturate(DType to, DType from, Id x) {

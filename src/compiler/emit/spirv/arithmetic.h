@@ -28,6 +28,11 @@ class Arithmetic {
   };
   Sum as_sum(Id x) const;
 
+  /// The half float that an F16 was converted from, if it was.
+  std::optional<Id> half_behind(Id x) const;
+  /// The bits of a half float.
+  Id from_half(Id half);
+
   /// A scalar in 32-bit words, the low one first, and back.
   Words to_words(DType type, Id x);
   Id from_words(DType type, const Words& words);
@@ -56,6 +61,7 @@ class Arithmetic {
   Id hidden_zero_;
   bool keeps_nans_;
   std::unordered_map<Id, Sum> sums_;
+  std::unordered_map<Id, Id> halves_;
   std::unordered_map<Id, Bits> possible_bits_;
 };
 

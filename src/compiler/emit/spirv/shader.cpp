@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "compiler/emit/spirv/cooperative.h"
+#include "compiler/emit/spirv/fragments.h"
 #include "format/target/spirv_abi.h"
 
 namespace isorun::compiler::emit::spirv {
@@ -41,7 +41,8 @@ class ShaderWriter {
   ShaderWriter(const kernel::Kernel& kernel, const Target& target)
       : kernel_(kernel),
         target_(target),
-        out_(std::ranges::any_of(kernel.types, &kernel::Type::is_matrix)),
+        out_(std::ranges::any_of(kernel.types, &kernel::Type::is_matrix) ||
+             has_operation(kernel.body, Op::MatrixMultiply)),
         parameters_(out_, kernel, target.has(abi::kDeviceAddress)),
         math_(out_, parameters_.zero(), target.has(abi::float_control(abi::kKeepSpecials, 32))),
         packer_(math_),
@@ -175,6 +176,9 @@ class ShaderWriter {
         matrices_.store(kernel_.type(operands[2]), matrix_place(instruction), lane(operands[2], 0));
         return {};
       case Op::CooperativeMultiply: return {matrices_.multiply(type, flatten(operands))};
+      case Op::MatrixLoad: return fragments_.load(matrix_place(instruction, 1));
+      case Op::MatrixMultiply:
+        return fragments_.multiply(flatten({operands[0]}), flatten({operands[1]}), flatten({operands[2]}));
       default: internal_error("kernel {}: SPIR-V has no {}", kernel_.name, to_string(instruction.op));
     }
   }
@@ -184,8 +188,8 @@ class ShaderWriter {
                             : Words(type.lanes, out_.constant(type.element, bits));
   }
 
-  CooperativeMatrices::Place matrix_place(const Instruction& access) const {
-    return {*storage_[access.memory], lane(access.operands[0], 0), lane(access.operands[1], 0),
+  CooperativeMatrices::Place matrix_place(const Instruction& access, size_t first = 0) const {
+    return {*storage_[access.memory], lane(access.operands.at(first), 0), lane(access.operands.at(first + 1), 0),
             access.get<kernel::Orientation>().is_transposed};
   }
 
@@ -232,13 +236,18 @@ class ShaderWriter {
   }
 
   Words native(const Instruction& instruction, kernel::Type type) {
-    const bool divides = instruction.get<kernel::NativeFunction>().kind == kernel::NativeFunction::Kind::Divide;
+    using enum kernel::NativeFunction::Kind;
+    const auto kind = instruction.get<kernel::NativeFunction>().kind;
+    const Values& given = instruction.operands;
+    if (kind == HalvesMulAdd)
+      return fragments_.mul_add_halves({flatten({given[0]}), flatten({given[1]}), flatten({given[2]})});
     Words results;
     for (int i = 0; i < type.lanes; ++i) {
-      const Id last = lane(instruction.operands.back(), i);
-      results.push_back(
-          divides ? math_.apply(ScalarOp::Div, DType::F32, DType::F32, {lane(instruction.operands[0], i), last})
-                  : out_.extended(GLSLstd450Exp2, out_.type(DType::F32), {last}));
+      Words operands;
+      for (const Value operand : given) operands.push_back(lane(operand, i));
+      results.push_back(kind == Divide ? math_.apply(ScalarOp::Div, DType::F32, DType::F32, operands)
+                                       : out_.extended(kind == Max ? GLSLstd450NMax : GLSLstd450Exp2,
+                                                       out_.type(DType::F32), operands));
     }
     return results;
   }
@@ -474,6 +483,7 @@ class ShaderWriter {
   Arithmetic math_;
   Packer packer_;
   CooperativeMatrices matrices_;
+  Fragments fragments_{out_, math_, packer_, matrices_};
   std::vector<MemoryUse> uses_;
   std::vector<std::unique_ptr<Storage>> storage_;
   std::vector<Words> lanes_;

@@ -239,6 +239,8 @@ enum class Op : uint8_t {
   /// {Orientation} (position): PTX's ldmatrix. Reads 1, 2 or 4 matrices of 8x8 16-bit elements from Shared `memory`.
   /// Thread 8j + r gives the position of row r of matrix j. Lanes 2j and 2j + 1 of thread t get row t / 4, columns
   /// 2(t % 4) and the next, of matrix j, or of its transpose. Two bytes stand for one element, and are not transposed.
+  /// Under the feature matrix-fragments, the result is a first operand of MatrixMultiply, and two more operands say
+  /// where that lies, as for CooperativeLoad.
   MatrixLoad,
   /// {MatrixInstruction} (a, b, c): PTX's mma.sync.m16n8k16.row.col with its fragment layouts, for F16 or BF16 `a` (8
   /// lanes) and `b` (4), and F32 `c` and result (4). F32 operands have the same layouts, and are cut to TF32. With

@@ -364,7 +364,8 @@ class Verifier {
         require(memory.space == Space::Shared &&
                     (size == 2 || (size == 1 && !instruction.get<Orientation>().is_transposed)),
                 "needs shared 16-bit memory, or bytes that are not transposed");
-        require(operands == Types{index_}, "needs one position");
+        require(operands == Types{index_} || operands == Types(3, index_),
+                "needs a position, and perhaps a block's place");
         const int bytes = result.lanes * size;
         return require(result.element == memory.element && (bytes == 4 || bytes == 8 || bytes == 16),
                        "must give 4, 8 or 16 bytes of the memory's elements");

@@ -16,8 +16,16 @@ constexpr int64_t kShareKeys = 64;
 /// From here on, even one query gains by skipping the keys that it does not see.
 constexpr int64_t kManyKeys = 4096;
 
+bool has_warp_unit(DType type, int64_t longest_head, const Target& target) {
+  // Without copies, registers hold the queries and the next tiles too.
+  constexpr int64_t kLongestHeld = 128;
+  return find_matrix_instruction(target, MatrixUnit::Warp, type, type) &&
+         (target.has(feature::kAsyncCopy) || longest_head <= kLongestHeld);
+}
+
 bool has_warp_unit(const AttentionOperands& attention, const Target& target) {
-  return find_matrix_instruction(target, MatrixUnit::Warp, attention.type(), attention.type()).has_value();
+  return has_warp_unit(attention.type(),
+                       std::max(estimate(attention.keys.k.extent()), estimate(attention.values.mn.extent())), target);
 }
 
 Expr group_count(const AttentionOperands& attention) { return product(attention.grid(kAttentionBlock)); }
@@ -93,7 +101,8 @@ bool can_fuse_attention_gpu(const Attention& attention, const Expr& probability,
   if (half_type_of(may_round ? attention.value : probability, attention.value) != type || !fits(key_size) ||
       !fits(value_size))
     return false;
-  return warp_products(type, attention.may_round_to_tf32, target) != WarpProducts::None ||
+  return (has_warp_unit(type, std::max(*key_size.as_int(), *value_size.as_int()), target) &&
+          warp_products(type, attention.may_round_to_tf32, target) != WarpProducts::None) ||
          (type != DType::F32 && can_attend_cooperatively(type, *key_size.as_int(), *value_size.as_int(), target));
 }
 

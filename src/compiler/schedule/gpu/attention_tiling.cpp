@@ -16,7 +16,10 @@ int64_t shared_bytes(const AttentionLayouts& layouts) {
 }
 
 int64_t registers(const AttentionLayouts& layouts, const AttentionTiling& tiling) {
-  return 48 + (layouts.value_size / 2 + tiling.keys * 3 / 4) * layouts.element_bytes / 2;
+  const int waiting =
+      layouts.key_size / 4 + tiling.step_keys() * (layouts.key_size + layouts.value_size) / 2 / tiling.threads();
+  return 48 + (layouts.value_size / 2 + tiling.keys * 3 / 4) * layouts.element_bytes / 2 +
+         (layouts.first_stage == 0 ? waiting : 0);
 }
 
 struct Sizes {
@@ -113,7 +116,8 @@ AttentionTiling streaming_tiling(const AttentionOperands& attention, const Targe
 }
 
 AttentionOperands describe_attention(const Attention& group, const Target& target, FreshNames& names) {
-  AttentionOperands attention{.axes = classify_attention_axes(group), .key = group.key_axis};
+  AttentionOperands attention{
+      .axes = classify_attention_axes(group), .key = group.key_axis, .has_copies = target.has(feature::kAsyncCopy)};
   const ContractAxes& axes = attention.axes;
   const DType type = half_type_of(group.query, group.key);
   attention.queries = as_operand(group.query, type, axes.rows, group.head_axes, target, names);
@@ -126,12 +130,15 @@ AttentionLayouts attention_layouts(const AttentionOperands& attention, const Att
   AttentionLayouts layouts{.element_bytes = byte_size(attention.type()),
                            .key_size = padded(attention.keys.k),
                            .value_size = padded(attention.values.mn)};
-  layouts.stages = ceil_div(attention.key.extent(), tiling.step_keys()).as_int() == 1 ? 1 : 2;
+  layouts.has_one_step = ceil_div(attention.key.extent(), tiling.step_keys()).as_int() == 1;
+  layouts.stages = layouts.has_one_step || !attention.has_copies ? 1 : 2;
   layouts.queries = padded_layout(attention.type(), attention.queries.is_k_major, tiling.queries(), layouts.key_size);
   layouts.keys = padded_layout(attention.type(), attention.keys.is_k_major, tiling.step_keys(), layouts.key_size);
   layouts.values = padded_layout(attention.type(), attention.values.is_k_major, layouts.value_size, tiling.step_keys());
+  layouts.first_stage = attention.has_copies ? layouts.queries.elements() : 0;
   layouts.tile_elements =
-      layouts.queries.elements() + layouts.stages * (layouts.keys.elements() + layouts.values.elements());
+      std::max(layouts.queries.elements(),
+               layouts.first_stage + layouts.stages * (layouts.keys.elements() + layouts.values.elements()));
   layouts.accumulators = {tiling.slices * tiling.queries(), layouts.value_size, layouts.value_size + 8};
   layouts.board = 2 * layouts.accumulators.lines;
   return layouts;

@@ -19,6 +19,8 @@ struct AttentionOperands {
   MatrixOperand keys;
   MatrixOperand values;
   KeyTable key_table;
+  /// Whether the target has asynchronous copies. Otherwise the next step's tiles wait in registers, as the queries do.
+  bool has_copies = false;
   /// If the keys are one share of several: a Load, over the group's axes, of where each query's greatest score goes.
   /// Its sum of exponentials follows.
   Expr statistics;
@@ -54,8 +56,10 @@ struct AttentionLayouts {
   /// Padded.
   int key_size = 0;
   int value_size = 0;
-  /// How many steps' keys and values are there at once: 1 if there is only one step.
+  bool has_one_step = false;
+  /// How many steps' keys and values are there at once, and where those of the first begin.
   int stages = 2;
+  int first_stage = 0;
   TileLayout queries;
   TileLayout keys;
   TileLayout values;

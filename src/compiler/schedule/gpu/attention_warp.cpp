@@ -15,6 +15,7 @@
 #include "compiler/schedule/gpu/attention_scores.h"
 #include "compiler/schedule/gpu/epilogue.h"
 #include "compiler/schedule/gpu/fragment_softmax.h"
+#include "compiler/schedule/gpu/register_pipeline.h"
 #include "compiler/schedule/gpu/warp_unit.h"
 
 namespace isorun::compiler::schedule {
@@ -60,7 +61,12 @@ class WarpFlashAttention {
     Stores pending;
     fetch_tile(writer_, attention_.queries, at_, first_query_, 0, boolean(true), query_tile(), pending);
     range_ = read_key_range(writer_, attention_, at_, first_query_, tiling_.queries(), tiling_.step_keys());
-    fetch_step(0, pending);
+    std::optional<RegisterPipeline> pipeline;
+    if (attention_.has_copies) {
+      fetch_step(0, pending);
+    } else {
+      start_loads(pipeline);
+    }
     writer_.store(pending);
     TileEpilogue epilogue(writer_, group_.epilogue, group_.output,
                           {.batch = at_,
@@ -74,8 +80,11 @@ class WarpFlashAttention {
     // The progress of the softmax, and then a fragment of the mixture for every 8 columns.
     Exprs start = Progress::start().flat();
     std::ranges::copy(writer_.wrap(zeros(layouts_.value_size)), std::back_inserter(start));
-    const Exprs end = writer_.fold(range_.steps, start, 1,
-                                   [&](const Expr& step, const Exprs& carried) { return run_step(step, carried); });
+    const auto step = [&](const Expr& number, const Exprs& carried) { return run_step(number, carried); };
+    if (pipeline) hold_queries();
+    const Exprs end = pipeline ? pipeline->run(
+                                     start, [&](const Expr&) { writer_.barrier(); }, step)
+                               : writer_.fold(range_.steps, start, 1, step);
     wait_for_tiles();
     store_mixture(Progress::from(end), {end.begin() + Progress::kSize, end.end()});
     writer_.barrier();
@@ -89,22 +98,38 @@ class WarpFlashAttention {
   /// The keys, and after them the values, of a step.
   std::array<SharedTile, 2> step_tiles(const Expr& step) const {
     const Expr stage = floor_mod(step, layouts_.stages);
-    const Expr start = layouts_.queries.elements() + stage * (layouts_.keys.elements() + layouts_.values.elements());
+    const Expr start = layouts_.first_stage + stage * (layouts_.keys.elements() + layouts_.values.elements());
     return {{{tiles_, start, layouts_.keys}, {tiles_, start + layouts_.keys.elements(), layouts_.values}}};
   }
 
-  bool has_copies() const { return writer_.target().has(feature::kAsyncCopy); }
+  void start_loads(std::optional<RegisterPipeline>& pipeline) {
+    const Expr step = writer_.plan().names.axis(ceil_div(attention_.key.extent(), tiling_.step_keys()));
+    const Expr first_key = (range_.first_step + step) * tiling_.step_keys();
+    const auto [keys, values] = step_tiles(0);
+    Stores stores;
+    add_tile_stores(writer_, attention_.keys, at_, first_key, 0, keys, stores);
+    add_tile_stores(writer_, attention_.values, at_, 0, first_key, values, stores);
+    pipeline.emplace(writer_, step, range_.steps, 1, std::move(stores));
+  }
+
+  Value read_queries(int k) { return unit_->read(attention_.queries, 0, query_tile(), first_row_, k); }
+
+  /// Frees their tile for the keys.
+  void hold_queries() {
+    writer_.barrier();
+    for (int k = 0; k < layouts_.key_size; k += kBlock) held_queries_.push_back(read_queries(k));
+  }
 
   void fetch_step(const Expr& step, Stores& pending) {
     const auto [keys, values] = step_tiles(step);
     const Expr first_key = (range_.first_step + step) * tiling_.step_keys();
     fetch_tile(writer_, attention_.keys, at_, first_key, 0, boolean(true), keys, pending);
     fetch_tile(writer_, attention_.values, at_, 0, first_key, boolean(true), values, pending);
-    if (has_copies()) ir_.append({.op = Op::AsyncCommit});
+    ir_.append({.op = Op::AsyncCommit});
   }
 
   void wait_for_tiles() {
-    if (has_copies()) ir_.append({.op = Op::AsyncWait, .attribute = kernel::InFlight{0}});
+    if (attention_.has_copies) ir_.append({.op = Op::AsyncWait, .attribute = kernel::InFlight{0}});
     writer_.barrier();
   }
 
@@ -139,7 +164,7 @@ class WarpFlashAttention {
       });
     }
     const auto [keys, values] = step_tiles(step);
-    const auto queries = [&](int k) { return unit_->read(attention_.queries, 0, query_tile(), first_row_, k); };
+    const auto queries = [&](int k) { return attention_.has_copies ? read_queries(k) : held_queries_[k / kBlock]; };
     Progress progress = Progress::from(carried);
     const auto weights = softmax_->weigh(
         planned, multiply(zeros(tiling_.keys), layouts_.key_size, queries, attention_.keys, keys, own_keys, 0),
@@ -147,7 +172,7 @@ class WarpFlashAttention {
 
     Exprs mixture(carried.begin() + Progress::kSize, carried.end());
     const Expr decay = softmax_->spread(weights.decays, 4);
-    for (Expr& fragment : mixture) fragment = layouts_.stages > 1 ? fragment * decay : fragment;
+    for (Expr& fragment : mixture) fragment = layouts_.has_one_step ? fragment : fragment * decay;
     const Values pairs = softmax_->as_operand(weights);
     mixture = mix(writer_.values(mixture), pairs, values);
     if (mixes_remainders(group_, attention_)) {
@@ -226,6 +251,7 @@ class WarpFlashAttention {
   std::optional<WarpUnit> unit_;
   std::optional<FragmentSoftmax> softmax_;
   KeyRange range_;
+  Values held_queries_;
 
   /// Each slice's peak and total for each row.
   int board_ = 0;

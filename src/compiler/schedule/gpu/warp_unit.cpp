@@ -16,18 +16,27 @@ constexpr double kNudge = 1 + 0x3p-13;
 
 Value WarpUnit::read(const MatrixOperand& operand, int which, const SharedTile& tile, const Expr& mn, const Expr& k) {
   if (products_ != WarpProducts::Whole) return read_floats(operand, which, tile, mn, k);
-  // Of the four 8 by 8 matrices, M changes first in the first operand, and K in the second.
+  // Of the four 8 by 8 matrices, M changes first in the first operand, and K in the second. A cooperative matrix is
+  // always read as a first operand.
+  const bool is_cooperative = writer_.target().has(feature::kMatrixFragments);
+  const int order = is_cooperative ? 0 : which;
   const DType type = writer_.describe(tile.buffer).type;
   const int k_half = least_k(type) / 2;
+  const auto address = [&](const Expr& first_mn, const Expr& first_k, const Expr& line) {
+    return operand.is_k_major ? tile.address(first_mn + line, first_k) : tile.address(first_k + line, first_mn);
+  };
   const std::array<Expr, 2> halves = {floor_mod(floor_div(lane_, 8), 2), floor_div(lane_, 16)};
-  const std::array<Expr, 2> corner = {mn + halves[which] * 8, k + halves[1 - which] * k_half};
-  const int lines = operand.is_k_major ? 0 : 1;
-  const Expr position = tile.address(corner[lines] + floor_mod(lane_, 8), corner[1 - lines]);
-  const Value block = ir_.append({.op = Op::MatrixLoad,
-                                  .memory = writer_.memory_of(tile.buffer),
-                                  .attribute = kernel::Orientation{.is_transposed = !operand.is_k_major},
-                                  .operands = {writer_.value(position)}},
-                                 {{type, k_half}})[0];
+  Exprs place = {address(mn + halves[order] * 8, k + halves[1 - order] * k_half, floor_mod(lane_, 8))};
+  if (is_cooperative) place.insert(place.end(), {address(mn, k, 0), tile.layout.pitch});
+  Value block = ir_.append({.op = Op::MatrixLoad,
+                            .memory = writer_.memory_of(tile.buffer),
+                            .attribute = kernel::Orientation{.is_transposed = !operand.is_k_major},
+                            .operands = writer_.values(place)},
+                           {{type, k_half}})[0];
+  if (order != which) {
+    const auto matrix = [&](int number) { return ir_.extract(block, 2 * number, 2); };
+    block = ir_.build({matrix(0), matrix(2), matrix(1), matrix(3)});
+  }
   return ir_.bitcast(operand.value.type(), block);
 }
 

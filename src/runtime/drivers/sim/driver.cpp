@@ -22,12 +22,12 @@ DeviceInfo sim_info() {
 }
 
 /// Empty if every target has it.
-std::string_view fixed_feature_for(const bytecode::Instruction& instruction) {
+std::string_view fixed_feature_for(const bytecode::Instruction& instruction, const Target& target) {
   switch (instruction.op) {
     case Opcode::ShuffleXor: return feature::kSubgroupShuffle;
     case Opcode::AsyncCopy: return feature::kAsyncCopy;
     case Opcode::MatrixLoad:
-    case Opcode::MatrixMultiply: return feature::kWarpMatrix;
+    case Opcode::MatrixMultiply: return target.has(feature::kMatrixFragments) ? "" : feature::kWarpMatrix;
     case Opcode::WarpgroupMultiply:
     case Opcode::WarpgroupWait: return feature::kWgmma;
     case Opcode::PhaseInit:
@@ -39,8 +39,8 @@ std::string_view fixed_feature_for(const bytecode::Instruction& instruction) {
   return instruction.type == DType::I64 || instruction.type == DType::U64 ? feature::kInt64 : "";
 }
 
-std::string feature_for(const bytecode::Instruction& instruction) {
-  if (instruction.op != Opcode::CooperativeMultiply) return std::string(fixed_feature_for(instruction));
+std::string feature_for(const bytecode::Instruction& instruction, const Target& target) {
+  if (instruction.op != Opcode::CooperativeMultiply) return std::string(fixed_feature_for(instruction, target));
   const auto form = bytecode::MatrixForm::of(instruction.number);
   return cooperative_feature(instruction.operand_type, {form.rows, form.columns, form.k});
 }
@@ -56,7 +56,7 @@ void check_limits(const BytecodeKernel& kernel, const module::KernelInfo& info, 
                  to_string(target), target.shared_bytes);
   }
   for (const Step& step : kernel.steps) {
-    const std::string needed = feature_for(step.instruction);
+    const std::string needed = feature_for(step.instruction, target);
     if (!needed.empty() && !target.has(needed)) {
       device_error("sim: kernel {} uses {}, which {} lacks", kernel.name, needed, to_string(target));
     }

@@ -1,5 +1,7 @@
 #include "runtime/drivers/vulkan/cooperative.h"
 
+#include <algorithm>
+
 #include "format/target/matrix_instructions.h"
 
 namespace isorun::runtime::vulkan {
@@ -91,6 +93,12 @@ void add_cooperative_matrices(const Instance& instance, Adapter& adapter) {
   add_largest(target, offered, DType::F16, kFloat16);
   if (features.shared_layout.workgroupMemoryExplicitLayout8BitAccess) add_largest(target, offered, DType::I8, kInt8);
   if (features.bfloat16.type && features.bfloat16.matrices) add_largest(target, offered, DType::BF16, kBFloat16);
+  const auto is_fragment = [&](const Multiplication& each) {
+    return each.suits(kFloat16, target.subgroup_size) && each.rows == 16 && each.columns == 8 && each.k == 16;
+  };
+  if (adapter.properties.vendorID == 0x10de && target.subgroup_size == 32 &&
+      std::ranges::any_of(offered, is_fragment) && !std::getenv("NOFRAG"))
+    target.features.emplace_back(feature::kMatrixFragments);
 }
 
 bool has_cooperative_matrices(const Target& target) {
