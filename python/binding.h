@@ -7,6 +7,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <atomic>
 #include <isorun/isorun.hpp>
 
 namespace nb = nanobind;
@@ -34,15 +35,16 @@ class GilRelease {
 
 using DlpackArray = nb::ndarray<nb::ro, nb::c_contig>;
 
-/// A contiguous view of an object's bytes.
+/// A view of an object's bytes, which by default must be contiguous.
 class BufferView {
  public:
-  explicit BufferView(nb::handle object) {
-    if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_ND) != 0) throw nb::python_error();
+  explicit BufferView(nb::handle object, int flags = PyBUF_ND) {
+    if (PyObject_GetBuffer(object.ptr(), &view_, flags) != 0) throw nb::python_error();
   }
   BufferView(const BufferView&) = delete;
   ~BufferView() { PyBuffer_Release(&view_); }
 
+  const Py_buffer& operator*() const { return view_; }
   const Py_buffer* operator->() const { return &view_; }
 
  private:
@@ -56,6 +58,19 @@ struct HeldTensor {
   DlpackArray array;
 };
 
+/// Read by a run that does not hold the GIL.
+struct StopFlag {
+  std::atomic<bool> is_set = false;
+
+  void watch_in(RunOptions& options) {
+    options.should_stop = [](void* flag) { return static_cast<StopFlag*>(flag)->is_set ? 1 : 0; };
+    options.context = this;
+  }
+};
+
+/// The bytes of a str or of bytes, which last as long as it does. Nothing for any other object.
+std::optional<std::string_view> text_of(nb::handle item);
+
 /// `feed` holds the names and tensors, and must not change while they are used.
 std::vector<Input> inputs_of(const nb::dict& feed, nb::handle donated = nb::none());
 
@@ -65,6 +80,7 @@ std::vector<const Tensor*> destinations_of(const nb::list& destinations);
 /// Lets go of the GIL meanwhile. An output that has a destination is None.
 nb::list run_with(Session& session, const std::vector<Input>& inputs, const RunOptions& options);
 
+void define_runner(nb::module_& module);
 void define_torch_arguments(nb::module_& module);
 
 }  // namespace isorun

@@ -3,9 +3,12 @@
 namespace isorun {
 namespace {
 
-constexpr const char* kCapsuleName = "dltensor_versioned";
+constexpr const char* kAttribute = "__dlpack_c_exchange_api__";
+constexpr const char* kCapsuleName = "dlpack_exchange_api";
 /// CU_STREAM_LEGACY, which libraries call 0.
 constexpr uintptr_t kLegacyStream = 1;
+/// DLPACK_FLAG_BITMASK_READ_ONLY.
+constexpr uint64_t kReadOnly = 1;
 
 /// DLManagedTensorVersioned.
 struct ManagedTensor {
@@ -14,52 +17,49 @@ struct ManagedTensor {
   void* context;
   void (*release)(ManagedTensor*);
   uint64_t flags;
-  nb::dlpack::dltensor layout;
+  Layout layout;
 };
-
-/// Whoever takes the tensor renames the capsule.
-void release_unless_taken(PyObject* capsule) {
-  if (PyCapsule_IsValid(capsule, kCapsuleName) == 0) return;
-  auto* managed = static_cast<ManagedTensor*>(PyCapsule_GetPointer(capsule, kCapsuleName));
-  if (managed->release != nullptr) managed->release(managed);
-}
 
 }  // namespace
 
-Exchange::Exchange(nb::type_object tensor_type) : type_(std::move(tensor_type)) {
-  const nb::object capsule = type_.attr("__dlpack_c_exchange_api__");
-  table_ = static_cast<const Table*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-  if (table_ == nullptr) throw nb::python_error();
-  if (table_->major != 1) throw Error(ISORUN_INVALID, "this library has a later DLPack than isorun reads");
+std::optional<Exchange> Exchange::of(nb::handle tensor_type) {
+  const nb::object capsule = tensor_type.attr("__dict__").attr("get")(kAttribute);
+  if (PyCapsule_IsValid(capsule.ptr(), kCapsuleName) == 0) return std::nullopt;
+  const auto* table = static_cast<const Table*>(PyCapsule_GetPointer(capsule.ptr(), kCapsuleName));
+  if (table->major != 1 || table->describe == nullptr) return std::nullopt;
+  return Exchange(tensor_type, table);
 }
 
-nb::dlpack::dltensor Exchange::layout_of(nb::handle tensor) const {
+Exchange Exchange::required_of(nb::handle tensor_type) {
+  std::optional<Exchange> exchange = of(tensor_type);
+  if (!exchange) throw Error(ISORUN_INVALID, "this library does not have the C functions of DLPack 1");
+  return std::move(*exchange);
+}
+
+Layout Exchange::layout_of(nb::handle tensor) const {
   if (!PyObject_TypeCheck(tensor.ptr(), reinterpret_cast<PyTypeObject*>(type_.ptr()))) {
     throw nb::type_error("an argument of the graph is not a tensor");
   }
-  nb::dlpack::dltensor layout;
+  Layout layout;
   if (table_->describe(tensor.ptr(), &layout) != 0) throw nb::python_error();
   layout.data = static_cast<char*>(layout.data) + layout.byte_offset;
   return layout;
 }
 
-nb::object Exchange::on_stream(nb::handle tensor, uintptr_t stream) const {
-  void* managed = nullptr;
-  if (table_->share(tensor.ptr(), &managed) != 0) throw nb::python_error();
-  const nb::object capsule = nb::steal(PyCapsule_New(managed, kCapsuleName, release_unless_taken));
-  if (!capsule.is_valid()) throw nb::python_error();
-  const nb::dlpack::device device = static_cast<ManagedTensor*>(managed)->layout.device;
-  if (device.device_type == nb::device::cpu::value) return nb::make_tuple(capsule, "cpu");
-  if (device.device_type != nb::device::cuda::value) return nb::none();
-  void* current = nullptr;
-  if (table_->current_stream(device.device_type, device.device_id, &current) != 0) throw nb::python_error();
-  if (std::max(reinterpret_cast<uintptr_t>(current), kLegacyStream) != std::max(stream, kLegacyStream))
-    return nb::none();
-  return nb::make_tuple(capsule, "cuda:" + std::to_string(device.device_id));
+bool Exchange::is_writable(nb::handle tensor) const {
+  void* shared = nullptr;
+  if (table_->share(tensor.ptr(), &shared) != 0) throw nb::python_error();
+  auto* managed = static_cast<ManagedTensor*>(shared);
+  const uint64_t flags = managed->flags;
+  if (managed->release != nullptr) managed->release(managed);
+  return (flags & kReadOnly) == 0;
 }
 
-void define_exchange(nb::module_& module) {
-  nb::class_<Exchange>(module, "Exchange").def(nb::init<nb::type_object>()).def("on_stream", &Exchange::on_stream);
+bool Exchange::is_ordered_before(nb::dlpack::device device, uintptr_t stream) const {
+  if (device.device_type == nb::device::cpu::value) return true;
+  void* current = nullptr;
+  if (table_->current_stream(device.device_type, device.device_id, &current) != 0) throw nb::python_error();
+  return std::max(reinterpret_cast<uintptr_t>(current), kLegacyStream) == std::max(stream, kLegacyStream);
 }
 
 }  // namespace isorun

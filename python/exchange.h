@@ -1,20 +1,26 @@
 #pragma once
 
+#include <optional>
+
 #include "binding.h"
 
 namespace isorun {
 
+using Layout = nb::dlpack::dltensor;
+
 /// DLPack's table of C functions, through which a library gives its tensors without running any Python.
 class Exchange {
  public:
-  explicit Exchange(nb::type_object tensor_type);
+  /// Nothing if the type has no usable table of its own. A subclass may keep its elements elsewhere.
+  static std::optional<Exchange> of(nb::handle tensor_type);
+  /// Throws instead.
+  static Exchange required_of(nb::handle tensor_type);
 
   /// The sizes and strides are the tensor's own, and so last only until Python runs again.
-  nb::dlpack::dltensor layout_of(nb::handle tensor) const;
-
-  /// A capsule that holds the tensor, and its device's name. None unless it is in host memory, or on a CUDA GPU where
-  /// the library is working on `stream`, so that a run which follows that stream follows the tensor too.
-  nb::object on_stream(nb::handle tensor, uintptr_t stream) const;
+  Layout layout_of(nb::handle tensor) const;
+  bool is_writable(nb::handle tensor) const;
+  /// Whether a run that follows `stream` also follows the library's work on `device`.
+  bool is_ordered_before(nb::dlpack::device device, uintptr_t stream) const;
 
  private:
   /// DLPackExchangeAPI.
@@ -25,14 +31,14 @@ class Exchange {
     void (*allocate)();
     int (*share)(void* tensor, void** managed);
     void (*adopt)();
-    int (*describe)(void* tensor, nb::dlpack::dltensor* layout);
+    int (*describe)(void* tensor, Layout* layout);
     int (*current_stream)(int32_t device_kind, int32_t device, void** stream);
   };
 
-  nb::type_object type_;
+  Exchange(nb::handle type, const Table* table) : type_(nb::borrow(type)), table_(table) {}
+
+  nb::object type_;
   const Table* table_;
 };
-
-void define_exchange(nb::module_& module);
 
 }  // namespace isorun

@@ -3,9 +3,8 @@
 #include <nanobind/stl/optional.h>
 
 #include <algorithm>
-#include <atomic>
 
-#include "exchange.h"
+#include "binding.h"
 
 namespace isorun {
 namespace {
@@ -30,18 +29,9 @@ HeldTensor from_strings(const std::vector<int64_t>& shape, const nb::list& items
   std::vector<std::string_view> views;
   views.reserve(items.size());
   for (const nb::handle item : items) {
-    Py_ssize_t size = 0;
-    char* bytes = nullptr;
-    const char* text = nullptr;
-    if (PyUnicode_Check(item.ptr())) {
-      text = PyUnicode_AsUTF8AndSize(item.ptr(), &size);
-    } else if (!PyBytes_Check(item.ptr())) {
-      throw nb::type_error(nb::str(item.type().attr("__name__")).c_str());
-    } else if (PyBytes_AsStringAndSize(item.ptr(), &bytes, &size) == 0) {
-      text = bytes;
-    }
-    if (text == nullptr) throw nb::python_error();
-    views.emplace_back(text, size);
+    const std::optional<std::string_view> text = text_of(item);
+    if (!text) throw nb::type_error(nb::str(item.type().attr("__name__")).c_str());
+    views.push_back(*text);
   }
   return {Tensor::from_strings(shape, views)};
 }
@@ -113,24 +103,8 @@ void raise_error(const std::exception_ptr& failure, void*) {
   }
 }
 
-/// Read by a run that does not hold the GIL.
-struct StopFlag {
-  std::atomic<bool> is_set = false;
-};
-
-nb::list run(Session& session, const nb::dict& feed, bool on_device) {
-  return run_with(session, inputs_of(feed), {.on_device = on_device});
-}
-
-nb::list execute(Session& session, const nb::dict& feed, bool on_device, const nb::set& donated, bool donate_variables,
-                 const nb::list& destinations, uintptr_t stream, StopFlag* stop) {
-  RunOptions options{.on_device = on_device,
-                     .donate_variables = donate_variables,
-                     .destinations = destinations_of(destinations),
-                     .stream = reinterpret_cast<void*>(stream),
-                     .context = stop};
-  if (stop != nullptr) options.should_stop = [](void* flag) { return static_cast<StopFlag*>(flag)->is_set ? 1 : 0; };
-  return run_with(session, inputs_of(feed, donated), options);
+nb::list run(Session& session, const nb::dict& feed, bool on_device, const nb::list& destinations) {
+  return run_with(session, inputs_of(feed), {.on_device = on_device, .destinations = destinations_of(destinations)});
 }
 
 /// `parts` has the bytes of each file of external data, by its location. They are copied.
@@ -237,8 +211,7 @@ void define_session(nb::module_& module) {
       .def("clone", &Session::clone, WithoutGil())
       .def("wait", &Session::wait, WithoutGil())
       .def("end_trace", &Session::end_trace, WithoutGil())
-      .def("run", run)
-      .def("execute", execute, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+      .def("run", run);
   nb::class_<StopFlag>(module, "StopFlag")
       .def(nb::init<>())
       .def_prop_rw(
@@ -274,6 +247,21 @@ void define_generator(nb::module_& module) {
 }
 
 }  // namespace
+
+std::optional<std::string_view> text_of(nb::handle item) {
+  Py_ssize_t size = 0;
+  char* bytes = nullptr;
+  const char* text = nullptr;
+  if (PyUnicode_Check(item.ptr())) {
+    text = PyUnicode_AsUTF8AndSize(item.ptr(), &size);
+  } else if (!PyBytes_Check(item.ptr())) {
+    return std::nullopt;
+  } else if (PyBytes_AsStringAndSize(item.ptr(), &bytes, &size) == 0) {
+    text = bytes;
+  }
+  if (text == nullptr) throw nb::python_error();
+  return std::string_view(text, size);
+}
 
 std::vector<Input> inputs_of(const nb::dict& feed, nb::handle donated) {
   std::vector<Input> inputs;
@@ -318,6 +306,6 @@ NB_MODULE(_native, module) {
   isorun::define_model(module);
   isorun::define_session(module);
   isorun::define_generator(module);
-  isorun::define_exchange(module);
+  isorun::define_runner(module);
   isorun::define_torch_arguments(module);
 }

@@ -12,16 +12,10 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "exchange.h"
+#include "wrapper.h"
 
 namespace isorun {
 namespace {
-
-using Layout = nb::dlpack::dltensor;
-
-constexpr int32_t kHost = nb::device::cpu::value;
-constexpr int32_t kCuda = nb::device::cuda::value;
-constexpr uintptr_t kAlignment = 64;
 
 /// Gives a session the tensors among a call's arguments.
 class Feeder {
@@ -30,10 +24,8 @@ class Feeder {
   /// whether the tensor's values are other than its memory's, which DLPack cannot tell.
   using Description = std::tuple<size_t, std::string, std::vector<int32_t>, bool>;
 
-  /// `types` is by DLPack's code and bits.
-  Feeder(nb::type_object tensor_type, const std::vector<Description>& inputs,
-         std::map<std::pair<uint8_t, uint8_t>, isorun_type> types)
-      : exchange_(std::move(tensor_type)), types_(std::move(types)) {
+  Feeder(nb::handle tensor_type, const std::vector<Description>& inputs, DlpackTypes types)
+      : exchange_(Exchange::required_of(tensor_type)), types_(std::move(types)) {
     for (const auto& [place, name, order, is_lazy] : inputs) operands_.push_back({place, name, order, is_lazy});
   }
 
@@ -41,16 +33,18 @@ class Feeder {
   /// a pair: the tensor to read, and whatever holds its memory.
   nb::list execute(Session& session, const nb::tuple& arguments, const nb::callable& stand_in, const nb::dict& feed,
                    bool on_device, const nb::set& donated, const nb::list& destinations, uintptr_t stream) {
-    // Another thread may replace the latest while this run has let go of the GIL.
-    std::vector<std::shared_ptr<const Wrapped>> held;
+    std::vector<Wrapper::Handle> held;
     std::vector<nb::object> stand_ins;
     std::vector<Input> inputs;
     held.reserve(operands_.size());
     inputs.reserve(operands_.size() + feed.size());
     for (size_t number = 0; number < operands_.size(); ++number) {
       Operand& operand = operands_[number];
-      if (!operand.is_lazy && wrap(operand, exchange_.layout_of(arguments[operand.place]))) {
-        inputs.push_back({operand.name.c_str(), held.emplace_back(operand.latest)->tensor});
+      Wrapper::Handle handle =
+          operand.is_lazy ? nullptr
+                          : operand.wrapper.wrap(exchange_.layout_of(arguments[operand.place]), operand.order, types_);
+      if (handle) {
+        inputs.push_back({operand.name.c_str(), *held.emplace_back(std::move(handle))});
       } else {
         const nb::object& pair = stand_ins.emplace_back(stand_in(arguments, number));
         inputs.push_back({operand.name.c_str(), nb::cast<const HeldTensor&>(pair[0]).tensor});
@@ -64,55 +58,17 @@ class Feeder {
   }
 
  private:
-  struct Wrapped {
-    const void* data;
-    nb::dlpack::device device;
-    nb::dlpack::dtype type;
-    std::vector<int64_t> shape;
-    Tensor tensor;
-  };
-
   struct Operand {
     size_t place;
     std::string name;
     std::vector<int32_t> order;
     bool is_lazy;
-    /// A parameter is the same from call to call.
-    std::shared_ptr<const Wrapped> latest;
+    Wrapper wrapper;
   };
 
-  /// Makes `layout` the operand's latest, unless it has gaps, is not aligned, or is of a kind that needs Python.
-  bool wrap(Operand& operand, const Layout& layout) {
-    const nb::dlpack::device device = layout.device;
-    if (device.device_type != kHost && device.device_type != kCuda) return false;
-    if (reinterpret_cast<uintptr_t>(layout.data) % kAlignment != 0) return false;
-    if (!operand.order.empty() && std::ssize(operand.order) != layout.ndim) return false;
-    shape_.resize(layout.ndim);
-    int64_t count = 1;
-    for (int32_t stored = layout.ndim - 1; stored >= 0; --stored) {
-      const int32_t axis = operand.order.empty() ? stored : operand.order[stored];
-      if (layout.shape[axis] > 1 && layout.strides[axis] != count) return false;
-      count *= shape_[stored] = layout.shape[axis];
-    }
-    if (const Wrapped* old = operand.latest.get();
-        old != nullptr && old->data == layout.data && old->type == layout.dtype && old->shape == shape_ &&
-        old->device.device_type == device.device_type && old->device.device_id == device.device_id) {
-      return true;
-    }
-    const auto type = types_.find({layout.dtype.code, layout.dtype.bits});
-    if (type == types_.end() || layout.dtype.lanes != 1) return false;
-    const std::string memory = device.device_type == kHost ? "cpu" : "cuda:" + std::to_string(device.device_id);
-    operand.latest = std::make_shared<const Wrapped>(
-        Wrapped{layout.data, device, layout.dtype, shape_,
-                Tensor::wrap(type->second, shape_, layout.data, count * layout.dtype.bits / 8, memory.c_str())});
-    return true;
-  }
-
   Exchange exchange_;
-  std::map<std::pair<uint8_t, uint8_t>, isorun_type> types_;
+  DlpackTypes types_;
   std::vector<Operand> operands_;
-  /// Scratch, under the GIL.
-  std::vector<int64_t> shape_;
 };
 
 /// Tells whether the weights among a call's arguments are those that a session has packed.
@@ -122,8 +78,8 @@ class Fingerprinter {
   using Weight = std::pair<size_t, bool>;
 
   /// Unless `reads_elements`, a tensor's address and its count of changes stand for its elements.
-  Fingerprinter(nb::type_object tensor_type, std::vector<Weight> weights, bool reads_elements, size_t threads)
-      : exchange_(std::move(tensor_type)),
+  Fingerprinter(nb::handle tensor_type, std::vector<Weight> weights, bool reads_elements, size_t threads)
+      : exchange_(Exchange::required_of(tensor_type)),
         weights_(std::move(weights)),
         reads_elements_(reads_elements),
         threads_(threads) {}
@@ -189,7 +145,7 @@ class Fingerprinter {
       if (layout.shape[axis] == 0) return {};
       last += (layout.shape[axis] - 1) * layout.strides[axis];
     }
-    if (layout.device.device_type != kHost || layout.data == nullptr) {
+    if (layout.device.device_type != nb::device::cpu::value || layout.data == nullptr) {
       throw Error(ISORUN_INVALID, "a weight has left the CPU's memory since the graph was compiled");
     }
     return {static_cast<const std::byte*>(layout.data),
@@ -220,8 +176,7 @@ class Fingerprinter {
 
 void define_torch_arguments(nb::module_& module) {
   nb::class_<Feeder>(module, "Feeder")
-      .def(nb::init<nb::type_object, const std::vector<Feeder::Description>&,
-                    std::map<std::pair<uint8_t, uint8_t>, isorun_type>>())
+      .def(nb::init<nb::type_object, const std::vector<Feeder::Description>&, DlpackTypes>())
       .def("execute", &Feeder::execute);
   nb::class_<Fingerprinter>(module, "Fingerprinter")
       .def(nb::init<nb::type_object, std::vector<Fingerprinter::Weight>, bool, size_t>())

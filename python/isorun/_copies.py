@@ -38,7 +38,7 @@ def _run_identity(device: str, source: Elements, on_device: bool, destination: E
     session = _identity(device, source.dtype.name, len(source.shape))
     feed = {session.inputs()[0].name: to_native("source", source, None)}
     destinations = [None if destination is None else to_destination("destination", destination, 0)]
-    return session.execute(feed, on_device, set(), False, destinations, 0, None)[0]
+    return session.run(feed, on_device, destinations)[0]
 
 
 def device_of(value: Elements) -> str:

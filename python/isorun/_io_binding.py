@@ -101,7 +101,7 @@ class IOBinding:
         return [np.array(value) if value.is_tensor() else value._contents for value in self.get_outputs()]
 
     def _bind_output(self, name: str, target: OrtValue | str) -> None:
-        self._session._output(name)
+        self._session._ports.require_output(name)
         self._outputs[name] = target
         if isinstance(target, OrtValue):
             self._results[name] = target

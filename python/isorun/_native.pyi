@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 class Tensor:
@@ -16,10 +16,6 @@ class Tensor:
     def wait(self, stream: int, /) -> None: ...
     def to_dlpack(self, code: int, bits: int, kind: int, index: int, /) -> Any: ...
     def __buffer__(self, flags: int, /) -> memoryview: ...
-
-class Exchange:
-    def __init__(self, tensor_type: type, /) -> None: ...
-    def on_stream(self, tensor: object, stream: int, /) -> tuple[object, str] | None: ...
 
 class Options:
     def set_device(self, device: str, /) -> None: ...
@@ -76,22 +72,31 @@ class Session:
     def outputs(self) -> list[Port]: ...
     def metadata(self) -> list[tuple[str, str]]: ...
     def source_files(self) -> list[bytes]: ...
-    def run(self, feed: dict[str, Tensor], on_device: bool, /) -> list[Tensor]: ...
-    def execute(
-        self,
-        feed: dict[str, Tensor],
-        on_device: bool,
-        donated: set[str],
-        donate_variables: bool,
-        destinations: list[Tensor | None],
-        stream: int,
-        stop: StopFlag | None,
-        /,
-    ) -> list[Tensor]:
+    def run(self, feed: dict[str, Tensor], on_device: bool, destinations: list[Tensor | None], /) -> list[Tensor]:
         """An output that has a destination is None."""
     def clone(self, options: Options, /) -> Session: ...
     def wait(self) -> None: ...
     def end_trace(self) -> str: ...
+
+class Runner:
+    """Runs a session on Python's values. `ports` converts those that cannot be used where they lie."""
+
+    def __init__(
+        self, session: Session, ports: object, tensor_type: type, types: dict[tuple[int, int], int], /
+    ) -> None: ...
+    def run(self, names: Sequence[str] | None, values: Mapping[str, Any], on_device: bool, /) -> list[Any]: ...
+    def execute(
+        self,
+        names: Sequence[str] | None,
+        values: Mapping[str, Any],
+        on_device: bool,
+        out: Mapping[str, Any] | None,
+        donated: set[str] | None,
+        donate_variables: bool,
+        stream: int,
+        stop: StopFlag | None,
+        /,
+    ) -> list[Any]: ...
 
 class Generator:
     @staticmethod

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from isorun import _native
 from isorun._errors import InvalidArgument
 from isorun._ort_value import OrtValue
-from isorun._tensor import as_array, to_array, to_native
+from isorun._tensor import Tensor, as_array, to_array, to_destination, to_native
 from isorun._types import BY_NUMBER, ElementType
 
 _ITEM_RANK = 8
@@ -76,7 +76,12 @@ class Port:
         else:
             feed[self.name] = to_native(self.name, value, self.element, stream)
 
-    def unpack(self, tensors: list[_native.Tensor], convert: Callable[[_native.Tensor], Any]) -> Any:
+    def destination(self, buffer: Any, stream: int) -> _native.Tensor:
+        if not self.is_tensor:
+            raise InvalidArgument(f'output "{self.name}" is {self.describe().type}, and so cannot be given a buffer')
+        return to_destination(self.name, buffer, stream)
+
+    def unpack(self, tensors: list[_native.Tensor], on_device: bool) -> Any:
         """This output's value, given all of a run's tensors. Sequences and maps always come to the host."""
         place = self.place
         if self.is_optional:
@@ -89,7 +94,7 @@ class Port:
             return list(map(dict, map(zip, itertools.repeat(self.keys), _to_list(tensors[place]))))
         if self.key_element:
             return dict(zip(_to_list(tensors[place]), _to_list(tensors[place + 1]), strict=True))
-        return convert(tensors[place])
+        return Tensor(tensors[place]) if on_device else to_array(tensors[place])
 
     def _placeholder(self) -> Any:
         if self.is_sequence:
@@ -165,7 +170,7 @@ def _group(ports: list[_native.Port], is_optional: bool, place: int) -> Port:
     return Port(port.name, element, shape, port.has_default, False, is_optional, place, is_scalar=not shape)
 
 
-def group_ports(ports: list[_native.Port]) -> list[Port]:
+def _group_all(ports: list[_native.Port]) -> list[Port]:
     grouped = []
     place = 0
     while place < len(ports):
@@ -174,3 +179,30 @@ def group_ports(ports: list[_native.Port]) -> list[Port]:
         grouped.append(port := _group(ports[start : start + 2], is_optional, place))
         place = start + (1 if port.name == ports[start].name else 2)
     return grouped
+
+
+class Ports:
+    """Those of a session. Its runner comes here with whatever it cannot pass on as it is."""
+
+    def __init__(self, session: _native.Session) -> None:
+        self.inputs = _group_all(session.inputs())
+        self.outputs = _group_all(session.outputs())
+        self._inputs_by_name = {port.name: port for port in self.inputs}
+        self._output_names = dict.fromkeys(port.name for port in self.outputs)
+
+    def pack_absent(self, feed: dict[str, _native.Tensor]) -> None:
+        """Stands in for each optional input, until it is given."""
+        for port in self.inputs:
+            if port.is_optional:
+                port.pack(None, feed)
+
+    def pack(self, name: str, value: Any, feed: dict[str, _native.Tensor], stream: int) -> None:
+        if port := self._inputs_by_name.get(name):
+            port.pack(value, feed, stream)
+        else:  # The runtime refuses it, and lists the inputs.
+            feed[str(name)] = to_native(name, value, None)
+
+    def require_output(self, name: str) -> None:
+        if name not in self._output_names:
+            known = ", ".join(f'"{other}"' for other in self._output_names)
+            raise InvalidArgument(f'the model has no output "{name}"; its outputs are: {known}')

@@ -13,12 +13,13 @@ from isorun._errors import Cancelled, Error, InvalidArgument
 from isorun._io_binding import IOBinding
 from isorun._model import ModelSource, Module, Weights, make_options, read_model, set_state
 from isorun._ort_value import OrtValue
-from isorun._ports import NodeArg, Port, group_ports
+from isorun._ports import NodeArg, Ports
 from isorun._recipe import Recipe, snapshot
 from isorun._session_options import RunOptions, SessionOptions
-from isorun._tensor import Tensor, stream_handle, to_array, to_destination, to_native
+from isorun._tensor import Tensor, stream_handle
 from isorun._torch_model import TorchModel
 from isorun._trace_file import TraceFile
+from isorun._types import DLPACK_NUMBERS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,7 +108,7 @@ class InferenceSession:
 
     def __getstate__(self) -> dict[str, Any]:
         """The model and the options, from which unpickling makes a new session. Its variables start afresh."""
-        loaded = ("_native", "_inputs", "_outputs", "_outputs_by_name", "_optional_inputs", "_trace_file")
+        loaded = ("_native", "_ports", "_runner", "_trace_file")
         return {name: value for name, value in vars(self).items() if name not in loaded}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -121,10 +122,8 @@ class InferenceSession:
 
     def _adopt(self, native: _native.Session) -> None:
         self._native = native
-        self._inputs = {port.name: port for port in group_ports(self._native.inputs())}
-        self._outputs = group_ports(self._native.outputs())
-        self._outputs_by_name = {port.name: port for port in self._outputs}
-        self._optional_inputs = [port for port in self._inputs.values() if port.is_optional]
+        self._ports = Ports(native)
+        self._runner = _native.Runner(native, self._ports, Tensor, DLPACK_NUMBERS)
 
     @property
     def device(self) -> str:
@@ -176,6 +175,8 @@ class InferenceSession:
         `out` has buffers to write outputs into, by name. The run may take the memory of the inputs that `donate` names,
         and with `donate_variables` that of the model's variables. `stream` is a CUDA stream to run on.
         """
+        if run_options is None and stream is None and not (out or donate or donate_variables):
+            return self._runner.run(output_names, input_feed, False)
         return self._run(output_names, input_feed, False, run_options, out, donate, donate_variables, stream)
 
     def run_on_device(
@@ -190,6 +191,8 @@ class InferenceSession:
         stream: object = None,
     ) -> list[Any]:
         """Like `run`, but gives Tensors that stay in the device's memory, and does not wait for a run on a `stream`."""
+        if run_options is None and stream is None and not (out or donate or donate_variables):
+            return self._runner.run(output_names, input_feed, True)
         return self._run(output_names, input_feed, True, run_options, out, donate, donate_variables, stream)
 
     def run_with_ort_values(
@@ -224,13 +227,13 @@ class InferenceSession:
         iobinding._run(self, run_options)
 
     def get_inputs(self) -> list[NodeArg]:
-        return [port.describe() for port in self._inputs.values() if not port.has_default]
+        return [port.describe() for port in self._ports.inputs if not port.has_default]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return [port.describe() for port in self._inputs.values() if port.has_default]
+        return [port.describe() for port in self._ports.inputs if port.has_default]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [port.describe() for port in self._outputs]
+        return [port.describe() for port in self._ports.outputs]
 
     def get_providers(self) -> list[str]:
         return providers_of(self.device, self._recipe.keywords["providers"])
@@ -283,53 +286,26 @@ class InferenceSession:
         donate_variables: bool,
         stream: object,
     ) -> list[Any]:
-        outputs = [self._output(name) for name in names] if names else self._outputs
         handle = 0 if stream is None else stream_handle(stream)
-        feed: dict[str, _native.Tensor] = {}
-        for optional in self._optional_inputs:
-            optional.pack(None, feed)
-        for name, value in values.items():
-            if port := self._inputs.get(name):
-                port.pack(value, feed, handle)
-            else:  # The runtime refuses it, and lists the inputs.
-                feed[str(name)] = to_native(name, value, None)
-        convert = Tensor if on_device else to_array
-        if run_options is None and not (out or donate or donate_variables or handle):
-            tensors = self._native.run(feed, on_device)
-            return [output.unpack(tensors, convert) for output in outputs]
-
-        out = out or {}
-        donated = {donate} if isinstance(donate, str) else set(donate)
-        if missing := donated - values.keys():
-            raise InvalidArgument(f'"{min(missing)}" is donated, but is not among the inputs given')
-        self._refuse_effects(run_options)
-        stop = run_options._stop if isinstance(run_options, RunOptions) else None
-        destinations = self._destinations(out, handle)
-        tensors = self._native.execute(feed, on_device, donated, bool(donate_variables), destinations, handle, stop)
-        return [out[output.name] if output.name in out else output.unpack(tensors, convert) for output in outputs]
-
-    def _destinations(self, out: Mapping[str, Any], stream: int) -> list[_native.Tensor | None]:
-        by_place = {}
-        for name, value in out.items():
-            port = self._output(name)
-            if not port.is_tensor:
-                raise InvalidArgument(f'output "{name}" is {port.describe().type}, and so cannot be given a buffer')
-            by_place[port.place] = to_destination(name, value, stream)
-        return [by_place.get(place) for place in range(max(by_place, default=-1) + 1)]
+        donated = stop = None
+        if donate:
+            donated = {donate} if isinstance(donate, str) else set(donate)
+            if missing := donated - values.keys():
+                raise InvalidArgument(f'"{min(missing)}" is donated, but is not among the inputs given')
+        if run_options is not None:
+            self._refuse_effects(run_options)
+            stop = run_options._stop if isinstance(run_options, RunOptions) else None
+        return self._runner.execute(
+            names, values, on_device, out or None, donated, bool(donate_variables), handle, stop
+        )
 
     def _refuse_effects(self, run_options: object) -> None:
         """Of onnxruntime's RunOptions, only these two change what a run gives."""
         if getattr(run_options, "terminate", False):
             raise Cancelled("the run is cancelled: run_options.terminate is set")
         # An adapter replaces initializers, and the options do not reveal whether they hold one.
-        if hasattr(run_options, "add_active_adapter") and any(port.has_default for port in self._inputs.values()):
+        if hasattr(run_options, "add_active_adapter") and any(port.has_default for port in self._ports.inputs):
             raise InvalidArgument(
                 "run_options may hold a LoRA adapter, which cannot be read from them; "
                 "leave them out, and give the adapter's weights as inputs"
             )
-
-    def _output(self, name: str) -> Port:
-        if name not in self._outputs_by_name:
-            known = ", ".join(f'"{other}"' for other in self._outputs_by_name)
-            raise InvalidArgument(f'the model has no output "{name}"; its outputs are: {known}')
-        return self._outputs_by_name[name]

@@ -1,7 +1,6 @@
 """Tensors, and their exchange with NumPy and through DLPack."""
 
 import contextlib
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -188,25 +187,8 @@ def _type_number(code: int, bits: int, lanes: int) -> int:
     return BY_DLPACK[code, bits].number
 
 
-@functools.cache
-def _exchange_of(kind: type) -> _native.Exchange | None:
-    """DLPack's C functions for a type, if it has usable ones. A subclass may keep its elements elsewhere."""
-    if "__dlpack_c_exchange_api__" not in vars(kind):
-        return None
-    try:
-        return _native.Exchange(kind)
-    except (InvalidArgument, ValueError):
-        return None
-
-
 def _share(value: Any, stream: int) -> tuple[object, str]:
     """A capsule, and the name of its device. The run follows `stream`, which is made to wait for the tensor."""
-    tensor_type: type = type(value)
-    if (exchange := _exchange_of(tensor_type)) and not getattr(value, "requires_grad", False):
-        # What it refuses, `__dlpack__` refuses with a reason.
-        with contextlib.suppress(RuntimeError, BufferError):
-            if shared := exchange.on_stream(value, stream):
-                return shared
     kind, index = value.__dlpack_device__()
     if kind not in (_DLPACK_CPU, _DLPACK_PINNED, _DLPACK_CUDA):
         raise InvalidArgument("it is in neither host nor CUDA memory; copy it to the host")

@@ -14,10 +14,9 @@ from isorun._errors import InvalidArgument
 from isorun._tensor import Tensor, stream_handle
 from isorun._torch_memory import ALIGNMENT, any_overlap, strides_in_order
 from isorun._torch_signature import Argument, Output, Result, Signature
-from isorun._types import BY_DLPACK, BY_DTYPE
+from isorun._types import BY_DTYPE, DLPACK_NUMBERS
 
 _TYPE_NUMBERS = {getattr(torch, dtype.name, None): element.number for dtype, element in BY_DTYPE.items()}
-_DLPACK_TYPES = {(code, bits): element.number for (code, bits), element in BY_DLPACK.items() if code is not None}
 _BYTE = _TYPE_NUMBERS[torch.uint8]
 
 
@@ -83,7 +82,7 @@ class Caller:
         self._unchanged = [argument for argument in signature.tensors if argument not in self._changed]
         self._donated = {argument.name for argument in self._changed}
         inputs = [(x.place, x.name, x.order or (), x.is_lazy) for x in self._unchanged]
-        self._feeder = _native.Feeder(torch.Tensor, inputs, _DLPACK_TYPES)
+        self._feeder = _native.Feeder(torch.Tensor, inputs, DLPACK_NUMBERS)
         self._plan_for = functools.lru_cache(256)(self._make_plan)
         self.changes_arguments = bool(self._changed)
 

@@ -65,3 +65,4 @@ _ONNX_ORDER = (
 )
 BY_ONNX_NUMBER = {_ONNX_ORDER.split().index(element.onnx_name) + 1: element for element in BY_NUMBER.values()}
 BY_DLPACK = {(element.dlpack_code, 8 * element.dtype.itemsize): element for element in _NUMERIC}
+DLPACK_NUMBERS = {(code, bits): element.number for (code, bits), element in BY_DLPACK.items() if code is not None}

@@ -14,14 +14,15 @@ namespace {
 class Run {
  public:
   Run(const isorun_session& session, const isorun_run& request)
-      : session_(session), engine_(*session.engine), request_(request) {}
+      : session_(session), engine_(*session.engine), request_(request), list_(session.last_inputs) {}
 
   void execute(std::span<isorun_tensor*> outputs) {
     std::optional<runtime::TraceSpan> span;
     if (runtime::Trace* trace = session_.options.trace.get(); trace != nullptr && !trace->has_ended())
       span.emplace(*trace, runtime::TraceEvent{std::string(session_.entry), "run"});
     admit_destinations();
-    admit_inputs();
+    others_may_write_ |= list_.admit(request_, engine_.session.device());
+    inputs_ = list_.inputs();
     if (others_may_write_ && engine_.cuda && request_.stream == nullptr) engine_.cuda->wait_for_inputs();
     api::InterruptPoll poll(session_.options);
     const auto stop_if_asked = [&] {
@@ -52,28 +53,6 @@ class Run {
   }
 
  private:
-  runtime::Tensor admit(api::Placed placed, std::string_view role, std::string_view name) {
-    others_may_write_ |= placed.is_exposed;
-    return std::move(placed).admit_to(engine_.session.device(), role, name);
-  }
-
-  void admit_inputs() {
-    const auto names = required(request_.names, request_.input_count, "names");
-    const auto tensors = required(request_.inputs, request_.input_count, "inputs");
-    inputs_.reserve(names.size());
-    for (size_t i = 0; i < names.size(); ++i) {
-      const char* name = required(names[i], "names");
-      api::Placed placed;
-      try {
-        placed = required(tensors[i], "inputs")->contents();
-      } catch (const UserError& error) {
-        user_error("input \"{}\": {}", name, error.what());
-      }
-      inputs_.push_back(
-          {name, admit(std::move(placed), "input", name), request_.donated != nullptr && request_.donated[i] != 0});
-    }
-  }
-
   void admit_destinations() {
     if (request_.destinations == nullptr) return;
     destinations_.reserve(session_.outputs.size());
@@ -82,8 +61,10 @@ class Run {
       destination_places_.push_back(nullptr);
       if (handle == nullptr) continue;
       const std::string& name = session_.outputs[i].port->name;
-      destination_places_.back() =
-          &destinations_.emplace_back(admit(handle->dense_contents(), "the buffer for output", name));
+      api::Placed placed = handle->dense_contents();
+      others_may_write_ |= placed.is_exposed;
+      destination_places_.back() = &destinations_.emplace_back(
+          std::move(placed).admit_to(engine_.session.device(), "the buffer for output", name));
       if (handle->device != "cpu" && std::holds_alternative<HostTensor>(destinations_.back())) {
         user_error("the buffer for output \"{}\" is in another session's memory", name);
       }
@@ -123,7 +104,8 @@ class Run {
   const isorun_session& session_;
   api::Engine& engine_;
   const isorun_run& request_;
-  std::vector<runtime::Input> inputs_;
+  api::InputList list_;
+  std::span<runtime::Input> inputs_;
   std::vector<runtime::Tensor> destinations_;
   std::vector<const runtime::Tensor*> destination_places_;
   bool others_may_write_ = false;

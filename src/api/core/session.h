@@ -1,5 +1,6 @@
 #pragma once
 
+#include "api/core/input_list.h"
 #include "api/core/options.h"
 #include "api/core/tensor.h"
 
@@ -17,6 +18,7 @@ struct isorun_session {
   std::string_view entry;
   std::vector<isorun_port> inputs;
   std::vector<isorun_port> outputs;
+  mutable isorun::api::InputList::Shelf last_inputs;
 
   const isorun::runtime::DeviceInfo& device() const { return engine->session.device()->info(); }
   const auto& metadata() const { return engine->session.module().metadata; }

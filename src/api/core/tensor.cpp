@@ -75,7 +75,10 @@ api::Placed wrap_cuda(DType type, std::vector<int64_t> shape, std::span<const st
     user_error("a tensor in CUDA memory must be aligned to {} bytes; pass a copy of it", kAlignment);
   }
   runtime::Buffer buffer{std::make_shared<CallerMemory>(bytes), 0, bytes.size(), runtime::Buffer::Owner::Caller};
-  return {DeviceTensor{type, std::move(shape), std::move(buffer)}, format("cuda:{}", name.index), nullptr, true};
+  return {.value = DeviceTensor{type, std::move(shape), std::move(buffer)},
+          .device = "cuda:" + std::to_string(name.index),
+          .is_exposed = true,
+          .is_wrapped = true};
 }
 
 }  // namespace
@@ -94,7 +97,7 @@ isorun_status isorun_tensor_wrap(isorun_type type, const int64_t* shape, size_t 
     if (std::string_view(required(device, "device")) != "cpu") {
       return wrap_cuda(element, std::move(sizes), bytes, device);
     }
-    return {HostTensor{element, std::move(sizes), Bytes(nullptr, bytes)}};
+    return {.value = HostTensor{element, std::move(sizes), Bytes(nullptr, bytes)}, .is_wrapped = true};
   });
 }
 

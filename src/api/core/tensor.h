@@ -2,6 +2,7 @@
 
 #include <isorun/isorun.h>
 
+#include <atomic>
 #include <mutex>
 
 #include "api/core/cuda_sharing.h"
@@ -31,6 +32,8 @@ struct Placed {
   std::shared_ptr<Engine> engine;
   /// Whether other libraries know its address on a device.
   bool is_exposed = false;
+  /// Whether it only refers to the caller's memory, and so keeps nothing alive.
+  bool is_wrapped = false;
 
   HostTensor to_host() const;
   /// In the form that sessions on `target` take. Errors call it `role "name"`.
@@ -59,6 +62,8 @@ struct isorun_tensor {
   void give_up() const;
   /// Notes the queued run that writes it as a destination, or null.
   void set_writer(std::shared_ptr<isorun::runtime::Completion> writer) const;
+  /// A number that no other handle has, while this one wraps the caller's memory and no run has changed it; else 0.
+  uint64_t wrap_number() const { return wrap_number_.load(std::memory_order_relaxed); }
 
   const isorun::DType type;
   const bool is_text;
@@ -71,6 +76,7 @@ struct isorun_tensor {
   void close_up() const;
 
   mutable std::mutex mutex_;
+  mutable std::atomic<uint64_t> wrap_number_;
   mutable isorun::api::Placed placed_;
   mutable bool is_given_up_ = false;
   /// Keeps alive what `expose` pointed to, though the elements are donated.

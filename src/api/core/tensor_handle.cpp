@@ -7,6 +7,15 @@ using namespace isorun;
 using api::Placed;
 using runtime::DeviceTensor;
 
+namespace {
+
+uint64_t next_wrap_number() {
+  static std::atomic<uint64_t> count = 0;
+  return count.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
+}  // namespace
+
 HostTensor Placed::to_host() const {
   const auto* remote = std::get_if<DeviceTensor>(&value);
   if (remote == nullptr) return std::get<HostTensor>(value);
@@ -36,6 +45,7 @@ isorun_tensor::isorun_tensor(Placed placed)
       is_text(runtime::is_text(placed.value)),
       shape(runtime::shape_of(placed.value).begin(), runtime::shape_of(placed.value).end()),
       device(placed.device),
+      wrap_number_(placed.is_wrapped ? next_wrap_number() : 0),
       placed_(std::move(placed)) {}
 
 isorun_tensor::~isorun_tensor() {
@@ -91,6 +101,7 @@ void* isorun_tensor::expose() const {
 void isorun_tensor::give_up() const {
   const std::lock_guard lock(mutex_);
   is_given_up_ = true;
+  wrap_number_ = 0;
   if (const auto* host = std::get_if<HostTensor>(&placed_.value); host != nullptr && !host->bytes.empty())
     donated_bytes_ = host->bytes;
   placed_.value = HostTensor();
@@ -98,5 +109,6 @@ void isorun_tensor::give_up() const {
 
 void isorun_tensor::set_writer(std::shared_ptr<runtime::Completion> writer) const {
   const std::lock_guard lock(mutex_);
+  if (writer != nullptr) wrap_number_ = 0;
   if (auto* resident = std::get_if<DeviceTensor>(&placed_.value)) resident->writer = std::move(writer);
 }

@@ -16,6 +16,11 @@ inline std::shared_ptr<Memory> lease(std::shared_ptr<Memory> block) {
   return {std::make_shared<std::shared_ptr<Memory>>(std::move(block)), memory};
 }
 
+/// A reference that keeps nothing alive, and so is copied without touching a count.
+inline std::shared_ptr<Memory> uncounted(const std::shared_ptr<Memory>& block) {
+  return {std::shared_ptr<void>(), block.get()};
+}
+
 /// A counted reference to a range of device memory. An empty one may have no memory.
 struct Buffer {
   enum class Owner : uint8_t {

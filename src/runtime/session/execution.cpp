@@ -87,10 +87,11 @@ void Execution::check_tensor(std::string_view role, std::string_view name, const
   if (!resident.room) require_size(name, resident.type, resident.shape, resident.buffer.size);
 }
 
-void Execution::follow_writer(const Tensor& tensor, const RunOptions& options) {
+void Execution::follow_writer(const Tensor& tensor, const RunOptions& options, bool is_donated) {
   const auto* resident = std::get_if<DeviceTensor>(&tensor);
   if (resident == nullptr) return;
-  interpreter_.keep(resident->buffer);
+  // Otherwise the caller has it until the work is done.
+  if (is_donated || options.may_stay_queued()) interpreter_.keep(resident->buffer);
   if (resident->writer == nullptr) return;
   if (options.stream == 0) return resident->writer->wait();
   interpreter_.wait_for(resident->writer->fence());
@@ -130,7 +131,7 @@ void Execution::bind(std::span<const Input> inputs, const RunOptions& options) {
       if (destination != nullptr && is_same_memory(*destination, input->tensor))
         holds_input[output] = is_destination = true;
     }
-    follow_writer(input->tensor, options);
+    follow_writer(input->tensor, options, input->is_donated);
     bind_input(port, *input, is_destination);
   }
   for (size_t place = 0; place < holds_input.size(); ++place) {
@@ -165,7 +166,12 @@ void Execution::bind_input(const Port& port, const Input& input, bool is_destina
   }
   if (host != nullptr) return interpreter_.bind_host_input(port.buffer, host->bytes.span());
   const auto& tensor = std::get<DeviceTensor>(input.tensor);
-  bound = room_for(port, &input) != nullptr ? tensor.buffer : dense_buffer(tensor);
+  const bool is_taken_as_it_is = !tensor.room || room_for(port, &input) != nullptr;
+  if (is_taken_as_it_is && !input.is_donated) {
+    bound = {uncounted(tensor.buffer.memory), tensor.buffer.offset, tensor.buffer.size, Buffer::Owner::Caller};
+    return;
+  }
+  bound = is_taken_as_it_is ? tensor.buffer : dense_buffer(tensor);
   if (!input.is_donated) bound.owner = Buffer::Owner::Caller;
 }
 

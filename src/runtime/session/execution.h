@@ -30,7 +30,7 @@ class Execution {
  private:
   bool bind_sizes(std::span<const Input> inputs, const RunOptions& options);
   void check_tensor(std::string_view role, std::string_view name, const Tensor& tensor) const;
-  void follow_writer(const Tensor& tensor, const RunOptions& options);
+  void follow_writer(const Tensor& tensor, const RunOptions& options, bool is_donated = false);
   void bind_input(const module::Port& port, const Input& input, bool is_destination);
   std::optional<Buffer> lend(const Tensor& tensor);
   DeviceTensor result_of(const module::Port& port);

@@ -68,7 +68,7 @@ std::vector<Input> Session::with_presets(std::span<const Input> inputs, std::str
 }
 
 std::vector<Tensor> Session::run(std::span<const Input> inputs, const RunOptions& options) {
-  if (options.stream != 0 || options.is_queued) retire_queued(kMostQueuedRuns - 1);
+  if (options.may_stay_queued()) retire_queued(kMostQueuedRuns - 1);
   std::optional<std::lock_guard<Turn>> state;
   if (!module().variables.empty()) state.emplace(state_turn_);
   if (variables_.size() != module().variables.size()) {
@@ -100,7 +100,7 @@ std::vector<Tensor> Session::run_bound(Execution& execution, const RunOptions& o
   if (module().require_intact) module().require_intact();
 
   std::shared_ptr<Completion> completion;
-  if ((options.stream != 0 || options.is_queued) &&
+  if (options.may_stay_queued() &&
       std::ranges::all_of(outputs, [](const Tensor& output) { return std::holds_alternative<DeviceTensor>(output); })) {
     completion = interpreter.leave();
     const std::lock_guard lock(queued_mutex_);

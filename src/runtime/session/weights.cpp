@@ -88,7 +88,7 @@ class Loader {
   }
 
   void place_weight(size_t place, const std::shared_ptr<Memory>& block) {
-    code_.weights[place].memory = {std::shared_ptr<void>(), block.get()};
+    code_.weights[place].memory = uncounted(block);
   }
 
   /// Gives the places of the other weights that are used.

@@ -31,6 +31,7 @@ Api::Api() : streams::Api{.name = "CUDA"} {
   library.bind(device_memory, "cuDeviceTotalMem_v2");
   library.bind(context_retain, "cuDevicePrimaryCtxRetain");
   library.bind(context_release, "cuDevicePrimaryCtxRelease_v2");
+  library.bind(context_current, "cuCtxGetCurrent");
   library.bind(context_push, "cuCtxPushCurrent_v2");
   library.bind(context_pop, "cuCtxPopCurrent_v2");
   library.bind(context_synchronize, "cuCtxSynchronize");
@@ -51,6 +52,7 @@ Api::Api() : streams::Api{.name = "CUDA"} {
   library.bind(launch, "cuLaunchKernel");
   library.bind(stream_create, "cuStreamCreate");
   library.bind(stream_destroy, "cuStreamDestroy_v2");
+  stream_identify = reinterpret_cast<decltype(stream_identify)>(library.find("cuStreamGetId"));
   library.bind(stream_synchronize, "cuStreamSynchronize");
   library.bind(event_create, "cuEventCreate");
   library.bind(event_destroy, "cuEventDestroy_v2");
@@ -80,7 +82,11 @@ Context::Context(const Api& api, int device) : api_(api), device_(device) {
   api_.check(api_.context_retain(&handle_, device), "open the GPU");
 }
 
-int Context::enter() const noexcept { return api_.context_push(handle_) == streams::kSuccess ? 0 : kNothingToRestore; }
+int Context::enter() const noexcept {
+  ContextHandle current = nullptr;
+  if (api_.context_current(&current) == streams::kSuccess && current == handle_) return kNothingToRestore;
+  return api_.context_push(handle_) == streams::kSuccess ? 0 : kNothingToRestore;
+}
 
 void Context::leave(int) const noexcept {
   ContextHandle popped = nullptr;

@@ -66,6 +66,7 @@ struct Api : streams::Api {
 
   Result (*context_retain)(ContextHandle*, int device);
   Result (*context_release)(int device);
+  Result (*context_current)(ContextHandle*);
   Result (*context_push)(ContextHandle);
   Result (*context_pop)(ContextHandle*);
   Result (*context_synchronize)();

@@ -47,6 +47,8 @@ struct Api {
 
   Result (*stream_create)(Stream*, unsigned flags) = nullptr;
   Result (*stream_destroy)(Stream) = nullptr;
+  /// A handle may pass to a new stream once its own is destroyed, but this number never does. It may be null.
+  Result (*stream_identify)(Stream, unsigned long long*) = nullptr;
   Result (*stream_synchronize)(Stream) = nullptr;
   Result (*stream_wait)(Stream, Event, unsigned flags) = nullptr;
   Result (*event_record)(Event, Stream) = nullptr;

@@ -10,26 +10,32 @@ EventFence::EventFence(std::shared_ptr<const Context> context) : context_(std::m
   event_ = context_->own(event, api.event_destroy);
 }
 
-void EventFence::record(Stream stream) {
+void EventFence::record(Stream stream, StreamIdentity identity) {
+  stream_ = identity;
+  has_passed_ = false;
   context_->api().check(context_->api().event_record(event(), stream), "record an event");
 }
 
-void EventFence::hold_back(Stream stream) const {
+void EventFence::hold_back(Stream stream, StreamIdentity identity) const {
+  if (has_passed_ || (identity && identity == stream_)) return;
   const Context::Scope scope(*context_);
-
   context_->api().check(context_->api().stream_wait(stream, event(), 0), "order two streams");
 }
 
 bool EventFence::has_passed() const {
+  if (has_passed_) return true;
   const Context::Scope scope(*context_);
   const Result result = context_->api().event_query(event());
-  if (result != kNotReady) context_->api().check(result, "finish the GPU's work");
-  return result == kSuccess;
+  if (result == kNotReady) return false;
+  context_->api().check(result, "finish the GPU's work");
+  return has_passed_ = true;
 }
 
 void EventFence::wait() const {
+  if (has_passed_) return;
   const Context::Scope scope(*context_);
   context_->api().check(context_->api().event_synchronize(event()), "finish the GPU's work");
+  has_passed_ = true;
 }
 
 }  // namespace isorun::runtime::streams

@@ -21,22 +21,38 @@ StreamQueue::StreamQueue(std::shared_ptr<const Context> context, Program& progra
 
 void StreamQueue::switch_stream(StreamHandle stream) {
   stream_ = stream == 0 ? own_stream_.get() : reinterpret_cast<Stream>(stream);
+  identity_.reset();
   if (left_behind_) wait_for(*left_behind_);
   left_behind_ = nullptr;
 }
 
+StreamIdentity StreamQueue::identity() {
+  if (identity_ || api_.stream_identify == nullptr) return identity_;
+  const Context::Scope scope(*context_);
+  if (unsigned long long number = 0; api_.stream_identify(stream_, &number) == kSuccess) identity_ = number;
+  return identity_;
+}
+
+std::shared_ptr<EventFence> StreamQueue::idle_fence() {
+  // More than this are held by a caller who keeps every output.
+  constexpr size_t kMostFences = 128;
+  const auto idle = std::ranges::find_if(fences_, [](const auto& fence) { return fence.use_count() == 1; });
+  // Taking a reference orders this thread after the one that dropped the last.
+  if (idle != fences_.end()) return *idle;
+  if (fences_.size() == kMostFences) fences_.erase(fences_.begin());
+  return fences_.emplace_back(std::make_shared<EventFence>(context_));
+}
+
 std::shared_ptr<const Fence> StreamQueue::mark() {
   const Context::Scope scope(*context_);
-  const auto fence = std::make_shared<EventFence>(context_);
-  fence->record(stream_);
+  const std::shared_ptr<EventFence> fence = idle_fence();
+  fence->record(stream_, identity());
   stream_ = own_stream_.get();
+  identity_.reset();
   return left_behind_ = fence;
 }
 
-void StreamQueue::wait_for(const Fence& fence) {
-  const Context::Scope scope(*context_);
-  static_cast<const EventFence&>(fence).hold_back(stream_);
-}
+void StreamQueue::wait_for(const Fence& fence) { static_cast<const EventFence&>(fence).hold_back(stream_, identity()); }
 
 void StreamQueue::submit(const Batch& batch) {
   const Context::Scope scope(*context_);

@@ -41,11 +41,19 @@ class StreamQueue : public Queue {
   bool has_company() const { return has_company_; }
 
  private:
+  /// That of the present stream.
+  StreamIdentity identity();
+  std::shared_ptr<EventFence> idle_fence();
+
   std::shared_ptr<const Context> context_;
   const Api& api_;
   Program& program_;
   Context::Owned<Stream> own_stream_;
   Stream stream_ = nullptr;
+  /// Asked for at most once in a run.
+  StreamIdentity identity_;
+  /// One is idle when nothing else refers to it. Making an event takes longer than recording it.
+  std::vector<std::shared_ptr<EventFence>> fences_;
   /// Set while the queue's last work lies on a stream that it has left.
   std::shared_ptr<const EventFence> left_behind_;
   bool has_company_ = false;

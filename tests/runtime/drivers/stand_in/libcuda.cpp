@@ -1,5 +1,6 @@
 // A stand-in for NVIDIA's driver, so that the host's side of the cuda device runs with no GPU. It shows an H100 and
 // then a GPU that is too old, keeps device memory on the heap, runs no kernel, and counts what it is asked to do.
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
 
@@ -11,9 +12,13 @@ struct Counts {
   int launches = 0;
   int allocations = 0;
   int waits = 0;
+  int context_switches = 0;
+  int events = 0;
+  int stream_orderings = 0;
 };
 
 Counts counts;
+thread_local int context_depth = 0;
 
 int give_handle(void** handle) {
   *handle = &counts;
@@ -80,18 +85,29 @@ int cuDevicePrimaryCtxRetain(void** context) { return give_handle(context); }
 int cuModuleLoadDataEx(void** module) { return give_handle(module); }
 int cuModuleGetFunction(void** function) { return give_handle(function); }
 int cuStreamCreate(void** stream) { return give_handle(stream); }
-int cuEventCreate(void** event) { return give_handle(event); }
+int cuEventCreate(void** event) { return count(counts.events) + give_handle(event); }
 int cuGraphCreate(void** graph) { return give_handle(graph); }
 int cuGraphAddKernelNode_v2(void** node) { return give_handle(node); }
 int cuGraphInstantiateWithFlags(void** exec) { return count(counts.recordings) + give_handle(exec); }
 int cuGraphExecKernelNodeSetParams_v2() { return count(counts.updates); }
 int cuGraphLaunch() { return count(counts.launches); }
 
+int cuCtxPushCurrent_v2() { return count(counts.context_switches) + count(context_depth); }
+int cuCtxPopCurrent_v2() { return give(&context_depth, context_depth - 1); }
+
+int cuCtxGetCurrent(void** context) {
+  *context = context_depth > 0 ? &counts : nullptr;
+  return 0;
+}
+
+int cuStreamGetId(const void* stream, unsigned long long* number) {
+  *number = reinterpret_cast<uintptr_t>(stream);
+  return 0;
+}
+
 int cuInit() { return 0; }
 int cuGetErrorString() { return 0; }
 int cuDevicePrimaryCtxRelease_v2() { return 0; }
-int cuCtxPushCurrent_v2() { return 0; }
-int cuCtxPopCurrent_v2() { return 0; }
 int cuCtxSynchronize() { return count(counts.waits); }
 int cuModuleUnload() { return 0; }
 int cuFuncSetAttribute() { return 0; }
@@ -100,7 +116,7 @@ int cuTensorMapEncodeTiled() { return 0; }
 int cuTensorMapEncodeIm2col() { return 0; }
 int cuStreamDestroy_v2() { return 0; }
 int cuStreamSynchronize() { return count(counts.waits); }
-int cuStreamWaitEvent() { return 0; }
+int cuStreamWaitEvent() { return count(counts.stream_orderings); }
 int cuCtxRecordEvent() { return 0; }
 int cuEventRecord() { return 0; }
 int cuEventQuery() { return 0; }
