@@ -21,8 +21,8 @@ endif()
 find_package(nanobind CONFIG REQUIRED)
 
 set(package "${PROJECT_BINARY_DIR}/python/isorun")
-nanobind_add_module(isorun_python STABLE_ABI NB_SUPPRESS_WARNINGS exchange.cpp native.cpp runner.cpp torch_arguments.cpp
-                    wrapper.cpp)
+nanobind_add_module(isorun_python STABLE_ABI NB_SUPPRESS_WARNINGS exchange.cpp native.cpp runner.cpp torch_call.cpp
+                    torch_weights.cpp wrapper.cpp)
 target_link_libraries(isorun_python PRIVATE isorun::isorun)
 set_target_properties(isorun_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}"
                       INSTALL_RPATH "${ISORUN_OWN_FOLDER}")

@@ -33,6 +33,9 @@ class GilRelease {
   PyThreadState* state_ = PyEval_SaveThread();
 };
 
+/// For the name of an attribute that is read in each call.
+inline nb::object interned(const char* text) { return nb::steal(PyUnicode_InternFromString(text)); }
+
 using DlpackArray = nb::ndarray<nb::ro, nb::c_contig>;
 
 /// A view of an object's bytes, which by default must be contiguous.
@@ -74,13 +77,11 @@ std::optional<std::string_view> text_of(nb::handle item);
 /// `feed` holds the names and tensors, and must not change while they are used.
 std::vector<Input> inputs_of(const nb::dict& feed, nb::handle donated = nb::none());
 
-/// Of a list of tensors and Nones.
-std::vector<const Tensor*> destinations_of(const nb::list& destinations);
-
 /// Lets go of the GIL meanwhile. An output that has a destination is None.
 nb::list run_with(Session& session, const std::vector<Input>& inputs, const RunOptions& options);
 
 void define_runner(nb::module_& module);
-void define_torch_arguments(nb::module_& module);
+void define_torch_call(nb::module_& module);
+void define_torch_weights(nb::module_& module);
 
 }  // namespace isorun

@@ -55,11 +55,15 @@ bool Exchange::is_writable(nb::handle tensor) const {
   return (flags & kReadOnly) == 0;
 }
 
+uintptr_t Exchange::current_stream(int32_t gpu) const {
+  void* current = nullptr;
+  if (table_->current_stream(nb::device::cuda::value, gpu, &current) != 0) throw nb::python_error();
+  return std::max(reinterpret_cast<uintptr_t>(current), kLegacyStream);
+}
+
 bool Exchange::is_ordered_before(nb::dlpack::device device, uintptr_t stream) const {
   if (device.device_type == nb::device::cpu::value) return true;
-  void* current = nullptr;
-  if (table_->current_stream(device.device_type, device.device_id, &current) != 0) throw nb::python_error();
-  return std::max(reinterpret_cast<uintptr_t>(current), kLegacyStream) == std::max(stream, kLegacyStream);
+  return current_stream(device.device_id) == std::max(stream, kLegacyStream);
 }
 
 }  // namespace isorun

@@ -19,6 +19,8 @@ class Exchange {
   /// The sizes and strides are the tensor's own, and so last only until Python runs again.
   Layout layout_of(nb::handle tensor) const;
   bool is_writable(nb::handle tensor) const;
+  /// The driver's handle for the CUDA stream that the library is working on. It is never 0.
+  uintptr_t current_stream(int32_t gpu) const;
   /// Whether a run that follows `stream` also follows the library's work on `device`.
   bool is_ordered_before(nb::dlpack::device device, uintptr_t stream) const;
 

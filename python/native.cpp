@@ -103,8 +103,12 @@ void raise_error(const std::exception_ptr& failure, void*) {
   }
 }
 
+/// `destinations` has tensors and Nones.
 nb::list run(Session& session, const nb::dict& feed, bool on_device, const nb::list& destinations) {
-  return run_with(session, inputs_of(feed), {.on_device = on_device, .destinations = destinations_of(destinations)});
+  RunOptions options{.on_device = on_device};
+  for (const nb::handle held : destinations)
+    options.destinations.push_back(held.is_none() ? nullptr : &nb::cast<const HeldTensor&>(held).tensor);
+  return run_with(session, inputs_of(feed), options);
 }
 
 /// `parts` has the bytes of each file of external data, by its location. They are copied.
@@ -285,14 +289,6 @@ nb::list run_with(Session& session, const std::vector<Input>& inputs, const RunO
   return results;
 }
 
-std::vector<const Tensor*> destinations_of(const nb::list& destinations) {
-  std::vector<const Tensor*> tensors;
-  tensors.reserve(destinations.size());
-  for (const nb::handle held : destinations)
-    tensors.push_back(held.is_none() ? nullptr : &nb::cast<const HeldTensor&>(held).tensor);
-  return tensors;
-}
-
 }  // namespace isorun
 
 NB_MODULE(_native, module) {
@@ -307,5 +303,6 @@ NB_MODULE(_native, module) {
   isorun::define_session(module);
   isorun::define_generator(module);
   isorun::define_runner(module);
-  isorun::define_torch_arguments(module);
+  isorun::define_torch_call(module);
+  isorun::define_torch_weights(module);
 }

@@ -16,8 +16,6 @@ bool is_true(nb::handle value) {
   return truth != 0;
 }
 
-nb::object interned(const char* text) { return nb::steal(PyUnicode_InternFromString(text)); }
-
 /// An input or output, from the package's Port.
 struct Value {
   explicit Value(nb::handle described)

@@ -5,7 +5,6 @@ namespace {
 
 constexpr int32_t kHost = nb::device::cpu::value;
 constexpr int32_t kCuda = nb::device::cuda::value;
-constexpr uintptr_t kCudaAlignment = 64;
 
 }  // namespace
 
@@ -21,8 +20,7 @@ Wrapper::Handle Wrapper::wrap(isorun_type type, const Py_buffer& view) {
 }
 
 Wrapper::Handle Wrapper::wrap(const Layout& layout, std::span<const int32_t> order, const DlpackTypes& types) {
-  const bool is_aligned = reinterpret_cast<uintptr_t>(layout.data) % kCudaAlignment == 0;
-  if (layout.device.device_type != kHost && (layout.device.device_type != kCuda || !is_aligned)) return nullptr;
+  if (layout.device.device_type != kHost && (layout.device.device_type != kCuda || !is_aligned(layout))) return nullptr;
   if (layout.dtype.lanes != 1 || (!order.empty() && std::ssize(order) != layout.ndim)) return nullptr;
   if (layout.dtype != dlpack_type_) {
     const auto type = types.find({layout.dtype.code, layout.dtype.bits});

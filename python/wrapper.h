@@ -17,6 +17,9 @@ class Wrapper {
   /// Another thread may bring other memory while a run has let go of the GIL, so each run shares the handle.
   using Handle = std::shared_ptr<const Tensor>;
 
+  /// As CUDA memory must be, and any that a run updates in place.
+  static bool is_aligned(const Layout& layout) { return reinterpret_cast<uintptr_t>(layout.data) % 64 == 0; }
+
   /// For dense elements in host memory.
   Handle wrap(isorun_type type, const Py_buffer& view);
   /// `order` has the dimensions from the outermost, or is empty for the plain order. Gives null if the tensor has gaps,

@@ -123,28 +123,30 @@ class Generator:
     def next(self) -> list[int]:
         """-1 for a sequence that has ended, and empty once all have."""
 
+class Plan:
+    """All that follows from the sizes of a call through torch.compile."""
+
+    def __init__(
+        self,
+        allocations: Sequence[tuple[Callable[[], Any], int, int, Sequence[int], str] | None],
+        results: Sequence[tuple[int | None, Any]],
+        /,
+    ) -> None: ...
+
 class Feeder:
-    """Gives a session the tensors among the arguments of a call through torch.compile."""
+    """Gives a session the arguments of a call through torch.compile, and gives the call's results."""
 
     def __init__(
         self,
         tensor_type: type,
-        inputs: Sequence[tuple[int, str, Sequence[int], bool]],
+        tensors: Sequence[tuple[int, str, Sequence[int], bool, bool]],
+        integers: Sequence[tuple[int, str, bool]],
+        symbols: Sequence[tuple[int, int | None]],
         types: dict[tuple[int, int], int],
+        gpu: int | None,
         /,
     ) -> None: ...
-    def execute(
-        self,
-        session: Session,
-        arguments: tuple[Any, ...],
-        stand_in: Callable[[tuple[Any, ...], int], tuple[Tensor, object]],
-        feed: dict[str, Tensor],
-        on_device: bool,
-        donated: set[str],
-        destinations: list[Tensor | None],
-        stream: int,
-        /,
-    ) -> list[Tensor]: ...
+    def call(self, helper: object, session: Session, arguments: tuple[Any, ...], /) -> list[Any]: ...
 
 class Fingerprinter:
     def __init__(

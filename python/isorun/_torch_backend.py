@@ -1,5 +1,6 @@
 """The backend of `torch.compile(module, backend="isorun")`."""
 
+import functools
 import itertools
 import os
 import threading
@@ -101,27 +102,31 @@ class _Program:
         self.fingerprints_of = _native.Fingerprinter(torch.Tensor, versioned, not settings.is_frozen, threads).take
         parameters = [place for place in self._places if isinstance(arguments[place], torch.nn.Parameter)]
         self._owners = parameters[:1] + parameters[-1:]
-        self._bindings: dict[tuple[int, ...], _Binding] = {}
+        self.bindings: dict[tuple[int, ...], _Binding] = {}
 
         options, _held = self._options(arguments)
         options.set_precision(settings.precision)
         self._module = _native.Model.from_bytes(self._signature.graph).compile([settings.device], options)
         session = self.bind(arguments).session
-        self.call = Caller(self._signature, [port.name for port in session.outputs()], settings.gpu)
+        caller = Caller(self._signature, [port.name for port in session.outputs()], settings.gpu)
+        self.call = functools.partial(caller.feeder.call, caller)
+        # A GPU can start while the host looks at the weights, since results from old ones are only dropped.
+        self.starts_early = settings.gpu is not None and not caller.changes_arguments
         variables = dict(session.metadata()).get("variables", "").split()
         # Batch norm changes its running statistics, though its schema does not say so.
         self.changed_weights = {argument.place for argument in self._signature.weights if argument.name in variables}
 
-    def binding_of(self, arguments: tuple[Any, ...]) -> _Binding | None:
-        return self._bindings.get(tuple([id(arguments[place]) for place in self._owners]))
+    def key_of(self, arguments: tuple[Any, ...]) -> tuple[int, ...]:
+        owners = self._owners
+        return (id(arguments[owners[0]]), id(arguments[owners[1]])) if owners else ()
 
     def changed_places(self, binding: _Binding, arguments: tuple[Any, ...]) -> set[int]:
         old, new = (memoryview(x).cast("Q") for x in (binding.fingerprints, self.fingerprints_of(arguments)))
         return {place for place, was, now in zip(self._places, old, new, strict=True) if was != now}
 
     def bind(self, arguments: tuple[Any, ...]) -> _Binding:
-        key = tuple(id(arguments[place]) for place in self._owners)
-        if self._bindings.pop(key, None) is None:
+        key = self.key_of(arguments)
+        if self.bindings.pop(key, None) is None:
             for place in self._owners:
                 weakref.finalize(arguments[place], _forget, weakref.ref(self), key).atexit = False
         fingerprints = self.fingerprints_of(arguments)
@@ -132,7 +137,7 @@ class _Program:
         options.set_seed(hash((torch.initial_seed(), next(_sessions_made))) % 2**64)
         if self._settings.gpu is not None:
             torch.cuda.current_stream(self._settings.gpu).synchronize()
-        binding = self._bindings[key] = _Binding(_native.Session(self._module, options), fingerprints, storages)
+        binding = self.bindings[key] = _Binding(_native.Session(self._module, options), fingerprints, storages)
         return binding
 
     def _options(self, arguments: tuple[Any, ...]) -> tuple[_native.Options, object]:
@@ -147,7 +152,7 @@ class _Program:
 
 def _forget(program: "weakref.ref[_Program]", key: tuple[int, ...]) -> None:
     if owner := program():
-        owner._bindings.pop(key, None)
+        owner.bindings.pop(key, None)
 
 
 class _CompiledGraph:
@@ -165,11 +170,8 @@ class _CompiledGraph:
 
     def run(self, *arguments: Any) -> list[Any]:
         program = self._program
-        binding = program.binding_of(arguments)
-        results = None
-        # A GPU can start while the host looks at the weights, since results from old ones are only dropped.
-        if binding is not None and self._settings.gpu is not None and not program.call.changes_arguments:
-            results = program.call(binding.session, arguments)
+        binding = program.bindings.get(program.key_of(arguments))
+        results = program.call(binding.session, arguments) if program.starts_early and binding is not None else None
         if binding is None or (program.weights and program.fingerprints_of(arguments) != binding.fingerprints):
             (program, binding), results = self._bind_again(arguments), None
         else:
@@ -183,7 +185,7 @@ class _CompiledGraph:
     def _bind_again(self, arguments: tuple[Any, ...]) -> tuple[_Program, _Binding]:
         with self._lock:
             program = self._program
-            old = program.binding_of(arguments)
+            old = program.bindings.get(program.key_of(arguments))
             changes = old.changes_in_a_row + 1 if old else 0
             weights = set(program.weights)
             if old and changes >= _MOST_CHANGES_IN_A_ROW:

@@ -2,8 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import sympy
@@ -11,13 +10,12 @@ import torch
 
 from isorun import _native
 from isorun._errors import InvalidArgument
-from isorun._tensor import Tensor, stream_handle
+from isorun._tensor import Tensor
 from isorun._torch_memory import ALIGNMENT, any_overlap, strides_in_order
-from isorun._torch_signature import Argument, Output, Result, Signature
+from isorun._torch_signature import Output, Result, Signature
 from isorun._types import BY_DTYPE, DLPACK_NUMBERS
 
 _TYPE_NUMBERS = {getattr(torch, dtype.name, None): element.number for dtype, element in BY_DTYPE.items()}
-_BYTE = _TYPE_NUMBERS[torch.uint8]
 
 
 @functools.cache
@@ -51,122 +49,74 @@ def wrap(tensor: Any) -> _native.Tensor:
     return _native.from_address(tensor.data_ptr(), tensor.nbytes, *description)
 
 
-@dataclass(frozen=True, slots=True)
-class _Allocation:
-    sizes: list[int]
-    strides: list[int]
-    dtype: Any
-    device: Any
-    # What from_address takes after the address.
-    description: tuple[int, int, Sequence[int], str]
+def _allocator(sizes: Sequence[int], strides: Sequence[int], dtype: Any, device: Any) -> Callable[[], Any]:
+    # PyTorch's own compiled code uses these, which pass by the dispatcher. The one for CUDA takes the current GPU.
+    direct = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}", None)
+    if direct is not None and (device.type == "cpu" or torch.cuda.device_count() == 1):
+        return functools.partial(direct, tuple(sizes), tuple(strides), dtype)
+    return functools.partial(torch.empty_strided, sizes, strides, dtype=dtype, device=device)
 
 
-@dataclass(frozen=True, slots=True)
-class _Plan:
-    """All that follows from the sizes of a call. An output whose size depends on data has no allocation."""
-
-    allocations: list[_Allocation | None]
-    # For each result: its source, and a view's sizes, strides and offset, or the number.
-    results: list[tuple[int | None, Any]]
+def _view(sizes: Sequence[int], strides: Sequence[int], offset: int, base: Any) -> Any:
+    return base.as_strided(sizes, strides, base.storage_offset() + offset)
 
 
 class Caller:
+    """`feeder.call(self, session, arguments)` makes a call, and comes to these methods for what needs PyTorch."""
+
     def __init__(self, signature: Signature, session_outputs: Sequence[str], gpu: int | None) -> None:
         self._signature = signature
-        self._gpu = gpu
-        self._symbol_places = list(signature.symbols.values())
         updated = session_outputs[len(signature.outputs) :]
         self._changed = [
             argument for name in updated for argument in signature.tensors if f"{argument.name}_updated" == name
         ]
         self._unchanged = [argument for argument in signature.tensors if argument not in self._changed]
-        self._donated = {argument.name for argument in self._changed}
-        inputs = [(x.place, x.name, x.order or (), x.is_lazy) for x in self._unchanged]
-        self._feeder = _native.Feeder(torch.Tensor, inputs, DLPACK_NUMBERS)
-        self._plan_for = functools.lru_cache(256)(self._make_plan)
+        self._operands = [*self._changed, *self._unchanged]
+        tensors = [(x.place, x.name, x.order or (), x.is_lazy, x in self._changed) for x in self._operands]
+        integers = [(x.place, x.name, x.may_be_negative) for x in signature.integers]
+        symbols = list(signature.symbols.values())
+        self.feeder = _native.Feeder(torch.Tensor, tensors, integers, symbols, DLPACK_NUMBERS, gpu)
+        self.plan_for = functools.lru_cache(256)(self._make_plan)
         self.changes_arguments = bool(self._changed)
 
-    def __call__(self, session: _native.Session, arguments: tuple[Any, ...]) -> list[Any]:
-        sizes = [arguments[at] if axis is None else arguments[at].size(axis) for at, axis in self._symbol_places]
-        plan = self._plan_for(*sizes)
-        feed: dict[str, _native.Tensor] = {}
-        for argument in self._signature.integers:
-            value = int(arguments[argument.place])
-            shape = [max(value, 0), max(-value, 0), 0] if argument.may_be_negative else [value, 0]
-            feed[argument.name] = _native.from_address(0, 0, _BYTE, shape, "cpu")
-
-        outputs: list[Any] = []
-        destinations: list[_native.Tensor | None] = []
-        for place in plan.allocations:
-            if place is None:
-                outputs.append(None)
-                destinations.append(None)
-                continue
-            output = torch.empty_strided(place.sizes, place.strides, dtype=place.dtype, device=place.device)
-            outputs.append(output)
-            destinations.append(_native.from_address(output.data_ptr(), *place.description))
-        written = [self._lend(argument, arguments, feed, destinations) for argument in self._changed]
-
-        stream = 0 if self._gpu is None else stream_handle(torch._C._cuda_getCurrentRawStream(self._gpu))
-        try:
-            made = self._feeder.execute(
-                session, arguments, self._stand_in, feed, self._gpu is not None, self._donated, destinations, stream
-            )
-        except InvalidArgument:
-            # The session's own words for an overlap would be of donated inputs.
-            self._require_apart(arguments)
-            raise
-
-        for view, copy in written:
-            if copy is not view:
-                view.copy_(copy)
-            torch.autograd.graph.increment_version(view)
-        for number, place in enumerate(plan.allocations):
-            if place is None:
-                outputs[number] = _adopt(made[number], self._signature.outputs[number])
-        count = len(arguments)
-        results = []
-        for source, detail in plan.results:
-            if source is None:
-                results.append(detail)
-                continue
-            base = arguments[source] if source < count else outputs[source - count]
-            results.append(base if detail is None else base.as_strided(*detail[:2], base.storage_offset() + detail[2]))
-        return results
-
-    def _require_apart(self, arguments: Sequence[Any]) -> None:
+    def require_apart(self, arguments: Sequence[Any]) -> None:
         changed, unchanged = ([arguments[x.place] for x in xs] for xs in (self._changed, self._unchanged))
         if changed and any_overlap(changed, unchanged):
             raise InvalidArgument(
                 "the graph changes an input that overlaps another; pass a clone of one of them"
             ) from None
 
-    def _stand_in(self, arguments: Sequence[Any], number: int) -> tuple[_native.Tensor, Any]:
+    def stand_in(self, arguments: Sequence[Any], number: int) -> tuple[_native.Tensor, Any]:
         """The copy must last until the run is queued. After that, PyTorch frees memory in the stream's order."""
         # The session cannot see that the original of a copy overlaps another input.
         if self._changed:
-            self._require_apart(arguments)
-        argument = self._unchanged[number]
+            self.require_apart(arguments)
+        argument = self._operands[number]
         copy = dense(arguments[argument.place], argument.order)
         return wrap(copy), copy
 
-    def _lend(
-        self,
-        argument: Argument,
-        arguments: Sequence[Any],
-        feed: dict[str, _native.Tensor],
-        destinations: list[_native.Tensor | None],
-    ) -> tuple[Any, Any]:
-        """Has the run update a tensor where it lies, or else a copy. Gives both."""
-        tensor = arguments[argument.place]
-        view = tensor.permute(argument.order) if argument.order else tensor
-        if (copy := dense(view, None)) is not view:
-            self._require_apart(arguments)
-        feed[argument.name] = wrap(copy)
-        destinations.append(feed[argument.name])
-        return view, copy
+    def finish_changes(self, arguments: Sequence[Any], copies: dict[int, Any]) -> None:
+        """`copies` has the stand-ins, by the numbers of their operands."""
+        tensors = [arguments[argument.place] for argument in self._changed]
+        for number, copy in copies.items():
+            if number < len(tensors) and copy.data_ptr() != tensors[number].data_ptr():
+                order = self._changed[number].order
+                (tensors[number].permute(order) if order else tensors[number]).copy_(copy)
+        torch.autograd.graph.increment_version(tensors)
 
-    def _make_plan(self, *sizes: int) -> _Plan:
+    def adopt(self, made: _native.Tensor, number: int) -> Any:
+        """An output that the session has allocated, as a tensor or a number."""
+        output = self._signature.outputs[number]
+        tensor = torch.from_dlpack(Tensor(made))
+        if not isinstance(output.example, torch.Tensor):
+            return tensor.item()
+        if output.example.is_complex():
+            tensor = torch.view_as_complex(tensor)
+        if output.order:
+            tensor = tensor.permute([output.order.index(axis) for axis in range(tensor.ndim)])
+        return tensor.to(output.example.device)
+
+    def _make_plan(self, *sizes: int) -> _native.Plan:
         known = {symbol: sympy.Integer(size) for symbol, size in zip(self._signature.symbols, sizes, strict=True)}
         value_of = functools.cache(lambda expression: expression.xreplace(known))
 
@@ -174,33 +124,22 @@ class Caller:
             kind = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}.get(type(number))
             return number if kind is None else kind(value_of(number.node.expr))
 
-        def allocation(output: Output) -> _Allocation | None:
+        def allocation(output: Output) -> tuple[Callable[[], Any], int, int, Sequence[int], str] | None:
             example = output.example
             if not isinstance(example, torch.Tensor) or not self._signature.can_evaluate(example.shape):
                 return None
             shape = list(map(evaluate, example.shape))
             stored = [shape[axis] for axis in output.order] if output.order else shape
+            allocate = _allocator(shape, strides_in_order(shape, output.order), example.dtype, example.device)
             size = math.prod(shape) * example.element_size()
-            description = size, *_description(example.dtype, stored, example.device)
-            return _Allocation(shape, strides_in_order(shape, output.order), example.dtype, example.device, description)
+            return allocate, size, *_description(example.dtype, stored, example.device)
 
         def detail(result: Result) -> Any:
             if result.base is None:
                 return evaluate(result.example)
             offset = evaluate(result.example.storage_offset()) - evaluate(result.base.storage_offset())
-            return list(map(evaluate, result.example.shape)), list(map(evaluate, result.example.stride())), offset
+            sizes, strides = (list(map(evaluate, x)) for x in (result.example.shape, result.example.stride()))
+            return functools.partial(_view, sizes, strides, offset)
 
         results = [(result.source, detail(result)) for result in self._signature.results]
-        return _Plan(list(map(allocation, self._signature.outputs)), results)
-
-
-def _adopt(made: _native.Tensor, output: Output) -> Any:
-    """An output that the session has allocated, as a tensor or a number."""
-    tensor = torch.from_dlpack(Tensor(made))
-    if not isinstance(output.example, torch.Tensor):
-        return tensor.item()
-    if output.example.is_complex():
-        tensor = torch.view_as_complex(tensor)
-    if output.order:
-        tensor = tensor.permute([output.order.index(axis) for axis in range(tensor.ndim)])
-    return tensor.to(output.example.device)
+        return _native.Plan(list(map(allocation, self._signature.outputs)), results)

@@ -1,7 +1,4 @@
-// The work that a call through torch.compile does for each of its tensors, of which it may have thousands.
-
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/tuple.h>
+// Looks for changes to the weights in a call through torch.compile.
 
 #include <algorithm>
 #include <atomic>
@@ -12,64 +9,10 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "wrapper.h"
+#include "exchange.h"
 
 namespace isorun {
 namespace {
-
-/// Gives a session the tensors among a call's arguments.
-class Feeder {
- public:
-  /// A place among the arguments; a name; the order in which the dimensions are stored, or none for the plain one; and
-  /// whether the tensor's values are other than its memory's, which DLPack cannot tell.
-  using Description = std::tuple<size_t, std::string, std::vector<int32_t>, bool>;
-
-  Feeder(nb::handle tensor_type, const std::vector<Description>& inputs, DlpackTypes types)
-      : exchange_(Exchange::required_of(tensor_type)), types_(std::move(types)) {
-    for (const auto& [place, name, order, is_lazy] : inputs) operands_.push_back({place, name, order, is_lazy});
-  }
-
-  /// `feed` has the other inputs. For an input that cannot be read where it lies, `stand_in(arguments, number)` gives
-  /// a pair: the tensor to read, and whatever holds its memory.
-  nb::list execute(Session& session, const nb::tuple& arguments, const nb::callable& stand_in, const nb::dict& feed,
-                   bool on_device, const nb::set& donated, const nb::list& destinations, uintptr_t stream) {
-    std::vector<Wrapper::Handle> held;
-    std::vector<nb::object> stand_ins;
-    std::vector<Input> inputs;
-    held.reserve(operands_.size());
-    inputs.reserve(operands_.size() + feed.size());
-    for (size_t number = 0; number < operands_.size(); ++number) {
-      Operand& operand = operands_[number];
-      Wrapper::Handle handle =
-          operand.is_lazy ? nullptr
-                          : operand.wrapper.wrap(exchange_.layout_of(arguments[operand.place]), operand.order, types_);
-      if (handle) {
-        inputs.push_back({operand.name.c_str(), *held.emplace_back(std::move(handle))});
-      } else {
-        const nb::object& pair = stand_ins.emplace_back(stand_in(arguments, number));
-        inputs.push_back({operand.name.c_str(), nb::cast<const HeldTensor&>(pair[0]).tensor});
-      }
-    }
-    for (const Input& input : inputs_of(feed, donated)) inputs.push_back(input);
-    return run_with(session, inputs,
-                    {.on_device = on_device,
-                     .destinations = destinations_of(destinations),
-                     .stream = reinterpret_cast<void*>(stream)});
-  }
-
- private:
-  struct Operand {
-    size_t place;
-    std::string name;
-    std::vector<int32_t> order;
-    bool is_lazy;
-    Wrapper wrapper;
-  };
-
-  Exchange exchange_;
-  DlpackTypes types_;
-  std::vector<Operand> operands_;
-};
 
 /// Tells whether the weights among a call's arguments are those that a session has packed.
 class Fingerprinter {
@@ -166,7 +109,7 @@ class Fingerprinter {
   }
 
   Exchange exchange_;
-  nb::object version_ = nb::steal(PyUnicode_InternFromString("_version"));
+  nb::object version_ = interned("_version");
   std::vector<Weight> weights_;
   bool reads_elements_;
   size_t threads_;
@@ -174,10 +117,7 @@ class Fingerprinter {
 
 }  // namespace
 
-void define_torch_arguments(nb::module_& module) {
-  nb::class_<Feeder>(module, "Feeder")
-      .def(nb::init<nb::type_object, const std::vector<Feeder::Description>&, DlpackTypes>())
-      .def("execute", &Feeder::execute);
+void define_torch_weights(nb::module_& module) {
   nb::class_<Fingerprinter>(module, "Fingerprinter")
       .def(nb::init<nb::type_object, std::vector<Fingerprinter::Weight>, bool, size_t>())
       .def("take", &Fingerprinter::take);
