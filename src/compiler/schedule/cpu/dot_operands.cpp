@@ -1,7 +1,5 @@
 #include "compiler/schedule/cpu/dot_operands.h"
 
-#include <cmath>
-
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/cpu/contract.h"
 #include "compiler/schedule/vector_loop.h"
@@ -48,16 +46,6 @@ int pack_second(const Contraction& group, const DotScheme& scheme, const Target&
   return packed;
 }
 
-Exprs split_into_bf16(const Expr& x) {
-  const auto bits = [](const Expr& e) { return bitcast(DType::U32, e); };
-  const auto cut = [&](const Expr& e) { return bitcast(DType::F32, bits(e) & int_constant(DType::U32, 0xffff0000)); };
-  const auto top = [&](const Expr& e) { return bitcast(DType::BF16, cast(DType::U16, bits(e) >> 16)); };
-  const Expr high = cut(select(lt(abs(x), constant(DType::F32, INFINITY)), x, constant(DType::F32, 0)));
-  const Expr rest = x - high;
-  const Expr middle = cut(select(lt(abs(x), constant(DType::F32, INFINITY)), rest, constant(DType::F32, 0)));
-  return {top(high), top(middle), top(rest - middle)};
-}
-
 void fill_line(Writer& writer, int buffer, const Expr& first, int64_t count, int value) {
   const DType type = writer.describe(buffer).type;
   vector_loop(writer, count, writer.target().vector_bytes / byte_size(type),
@@ -73,17 +61,13 @@ void copy_line(Writer& writer, const Expr& row, Exprs summed, const ExprMap& at,
   const int lanes = choose_lanes(run.extent(), writer.target(), 4);
   summed.pop_back();
   // Whole vectors of zeros go first, and the elements then cover some of them.
-  const int64_t vector = writer.target().vector_bytes / byte_size(writer.describe(buffer).type);
+  const int64_t vector = writer.target().vector_bytes / byte_size(row.type());
   const int64_t zeros = std::min(length, divide_up(length - k, vector) * vector);
-  const Exprs parts = row.type() == DType::F32 ? split_into_bf16(element) : Exprs{element};
-  for (int64_t part = 1; part <= std::ssize(parts); ++part) fill_line(writer, buffer, first + part * length - zeros, zeros, 0);
+  fill_line(writer, buffer, first + length - zeros, zeros, 0);
   run_in_order(writer, summed, at, {}, 1, [&](const ExprMap& at_run, const Exprs&) {
     vector_loop(writer, run.extent(), lanes, [&](const VectorTrip& trip) {
       const ExprMap at_step = with(at_run, {run}, {trip.position});
-      Stores stores;
-      for (const Expr& part : parts)
-        stores.push_back({buffer, first + std::ssize(stores) * length + substitute(step, at_step), substitute(part, at_step)});
-      writer.store(stores);
+      writer.store(buffer, first + substitute(step, at_step), substitute(element, at_step));
     });
     return Exprs{};
   });

@@ -13,13 +13,9 @@ int pack_panels(const Expr& element, const ContractAxes& roles, const Exprs& sum
 /// The same for the second operand of `group`.
 int pack_second(const Contraction& group, const DotScheme& scheme, const Target& target, Plan& plan, size_t taps = 0);
 
-/// The BF16 parts whose sum is the F32 `x`, the largest first. If it is not finite, the last is `x` and the others are 0.
-Exprs split_into_bf16(const Expr& x);
-
 void fill_line(Writer& writer, int buffer, const Expr& first, int64_t count, int value);
 
 /// Stores `row` over the axes `summed` from `first` on, and then zeros up to `length`. `at` fixes its other axes.
-/// The parts of an F32 take that length each.
 void copy_line(Writer& writer, const Expr& row, Exprs summed, const ExprMap& at, int buffer, const Expr& first,
                int64_t length);
 

@@ -83,11 +83,6 @@ std::optional<DotScheme> choose_dot_scheme(const Contraction& group, const Targe
   if (group.accumulator.type() == DType::I32)
     return fits(group.lhs) && fits(group.rhs) && has_weights ? integer_scheme(group, target) : std::nullopt;
 
-  if (const auto tiles = find_matrix_instruction(target, MatrixUnit::Tile, DType::BF16, DType::BF16);
-      tiles && std::getenv("X_SPLIT") && has_weights && group.accumulator.type() == DType::F32 && group.lhs.type() == DType::F32 && group.rhs.type() == DType::F32 &&
-      known_divisor(product(extents_of(axes.rows))) >= 32 && product(extents_of(axes.columns)).as_int() >= 24 && estimate(product(extents_of(group.inner))) >= 24)
-    return DotScheme{{group.lhs}, {group.rhs}, *tiles};
-
   // A second operand that is packed in each run must be used often enough.
   constexpr int64_t kLeastRowsToPack = 32;
   const auto unit = find_unit(group, DType::BF16, DType::BF16, target);

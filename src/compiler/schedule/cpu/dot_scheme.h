@@ -24,8 +24,6 @@ struct DotScheme {
   /// A DotProduct, or a product of tile registers.
   MatrixInstruction unit;
 
-  /// F32 operands are split into so many parts of BF16.
-  int parts() const { return rows.stored.type() == DType::F32 ? 3 : 1; }
   bool uses_tiles() const { return unit.unit == MatrixUnit::Tile; }
   /// The steps in one dot product, and the lanes of its result.
   int steps() const { return 4 / byte_size(unit.lhs); }

@@ -23,7 +23,7 @@ int64_t pitch_in_place(const Contraction& group, const DotScheme& scheme) {
   const Exprs flat = FreshNames(FreshNames::Scope::Probe).axes(Exprs{rows, product(extents_of(group.inner))});
   const Expr load = substitute(scheme.rows.stored, with_flat(with_flat({}, axes.rows, flat[0]), group.inner, flat[1]));
   // A last tile that is not full moves back over the one before it, so there must be rows for one.
-  if (scheme.parts() > 1 || load.kind() != ExprKind::Load || !load.predicate().is_true() || known_divisor(rows) < kTileLines ||
+  if (load.kind() != ExprKind::Load || !load.predicate().is_true() || known_divisor(rows) < kTileLines ||
       estimate(flat[1].extent()) % scheme.unit.shape.k != 0 || std::getenv("X_COPY"))
     return 0;
   const auto line = split_affine(load.position()[0] - flat[1], flat[0]);
@@ -59,13 +59,13 @@ TileBlocking choose_tile_blocking(const Contraction& group, const DotScheme& sch
                       .line_tiles = divide_up(estimate(product(extents_of(patch.line_axes()))), scheme.unit.shape.k)};
     const int64_t places = typical_size(patch.places(), kLeastDynamicRows);
     const int64_t all_bands = divide_up(places, kTileSpan);
-    const int64_t place_lines = patch.planes() * blocking.line_tiles * scheme.parts();
-    const int64_t fitting = (target.l2_bytes / (scheme.parts() > 1 ? 2 : 3) / kTileLineBytes / place_lines - patch.reach()) / kTileSpan;
+    const int64_t place_lines = patch.planes() * blocking.line_tiles;
+    const int64_t fitting = (target.l2_bytes / 3 / kTileLineBytes / place_lines - patch.reach()) / kTileSpan;
     if (fitting < 1 && best) continue;
 
-    const int64_t steps = taps * blocking.line_tiles * scheme.parts();
+    const int64_t steps = taps * blocking.line_tiles;
     const double filled = static_cast<double>(divide_up(places, kTileLines)) / static_cast<double>(2 * all_bands);
-    const double copy = blocking.row_pitch > 0 ? 0 : copy_cycles(patch, scheme) * (scheme.parts() > 1 ? 5 : 1);
+    const double copy = blocking.row_pitch > 0 ? 0 : copy_cycles(patch, scheme);
     // Lines that overlap are fetched once.
     const double fetched = std::min(static_cast<double>(place_lines),
                                     static_cast<double>(estimate(product(extents_of(group.inner)))) /
@@ -77,7 +77,7 @@ TileBlocking choose_tile_blocking(const Contraction& group, const DotScheme& sch
       // Tasks that write to one line of the cache take it from each other.
       const bool shares_lines = block.columns < all_strips && scheme.steps() == 4 && block.columns % 2 == 1;
       const double of_results = shares_lines ? static_cast<double>(block.rows * kTileSpan) * 4 * kFetchCycles : 0;
-      return filled * (kUnitCycles + kStepCycles * static_cast<double>(steps) * (scheme.parts() > 1 ? 2 : 1)) +
+      return filled * (kUnitCycles + kStepCycles * static_cast<double>(steps)) +
              (of_rows + of_weights + of_results) / static_cast<double>(block.rows * block.columns);
     };
     const Area block = choose_block(batch, {all_bands, all_strips}, {fitting, all_strips}, target, unit_cycles);

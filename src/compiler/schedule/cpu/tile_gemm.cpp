@@ -32,8 +32,7 @@ class TileGemm {
         columns_(estimate(product(extents_of(axes_.columns)))),
         depth_(scheme.unit.shape.k),
         steps_(estimate(product(extents_of(patch_.tap_axes()))) * blocking.line_tiles),
-        parts_(pack(group, scheme, target, plan, patch_.tap_axes().size())),
- weights_(parts_[0]),
+        weights_(pack_second(group, scheme, target, plan, patch_.tap_axes().size())),
         writer_(plan, target, format("tiles{}_{}x{}", scheme.steps(), kTileSpan, kTileSpan), product(task_shape())),
         sums_(scratch(scheme.unit.accumulator, (kTileLines + kTileSpan) * kTileSpan)) {}
 
@@ -84,13 +83,6 @@ class TileGemm {
   static constexpr int kLeft = 4;
   static constexpr int kRight = 6;
 
-  static std::vector<int> pack(const Contraction& group, const DotScheme& scheme, const Target& target, Plan& plan, size_t taps) {
-    if (scheme.parts() == 1) return {pack_second(group, scheme, target, plan, taps)};
-    std::vector<int> all;
-    for (const Expr& part : split_into_bf16(group.rhs)) all.push_back(pack_panels(part, classify_axes(group), group.inner, scheme, target, plan, taps));
-    return all;
-  }
-
   int scratch(DType type, int64_t elements) { return writer_.add_memory(kernel::Space::Shared, type, elements); }
   int64_t block_places() const { return blocking_.bands * kTileSpan; }
 
@@ -111,13 +103,13 @@ class TileGemm {
   Expr first_column(const Unit& unit) const { return (first_strip_ + unit.strip) * kTileSpan; }
 
   /// An odd number of the cache's lines, so that the lines of a tile fall into different sets.
-  int64_t copy_pitch() const { return (blocking_.line_tiles * scheme_.parts() | 1) * depth_; }
+  int64_t copy_pitch() const { return (blocking_.line_tiles | 1) * depth_; }
   Expr copy_address(const Expr& plane, const Expr& place) const {
     return (plane * (block_places() + patch_.reach()) + place) * copy_pitch();
   }
 
   void copy_patch() {
-    copies_ = scratch(scheme_.unit.lhs, *copy_address(patch_.planes(), 0).as_int());
+    copies_ = scratch(scheme_.rows.stored.type(), *copy_address(patch_.planes(), 0).as_int());
     const Expr operand = substitute(scheme_.rows.stored, batch_);
     const Expr count = place_count_ + patch_.reach();
     const int64_t length = blocking_.line_tiles * depth_;
@@ -127,7 +119,7 @@ class TileGemm {
                   copies_, copy_address(plane, place), length);
       });
       writer_.loop(round_up(place_count_, kTileLines) - place_count_,
-                   [&](const Expr& extra) { fill_line(writer_, copies_, copy_address(plane, count + extra), length * scheme_.parts(), 0); });
+                   [&](const Expr& extra) { fill_line(writer_, copies_, copy_address(plane, count + extra), length, 0); });
     });
   }
 
@@ -213,31 +205,15 @@ class TileGemm {
     for (int tile = 0; tile < kLeft; ++tile) clear(tile);
     writer_.loop(steps_, [&](const Expr& step) {
       // Tile registers are not renamed, so each is loaded just before its first use, when its last use is furthest back.
-      using Pairs = std::vector<std::pair<int, int>>;
-      const Pairs pairs = scheme_.parts() == 1 ? Pairs{{0, 0}} : Pairs{{2, 0}, {1, 0}, {1, 1}, {0, 1}, {0, 2}, {0, 0}};
-      std::pair<int, int> held{-1, -1};
-      int turn = 0;
-      for (const std::pair<int, int>& pair : pairs) {
       for_each_tile(unit, [&](int i, int j) {
-        if (j == 0 && pair.first != held.first) {
-          Lines rows = rows_from(unit.band * kTileSpan + i * kTileLines - overlap(unit, i), step);
-          rows.first = rows.first + pair.first * blocking_.line_tiles * depth_;
-          move(kernel::Op::TileLoad, {kLeft + i, hints && blocking_.strips_first}, rows);
+        if (j == 0) {
+          move(kernel::Op::TileLoad, {kLeft + i, hints && blocking_.strips_first},
+               rows_from(unit.band * kTileSpan + i * kTileLines - overlap(unit, i), step));
         }
-        if (i == 0 && pair.second != held.second) {
-          Lines weights = weights_at(unit.strip, step, j);
-          weights.buffer = parts_[pair.second];
-          move(kernel::Op::TileLoad, {kRight + j, hints && !blocking_.strips_first}, weights);
-        }
+        if (i == 0)
+          move(kernel::Op::TileLoad, {kRight + j, hints && !blocking_.strips_first}, weights_at(unit.strip, step, j));
         add_product(i, j);
       });
-      held = pair;
-      if (turn % 2 == 1) {
-        weights_ = parts_[turn / 2];
-        if (turn < 5) prefetch_operands(unit, step);
-      }
-      ++turn;
-      }
       if (!xs("X_NOPF")) prefetch_operands(unit, step);
       const int64_t share = divide_up(kTileSpan, steps_);
       if (interleaves) finish_rows(earlier, step * share, min(earlier_rows - step * share, share));
@@ -332,7 +308,6 @@ class TileGemm {
   /// The elements in a line of a tile, and the tiles in a whole sum.
   int64_t depth_;
   int64_t steps_;
-  std::vector<int> parts_;
   int weights_;
   Writer writer_;
   /// One unit's, after room for a tile that has moved back.
@@ -353,7 +328,7 @@ class TileGemm {
 
 bool takes_tiles(const tensor::Node& node, const Target& target) {
   const tensor::Contract& op = *node.as<tensor::Contract>();
-  const DType type = is_byte(op.lhs.type()) ? DType::I8 : op.lhs.type() == DType::F32 && xs("X_SPLIT") ? DType::BF16 : op.lhs.type();
+  const DType type = is_byte(op.lhs.type()) ? DType::I8 : op.lhs.type();
   const auto count_apart_from = [](Exprs axes, const Expr& e) {
     std::erase_if(axes, [&](const Expr& axis) { return axis.is_constant() || depends_on(e, axis); });
     return product(extents_of(axes));

@@ -227,7 +227,6 @@ std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, c
   // Tile registers make the plain sum faster still.
   const DType narrow = sums_integers ? DType::I8 : input.type();
   if (find_matrix_instruction(target, MatrixUnit::Tile, narrow, narrow)) return std::nullopt;
-  if (std::getenv("X_NOWINO")) return std::nullopt;
   Winograd roles{.type = sums_integers ? DType::I16 : DType::F32};
   const std::optional<Slides> slides = find_roles(axes, inner, input, weights, roles);
   if (!slides) return std::nullopt;
