@@ -103,6 +103,27 @@ def test_windows_of_bytes(isorun, device, image, weights, attributes, dtype, zer
     check(isorun, device, helper.make_node("ConvInteger", ["x", "w", "zero"], ["y"], **attributes), {"x": x}, constants)
 
 
+@pytest.mark.parametrize("device", DEVICES[:2])
+@pytest.mark.parametrize("threads", [1, 2, 3, 16, 40])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(203, 64, 200), (70, 75, 330)])
+def test_tasks_are_cut_for_any_number_of_threads(isorun, device, threads, rows, depth, columns):
+    node = helper.make_node("MatMul", ["x", "w"], ["y"])
+    options = ["--precision", "bf16", "--threads", str(threads)]
+    check(isorun, device, node, {"x": eighths(rows, depth)}, {"w": eighths(depth, columns)}, *options)
+
+
+@pytest.mark.parametrize("device", [*DEVICES, "vm"])
+@pytest.mark.parametrize("precision", ["model", "bf16"])
+@pytest.mark.parametrize("rows", [1, 13, 49, 131])
+def test_a_sum_overwrites_its_residual(isorun, device, precision, rows):
+    x, w = RANDOM.integers(-1, 2, (rows, 64)).astype("f4"), RANDOM.integers(-1, 2, (64, 64)).astype("f4")
+    body = "r = MatMul(x, w) h = Relu(r) p = MatMul(h, w) s = Add(p, r) t = Transpose(s) y = ReduceMax(t, axes)"
+    model = isorun.parse(f"g (float[{rows},64] x) => (float[] y) <int64[1] axes = {{0}}> {{ {body} }}")
+    model.graph.initializer.append(numpy_helper.from_array(w, "w"))
+    (found,) = isorun.run(model, {"x": x}, "--precision", precision, device=device)
+    np.testing.assert_array_equal(found[0], (np.maximum(x @ w, 0) @ w + x @ w).max(1))
+
+
 @pytest.mark.parametrize("count", [1, 7, 16, 32, 1001])
 def test_rounding_to_bf16_keeps_subnormal_numbers(isorun, count):
     edges = np.array([0x8000, 0x18000, 0x8001, 0x807F8000, 0x7F7F8000, 0x3F808000, 0x3F818000, 0xFF800000], np.uint32)

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "compiler/ir/math/functions.h"
+#include "compiler/schedule/plan.h"
 
 namespace isorun::compiler::host {
 namespace {
@@ -93,6 +94,11 @@ int32_t HostCode::compute(const Expr& e) {
     case ExprKind::FloorDiv:
     case ExprKind::FloorMod: return divide(e);
     default:
+      if (e == schedule::thread_count()) {
+        const int32_t count = new_scalar();
+        add(module::HostOp::Threads, {count});
+        return count;
+      }
       if (!e.is_defined_symbol()) internal_error("the host program has no value for {}", to_string(e));
       return define(e);
   }

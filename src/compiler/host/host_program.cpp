@@ -236,24 +236,33 @@ class Writer {
   /// escapes may change hands, so it has memory of its own.
   void plan_memory(Frame& frame, size_t first) {
     std::vector<Lifetime> lifetimes;
-    std::vector<Occupant> occupants;
+    // The place in `lifetimes` of each occupant, and of each tensor among them.
+    std::map<Occupant, size_t> occupants;
+    std::unordered_map<ValueId, size_t> tensors;
     Exprs counts;
     size_t end = first;
     while (end < frame.steps.size() && symbols_of(*frame.steps[end].node).empty()) ++end;
     for (size_t i = first; i < end; ++i) {
       const Step& step = frame.steps[i];
       if (!step.group) continue;
+      const schedule::Plan& plan = entry_of(step).plan;
       for (const ValueId id : fresh_results(step)) {
         if (escapes_[id]) continue;
-        lifetimes.push_back({bytes_of_value(id), i, frame.last_use.at(id)});
-        occupants.push_back({.step = i, .result = id});
+        const auto taken = std::ranges::find_if(plan.overwrites, [&](const schedule::Plan::Overwrite& pair) {
+          const ValueId source = step.buffers[pair.source];
+          return step.buffers[pair.result] == id && tensors.contains(source) && frame.last_use.at(source) == i &&
+                 std::ranges::count(step.buffers, source) == 1 && bytes_of_value(source) == bytes_of_value(id);
+        });
+        const size_t place = taken == plan.overwrites.end() ? lifetimes.size() : tensors[step.buffers[taken->source]];
+        if (place == lifetimes.size()) lifetimes.push_back({bytes_of_value(id), i});
+        lifetimes[place].last = frame.last_use.at(id);
+        occupants[{.step = i, .result = id}] = tensors[id] = place;
       }
-      const schedule::Plan& plan = entry_of(step).plan;
       for (size_t b = 0; b < plan.buffers.size(); ++b) {
         counts.push_back(plan.buffers[b].elements);
         if (b < step.buffers.size() || !is_temporary(plan, b)) continue;
+        occupants[{.step = i, .temporary = b}] = lifetimes.size();
         lifetimes.push_back({bytes_of(plan.buffers[b]), i, i});
-        occupants.push_back({.step = i, .temporary = b});
       }
     }
     check_index_range(counts);
@@ -268,7 +277,7 @@ class Writer {
     code_.add(HostOp::Allocate, {frame.arena, code_.scalar(arena.bytes)});
     result_.arena_bytes += estimate(arena.bytes);
     frame.offsets.clear();
-    for (size_t i = 0; i < occupants.size(); ++i) frame.offsets[occupants[i]] = arena.offsets[i];
+    for (const auto& [occupant, place] : occupants) frame.offsets[occupant] = arena.offsets[place];
   }
 
   void check_index_range(const Exprs& counts) {

@@ -1,4 +1,7 @@
+#include <unordered_set>
+
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/combiner.h"
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
@@ -14,6 +17,7 @@ class Demoter {
     for_each_block(function_.body, [&](Block& block) {
       for (const Node& node : block.nodes) find_factors(node);
     });
+    for_each_block(function_.body, [&](Block& block) { find_pooled(block); });
     for_each_block(function_.body, [&](Block& block) { rewrite(block); });
   }
 
@@ -32,6 +36,26 @@ class Demoter {
       const auto id = operand.kind() == ExprKind::Load ? static_cast<ValueId>(operand.id()) : -1;
       if (id < 0 || function_.values[id].constant || narrow_.contains(id)) continue;
       narrow_[id] = add_value(function_, type_, function_.values[id].shape);
+    }
+  }
+
+  /// Rounding keeps the order of numbers, so a tensor that only gives its maxima to a narrow one may be narrow too.
+  void find_pooled(const Block& block) {
+    std::unordered_map<ValueId, int> readers;
+    for (const Node& node : block.nodes) {
+      for (const ValueId id : uses_of(node)) ++readers[id];
+    }
+    std::unordered_set<ValueId> maps;
+    for (const Node& node : block.nodes) {
+      if (node.is<Map>()) maps.insert(node.results[0]);
+      const auto* op = node.as<Reduce>();
+      if (op == nullptr || !narrow_.contains(node.results[0]) || op->combine != combiner_of(ScalarOp::Max, DType::F32))
+        continue;
+      const Expr& value = op->values[0];
+      const Expr& read = value.is(ScalarOp::Select) && value.operand(2).is_constant() ? value.operand(1) : value;
+      const auto id = read.kind() == ExprKind::Load ? static_cast<ValueId>(read.id()) : -1;
+      if (maps.contains(id) && readers[id] == 1 && !narrow_.contains(id))
+        narrow_[id] = add_value(function_, type_, function_.values[id].shape);
     }
   }
 

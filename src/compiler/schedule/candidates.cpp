@@ -114,6 +114,8 @@ Candidates list_candidates(Group group, const Target& target, size_t most) {
 
 void add_launches(Group group, const Target& target, Plan& plan) {
   list_candidates(std::move(group), target, 1).front().generate(plan);
+  // The plan's other launches have promised nothing.
+  plan.overwrites.clear();
 }
 
 Plan generate(const Group& group, const Candidate& candidate) {

@@ -60,6 +60,8 @@ struct Launch {
 
 /// The Symbol that counts a Launch's rounds from 0.
 Expr launch_round();
+/// The Symbol for the number of threads that share a launch on a CPU. No result may depend on it.
+Expr thread_count();
 
 /// Whether `e` loads constants alone, at least one, and depends on no dynamic size or extent.
 bool is_packable(const Buffers& buffers, const Expr& e);
@@ -81,6 +83,17 @@ struct Plan {
   /// For the axes and variables that generators need before they write a kernel.
   FreshNames names{FreshNames::Scope::Plan};
   Neighbours neighbours;
+
+  /// A result may take the memory of a source that nothing reads later.
+  struct Overwrite {
+    int result = 0;
+    int source = 0;
+  };
+  std::vector<Overwrite> overwrites;
+
+  /// Adds the sources that an epilogue reads only where it stores, such as a residual. The launches must store each
+  /// element once, after they have read it.
+  void allow_overwrites(const Contraction& group);
 
   /// An uninitialised buffer that lasts through the launches.
   int add_temporary(DType type, const Expr& elements);

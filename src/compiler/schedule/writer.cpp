@@ -144,10 +144,10 @@ void Writer::store(int buffer, const Expr& address, const Expr& value, const Exp
   store({{buffer, address, value, condition}});
 }
 
-void Writer::prefetch(int buffer, const Expr& address) {
+void Writer::prefetch(int buffer, const Expr& address, bool is_for_writing) {
   ir_.append({.op = kernel::Op::Prefetch,
               .memory = memory_of(buffer),
-              .attribute = kernel::CacheLevel{2},
+              .attribute = kernel::CacheLevel{2, is_for_writing},
               .operands = {value(address)}});
 }
 

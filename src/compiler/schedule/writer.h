@@ -67,7 +67,7 @@ class Writer {
   void store(const Stores& stores);
   void store(int buffer, const Expr& address, const Expr& value, const Expr& condition = boolean(true));
   /// Asks for the line at `address`, which may be out of bounds, to be brought to the second-level cache.
-  void prefetch(int buffer, const Expr& address);
+  void prefetch(int buffer, const Expr& address, bool is_for_writing = false);
 
   /// Carries values with `lanes` lanes, or more if `initial` has more, through `count` trips.
   Exprs fold(const Expr& count, const Exprs& initial, int lanes, FunctionRef<Exprs(const Expr&, const Exprs&)> body,

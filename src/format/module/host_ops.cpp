@@ -28,6 +28,7 @@ HostOpInfo describe(const HostInstruction& instruction) {
     case HostOp::MoveVariable: return {"move_variable", "bv"};
     case HostOp::StoreWords: return {"store_words", "b"};
     case HostOp::Coarsen: return {"coarsen", "rr"};
+    case HostOp::Threads: return {"threads", "r"};
   }
   user_error("host operation {} is unknown", static_cast<int>(instruction.op));
 }

@@ -48,6 +48,7 @@ enum class HostOp : uint8_t {
   MoveVariable,  ///< b[a0] = variable a1, which is then nothing until it is written.
   StoreWords,    ///< b[a0] = new memory with the low 32 bits of r[a1], r[a2], ...
   Coarsen,       ///< r[a0] = r[a1] rounded up by less than a quarter, to a number with three significant bits.
+  Threads,       ///< r[a0] = how many threads of the host run kernels; 1 for a device that has its own.
 };
 
 struct HostInstruction {

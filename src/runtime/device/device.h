@@ -148,6 +148,8 @@ class Device {
   virtual ~Device() = default;
 
   virtual const DeviceInfo& info() const = 0;
+  /// How many threads of the host each of its queues may run kernels on.
+  virtual int threads() const { return 1; }
   virtual std::shared_ptr<Memory> allocate(size_t bytes) = 0;
   /// For a few words that kernels seldom write and the host often reads: Memory::host is set if the device allows.
   virtual std::shared_ptr<Memory> allocate_mapped(size_t bytes) { return allocate(bytes); }

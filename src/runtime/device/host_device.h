@@ -19,8 +19,7 @@ class HostDevice : public Device {
   std::shared_ptr<Memory> allocate(size_t bytes) override;
   std::shared_ptr<Memory> borrow(std::span<const std::byte> bytes) override;
 
-  /// How many threads each of its queues may use.
-  int threads() const { return threads_; }
+  int threads() const override { return threads_; }
 
  private:
   DeviceInfo info_;

@@ -183,15 +183,6 @@ class ThreadPool::Team {
   void work(const Loop& loop, int seat) {
     bool goes_on = true;
     for (int step = 0; step < loop.width && goes_on; ++step) {
-      static const bool kNoSteal = std::getenv("X_NOSTEAL") != nullptr;  // XX
-      if (kNoSteal && step == 1) {
-        if (seat != 0) break;
-        for (int i = 0; i < 20000; ++i) {
-          int64_t all = 0;
-          for (const Seat& each : seats_) all += each.finished.load(std::memory_order_acquire);
-          if (all == all_chunks_ + loop.chunks) return;
-        }
-      }
       const int owner = (seat + step) % loop.width;
       const int64_t first = loop.chunks * owner / loop.width;
       const int64_t size = loop.chunks * (owner + 1) / loop.width - first;

@@ -157,6 +157,7 @@ void Interpreter::execute(std::span<Buffer> variables, Profile* profile, Functio
       case HostOp::Flag: watch_flag(instruction); break;
       case HostOp::Grow: grow(instruction); break;
       case HostOp::StoreWords: store_words(instruction); break;
+      case HostOp::Threads: scalars_[a[0]] = code_.device->threads(); break;
       case HostOp::Coarsen: scalars_[a[0]] = coarsen(scalars_[a[1]]); break;
     }
   }

@@ -19,6 +19,7 @@ std::vector<int32_t> count_writers(const module::Function& function) {
       case HostOp::Move:
       case HostOp::Read:
       case HostOp::Grow:
+      case HostOp::Threads:
       case HostOp::Coarsen: ++writers[instruction.a[0]]; break;
       case HostOp::HostCall:
         for (const int32_t size : function.host_calls[instruction.a[0]].sizes) ++writers[size];

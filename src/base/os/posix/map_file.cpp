@@ -27,12 +27,6 @@ Bytes map_open_file(int file, const std::string& path) {
     user_error("{}: {}", path, S_ISDIR(status.st_mode) ? "is a folder, not a file" : "is not a regular file");
   if (address == MAP_FAILED) user_error("{}: cannot read: {}", path, std::strerror(cause));
   if (size == 0) return {};
-  if (std::getenv("X_THP")) {  // XX
-    auto* big = static_cast<char*>(mmap(nullptr, size + (4 << 20), 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    madvise(big, size + (4 << 20), MADV_HUGEPAGE);
-    memcpy(big, address, size);
-    return {std::shared_ptr<void>(big, [](void*) {}), {reinterpret_cast<const std::byte*>(big), size}, false};
-  }
   std::shared_ptr<void> mapping(address, [size](void* start) { munmap(start, size); });
   return {std::move(mapping), {static_cast<const std::byte*>(address), size}, true};
 }

@@ -263,10 +263,10 @@ class CpuWriter final : public FunctionWriter {
       return rounds ? instructions_.to_bf16(ir(), operands[0]) : instructions_.pick_bytes(ir(), operands[0], operands[1]);
     }
     if (instruction.op == kernel::Op::Prefetch) {
-      const int locality = instruction.get<kernel::CacheLevel>().level == 2 ? 2 : 3;
+      const auto [level, is_for_writing] = instruction.get<kernel::CacheLevel>();
       return ir().CreateIntrinsic(
           llvm::Intrinsic::prefetch, {ir().getPtrTy()},
-          {address(instruction.memory, operands[0]), ir().getInt32(0), ir().getInt32(locality), ir().getInt32(1)});
+          {address(instruction.memory, operands[0]), ir().getInt32(is_for_writing ? 1 : 0), ir().getInt32(level == 2 ? 2 : 3), ir().getInt32(1)});
     }
     if (instruction.op == kernel::Op::Atomic) {
       const bool has_sign = is_signed(kernel().memories[instruction.memory].element);

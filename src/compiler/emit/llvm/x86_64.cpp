@@ -43,6 +43,8 @@ void patch(std::span<std::byte> object, const Relocation& relocation) {
 Architecture x86_64_architecture() {
   return {.triple = "x86_64-unknown-linux-gnu",
           .processor = "x86-64",
+          // Older processors take prefetchw as doing nothing.
+          .fixed_features = "+prfchw",
           .initialize = initialize,
           .write_kernel = write_kernel,
           .finish = [](std::vector<std::byte>& image) { relocate(image, &patch); }};

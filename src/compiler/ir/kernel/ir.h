@@ -96,6 +96,8 @@ struct Alignment {
 
 struct CacheLevel {
   int level = 2;
+  /// On a CPU: the line will be written, so other cores should give it up.
+  bool is_for_writing = false;
 };
 
 /// An ordered atomic orders the thread's other Global accesses before and after it, for the whole device.

@@ -86,6 +86,7 @@ Hash hash_of(const Attribute& attribute) {
                                   product.right);
                  },
                  [](const TileRegister& tile) { return Hash{static_cast<uint64_t>(tile.number), tile.is_streamed}; },
+                 [](const CacheLevel& cache) { return Hash{static_cast<uint64_t>(cache.level), cache.is_for_writing}; },
                  [](const Arrival& arrival) { return Hash{static_cast<uint64_t>(arrival.bytes), arrival.is_paired}; },
                  [](const BoxSource& source) {
                    return combine(combine(combine(Hash{}, source.map), source.barriers), source.fetcher);

@@ -108,7 +108,7 @@ class CpuFlashAttention {
     };
     const int64_t batch = typical_size(product(extents_of(axes_.batch)));
     const int64_t panels = divide_up(typical_size(queries_, kLeastDynamicSize), width_);
-    return choose_block(batch, {panels, 1}, {kMostPanels, 1}, target, cycles).rows;
+    return choose_cut(batch, {panels, 1}, {kMostPanels, 1}, target, cycles).block.rows;
   }
 
   Exprs task_shape() const { return appended(extents_of(axes_.batch), ceil_div(queries_, panels_ * width_)); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/cpu/sharing.h"
 #include "compiler/schedule/vector_loop.h"
 
 namespace isorun::compiler::schedule {
@@ -18,6 +19,20 @@ bool interleaves_batch(const Contraction& group, const ProductShape& shape) {
 }
 
 }  // namespace
+
+std::vector<ResultStream> find_result_streams(const Writer& writer, const Stores& epilogue, const ContractAxes& axes) {
+  std::vector<ResultStream> streams;
+  const auto add = [&](int buffer, const Expr& address, bool is_stored) {
+    if (!axes.rows.empty() && depends_on(address, axes.rows.back()) && !address.contains(ExprKind::Load) &&
+        !address.contains(ExprKind::Variable) && typical_stride(address, axes.columns.back()) == 1)
+      streams.push_back({buffer, address, kLineBytes / byte_size(writer.describe(buffer).type), is_stored});
+  };
+  for (const Store& store : epilogue) {
+    add(store.buffer, store.address, true);
+    for (const Expr& load : collect(store.value, ExprKind::Load)) add(static_cast<int>(load.id()), load.position()[0], false);
+  }
+  return streams;
+}
 
 Exprs CpuBlock::task_shape(const Contraction& group, const ProductShape& shape, const CpuTiling& tiling) {
   Exprs tasks = extents_of(classify_axes(group).batch);
@@ -98,17 +113,16 @@ bool CpuBlock::suits_tiles() const {
 void CpuBlock::prefetch_next_tile(const std::vector<ExprMap>& rows, const Strip& strip) {
   const int64_t size = byte_size(shape_.type);
   if (axes_.rows.empty() || estimate(shape_.rows * shape_.columns) * size <= writer_.target().l2_bytes) return;
-  for (const Store& store : epilogue_) {
-    for (const Expr& access : collect(Exprs{store.value, writer_.load(store.buffer, store.address)}, ExprKind::Load)) {
-      const Expr& address = access.position()[0];
-      const int64_t ahead = tile_.rows * typical_stride(address, axes_.rows.back());
-      if (ahead == 0 || typical_stride(address, axes_.columns.back()) != 1 || address.contains(ExprKind::Load))
-        continue;
-      for (const ExprMap& row : rows) {
-        for (int64_t first = 0; first < strip.width; first += kLineBytes / size) {
-          const ExprMap at = with_flat(row, axes_.columns, first_column_ + strip.start + first);
-          writer_.prefetch(static_cast<int>(access.id()), substitute(address, at) + ahead);
-        }
+  prefetch_results(rows, strip, tile_.rows);
+}
+
+void CpuBlock::prefetch_results(const std::vector<ExprMap>& rows, const Strip& strip, int64_t rows_ahead) {
+  for (const ResultStream& stream : find_result_streams(writer_, epilogue_, axes_)) {
+    const int64_t ahead = rows_ahead * typical_stride(stream.address, axes_.rows.back());
+    for (const ExprMap& row : rows) {
+      for (int64_t first = 0; first < strip.width; first += stream.line) {
+        const ExprMap at = with_flat(row, axes_.columns, first_column_ + strip.start + first);
+        writer_.prefetch(stream.buffer, substitute(stream.address, at) + ahead, stream.is_stored && is_server(writer_.target()));
       }
     }
   }
@@ -119,14 +133,19 @@ Stores CpuBlock::stores_at(const ExprMap& row, const Expr& column, const Expr& s
 }
 
 void CpuBlock::finish_tile(const std::vector<ExprMap>& rows, const Strip& strip, const Exprs& accumulators) {
+  // A row that is repeated must not read what it has just overwritten.
+  const bool loads_first = !writer_.plan().overwrites.empty() && known_divisor(shape_.rows) % tile_.rows != 0;
+  Stores waiting;
   auto sum = accumulators.begin();
   for (const ExprMap& row : rows) {
     for (int first = 0; first < strip.width; first += tile_.lanes) {
       const int lanes = std::min(tile_.lanes, strip.width - first);
       const Expr part = writer_.wrap(writer_.ir().extract(writer_.value(*sum++), 0, lanes));
-      writer_.store(stores_at(row, strip.start + first + lane_axis(lanes), part, boolean(true)));
+      std::ranges::copy(stores_at(row, strip.start + first + lane_axis(lanes), part, boolean(true)), std::back_inserter(waiting));
+      if (!loads_first) writer_.store(std::exchange(waiting, {}));
     }
   }
+  writer_.store(waiting);
 }
 
 Expr CpuBlock::sum_address(const Expr& row, const Expr& column) const {

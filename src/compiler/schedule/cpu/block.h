@@ -7,6 +7,17 @@ namespace isorun::compiler::schedule {
 
 inline constexpr int64_t kLineBytes = 64;
 
+/// Memory that an epilogue goes through row by row, with its columns side by side.
+struct ResultStream {
+  int buffer = 0;
+  Expr address;
+  /// The elements in a line of the cache.
+  int64_t line = 1;
+  bool is_stored = false;
+};
+
+std::vector<ResultStream> find_result_streams(const Writer& writer, const Stores& epilogue, const ContractAxes& axes);
+
 /// The rows and columns of a contraction that one task owns, and their way through the epilogue. Rows and columns are
 /// counted from the block's first.
 class CpuBlock {
@@ -39,6 +50,8 @@ class CpuBlock {
   bool suits_tiles() const;
   /// A short sum would otherwise wait for the lines that the next tile's epilogue loads and stores.
   void prefetch_next_tile(const std::vector<ExprMap>& rows, const Strip& strip);
+  /// Asks for the lines of the epilogue for a tile that is so many rows further on.
+  void prefetch_results(const std::vector<ExprMap>& rows, const Strip& strip, int64_t rows_ahead);
   /// `accumulators` are the tile's vectors, row by row. A row that is repeated stores the same values again.
   void finish_tile(const std::vector<ExprMap>& rows, const Strip& strip, const Exprs& accumulators);
 

@@ -10,6 +10,7 @@
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/cpu/block.h"
+#include "compiler/schedule/cpu/sharing.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/reproducible/chains.h"
 #include "compiler/schedule/stages.h"
@@ -298,6 +299,22 @@ class PackedGemm {
     }
   }
 
+  /// Other cores wrote the rows, and the processor would wait for the first lines of each.
+  void prefetch_next_rows(const Slab& slab, const Strip& strip, const Band& band) {
+    if (shape_.packs_rows || tile_.rows == 1 || slab.extents.size() > 1) return;
+    const Expr& address = first_.position()[0];
+    if (typical_stride(address, summed_.back()) != 1) return;
+    const int64_t line = kLineBytes / byte_size(shape_.type);
+    writer_.when(eq(strip.start, 0) & lt(band.start + band.height, block_.row_count()), [&] {
+      Exprs starts;
+      for (int r = 0; r < tile_.rows; ++r)
+        starts.push_back(substitute(substitute(address, block_.at_row(band.start + band.height + r)), at_step(slab, {0})));
+      writer_.loop(ceil_div(slab.extents[0], line), [&](const Expr& i) {
+        for (const Expr& start : starts) writer_.prefetch(static_cast<int>(first_.id()), start + i * line);
+      });
+    });
+  }
+
   bool prefetches() const {
     const int64_t bytes = estimate(product(shape_.summed) * shape_.columns) * byte_size(shape_.type);
     return !shape_.packs_columns && !tiling_.rows_first && tile_.rows > 1 && bytes > writer_.target().l1_bytes;
@@ -368,7 +385,12 @@ class PackedGemm {
     };
     const Expr& run = slab.extents.back();
     const int64_t unroll = unroll_for(run);
-    if (accumulators_ < 0) block_.prefetch_next_tile(rows, strip);
+    if (is_server(writer_.target()) && tile_.rows > 1 && !std::getenv("X_NOPFW")) {
+      writer_.when(eq(slab.number + 1, product(slab_shape())), [&] { block_.prefetch_results(rows, strip, 0); });
+    } else if (accumulators_ < 0) {
+      block_.prefetch_next_tile(rows, strip);
+    }
+    if (is_server(writer_.target()) && !std::getenv("X_NOPFA")) prefetch_next_rows(slab, strip, band);
     const Expr starts_afresh = eq(slab.number, 0) | boolean(shape_.slabs_are_chains);
     const Exprs start = tile_.resume(writer_, starts_afresh, accumulators_, addresses, shape_.type);
     const Exprs accumulators = fold_steps(slab.extents, {}, start, [&](const Exprs& outer, const Exprs& carried) {
@@ -474,6 +496,7 @@ namespace {
 
 void generate_gemm(Contraction group, ProductShape shape, const CpuTiling& tiling, const Target& target, Plan& plan) {
   spread_constants(group, plan);
+  if (!shape.packs_columns) plan.allow_overwrites(group);
   const int weights = shape.packs_columns ? -1 : pack_weights(group, tiling.panel_columns, target, plan);
 
   // A single row, as in decoding one token, gets a kernel of its own.

@@ -44,7 +44,7 @@ class DotGemm {
                        scheme.panel_columns()),
                 product(task_shape())),
         copies_(
-            writer_.add_memory(kernel::Space::Shared, scheme.rows.stored.type(), blocking_.block_rows * copy_pitch_)),
+            writer_.add_memory(kernel::Space::Shared, scheme.rows.stored.type(), blocking_.block_rows * copy_pitch_ + kLineSlack)),
         accumulators_(writer_.add_memory(kernel::Space::Shared, scheme.unit.accumulator, (blocking_.block_rows + 1) * pitch_)) {}
 
   void write() {
@@ -231,6 +231,7 @@ Candidates dot_gemm_cpu(const Contraction& group, const Target& target, size_t /
   return {{"dot_gemm", [=, &target](Plan& plan) {
              Contraction spread = group;
              spread_constants(spread, plan);
+             plan.allow_overwrites(spread);
              DotGemm(spread, *scheme, target, plan).write();
            }}};
 }

@@ -1,5 +1,7 @@
 #include "compiler/schedule/cpu/dot_operands.h"
 
+#include <bit>
+
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/cpu/contract.h"
 #include "compiler/schedule/vector_loop.h"
@@ -64,13 +66,22 @@ void copy_line(Writer& writer, const Expr& row, Exprs summed, const ExprMap& at,
   const int64_t vector = writer.target().vector_bytes / byte_size(row.type());
   const int64_t zeros = std::min(length, divide_up(length - k, vector) * vector);
   fill_line(writer, buffer, first + length - zeros, zeros, 0);
+  // With masks in registers, a short run is one load and one store, whose extra zeros the next run covers.
+  const int64_t length_of_run = estimate(run.extent());
+  const bool is_short = length_of_run < vector && writer.target().vector_bytes == 64 && !std::getenv("X_NOSHORT");
+  const auto wide = static_cast<int>(std::max<int64_t>(std::bit_ceil(static_cast<uint64_t>(length_of_run)), vector / 4));
   run_in_order(writer, summed, at, {}, 1, [&](const ExprMap& at_run, const Exprs&) {
-    vector_loop(writer, run.extent(), lanes, [&](const VectorTrip& trip) {
-      const ExprMap at_step = with(at_run, {run}, {trip.position});
-      writer.store(buffer, first + substitute(step, at_step), substitute(element, at_step));
-    });
+    const auto copy = [&](const Expr& position, const Expr& valid) {
+      const ExprMap at_step = with(at_run, {run}, {position});
+      writer.store(buffer, first + substitute(step, at_step), predicated(substitute(element, at_step), valid));
+    };
+    if (is_short) {
+      copy(lane_axis(wide), lt(lane_axis(wide), length_of_run));
+    } else {
+      vector_loop(writer, run.extent(), lanes, [&](const VectorTrip& trip) { copy(trip.position, trip.valid); });
+    }
     return Exprs{};
-  });
+  }, is_short ? 3 * kMostUnrolled : 1);
 }
 
 }  // namespace isorun::compiler::schedule

@@ -15,6 +15,9 @@ int pack_second(const Contraction& group, const DotScheme& scheme, const Target&
 
 void fill_line(Writer& writer, int buffer, const Expr& first, int64_t count, int value);
 
+/// How many elements past a line copy_line may overwrite.
+inline constexpr int64_t kLineSlack = 64;
+
 /// Stores `row` over the axes `summed` from `first` on, and then zeros up to `length`. `at` fixes its other axes.
 void copy_line(Writer& writer, const Expr& row, Exprs summed, const ExprMap& at, int buffer, const Expr& first,
                int64_t length);

@@ -112,8 +112,8 @@ DotBlocking choose_dot_blocking(const ContractAxes& axes, int64_t k, const DotSc
            BlockCosts{4, 3}.factor(block.rows * blocking.tile_rows, block.columns * blocking.chunk_columns);
   };
   const Area block =
-      choose_block(typical_size(product(extents_of(axes.batch))), {divide_up(rows, blocking.tile_rows), chunks},
-                   {fitting / blocking.tile_rows, chunks}, target, tile_cycles);
+      choose_cut(typical_size(product(extents_of(axes.batch))), {divide_up(rows, blocking.tile_rows), chunks},
+                   {fitting / blocking.tile_rows, chunks}, target, tile_cycles).block;
   blocking.block_rows = block.rows * blocking.tile_rows;
   blocking.chunks_per_task = block.columns;
   return blocking;

@@ -27,7 +27,7 @@ CpuTiling tiling_for(const ProductShape& shape, const Target& target) {
   const double cycles = RegisterTile{tiling.tile.rows, columns, lanes}.step_cycles() *
                         static_cast<double>(estimate(product(shape.summed))) / lanes;
   const int64_t tiles = divide_up(typical_size(shape.rows), tiling.tile.rows);
-  tiling.row_tiles = choose_block(1, {tiles, 1}, {kMostTiles, 1}, target, [&](const Area&) { return cycles; }).rows;
+  tiling.row_tiles = choose_cut(1, {tiles, 1}, {kMostTiles, 1}, target, [&](const Area&) { return cycles; }).block.rows;
   return tiling;
 }
 

@@ -19,7 +19,7 @@ constexpr Team kServerTeams[] = {{1, 0.25}, {2, 0.05}, {4, 0.15}, {8, 0.1}, {12,
 /// To claim a task, and to start its streams of memory.
 constexpr double kTaskCycles = 300;
 /// A launch takes about this long to reach all threads, so shorter tasks gain nothing.
-#define kShortestTask (std::getenv("X_SHORT") ? std::atof(std::getenv("X_SHORT")) : 10000.0)
+#define kShortestTask (std::getenv("X_SHORT") ? std::atof(std::getenv("X_SHORT")) : 3000.0)
 
 /// The sizes of the parts when `total` is cut ever finer, from parts of at most `most`.
 std::vector<int64_t> part_sizes(int64_t total, int64_t most) {
@@ -29,16 +29,44 @@ std::vector<int64_t> part_sizes(int64_t total, int64_t most) {
   return sizes;
 }
 
-}  // namespace
-
-double shared_cycles(double cycles, int64_t tasks, double longest, const Target& target) {
+/// Until the last of `threads` is done.
+double team_cycles(double cycles, int64_t tasks, double longest, int threads) {
   const double total = cycles + kTaskCycles * static_cast<double>(tasks);
   const double task = total * longest;
+  const double in_rounds = static_cast<double>(divide_up(tasks, threads)) * task;
+  const double by_stealing = (total + (threads - 1) * task) / threads;
+  return std::max(std::min(in_rounds, by_stealing), kShortestTask);
+}
+
+/// `cost` is given a block, the tasks that it makes, and the share of the work that the longest does.
+Cut find_cut(int64_t batch, const Area& whole, const Area& most, FunctionRef<double(const Area&)> unit_cycles,
+             FunctionRef<double(double cycles, const Area& block, const Area& tasks, double longest)> cost) {
+  const double units =
+      static_cast<double>(batch) * static_cast<double>(whole.rows) * static_cast<double>(whole.columns);
+  const std::vector<int64_t> widths = part_sizes(whole.columns, most.columns);
+  Cut best{.cycles = std::numeric_limits<double>::infinity()};
+  for (const int64_t rows : part_sizes(whole.rows, most.rows)) {
+    for (const int64_t columns : widths) {
+      const Area tasks{batch * divide_up(whole.rows, rows), divide_up(whole.columns, columns)};
+      const double cycles = cost(units * unit_cycles({rows, columns}), {rows, columns}, tasks,
+                                 static_cast<double>(rows * columns) / units);
+      if (cycles < best.cycles) best = {{rows, columns}, cycles};
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+double shared_cycles(double cycles, const Area& tasks, double longest, const Target& target, const Fetches& fetches) {
+  const int64_t count = tasks.rows * tasks.columns;
   double expected = 0;
-  for (const auto& [threads, likelihood] : target.compute_units > 1 ? kServerTeams : kTeams) {
-    const double in_rounds = static_cast<double>(divide_up(tasks, threads)) * task;
-    const double by_stealing = (total + (threads - 1) * task) / threads;
-    expected += likelihood * threads * std::max(std::min(in_rounds, by_stealing), kShortestTask);
+  for (const auto& [threads, likelihood] : is_server(target) ? kServerTeams : kTeams) {
+    const int64_t share = divide_up(count, threads);
+    const double fetching = fetches.row * static_cast<double>(divide_up(share, tasks.columns)) +
+                            fetches.column * static_cast<double>(std::min(share, tasks.columns));
+    const double waiting = is_server(target) && threads > 1 && !std::getenv("X_NOFETCH") ? fetching : 0;
+    expected += likelihood * threads * (team_cycles(cycles, count, longest, threads) + waiting);
   }
   return expected;
 }
@@ -48,30 +76,26 @@ int64_t units_per_task(int64_t units, int64_t work, const Target& target) {
   constexpr int64_t kTaskWork = 1 << 17;
   constexpr int64_t kLeastWork = 1 << 13;
   const int64_t most = divide_up(kTaskWork, work);
-  if (target.compute_units == 1 || std::getenv("X_COARSE")) return most;
+  if (!is_server(target)) return most;
   // On a server the data lies in many caches, and one thread would be slow to fetch it. So each gets an equal share.
   const int64_t tasks = divide_up(divide_up(units, most), target.compute_units) * target.compute_units;
   return std::max(divide_up(units, tasks), divide_up(kLeastWork, work));
 }
 
-Area choose_block(int64_t batch, const Area& whole, const Area& most, const Target& target,
-                  FunctionRef<double(const Area&)> unit_cycles) {
-  const double units =
-      static_cast<double>(batch) * static_cast<double>(whole.rows) * static_cast<double>(whole.columns);
-  const std::vector<int64_t> widths = part_sizes(whole.columns, most.columns);
-  Area best;
-  double least = std::numeric_limits<double>::infinity();
-  for (const int64_t rows : part_sizes(whole.rows, most.rows)) {
-    for (const int64_t columns : widths) {
-      const int64_t tasks = batch * divide_up(whole.rows, rows) * divide_up(whole.columns, columns);
-      const double cycles = shared_cycles(units * unit_cycles({rows, columns}), tasks,
-                                          static_cast<double>(rows * columns) / units, target);
-      if (cycles >= least) continue;
-      least = cycles;
-      best = {rows, columns};
-    }
-  }
-  return best;
+Cut choose_cut(int64_t batch, const Area& whole, const Area& most, const Target& target,
+               FunctionRef<double(const Area&)> unit_cycles, const Fetches& fetches) {
+  return find_cut(batch, whole, most, unit_cycles, [&](double cycles, const Area& block, const Area& tasks, double longest) {
+    return shared_cycles(cycles, tasks, longest, target,
+                         {fetches.row * static_cast<double>(block.rows), fetches.column * static_cast<double>(block.columns)});
+  });
+}
+
+Cut choose_cut(int64_t batch, const Area& whole, const Area& most, int threads, FunctionRef<double(const Area&)> unit_cycles) {
+  // Some thread is always slower than the others, who can only help with tasks that it has not begun.
+  const double kLateShare = std::getenv("X_LATE") ? std::atof(std::getenv("X_LATE")) : 0.15;
+  return find_cut(batch, whole, most, unit_cycles, [&](double cycles, const Area&, const Area& tasks, double longest) {
+    return team_cycles(cycles, tasks.rows * tasks.columns, longest, threads) + (threads > 1 ? kLateShare * cycles * longest : 0);
+  });
 }
 
 }  // namespace isorun::compiler::schedule

@@ -24,7 +24,7 @@ int64_t pitch_in_place(const Contraction& group, const DotScheme& scheme) {
   const Expr load = substitute(scheme.rows.stored, with_flat(with_flat({}, axes.rows, flat[0]), group.inner, flat[1]));
   // A last tile that is not full moves back over the one before it, so there must be rows for one.
   if (load.kind() != ExprKind::Load || !load.predicate().is_true() || known_divisor(rows) < kTileLines ||
-      estimate(flat[1].extent()) % scheme.unit.shape.k != 0 || std::getenv("X_COPY"))
+      estimate(flat[1].extent()) % scheme.unit.shape.k != 0)
     return 0;
   const auto line = split_affine(load.position()[0] - flat[1], flat[0]);
   return line && !depends_on(line->base, flat[1]) ? std::max<int64_t>(line->stride.as_int().value_or(0), 0) : 0;
@@ -60,7 +60,7 @@ TileBlocking choose_tile_blocking(const Contraction& group, const DotScheme& sch
     const int64_t places = typical_size(patch.places(), kLeastDynamicRows);
     const int64_t all_bands = divide_up(places, kTileSpan);
     const int64_t place_lines = patch.planes() * blocking.line_tiles;
-    const int64_t fitting = (target.l2_bytes / 3 / kTileLineBytes / place_lines - patch.reach()) / kTileSpan;
+    const int64_t fitting = (target.l2_bytes * 9 / 20 / kTileLineBytes / place_lines - patch.reach()) / kTileSpan;
     if (fitting < 1 && best) continue;
 
     const int64_t steps = taps * blocking.line_tiles;
@@ -80,15 +80,26 @@ TileBlocking choose_tile_blocking(const Contraction& group, const DotScheme& sch
       return filled * (kUnitCycles + kStepCycles * static_cast<double>(steps)) +
              (of_rows + of_weights + of_results) / static_cast<double>(block.rows * block.columns);
     };
-    const Area block = choose_block(batch, {all_bands, all_strips}, {fitting, all_strips}, target, unit_cycles);
-    const double cycles = unit_cycles(block) * static_cast<double>(all_bands);
+    const Area whole{all_bands, all_strips};
+    const double cycles = choose_cut(batch, whole, {fitting, all_strips}, target, unit_cycles).cycles;
     if (cycles >= least) continue;
     least = cycles;
-    blocking.bands = block.rows;
-    blocking.strips = block.columns;
+    for (const int threads : {1, 2, 4, 8, 16, 32, 64}) {
+      const Area block = choose_cut(batch, whole, {fitting, all_strips}, threads, unit_cycles).block;
+      const Expr applies = gt(thread_count(), threads / 2);
+      blocking.bands = select(applies, block.rows, blocking.bands);
+      blocking.strips = select(applies, block.columns, blocking.strips);
+    }
+
     // The larger operand passes once, so that it can be fetched at an even pace.
-    blocking.strips_first = block.columns * steps > block.rows * place_lines ||
-                          block.columns * steps * kTileSpan * kTileLineBytes > target.l2_bytes / 3;
+    const int64_t strip_bytes = steps * kTileSpan * kTileLineBytes;
+    blocking.strips_first = all_strips * steps > all_bands * place_lines || all_strips * strip_bytes > target.l2_bytes / 3;
+    const int64_t weight_bytes = (blocking.strips_first ? 1 : all_strips) * strip_bytes;
+    const int64_t row_bytes = (kTileSpan + patch.reach()) * place_lines * kTileLineBytes;
+    const int64_t room = target.l1_bytes * 3 / 4;
+    blocking.keeps_weights = weight_bytes <= room;
+    blocking.keeps_rows = (taps > 1 || (!blocking.strips_first && all_strips > 1)) &&
+                          row_bytes + (blocking.keeps_weights ? weight_bytes : 0) <= room;
     best = std::move(blocking);
   }
   return *best;

@@ -15,11 +15,14 @@ struct TileBlocking {
   int64_t row_pitch = 0;
   /// The tiles along a line of the patch.
   int64_t line_tiles = 1;
-  /// A task's block.
-  int64_t bands = 1;
-  int64_t strips = 1;
+  /// A task's block, as host values that depend on the number of threads.
+  Expr bands = 1;
+  Expr strips = 1;
   /// Whether a strip meets all of the block's bands before the next strip starts, rather than the reverse.
   bool strips_first = false;
+  /// Whether each operand stays in the first-level cache from one use to the next.
+  bool keeps_rows = false;
+  bool keeps_weights = false;
 };
 
 TileBlocking choose_tile_blocking(const Contraction& group, const DotScheme& scheme, const Target& target);

@@ -9,6 +9,7 @@
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/cpu/block.h"
 #include "compiler/schedule/cpu/contract.h"
 #include "compiler/schedule/cpu/dot_operands.h"
 #include "compiler/schedule/cpu/tile_blocking.h"
@@ -41,14 +42,14 @@ class TileGemm {
     if (blocking_.strips_first) std::swap(task.back(), task.end()[-2]);
     batch_ = with({}, axes_.batch, task);
     first_place_ = task.end()[-2] * block_places();
-    place_count_ = part_of(patch_.places(), first_place_, block_places());
+    place_count_ = min(patch_.places() - first_place_, block_places());
     first_strip_ = task.back() * blocking_.strips;
     bands_ = ceil_div(place_count_, kTileSpan);
-    strips_ = part_of(divide_up(columns_, kTileSpan), first_strip_, blocking_.strips);
+    strips_ = min(divide_up(columns_, kTileSpan) - first_strip_, blocking_.strips);
     if (blocking_.row_pitch == 0) copy_patch();
     if (scheme_.rows.has_zero()) {
       ones_ = scratch(scheme_.rows.stored.type(), depth_);
-      column_sums_ = scratch(scheme_.unit.accumulator, blocking_.strips * kTileSpan);
+      column_sums_ = scratch(scheme_.unit.accumulator, blocking_.strips.interval().high * kTileSpan);
       fill_line(writer_, ones_, 0, depth_, 1);
     }
 
@@ -84,12 +85,12 @@ class TileGemm {
   static constexpr int kRight = 6;
 
   int scratch(DType type, int64_t elements) { return writer_.add_memory(kernel::Space::Shared, type, elements); }
-  int64_t block_places() const { return blocking_.bands * kTileSpan; }
+  Expr block_places() const { return blocking_.bands * kTileSpan; }
 
   /// Neighbouring tasks, which go to one thread, share the larger operand.
   Exprs task_shape() const {
     Exprs shape = appended(extents_of(axes_.batch), ceil_div(patch_.places(), block_places()));
-    shape.emplace_back(divide_up(columns_, blocking_.strips * kTileSpan));
+    shape.push_back(ceil_div(divide_up(columns_, kTileSpan), blocking_.strips));
     if (blocking_.strips_first) std::swap(shape.back(), shape.end()[-2]);
     return shape;
   }
@@ -99,17 +100,17 @@ class TileGemm {
             writer_.compute_index(blocking_.strips_first ? outer : inner, blocking_.strips)};
   }
 
-  Expr rows_of(const Unit& unit) const { return part_of(place_count_, unit.band * kTileSpan, kTileSpan); }
+  Expr rows_of(const Unit& unit) const { return part_of(patch_.places(), first_place_ + unit.band * kTileSpan, kTileSpan); }
   Expr first_column(const Unit& unit) const { return (first_strip_ + unit.strip) * kTileSpan; }
 
   /// An odd number of the cache's lines, so that the lines of a tile fall into different sets.
   int64_t copy_pitch() const { return (blocking_.line_tiles | 1) * depth_; }
   Expr copy_address(const Expr& plane, const Expr& place) const {
-    return (plane * (block_places() + patch_.reach()) + place) * copy_pitch();
+    return (plane * (block_places().interval().high + patch_.reach()) + place) * copy_pitch();
   }
 
   void copy_patch() {
-    copies_ = scratch(scheme_.rows.stored.type(), *copy_address(patch_.planes(), 0).as_int());
+    copies_ = scratch(scheme_.rows.stored.type(), *copy_address(patch_.planes(), 0).as_int() + kLineSlack);
     const Expr operand = substitute(scheme_.rows.stored, batch_);
     const Expr count = place_count_ + patch_.reach();
     const int64_t length = blocking_.line_tiles * depth_;
@@ -200,25 +201,22 @@ class TileGemm {
 
   void multiply(const Unit& unit, const Unit& earlier, const Expr& earlier_rows) {
     if (scheme_.rows.has_zero()) writer_.when(eq(unit.band, 0), [&] { sum_columns(unit); });
-    const bool interleaves = !xs("X_NOPIPE");
-    const bool hints = xs("X_T1");
     for (int tile = 0; tile < kLeft; ++tile) clear(tile);
     writer_.loop(steps_, [&](const Expr& step) {
       // Tile registers are not renamed, so each is loaded just before its first use, when its last use is furthest back.
       for_each_tile(unit, [&](int i, int j) {
         if (j == 0) {
-          move(kernel::Op::TileLoad, {kLeft + i, hints && blocking_.strips_first},
+          move(kernel::Op::TileLoad, {kLeft + i, !blocking_.keeps_rows && !xs("X_NOT1")},
                rows_from(unit.band * kTileSpan + i * kTileLines - overlap(unit, i), step));
         }
         if (i == 0)
-          move(kernel::Op::TileLoad, {kRight + j, hints && !blocking_.strips_first}, weights_at(unit.strip, step, j));
+          move(kernel::Op::TileLoad, {kRight + j, !blocking_.keeps_weights && !xs("X_NOT1")}, weights_at(unit.strip, step, j));
         add_product(i, j);
       });
-      if (!xs("X_NOPF")) prefetch_operands(unit, step);
+      prefetch_operands(unit, step);
       const int64_t share = divide_up(kTileSpan, steps_);
-      if (interleaves) finish_rows(earlier, step * share, min(earlier_rows - step * share, share));
+      finish_rows(earlier, step * share, min(earlier_rows - step * share, share));
     });
-    if (!interleaves) finish_rows(earlier, 0, earlier_rows);
     for_each_tile(unit, [&](int i, int j) {
       move(kernel::Op::TileStore, {2 * i + j},
            {sums_, sum_address(i * kTileLines - overlap(unit, i), j * kTileLines), kTileSpan});
@@ -228,42 +226,43 @@ class TileGemm {
   /// The units of the inner loop take turns to fetch the next part of the operand that passes once. The other operand
   /// is fetched a unit ahead, while it is met for the first time.
   void prefetch_operands(const Unit& unit, const Expr& step) {
-    const auto fetch = [&](bool passes_once, const Expr& other, int64_t others, const Expr& has_next,
-                           FunctionRef<void(const Expr&, int64_t)> lines) {
-      const int64_t share = passes_once ? divide_up(kTileSpan, others) : kTileSpan;
-      writer_.when(has_next & lt(other * share, kTileSpan), [&] { lines(other * share, share); });
+    // Memory is faster when several pages are read at once.
+    constexpr int kStreams = 4;
+    constexpr int kRuns = kTileSpan / kStreams;
+    const auto fetch = [&](bool passes_once, const Expr& other, const Expr& others, const Expr& has_next,
+                           FunctionRef<void(const Expr& first, const Expr& count, const Expr& i)> lines) {
+      const Expr share = passes_once ? ceil_div(kRuns, others) : Expr(kRuns);
+      const Expr count = select(has_next, min(kRuns - other * share, share), 0);
+      writer_.loop(count, [&](const Expr& i) { lines(other * share, count, i); });
     };
-    const auto weights = [&](const Expr& first, int64_t count) {
-      const Expr start = weights_at(unit.strip + 1, 0, 0).first;
-      for (int64_t i = 0; i < count; ++i)
-        writer_.prefetch(weights_, start + (first * steps_ + step * count + i) * line_elements(weights_));
+    const auto weights = [&](const Expr& first, const Expr& count, const Expr& i) {
+      for (int stream = 0; stream < kStreams; ++stream) {
+        const Expr run = first * steps_ + step * count + i;
+        const Expr line = xs("X_ONESTREAM") ? run * kStreams + stream : stream * kRuns * steps_ + run;
+        writer_.prefetch(weights_, weights_at(unit.strip + 1, 0, 0).first + line * line_elements(weights_));
+      }
     };
     fetch(blocking_.strips_first, unit.band, blocking_.bands, lt(unit.strip + 1, strips_), weights);
     if (blocking_.row_pitch == 0) return;
-    const auto rows = [&](const Expr& first, int64_t count) {
-      const Lines next = rows_from((unit.band + 1) * kTileSpan + first, step);
-      for (int64_t i = 0; i < count; ++i) writer_.prefetch(next.buffer, next.first + next.pitch * i);
+    const auto rows = [&](const Expr& first, const Expr&, const Expr& i) {
+      const Lines next = rows_from((unit.band + 1) * kTileSpan + first + i, step);
+      for (int stream = 0; stream < kStreams; ++stream) writer_.prefetch(next.buffer, next.first + next.pitch * stream * kRuns);
     };
     fetch(!blocking_.strips_first, unit.strip, blocking_.strips, lt(unit.band + 1, bands_), rows);
   }
 
-  /// Asks for the lines that the epilogue will touch at this row of the next band, or of the next strip.
+  /// Asks for the lines that the epilogue will touch at this row of the next unit.
   void prefetch_results(const Unit& unit, const ExprMap& at_row) {
-    const Expr& moving = blocking_.strips_first ? axes_.columns.back() : axes_.rows.back();
-    const Expr has_next = blocking_.strips_first ? lt(unit.strip + 1, strips_) : lt(unit.band + 1, bands_);
     const ExprMap at = with_flat(at_row, axes_.columns, first_column(unit));
-    Exprs accesses;
-    for (const Store& store : group_.epilogue)
-      accesses.insert(accesses.end(), {store.value, writer_.load(store.buffer, store.address)});
-    for (const Expr& access : collect(accesses, ExprKind::Load)) {
-      const Expr& address = access.position()[0];
-      if (!depends_on(address, axes_.rows.back()) || typical_stride(address, axes_.columns.back()) != 1 ||
-          address.contains(ExprKind::Load) || depends_on(address, group_.accumulator))
-        continue;
-      const int buffer = static_cast<int>(access.id());
-      const Expr ahead = select(has_next, kTileSpan * typical_stride(address, moving), 0);
-      for (int64_t first = 0; first < std::min<int64_t>(columns_, kTileSpan); first += line_elements(buffer))
-        writer_.prefetch(buffer, substitute(address, at) + ahead + first);
+    const Expr has_band = lt(unit.band + 1, bands_);
+    const Expr has_strip = lt(unit.strip + 1, strips_);
+    for (const ResultStream& stream : find_result_streams(writer_, group_.epilogue, axes_)) {
+      const int64_t band = kTileSpan * typical_stride(stream.address, axes_.rows.back());
+      Expr ahead = blocking_.strips_first ? select(has_band, band, select(has_strip, kTileSpan - unit.band * band, 0))
+                                  : select(has_strip, kTileSpan, select(has_band, band - unit.strip * kTileSpan, 0));
+      if (xs("X_FARPF")) ahead = blocking_.strips_first ? select(has_strip, kTileSpan, 0) : select(has_band, band, 0);
+      for (int64_t first = 0; first < std::min<int64_t>(columns_, kTileSpan); first += stream.line)
+        writer_.prefetch(stream.buffer, substitute(stream.address, at) + ahead + first, stream.is_stored);
     }
   }
 
@@ -336,11 +335,12 @@ bool takes_tiles(const tensor::Node& node, const Target& target) {
   const Expr channels = count_apart_from(op.inner, op.lhs.predicate());
   const Expr columns = count_apart_from(op.axes, op.lhs);
   return find_matrix_instruction(target, MatrixUnit::Tile, type, type) && channels.as_int() >= kTileLines &&
-         columns.as_int() >= kTileLines && !xs("X_PAD");
+         columns.as_int() >= kTileLines;
 }
 
 void multiply_in_tiles(Contraction group, const DotScheme& scheme, const Target& target, Plan& plan) {
   spread_constants(group, plan);
+  plan.allow_overwrites(group);
   const TileBlocking blocking = choose_tile_blocking(group, scheme, target);
   group.inner = blocking.patch.tap_axes();
   group.inner.insert(group.inner.end(), blocking.patch.line_axes().begin(), blocking.patch.line_axes().end());

@@ -134,7 +134,9 @@ CpuTiling block_for(const RegisterTile& tile, const ProductShape& shape, const T
   const int64_t steps = typical_size(product(shape.summed));
   // Weights that stay in L2 may be swept often, by blocks so low that their accumulators stay in L1.
   const int64_t weight_bytes = steps * column_tiles * tile.columns() * size;
-  const bool stays_cached = !shape.packs_columns && weight_bytes <= target.l2_bytes / 2;
+  // On a server each thread would have to fetch them all first.
+  const bool repays = !is_server(target) || row_tiles * tile.rows >= 8 * columns || weight_bytes <= target.l1_bytes || std::getenv("X_NOFETCH");
+  const bool stays_cached = !shape.packs_columns && weight_bytes <= target.l2_bytes / 2 && repays;
   const int64_t most_rows = stays_cached ? 48 : std::min<int64_t>(target.l2_bytes / 2 / (tiling.slab_k * size), 256);
   tiling.rows_first = stays_cached && (weight_bytes <= target.l1_bytes || row_tiles >= 64);
   tiling.row_tiles = even_part(row_tiles, most_rows / tile.rows);
@@ -150,10 +152,15 @@ CpuTiling block_for(const RegisterTile& tile, const ProductShape& shape, const T
            (1 + row_cost / static_cast<double>(block.columns * tile.columns()) +
             column_cost / static_cast<double>(block.rows * tile.rows));
   };
-  const Area block = choose_block(typical_size(shape.batch), {row_tiles, column_tiles}, {tiling.row_tiles, most_tiles},
-                                  target, tile_cycles);
-  tiling.row_tiles = block.rows;
-  tiling.column_tiles = block.columns;
+  // Cycles for a byte that the core has not seen. Weights are asked for in good time, but rows were just written.
+  const double kFar = std::getenv("X_FAR") ? std::atof(std::getenv("X_FAR")) : 1;
+  const Fetches fetches{kFar * 0.15 * static_cast<double>(steps * size * tile.rows),
+                        kFar * 0.08 * static_cast<double>(steps * size * tile.columns())};
+  const Cut cut = choose_cut(typical_size(shape.batch), {row_tiles, column_tiles}, {tiling.row_tiles, most_tiles},
+                             target, tile_cycles, fetches);
+  tiling.row_tiles = cut.block.rows;
+  tiling.column_tiles = cut.block.columns;
+  tiling.cycles = cut.cycles;
   return tiling;
 }
 
@@ -169,10 +176,14 @@ std::vector<CpuTiling> list_tilings(const ProductShape& shape, const Target& tar
   constexpr int64_t kLeastDynamicRows = 12;
   const bool is_one_row = shape.rows.as_int() == 1 && !shape.packs_columns;
   const int64_t rows = is_one_row ? kLeastDynamicRows : typical_size(shape.rows, kLeastDynamicRows);
+  // Among many threads, a slower tile may share out more evenly. Open sizes must agree on their panels.
+  const size_t compared = is_server(target) && shape.rows.is_constant() && !is_one_row && !std::getenv("X_NOFETCH") ? 8 : 1;
   std::vector<CpuTiling> tilings;
   for (const RegisterTile& tile : list_tiles(rows, typical_size(shape.columns, kLeastDynamicColumns), shape.type, target)) {
-    if (tilings.size() < most) tilings.push_back(block_for(tile, shape, target));
+    if (tilings.size() < std::max(most, compared)) tilings.push_back(block_for(tile, shape, target));
   }
+  if (compared > 1) std::ranges::stable_sort(tilings, {}, &CpuTiling::cycles);
+  tilings.resize(std::min(most, tilings.size()));
   return tilings;
 }
 

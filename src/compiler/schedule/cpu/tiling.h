@@ -58,6 +58,8 @@ struct CpuTiling {
   int64_t slab_k = 1;
   /// Whether a tile's rows meet all of the block's columns before the next rows start, rather than the reverse.
   bool rows_first = false;
+  /// As shared_cycles gives them.
+  double cycles = 0;
 
   int64_t block_rows() const { return row_tiles * tile.rows; }
   int64_t block_columns() const { return column_tiles * tile.columns(); }

@@ -75,6 +75,7 @@ class WinogradConvolution {
         lane_(lane_axis(tile_.lanes)) {}
 
   void write() {
+    plan_.allow_overwrites(group_);
     pack_weights();
     const std::string name = format("winograd_{}", join(choice_.windows, "x", [](const SlidingWindow& window) {
                                       return std::to_string(window.maps.outputs());
@@ -102,12 +103,9 @@ class WinogradConvolution {
     inputs_ = plan_.add_temporary(choice_.type, blocks_ * block_elements());
     const auto shared_block = [&](const Expr& number) { return block_at(number, number * block_elements()); };
 
-    Writer before(plan_, target_, name + "_inputs", ceil_div(patches_, tile_.rows));
-    const int64_t tiles = choice_.block_patches / tile_.rows;
-    const Exprs place = before.compute_position(before.group_id(), {blocks_, tiles});
-    before.loop(tile_.rows, [&](const Expr& row) {
-      transform_inputs(before, shared_block(place[0]), place[1] * tile_.rows + row);
-    });
+    Writer before(plan_, target_, name + "_inputs", round_up(patches_, tile_.rows));
+    const Exprs place = before.compute_position(before.group_id(), {blocks_, choice_.block_patches});
+    transform_inputs(before, shared_block(place[0]), place[1]);
     before.finish();
 
     Writer writer(plan_, target_, name, blocks_ * panels_);

@@ -105,10 +105,10 @@ bool suits_integers(const Expr& input, const Expr& weights, int64_t channels, in
          bit_width(stored->value.type()) == 8;
 }
 
-RegisterTile tile_for(const Winograd& choice, int64_t rows, Target target) {
+RegisterTile tile_for(const Winograd& choice, int64_t rows, Target target, int64_t most_columns = INT64_MAX) {
   // A product of integers needs a register until it is added.
   target.vector_registers -= choice.type == DType::I16 ? 2 : 0;
-  return choose_tile(rows, *choice.column.extent().as_int(), DType::F32, target);
+  return choose_tile(rows, std::min(*choice.column.extent().as_int(), most_columns), DType::F32, target);
 }
 
 /// Of one multiply-add, against F32's.
@@ -131,11 +131,11 @@ Cycles count_cycles(const Winograd& choice) {
   const auto outputs = static_cast<double>(patches * columns);
   const auto points = static_cast<double>(choice.points());
   return {points * 4 * static_cast<double>(patches * channels) / (tile.lanes * choice.steps()),
-          points * (products + (1.5 * weights + 4 * outputs) / tile.lanes)};
+          points * (products + ((tile.lanes == 16 ? 3.5 : 1.5) * weights + 4 * outputs) / tile.lanes)};
 }
 
 /// Completes a choice that has its windows, and gives its cycles.
-double complete(Winograd& choice, const Target& target) {
+double complete(Winograd& choice, const Target& target, int64_t most_columns) {
   choice.patch_shape = extents_of(choice.rows);
   for (const SlidingWindow& window : choice.windows) {
     Expr& extent = choice.patch_shape[std::ranges::find(choice.rows, window.output) - choice.rows.begin()];
@@ -143,7 +143,7 @@ double complete(Winograd& choice, const Target& target) {
   }
   const int64_t patches = typical_product(choice.patch_shape);
   const int64_t channels = choice.channels();
-  choice.tile = tile_for(choice, patches, target);
+  choice.tile = tile_for(choice, patches, target, most_columns);
   const RegisterTile& tile = choice.tile;
   // A block's inputs should stay in L2, but each block transforms the weights anew.
   const int64_t fitting =
@@ -154,8 +154,8 @@ double complete(Winograd& choice, const Target& target) {
   return cycles.inputs + cycles.rest;
 }
 
-/// Chooses the size of a block, and whether threads share out its panels too.
-void cut_into_tasks(Winograd& choice, const Target& target) {
+/// Chooses the size of a block, and whether threads share out its panels too. Gives the cycles of all threads.
+double cut_into_tasks(Winograd& choice, const Target& target) {
   // So many panels repay transforming the inputs beforehand, even if an open image turns out to be large.
   constexpr int64_t kManyPanels = 9;
   constexpr int64_t kManyBlocks = 16;
@@ -170,6 +170,10 @@ void cut_into_tasks(Winograd& choice, const Target& target) {
   // Shared inputs go out to a farther cache and come back.
   const double detour = input_bytes > target.l2_bytes / 2 ? 1.7 : 1.2;
 
+  int64_t weights = choice.channels() * choice.tile.columns();
+  for (const SlidingWindow& window : choice.windows) weights *= window.maps.taps();
+  const auto panel_bytes = static_cast<double>(weights * byte_size(choice.type));
+
   Winograd trial = choice;
   double least = std::numeric_limits<double>::infinity();
   for (int64_t size = most; size > 0; --size) {
@@ -177,15 +181,18 @@ void cut_into_tasks(Winograd& choice, const Target& target) {
     const auto [inputs, rest] = count_cycles(trial);
     const int64_t blocks = divide_up(tiles, size);
     const double share = static_cast<double>(size) / static_cast<double>(tiles);
-    const double alone = shared_cycles(inputs + rest, blocks, share, target);
-    const double shared = shared_cycles(inputs * detour, tiles, 1 / static_cast<double>(tiles), target) +
-                          shared_cycles(rest, blocks * panels, share / static_cast<double>(panels), target);
+    const Fetches far{0.15 * share * static_cast<double>(input_bytes), 0.08 * panel_bytes};
+    const double alone = shared_cycles(inputs + rest, {blocks, 1}, share, target, {0, far.column * static_cast<double>(panels)});
+    const int64_t patches = tiles * choice.tile.rows;
+    const double shared = shared_cycles(inputs * detour, {patches, 1}, 1 / static_cast<double>(patches), target) +
+                          shared_cycles(rest, {blocks, panels}, share / static_cast<double>(panels), target, far);
     const bool shares = may_share && shared < alone;
     if ((shares ? shared : alone) >= least) continue;
     least = shares ? shared : alone;
     choice.block_patches = trial.block_patches;
     choice.shares_inputs = shares;
   }
+  return least;
 }
 
 }  // namespace
@@ -240,6 +247,8 @@ std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, c
   if (std::min(channels, columns) < kLeastChannels || work < kLeastWork) return std::nullopt;
   if (sums_integers && !suits_integers(input, weights, channels, steps, target)) return std::nullopt;
 
+  // Wider panels would leave room in L1 for so few channels that the sums were mostly loaded and stored.
+  const int64_t widest = target.kind == DeviceKind::Vm ? columns : std::getenv("X_WV") ? std::atoi(std::getenv("X_WV")) : 32;
   std::optional<Winograd> best;
   double least = kMostShare * share_inside(*slides) * relative_cost(roles) * tile_for(roles, rows, target).step_cycles(rows, columns) *
                  static_cast<double>(steps);
@@ -256,13 +265,24 @@ std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, c
       if (taps < points[i]) choice.windows.push_back({output, tap, dilation, ToomCook(points[i] - taps + 1, taps)});
     }
     if (choice.windows.size() < points.size()) continue;
-    if (const double cycles = complete(choice, target); cycles < least) {
+    if (const double cycles = complete(choice, target, widest); cycles < least) {
       least = cycles;
       best = std::move(choice);
     }
   }
-  if (best) cut_into_tasks(*best, target);
-  return best;
+  if (!best) return std::nullopt;
+  double cycles = cut_into_tasks(*best, target);
+  if (!is_server(target)) return best;
+
+  // Many threads need many panels, and even then the plain sum may share out better.
+  Winograd slim = *best;
+  complete(slim, target, natural_lanes(target));
+  if (const double other = cut_into_tasks(slim, target); other < cycles && !std::getenv("X_WV")) {
+    cycles = other;
+    best = std::move(slim);
+  }
+  const double plain = list_tilings({.batch = 1, .rows = rows, .columns = columns, .summed = {steps}}, target, 1)[0].cycles;
+  return cycles < relative_cost(roles) * plain || std::getenv("X_WV") ? best : std::nullopt;
 }
 
 namespace {
