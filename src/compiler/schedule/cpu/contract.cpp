@@ -516,7 +516,7 @@ void generate_gemm(Contraction group, ProductShape shape, const CpuTiling& tilin
     }
   } else {
     shape.rows = 1;
-    PackedGemm(group, shape, one_row_tiling(shape, tiling), weights, target, plan).write();
+    PackedGemm(group, shape, one_row_tiling(shape, tiling, target), weights, target, plan).write();
   }
   plan.launches.back().run_only_if(is_one_row);
 }

@@ -231,41 +231,70 @@ Exprs fold_along(Writer& writer, const Stage& stage, const ExprMap& at, int lane
   return combine_lanes(writer, stage.combine, run_in_order(writer, outer, at, writer.wrap(start), lanes, row));
 }
 
-/// Where a fold computes a function that the last stage needs again, as softmax does, it keeps the values in the row
-/// that the last stage will overwrite.
-void keep_functions(Rows& group, const Plan& plan) {
-  Stage& last = group.stages.back();
-  if (last.inner.empty() || last.stores.empty() || !last.stores[0].condition.is_true()) return;
-  const Store row = last.stores[0];
-  const Exprs wanted = collect(row.value, ExprKind::Math);
-  for (auto fold = group.stages.rbegin() + 1; fold != group.stages.rend(); ++fold) {
+/// Where a fold computes a function that the last stage needs again, as softmax does, it keeps the values. `place_for`
+/// gives the Load of where, or nothing.
+void keep_functions(std::vector<Stage>& stages, FunctionRef<Expr(DType)> place_for) {
+  Stage& last = stages.back();
+  if (last.inner.empty() || last.stores.empty()) return;
+  const Exprs wanted = collect(last.stores[0].value, ExprKind::Math);
+  for (auto fold = stages.rbegin() + 1; fold != stages.rend(); ++fold) {
     const Exprs computed = collect(fold->values, ExprKind::Math);
     const auto shared = std::ranges::find_first_of(computed, wanted);
-    if (shared == computed.end() || shared->type() != row.value.type() || !depends_on(*shared, last.inner.back()))
-      continue;
-    const ExprMap kept{{*shared, plan.load(row.buffer, row.address)}};
+    if (shared == computed.end() || !depends_on(*shared, last.inner.back())) continue;
+    const Expr place = place_for(shared->type());
+    if (!place.defined()) continue;
+    const ExprMap kept{{*shared, place}};
     for (Expr& value : fold->values) value = substitute(value, kept);
     for (Store& store : last.stores) store.value = substitute(store.value, kept);
-    fold->stores.push_back({row.buffer, row.address, *shared});
+    fold->stores.push_back({static_cast<int>(place.id()), place.position()[0], *shared});
     return;
   }
 }
 
-/// One point at a time, with the lanes along its row.
+/// The lanes go along a row. Each stage must wait for the fold before it, so short rows go through it several at a time.
 void along_rows(Rows group, const Target& target, Plan& plan) {
-  const Expr last = inner_axes(group).back();
-  pack_constants_along(group, last, plan);
-  keep_functions(group, plan);
+  constexpr int64_t kMostRows = 8;
+  constexpr int64_t kShortRow = 1024;
+  const Exprs inner = inner_axes(group);
+  const Expr length = product(extents_of(inner));
+  pack_constants_along(group, inner.back(), plan);
   // A masked vector whose length is a power of two is quicker to fold than a shorter one.
-  const int lanes =
-      static_cast<int>(std::bit_ceil(static_cast<unsigned>(choose_lanes(last.extent(), target, registers_for(group)))));
-  const int64_t per_task = points_per_task(group, target);
-  for_each_unit(plan, target, {"rows", extents_of(group.axes), per_task}, [&](Writer& writer, const Exprs& point) {
-    ExprMap at = with({}, group.axes, point);
-    for (const Stage& stage : group.stages) {
-      const Exprs results = stage.inner.empty() ? run_step(writer, instantiate(stage, at), stage.init)
-                                                : fold_along(writer, stage, at, lanes);
-      at = with(std::move(at), stage.results, results);
+  const int lanes = static_cast<int>(
+      std::bit_ceil(static_cast<unsigned>(choose_lanes(inner.back().extent(), target, registers_for(group)))));
+  const int64_t points = points_per_task(group, target);
+  const bool waits = std::ranges::count_if(group.stages, [](const Stage& stage) { return !stage.inner.empty(); }) > 1;
+  const int64_t most = waits && !group.axes.empty() && !std::getenv("X_ONEROW") ? std::min(points, kMostRows) : 1;
+  const Expr together = select(le(length, kShortRow), most, 1);
+  const Exprs axes = group.axes.empty() ? Exprs{0} : group.axes;
+  Exprs shape = extents_of(axes);
+  const Expr rows = std::exchange(shape.back(), ceil_div(shape.back(), together));
+
+  for_each_unit(plan, target, {"rows", shape, divide_up(points, estimate(together))}, [&](Writer& writer, const Exprs& unit) {
+    const Expr first = unit.back() * together;
+    std::vector<Stage> stages = group.stages;
+    keep_functions(stages, [&](DType type) {
+      const Store& row = stages.back().stores[0];
+      if (row.condition.is_true() && row.value.type() == type) return plan.load(row.buffer, row.address);
+      if (!length.is_constant() || estimate(length) > 16 * kShortRow) return Expr();
+      return writer.load(writer.add_memory(kernel::Space::Shared, type, estimate(together * length)),
+                         (axes.back() - first) * length + linearize(inner, extents_of(inner)));
+    });
+    ExprMap at = with({}, axes, unit);
+    // The results of earlier stages, and the memories in which they wait.
+    std::vector<std::pair<Expr, int>> waiting;
+    for (const Stage& stage : stages) {
+      const size_t earlier = waiting.size();
+      for (const Expr& result : together.as_int() == 1 ? Exprs{} : stage.results)
+        waiting.emplace_back(result, writer.add_memory(kernel::Space::Shared, result.type(), most));
+      writer.loop(together.as_int() == 1 ? together : min(rows - first, together), [&](const Expr& i) {
+        at = with(std::move(at), {axes.back()}, {first + i});
+        for (const auto& [result, memory] : std::span(waiting).first(earlier))
+          at[result] = cast(result.type(), writer.compute({writer.load(memory, i)})[0]);
+        const Exprs results = stage.inner.empty() ? run_step(writer, instantiate(stage, at), stage.init)
+                                                  : fold_along(writer, stage, at, lanes);
+        at = with(std::move(at), stage.results, results);
+        for (const auto& [result, memory] : std::span(waiting).subspan(earlier)) writer.store(memory, i, at[result]);
+      });
     }
   });
 }

@@ -187,8 +187,10 @@ std::vector<CpuTiling> list_tilings(const ProductShape& shape, const Target& tar
   return tilings;
 }
 
-CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general) {
-  const int vectors = general.tile.vectors * std::max(kSumsInFlight / general.tile.vectors, 1);
+CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general, const Target& target) {
+  const int64_t for_each_core = divide_up(divide_up(typical_size(shape.columns), general.tile.columns()), target.compute_units);
+  const int64_t panels = std::min<int64_t>(kSumsInFlight / general.tile.vectors, is_server(target) ? for_each_core : INT32_MAX);
+  const int vectors = general.tile.vectors * static_cast<int>(std::max<int64_t>(panels, 1));
   CpuTiling tiling{.tile = {1, vectors, general.tile.lanes}, .panel_columns = general.panel_columns};
   choose_slab(tiling, shape, typical_size(product(shape.summed)));
   // Each multiply-add waits for memory, so a task needs fewer of them.

@@ -69,7 +69,7 @@ struct CpuTiling {
 std::vector<CpuTiling> list_tilings(const ProductShape& shape, const Target& target, size_t most);
 
 /// For a single row, which reads each weight once: several of `general`'s panels at a time, from end to end.
-CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general);
+CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general, const Target& target);
 
 /// The size of the parts when `total` is cut evenly into parts of at most `most`.
 int64_t even_part(int64_t total, int64_t most);
