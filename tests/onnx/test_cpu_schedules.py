@@ -77,6 +77,29 @@ def test_winograd_of_dilated_and_deep_windows_at_open_sizes(isorun, floats, wind
     assert "winograd" in kernels_of(isorun, model)
 
 
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = MaxPool<kernel_shape=[3,5], pads=[1,3,1,2]>(x)",
+        "y = AveragePool<kernel_shape=[2,4], strides=[1,3], pads=[1,2,0,3], ceil_mode=1>(x)",
+        "y = Conv<group=2, strides=[2,2], dilations=[1,9], pads=[1,11,1,7]>(x, w)",
+    ],
+)
+def test_windows_along_rows_at_their_edges(isorun, floats, is_open, body):
+    constants = {"w": floats(2, 1, 3, 3)} if "Conv" in body else {}
+    model = model_of(isorun, body, [1, 2, 4, "W" if is_open else 131], **constants)
+    widths = [3, 17, 34, 67, 131] if is_open else [131]
+    isorun.agrees_with_onnxruntime(model, *({"x": floats(1, 2, 4, width)} for width in widths))
+
+
+@pytest.mark.parametrize("declared", [[3, 11, 37], ["N", "R", "L"]])
+def test_short_rows_go_through_each_stage_together(isorun, floats, declared):
+    model = model_of(isorun, "s = Softmax(x) m = LogSoftmax(s) y = LpNormalization(m)", declared)
+    shapes = [(3, 11, 37), (1, 1, 20), (2, 9, 1031)] if "N" in declared else [declared]
+    isorun.agrees_with_onnxruntime(model, *({"x": floats(*shape)} for shape in shapes))
+
+
 def test_a_sum_over_a_flattened_channels_last_image(isorun, floats):
     body = "f = Flatten(t) y = MatMul(f, w)"
     model = channels_last(isorun, body, [7, 3, 5, 12], w=floats(180, 19) / 13)

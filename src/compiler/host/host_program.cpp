@@ -344,7 +344,7 @@ class Writer {
   /// Completes `launch` and queues it once for each round. The first round is credited with all the work.
   void write_rounds(module::Launch launch, const schedule::Launch& source, const Expr& flops, const Expr& bytes) {
     const Expr round = schedule::launch_round();
-    const bool runs_once = source.rounds.as_int() == 1;
+    const bool runs_once = source.rounds.interval().high <= 1;
     const auto scalar = [&](const Expr& value) {
       return code_.scalar(runs_once ? substitute(value, {{round, 0}}) : value);
     };
@@ -356,8 +356,11 @@ class Writer {
       result_.launches.push_back(std::move(launch));
       code_.add(HostOp::Launch, {static_cast<int32_t>(result_.launches.size()) - 1});
     };
-    if (runs_once) return write();
-    code_.count(round, source.rounds, write);
+    if (source.rounds.as_int() == 1) return write();
+    if (!runs_once) return code_.count(round, source.rounds, write);
+    const size_t to_end = code_.add(HostOp::JumpUnless, {0, code_.scalar(gt(source.rounds, 0))});
+    code_.conditionally(write);
+    code_.land(to_end);
   }
 
   void write_dispatch(Frame& frame, size_t place) {

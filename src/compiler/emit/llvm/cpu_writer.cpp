@@ -80,7 +80,7 @@ class CpuWriter final : public FunctionWriter {
 
   llvm::Value* load(const Access& access) override {
     const std::optional<LanePattern> pattern = find_lane_pattern(ir(), access.position);
-    if (!pattern) return load_plainly(access);
+    if (!pattern && access.position->getType()->isVectorTy()) return load_plainly(access);
     // Moving the lanes of a mask is slow. Without the test that they share, the rows of a window have one mask.
     Access by_lane = access;
     const auto* both = llvm::dyn_cast_or_null<llvm::BinaryOperator>(access.mask);
@@ -88,6 +88,7 @@ class CpuWriter final : public FunctionWriter {
         both != nullptr && both->getOpcode() == llvm::Instruction::And && both->getType()->isVectorTy();
     llvm::Value* shared_test = may_share ? llvm::getSplatValue(both->getOperand(0)) : nullptr;
     if (shared_test != nullptr) by_lane.mask = both->getOperand(1);
+    if (!pattern) return load_plainly(by_lane, shared_test);
     llvm::Value* shuffled = load_and_shuffle(by_lane, *pattern, shared_test);
     return shuffled != nullptr ? shuffled : load_at_dynamic_stride(access, *pattern);
   }

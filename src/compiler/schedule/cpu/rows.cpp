@@ -161,19 +161,30 @@ void across_points(Rows group, const Target& target, Plan& plan, const Expr& gua
       const Expr end = cut ? min(unit.back() * piece + piece, segment.end) : segment.end;
       const Expr count = cut && segments.size() == 1 ? part_of(length, start, piece) : max(end - start, 0);
       hoist_loads(writer, segment.stages, outer, at, gt(count, 0) & gt(breadth, 0));
+      const auto interior = period == 1 && !group.axes.empty() ? find_interior({.stages = segment.stages}, last) : std::nullopt;
       const auto run_trip = [&](const Expr& offset, const VectorTrip& trip) {
         const Expr place = offset + trip.position;
         const TransposedTile tile{across, first, last, place - lane_axis(trip.lanes), start + count};
-        const std::vector<Stage> stages =
-            transposes ? read_transposed(writer, segment.stages, at, tile) : segment.stages;
-        writer.loop(transposes ? part_of(breadth, first, kTileSide) : breadth, [&](const Expr& i) {
-          run_point(writer, stages, with(at, {swept, last}, {first + i, place}), trip);
-        });
+        const auto run = [&](const std::vector<Stage>& stages) {
+          writer.loop(transposes ? part_of(breadth, first, kTileSide) : breadth, [&](const Expr& i) {
+            run_point(writer, stages, with(at, {swept, last}, {first + i, place}), trip);
+          });
+        };
+        if (transposes) return run(read_transposed(writer, segment.stages, at, tile));
+        const Expr is_inside = interior && trip.valid.is_true()
+                                   ? ge(tile.start, interior->start) & le(tile.start + trip.lanes, interior->end)
+                                   : boolean(false);
+        writer.when(is_inside, [&] { run(interior->stages); });
+        writer.when(!is_inside, [&] { run(segment.stages); });
       };
-      const Expr head = starts_wide ? floor_div(count, widest) * widest : 0;
-      if (starts_wide) vector_loop(writer, head, widest, [&](const VectorTrip& trip) { run_trip(start, trip); });
-      if (starts_wide && known_divisor(count) % widest == 0) continue;
-      vector_loop(writer, count - head, lanes_for(segment.end - segment.start),
+      const int usual = lanes_for(segment.end - segment.start);
+      // The masks of several vectors are slow to put together and take apart, and the last trip of a window has many.
+      const bool ends_narrow = interior && !length.is_constant() && has_shuffles(target) && usual > natural_lanes(target);
+      const int wide = starts_wide ? widest : ends_narrow ? usual : 0;
+      const Expr head = wide > 0 ? floor_div(count, wide) * wide : 0;
+      if (wide > 0) vector_loop(writer, head, wide, [&](const VectorTrip& trip) { run_trip(start, trip); });
+      if (wide > 0 && known_divisor(count) % wide == 0) continue;
+      vector_loop(writer, count - head, ends_narrow ? natural_lanes(target) : usual,
                   [&](const VectorTrip& trip) { run_trip(start + head, trip); });
     }
   });

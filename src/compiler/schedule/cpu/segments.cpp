@@ -29,6 +29,31 @@ std::vector<Change> find_changes(const Rows& group, const Expr& axis) {
 
 }  // namespace
 
+std::optional<Segment> find_interior(const Rows& group, const Expr& axis) {
+  const Exprs taps = inner_axes(group);
+  Segment interior{0, extents_of({&axis, 1})[0]};
+  ExprMap known;
+  for (const Expr& test : collect(exprs_of(group), ExprKind::Scalar)) {
+    if (!test.is(ScalarOp::Le) || operand_type(test) != DType::Index || !depends_on(test, axis) || !depends_on_any(test, taps))
+      continue;
+    std::optional<Affine> least = split_affine(test.operand(1) - test.operand(0), axis);
+    for (const Expr& tap : taps) {
+      const auto along = least ? split_affine(least->base, tap) : std::nullopt;
+      if (along && along->stride.is_constant()) least->base = along->base + min(along->stride * (tap.extent() - 1), 0);
+    }
+    const int64_t stride = least && least->base.is_host_value() ? least->stride.as_int().value_or(0) : 0;
+    if (stride == 0) continue;
+    if (stride > 0) interior.start = max(interior.start, ceil_div(-least->base, stride));
+    if (stride < 0) interior.end = min(interior.end, floor_div(least->base, -stride) + 1);
+    known[test] = boolean(true);
+  }
+  if (known.empty()) return std::nullopt;
+  Rows inside = group;
+  change_exprs(inside, [&](const Expr& e) { return substitute(e, known); });
+  interior.stages = std::move(inside.stages);
+  return interior;
+}
+
 std::vector<Segment> split_at_tests(const Rows& group, const Expr& axis) {
   // Bounds the code, as each segment has its own.
   constexpr int kMostOperations = 600;
