@@ -135,11 +135,15 @@ void across_points(Rows group, const Target& target, Plan& plan, const Expr& gua
     jam_neighbours(group, copies, plan);
 
   // Each vector goes along this axis before the next vector starts, to use the lines that it has brought in.
-  const Expr swept = sweeps_windows && group.axes.size() == rank ? group.axes.end()[-2] : across;
+  // A few lines of padded windows also share their masks.
+  const bool has_edges = period == 1 && rank > 1 && find_interior(group, last).has_value();
+  const Expr swept = (sweeps_windows || (has_edges && !length.is_constant())) && group.axes.size() == rank ? group.axes.end()[-2] : across;
   Exprs outer = group.axes;
   std::erase_if(outer, [&](const Expr& axis) { return axis == last || axis == swept; });
   const Expr breadth = extents_of({&swept, 1})[0];
-  const Expr sweep = transposes ? kTileSide : breadth;
+  constexpr int64_t kFewLines = 6;
+  const int64_t lines = transposes ? kTileSide : sweeps_windows || swept.is_constant() ? 0 : kFewLines;
+  const Expr sweep = lines > 0 ? lines : breadth;
   const std::vector<Segment> segments =
       period == 1 ? split_at_tests(group, last) : std::vector<Segment>{{0, length, group.stages}};
 
@@ -148,13 +152,13 @@ void across_points(Rows group, const Target& target, Plan& plan, const Expr& gua
   const bool cut = estimate(length) > 2 * points || (outer.empty() && !transposes && !length.is_constant());
   const int64_t piece = *round_up(points, starts_wide ? widest : lanes).as_int();
   Exprs shape = extents_of(outer);
-  shape.push_back(transposes ? ceil_div(breadth, kTileSide) : Expr(1));
+  shape.push_back(lines > 0 ? ceil_div(breadth, lines) : Expr(1));
   shape.push_back(cut ? ceil_div(length, piece) : Expr(1));
   const Units units{inner_axes(group).empty() ? "map" : "window", shape,
                     cut ? 1 : divide_up(points, typical_size(length)), guard};
 
   for_each_unit(plan, target, units, [&](Writer& writer, const Exprs& unit) {
-    const Expr first = unit.end()[-2] * kTileSide;
+    const Expr first = unit.end()[-2] * lines;
     const ExprMap at = with({}, outer, unit);
     for (Segment segment : segments) {
       const Expr start = cut ? max(unit.back() * piece, segment.start) : segment.start;
@@ -166,7 +170,7 @@ void across_points(Rows group, const Target& target, Plan& plan, const Expr& gua
         const Expr place = offset + trip.position;
         const TransposedTile tile{across, first, last, place - lane_axis(trip.lanes), start + count};
         const auto run = [&](const std::vector<Stage>& stages) {
-          writer.loop(transposes ? part_of(breadth, first, kTileSide) : breadth, [&](const Expr& i) {
+          writer.loop(lines > 0 ? part_of(breadth, first, lines) : breadth, [&](const Expr& i) {
             run_point(writer, stages, with(at, {swept, last}, {first + i, place}), trip);
           });
         };
