@@ -100,6 +100,14 @@ def test_short_rows_go_through_each_stage_together(isorun, floats, declared):
     isorun.agrees_with_onnxruntime(model, *({"x": floats(*shape)} for shape in shapes))
 
 
+@pytest.mark.parametrize(("channels", "columns", "groups"), [(72, 72, 3), (70, 82, 2)])
+def test_winograd_in_groups(isorun, floats, channels, columns, groups):
+    shape = [2, 19, 22, channels]
+    model = convolution(isorun, floats, shape, columns, [3, 3], groups=groups)
+    isorun.agrees_with_onnxruntime(model, {"x": floats(*shape)})
+    assert "winograd" in kernels_of(isorun, model)
+
+
 def test_a_sum_over_a_flattened_channels_last_image(isorun, floats):
     body = "f = Flatten(t) y = MatMul(f, w)"
     model = channels_last(isorun, body, [7, 3, 5, 12], w=floats(180, 19) / 13)
@@ -114,7 +122,7 @@ def test_wide_scans(isorun, floats, declared):
 
 @pytest.mark.parametrize(
     ("channels", "attributes", "groups"),
-    [(64, "strides=[2,2],", 1), (200, "dilations=[9,9], pads=[9,9,9,9]", 1), (64, "", 2), (5, "", 1)],
+    [(64, "strides=[2,2],", 1), (200, "dilations=[9,9], pads=[9,9,9,9]", 1), (64, "", 16), (5, "", 1)],
 )
 def test_winograd_leaves_other_convolutions_alone(isorun, floats, channels, attributes, groups):
     shape = [1, 14, 13, channels]

@@ -86,7 +86,7 @@ class Verifier {
     require(group.accumulator.kind() == ExprKind::Variable && !is_storage_only(group.accumulator.type()),
             "the accumulator is no variable to compute in");
     uses({group.lhs, group.rhs}, joined(group.axes, group.inner));
-    if (group.hints.weight_scale.defined()) uses({group.hints.weight_scale}, group.inner);
+    if (group.hints.weight_scale.defined()) uses({group.hints.weight_scale}, joined(group.axes, group.inner));
     stores(group.epilogue, joined(group.axes, {group.accumulator}));
   }
 

@@ -27,6 +27,13 @@ bool reads_in_place(const Expr& operand, const Exprs& summed, DType type) {
          std::ranges::all_of(summed, [&](const Expr& axis) { return split_affine(address, axis).has_value(); });
 }
 
+/// Whether each step of the sum would take another line of the cache, for so many panels that a copy repays itself.
+bool steps_across_lines(const Contraction& group, const ContractAxes& axes) {
+  constexpr int64_t kManyColumns = 512;
+  return !std::getenv("X_NOACROSS") && estimate(product(extents_of(axes.columns))) >= kManyColumns &&
+         estimate(product(extents_of(axes.rows))) > 1 && typical_stride(group.lhs.position()[0], group.inner.back()) * byte_size(group.lhs.type()) >= kLineBytes;
+}
+
 /// A short extent, such as a window's width, is unrolled whole.
 int64_t unroll_for(const Expr& steps) {
   constexpr int64_t kShort = 7;
@@ -50,7 +57,7 @@ ProductShape shape_of(const Contraction& group, const Target& target) {
           .columns = product(extents_of(axes.columns)),
           .summed = extents_of(group.inner),
           .type = type,
-          .packs_rows = !reads_in_place(group.lhs, walked, type),
+          .packs_rows = !reads_in_place(group.lhs, walked, type) || steps_across_lines(group, axes),
           .packs_columns = !is_packable(group.buffers, group.rhs) || !product(extents_of(group.inner)).is_constant(),
           .slabs_are_chains = slabs_are_chains};
 }

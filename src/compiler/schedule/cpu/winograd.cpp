@@ -81,9 +81,11 @@ class WinogradConvolution {
                                       return std::to_string(window.maps.outputs());
                                     }));
     if (choice_.shares_inputs) return write_shared(name);
-    Writer writer(plan_, target_, name, blocks_);
+    Writer writer(plan_, target_, name, blocks_ * choice_.groups());
     inputs_ = writer.add_memory(kernel::Space::Shared, choice_.type, block_elements());
-    const Block block = block_at(writer.group_id(), 0);
+    const Exprs task = writer.compute_position(writer.group_id(), {blocks_, choice_.groups()});
+    const Block block = block_at(task[0], 0);
+    own_group_ = task[1];
     writer.loop(block.padded, [&](const Expr& patch) { transform_inputs(writer, block, patch); });
     writer.loop(panels_, [&](const Expr& panel) { compute_panel(writer, block, panel); });
     writer.finish();
@@ -145,7 +147,7 @@ class WinogradConvolution {
 
   int64_t taps() const { return int64_t{last_.maps.taps()} * line_taps(); }
 
-  /// By panel, channel, tap and column, with the channels of one instruction side by side. Integers stay bytes.
+  /// By group, panel, channel, tap and column, with the channels of one instruction side by side. Integers stay bytes.
   void pack_weights() {
     Expr stored = group_.rhs;
     if (choice_.type == DType::I16) {
@@ -154,7 +156,7 @@ class WinogradConvolution {
       weight_zero_ = parts.zero_point_as(DType::I16);
     }
     const Exprs own = plan_.names.axes(Exprs{panels_, channels_ / steps_, width_, steps_});
-    Exprs axes = {own[0], own[1]};
+    Exprs axes = {choice_.group, own[0], own[1]};
     for (const SlidingWindow& window : choice_.windows) axes.push_back(window.tap);
     axes.insert(axes.end(), own.begin() + 2, own.end());
     const Expr column = own[0] * width_ + own[2];
@@ -162,11 +164,15 @@ class WinogradConvolution {
     weights_ = plan_.add_packing(axes, predicated(element, lt(column, choice_.column.extent())));
   }
 
+  Expr weight_address(const Expr& panel, const Expr& channel) const {
+    return ((own_group_ * panels_ + panel) * channels_ + channel) * taps() * width_;
+  }
+
   /// The row axes at a patch's first output.
   ExprMap corner_of(Writer& writer, const Expr& patch) const {
     ExprMap at = with({}, choice_.rows, writer.compute_position(min(patch, patches_ - 1), choice_.patch_shape));
     for (const SlidingWindow& window : choice_.windows) at[window.output] = window.first_output(at[window.output]);
-    return at;
+    return with(std::move(at), {choice_.group}, {own_group_});
   }
 
   /// `at` with the channel axes at `flat`, which has so many lanes.
@@ -297,7 +303,7 @@ class WinogradConvolution {
     products_ = writer.add_memory(kernel::Space::Shared, sum_type_, *product_address(choice_.points(), 0).as_int());
     writer.loop(chunks_, [&](const Expr& chunk) {
       const Expr count = part_of(channels_, chunk * chunk_, chunk_);
-      const Expr source = (panel * channels_ + chunk * chunk_) * taps() * width_;
+      const Expr source = weight_address(panel, chunk * chunk_);
       writer.loop(lines_, [&](const Expr& line) {
         transform_weights(writer, source, count, line, weights);
         writer.loop(along_, [&](const Expr& place) {
@@ -398,7 +404,7 @@ class WinogradConvolution {
       const Exprs offset = writer.compute_position(tap, {line_taps(), last_.maps.taps()});
       return writer.fold(channels_, so_far, lanes_, [&](const Expr& channel, const Exprs& carried) {
         const ExprMap at = at_channels(writer, corner, channel, 1);
-        const Expr source = ((panel * channels_ + channel) * taps() + tap) * width_ + lane_;
+        const Expr source = weight_address(panel, channel) + tap * width_ + lane_;
         return RegisterTile::add_step(
             writer,
             gathered(outputs, [&](int i) { return input_at(at, line + offset[0], offset[1] + i, boolean(true)); }),
@@ -463,6 +469,8 @@ class WinogradConvolution {
   Expr blocks_;
   Expr lane_;
 
+  /// The task's place on the axis of groups.
+  Expr own_group_ = 0;
   int weights_ = -1;
   /// Only of integers.
   Expr weight_zero_;

@@ -47,7 +47,9 @@ std::optional<Slides> find_roles(const Exprs& axes, const Exprs& inner, const Ex
     if (axis.is_constant()) continue;
     if (!depends_on(weights, axis)) {
       roles.rows.push_back(axis);
-    } else if (depends_on(input, axis) || std::exchange(roles.column, axis).defined()) {
+    } else if (depends_on(input, axis)) {
+      if (!axis.extent().is_constant() || !std::exchange(roles.group, axis).is_constant()) return std::nullopt;
+    } else if (std::exchange(roles.column, axis).defined()) {
       return std::nullopt;
     }
   }
@@ -164,7 +166,7 @@ double cut_into_tasks(Winograd& choice, const Target& target) {
   const bool may_grow = std::ranges::any_of(
       choice.windows, [](const SlidingWindow& window) { return !window.output.extent().is_constant(); });
   const int64_t most = choice.block_patches / choice.tile.rows;
-  const bool may_share = divide_up(tiles, most) < kManyBlocks && (!may_grow || panels >= kManyPanels);
+  const bool may_share = choice.groups() == 1 && divide_up(tiles, most) < kManyBlocks && (!may_grow || panels >= kManyPanels);
   const int64_t input_bytes =
       tiles * choice.tile.rows * choice.points() * choice.channels() * byte_size(choice.type);
   // Shared inputs go out to a farther cache and come back.
@@ -182,7 +184,8 @@ double cut_into_tasks(Winograd& choice, const Target& target) {
     const int64_t blocks = divide_up(tiles, size);
     const double share = static_cast<double>(size) / static_cast<double>(tiles);
     const Fetches far{0.15 * share * static_cast<double>(input_bytes), 0.08 * panel_bytes};
-    const double alone = shared_cycles(inputs + rest, {blocks, 1}, share, target, {0, far.column * static_cast<double>(panels)});
+    const auto groups = static_cast<double>(choice.groups());
+    const double alone = shared_cycles((inputs + rest) * groups, {blocks, choice.groups()}, share / groups, target, {0, far.column * static_cast<double>(panels)});
     const int64_t patches = tiles * choice.tile.rows;
     const double shared = shared_cycles(inputs * detour, {patches, 1}, 1 / static_cast<double>(patches), target) +
                           shared_cycles(rest, {blocks, panels}, share / static_cast<double>(panels), target, far);
@@ -240,7 +243,7 @@ std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, c
   const int64_t rows = typical_product(extents_of(roles.rows));
   const int64_t columns = *roles.column.extent().as_int();
   const int64_t steps = typical_product(extents_of(inner));
-  const double work = static_cast<double>(rows) * static_cast<double>(columns * steps);
+  const double work = static_cast<double>(rows) * static_cast<double>(columns * steps * roles.groups());
   const int64_t channels = *roles.channel_axes.back().extent().as_int();
   // A vector must not straddle two taps.
   if (roles.channel_axes.size() > 1 && channels % natural_lanes(target) != 0) return std::nullopt;
@@ -281,7 +284,7 @@ std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, c
     cycles = other;
     best = std::move(slim);
   }
-  const double plain = list_tilings({.batch = 1, .rows = rows, .columns = columns, .summed = {steps}}, target, 1)[0].cycles;
+  const double plain = list_tilings({.batch = roles.groups(), .rows = rows, .columns = columns, .summed = {steps}}, target, 1)[0].cycles;
   return cycles < relative_cost(roles) * plain || std::getenv("X_WV") ? best : std::nullopt;
 }
 
@@ -299,18 +302,24 @@ Expr find_weight_scale(tensor::Function& function, const tensor::Contract& op, c
   Exprs taps(choice.channel_axes.begin(), choice.channel_axes.end() - 1);
   for (const SlidingWindow& window : choice.windows) taps.push_back(window.tap);
   Exprs axes = {choice.column, channel};
+  if (choice.groups() > 1) axes.insert(axes.begin(), choice.group);
   axes.insert(axes.end(), taps.begin(), taps.end());
   const tensor::ConstantPtr ordered = tensor::constant_over(function, axes, cast(DType::F32, op.rhs));
   if (!ordered || !ordered->is_known()) return {};
   std::vector<float> weights(ordered->elements());
   ordered->write_to(std::as_writable_bytes(std::span(weights)));
   const Expr& channels = channel.extent();
-  const auto scales = find_channel_scales(weights, *channels.as_int(), *product(extents_of(taps)).as_int());
-  if (!scales) return {};
-  const std::span<const std::byte> bytes = std::as_bytes(std::span(*scales));
-  const tensor::ValueId id = tensor::add_value(function, DType::F32, {channels});
+  const size_t size = weights.size() / choice.groups();
+  std::vector<float> scales;
+  for (size_t first = 0; first < weights.size(); first += size) {
+    const auto own = find_channel_scales(std::span(weights).subspan(first, size), *channels.as_int(), *product(extents_of(taps)).as_int());
+    if (!own) return {};
+    scales.insert(scales.end(), own->begin(), own->end());
+  }
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(scales));
+  const tensor::ValueId id = tensor::add_value(function, DType::F32, {choice.groups(), channels});
   function.values[id].constant = tensor::Constant::stored(DType::F32, Bytes(std::vector(bytes.begin(), bytes.end())));
-  return tensor::load_of(function, id, {channel});
+  return tensor::load_of(function, id, {choice.group, channel});
 }
 
 }  // namespace

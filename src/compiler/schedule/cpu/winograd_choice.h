@@ -29,6 +29,8 @@ struct Winograd {
   /// The other summed axes, with the channel last. The taps of a third window, or of one with a stride, come before it.
   Exprs channel_axes;
   Expr column;
+  /// The axis of a grouped convolution, or 0. Each group has blocks of its own.
+  Expr group = 0;
   /// The other axes, with the windows' outputs among them, and how many patches lie along each.
   Exprs rows;
   Exprs patch_shape;
@@ -42,6 +44,7 @@ struct Winograd {
   int64_t points() const;
   /// Over all of `channel_axes`.
   int64_t channels() const;
+  int64_t groups() const { return group.is_constant() ? 1 : *group.extent().as_int(); }
   /// The channels that one instruction multiplies in each lane.
   int steps() const { return type == DType::I16 ? 2 : 1; }
 };
