@@ -19,8 +19,31 @@ Expr replace_erf(const Expr& call, Expr (*erf)(const Expr&)) {
   return erf(is_ordinary ? x.operand(0) * reciprocal : x);
 }
 
+bool is_call(const Expr& e, MathFunction function) {
+  return e.kind() == ExprKind::Math && e.id() == static_cast<int64_t>(function) && e.type() == DType::F32;
+}
+
+/// The calls that have a native form, and whose result goes straight to 16 bits or is part of a softplus. Elsewhere a
+/// later difference could lay their error bare.
+Expr with_native_calls(const Expr& e) {
+  const Expr rest = transform(e, ExprKind::Math, [](const Expr& call) {
+    if (!is_call(call, MathFunction::Log1p) || !is_call(call.operand(0), MathFunction::Exp)) return call;
+    const Expr& exponent = call.operand(0).operand(0);
+    const bool is_small = exponent.is(ScalarOp::Neg) && exponent.operand(0).is(ScalarOp::Abs);
+    return is_small ? math::native_log1p(math::native_exp(exponent)) : call;
+  });
+  return transform(rest, ExprKind::Scalar, [](const Expr& part) {
+    if (!part.is(ScalarOp::Cast) || !is_half(part.type())) return part;
+    const auto shortened = [](const Expr& call) {
+      return is_call(call, MathFunction::Tanh) ? math::native_tanh(call.operand(0)) : call;
+    };
+    const Expr& value = part.operand(0);
+    return cast(part.type(), value.is(ScalarOp::Mul) ? shortened(value.operand(0)) * shortened(value.operand(1)) : shortened(value));
+  });
+}
+
 Expr with_native_math(const Expr& e) {
-  const Expr rest = transform(e, ExprKind::Scalar, [](const Expr& part) {
+  const Expr rest = transform(with_native_calls(e), ExprKind::Scalar, [](const Expr& part) {
     const Expr exponent = math::logistic_exponent(part);
     return exponent.defined() ? math::native_logistic(part.operand(0), exponent) : part;
   });

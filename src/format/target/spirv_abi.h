@@ -48,6 +48,10 @@ inline constexpr std::string_view kKeepSpecials = "keep-specials";
 inline constexpr std::string_view kKeepSubnormals = "keep-subnormals";
 inline constexpr std::string_view kRoundEven = "round-even";
 
+/// Under feature::kMatrixFragments, the lane of MatrixMultiply's first operand that is a thread's element number `i` of
+/// a cooperative matrix, and the reverse. The other operands have their elements in order.
+constexpr uint32_t left_fragment_lane(uint32_t i) { return i / 2 % 2 * 4 + i / 4 * 2 + i % 2; }
+
 inline std::string float_control(std::string_view control, int width) {
   return std::string(control) + "-" + std::to_string(width);
 }

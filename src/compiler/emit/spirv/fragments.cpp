@@ -2,6 +2,8 @@
 
 #include <spirv/unified1/GLSL.std.450.h>
 
+#include "format/target/spirv_abi.h"
+
 namespace isorun::compiler::emit::spirv {
 namespace {
 
@@ -10,6 +12,13 @@ using Role = kernel::Matrix::Role;
 constexpr kernel::Type kLeft{DType::F16, 8, {Role::Left, 16, 16}};
 constexpr kernel::Type kRight{DType::F16, 4, {Role::Right, 16, 8}};
 constexpr kernel::Type kAccumulators{DType::F32, 4, {Role::Accumulator, 16, 8}};
+
+/// Turns the lanes of a first operand into its elements, or back.
+Words reordered(const Words& left) {
+  Words others;
+  for (uint32_t i = 0; i < left.size(); ++i) others.push_back(left[spirv_abi::left_fragment_lane(i)]);
+  return others;
+}
 
 }  // namespace
 
@@ -44,12 +53,12 @@ Words Fragments::halves_of(Id composite, uint32_t count) {
 }
 
 Words Fragments::load(const CooperativeMatrices::Place& place) {
-  return halves_of(matrices_.load(kLeft, place), kLeft.lanes);
+  return reordered(halves_of(matrices_.load(kLeft, place), kLeft.lanes));
 }
 
 Words Fragments::multiply(const Words& left, const Words& right, const Words& accumulators) {
   const Id sums = matrices_.multiply(
-      kAccumulators, {as_matrix(kLeft, left), as_matrix(kRight, right), as_matrix(kAccumulators, accumulators)});
+      kAccumulators, {as_matrix(kLeft, reordered(left)), as_matrix(kRight, right), as_matrix(kAccumulators, accumulators)});
   Words lanes;
   for (uint32_t i = 0; i < accumulators.size(); ++i)
     lanes.push_back(out_.op(spv::OpCompositeExtract, out_.type(DType::F32), {sums, i}));

@@ -75,9 +75,24 @@ Expr log_erfc_of_magnitude(const Expr& x) {
   return mul_add(magnitude, polynomial(magnitude, kLogErfcF32), -magnitude);
 }
 
+}  // namespace
+
 Expr native_exp(const Expr& x) { return math_call(MathFunction::NativeExp2, {x * like(x, std::numbers::log2e)}); }
 
-}  // namespace
+Expr native_tanh(const Expr& x) {
+  // Near zero the difference would lose its digits.
+  const Expr square = x * x;
+  const Expr series = mul_add(mul_add(square, like(x, 2.0 / 15), like(x, -1.0 / 3)), square, like(x, 1)) * x;
+  return select(lt(abs(x), like(x, 0.125)), series, 1 - native_logistic(like(x, 2), x + x));
+}
+
+Expr native_log1p(const Expr& x) {
+  // Twice the inverse hyperbolic tangent of x / (2 + x), which is at most a third.
+  const Expr ratio = math_call(MathFunction::NativeDivide, {x, x + 2});
+  Expr series = like(x, 2.0 / 9);
+  for (const int power : {7, 5, 3, 1}) series = mul_add(series, ratio * ratio, like(x, 2.0 / power));
+  return series * ratio;
+}
 
 Expr native_logistic(const Expr& a, const Expr& x) {
   return math_call(MathFunction::NativeDivide, {a, 1 + native_exp(x)});

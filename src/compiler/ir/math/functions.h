@@ -31,10 +31,14 @@ Expr erf_for_half(const Expr& x);
 
 /// The x of an F32 expression that is a / (1 + exp(x)); undefined for any other.
 Expr logistic_exponent(const Expr& e);
-/// a / (1 + exp(x)) and erf(x) for F32, by a GPU's own instructions. They are good to 2^-15 of their value, or 0 where
-/// that is below 2^-126 of a.
+/// a / (1 + exp(x)) and some functions of the library for F32, by a GPU's own instructions. They are good to 2^-15 of
+/// their value, or 0 where that is below 2^-126, or that much of a.
 Expr native_logistic(const Expr& a, const Expr& x);
 Expr native_erf(const Expr& x);
+Expr native_exp(const Expr& x);
+Expr native_tanh(const Expr& x);
+/// Only for x from 0 to 1.
+Expr native_log1p(const Expr& x);
 
 Expr sigmoid(const Expr& x);
 Expr asin(const Expr& x);

@@ -42,7 +42,7 @@ void split_keys(const Attention& whole, const AttentionOperands& unsplit, const 
   const auto filling = [&](int64_t groups) {
     return floor_div(groups * target.compute_units, max(group_count(unsplit), 1));
   };
-  const Expr most = min(filling(3), max(filling(2), kManyShares));
+  const Expr most = min(min(filling(3), max(filling(2), kManyShares)), std::getenv("X_S") ? std::atoi(std::getenv("X_S")) : 1000);
   attend_in_shares(whole, unsplit.key_table, kShareKeys, most, applies, target, plan, [&](const KeyShares& shares) {
     AttentionOperands attention = describe_attention(shares.part, target, plan.names);
     attention.statistics = shares.statistics;

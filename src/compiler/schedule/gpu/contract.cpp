@@ -302,15 +302,20 @@ Expr streams_weights(const Contraction& group, const MatrixProduct& matrices, co
 
 /// Where the first operand is contiguous over all the summed axes, as a flattened image is, makes them one. The weights
 /// are laid out in that order.
-Contraction with_one_sum(Contraction group, Plan& plan) {
+Contraction with_one_sum(Contraction group, const Target& target, Plan& plan) {
   const Expr weights = narrowest(group.rhs);
   const ContractAxes roles = classify_axes(group);
   if (group.inner.size() < 2 || !roles.batch.empty() || !is_packable(plan.buffers, weights) ||
       !std::ranges::all_of(group.inner, [&](const Expr& axis) { return depends_on(weights, axis); }))
     return group;
   const Expr k = plan.names.axis(product(extents_of(group.inner)));
-  const ExprMap flat = with_flat({}, group.inner, k);
-  const Expr input = substitute(narrowest(group.lhs), flat);
+  const Expr given = narrowest(group.lhs);
+  if (given.kind() != ExprKind::Load) return group;
+  Exprs stored = group.inner;
+  if (!needs_chains(group.accumulator.type(), target))
+    std::ranges::stable_sort(stored, std::greater{}, [&](const Expr& axis) { return typical_stride(given.position()[0], axis); });
+  const ExprMap flat = with_flat({}, stored, k);
+  const Expr input = substitute(given, flat);
   if (input.kind() != ExprKind::Load || !input.predicate().is_true()) return group;
   const auto affine = split_affine(input.position()[0], k);
   if (!affine || affine->stride.as_int() != 1) return group;
@@ -324,7 +329,7 @@ Contraction with_one_sum(Contraction group, Plan& plan) {
 }
 
 Contraction prepared(const Contraction& group, const Target& target, Plan& plan) {
-  return with_channels_last(with_one_sum(group, plan), target, plan);
+  return with_channels_last(with_one_sum(group, target, plan), target, plan);
 }
 
 void generate_gemm(const Contraction& given, const Variants<GpuTiling>& variants, const Target& target, Plan& plan) {

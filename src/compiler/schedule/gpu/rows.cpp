@@ -3,6 +3,7 @@
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/math/functions.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/gpu/merged_loads.h"
 #include "compiler/schedule/gpu/split_rows.h"
@@ -89,7 +90,7 @@ class GpuRowsKernel {
     if (most_unrolled(writer_.target()) == 1) return 1;
     if (count.as_int().value_or(kMaxExtent) <= (is_innermost_of_window ? kMostTaps : kMostUnrolled))
       return std::max<int64_t>(*count.as_int(), 1);
-    return estimate(count) >= 8 ? 4 : 1;
+    return estimate(count) >= (count.is_constant() ? 8 : 2) ? 4 : 1;
   }
 
   /// Folds `take` over this thread's steps of a stage, which it gets instantiated, a few at a time.
@@ -180,9 +181,26 @@ class GpuRowsKernel {
   TeamCombiner team_{writer_, shape_.team, shape_.spacing(), point_lanes()};
 };
 
+/// A softmax whose results have 16 bits takes the GPU's own exponential.
+void use_native_exp(Rows& group, const Target& target) {
+  const auto is_narrow = [](const Stage& stage) {
+    return std::ranges::all_of(stage.stores, [](const Store& store) { return is_half(store.value.type()); });
+  };
+  if (is_reproducible(target) || emulates_all_floats(target) || !std::ranges::all_of(group.stages, is_narrow)) return;
+  change_exprs(group, [](const Expr& e) {
+    return transform(e, ExprKind::Math, [](const Expr& call) {
+      const Expr& x = call.operand(0);
+      const bool is_of_softmax = call.id() == static_cast<int64_t>(MathFunction::Exp) && call.type() == DType::F32 &&
+                                 x.is(ScalarOp::Sub) && x.operand(1).kind() == ExprKind::Variable;
+      return is_of_softmax ? math::native_exp(x) : call;
+    });
+  });
+}
+
 void add_launch(Rows group, const RowShape& shape, const Target& target, Plan& plan) {
   const Exprs contiguous = shape.along ? inner_axes(group) : group.axes;
   if (!contiguous.empty()) pack_constants_along(group, contiguous.back(), plan);
+  if (group.stages.size() > 2) use_native_exp(group, target);
   const Rows blocked = in_blocks(group, shape, plan.names);
   GpuRowsKernel(blocked, shape, target, plan).write();
 }

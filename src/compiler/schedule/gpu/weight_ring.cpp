@@ -32,11 +32,12 @@ struct RingShape {
   int64_t runs() const { return trips * slices * kChunkRuns; }
 };
 
+static int knob1(const char* name, int usual) { const char* v = std::getenv(name); return v ? std::atoi(v) : usual; }
 RingShape choose_ring_shape(const WeightRuns& weights, const Target& target) {
   // Measured on an H100. Groups that start early go wherever there is room, and only short ones make up for that.
-  constexpr int kWorkers = 8;
-  constexpr int64_t kGroupsForEachUnit = 4;
-  constexpr int64_t kMostRounds = 2;
+  const int kWorkers = knob1("X_W", 8);
+  const int64_t kGroupsForEachUnit = knob1("X_G", 4);
+  const int64_t kMostRounds = estimate(weights.columns()) > 31000 ? 2 : knob1("X_R", 2);
   const int64_t chunks = divide_up(weights.runs(), kChunkRuns);
   RingShape shape{.slices = static_cast<int>(std::min<int64_t>(std::bit_floor<uint64_t>(chunks), kWorkers))};
   shape.tiles = kWorkers / shape.slices;
@@ -48,7 +49,7 @@ RingShape choose_ring_shape(const WeightRuns& weights, const Target& target) {
   for (const Expr& load : weights.loads(0, 0))
     trip_bytes += int64_t{2} * shape.threads() * copied_elements(load) * byte_size(load.type());
   // A unit's rings leave room for the launches before and after.
-  const int64_t room = target.shared_bytes / 3 / std::min(divide_up(rounds, target.compute_units), kGroupsForEachUnit);
+  const int64_t room = target.shared_bytes * knob1("X_P", 33) / 100 / std::min(divide_up(rounds, target.compute_units), kGroupsForEachUnit);
   shape.depth = std::min(std::max<int64_t>((room + trip_bytes / 2) / trip_bytes, 2), shape.rounds * shape.trips);
   return shape;
 }

@@ -1,5 +1,6 @@
 #include "runtime/drivers/vulkan/driver.h"
 
+#include "runtime/drivers/vulkan/fragment_probe.h"
 #include "runtime/drivers/vulkan/queue.h"
 #include "runtime/drivers/vulkan/statistics.h"
 
@@ -10,9 +11,13 @@ class VulkanDevice final : public Device {
  public:
   VulkanDevice(DeviceKind kind, int index)
       : context_(std::make_shared<vulkan::Context>(kind, index)),
-        allocator_(std::make_shared<vulkan::Allocator>(context_)) {}
+        allocator_(std::make_shared<vulkan::Allocator>(context_)),
+        info_(context_->adapter().info) {
+    if (info_.target.has(feature::kMatrixFragments) && !vulkan::has_expected_fragments(*this))
+      std::erase(info_.target.features, feature::kMatrixFragments);
+  }
 
-  const DeviceInfo& info() const override { return context_->adapter().info; }
+  const DeviceInfo& info() const override { return info_; }
   std::shared_ptr<Memory> allocate(size_t bytes) override { return allocator_->allocate(bytes); }
   std::shared_ptr<Memory> allocate_mapped(size_t bytes) override { return allocator_->allocate_mapped(bytes); }
   std::shared_ptr<Memory> borrow(std::span<const std::byte> /*bytes*/) override { return nullptr; }
@@ -24,6 +29,7 @@ class VulkanDevice final : public Device {
  private:
   std::shared_ptr<const vulkan::Context> context_;
   std::shared_ptr<vulkan::Allocator> allocator_;
+  DeviceInfo info_;
 };
 
 }  // namespace
