@@ -75,10 +75,11 @@ api::Placed wrap_cuda(DType type, std::vector<int64_t> shape, std::span<const st
     user_error("a tensor in CUDA memory must be aligned to {} bytes; pass a copy of it", kAlignment);
   }
   runtime::Buffer buffer{std::make_shared<CallerMemory>(bytes), 0, bytes.size(), runtime::Buffer::Owner::Caller};
-  return {.value = DeviceTensor{type, std::move(shape), std::move(buffer)},
-          .device = "cuda:" + std::to_string(name.index),
-          .is_exposed = true,
-          .is_wrapped = true};
+  return {
+      .value = DeviceTensor{.type = type, .shape = std::move(shape), .buffer = std::move(buffer), .is_foreign = true},
+      .device = "cuda:" + std::to_string(name.index),
+      .is_exposed = true,
+      .is_wrapped = true};
 }
 
 }  // namespace

@@ -91,7 +91,7 @@ void Execution::follow_writer(const Tensor& tensor, const RunOptions& options, b
   const auto* resident = std::get_if<DeviceTensor>(&tensor);
   if (resident == nullptr) return;
   // Otherwise the caller has it until the work is done.
-  if (is_donated || options.may_stay_queued()) interpreter_.keep(resident->buffer);
+  if (is_donated || (options.may_stay_queued() && !resident->is_foreign)) interpreter_.keep(resident->buffer);
   if (resident->writer == nullptr) return;
   if (options.stream == 0) return resident->writer->wait();
   interpreter_.wait_for(resident->writer->fence());

@@ -267,7 +267,14 @@ void Interpreter::launch(int32_t index) {
   if (groups <= 0) return;
   batch_.dispatches.push_back({launch.kernel, static_cast<uint32_t>(batch_.buffers.size()),
                                static_cast<uint32_t>(batch_.scalars.size()), groups});
-  for (const int32_t buffer : launch.buffers) batch_.buffers.push_back(buffers_[buffer].range());
+  // Written in place, since a range that passes through the stack stalls the processor.
+  for (const int32_t buffer : launch.buffers) {
+    const Buffer& argument = buffers_[buffer];
+    Range& range = batch_.buffers.emplace_back();
+    range.memory = argument.memory.get();
+    range.offset = argument.offset;
+    range.size = argument.size;
+  }
   for (const int32_t scalar : launch.scalars) batch_.scalars.push_back(scalars_[scalar]);
   batch_work_ += scalars_[launch.flops] + scalars_[launch.bytes];
   if (profile_ != nullptr) {

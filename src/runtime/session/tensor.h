@@ -28,6 +28,8 @@ struct DeviceTensor {
   std::optional<Room> room;
   /// The queued run that writes it, if one does.
   std::shared_ptr<Completion> writer;
+  /// Whether the memory is another library's, which no reference keeps alive.
+  bool is_foreign = false;
 };
 
 using Tensor = std::variant<HostTensor, DeviceTensor>;
