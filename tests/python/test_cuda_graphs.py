@@ -79,3 +79,32 @@ print(counts()[4] - before)
 
 def test_queued_runs_and_freed_outputs_wait_for_nothing(square, call):
     assert call(sys.executable, "-c", QUEUE, square, LD_LIBRARY_PATH=str(STAND_IN)) == "0\n"
+
+
+STREAMS = """
+import ctypes, json, sys
+import numpy as np, isorun
+driver = ctypes.CDLL("libcuda.so.1")
+driver.stand_in_counts.restype = ctypes.POINTER(ctypes.c_int)
+session = isorun.InferenceSession(sys.argv[1], device="cuda")
+(x,) = session.run_on_device(None, {"x": np.ones((4, 2), np.float32)})
+driver.cuCtxPushCurrent_v2()
+
+def chain(streams):
+    global x
+    before = driver.stand_in_counts()[5:8]
+    for stream in streams:
+        (x,) = session.run_on_device(None, {"x": x}, stream=stream)
+    return [after - was for after, was in zip(driver.stand_in_counts()[5:8], before)]
+
+chain([64] * 80)
+print(json.dumps([chain([64] * 20), chain([128])]))
+"""
+
+
+def test_runs_on_one_stream_need_no_new_events_and_no_ordering(square, call):
+    printed = call(sys.executable, "-c", STREAMS, square, LD_LIBRARY_PATH=str(STAND_IN), STAND_IN_BUSY="1")
+    steady, moved = json.loads(printed)
+    switches, events, orderings = steady
+    assert (switches, events, orderings) == (0, 0, 0)
+    assert moved[2] > 0

@@ -115,9 +115,12 @@ void Execution::bind(std::span<const Input> inputs, const RunOptions& options) {
     }
     follow_writer(*destination, options);
   }
-  require_apart(inputs, options.destinations, *function_);
+  is_updated_.assign(inputs.size(), false);
+  holds_input_.assign(options.destinations.size(), false);
+  for (const Update& update : require_apart(inputs, options.destinations, *function_)) {
+    is_updated_[update.input] = holds_input_[update.output] = true;
+  }
 
-  std::vector<bool> holds_input(options.destinations.size());
   for (size_t place = 0; place < given_.size(); ++place) {
     const Port& port = function_->inputs[place];
     const Input* input = given_[place];
@@ -125,17 +128,11 @@ void Execution::bind(std::span<const Input> inputs, const RunOptions& options) {
       interpreter_.buffer(port.buffer) = code_.weights[port.default_weight];
       continue;
     }
-    bool is_destination = false;
-    for (size_t output = 0; input->is_donated && output < holds_input.size(); ++output) {
-      const Tensor* destination = options.destinations[output];
-      if (destination != nullptr && is_same_memory(*destination, input->tensor))
-        holds_input[output] = is_destination = true;
-    }
     follow_writer(input->tensor, options, input->is_donated);
-    bind_input(port, *input, is_destination);
+    bind_input(port, *input, is_updated_[input - inputs.data()]);
   }
-  for (size_t place = 0; place < holds_input.size(); ++place) {
-    if (options.destinations[place] == nullptr || holds_input[place]) continue;
+  for (size_t place = 0; place < holds_input_.size(); ++place) {
+    if (options.destinations[place] == nullptr || holds_input_[place]) continue;
     if (std::optional<Buffer> buffer = lend(*options.destinations[place]))
       interpreter_.offer(function_->outputs[place].buffer, std::move(*buffer));
   }

@@ -44,6 +44,9 @@ class Execution {
   const module::Function* function_ = nullptr;
   /// For each input of the specialization, what was given, or null.
   std::vector<const Input*> given_;
+  /// While binding: the given inputs that are also destinations, and the destinations that they are.
+  std::vector<bool> is_updated_;
+  std::vector<bool> holds_input_;
 };
 
 }  // namespace isorun::runtime

@@ -39,6 +39,8 @@ struct Use {
   Extent extent;
   Kind kind = Kind::Read;
   std::string_view name;
+  /// Among the inputs or the destinations.
+  size_t place = 0;
 
   std::string describe() const {
     return format("{} \"{}\"",
@@ -64,25 +66,31 @@ bool is_same_memory(const Tensor& a, const Tensor& b) {
   return extent == extent_of(b) && extent.end > extent.begin;
 }
 
-void require_apart(std::span<const Input> inputs, std::span<const Tensor* const> destinations,
-                   const module::Function& function) {
-  if (destinations.empty() && std::ranges::none_of(inputs, &Input::is_donated)) return;
+std::vector<Update> require_apart(std::span<const Input> inputs, std::span<const Tensor* const> destinations,
+                                  const module::Function& function) {
+  if (destinations.empty() && std::ranges::none_of(inputs, &Input::is_donated)) return {};
   using enum Use::Kind;
   // Only these are sorted, since a call may read thousands of tensors and seldom writes many.
   std::vector<Use> written;
-  for (const Input& input : inputs) {
-    if (input.is_donated) written.push_back({extent_of(input.tensor), Donated, input.name});
+  written.reserve(2 * destinations.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].is_donated) written.push_back({extent_of(inputs[i].tensor), Donated, inputs[i].name, i});
   }
   for (size_t i = 0; i < destinations.size(); ++i) {
     if (destinations[i] != nullptr)
-      written.push_back({extent_of(*destinations[i]), Destination, function.outputs[i].name});
+      written.push_back({extent_of(*destinations[i]), Destination, function.outputs[i].name, i});
   }
   std::erase_if(written, [](const Use& use) { return use.extent.begin == use.extent.end; });
   std::ranges::sort(written, {}, [](const Use& use) { return std::tie(use.extent, use.kind); });
+  std::vector<Update> updates;
   for (size_t i = 1; i < written.size(); ++i) {
     const Use& use = written[i];
     const Use& last = written[i - 1];
-    if (last.kind != Donated || use.kind != Destination || last.extent != use.extent) refuse_overlap(use, last);
+    if (last.kind == Donated && use.kind == Destination && last.extent == use.extent) {
+      updates.push_back({last.place, use.place});
+    } else {
+      refuse_overlap(use, last);
+    }
   }
 
   // They are now apart or equal, so their ends are in order too.
@@ -93,6 +101,7 @@ void require_apart(std::span<const Input> inputs, std::span<const Tensor* const>
     const auto next = std::ranges::upper_bound(written, std::pair(read.extent.space, read.extent.begin), {}, end_of);
     if (next != written.end()) refuse_overlap(*next, read);
   }
+  return updates;
 }
 
 }  // namespace isorun::runtime

@@ -119,8 +119,8 @@ int cuStreamSynchronize() { return count(counts.waits); }
 int cuStreamWaitEvent() { return count(counts.stream_orderings); }
 int cuCtxRecordEvent() { return 0; }
 int cuEventRecord() { return 0; }
-int cuEventQuery() { return 0; }
-// Its events have always passed.
+// With STAND_IN_BUSY set, an event passes only when it is waited for.
+int cuEventQuery() { return std::getenv("STAND_IN_BUSY") != nullptr ? 600 : 0; }
 int cuEventSynchronize() { return 0; }
 int cuEventDestroy_v2() { return 0; }
 int cuEventElapsedTime() { return 0; }
