@@ -16,6 +16,7 @@
 #include "compiler/ir/expr/blocked_weights.h"
 #include "compiler/passes/passes.h"
 #include "compiler/pipeline/tuner.h"
+#include "compiler/schedule/cpu/tile_gemm.h"
 #include "compiler/schedule/cpu/winograd_choice.h"
 #include "compiler/schedule/generators.h"
 #include "format/target/matrix_instructions.h"
@@ -107,7 +108,7 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   if (!target.has_workgroups()) {
     if (may_reorder) schedule::admit_winograd(function, target);
     passes::pad_windows(function,
-                        [&](const tensor::Node& node) { return schedule::takes_winograd(function, node, target); });
+                        [&](const tensor::Node& node) { return schedule::takes_winograd(function, node, target) || schedule::takes_tiles(node, target); });
     if (!may_reorder) passes::hide_unskippable_padding(function);
   }
   const int64_t long_reduction = target.has_workgroups() || target.compute_units > 1 ? 1 << 14 : 1 << 18;
@@ -175,10 +176,13 @@ module::Executable compile_for(const tensor::Program& program, const Target& tar
     if (options.progress) options.progress("scheduling", executable.functions.size(), program.functions.size());
     tensor::Function function = optimise(source, target, options.precision, log(tensors));
     dumper.write("tensor.txt", tensors);
+    const fusion::Options fusing{.refusals = log(refusals),
+                                 .fuses_attention = fuses_attention,
+                                 .keeps_order = is_reproducible(target),
+                                 .writes_for_readers = target.has_workgroups(),
+                                 .forms_chains = target.has_workgroups() && !is_reproducible(target)};
     std::vector<fusion::Step> steps =
-        optimizes() ? fusion::form_steps(
-                          function, {log(refusals), fuses_attention, is_reproducible(target), target.has_workgroups()})
-                    : fusion::form_plain_steps(function, is_reproducible(target));
+        optimizes() ? fusion::form_steps(function, fusing) : fusion::form_plain_steps(function, fusing.keeps_order);
     tuner.tune(steps);
     if (optimizes() && !target.has_workgroups()) share_tied_weights(function, steps, kernels);
     executable.functions.push_back(write_host_program(function, steps, kernels, weights));
