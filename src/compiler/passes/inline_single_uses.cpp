@@ -80,8 +80,16 @@ bool try_inline(const Node& map, Epilogue epilogue, Node& user) {
   Exprs exprs = element_exprs(user);
   const Exprs loads = collect(exprs, ExprKind::Load);
   const auto is_of_map = [&](const Expr& load) { return load.id() == map.results[0]; };
-  if (std::ranges::count_if(loads, is_of_map) != 1) return false;
-  const Expr& load = *std::ranges::find_if(loads, is_of_map);
+  Exprs reads;
+  std::ranges::copy_if(loads, std::back_inserter(reads), is_of_map);
+  // Several taps, as in shrinking an image, may still read fewer elements than there are.
+  const auto is_tap = [&](const Expr& read) {
+    return epilogue == Epilogue::None && read.predicate().is_true() &&
+           std::ranges::any_of(read.position(), [](const Expr& place) { return place.contains(ExprKind::Load); });
+  };
+  if (reads.empty() || (reads.size() > 1 && !std::ranges::all_of(reads, is_tap))) return false;
+  const Expr& load = reads[0];
+  const auto copies = static_cast<int>(reads.size());
   if (strands(epilogue, user, load)) return false;
 
   // Sizes are only typical, so a load that ignores an axis is taken to repeat whatever its extent.
@@ -90,15 +98,16 @@ bool try_inline(const Node& map, Epilogue epilogue, Node& user) {
   // A Map that makes bytes is better done where its wider input is made.
   const bool is_trivial = operation_count(element_exprs(map)) <= kTrivialOperations && byte_size(load.type()) > 1;
   const double most_points = points_of(map) * (!load.predicate().is_true() && is_trivial ? 2 : 1);
-  if (points_of(user) > most_points || std::ranges::any_of(axes_of(user), repeats) ||
+  if (copies * points_of(user) > most_points || std::ranges::any_of(axes_of(user), repeats) ||
       std::ranges::any_of(inner_axes_of(user), repeats)) {
     return false;
   }
-  if (operation_count(exprs) + operation_count(element_exprs(map)) > kMostOperations ||
+  if (operation_count(exprs) + copies * operation_count(element_exprs(map)) > kMostOperations ||
       loads.size() + uses_of(map).size() > kMostInputs)
     return false;
 
-  const ExprMap replacement{{load, element_of(*map.as<Map>(), load)}};
+  ExprMap replacement;
+  for (const Expr& read : reads) replacement[read] = element_of(*map.as<Map>(), read);
   change_element_exprs(user, [&](const Expr& e) { return substitute(e, replacement); });
   merge_origins(user.origins, map.origins);
   return true;

@@ -90,7 +90,8 @@ class GpuRowsKernel {
     if (most_unrolled(writer_.target()) == 1) return 1;
     if (count.as_int().value_or(kMaxExtent) <= (is_innermost_of_window ? kMostTaps : kMostUnrolled))
       return std::max<int64_t>(*count.as_int(), 1);
-    return estimate(count) >= (count.is_constant() ? 8 : 2) ? 4 : 1;
+    // An open length may be far above its hint.
+    return estimate(count) >= (count.is_constant() ? 8 : shape_.team >= 64 ? 0 : 2) ? 4 : 1;
   }
 
   /// Folds `take` over this thread's steps of a stage, which it gets instantiated, a few at a time.

@@ -50,6 +50,7 @@ void step_in_registers(Writer& writer, const Serial& group, const std::vector<Ex
 
   // The test of a trip costs about as much as a step.
   constexpr int64_t kStepsInTrip = 3;
+  constexpr int kShortStep = 96;
   Expr steps = product(extents_of(group.inner));
   Exprs state = writer.compute(elements);
   if (can_settle(group) && steps.interval().high > kMostUnrolled) {
@@ -68,7 +69,10 @@ void step_in_registers(Writer& writer, const Serial& group, const std::vector<Ex
       return appended(after, select(ne(changes, 0), now.back() - 1, 0));
     });
   } else {
-    state = writer.fold(steps, state, 1, step);
+    // A GPU's thread would wait for the loads of each step, unless several steps' are in flight.
+    const bool unrolls = writer.target().has_workgroups() && most_unrolled(writer.target()) > 1 &&
+                         operation_count(exprs_of(group)) <= kShortStep;
+    state = writer.fold(steps, state, 1, step, unrolls ? 8 : 0);
   }
   for (size_t i = 0; i < stores.size(); ++i) stores[i].value = state[i];
   writer.store(stores);
