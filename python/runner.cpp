@@ -240,13 +240,21 @@ class Runner {
   }
 
   nb::object result_of(const Value& output, const nb::list& tensors, bool on_device) const {
-    if (output.is_tensor && on_device) return tensor_type_(tensors[output.place]);
+    if (output.is_tensor && on_device) return package_tensor(tensors[output.place]);
     if (output.dtype.is_valid() && output.type != ISORUN_STRING) {
       const nb::object native = tensors[output.place];
       const Tensor& tensor = nb::inst_ptr<HeldTensor>(native)->tensor;
       if (tensor.type() == output.type) return array_type_(shape_of(tensor), output.dtype, native);
     }
     return output.port.attr(unpack_name_)(tensors, on_device);
+  }
+
+  /// Does the work of its `__init__`.
+  nb::object package_tensor(nb::handle native) const {
+    nb::object tensor = nb::steal(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(tensor_type_.ptr()), 0));
+    if (!tensor.is_valid()) throw nb::python_error();
+    nb::setattr(tensor, native_name_, native);
+    return tensor;
   }
 
   static nb::object shape_of(const Tensor& tensor) {

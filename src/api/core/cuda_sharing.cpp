@@ -6,9 +6,6 @@ namespace {
 
 namespace cuda = runtime::cuda;
 
-/// CU_STREAM_LEGACY.
-constexpr uintptr_t kLegacyStream = 1;
-
 int device_at(const cuda::Api& api, int index) {
   int device = 0;
   api.check(api.device_get(&device, index), "find the GPU");
@@ -23,7 +20,7 @@ CudaSharing::CudaSharing(const cuda::Api& api, int index)
 void CudaSharing::wait_for_inputs() const {
   const cuda::Context::Scope scope(*context_);
   const cuda::Api& api = context_->api();
-  api.check(api.stream_synchronize(reinterpret_cast<cuda::Stream>(kLegacyStream)), "wait for the inputs");
+  api.check(api.stream_synchronize(reinterpret_cast<cuda::Stream>(cuda::kLegacyStream)), "wait for the inputs");
 }
 
 void CudaSharing::hold_back(void* stream, const runtime::Fence& fence) {

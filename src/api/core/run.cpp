@@ -23,7 +23,6 @@ class Run {
     admit_destinations();
     others_may_write_ |= list_.admit(request_, engine_.session.device());
     inputs_ = list_.inputs();
-    if (others_may_write_ && engine_.cuda && request_.stream == nullptr) engine_.cuda->wait_for_inputs();
     api::InterruptPoll poll(session_.options);
     const auto stop_if_asked = [&] {
       if (request_.should_stop != nullptr && request_.should_stop(request_.context) != 0) throw api::Interrupted();
@@ -40,7 +39,8 @@ class Run {
                                          .destinations = destination_places_,
                                          .on_start = on_start,
                                          .donates_variables = request_.donate_variables != 0,
-                                         .stream = reinterpret_cast<runtime::StreamHandle>(request_.stream)};
+                                         .stream = reinterpret_cast<runtime::StreamHandle>(request_.stream),
+                                         .follows_default_stream = others_may_write_ && request_.stream == nullptr};
     const auto attempt = [&](const std::shared_ptr<api::Engine>& engine) {
       hand_over(engine->session.run(inputs_, options), engine, outputs);
     };

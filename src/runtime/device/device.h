@@ -115,6 +115,8 @@ class Queue {
   virtual void use_stream(StreamHandle stream) {
     if (stream != 0) user_error("only the cuda device takes a stream");
   }
+  /// Later operations follow the work that other libraries have queued on the default stream by now.
+  virtual void follow_default_stream() {}
   /// Leaves the caller's stream, and gives a fence after the operations so far. `use_stream` comes next.
   virtual std::shared_ptr<const Fence> mark() { return nullptr; }
   /// Later operations follow `fence`, which is of this device.

@@ -20,6 +20,7 @@ class Interpreter {
   /// Starts a run, or some copies, on a stream of the caller's or for 0 on the queue's own. `abandon` may only follow
   /// if this has succeeded.
   void enter(StreamHandle stream, bool has_company);
+  void follow_default_stream() { queue_->follow_default_stream(); }
   void wait_for(const Fence& fence) { queue_->wait_for(fence); }
 
   void begin(const module::Function& function);

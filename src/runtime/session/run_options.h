@@ -28,6 +28,8 @@ struct RunOptions {
   StreamHandle stream = 0;
   /// The same on a queue of the session's own. A device that has no fences still waits.
   bool is_queued = false;
+  /// Whether the run follows the work that is now queued on the default stream of CUDA.
+  bool follows_default_stream = false;
 
   bool may_stay_queued() const { return stream != 0 || is_queued; }
 };

@@ -77,6 +77,7 @@ std::vector<Tensor> Session::run(std::span<const Input> inputs, const RunOptions
   std::vector<Tensor> outputs;
   loaded_->with_execution(options.stream, [&](Execution& execution) {
     if (module().require_intact) module().require_intact();
+    if (options.follows_default_stream) execution.interpreter().follow_default_stream();
     if (presets_.empty()) {
       execution.bind(inputs, options);
     } else {

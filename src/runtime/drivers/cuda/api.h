@@ -16,6 +16,9 @@ using Graph = struct OpaqueGraph*;
 using GraphNode = struct OpaqueGraphNode*;
 using GraphExec = struct OpaqueGraphExec*;
 
+/// CU_STREAM_LEGACY.
+inline constexpr uintptr_t kLegacyStream = 1;
+
 enum class DeviceAttribute : int {
   Multiprocessors = 16,
   L2Bytes = 38,

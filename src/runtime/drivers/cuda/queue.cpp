@@ -6,23 +6,35 @@
 namespace isorun::runtime::cuda {
 namespace {
 
-/// Batches this short are launched faster than a graph is updated.
+/// Batches this short are launched faster than a graph is updated. One that repeats needs no update.
 constexpr size_t kMaxDirectLaunches = 2;
 
 class CudaQueue final : public streams::StreamQueue {
  public:
   CudaQueue(const std::shared_ptr<const Context>& context, Program& program)
-      : StreamQueue(context, program), program_(program), graphs_{{program, true}, {program, false}} {}
+      : StreamQueue(context, program),
+        program_(program),
+        default_work_(context),
+        graphs_{{program, true}, {program, false}} {}
 
   /// The graphs are destroyed before the stream, and must have finished by then.
   ~CudaQueue() override { drain(); }
 
   void use_stream(StreamHandle stream) override { switch_stream(stream); }
 
+  /// The driver takes longer to find an idle stream idle than to order another after it.
+  void follow_default_stream() override {
+    const Context::Scope scope(program_.context());
+    default_work_.record(reinterpret_cast<Stream>(kLegacyStream));
+    default_work_.hold_back(stream());
+  }
+
  private:
   void launch(const Batch& batch, const Arguments& arguments) override {
-    if (batch.dispatches.size() > kMaxDirectLaunches)
+    const bool is_long = batch.dispatches.size() > kMaxDirectLaunches;
+    if (is_long || (is_on_own_stream() && arguments == last_direct_))
       return graphs_[has_company() ? 1 : 0].launch(batch, arguments, stream());
+    last_direct_ = arguments;
     StreamQueue::launch(batch, arguments);
   }
 
@@ -31,6 +43,8 @@ class CudaQueue final : public streams::StreamQueue {
   }
 
   const Program& program_;
+  streams::EventFence default_work_;
+  Arguments last_direct_;
   /// For a run that is alone, and for one that is not.
   GraphCache graphs_[2];
 };
