@@ -26,7 +26,7 @@ void sort_by_stride(Exprs& axes, const Expr& address) {
   });
 }
 
-bool order_contraction(group::Contraction& group, bool has_free_layout) {
+bool order_contraction(group::Contraction& group, bool has_free_layout, bool has_given_filters) {
   const auto is_weight = [&](const Expr& operand) {
     return operand.contains(ExprKind::Load) &&
            std::ranges::all_of(collect(operand, ExprKind::Load),
@@ -37,7 +37,8 @@ bool order_contraction(group::Contraction& group, bool has_free_layout) {
   Exprs& axes = group.axes;
   const auto last_owned = std::find_if(axes.rbegin(), axes.rend(), [&](const Expr& e) { return is_m(e) || is_n(e); });
   if (last_owned == axes.rend()) return false;
-  if (is_weight(group.lhs) != is_weight(group.rhs) ? is_weight(group.lhs) : is_m(*last_owned)) {
+  const bool is_reversed = is_weight(group.lhs) != is_weight(group.rhs) ? is_weight(group.lhs) : is_m(*last_owned);
+  if (is_reversed && !has_given_filters) {
     std::swap(group.lhs, group.rhs);
     // The others describe the right operand.
     group.hints = {.may_round_to_tf32 = group.hints.may_round_to_tf32};
@@ -45,7 +46,7 @@ bool order_contraction(group::Contraction& group, bool has_free_layout) {
   if (std::ranges::none_of(axes, is_n)) return false;
 
   // The groups of a convolution stay beside its channels.
-  const bool has_weights = is_weight(group.rhs);
+  const bool has_weights = has_given_filters || is_weight(group.rhs);
   sort_by<Expr>(axes, [&](const Expr& axis) { return is_n(axis) ? 2 : has_weights && depends_on(group.rhs, axis); });
   // Axes too short to fill a vector, such as the phases of a transposed convolution, go outside the others.
   constexpr int64_t kShortest = 8;

@@ -21,8 +21,9 @@ void sort_by(std::vector<Item>& items, FunctionRef<int64_t(const Item&)> key) {
 /// From the longest stride to the shortest. Axes that `address` ignores come first.
 void sort_by_stride(Exprs& axes, const Expr& address);
 
-/// Puts the N axes last, and the operand that has them on the right. False if there is no such axis.
-bool order_contraction(group::Contraction& group, bool has_free_layout);
+/// Puts the N axes last, and the operand that has them on the right. False if there is no such axis. With
+/// `has_given_filters`, the right operand counts as weights though it is not constant.
+bool order_contraction(group::Contraction& group, bool has_free_layout, bool has_given_filters);
 
 /// Orders the axes as the queries lie, with the axes of a value last. That undoes a split into heads.
 void order_attention(group::Attention& group);

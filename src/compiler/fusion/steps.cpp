@@ -70,6 +70,21 @@ void note_channels(const Block& block, const Function& function, std::unordered_
   }
 }
 
+/// Whether `node` is a convolution whose filters are an input of the model. Only a convolution's result has the axis of
+/// its right operand, the channels, before one of its left.
+bool has_given_filters(const Node& node, const Function& function) {
+  const auto* op = node.as<Contract>();
+  if (op == nullptr || op->rhs.kind() != ExprKind::Load ||
+      std::ranges::count(function.body.parameters, op->rhs.id()) == 0)
+    return false;
+  const auto is_constant = [&](ValueId id) { return function.values[id].constant != nullptr; };
+  if (std::ranges::all_of(uses_of(op->lhs), is_constant)) return false;
+  const auto channels =
+      std::ranges::find_if(op->axes, [&](const Expr& e) { return depends_on(op->rhs, e) && !depends_on(op->lhs, e); });
+  return std::any_of(channels, op->axes.end(),
+                     [&](const Expr& e) { return depends_on(op->lhs, e) && !depends_on(op->rhs, e); });
+}
+
 class StepFormer {
  public:
   StepFormer(const Function& function, const Options& options, bool is_plain)
@@ -246,7 +261,9 @@ class StepFormer {
     // A contraction that is laid out as Rows are, and stays a contraction.
     std::optional<group::Contraction> kept;
     if (auto* contraction = std::get_if<group::Contraction>(&group)) {
-      const bool has_columns = (!is_plain_ || keeps_inner) && order_contraction(*contraction, has_free_layout);
+      const bool has_filters = options_.writes_for_readers && has_given_filters(*cluster.anchor, function_);
+      const bool has_columns =
+          (!is_plain_ || keeps_inner) && order_contraction(*contraction, has_free_layout, has_filters);
       if (keeps_inner) contraction->inner = cluster.inner;
       if (has_columns) {
         contraction->epilogue = store_members(cluster, contraction->axes, step).per_point;

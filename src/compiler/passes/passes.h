@@ -90,6 +90,10 @@ void use_native_math(Function& function);
 /// Substitutes each Map that is read in one place, and no more often than it has elements, into its reader.
 void inline_single_uses(Function& function);
 
+/// Computes together, at the start, the small Maps that rest on inputs alone, such as the scales and shifts of batch
+/// norms whose weights are inputs. Each would be a dispatch. One of the new Maps reads at most `most_inputs` tensors.
+void join_small_maps(Function& function, size_t most_inputs);
+
 /// Makes one reduction of those that read the same elements and do not need each other, such as the mean of x and that
 /// of its square.
 void merge_sibling_reductions(Function& function);

@@ -105,10 +105,13 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   if (operand_type != DType::F32) passes::shorten_math(function, operand_type);
   if (may_reorder && target.has_workgroups() && !emulates_all_floats(target)) passes::use_native_math(function);
   passes::merge_sibling_reductions(function);
+  // A kernel of CUDA takes addresses by the hundred, and other devices bind few buffers.
+  if (target.has_workgroups()) passes::join_small_maps(function, target.kind == DeviceKind::Cuda ? 128 : 16);
   if (!target.has_workgroups()) {
     if (may_reorder) schedule::admit_winograd(function, target);
-    passes::pad_windows(function,
-                        [&](const tensor::Node& node) { return schedule::takes_winograd(function, node, target) || schedule::takes_tiles(node, target); });
+    passes::pad_windows(function, [&](const tensor::Node& node) {
+      return schedule::takes_winograd(function, node, target) || schedule::takes_tiles(node, target);
+    });
     if (!may_reorder) passes::hide_unskippable_padding(function);
   }
   const int64_t long_reduction = target.has_workgroups() || target.compute_units > 1 ? 1 << 14 : 1 << 18;
