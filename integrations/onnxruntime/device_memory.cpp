@@ -12,6 +12,8 @@ constexpr uint32_t kNvidia = 0x10DE;
 constexpr uint32_t kVulkanMemory = 0x69736F72;
 constexpr uintptr_t kPage = 4096;
 
+thread_local bool puts_off_uploads = false;
+
 std::vector<const isorun_tensor*> handles_of(std::span<const Tensor> tensors) {
   std::vector<const isorun_tensor*> handles;
   for (const Tensor& tensor : tensors) handles.push_back(tensor.get());
@@ -54,16 +56,15 @@ class DataTransfer : public OrtDataTransferImpl {
     for (size_t i = 0; i < count; ++i) {
       DeviceMemory* memory = memory_between(place_of(from[i]), place_of(to[i]));
       if (memory == nullptr) refuse("isorun cannot copy between these two devices; copy to the host first");
-      const auto wrap = [&](const OrtValue* value) {
-        const Elements elements(value);
-        if (elements.type == ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING) refuse("strings cannot be on " + memory->device());
-        return memory->wrap(elements.as_bytes());
-      };
+      const Elements source(from[i]);
+      const Elements destination(to[i]);
+      if (source.type == ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING) refuse("strings cannot be on " + memory->device());
+      if (memory->put_off(source, destination)) continue;
       // Only another provider of the same session has streams.
       const bool has_stream = streams != nullptr && streams[i] != nullptr;
       Batch& batch = batches[{memory, has_stream ? Ort::GetApi().SyncStream_GetHandle(streams[i]) : nullptr}];
-      batch.sources.push_back(wrap(from[i]));
-      batch.destinations.push_back(wrap(to[i]));
+      batch.sources.push_back(memory->wrap(source.as_bytes()));
+      batch.destinations.push_back(memory->wrap(destination.as_bytes()));
     }
     for (const auto& [way, batch] : batches) way.first->copy(batch.sources, batch.destinations, way.second);
   }
@@ -121,6 +122,17 @@ void* DeviceMemory::allocate(size_t size) noexcept {
 void DeviceMemory::release(void* address) {
   const std::lock_guard lock(mutex_);
   blocks_.erase(reinterpret_cast<uintptr_t>(address));
+  on_host_.erase(reinterpret_cast<uintptr_t>(address));
+}
+
+void DeviceMemory::put_off_uploads(bool is_on) { puts_off_uploads = is_on; }
+
+bool DeviceMemory::put_off(const Elements& from, const Elements& to) {
+  if (!puts_off_uploads || !is_host(from.place) || from.size != to.size) return false;
+  const std::lock_guard lock(mutex_);
+  if (!blocks_.contains(to.address)) return false;
+  on_host_[to.address] = reinterpret_cast<const void*>(from.address);
+  return true;
 }
 
 Tensor DeviceMemory::wrap(const Elements& elements) {
@@ -128,8 +140,10 @@ Tensor DeviceMemory::wrap(const Elements& elements) {
   if (elements.size == 0 || !holds(elements.place)) return wrap_host(elements);
   if (elements.address == 0) throw Error(ISORUN_DEVICE_FAILED, (device_ + " is out of memory").c_str());
   const isorun_type type = element_type(elements.type).value();
-  // ONNX Runtime lays several tensors out in one block.
   const std::lock_guard lock(mutex_);
+  if (const auto noted = on_host_.extract(elements.address))
+    return Tensor::wrap(type, elements.shape, noted.mapped(), elements.size);
+  // ONNX Runtime lays several tensors out in one block.
   if (const auto next = blocks_.upper_bound(elements.address); next != blocks_.begin()) {
     const auto& [start, block] = *std::prev(next);
     if (elements.address - start < block.byte_size()) {

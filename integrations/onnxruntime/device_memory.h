@@ -23,6 +23,13 @@ class DeviceMemory : public OrtAllocator {
   /// Copies after the work of `stream`, which may be null, and waits for that.
   void copy(std::span<const Tensor> sources, std::span<const Tensor> destinations, void* stream);
 
+  /// ONNX Runtime copies each input to the GPU, and waits, before it calls a kernel. A run does better by itself. So
+  /// while this is on, this thread's copies from the host are only noted, and `wrap` gives the host's elements in place
+  /// of the copy. Those must last until then, and nothing else may read the copy.
+  static void put_off_uploads(bool is_on);
+  /// Gives false if the copy must be made.
+  bool put_off(const Elements& from, const Elements& to);
+
  private:
   void* allocate(size_t size) noexcept;
   void release(void* address);
@@ -38,6 +45,8 @@ class DeviceMemory : public OrtAllocator {
   std::optional<Session> session_;
   /// By address.
   std::map<uintptr_t, Tensor> blocks_;
+  /// For each block whose upload has been put off, where its elements are.
+  std::map<uintptr_t, const void*> on_host_;
   /// Vulkan's memory need have no address, so each block gets one that is made up, and that the host cannot have.
   uintptr_t next_address_ = uintptr_t{1} << 60;
 };

@@ -82,6 +82,7 @@ std::shared_ptr<const Kernel::Forecast> Kernel::forecast(const std::vector<Eleme
 }
 
 void Kernel::run(const Ort::KernelContext& context) {
+  DeviceMemory::put_off_uploads(false);
   // Reserved, since `inputs` and `options` refer into them.
   std::vector<Tensor> tensors;
   std::vector<Tensor> buffers;

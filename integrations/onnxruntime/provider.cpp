@@ -1,11 +1,24 @@
 #include "provider.h"
 
+#include <algorithm>
+
 #include "ep_context.h"
 #include "kernel.h"
 #include "onnx_writer.h"
 #include "partition.h"
 
 namespace isorun::ort {
+namespace {
+
+/// Whether one kernel reads all the inputs and makes all the outputs, so that ONNX Runtime only copies them.
+bool is_whole(Ort::ConstGraph graph, const Partition& parts) {
+  if (parts.taken.size() != 1 || parts.taken[0].nodes.size() != graph.GetNodes().size()) return false;
+  return std::ranges::all_of(graph.GetOutputs(), [](Ort::ConstValueInfo output) {
+    return !output.IsRequiredGraphInput() && !output.IsOptionalGraphInput() && !output.IsConstantInitializer();
+  });
+}
+
+}  // namespace
 
 Provider::Provider(const OrtSessionOptions* options, DeviceMemory* memory, const OrtLogger* logger,
                    const OrtLogger* process_logger)
@@ -24,6 +37,7 @@ Provider::Provider(const OrtSessionOptions* options, DeviceMemory* memory, const
     return attempt([&] {
       auto& provider = *static_cast<Provider*>(self);
       provider.log_what_is_left();
+      provider.has_all_ = provider.wants_all_ && count == 1;
       for (size_t i = 0; i < count; ++i) {
         kernels[i] = provider.compile(Ort::ConstGraph(graphs[i]), Ort::ConstNode(fused[i]), context_nodes[i]);
       }
@@ -33,7 +47,15 @@ Provider::Provider(const OrtSessionOptions* options, DeviceMemory* memory, const
     for (size_t i = 0; i < count; ++i) delete static_cast<Kernel*>(kernels[i]);
   };
   OnRunStart = [](OrtEp* self, const OrtRunOptions*) noexcept {
-    return attempt([&] { static_cast<Provider*>(self)->log_what_is_left(); });
+    return attempt([&] {
+      auto& provider = *static_cast<Provider*>(self);
+      provider.log_what_is_left();
+      DeviceMemory::put_off_uploads(provider.has_all_);
+    });
+  };
+  OnRunEnd = [](OrtEp*, const OrtRunOptions*, bool) noexcept -> OrtStatus* {
+    DeviceMemory::put_off_uploads(false);
+    return nullptr;
   };
 }
 
@@ -52,6 +74,7 @@ void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
     const std::vector<const OrtNode*> nodes(subgraph.nodes.begin(), subgraph.nodes.end());
     Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(claims, nodes.data(), nodes.size(), &fusion));
   }
+  wants_all_ = is_whole(graph, parts);
   left_ = parts.left;
   has_logged_ = left_.empty();
 }

@@ -26,6 +26,9 @@ class Provider : public OrtEp {
   /// The session's may be destroyed first.
   const OrtLogger* process_logger_;
   size_t saved_count_ = 0;
+  /// Whether it has claimed the whole graph, and whether ONNX Runtime has then given it that.
+  bool wants_all_ = false;
+  bool has_all_ = false;
   /// ONNX Runtime asks again after it has inlined the functions that were left, so the log waits for the last answer.
   std::string left_;
   std::atomic<bool> has_logged_ = true;

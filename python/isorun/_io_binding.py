@@ -1,6 +1,7 @@
 """onnxruntime's IOBinding: inputs and outputs that stay bound from run to run."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,14 +17,17 @@ if TYPE_CHECKING:
 _ALIGNMENT = 64
 
 
-def _overlap(a: OrtValue, b: OrtValue) -> bool:
-    if not (a.is_tensor() and b.is_tensor()) or device_of(a._contents) != device_of(b._contents):
-        return False
-    if a.device_name() == "cpu":
-        return np.may_share_memory(a.numpy(), b.numpy())
-    if a.device_name() != "cuda":
-        return a._contents is b._contents
-    return -b.tensor_size_in_bytes() < b.data_ptr() - a.data_ptr() < a.tensor_size_in_bytes()
+def _extent(value: OrtValue) -> tuple[object, int, int]:
+    """An address space, and the start and end of the value's memory there."""
+    contents = value._contents
+    if not value.is_tensor():
+        return None, 0, 0
+    if isinstance(contents, np.ndarray):
+        return "cpu", contents.ctypes.data, contents.ctypes.data + contents.nbytes
+    if value.device_name() != "cuda":
+        return id(contents), 0, 1
+    start = value.data_ptr()
+    return contents.device, start, start + value.tensor_size_in_bytes()
 
 
 def _can_update_in_place(source: OrtValue, buffer: OrtValue) -> bool:
@@ -35,6 +39,40 @@ def _can_update_in_place(source: OrtValue, buffer: OrtValue) -> bool:
     return source.data_ptr() == buffer.data_ptr() and buffer.data_ptr() % _ALIGNMENT == 0
 
 
+@dataclass(frozen=True, slots=True)
+class _Plan:
+    """The arguments of a run on `device`, which hold until something else is bound."""
+
+    device: str
+    feed: dict[str, Any]
+    # The inputs on other devices, which each run fetches.
+    distant: list[str]
+    # A buffer that the run cannot write directly is left out, and filled by a copy afterwards.
+    out: dict[str, Any]
+    donated: list[str]
+
+
+def _plan_for(device: str, inputs: dict[str, OrtValue], outputs: dict[str, OrtValue | str]) -> _Plan:
+    kind, index = device.split(":")[:2]
+    reachable = ("cpu", device_named(kind, int(index)))
+    feed = {name: value._contents for name, value in inputs.items()}
+    plan = _Plan(device, feed, [name for name in feed if device_of(feed[name]) not in reachable], {}, [])
+    buffers = {name: x for name, x in outputs.items() if not isinstance(x, str) and device_of(x._elements) in reachable}
+    extents = [(name, *_extent(value)) for name, value in inputs.items()] if buffers else []
+    for name, buffer in buffers.items():
+        space, start, end = _extent(buffer)
+        sources = [
+            other for other, at, low, high in extents if low < end and start < high and low < high and at == space
+        ]
+        if len(sources) == 1 and _can_update_in_place(inputs[sources[0]], buffer):
+            feed[sources[0]] = buffer._elements
+            plan.donated.append(sources[0])
+        elif sources:
+            continue
+        plan.out[name] = buffer._elements
+    return plan
+
+
 class IOBinding:
     """What `InferenceSession.run_with_iobinding` reads and writes. Memory that is bound by address must outlive it."""
 
@@ -44,6 +82,7 @@ class IOBinding:
         # A buffer, or the device on which each run makes a new tensor.
         self._outputs: dict[str, OrtValue | str] = {}
         self._results: dict[str, OrtValue] = {}
+        self._plan: _Plan | None = None
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
         self.bind_ortvalue_input(name, OrtValue.ortvalue_from_numpy(arr_on_cpu))
@@ -56,6 +95,7 @@ class IOBinding:
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         self._inputs[name] = ortvalue
+        self._plan = None
 
     def bind_output(
         self,
@@ -80,9 +120,11 @@ class IOBinding:
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
+        self._plan = None
 
     def clear_binding_outputs(self) -> None:
         self._outputs.clear()
+        self._plan = None
         self._results.clear()
 
     def synchronize_inputs(self) -> None:
@@ -103,6 +145,7 @@ class IOBinding:
     def _bind_output(self, name: str, target: OrtValue | str) -> None:
         self._session._ports.require_output(name)
         self._outputs[name] = target
+        self._plan = None
         if isinstance(target, OrtValue):
             self._results[name] = target
         else:
@@ -111,28 +154,16 @@ class IOBinding:
     def _run(self, session: "InferenceSession", run_options: object) -> None:
         if not self._outputs:
             raise InvalidArgument("no output is bound; call bind_output first")
-        kind, index = session.device.split(":")[:2]
-        reachable = ("cpu", device_named(kind, int(index)))
-        feed = {
-            name: value._contents if device_of(value._contents) in reachable else value.numpy()
-            for name, value in self._inputs.items()
-        }
-        # A buffer that the run cannot write directly is filled by a copy afterwards.
-        out, donated = {}, []
-        for name, buffer in self._outputs.items():
-            if isinstance(buffer, str) or device_of(buffer._elements) not in reachable:
+        plan = self._plan
+        if plan is None or plan.device != session.device:
+            plan = self._plan = _plan_for(session.device, self._inputs, self._outputs)
+        feed = plan.feed | {name: self._inputs[name].numpy() for name in plan.distant} if plan.distant else plan.feed
+        results = session.run_on_device(list(self._outputs), feed, run_options, out=plan.out, donate=plan.donated)
+        for (name, target), result in zip(self._outputs.items(), results, strict=True):
+            if name in plan.out:
                 continue
-            sources = [source for source, value in self._inputs.items() if _overlap(value, buffer)]
-            if len(sources) == 1 and _can_update_in_place(self._inputs[sources[0]], buffer):
-                feed[sources[0]] = buffer._elements
-                donated.append(sources[0])
-            elif sources:
-                continue
-            out[name] = buffer._elements
-
-        results = session.run_on_device(list(self._outputs), feed, run_options, out=out, donate=donated)
-        for (name, target), result in zip(self._outputs.items(), map(OrtValue, results), strict=True):
+            value = OrtValue(result)
             if isinstance(target, str):
-                self._results[name] = OrtValue(on_device(result._elements, target)) if result.is_tensor() else result
-            elif name not in out:
-                copy_into(target._elements, result._elements)
+                self._results[name] = OrtValue(on_device(value._elements, target)) if value.is_tensor() else value
+            else:
+                copy_into(target._elements, value._elements)

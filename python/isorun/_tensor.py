@@ -1,6 +1,7 @@
 """Tensors, and their exchange with NumPy and through DLPack."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -49,10 +50,7 @@ class Tensor:
         return np.asarray(self.numpy(), dtype, copy=copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        kind, _, index = self.device.partition(":")
-        if kind not in ("cpu", "cuda"):
-            raise BufferError(f"memory on {self.device} cannot be shared through DLPack; use numpy()")
-        return (_DLPACK_CPU, 0) if kind == "cpu" else (_DLPACK_CUDA, int(index))
+        return _dlpack_device(self._native.device)
 
     def __dlpack__(
         self,
@@ -62,19 +60,20 @@ class Tensor:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        code = BY_NUMBER[self._native.type].dlpack_code
-        if code is None:
-            raise BufferError(f"{self.dtype} cannot be shared through DLPack; use numpy()")
-        if self.device == "cpu" and copy:
+        element, device = BY_NUMBER[self._native.type], self._native.device
+        if element.dlpack_code is None:
+            raise BufferError(f"{element.dtype} cannot be shared through DLPack; use numpy()")
+        if device == "cpu" and copy:
             return _host_tensor(self.numpy().copy()).__dlpack__(max_version=max_version, dl_device=dl_device)
-        if self.device != "cpu" and dl_device == (_DLPACK_CPU, 0) and copy is not False:
+        if device != "cpu" and dl_device == (_DLPACK_CPU, 0) and copy is not False:
             return _host_tensor(self.numpy()).__dlpack__(max_version=max_version)
-        device = self.__dlpack_device__()
-        if copy or dl_device not in (None, device):
+        place = _dlpack_device(device)
+        if copy or dl_device not in (None, place):
             raise BufferError("a tensor is only shared where it lies, or copied to the host")
         if stream != _NO_STREAM:
-            self._native.wait(stream_handle(stream or 0) if device[0] == _DLPACK_CUDA else 0)
-        return self._native.to_dlpack(code, 8 * self.dtype.itemsize, *device).__dlpack__(max_version=max_version)
+            self._native.wait(stream_handle(stream or 0) if place[0] == _DLPACK_CUDA else 0)
+        shared = self._native.to_dlpack(element.dlpack_code, 8 * element.dtype.itemsize, *place)
+        return shared.__dlpack__(max_version=max_version)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It is unpickled in host memory."""
@@ -82,6 +81,14 @@ class Tensor:
 
     def __repr__(self) -> str:
         return f"isorun.Tensor(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+
+@functools.cache
+def _dlpack_device(device: str) -> tuple[int, int]:
+    kind, _, index = device.partition(":")
+    if kind not in ("cpu", "cuda"):
+        raise BufferError(f"memory on {device} cannot be shared through DLPack; use numpy()")
+    return (_DLPACK_CPU, 0) if kind == "cpu" else (_DLPACK_CUDA, int(index))
 
 
 def _host_tensor(array: NDArray[Any]) -> Tensor:

@@ -201,6 +201,21 @@ def test_bound_tensors_stay_on_the_gpu_and_outlive_their_session(square, device,
     np.testing.assert_array_equal(value.numpy(), X**4)
 
 
+def test_host_inputs_reach_the_gpu_in_a_run_and_outside_one(parse, device, gpu):
+    text = "g (float[2, 2] a, float[2, 2] b, float[2, 2] idle) => (float[2, 2] y{}) {{ y = Sub(a, b) }}"
+    for passed_through in "", ", float[2, 2] a":
+        session = plugin_session(parse(text.format(passed_through)), device, is_whole=False)
+        for step in range(3):
+            results = session.run(None, {"a": X * step, "b": X, "idle": X})
+            np.testing.assert_array_equal(results, [X * (step - 1), X * step][: len(results)])
+            with pytest.raises(InvalidArgument):
+                session.run(None, {"a": X[:1], "b": X, "idle": X})
+            source = X + step
+            uploaded = gpu(source)
+            source[:] = 0
+            np.testing.assert_array_equal(session.run(["y"], {"a": uploaded, "b": X, "idle": X})[0], X * 0 + step)
+
+
 def test_an_output_that_is_bound_to_its_input_updates_it(parse, device):
     session = plugin_session(parse("g (float[2, 2] x) => (float[2, 2] y) { t = Transpose(x) y = Add(t, t) }"), device)
     place = () if device == "cpu" else ("gpu", 0, offers()[device].device.vendor_id)

@@ -66,6 +66,29 @@ def test_a_tensor_that_was_read_is_refused_once_it_has_been_donated(difference):
         difference.run(None, feed)
 
 
+def test_a_binding_follows_what_is_bound_now(difference):
+    a, b, y = (np.full((4, 4), value, np.float32) for value in (5, 2, 0))
+    binding = difference.io_binding()
+    binding.bind_cpu_input("a", a)
+    binding.bind_cpu_input("b", b)
+    binding.bind_ortvalue_output("y", isorun.OrtValue.ortvalue_from_numpy(y))
+
+    def run():
+        difference.run_with_iobinding(binding)
+        return set(binding.copy_outputs_to_cpu()[0].flat)
+
+    assert run() == {3}
+    a[:] = 6
+    assert run() == {4}
+    binding.bind_cpu_input("b", y)
+    assert [run(), run()] == [{2}, {4}]
+    binding.bind_output("y")
+    assert [run(), run()] == [{2}, {2}]
+    binding.clear_binding_inputs()
+    with pytest.raises(isorun.InvalidArgument, match='"a"'):
+        run()
+
+
 def test_nothing_of_a_call_is_kept(parse):
     session = isorun.InferenceSession(parse("g (float[n] x) => (float[n] y) { y = Neg(x) }"))
     x, out = np.ones(4, np.float32), np.ones(4, np.float32)
