@@ -124,6 +124,18 @@ def test_a_sum_overwrites_its_residual(isorun, device, precision, rows):
     np.testing.assert_array_equal(found[0], (np.maximum(x @ w, 0) @ w + x @ w).max(1))
 
 
+@pytest.mark.parametrize("device", DEVICES[:2])
+@pytest.mark.parametrize("fold", ["ReduceSum", "ReduceMax"])
+def test_a_server_folds_an_image_line_by_line(isorun, device, fold):
+    x, w = eighths(2, 3, 23, 29), eighths(37, 3, 1, 1)
+    body = f"c = Conv(x, w) r = Relu(c) y = {fold}<keepdims=0>(r, axes)"
+    model = isorun.parse(f"g (float[2,3,23,29] x) => (float[] y) <int64[2] axes = {{2, 3}}> {{ {body} }}")
+    model.graph.initializer.append(numpy_helper.from_array(w, "w"))
+    image = np.maximum(np.einsum("nchw,mc->nmhw", x, w[..., 0, 0]), 0)
+    want = image.sum((2, 3)) if fold == "ReduceSum" else image.max((2, 3))
+    np.testing.assert_array_equal(isorun.run(model, {"x": x}, device=device)[0], want)
+
+
 @pytest.mark.parametrize("count", [1, 7, 16, 32, 1001])
 def test_rounding_to_bf16_keeps_subnormal_numbers(isorun, count):
     edges = np.array([0x8000, 0x18000, 0x8001, 0x807F8000, 0x7F7F8000, 0x3F808000, 0x3F818000, 0xFF800000], np.uint32)

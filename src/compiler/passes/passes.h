@@ -101,7 +101,9 @@ void merge_sibling_reductions(Function& function);
 /// Splits in two each reduction that has few results and at least `least_steps` steps for each.
 /// Those that a contraction then sums along are left for the attention kernels to split.
 void split_long_reductions(Function& function, int64_t least_steps);
-/// The same for reproducible code, in which a Scan folds the parts from left to right.
+/// Splits each reduction of a channels-last image to few results, so that the threads which wrote its lines fold them.
+void split_image_reductions(Function& function);
+/// split_long_reductions for reproducible code, in which a Scan folds the parts from left to right.
 void split_long_reductions_in_order(Function& function, int64_t least_steps);
 
 }  // namespace isorun::compiler::passes

@@ -1,4 +1,7 @@
+#include <algorithm>
 #include <ranges>
+#include <unordered_set>
+
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/fixed_order.h"
 #include "compiler/ir/expr/rewrite.h"
@@ -15,27 +18,55 @@ bool is_long(const Node& node, int64_t least_steps) {
          estimate(product(extents_of(axes_of(node)))) < kFewResults;
 }
 
-void split(Function& function, Node& node, std::vector<Node>& nodes) {
+/// Makes `node` fold the results of another Reduce, which folds `count` parts over `extents` each. `value_at` gives a
+/// value of `node` at a part and a place in it.
+void split(Function& function, Node& node, std::vector<Node>& nodes, const Expr& count, const Exprs& extents,
+           FunctionRef<Expr(size_t number, const Expr& part, const Exprs& place)> value_at) {
   Reduce& whole = *node.as<Reduce>();
-  const Exprs inner = extents_of(whole.inner);
-  const Expr steps = product(inner);
   Shape shape = extents_of(whole.axes);
-  shape.push_back(ceil_div(steps, kBlockLength));
+  shape.push_back(count);
 
   Node partial = node;
   Reduce& parts = *partial.as<Reduce>();
   parts.axes = make_axes(shape);
-  parts.inner = {axis(std::ssize(shape), kBlockLength)};
-  const Expr step = parts.axes.back() * kBlockLength + parts.inner[0];
-  const Expr inside = lt(step, steps);
+  parts.inner = make_axes(extents, std::ssize(shape));
   for (size_t i = 0; i < node.results.size(); ++i) {
-    const Expr value = substitute(whole.values[i], whole.inner, delinearize(step, inner));
-    parts.values[i] = select(inside, predicated(value, inside), whole.init[i]);
-    partial.results[i] = add_value(function, value.type(), shape);
+    parts.values[i] = value_at(i, parts.axes.back(), parts.inner);
+    partial.results[i] = add_value(function, parts.values[i].type(), shape);
     whole.values[i] = load_of(function, partial.results[i], parts.axes);
   }
   whole.inner = {parts.axes.back()};
   nodes.push_back(std::move(partial));
+}
+
+void split_into_blocks(Function& function, Node& node, std::vector<Node>& nodes) {
+  const Reduce whole = *node.as<Reduce>();
+  const Exprs inner = extents_of(whole.inner);
+  const Expr steps = product(inner);
+  split(function, node, nodes, ceil_div(steps, kBlockLength), {kBlockLength}, [&](size_t i, const Expr& part, const Exprs& place) {
+    const Expr step = part * kBlockLength + place[0];
+    const Expr inside = lt(step, steps);
+    return select(inside, predicated(substitute(whole.values[i], whole.inner, delinearize(step, inner)), inside), whole.init[i]);
+  });
+}
+
+void split_into_lines(Function& function, Node& node, std::vector<Node>& nodes) {
+  const Reduce whole = *node.as<Reduce>();
+  const Exprs inner = extents_of(whole.inner);
+  split(function, node, nodes, inner[0], {inner.begin() + 1, inner.end()}, [&](size_t i, const Expr& part, Exprs place) {
+    place.insert(place.begin(), part);
+    return substitute(whole.values[i], whole.inner, place);
+  });
+}
+
+/// Whether `fold` takes a few numbers, such as one for each channel, from all of a large image.
+bool folds_image(const Reduce& fold) {
+  constexpr int64_t kLeastLines = 8;
+  constexpr int64_t kLeastElements = 1 << 15;
+  constexpr int64_t kMostResults = 2048;
+  const int64_t results = estimate(product(extents_of(fold.axes)));
+  return fold.inner.size() > 1 && estimate(extents_of(fold.inner)[0]) >= kLeastLines && results <= kMostResults &&
+         estimate(product(extents_of(fold.inner))) >= kLeastElements / std::max<int64_t>(results, 1);
 }
 
 /// Appends a Scan and Maps of its last elements that stand for `node`, a Reduce along one axis.
@@ -83,7 +114,20 @@ void split_long_reductions(Function& function, int64_t least_steps) {
       return found != summed.end() && found->second == product(extents_of(inner_axes_of(node)));
     };
     expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
-      if (is_long(node, least_steps) && !is_softmax_of_attention(node)) split(function, node, nodes);
+      if (is_long(node, least_steps) && !is_softmax_of_attention(node)) split_into_blocks(function, node, nodes);
+      nodes.push_back(std::move(node));
+    });
+  });
+}
+
+void split_image_reductions(Function& function) {
+  for_each_block(function.body, [&](Block& block) {
+    // Contractions write their channels last, and maps keep the order that they read.
+    std::unordered_set<ValueId> images;
+    expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
+      const bool reads_image = std::ranges::any_of(uses_of(node), [&](ValueId id) { return images.contains(id); });
+      if (node.is<Contract>() || (node.is<Map>() && reads_image)) images.insert(node.results[0]);
+      if (node.is<Reduce>() && reads_image && folds_image(*node.as<Reduce>())) split_into_lines(function, node, nodes);
       nodes.push_back(std::move(node));
     });
   });
@@ -93,7 +137,7 @@ void split_long_reductions_in_order(Function& function, int64_t least_steps) {
   for_each_block(function.body, [&](Block& block) {
     expand_nodes(block, [&](Node& node, std::vector<Node>& nodes) {
       if (is_long(node, least_steps)) {
-        split(function, node, nodes);
+        split_into_blocks(function, node, nodes);
         if (is_order_sensitive(node.as<Reduce>()->combine)) return fold_by_scan(function, node, nodes);
       }
       nodes.push_back(std::move(node));

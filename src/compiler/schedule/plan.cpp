@@ -12,7 +12,7 @@ Expr launch_round() { return symbol(-1, {0, INT32_MAX}, 0); }
 Expr thread_count() { return symbol(INT32_MIN, {1, INT32_MAX}, 1); }
 
 void Plan::allow_overwrites(const Contraction& group) {
-  if (group.epilogue.size() != 1 || !group.epilogue[0].condition.is_true() || std::getenv("X_NOINPLACE")) return;
+  if (group.epilogue.size() != 1 || !group.epilogue[0].condition.is_true()) return;
   const Store& store = group.epilogue[0];
   const Exprs loads = collect(exprs_of(group), ExprKind::Load);
   const Exprs in_sum = collect(Exprs{group.lhs, group.rhs}, ExprKind::Load);

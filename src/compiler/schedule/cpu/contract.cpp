@@ -30,7 +30,7 @@ bool reads_in_place(const Expr& operand, const Exprs& summed, DType type) {
 /// Whether each step of the sum would take another line of the cache, for so many panels that a copy repays itself.
 bool steps_across_lines(const Contraction& group, const ContractAxes& axes) {
   constexpr int64_t kManyColumns = 512;
-  return !std::getenv("X_NOACROSS") && estimate(product(extents_of(axes.columns))) >= kManyColumns &&
+  return estimate(product(extents_of(axes.columns))) >= kManyColumns &&
          estimate(product(extents_of(axes.rows))) > 1 && typical_stride(group.lhs.position()[0], group.inner.back()) * byte_size(group.lhs.type()) >= kLineBytes;
 }
 
@@ -306,22 +306,6 @@ class PackedGemm {
     }
   }
 
-  /// Other cores wrote the rows, and the processor would wait for the first lines of each.
-  void prefetch_next_rows(const Slab& slab, const Strip& strip, const Band& band) {
-    if (shape_.packs_rows || tile_.rows == 1 || slab.extents.size() > 1) return;
-    const Expr& address = first_.position()[0];
-    if (typical_stride(address, summed_.back()) != 1) return;
-    const int64_t line = kLineBytes / byte_size(shape_.type);
-    writer_.when(eq(strip.start, 0) & lt(band.start + band.height, block_.row_count()), [&] {
-      Exprs starts;
-      for (int r = 0; r < tile_.rows; ++r)
-        starts.push_back(substitute(substitute(address, block_.at_row(band.start + band.height + r)), at_step(slab, {0})));
-      writer_.loop(ceil_div(slab.extents[0], line), [&](const Expr& i) {
-        for (const Expr& start : starts) writer_.prefetch(static_cast<int>(first_.id()), start + i * line);
-      });
-    });
-  }
-
   bool prefetches() const {
     const int64_t bytes = estimate(product(shape_.summed) * shape_.columns) * byte_size(shape_.type);
     return !shape_.packs_columns && !tiling_.rows_first && tile_.rows > 1 && bytes > writer_.target().l1_bytes;
@@ -392,12 +376,12 @@ class PackedGemm {
     };
     const Expr& run = slab.extents.back();
     const int64_t unroll = unroll_for(run);
-    if (is_server(writer_.target()) && tile_.rows > 1 && !std::getenv("X_NOPFW")) {
+    if (is_server(writer_.target()) && tile_.rows > 1) {
+      // Other cores may hold the lines of the results.
       writer_.when(eq(slab.number + 1, product(slab_shape())), [&] { block_.prefetch_results(rows, strip, 0); });
     } else if (accumulators_ < 0) {
       block_.prefetch_next_tile(rows, strip);
     }
-    if (is_server(writer_.target()) && !std::getenv("X_NOPFA")) prefetch_next_rows(slab, strip, band);
     const Expr starts_afresh = eq(slab.number, 0) | boolean(shape_.slabs_are_chains);
     const Exprs start = tile_.resume(writer_, starts_afresh, accumulators_, addresses, shape_.type);
     const Exprs accumulators = fold_steps(slab.extents, {}, start, [&](const Exprs& outer, const Exprs& carried) {
@@ -521,11 +505,18 @@ void generate_gemm(Contraction group, ProductShape shape, const CpuTiling& tilin
     } else {
       rows_cpu(as_rows(group), target, plan);
     }
-  } else {
-    shape.rows = 1;
-    PackedGemm(group, shape, one_row_tiling(shape, tiling, target), weights, target, plan).write();
+    return plan.launches.back().run_only_if(is_one_row);
   }
-  plan.launches.back().run_only_if(is_one_row);
+  shape.rows = 1;
+  const CpuTiling wide = one_row_tiling(shape, tiling, 1);
+  const CpuTiling narrow = one_row_tiling(shape, tiling, target.compute_units);
+  const auto tasks = [&](const CpuTiling& cut) { return divide_up(typical_size(shape.columns), cut.block_columns()); };
+  const Expr is_shared = gt(thread_count(), target.compute_units / 2) & boolean(tasks(narrow) > tasks(wide));
+  for (const auto& [chosen, applies] : {std::pair(wide, !is_shared), std::pair(narrow, is_shared)}) {
+    if (applies.is_false()) continue;
+    PackedGemm(group, shape, chosen, weights, target, plan).write();
+    plan.launches.back().run_only_if(is_one_row & applies);
+  }
 }
 
 }  // namespace

@@ -68,7 +68,7 @@ void copy_line(Writer& writer, const Expr& row, Exprs summed, const ExprMap& at,
   fill_line(writer, buffer, first + length - zeros, zeros, 0);
   // With masks in registers, a short run is one load and one store, whose extra zeros the next run covers.
   const int64_t length_of_run = estimate(run.extent());
-  const bool is_short = length_of_run < vector && writer.target().vector_bytes == 64 && !std::getenv("X_NOSHORT");
+  const bool is_short = length_of_run < vector && writer.target().vector_bytes == 64;
   const auto wide = static_cast<int>(std::max<int64_t>(std::bit_ceil(static_cast<uint64_t>(length_of_run)), vector / 4));
   run_in_order(writer, summed, at, {}, 1, [&](const ExprMap& at_run, const Exprs&) {
     const auto copy = [&](const Expr& position, const Expr& valid) {

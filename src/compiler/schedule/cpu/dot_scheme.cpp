@@ -116,7 +116,7 @@ DotBlocking choose_dot_blocking(const ContractAxes& axes, int64_t k, const DotSc
   };
   const Area block =
       choose_cut(typical_size(product(extents_of(axes.batch))), {divide_up(rows, blocking.tile_rows), chunks},
-                   {fitting / blocking.tile_rows, chunks}, target, tile_cycles, {0, 0.32 * static_cast<double>(scheme.dots(k) * blocking.chunk_columns)}).block;
+                   {fitting / blocking.tile_rows, chunks}, target, tile_cycles, {0, kStreamedByteCycles * static_cast<double>(4 * scheme.dots(k) * blocking.chunk_columns)}).block;
   blocking.block_rows = block.rows * blocking.tile_rows;
   blocking.chunks_per_task = block.columns;
   return blocking;

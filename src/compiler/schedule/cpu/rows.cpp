@@ -278,7 +278,7 @@ void along_rows(Rows group, const Target& target, Plan& plan) {
       std::bit_ceil(static_cast<unsigned>(choose_lanes(inner.back().extent(), target, registers_for(group)))));
   const int64_t points = points_per_task(group, target);
   const bool waits = std::ranges::count_if(group.stages, [](const Stage& stage) { return !stage.inner.empty(); }) > 1;
-  const int64_t most = waits && !group.axes.empty() && !std::getenv("X_ONEROW") ? std::min(points, kMostRows) : 1;
+  const int64_t most = waits && !group.axes.empty() ? std::min(points, kMostRows) : 1;
   const Expr together = select(le(length, kShortRow), most, 1);
   const Exprs axes = group.axes.empty() ? Exprs{0} : group.axes;
   Exprs shape = extents_of(axes);

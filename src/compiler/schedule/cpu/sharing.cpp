@@ -19,7 +19,7 @@ constexpr Team kServerTeams[] = {{1, 0.25}, {2, 0.05}, {4, 0.15}, {8, 0.1}, {12,
 /// To claim a task, and to start its streams of memory.
 constexpr double kTaskCycles = 300;
 /// A launch takes about this long to reach all threads, so shorter tasks gain nothing.
-#define kShortestTask (std::getenv("X_SHORT") ? std::atof(std::getenv("X_SHORT")) : 3000.0)
+constexpr double kShortestTask = 3000;
 
 /// The sizes of the parts when `total` is cut ever finer, from parts of at most `most`.
 std::vector<int64_t> part_sizes(int64_t total, int64_t most) {
@@ -65,7 +65,7 @@ double shared_cycles(double cycles, const Area& tasks, double longest, const Tar
     const int64_t share = divide_up(count, threads);
     const double fetching = fetches.row * static_cast<double>(divide_up(share, tasks.columns)) +
                             fetches.column * static_cast<double>(std::min(share, tasks.columns));
-    const double waiting = is_server(target) && threads > 1 && !std::getenv("X_NOFETCH") ? fetching : 0;
+    const double waiting = is_server(target) && threads > 1 ? fetching : 0;
     expected += likelihood * threads * (team_cycles(cycles, count, longest, threads) + waiting);
   }
   return expected;
@@ -92,7 +92,7 @@ Cut choose_cut(int64_t batch, const Area& whole, const Area& most, const Target&
 
 Cut choose_cut(int64_t batch, const Area& whole, const Area& most, int threads, FunctionRef<double(const Area&)> unit_cycles) {
   // Some thread is always slower than the others, who can only help with tasks that it has not begun.
-  const double kLateShare = std::getenv("X_LATE") ? std::atof(std::getenv("X_LATE")) : 0.15;
+  constexpr double kLateShare = 0.15;
   return find_cut(batch, whole, most, unit_cycles, [&](double cycles, const Area&, const Area& tasks, double longest) {
     return team_cycles(cycles, tasks.rows * tasks.columns, longest, threads) + (threads > 1 ? kLateShare * cycles * longest : 0);
   });

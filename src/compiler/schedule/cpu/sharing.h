@@ -21,6 +21,10 @@ struct Fetches {
   double column = 0;
 };
 
+/// Such cycles for a byte that another core has just written, and for one of weights that are asked for in good time.
+inline constexpr double kWrittenByteCycles = 0.25;
+inline constexpr double kStreamedByteCycles = 0.12;
+
 inline bool is_server(const Target& target) { return target.compute_units > 1; }
 
 /// The cycles that threads spend on work of `cycles`, their waiting included, averaged over likely numbers of them.

@@ -228,6 +228,11 @@ class SlidingWindowKernel {
 bool sliding_cpu(Rows& group, const Target& target, Plan& plan) {
   const Expr input = find_input(group);
   if (!input.defined() || depends_on(group.stages.front().init.front(), group.axes.end()[-2])) return false;
+  // Lines that share no input gain little, and a few of them in runs would leave a server's threads idle.
+  const Expr& address = input.position()[0];
+  const Expr& tap = group.stages.front().inner.back();
+  if (is_server(target) && group.axes.size() == 2 && typical_stride(address, group.axes[0]) >= typical_stride(address, tap) * estimate(tap.extent()))
+    return false;
   // Other loads must be the same for every output, as weights are.
   for (const Expr& load : collect(group.stages.front().values, ExprKind::Load)) {
     if (load != input && depends_on(load, group.axes.end()[-2])) return false;

@@ -15,7 +15,7 @@ namespace {
 constexpr double kStepCycles = 75;
 constexpr double kUnitCycles = 250;
 /// Cycles for a line of the cache to come from beyond the second level.
-#define kFetchCycles (std::getenv("X_FETCH") ? std::atof(std::getenv("X_FETCH")) : 8)
+constexpr double kFetchCycles = 8;
 
 int64_t pitch_in_place(const Contraction& group, const DotScheme& scheme) {
   const ContractAxes axes = classify_axes(group);

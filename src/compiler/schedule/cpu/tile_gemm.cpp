@@ -47,6 +47,7 @@ class TileGemm {
     bands_ = ceil_div(place_count_, kTileSpan);
     strips_ = min(divide_up(columns_, kTileSpan) - first_strip_, blocking_.strips);
     if (blocking_.row_pitch == 0) copy_patch();
+    if (!xs("X_NOFIRST")) prefetch_first_unit();
     if (scheme_.rows.has_zero()) {
       ones_ = scratch(scheme_.rows.stored.type(), depth_);
       column_sums_ = scratch(scheme_.unit.accumulator, blocking_.strips.interval().high * kTileSpan);
@@ -83,6 +84,9 @@ class TileGemm {
   /// The tile registers, after the four of sums.
   static constexpr int kLeft = 4;
   static constexpr int kRight = 6;
+  /// Memory is faster when several pages are read at once. So the lines of a step are fetched in runs of that many.
+  static constexpr int kStreams = 4;
+  static constexpr int kRuns = kTileSpan / kStreams;
 
   int scratch(DType type, int64_t elements) { return writer_.add_memory(kernel::Space::Shared, type, elements); }
   Expr block_places() const { return blocking_.bands * kTileSpan; }
@@ -206,11 +210,11 @@ class TileGemm {
       // Tile registers are not renamed, so each is loaded just before its first use, when its last use is furthest back.
       for_each_tile(unit, [&](int i, int j) {
         if (j == 0) {
-          move(kernel::Op::TileLoad, {kLeft + i, !blocking_.keeps_rows && !xs("X_NOT1")},
+          move(kernel::Op::TileLoad, {kLeft + i, !blocking_.keeps_rows},
                rows_from(unit.band * kTileSpan + i * kTileLines - overlap(unit, i), step));
         }
         if (i == 0)
-          move(kernel::Op::TileLoad, {kRight + j, !blocking_.keeps_weights && !xs("X_NOT1")}, weights_at(unit.strip, step, j));
+          move(kernel::Op::TileLoad, {kRight + j, !blocking_.keeps_weights}, weights_at(unit.strip, step, j));
         add_product(i, j);
       });
       prefetch_operands(unit, step);
@@ -223,32 +227,42 @@ class TileGemm {
     });
   }
 
+  /// Asks for line `run` of each of the streams that a strip of weights is read in.
+  void prefetch_weights(const Expr& strip, const Expr& run) {
+    for (int stream = 0; stream < kStreams; ++stream)
+      writer_.prefetch(weights_, weights_at(strip, 0, 0).first + (stream * kRuns * steps_ + run) * line_elements(weights_));
+  }
+
+  /// The same for a band of rows that are read in place, at one step of the sum.
+  void prefetch_rows(const Expr& band, const Expr& run, const Expr& step) {
+    const Lines rows = rows_from(band * kTileSpan + run, step);
+    for (int stream = 0; stream < kStreams; ++stream) writer_.prefetch(rows.buffer, rows.first + rows.pitch * stream * kRuns);
+  }
+
+  /// Tile registers would wait for each step's lines in turn.
+  void prefetch_first_unit() {
+    writer_.loop(steps_, [&](const Expr& step) {
+      writer_.loop(kRuns, [&](const Expr& run) {
+        prefetch_weights(0, step * kRuns + run);
+        if (blocking_.row_pitch > 0) prefetch_rows(0, run, step);
+      });
+    });
+  }
+
   /// The units of the inner loop take turns to fetch the next part of the operand that passes once. The other operand
   /// is fetched a unit ahead, while it is met for the first time.
   void prefetch_operands(const Unit& unit, const Expr& step) {
-    // Memory is faster when several pages are read at once.
-    constexpr int kStreams = 4;
-    constexpr int kRuns = kTileSpan / kStreams;
     const auto fetch = [&](bool passes_once, const Expr& other, const Expr& others, const Expr& has_next,
                            FunctionRef<void(const Expr& first, const Expr& count, const Expr& i)> lines) {
       const Expr share = passes_once ? ceil_div(kRuns, others) : Expr(kRuns);
       const Expr count = select(has_next, min(kRuns - other * share, share), 0);
       writer_.loop(count, [&](const Expr& i) { lines(other * share, count, i); });
     };
-    const auto weights = [&](const Expr& first, const Expr& count, const Expr& i) {
-      for (int stream = 0; stream < kStreams; ++stream) {
-        const Expr run = first * steps_ + step * count + i;
-        const Expr line = xs("X_ONESTREAM") ? run * kStreams + stream : stream * kRuns * steps_ + run;
-        writer_.prefetch(weights_, weights_at(unit.strip + 1, 0, 0).first + line * line_elements(weights_));
-      }
-    };
-    fetch(blocking_.strips_first, unit.band, blocking_.bands, lt(unit.strip + 1, strips_), weights);
+    fetch(blocking_.strips_first, unit.band, blocking_.bands, lt(unit.strip + 1, strips_),
+          [&](const Expr& first, const Expr& count, const Expr& i) { prefetch_weights(unit.strip + 1, first * steps_ + step * count + i); });
     if (blocking_.row_pitch == 0) return;
-    const auto rows = [&](const Expr& first, const Expr&, const Expr& i) {
-      const Lines next = rows_from((unit.band + 1) * kTileSpan + first + i, step);
-      for (int stream = 0; stream < kStreams; ++stream) writer_.prefetch(next.buffer, next.first + next.pitch * stream * kRuns);
-    };
-    fetch(!blocking_.strips_first, unit.strip, blocking_.strips, lt(unit.band + 1, bands_), rows);
+    fetch(!blocking_.strips_first, unit.strip, blocking_.strips, lt(unit.band + 1, bands_),
+          [&](const Expr& first, const Expr&, const Expr& i) { prefetch_rows(unit.band + 1, first + i, step); });
   }
 
   /// Asks for the lines that the epilogue will touch at this row of the next unit.
@@ -258,9 +272,8 @@ class TileGemm {
     const Expr has_strip = lt(unit.strip + 1, strips_);
     for (const ResultStream& stream : find_result_streams(writer_, group_.epilogue, axes_)) {
       const int64_t band = kTileSpan * typical_stride(stream.address, axes_.rows.back());
-      Expr ahead = blocking_.strips_first ? select(has_band, band, select(has_strip, kTileSpan - unit.band * band, 0))
+      const Expr ahead = blocking_.strips_first ? select(has_band, band, select(has_strip, kTileSpan - unit.band * band, 0))
                                   : select(has_strip, kTileSpan, select(has_band, band - unit.strip * kTileSpan, 0));
-      if (xs("X_FARPF")) ahead = blocking_.strips_first ? select(has_strip, kTileSpan, 0) : select(has_band, band, 0);
       for (int64_t first = 0; first < std::min<int64_t>(columns_, kTileSpan); first += stream.line)
         writer_.prefetch(stream.buffer, substitute(stream.address, at) + ahead + first, stream.is_stored);
     }
@@ -275,7 +288,7 @@ class TileGemm {
         ExprMap at_row = batch_;
         at_row.insert(place.at.begin(), place.at.end());
         writer_.when(place.exists, [&] {
-          if (!xs("X_NOPFR")) prefetch_results(unit, at_row);
+          prefetch_results(unit, at_row);
           vector_loop(writer_, width, width == kTileSpan ? kTileSpan : kTileLines,
                       [&](const VectorTrip& trip) { finish_columns(unit, row, at_row, trip.position); });
         });

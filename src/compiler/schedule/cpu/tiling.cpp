@@ -135,7 +135,7 @@ CpuTiling block_for(const RegisterTile& tile, const ProductShape& shape, const T
   // Weights that stay in L2 may be swept often, by blocks so low that their accumulators stay in L1.
   const int64_t weight_bytes = steps * column_tiles * tile.columns() * size;
   // On a server each thread would have to fetch them all first.
-  const bool repays = !is_server(target) || row_tiles * tile.rows >= 8 * columns || weight_bytes <= target.l1_bytes || std::getenv("X_NOFETCH");
+  const bool repays = !is_server(target) || row_tiles * tile.rows >= 8 * columns || weight_bytes <= target.l1_bytes;
   const bool stays_cached = !shape.packs_columns && weight_bytes <= target.l2_bytes / 2 && repays;
   const int64_t most_rows = stays_cached ? 48 : std::min<int64_t>(target.l2_bytes / 2 / (tiling.slab_k * size), 256);
   tiling.rows_first = stays_cached && (weight_bytes <= target.l1_bytes || row_tiles >= 64);
@@ -152,10 +152,8 @@ CpuTiling block_for(const RegisterTile& tile, const ProductShape& shape, const T
            (1 + row_cost / static_cast<double>(block.columns * tile.columns()) +
             column_cost / static_cast<double>(block.rows * tile.rows));
   };
-  // Cycles for a byte that the core has not seen. Weights are asked for in good time, but rows were just written.
-  const double kFar = std::getenv("X_FAR") ? std::atof(std::getenv("X_FAR")) : 1;
-  const Fetches fetches{kFar * 0.15 * static_cast<double>(steps * size * tile.rows),
-                        kFar * 0.08 * static_cast<double>(steps * size * tile.columns())};
+  const Fetches fetches{kWrittenByteCycles * static_cast<double>(steps * size * tile.rows),
+                        kStreamedByteCycles * static_cast<double>(steps * size * tile.columns())};
   const Cut cut = choose_cut(typical_size(shape.batch), {row_tiles, column_tiles}, {tiling.row_tiles, most_tiles},
                              target, tile_cycles, fetches);
   tiling.row_tiles = cut.block.rows;
@@ -177,7 +175,7 @@ std::vector<CpuTiling> list_tilings(const ProductShape& shape, const Target& tar
   const bool is_one_row = shape.rows.as_int() == 1 && !shape.packs_columns;
   const int64_t rows = is_one_row ? kLeastDynamicRows : typical_size(shape.rows, kLeastDynamicRows);
   // Among many threads, a slower tile may share out more evenly. Open sizes must agree on their panels.
-  const size_t compared = is_server(target) && shape.rows.is_constant() && !is_one_row && !std::getenv("X_NOFETCH") ? 8 : 1;
+  const size_t compared = is_server(target) && shape.rows.is_constant() && !is_one_row ? 8 : 1;
   std::vector<CpuTiling> tilings;
   for (const RegisterTile& tile : list_tiles(rows, typical_size(shape.columns, kLeastDynamicColumns), shape.type, target)) {
     if (tilings.size() < std::max(most, compared)) tilings.push_back(block_for(tile, shape, target));
@@ -187,9 +185,9 @@ std::vector<CpuTiling> list_tilings(const ProductShape& shape, const Target& tar
   return tilings;
 }
 
-CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general, const Target& target) {
-  const int64_t for_each_core = divide_up(divide_up(typical_size(shape.columns), general.tile.columns()), target.compute_units);
-  const int64_t panels = std::min<int64_t>(kSumsInFlight / general.tile.vectors, is_server(target) ? for_each_core : INT32_MAX);
+CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general, int threads) {
+  const int64_t for_each = divide_up(divide_up(typical_size(shape.columns), general.tile.columns()), threads);
+  const int64_t panels = std::min<int64_t>(kSumsInFlight / general.tile.vectors, threads > 1 ? for_each : INT32_MAX);
   const int vectors = general.tile.vectors * static_cast<int>(std::max<int64_t>(panels, 1));
   CpuTiling tiling{.tile = {1, vectors, general.tile.lanes}, .panel_columns = general.panel_columns};
   choose_slab(tiling, shape, typical_size(product(shape.summed)));

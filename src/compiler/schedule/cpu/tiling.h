@@ -68,8 +68,9 @@ struct CpuTiling {
 /// Up to `most` tilings, one for each register tile, the fastest first.
 std::vector<CpuTiling> list_tilings(const ProductShape& shape, const Target& target, size_t most);
 
-/// For a single row, which reads each weight once: several of `general`'s panels at a time, from end to end.
-CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general, const Target& target);
+/// For a single row, which reads each weight once: several of `general`'s panels at a time, from end to end, if that
+/// leaves a task for each of `threads`.
+CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general, int threads);
 
 /// The size of the parts when `total` is cut evenly into parts of at most `most`.
 int64_t even_part(int64_t total, int64_t most);

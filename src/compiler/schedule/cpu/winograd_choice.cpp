@@ -132,8 +132,10 @@ Cycles count_cycles(const Winograd& choice) {
   const auto weights = static_cast<double>(divide_up(patches, choice.block_patches) * channels * columns);
   const auto outputs = static_cast<double>(patches * columns);
   const auto points = static_cast<double>(choice.points());
+  // With vectors of 64 bytes, the weights and their transforms do not stay in L1 together.
+  const double weight_cycles = tile.lanes != 16 ? 1.5 : tile.vectors > 1 ? 6 : 4;
   return {points * 4 * static_cast<double>(patches * channels) / (tile.lanes * choice.steps()),
-          points * (products + ((tile.lanes == 16 ? 3.5 : 1.5) * weights + 4 * outputs) / tile.lanes)};
+          points * (products + (weight_cycles * weights + 4 * outputs) / tile.lanes)};
 }
 
 /// Completes a choice that has its windows, and gives its cycles.
@@ -183,7 +185,7 @@ double cut_into_tasks(Winograd& choice, const Target& target) {
     const auto [inputs, rest] = count_cycles(trial);
     const int64_t blocks = divide_up(tiles, size);
     const double share = static_cast<double>(size) / static_cast<double>(tiles);
-    const Fetches far{0.15 * share * static_cast<double>(input_bytes), 0.08 * panel_bytes};
+    const Fetches far{kWrittenByteCycles * share * static_cast<double>(input_bytes), kStreamedByteCycles * panel_bytes};
     const auto groups = static_cast<double>(choice.groups());
     const double alone = shared_cycles((inputs + rest) * groups, {blocks, choice.groups()}, share / groups, target, {0, far.column * static_cast<double>(panels)});
     const int64_t patches = tiles * choice.tile.rows;
@@ -251,7 +253,7 @@ std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, c
   if (sums_integers && !suits_integers(input, weights, channels, steps, target)) return std::nullopt;
 
   // Wider panels would leave room in L1 for so few channels that the sums were mostly loaded and stored.
-  const int64_t widest = target.kind == DeviceKind::Vm ? columns : std::getenv("X_WV") ? std::atoi(std::getenv("X_WV")) : 32;
+  const int64_t widest = target.kind == DeviceKind::Vm ? columns : 32;
   std::optional<Winograd> best;
   double least = kMostShare * share_inside(*slides) * relative_cost(roles) * tile_for(roles, rows, target).step_cycles(rows, columns) *
                  static_cast<double>(steps);
@@ -280,12 +282,12 @@ std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, c
   // Many threads need many panels, and even then the plain sum may share out better.
   Winograd slim = *best;
   complete(slim, target, natural_lanes(target));
-  if (const double other = cut_into_tasks(slim, target); other < cycles && !std::getenv("X_WV")) {
+  if (const double other = cut_into_tasks(slim, target); other < cycles) {
     cycles = other;
     best = std::move(slim);
   }
   const double plain = list_tilings({.batch = roles.groups(), .rows = rows, .columns = columns, .summed = {steps}}, target, 1)[0].cycles;
-  return cycles < relative_cost(roles) * plain || std::getenv("X_WV") ? best : std::nullopt;
+  return cycles < relative_cost(roles) * plain * (std::getenv("X_WINO") ? std::atof(std::getenv("X_WINO")) : 1) ? best : std::nullopt;
 }
 
 namespace {
