@@ -38,6 +38,12 @@ double team_cycles(double cycles, int64_t tasks, double longest, int threads) {
   return std::max(std::min(in_rounds, by_stealing), kShortestTask);
 }
 
+/// Among a server's threads some are always slower than the others, who can only help with tasks that are not begun.
+double straggling(double task, int threads) {
+  const double kShare = std::getenv("X_LATE") ? std::atof(std::getenv("X_LATE")) : 0.3;
+  return threads > 1 ? kShare * task : 0;
+}
+
 /// `cost` is given a block, the tasks that it makes, and the share of the work that the longest does.
 Cut find_cut(int64_t batch, const Area& whole, const Area& most, FunctionRef<double(const Area&)> unit_cycles,
              FunctionRef<double(double cycles, const Area& block, const Area& tasks, double longest)> cost) {
@@ -65,7 +71,7 @@ double shared_cycles(double cycles, const Area& tasks, double longest, const Tar
     const int64_t share = divide_up(count, threads);
     const double fetching = fetches.row * static_cast<double>(divide_up(share, tasks.columns)) +
                             fetches.column * static_cast<double>(std::min(share, tasks.columns));
-    const double waiting = is_server(target) && threads > 1 ? fetching : 0;
+    const double waiting = is_server(target) && threads > 1 ? fetching + straggling(cycles * longest, threads) : 0;
     expected += likelihood * threads * (team_cycles(cycles, count, longest, threads) + waiting);
   }
   return expected;
@@ -91,10 +97,8 @@ Cut choose_cut(int64_t batch, const Area& whole, const Area& most, const Target&
 }
 
 Cut choose_cut(int64_t batch, const Area& whole, const Area& most, int threads, FunctionRef<double(const Area&)> unit_cycles) {
-  // Some thread is always slower than the others, who can only help with tasks that it has not begun.
-  constexpr double kLateShare = 0.15;
   return find_cut(batch, whole, most, unit_cycles, [&](double cycles, const Area&, const Area& tasks, double longest) {
-    return team_cycles(cycles, tasks.rows * tasks.columns, longest, threads) + (threads > 1 ? kLateShare * cycles * longest : 0);
+    return team_cycles(cycles, tasks.rows * tasks.columns, longest, threads) + straggling(cycles * longest, threads);
   });
 }
 

@@ -192,9 +192,9 @@ CpuTiling one_row_tiling(const ProductShape& shape, const CpuTiling& general, in
   CpuTiling tiling{.tile = {1, vectors, general.tile.lanes}, .panel_columns = general.panel_columns};
   choose_slab(tiling, shape, typical_size(product(shape.summed)));
   // Each multiply-add waits for memory, so a task needs fewer of them.
-  constexpr int64_t kLeastWeights = 1 << 16;
+  const int64_t least_weights = threads > 1 ? 1 << 13 : 1 << 16;
   tiling.column_tiles = even_part(divide_up(typical_size(shape.columns), tiling.tile.columns()),
-                                  divide_up(kLeastWeights, tiling.slab_k * tiling.tile.columns()));
+                                  divide_up(least_weights, tiling.slab_k * tiling.tile.columns()));
   return tiling;
 }
 
