@@ -81,7 +81,9 @@ def measure(name: str, trial: Trial, arguments: argparse.Namespace) -> float:
     return speed
 
 
-def run(description: str, cases: dict[str, Callable[[], Iterable[Trial]]], part_of: Callable[[str], str] = part_of) -> None:
+def run(
+    description: str, cases: dict[str, Callable[[], Iterable[Trial]]], part_of: Callable[[str], str] = part_of
+) -> None:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("patterns", nargs="*", help="regular expressions for the names of cases")
     parser.add_argument("-d", "--device", default="cpu")

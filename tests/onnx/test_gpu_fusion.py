@@ -87,7 +87,13 @@ def test_projections_that_are_scaled_for_attention_are_one_product(isorun):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
-    ("operator", "exact"), [("Sigmoid", lambda x: np.exp(-np.logaddexp(0, -x))), ("Erf", np.vectorize(math.erf)), ("Tanh", np.tanh), ("Softplus", lambda x: np.logaddexp(0, x))]
+    ("operator", "exact"),
+    [
+        ("Sigmoid", lambda x: np.exp(-np.logaddexp(0, -x))),
+        ("Erf", np.vectorize(math.erf)),
+        ("Tanh", np.tanh),
+        ("Softplus", lambda x: np.logaddexp(0, x)),
+    ],
 )
 def test_every_f16_is_rounded_nearly_right(operator, exact, device):
     x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
@@ -95,6 +101,7 @@ def test_every_f16_is_rounded_nearly_right(operator, exact, device):
     (got,) = package.InferenceSession(model, device=device).run(None, {"x": x})
     np.testing.assert_array_equal(np.isnan(got), np.isnan(x))
     got, want = got[~np.isnan(x)], exact(x[~np.isnan(x)].astype(np.float64))
-    np.testing.assert_array_equal(got[np.isinf(want)], want[np.isinf(want)])
-    got, want = got[np.isfinite(want)], want[np.isfinite(want)]
+    is_huge = np.abs(want) >= np.finfo(np.float16).max
+    np.testing.assert_array_equal(got[is_huge], want[is_huge])
+    got, want = got[~is_huge], want[~is_huge]
     assert np.max(np.abs(got - want) / np.spacing(np.abs(want).astype(np.float16))) < 0.57

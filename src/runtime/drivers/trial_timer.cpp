@@ -1,8 +1,5 @@
 #include "runtime/drivers/trial_timer.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
 #include <algorithm>
 
 #include "base/stopwatch.h"
@@ -44,7 +41,6 @@ class RunTimer {
     return std::min(once, least_time(batch_of(run, repeats), kRounds) / repeats);
   }
 
-  void load(const Trial::Run& run) { make_room(run); queue_->submit(batch_of(run, 1)); queue_->wait(); }
  private:
   void make_room(const Trial::Run& run) {
     memories_.resize(std::max(memories_.size(), run.buffer_bytes.size()));
@@ -104,8 +100,6 @@ module::TrialTimer trial_timer(std::shared_ptr<Device> device, const DeviceOptio
     if (!is_given && !(device && suits(device->info().target))) device = open_device_for(trial.target, options);
     RunTimer timer(*device, trial);
     std::vector<double> seconds;
-    struct Lock { int fd = ::open("/tmp/tunelock", O_CREAT | O_RDWR, 0600); ~Lock() { ::close(fd); } } lock;
-    if (std::getenv("X_LOCK")) { for (const Trial::Run& run : trial.runs) timer.load(run); ::flock(lock.fd, LOCK_EX); }
     for (const Trial::Run& run : trial.runs) seconds.push_back(timer.seconds(run));
     return seconds;
   };

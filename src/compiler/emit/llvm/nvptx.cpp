@@ -232,13 +232,6 @@ class PtxWriter final : public GpuWriter {
                           byte_size(kernel().memories[instruction.memory].element);
     const Location to = locate(address(instruction.memory, operands[0]), 0);
     const Location from = locate(address(instruction.get<kernel::CopySource>().memory, operands[1]), 1);
-    static const int ef = std::getenv("X_EF") ? std::atoi(std::getenv("X_EF")) : 0;
-    if ((ef == 1 && instruction.get<kernel::CopySource>().streams) || (ef == 2 && kernel().memories[instruction.get<kernel::CopySource>().memory].constant)) {
-      const std::string t = format("cp.async.{}.shared.global.L2::cache_hint{} {}, {}, {}", bytes == 16 ? "cg" : "ca", instruction.get<kernel::CopySource>().streams ? ".L2::256B" : "", to.text, from.text, bytes);
-      llvm::Value* policy = assembly("createpolicy.fractional.L2::evict_first.b64 $0, 1.0;", ir().getInt64Ty(), 1, {}, true)[0];
-      if (operands.size() == 2) return assembly(t + ", $2;", {to.base, from.base, policy});
-      return assembly(t + ", $2, $3;", {to.base, from.base, ir().CreateNot(operands[2]), policy});
-    }
     // Only 16-byte copies may bypass the L1 cache.
     const std::string text =
         format("cp.async.{}.shared.global{} {}, {}, {}", bytes == 16 ? "cg" : "ca",

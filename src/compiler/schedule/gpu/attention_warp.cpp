@@ -63,7 +63,9 @@ class WarpFlashAttention {
     range_ = read_key_range(writer_, attention_, at_, first_query_, tiling_.queries(), tiling_.step_keys());
     std::optional<RegisterPipeline> pipeline;
     if (attention_.has_copies) {
-      fetch_step(0, pending);
+      // Most shares of a cache may be empty.
+      writer_.when(!attention_.statistics.defined() ? boolean(true) : gt(range_.steps, 0), [&] { fetch_step(0); });
+      ir_.append({.op = Op::AsyncCommit});
     } else {
       start_loads(pipeline);
     }
@@ -120,12 +122,13 @@ class WarpFlashAttention {
     for (int k = 0; k < layouts_.key_size; k += kBlock) held_queries_.push_back(read_queries(k));
   }
 
-  void fetch_step(const Expr& step, Stores& pending) {
+  void fetch_step(const Expr& step) {
+    Stores pending;
     const auto [keys, values] = step_tiles(step);
     const Expr first_key = (range_.first_step + step) * tiling_.step_keys();
     fetch_tile(writer_, attention_.keys, at_, first_key, 0, boolean(true), keys, pending);
     fetch_tile(writer_, attention_.values, at_, 0, first_key, boolean(true), values, pending);
-    ir_.append({.op = Op::AsyncCommit});
+    writer_.store(pending);
   }
 
   void wait_for_tiles() {
@@ -157,11 +160,8 @@ class WarpFlashAttention {
                                                tiling_.keys, tiling_.step_keys(), kMostEarlyLoads);
     wait_for_tiles();
     if (layouts_.stages > 1) {
-      writer_.when(lt(step + 1, range_.steps), [&] {
-        Stores pending;
-        fetch_step(step + 1, pending);
-        writer_.store(pending);
-      });
+      writer_.when(lt(step + 1, range_.steps), [&] { fetch_step(step + 1); });
+      ir_.append({.op = Op::AsyncCommit});
     }
     const auto [keys, values] = step_tiles(step);
     const auto queries = [&](int k) { return attention_.has_copies ? read_queries(k) : held_queries_[k / kBlock]; };

@@ -5,7 +5,6 @@
 #include "compiler/schedule/gpu/matrix_vector.h"
 
 #include <algorithm>
-#include <map>
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
@@ -35,9 +34,6 @@ struct StreamShape {
   DType type = DType::F32;
   int run = 0;
 
-  /// Whether the inputs go straight to the matrix unit, since no two workers would share them.
-  bool is_direct = false;
-
   int threads() const { return tiles * slices * kWorkerThreads; }
   int columns() const { return tiles * kWorkerColumns; }
   int trip_runs() const { return slices * held * kChunkRuns; }
@@ -49,13 +45,16 @@ struct StreamShape {
   }
   /// The partial sums of each result.
   int parts() const { return is_half(type) ? slices : slices * kChunkRuns; }
-  int64_t shared_bytes() const { return int64_t{rows} * ((is_direct ? 0 : row_pitch() * byte_size(type)) + parts() * columns() * 4); }
+  int64_t shared_bytes() const { return int64_t{rows} * (row_pitch() * byte_size(type) + parts() * columns() * 4); }
 };
 
-static int knob2(const char* name, int usual) { const char* v = std::getenv(name); return v ? std::atoi(v) : usual; }
-StreamShape choose_stream_shape(const WeightRuns& weights, int rows, int64_t batch, DType inputs, bool has_plain_inputs,
+static int knob2(const char* name, int usual) {
+  const char* v = std::getenv(name);
+  return v ? std::atoi(v) : usual;
+}
+StreamShape choose_stream_shape(const WeightRuns& weights, int rows, int64_t batch, DType inputs,
                                 const Target& target) {
-  constexpr int kMostStagedBytes = 128;
+  const int kMostStagedBytes = knob2("X_H", 128);
   StreamShape shape{.rows = rows,
                     .slices = std::min(target.max_threads / kWorkerThreads, 8),
                     .type = streams_on_matrix_unit(inputs, target) ? inputs : DType::F32,
@@ -76,15 +75,16 @@ StreamShape choose_stream_shape(const WeightRuns& weights, int rows, int64_t bat
     shape.slices /= 2;
     shape.tiles *= 2;
   }
-  shape.is_direct = rows > 1 && shape.tiles == 1 && is_half(shape.type) && has_plain_inputs && knob2("X_D", 1);
-  if (rows > 1 && is_half(shape.type) && target.max_threads >= 512 && chunks >= 4 * shape.slices && (knob2("X_T", 0) & (shape.is_direct ? 2 : 1))) shape.slices *= 2;
+  // Several rows make each trip long, and where groups are few, only more workers hide that.
+  if (rows > 1 && is_half(shape.type) && target.shared_bytes > 48 << 10 && chunks >= 4 * shape.slices &&
+      tiles <= int64_t{2} * shape.tiles * target.compute_units && (knob2("X_T", 3) & (shape.tiles == 1 ? 2 : 1)))
+    shape.slices *= 2;
   const auto is_too_large = [&] {
-    if (shape.is_direct) return shape.held * shape.run > knob2("X_H", 128);
     return shape.shared_bytes() > target.shared_bytes ||
            rows * shape.trip_runs() * shape.run * byte_size(shape.type) > kMostStagedBytes * shape.threads();
   };
   for (shape.held = most_held; shape.held > 1 && is_too_large();) --shape.held;
-  while (shape.slices > 1 && is_too_large() && !shape.is_direct) shape.slices /= 2;
+  while (shape.slices > 1 && is_too_large()) shape.slices /= 2;
   shape.trips = divide_up(chunks, int64_t{shape.slices} * shape.held);
   shape.held = static_cast<int>(divide_up(chunks, shape.slices * shape.trips));
   return shape;
@@ -102,7 +102,7 @@ class WeightStream {
         epilogue_(group, axes, plan),
         writer_(plan, target, format("gemv_{}x{}x{}", shape.rows, shape.columns(), shape.trip_runs() * shape.run),
                 product(grid()), shape.threads()),
-        staged_(writer_.add_memory(kernel::Space::Shared, shape.type, shape.is_direct ? 8 : int64_t{shape.rows} * shape.row_pitch())),
+        staged_(writer_.add_memory(kernel::Space::Shared, shape.type, int64_t{shape.rows} * shape.row_pitch())),
         partials_(writer_.add_memory(kernel::Space::Shared, DType::F32,
                                      int64_t{shape.parts()} * shape.rows * shape.columns())) {
     const Exprs place = writer_.compute_position(writer_.group_id(), grid());
@@ -183,7 +183,7 @@ class WeightStream {
     const int length = shape_.trip_runs() * shape_.run;
     const int vectors = length / inputs_.width;
     Stores stores;
-    for (int first = 0; !shape_.is_direct && first < shape_.rows * vectors; first += shape_.threads()) {
+    for (int first = 0; first < shape_.rows * vectors; first += shape_.threads()) {
       const Expr number = first + writer_.thread_id();
       const Expr exists = lt(number, shape_.rows * vectors);
       const Expr row = shape_.rows == 1 ? Expr(0) : floor_div(number, vectors);
@@ -207,15 +207,11 @@ class WeightStream {
     const Stores stores = staging(any_trip_);
     const Exprs loads = loads_to_hold(stores);
     const ExprMap now = with(folded_, {any_trip_}, {trip});
-    if (!is_last && !shape_.is_direct) writer_.barrier();
+    if (!is_last) writer_.barrier();
     writer_.store(
         instantiate(instantiate(stores, with({}, loads, Exprs(state.end() - std::ssize(loads), state.end()))), now));
     const Exprs later_inputs = is_last ? Exprs() : fetch_inputs(trip + 1);
-    if (shape_.is_direct) {
-      read_directly(trip);
-    } else {
-      writer_.barrier();
-    }
+    writer_.barrier();
 
     Exprs later;
     for (int chunk = 0; chunk < shape_.held; ++chunk) {
@@ -242,19 +238,6 @@ class WeightStream {
     return values;
   }
 
-  /// Starts all of a trip's loads of inputs.
-  void read_directly(const Expr& trip) {
-    for (int chunk = 0; chunk < shape_.held; ++chunk) {
-      for (int block = 0; block < shape_.rows / kUnitRows; ++block) {
-        for (int place = 0; place < shape_.run; place += shape_.vector()) {
-          const Expr k = (trip * shape_.trip_runs() + run_in_trip(chunk)) * shape_.run + place;
-          const Expr eight = inputs_.read(batch_, first_row_ + block * kUnitRows + line_, k, boolean(true));
-          direct_[{chunk, block, place}] = writer_.ir().splat(writer_.value(eight), shape_.vector());
-        }
-      }
-    }
-  }
-
   kernel::Value read_inputs(const Expr& row, int chunk, int place) {
     return writer_.value(
         writer_.load(staged_, staged_address(row, run_in_trip(chunk), place + lane_axis(shape_.vector()))));
@@ -263,7 +246,6 @@ class WeightStream {
   Exprs multiply_on_unit(const std::array<WeightRuns::Run, 2>& runs, int chunk, const Exprs& accumulators) {
     return multiply_runs(writer_, weights_, runs, shape_.type, shape_.rows > 1, accumulators,
                          [&](int block, int place) {
-                           if (shape_.is_direct) return direct_.at({chunk, block, place});
                            return read_inputs(shape_.rows == 1 ? Expr(0) : block * kUnitRows + line_, chunk, place);
                          });
   }
@@ -346,8 +328,6 @@ class WeightStream {
   ExprMap batch_;
   /// What the prologue has folded.
   ExprMap folded_;
-  /// A trip's inputs, if they are not staged: by chunk, block of rows and place in the run.
-  std::map<std::array<int, 3>, kernel::Value> direct_;
   Expr first_column_;
   Expr first_row_;
   /// The first column of the chosen matrix.
@@ -367,11 +347,9 @@ void add_matrix_vector(const Contraction& group, const ContractAxes& axes, const
                        const Expr& applies, const Target& target, Plan& plan) {
   const Expr rows = product(extents_of(axes.rows));
   const int64_t batch = typical_size(product(extents_of(axes.batch)));
-  const MatrixOperand first = as_operand(group.lhs, inputs, axes.rows, group.inner, target, plan.names);
-  const bool has_plain_inputs = first.value.kind() == ExprKind::Load && first.is_k_major && first.width == 8;
   const auto add = [&](int at_once, const Expr& count, const Expr& condition) {
     if (condition.is_false()) return;
-    const StreamShape shape = choose_stream_shape(weights, at_once, batch, inputs, has_plain_inputs, target);
+    const StreamShape shape = choose_stream_shape(weights, at_once, batch, inputs, target);
     WeightStream(group, axes, weights, shape, inputs, count, target, plan).write(condition);
   };
   const Expr is_one_row = known_divisor(rows) == 1 ? eq(rows, 1) : boolean(false);

@@ -54,6 +54,15 @@ int most_lanes(const Rows& group, bool along, const Target& target) {
   return lanes;
 }
 
+/// The loads of inputs whose places are loaded too.
+Exprs gathers_of(const Rows& group) {
+  Exprs loads = collect(exprs_of(group), ExprKind::Load);
+  std::erase_if(loads, [&](const Expr& load) {
+    return group.buffers[load.id()].constant || !load.position()[0].contains(ExprKind::Load);
+  });
+  return loads;
+}
+
 class ShapeChooser {
  public:
   ShapeChooser(const Rows& group, const RowSizes& sizes, const Target& target)
@@ -81,6 +90,7 @@ class ShapeChooser {
       choose_filling_block();
     }
     if (!needs_strands(group_, target_)) enlarge_groups();
+    shape_.needs_cache = needs_cache();
     return shape_;
   }
 
@@ -89,6 +99,17 @@ class ShapeChooser {
   int64_t point_stride() const {
     const Expr load = group_.axes.empty() ? Expr() : main_load(group_.buffers, group_.stages[0]);
     return load.defined() ? typical_stride(load.position()[0], group_.axes.back()) : 0;
+  }
+
+  /// Whether the work is long, and reads elements again that other threads have just read.
+  bool needs_cache() const {
+    const int mode = std::getenv("X_L1") ? std::atoi(std::getenv("X_L1")) : 1;
+    if (mode == 0 || shape_.along || group_.axes.empty()) return false;
+    const auto reads = std::ssize(gathers_of(group_));
+    if (reads > 1 || gathers_sparsely()) return points_ * steps_ * reads >= 4 * large_work(target_);
+    const Expr load = inner_.empty() ? Expr() : main_load(group_.buffers, group_.stages[0]);
+    return mode == 2 && load.defined() &&
+           points_ * steps_ >= std::max(32 * large_work(target_), 2 * estimate(group_.buffers[load.id()].elements));
   }
 
   /// The threads of the launch, if each took one point.
@@ -102,6 +123,17 @@ class ShapeChooser {
     if (run <= kWindow / 2 && (inner_.size() > 1 || run <= 8)) return true;
     const int64_t stride = point_stride();
     return stride > 0 && 2 * stride <= estimate(inner_.back().extent());
+  }
+
+  /// Whether neighbouring points look up their places in an input that is no smaller than the work. Their elements
+  /// are then nearest where neighbouring threads take them.
+  bool gathers_sparsely() const {
+    if (group_.axes.empty() || !is_large_ || std::getenv("X_NOG")) return false;
+    return std::ranges::any_of(gathers_of(group_), [&](const Expr& load) {
+      const auto varies = [&](const Expr& index) { return depends_on(index, group_.axes.back()); };
+      return estimate(group_.buffers[load.id()].elements) >= points_ &&
+             std::ranges::any_of(collect(load.position()[0], ExprKind::Load), varies);
+    });
   }
 
   void share_along() {
@@ -130,6 +162,7 @@ class ShapeChooser {
     // Where points lie a few elements apart, what a thread's lanes span should still be one access.
     const int64_t stride = inner_.empty() ? 0 : point_stride();
     while (stride <= 4 && shape_.lanes > 1 && stride * shape_.lanes * widest_ > target_.vector_bytes) shape_.lanes /= 2;
+    if (gathers_sparsely()) shape_.lanes = 1;
     const bool is_shared = steps_ > kWindow || (steps_ > kMostUnrolled && points_ < wanted_ / 4);
     // In large work, a team makes up for the threads that wide lanes take away.
     const int64_t sharers = is_large_ && is_shared && !runs_along_rows(group_) ? std::min<int64_t>(steps_ / 8, 16) : 1;
@@ -141,7 +174,8 @@ class ShapeChooser {
     const int threads = most_threads(target_, is_deep);
     int64_t needed = power_of_two_above(divide_up(wanted_, divide_up(points_, shape_.lanes)));
     if (is_large_ && passes_of(group_) > 1) needed = std::max(needed, power_of_two_above(steps_) / 8);
-    const int64_t most = threads / std::min<int64_t>(power_of_two_above(points_), 8);
+    // Neighbouring points fill an access together, unless they all read the same.
+    const int64_t most = threads / std::min<int64_t>(power_of_two_above(points_), stride == 0 && is_deep ? 1 : 8);
     shape_.team = static_cast<int>(std::max<int64_t>(
         std::min({needed, power_of_two_above(is_deep ? std::max<int64_t>(steps_, 1024) : steps_) / 4, most}), 1));
     if (shape_.team > 1) shape_.threads = threads;

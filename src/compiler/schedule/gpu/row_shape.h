@@ -26,6 +26,8 @@ struct RowShape {
   PointBlock block;
   /// Whether each row is shared among many groups, over several launches. Nothing else here counts then.
   bool is_split = false;
+  /// Whether it gains more by a large first-level cache than by starting early, which leaves it a small one.
+  bool needs_cache = false;
 
   /// Differs between any two shapes.
   std::string name() const;

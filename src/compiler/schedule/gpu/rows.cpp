@@ -50,7 +50,7 @@ class GpuRowsKernel {
 
     const auto [weights, inputs] = loads_to_hold(at);
     hold(weights);
-    writer_.wait_for_inputs();
+    if (!shape_.needs_cache) writer_.wait_for_inputs();
     hold(inputs);
     for (Stage stage : group_.stages) {
       for (Store& store : stage.stores) {
@@ -220,18 +220,34 @@ ScaledShape choose(const Rows& group, int64_t scale, const Target& target) {
           scale};
 }
 
+/// A software device has fewer compute units, and takes too long over each kernel to have variants.
+constexpr int kLeastUnits = 16;
+
 /// Dynamic work that is typically small gets a second shape, for when it is large.
 Variants<ScaledShape> choose_shapes(const Rows& group, const Target& target) {
   const ScaledShape usual = choose(group, 1, target);
   const Expr work = product(extents_of(group.axes)) * product(extents_of(inner_axes(group)));
   const int64_t typical = row_sizes(group, 1).elements();
   const int64_t large = large_work(target);
-  // A software device has few compute units, and takes long over each kernel.
-  constexpr int kLeastUnits = 16;
   if (typical >= large || work.interval().high < 2 * large || target.compute_units < kLeastUnits) return {{usual}};
   const ScaledShape for_large = choose(group, 8 * large / typical, target);
   if (for_large.name() == usual.name()) return {{usual}};
   return {{usual, lt(work, 2 * large)}, {for_large, ge(work, 2 * large)}};
+}
+
+/// Rows of open length that take several passes get a whole group each where they are long.
+Variants<ScaledShape> with_long_rows(Variants<ScaledShape> variants, const Rows& group, const Target& target) {
+  constexpr int64_t kLongRow = 1024;
+  const Expr is_long = ge(product(extents_of(inner_axes(group))), kLongRow);
+  ScaledShape wide = variants.back().choice;
+  const int team = std::min(target.max_threads, 256);
+  if (is_long.is_constant() || group.stages.size() < 3 || !wide.shape.along || wide.shape.is_split ||
+      wide.shape.team >= team || is_reproducible(target) || target.compute_units < kLeastUnits)
+    return variants;
+  wide.shape = {.threads = team, .team = team, .along = true, .lanes = wide.shape.lanes};
+  for (Variant<ScaledShape>& variant : variants) variant.applies = variant.applies & !is_long;
+  variants.push_back({wide, is_long});
+  return variants;
 }
 
 void add_variants(const Rows& group, const Variants<ScaledShape>& variants, const Target& target, Plan& plan) {
@@ -252,7 +268,7 @@ void add_variants(const Rows& group, const Variants<ScaledShape>& variants, cons
 }  // namespace
 
 Candidates rows_gpu(const Rows& group, const Target& target, size_t most) {
-  std::vector<Variants<ScaledShape>> all = {choose_shapes(group, target)};
+  std::vector<Variants<ScaledShape>> all = {with_long_rows(choose_shapes(group, target), group, target)};
   if (most > 1) {
     const RowShape whole = choose_row_shape(group, row_sizes(group, 1), target);
     const bool is_split = all[0][0].choice.shape.is_split;

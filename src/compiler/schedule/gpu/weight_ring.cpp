@@ -32,24 +32,33 @@ struct RingShape {
   int64_t runs() const { return trips * slices * kChunkRuns; }
 };
 
-static int knob1(const char* name, int usual) { const char* v = std::getenv(name); return v ? std::atoi(v) : usual; }
+static int knob1(const char* name, int usual) {
+  const char* v = std::getenv(name);
+  return v ? std::atoi(v) : usual;
+}
 RingShape choose_ring_shape(const WeightRuns& weights, const Target& target) {
-  // Measured on an H100. Groups that start early go wherever there is room, and only short ones make up for that.
-  const int kWorkers = knob1("X_W", 8);
-  const int64_t kGroupsForEachUnit = knob1("X_G", 4);
-  const int64_t kMostRounds = estimate(weights.columns()) > 31000 ? 2 : knob1("X_R", 2);
+  // Measured on an H100. One wave of groups is best, since each has a start in which it fetches nothing. Packed
+  // weights take more threads to unpack. Where a wave would be very long, short groups even out the work.
+  constexpr int kWorkers = 8;
+  constexpr int64_t kMostRounds = 8;
+  constexpr int64_t kShortRounds = 2;
+  constexpr int64_t kMostResident = 4;
+  const int64_t resident = knob1("X_G", weights.loads(0, 0).size() == 1 ? 2 : 3);
   const int64_t chunks = divide_up(weights.runs(), kChunkRuns);
   RingShape shape{.slices = static_cast<int>(std::min<int64_t>(std::bit_floor<uint64_t>(chunks), kWorkers))};
   shape.tiles = kWorkers / shape.slices;
   shape.trips = divide_up(chunks, shape.slices);
   const int64_t rounds = divide_up(estimate(weights.columns()), int64_t{shape.tiles} * kWorkerColumns);
-  const int64_t at_once = kGroupsForEachUnit * target.compute_units;
-  shape.rounds = divide_up(rounds, at_once * divide_up(rounds, at_once * kMostRounds));
+  shape.rounds = divide_up(rounds, resident * target.compute_units);
+  const bool is_one_wave = shape.rounds <= kMostRounds;
+  if (!is_one_wave) shape.rounds = kShortRounds;
   int64_t trip_bytes = 0;
   for (const Expr& load : weights.loads(0, 0))
     trip_bytes += int64_t{2} * shape.threads() * copied_elements(load) * byte_size(load.type());
   // A unit's rings leave room for the launches before and after.
-  const int64_t room = target.shared_bytes * knob1("X_P", 33) / 100 / std::min(divide_up(rounds, target.compute_units), kGroupsForEachUnit);
+  const int64_t on_unit =
+      is_one_wave ? divide_up(divide_up(rounds, shape.rounds), target.compute_units) : kMostResident;
+  const int64_t room = target.shared_bytes * knob1("X_P", 33) / 100 / on_unit;
   shape.depth = std::min(std::max<int64_t>((room + trip_bytes / 2) / trip_bytes, 2), shape.rounds * shape.trips);
   return shape;
 }

@@ -37,6 +37,7 @@ void Program::configure(Function function, const module::KernelInfo& kernel) con
                                        static_cast<int>(std::max<int64_t>(kernel.shared_bytes, most_shared_bytes_))),
             format("give kernel {} its {} bytes of shared memory", kernel.name, kernel.shared_bytes));
   // A multiprocessor must drain before it divides its memory anew, which would stop launches from overlapping.
+  if (!kernel.starts_early) return;
   api.check(api.function_set_attribute(function, FunctionAttribute::PreferredSharedCarveout, 100),
             "configure shared memory");
 }

@@ -22,6 +22,8 @@ constexpr uint32_t kInt32 = 5;
 constexpr uint32_t kBFloat16 = 1000141000;
 constexpr uint32_t kSubgroupScope = 3;
 
+constexpr uint32_t kNvidia = 0x10de;
+
 /// VkCooperativeMatrixPropertiesKHR.
 struct Multiplication {
   VkStructureType sType = static_cast<VkStructureType>(1000506001);
@@ -93,12 +95,11 @@ void add_cooperative_matrices(const Instance& instance, Adapter& adapter) {
   add_largest(target, offered, DType::F16, kFloat16);
   if (features.shared_layout.workgroupMemoryExplicitLayout8BitAccess) add_largest(target, offered, DType::I8, kInt8);
   if (features.bfloat16.type && features.bfloat16.matrices) add_largest(target, offered, DType::BF16, kBFloat16);
-  if (std::getenv("FAKEFRAG")) { target.subgroup_size = 32; target.shared_bytes = 48 << 10; target.compute_units = 132; target.loop_budget = 0; std::erase_if(target.features, [](const std::string& f) { return f.starts_with("coop"); }); target.features.push_back(cooperative_feature(DType::F16, {16, 16, 16})); target.features.emplace_back(feature::kMatrixFragments); }
   const auto is_fragment = [&](const Multiplication& each) {
     return each.suits(kFloat16, target.subgroup_size) && each.rows == 16 && each.columns == 8 && each.k == 16;
   };
-  if (adapter.properties.vendorID == 0x10de && target.subgroup_size == 32 &&
-      std::ranges::any_of(offered, is_fragment) && !std::getenv("NOFRAG"))
+  // Opening the device puts this to the test.
+  if (adapter.properties.vendorID == kNvidia && target.subgroup_size == 32 && std::ranges::any_of(offered, is_fragment))
     target.features.emplace_back(feature::kMatrixFragments);
 }
 

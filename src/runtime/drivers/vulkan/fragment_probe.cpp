@@ -79,11 +79,10 @@ Words write_probe() {
     return block;
   };
   const std::array arrays = {array_of(0), array_of(1)};
-  const uint32_t address = type(
-      TypePointer,
-      {Physical, block_of({arrays[0], arrays[1], arrays[0], arrays[0], arrays[1]},
-                          {0, offsetof(Buffer, floats), offsetof(Buffer, left), offsetof(Buffer, right),
-                           offsetof(Buffer, sums)})});
+  const uint32_t address =
+      type(TypePointer, {Physical, block_of({arrays[0], arrays[1], arrays[0], arrays[0], arrays[1]},
+                                            {0, offsetof(Buffer, floats), offsetof(Buffer, left),
+                                             offsetof(Buffer, right), offsetof(Buffer, sums)})});
   const uint32_t slots =
       make(types, Variable, {type(TypePointer, {PushConstant, block_of({address}, {sizeof(Bits)})}), PushConstant});
   const uint32_t thread = make(types, Variable, {type(TypePointer, {Input, word}), Input});
@@ -100,10 +99,10 @@ Words write_probe() {
     const uint32_t columns = role == 0 ? kSide : kSide / 2;
     const uint32_t pointer = type(TypePointer, {Physical, elements[which]});
     const uint32_t table = make(body, AccessChain, {pointer, buffer, number(which), number(0)});
-    const uint32_t matrix = make(
-        body, MatrixLoad,
-        {type(TypeMatrix, {elements[which], number(Subgroup), number(kSide), number(columns), number(role)}), table,
-         number(0), number(kSide), Aligned, 16});
+    const uint32_t matrix =
+        make(body, MatrixLoad,
+             {type(TypeMatrix, {elements[which], number(Subgroup), number(kSide), number(columns), number(role)}),
+              table, number(0), number(kSide), Aligned, 16});
     for (uint32_t i = 0; i < kSide * columns / kThreads; ++i) {
       const uint32_t place = make(body, IAdd, {word, first, number(i)});
       add(body, Store,
@@ -145,7 +144,6 @@ bool is_as_expected(const Buffer& found) {
 
 bool has_expected_fragments(Device& device) {
   const Words shader = write_probe();
-  if (const char* path = std::getenv("FAKEFRAG")) { FILE* f = fopen(path, "wb"); fwrite(shader.data(), 4, shader.size(), f); fclose(f); return true; }
   const module::Code code{.images = {Bytes::copy_of(std::as_bytes(std::span(shader)))},
                           .kernels = {{.name = "fragment_probe", .threads = kThreads, .writes = {true}}}};
   Buffer buffer{};
