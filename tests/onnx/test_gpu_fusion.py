@@ -16,6 +16,8 @@ WEIGHTS = {name: noise(16, 16, 1, 1) / 4 for name in "uvw"} | {"k": noise(16, 16
 WEIGHTS |= {f"j{count}": noise(8, count, 1, 1) / 6 for count in (24, 32, 40, 48)}
 WEIGHTS |= {"twice": np.float32([1, 1, 2, 2]), "odd": noise(3, 16, 1, 1), "j19": noise(8, 19, 1, 1)}
 
+WEIGHTS |= {f"at{n}": ints(n % 2 * 4) for n in range(11)} | {"end": ints(8), "rows": ints(2)}
+
 # Each has the number of maps that remain.
 CONCATENATIONS = {
     "two_branches": (
@@ -49,6 +51,11 @@ CONCATENATIONS = {
         1,
     ),
     "unaligned": ("a = Conv(x, odd) b = Conv(x, u) c = Concat<axis=1>(a, b) y = Conv(c, j19)", 1),
+    "many_into_an_output": (
+        " ".join(f"p{n} = Slice(x, at{n}, end, rows)" for n in range(11))
+        + f" y = Concat<axis=2>({', '.join(f'p{n % 11}' for n in range(12))})",
+        2,
+    ),
     "along_the_rows": ("a = Conv(x, u) b = Conv(a, v) c = Concat<axis=2>(a, b) y = Conv<pads=[1,1,1,1]>(c, k)", 0),
 }
 

@@ -218,7 +218,7 @@ class StepFormer {
   }
 
   bool has_layout(const Member& member) const {
-    return row_major_[member.value] || has_memory_[owner_of(member.value)];
+    return row_major_[owner_of(member.value)] || has_memory_[owner_of(member.value)];
   }
 
   /// Lays a tensor out so that it is written in order when the axes run in `order`.

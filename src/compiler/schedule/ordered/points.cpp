@@ -16,11 +16,17 @@ void points_on_gpu(const Serial& group, const Target& target, Plan& plan, const 
   const Exprs shape = extents_of(group.axes);
   const Expr points = product(shape);
   const int threads = std::min(target.max_threads, 128);
-  Writer writer(plan, target, name, ceil_div(points, threads), threads);
+  // A GPU starts groups too slowly for so little work in each, so where they are many, a thread takes several points.
+  constexpr int64_t kManyGroups = 16;
+  const int64_t most_turns = target.loop_budget == 0 ? 8 : 1;
+  const Expr turns = clamp(floor_div(points, threads * kManyGroups * target.compute_units), 1, most_turns);
+  Writer writer(plan, target, name, ceil_div(points, turns * threads), threads);
   writer.wait_for_inputs();
-  const Expr point = writer.group_id() * threads + writer.thread_id();
-  writer.when(lt(point, points),
-              [&] { body(writer, {with({}, group.axes, delinearize(writer.compute_index(point, points), shape))}); });
+  writer.loop(turns, [&](const Expr& turn) {
+    const Expr point = (writer.group_id() * turns + turn) * threads + writer.thread_id();
+    writer.when(lt(point, points),
+                [&] { body(writer, {with({}, group.axes, delinearize(writer.compute_index(point, points), shape))}); });
+  });
   writer.finish();
 }
 
