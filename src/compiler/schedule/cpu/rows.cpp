@@ -135,11 +135,15 @@ void across_points(Rows group, const Target& target, Plan& plan, const Expr& gua
     jam_neighbours(group, copies, plan);
 
   // Each vector goes along this axis before the next vector starts, to use the lines that it has brought in.
-  const Expr swept = sweeps_windows && group.axes.size() == rank ? group.axes.end()[-2] : across;
+  // A few lines of padded windows also share their masks.
+  const bool has_edges = period == 1 && rank > 1 && find_interior(group, last).has_value();
+  const Expr swept = (sweeps_windows || (has_edges && !length.is_constant())) && group.axes.size() == rank ? group.axes.end()[-2] : across;
   Exprs outer = group.axes;
   std::erase_if(outer, [&](const Expr& axis) { return axis == last || axis == swept; });
   const Expr breadth = extents_of({&swept, 1})[0];
-  const Expr sweep = transposes ? kTileSide : breadth;
+  constexpr int64_t kFewLines = 6;
+  const int64_t lines = transposes ? kTileSide : sweeps_windows || swept.is_constant() ? 0 : kFewLines;
+  const Expr sweep = lines > 0 ? lines : breadth;
   const std::vector<Segment> segments =
       period == 1 ? split_at_tests(group, last) : std::vector<Segment>{{0, length, group.stages}};
 
@@ -148,32 +152,43 @@ void across_points(Rows group, const Target& target, Plan& plan, const Expr& gua
   const bool cut = estimate(length) > 2 * points || (outer.empty() && !transposes && !length.is_constant());
   const int64_t piece = *round_up(points, starts_wide ? widest : lanes).as_int();
   Exprs shape = extents_of(outer);
-  shape.push_back(transposes ? ceil_div(breadth, kTileSide) : Expr(1));
+  shape.push_back(lines > 0 ? ceil_div(breadth, lines) : Expr(1));
   shape.push_back(cut ? ceil_div(length, piece) : Expr(1));
   const Units units{inner_axes(group).empty() ? "map" : "window", shape,
                     cut ? 1 : divide_up(points, typical_size(length)), guard};
 
   for_each_unit(plan, target, units, [&](Writer& writer, const Exprs& unit) {
-    const Expr first = unit.end()[-2] * kTileSide;
+    const Expr first = unit.end()[-2] * lines;
     const ExprMap at = with({}, outer, unit);
     for (Segment segment : segments) {
       const Expr start = cut ? max(unit.back() * piece, segment.start) : segment.start;
       const Expr end = cut ? min(unit.back() * piece + piece, segment.end) : segment.end;
       const Expr count = cut && segments.size() == 1 ? part_of(length, start, piece) : max(end - start, 0);
       hoist_loads(writer, segment.stages, outer, at, gt(count, 0) & gt(breadth, 0));
+      const auto interior = period == 1 && !group.axes.empty() ? find_interior({.stages = segment.stages}, last) : std::nullopt;
       const auto run_trip = [&](const Expr& offset, const VectorTrip& trip) {
         const Expr place = offset + trip.position;
         const TransposedTile tile{across, first, last, place - lane_axis(trip.lanes), start + count};
-        const std::vector<Stage> stages =
-            transposes ? read_transposed(writer, segment.stages, at, tile) : segment.stages;
-        writer.loop(transposes ? part_of(breadth, first, kTileSide) : breadth, [&](const Expr& i) {
-          run_point(writer, stages, with(at, {swept, last}, {first + i, place}), trip);
-        });
+        const auto run = [&](const std::vector<Stage>& stages) {
+          writer.loop(lines > 0 ? part_of(breadth, first, lines) : breadth, [&](const Expr& i) {
+            run_point(writer, stages, with(at, {swept, last}, {first + i, place}), trip);
+          });
+        };
+        if (transposes) return run(read_transposed(writer, segment.stages, at, tile));
+        const Expr is_inside = interior && trip.valid.is_true()
+                                   ? ge(tile.start, interior->start) & le(tile.start + trip.lanes, interior->end)
+                                   : boolean(false);
+        writer.when(is_inside, [&] { run(interior->stages); });
+        writer.when(!is_inside, [&] { run(segment.stages); });
       };
-      const Expr head = starts_wide ? floor_div(count, widest) * widest : 0;
-      if (starts_wide) vector_loop(writer, head, widest, [&](const VectorTrip& trip) { run_trip(start, trip); });
-      if (starts_wide && known_divisor(count) % widest == 0) continue;
-      vector_loop(writer, count - head, lanes_for(segment.end - segment.start),
+      const int usual = lanes_for(segment.end - segment.start);
+      // The masks of several vectors are slow to put together and take apart, and the last trip of a window has many.
+      const bool ends_narrow = interior && !length.is_constant() && has_shuffles(target) && usual > natural_lanes(target);
+      const int wide = starts_wide ? widest : ends_narrow ? usual : 0;
+      const Expr head = wide > 0 ? floor_div(count, wide) * wide : 0;
+      if (wide > 0) vector_loop(writer, head, wide, [&](const VectorTrip& trip) { run_trip(start, trip); });
+      if (wide > 0 && known_divisor(count) % wide == 0) continue;
+      vector_loop(writer, count - head, ends_narrow ? natural_lanes(target) : usual,
                   [&](const VectorTrip& trip) { run_trip(start + head, trip); });
     }
   });
