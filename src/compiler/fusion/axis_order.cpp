@@ -4,27 +4,6 @@
 #include "compiler/ir/expr/rewrite.h"
 
 namespace isorun::compiler::fusion {
-namespace {
-
-/// As typical_stride, taking an index that is looked up along `axis` to move by one with it.
-int64_t nominal_stride(const Expr& address, const Expr& axis) {
-  ExprMap looked_up;
-  visit(address, [&](const Expr& e) {
-    if (!e.is(ScalarOp::Cast) || !e.contains(ExprKind::Load)) return e.contains(ExprKind::Load);
-    looked_up[e] = cast(e.type(), depends_on(e, axis) ? axis : 0);
-    return false;
-  });
-  return typical_stride(substitute(address, looked_up), axis);
-}
-
-}  // namespace
-
-void sort_by_stride(Exprs& axes, const Expr& address) {
-  sort_by<Expr>(axes, [&](const Expr& axis) {
-    const int64_t stride = nominal_stride(address, axis);
-    return stride == 0 ? Interval{}.low : -stride;
-  });
-}
 
 bool order_contraction(group::Contraction& group, bool has_free_layout, bool has_given_filters) {
   const auto is_weight = [&](const Expr& operand) {

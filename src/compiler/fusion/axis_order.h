@@ -18,9 +18,6 @@ void sort_by(std::vector<Item>& items, FunctionRef<int64_t(const Item&)> key) {
   items = std::move(sorted);
 }
 
-/// From the longest stride to the shortest. Axes that `address` ignores come first.
-void sort_by_stride(Exprs& axes, const Expr& address);
-
 /// Puts the N axes last, and the operand that has them on the right. False if there is no such axis. With
 /// `has_given_filters`, the right operand counts as weights though it is not constant.
 bool order_contraction(group::Contraction& group, bool has_free_layout, bool has_given_filters);

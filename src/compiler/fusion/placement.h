@@ -14,7 +14,7 @@ struct Placement {
 using Placements = std::unordered_map<ValueId, Placement>;
 
 /// Has the parts of concatenations written in place. A cluster that only joined them is removed, and one that has other
-/// parts too is left with those alone. Tensors that `needs_own_memory` marks are neither parts nor wholes.
+/// parts too is left with those alone. Tensors that `needs_own_memory` marks are no parts, and are wholes only of maps.
 void place_parts(const Function& function, const std::vector<bool>& needs_own_memory, std::vector<Cluster>& clusters,
                  Placements& placements);
 

@@ -62,11 +62,6 @@ Exprs erased(Exprs list, int place) {
   return list;
 }
 
-Exprs joined(Exprs first, const Exprs& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 Exprs sublist(const Exprs& list, int first, int end) {
   ISORUN_ASSERT(first >= 0 && first <= end && end <= std::ssize(list));
   return {list.begin() + first, list.begin() + end};

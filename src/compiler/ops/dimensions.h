@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "compiler/ir/expr/affine.h"
 #include "compiler/ir/tensor/builder.h"
 
 /// What each operator means, for any model format and any device. Invalid operands raise a UserError, or become a
@@ -27,7 +28,7 @@ Exprs axis_range(int first, int end);
 Exprs replaced(Exprs list, int place, const Expr& item);
 Exprs inserted(Exprs list, int place, const Expr& item);
 Exprs erased(Exprs list, int place);
-Exprs joined(Exprs first, const Exprs& second);
+using compiler::joined;
 /// The items from `first` up to, not including, `end`.
 Exprs sublist(const Exprs& list, int first, int end);
 inline Exprs sublist(const Exprs& list, int first) { return sublist(list, first, static_cast<int>(list.size())); }

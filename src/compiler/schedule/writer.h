@@ -50,6 +50,8 @@ class Writer {
   /// Computes expressions here and now. Loads are shared within one call only, so they see earlier stores.
   kernel::Values values(const Exprs& exprs);
   kernel::Value value(const Expr& e) { return values({e})[0]; }
+  /// A function of F32 operands, lane by lane.
+  kernel::Value native(kernel::NativeFunction::Kind kind, kernel::Values operands);
   /// A Variable for a scalar or vector.
   Expr wrap(kernel::Value value);
   Exprs wrap(const kernel::Values& values);

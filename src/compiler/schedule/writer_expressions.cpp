@@ -73,12 +73,14 @@ Value Writer::lower_native(const Expr& call) {
   using enum kernel::NativeFunction::Kind;
   Values operands;
   for (const Expr& operand : call.operands()) operands.push_back(lower(operand));
+  return native(call.id() == static_cast<int64_t>(MathFunction::NativeDivide) ? Divide : Exp2, std::move(operands));
+}
+
+Value Writer::native(kernel::NativeFunction::Kind kind, Values operands) {
   const int lanes = std::max(ir_.type(operands.front()).lanes, ir_.type(operands.back()).lanes);
   for (Value& operand : operands) operand = ir_.splat(operand, lanes);
-  const bool divides = call.id() == static_cast<int64_t>(MathFunction::NativeDivide);
-  return ir_.append(
-      {.op = kernel::Op::Native, .attribute = kernel::NativeFunction{divides ? Divide : Exp2}, .operands = operands},
-      {{DType::F32, lanes}})[0];
+  return ir_.append({.op = kernel::Op::Native, .attribute = kernel::NativeFunction{kind}, .operands = operands},
+                    {{DType::F32, lanes}})[0];
 }
 
 Value Writer::lower_argument(const Expr& e) {

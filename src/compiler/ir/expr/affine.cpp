@@ -70,6 +70,11 @@ Exprs extents_of(std::span<const Expr> axes) {
   return extents;
 }
 
+Exprs joined(Exprs first, const Exprs& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 Exprs make_axes(std::span<const Expr> shape, int64_t first_id) {
   Exprs axes;
   for (const Expr& extent : shape) axes.push_back(axis(first_id++, extent));
@@ -92,6 +97,16 @@ int64_t typical_stride(const Expr& address, const Expr& axis) {
   if (step.contains(ExprKind::Load)) return kMaxExtent;
   if (const int64_t distance = magnitude(estimate(step)); distance != 0) return distance;
   return std::max<int64_t>(magnitude(estimate(at(extent - 1) - at(0))) / (extent - 1), 1);
+}
+
+void sort_by_stride(Exprs& axes, const Expr& address) {
+  std::vector<std::pair<int64_t, Expr>> keyed;
+  for (const Expr& axis : axes) {
+    const int64_t stride = typical_stride(address, axis);
+    keyed.emplace_back(stride == 0 ? INT64_MAX : stride, axis);
+  }
+  std::ranges::stable_sort(keyed, std::greater{}, [](const auto& each) { return each.first; });
+  for (size_t i = 0; i < axes.size(); ++i) axes[i] = keyed[i].second;
 }
 
 }  // namespace isorun::compiler

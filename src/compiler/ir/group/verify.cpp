@@ -1,17 +1,13 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/combiner.h"
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/group/ir.h"
 
 namespace isorun::compiler::group {
 namespace {
-
-Exprs joined(Exprs first, const Exprs& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 /// A scope is the Axes and Variables that an expression may use.
 class Verifier {

@@ -283,8 +283,8 @@ enum class Op : uint8_t {
   GridWait,
   GridRelease,  ///< Lets the next launch start, if it has a GridWait.
 
-  /// {NativeFunction} (values), F32 unless it says otherwise. PickBytes is for targets that `picks_bytes`, and the rest
-  /// for those with MatrixMultiply.
+  /// {NativeFunction} (values), F32 unless it says otherwise. PickBytes is for targets that `picks_bytes`, Exp2 and
+  /// Divide for all GPUs, and the rest for those with MatrixMultiply.
   Native,
 
   // On any target.

@@ -312,8 +312,7 @@ Contraction with_one_sum(Contraction group, const Target& target, Plan& plan) {
   const Expr given = narrowest(group.lhs);
   if (given.kind() != ExprKind::Load) return group;
   Exprs stored = group.inner;
-  if (!needs_chains(group.accumulator.type(), target))
-    std::ranges::stable_sort(stored, std::greater{}, [&](const Expr& axis) { return typical_stride(given.position()[0], axis); });
+  if (!needs_chains(group.accumulator.type(), target)) sort_by_stride(stored, given.position()[0]);
   const ExprMap flat = with_flat({}, stored, k);
   const Expr input = substitute(given, flat);
   if (input.kind() != ExprKind::Load || !input.predicate().is_true()) return group;

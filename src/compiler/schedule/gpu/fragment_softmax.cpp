@@ -14,7 +14,6 @@ namespace {
 
 using kernel::Value;
 using kernel::Values;
-using Native = kernel::NativeFunction::Kind;
 
 /// The factor that makes `e` of `dot`, roundings to 16 bits aside.
 std::optional<double> factor_of(const Expr& e, const Expr& dot) {
@@ -154,18 +153,14 @@ Values FragmentSoftmax::as_operand(const Weights& weights) {
   return pairs;
 }
 
-Expr FragmentSoftmax::native(Native kind, const Exprs& operands) {
-  const Values values = writer_.values(operands);
-  return writer_.wrap(
-      writer_.ir().append({.op = kernel::Op::Native, .attribute = kernel::NativeFunction{kind}, .operands = values},
-                          {writer_.ir().type(values[0])})[0]);
+Expr FragmentSoftmax::exp(const Expr& x) {
+  return is_binary() ? writer_.compute({math_call(MathFunction::NativeExp2, {x})})[0] : math::exp(x);
 }
-
-Expr FragmentSoftmax::exp(const Expr& x) { return is_binary() ? native(Native::Exp2, {x}) : math::exp(x); }
 
 /// A NaN that the maximum passes over still reaches the total.
 Expr FragmentSoftmax::combine(ScalarOp op, const Expr& a, const Expr& b) {
-  return op == ScalarOp::Max ? native(Native::Max, {a, b}) : writer_.compute({a + b})[0];
+  if (op != ScalarOp::Max) return writer_.compute({a + b})[0];
+  return writer_.wrap(writer_.native(kernel::NativeFunction::Kind::Max, writer_.values({a, b})));
 }
 
 Expr FragmentSoftmax::fold_lanes(ScalarOp op, const Expr& pair) {

@@ -71,7 +71,6 @@ class FragmentSoftmax {
   bool is_binary() const { return attention_.type() != DType::F32; }
   Expr in_own_unit(const Expr& score, const Expr& dot) const;
   kernel::Values scores_from(const PlannedScores& planned, const kernel::Values& fragments);
-  Expr native(kernel::NativeFunction::Kind kind, const Exprs& operands);
   Expr combine(ScalarOp op, const Expr& a, const Expr& b);
   Expr fold_lanes(ScalarOp op, const Expr& pair);
   Expr fold_row(ScalarOp op, Expr value);

@@ -11,16 +11,8 @@ namespace {
 /// From the longest stride in `address` to the shortest, after those that it ignores.
 Exprs by_stride(Exprs axes, const Expr& address) {
   std::erase_if(axes, [](const Expr& axis) { return axis.is_constant(); });
-  std::ranges::stable_sort(axes, std::greater(), [&](const Expr& axis) {
-    const int64_t stride = typical_stride(address, axis);
-    return stride == 0 ? Interval().high : stride;
-  });
+  sort_by_stride(axes, address);
   return axes;
-}
-
-Exprs both(Exprs first, const Exprs& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 class RowSplitter {
@@ -32,7 +24,7 @@ class RowSplitter {
     while (!group_.stages.empty()) {
       const Stage stage = take_stage();
       if (!stage.stores.empty()) {
-        const Exprs axes = by_stride(both(group_.axes, stage.inner), stage.stores[0].address);
+        const Exprs axes = by_stride(joined(group_.axes, stage.inner), stage.stores[0].address);
         parts_.push_back({.axes = axes, .stages = {{.stores = stage.stores}}});
       }
       if (!stage.values.empty()) join_parts(stage.inner.empty() ? std::vector{stage} : fold_parts(stage));
@@ -99,8 +91,8 @@ class RowSplitter {
     const bool divides = known_divisor(whole.extent()) % length == 0;
     const auto first_kept = inner.begin() + static_cast<ptrdiff_t>(cut);
     const Expr cut_address = substitute(address, {{whole, place}});
-    lifted = by_stride(both(appended({inner.begin(), first_kept}, part), lifted), cut_address);
-    const Exprs axes = by_stride(both(group_.axes, lifted), cut_address);
+    lifted = by_stride(joined(appended({inner.begin(), first_kept}, part), lifted), cut_address);
+    const Exprs axes = by_stride(joined(group_.axes, lifted), cut_address);
 
     Rows partial{.axes = axes};
     Stage stores;
@@ -140,7 +132,7 @@ class RowSplitter {
   /// Adds the group that finishes folds. What later stages compute from their results alone is computed there, once.
   void join_parts(std::vector<Stage> totals) {
     Exprs results;
-    for (const Stage& total : totals) results = both(results, total.results);
+    for (const Stage& total : totals) results = joined(results, total.results);
     Stage finish;
     if (!group_.stages.empty() && group_.stages.front().values.empty() && group_.stages.front().inner.empty())
       finish = take_stage();

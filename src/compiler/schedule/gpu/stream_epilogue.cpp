@@ -20,7 +20,7 @@ struct ColumnRun {
 };
 
 std::optional<ColumnRun> as_column_run(const Expr& address, Exprs axes, const Expr& rows, int64_t columns) {
-  std::ranges::stable_sort(axes, std::greater{}, [&](const Expr& axis) { return typical_stride(address, axis); });
+  sort_by_stride(axes, address);
   ColumnRun run;
   for (const Expr& axis : axes) (typical_stride(address, axis) >= columns ? run.rows : run.columns).push_back(axis);
   const Exprs shape = extents_of(run.columns);
