@@ -16,6 +16,8 @@ WEIGHTS = {name: noise(16, 16, 1, 1) / 4 for name in "uvw"} | {"k": noise(16, 16
 WEIGHTS |= {f"j{count}": noise(8, count, 1, 1) / 6 for count in (24, 32, 40, 48)}
 WEIGHTS |= {"twice": np.float32([1, 1, 2, 2]), "odd": noise(3, 16, 1, 1), "j19": noise(8, 19, 1, 1)}
 
+WEIGHTS |= {f"at{n}": ints(n % 2 * 4) for n in range(11)} | {"end": ints(8), "rows": ints(2)}
+
 # Each has the number of maps that remain.
 CONCATENATIONS = {
     "two_branches": (
@@ -49,6 +51,11 @@ CONCATENATIONS = {
         1,
     ),
     "unaligned": ("a = Conv(x, odd) b = Conv(x, u) c = Concat<axis=1>(a, b) y = Conv(c, j19)", 1),
+    "many_into_an_output": (
+        " ".join(f"p{n} = Slice(x, at{n}, end, rows)" for n in range(11))
+        + f" y = Concat<axis=2>({', '.join(f'p{n % 11}' for n in range(12))})",
+        2,
+    ),
     "along_the_rows": ("a = Conv(x, u) b = Conv(a, v) c = Concat<axis=2>(a, b) y = Conv<pads=[1,1,1,1]>(c, k)", 0),
 }
 
@@ -87,7 +94,13 @@ def test_projections_that_are_scaled_for_attention_are_one_product(isorun):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
-    ("operator", "exact"), [("Sigmoid", lambda x: np.exp(-np.logaddexp(0, -x))), ("Erf", np.vectorize(math.erf)), ("Tanh", np.tanh), ("Softplus", lambda x: np.logaddexp(0, x))]
+    ("operator", "exact"),
+    [
+        ("Sigmoid", lambda x: np.exp(-np.logaddexp(0, -x))),
+        ("Erf", np.vectorize(math.erf)),
+        ("Tanh", np.tanh),
+        ("Softplus", lambda x: np.logaddexp(0, x)),
+    ],
 )
 def test_every_f16_is_rounded_nearly_right(operator, exact, device):
     x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
@@ -95,6 +108,7 @@ def test_every_f16_is_rounded_nearly_right(operator, exact, device):
     (got,) = package.InferenceSession(model, device=device).run(None, {"x": x})
     np.testing.assert_array_equal(np.isnan(got), np.isnan(x))
     got, want = got[~np.isnan(x)], exact(x[~np.isnan(x)].astype(np.float64))
-    np.testing.assert_array_equal(got[np.isinf(want)], want[np.isinf(want)])
-    got, want = got[np.isfinite(want)], want[np.isfinite(want)]
+    is_huge = np.abs(want) >= np.finfo(np.float16).max
+    np.testing.assert_array_equal(got[is_huge], want[is_huge])
+    got, want = got[~is_huge], want[~is_huge]
     assert np.max(np.abs(got - want) / np.spacing(np.abs(want).astype(np.float16))) < 0.57
