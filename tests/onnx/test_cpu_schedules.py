@@ -108,6 +108,13 @@ def test_winograd_in_groups(isorun, floats, channels, columns, groups):
     assert "winograd" in kernels_of(isorun, model)
 
 
+def test_resizing_keeps_its_lanes_along_the_lines(isorun, floats):
+    body = 'y = Resize<mode="cubic", antialias=1>(x, "", "", sizes)'
+    model = model_of(isorun, body, [1, 3, 90, 75], sizes=np.array([1, 3, 40, 40]))
+    isorun.agrees_with_onnxruntime(model, {"x": floats(1, 3, 90, 75)})
+    assert "kernel rows" not in kernels_of(isorun, model)
+
+
 def test_a_sum_over_a_flattened_channels_last_image(isorun, floats):
     body = "f = Flatten(t) y = MatMul(f, w)"
     model = channels_last(isorun, body, [7, 3, 5, 12], w=floats(180, 19) / 13)

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/cpu/block.h"
 #include "compiler/schedule/cpu/regroup.h"
 #include "compiler/schedule/cpu/segments.h"
 #include "compiler/schedule/cpu/sharing.h"
@@ -50,9 +51,22 @@ int points_to_jam(const Rows& group, int registers) {
   return static_cast<int>(divide_up(extent, divide_up(extent, std::max<int64_t>(most, 1))));
 }
 
-void run_point(Writer& writer, const std::vector<Stage>& stages, ExprMap at, const VectorTrip& trip) {
+/// Down a column, the steps lie too far apart for the processor to fetch them ahead.
+void prefetch_down_column(Writer& writer, const Stage& stage, const ExprMap& at, int lanes) {
+  constexpr int kStepsAhead = 12;
+  for (const Expr& load : stage.inner.size() == 1 ? collect(stage.values, ExprKind::Load) : Exprs{}) {
+    const auto down = split_affine(load.position()[0], stage.inner[0]);
+    const Expr address = substitute(load.position()[0], at);
+    if (!down || !down->stride.is_host_value() || address.contains(ExprKind::Load) || !depends_on(address, lane_axis(lanes))) continue;
+    for (int64_t first = 0; first < lanes; first += kLineBytes / byte_size(load.type()))
+      writer.prefetch(static_cast<int>(load.id()), substitute(address, {{lane_axis(lanes), first}}) + down->stride * kStepsAhead);
+  }
+}
+
+void run_point(Writer& writer, const std::vector<Stage>& stages, ExprMap at, const VectorTrip& trip, bool goes_down) {
   for (const Stage& stage : stages) {
     const auto step = [&](const ExprMap& place, const Exprs& folded) {
+      if (goes_down) prefetch_down_column(writer, stage, place, trip.lanes);
       return run_step(writer, instantiate(stage, place, trip.valid), folded);
     };
     const Exprs results = needs_strands(stage, writer.target())
@@ -171,7 +185,7 @@ void across_points(Rows group, const Target& target, Plan& plan, const Expr& gua
         const TransposedTile tile{across, first, last, place - lane_axis(trip.lanes), start + count};
         const auto run = [&](const std::vector<Stage>& stages) {
           writer.loop(lines > 0 ? part_of(breadth, first, lines) : breadth, [&](const Expr& i) {
-            run_point(writer, stages, with(at, {swept, last}, {first + i, place}), trip);
+            run_point(writer, stages, with(at, {swept, last}, {first + i, place}), trip, starts_wide && trip.lanes == widest);
           });
         };
         if (transposes) return run(read_transposed(writer, segment.stages, at, tile));
