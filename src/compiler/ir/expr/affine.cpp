@@ -8,6 +8,20 @@
 #include "compiler/ir/expr/rewrite.h"
 
 namespace isorun::compiler {
+namespace {
+
+/// As typical_stride, taking an index that is looked up along `axis` to move by one with it.
+int64_t nominal_stride(const Expr& address, const Expr& axis) {
+  ExprMap looked_up;
+  visit(address, [&](const Expr& e) {
+    if (!e.is(ScalarOp::Cast) || !e.contains(ExprKind::Load)) return e.contains(ExprKind::Load);
+    looked_up[e] = cast(e.type(), depends_on(e, axis) ? axis : 0);
+    return false;
+  });
+  return typical_stride(substitute(address, looked_up), axis);
+}
+
+}  // namespace
 
 std::optional<Affine> split_affine(const Expr& e, const Expr& axis) {
   const Polynomial sum(e);
@@ -102,7 +116,7 @@ int64_t typical_stride(const Expr& address, const Expr& axis) {
 void sort_by_stride(Exprs& axes, const Expr& address) {
   std::vector<std::pair<int64_t, Expr>> keyed;
   for (const Expr& axis : axes) {
-    const int64_t stride = typical_stride(address, axis);
+    const int64_t stride = nominal_stride(address, axis);
     keyed.emplace_back(stride == 0 ? INT64_MAX : stride, axis);
   }
   std::ranges::stable_sort(keyed, std::greater{}, [](const auto& each) { return each.first; });
