@@ -108,3 +108,31 @@ def test_runs_on_one_stream_need_no_new_events_and_no_ordering(square, call):
     switches, events, orderings = steady
     assert (switches, events, orderings) == (0, 0, 0)
     assert moved[2] > 0
+
+
+SHORT = """
+import ctypes, sys
+import numpy as np, isorun
+counts = ctypes.CDLL("libcuda.so.1").stand_in_counts
+counts.restype = ctypes.POINTER(ctypes.c_int)
+session = isorun.InferenceSession(sys.argv[1], device="cuda")
+for _ in range(3):
+    session.run(None, {"x": np.zeros(4, np.float32)})
+    print(counts()[0], counts()[2])
+"""
+
+
+@pytest.mark.parametrize("batches", [1, 80])
+def test_short_batches_are_replayed_and_never_recorded_twice(parse, tmp_path, call, batches):
+    # The host reads each size, which ends a batch. The constants make the kernels differ.
+    steps = "\n".join(
+        f"""c{i} = Constant<value = float {{{i + 2}}}>() s{i} = Mul(x, c{i}) m{i} = ReduceMin(s{i})
+        n{i} = Cast<to = 7>(m{i}) y{i} = ConstantOfShape(n{i})"""
+        for i in range(batches)
+    )
+    outputs = ", ".join(f"float[k{i}] y{i}" for i in range(batches))
+    onnx.save(parse(f"g (float[4] x) => ({outputs}) {{ {steps} }}"), tmp_path / "model.onnx")
+    printed = call(sys.executable, "-c", SHORT, tmp_path / "model.onnx", LD_LIBRARY_PATH=str(STAND_IN))
+    recordings, launches = zip(*(map(int, line.split()) for line in printed.splitlines()), strict=True)
+    assert recordings == (min(batches, 64),) * 3
+    assert launches[2] == 3 * launches[0] > 0

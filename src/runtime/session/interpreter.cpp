@@ -444,7 +444,7 @@ std::shared_ptr<Completion> Interpreter::leave() {
     kept_.clear();
     return nullptr;
   }
-  return std::make_shared<Completion>(std::move(fence), std::exchange(kept_, {}),
+  return std::make_shared<Completion>(*queue_, std::move(fence), std::exchange(kept_, {}),
                                       flags_.front()->is_watching() ? flags_.front() : nullptr);
 }
 

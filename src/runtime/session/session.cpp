@@ -105,6 +105,7 @@ std::vector<Tensor> Session::run_bound(Execution& execution, const RunOptions& o
       std::ranges::all_of(outputs, [](const Tensor& output) { return std::holds_alternative<DeviceTensor>(output); })) {
     completion = interpreter.leave();
     const std::lock_guard lock(queued_mutex_);
+    if (completion && !queued_.empty() && queued_.back()->is_covered_by(*completion)) queued_.pop_back();
     if (completion) queued_.push_back(completion);
   } else {
     interpreter.finish();
@@ -126,6 +127,8 @@ void Session::retire_queued(size_t most) {
     if (const std::lock_guard lock(queued_mutex_); !queued_.empty()) {
       oldest = queued_.front();
       must_end = queued_.size() > most;
+      // Asking the driver takes as long as a launch.
+      if (!must_end && queued_.size() == 1 && oldest->is_bare()) return;
     }
     if (oldest == nullptr) return;
     // It stays listed until it has ended, so that another thread's wait does not pass it by.

@@ -41,14 +41,24 @@ GraphNode add_kernel(const Api& api, Graph graph, const Launch& launch, std::spa
 }  // namespace
 
 void GraphCache::launch(const Batch& batch, const Arguments& arguments, Stream stream) {
-  // The search may replace the front of the list, so it comes first.
-  const auto found = find_or_record(batch, arguments);
-  recordings_.splice(recordings_.begin(), recordings_, found);
+  replay(find_or_record(batch, arguments, true), stream);
+}
+
+bool GraphCache::launch_if_room(const Batch& batch, const Arguments& arguments, Stream stream) {
+  const auto found = find_or_record(batch, arguments, false);
+  if (found == recordings_.end()) return false;
+  replay(found, stream);
+  return true;
+}
+
+void GraphCache::replay(std::list<Recording>::iterator recording, Stream stream) {
+  recordings_.splice(recordings_.begin(), recordings_, recording);
   const Api& api = program_.context().api();
   api.check(api.exec_launch(recordings_.front().exec.get(), stream), "launch a CUDA graph");
 }
 
-std::list<GraphCache::Recording>::iterator GraphCache::find_or_record(const Batch& batch, const Arguments& arguments) {
+std::list<GraphCache::Recording>::iterator GraphCache::find_or_record(const Batch& batch, const Arguments& arguments,
+                                                                      bool may_evict) {
   const auto same_kernels = [&](const Recording& recording) {
     return std::ranges::equal(recording.kernels, batch.dispatches, {}, {}, &Dispatch::kernel);
   };
@@ -61,6 +71,7 @@ std::list<GraphCache::Recording>::iterator GraphCache::find_or_record(const Batc
       return same_kernels(recording) && recording.predecessors == predecessors;
     });
     if (found == recordings_.end()) {
+      if (recordings_.size() == kMaxRecordings && !may_evict) return found;
       if (recordings_.size() == kMaxRecordings) recordings_.pop_back();
       return recordings_.insert(recordings_.begin(), record(batch, arguments, std::move(predecessors)));
     }

@@ -15,6 +15,8 @@ class GraphCache {
   GraphCache(const Program& program, bool is_alone) : program_(program), is_alone_(is_alone) {}
 
   void launch(const Batch& batch, const Arguments& arguments, Stream stream);
+  /// Gives false, and does nothing, if the batch needs a new graph and an older one would have to go.
+  bool launch_if_room(const Batch& batch, const Arguments& arguments, Stream stream);
 
  private:
   using Predecessors = std::vector<std::vector<int32_t>>;
@@ -31,7 +33,9 @@ class GraphCache {
     std::vector<GraphNode> nodes;
   };
 
-  std::list<Recording>::iterator find_or_record(const Batch& batch, const Arguments& arguments);
+  /// Gives the end of the list if there is no room.
+  std::list<Recording>::iterator find_or_record(const Batch& batch, const Arguments& arguments, bool may_evict);
+  void replay(std::list<Recording>::iterator recording, Stream stream);
   Recording record(const Batch& batch, const Arguments& arguments, Predecessors predecessors) const;
   void update(Recording& recording, const Arguments& arguments) const;
 

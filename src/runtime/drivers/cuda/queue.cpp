@@ -6,8 +6,9 @@
 namespace isorun::runtime::cuda {
 namespace {
 
-/// Batches this short are launched faster than a graph is updated. One that repeats needs no update.
-constexpr size_t kMaxDirectLaunches = 2;
+/// Even one kernel starts sooner from a graph, though that has to be updated. But recording takes far longer than such
+/// a batch does, so one this short never takes the place of another.
+constexpr size_t kShortBatch = 2;
 
 class CudaQueue final : public streams::StreamQueue {
  public:
@@ -31,11 +32,8 @@ class CudaQueue final : public streams::StreamQueue {
 
  private:
   void launch(const Batch& batch, const Arguments& arguments) override {
-    const bool is_long = batch.dispatches.size() > kMaxDirectLaunches;
-    if (is_long || (is_on_own_stream() && arguments == last_direct_))
-      return graphs_[has_company() ? 1 : 0].launch(batch, arguments, stream());
-    last_direct_ = arguments;
-    StreamQueue::launch(batch, arguments);
+    if (batch.dispatches.size() > kShortBatch) return graphs_[has_company() ? 1 : 0].launch(batch, arguments, stream());
+    if (!short_graphs_.launch_if_room(batch, arguments, stream())) StreamQueue::launch(batch, arguments);
   }
 
   std::vector<double> time(const Batch& batch, const Arguments& arguments) override {
@@ -44,9 +42,9 @@ class CudaQueue final : public streams::StreamQueue {
 
   const Program& program_;
   streams::EventFence default_work_;
-  Arguments last_direct_;
   /// For a run that is alone, and for one that is not.
   GraphCache graphs_[2];
+  GraphCache short_graphs_{program_, true};
 };
 
 }  // namespace

@@ -38,7 +38,6 @@ class StreamQueue : public Queue {
   void drain() noexcept;
 
   Stream stream() const { return stream_; }
-  bool is_on_own_stream() const { return stream_ == own_stream_.get(); }
   bool has_company() const { return has_company_; }
 
  private:

@@ -30,7 +30,12 @@ int count(int& counter) {
   return 0;
 }
 
-int allocate(void** address, size_t bytes) { return posix_memalign(address, 256, bytes) == 0 ? 0 : 2; }
+/// A small block starts as zeros, so that a size which the host reads back is a possible one.
+int allocate(void** address, size_t bytes) {
+  if (posix_memalign(address, 256, bytes) != 0) return 2;
+  if (bytes <= 1 << 16) std::memset(*address, 0, bytes);
+  return 0;
+}
 
 int copy(void* to, const void* from, size_t bytes) {
   std::memcpy(to, from, bytes);
