@@ -56,3 +56,25 @@ def test_the_norms_share_two_kernels_and_the_channels_go_last(isorun):
     assert len(re.findall(r"rows \(i0 < \d+\)", groups)) == 2
     last_sizes = [int(size) for size in re.findall(r"contraction \(.* < (\d+)\)", groups)]
     assert last_sizes[:2] == [16, 24]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_small_results_of_any_shape_are_read_from_their_joined_places(device):
+    shapes = [[1], [5], [3, 5], [3, 1], [2, 3, 5], [1, 5], [2, 1, 1], [2, 1, 5], [3, 5], [5]]
+    random = np.random.default_rng(0)
+    feed = {f"p{i}": random.uniform(1, 2, shape).astype(np.float32) for i, shape in enumerate(shapes)}
+    ports = ", ".join(f"float{shape} p{i}" for i, shape in enumerate(shapes))
+    steps = " ".join(f"s{i} = Sqrt(p{i}) x{i + 1} = Mul(x{i}, s{i})" for i in range(len(shapes)))
+    text = f"""g (float[n, 2, 3, 5] x0, bool c, int64[n] at, {ports}) => (float[n, 2, 3, 5] y, float[n] z) {{ {steps}
+        y = If(c) <then_branch = t () => (float[n, 2, 3, 5] a) {{ a = Add(x10, s2) }},
+                   else_branch = e () => (float[n, 2, 3, 5] b) {{ b = Sub(x10, s7) }}>
+        z = Gather(s1, at) }}"""
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> {text}')
+    ours, theirs = (
+        package.InferenceSession(model, device=device),
+        onnxruntime.InferenceSession(model.SerializeToString()),
+    )
+    for count, choice in (4, True), (1, False):
+        feed |= {"x0": random.random((count, 2, 3, 5), np.float32), "c": np.array(choice), "at": np.arange(count) - 1}
+        for got, want in zip(ours.run(None, feed), theirs.run(None, feed), strict=True):
+            np.testing.assert_allclose(got, want, rtol=2e-5, atol=2e-5, strict=True)
