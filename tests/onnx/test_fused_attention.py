@@ -72,7 +72,7 @@ def test_sizes_that_fit_no_tile(run, halves, sizes):
     assert_close(run(graph(PLAIN, shapes_of(inputs)), inputs)[0], attend(**inputs))
 
 
-@pytest.mark.parametrize("run", ["cuda"], indirect=True)
+@pytest.mark.parametrize("run", ["sim:sm_90a"], indirect=True)
 @pytest.mark.parametrize(
     "sizes",
     [(1, 2, 32, 128, 64, 64), (2, 3, 19, 37, 24, 40), (1, 2, 1, 300, 32, 32), (1, 1, 70, 9, 13, 11),
