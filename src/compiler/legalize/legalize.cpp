@@ -27,7 +27,8 @@ bool fuses_mul_add(const Target& target) {
 }
 
 bool rounds_to_bf16(const Target& target) {
-  if (target.kind == DeviceKind::Cpu) return target.has("avx512bf16") && target.vector_bytes == 64 && !is_reproducible(target);
+  if (target.kind == DeviceKind::Cpu)
+    return target.has("avx512bf16") && target.vector_bytes == 64 && !is_reproducible(target);
   return target.kind == DeviceKind::Cuda && target.has(feature::kWarpMatrix);
 }
 

@@ -43,20 +43,23 @@ void split_into_blocks(Function& function, Node& node, std::vector<Node>& nodes)
   const Reduce whole = *node.as<Reduce>();
   const Exprs inner = extents_of(whole.inner);
   const Expr steps = product(inner);
-  split(function, node, nodes, ceil_div(steps, kBlockLength), {kBlockLength}, [&](size_t i, const Expr& part, const Exprs& place) {
-    const Expr step = part * kBlockLength + place[0];
-    const Expr inside = lt(step, steps);
-    return select(inside, predicated(substitute(whole.values[i], whole.inner, delinearize(step, inner)), inside), whole.init[i]);
-  });
+  split(function, node, nodes, ceil_div(steps, kBlockLength), {kBlockLength},
+        [&](size_t i, const Expr& part, const Exprs& place) {
+          const Expr step = part * kBlockLength + place[0];
+          const Expr inside = lt(step, steps);
+          return select(inside, predicated(substitute(whole.values[i], whole.inner, delinearize(step, inner)), inside),
+                        whole.init[i]);
+        });
 }
 
 void split_into_lines(Function& function, Node& node, std::vector<Node>& nodes) {
   const Reduce whole = *node.as<Reduce>();
   const Exprs inner = extents_of(whole.inner);
-  split(function, node, nodes, inner[0], {inner.begin() + 1, inner.end()}, [&](size_t i, const Expr& part, Exprs place) {
-    place.insert(place.begin(), part);
-    return substitute(whole.values[i], whole.inner, place);
-  });
+  split(function, node, nodes, inner[0], {inner.begin() + 1, inner.end()},
+        [&](size_t i, const Expr& part, Exprs place) {
+          place.insert(place.begin(), part);
+          return substitute(whole.values[i], whole.inner, place);
+        });
 }
 
 /// Whether `fold` takes a few numbers, such as one for each channel, from all of a large image.

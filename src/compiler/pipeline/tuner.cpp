@@ -43,8 +43,14 @@ class TrialWriter {
     for (const group::Buffer& buffer : plan.buffers)
       run.buffer_bytes.push_back(estimate(buffer.elements) * byte_size(buffer.type));
     for (const schedule::Launch& launch : plan.launches) {
-      for (int64_t round = 0; round < estimate(substitute(launch.rounds, {{schedule::thread_count(), trial_.target.compute_units}})); ++round) {
-        const auto value = [&](const Expr& e) { return substitute(e, {{schedule::launch_round(), round}, {schedule::thread_count(), trial_.target.compute_units}}).bits(); };
+      for (int64_t round = 0;
+           round < estimate(substitute(launch.rounds, {{schedule::thread_count(), trial_.target.compute_units}}));
+           ++round) {
+        const auto value = [&](const Expr& e) {
+          return substitute(
+                     e, {{schedule::launch_round(), round}, {schedule::thread_count(), trial_.target.compute_units}})
+              .bits();
+        };
         Trial::Launch made{.groups = static_cast<int64_t>(value(launch.groups)), .buffers = launch.buffers};
         if (made.groups == 0) continue;
         made.kernel = place_of(launch.kernel);

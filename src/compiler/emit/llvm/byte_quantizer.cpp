@@ -21,7 +21,8 @@ llvm::Value* ByteQuantizer::write(ScalarOp op, kernel::Type result, kernel::Type
     known_[whole] = parts;
     return whole;
   }
-  return op == ScalarOp::Sub && match(operands[1], llvm::PatternMatch::m_SpecificFP(parts.zero)) ? parts.steps : nullptr;
+  return op == ScalarOp::Sub && match(operands[1], llvm::PatternMatch::m_SpecificFP(parts.zero)) ? parts.steps
+                                                                                                 : nullptr;
 }
 
 llvm::Value* ByteQuantizer::quantize(const RoundedSteps& parts, kernel::Type type) {

@@ -8,8 +8,8 @@
 
 namespace isorun::compiler::emit {
 
-/// Quantises to bytes in few instructions, for processors with a fused multiply-add. Where a byte is dequantised at once,
-/// as between two fused operators, the number never leaves floating point.
+/// Quantises to bytes in few instructions, for processors with a fused multiply-add. Where a byte is dequantised at
+/// once, as between two fused operators, the number never leaves floating point.
 class ByteQuantizer {
  public:
   explicit ByteQuantizer(llvm::IRBuilder<>& ir) : ir_(ir) {}

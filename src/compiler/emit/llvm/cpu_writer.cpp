@@ -217,7 +217,8 @@ class CpuWriter final : public FunctionWriter {
     if (divides && result.lanes > 1 && kernel().index_type == DType::I64 && !llvm::isa<llvm::Constant>(operands[1])) {
       return divide_lanes(op, result, operands);
     }
-    if (llvm::Value* quicker = instructions_.has_fma ? quantizer_.write(op, result, operand, operands) : nullptr) return quicker;
+    if (llvm::Value* quicker = instructions_.has_fma ? quantizer_.write(op, result, operand, operands) : nullptr)
+      return quicker;
     const bool narrows = op == ScalarOp::Cast && operand.element == DType::I64 && result.element == DType::I32;
     llvm::Value* better =
         narrows && instructions_.narrow != nullptr ? instructions_.narrow(ir(), operands[0]) : nullptr;
@@ -261,13 +262,14 @@ class CpuWriter final : public FunctionWriter {
     }
     if (instruction.op == kernel::Op::Native) {
       const bool rounds = instruction.get<kernel::NativeFunction>().kind == kernel::NativeFunction::Kind::ToBf16;
-      return rounds ? instructions_.to_bf16(ir(), operands[0]) : instructions_.pick_bytes(ir(), operands[0], operands[1]);
+      return rounds ? instructions_.to_bf16(ir(), operands[0])
+                    : instructions_.pick_bytes(ir(), operands[0], operands[1]);
     }
     if (instruction.op == kernel::Op::Prefetch) {
       const auto [level, is_for_writing] = instruction.get<kernel::CacheLevel>();
-      return ir().CreateIntrinsic(
-          llvm::Intrinsic::prefetch, {ir().getPtrTy()},
-          {address(instruction.memory, operands[0]), ir().getInt32(is_for_writing ? 1 : 0), ir().getInt32(level == 2 ? 2 : 3), ir().getInt32(1)});
+      return ir().CreateIntrinsic(llvm::Intrinsic::prefetch, {ir().getPtrTy()},
+                                  {address(instruction.memory, operands[0]), ir().getInt32(is_for_writing ? 1 : 0),
+                                   ir().getInt32(level == 2 ? 2 : 3), ir().getInt32(1)});
     }
     if (instruction.op == kernel::Op::Atomic) {
       const bool has_sign = is_signed(kernel().memories[instruction.memory].element);

@@ -21,9 +21,9 @@ void initialize() {
 }
 
 void write_kernel(llvm::Module& module, const kernel::Kernel& kernel, const std::string& name, const Target& target) {
-  llvm::Function& function =
-      write_cpu_kernel(module, kernel, name,
-                       {target.has("fma"), x86_dot_product, x86_narrow_product, x86_pick_bytes, x86_tile_operation, x86_to_bf16});
+  llvm::Function& function = write_cpu_kernel(
+      module, kernel, name,
+      {target.has("fma"), x86_dot_product, x86_narrow_product, x86_pick_bytes, x86_tile_operation, x86_to_bf16});
   if (has_operation(kernel.body, kernel::Op::TileMultiply)) hold_tile_registers(function);
   const std::string vector_bits = std::to_string(8 * target.vector_bytes);
   function.addFnAttr("tune-cpu", "generic");

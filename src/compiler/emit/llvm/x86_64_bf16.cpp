@@ -25,7 +25,8 @@ Value* lanes_from(llvm::IRBuilder<>& ir, Value* x, unsigned first, unsigned coun
 
 Value* x86_to_bf16(llvm::IRBuilder<>& ir, Value* x) {
   using namespace llvm::Intrinsic;
-  if (!x->getType()->isVectorTy()) return ir.CreateExtractElement(x86_to_bf16(ir, ir.CreateVectorSplat(4, x)), uint64_t{0});
+  if (!x->getType()->isVectorTy())
+    return ir.CreateExtractElement(x86_to_bf16(ir, ir.CreateVectorSplat(4, x)), uint64_t{0});
   constexpr int kSubnormalClass = 0x20;
   const unsigned lanes = llvm::cast<llvm::FixedVectorType>(x->getType())->getNumElements();
   const auto is_subnormal = [&](Value* part) {

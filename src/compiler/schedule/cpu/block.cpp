@@ -29,7 +29,8 @@ std::vector<ResultStream> find_result_streams(const Writer& writer, const Stores
   };
   for (const Store& store : epilogue) {
     add(store.buffer, store.address, true);
-    for (const Expr& load : collect(store.value, ExprKind::Load)) add(static_cast<int>(load.id()), load.position()[0], false);
+    for (const Expr& load : collect(store.value, ExprKind::Load))
+      add(static_cast<int>(load.id()), load.position()[0], false);
   }
   return streams;
 }
@@ -122,7 +123,8 @@ void CpuBlock::prefetch_results(const std::vector<ExprMap>& rows, const Strip& s
     for (const ExprMap& row : rows) {
       for (int64_t first = 0; first < strip.width; first += stream.line) {
         const ExprMap at = with_flat(row, axes_.columns, first_column_ + strip.start + first);
-        writer_.prefetch(stream.buffer, substitute(stream.address, at) + ahead, stream.is_stored && is_server(writer_.target()));
+        writer_.prefetch(stream.buffer, substitute(stream.address, at) + ahead,
+                         stream.is_stored && is_server(writer_.target()));
       }
     }
   }
@@ -141,7 +143,8 @@ void CpuBlock::finish_tile(const std::vector<ExprMap>& rows, const Strip& strip,
     for (int first = 0; first < strip.width; first += tile_.lanes) {
       const int lanes = std::min(tile_.lanes, strip.width - first);
       const Expr part = writer_.wrap(writer_.ir().extract(writer_.value(*sum++), 0, lanes));
-      std::ranges::copy(stores_at(row, strip.start + first + lane_axis(lanes), part, boolean(true)), std::back_inserter(waiting));
+      std::ranges::copy(stores_at(row, strip.start + first + lane_axis(lanes), part, boolean(true)),
+                        std::back_inserter(waiting));
       if (!loads_first) writer_.store(std::exchange(waiting, {}));
     }
   }

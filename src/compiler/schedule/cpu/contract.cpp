@@ -30,8 +30,8 @@ bool reads_in_place(const Expr& operand, const Exprs& summed, DType type) {
 /// Whether each step of the sum would take another line of the cache, for so many panels that a copy repays itself.
 bool steps_across_lines(const Contraction& group, const ContractAxes& axes) {
   constexpr int64_t kManyColumns = 512;
-  return estimate(product(extents_of(axes.columns))) >= kManyColumns &&
-         estimate(product(extents_of(axes.rows))) > 1 && typical_stride(group.lhs.position()[0], group.inner.back()) * byte_size(group.lhs.type()) >= kLineBytes;
+  return estimate(product(extents_of(axes.columns))) >= kManyColumns && estimate(product(extents_of(axes.rows))) > 1 &&
+         typical_stride(group.lhs.position()[0], group.inner.back()) * byte_size(group.lhs.type()) >= kLineBytes;
 }
 
 /// A short extent, such as a window's width, is unrolled whole.

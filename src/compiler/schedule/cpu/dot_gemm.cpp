@@ -39,13 +39,12 @@ class DotGemm {
         weights_(pack_second(group, scheme, target, plan)),
         zeros_(scheme.weights.zero.is_constant() ? -1
                                                  : pack_panels(scheme.weights.zero, axes_, {}, scheme, target, plan)),
-        writer_(plan, target,
-                format("dot{}_{}x{}", scheme.steps(), blocking_.tile_rows,
-                       scheme.panel_columns()),
+        writer_(plan, target, format("dot{}_{}x{}", scheme.steps(), blocking_.tile_rows, scheme.panel_columns()),
                 product(task_shape())),
-        copies_(
-            writer_.add_memory(kernel::Space::Shared, scheme.rows.stored.type(), blocking_.block_rows * copy_pitch_ + kLineSlack)),
-        accumulators_(writer_.add_memory(kernel::Space::Shared, scheme.unit.accumulator, (blocking_.block_rows + 1) * pitch_)) {}
+        copies_(writer_.add_memory(kernel::Space::Shared, scheme.rows.stored.type(),
+                                   blocking_.block_rows * copy_pitch_ + kLineSlack)),
+        accumulators_(
+            writer_.add_memory(kernel::Space::Shared, scheme.unit.accumulator, (blocking_.block_rows + 1) * pitch_)) {}
 
   void write() {
     const Exprs task = writer_.compute_position(writer_.group_id(), task_shape());

@@ -69,19 +69,23 @@ void copy_line(Writer& writer, const Expr& row, Exprs summed, const ExprMap& at,
   // With masks in registers, a short run is one load and one store, whose extra zeros the next run covers.
   const int64_t length_of_run = estimate(run.extent());
   const bool is_short = length_of_run < vector && writer.target().vector_bytes == 64;
-  const auto wide = static_cast<int>(std::max<int64_t>(std::bit_ceil(static_cast<uint64_t>(length_of_run)), vector / 4));
-  run_in_order(writer, summed, at, {}, 1, [&](const ExprMap& at_run, const Exprs&) {
-    const auto copy = [&](const Expr& position, const Expr& valid) {
-      const ExprMap at_step = with(at_run, {run}, {position});
-      writer.store(buffer, first + substitute(step, at_step), predicated(substitute(element, at_step), valid));
-    };
-    if (is_short) {
-      copy(lane_axis(wide), lt(lane_axis(wide), length_of_run));
-    } else {
-      vector_loop(writer, run.extent(), lanes, [&](const VectorTrip& trip) { copy(trip.position, trip.valid); });
-    }
-    return Exprs{};
-  }, is_short ? 3 * kMostUnrolled : 1);
+  const auto wide =
+      static_cast<int>(std::max<int64_t>(std::bit_ceil(static_cast<uint64_t>(length_of_run)), vector / 4));
+  run_in_order(
+      writer, summed, at, {}, 1,
+      [&](const ExprMap& at_run, const Exprs&) {
+        const auto copy = [&](const Expr& position, const Expr& valid) {
+          const ExprMap at_step = with(at_run, {run}, {position});
+          writer.store(buffer, first + substitute(step, at_step), predicated(substitute(element, at_step), valid));
+        };
+        if (is_short) {
+          copy(lane_axis(wide), lt(lane_axis(wide), length_of_run));
+        } else {
+          vector_loop(writer, run.extent(), lanes, [&](const VectorTrip& trip) { copy(trip.position, trip.valid); });
+        }
+        return Exprs{};
+      },
+      is_short ? 3 * kMostUnrolled : 1);
 }
 
 }  // namespace isorun::compiler::schedule

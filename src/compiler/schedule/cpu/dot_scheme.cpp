@@ -105,7 +105,8 @@ DotBlocking choose_dot_blocking(const ContractAxes& axes, int64_t k, const DotSc
       .chunk_columns = choose_chunk(columns, scheme.panel_columns())};
   // With few rows, only the columns can give each core of a server a task.
   if (is_server(target) && rows <= kLeastDynamicRows && columns < blocking.chunk_columns * target.compute_units)
-    blocking.chunk_columns = std::min(columns, divide_up(columns, target.compute_units * scheme.panel_columns()) * scheme.panel_columns());
+    blocking.chunk_columns =
+        std::min(columns, divide_up(columns, target.compute_units * scheme.panel_columns()) * scheme.panel_columns());
   const int64_t fitting = std::min(target.l1_bytes / 2 / (4 * std::max<int64_t>(blocking.chunk_columns, 32)),
                                    target.l2_bytes / 2 / (4 * scheme.dots(k)));
   const int64_t chunks = divide_up(columns, blocking.chunk_columns);
@@ -116,7 +117,9 @@ DotBlocking choose_dot_blocking(const ContractAxes& axes, int64_t k, const DotSc
   };
   const Area block =
       choose_cut(typical_size(product(extents_of(axes.batch))), {divide_up(rows, blocking.tile_rows), chunks},
-                   {fitting / blocking.tile_rows, chunks}, target, tile_cycles, {0, kStreamedByteCycles * static_cast<double>(4 * scheme.dots(k) * blocking.chunk_columns)}).block;
+                 {fitting / blocking.tile_rows, chunks}, target, tile_cycles,
+                 {0, kStreamedByteCycles * static_cast<double>(4 * scheme.dots(k) * blocking.chunk_columns)})
+          .block;
   blocking.block_rows = block.rows * blocking.tile_rows;
   blocking.chunks_per_task = block.columns;
   return blocking;

@@ -49,7 +49,8 @@ std::vector<Patch> Patch::list(const Expr& operand, const Exprs& rows, const Exp
   for (size_t row = 0; row < rows.size() && taps.size() < kMostTaps; ++row) {
     std::optional<Tap> nearest;
     for (const Expr& axis : summed) {
-      const auto tap = std::ranges::count(taps, axis, &Tap::axis) == 0 ? match_tap(operand, axis, rows, row) : std::nullopt;
+      const auto tap =
+          std::ranges::count(taps, axis, &Tap::axis) == 0 ? match_tap(operand, axis, rows, row) : std::nullopt;
       if (tap && (!nearest || tap->stride * tap->dilation < nearest->stride * nearest->dilation)) nearest = tap;
     }
     if (nearest) taps.push_back(*nearest);

@@ -21,7 +21,8 @@ namespace {
 int64_t points_per_task(const Rows& group, const Target& target) {
   constexpr int64_t kMostSteps = 1 << 17;
   const int64_t steps = std::clamp<int64_t>(estimate(product(extents_of(inner_axes(group)))), 1, kMostSteps);
-  return units_per_task(typical_size(product(extents_of(group.axes))), steps * std::max(operation_count(exprs_of(group)), 1), target);
+  return units_per_task(typical_size(product(extents_of(group.axes))),
+                        steps * std::max(operation_count(exprs_of(group)), 1), target);
 }
 
 /// Several registers a trip hide latency, at the price of compile time.
@@ -57,9 +58,12 @@ void prefetch_down_column(Writer& writer, const Stage& stage, const ExprMap& at,
   for (const Expr& load : stage.inner.size() == 1 ? collect(stage.values, ExprKind::Load) : Exprs{}) {
     const auto down = split_affine(load.position()[0], stage.inner[0]);
     const Expr address = substitute(load.position()[0], at);
-    if (!down || !down->stride.is_host_value() || address.contains(ExprKind::Load) || !depends_on(address, lane_axis(lanes))) continue;
+    if (!down || !down->stride.is_host_value() || address.contains(ExprKind::Load) ||
+        !depends_on(address, lane_axis(lanes)))
+      continue;
     for (int64_t first = 0; first < lanes; first += kLineBytes / byte_size(load.type()))
-      writer.prefetch(static_cast<int>(load.id()), substitute(address, {{lane_axis(lanes), first}}) + down->stride * kStepsAhead);
+      writer.prefetch(static_cast<int>(load.id()),
+                      substitute(address, {{lane_axis(lanes), first}}) + down->stride * kStepsAhead);
   }
 }
 
@@ -151,7 +155,9 @@ void across_points(Rows group, const Target& target, Plan& plan, const Expr& gua
   // Each vector goes along this axis before the next vector starts, to use the lines that it has brought in.
   // A few lines of padded windows also share their masks.
   const bool has_edges = period == 1 && rank > 1 && find_interior(group, last).has_value();
-  const Expr swept = (sweeps_windows || (has_edges && !length.is_constant())) && group.axes.size() == rank ? group.axes.end()[-2] : across;
+  const Expr swept = (sweeps_windows || (has_edges && !length.is_constant())) && group.axes.size() == rank
+                         ? group.axes.end()[-2]
+                         : across;
   Exprs outer = group.axes;
   std::erase_if(outer, [&](const Expr& axis) { return axis == last || axis == swept; });
   const Expr breadth = extents_of({&swept, 1})[0];
@@ -179,13 +185,15 @@ void across_points(Rows group, const Target& target, Plan& plan, const Expr& gua
       const Expr end = cut ? min(unit.back() * piece + piece, segment.end) : segment.end;
       const Expr count = cut && segments.size() == 1 ? part_of(length, start, piece) : max(end - start, 0);
       hoist_loads(writer, segment.stages, outer, at, gt(count, 0) & gt(breadth, 0));
-      const auto interior = period == 1 && !group.axes.empty() ? find_interior({.stages = segment.stages}, last) : std::nullopt;
+      const auto interior =
+          period == 1 && !group.axes.empty() ? find_interior({.stages = segment.stages}, last) : std::nullopt;
       const auto run_trip = [&](const Expr& offset, const VectorTrip& trip) {
         const Expr place = offset + trip.position;
         const TransposedTile tile{across, first, last, place - lane_axis(trip.lanes), start + count};
         const auto run = [&](const std::vector<Stage>& stages) {
           writer.loop(lines > 0 ? part_of(breadth, first, lines) : breadth, [&](const Expr& i) {
-            run_point(writer, stages, with(at, {swept, last}, {first + i, place}), trip, starts_wide && trip.lanes == widest);
+            run_point(writer, stages, with(at, {swept, last}, {first + i, place}), trip,
+                      starts_wide && trip.lanes == widest);
           });
         };
         if (transposes) return run(read_transposed(writer, segment.stages, at, tile));
@@ -197,7 +205,8 @@ void across_points(Rows group, const Target& target, Plan& plan, const Expr& gua
       };
       const int usual = lanes_for(segment.end - segment.start);
       // The masks of several vectors are slow to put together and take apart, and the last trip of a window has many.
-      const bool ends_narrow = interior && !length.is_constant() && has_shuffles(target) && usual > natural_lanes(target);
+      const bool ends_narrow =
+          interior && !length.is_constant() && has_shuffles(target) && usual > natural_lanes(target);
       const int wide = starts_wide ? widest : ends_narrow ? usual : 0;
       const Expr head = wide > 0 ? floor_div(count, wide) * wide : 0;
       if (wide > 0) vector_loop(writer, head, wide, [&](const VectorTrip& trip) { run_trip(start, trip); });
@@ -280,7 +289,8 @@ void keep_functions(std::vector<Stage>& stages, FunctionRef<Expr(DType)> place_f
   }
 }
 
-/// The lanes go along a row. Each stage must wait for the fold before it, so short rows go through it several at a time.
+/// The lanes go along a row. Each stage must wait for the fold before it, so short rows go through it several at a
+/// time.
 void along_rows(Rows group, const Target& target, Plan& plan) {
   constexpr int64_t kMostRows = 8;
   constexpr int64_t kShortRow = 1024;
@@ -298,34 +308,36 @@ void along_rows(Rows group, const Target& target, Plan& plan) {
   Exprs shape = extents_of(axes);
   const Expr rows = std::exchange(shape.back(), ceil_div(shape.back(), together));
 
-  for_each_unit(plan, target, {"rows", shape, divide_up(points, estimate(together))}, [&](Writer& writer, const Exprs& unit) {
-    const Expr first = unit.back() * together;
-    std::vector<Stage> stages = group.stages;
-    keep_functions(stages, [&](DType type) {
-      const Store& row = stages.back().stores[0];
-      if (row.condition.is_true() && row.value.type() == type) return plan.load(row.buffer, row.address);
-      if (!length.is_constant() || estimate(length) > 16 * kShortRow) return Expr();
-      return writer.load(writer.add_memory(kernel::Space::Shared, type, estimate(together * length)),
-                         (axes.back() - first) * length + linearize(inner, extents_of(inner)));
-    });
-    ExprMap at = with({}, axes, unit);
-    // The results of earlier stages, and the memories in which they wait.
-    std::vector<std::pair<Expr, int>> waiting;
-    for (const Stage& stage : stages) {
-      const size_t earlier = waiting.size();
-      for (const Expr& result : together.as_int() == 1 ? Exprs{} : stage.results)
-        waiting.emplace_back(result, writer.add_memory(kernel::Space::Shared, result.type(), most));
-      writer.loop(together.as_int() == 1 ? together : min(rows - first, together), [&](const Expr& i) {
-        at = with(std::move(at), {axes.back()}, {first + i});
-        for (const auto& [result, memory] : std::span(waiting).first(earlier))
-          at[result] = cast(result.type(), writer.compute({writer.load(memory, i)})[0]);
-        const Exprs results = stage.inner.empty() ? run_step(writer, instantiate(stage, at), stage.init)
-                                                  : fold_along(writer, stage, at, lanes);
-        at = with(std::move(at), stage.results, results);
-        for (const auto& [result, memory] : std::span(waiting).subspan(earlier)) writer.store(memory, i, at[result]);
-      });
-    }
-  });
+  for_each_unit(plan, target, {"rows", shape, divide_up(points, estimate(together))},
+                [&](Writer& writer, const Exprs& unit) {
+                  const Expr first = unit.back() * together;
+                  std::vector<Stage> stages = group.stages;
+                  keep_functions(stages, [&](DType type) {
+                    const Store& row = stages.back().stores[0];
+                    if (row.condition.is_true() && row.value.type() == type) return plan.load(row.buffer, row.address);
+                    if (!length.is_constant() || estimate(length) > 16 * kShortRow) return Expr();
+                    return writer.load(writer.add_memory(kernel::Space::Shared, type, estimate(together * length)),
+                                       (axes.back() - first) * length + linearize(inner, extents_of(inner)));
+                  });
+                  ExprMap at = with({}, axes, unit);
+                  // The results of earlier stages, and the memories in which they wait.
+                  std::vector<std::pair<Expr, int>> waiting;
+                  for (const Stage& stage : stages) {
+                    const size_t earlier = waiting.size();
+                    for (const Expr& result : together.as_int() == 1 ? Exprs{} : stage.results)
+                      waiting.emplace_back(result, writer.add_memory(kernel::Space::Shared, result.type(), most));
+                    writer.loop(together.as_int() == 1 ? together : min(rows - first, together), [&](const Expr& i) {
+                      at = with(std::move(at), {axes.back()}, {first + i});
+                      for (const auto& [result, memory] : std::span(waiting).first(earlier))
+                        at[result] = cast(result.type(), writer.compute({writer.load(memory, i)})[0]);
+                      const Exprs results = stage.inner.empty() ? run_step(writer, instantiate(stage, at), stage.init)
+                                                                : fold_along(writer, stage, at, lanes);
+                      at = with(std::move(at), stage.results, results);
+                      for (const auto& [result, memory] : std::span(waiting).subspan(earlier))
+                        writer.store(memory, i, at[result]);
+                    });
+                  }
+                });
 }
 
 /// A host value: whether rows are so short that combining the lanes of each would cost more than reading several rows

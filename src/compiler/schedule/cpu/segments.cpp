@@ -34,7 +34,8 @@ std::optional<Segment> find_interior(const Rows& group, const Expr& axis) {
   Segment interior{0, extents_of({&axis, 1})[0]};
   ExprMap known;
   for (const Expr& test : collect(exprs_of(group), ExprKind::Scalar)) {
-    if (!test.is(ScalarOp::Le) || operand_type(test) != DType::Index || !depends_on(test, axis) || !depends_on_any(test, taps))
+    if (!test.is(ScalarOp::Le) || operand_type(test) != DType::Index || !depends_on(test, axis) ||
+        !depends_on_any(test, taps))
       continue;
     std::optional<Affine> least = split_affine(test.operand(1) - test.operand(0), axis);
     for (const Expr& tap : taps) {

@@ -90,13 +90,16 @@ int64_t units_per_task(int64_t units, int64_t work, const Target& target) {
 
 Cut choose_cut(int64_t batch, const Area& whole, const Area& most, const Target& target,
                FunctionRef<double(const Area&)> unit_cycles, const Fetches& fetches) {
-  return find_cut(batch, whole, most, unit_cycles, [&](double cycles, const Area& block, const Area& tasks, double longest) {
-    return shared_cycles(cycles, tasks, longest, target,
-                         {fetches.row * static_cast<double>(block.rows), fetches.column * static_cast<double>(block.columns)});
-  });
+  return find_cut(
+      batch, whole, most, unit_cycles, [&](double cycles, const Area& block, const Area& tasks, double longest) {
+        return shared_cycles(
+            cycles, tasks, longest, target,
+            {fetches.row * static_cast<double>(block.rows), fetches.column * static_cast<double>(block.columns)});
+      });
 }
 
-Cut choose_cut(int64_t batch, const Area& whole, const Area& most, int threads, FunctionRef<double(const Area&)> unit_cycles) {
+Cut choose_cut(int64_t batch, const Area& whole, const Area& most, int threads,
+               FunctionRef<double(const Area&)> unit_cycles) {
   return find_cut(batch, whole, most, unit_cycles, [&](double cycles, const Area&, const Area& tasks, double longest) {
     return team_cycles(cycles, tasks.rows * tasks.columns, longest, threads) + straggling(cycles * longest, threads);
   });

@@ -29,7 +29,8 @@ inline bool is_server(const Target& target) { return target.compute_units > 1; }
 
 /// The cycles that threads spend on work of `cycles`, their waiting included, averaged over likely numbers of them.
 /// The longest of its `tasks`, which go in row-major order, does `longest` of it, a fraction.
-double shared_cycles(double cycles, const Area& tasks, double longest, const Target& target, const Fetches& fetches = {});
+double shared_cycles(double cycles, const Area& tasks, double longest, const Target& target,
+                     const Fetches& fetches = {});
 
 /// How many of `units` a task should take, if each is `work` scalar operations and none needs another's data.
 int64_t units_per_task(int64_t units, int64_t work, const Target& target);
@@ -46,6 +47,7 @@ Cut choose_cut(int64_t batch, const Area& whole, const Area& most, const Target&
                FunctionRef<double(const Area&)> unit_cycles, const Fetches& fetches = {});
 
 /// The same for a known number of threads.
-Cut choose_cut(int64_t batch, const Area& whole, const Area& most, int threads, FunctionRef<double(const Area&)> unit_cycles);
+Cut choose_cut(int64_t batch, const Area& whole, const Area& most, int threads,
+               FunctionRef<double(const Area&)> unit_cycles);
 
 }  // namespace isorun::compiler::schedule

@@ -67,7 +67,8 @@ class SlidingWindowKernel {
         is_large_(estimate(plan.buffers[input.id()].elements) * byte_size(input.type()) > target.l2_bytes),
         run_(choose_run(output_.extent(), *tap_.extent().as_int(), target)),
         piece_(choose_piece(target)),
-        per_task_(units_per_task(typical_size(product(unit_shape())), run_ * piece_ * typical_size(product(extents_of(fold_.inner))), target)),
+        per_task_(units_per_task(typical_size(product(unit_shape())),
+                                 run_ * piece_ * typical_size(product(extents_of(fold_.inner))), target)),
         writer_(plan, target, format("sliding_{}", run_), ceil_div(product(unit_shape()), per_task_)) {}
 
   void write() {
@@ -231,7 +232,8 @@ bool sliding_cpu(Rows& group, const Target& target, Plan& plan) {
   // Lines that share no input gain little, and a few of them in runs would leave a server's threads idle.
   const Expr& address = input.position()[0];
   const Expr& tap = group.stages.front().inner.back();
-  if (is_server(target) && group.axes.size() == 2 && typical_stride(address, group.axes[0]) >= typical_stride(address, tap) * estimate(tap.extent()))
+  if (is_server(target) && group.axes.size() == 2 &&
+      typical_stride(address, group.axes[0]) >= typical_stride(address, tap) * estimate(tap.extent()))
     return false;
   // Other loads must be the same for every output, as weights are.
   for (const Expr& load : collect(group.stages.front().values, ExprKind::Load)) {

@@ -54,9 +54,10 @@ TileBlocking choose_tile_blocking(const Contraction& group, const DotScheme& sch
   double least = std::numeric_limits<double>::infinity();
   for (const Patch& patch : Patch::list(scheme.rows.stored, axes.rows, group.inner)) {
     const int64_t taps = estimate(product(extents_of(patch.tap_axes())));
-    TileBlocking blocking{.patch = patch,
-                      .row_pitch = taps == 1 ? pitch_in_place(group, scheme) : 0,
-                      .line_tiles = divide_up(estimate(product(extents_of(patch.line_axes()))), scheme.unit.shape.k)};
+    TileBlocking blocking{
+        .patch = patch,
+        .row_pitch = taps == 1 ? pitch_in_place(group, scheme) : 0,
+        .line_tiles = divide_up(estimate(product(extents_of(patch.line_axes()))), scheme.unit.shape.k)};
     const int64_t places = typical_size(patch.places(), kLeastDynamicRows);
     const int64_t all_bands = divide_up(places, kTileSpan);
     const int64_t place_lines = patch.planes() * blocking.line_tiles;
@@ -67,9 +68,9 @@ TileBlocking choose_tile_blocking(const Contraction& group, const DotScheme& sch
     const double filled = static_cast<double>(divide_up(places, kTileLines)) / static_cast<double>(2 * all_bands);
     const double copy = blocking.row_pitch > 0 ? 0 : copy_cycles(patch, scheme);
     // Lines that overlap are fetched once.
-    const double fetched = std::min(static_cast<double>(place_lines),
-                                    static_cast<double>(estimate(product(extents_of(group.inner)))) /
-                                        static_cast<double>(scheme.unit.shape.k));
+    const double fetched =
+        std::min(static_cast<double>(place_lines), static_cast<double>(estimate(product(extents_of(group.inner)))) /
+                                                       static_cast<double>(scheme.unit.shape.k));
     const auto unit_cycles = [&](const Area& block) {
       const auto lines = static_cast<double>(block.rows * kTileSpan + patch.reach());
       const double of_rows = lines * (static_cast<double>(patch.planes()) * copy + fetched * kFetchCycles);
@@ -93,7 +94,8 @@ TileBlocking choose_tile_blocking(const Contraction& group, const DotScheme& sch
 
     // The larger operand passes once, so that it can be fetched at an even pace.
     const int64_t strip_bytes = steps * kTileSpan * kTileLineBytes;
-    blocking.strips_first = all_strips * steps > all_bands * place_lines || all_strips * strip_bytes > target.l2_bytes / 3;
+    blocking.strips_first =
+        all_strips * steps > all_bands * place_lines || all_strips * strip_bytes > target.l2_bytes / 3;
     const int64_t weight_bytes = (blocking.strips_first ? 1 : all_strips) * strip_bytes;
     const int64_t row_bytes = (kTileSpan + patch.reach()) * place_lines * kTileLineBytes;
     const int64_t room = target.l1_bytes * 3 / 4;

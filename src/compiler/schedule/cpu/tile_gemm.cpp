@@ -104,7 +104,9 @@ class TileGemm {
             writer_.compute_index(blocking_.strips_first ? outer : inner, blocking_.strips)};
   }
 
-  Expr rows_of(const Unit& unit) const { return part_of(patch_.places(), first_place_ + unit.band * kTileSpan, kTileSpan); }
+  Expr rows_of(const Unit& unit) const {
+    return part_of(patch_.places(), first_place_ + unit.band * kTileSpan, kTileSpan);
+  }
   Expr first_column(const Unit& unit) const { return (first_strip_ + unit.strip) * kTileSpan; }
 
   /// An odd number of the cache's lines, so that the lines of a tile fall into different sets.
@@ -123,8 +125,9 @@ class TileGemm {
         copy_line(writer_, patch_.line_at(writer_, operand, plane, first_place_ + place), patch_.line_axes(), {},
                   copies_, copy_address(plane, place), length);
       });
-      writer_.loop(round_up(place_count_, kTileLines) - place_count_,
-                   [&](const Expr& extra) { fill_line(writer_, copies_, copy_address(plane, count + extra), length, 0); });
+      writer_.loop(round_up(place_count_, kTileLines) - place_count_, [&](const Expr& extra) {
+        fill_line(writer_, copies_, copy_address(plane, count + extra), length, 0);
+      });
     });
   }
 
@@ -207,14 +210,14 @@ class TileGemm {
     if (scheme_.rows.has_zero()) writer_.when(eq(unit.band, 0), [&] { sum_columns(unit); });
     for (int tile = 0; tile < kLeft; ++tile) clear(tile);
     writer_.loop(steps_, [&](const Expr& step) {
-      // Tile registers are not renamed, so each is loaded just before its first use, when its last use is furthest back.
+      // Tile registers are not renamed, so each is loaded just before its first use, when its last use is furthest
+      // back.
       for_each_tile(unit, [&](int i, int j) {
         if (j == 0) {
           move(kernel::Op::TileLoad, {kLeft + i, !blocking_.keeps_rows},
                rows_from(unit.band * kTileSpan + i * kTileLines - overlap(unit, i), step));
         }
-        if (i == 0)
-          move(kernel::Op::TileLoad, {kRight + j, !blocking_.keeps_weights}, weights_at(unit.strip, step, j));
+        if (i == 0) move(kernel::Op::TileLoad, {kRight + j, !blocking_.keeps_weights}, weights_at(unit.strip, step, j));
         add_product(i, j);
       });
       prefetch_operands(unit, step);
@@ -230,13 +233,15 @@ class TileGemm {
   /// Asks for line `run` of each of the streams that a strip of weights is read in.
   void prefetch_weights(const Expr& strip, const Expr& run) {
     for (int stream = 0; stream < kStreams; ++stream)
-      writer_.prefetch(weights_, weights_at(strip, 0, 0).first + (stream * kRuns * steps_ + run) * line_elements(weights_));
+      writer_.prefetch(weights_,
+                       weights_at(strip, 0, 0).first + (stream * kRuns * steps_ + run) * line_elements(weights_));
   }
 
   /// The same for a band of rows that are read in place, at one step of the sum.
   void prefetch_rows(const Expr& band, const Expr& run, const Expr& step) {
     const Lines rows = rows_from(band * kTileSpan + run, step);
-    for (int stream = 0; stream < kStreams; ++stream) writer_.prefetch(rows.buffer, rows.first + rows.pitch * stream * kRuns);
+    for (int stream = 0; stream < kStreams; ++stream)
+      writer_.prefetch(rows.buffer, rows.first + rows.pitch * stream * kRuns);
   }
 
   /// Tile registers would wait for each step's lines in turn.
@@ -259,7 +264,9 @@ class TileGemm {
       writer_.loop(count, [&](const Expr& i) { lines(other * share, count, i); });
     };
     fetch(blocking_.strips_first, unit.band, blocking_.bands, lt(unit.strip + 1, strips_),
-          [&](const Expr& first, const Expr& count, const Expr& i) { prefetch_weights(unit.strip + 1, first * steps_ + step * count + i); });
+          [&](const Expr& first, const Expr& count, const Expr& i) {
+            prefetch_weights(unit.strip + 1, first * steps_ + step * count + i);
+          });
     if (blocking_.row_pitch == 0) return;
     fetch(!blocking_.strips_first, unit.strip, blocking_.strips, lt(unit.band + 1, bands_),
           [&](const Expr& first, const Expr&, const Expr& i) { prefetch_rows(unit.band + 1, first + i, step); });
@@ -272,8 +279,9 @@ class TileGemm {
     const Expr has_strip = lt(unit.strip + 1, strips_);
     for (const ResultStream& stream : find_result_streams(writer_, group_.epilogue, axes_)) {
       const int64_t band = kTileSpan * typical_stride(stream.address, axes_.rows.back());
-      const Expr ahead = blocking_.strips_first ? select(has_band, band, select(has_strip, kTileSpan - unit.band * band, 0))
-                                  : select(has_strip, kTileSpan, select(has_band, band - unit.strip * kTileSpan, 0));
+      const Expr ahead = blocking_.strips_first
+                             ? select(has_band, band, select(has_strip, kTileSpan - unit.band * band, 0))
+                             : select(has_strip, kTileSpan, select(has_band, band - unit.strip * kTileSpan, 0));
       for (int64_t first = 0; first < std::min<int64_t>(columns_, kTileSpan); first += stream.line)
         writer_.prefetch(stream.buffer, substitute(stream.address, at) + ahead + first, stream.is_stored);
     }

@@ -177,7 +177,8 @@ std::vector<CpuTiling> list_tilings(const ProductShape& shape, const Target& tar
   // Among many threads, a slower tile may share out more evenly. Open sizes must agree on their panels.
   const size_t compared = is_server(target) && shape.rows.is_constant() && !is_one_row ? 8 : 1;
   std::vector<CpuTiling> tilings;
-  for (const RegisterTile& tile : list_tiles(rows, typical_size(shape.columns, kLeastDynamicColumns), shape.type, target)) {
+  for (const RegisterTile& tile :
+       list_tiles(rows, typical_size(shape.columns, kLeastDynamicColumns), shape.type, target)) {
     if (tilings.size() < std::max(most, compared)) tilings.push_back(block_for(tile, shape, target));
   }
   if (compared > 1) std::ranges::stable_sort(tilings, {}, &CpuTiling::cycles);

@@ -160,7 +160,8 @@ class WinogradConvolution {
     for (const SlidingWindow& window : choice_.windows) axes.push_back(window.tap);
     axes.insert(axes.end(), own.begin() + 2, own.end());
     const Expr column = own[0] * width_ + own[2];
-    const Expr element = substitute(stored, with_flat({{choice_.column, column}}, choice_.channel_axes, own[1] * steps_ + own[3]));
+    const Expr element =
+        substitute(stored, with_flat({{choice_.column, column}}, choice_.channel_axes, own[1] * steps_ + own[3]));
     weights_ = plan_.add_packing(axes, predicated(element, lt(column, choice_.column.extent())));
   }
 

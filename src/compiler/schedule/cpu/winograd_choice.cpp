@@ -59,7 +59,8 @@ std::optional<Slides> find_roles(const Exprs& axes, const Exprs& inner, const Ex
     if (!tap.extent().is_constant()) return std::nullopt;
     std::optional<Slide> slide;
     for (const Expr& axis : roles.rows) {
-      const auto found = std::ranges::count(slides, axis, &Slide::output) == 0 ? match_slide(input, axis, tap) : std::nullopt;
+      const auto found =
+          std::ranges::count(slides, axis, &Slide::output) == 0 ? match_slide(input, axis, tap) : std::nullopt;
       if (found && (!slide || found->dilation < slide->dilation)) slide = found;
     }
     if (slide) {
@@ -69,9 +70,8 @@ std::optional<Slides> find_roles(const Exprs& axes, const Exprs& inner, const Ex
     }
   }
   while (slides.size() > 2) {
-    const auto shortest = std::ranges::min_element(slides, {}, [](const Slide& slide) {
-      return std::pair(estimate(slide.output.extent()), slide.output.id());
-    });
+    const auto shortest = std::ranges::min_element(
+        slides, {}, [](const Slide& slide) { return std::pair(estimate(slide.output.extent()), slide.output.id()); });
     roles.channel_axes.push_back(shortest->tap);
     slides.erase(shortest);
   }
@@ -168,9 +168,9 @@ double cut_into_tasks(Winograd& choice, const Target& target) {
   const bool may_grow = std::ranges::any_of(
       choice.windows, [](const SlidingWindow& window) { return !window.output.extent().is_constant(); });
   const int64_t most = choice.block_patches / choice.tile.rows;
-  const bool may_share = choice.groups() == 1 && divide_up(tiles, most) < kManyBlocks && (!may_grow || panels >= kManyPanels);
-  const int64_t input_bytes =
-      tiles * choice.tile.rows * choice.points() * choice.channels() * byte_size(choice.type);
+  const bool may_share =
+      choice.groups() == 1 && divide_up(tiles, most) < kManyBlocks && (!may_grow || panels >= kManyPanels);
+  const int64_t input_bytes = tiles * choice.tile.rows * choice.points() * choice.channels() * byte_size(choice.type);
   // Shared inputs go out to a farther cache and come back.
   const double detour = input_bytes > target.l2_bytes / 2 ? 1.7 : 1.2;
 
@@ -187,7 +187,8 @@ double cut_into_tasks(Winograd& choice, const Target& target) {
     const double share = static_cast<double>(size) / static_cast<double>(tiles);
     const Fetches far{kWrittenByteCycles * share * static_cast<double>(input_bytes), kStreamedByteCycles * panel_bytes};
     const auto groups = static_cast<double>(choice.groups());
-    const double alone = shared_cycles((inputs + rest) * groups, {blocks, choice.groups()}, share / groups, target, {0, far.column * static_cast<double>(panels)});
+    const double alone = shared_cycles((inputs + rest) * groups, {blocks, choice.groups()}, share / groups, target,
+                                       {0, far.column * static_cast<double>(panels)});
     const int64_t patches = tiles * choice.tile.rows;
     const double shared = shared_cycles(inputs * detour, {patches, 1}, 1 / static_cast<double>(patches), target) +
                           shared_cycles(rest, {blocks, panels}, share / static_cast<double>(panels), target, far);
@@ -255,8 +256,8 @@ std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, c
   // Wider panels would leave room in L1 for so few channels that the sums were mostly loaded and stored.
   const int64_t widest = target.kind == DeviceKind::Vm ? columns : 32;
   std::optional<Winograd> best;
-  double least = kMostShare * share_inside(*slides) * relative_cost(roles) * tile_for(roles, rows, target).step_cycles(rows, columns) *
-                 static_cast<double>(steps);
+  double least = kMostShare * share_inside(*slides) * relative_cost(roles) *
+                 tile_for(roles, rows, target).step_cycles(rows, columns) * static_cast<double>(steps);
   // Errors multiply across windows, so two of them get fewer points each.
   const std::vector<std::vector<int>> options = slides->size() == 1
                                                     ? std::vector<std::vector<int>>{{4}, {6}, {8}}
@@ -286,8 +287,11 @@ std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, c
     cycles = other;
     best = std::move(slim);
   }
-  const double plain = list_tilings({.batch = roles.groups(), .rows = rows, .columns = columns, .summed = {steps}}, target, 1)[0].cycles;
-  return cycles < relative_cost(roles) * plain * (std::getenv("X_WINO") ? std::atof(std::getenv("X_WINO")) : 1) ? best : std::nullopt;
+  const double plain =
+      list_tilings({.batch = roles.groups(), .rows = rows, .columns = columns, .summed = {steps}}, target, 1)[0].cycles;
+  return cycles < relative_cost(roles) * plain * (std::getenv("X_WINO") ? std::atof(std::getenv("X_WINO")) : 1)
+             ? best
+             : std::nullopt;
 }
 
 namespace {
@@ -314,7 +318,8 @@ Expr find_weight_scale(tensor::Function& function, const tensor::Contract& op, c
   const size_t size = weights.size() / choice.groups();
   std::vector<float> scales;
   for (size_t first = 0; first < weights.size(); first += size) {
-    const auto own = find_channel_scales(std::span(weights).subspan(first, size), *channels.as_int(), *product(extents_of(taps)).as_int());
+    const auto own = find_channel_scales(std::span(weights).subspan(first, size), *channels.as_int(),
+                                         *product(extents_of(taps)).as_int());
     if (!own) return {};
     scales.insert(scales.end(), own->begin(), own->end());
   }

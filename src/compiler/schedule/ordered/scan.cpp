@@ -65,7 +65,7 @@ void scan_in_order(const Scan& group, const Target& target, Plan& plan) {
                  [&](Writer& writer, const Point& point) {
                    run_in_order(writer, stage.inner, point.at, stage.init, point.lanes,
                                 [&](const ExprMap& at, const Exprs& folded) {
-return scan_step(writer, stage, at, point.valid, folded);
+                                  return scan_step(writer, stage, at, point.valid, folded);
                                 });
                  });
 }
