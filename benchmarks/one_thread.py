@@ -11,7 +11,7 @@ import importlib
 import re
 import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -82,7 +82,7 @@ def measure(name: str, trial: Trial, arguments: argparse.Namespace) -> float:
 
 
 def run(
-    description: str, cases: dict[str, Callable[[], Iterable[Trial]]], part_of: Callable[[str], str] = part_of
+    description: str, cases: Mapping[str, Callable[[], Iterable[Trial]]], part_of: Callable[[str], str] = part_of
 ) -> None:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("patterns", nargs="*", help="regular expressions for the names of cases")
