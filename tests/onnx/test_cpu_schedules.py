@@ -115,6 +115,15 @@ def test_resizing_keeps_its_lanes_along_the_lines(isorun, floats):
     assert "kernel rows" not in kernels_of(isorun, model)
 
 
+@pytest.mark.parametrize("k", [3, 64, 65, 500])
+def test_the_first_of_many_by_a_sampled_limit(isorun, floats, k):
+    x = floats(4, 4099)
+    x[1].sort()
+    x[2], x[3, ::7] = -x[1], -np.inf
+    model = model_of(isorun, "y, places = TopK(x, k)", x.shape, k=np.array([k]))
+    np.testing.assert_array_equal(isorun.run(model, {"x": x})[0], -np.sort(-x)[:, :k])
+
+
 def test_a_sum_over_a_flattened_channels_last_image(isorun, floats):
     body = "f = Flatten(t) y = MatMul(f, w)"
     model = channels_last(isorun, body, [7, 3, 5, 12], w=floats(180, 19) / 13)

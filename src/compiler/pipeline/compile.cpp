@@ -117,8 +117,7 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   const int64_t long_reduction = target.has_workgroups() || target.compute_units > 1 ? 1 << 14 : 1 << 18;
   if (!may_reorder) passes::split_long_reductions_in_order(function, long_reduction);
   // On a GPU the schedule splits them, which knows how they lie in memory.
-  if (may_reorder && !target.has_workgroups() && target.compute_units > 1 && !std::getenv("X_NOLINES"))
-    passes::split_image_reductions(function);
+  if (may_reorder && !target.has_workgroups() && target.compute_units > 1) passes::split_image_reductions(function);
   if (may_reorder && !target.has_workgroups()) passes::split_long_reductions(function, long_reduction);
   passes::prune(function);
   done("inlining single uses");

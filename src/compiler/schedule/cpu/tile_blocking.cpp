@@ -1,7 +1,6 @@
 #include "compiler/schedule/cpu/tile_blocking.h"
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 
 #include "compiler/ir/expr/affine.h"
@@ -35,12 +34,11 @@ double copy_cycles(const Patch& patch, const DotScheme& scheme) {
   Exprs summed = patch.line_axes();
   const Expr element = join_run(scheme.rows.stored, summed);
   const int64_t run = estimate(summed.back().extent());
-  const int64_t vector = scheme.unit.shape.k;
   const auto is_apart = [&](const Expr& load) { return typical_stride(load.position()[0], summed.back()) > 1; };
-  const int64_t pieces = std::ranges::any_of(collect(element, ExprKind::Load), is_apart)
-                             ? run
-                             : run / vector + std::popcount(static_cast<uint64_t>(run % vector));
-  return 6 + 2 * static_cast<double>(pieces * estimate(product(extents_of(summed))) / run);
+  const int64_t pieces =
+      std::ranges::any_of(collect(element, ExprKind::Load), is_apart) ? run : divide_up(run, scheme.unit.shape.k);
+  summed.pop_back();
+  return 6 + 2 * static_cast<double>(pieces * estimate(product(extents_of(summed))));
 }
 
 }  // namespace

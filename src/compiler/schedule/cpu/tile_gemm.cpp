@@ -18,8 +18,6 @@
 namespace isorun::compiler::schedule {
 namespace {
 
-bool xs(const char* name) { return std::getenv(name) != nullptr; }
-
 class TileGemm {
  public:
   /// The summed axes of `group` start with the patch's taps.
@@ -47,7 +45,7 @@ class TileGemm {
     bands_ = ceil_div(place_count_, kTileSpan);
     strips_ = min(divide_up(columns_, kTileSpan) - first_strip_, blocking_.strips);
     if (blocking_.row_pitch == 0) copy_patch();
-    if (!xs("X_NOFIRST")) prefetch_first_unit();
+    prefetch_first_unit();
     if (scheme_.rows.has_zero()) {
       ones_ = scratch(scheme_.rows.stored.type(), depth_);
       column_sums_ = scratch(scheme_.unit.accumulator, blocking_.strips.interval().high * kTileSpan);

@@ -289,9 +289,7 @@ std::optional<Winograd> choose_winograd(const Exprs& axes, const Exprs& inner, c
   }
   const double plain =
       list_tilings({.batch = roles.groups(), .rows = rows, .columns = columns, .summed = {steps}}, target, 1)[0].cycles;
-  return cycles < relative_cost(roles) * plain * (std::getenv("X_WINO") ? std::atof(std::getenv("X_WINO")) : 1)
-             ? best
-             : std::nullopt;
+  return cycles < relative_cost(roles) * plain ? best : std::nullopt;
 }
 
 namespace {

@@ -133,6 +133,36 @@ void SortingNetwork::sort_vectors(const Tuples& list, const Expr& vectors) {
   });
 }
 
+/// A tuple that at least `kept` of those in `list` do not come after, and few more. It is the least such tuple of a
+/// sorted sample, or the filler.
+Exprs SortingNetwork::find_limit(const Tuples& list, const Expr& vectors, const Expr& kept) {
+  constexpr int64_t kSampled = 16;
+  const Tuples sample(writer_, filler_, (kSampled + 1) * lanes_);
+  const Expr sampled = min(vectors, kSampled);
+  writer_.loop(sampled, [&](const Expr& i) {
+    sample.store(writer_, lanes_at(i), list.load(writer_, lanes_at(floor_div(i * max(vectors, kSampled), kSampled))));
+  });
+  sample.store(writer_, lanes_at(sampled), filler_);
+  sort_vectors(sample, sampled);
+
+  const auto halve = [&](const Exprs& range) {
+    const Expr middle = range[0] + floor_div(range[1] - range[0], 2);
+    const Exprs limit = writer_.compute(sample.load(writer_, middle));
+    const Exprs counts =
+        writer_.fold(vectors, {int_constant(DType::I32, 0)}, lanes_, [&](const Expr& i, const Exprs& sum) {
+          return Exprs{sum[0] + cast(DType::I32, !lexicographic_less(limit, list.load(writer_, lanes_at(i))))};
+        });
+    const Expr suffices =
+        ge(cast(DType::Index, combine_lanes(writer_, combiner_of(ScalarOp::Add, DType::I32), counts)[0]), kept);
+    return Exprs{select(suffices, range[0], middle + 1), select(suffices, middle, range[1])};
+  };
+  const Expr is_whole = le(vectors, kSampled);
+  const Exprs range = writer_.repeat(
+      {select(is_whole, kept - 1, 0), select(is_whole, kept - 1, kSampled * lanes_)},
+      [](const Exprs& ends) { return lt(ends[0], ends[1]); }, halve);
+  return writer_.compute(sample.load(writer_, range[0]));
+}
+
 /// Deals the tile out to `groups` vectors, and finds the least tuple of each of their lanes. No tuple after the first
 /// `kept` of those can be among the first `kept` of all, and few others are left. Gives how many vectors they fill.
 Expr SortingNetwork::drop_losers(const Expr& vectors, const Expr& kept, const Expr& groups) {
@@ -143,8 +173,7 @@ Expr SortingNetwork::drop_losers(const Expr& vectors, const Expr& kept, const Ex
     };
     leaders.store(writer_, lanes_at(group), writer_.fold(floor_div(vectors, max(groups, 1)), filler_, lanes_, lead));
   });
-  sort_vectors(leaders, groups);
-  const Exprs limit = writer_.compute(leaders.load(writer_, kept - 1));
+  const Exprs limit = find_limit(leaders, groups, kept);
   const auto passes = [&](const Exprs& tuple) { return cast(DType::I32, !lexicographic_less(limit, tuple)); };
 
   const Expr left = writer_.fold(vectors, {0}, 1, [&](const Expr& vector, const Exprs& so_far) {

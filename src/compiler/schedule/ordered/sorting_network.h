@@ -35,6 +35,7 @@ class SortingNetwork {
   Exprs merge_lanes(Exprs tuple, int size);
   void exchange_vectors(const Tuples& list, const Expr& vectors, const Expr& distance, bool mirrors);
   void sort_vectors(const Tuples& list, const Expr& vectors);
+  Exprs find_limit(const Tuples& list, const Expr& vectors, const Expr& kept);
   Expr drop_losers(const Expr& vectors, const Expr& kept, const Expr& groups);
 
   Writer& writer_;
