@@ -297,9 +297,16 @@ void along_rows(Rows group, const Target& target, Plan& plan) {
   const Exprs inner = inner_axes(group);
   const Expr length = product(extents_of(inner));
   pack_constants_along(group, inner.back(), plan);
+  // Without registers for masks, LLVM packs those of several vectors to combine them, which costs more than it saves.
+  const auto chooses = [](const Stage& stage) {
+    return !stage.combine.empty() && stage.combine[0].is(ScalarOp::Select);
+  };
+  const bool packs_masks =
+      has_shuffles(target) && target.vector_bytes < 64 && std::ranges::any_of(group.stages, chooses);
+  const int registers = packs_masks ? 1 : registers_for(group);
   // A masked vector whose length is a power of two is quicker to fold than a shorter one.
-  const int lanes = static_cast<int>(
-      std::bit_ceil(static_cast<unsigned>(choose_lanes(inner.back().extent(), target, registers_for(group)))));
+  const int lanes =
+      static_cast<int>(std::bit_ceil(static_cast<unsigned>(choose_lanes(inner.back().extent(), target, registers))));
   const int64_t points = points_per_task(group, target);
   const bool waits = std::ranges::count_if(group.stages, [](const Stage& stage) { return !stage.inner.empty(); }) > 1;
   const int64_t most = waits && !group.axes.empty() ? std::min(points, kMostRows) : 1;
