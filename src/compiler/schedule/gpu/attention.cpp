@@ -38,11 +38,10 @@ Expr gains_by_splitting(const AttentionOperands& attention, const Target& target
 void split_keys(const Attention& whole, const AttentionOperands& unsplit, const Expr& applies, const Target& target,
                 Plan& plan) {
   // Three groups for each compute unit keep memory busiest. Where that takes many shares, joining them costs more.
-  constexpr int64_t kManyShares = 32;
-  const auto filling = [&](int64_t groups) {
-    return floor_div(groups * target.compute_units, max(group_count(unsplit), 1));
-  };
-  const Expr most = min(min(filling(3), max(filling(2), kManyShares)), std::getenv("X_S") ? std::atoi(std::getenv("X_S")) : 1000);
+  constexpr int64_t kMostShares = 24;
+  const Expr filling = floor_div(int64_t{3} * target.compute_units, max(group_count(unsplit), 1));
+  // With very few heads, each compute unit must still get a group. An open count is kept to what one thread can join.
+  const Expr most = min(filling, filling.is_constant() ? max(floor_div(filling, 3), kMostShares) : Expr(32));
   attend_in_shares(whole, unsplit.key_table, kShareKeys, most, applies, target, plan, [&](const KeyShares& shares) {
     AttentionOperands attention = describe_attention(shares.part, target, plan.names);
     attention.statistics = shares.statistics;

@@ -15,6 +15,7 @@
 #include "compiler/schedule/gpu/multiplier.h"
 #include "compiler/schedule/gpu/persistent.h"
 #include "compiler/schedule/gpu/register_pipeline.h"
+#include "compiler/schedule/gpu/split_sums.h"
 #include "compiler/schedule/reproducible/chains.h"
 
 namespace isorun::compiler::schedule {
@@ -257,18 +258,9 @@ void add_variant(const Contraction& group, const MatrixProduct& matrices, const 
   const Expr& sum = group.accumulator;
   if (tiling.teams > 0) return write_persistent_gemm(matrices, tiling, group.epilogue, sum, target, plan);
   const Expr split = plan.names.axis(tiling.splits);
-  if (tiling.splits == 1) return ImplicitGemm(matrices, tiling, group.epilogue, sum, split, target, plan).write();
-
-  Exprs axes = {split};
-  axes.insert(axes.end(), group.axes.begin(), group.axes.end());
-  const int partials = plan.add_temporary(sum.type(), select(applies, product(extents_of(axes)), 0));
-  const Expr address = linearize(axes, extents_of(axes));
-  ImplicitGemm(matrices, tiling, Stores{{partials, address, sum}}, sum, split, target, plan).write();
-  if (needs_chains(sum.type(), target)) return add_up_chains(group, split, plan.load(partials, address), target, plan);
-
-  const Stage total =
-      group::fold_stage(ScalarOp::Add, {split}, plan.load(partials, address), constant(sum.type(), 0), sum);
-  add_launches(Rows{plan.buffers, group.axes, {total, {.stores = group.epilogue}}}, target, plan);
+  with_splits(group, split, applies, target, plan, [&](const Stores& epilogue) {
+    ImplicitGemm(matrices, variant.choice, epilogue, sum, split, target, plan).write();
+  });
 }
 
 void add_tilings(const Contraction& group, const MatrixProduct& matrices, const Variants<GpuTiling>& variants,

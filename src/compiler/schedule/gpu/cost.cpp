@@ -72,7 +72,9 @@ bool GpuCostModel::fits(const GpuTiling& tiling) const {
 
 CostKind GpuCostModel::kind(const GpuTiling& tiling) const {
   if (tiling.uses_wgmma) return CostKind::Wgmma;
-  if (product_.cooperative) return CostKind::Cooperative;
+  constexpr double kManyProducts = 1 << 30;
+  const bool is_large = real(sizes_.batch) * real(sizes_.mn[0]) * real(sizes_.mn[1]) * real(sizes_.k) >= kManyProducts;
+  if (product_.cooperative) return is_large ? CostKind::LargeCooperative : CostKind::Cooperative;
   if (product_.warp == WarpProducts::Split) return CostKind::SplitF32;
   if (product_.warp == WarpProducts::Tf32) return CostKind::Tf32;
   return product_.uses_matrix_unit() ? CostKind::MatrixUnit : CostKind::Threads;

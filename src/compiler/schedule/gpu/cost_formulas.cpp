@@ -111,22 +111,40 @@ constexpr Costs kTf32Unit = [] {
 }();
 
 /// Cooperative matrices, with every operand through registers.
-constexpr Costs kCooperative = {.multiply = 0.00032,
+constexpr Costs kCooperative = {.multiply = 0.0006,
                                 .read_issue = 0.0011,
-                                .fetch = 5.5,
-                                .shared_read = 0.02,
-                                .unit_byte = 0.0025,
-                                .device_byte = 0.012,
-                                .step = 530,
-                                .lone = 2.0,
-                                .staged_latency = 670,
-                                .start = 2670,
-                                .code = 3.7,
-                                .sum_slice = 0.03,
-                                .sum = 0.23,
-                                .lone_sum = 1.1,
-                                .split = 2200,
-                                .partial = 0.24};
+                                .fetch = 4.6,
+                                .shared_read = 0.015,
+                                .unit_byte = 0.0023,
+                                .device_byte = 0.014,
+                                .step = 210,
+                                .lone = 3.8,
+                                .staged_latency = 510,
+                                .start = 440,
+                                .code = 3.8,
+                                .sum_slice = 0.036,
+                                .sum = 0.12,
+                                .lone_sum = 0.92,
+                                .split = 3300,
+                                .partial = 0.23};
+
+/// The same in a large product, where a step waits longer and a launch counts for less.
+constexpr Costs kLargeCooperative = {.multiply = 0.00032,
+                                     .read_issue = 0.0011,
+                                     .fetch = 5.5,
+                                     .shared_read = 0.02,
+                                     .unit_byte = 0.0025,
+                                     .device_byte = 0.012,
+                                     .step = 530,
+                                     .lone = 2.0,
+                                     .staged_latency = 670,
+                                     .start = 2670,
+                                     .code = 3.7,
+                                     .sum_slice = 0.03,
+                                     .sum = 0.23,
+                                     .lone_sum = 1.1,
+                                     .split = 2200,
+                                     .partial = 0.24};
 
 constexpr Costs kThreads = {.multiply = 0.0087,
                             .read_issue = 0.0014,
@@ -148,12 +166,13 @@ constexpr Costs kThreads = {.multiply = 0.0087,
                             .partial = 0.13};
 
 /// In the order of CostKind.
-constexpr std::array<std::pair<const char*, Costs>, 6> kKinds = {{{"kThreads", kThreads},
+constexpr std::array<std::pair<const char*, Costs>, 7> kKinds = {{{"kThreads", kThreads},
                                                                   {"kMatrixUnit", kMatrixUnit},
                                                                   {"kWgmmaUnit", kWgmmaUnit},
                                                                   {"kSplitUnit", kSplitUnit},
                                                                   {"kTf32Unit", kTf32Unit},
-                                                                  {"kCooperative", kCooperative}}};
+                                                                  {"kCooperative", kCooperative},
+                                                                  {"kLargeCooperative", kLargeCooperative}}};
 
 struct PersistentCosts {
   // To start, more to start a pair, and to begin a tile.

@@ -9,7 +9,7 @@
 namespace isorun::compiler::schedule {
 
 /// What multiplies. Each has costs of its own.
-enum class CostKind : uint8_t { Threads, MatrixUnit, Wgmma, SplitF32, Tf32, Cooperative };
+enum class CostKind : uint8_t { Threads, MatrixUnit, Wgmma, SplitF32, Tf32, Cooperative, LargeCooperative };
 
 /// What an ordinary tiling does. Counts are for one step of one group, unless they say otherwise.
 struct TilingWork {

@@ -8,6 +8,7 @@
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/gpu/split_sums.h"
 #include "compiler/schedule/gpu/weight_ring.h"
 
 namespace isorun::compiler::schedule {
@@ -30,6 +31,8 @@ struct StreamShape {
   /// The chunks that a worker takes in one trip, and has in flight.
   int held = 1;
   int64_t trips = 1;
+  /// The groups that share K. If there are several, a second launch adds their sums.
+  int splits = 1;
   /// Of the inputs in shared memory.
   DType type = DType::F32;
   int run = 0;
@@ -48,13 +51,10 @@ struct StreamShape {
   int64_t shared_bytes() const { return int64_t{rows} * (row_pitch() * byte_size(type) + parts() * columns() * 4); }
 };
 
-static int knob2(const char* name, int usual) {
-  const char* v = std::getenv(name);
-  return v ? std::atoi(v) : usual;
-}
-StreamShape choose_stream_shape(const WeightRuns& weights, int rows, int64_t batch, DType inputs,
+StreamShape choose_stream_shape(const WeightRuns& weights, int rows, int64_t batch, DType inputs, bool may_split,
                                 const Target& target) {
-  const int kMostStagedBytes = knob2("X_H", 128);
+  constexpr int kMostStagedBytes = 128;
+  constexpr int64_t kLeastSplit = 2048;
   StreamShape shape{.rows = rows,
                     .slices = std::min(target.max_threads / kWorkerThreads, 8),
                     .type = streams_on_matrix_unit(inputs, target) ? inputs : DType::F32,
@@ -75,25 +75,36 @@ StreamShape choose_stream_shape(const WeightRuns& weights, int rows, int64_t bat
     shape.slices /= 2;
     shape.tiles *= 2;
   }
-  // Several rows make each trip long, and where groups are few, only more workers hide that.
-  if (rows > 1 && is_half(shape.type) && target.shared_bytes > 48 << 10 && chunks >= 4 * shape.slices &&
-      tiles <= int64_t{2} * shape.tiles * target.compute_units && (knob2("X_T", 3) & (shape.tiles == 1 ? 2 : 1)))
-    shape.slices *= 2;
+  if (rows > 1 && is_half(shape.type)) {
+    // A group of few columns would read more inputs than weights.
+    while (may_split && shape.tiles < 4 && shape.slices > 1 &&
+           weights.runs() * shape.run >= 2 * shape.splits * kLeastSplit) {
+      shape.slices /= 2;
+      shape.tiles *= 2;
+      shape.splits *= 2;
+    }
+    // Several rows make each trip long, and where groups are few, only more workers hide that.
+    if (target.shared_bytes > 48 << 10 && chunks >= int64_t{4} * shape.slices * shape.splits &&
+        tiles * shape.splits <= int64_t{2} * shape.tiles * target.compute_units)
+      shape.slices *= 2;
+  }
   const auto is_too_large = [&] {
     return shape.shared_bytes() > target.shared_bytes ||
            rows * shape.trip_runs() * shape.run * byte_size(shape.type) > kMostStagedBytes * shape.threads();
   };
   for (shape.held = most_held; shape.held > 1 && is_too_large();) --shape.held;
   while (shape.slices > 1 && is_too_large()) shape.slices /= 2;
-  shape.trips = divide_up(chunks, int64_t{shape.slices} * shape.held);
-  shape.held = static_cast<int>(divide_up(chunks, shape.slices * shape.trips));
+  const int64_t own = divide_up(chunks, shape.splits);
+  shape.trips = divide_up(own, int64_t{shape.slices} * shape.held);
+  shape.held = static_cast<int>(divide_up(own, shape.slices * shape.trips));
   return shape;
 }
 
 class WeightStream {
  public:
+  /// The group's epilogue sees its number among the splits as the Axis `split`.
   WeightStream(const Contraction& group, const ContractAxes& axes, const WeightRuns& weights, const StreamShape& shape,
-               DType inputs, const Expr& rows, const Target& target, Plan& plan)
+               const Expr& split, DType inputs, const Expr& rows, const Target& target, Plan& plan)
       : axes_(axes),
         weights_(weights),
         shape_(shape),
@@ -106,7 +117,8 @@ class WeightStream {
         partials_(writer_.add_memory(kernel::Space::Shared, DType::F32,
                                      int64_t{shape.parts()} * shape.rows * shape.columns())) {
     const Exprs place = writer_.compute_position(writer_.group_id(), grid());
-    batch_ = with({}, axes.batch, place);
+    batch_ = with(with({}, axes.batch, place), {split}, {place.end()[-3]});
+    first_trip_ = place.end()[-3] * shape.trips;
     first_column_ = place.end()[-2] * shape.columns();
     first_row_ = place.back() * shape.rows;
     const Exprs thread = writer_.compute_position(writer_.thread_id(), {shape.tiles, shape.slices, 8, kChunkRuns});
@@ -144,7 +156,7 @@ class WeightStream {
 
   Exprs grid() const {
     Exprs shape = extents_of(axes_.batch);
-    append(shape, {ceil_div(weights_.columns(), shape_.columns()), ceil_div(rows_, shape_.rows)});
+    append(shape, {shape_.splits, ceil_div(weights_.columns(), shape_.columns()), ceil_div(rows_, shape_.rows)});
     return shape;
   }
 
@@ -156,7 +168,7 @@ class WeightStream {
 
   WeightRuns::Run run_at(const Expr& trip, int chunk, int half) const {
     return {matrix_ + epilogue_.column_at(first_column_ + column_in_group(half)),
-            trip * shape_.trip_runs() + run_in_trip(chunk)};
+            (first_trip_ + trip) * shape_.trip_runs() + run_in_trip(chunk)};
   }
 
   Exprs fetch_weights(const Expr& trip, int chunk) {
@@ -189,8 +201,10 @@ class WeightStream {
       const Expr row = shape_.rows == 1 ? Expr(0) : floor_div(number, vectors);
       const Expr k = (number - row * vectors) * inputs_.width;
       const Expr place = floor_mod(k, shape_.run) + lane_axis(inputs_.width);
-      stores.push_back({staged_, staged_address(row, floor_div(k, shape_.run), place),
-                        cast(shape_.type, inputs_.read(batch_, first_row_ + row, trip * length + k, exists)), exists});
+      stores.push_back(
+          {staged_, staged_address(row, floor_div(k, shape_.run), place),
+           cast(shape_.type, inputs_.read(batch_, first_row_ + row, (first_trip_ + trip) * length + k, exists)),
+           exists});
     }
     return stores;
   }
@@ -330,6 +344,7 @@ class WeightStream {
   ExprMap folded_;
   Expr first_column_;
   Expr first_row_;
+  Expr first_trip_;
   /// The first column of the chosen matrix.
   Expr matrix_;
   /// The thread's worker, and its place there.
@@ -349,8 +364,17 @@ void add_matrix_vector(const Contraction& group, const ContractAxes& axes, const
   const int64_t batch = typical_size(product(extents_of(axes.batch)));
   const auto add = [&](int at_once, const Expr& count, const Expr& condition) {
     if (condition.is_false()) return;
-    const StreamShape shape = choose_stream_shape(weights, at_once, batch, inputs, target);
-    WeightStream(group, axes, weights, shape, inputs, count, target, plan).write(condition);
+    const bool has_readers = plan.neighbours.chain != nullptr && !plan.neighbours.chain->readers.empty();
+    const StreamShape shape =
+        choose_stream_shape(weights, at_once, batch, inputs, !has_readers && !std::getenv("X_NOSPLIT"), target);
+    const Expr split = plan.names.axis(shape.splits);
+    const size_t first = plan.launches.size();
+    with_splits(group, split, condition, target, plan, [&](const Stores& epilogue) {
+      Contraction part = group;
+      part.epilogue = epilogue;
+      WeightStream(part, axes, weights, shape, split, inputs, count, target, plan).write(condition);
+    });
+    if (shape.splits > 1) plan.idle_unless(first + 1, condition);
   };
   const Expr is_one_row = known_divisor(rows) == 1 ? eq(rows, 1) : boolean(false);
   if (!(applies & is_one_row).is_false() && streams_on_matrix_unit(inputs, target) &&

@@ -57,9 +57,6 @@ void generate_narrow_gpu(Contraction group, const Target& target, Plan& plan) {
     gemm_gpu_as_given(group, wanted, applies, target, plan);
     plan.idle_unless(first_launch, applies);
   };
-  if (std::getenv("X_TR"))
-    return add_gemm(plan.launches.size(), cast(type, weights.at(column, step)), {.low = std::atoi(std::getenv("X_TR"))},
-                    !streams);
   const Expr expands = !streams & gt(rows, kMostTiledRows);
   if (const Expr applies = !streams & !expands; !applies.is_false())
     add_gemm(plan.launches.size(), cast(type, weights.at(column, step)),

@@ -103,13 +103,12 @@ class ShapeChooser {
 
   /// Whether the work is long, and reads elements again that other threads have just read.
   bool needs_cache() const {
-    const int mode = std::getenv("X_L1") ? std::atoi(std::getenv("X_L1")) : 1;
-    if (mode == 0 || shape_.along || group_.axes.empty()) return false;
+    if (shape_.along || group_.axes.empty()) return false;
     const auto reads = std::ssize(gathers_of(group_));
     if (reads > 1 || gathers_sparsely()) return points_ * steps_ * reads >= 4 * large_work(target_);
     const Expr load = inner_.empty() ? Expr() : main_load(group_.buffers, group_.stages[0]);
-    return mode == 2 && load.defined() &&
-           points_ * steps_ >= std::max(32 * large_work(target_), 2 * estimate(group_.buffers[load.id()].elements));
+    return load.defined() &&
+           points_ * steps_ >= std::max(64 * large_work(target_), 2 * estimate(group_.buffers[load.id()].elements));
   }
 
   /// The threads of the launch, if each took one point.
@@ -128,7 +127,7 @@ class ShapeChooser {
   /// Whether neighbouring points look up their places in an input that is no smaller than the work. Their elements
   /// are then nearest where neighbouring threads take them.
   bool gathers_sparsely() const {
-    if (group_.axes.empty() || !is_large_ || std::getenv("X_NOG")) return false;
+    if (group_.axes.empty() || !is_large_) return false;
     return std::ranges::any_of(gathers_of(group_), [&](const Expr& load) {
       const auto varies = [&](const Expr& index) { return depends_on(index, group_.axes.back()); };
       return estimate(group_.buffers[load.id()].elements) >= points_ &&

@@ -32,10 +32,6 @@ struct RingShape {
   int64_t runs() const { return trips * slices * kChunkRuns; }
 };
 
-static int knob1(const char* name, int usual) {
-  const char* v = std::getenv(name);
-  return v ? std::atoi(v) : usual;
-}
 RingShape choose_ring_shape(const WeightRuns& weights, const Target& target) {
   // Measured on an H100. One wave of groups is best, since each has a start in which it fetches nothing. Packed
   // weights take more threads to unpack. Where a wave would be very long, short groups even out the work.
@@ -43,7 +39,7 @@ RingShape choose_ring_shape(const WeightRuns& weights, const Target& target) {
   constexpr int64_t kMostRounds = 8;
   constexpr int64_t kShortRounds = 2;
   constexpr int64_t kMostResident = 4;
-  const int64_t resident = knob1("X_G", weights.loads(0, 0).size() == 1 ? 2 : 3);
+  const int64_t resident = weights.loads(0, 0).size() == 1 ? 2 : 3;
   const int64_t chunks = divide_up(weights.runs(), kChunkRuns);
   RingShape shape{.slices = static_cast<int>(std::min<int64_t>(std::bit_floor<uint64_t>(chunks), kWorkers))};
   shape.tiles = kWorkers / shape.slices;
@@ -58,7 +54,7 @@ RingShape choose_ring_shape(const WeightRuns& weights, const Target& target) {
   // A unit's rings leave room for the launches before and after.
   const int64_t on_unit =
       is_one_wave ? divide_up(divide_up(rounds, shape.rounds), target.compute_units) : kMostResident;
-  const int64_t room = target.shared_bytes * knob1("X_P", 33) / 100 / on_unit;
+  const int64_t room = target.shared_bytes / 3 / on_unit;
   shape.depth = std::min(std::max<int64_t>((room + trip_bytes / 2) / trip_bytes, 2), shape.rounds * shape.trips);
   return shape;
 }
