@@ -136,3 +136,22 @@ def test_short_batches_are_replayed_and_never_recorded_twice(parse, tmp_path, ca
     recordings, launches = zip(*(map(int, line.split()) for line in printed.splitlines()), strict=True)
     assert recordings == (min(batches, 64),) * 3
     assert launches[2] == 3 * launches[0] > 0
+
+
+UNLOAD = """
+import ctypes, sys
+import numpy as np, isorun
+counts = ctypes.CDLL("libcuda.so.1").stand_in_counts
+counts.restype = ctypes.POINTER(ctypes.c_int)
+session = isorun.InferenceSession(sys.argv[1], device="cuda")
+session.run(None, {"x": np.ones((4, 2), np.float32)})
+print(*counts()[8:10])
+del session
+print(*counts()[8:10])
+"""
+
+
+@pytest.mark.parametrize(("variables", "unloaded"), [({}, "1 0"), ({"STAND_IN_NO_LIBRARIES": "1"}, "0 1")])
+def test_code_is_unloaded_as_it_was_loaded(square, call, variables, unloaded):
+    printed = call(sys.executable, "-c", UNLOAD, square, LD_LIBRARY_PATH=str(STAND_IN), **variables)
+    assert printed.splitlines() == ["0 0", unloaded]

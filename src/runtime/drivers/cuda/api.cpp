@@ -43,6 +43,9 @@ Api::Api() : streams::Api{.name = "CUDA"} {
   library.bind(copy_to_device, "cuMemcpyHtoDAsync_v2");
   library.bind(copy_to_host, "cuMemcpyDtoHAsync_v2");
   library.bind(copy_on_device, "cuMemcpyDtoDAsync_v2");
+  library.bind(library_load, "cuLibraryLoadData");
+  library.bind(library_module, "cuLibraryGetModule");
+  library.bind(library_unload, "cuLibraryUnload");
   library.bind(module_load, "cuModuleLoadDataEx");
   library.bind(module_unload, "cuModuleUnload");
   library.bind(module_function, "cuModuleGetFunction");

@@ -12,6 +12,7 @@ using streams::Result;
 using streams::Stream;
 
 using ContextHandle = struct OpaqueContext*;
+using Library = struct OpaqueLibrary*;
 using Graph = struct OpaqueGraph*;
 using GraphNode = struct OpaqueGraphNode*;
 using GraphExec = struct OpaqueGraphExec*;
@@ -76,6 +77,11 @@ struct Api : streams::Api {
   /// Null before CUDA 12.5.
   Result (*context_record)(ContextHandle, Event);
 
+  Result (*library_load)(Library*, const void* image, JitOption*, void** values, unsigned options, int* library_options,
+                         void** library_values, unsigned library_option_count);
+  /// That for the current context. It is unloaded with the library, and not by itself.
+  Result (*library_module)(Module*, Library);
+  Result (*library_unload)(Library);
   Result (*module_load)(Module*, const void* image, unsigned options, JitOption*, void** values);
   Result (*function_set_attribute)(Function, FunctionAttribute, int);
 

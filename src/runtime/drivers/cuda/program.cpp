@@ -16,19 +16,33 @@ Program::Program(std::shared_ptr<const Context> context, const module::Code& cod
 
 std::unique_ptr<Queue> Program::create_queue() { return make_queue(context_, *this); }
 
-Module Program::load_module(const Bytes& text) const {
+/// The driver compiles libraries side by side, and modules only one at a time.
+streams::LoadedImage Program::load_as_library(const Bytes& text) const {
+  const Api& api = context_->api();
+  Library library = nullptr;
+  if (api.library_load(&library, text.data(), nullptr, nullptr, 0, nullptr, nullptr, 0) != streams::kSuccess)
+    return nullptr;
+  const std::shared_ptr<OpaqueLibrary> owner = context_->own(library, api.library_unload);
+  Module module = nullptr;
+  if (api.library_module(&module, library) != streams::kSuccess) return nullptr;
+  return {owner, module};
+}
+
+streams::LoadedImage Program::load_module(const Bytes& text) const {
   const Api& api = context_->api();
   if (text.empty() || text.span().back() != std::byte{0}) {
     device_error("the module's PTX is damaged; compile the model again");
   }
+  if (streams::LoadedImage image = load_as_library(text)) return image;
 
+  // A library may be compiled again for a later context, so it cannot be lent a log. This way says what is wrong.
   std::array<char, 2048> log{};
   std::array options = {JitOption::ErrorLog, JitOption::ErrorLogBytes};
   std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
   Module module = nullptr;
   const Result result = api.module_load(&module, text.data(), options.size(), options.data(), values.data());
   api.check(result, format("load the kernels{}{}", log[0] != 0 ? "; the driver says: " : "", log.data()));
-  return module;
+  return context_->own(module, api.module_unload);
 }
 
 void Program::configure(Function function, const module::KernelInfo& kernel) const {

@@ -18,7 +18,9 @@ class Program final : public streams::Program {
   std::unique_ptr<Queue> create_queue() override;
 
  private:
-  Module load_module(const Bytes& text) const override;
+  streams::LoadedImage load_module(const Bytes& text) const override;
+  /// Null if the driver refuses.
+  streams::LoadedImage load_as_library(const Bytes& text) const;
   void configure(Function function, const module::KernelInfo& kernel) const override;
   uint64_t most_groups(const module::KernelInfo&) const override { return INT32_MAX; }
   int64_t dynamic_shared_bytes(const module::KernelInfo& kernel, int64_t groups) const override;

@@ -31,11 +31,11 @@ class HipProgram final : public streams::Program {
   std::unique_ptr<Queue> create_queue() override;
 
  private:
-  streams::Module load_module(const Bytes& image) const override {
+  streams::LoadedImage load_module(const Bytes& image) const override {
     if (!is_whole_code_object(image)) device_error("the module's code object is damaged; compile the model again");
     streams::Module module = nullptr;
     api_.check(api_.module_load(&module, image.data()), "load the kernels");
-    return module;
+    return context_->own(module, api_.module_unload);
   }
 
   /// The hardware counts a launch in threads, with 32 bits.

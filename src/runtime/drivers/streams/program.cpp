@@ -24,7 +24,7 @@ void Program::load(const Batch& batch) {
 void Program::load_image(size_t image) {
   const Api& api = context_.api();
   const Context::Scope scope(context_);
-  Context::Owned<Module> loaded = context_.own(load_module(code_.images[image]), api.module_unload);
+  LoadedImage loaded = load_module(code_.images[image]);
   for (size_t i = 0; i < functions_.size(); ++i) {
     const module::KernelInfo& kernel = code_.kernels[i];
     if (kernel.image != image) continue;

@@ -25,6 +25,9 @@ struct Launch {
   std::vector<EncodedTensorMap> tensor_maps;
 };
 
+/// It is unloaded with the last reference.
+using LoadedImage = std::shared_ptr<OpaqueModule>;
+
 /// A module's kernels on one GPU.
 class Program : public runtime::Program {
  public:
@@ -46,7 +49,7 @@ class Program : public runtime::Program {
 
  private:
   /// Several threads may call these two at once, each with the context current.
-  virtual Module load_module(const Bytes& image) const = 0;
+  virtual LoadedImage load_module(const Bytes& image) const = 0;
   virtual void configure(Function, const module::KernelInfo&) const {}
 
   virtual uint64_t most_groups(const module::KernelInfo& kernel) const = 0;
@@ -61,7 +64,7 @@ class Program : public runtime::Program {
   const module::Code& code_;
   /// Held while images are looked for and loaded.
   std::mutex mutex_;
-  std::vector<Context::Owned<Module>> modules_;
+  std::vector<LoadedImage> modules_;
   std::vector<Function> functions_;
 };
 

@@ -15,6 +15,8 @@ struct Counts {
   int context_switches = 0;
   int events = 0;
   int stream_orderings = 0;
+  int unloaded_libraries = 0;
+  int unloaded_modules = 0;
 };
 
 Counts counts;
@@ -87,6 +89,12 @@ int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes) { return copy
 int cuMemcpyDtoDAsync_v2(void* to, const void* from, size_t bytes) { return copy(to, from, bytes); }
 
 int cuDevicePrimaryCtxRetain(void** context) { return give_handle(context); }
+// With STAND_IN_NO_LIBRARIES set, code loads only as a module.
+int cuLibraryLoadData(void** library) {
+  return std::getenv("STAND_IN_NO_LIBRARIES") != nullptr ? 209 : give_handle(library);
+}
+int cuLibraryGetModule(void** module) { return give_handle(module); }
+int cuLibraryUnload() { return count(counts.unloaded_libraries); }
 int cuModuleLoadDataEx(void** module) { return give_handle(module); }
 int cuModuleGetFunction(void** function) { return give_handle(function); }
 int cuStreamCreate(void** stream) { return give_handle(stream); }
@@ -114,7 +122,7 @@ int cuInit() { return 0; }
 int cuGetErrorString() { return 0; }
 int cuDevicePrimaryCtxRelease_v2() { return 0; }
 int cuCtxSynchronize() { return count(counts.waits); }
-int cuModuleUnload() { return 0; }
+int cuModuleUnload() { return count(counts.unloaded_modules); }
 int cuFuncSetAttribute() { return 0; }
 int cuLaunchKernel() { return 0; }
 int cuTensorMapEncodeTiled() { return 0; }
