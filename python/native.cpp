@@ -42,6 +42,17 @@ nb::list strings_in(const HeldTensor& self, size_t count) {
   return strings;
 }
 
+/// A dict for each `keys.size()` of `values`.
+nb::list rows_as_dicts(const nb::tuple& keys, const nb::list& values) {
+  nb::list rows;
+  for (size_t start = 0; !keys.empty() && start + keys.size() <= values.size(); start += keys.size()) {
+    const nb::dict row;
+    for (size_t column = 0; column < keys.size(); ++column) row[keys[column]] = values[start + column];
+    rows.append(row);
+  }
+  return rows;
+}
+
 nb::ndarray<nb::array_api> to_dlpack(const HeldTensor& self, uint8_t code, uint8_t bits, int kind, int index) {
   const std::vector<int64_t> sizes = self.tensor.shape();
   const std::vector<size_t> shape(sizes.begin(), sizes.end());
@@ -153,6 +164,7 @@ void define_tensor(nb::module_& module) {
     return HeldTensor{Tensor::wrap(type, shape, reinterpret_cast<const void*>(address), size, device)};
   });
   module.def("from_strings", from_strings);
+  module.def("rows_as_dicts", rows_as_dicts);
 }
 
 void define_model(nb::module_& module) {

@@ -1,6 +1,5 @@
 """A model's inputs and outputs. A sequence, optional or map is passed as several tensors: see docs/models/onnx.md."""
 
-import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -91,7 +90,7 @@ class Port:
         if self.is_sequence:
             return list(_split(to_array(tensors[place].to_host()), to_array(tensors[place + 1].to_host())))
         if self.keys:
-            return list(map(dict, map(zip, itertools.repeat(self.keys), _to_list(tensors[place]))))
+            return _native.rows_as_dicts(self.keys, _to_list(tensors[place]))
         if self.key_element:
             return dict(zip(_to_list(tensors[place]), _to_list(tensors[place + 1]), strict=True))
         return Tensor(tensors[place]) if on_device else to_array(tensors[place])
@@ -120,7 +119,9 @@ class Port:
 
 
 def _to_list(tensor: _native.Tensor) -> list[Any]:
-    return list(to_array(tensor.to_host()).tolist())
+    """In row-major order."""
+    elements: list[Any] = to_array(tensor.to_host()).ravel().tolist()
+    return elements
 
 
 def _split(values: NDArray[Any], shapes: NDArray[Any]) -> Iterator[NDArray[Any]]:
