@@ -46,7 +46,8 @@ bool is_pointwise(const Step& step) {
 
 class Joiner {
  public:
-  Joiner(const std::vector<bool>& escapes, std::vector<Step>& steps) : escapes_(escapes), steps_(steps) {
+  Joiner(const std::vector<bool>& escapes, bool is_loop_body, std::vector<Step>& steps)
+      : escapes_(escapes), is_loop_body_(is_loop_body), steps_(steps) {
     for (const Step& step : steps) count_users(step);
   }
 
@@ -107,6 +108,9 @@ class Joiner {
     const std::span<const Step> links = std::span(steps_).subspan(place, users_.at(id));
     for (const Step& reader : links.subspan(1)) {
       if (!is_pointwise(reader) || !loads(reader, exprs_of(*reader.group), id)) return 0;
+      // A loop's next state takes the memory of its last, which a chain would still hold.
+      const auto escapes = [&](ValueId each) { return escapes_[each]; };
+      if (is_loop_body_ && reader.node->is<Map>() && std::ranges::any_of(reader.defines, escapes)) return 0;
       std::vector<ValueId> changed = stored_by(reader);
       std::ranges::copy(operands_of(*reader.node), std::back_inserter(changed));
       const auto is_shared = [&](ValueId each) {
@@ -160,6 +164,7 @@ class Joiner {
   }
 
   const std::vector<bool>& escapes_;
+  bool is_loop_body_;
   std::vector<Step>& steps_;
   /// For each tensor, the places that it has among the buffers of steps, and its other uses.
   std::unordered_map<ValueId, size_t> users_;
@@ -167,6 +172,8 @@ class Joiner {
 
 }  // namespace
 
-void join_chains(const std::vector<bool>& escapes, std::vector<Step>& steps) { steps = Joiner(escapes, steps).run(); }
+void join_chains(const std::vector<bool>& escapes, bool is_loop_body, std::vector<Step>& steps) {
+  steps = Joiner(escapes, is_loop_body, steps).run();
+}
 
 }  // namespace isorun::compiler::fusion

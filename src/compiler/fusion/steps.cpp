@@ -100,7 +100,7 @@ class StepFormer {
     spread_row_major(function, function.body, row_major_);
   }
 
-  std::vector<Step> form(const Block& block) {
+  std::vector<Step> form(const Block& block, bool is_loop_body = false) {
     std::vector<Step> steps;
     std::vector<Cluster> clusters =
         is_plain_ ? leave_apart(function_, block) : fuse(function_, block, options_.refusals, options_.keeps_order);
@@ -118,12 +118,12 @@ class StepFormer {
       }
       step.defines = node.results;
       if (node.is<Sort, Scatter, Serial, Grow>()) form_alone(cluster, step);
-      for (const Block& inner : blocks_of(node)) step.blocks.push_back(form(inner));
+      for (const Block& inner : blocks_of(node)) step.blocks.push_back(form(inner, node.is<While>()));
     }
     for (Step& step : steps) {
       for (ValueId& id : step.buffers) id = owner_of(id);
     }
-    if (options_.forms_chains) join_chains(escapes_, steps);
+    if (options_.forms_chains) join_chains(escapes_, is_loop_body, steps);
     return steps;
   }
 

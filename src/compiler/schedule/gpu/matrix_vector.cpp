@@ -365,8 +365,7 @@ void add_matrix_vector(const Contraction& group, const ContractAxes& axes, const
   const auto add = [&](int at_once, const Expr& count, const Expr& condition) {
     if (condition.is_false()) return;
     const bool has_readers = plan.neighbours.chain != nullptr && !plan.neighbours.chain->readers.empty();
-    const StreamShape shape =
-        choose_stream_shape(weights, at_once, batch, inputs, !has_readers && !std::getenv("X_NOSPLIT"), target);
+    const StreamShape shape = choose_stream_shape(weights, at_once, batch, inputs, !has_readers, target);
     const Expr split = plan.names.axis(shape.splits);
     const size_t first = plan.launches.size();
     with_splits(group, split, condition, target, plan, [&](const Stores& epilogue) {
