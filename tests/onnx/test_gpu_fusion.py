@@ -112,3 +112,19 @@ def test_every_f16_is_rounded_nearly_right(operator, exact, device):
     np.testing.assert_array_equal(got[is_huge], want[is_huge])
     got, want = got[~is_huge], want[~is_huge]
     assert np.max(np.abs(got - want) / np.spacing(np.abs(want).astype(np.float16))) < 0.57
+
+
+@pytest.mark.parametrize(("size", "maps"), [(3, 1), (20, 2)])
+def test_an_image_that_shrinks_much_takes_one_pass(size, maps, isorun):
+    text, constants = 'y = Resize<mode="linear">(x, "", "", sizes)', {"sizes": ints(1, 2, size, size)}
+    x = noise(1, 2, 16, 16)
+    assert launches(text, x, constants, isorun).count("map") == maps
+    check(text, [{"x": x}], tolerance=2e-5, **constants)
+
+
+def test_a_product_over_a_flattened_image_streams_its_weights(isorun):
+    text = "c = Conv(x, u) f = Reshape(c, flat) y = Gemm<transB=1>(f, wide)"
+    constants = {"u": WEIGHTS["u"], "flat": ints(1, -1), "wide": noise(80, 1024) / 32}
+    x = noise(1, 16, 8, 8)
+    assert launches(text, x, constants, isorun)[-1] == "gemv"
+    check(text, [{"x": x}], tolerance=2e-5, options={"device": "sim:sm_90a", "cache": False}, **constants)

@@ -24,6 +24,16 @@ double points_of(const Node& user) {
   return count;
 }
 
+/// Whether two nodes have the same open sizes, so that the hints do not decide which has more points.
+bool has_fixed_ratio(const Node& first, const Node& second) {
+  const auto open_sizes = [](const Node& node) {
+    Exprs sizes = extents_of(joined(axes_of(node), inner_axes_of(node)));
+    std::erase_if(sizes, [](const Expr& size) { return size.is_constant(); });
+    return product(sizes);
+  };
+  return open_sizes(first) == open_sizes(second);
+}
+
 bool quantizes(const Map& map) {
   bool rounds = false;
   visit(map.element, [&](const Expr& e) {
@@ -87,7 +97,8 @@ bool try_inline(const Node& map, Epilogue epilogue, Node& user) {
     return epilogue == Epilogue::None && read.predicate().is_true() &&
            std::ranges::any_of(read.position(), [](const Expr& place) { return place.contains(ExprKind::Load); });
   };
-  if (reads.empty() || (reads.size() > 1 && !std::ranges::all_of(reads, is_tap))) return false;
+  if (reads.empty() || (reads.size() > 1 && !(std::ranges::all_of(reads, is_tap) && has_fixed_ratio(map, user))))
+    return false;
   const Expr& load = reads[0];
   const auto copies = static_cast<int>(reads.size());
   if (strands(epilogue, user, load)) return false;
