@@ -47,7 +47,8 @@ class Placer {
   /// Gives a cluster that still writes some of the member.
   Cluster* try_to_place(Cluster& cluster) {
     Member& whole = cluster.members[0];
-    if (function_.values[whole.value].room || !whole.element.is(ScalarOp::Select) || !is_bound_on_axis(whole.element.operand(0)))
+    if (function_.values[whole.value].room || !whole.element.is(ScalarOp::Select) ||
+        !is_bound_on_axis(whole.element.operand(0)))
       return &cluster;
     const Expr along = whole.element.operand(0).operand(0);
     const auto dimension = static_cast<int>(std::ranges::find(whole.position, along) - whole.position.begin());
@@ -61,7 +62,8 @@ class Placer {
       const bool is_whole = piece.part >= 0 && piece.offset == 0 &&
                             function_.values[piece.part].shape[dimension] == piece.end - piece.start;
       // Where the whole has a given layout, a copy is the better place to change the order than a sum's epilogue.
-      if (is_whole && (can_share(whole.value) || writers_.at(piece.part)->anchor->is<Map>()) && piece.start % aligned == 0 && std::ranges::count(parts, piece.part, &Piece::part) == 0) {
+      if (is_whole && (can_share(whole.value) || writers_.at(piece.part)->anchor->is<Map>()) &&
+          piece.start % aligned == 0 && std::ranges::count(parts, piece.part, &Piece::part) == 0) {
         parts.push_back(piece);
       } else if (!rest.empty() && rest.back().end == piece.start) {
         rest.back().end = piece.end;

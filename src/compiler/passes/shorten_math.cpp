@@ -38,7 +38,8 @@ Expr with_native_calls(const Expr& e) {
       return is_call(call, MathFunction::Tanh) ? math::native_tanh(call.operand(0)) : call;
     };
     const Expr& value = part.operand(0);
-    return cast(part.type(), value.is(ScalarOp::Mul) ? shortened(value.operand(0)) * shortened(value.operand(1)) : shortened(value));
+    return cast(part.type(),
+                value.is(ScalarOp::Mul) ? shortened(value.operand(0)) * shortened(value.operand(1)) : shortened(value));
   });
 }
 

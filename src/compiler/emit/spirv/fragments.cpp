@@ -57,8 +57,8 @@ Words Fragments::load(const CooperativeMatrices::Place& place) {
 }
 
 Words Fragments::multiply(const Words& left, const Words& right, const Words& accumulators) {
-  const Id sums = matrices_.multiply(
-      kAccumulators, {as_matrix(kLeft, reordered(left)), as_matrix(kRight, right), as_matrix(kAccumulators, accumulators)});
+  const Id sums = matrices_.multiply(kAccumulators, {as_matrix(kLeft, reordered(left)), as_matrix(kRight, right),
+                                                     as_matrix(kAccumulators, accumulators)});
   Words lanes;
   for (uint32_t i = 0; i < accumulators.size(); ++i)
     lanes.push_back(out_.op(spv::OpCompositeExtract, out_.type(DType::F32), {sums, i}));

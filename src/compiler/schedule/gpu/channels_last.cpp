@@ -17,14 +17,14 @@ bool repays_a_copy(const Contraction& group, const ContractAxes& axes, const Tar
   const Expr rows = product(extents_of(axes.rows));
   const auto columns = product(extents_of(axes.columns)).as_int();
   const auto k = product(extents_of(group.inner)).as_int();
-  if (!k || columns < 2 || group.inner.size() < 2 || narrowest(group.rhs).type() == DType::F32)
-    return false;
+  if (!k || columns < 2 || group.inner.size() < 2 || narrowest(group.rhs).type() == DType::F32) return false;
   const bool has_unit = is_byte(type) ? multiplies_bytes(target, type)
                                       : is_half(type) && (cooperative_shape(target, type) ||
                                                           warp_products(type, false, target) != WarpProducts::None);
   // An open batch is likely to be larger than its hint.
   const int64_t likely_rows = typical_size(rows) * (rows.is_constant() ? 1 : 8);
-  return has_unit && static_cast<double>(likely_rows) * static_cast<double>(std::max(*columns, kLeastColumns) * *k) >= kLeastProducts;
+  return has_unit && static_cast<double>(likely_rows) * static_cast<double>(std::max(*columns, kLeastColumns) * *k) >=
+                         kLeastProducts;
 }
 
 }  // namespace
