@@ -8,19 +8,19 @@
 namespace isorun::compiler::passes {
 namespace {
 
+bool is_call(const Expr& e, MathFunction function) {
+  return e.kind() == ExprKind::Math && e.id() == static_cast<int64_t>(function) && e.type() == DType::F32;
+}
+
 /// `call` with `erf` in place of the library's, if it is that function of an F32.
 Expr replace_erf(const Expr& call, Expr (*erf)(const Expr&)) {
-  if (call.id() != static_cast<int64_t>(MathFunction::Erf) || call.type() != DType::F32) return call;
+  if (!is_call(call, MathFunction::Erf)) return call;
   // GELU divides by the root of two, which would take as long as all the rest.
   const Expr& x = call.operand(0);
   const Expr reciprocal =
       x.is(ScalarOp::Div) && x.operand(1).is_constant() ? 1 / x.operand(1) : constant(DType::F32, 0);
   const bool is_ordinary = std::isnormal(static_cast<float>(to_double(DType::F32, reciprocal.bits())));
   return erf(is_ordinary ? x.operand(0) * reciprocal : x);
-}
-
-bool is_call(const Expr& e, MathFunction function) {
-  return e.kind() == ExprKind::Math && e.id() == static_cast<int64_t>(function) && e.type() == DType::F32;
 }
 
 /// The calls that have a native form, and whose result goes straight to 16 bits or is part of a softplus. Elsewhere a

@@ -16,6 +16,7 @@
 #include "compiler/ir/expr/blocked_weights.h"
 #include "compiler/passes/passes.h"
 #include "compiler/pipeline/tuner.h"
+#include "compiler/schedule/cpu/sharing.h"
 #include "compiler/schedule/cpu/tile_gemm.h"
 #include "compiler/schedule/cpu/winograd_choice.h"
 #include "compiler/schedule/generators.h"
@@ -114,11 +115,13 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
     });
     if (!may_reorder) passes::hide_unskippable_padding(function);
   }
-  const int64_t long_reduction = target.has_workgroups() || target.compute_units > 1 ? 1 << 14 : 1 << 18;
+  const int64_t long_reduction = target.has_workgroups() || schedule::is_server(target) ? 1 << 14 : 1 << 18;
   if (!may_reorder) passes::split_long_reductions_in_order(function, long_reduction);
   // On a GPU the schedule splits them, which knows how they lie in memory.
-  if (may_reorder && !target.has_workgroups() && target.compute_units > 1) passes::split_image_reductions(function);
-  if (may_reorder && !target.has_workgroups()) passes::split_long_reductions(function, long_reduction);
+  if (may_reorder && !target.has_workgroups()) {
+    if (schedule::is_server(target)) passes::split_image_reductions(function);
+    passes::split_long_reductions(function, long_reduction);
+  }
   passes::prune(function);
   done("inlining single uses");
   passes::assign_rooms(function);

@@ -43,13 +43,10 @@ class TrialWriter {
     for (const group::Buffer& buffer : plan.buffers)
       run.buffer_bytes.push_back(estimate(buffer.elements) * byte_size(buffer.type));
     for (const schedule::Launch& launch : plan.launches) {
-      for (int64_t round = 0;
-           round < estimate(substitute(launch.rounds, {{schedule::thread_count(), trial_.target.compute_units}}));
-           ++round) {
+      const ExprMap threads = {{schedule::thread_count(), trial_.target.compute_units}};
+      for (int64_t round = 0; round < estimate(substitute(launch.rounds, threads)); ++round) {
         const auto value = [&](const Expr& e) {
-          return substitute(
-                     e, {{schedule::launch_round(), round}, {schedule::thread_count(), trial_.target.compute_units}})
-              .bits();
+          return substitute(substitute(e, threads), {{schedule::launch_round(), round}}).bits();
         };
         Trial::Launch made{.groups = static_cast<int64_t>(value(launch.groups)), .buffers = launch.buffers};
         if (made.groups == 0) continue;

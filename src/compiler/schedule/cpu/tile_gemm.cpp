@@ -361,8 +361,7 @@ void multiply_in_tiles(Contraction group, const DotScheme& scheme, const Target&
   spread_constants(group, plan);
   plan.allow_overwrites(group);
   const TileBlocking blocking = choose_tile_blocking(group, scheme, target);
-  group.inner = blocking.patch.tap_axes();
-  group.inner.insert(group.inner.end(), blocking.patch.line_axes().begin(), blocking.patch.line_axes().end());
+  group.inner = joined(blocking.patch.tap_axes(), blocking.patch.line_axes());
   TileGemm(group, scheme, blocking, target, plan).write();
 }
 
