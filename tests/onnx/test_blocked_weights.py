@@ -91,6 +91,14 @@ def test_long_sums_take_several_trips(isorun, name, device, dtype):
 
 
 @pytest.mark.parametrize(("device", "dtype"), DEVICES[1:])
+def test_a_wide_matrix_is_expanded_in_slices(isorun, device, dtype):
+    shape = [8229, 32]
+    blocks = blocks_of("q4_1", shape[0] * shape[1])
+    model = product_with_blocks("q4_1", blocks, shape, dtype)
+    check_rows(isorun, device, model, decoded(isorun, "q4_1", blocks, shape), dtype, [130])
+
+
+@pytest.mark.parametrize(("device", "dtype"), DEVICES[1:])
 @pytest.mark.parametrize("shape", [(515, 136), (18, 5000)])
 def test_a_few_rows_stream_plain_weights(isorun, shape, device, dtype):
     w = RANDOM.standard_normal(shape).astype(dtype)

@@ -128,3 +128,15 @@ def test_a_product_over_a_flattened_image_streams_its_weights(isorun):
     x = noise(1, 16, 8, 8)
     assert launches(text, x, constants, isorun)[-1] == "gemv"
     check(text, [{"x": x}], tolerance=2e-5, options={"device": "sim:sm_90a", "cache": False}, **constants)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("cell", "gates", "in_step"), [("RNN", 1, 1), ("GRU", 3, 2), ("LSTM", 4, 2)])
+def test_the_step_that_makes_a_state_stores_it_in_the_sequence(cell, gates, in_step, device, isorun):
+    form = ", linear_before_reset=1" if cell == "GRU" else ""
+    text = f'y = {cell}<hidden_size=24, direction="bidirectional"{form}>(x, w, r)'
+    constants = {"w": noise(2, 24 * gates, 16) / 4, "r": noise(2, 24 * gates, 24) / 5}
+    x = noise(7, 5, 16)
+    # The others project the input, and put the sequence in order.
+    assert len(launches(text, x, constants, isorun)) == in_step + 2
+    check(text, [{"x": x}], [0], tolerance=2e-5, options={"device": device, "cache": False}, **constants)

@@ -10,6 +10,7 @@
 #include "compiler/fusion/chains.h"
 #include "compiler/fusion/clusters.h"
 #include "compiler/fusion/placement.h"
+#include "compiler/fusion/slice_writes.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/axis_splits.h"
 #include "compiler/ir/expr/fixed_order.h"
@@ -123,6 +124,7 @@ class StepFormer {
     for (Step& step : steps) {
       for (ValueId& id : step.buffers) id = owner_of(id);
     }
+    if (options_.writes_for_readers && is_loop_body) join_slice_writes(steps);
     if (options_.forms_chains) join_chains(escapes_, is_loop_body, steps);
     return steps;
   }

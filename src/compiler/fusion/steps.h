@@ -28,7 +28,8 @@ struct Options {
   /// For reproducible code. The terms of each sum keep the order that Tensor IR gives them, and no contraction of
   /// floats becomes Rows.
   bool keeps_order = false;
-  /// Whether the parts of a concatenation are written into it, and a map puts the channels last for a convolution.
+  /// Whether the parts of a concatenation, and the slices that a loop collects, are written straight into it, and a map
+  /// puts the channels last for a convolution.
   bool writes_for_readers = false;
   /// Whether products of a few rows form chains with their neighbours.
   bool forms_chains = false;

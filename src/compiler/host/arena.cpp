@@ -35,42 +35,76 @@ class Largest {
   Expr earlier_ = 0;
 };
 
+/// Memory counts most where lengths are long, and only there does a kernel for much work need its temporaries.
+int64_t at_long_lengths(const Expr& bytes) {
+  constexpr int64_t kTimesTypical = 2;
+  return estimate(transform(bytes, ExprKind::Symbol, [](const Expr& size) {
+    const bool is_length = size.type() == DType::Index && size.hint() > 1 && size.hint() < INT32_MAX;
+    return is_length ? Expr(std::min<int64_t>(size.hint() * kTimesTypical, size.interval().high)) : size;
+  }));
+}
+
 struct Slot {
   Largest bytes;
   int64_t typical = 0;
+  /// The first step of each buffer in it, by its last.
+  std::map<size_t, size_t> busy;
+
+  bool is_free(const Lifetime& lifetime) const {
+    const auto next = busy.lower_bound(lifetime.first);
+    return next == busy.end() || next->second > lifetime.last;
+  }
+};
+
+/// Gives buffers their slots. They come from the largest to the smallest, and equal ones in order of time.
+class SlotChooser {
+ public:
+  size_t place(const Lifetime& lifetime, int64_t typical) {
+    if (std::exchange(typical_, typical) != typical) {
+      larger_ = slots.size();
+      equal_by_end_.clear();
+    }
+    size_t chosen = find_larger(lifetime);
+    if (chosen == larger_) {
+      const bool can_follow = !equal_by_end_.empty() && equal_by_end_.begin()->first < lifetime.first;
+      chosen = can_follow ? equal_by_end_.extract(equal_by_end_.begin()).mapped() : slots.size();
+      if (!can_follow) slots.push_back({.typical = typical});
+      equal_by_end_.emplace(lifetime.last, chosen);
+    }
+    slots[chosen].bytes.add(lifetime.bytes);
+    slots[chosen].busy.emplace(lifetime.last, lifetime.first);
+    return chosen;
+  }
+
+  std::vector<Slot> slots;
+
+ private:
+  /// Or `larger_`. A much larger slot is passed over, since sharing it would order launches for little gain.
+  size_t find_larger(const Lifetime& lifetime) const {
+    constexpr size_t kMostTried = 64;
+    constexpr int64_t kMostWaste = 8;
+    size_t slot = larger_ - std::min(larger_, kMostTried);
+    while (slot < larger_ &&
+           (slots[slot].typical / kMostWaste > typical_ + kernel::kBufferAlignment || !slots[slot].is_free(lifetime)))
+      ++slot;
+    return slot;
+  }
+
+  int64_t typical_ = -1;
+  /// How many slots were opened for larger buffers, and the others by the step at which they come free.
+  size_t larger_ = 0;
+  std::multimap<size_t, size_t> equal_by_end_;
 };
 
 }  // namespace
 
 Arena plan_arena(const std::vector<Lifetime>& lifetimes) {
-  std::vector<Slot> slots;
-  std::multimap<int64_t, size_t> free_by_size;
-  std::multimap<size_t, size_t> busy_until;
-  std::vector<size_t> slot_of;
-
-  for (const Lifetime& lifetime : lifetimes) {
-    while (!busy_until.empty() && busy_until.begin()->first < lifetime.first) {
-      const size_t freed = busy_until.extract(busy_until.begin()).mapped();
-      free_by_size.emplace(slots[freed].typical, freed);
-    }
-    // The smallest free slot that is large enough, else the largest. A small buffer may not hold up a much larger slot.
-    constexpr int64_t kMostWaste = 8;
-    const int64_t typical = estimate(lifetime.bytes);
-    auto best = free_by_size.lower_bound(typical);
-    if (best != free_by_size.end() && best->first / kMostWaste > typical + kernel::kBufferAlignment)
-      best = free_by_size.end();
-    if (best == free_by_size.end() && !free_by_size.empty() && free_by_size.begin()->first < typical) {
-      best = std::prev(free_by_size.lower_bound(typical));
-    }
-    const size_t chosen = best == free_by_size.end() ? slots.size() : free_by_size.extract(best).mapped();
-    if (chosen == slots.size()) slots.emplace_back();
-
-    Slot& slot = slots[chosen];
-    slot.typical = std::max(slot.typical, typical);
-    slot.bytes.add(lifetime.bytes);
-    busy_until.emplace(lifetime.last, chosen);
-    slot_of.push_back(chosen);
-  }
+  std::multimap<int64_t, size_t, std::greater<>> by_size;
+  for (size_t i = 0; i < lifetimes.size(); ++i) by_size.emplace(at_long_lengths(lifetimes[i].bytes), i);
+  SlotChooser chooser;
+  std::vector<size_t> slot_of(lifetimes.size());
+  for (const auto& [typical, i] : by_size) slot_of[i] = chooser.place(lifetimes[i], typical);
+  const std::vector<Slot>& slots = chooser.slots;
 
   // Slots of fixed size come first, so that a new length moves as few buffers as it can.
   Arena arena{.bytes = 0};

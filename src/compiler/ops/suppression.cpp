@@ -12,8 +12,12 @@ namespace isorun::compiler::ops {
 namespace {
 
 constexpr int kWordBits = 32;
-constexpr int kWords = 4;
-constexpr int kRoundSize = kWords * kWordBits;
+
+/// The candidates of a round, for lists of this shape. A round of a few lists is little work beside its launches.
+int round_size(const Shape& lists) {
+  constexpr int64_t kFewLists = 4;
+  return (product(lists).interval().high <= kFewLists ? 8 : 4) * kWordBits;
+}
 
 /// The least two coordinates, then the greatest two.
 using Box = std::array<Expr, 4>;
@@ -73,12 +77,11 @@ class Round {
         how_(how),
         shape_(lists.lengths.shape),
         start_(start),
-        size_(clamp(lists.places.shape[2] - start, 1, kRoundSize)),
+        most_words_(round_size(shape_) / kWordBits),
+        size_(clamp(lists.places.shape[2] - start, 1, round_size(shape_))),
         words_(ceil_div(size_, kWordBits)) {
-    for (int k = 0; k < 4; ++k) {
-      corners_.push_back(
-          b.stored_map(joined(shape_, {kRoundSize}), [&](const Position& p) { return given_box(p, place_of(p))[k]; }));
-    }
+    corners_ = b.stored_map(joined(shape_, {4, round_size(shape_)}),
+                            [&](const Position& p) { return corner_of(p, place_of({p[0], p[1], p[3]}), p[2]); });
   }
 
   /// `most` is the greatest of the counts.
@@ -86,7 +89,7 @@ class Round {
     const Tensors left = walk(find_open(kept, most));
     const auto stays = [&](const Position& p) {
       Expr word = left[0].at({p[0], p[1]});
-      for (int w = 1; w < kWords; ++w) word = select(ge(p[2], w * kWordBits), left[w].at({p[0], p[1]}), word);
+      for (int w = 1; w < most_words_; ++w) word = select(ge(p[2], w * kWordBits), left[w].at({p[0], p[1]}), word);
       return flag_in(word, p[2]);
     };
     const Tensor ranks = running_count(b_, joined(shape_, {size_}), stays);
@@ -107,17 +110,20 @@ class Round {
   /// Candidates past the end repeat the last.
   Expr place_of(const Position& p) const { return lists_.places.at({p[0], p[1], start_ + min(p[2], size_ - 1)}); }
 
+  /// Coordinate `k` of a Box.
+  Expr corner_of(const Position& p, const Expr& place, const Expr& k) const {
+    const Expr first = widen(boxes_.at({p[0], cast(DType::Index, place), floor_mod(k, 2)}));
+    const Expr second = widen(boxes_.at({p[0], cast(DType::Index, place), floor_mod(k, 2) + 2}));
+    if (how_.has_centers) return select(lt(k, 2), first - second / 2, first + second / 2);
+    return select(lt(k, 2), min(first, second), max(first, second));
+  }
+
   Box given_box(const Position& p, const Expr& place) const {
-    return box_of([&](int k) {
-      const Expr first = widen(boxes_.at({p[0], cast(DType::Index, place), k % 2}));
-      const Expr second = widen(boxes_.at({p[0], cast(DType::Index, place), k % 2 + 2}));
-      if (how_.has_centers) return k < 2 ? first - second / 2 : first + second / 2;
-      return k < 2 ? min(first, second) : max(first, second);
-    });
+    return box_of([&](int k) { return corner_of(p, place, k); });
   }
 
   Box candidate(const Position& p, const Expr& place) const {
-    return box_of([&](int k) { return corners_[k].at({p[0], p[1], place}); });
+    return box_of([&](int k) { return corners_.at({p[0], p[1], k, place}); });
   }
 
   /// A box with a NaN has a NaN for its area, and so overlaps nothing whatever its sides come to.
@@ -134,21 +140,21 @@ class Round {
 
   /// For each word, the flags of the candidates that no survivor of an earlier round overlaps.
   Tensors find_open(const Survivors& kept, const Expr& most) const {
-    const Tensor beaten =
-        b_.reduce(ScalarOp::Or, joined(shape_, {kRoundSize}), {most}, [&](const Position& p, const Position& k) {
-          const Box survivor = given_box(p, kept.places.at({p[0], p[1], k[0]}));
-          const Expr exists = lt(cast(DType::I32, k[0]), kept.counts.at({p[0], p[1]}));
-          return cast(DType::I32, exists & overlap(survivor, candidate(p, p[2])));
-        });
-    const auto either = [](const Exprs& first, const Exprs& second) {
+    const Tensor beaten = b_.reduce(ScalarOp::Or, joined(shape_, {round_size(shape_)}), {most},
+                                    [&](const Position& p, const Position& k) {
+                                      const Box survivor = given_box(p, kept.places.at({p[0], p[1], k[0]}));
+                                      const Expr exists = lt(cast(DType::I32, k[0]), kept.counts.at({p[0], p[1]}));
+                                      return cast(DType::I32, exists & overlap(survivor, candidate(p, p[2])));
+                                    });
+    const auto either = [&](const Exprs& first, const Exprs& second) {
       Exprs words;
-      for (int w = 0; w < kWords; ++w) words.push_back(first[w] | second[w]);
+      for (int w = 0; w < most_words_; ++w) words.push_back(first[w] | second[w]);
       return words;
     };
-    const tensor::Fold any{Exprs(kWords, constant(DType::U32, 0)), either};
+    const tensor::Fold any{Exprs(most_words_, constant(DType::U32, 0)), either};
     return b_.reduce(shape_, {kWordBits}, any, [&](const Position& p, const Position& bit) {
       Exprs words;
-      for (int w = 0; w < kWords; ++w) {
+      for (int w = 0; w < most_words_; ++w) {
         const Expr place = w * kWordBits + bit[0];
         const Expr exists = lt(cast(DType::I32, place), lists_.lengths.at(p) - cast(DType::I32, start_));
         words.push_back(as_bit(exists & eq(beaten.at(joined(p, {place})), 0), bit[0]));
@@ -170,7 +176,7 @@ class Round {
       for (const Tensor& word : now) words.push_back(word.at(p));
       const Expr is_open = flag_in(pick(words, floor_div(step[0], kWordBits)), step[0]);
       std::vector<tensor::Write> writes;
-      for (int w = 0; w < kWords; ++w) {
+      for (int w = 0; w < most_words_; ++w) {
         const Expr closed = beats.at({p[0], p[1], min(w, words_ - 1), step[0]}) & -cast(DType::U32, is_open);
         writes.push_back({w, p, words[w] ^ (words[w] & closed), boolean(true)});
       }
@@ -184,10 +190,11 @@ class Round {
   const Suppression& how_;
   Shape shape_;
   Expr start_;
+  int most_words_;
   Expr size_;
   Expr words_;
-  /// Four of [batch, classes, kRoundSize].
-  Tensors corners_;
+  /// [batch, classes, 4, candidates]
+  Tensor corners_;
 };
 
 /// Two host values: the greatest count, and whether some list has both room and candidates from `start` on.
@@ -222,8 +229,8 @@ Tensor suppress_overlaps(Builder& b, const Tensor& boxes, const Tensor& scores, 
     const Expr start = max(now.sizes[0], 0);
     const Survivors kept =
         Round(b, boxes, lists, how, start).settle({now.tensors[0], now.tensors[1]}, clamp(now.sizes[1], 0, limit));
-    return tensor::LoopState{{kept.places, kept.counts},
-                             joined({start + kRoundSize}, read_progress(b, lists, kept, start + kRoundSize))};
+    const Expr next = start + round_size(shape);
+    return tensor::LoopState{{kept.places, kept.counts}, joined({next}, read_progress(b, lists, kept, next))};
   });
 
   const Shape filled = joined(shape, {clamp(last.sizes[1], 0, limit)});

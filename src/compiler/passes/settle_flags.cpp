@@ -20,18 +20,33 @@ bool never_raises(const Function& function, const Reduce& reduce) {
   return std::ranges::all_of(values, [](int32_t code) { return code == kNoFault; });
 }
 
+/// Indices that were broadcast need to be checked only once.
+void drop_unused_axes(Reduce& reduce) {
+  Exprs used;
+  std::ranges::copy_if(reduce.inner, std::back_inserter(used), [&](const Expr& axis) {
+    return axis.is_constant() || axis.extent().interval().low == 0 || depends_on(reduce.values[0], axis);
+  });
+  if (used.empty()) return;
+  reduce.inner = make_axes(extents_of(used));
+  std::erase_if(used, [](const Expr& axis) { return axis.is_constant(); });
+  Exprs renumbered = reduce.inner;
+  std::erase_if(renumbered, [](const Expr& axis) { return axis.is_constant(); });
+  reduce.values[0] = substitute(reduce.values[0], used, renumbered);
+}
+
 }  // namespace
 
 void settle_flags(Function& function) {
   for_each_block(function.body, [&](Block& block) {
-    std::unordered_map<ValueId, const Reduce*> reductions;
+    std::unordered_map<ValueId, Reduce*> reductions;
     std::unordered_set<Hash, HashHasher> seen;
     std::unordered_set<ValueId> idle;
-    for (const Node& node : block.nodes) {
-      if (const auto* reduce = node.as<Reduce>()) reductions[node.results[0]] = reduce;
+    for (Node& node : block.nodes) {
+      if (auto* reduce = node.as<Reduce>()) reductions[node.results[0]] = reduce;
       const auto* check = node.as<CheckFlag>();
       if (check == nullptr) continue;
-      const Reduce& reduce = *reductions.at(check->flag);
+      Reduce& reduce = *reductions.at(check->flag);
+      drop_unused_axes(reduce);
       Hash key = reduce.values[0].hash();
       for (const Expr& axis : reduce.inner) key = combine(key, axis.hash());
       if (!seen.insert(key).second || never_raises(function, reduce)) idle.insert(check->flag);

@@ -73,6 +73,7 @@ class Lister {
     ask(is_gpu() ? narrow_weights_gpu : narrow_weights_cpu, group);
     reshape_axes(group);
     if (is_gpu()) {
+      ask(patch_convolution_gpu, group);
       // In a long list, the last places are for doing without tiles.
       constexpr size_t kUntiled = 2;
       const size_t all =

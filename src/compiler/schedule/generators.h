@@ -16,6 +16,7 @@ Candidates few_columns_cpu(const Contraction& group, const Target& target, size_
 Candidates gemm_cpu(const Contraction& group, const Target& target, size_t most);
 Candidates rows_gpu(const Rows& group, const Target& target, size_t most);
 Candidates narrow_weights_gpu(const Contraction& group, const Target& target, size_t most);
+Candidates patch_convolution_gpu(const Contraction& group, const Target& target, size_t most);
 Candidates gemm_gpu(const Contraction& group, const Target& target, size_t most);
 Candidates chain_gpu(const Chain& group, const Target& target, size_t most);
 Candidates attention_gpu(const Attention& group, const Target& target, size_t most);

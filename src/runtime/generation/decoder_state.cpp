@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "format/module/generation.h"
+#include "runtime/session/slabs.h"
 
 namespace isorun::runtime {
 namespace {
@@ -37,21 +38,35 @@ DecoderState::DecoderState(Session& session, const LanguageModel& model, int64_t
   require_room();
   for (const module::Port& port : model.entry.inputs) inputs_.push_back({port.name});
   for (const int place : {kLengths, kRecent}) inputs_[place].is_donated = true;
+  std::vector<Buffer*> buffers;
+  const auto declare = [&](Tensor& tensor, DType type, std::vector<int64_t> shape) {
+    const std::optional<size_t> bytes = tensor_bytes(type, shape);
+    if (!bytes) device_error("a tensor of {} is too large", type_text(type, shape));
+    tensor = DeviceTensor{type, std::move(shape), {.size = *bytes}, session.device()};
+    if (*bytes != 0) buffers.push_back(&std::get<DeviceTensor>(tensor).buffer);
+  };
   for (size_t place = kFirstCacheInput; place < inputs_.size(); ++place) {
     const module::Port& port = model.entry.inputs[place];
-    inputs_[place].tensor = allocate(port.type, cache_shape(port, batch, model.has_fixed_cache ? context : 0));
+    declare(inputs_[place].tensor, port.type, cache_shape(port, batch, model.has_fixed_cache ? context : 0));
     inputs_[place].is_donated = true;
   }
+  declare(chosen_, DType::I32, {batch, 1});
+  declare(logits_, DType::F32, {batch, model.vocabulary});
+  // The memory of an earlier state goes first.
+  session.device()->finish_freeing();
+  allocate_in_slabs(*session.device(), buffers);
   const size_t recent_bytes = static_cast<size_t>(batch * kRecentTokens) * sizeof(int32_t);
   const Buffer recent{lease(session.device()->allocate_mapped(recent_bytes)), 0, recent_bytes};
   inputs_[kRecent].tensor = DeviceTensor{DType::I32, {batch, kRecentTokens}, recent, session.device()};
-  chosen_ = allocate(DType::I32, {batch, 1});
-  logits_ = allocate(DType::F32, {batch, model.vocabulary});
   ones_ = session.to_device(integers(std::vector<int32_t>(batch, 1)));
 }
 
+double DecoderState::cache_bytes() const {
+  return model_.cache_bytes() * static_cast<double>(batch_) * static_cast<double>(context_);
+}
+
 void DecoderState::require_room() const {
-  const double bytes = model_.cache_bytes() * static_cast<double>(batch_) * static_cast<double>(context_);
+  const double bytes = cache_bytes();
   const DeviceInfo& device = session_.device()->info();
   const uint64_t memory = device.memory_bytes != 0 ? device.memory_bytes : SIZE_MAX / 2;
   const uint64_t free = memory - std::min<uint64_t>(session_.weight_bytes(), memory);
@@ -59,15 +74,6 @@ void DecoderState::require_room() const {
   device_error("{} has {} beside the weights, and a cache of {} x {} tokens takes {}; use a shorter context{}",
                device.id, bytes_text(free), batch_, context_,
                bytes_text(static_cast<uint64_t>(std::min(bytes, 0x1p63))), batch_ > 1 ? " or fewer sequences" : "");
-}
-
-DeviceTensor DecoderState::allocate(DType type, std::vector<int64_t> shape) {
-  const std::optional<size_t> bytes = tensor_bytes(type, shape);
-  if (!bytes) device_error("a tensor of {} is too large", type_text(type, shape));
-  // Kernels may read and write whole words.
-  const Buffer buffer =
-      *bytes == 0 ? Buffer{} : Buffer{lease(session_.device()->allocate((*bytes + 3) / 4 * 4)), 0, *bytes};
-  return {type, std::move(shape), buffer, session_.device()};
 }
 
 void DecoderState::shorten_growing_cache(int64_t length) {
@@ -137,7 +143,8 @@ DecoderState::Run DecoderState::run(std::span<const int32_t> counts, FunctionRef
                                                        .checkpoint = checkpoint,
                                                        .destinations = destinations,
                                                        .on_start = give_up_cache,
-                                                       .is_queued = true});
+                                                       .is_queued = true,
+                                                       .saves_memory = model_.has_fixed_cache});
   for (size_t i = 0; !model_.has_fixed_cache && i < cache.size(); ++i) {
     cache[i].tensor = std::move(outputs[kFirstCacheOutput + i]);
     // The next run follows on the same queue, and need not wait here.

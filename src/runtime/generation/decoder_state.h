@@ -32,6 +32,9 @@ class DecoderState {
   /// How many tokens the cache holds of each sequence, once the runs so far have ended.
   const std::vector<int32_t>& lengths() const { return lengths_; }
 
+  /// What the cache takes when it is full.
+  double cache_bytes() const;
+
   /// Forgets all but the first `lengths` tokens of each sequence. A growing cache can only keep those of a single one.
   void restart(std::vector<int32_t> lengths, const Sampling& sampling);
   /// Appends the first `counts` of each row of `tokens`, [batch, sequence], and chooses the next.
@@ -44,7 +47,6 @@ class DecoderState {
   HostTensor logits() { return session_.to_host(std::get<DeviceTensor>(logits_)); }
 
  private:
-  DeviceTensor allocate(DType type, std::vector<int64_t> shape);
   void require_room() const;
   void shorten_growing_cache(int64_t length);
   Run run(std::span<const int32_t> counts, FunctionRef<void()> checkpoint);

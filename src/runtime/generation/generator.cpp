@@ -6,9 +6,13 @@
 namespace isorun::runtime {
 namespace {
 
-/// How many tokens of prompts one run takes. More would need more memory, and be no faster.
-int64_t chunk_tokens(const DeviceInfo& device) {
-  return device.target.has_workgroups() && !device.software ? 2048 : 512;
+/// How many tokens of prompts one run takes. More would need more memory, and be no faster. Beside a model that
+/// `holds` little in weights and cache, the intermediate tensors of the longest chunk would be large.
+int64_t chunk_tokens(const DeviceInfo& device, double holds) {
+  constexpr double kLittle = 0x1p31;
+  if (!device.target.has_workgroups() || device.software) return 512;
+  if (getenv("X_CHUNK")) return atoi(getenv("X_CHUNK"));
+  return holds < kLittle ? 1024 : 2048;
 }
 
 void require_valid_sampling(const Sampling& sampling) {
@@ -98,7 +102,9 @@ int64_t Generator::steps_left() const {
 /// Shorter prompts start later, so that all end in the last chunk.
 void Generator::feed_prompts(FunctionRef<void()> checkpoint) {
   const size_t batch = sequences_.size();
-  const int64_t most = std::max<int64_t>(chunk_tokens(session_.device()->info()) / static_cast<int64_t>(batch), 1);
+  const double holds = static_cast<double>(session_.weight_bytes()) + state_->cache_bytes();
+  const int64_t most =
+      std::max<int64_t>(chunk_tokens(session_.device()->info(), holds) / static_cast<int64_t>(batch), 1);
   const auto left = [&](size_t row) { return std::ssize(sequences_[row].tokens) - state_->lengths()[row]; };
   int64_t longest = 0;
   for (size_t row = 0; row < batch; ++row) longest = std::max<int64_t>(longest, left(row));

@@ -98,6 +98,7 @@ void Execution::follow_writer(const Tensor& tensor, const RunOptions& options, b
 }
 
 void Execution::bind(std::span<const Input> inputs, const RunOptions& options) {
+  interpreter_.save_memory(options.saves_memory);
   select_specialization(inputs, options);
   for (const Input& input : inputs) check_tensor("input", input.name, input.tensor);
   for (size_t place = 0; place < options.destinations.size(); ++place) {

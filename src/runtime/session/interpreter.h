@@ -64,7 +64,8 @@ class Interpreter {
   void drain();
 
   /// Frees the idle blocks of the pool.
-  void trim_pool() { pool_.trim(0); }
+  void trim_pool() { pool_.clear(); }
+  void save_memory(bool saves) { pool_.save_memory(saves); }
   size_t pooled_bytes() const { return pool_.held_bytes(); }
 
  private:

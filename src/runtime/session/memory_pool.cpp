@@ -11,6 +11,7 @@ namespace isorun::runtime {
 namespace {
 
 constexpr size_t kSmallestBlock = 256;
+constexpr uint64_t kLeastAllowance = 1 << 20;
 constexpr uint64_t kRunsUntilDisowned = 16;
 
 /// Rounds up by an eighth at most, so that like sizes share blocks.
@@ -22,10 +23,10 @@ size_t block_size(size_t bytes) {
 /// Idle blocks may hold as much as was ever in use at once, and this much more. A GPU gets more, since it allocates
 /// and frees slowly.
 size_t idle_allowance(const DeviceInfo& device) {
-  constexpr uint64_t kLeast = 1 << 20;
   constexpr uint64_t kShareOfGpu = 512;
-  return device.target.has_workgroups() && !device.software ? std::max(kLeast, device.memory_bytes / kShareOfGpu)
-                                                            : kLeast;
+  return device.target.has_workgroups() && !device.software
+             ? std::max(kLeastAllowance, device.memory_bytes / kShareOfGpu)
+             : kLeastAllowance;
 }
 
 }  // namespace
@@ -80,20 +81,27 @@ MemoryPool::Block& MemoryPool::add_block(size_t bytes) {
     if (other.run == run_ || other.size >= bytes || other.size < bytes - bytes / 8) continue;
     grows = other.is_outgrown = true;
   }
-  Block block = {.size = block_size(grows ? bytes + bytes / 2 : bytes)};
+  const size_t least_size = (bytes + kSmallestBlock - 1) / kSmallestBlock * kSmallestBlock;
+  Block block = {.size = saves_memory_ ? least_size : block_size(grows ? bytes + bytes / 2 : bytes)};
   size_t used = block.size;
   for (const Block& other : blocks_) used += other.is_idle() ? 0 : other.size;
-  trim(std::max(peak_used_bytes_, used) + idle_allowance(device_.info()));
+  const size_t peak = std::max(peak_used_bytes_, used);
+  trim(saves_memory_ ? peak - used + kLeastAllowance : peak + idle_allowance(device_.info()));
   try {
     block.memory = device_.allocate(block.size);
   } catch (const DeviceError&) {
     trim(0);
-    block.size = (bytes + kSmallestBlock - 1) / kSmallestBlock * kSmallestBlock;
+    block.size = least_size;
     block.memory = device_.allocate(block.size);
   }
-  peak_used_bytes_ = std::max(peak_used_bytes_, used);
+  peak_used_bytes_ = peak;
   const auto place = std::ranges::upper_bound(blocks_, block.size, {}, &Block::size);
   return *blocks_.insert(place, std::move(block));
+}
+
+void MemoryPool::clear() {
+  trim(0);
+  peak_used_bytes_ = held_bytes();
 }
 
 void MemoryPool::trim(size_t keep) {
@@ -112,6 +120,7 @@ void MemoryPool::trim(size_t keep) {
     (*block)->memory.reset();
   }
   std::erase_if(blocks_, [](const Block& block) { return block.memory == nullptr; });
+  if (saves_memory_) device_.finish_freeing();
 }
 
 void MemoryPool::end_run() {

@@ -22,6 +22,12 @@ class MemoryPool {
   /// Frees idle blocks, those unused for longest first, until at most `keep` idle bytes are left.
   void trim(size_t keep);
 
+  /// Frees all idle blocks, and forgets how much was ever in use.
+  void clear();
+
+  /// While this is on, a new block takes the place of idle ones, so the pool holds little more than was ever in use.
+  void save_memory(bool saves) { saves_memory_ = saves; }
+
   /// Call between runs. Leaves blocks that have been in use for many runs to their users.
   void end_run();
 
@@ -49,6 +55,7 @@ class MemoryPool {
   std::function<void()> drain_;
   /// By size, then by age.
   std::vector<Block> blocks_;
+  bool saves_memory_ = false;
   size_t peak_used_bytes_ = 0;
   uint64_t run_ = 0;
   uint64_t tick_ = 0;

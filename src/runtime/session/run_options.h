@@ -28,6 +28,8 @@ struct RunOptions {
   StreamHandle stream = 0;
   /// The same on a queue of the session's own. A device that has no fences still waits.
   bool is_queued = false;
+  /// Whether idle memory is freed before more is taken. That is slower where sizes keep changing.
+  bool saves_memory = false;
   /// Whether the run follows the work that is now queued on the default stream of CUDA.
   bool follows_default_stream = false;
 

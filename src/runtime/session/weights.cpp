@@ -9,14 +9,11 @@
 #include "base/parallel.h"
 #include "base/units.h"
 #include "base/work.h"
+#include "runtime/session/slabs.h"
 
 namespace isorun::runtime {
 namespace {
 
-/// GPUs allow few allocations, and make each slowly, so weights share blocks of up to this size.
-constexpr size_t kSlabBytes = size_t{128} << 20;
-/// Suits every interface's rule for the offset of a binding.
-constexpr size_t kAlignment = 256;
 constexpr size_t kUploadPiece = size_t{16} << 20;
 
 std::vector<bool> used_weights(const module::Module& module, const module::Executable& executable) {
@@ -68,6 +65,8 @@ class Loader {
       count_in(place);
     }
     interpreter_.finish();
+    interpreter_.trim_pool();
+    code_.device->finish_freeing();
   }
 
  private:
@@ -87,8 +86,8 @@ class Loader {
     progress_("loading weights", loaded_bytes_ += code_.weights[place].size, total_bytes_);
   }
 
-  void place_weight(size_t place, const std::shared_ptr<Memory>& block) {
-    code_.weights[place].memory = uncounted(block);
+  void place_weight(size_t place, std::shared_ptr<Memory> block) {
+    code_.weights[place].memory = uncounted(code_.weight_blocks.emplace_back(std::move(block)));
   }
 
   /// Gives the places of the other weights that are used.
@@ -101,7 +100,7 @@ class Loader {
       code_.weights[place] = {.size = weight.size, .owner = Buffer::Owner::Session};
       const bool can_lend = !weight.bytes.empty() && is_aligned_for_kernels(weight.bytes.data());
       if (std::shared_ptr<Memory> borrowed = can_lend ? code_.device->borrow(weight.bytes.span()) : nullptr) {
-        place_weight(place, code_.weight_blocks.emplace_back(std::move(borrowed)));
+        place_weight(place, std::move(borrowed));
       } else {
         others.push_back(place);
       }
@@ -110,19 +109,10 @@ class Loader {
   }
 
   void allocate_slabs(std::span<const size_t> places) {
-    while (!places.empty()) {
-      size_t count = 0;
-      size_t bytes = 0;
-      for (; count < places.size() && (count == 0 || bytes + code_.weights[places[count]].size <= kSlabBytes);
-           ++count) {
-        Buffer& buffer = code_.weights[places[count]];
-        buffer.offset = bytes;
-        bytes += (buffer.size + kAlignment - 1) / kAlignment * kAlignment;
-      }
-      code_.weight_blocks.push_back(code_.device->allocate(bytes));
-      for (const size_t place : places.first(count)) place_weight(place, code_.weight_blocks.back());
-      places = places.subspan(count);
-    }
+    std::vector<Buffer*> buffers;
+    for (const size_t place : places) buffers.push_back(&code_.weights[place]);
+    allocate_in_slabs(*code_.device, buffers);
+    for (const size_t place : places) place_weight(place, code_.weights[place].memory);
   }
 
   void fill_embedded(size_t place) {
@@ -157,7 +147,6 @@ class Loader {
   void compute_all() {
     std::vector<const module::Initializer*> ordered;
     for (const module::Initializer& initializer : code_.executable.initializers) ordered.push_back(&initializer);
-    if (ordered.empty()) return;
     std::ranges::stable_sort(ordered, std::greater(),
                              [&](const module::Initializer* one) { return module_.weights[one->weight].size; });
     for (const module::Initializer* initializer : ordered) {
@@ -165,7 +154,6 @@ class Loader {
       compute(initializer->function, code_.weights[initializer->weight]);
       count_in(initializer->weight);
     }
-    interpreter_.trim_pool();
   }
 
   void compute(const module::Function& function, const Buffer& weight) {

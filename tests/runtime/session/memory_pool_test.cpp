@@ -40,6 +40,16 @@ TEST_F(MemoryPoolTest, GrowingSizesHoldBoundedMemory) {
   EXPECT_GT(drains_, 0) << "blocks go back only once queued work is done";
 }
 
+TEST_F(MemoryPoolTest, HoldsLittleMoreThanItsPeakWhileItSavesMemory) {
+  pool_.save_memory(true);
+  for (const size_t megabytes : {8, 30, 32, 12, 5, 32, 2}) {
+    pool_.allocate(4096);
+    pool_.allocate(megabytes << 20);
+    pool_.end_run();
+    EXPECT_LE(pool_.held_bytes(), size_t{33} << 20);
+  }
+}
+
 TEST_F(MemoryPoolTest, GivesUpIdleBlocksBeforeFailing) {
   pool_.allocate(400 << 20);
   EXPECT_EQ(pool_.allocate(900 << 20).size, 900 << 20);

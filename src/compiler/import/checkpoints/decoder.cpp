@@ -134,8 +134,8 @@ class Decoder::Pass {
     return b_.map(sums.shape, [&](const Position& p) { return sums.at(p) + cast(DType::F32, bias.at({p.back()})); });
   }
 
-  /// Neighbours whose weights are alike become one product.
-  Tensors project_each(const Tensor& x, std::span<const Projection> projections) {
+  /// Neighbours whose weights are alike become one product. With `may_round`, its sums are as narrow as its inputs.
+  Tensors project_each(const Tensor& x, std::span<const Projection> projections, bool may_round = false) {
     Tensors results;
     while (results.size() < projections.size()) {
       const std::span<const Projection> rest = projections.subspan(results.size());
@@ -148,11 +148,13 @@ class Decoder::Pass {
       }
       const std::span<const Projection> joined = rest.first(names.size());
       enter(join(joined, "+", [](const Projection& each) { return each.part; }), "Linear");
-      const Tensor sums = products_.multiply(x, weights_.use_joined(b_, names, shapes));
+      const Weight weight = weights_.use_joined(b_, names, shapes);
+      Tensor sums = products_.multiply(x, weight);
+      if (may_round && products_.rounds_inputs_of(weight)) sums = round_activations(b_, sums, DType::F16);
       for (int64_t first = 0; const Projection& projection : joined) {
         const Tensor own =
             joined.size() == 1 ? sums : ops::slice_axis(b_, sums, sums.rank() - 1, {first, projection.outputs});
-        results.push_back(add_bias(own, projection));
+        results.push_back(add_bias(ops::widen(b_, own), projection));
         first += projection.outputs;
       }
     }
@@ -213,7 +215,7 @@ class Decoder::Pass {
 
   Tensor feed_forward(const Tensor& x) {
     const int64_t inner = rows_of(name("ffn_gate"));
-    const Tensors both = project_each(x, {{{name("ffn_gate"), inner}, {name("ffn_up"), inner}}});
+    const Tensors both = project_each(x, {{{name("ffn_gate"), inner}, {name("ffn_up"), inner}}}, /*may_round=*/true);
     return project(gated(both[0], both[1]), name("ffn_down"), config_.width);
   }
 

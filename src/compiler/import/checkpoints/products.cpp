@@ -13,7 +13,7 @@ namespace {
 
 /// The activations and the weight of a product, in types that suit each other.
 std::pair<Tensor, Weight> operands_of(const Products& products, const Tensor& x, Weight weight) {
-  if (!products.rounds_to_half || !weight.is_narrow()) return {x, weight};
+  if (!products.rounds_inputs_of(weight)) return {x, weight};
   // F16 keeps three more bits of each activation than BF16 would, and has the range for any trained weight.
   if (weight.data.type == DType::BF16) weight.data = ops::convert(products.b, weight.data, DType::F16);
   return {round_activations(products.b, x, DType::F16), weight};

@@ -13,6 +13,8 @@ struct Products {
   /// Whether activations are rounded to F16 on their way into a product with a weight that is narrower than F32.
   bool rounds_to_half = false;
 
+  bool rounds_inputs_of(const Weight& weight) const { return rounds_to_half && weight.is_narrow(); }
+
   /// [..., outputs]: `x`, [..., inputs], times the transpose of `weight`, [outputs, inputs].
   tensor::Tensor multiply(const tensor::Tensor& x, const Weight& weight) const;
   /// The same with the `chosen` of a stack of matrices. The shapes are those of ops::multiply_by_experts.

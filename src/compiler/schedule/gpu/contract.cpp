@@ -62,23 +62,46 @@ class ImplicitGemm {
 
   void write() {
     const Exprs accumulators = tiling_.held > 0 ? multiply_through_registers() : multiply_through_ring();
-    writer_.barrier();
-    multiplier_->store(accumulators, accumulators_);
-    writer_.barrier();
-    finisher_->write();
+    if (tiling_.bands == 1) {
+      writer_.barrier();
+      multiplier_->store(accumulators, accumulators_);
+      writer_.barrier();
+      finisher_->write();
+    } else {
+      writer_.loop(tiling_.bands, [&](const Expr& band) { finish_band(accumulators, band); });
+    }
     writer_.finish();
   }
 
  private:
+  int band_rows() const { return tiling_.tile(0) / tiling_.bands; }
+
+  ResultTile band_from(const Expr& row) const {
+    return {.batch = at_,
+            .axes = {product_.axes.rows, product_.axes.columns},
+            .corner = {row, corner_[1]},
+            .size = {band_rows(), tiling_.tile(1)},
+            .accumulators = accumulators_,
+            .slices = tiling_.slices};
+  }
+
   void start_epilogue() {
-    finisher_.emplace(writer_, epilogue_, sum_,
-                      ResultTile{.batch = at_,
-                                 .axes = {product_.axes.rows, product_.axes.columns},
-                                 .corner = corner_,
-                                 .size = {tiling_.tile(0), tiling_.tile(1)},
-                                 .accumulators = accumulators_,
-                                 .slices = tiling_.slices});
-    finisher_->read_inputs();
+    if (tiling_.bands == 1) finisher_.emplace(writer_, epilogue_, sum_, band_from(corner_[0])).read_inputs();
+  }
+
+  void finish_band(const Exprs& accumulators, const Expr& band) {
+    SharedTile whole = accumulators_;
+    whole.start = whole.start - band * band_rows() * whole.layout.pitch;
+    writer_.barrier();
+    writer_.when(eq(floor_div(writer_.thread_id(), tiling_.threads() / tiling_.bands), band),
+                 [&] { multiplier_->store(accumulators, whole); });
+    writer_.barrier();
+    const Expr row = corner_[0] + band * band_rows();
+    writer_.when(lt(row, product_.rows), [&] {
+      TileEpilogue finisher(writer_, epilogue_, sum_, band_from(row));
+      finisher.read_inputs();
+      finisher.write();
+    });
   }
 
   Exprs multiply_through_ring() {

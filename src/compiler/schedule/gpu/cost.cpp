@@ -39,7 +39,11 @@ int64_t GpuCostModel::registers(const GpuTiling& tiling) const {
   const auto [rows, columns] = tiling.worker_tile;
   int64_t count = rows * columns / tiling.worker_threads;
   if (tiling.splits == 1 && needs_several_chains(product_.sum_type, product_.k, target_)) count *= 2;
-  count += tiling.uses_wgmma ? 0 : product_.uses_matrix_unit() ? (rows + columns) / 2 : 4 * (rows + columns);
+  if (product_.cooperative) {
+    count += (rows + columns) * (tiling.bands > 1 ? 8 : 16) / tiling.worker_threads;
+  } else if (!tiling.uses_wgmma) {
+    count += product_.uses_matrix_unit() ? (rows + columns) / 2 : 4 * (rows + columns);
+  }
   count = 32 + count * (product_.warp == WarpProducts::Split ? 2 : 1);
   for (const int which : {0, 1}) {
     const MatrixOperand& operand = product_.operands[which];
@@ -65,7 +69,8 @@ int64_t GpuCostModel::resident(const GpuTiling& tiling) const {
 bool GpuCostModel::fits(const GpuTiling& tiling) const {
   const int64_t held = registers(tiling);
   const int64_t trips = steps(tiling) * (1 + tiling.k / (tiling.slices * worker_k(product_)));
-  return shared_bytes(tiling) <= target_.shared_bytes && held <= thread_register_budget(target_) &&
+  return shared_bytes(tiling) <= target_.shared_bytes &&
+         held <= thread_register_budget(target_) + (getenv("X_REGS") ? atoi(getenv("X_REGS")) : 0) &&
          held * tiling.threads() <= kUnitRegisters && fetches(tiling, 0) + fetches(tiling, 1) <= kMostFetches &&
          (target_.loop_budget == 0 || 2 * trips <= target_.loop_budget);
 }

@@ -126,7 +126,12 @@ class Search {
     }
   }
 
-  void consider(const GpuTiling& tiling) {
+  void consider(GpuTiling tiling) {
+    const int64_t whole = accumulator_layout(product_, tiling).elements() * int64_t{byte_size(product_.sum_type)};
+    if (whole > target_.shared_bytes && product_.uses_matrix_unit() && tiling.slices == 1)
+      tiling.bands = tiling.workers[0];
+    if (getenv("X_NOBANDS") && tiling.bands > 1) return;
+    if (getenv("X_AREA") && tiling.tile(0) * tiling.tile(1) < atoi(getenv("X_AREA"))) return;
     if (model_.fits(tiling)) found_.push_back(tiling);
   }
 
@@ -174,7 +179,8 @@ TileLayout operand_layout(const MatrixProduct& product, const GpuTiling& tiling,
 }
 
 TileLayout accumulator_layout(const MatrixProduct& product, const GpuTiling& tiling) {
-  return {tiling.slices * tiling.tile(0), tiling.tile(1), tiling.tile(1) + (product.uses_matrix_unit() ? 8 : 0)};
+  return {tiling.slices * tiling.tile(0) / tiling.bands, tiling.tile(1),
+          tiling.tile(1) + (product.uses_matrix_unit() ? 8 : 0)};
 }
 
 std::vector<TilingChoice> list_gpu_tilings(const MatrixProduct& product, const Stores& epilogue, const Buffers& buffers,

@@ -23,6 +23,8 @@ struct GpuTiling {
   int held = 0;
   /// How many groups share K. If several, a second launch adds up their accumulators, always in the same order.
   int splits = 1;
+  /// In how many bands of rows the accumulators pass through shared memory: 1, or else one for each row of workers.
+  int bands = 1;
   /// Whether workers use WarpgroupMultiply, and then how many steps' products may be unfinished when the next begins.
   bool uses_wgmma = false;
   int lag = 0;
@@ -49,7 +51,7 @@ inline int worker_k(const MatrixProduct& product) {
 
 /// One stage of an operand.
 TileLayout operand_layout(const MatrixProduct& product, const GpuTiling& tiling, int which);
-/// The accumulators of all slices, a line for each row of each.
+/// A band of the accumulators of all slices, a line for each row of each.
 TileLayout accumulator_layout(const MatrixProduct& product, const GpuTiling& tiling);
 
 struct TilingChoice {

@@ -128,7 +128,9 @@ std::shared_ptr<Memory> Allocator::allocate_mapped(size_t bytes) {
 Allocator::Heaps::iterator Allocator::add_heap(uint64_t least_size) {
   uint64_t total = 0;
   for (const Heap& heap : heaps_) total += heap.block.size();
-  const uint64_t size = std::max(least_size, std::clamp(total, kLeastHeap, kGreatestHeap));
+  // A few large allocations would leave much of a shared heap empty. Without addresses, a kernel reaches few heaps.
+  const bool is_alone = least_size >= 2 * kLeastHeap && context_->adapter().info.target.has(spirv_abi::kDeviceAddress);
+  const uint64_t size = is_alone ? least_size : std::max(least_size, std::clamp(total, kLeastHeap, kGreatestHeap));
   heaps_.push_back({Block(*context_, size, Block::Place::Device), next_identity_, {{0, size}}});
   next_identity_ += size;
   return std::prev(heaps_.end());

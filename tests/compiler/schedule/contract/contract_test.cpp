@@ -351,6 +351,22 @@ TEST_P(OnDevice, SplitsALongSumAmongGroups) {
   }
 }
 
+TEST_P(OnDevice, FinishesInBandsATileThatSharedMemoryCannotHold) {
+  if (target().shared_bytes > (64 << 10)) GTEST_SKIP();
+  // The last tile ends inside a band, and then where one ends.
+  for (const auto& [m, n, k] : {std::array{150, 136, 40}, {192, 130, 64}}) {
+    Contraction c;
+    c.plan_for(1);
+    c.sample_candidates("gemm_256x128", 3);
+    const Exprs x = c.axes({m, n, k});
+    const Expr residual = c.input(DType::F16, {m, n}, {x[0], x[1]});
+    const Expr first = c.input(DType::F16, {m, k}, {x[0], x[2]});
+    c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(DType::F16, {k, n}, {x[2], x[1]}, true),
+            [&](const Expr& sum) { return cast(DType::F16, sum) + residual; });
+    if (target().name == "cooperative") EXPECT_FALSE(c.candidates().empty());
+  }
+}
+
 TEST_P(OnDevice, MultipliesLargeTilesByWgmma) {
   if (!target().has(feature::kWgmma)) GTEST_SKIP();
   for (const auto& [m, n, k] : {std::array{130, 190, 328}, {250, 100, 200}, {100, 250, 136}}) {

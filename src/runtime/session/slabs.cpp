@@ -1,0 +1,22 @@
+#include "runtime/session/slabs.h"
+
+namespace isorun::runtime {
+
+void allocate_in_slabs(Device& device, std::span<Buffer* const> buffers) {
+  constexpr size_t kSlabBytes = size_t{128} << 20;
+  // Suits every interface's rule for the offset of a binding.
+  constexpr size_t kAlignment = 256;
+  while (!buffers.empty()) {
+    size_t count = 0;
+    size_t bytes = 0;
+    for (; count < buffers.size() && (count == 0 || bytes + buffers[count]->size <= kSlabBytes); ++count) {
+      buffers[count]->offset = bytes;
+      bytes += (buffers[count]->size + kAlignment - 1) / kAlignment * kAlignment;
+    }
+    const std::shared_ptr<Memory> slab = device.allocate(bytes);
+    for (Buffer* buffer : buffers.first(count)) buffer->memory = lease(slab);
+    buffers = buffers.subspan(count);
+  }
+}
+
+}  // namespace isorun::runtime

@@ -1,0 +1,75 @@
+"""Convolutions with few channels or columns, which GPUs multiply from a patch in shared memory."""
+
+import os
+
+import numpy as np
+import onnx
+import pytest
+from onnx.reference import ReferenceEvaluator
+from small_graphs import model_of, noise
+
+import isorun as package
+
+DEVICES = os.environ.get("ISORUN_DEVICE", "sim:sm_90a,sim:fragments").split(",")
+
+# The shapes of the input and of the filters, and the attributes.
+CASES = {
+    "stem": ((2, 3, 23, 21), (24, 3, 7, 7), "strides=[2,2], pads=[3,3,3,3]"),
+    "stem_of_many_columns": ((1, 3, 9, 10), (100, 3, 3, 3), "pads=[1,0,0,1]"),
+    "one_channel": ((2, 1, 14, 9), (32, 1, 3, 5), "pads=[1,2,1,2]"),
+    "samples": ((2, 1, 300), (16, 1, 10), "strides=[5]"),
+    "groups_of_2": ((1, 16, 7, 9), (16, 2, 3, 3), "group=8, pads=[1,1,1,1]"),
+    "groups_of_4": ((3, 32, 6, 5), (32, 4, 3, 3), "group=8, pads=[1,1,1,1]"),
+    "three_groups_of_4": ((1, 12, 6, 5), (12, 4, 3, 3), "group=3, pads=[1,1,1,1]"),
+    "groups_of_8": ((2, 32, 11, 10), (32, 8, 3, 3), "group=4, strides=[2,2], pads=[1,1,1,1]"),
+    "groups_of_16": ((1, 32, 8, 8), (32, 16, 3, 3), "group=2, dilations=[2,1], pads=[2,1,2,1]"),
+    "ragged_groups": ((1, 18, 7, 8), (20, 9, 3, 2), "group=2"),
+    "long_filters": ((2, 48, 45), (48, 24, 16), "group=2, pads=[8,7]"),
+    "to_three_columns": ((1, 40, 12, 19), (3, 40, 3, 3), "pads=[1,1,1,1]"),
+    "volume": ((1, 8, 5, 6, 7), (32, 8, 3, 3, 3), "pads=[1,1,1,1,1,1]"),
+}
+
+
+def convolution(name, is_channels_last, is_open=False):
+    shape, filters, attributes = CASES[name]
+    last = [0, *range(2, len(shape)), 1]
+    text = f"y = Conv<{attributes}>(x, w, b)"
+    if is_channels_last:
+        shape = [shape[d] for d in last]
+        text = f"""t = Transpose<perm={np.argsort(last).tolist()}>(x) c = Conv<{attributes}>(t, w, b)
+                   y = Transpose<perm={last}>(c)"""
+    x = noise(*shape, dtype=np.float16)
+    constants = {"w": noise(*filters, dtype=np.float16) / 8, "b": noise(filters[0], dtype=np.float16)}
+    nodes = list(onnx.parser.parse_graph(f"g () => () {{ {text} }}").node)
+    model = onnx.load_from_string(model_of(nodes, {"x": x}, constants, False))
+    for d, dimension in enumerate(model.graph.input[0].type.tensor_type.shape.dim):
+        if is_open and d != (len(shape) - 1 if is_channels_last else 1):
+            dimension.dim_param = f"size{d}"
+    wide = {"x": x.astype(np.float64)} | {key: value.astype(np.float64) for key, value in constants.items()}
+    exact = ReferenceEvaluator(onnx.load_from_string(model_of(nodes, wide, {}, False)))
+    return model, x, lambda given: exact.run(None, wide | {"x": given.astype(np.float64)})[0]
+
+
+def run(model, x, device):
+    return package.InferenceSession(model.SerializeToString(), device=device, cache=False).run(None, {"x": x})[0]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_one_launch_does_it(name, isorun):
+    path = isorun.save(convolution(name, False)[0])
+    done = isorun.command("compile", path, "-t", "cuda:sm_90a", "-o", os.devnull, "--dump-ir", isorun.folder)
+    assert done.returncode == 0, done.stderr
+    program = next(isorun.folder.glob("*.host.txt")).read_text()
+    assert program.count("launch") == program.count("launch k0_patch") == 1
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize("is_channels_last", [False, True])
+@pytest.mark.parametrize("name", CASES)
+def test_results_are_right_and_an_infinity_stays_in_its_windows(name, is_channels_last, is_open, device):
+    model, x, exact = convolution(name, is_channels_last, is_open)
+    x.flat[x.size // 2 + 5] = np.inf
+    got, want = run(model, x, device), exact(x)
+    np.testing.assert_allclose(got, want, rtol=1.5e-3, atol=3e-3)
+    assert 0 < np.isinf(got).sum() < got.size // 2
