@@ -128,6 +128,16 @@ def fits() -> list[Fit]:
             terms={"f32": 9},
         ),
         Fit(
+            name="ShortLogErfc",
+            comment="log2(erfc(x)) = x P(x), for 0 <= x <= 5 and results that are rounded to 16 bits.",
+            low=0,
+            high=5,
+            target=lambda x: mp.log(mp.erfc(x), 2) / x,
+            # Both erf and erfc keep their digits, the latter as far as a GELU is a normal F16.
+            weight=lambda x: mp.log(2) * x * max(mp.erfc(x) / mp.erf(x), min(1, mp.erfc(x) * 2**15)),
+            terms={"f32": 6},
+        ),
+        Fit(
             name="ShortErf",
             comment="erf(x) = x P(x^2), for |x| <= 3 and results that are rounded to 16 bits.",
             low=0,

@@ -98,6 +98,7 @@ def test_projections_that_are_scaled_for_attention_are_one_product(isorun):
     [
         ("Sigmoid", lambda x: np.exp(-np.logaddexp(0, -x))),
         ("Erf", np.vectorize(math.erf)),
+        ("Gelu", np.vectorize(lambda x: x * math.erfc(-x / math.sqrt(2)) / 2)),
         ("Tanh", np.tanh),
         ("Softplus", lambda x: np.logaddexp(0, x)),
     ],
@@ -106,8 +107,10 @@ def test_every_f16_is_rounded_nearly_right(operator, exact, device):
     x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     model = model_of([onnx.helper.make_node(operator, ["x"], ["y"])], {"x": x}, {}, False)
     (got,) = package.InferenceSession(model, device=device).run(None, {"x": x})
-    np.testing.assert_array_equal(np.isnan(got), np.isnan(x))
-    got, want = got[~np.isnan(x)], exact(x[~np.isnan(x)].astype(np.float64))
+    with np.errstate(invalid="ignore"):
+        want = exact(x.astype(np.float64))
+    np.testing.assert_array_equal(np.isnan(got), np.isnan(want))
+    got, want = got[~np.isnan(want)], want[~np.isnan(want)]
     is_huge = np.abs(want) >= np.finfo(np.float16).max
     np.testing.assert_array_equal(got[is_huge], want[is_huge])
     got, want = got[~is_huge], want[~is_huge]
@@ -119,6 +122,15 @@ def test_an_image_that_shrinks_much_takes_one_pass(size, maps, isorun):
     text, constants = 'y = Resize<mode="linear">(x, "", "", sizes)', {"sizes": ints(1, 2, size, size)}
     x = noise(1, 2, 16, 16)
     assert launches(text, x, constants, isorun).count("map") == maps
+    check(text, [{"x": x}], tolerance=2e-5, **constants)
+
+
+def test_a_mask_that_is_the_same_for_every_query_is_stored_once(isorun):
+    text = "a = Greater(x, zero) b = And(a, every) m = Where(b, zero, low) y = MatMul(m, u)"
+    constants = {"zero": np.float32(0), "low": np.float32(-9), "every": np.ones((40, 1), bool), "u": noise(24, 16)}
+    x = noise(1, 24)
+    launches(text, x, constants, isorun)
+    assert "f32[960]" not in next(isorun.folder.glob("*.groups.txt")).read_text()
     check(text, [{"x": x}], tolerance=2e-5, **constants)
 
 

@@ -45,6 +45,15 @@ ConstantPtr fold(const Function& function, const Node& node) {
   return Constant::stored(result.type, Bytes(std::move(bytes)));
 }
 
+/// Whether `data` is one number, or a short mask with one value, as exporters write for attention that is not causal.
+bool is_uniform(const Constant& data) {
+  const int64_t most = data.type() == DType::Bool ? kSmallConstant : 1;
+  if (!data.is_known() || data.elements() == 0 || data.elements() > most) return false;
+  int64_t equal = 1;
+  while (equal < data.elements() && data.at(equal) == data.at(0)) ++equal;
+  return equal == data.elements();
+}
+
 /// Whether `load` is a window of `user` whose taps are evenly spaced, but are not so in `source`, which it is a view
 /// of.
 bool makes_window_uneven(const Contract* user, const Expr& load, const Expr& source, int64_t least_sum) {
@@ -123,9 +132,7 @@ class ViewInliner {
       return source;
     }
     const ConstantPtr& data = function_.values[load.id()].constant;
-    return data && data->is_known() && data->elements() == 1
-               ? predicated(constant_bits(load.type(), data->at(0)), load.predicate())
-               : load;
+    return data && is_uniform(*data) ? predicated(constant_bits(load.type(), data->at(0)), load.predicate()) : load;
   }
 
   Function& function_;

@@ -45,6 +45,10 @@ Expr with_native_calls(const Expr& e) {
 
 Expr with_native_math(const Expr& e) {
   const Expr rest = transform(with_native_calls(e), ExprKind::Scalar, [](const Expr& part) {
+    for (int place = 0; part.is(ScalarOp::Add) && place < 2; ++place) {
+      if (is_call(part.operand(place), MathFunction::Erf) && part.operand(1 - place) == constant(DType::F32, 1))
+        return replace_erf(part.operand(place), math::native_erf_plus_one);
+    }
     const Expr exponent = math::logistic_exponent(part);
     return exponent.defined() ? math::native_logistic(part.operand(0), exponent) : part;
   });

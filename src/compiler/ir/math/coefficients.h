@@ -78,6 +78,11 @@ inline constexpr double kAtanF64[] = {
 inline constexpr double kLogErfcF32[] = {-0.128379166,   -0.636619508,   -0.102776937,    0.0191502292,  0.000165090314,
                                          -0.00167134346, 0.000635044591, -0.000118226359, 9.31861632e-06};
 
+// log2(erfc(x)) = x P(x), for 0 <= x <= 5 and results that are rounded to 16 bits.
+/// Relative error 2^-17.3.
+inline constexpr double kShortLogErfcF32[] = {-1.62791729,  -0.918074548,   -0.150321111,
+                                              0.0318969339, -0.00426256377, 0.00026202685};
+
 // erf(x) = x P(x^2), for |x| <= 3 and results that are rounded to 16 bits.
 /// Relative error 2^-15.4.
 inline constexpr double kShortErfF32[] = {1.12835324,      -0.375703365,  0.111623742,     -0.0254549701, 0.00435835356,

@@ -75,6 +75,10 @@ Expr log_erfc_of_magnitude(const Expr& x) {
   return mul_add(magnitude, polynomial(magnitude, kLogErfcF32), -magnitude);
 }
 
+Expr native_erfc_of_magnitude(const Expr& x) {
+  return math_call(MathFunction::NativeExp2, {abs(x) * polynomial(min(abs(x), 5), kShortLogErfcF32)});
+}
+
 }  // namespace
 
 Expr native_exp(const Expr& x) { return math_call(MathFunction::NativeExp2, {x * like(x, std::numbers::log2e)}); }
@@ -101,7 +105,12 @@ Expr native_logistic(const Expr& a, const Expr& x) {
 Expr native_erf(const Expr& x) {
   // Near zero the difference would lose its digits.
   return select(lt(abs(x), like(x, 0x1p-7)), x * like(x, 2 * std::numbers::inv_sqrtpi),
-                times_sign(1 - native_exp(log_erfc_of_magnitude(x)), x));
+                times_sign(1 - native_erfc_of_magnitude(x), x));
+}
+
+Expr native_erf_plus_one(const Expr& x) {
+  const Expr tail = native_erfc_of_magnitude(x);
+  return select(lt(x, like(x, 0)), tail, 2 - tail);
 }
 
 Expr define_exp(const Expr& x) {

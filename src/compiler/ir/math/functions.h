@@ -35,6 +35,7 @@ Expr logistic_exponent(const Expr& e);
 /// their value, or 0 where that is below 2^-126, or that much of a.
 Expr native_logistic(const Expr& a, const Expr& x);
 Expr native_erf(const Expr& x);
+Expr native_erf_plus_one(const Expr& x);
 Expr native_exp(const Expr& x);
 Expr native_tanh(const Expr& x);
 /// Only for x from 0 to 1.

@@ -23,6 +23,11 @@ double real(int64_t number) { return static_cast<double>(number); }
 
 }  // namespace
 
+int64_t unit_shared_bytes(const Target& target) {
+  // An interface that gives a group little shared memory seldom shows all that the compute unit has.
+  return target.shared_bytes <= (48 << 10) ? 4 * target.shared_bytes : target.shared_bytes;
+}
+
 int64_t GpuCostModel::tiles(const GpuTiling& tiling) const {
   return sizes_.batch * divide_up(sizes_.mn[0], tiling.tile(0)) * divide_up(sizes_.mn[1], tiling.tile(1));
 }
@@ -39,11 +44,9 @@ int64_t GpuCostModel::registers(const GpuTiling& tiling) const {
   const auto [rows, columns] = tiling.worker_tile;
   int64_t count = rows * columns / tiling.worker_threads;
   if (tiling.splits == 1 && needs_several_chains(product_.sum_type, product_.k, target_)) count *= 2;
-  if (product_.cooperative) {
-    count += (rows + columns) * (tiling.bands > 1 ? 8 : 16) / tiling.worker_threads;
-  } else if (!tiling.uses_wgmma) {
-    count += product_.uses_matrix_unit() ? (rows + columns) / 2 : 4 * (rows + columns);
-  }
+  // Some devices hold each element of a cooperative operand in two threads.
+  const int per_register = target_.has(feature::kMatrixFragments) ? 4 : 2;
+  count += tiling.uses_wgmma ? 0 : product_.uses_matrix_unit() ? (rows + columns) / per_register : 4 * (rows + columns);
   count = 32 + count * (product_.warp == WarpProducts::Split ? 2 : 1);
   for (const int which : {0, 1}) {
     const MatrixOperand& operand = product_.operands[which];
@@ -60,10 +63,8 @@ int64_t GpuCostModel::shared_bytes(const GpuTiling& tiling) const {
 }
 
 int64_t GpuCostModel::resident(const GpuTiling& tiling) const {
-  // An interface that gives a group little shared memory seldom shows all that the compute unit has.
-  const int64_t unit_bytes = target_.shared_bytes <= (48 << 10) ? 4 * target_.shared_bytes : target_.shared_bytes;
   const int64_t by_registers = kUnitRegisters / (registers(tiling) * tiling.threads());
-  return std::max<int64_t>(std::min(unit_bytes / (shared_bytes(tiling) + 1024), by_registers), 1);
+  return std::max<int64_t>(std::min(unit_shared_bytes(target_) / (shared_bytes(tiling) + 1024), by_registers), 1);
 }
 
 bool GpuCostModel::fits(const GpuTiling& tiling) const {

@@ -5,6 +5,9 @@
 
 namespace isorun::compiler::schedule {
 
+/// The shared memory of all the groups on a compute unit.
+int64_t unit_shared_bytes(const Target& target);
+
 /// The sizes that a product is planned for.
 struct ProductSizes {
   int64_t batch = 1;

@@ -212,6 +212,48 @@ constexpr PersistentCosts kPersistent = {.start = 2600,
                                          .longer = 1.08,
                                          .shorter = 0.35};
 
+struct PatchCosts {
+  // Issuing instructions: for a group, a unit of its patch, a single element of that, and a subgroup's step, product
+  // and sum.
+  double group;
+  double unit;
+  double gather;
+  double step;
+  double product;
+  double sum;
+  // For a byte: of a fragment, of filters from the cache, and of memory.
+  double fragment_byte;
+  double filter_byte;
+  double memory_byte;
+  // What a wave cannot hide: to start, and for a subgroup's unit, chunk, step, product and sum.
+  double start;
+  double lone_unit;
+  double lone_chunk;
+  double lone_step;
+  double lone_product;
+  double lone_sum;
+};
+
+constexpr std::array kPatchCostNames = {"group",     "unit",          "gather",      "step",         "product",
+                                        "sum",       "fragment_byte", "filter_byte", "memory_byte",  "start",
+                                        "lone_unit", "lone_chunk",    "lone_step",   "lone_product", "lone_sum"};
+
+constexpr PatchCosts kPatch = {.group = 60,
+                               .unit = 0.25,
+                               .gather = 0.04,
+                               .step = 4,
+                               .product = 0.8,
+                               .sum = 1.5,
+                               .fragment_byte = 0.008,
+                               .filter_byte = 0.02,
+                               .memory_byte = 0.05,
+                               .start = 2000,
+                               .lone_unit = 2,
+                               .lone_chunk = 400,
+                               .lone_step = 120,
+                               .lone_product = 4,
+                               .lone_sum = 6};
+
 /// The time of work that runs side by side. The slowest part sets it, yet the overlap is never perfect.
 double overlapped(double a, double b, double c = 0) { return std::sqrt(a * a + b * b + c * c); }
 
@@ -253,6 +295,20 @@ double formula(const PersistentWork& work, const PersistentCosts& costs) {
          work.copied_bytes * costs.copied_byte;
 }
 
+double formula(const PatchWork& work, const PatchCosts& costs) {
+  const double steps = work.subgroups * work.chunks * work.steps;
+  const double issue = costs.group + work.units * costs.unit + work.gathers * costs.gather +
+                       steps * (costs.step + work.products * costs.product) +
+                       work.subgroups * work.chunks * work.sums * costs.sum;
+  const double shared = steps * (work.input_bytes + work.filter_bytes) * costs.fragment_byte;
+  const double memory = steps / work.row_workers * work.filter_bytes * costs.filter_byte +
+                        (work.patch_bytes + work.result_bytes) * costs.memory_byte;
+  const double chunk = costs.lone_chunk + work.steps * (costs.lone_step + work.products * costs.lone_product) +
+                       work.sums * costs.lone_sum;
+  const double waits = costs.start + work.units / work.subgroups * costs.lone_unit + work.chunks * chunk;
+  return overlapped(work.load * overlapped(issue, shared, memory), work.waves * waits);
+}
+
 template <typename Numbers>
 using AsArray = std::array<double, sizeof(Numbers) / sizeof(double)>;
 
@@ -286,6 +342,10 @@ double cycles(const TilingWork& work, CostKind kind) { return formula(work, kKin
 
 double cycles(const PersistentWork& work) { return formula(work, kPersistent); }
 
+double cycles(const PatchWork& work) { return formula(work, kPatch); }
+
+std::string to_string(const PatchWork& work) { return text_of("kPatch", work); }
+
 std::string to_string(const TilingWork& work, CostKind kind) {
   return text_of(kKinds[static_cast<int>(kind)].first, work);
 }
@@ -293,7 +353,8 @@ std::string to_string(const TilingWork& work, CostKind kind) {
 std::string to_string(const PersistentWork& work) { return text_of("kPersistent", work); }
 
 std::vector<CostFormula> cost_formulas() {
-  std::vector<CostFormula> all = {describe<PersistentWork>("kPersistent", kPersistent, kPersistentCostNames)};
+  std::vector<CostFormula> all = {describe<PersistentWork>("kPersistent", kPersistent, kPersistentCostNames),
+                                  describe<PatchWork>("kPatch", kPatch, kPatchCostNames)};
   for (const auto& [name, costs] : kKinds) all.push_back(describe<TilingWork>(name, costs, kCostNames));
   return all;
 }

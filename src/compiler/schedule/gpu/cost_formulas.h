@@ -66,12 +66,38 @@ struct PersistentWork {
   double copied_bytes;
 };
 
+/// What a tiling of a convolution from patches does.
+struct PatchWork {
+  /// The groups of the busiest compute unit, and in how many waves they run.
+  double load;
+  double waves;
+  double subgroups;
+  /// For a group's patch: its units, the bytes of the sectors that they touch, and the loads of single elements.
+  double units;
+  double patch_bytes;
+  double gathers;
+  /// The chunks of a subgroup, and the steps of each.
+  double chunks;
+  double steps;
+  /// For one step: bytes of fragments of the patch and of the filters, and products of fragments.
+  double input_bytes;
+  double filter_bytes;
+  double products;
+  /// The subgroups that read the same filters.
+  double row_workers;
+  /// For a chunk, the sums of a thread, and for a group, the bytes of the sectors that it stores.
+  double sums;
+  double result_bytes;
+};
+
 double cycles(const TilingWork& work, CostKind kind);
+double cycles(const PatchWork& work);
 double cycles(const PersistentWork& work);
 
 /// The name of a formula, and the numbers of the work.
 std::string to_string(const TilingWork& work, CostKind kind);
 std::string to_string(const PersistentWork& work);
+std::string to_string(const PatchWork& work);
 
 /// A formula with its present costs, all in the order of their declarations.
 struct CostFormula {

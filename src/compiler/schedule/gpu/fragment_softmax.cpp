@@ -28,6 +28,18 @@ std::optional<double> factor_of(const Expr& e, const Expr& dot) {
   return e.is(ScalarOp::Mul) ? *rest * value : *rest / value;
 }
 
+/// `score`, if it ends in a rounding to F16, with a scaling and the addition of a mask as one operation; or undefined.
+/// That last rounding stays, since it is what evens out a row whose keys are all masked.
+Expr as_rounded_sum(const Expr& score, const Expr& dot) {
+  if (!score.is(ScalarOp::Cast) || score.operand(0).type() != DType::F16) return {};
+  const Expr sum = score.operand(0).is(ScalarOp::Cast) ? score.operand(0).operand(0) : score;
+  for (int place = 0; sum.is(ScalarOp::Add) && sum.type() == DType::F32 && place < 2; ++place) {
+    if (const std::optional<double> factor = factor_of(sum.operand(place), dot))
+      return cast(DType::F32, cast(DType::F16, mul_add(dot, f32_constant(*factor), sum.operand(1 - place))));
+  }
+  return score;
+}
+
 /// The slope and offset that make exponents of a row's scores, of which `top` is the greatest. A fused multiply-add
 /// leaves the rounding error of top * factor in each, which overflows a weight once that product is huge. Scores that
 /// differ at all are then far apart, so the next power of two, whose products are exact, serves as the slope.
@@ -71,9 +83,11 @@ FragmentSoftmax::PlannedScores FragmentSoftmax::plan_scores(const KeyRange& rang
   const auto factored = [&](const Expr& score) {
     const std::optional<double> factor = is_binary() ? factor_of(score, group_.dot) : std::nullopt;
     const Expr binary = f32_constant(factor.value_or(0) * std::numbers::log2e);
-    return std::isnormal(static_cast<float>(to_double(DType::F32, binary.bits()))) && factor > 0
-               ? std::pair(group_.dot, binary)
-               : std::pair(in_own_unit(score, group_.dot), f32_constant(1));
+    if (std::isnormal(static_cast<float>(to_double(DType::F32, binary.bits()))) && factor > 0)
+      return std::pair(group_.dot, binary);
+    const Expr rounded = is_binary() ? as_rounded_sum(score, group_.dot) : Expr();
+    return rounded.defined() ? std::pair(rounded, f32_constant(std::numbers::log2e))
+                             : std::pair(in_own_unit(score, group_.dot), f32_constant(1));
   };
   const auto [masked, masked_factor] = factored(group_.score);
   const auto [plain, plain_factor] = factored(attention_.key_table.plain_score);

@@ -286,7 +286,7 @@ Candidates patch_convolution_gpu(const Contraction& group, const Target& target,
     candidates.push_back(
         {tiling.name(),
          [=, &target](Plan& plan) { PatchConvolution(group, *convolution, tiling, target, plan).write(); },
-         getenv("X_PT") ? format("{}", tiling.cycles) : ""});
+         to_string(tiling.work)});
   }
   return candidates;
 }

@@ -7,6 +7,7 @@
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/schedule/gpu/cost.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -21,10 +22,11 @@ int product_of(const std::vector<int>& extents) {
 
 /// Tries each summed axis as the channels, and then an image that has just one.
 std::optional<TensorSource> find_image(const Expr& load, const Exprs& places, const Exprs& inner) {
-  for (auto channel = std::ssize(inner) - 1; channel >= 0 && inner.size() > 1; --channel) {
+  for (auto channel = std::ssize(inner) - 1; channel >= 0; --channel) {
     Exprs summed = inner;
     std::rotate(summed.begin() + channel, summed.begin() + channel + 1, summed.end());
-    if (std::optional<TensorSource> image = match_window(load, places, summed)) return image;
+    std::optional<TensorSource> image = match_window(load, places, summed);
+    if (image && (inner.size() > 1 || !depends_on(load.predicate(), inner[0]))) return image;
   }
   std::optional<TensorSource> image =
       match_window(load, places, appended(inner, FreshNames(FreshNames::Scope::Trial).axis(2)));
@@ -65,7 +67,7 @@ class Search {
         if (best_) found.push_back(*best_);
       }
     }
-    std::ranges::stable_sort(found, {}, &PatchTiling::cycles);
+    std::ranges::stable_sort(found, {}, [](const PatchTiling& tiling) { return cycles(tiling.work); });
     return found;
   }
 
@@ -93,7 +95,9 @@ class Search {
   /// Chooses the extents that `tiling` lacks, from the innermost, for up to `room` more times its rows.
   void try_tiles(const PatchTiling& tiling, int room) {
     const size_t chosen = tiling.tile.size();
-    if (chosen == extents_.size()) return try_planes(tiling);
+    // A tile that leaves half of its rows unused must have no smaller form.
+    const bool is_full = room < 2 || tiling.row_workers * tiling.blocks == 1;
+    if (chosen == extents_.size()) return is_full ? try_planes(tiling) : void();
     const int64_t whole = extents_[extents_.size() - 1 - chosen];
     std::set<int64_t> sizes;
     for (int most = room; most >= 1; most = chosen + 1 < extents_.size() ? most / 2 : 0)
@@ -123,33 +127,47 @@ class Search {
       tiling.chunk_workers = std::gcd(chunks, kWorkers / tiling.row_workers);
       const int64_t bytes = int64_t{2} * tiling.planes * tiling.plane_pitch;
       if (c_.groups % tiling.planes != 0 || bytes > std::min<int64_t>(kMostBytes, target_.shared_bytes)) continue;
-      tiling.cycles = cycles(tiling, chunks, bytes);
-      if (!best_ || tiling.cycles < best_->cycles) best_ = tiling;
+      tiling.work = work_of(tiling, chunks, bytes);
+      if (!best_ || cycles(tiling.work) < cycles(best_->work)) best_ = tiling;
     }
   }
 
-  /// What a compute unit's groups need of its shared memory and its issue slots, and the waits of each wave.
-  double cycles(const PatchTiling& tiling, int chunks, int64_t bytes) const {
+  /// The bytes of the sectors that `pixels` touch, in lines of `width`. Each has `own` of the `all` channels, and those
+  /// are contiguous if they `are_last`.
+  static double sector_bytes(int pixels, int width, int own, int all, bool are_last) {
+    constexpr double kSector = 32;
+    const int run = !are_last ? width : own < all ? own : own * width;
+    return 2.0 * pixels * own * (1 + (2 * run % 32 == 0 ? kSector / 4 : kSector) / (2 * run));
+  }
+
+  PatchWork work_of(const PatchTiling& tiling, int chunks, int64_t bytes) const {
     int64_t tiles = c_.groups / tiling.planes;
     for (size_t d = 0; d < extents_.size(); ++d) tiles *= divide_up(extents_[d], tiling.tile[d]);
-    const int workers = tiling.row_workers * tiling.chunk_workers;
+    const int64_t load = divide_up(tiles, target_.compute_units);
+    const int subgroups = tiling.row_workers * tiling.chunk_workers;
     const int fragments = c_.chunk_groups * c_.fragments;
+    const int registers = 32 + 4 * tiling.blocks * fragments + c_.unit * (fragments + c_.chunk_groups * tiling.blocks);
+    const int64_t resident = std::clamp<int64_t>(
+        std::min<int64_t>(unit_shared_bytes(target_) / (bytes + 1024), kUnitRegisters / (32 * registers * subgroups)),
+        1, 32);
     const bool is_contiguous = c_.image.strides[0].as_int() == 1;
     const double units = 1.0 * tiling.pixels() * tiling.planes * c_.pixel_units();
-    const int run_bytes = 2 * (is_contiguous ? tiling.planes * c_.channels : tiling.patch.back());
-    const double fill = units * (0.2 + c_.unit * (is_contiguous ? 0.04 : 0.06) * (1 + 32.0 / run_bytes));
-    const double reads = 0.5 * c_.unit * (2 * c_.chunk_groups * tiling.blocks + fragments);
-    const double products = 0.2 * c_.unit * tiling.blocks * fragments;
-    const double finish = 6.0 * tiling.blocks * fragments;
-    const double chunk = c_.steps() * (3 + std::max(reads, products)) + finish;
-
-    const int registers = 48 + 4 * tiling.blocks * fragments + c_.unit * (fragments + tiling.blocks);
-    const int64_t resident = std::max<int64_t>(std::min<int64_t>((200 << 10) / bytes, 2048 / (registers * workers)), 1);
-    const int64_t load = divide_up(tiles, target_.compute_units);
-    const double waits = 900 + 700 * std::ceil(units / (256 * workers)) +
-                         1.0 * chunks / tiling.chunk_workers * (400 + c_.steps() * (100 + 4 * products) + 4 * finish);
-    return std::hypot(static_cast<double>(load) * (fill + chunk * chunks * tiling.row_workers),
-                      static_cast<double>(divide_up(load, resident)) * waits);
+    return {.load = static_cast<double>(load),
+            .waves = static_cast<double>(divide_up(load, resident)),
+            .subgroups = 1.0 * subgroups,
+            .units = units,
+            .patch_bytes = sector_bytes(tiling.pixels(), tiling.patch.back(), tiling.planes * c_.channels,
+                                        c_.groups * c_.channels, is_contiguous),
+            .gathers = is_contiguous && c_.channels % c_.unit == 0 ? 0 : units * c_.unit,
+            .chunks = 1.0 * chunks / tiling.chunk_workers,
+            .steps = 1.0 * c_.steps(),
+            .input_bytes = 128.0 * c_.unit * c_.chunk_groups * tiling.blocks,
+            .filter_bytes = 64.0 * c_.unit * fragments,
+            .products = 0.25 * c_.unit * tiling.blocks * fragments,
+            .row_workers = 1.0 * tiling.row_workers,
+            .sums = 4.0 * tiling.blocks * fragments / c_.sharers(),
+            .result_bytes = sector_bytes(tiling.rows(), tiling.tile.back(), tiling.planes * c_.columns,
+                                         c_.groups * c_.columns, c_.stores_columns_last)};
   }
 
   const NarrowConvolution& c_;
@@ -195,8 +213,9 @@ std::optional<NarrowConvolution> as_narrow_convolution(const Contraction& group,
   c.channels = count({image->summed.back()});
   c.columns = count(axes.columns);
   c.taps = count(group.inner) / c.channels;
+  c.stores_columns_last = typical_stride(group.epilogue.at(0).address, axes.columns.back()) == 1;
   choose_chunks(c);
-  return c.taps > 1 ? std::optional(c) : std::nullopt;
+  return c;
 }
 
 std::string PatchTiling::name() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/schedule/gpu/cost_formulas.h"
 #include "compiler/schedule/gpu/tensor_source.h"
 
 /// How a convolution is cut into tiles whose patches of the input fit shared memory.
@@ -22,6 +23,7 @@ struct NarrowConvolution {
   int channels = 1;
   int columns = 1;
   int taps = 1;
+  bool stores_columns_last = true;
 
   /// The channels of a unit.
   int unit = 4;
@@ -53,8 +55,7 @@ struct PatchTiling {
   int row_workers = 1;
   int blocks = 1;
   int chunk_workers = 1;
-  /// An estimate.
-  double cycles = 0;
+  PatchWork work = {};
 
   std::string name() const;
   int rows() const;

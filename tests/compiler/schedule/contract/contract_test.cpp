@@ -357,7 +357,7 @@ TEST_P(OnDevice, FinishesInBandsATileThatSharedMemoryCannotHold) {
   for (const auto& [m, n, k] : {std::array{150, 136, 40}, {192, 130, 64}}) {
     Contraction c;
     c.plan_for(1);
-    c.sample_candidates("gemm_256x128", 3);
+    c.sample_candidates("gemm_128x128", 5);
     const Exprs x = c.axes({m, n, k});
     const Expr residual = c.input(DType::F16, {m, n}, {x[0], x[1]});
     const Expr first = c.input(DType::F16, {m, k}, {x[0], x[2]});
