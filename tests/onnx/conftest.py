@@ -41,6 +41,12 @@ class Isorun:
     def command(*arguments, program="isorun"):
         return subprocess.run([COMMAND.with_name(program), *arguments], capture_output=True, text=True, timeout=120)
 
+    def launches(self, model, target):
+        """The names of the kernels that the host program for `target` launches."""
+        done = self.command("compile", self.save(model), "-t", target, "-o", os.devnull, "--dump-ir", self.folder)
+        assert done.returncode == 0, done.stderr
+        return re.findall(r"launch k\d+_(\w+)", next(self.folder.glob("*.host.txt")).read_text())
+
     def launch(self, model, inputs, options, device=DEVICE):
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         command = [COMMAND, "run", self.save(model), "-d", device, "-o", folder, *options]

@@ -42,9 +42,17 @@ def model_of(nodes, feed, constants, is_open):
     return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
 
 
+def nodes_of(text):
+    return list(onnx.parser.parse_graph(f"g () => () {{ {text} }}").node)
+
+
+def fixed_model(text, x, constants):
+    return onnx.load_from_string(model_of(nodes_of(text), {"x": x}, constants, False))
+
+
 def check(text, feeds, is_open=False, expected=None, tolerance=0, options=None, **constants):
     """Runs nodes, given as text or as such, on each feed. Inputs whose names start with x may be open."""
-    nodes = list(onnx.parser.parse_graph(f"g () => () {{ {text} }}").node) if isinstance(text, str) else text
+    nodes = nodes_of(text) if isinstance(text, str) else text
     plain = onnxruntime.SessionOptions()
     plain.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     plain.intra_op_num_threads = 1

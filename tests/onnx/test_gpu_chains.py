@@ -1,12 +1,10 @@
 """Products of a few rows that take on the norm before them, and the gate or rotation after them."""
 
 import os
-import re
 
 import numpy as np
-import onnx
 import pytest
-from small_graphs import check, ints, model_of, noise
+from small_graphs import check, fixed_model, ints, noise
 
 DEVICES = os.environ.get("ISORUN_DEVICE", "vulkan,sim:sm_90a,sim:fragments").split(",")
 K, N = 544, 192
@@ -65,8 +63,16 @@ def test_the_links_run_one_by_one_for_many_rows(device):
 @pytest.mark.parametrize("name", [name for name, (*_, launches) in CHAINS.items() if launches])
 def test_launches_for_one_row(name, target, weights, isorun):
     text, constants = chain(name, weights)
-    nodes = list(onnx.parser.parse_graph(f"g () => () {{ {text} }}").node)
-    (path := isorun.folder / "model.onnx").write_bytes(model_of(nodes, {"x": noise(1, K)}, constants, False))
-    done = isorun.command("compile", path, "-t", target, "-o", os.devnull, "--dump-ir", isorun.folder)
-    assert done.returncode == 0, done.stderr
-    assert len(re.findall("launch k", next(isorun.folder.glob("*.host.txt")).read_text())) == CHAINS[name][3]
+    assert len(isorun.launches(fixed_model(text, noise(1, K), constants), target)) == CHAINS[name][3]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("ending", ["y = Relu(n)", "y = Add(n, p)", "f = MatMul(n, back) y = Add(f, p)"])
+def test_a_norm_adds_up_the_splits_of_the_product_before_it(ending, device, isorun):
+    text = f"s = MatMul(x, w) p = Add(s, bias) n = LayerNormalization(p, bias, bias) {ending}"
+    constants = {"w": noise(4096, 40) / 64, "bias": noise(40), "back": noise(40, 40) / 6}
+    constants = {name: value.astype(np.float16) for name, value in constants.items()}
+    feeds = [{"x": noise(rows, 4096, dtype=np.float16)} for rows in (48, 3, 70)]
+    check(text, feeds, tolerance=8e-3, options={"device": device, "cache": False}, **constants)
+    kernels = isorun.launches(fixed_model(text, feeds[0]["x"], constants), "cuda:sm_90a")
+    assert "split" in kernels[0] and kernels[1] == "rows" and "window" not in kernels

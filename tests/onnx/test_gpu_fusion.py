@@ -2,12 +2,11 @@
 
 import math
 import os
-import re
 
 import numpy as np
 import onnx
 import pytest
-from small_graphs import check, ints, model_of, noise
+from small_graphs import check, fixed_model, ints, model_of, noise
 
 import isorun as package
 
@@ -61,11 +60,7 @@ CONCATENATIONS = {
 
 
 def launches(text, x, constants, isorun):
-    model = model_of(list(onnx.parser.parse_graph(f"g () => () {{ {text} }}").node), {"x": x}, constants, False)
-    (path := isorun.folder / "model.onnx").write_bytes(model)
-    done = isorun.command("compile", path, "-t", "cuda:sm_90a", "-o", os.devnull, "--dump-ir", isorun.folder)
-    assert done.returncode == 0, done.stderr
-    return re.findall(r"launch k\d+_([a-z]+)", next(isorun.folder.glob("*.host.txt")).read_text())
+    return [name.split("_")[0] for name in isorun.launches(fixed_model(text, x, constants), "cuda:sm_90a")]
 
 
 @pytest.mark.parametrize("name", CONCATENATIONS)

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
-from small_graphs import model_of, noise
+from small_graphs import fixed_model, model_of, nodes_of, noise
 
 import isorun as package
 
@@ -40,13 +40,12 @@ def convolution(name, is_channels_last, is_open=False):
                    y = Transpose<perm={last}>(c)"""
     x = noise(*shape, dtype=np.float16)
     constants = {"w": noise(*filters, dtype=np.float16) / 8, "b": noise(filters[0], dtype=np.float16)}
-    nodes = list(onnx.parser.parse_graph(f"g () => () {{ {text} }}").node)
-    model = onnx.load_from_string(model_of(nodes, {"x": x}, constants, False))
+    model = fixed_model(text, x, constants)
     for d, dimension in enumerate(model.graph.input[0].type.tensor_type.shape.dim):
         if is_open and d != (len(shape) - 1 if is_channels_last else 1):
             dimension.dim_param = f"size{d}"
     wide = {"x": x.astype(np.float64)} | {key: value.astype(np.float64) for key, value in constants.items()}
-    exact = ReferenceEvaluator(onnx.load_from_string(model_of(nodes, wide, {}, False)))
+    exact = ReferenceEvaluator(onnx.load_from_string(model_of(nodes_of(text), wide, {}, False)))
     return model, x, lambda given: exact.run(None, wide | {"x": given.astype(np.float64)})[0]
 
 
@@ -56,11 +55,8 @@ def run(model, x, device):
 
 @pytest.mark.parametrize("name", CASES)
 def test_one_launch_does_it(name, isorun):
-    path = isorun.save(convolution(name, False)[0])
-    done = isorun.command("compile", path, "-t", "cuda:sm_90a", "-o", os.devnull, "--dump-ir", isorun.folder)
-    assert done.returncode == 0, done.stderr
-    program = next(isorun.folder.glob("*.host.txt")).read_text()
-    assert program.count("launch") == program.count("launch k0_patch") == 1
+    (kernel,) = isorun.launches(convolution(name, False)[0], "cuda:sm_90a")
+    assert kernel.startswith("patch")
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -12,6 +12,8 @@ using group::Rows;
 
 /// With more, a product takes far longer than its neighbours.
 constexpr int64_t kMostRows = 32;
+/// With more, its sum is seldom split.
+constexpr int64_t kMostSplitRows = 512;
 
 template <typename Kind>
 const Kind* group_of(const Step& step) {
@@ -31,12 +33,24 @@ std::vector<ValueId> stored_by(const Step& step) {
   return ids;
 }
 
-bool has_few_rows_and_weights(const Contraction& product) {
+bool has_weights_and_rows_up_to(const Contraction& product, int64_t most) {
   int64_t rows = 1;
   for (const Expr& axis : product.axes) rows *= depends_on(product.lhs, axis) ? estimate(axis.extent()) : 1;
-  return rows <= kMostRows && std::ranges::all_of(collect(product.rhs, ExprKind::Load), [&](const Expr& load) {
-           return product.buffers[load.id()].constant;
-         });
+  return rows <= most && std::ranges::all_of(collect(product.rhs, ExprKind::Load),
+                                             [&](const Expr& load) { return product.buffers[load.id()].constant; });
+}
+
+/// Whether `next` goes along the rows of the one tensor that `step` makes, and is otherwise free to run with it.
+bool is_norm_of(const Step& step, const Step& next) {
+  const Contraction& product = *group_of<Contraction>(step);
+  const auto* norm = group_of<Rows>(next);
+  if (norm == nullptr || !next.node->is<Reduce>() || norm->stages.back().inner.empty() || step.defines.size() != 1 ||
+      stored_by(step) != step.defines || product.rhs.kind() != ExprKind::Load ||
+      !has_weights_and_rows_up_to(product, kMostSplitRows))
+    return false;
+  const auto has_it_once = [&](const Step& link) { return std::ranges::count(link.buffers, step.defines[0]) == 1; };
+  return has_it_once(step) && has_it_once(next) &&
+         std::ranges::none_of(stored_by(next), [&](ValueId id) { return touches(step, id); });
 }
 
 bool is_pointwise(const Step& step) {
@@ -56,11 +70,14 @@ class Joiner {
     for (size_t place = 0; place < steps_.size();) {
       Step& step = steps_[place];
       const auto* product = group_of<Contraction>(step);
-      if (product == nullptr || !has_few_rows_and_weights(*product)) {
-        joined.push_back(std::move(steps_[place++]));
+      std::vector<Step> links;
+      if (product == nullptr || !has_weights_and_rows_up_to(*product, kMostRows)) {
+        const bool has_norm = product != nullptr && place + 1 < steps_.size() && is_norm_of(step, steps_[place + 1]);
+        for (const size_t end = place + 1 + (has_norm ? 1 : 0); place < end; ++place)
+          links.push_back(std::move(steps_[place]));
+        joined.push_back(has_norm ? join(links, -1, -1) : std::move(links[0]));
         continue;
       }
-      std::vector<Step> links;
       const ValueId operand = joined.empty() ? -1 : operand_from(joined.back(), step);
       if (operand >= 0) {
         links.push_back(std::move(joined.back()));

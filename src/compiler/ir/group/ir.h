@@ -133,15 +133,16 @@ struct Serial {
 /// schedule may run the links one by one, or do the others in the product's kernel.
 ///
 /// The links name the chain's buffers, and have none of their own. Only `operand` and `result` pass from one link to
-/// another, and nothing outside the chain needs them.
+/// another, and nothing outside the chain needs them. A chain that has a reader and no `result` is a product and a norm
+/// of what that stores, which stays in memory.
 struct Chain {
-  /// A map, or a Serial with no inner axes.
+  /// A map, a Serial with no inner axes, or that norm.
   using Reader = std::variant<Rows, Serial>;
 
   Buffers buffers;
   /// It stores `operand` alone, which only the product's first operand loads.
   std::optional<Rows> producer;
-  /// If there are readers, its epilogue stores `result` alone.
+  /// If there are readers, its epilogue has one store.
   Contraction product;
   std::vector<Reader> readers;
   int operand = -1;

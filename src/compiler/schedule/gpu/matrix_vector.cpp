@@ -364,7 +364,7 @@ void add_matrix_vector(const Contraction& group, const ContractAxes& axes, const
   const int64_t batch = typical_size(product(extents_of(axes.batch)));
   const auto add = [&](int at_once, const Expr& count, const Expr& condition) {
     if (condition.is_false()) return;
-    const bool has_readers = plan.neighbours.chain != nullptr && !plan.neighbours.chain->readers.empty();
+    const bool has_readers = plan.neighbours.chain != nullptr && plan.neighbours.chain->result >= 0;
     const StreamShape shape = choose_stream_shape(weights, at_once, batch, inputs, !has_readers, target);
     const Expr split = plan.names.axis(shape.splits);
     const size_t first = plan.launches.size();

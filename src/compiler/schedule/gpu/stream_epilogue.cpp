@@ -46,7 +46,7 @@ StreamEpilogue::StreamEpilogue(const Contraction& group, const ContractAxes& axe
       accumulator_(group.accumulator),
       own_(instantiate(group.epilogue, with_flat(with_flat({}, axes.rows, row_), axes.columns, column_))) {
   const Chain* chain = plan.neighbours.chain;
-  if (chain == nullptr || chain->readers.empty() || !axes.batch.empty() || column_.is_constant() ||
+  if (chain == nullptr || chain->result < 0 || !axes.batch.empty() || column_.is_constant() ||
       !column_.extent().is_constant() || own_[0].address != row_ * column_.extent() + column_ ||
       !own_[0].condition.is_true())
     return;
