@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
+from draws import RANDOM
 from onnx import helper, numpy_helper
-
-RANDOM = np.random.default_rng(0)
 
 
 class Setting:

@@ -6,12 +6,12 @@ import os
 import numpy as np
 import onnx
 import onnxruntime
+from draws import RANDOM
 from onnx import helper, numpy_helper
 
 import isorun as package
 
 DEVICE = os.environ.get("ISORUN_DEVICE", "cpu")
-RANDOM = np.random.default_rng(0)
 
 
 def noise(*shape, dtype=np.float32):

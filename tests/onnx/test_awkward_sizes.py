@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
+from draws import RANDOM
 from onnx import helper
-from small_graphs import DEVICE, RANDOM, check, ints, model_of, noise
+from small_graphs import DEVICE, check, ints, model_of, noise
 
 import isorun as package
 

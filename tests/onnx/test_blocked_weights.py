@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from draws import RANDOM
 from onnx import TensorProto, helper, numpy_helper
 
-RANDOM = np.random.default_rng(5)
 # A block's weights and bytes, and where its F16 fields lie.
 FORMATS = {
     "q4_0": (32, 18, [0]),

@@ -3,10 +3,10 @@
 import numpy as np
 import onnxruntime
 import pytest
+from draws import RANDOM
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-RANDOM = np.random.default_rng(9)
 DEVICES = ["cpu", "sim:sapphire-rapids", "sim:armv8.6"]
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from draws import RANDOM
 from onnx import TensorProto, helper, numpy_helper
 from test_cpu_schedules import kernels_of
 
-RANDOM = np.random.default_rng(2)
 TYPES = {np.uint8: "uint8", np.int8: "int8", np.float32: "float"}
 
 

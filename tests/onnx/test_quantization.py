@@ -22,7 +22,8 @@ def how(scale, zero, dtype=np.uint8):
 
 
 def qlinear(name, op, x, **attributes):
-    return case(name, f"com.microsoft.{op}", x, *how(0.0313, 120), *how(0.0171, 77), **attributes)
+    """The scales are as 104 to 57, so no mean of 4, 6, 9 or 30 bytes lies on a tie, where f32's error would decide."""
+    return case(name, f"com.microsoft.{op}", x, *how(0.0312, 120), *how(0.0171, 77), **attributes)
 
 
 def lstm(name, directions, *parameter_shape, **attributes):

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from operator_cases import RANDOM, Setting, case, each_form, f, i, model_of, reals
+from draws import RANDOM
+from operator_cases import Setting, case, each_form, f, i, model_of, reals
 
 
 def suppression(name, count, limit, *thresholds, **attributes):

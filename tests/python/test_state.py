@@ -4,11 +4,11 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from draws import RANDOM
 
 import isorun
 
 HEADER = '<ir_version: 10, opset_import: ["" : 24, "com.microsoft" : 1]>\n'
-RNG = np.random.default_rng(0)
 
 
 def model_of(text):
@@ -20,7 +20,7 @@ def peer_of(model):
 
 
 def noise(*shape):
-    return RNG.standard_normal(shape).astype(np.float32)
+    return RANDOM.standard_normal(shape).astype(np.float32)
 
 
 def aligned(array):

@@ -4,13 +4,13 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+from draws import RANDOM
 from onnx import numpy_helper
 
 import isorun
 
 SIMULATED = ["sim:sm_90a", "sim:sm_80", "sim:sm_75", "sim:gfx942", "sim:gfx1100", "sim:cooperative"]
 NAMES = {np.uint8: "uint8", np.int8: "int8", np.float16: "float16", np.float32: "float"}
-RANDOM = np.random.default_rng(3)
 
 
 @pytest.fixture(params=[*SIMULATED, "vulkan", "cuda"])

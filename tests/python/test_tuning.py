@@ -6,11 +6,11 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
+from draws import RANDOM
 from folders import COMMAND
 
 import isorun
 
-RANDOM = np.random.default_rng(0)
 X, W = RANDOM.standard_normal((40, 96), np.float32), RANDOM.standard_normal((96, 72), np.float32)
 
 
