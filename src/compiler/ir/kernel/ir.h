@@ -284,7 +284,7 @@ enum class Op : uint8_t {
   GridRelease,  ///< Lets the next launch start, if it has a GridWait.
 
   /// {NativeFunction} (values), F32 unless it says otherwise. PickBytes is for targets that `picks_bytes`, Exp2 and
-  /// Divide for all GPUs, and the rest for those with MatrixMultiply.
+  /// Divide for all GPUs, and the rest for those with MatrixMultiply. ToBf16 is also for x86-64 with `avx512bf16`.
   Native,
 
   // On any target.

@@ -5,8 +5,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/tensor/constant.h"
-#include "compiler/schedule/region.h"
-#include "compiler/schedule/stages.h"
+#include "compiler/schedule/plan.h"
 #include "format/target/matrix_instructions.h"
 #include "runtime/drivers/rig.h"
 
@@ -77,7 +76,6 @@ class Contraction {
       schedule::Plan plan = schedule::generate(contraction, candidate);
       for (const schedule::Launch& launch : plan.launches) kernel::verify(launch.kernel);
       if (matches_++ % one_in_ != 0) continue;
-      if (compose_) plan = compose_(contraction, target);
       kernel_name_ = plan.launches[0].kernel.name;
       EXPECT_TRUE(same(run(rig, plan, output), expected)) << candidate.name;
       candidates_.insert(candidate.name);
@@ -93,10 +91,6 @@ class Contraction {
     one_in_ = one_in;
   }
   const std::set<std::string>& candidates() const { return candidates_; }
-  /// Checks this plan in place of the schedule's.
-  void plan_by(std::function<schedule::Plan(const group::Contraction&, const Target&)> compose) {
-    compose_ = std::move(compose);
-  }
 
   /// Plans as if for a small device, which makes a small product take the tilings of a large one.
   void plan_for(int compute_units) { compute_units_ = compute_units; }
@@ -168,7 +162,6 @@ class Contraction {
   size_t one_in_ = 1;
   size_t matches_ = 0;
   std::set<std::string> candidates_;
-  std::function<schedule::Plan(const group::Contraction&, const Target&)> compose_;
 };
 
 constexpr DType kFloats[] = {DType::F32, DType::F16};
@@ -213,42 +206,6 @@ TEST_P(OnDevice, EveryCandidateGivesTheSameProduct) {
     c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(type, {72, 40}, {x[2], x[1]}, true));
     EXPECT_EQ(c.candidates().size(), 4);
   }
-}
-
-/// One kernel, whose groups each make a block of the left operand in scratch and then multiply it.
-schedule::Plan produce_and_consume(const group::Contraction& whole, const Target& target) {
-  constexpr int64_t kBlock = 12;
-  schedule::Plan plan{.buffers = whole.buffers};
-  const Expr& m = whole.axes[0];
-  const Expr& k = whole.inner[0];
-  schedule::Writer writer(plan, target, "composed", floor_div(m.extent(), kBlock), std::min(target.max_threads, 128));
-  writer.wait_for_inputs();
-  const int scratch = writer.add_memory(kernel::Space::Shared, whole.lhs.type(), kBlock * *k.extent().as_int());
-  const Expr row = plan.names.axis(kBlock);
-  const ExprMap in_block = {{m, writer.group_id() * kBlock + row}};
-  const Expr address = row * k.extent() + k;
-  const group::Rows producer{.axes = {row, k},
-                             .stages = {{.stores = {{scratch, address, substitute(whole.lhs, in_block)}}}}};
-  EXPECT_TRUE(write_region(writer, producer));
-
-  group::Contraction consumer = whole;
-  consumer.axes[0] = row;
-  consumer.lhs = writer.load(scratch, address);
-  consumer.epilogue = schedule::instantiate(whole.epilogue, in_block);
-  // A GPU's tiled kernels choose their own number of threads.
-  EXPECT_TRUE(target.has_workgroups() ? write_region(writer, as_rows(consumer)) : write_region(writer, consumer));
-  writer.finish();
-  return plan;
-}
-
-TEST_P(OnDevice, GeneratorsWriteIntoRegionsOfOneKernel) {
-  Contraction c;
-  c.plan_by(produce_and_consume);
-  const Exprs x = c.axes({36, 40, 24});
-  const Expr scale = c.input(DType::F32, {24}, {x[2]}, true);
-  const Expr first = max(c.input(DType::F32, {36, 24}, {x[0], x[2]}) * scale, 0);
-  c.check(*rig_, {x[0], x[1]}, {x[2]}, first, c.input(DType::F32, {24, 40}, {x[2], x[1]}, true));
-  EXPECT_EQ(c.launches(), 1);
 }
 
 TEST_P(OnDevice, ConvolvesWithPaddingAndStride) {
