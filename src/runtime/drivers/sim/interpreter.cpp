@@ -14,7 +14,7 @@ namespace {
 
 using bytecode::Opcode;
 
-class SimInterpreter final : public Interpreter, MatrixOperations {
+class SimInterpreter final : public GroupInterpreter, MatrixOperations {
  public:
   explicit SimInterpreter(const Target& target) : MatrixOperations(target) {}
 
@@ -295,7 +295,7 @@ class SimInterpreter final : public Interpreter, MatrixOperations {
 
 }  // namespace
 
-std::unique_ptr<Interpreter> make_sim_interpreter(const Target& target) {
+std::unique_ptr<GroupInterpreter> make_sim_interpreter(const Target& target) {
   return std::make_unique<SimInterpreter>(target);
 }
 

@@ -5,6 +5,6 @@
 namespace isorun::runtime {
 
 /// Runs workgroups as the GPU `target` would, checking as it goes. `target` outlives it.
-std::unique_ptr<Interpreter> make_sim_interpreter(const Target& target);
+std::unique_ptr<GroupInterpreter> make_sim_interpreter(const Target& target);
 
 }  // namespace isorun::runtime

@@ -12,7 +12,7 @@ using bytecode::Instruction;
 using bytecode::Opcode;
 using bytecode::Register;
 
-class VmInterpreter final : public Interpreter {
+class VmInterpreter final : public GroupInterpreter {
  public:
   void begin(const BytecodeLaunch& launch) override {
     launch_ = &launch;
@@ -155,6 +155,6 @@ class VmInterpreter final : public Interpreter {
 
 }  // namespace
 
-std::unique_ptr<Interpreter> make_vm_interpreter() { return std::make_unique<VmInterpreter>(); }
+std::unique_ptr<GroupInterpreter> make_vm_interpreter() { return std::make_unique<VmInterpreter>(); }
 
 }  // namespace isorun::runtime

@@ -6,6 +6,6 @@ namespace isorun::runtime {
 
 /// For kernels of one thread, with I64 positions and no workgroup operation. An access outside a memory is a
 /// DeviceError.
-std::unique_ptr<Interpreter> make_vm_interpreter();
+std::unique_ptr<GroupInterpreter> make_vm_interpreter();
 
 }  // namespace isorun::runtime

@@ -45,7 +45,7 @@ class BytecodeQueue final : public HostQueue {
 
  private:
   struct Worker {
-    std::unique_ptr<Interpreter> interpreter;
+    std::unique_ptr<GroupInterpreter> interpreter;
     /// The launch that it last began.
     uint64_t launch = 0;
   };

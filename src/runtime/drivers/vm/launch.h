@@ -56,9 +56,9 @@ class Workspace {
 };
 
 /// Runs the groups of a launch, one at a time.
-class Interpreter {
+class GroupInterpreter {
  public:
-  virtual ~Interpreter() = default;
+  virtual ~GroupInterpreter() = default;
 
   /// `launch` outlives the calls of `run` that follow.
   virtual void begin(const BytecodeLaunch& launch) = 0;
@@ -68,7 +68,7 @@ class Interpreter {
 /// Verifies the code. Its queues give each of their threads an interpreter.
 class BytecodeProgram final : public Program {
  public:
-  using InterpreterFactory = std::function<std::unique_ptr<Interpreter>()>;
+  using InterpreterFactory = std::function<std::unique_ptr<GroupInterpreter>()>;
 
   BytecodeProgram(const module::Code& code, int threads, InterpreterFactory make_interpreter);
 
