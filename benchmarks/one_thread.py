@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import no_telemetry  # noqa: F401
 import numpy as np
 import onnxruntime
 from held_out import PARTS, part_of

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import no_telemetry  # noqa: F401
 import numpy as np
 import onnx
 import onnxruntime

@@ -18,6 +18,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import no_telemetry  # noqa: F401
 import numpy as np
 from numpy.typing import NDArray
 

@@ -161,6 +161,7 @@ class OnnxRuntime(Engine):
 
 
 def main() -> None:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     serve(OnnxRuntime)
 
 
