@@ -30,12 +30,12 @@ def convolution(isorun, floats, declared, columns, window, attributes="", ending
     return channels_last(isorun, body, declared, w=weights, b=floats(columns))
 
 
-def kernels_of(isorun, model):
+def kernels_of(isorun, model, target="cpu:x86-64-v3"):
     """The text of the model's kernels for one profile, so that the choices do not depend on the host."""
-    options = ["-t", "cpu:x86-64-v3", "-o", isorun.folder / "model.isorun", "--dump-ir", isorun.folder, "--no-cache"]
+    options = ["-t", target, "-o", isorun.folder / "model.isorun", "--dump-ir", isorun.folder, "--no-cache"]
     process = isorun.command("compile", isorun.save(model), *options)
     assert process.returncode == 0, process.stderr
-    return next(isorun.folder.glob("*.kernels.txt")).read_text()
+    return (isorun.folder / f"{target.replace(':', '-')}.kernels.txt").read_text()
 
 
 @pytest.mark.parametrize(
@@ -289,3 +289,21 @@ def test_a_large_second_input_is_packed_beforehand(isorun, floats, rows, transpo
     )
     isorun.agrees_with_onnxruntime(model, {"a": floats(rows, 523) / 23, "b": floats(*shape)})
     assert "map" in kernels_of(isorun, model)
+
+
+@pytest.mark.parametrize(
+    ("body", "weights"),
+    [
+        ("y = Tile(x, k)", {"k": [1, 1, 2, 3]}),
+        ("y = Gather<axis=2>(x, k)", {"k": [1, 0, -1, 1]}),
+        ("y = Pad(x, k)", {"k": [0, 0, 1, 9, 0, 0, 0, 5]}),
+        ("y = Transpose<perm=[0,1,3,2]>(x)", {}),
+        ("t = Transpose<perm=[0,1,3,2]>(x) u = Relu(t) y = Concat<axis=3>(u, t)", {}),
+        ("y = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)", {}),
+        ("y = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1], strides=[2,2]>(x)", {}),
+    ],
+)
+def test_open_lines_of_every_length_around_a_vector(isorun, floats, body, weights):
+    model = model_of(isorun, body, [1, 2, "h", "w"], **weights)
+    sizes = [(2, 1), (3, 3), (5, 4), (17, 5), (7, 7), (16, 8), (2, 9), (35, 15), (3, 16), (19, 17), (2, 33), (4, 71)]
+    isorun.agrees_with_onnxruntime(model, *({"x": floats(1, 2, *size)} for size in sizes))

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/axis_splits.h"
 #include "compiler/ir/math/functions.h"
 #include "compiler/schedule/cpu/shuffles.h"
 #include "compiler/schedule/stages.h"
@@ -33,6 +34,15 @@ int absorb_short_axis(Rows& group, const Target& target) {
     return substitute(e, {{high, floor_div(both, period)}, {low, floor_mod(both, period)}});
   });
   return static_cast<int>(period);
+}
+
+void split_at_open_periods(Rows& group, Plan& plan) {
+  const auto is_open = [](const Expr&, const Expr& period) { return !period.is_constant(); };
+  while (inner_axes(group).empty()) {
+    const ExprMap split = split_divided_axis(exprs_of(group), group.axes, plan.names, is_open);
+    if (split.empty()) return;
+    change_exprs(group, [&](const Expr& e) { return substitute(e, split); });
+  }
 }
 
 void jam_neighbours(Rows& group, int copies, Plan& plan) {

@@ -9,6 +9,9 @@ namespace isorun::compiler::schedule {
 /// which the lanes should then be a multiple; or 1, with the group as it was.
 int absorb_short_axis(Rows& group, const Target& target);
 
+/// Takes apart each axis of a map that it divides by an open size, as Tile does, so that no lane has to divide.
+void split_at_open_periods(Rows& group, Plan& plan);
+
 /// Unroll and jam: makes each point do the work of `copies` neighbours along the second last axis, so that their folds
 /// do not wait for each other.
 void jam_neighbours(Rows& group, int copies, Plan& plan);
