@@ -69,6 +69,35 @@ def test_weights_of_seven_bits_are_summed_by_fours(isorun, largest, rows, x_type
     assert largest > 64 or runs_kernel(isorun, model, x, "dot4_")
 
 
+@pytest.mark.parametrize(
+    ("batch", "rows", "depth", "columns", "x_type", "w_type", "xz", "w_zeros"),
+    [
+        ([], 32, 32, 64, np.uint8, np.int8, 128, None),
+        ([], 33, 67, 65, np.int8, np.int8, -128, None),
+        ([], 211, 130, 96, np.uint8, np.uint8, 3, []),
+        ([], 40, 257, 203, np.int8, np.uint8, 0, [203]),
+        ([2], 35, 61, 160, np.uint8, np.int8, 255, None),
+        ([], "seq", 99, 144, np.uint8, np.int8, 77, []),
+    ],
+)
+def test_full_bytes_are_summed_by_their_signs(isorun, batch, rows, depth, columns, x_type, w_type, xz, w_zeros):
+    def with_extremes(values):
+        """Lines of one extreme, and of both in turn, have the pairs that would saturate."""
+        low, high = np.iinfo(values.dtype).min, np.iinfo(values.dtype).max
+        for line, pattern in zip(range(values.shape[-2]), ([low], [high], [low, high], [high, low]), strict=False):
+            values[..., line, :] = np.resize(pattern, depth)
+        return values
+
+    w = with_extremes(integers(w_type, *batch, columns, depth)).swapaxes(-1, -2).copy()
+    wz = w_type(0) if w_zeros is None else integers(w_type, *w_zeros)
+    declared = [*batch, rows, depth] if rows != "seq" else [1, rows, depth]
+    model = model_of(isorun, x_type, declared, "int32", "y = MatMulInteger(x, w, xz, wz)", w=w, xz=x_type(xz), wz=wz)
+    for count in (0, 1, 7, 8, 131) if rows == "seq" else (rows,):
+        x = with_extremes(integers(x_type, *declared[:-2], count, depth))
+        isorun.gives(model, {"x": x}, (x.astype(np.int32) - xz) @ (w.astype(np.int32) - wz))
+    assert "dot4_signs" in kernels_of(isorun, model)
+
+
 def dequantized_product(isorun, x, w, w_scale, axis=1):
     body = f"a = DequantizeLinear(x, one) b = DequantizeLinear<axis={axis}>(w, s) y = MatMul(a, b)"
     return model_of(isorun, np.uint8, x.shape, "float", body, w=w, s=w_scale, one=np.float32(1))

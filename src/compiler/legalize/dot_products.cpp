@@ -24,10 +24,20 @@ class Expander final : public Rewriter {
     const Value first = b.cast(product.accumulator, operands[0]);
     Value accumulators = operands[2];
     for (int step = 0; step < product.shape.k; ++step) {
-      const Value second = b.cast(product.accumulator, at_step(product, operands[1], step));
+      Value second = b.cast(product.accumulator, at_step(product, operands[1], step));
+      if (operands.size() > 3)
+        second =
+            b.scalar(ScalarOp::Mul, {second, b.cast(product.accumulator, part_of(operands[3], DType::I16, step / 2))});
       accumulators = b.scalar(ScalarOp::Add, {accumulators, b.scalar(ScalarOp::Mul, {b.extract(first, step), second})});
     }
     return {accumulators};
+  }
+
+  /// Element number `place` of `type` in each of `words`.
+  Value part_of(Value words, DType type, int place) {
+    Builder& b = builder();
+    const Value shift = b.constant(b.type(words), static_cast<Bits>(bit_width(type)) * place);
+    return b.bitcast(type, b.cast(unsigned_of_size(type), b.scalar(ScalarOp::Shr, {words, shift})));
   }
 
   /// The elements of the second operand at one step of the sum.
@@ -36,9 +46,7 @@ class Expander final : public Rewriter {
     const auto [m, n, k] = product.shape;
     if (b.type(second).element == DType::U32) {
       const int per_word = 4 / byte_size(product.rhs);
-      const Value shift = b.constant({DType::U32, n}, static_cast<Bits>(bit_width(product.rhs)) * (step % per_word));
-      const Value bits = b.scalar(ScalarOp::Shr, {b.extract(second, step / per_word * n, n), shift});
-      return b.bitcast(product.rhs, b.cast(unsigned_of_size(product.rhs), bits));
+      return part_of(b.extract(second, step / per_word * n, n), product.rhs, step % per_word);
     }
     Values lanes;
     for (int lane = 0; lane < n; ++lane) lanes.push_back(b.extract(second, lane * k + step));

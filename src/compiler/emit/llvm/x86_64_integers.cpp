@@ -62,7 +62,8 @@ Value* x86_dot_product(llvm::IRBuilder<>& ir, llvm::ArrayRef<Value*> operands, c
     }
   }
   if (pairs == nullptr) return sums;
-  return ir.CreateAdd(sums, ir.CreateIntrinsic(add_halves, {}, {pairs, llvm::ConstantInt::get(pairs->getType(), 1)}));
+  Value* factors = operands.size() > 3 ? in_parts(ir, operands[3], 16) : llvm::ConstantInt::get(pairs->getType(), 1);
+  return ir.CreateAdd(sums, ir.CreateIntrinsic(add_halves, {}, {pairs, factors}));
 }
 
 Value* x86_pick_bytes(llvm::IRBuilder<>& ir, Value* table, Value* words) {

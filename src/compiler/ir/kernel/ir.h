@@ -291,7 +291,8 @@ enum class Op : uint8_t {
   /// {MatrixInstruction} (a, b, accumulators): adds to each lane of `accumulators` the dot product of `a`, which is two
   /// I16, two BF16 or four 8-bit integers, with the next as many lanes of `b`. Nothing saturates, and subnormals may
   /// count as zeros. Without workgroups `b` may also be U32, one for each accumulator, and `a` may then be several
-  /// fours of bytes, with such a run of `b` for each.
+  /// fours of bytes, with such a run of `b` for each. One four of bytes that `needs_small_pairs` may have a fourth
+  /// operand, a U32 for each accumulator. Its low and high halves are I16 that multiply the first and the second pair.
   DotProduct,
 
   // Tile registers, without workgroups. Within a kernel, each register always holds elements of one type.

@@ -148,7 +148,9 @@ class Verifier {
   void check_dot_product(const Instruction& instruction, const Types& operands, Type result) const {
     const auto& [unit, shape, lhs, rhs, accumulator, is_small] = descriptor(instruction, MatrixUnit::DotProduct);
     const bool has_words = operands.size() == 3 && operands[1].element == DType::U32;
-    require(operands.size() == 3 && byte_size(lhs) == byte_size(rhs) &&
+    const bool has_factors =
+        operands.size() == 4 && is_small && shape.k == 4 && operands[3] == Type{DType::U32, shape.n};
+    require((operands.size() == 3 || has_factors) && byte_size(lhs) == byte_size(rhs) &&
                 (is_byte(lhs) || lhs == DType::I16 || lhs == DType::BF16) &&
                 (has_words && is_byte(lhs) ? shape.k % 4 == 0 : shape.k * byte_size(lhs) == 4),
             "needs pairs of I16 or BF16, or fours of bytes");

@@ -8,11 +8,12 @@
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/cpu/contract.h"
+#include "compiler/schedule/cpu/dot_block.h"
 #include "compiler/schedule/cpu/dot_operands.h"
+#include "compiler/schedule/cpu/sign_gemm.h"
 #include "compiler/schedule/cpu/tile_gemm.h"
 #include "compiler/schedule/cpu/tiling.h"
 #include "compiler/schedule/generators.h"
-#include "compiler/schedule/vector_loop.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -40,27 +41,16 @@ class DotGemm {
         zeros_(scheme.weights.zero.is_constant() ? -1
                                                  : pack_panels(scheme.weights.zero, axes_, {}, scheme, target, plan)),
         writer_(plan, target, format("dot{}_{}x{}", scheme.steps(), blocking_.tile_rows, scheme.panel_columns()),
-                product(task_shape())),
+                DotBlock::task_count(group, blocking_)),
+        block_(writer_, group, blocking_),
         copies_(writer_.add_memory(kernel::Space::Shared, scheme.rows.stored.type(),
-                                   blocking_.block_rows * copy_pitch_ + kLineSlack)),
+                                   blocking_.most_rows() * copy_pitch_ + kLineSlack)),
         accumulators_(
-            writer_.add_memory(kernel::Space::Shared, scheme.unit.accumulator, (blocking_.block_rows + 1) * pitch_)) {}
+            writer_.add_memory(kernel::Space::Shared, scheme.unit.accumulator, (blocking_.most_rows() + 1) * pitch_)) {}
 
   void write() {
-    const Exprs task = writer_.compute_position(writer_.group_id(), task_shape());
-    batch_ = with({}, axes_.batch, task);
-    first_row_ = task.end()[-2] * blocking_.block_rows;
-    row_count_ = part_of(rows_, first_row_, blocking_.block_rows);
     copy_rows();
-
-    const int64_t width = blocking_.chunk_columns;
-    const int64_t whole = columns_ / width;
-    const Expr first = task.back() * blocking_.chunks_per_task;
-    writer_.loop(min(whole - first, blocking_.chunks_per_task),
-                 [&](const Expr& i) { write_chunk((first + i) * width, width); });
-    if (columns_ % width != 0) {
-      writer_.when(gt(first + blocking_.chunks_per_task, whole), [&] { write_chunk(whole * width, columns_ % width); });
-    }
+    block_.for_each_chunk([&](const Expr& first_column, int64_t width) { write_chunk(first_column, width); });
     writer_.finish();
   }
 
@@ -73,27 +63,15 @@ class DotGemm {
     int vectors = kVectors;
   };
 
-  Exprs task_shape() const {
-    const Exprs shape = appended(extents_of(axes_.batch), ceil_div(rows_, blocking_.block_rows));
-    return appended(shape, divide_up(divide_up(columns_, blocking_.chunk_columns), blocking_.chunks_per_task));
-  }
-
-  void for_each_row(FunctionRef<void(const Expr&, const ExprMap&)> body) {
-    writer_.loop(row_count_, [&](const Expr& row) {
-      body(row, with(batch_, axes_.rows, writer_.compute_position(first_row_ + row, extents_of(axes_.rows))));
-    });
-  }
-
   void copy_rows() {
-    for_each_row([&](const Expr& row, const ExprMap& at_row) {
+    block_.for_each_row([&](const Expr& row, const ExprMap& at_row) {
       copy_line(writer_, scheme_.rows.stored, group_.inner, at_row, copies_, row * copy_pitch_, copy_pitch_);
     });
   }
 
   void write_chunk(const Expr& first_column, int64_t width) {
     const int panel = scheme_.panel_columns();
-    const Expr batch = substitute(linearize(axes_.batch, extents_of(axes_.batch)), batch_);
-    const Expr first_panel = batch * divide_up(columns_, panel) + floor_div(first_column, panel);
+    const Expr first_panel = block_.panel_at(first_column, panel);
     const int64_t vectors = divide_up(width, scheme_.lanes());
     const int64_t whole = vectors / kVectors;
     writer_.loop(whole, [&](const Expr& i) { write_strip({first_panel + i, i * panel}); });
@@ -102,7 +80,7 @@ class DotGemm {
   }
 
   /// The rows' zero points come off through the sums of the columns, which are the accumulators of this row of ones.
-  Expr row_of_ones() const { return blocking_.block_rows; }
+  Expr row_of_ones() const { return blocking_.most_rows(); }
 
   /// The elements of `weights_` in one dot product of a vector.
   int vector_elements() const {
@@ -116,17 +94,17 @@ class DotGemm {
       for (int64_t r = 0; r < count; ++r) rows.push_back(first + r);
       return rows;
     };
-    const Expr tiles = floor_div(row_count_, height);
+    const Expr tiles = floor_div(block_.row_count(), height);
     writer_.loop(tiles, [&](const Expr& tile) { write_tile(strip, rows_from(tile * height, height), false); });
 
     // The ones join the rows that are left over, so that a single row passes over the weights once.
     const bool needs_ones = scheme_.rows.has_zero();
     const Expr done = tiles * height;
-    const Expr has_rest = lt(done, row_count_);
+    const Expr has_rest = lt(done, block_.row_count());
     if (const auto rest = floor_mod(rows_, height).as_int()) {
       if (*rest > 0) writer_.when(has_rest, [&] { write_tile(strip, rows_from(done, *rest), needs_ones); });
     } else {
-      writer_.loop(row_count_ - done, [&](const Expr& row) { write_tile(strip, {done + row}, needs_ones); });
+      writer_.loop(block_.row_count() - done, [&](const Expr& row) { write_tile(strip, {done + row}, needs_ones); });
     }
     if (needs_ones) writer_.when(!has_rest, [&] { write_tile(strip, {}, true); });
   }
@@ -180,16 +158,12 @@ class DotGemm {
   }
 
   void finish_rows(const Expr& first_column, int64_t width) {
-    const int lanes = choose_lanes(width, writer_.target(), 4);
-    for_each_row([&](const Expr& row, const ExprMap& at_row) {
+    block_.for_each_row([&](const Expr& row, const ExprMap& at_row) {
       const Expr zero = writer_.compute({cast(DType::I32, substitute(scheme_.rows.zero, at_row))})[0];
-      vector_loop(writer_, width, lanes, [&](const VectorTrip& trip) {
-        Expr sum = writer_.load(accumulators_, row * pitch_ + trip.position);
-        if (scheme_.rows.has_zero())
-          sum = sum - zero * writer_.load(accumulators_, row_of_ones() * pitch_ + trip.position);
-        ExprMap at = with_flat(at_row, axes_.columns, first_column + trip.position);
-        at[group_.accumulator] = sum;
-        writer_.store(instantiate(group_.epilogue, at));
+      block_.finish_row(at_row, first_column, width, [&](const Expr& column) {
+        const Expr sum = writer_.load(accumulators_, row * pitch_ + column);
+        return scheme_.rows.has_zero() ? sum - zero * writer_.load(accumulators_, row_of_ones() * pitch_ + column)
+                                       : sum;
       });
     });
   }
@@ -210,12 +184,9 @@ class DotGemm {
   int weights_;
   int zeros_;
   Writer writer_;
+  DotBlock block_;
   int copies_;
   int accumulators_;
-
-  ExprMap batch_;
-  Expr first_row_;
-  Expr row_count_;
 };
 
 }  // namespace
@@ -231,6 +202,7 @@ Candidates dot_gemm_cpu(const Contraction& group, const Target& target, size_t /
              Contraction spread = group;
              spread_constants(spread, plan);
              plan.allow_overwrites(spread);
+             if (scheme->splits_signs) return multiply_by_signs(spread, *scheme, target, plan);
              DotGemm(spread, *scheme, target, plan).write();
            }}};
 }

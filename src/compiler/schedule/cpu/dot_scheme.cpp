@@ -33,6 +33,24 @@ std::optional<MatrixInstruction> find_unit(const Contraction& group, DType lhs, 
   return tiles && is_worth_tiles(group) ? tiles : find_matrix_instruction(target, MatrixUnit::DotProduct, lhs, rhs);
 }
 
+/// Splitting off the signs costs work for each row and for each weight, which many columns and rows must share.
+std::optional<DotScheme> sign_scheme(const Contraction& group, const Target& target) {
+  constexpr int64_t kLeastRows = 32;
+  constexpr int64_t kLeastColumns = 64;
+  constexpr int64_t kLeastSteps = 32;
+  const ContractAxes axes = classify_axes(group);
+  if (estimate(product(extents_of(axes.rows))) < kLeastRows ||
+      estimate(product(extents_of(axes.columns))) < kLeastColumns ||
+      estimate(product(extents_of(group.inner))) < kLeastSteps)
+    return std::nullopt;
+  const auto rows = as_bytes(group.lhs, DType::U8, group.inner);
+  const auto weights = as_bytes(group.rhs, DType::I8, group.inner);
+  const auto unit = find_matrix_instruction(target, MatrixUnit::DotProduct, DType::U8, DType::I8, true);
+  // A target that has a better instruction for bytes has one for I16 too.
+  if (!rows || !weights || !unit || dot_product_lanes(target, DType::U8, DType::I8) > 0) return std::nullopt;
+  return DotScheme{*rows, *weights, *unit, true};
+}
+
 std::optional<DotScheme> integer_scheme(const Contraction& group, const Target& target) {
   using enum DType;
   for (const auto& [row_type, weight_type] : {std::pair{U8, I8}, {I8, I8}, {U8, U8}}) {
@@ -44,6 +62,7 @@ std::optional<DotScheme> integer_scheme(const Contraction& group, const Target& 
       unit = find_matrix_instruction(target, MatrixUnit::DotProduct, row_type, weight_type, true);
     if (unit) return DotScheme{*rows, *weights, *unit};
   }
+  if (auto scheme = sign_scheme(group, target)) return scheme;
   const auto unit = find_matrix_instruction(target, MatrixUnit::DotProduct, I16, I16);
   if (!unit) return std::nullopt;
   return DotScheme{
@@ -61,6 +80,16 @@ int64_t choose_chunk(int64_t columns, int panel) {
   return kUsual;
 }
 
+/// The same where a row's sums for a whole chunk stay in registers.
+int64_t choose_sign_chunk(int64_t columns, const DotScheme& scheme) {
+  constexpr int kMostVectors = 12;
+  for (const int64_t width : {64, 96, 80, 48}) {
+    if (width % scheme.panel_columns() == 0 && width / scheme.lanes() <= kMostVectors && columns % width == 0)
+      return width;
+  }
+  return std::min(64, 8 * scheme.lanes());
+}
+
 /// Smaller blocks give more threads a task, but each copies its rows, and fetches and sums its weights, again. These
 /// are the costs of that, in multiply-adds for each element.
 struct BlockCosts {
@@ -71,6 +100,27 @@ struct BlockCosts {
     return 1 + row / static_cast<double>(columns) + column / static_cast<double>(rows);
   }
 };
+
+constexpr int64_t kLeastDynamicRows = 32;
+
+/// `blocking`, which has its tiles and chunks, with the best blocks of at most `most_rows`.
+DotBlocking cut_blocks(DotBlocking blocking, const ContractAxes& axes, int64_t k, int64_t most_rows,
+                       const BlockCosts& costs, const DotScheme& scheme) {
+  const Expr rows = product(extents_of(axes.rows));
+  const int64_t chunks = divide_up(estimate(product(extents_of(axes.columns))), blocking.chunk_columns);
+  const int64_t products =
+      std::min<int64_t>(std::max<int64_t>(estimate(rows), 2), blocking.tile_rows) * blocking.chunk_columns * k;
+  const auto tile_cycles = [&](const Area& block) {
+    return static_cast<double>(products) / (3 * scheme.lanes()) *
+           costs.factor(block.rows * blocking.tile_rows, block.columns * blocking.chunk_columns);
+  };
+  const Area whole{divide_up(typical_size(rows, kLeastDynamicRows), blocking.tile_rows), chunks};
+  const SharedBlock block = cut_for_threads(typical_size(product(extents_of(axes.batch))), whole,
+                                            {most_rows / blocking.tile_rows, chunks}, tile_cycles);
+  blocking.block_rows = block.rows * blocking.tile_rows;
+  blocking.chunks_per_task = block.columns;
+  return blocking;
+}
 
 }  // namespace
 
@@ -94,9 +144,12 @@ std::optional<DotScheme> choose_dot_scheme(const Contraction& group, const Targe
 }
 
 DotBlocking choose_dot_blocking(const ContractAxes& axes, int64_t k, const DotScheme& scheme, const Target& target) {
-  constexpr int64_t kLeastDynamicRows = 32;
-  const Expr all_rows = product(extents_of(axes.rows));
-  const int64_t rows = typical_size(all_rows, kLeastDynamicRows);
+  const int64_t rows = typical_size(product(extents_of(axes.rows)), kLeastDynamicRows);
+  if (scheme.splits_signs) {
+    constexpr int64_t kTallest = 200;
+    const DotBlocking blocking{.chunk_columns = choose_sign_chunk(estimate(product(extents_of(axes.columns))), scheme)};
+    return cut_blocks(blocking, axes, k, kTallest, {9, 6}, scheme);
+  }
   const int64_t columns = estimate(product(extents_of(axes.columns)));
 
   // Beside the accumulators, registers hold the weights, their zero points, a row's steps and a product.
@@ -109,20 +162,7 @@ DotBlocking choose_dot_blocking(const ContractAxes& axes, int64_t k, const DotSc
         std::min(columns, divide_up(columns, target.compute_units * scheme.panel_columns()) * scheme.panel_columns());
   const int64_t fitting = std::min(target.l1_bytes / 2 / (4 * std::max<int64_t>(blocking.chunk_columns, 32)),
                                    target.l2_bytes / 2 / (4 * scheme.dots(k)));
-  const int64_t chunks = divide_up(columns, blocking.chunk_columns);
-  const int64_t products = std::clamp<int64_t>(estimate(all_rows), 2, blocking.tile_rows) * blocking.chunk_columns * k;
-  const auto tile_cycles = [&](const Area& block) {
-    return static_cast<double>(products) / (3 * scheme.lanes()) *
-           BlockCosts{4, 3}.factor(block.rows * blocking.tile_rows, block.columns * blocking.chunk_columns);
-  };
-  const Area block =
-      choose_cut(typical_size(product(extents_of(axes.batch))), {divide_up(rows, blocking.tile_rows), chunks},
-                 {fitting / blocking.tile_rows, chunks}, target, tile_cycles,
-                 {0, kStreamedByteCycles * static_cast<double>(4 * scheme.dots(k) * blocking.chunk_columns)})
-          .block;
-  blocking.block_rows = block.rows * blocking.tile_rows;
-  blocking.chunks_per_task = block.columns;
-  return blocking;
+  return cut_blocks(blocking, axes, k, fitting, {4, 3}, scheme);
 }
 
 }  // namespace isorun::compiler::schedule

@@ -23,6 +23,9 @@ struct DotScheme {
   DotOperand weights;
   /// A DotProduct, or a product of tile registers.
   MatrixInstruction unit;
+  /// Whether the unit needs small pairs and the weights are not small, so that the rows' signs must come apart from
+  /// their sizes. See sign_gemm.h.
+  bool splits_signs = false;
 
   bool uses_tiles() const { return unit.unit == MatrixUnit::Tile; }
   /// The steps in one dot product, and the lanes of its result.
@@ -37,9 +40,12 @@ std::optional<DotScheme> choose_dot_scheme(const Contraction& group, const Targe
 
 struct DotBlocking {
   int tile_rows = 1;
-  int64_t block_rows = 1;
   int64_t chunk_columns = 1;
-  int64_t chunks_per_task = 1;
+  /// A task's block, as host values that depend on the number of threads.
+  Expr block_rows = 1;
+  Expr chunks_per_task = 1;
+
+  int64_t most_rows() const { return block_rows.interval().high; }
 };
 
 DotBlocking choose_dot_blocking(const ContractAxes& axes, int64_t k, const DotScheme& scheme, const Target& target);

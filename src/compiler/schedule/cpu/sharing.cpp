@@ -98,11 +98,21 @@ Cut choose_cut(int64_t batch, const Area& whole, const Area& most, const Target&
       });
 }
 
-Cut choose_cut(int64_t batch, const Area& whole, const Area& most, int threads,
-               FunctionRef<double(const Area&)> unit_cycles) {
-  return find_cut(batch, whole, most, unit_cycles, [&](double cycles, const Area&, const Area& tasks, double longest) {
-    return team_cycles(cycles, tasks.rows * tasks.columns, longest, threads) + straggling(cycles * longest, threads);
-  });
+SharedBlock cut_for_threads(int64_t batch, const Area& whole, const Area& most,
+                            FunctionRef<double(const Area&)> unit_cycles) {
+  SharedBlock shared;
+  Area fewer;
+  for (const int threads : {1, 2, 4, 8, 16, 32, 64}) {
+    const auto cost = [&](double cycles, const Area&, const Area& tasks, double longest) {
+      return team_cycles(cycles, tasks.rows * tasks.columns, longest, threads) + straggling(cycles * longest, threads);
+    };
+    const Area block = find_cut(batch, whole, most, unit_cycles, cost).block;
+    const Expr applies = gt(thread_count(), threads / 2);
+    if (block.rows != fewer.rows) shared.rows = select(applies, block.rows, shared.rows);
+    if (block.columns != fewer.columns) shared.columns = select(applies, block.columns, shared.columns);
+    fewer = block;
+  }
+  return shared;
 }
 
 }  // namespace isorun::compiler::schedule

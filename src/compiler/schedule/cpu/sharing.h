@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "base/function_ref.h"
+#include "compiler/ir/expr/expr.h"
 #include "format/target/target.h"
 
 /// How work is cut into tasks. One module serves any number of threads, so a cut is judged on several.
@@ -46,8 +47,14 @@ struct Cut {
 Cut choose_cut(int64_t batch, const Area& whole, const Area& most, const Target& target,
                FunctionRef<double(const Area&)> unit_cycles, const Fetches& fetches = {});
 
-/// The same for a known number of threads.
-Cut choose_cut(int64_t batch, const Area& whole, const Area& most, int threads,
-               FunctionRef<double(const Area&)> unit_cycles);
+/// A block whose sides are host values that depend on the number of threads.
+struct SharedBlock {
+  Expr rows = 1;
+  Expr columns = 1;
+};
+
+/// The same for whatever number of threads a session has. No result may depend on the block.
+SharedBlock cut_for_threads(int64_t batch, const Area& whole, const Area& most,
+                            FunctionRef<double(const Area&)> unit_cycles);
 
 }  // namespace isorun::compiler::schedule

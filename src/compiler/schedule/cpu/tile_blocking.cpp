@@ -83,12 +83,9 @@ TileBlocking choose_tile_blocking(const Contraction& group, const DotScheme& sch
     const double cycles = choose_cut(batch, whole, {fitting, all_strips}, target, unit_cycles).cycles;
     if (cycles >= least) continue;
     least = cycles;
-    for (const int threads : {1, 2, 4, 8, 16, 32, 64}) {
-      const Area block = choose_cut(batch, whole, {fitting, all_strips}, threads, unit_cycles).block;
-      const Expr applies = gt(thread_count(), threads / 2);
-      blocking.bands = select(applies, block.rows, blocking.bands);
-      blocking.strips = select(applies, block.columns, blocking.strips);
-    }
+    const SharedBlock block = cut_for_threads(batch, whole, {fitting, all_strips}, unit_cycles);
+    blocking.bands = block.rows;
+    blocking.strips = block.columns;
 
     // The larger operand passes once, so that it can be fetched at an even pace.
     const int64_t strip_bytes = steps * kTileSpan * kTileLineBytes;
