@@ -65,6 +65,15 @@ def test_keys_and_values_that_are_stored_transposed(isorun, floats):
     check(isorun, graph(body, shapes_of(given)), given, attend(**inputs))
 
 
+def test_a_bias_that_is_made_with_its_heads_last(isorun, floats):
+    inputs = inputs_of(floats, 1, 3, 50, 259, 20, 9)
+    given = inputs | {"m": floats(1, 50, 259, 3)}
+    body = """r = Exp(m) b = Transpose<perm = [0, 3, 1, 2]>(r) e = Relu(b) t = Transpose<perm = [0, 1, 3, 2]>(k)
+        d = MatMul(q, t) s = Add(d, e) w = Softmax(s) u = MatMul(w, v) top = ReduceMax(e) y = Add(u, top)"""
+    bias = np.exp(given["m"]).transpose(0, 3, 1, 2)
+    check(isorun, graph(body, shapes_of(given)), given, attend(**inputs | {"m": bias}) + bias.max())
+
+
 def test_heads_that_share_keys_under_a_causal_mask(isorun, floats):
     inputs = inputs_of(floats, 1, 4, 261, 261, 16, 16)
     q, k, v = inputs["q"], inputs["k"][:, :1], inputs["v"][:, :1]

@@ -12,6 +12,7 @@
 #include "compiler/schedule/cpu/few_queries.h"
 #include "compiler/schedule/cpu/sharing.h"
 #include "compiler/schedule/cpu/tiling.h"
+#include "compiler/schedule/cpu/transposed_tiles.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/vector_loop.h"
 
@@ -22,7 +23,7 @@ constexpr int64_t kLargestHead = 512;
 constexpr int64_t kChunkKeys = 96;
 
 /// With fewer keys, transposing the queries and results costs as much as is saved. Fewer queries leave lanes idle.
-constexpr int64_t kLeastKeys = 256;
+const int64_t kLeastKeys = knob("X_KEYS", 256);
 constexpr int64_t kLeastQueries = 48;
 
 RegisterTile tile_for(const Target& target) {
@@ -53,7 +54,8 @@ class CpuFlashAttention {
         totals_(scratch(panels_ * width_)),
         scores_(scratch(chunk_ * width_)),
         spans_(writer_.add_memory(kernel::Space::Shared, DType::I32, 2 * panels_)),
-        lane_(lane_axis(width_)) {}
+        lane_(lane_axis(width_)),
+        query_(plan.names.axis(queries_)) {}
 
   void write() {
     const Exprs task = writer_.compute_position(writer_.group_id(), task_shape());
@@ -206,6 +208,35 @@ class CpuFlashAttention {
     });
   }
 
+  /// The loads of the score that lie along the keys and differ from query to query, as a bias or a mask may.
+  Exprs crosswise_loads() const {
+    Exprs loads = collect(group_.score, ExprKind::Load);
+    std::erase_if(
+        loads, [&](const Expr& load) { return !is_worth_transposing(by_query(load), key_, query_, writer_.target()); });
+    return loads;
+  }
+
+  Expr by_query(const Expr& e) const { return substitute(e, with_flat({}, axes_.rows, query_)); }
+
+  /// Turns the products into scores a square at a time, for which `loads` are transposed.
+  void score_in_squares(const Chunk& chunk, const Expr& panel, const Exprs& loads) {
+    const Expr lane = lane_axis(kTileSide);
+    const Exprs shape{ceil_div(chunk.count, kTileSide), width_ / kTileSide};
+    writer_.loop(product(shape), [&](const Expr& number) {
+      const Exprs corner{floor_div(number, shape[1]) * kTileSide, floor_mod(number, shape[1]) * kTileSide};
+      const Expr query = panel * width_ + corner[1];
+      const TransposedTile tile{key_, chunk.first + corner[0], query_, first_query_ + query, queries_};
+      ExprMap staged;
+      for (const Expr& load : loads) staged[load] = read_transposed(writer_, substitute(by_query(load), batch_), tile);
+      writer_.loop(min(chunk.count - corner[0], kTileSide), [&](const Expr& key) {
+        const Expr place = (corner[0] + key) * width_ + corner[1] + lane;
+        const ExprMap at = with(at_query(query + lane), {key_, query_, group_.dot},
+                                {tile.first + key, tile.start + lane, writer_.load(scores_, place)});
+        writer_.store(scores_, place, substitute(substitute(group_.score, staged), at));
+      });
+    });
+  }
+
   /// Turns the products into the exponentials of scores. Gives the ratio by which those of earlier chunks shrink.
   Expr exponentiate(const Chunk& chunk, const Expr& panel) {
     const Expr place = panel * width_ + lane_;
@@ -218,7 +249,10 @@ class CpuFlashAttention {
         return Exprs{scalar_op(fold, {carried[0], computed})};
       })[0];
     };
+    const Exprs crosswise = crosswise_loads();
+    if (!crosswise.empty()) score_in_squares(chunk, panel, crosswise);
     const Expr peak = replace_scores(before[0], ScalarOp::Max, [&](const Expr& key) {
+      if (!crosswise.empty()) return score_at(key);
       return substitute(group_.score, with(at_query(place), {key_, group_.dot}, {chunk.first + key, score_at(key)}));
     });
     const Expr offset = writer_.compute({offset_for(peak)})[0];
@@ -283,6 +317,8 @@ class CpuFlashAttention {
   /// The first key that each panel sees, and the end of its keys.
   int spans_;
   Expr lane_;
+  /// All the row axes as one.
+  Expr query_;
 
   ExprMap batch_;
   Expr first_query_;

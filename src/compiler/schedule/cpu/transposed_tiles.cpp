@@ -37,6 +37,10 @@ void transpose_square(Writer& writer, const Expr& load, const TransposedTile& ti
 
 }  // namespace
 
+bool is_worth_transposing(const Expr& load, const Expr& across, const Expr& along, const Target& target) {
+  return has_shuffles(target) && lies_across(load, across, along);
+}
+
 Expr transposed_axis(const Rows& group, const Target& target) {
   const auto is_short = [](const Expr& axis) { return axis.extent().interval().high < kLeastTileSide; };
   if (group.axes.size() < 2 || !inner_axes(group).empty() || !has_shuffles(target) || is_short(group.axes.back()))
@@ -49,25 +53,28 @@ Expr transposed_axis(const Rows& group, const Target& target) {
   return 0;
 }
 
+Expr read_transposed(Writer& writer, const Expr& load, const TransposedTile& tile) {
+  const Expr is_whole = le(tile.first + kTileSide, tile.across.extent()) & le(tile.start + kTileSide, tile.end);
+  const int side = std::min(writer.target().vector_bytes / byte_size(load.type()), kTileSide);
+  const int squares = kTileSide / side;
+  const int scratch = writer.add_memory(kernel::Space::Shared, load.type(), int64_t{kTileSide} * kTileSide);
+  for (const bool whole : {true, false}) {
+    writer.when(whole ? is_whole : !is_whole, [&] {
+      writer.loop(squares * squares, [&](const Expr& i) {
+        transpose_square(writer, load, tile, floor_div(i, squares) * side, floor_mod(i, squares) * side, side, scratch,
+                         whole);
+      });
+    });
+  }
+  return writer.load(scratch, (tile.across - tile.first) * kTileSide + tile.along - tile.start);
+}
+
 std::vector<Stage> read_transposed(Writer& writer, std::vector<Stage> stages, const ExprMap& at,
                                    const TransposedTile& tile) {
   Rows group{.stages = std::move(stages)};
-  const Expr is_whole = le(tile.first + kTileSide, tile.across.extent()) & le(tile.start + kTileSide, tile.end);
   ExprMap staged;
   for (const Expr& load : collect(exprs_of(group), ExprKind::Load)) {
-    if (!lies_across(load, tile.across, tile.along)) continue;
-    const int side = std::min(writer.target().vector_bytes / byte_size(load.type()), kTileSide);
-    const int squares = kTileSide / side;
-    const int scratch = writer.add_memory(kernel::Space::Shared, load.type(), int64_t{kTileSide} * kTileSide);
-    for (const bool whole : {true, false}) {
-      writer.when(whole ? is_whole : !is_whole, [&] {
-        writer.loop(squares * squares, [&](const Expr& i) {
-          transpose_square(writer, substitute(load, at), tile, floor_div(i, squares) * side,
-                           floor_mod(i, squares) * side, side, scratch, whole);
-        });
-      });
-    }
-    staged[load] = writer.load(scratch, (tile.across - tile.first) * kTileSide + tile.along - tile.start);
+    if (lies_across(load, tile.across, tile.along)) staged[load] = read_transposed(writer, substitute(load, at), tile);
   }
   change_exprs(group, [&](const Expr& e) { return substitute(e, staged); });
   return std::move(group.stages);

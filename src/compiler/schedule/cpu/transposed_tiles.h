@@ -9,6 +9,9 @@ inline constexpr int kTileSide = 16;
 /// Lanes that lie closer than this are shuffled out of whole vectors anyway.
 inline constexpr int64_t kLeastTileSide = 5;
 
+/// Whether `load` is contiguous along `across`, and so far from it along `along` that tiles repay themselves.
+bool is_worth_transposing(const Expr& load, const Expr& across, const Expr& along, const Target& target);
+
 /// The outer axis along which an input is contiguous, where that beats reading along the last one. Otherwise 0.
 Expr transposed_axis(const Rows& group, const Target& target);
 
@@ -20,6 +23,9 @@ struct TransposedTile {
   Expr start;
   Expr end;
 };
+
+/// Reads the tile of `load`, which has no other axes of its group, into scratch. Gives the Load of it from there.
+Expr read_transposed(Writer& writer, const Expr& load, const TransposedTile& tile);
 
 /// Reads the tile of each load that is contiguous across it into scratch. Gives `stages` reading it from there, with
 /// their axes still to be replaced. `at` places all the other axes.
