@@ -30,10 +30,10 @@ def convolution(isorun, floats, declared, columns, window, attributes="", ending
     return channels_last(isorun, body, declared, w=weights, b=floats(columns))
 
 
-def kernels_of(isorun, model, target="cpu:x86-64-v3"):
+def kernels_of(isorun, model, target="cpu:x86-64-v3", *more):
     """The text of the model's kernels for one profile, so that the choices do not depend on the host."""
     options = ["-t", target, "-o", isorun.folder / "model.isorun", "--dump-ir", isorun.folder, "--no-cache"]
-    process = isorun.command("compile", isorun.save(model), *options)
+    process = isorun.command("compile", isorun.save(model), *options, *more)
     assert process.returncode == 0, process.stderr
     return (isorun.folder / f"{target.replace(':', '-')}.kernels.txt").read_text()
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/fusion/links.h"
 #include "compiler/ir/expr/affine.h"
 
 namespace isorun::compiler::fusion {
@@ -13,22 +14,8 @@ using group::Rows;
 /// With more, a product takes far longer than its neighbours.
 constexpr int64_t kMostRows = 32;
 
-template <typename Kind>
-const Kind* group_of(const Step& step) {
-  return step.group ? std::get_if<Kind>(&*step.group) : nullptr;
-}
-
-bool touches(const Step& step, ValueId id) { return std::ranges::count(step.buffers, id) != 0; }
-
 bool loads(const Step& step, const Exprs& exprs, ValueId id) {
   return std::ranges::any_of(collect(exprs, ExprKind::Load), [&](const Expr& e) { return step.buffers[e.id()] == id; });
-}
-
-std::vector<ValueId> stored_by(const Step& step) {
-  std::vector<ValueId> ids;
-  Group group = *step.group;
-  for_each_store(group, [&](const group::Store& store) { ids.push_back(step.buffers[store.buffer]); });
-  return ids;
 }
 
 bool has_few_rows_and_weights(const Contraction& product) {
@@ -47,9 +34,7 @@ bool is_pointwise(const Step& step) {
 class Joiner {
  public:
   Joiner(const std::vector<bool>& escapes, bool is_loop_body, std::vector<Step>& steps)
-      : escapes_(escapes), is_loop_body_(is_loop_body), steps_(steps) {
-    for (const Step& step : steps) count_users(step);
-  }
+      : escapes_(escapes), is_loop_body_(is_loop_body), steps_(steps), users_(count_users(steps)) {}
 
   std::vector<Step> run() {
     std::vector<Step> joined;
@@ -75,23 +60,10 @@ class Joiner {
   }
 
  private:
-  void count_users(const Step& step) {
-    for (const ValueId id : step.group ? step.buffers : uses_of(*step.node)) ++users_[id];
-    for (const std::vector<Step>& block : step.blocks) {
-      for (const Step& inner : block) count_users(inner);
-    }
-  }
-
-  /// The one tensor that `step` makes and stores whole, if it stays among dispatches; or -1.
-  ValueId only_result(const Step& step) const {
-    const bool is_alone = step.defines.size() == 1 && stored_by(step) == step.defines && !escapes_[step.defines[0]];
-    return is_alone ? step.defines[0] : -1;
-  }
-
   /// What `producer` makes for the product's first operand and for nothing else; or -1.
   ValueId operand_from(const Step& producer, const Step& product) const {
     if (group_of<Rows>(producer) == nullptr || !producer.node->is<Map, Reduce>()) return -1;
-    const ValueId id = only_result(producer);
+    const ValueId id = only_result(producer, escapes_);
     const Contraction& group = *group_of<Contraction>(product);
     const auto is_input = [&](ValueId stored) { return touches(producer, stored); };
     const bool serves = id >= 0 && users_.at(id) == 2 && loads(product, {group.lhs}, id) &&
@@ -103,7 +75,7 @@ class Joiner {
   /// How many steps after the product at `place` are all the readers of its result, or 0. They must be free to run at
   /// once with one another, and with the `earlier` links.
   size_t count_readers(size_t place, const std::vector<Step>& earlier) const {
-    const ValueId id = only_result(steps_[place]);
+    const ValueId id = only_result(steps_[place], escapes_);
     if (id < 0 || users_.at(id) < 2 || place + users_.at(id) > steps_.size()) return 0;
     const std::span<const Step> links = std::span(steps_).subspan(place, users_.at(id));
     for (const Step& reader : links.subspan(1)) {
@@ -126,31 +98,11 @@ class Joiner {
   }
 
   static Step join(std::vector<Step>& links, ValueId operand, ValueId result) {
-    Step whole{.node = links[0].node};
     group::Chain chain;
-    for (Step& link : links) {
-      // A tensor that a link has several times has as many places in the chain.
-      std::vector<int> places;
-      for (size_t i = 0; i < link.buffers.size(); ++i) {
-        int place = 0;
-        while (place < std::ssize(whole.buffers) &&
-               (whole.buffers[place] != link.buffers[i] || std::ranges::count(places, place) != 0))
-          ++place;
-        if (place == std::ssize(whole.buffers)) {
-          whole.buffers.push_back(link.buffers[i]);
-          chain.buffers.push_back(buffers_of(*link.group)[i]);
-        }
-        if (link.buffers[i] == operand) chain.operand = place;
-        if (link.buffers[i] == result) chain.result = place;
-        places.push_back(place);
-      }
-      renumber_buffers(*link.group, [&](int buffer) { return places[buffer]; });
-      buffers_of(*link.group).clear();
-      const bool works_in_place = link.node->is<Serial>();
-      if (works_in_place) whole.node = link.node;
-      whole.defines.insert(works_in_place ? whole.defines.begin() : whole.defines.end(), link.defines.begin(),
-                           link.defines.end());
-      merge_origins(whole.origins, link.origins);
+    Step whole = join_links(links, chain.buffers);
+    for (int place = 0; place < std::ssize(whole.buffers); ++place) {
+      if (whole.buffers[place] == operand) chain.operand = place;
+      if (whole.buffers[place] == result) chain.result = place;
     }
     auto link = links.begin();
     if (operand >= 0) chain.producer = *group_of<Rows>(*link++);
@@ -166,7 +118,6 @@ class Joiner {
   const std::vector<bool>& escapes_;
   bool is_loop_body_;
   std::vector<Step>& steps_;
-  /// For each tensor, the places that it has among the buffers of steps, and its other uses.
   std::unordered_map<ValueId, size_t> users_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "base/fault_flag.h"
 #include "compiler/fusion/axis_order.h"
+#include "compiler/fusion/cascades.h"
 #include "compiler/fusion/chains.h"
 #include "compiler/fusion/clusters.h"
 #include "compiler/fusion/placement.h"
@@ -108,6 +109,8 @@ class StepFormer {
     if (options_.writes_for_readers) {
       place_parts(function_, row_major_, clusters, placements_);
       note_channels(block, function_, channels_);
+    } else {
+      keep_biases_row_major(clusters);
     }
     for (Cluster& cluster : clusters) {
       const Node& node = *cluster.anchor;
@@ -124,10 +127,19 @@ class StepFormer {
       for (ValueId& id : step.buffers) id = owner_of(id);
     }
     if (options_.forms_chains) join_chains(escapes_, is_loop_body, steps);
+    if (options_.judges_cascade) join_cascades(escapes_, options_.judges_cascade, steps);
     return steps;
   }
 
  private:
+  /// Attention reads its bias or mask along the keys, whichever order would suit the step that makes it.
+  void keep_biases_row_major(const std::vector<Cluster>& clusters) {
+    for (const Cluster& cluster : clusters) {
+      for (const Expr& load : cluster.attention ? collect(cluster.attention->score, ExprKind::Load) : Exprs{})
+        row_major_[load.id()] = true;
+    }
+  }
+
   /// The tensor whose memory `id` lies in.
   ValueId owner_of(int64_t id) const {
     const auto found = placements_.find(static_cast<ValueId>(id));

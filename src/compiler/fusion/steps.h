@@ -20,6 +20,9 @@ struct Step {
   std::vector<std::vector<Step>> blocks;
 };
 
+/// The cycles that the layers of a cascade would save by being joined; not above 0 if they should not be.
+using CascadeJudge = FunctionRef<double(const group::Cascade&)>;
+
 struct Options {
   /// If given, receives a line for each fusion that is refused.
   std::string* refusals = nullptr;
@@ -32,6 +35,8 @@ struct Options {
   bool writes_for_readers = false;
   /// Whether products of a few rows form chains with their neighbours.
   bool forms_chains = false;
+  /// Layers form cascades where this is given and finds a gain.
+  CascadeJudge judges_cascade;
 };
 
 /// Fuses a function and lays out its tensors. The steps point into `function`, which has no Concat.

@@ -179,6 +179,10 @@ module::Executable compile_for(const tensor::Program& program, const Target& tar
     return target.has_workgroups() ? schedule::can_fuse_attention_gpu(attention, probability, target)
                                    : schedule::can_fuse_attention_cpu(attention);
   };
+  const auto judges_cascade = [&](const group::Cascade& cascade) {
+    return schedule::cascade_saving_cpu(cascade, target);
+  };
+  const bool forms_cascades = !target.has_workgroups() && target.kind != DeviceKind::Vm && !is_reproducible(target);
   for (const tensor::Function& source : program.functions) {
     if (options.progress) options.progress("scheduling", executable.functions.size(), program.functions.size());
     tensor::Function function = optimise(source, target, options.precision, log(tensors));
@@ -187,7 +191,8 @@ module::Executable compile_for(const tensor::Program& program, const Target& tar
                                  .fuses_attention = fuses_attention,
                                  .keeps_order = is_reproducible(target),
                                  .writes_for_readers = target.has_workgroups(),
-                                 .forms_chains = target.has_workgroups() && !is_reproducible(target)};
+                                 .forms_chains = target.has_workgroups() && !is_reproducible(target),
+                                 .judges_cascade = forms_cascades ? judges_cascade : fusion::CascadeJudge()};
     std::vector<fusion::Step> steps =
         optimizes() ? fusion::form_steps(function, fusing) : fusion::form_plain_steps(function, fusing.keeps_order);
     tuner.tune(steps);

@@ -97,6 +97,7 @@ class Lister {
   }
 
   void add(const Chain& group) { ask(chain_gpu, group); }
+  void add(Cascade group) { add_only("cascade", cascade_cpu, std::move(group)); }
   void add(Sort group) { add_only("sort", sort, std::move(group)); }
   void add(Scatter group) { add_only("scatter", scatter, std::move(group)); }
   void add(Serial group) { add_only("serial", serial, std::move(group)); }

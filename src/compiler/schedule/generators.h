@@ -24,6 +24,7 @@ Candidates attention_gpu(const Attention& group, const Target& target, size_t mo
 
 void rows_cpu(Rows group, const Target& target, Plan& plan);
 void attention_cpu(const Attention& group, const Target& target, Plan& plan);
+void cascade_cpu(const Cascade& group, const Target& target, Plan& plan);
 void scan(const Scan& group, const Target& target, Plan& plan);
 void sort(const Sort& group, const Target& target, Plan& plan);
 void scatter(const Scatter& group, const Target& target, Plan& plan);
@@ -36,6 +37,9 @@ void gemm_gpu_as_given(const Contraction& group, const Interval& rows, const Exp
 
 /// Part of rows_cpu. False, with the plan as it was, unless the group slides a window.
 bool sliding_cpu(Rows& group, const Target& target, Plan& plan);
+
+/// The fusion::CascadeJudge of a target. cascade_cpu takes only a group for which this is above 0.
+double cascade_saving_cpu(const Cascade& cascade, const Target& target);
 
 /// The fusion::AttentionFilter of a target.
 bool can_fuse_attention_cpu(const Attention& attention);

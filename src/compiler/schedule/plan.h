@@ -13,6 +13,7 @@ namespace isorun::compiler::schedule {
 using group::Attention;
 using group::Buffer;
 using group::Buffers;
+using group::Cascade;
 using group::Chain;
 using group::Contraction;
 using group::Group;

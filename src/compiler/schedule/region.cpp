@@ -84,7 +84,8 @@ void inline_launch(Writer& writer, const Launch& launch, const std::vector<int>&
 bool write_region(Writer& writer, Group group) {
   Plan plan{.names = writer.plan().names};
   std::vector<int> outer = adopt_buffers(writer, group, plan);
-  const ExprMap positions = hide_positions(group);
+  ExprMap positions = hide_positions(group);
+  positions[thread_count()] = 1;
   verify(group);
   Target target = writer.target();
   target.max_threads = writer.ir().kernel().threads;

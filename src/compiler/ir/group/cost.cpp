@@ -38,6 +38,7 @@ Exprs steps_of(const Group& group) {
                                [](const Scan& scan) { return Exprs{points_of(scan.stage.inner)}; },
                                [](const Sort& sort) { return Exprs{points_of({sort.along})}; },
                                [](const Chain& chain) { return Exprs{points_of(chain.product.inner)}; },
+                               [](const Cascade& cascade) { return steps_of(links_of(cascade).back()); },
                                [](const auto& kind) { return Exprs{points_of(kind.inner)}; }},
                     group);
 }
@@ -45,9 +46,9 @@ Exprs steps_of(const Group& group) {
 }  // namespace
 
 Expr count_flops(const Group& group) {
-  if (const auto* chain = std::get_if<Chain>(&group)) {
+  if (const std::vector<Group> links = links_of(group); !links.empty()) {
     Expr flops = 0;
-    for (const Group& link : links_of(*chain)) flops = flops + count_flops(link);
+    for (const Group& link : links) flops = flops + count_flops(link);
     return flops;
   }
   if (const auto* attention = std::get_if<Attention>(&group)) {

@@ -40,6 +40,9 @@ class Hasher {
                           [&](const Chain& g) {
                             for (const Group& link : links_of(g)) of(link);
                             all(g.operand, g.result);
+                          },
+                          [&](const Cascade& g) {
+                            for (const Group& link : links_of(g)) of(link);
                           }},
                group);
     return hash_;

@@ -28,10 +28,17 @@ void walk_all(ExprVisitor see, auto&... fields) { (walk(see, fields), ...); }
 
 void walk(ExprVisitor see, Stage& stage) { walk_all(see, stage.values, stage.init, stage.combine, stage.stores); }
 
-void for_each_link(auto& chain, auto see) {
+template <typename Kind>
+concept Linked = std::same_as<Kind, Chain> || std::same_as<Kind, Cascade>;
+
+void for_each_link(Chain& chain, auto see) {
   if (chain.producer) see(*chain.producer);
   see(chain.product);
-  for (auto& reader : chain.readers) std::visit(see, reader);
+  for (Chain::Reader& reader : chain.readers) std::visit(see, reader);
+}
+
+void for_each_link(Cascade& cascade, auto see) {
+  for (Cascade::Link& link : cascade.links) std::visit(see, link);
 }
 
 void walk_axes(ExprVisitor see, auto& kind) { walk_all(see, kind.axes, kind.inner); }
@@ -44,7 +51,7 @@ void walk_axes(ExprVisitor see, Rows& group) {
   for (Stage& stage : group.stages) walk(see, stage.inner);
 }
 
-void walk_axes(ExprVisitor see, Chain& group) {
+void walk_axes(ExprVisitor see, Linked auto& group) {
   for_each_link(group, [&](auto& link) { walk_axes(see, link); });
 }
 
@@ -60,7 +67,7 @@ void walk_stores(StoreVisitor see, Rows& group) {
   for (Stage& stage : group.stages) walk_stores(see, stage);
 }
 
-void walk_stores(StoreVisitor see, Chain& group) {
+void walk_stores(StoreVisitor see, Linked auto& group) {
   for_each_link(group, [&](auto& link) { walk_stores(see, link); });
 }
 
@@ -87,6 +94,10 @@ void for_each_expr(Chain& group, ExprVisitor see) {
   for_each_link(group, [&](auto& link) { for_each_expr(link, see); });
 }
 
+void for_each_expr(Cascade& group, ExprVisitor see) {
+  for_each_link(group, [&](auto& link) { for_each_expr(link, see); });
+}
+
 void for_each_expr(Group& group, ExprVisitor see) {
   std::visit([&](auto& kind) { for_each_expr(kind, see); }, group);
 }
@@ -100,9 +111,11 @@ const Buffers& buffers_of(const Group& group) {
 }
 
 const Exprs& axes_of(const Group& group) {
-  return std::visit(Overloaded{[](const Chain& chain) -> const Exprs& { return chain.product.axes; },
-                               [](const auto& kind) -> const Exprs& { return kind.axes; }},
-                    group);
+  const auto own = [](const auto& kind) -> const Exprs& { return kind.axes; };
+  return std::visit(
+      Overloaded{[](const Chain& chain) -> const Exprs& { return chain.product.axes; },
+                 [&](const Cascade& cascade) -> const Exprs& { return std::visit(own, cascade.links.back()); }, own},
+      group);
 }
 
 void for_each_axis(Group& group, ExprVisitor see) {
@@ -122,9 +135,12 @@ void renumber_buffers(Group& group, FunctionRef<int(int)> number_of) {
   });
 }
 
-std::vector<Group> links_of(const Chain& chain) {
+std::vector<Group> links_of(const Group& group) {
   std::vector<Group> links;
-  for_each_link(chain, [&](const auto& link) { buffers_of(links.emplace_back(link)) = chain.buffers; });
+  const auto add = [&](const auto& link) { buffers_of(links.emplace_back(link)) = buffers_of(group); };
+  std::visit(Overloaded{[&](Chain chain) { for_each_link(chain, add); },
+                        [&](Cascade cascade) { for_each_link(cascade, add); }, [](const auto&) {}},
+             group);
   return links;
 }
 

@@ -148,10 +148,22 @@ struct Chain {
   int result = -1;
 };
 
-using Group = std::variant<Rows, Contraction, Attention, Scan, Sort, Scatter, Serial, Chain>;
+/// Layers of which each reads what the one before it stores, such as a depthwise convolution between pointwise ones. A
+/// schedule may take a band of lines through all of them, and leave the buffers between them untouched.
+///
+/// The links name the cascade's buffers, and have none of their own. Each has one store. But for the last link's, only
+/// the next link reads it.
+struct Cascade {
+  using Link = std::variant<Rows, Contraction>;
 
-/// A chain's links in order, each with all the buffers.
-std::vector<Group> links_of(const Chain& chain);
+  Buffers buffers;
+  std::vector<Link> links;
+};
+
+using Group = std::variant<Rows, Contraction, Attention, Scan, Sort, Scatter, Serial, Chain, Cascade>;
+
+/// The links of a chain or cascade in order, each with all the buffers. Other kinds have none.
+std::vector<Group> links_of(const Group& group);
 
 using ExprVisitor = FunctionRef<void(Expr&)>;
 
@@ -164,6 +176,7 @@ void for_each_expr(Sort& group, ExprVisitor see);
 void for_each_expr(Scatter& group, ExprVisitor see);
 void for_each_expr(Serial& group, ExprVisitor see);
 void for_each_expr(Chain& group, ExprVisitor see);
+void for_each_expr(Cascade& group, ExprVisitor see);
 void for_each_expr(Group& group, ExprVisitor see);
 
 /// These two take a Group, or any one kind of it.
@@ -181,7 +194,7 @@ void change_exprs(Kind& group, FunctionRef<Expr(const Expr&)> change) {
 
 Buffers& buffers_of(Group& group);
 const Buffers& buffers_of(const Group& group);
-/// Those of a Chain are its product's.
+/// Those of a Chain are its product's, and those of a Cascade its last link's.
 const Exprs& axes_of(const Group& group);
 /// Calls `see` for each of the group's `axes`, and then for each inner one.
 void for_each_axis(Group& group, ExprVisitor see);

@@ -77,12 +77,15 @@ std::string print(const Serial& group) {
   return format("{}  steps {}\n{}", heading("serial", group), domain(group.inner), lines(group.stores, "    "));
 }
 
-std::string print(const Chain& group) {
-  return "chain\n" + lines(group.buffers) + join(links_of(group), "", [](Group link) {
+std::string print_links(const Group& group) {
+  return lines(buffers_of(group)) + join(links_of(group), "", [](Group link) {
            buffers_of(link).clear();
            return "link " + to_string(link);
          });
 }
+
+std::string print(const Chain& group) { return "chain\n" + print_links(group); }
+std::string print(const Cascade& group) { return "cascade\n" + print_links(group); }
 
 }  // namespace
 

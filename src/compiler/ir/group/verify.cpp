@@ -128,6 +128,11 @@ class Verifier {
     for (const Group& link : links_of(group)) verify(link);
   }
 
+  void check(const Cascade& group) const {
+    require(group.links.size() > 1, "a cascade needs several links");
+    for (const Group& link : links_of(group)) verify(link);
+  }
+
   const Group& group_;
   const Buffers& buffers_;
 };

@@ -106,7 +106,7 @@ namespace {
 /// The tiles that fit the registers, the fastest first.
 std::vector<RegisterTile> list_tiles(int64_t rows, int64_t columns, DType type, const Target& target) {
   // Each row has its address in a scalar register.
-  constexpr int kMostRows = 8;
+  const int kMostRows = knob("X_TR", 8);
   int lanes = std::max(target.vector_bytes / std::max(byte_size(type), 4), 1);
   // The vm pays for each lane that it has, so its vectors are cut to fit the columns.
   constexpr int kVmLaneStep = 16;
@@ -114,7 +114,7 @@ std::vector<RegisterTile> list_tiles(int64_t rows, int64_t columns, DType type, 
     lanes = static_cast<int>(divide_up(even_part(columns, lanes), kVmLaneStep)) * kVmLaneStep;
   }
   std::vector<RegisterTile> tiles;
-  for (int vectors = 1; vectors <= std::min<int64_t>(4, divide_up(columns, lanes)); ++vectors) {
+  for (int vectors = 1; vectors <= std::min<int64_t>(knob("X_TV", 4), divide_up(columns, lanes)); ++vectors) {
     // Beside the accumulators and one row of the panel, two registers take broadcasts in turn. With one, LLVM spills.
     const int most_rows = std::min((target.vector_registers - vectors - 2) / vectors, kMostRows);
     for (int height = 1; height <= most_rows; ++height) tiles.push_back({height, vectors, lanes});
@@ -127,7 +127,7 @@ CpuTiling block_for(const RegisterTile& tile, const ProductShape& shape, const T
   const int64_t columns = typical_size(shape.columns, kLeastDynamicColumns);
   CpuTiling tiling{.tile = tile, .panel_columns = tile.columns()};
   const int64_t size = byte_size(shape.type);
-  choose_slab(tiling, shape, std::max<int64_t>(target.l1_bytes / (tile.columns() * size), 128));
+  choose_slab(tiling, shape, std::max<int64_t>(target.l1_bytes * knob("X_SLAB", 1) / (tile.columns() * size), 128));
 
   const int64_t row_tiles = divide_up(typical_size(shape.rows, 48), tile.rows);
   const int64_t column_tiles = divide_up(columns, tile.columns());
@@ -137,10 +137,11 @@ CpuTiling block_for(const RegisterTile& tile, const ProductShape& shape, const T
   // On a server each thread would have to fetch them all first.
   const bool repays = !is_server(target) || row_tiles * tile.rows >= 8 * columns || weight_bytes <= target.l1_bytes;
   const bool stays_cached = !shape.packs_columns && weight_bytes <= target.l2_bytes / 2 && repays;
-  const int64_t most_rows = stays_cached ? 48 : std::min<int64_t>(target.l2_bytes / 2 / (tiling.slab_k * size), 256);
+  const int64_t most_rows =
+      stays_cached ? 48 : std::min<int64_t>(target.l2_bytes / 2 / (tiling.slab_k * size), knob("X_ROWS", 256));
   tiling.rows_first = stays_cached && (weight_bytes <= target.l1_bytes || row_tiles >= 64);
   tiling.row_tiles = even_part(row_tiles, most_rows / tile.rows);
-  const int64_t most_tiles = target.l2_bytes / 4 / (tiling.block_rows() * tile.columns() * size);
+  const int64_t most_tiles = target.l2_bytes / knob("X_COLS", 4) / (tiling.block_rows() * tile.columns() * size);
 
   // Smaller blocks give more threads a task, but each fetches or packs its operands again. These are the costs of that,
   // in multiply-adds for each element.
