@@ -4,6 +4,7 @@
 
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/cpu/sharing.h"
+#include "compiler/schedule/cpu/shuffles.h"
 #include "compiler/schedule/vector_loop.h"
 
 namespace isorun::compiler::schedule {
@@ -98,11 +99,21 @@ bool CpuBlock::keeps_together(int lanes) const {
   return axes_.columns.size() == 1 || known_divisor(axes_.columns.back().extent()) % lanes == 0;
 }
 
+int CpuBlock::phases() const {
+  const Expr& address = epilogue_[0].address;
+  const Expr& phase = axes_.columns.back();
+  const Expr& along = axes_.rows.back();
+  const int64_t count = phase.extent().as_int().value_or(tile_.lanes);
+  const bool interleaves = axes_.columns.size() > 1 && count < tile_.lanes && tile_.lanes % count == 0 &&
+                           substitute(address, {{along, 0}, {phase, along * count + phase}}) == address;
+  return interleaves ? static_cast<int>(count) : 1;
+}
+
 bool CpuBlock::is_transposed() const {
   if (epilogue_.size() != 1 || axes_.rows.empty() || tile_.rows == 1) return false;
   const Store& store = epilogue_[0];
   return store.value.type() == shape_.type && store.condition.is_true() &&
-         typical_stride(store.address, axes_.columns.back()) > natural_lanes(writer_.target());
+         (phases() > 1 || typical_stride(store.address, axes_.columns.back()) > natural_lanes(writer_.target()));
 }
 
 bool CpuBlock::suits_tiles() const {
@@ -179,8 +190,9 @@ void CpuBlock::finish_all(int accumulators) {
 
 /// A line is a stretch of the innermost row axis, which each column stores in order.
 void CpuBlock::store_by_columns(int values) {
-  constexpr int kUnroll = 4;
   constexpr int kColumnsAhead = 8;
+  const int together = phases();
+  const int rows_at_once = has_shuffles(writer_.target()) ? tile_.lanes / together : 1;
   const Store& store = epilogue_[0];
   const Expr& along = axes_.rows.back();
   const Exprs outer(axes_.rows.begin(), axes_.rows.end() - 1);
@@ -190,20 +202,27 @@ void CpuBlock::store_by_columns(int values) {
     const Expr origin = line * along.extent() - first_row_;
     const Expr start = writer_.compute_index(max(-origin, 0), along.extent());
     const Expr count = min(row_count_ - origin, along.extent()) - start;
-    writer_.loop(column_count_, [&](const Expr& column) {
-      const ExprMap at = with_flat(with_flat(batch_, outer, line), axes_.columns, first_column_ + column);
-      const auto copy = [&](const Expr& j, const Exprs&) {
-        writer_.store(store.buffer, substitute(store.address, with(at, {along}, {start + j})),
-                      writer_.load(values, sum_address(origin + start + j, column)));
-        return Exprs{};
+    writer_.loop(floor_div(column_count_, together), [&](const Expr& number) {
+      const Expr column = number * together;
+      const auto address_at = [&](const Expr& row, const Expr& own) {
+        const ExprMap at = with(with_flat(batch_, outer, line), {along}, {start + row});
+        return substitute(store.address, with_flat(at, axes_.columns, first_column_ + own));
+      };
+      const auto copy = [&](const Expr& row, int rows) {
+        const Expr lane = lane_axis(rows * together);
+        const Expr address = together > 1 ? address_at(row, column) + lane : address_at(row + lane, column);
+        writer_.store(store.buffer, address,
+                      writer_.load(values, sum_address(origin + start + row + floor_div(lane, together),
+                                                       column + floor_mod(lane, together))));
       };
       // There are too many columns for the processor to see the pattern.
-      const int64_t per_line = kLineBytes / byte_size(shape_.type);
-      const int64_t ahead = kColumnsAhead * typical_stride(store.address, axes_.columns.back());
+      const int64_t per_line = kLineBytes / byte_size(shape_.type) / together;
       writer_.loop(floor_div(count, per_line) + 1, [&](const Expr& j) {
-        writer_.prefetch(store.buffer, substitute(store.address, with(at, {along}, {start + j * per_line})) + ahead);
+        writer_.prefetch(store.buffer, address_at(0, column + kColumnsAhead * together) + j * per_line * together);
       });
-      writer_.fold(count, {}, 1, copy, kUnroll);
+      const Expr whole = floor_div(count, rows_at_once);
+      writer_.loop(whole, [&](const Expr& j) { copy(j * rows_at_once, rows_at_once); });
+      writer_.loop(count - whole * rows_at_once, [&](const Expr& j) { copy(whole * rows_at_once + j, 1); });
     });
   });
 }

@@ -63,6 +63,9 @@ class CpuBlock {
  private:
   /// Whether `lanes` columns, from a multiple of that many, differ only in the innermost column axis.
   bool keeps_together(int lanes) const;
+  /// How many neighbouring columns the one result interleaves along its rows, as a transposed convolution does with its
+  /// phases. Otherwise 1.
+  int phases() const;
   /// Whether the one result is contiguous along the rows, so that vectors of columns would scatter.
   bool is_transposed() const;
   Stores stores_at(const ExprMap& row, const Expr& column, const Expr& sum, const Expr& valid) const;
