@@ -307,3 +307,12 @@ def test_open_lines_of_every_length_around_a_vector(isorun, floats, body, weight
     model = model_of(isorun, body, [1, 2, "h", "w"], **weights)
     sizes = [(2, 1), (3, 3), (5, 4), (17, 5), (7, 7), (16, 8), (2, 9), (35, 15), (3, 16), (19, 17), (2, 33), (4, 71)]
     isorun.agrees_with_onnxruntime(model, *({"x": floats(1, 2, *size)} for size in sizes))
+
+
+@pytest.mark.parametrize("stride", [1, 2, 3, 4])
+@pytest.mark.parametrize("declared", [[2, 9, 5, 13], ["n", 9, "h", "w"]])
+def test_results_that_are_stored_by_channel_and_phase(isorun, floats, stride, declared):
+    body = f"c = ConvTranspose<strides=[{stride},{stride}]>(x, k) y = Relu(c)"
+    model = model_of(isorun, body, declared, k=floats(9, 19, stride, stride))
+    shapes = [(2, 9, 5, 13), (1, 9, 7, 1), (1, 9, 2, 67)] if "n" in declared else [declared]
+    isorun.agrees_with_onnxruntime(model, *({"x": floats(*shape)} for shape in shapes))

@@ -111,6 +111,15 @@ bool is_repeatable(const Rows& group) {
                               [&](const Stage& stage) { return std::ranges::any_of(stage.stores, is_loaded); });
 }
 
+/// Runs the stages of `interior` where the `count` places from `first` lie in it, and elsewhere `stages`.
+void either_side(Writer& writer, const std::optional<Segment>& interior, const Expr& first, int count,
+                 const std::vector<Stage>& stages, FunctionRef<void(const std::vector<Stage>&)> run) {
+  if (!interior) return run(stages);
+  const Expr is_inside = ge(first, interior->start) & le(first + count, interior->end);
+  writer.when(is_inside, [&] { run(interior->stages); });
+  writer.when(!is_inside, [&] { run(stages); });
+}
+
 class AcrossPoints {
  public:
   AcrossPoints(Rows group, const Target& target, Plan& plan, bool may_transpose)
@@ -170,19 +179,19 @@ class AcrossPoints {
 
   int lanes_for(const Expr& extent) const {
     if (transposes()) return kTileSide;
+    if (shares_masks_) return natural_lanes(target_);
     return period_ > 1 ? lanes_for_period(period_, target_) : choose_lanes(extent, target_, registers_);
   }
 
   void choose_sweep() {
-    constexpr int64_t kFewLines = 6;
+    constexpr int64_t kFewLines = 16;
     const bool sweeps_windows = !starts_wide_ && has_wide_windows(group_, target_);
     const size_t rank = group_.axes.size();
     const int copies = points_to_jam(group_, static_cast<int>(divide_up(lanes_for(length_), natural_lanes(target_))));
     if (copies > 1 && !starts_wide_) jam_neighbours(group_, copies, plan_);
-    // A few lines of padded windows share their masks.
-    const bool shares_masks =
-        period_ == 1 && rank > 1 && !length_.is_constant() && find_interior(group_, last_).has_value();
-    swept_ = (sweeps_windows || shares_masks) && group_.axes.size() == rank ? group_.axes.end()[-2] : across_;
+    shares_masks_ = period_ == 1 && rank > 1 && group_.axes.size() == rank && !length_.is_constant() &&
+                    find_interior(group_, last_).has_value();
+    swept_ = (sweeps_windows && group_.axes.size() == rank) || shares_masks_ ? group_.axes.end()[-2] : across_;
     lines_ = transposes() ? kTileSide : sweeps_windows || swept_.is_constant() ? 0 : kFewLines;
     outer_ = group_.axes;
     std::erase_if(outer_, [&](const Expr& axis) { return axis == last_ || axis == swept_; });
@@ -242,22 +251,25 @@ class AcrossPoints {
   void write_trip(Writer& writer, const Stretch& stretch, const Expr& offset, const VectorTrip& trip) {
     const Expr place = stretch.start + offset + trip.position;
     const Expr first = place - lane_axis(trip.lanes);
-    const auto run = [&](const std::vector<Stage>& stages) {
-      writer.loop(lines_ > 0 ? part_of(breadth(), stretch.first_line, lines_) : breadth(), [&](const Expr& i) {
-        run_point(writer, stages, with(stretch.at, {swept_, last_}, {stretch.first_line + i, place}), trip,
-                  starts_wide_ && trip.lanes == widest());
-      });
-    };
+    const auto run = [&](const std::vector<Stage>& stages) { sweep_lines(writer, stretch, stages, place, trip); };
     if (transposes()) {
       const TransposedTile tile{across_, stretch.first_line, last_, first, stretch.start + stretch.count};
       return run(read_transposed(writer, stretch.stages, stretch.at, tile));
     }
-    const std::optional<Segment>& interior = stretch.interior;
-    const Expr is_inside = interior && trip.valid.is_true()
-                               ? ge(first, interior->start) & le(first + trip.lanes, interior->end)
-                               : boolean(false);
-    writer.when(is_inside, [&] { run(interior->stages); });
-    writer.when(!is_inside, [&] { run(stretch.stages); });
+    either_side(writer, trip.valid.is_true() ? stretch.interior : std::nullopt, first, trip.lanes, stretch.stages, run);
+  }
+
+  void sweep_lines(Writer& writer, const Stretch& stretch, const std::vector<Stage>& stages, const Expr& place,
+                   const VectorTrip& trip) {
+    const auto interior =
+        shares_masks_ && trip.valid.is_true() ? find_interior({.stages = stages}, swept_) : std::nullopt;
+    writer.loop(lines_ > 0 ? part_of(breadth(), stretch.first_line, lines_) : breadth(), [&](const Expr& i) {
+      const Expr line = stretch.first_line + i;
+      either_side(writer, interior, line, 1, stages, [&](const std::vector<Stage>& chosen) {
+        run_point(writer, chosen, with(stretch.at, {swept_, last_}, {line, place}), trip,
+                  starts_wide_ && trip.lanes == widest());
+      });
+    });
   }
 
   Rows group_;
@@ -272,6 +284,8 @@ class AcrossPoints {
   int registers_ = 1;
   /// Whether a stretch begins in vectors of half of all the registers.
   bool starts_wide_ = false;
+  /// Whether the windows are padded at an open length. A few lines of them then share their masks.
+  bool shares_masks_ = false;
   /// Each vector goes along this axis before the next vector starts, to use the lines that it has brought in. It goes
   /// `lines_` far, or to the end if that is 0.
   Expr swept_;
