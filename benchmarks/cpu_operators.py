@@ -503,6 +503,20 @@ add(
 add("StringSplit", lambda: case("StringSplit", words(5000), results=2))
 add("StringConcat", lambda: case("StringConcat", words(5000), words(5000)))
 
+# Short lines of open length, and results that interleave the phases of a transposed convolution.
+add("Tile", lambda: case("Tile", data(64, 30, 13), ints(1, 2, 12)))
+add("Gather of short rows", lambda: case("Gather", data(3000, 7), data(40000, dtype=np.int64, below=3000)))
+add("Slice of short rows", lambda: case("Slice", data(25200, 85), ints(0), ints(5), ints(1)))
+add("Transpose of short rows", lambda: case("Transpose", data(3, 21, 5000), perm=(0, 2, 1)))
+add("", pool, ("MaxPool", (1, 480, 14, 14), 3, 1, 1), ("AveragePool", (1, 192, 35, 35), 3, 1, 1))
+add(
+    "",
+    convolution,
+    ("Conv", (1, 96, 75, 75), (96, 1, 3, 3), 2, 1, 96),
+    ("ConvTranspose", (1, 128, 30, 30), (128, 64, 2, 2), 2, 0, 1),
+    ("ConvTranspose", (1, 48, 20, 20), (48, 24, 4, 4), 4, 0, 1),
+)
+
 
 def trials(make: Callable[[], Case]) -> Iterator[one_thread.Trial]:
     return map(make().trial, ("fixed", "open"))
