@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/fusion/clusters.h"
+#include "compiler/fusion/links.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/ir/expr/combiner.h"
 
@@ -11,7 +12,7 @@ namespace {
 
 /// The step's group, if that stores one Load at each point, in a place that depends on no data.
 const group::Scatter* as_slice_write(const Step& step) {
-  const auto* scatter = step.group ? std::get_if<group::Scatter>(&*step.group) : nullptr;
+  const auto* scatter = group_of<group::Scatter>(step);
   if (scatter == nullptr) return nullptr;
   const group::Store& update = scatter->update;
   const bool copies = scatter->inner.empty() && update.value.kind() == ExprKind::Load &&
@@ -32,7 +33,7 @@ group::Stores* pointwise_stores(Step& step) {
 bool join(Step& producer, const Step& step) {
   const group::Scatter* scatter = as_slice_write(step);
   group::Stores* stores = scatter != nullptr ? pointwise_stores(producer) : nullptr;
-  if (stores == nullptr || std::ranges::count(producer.buffers, step.node->as<Scatter>()->base) != 0) return false;
+  if (stores == nullptr || touches(producer, step.node->as<Scatter>()->base)) return false;
   const Expr& read = scatter->update.value;
   const Expr& elements = scatter->buffers[read.id()].elements;
   const auto source = std::ranges::find(*stores, step.buffers[read.id()],
