@@ -67,12 +67,14 @@ def test_launches_for_one_row(name, target, weights, isorun):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("ending", ["y = Relu(n)", "y = Add(n, p)", "f = MatMul(n, back) y = Add(f, p)"])
+@pytest.mark.parametrize(
+    "ending", ["y = Relu(n)", "y = Add(n, p)", "f = MatMul(n, back) g = MatMul(p, back) y = Add(f, g)"]
+)
 def test_a_norm_adds_up_the_splits_of_the_product_before_it(ending, device, isorun):
     text = f"s = MatMul(x, w) p = Add(s, bias) n = LayerNormalization(p, bias, bias) {ending}"
-    constants = {"w": noise(4096, 40) / 64, "bias": noise(40), "back": noise(40, 40) / 6}
+    constants = {"w": noise(2048, 200) / 45, "bias": noise(200), "back": noise(200, 8) / 14}
     constants = {name: value.astype(np.float16) for name, value in constants.items()}
-    feeds = [{"x": noise(rows, 4096, dtype=np.float16)} for rows in (48, 3, 70)]
+    feeds = [{"x": noise(rows, 2048, dtype=np.float16)} for rows in (70, 3)]
     check(text, feeds, tolerance=8e-3, options={"device": device, "cache": False}, **constants)
     kernels = isorun.launches(fixed_model(text, feeds[0]["x"], constants), "cuda:sm_90a")
     assert "split" in kernels[0] and kernels[1] == "rows" and "window" not in kernels

@@ -129,6 +129,17 @@ def test_a_mask_that_is_the_same_for_every_query_is_stored_once(isorun):
     check(text, [{"x": x}], tolerance=2e-5, **constants)
 
 
+def test_weights_are_normalised_when_compiling(isorun):
+    text = """m = ReduceMean(k, within) c = Sub(k, m) n = ReduceL2(c, within) f = Div(c, n)
+              y = Conv<pads=[1,1,1,1]>(x, f)"""
+    constants = {"k": WEIGHTS["k"], "within": ints(1, 2, 3)}
+    x = noise(1, 16, 8, 8)
+    assert len(launches(text, x, constants, isorun)) == len(
+        launches("y = Conv<pads=[1,1,1,1]>(x, k)", x, WEIGHTS, isorun)
+    )
+    check(text, [{"x": x}], tolerance=2e-5, **constants)
+
+
 def test_a_product_over_a_flattened_image_streams_its_weights(isorun):
     text = "c = Conv(x, u) f = Reshape(c, flat) y = Gemm<transB=1>(f, wide)"
     constants = {"u": WEIGHTS["u"], "flat": ints(1, -1), "wide": noise(80, 1024) / 32}

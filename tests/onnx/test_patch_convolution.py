@@ -3,10 +3,9 @@
 import os
 
 import numpy as np
-import onnx
+import onnxruntime
 import pytest
-from onnx.reference import ReferenceEvaluator
-from small_graphs import fixed_model, model_of, nodes_of, noise
+from small_graphs import fixed_model, noise
 
 import isorun as package
 
@@ -17,7 +16,7 @@ CASES = {
     "stem": ((2, 3, 23, 21), (24, 3, 7, 7), "strides=[2,2], pads=[3,3,3,3]"),
     "stem_of_many_columns": ((1, 3, 9, 10), (100, 3, 3, 3), "pads=[1,0,0,1]"),
     "one_channel": ((2, 1, 14, 9), (32, 1, 3, 5), "pads=[1,2,1,2]"),
-    "samples": ((2, 1, 300), (16, 1, 10), "strides=[5]"),
+    "samples": ((2, 1, 300), (16, 1, 10), "strides=[5], pads=[2,2]"),
     "groups_of_2": ((1, 16, 7, 9), (16, 2, 3, 3), "group=8, pads=[1,1,1,1]"),
     "groups_of_4": ((3, 32, 6, 5), (32, 4, 3, 3), "group=8, pads=[1,1,1,1]"),
     "three_groups_of_4": ((1, 12, 6, 5), (12, 4, 3, 3), "group=3, pads=[1,1,1,1]"),
@@ -25,7 +24,7 @@ CASES = {
     "groups_of_16": ((1, 32, 8, 8), (32, 16, 3, 3), "group=2, dilations=[2,1], pads=[2,1,2,1]"),
     "ragged_groups": ((1, 18, 7, 8), (20, 9, 3, 2), "group=2"),
     "long_filters": ((2, 48, 45), (48, 24, 16), "group=2, pads=[8,7]"),
-    "to_three_columns": ((1, 40, 12, 19), (3, 40, 3, 3), "pads=[1,1,1,1]"),
+    "to_three_columns": ((1, 12, 12, 19), (3, 12, 3, 3), "pads=[1,1,1,1]"),
     "volume": ((1, 8, 5, 6, 7), (32, 8, 3, 3, 3), "pads=[1,1,1,1,1,1]"),
 }
 
@@ -44,9 +43,9 @@ def convolution(name, is_channels_last, is_open=False):
     for d, dimension in enumerate(model.graph.input[0].type.tensor_type.shape.dim):
         if is_open and d != (len(shape) - 1 if is_channels_last else 1):
             dimension.dim_param = f"size{d}"
-    wide = {"x": x.astype(np.float64)} | {key: value.astype(np.float64) for key, value in constants.items()}
-    exact = ReferenceEvaluator(onnx.load_from_string(model_of(nodes_of(text), wide, {}, False)))
-    return model, x, lambda given: exact.run(None, wide | {"x": given.astype(np.float64)})[0]
+    wide = {key: value.astype(np.float32) for key, value in constants.items()}
+    peer = onnxruntime.InferenceSession(fixed_model(text, x.astype(np.float32), wide).SerializeToString())
+    return model, x, lambda given: peer.run(None, {"x": given.astype(np.float32)})[0]
 
 
 def run(model, x, device):

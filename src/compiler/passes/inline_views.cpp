@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <deque>
+#include <numeric>
 
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/combiner.h"
 #include "compiler/ir/expr/rewrite.h"
 #include "compiler/ir/tensor/editing.h"
 #include "compiler/passes/passes.h"
@@ -26,23 +28,39 @@ bool is_view(const Map& map) {
          operation_count({&body, 1}) <= kMostViewOperations;
 }
 
-/// The result of a Map of constants, unless it is much larger than they are.
-ConstantPtr fold(const Function& function, const Node& node) {
-  const Map& map = *node.as<Map>();
-  const Value& result = function.values[node.results[0]];
-  const auto count = product(result.shape).as_int();
+/// The recipe for `element` over `axes`, if `node` reads constants alone, and that is not much larger than they are.
+ConstantPtr recipe_of(const Function& function, const Node& node, const Exprs& axes, const Expr& element) {
+  const auto count = product(extents_of(axes)).as_int();
   int64_t read = 0;
   for (const ValueId id : uses_of(node)) {
     if (!function.values[id].constant || function.values[id].constant->is_deep()) return nullptr;
     read += function.values[id].constant->elements();
   }
-  if (!count || *count > std::max(2 * read, kSmallConstant)) return nullptr;
-  ConstantPtr folded = constant_over(function, map.axes, map.element);
-  if (!folded) return nullptr;
-  if (*count > kSmallConstant || !folded->is_known()) return folded;
+  return count && *count <= std::max(2 * read, kSmallConstant) ? constant_over(function, axes, element) : nullptr;
+}
+
+ConstantPtr fold_map(const Function& function, const Node& node) {
+  const ConstantPtr folded = recipe_of(function, node, node.as<Map>()->axes, node.as<Map>()->element);
+  if (!folded || folded->elements() > kSmallConstant || !folded->is_known()) return folded;
   std::vector<std::byte> bytes(folded->byte_count());
   folded->write_to(bytes);
-  return Constant::stored(result.type, Bytes(std::move(bytes)));
+  return Constant::stored(folded->type(), Bytes(std::move(bytes)));
+}
+
+/// The result of a sum of F32 constants, such as the norm in a weight normalisation. It is added up in F64.
+ConstantPtr fold_sum(const Function& function, const Node& node) {
+  constexpr int64_t kMostTerms = int64_t{1} << 26;
+  const Reduce& sum = *node.as<Reduce>();
+  if (sum.combine != combiner_of(ScalarOp::Add, DType::F32) || !sum.init[0].is_constant()) return nullptr;
+  const ConstantPtr recipe = recipe_of(function, node, joined(sum.axes, sum.inner), sum.values[0]);
+  if (!recipe || !recipe->is_known() || recipe->elements() == 0 || recipe->elements() > kMostTerms) return nullptr;
+  std::vector<float> terms(recipe->elements());
+  recipe->write_to(std::as_writable_bytes(std::span(terms)));
+  const int64_t length = *product(extents_of(sum.inner)).as_int();
+  std::vector<float> totals;
+  for (auto row = terms.begin(); row != terms.end(); row += length)
+    totals.push_back(static_cast<float>(std::accumulate(row, row + length, to_double(DType::F32, sum.init[0].bits()))));
+  return Constant::stored(DType::F32, Bytes::copy_of(std::as_bytes(std::span(totals))));
 }
 
 /// Whether `data` is one number, or a short mask with one value, as exporters write for attention that is not causal.
@@ -70,10 +88,11 @@ bool makes_window_uneven(const Contract* user, const Expr& load, const Expr& sou
 
 class ViewInliner {
  public:
-  ViewInliner(Function& function, int64_t least_even_sum, FunctionRef<bool(const Node&)> keeps)
+  ViewInliner(Function& function, int64_t least_even_sum, FunctionRef<bool(const Node&)> keeps, bool folds_sums)
       : function_(function),
         least_even_sum_(least_even_sum),
         keeps_(keeps),
+        folds_sums_(folds_sums),
         escapes_(find_escaping_uses(function)),
         views_(function.values.size()) {}
 
@@ -85,15 +104,17 @@ class ViewInliner {
         });
       }
       for (Block& inner : blocks_of(node)) run(inner);
+      if (folds_sums_ && node.is<Reduce>()) function_.values[node.results[0]].constant = fold_sum(function_, node);
       if (!node.is<Map>()) continue;
       if (!is_view(*node.as<Map>()) && !escapes_[node.results[0]]) drop_ignored_axes(node);
       const ValueId result = node.results[0];
       if (is_view(*node.as<Map>())) views_[result] = &node;
       if (keeps_ && keeps_(node)) continue;
-      if (views_[result] == nullptr || escapes_[result]) function_.values[result].constant = fold(function_, node);
+      if (views_[result] == nullptr || escapes_[result]) function_.values[result].constant = fold_map(function_, node);
     }
-    std::erase_if(block.nodes,
-                  [&](const Node& node) { return node.is<Map>() && function_.values[node.results[0]].constant; });
+    std::erase_if(block.nodes, [&](const Node& node) {
+      return node.is<Map, Reduce>() && function_.values[node.results[0]].constant;
+    });
   }
 
  private:
@@ -138,6 +159,7 @@ class ViewInliner {
   Function& function_;
   int64_t least_even_sum_;
   FunctionRef<bool(const Node&)> keeps_;
+  bool folds_sums_;
   std::vector<bool> escapes_;
   std::vector<const Node*> views_;
   std::deque<Node> broadcasts_;
@@ -145,8 +167,9 @@ class ViewInliner {
 
 }  // namespace
 
-void inline_views_and_fold(Function& function, int64_t least_even_sum, FunctionRef<bool(const Node&)> keeps) {
-  ViewInliner(function, least_even_sum, keeps).run(function.body);
+void inline_views_and_fold(Function& function, int64_t least_even_sum, FunctionRef<bool(const Node&)> keeps,
+                           bool folds_sums) {
+  ViewInliner(function, least_even_sum, keeps, folds_sums).run(function.body);
 }
 
 }  // namespace isorun::compiler::passes

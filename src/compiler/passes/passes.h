@@ -35,9 +35,10 @@ void pin_arithmetic(Function& function);
 /// Substitutes views, which are Maps that only move elements or load nothing, into their users, and turns Maps of
 /// constants into constants. A Map that repeats its values along an axis becomes a smaller one and a view. Maps for
 /// which `keeps` holds are not folded. A view stays a copy for a contraction of at least `least_even_sum` terms whose
-/// windows would step unevenly through its source, as they do through reflected padding or an enlarged image.
+/// windows would step unevenly through its source, as they do through reflected padding or an enlarged image. With
+/// `folds_sums`, sums of constants become constants too, which changes their rounding.
 void inline_views_and_fold(Function& function, int64_t least_even_sum = kMaxExtent,
-                           FunctionRef<bool(const Node&)> keeps = {});
+                           FunctionRef<bool(const Node&)> keeps = {}, bool folds_sums = false);
 
 /// What a target multiplies without widening it.
 struct NarrowProducts {

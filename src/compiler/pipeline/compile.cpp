@@ -83,7 +83,7 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   passes::keep_narrow(function, narrow_products(target));
   // On a GPU, only a convolution over many channels repays a copy of its input.
   const int64_t least_even_sum = target.has_workgroups() ? 128 : 0;
-  passes::inline_views_and_fold(function, least_even_sum);
+  passes::inline_views_and_fold(function, least_even_sum, {}, may_reorder);
   passes::settle_flags(function);
   passes::prune(function);
   done("inlining views");

@@ -279,7 +279,7 @@ class PatchConvolution {
 Candidates patch_convolution_gpu(const Contraction& group, const Target& target, size_t most) {
   const size_t kMostTilings = getenv("X_PT") ? atoi(getenv("X_PT")) : 4;
   const std::optional<NarrowConvolution> convolution = as_narrow_convolution(group, target);
-  if (!convolution || !suits_patches(*convolution)) return {};
+  if (!convolution || !suits_patches(*convolution, target)) return {};
   Candidates candidates;
   for (const PatchTiling& tiling : list_patch_tilings(*convolution, target)) {
     if (candidates.size() == std::min(most, kMostTilings)) break;

@@ -230,12 +230,17 @@ std::vector<PatchTiling> list_patch_tilings(const NarrowConvolution& convolution
   return Search(convolution, target).run();
 }
 
-bool suits_patches(const NarrowConvolution& convolution) {
+bool suits_patches(const NarrowConvolution& c, const Target& target) {
   if (getenv("X_PATCH")) return atoi(getenv("X_PATCH"));
   int64_t spacing = 1;
-  for (const TensorMap::Window& window : convolution.image.windows) spacing *= window.step;
-  const bool overlaps = convolution.taps >= 2 * spacing;
-  return overlaps && (convolution.channels < 16 || convolution.columns <= 48);
+  for (const TensorMap::Window& window : c.image.windows) spacing *= window.step;
+  if (c.taps < 2 * spacing) return false;
+  if (c.channels < 16) return true;
+  if (c.columns > 48) return false;
+  if (c.groups > 1) return true;
+  // A subgroup takes a whole sum, so long ones need many rows. Tensor copies fetch many channels well enough.
+  const bool has_many_rows = typical_size(product(c.image.places)) >= int64_t{256} * target.compute_units;
+  return has_many_rows && (c.channels <= 64 || !target.has(feature::kWgmma));
 }
 
 }  // namespace isorun::compiler::schedule

@@ -66,6 +66,6 @@ struct PatchTiling {
 std::vector<PatchTiling> list_patch_tilings(const NarrowConvolution& convolution, const Target& target);
 
 /// Whether an implicit GEMM would spend its time on fetching each pixel again for each tap.
-bool suits_patches(const NarrowConvolution& convolution);
+bool suits_patches(const NarrowConvolution& convolution, const Target& target);
 
 }  // namespace isorun::compiler::schedule

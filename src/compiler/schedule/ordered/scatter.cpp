@@ -1,11 +1,12 @@
 // Scatters, by ordered loops or by sort and segmented reduction. Updates that meet apply in order. Where a GPU has too
 // few points to give each a thread, the steps are sorted by the element they update, and each run of steps that meet
-// gets a thread. Large f32 sums are the exception: see scatter_sum.cpp.
+// gets a thread. The exceptions use atomics: see scatter_atomics.cpp and scatter_sum.cpp.
 #include <algorithm>
 
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/ordered/points.h"
+#include "compiler/schedule/ordered/scatter_atomics.h"
 #include "compiler/schedule/ordered/scatter_sum.h"
 #include "compiler/schedule/stages.h"
 
@@ -191,6 +192,7 @@ void scatter(const Scatter& group, const Target& target, Plan& plan) {
   const Expr has_many_points = ge(product(extents_of(group.axes)), int64_t{64} * target.compute_units);
   const Expr in_order = target.has_workgroups() ? has_few_steps | has_many_points : boolean(true);
   const Expr summed = (!in_order) & suits_fixed_point_sum(group);
+  const Expr is_atomic = (!in_order) & suits_atomics(group);
   const auto add_case = [&](const Expr& condition, FunctionRef<void()> write) {
     if (condition.is_false()) return;
     const size_t first = plan.launches.size();
@@ -202,7 +204,8 @@ void scatter(const Scatter& group, const Target& target, Plan& plan) {
   };
   add_case(in_order, [&] { scatter_in_order(group, target, plan); });
   add_case(summed, [&] { sum_in_fixed_point(group, target, plan); });
-  add_case((!in_order) & !summed, [&] { SortedScatter(group, target, plan).write(); });
+  add_case(is_atomic, [&] { scatter_by_atomics(group, target, plan); });
+  add_case((!in_order) & !summed & !is_atomic, [&] { SortedScatter(group, target, plan).write(); });
 }
 
 }  // namespace isorun::compiler::schedule

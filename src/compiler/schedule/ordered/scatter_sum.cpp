@@ -8,6 +8,7 @@
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/ordered/points.h"
+#include "compiler/schedule/ordered/scatter_atomics.h"
 #include "compiler/schedule/stages.h"
 
 namespace isorun::compiler::schedule {
@@ -34,16 +35,6 @@ Expr significand_of(const Expr& rank) { return (rank >> 1) - ((exponent_of(rank)
 Expr is_special(const Expr& rank) { return eq(exponent_of(rank), kSpecialExponent); }
 
 Expr float_with_exponent(const Expr& biased) { return bitcast(DType::F32, biased << kFractionBits); }
-
-/// Gives the old value.
-Expr update_atomically(Writer& writer, ScalarOp op, int buffer, const Expr& address, const Expr& operand) {
-  const kernel::Instruction atomic{.op = kernel::Op::Atomic,
-                                   .scalar = op,
-                                   .memory = writer.memory_of(buffer),
-                                   .attribute = kernel::Ordering{.is_ordered = false},
-                                   .operands = writer.values({address, operand})};
-  return writer.wrap(writer.ir().append(atomic, {{DType::U32}})[0]);
-}
 
 class FixedPointSum {
  public:
@@ -112,15 +103,7 @@ class FixedPointSum {
 
   /// `body` gets the address and rank of each update that applies, in a thread of its own.
   void for_each_update(const std::string& name, FunctionRef<void(Writer&, const Expr&, const Expr&)> body) {
-    Serial updates{group_.buffers, group_.axes, group_.inner, {group_.update}};
-    const bool is_along_rows = runs_along_rows(group_.buffers, group_.axes, group_.inner, exprs_of(group_));
-    updates.axes.insert(is_along_rows ? updates.axes.end() : updates.axes.begin(), group_.inner.begin(),
-                        group_.inner.end());
-    for_each_point(updates, target_, plan_, name, [&](Writer& writer, const Point& point) {
-      const Store store = instantiate(updates.stores, point.at).front();
-      const Exprs update = writer.compute({store.condition, store.address, rank_of(store.value)});
-      writer.when(update[0], [&] { body(writer, update[1], update[2]); });
-    });
+    schedule::for_each_update(group_, rank_of(group_.update.value), target_, plan_, name, body);
   }
 
   const Scatter& group_;
@@ -142,12 +125,8 @@ class FixedPointSum {
 
 Expr suits_fixed_point_sum(const Scatter& group) {
   constexpr int64_t kManySteps = 4096;
-  // Two passes go over all the elements, whether or not they are updated.
-  constexpr int64_t kElementsPerUpdate = 16;
   if (group.combine != combiner_of(ScalarOp::Add, DType::F32)[0]) return boolean(false);
-  const Expr steps = product(extents_of(group.inner));
-  const Expr updates = steps * product(extents_of(group.axes));
-  return gt(steps, kManySteps) & le(group.buffers[group.update.buffer].elements, updates * kElementsPerUpdate);
+  return gt(product(extents_of(group.inner)), kManySteps) & updates_densely(group);
 }
 
 void sum_in_fixed_point(const Scatter& group, const Target& target, Plan& plan) {

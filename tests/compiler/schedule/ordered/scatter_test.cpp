@@ -154,6 +154,36 @@ TEST_P(Schedules, ScatterAddsIntegers) {
       });
 }
 
+TEST_P(Schedules, ScatterKeepsTheLastUpdateOfEachPoint) {
+  for_sizes(
+      kSizes, {{70, 100}},
+      [](Builder& b, const Expr& rows, const Expr& length) {
+        return scatter_to_bins(b, rows, length, DType::U8, false, kReplace);
+      },
+      [](Compiled& function, Size size) {
+        check_bins<uint8_t>(function, size, DType::U8, false, kBins + 5, kReplace);
+      });
+}
+
+TEST_P(Schedules, ScatterCombinesSignedAndWideIntegers) {
+  const auto least = [](auto old, auto update) {
+    using std::min;
+    return min(old, update);
+  };
+  for_sizes(
+      {{3, 400}}, {},
+      [&](Builder& b, const Expr& rows, const Expr& length) {
+        return scatter_to_bins(b, rows, length, DType::I32, false, least);
+      },
+      [&](Compiled& function, Size size) { check_bins<int32_t>(function, size, DType::I32, false, 55, least); });
+  for_sizes(
+      kSizes, {},
+      [](Builder& b, const Expr& rows, const Expr& length) {
+        return scatter_to_bins(b, rows, length, DType::U64, false, kAdd);
+      },
+      [](Compiled& function, Size size) { check_bins<uint64_t>(function, size, DType::U64, false, 55, kAdd); });
+}
+
 TEST_P(Schedules, ScatterKeepsTheLastUpdate) {
   for_sizes(
       kSizes, {{70, 100}},
