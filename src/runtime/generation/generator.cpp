@@ -11,7 +11,6 @@ namespace {
 int64_t chunk_tokens(const DeviceInfo& device, double holds) {
   constexpr double kLittle = 0x1p31;
   if (!device.target.has_workgroups() || device.software) return 512;
-  if (getenv("X_CHUNK")) return atoi(getenv("X_CHUNK"));
   return holds < kLittle ? 1024 : 2048;
 }
 

@@ -70,8 +70,7 @@ int64_t GpuCostModel::resident(const GpuTiling& tiling) const {
 bool GpuCostModel::fits(const GpuTiling& tiling) const {
   const int64_t held = registers(tiling);
   const int64_t trips = steps(tiling) * (1 + tiling.k / (tiling.slices * worker_k(product_)));
-  return shared_bytes(tiling) <= target_.shared_bytes &&
-         held <= thread_register_budget(target_) + (getenv("X_REGS") ? atoi(getenv("X_REGS")) : 0) &&
+  return shared_bytes(tiling) <= target_.shared_bytes && held <= thread_register_budget(target_) &&
          held * tiling.threads() <= kUnitRegisters && fetches(tiling, 0) + fetches(tiling, 1) <= kMostFetches &&
          (target_.loop_budget == 0 || 2 * trips <= target_.loop_budget);
 }

@@ -130,8 +130,6 @@ class Search {
     const int64_t whole = accumulator_layout(product_, tiling).elements() * int64_t{byte_size(product_.sum_type)};
     if (whole > target_.shared_bytes && product_.uses_matrix_unit() && tiling.slices == 1)
       tiling.bands = tiling.workers[0];
-    if (getenv("X_NOBANDS") && tiling.bands > 1) return;
-    if (getenv("X_AREA") && tiling.tile(0) * tiling.tile(1) < atoi(getenv("X_AREA"))) return;
     if (model_.fits(tiling)) found_.push_back(tiling);
   }
 

@@ -155,7 +155,7 @@ class Contraction {
   }
 
   int64_t next_id_ = 0;
-  ExprMap sizes_;
+  ExprMap sizes_ = {{schedule::thread_count(), 2}};
   std::vector<group::Buffer> buffers_;
   std::vector<Array> arrays_;
   std::vector<ConstantPtr> sources_;
