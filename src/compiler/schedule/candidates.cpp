@@ -73,6 +73,7 @@ class Lister {
     ask(is_gpu() ? narrow_weights_gpu : narrow_weights_cpu, group);
     reshape_axes(group);
     if (is_gpu()) {
+      ask(patch_convolution_gpu, group);
       // In a long list, the last places are for doing without tiles.
       constexpr size_t kUntiled = 2;
       const size_t all =
@@ -97,6 +98,7 @@ class Lister {
   }
 
   void add(const Chain& group) { ask(chain_gpu, group); }
+  void add(Cascade group) { add_only("cascade", cascade_cpu, std::move(group)); }
   void add(Sort group) { add_only("sort", sort, std::move(group)); }
   void add(Scatter group) { add_only("scatter", scatter, std::move(group)); }
   void add(Serial group) { add_only("serial", serial, std::move(group)); }

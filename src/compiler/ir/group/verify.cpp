@@ -123,8 +123,13 @@ class Verifier {
   void check(const Serial& group) const { stores(group.stores, joined(group.axes, group.inner)); }
 
   void check(const Chain& group) const {
-    require(group.producer.has_value() == (group.operand >= 0) && group.readers.empty() == (group.result < 0),
+    require(group.producer.has_value() == (group.operand >= 0) && (group.result < 0 || !group.readers.empty()),
             "a chain's links do not go with its buffers");
+    for (const Group& link : links_of(group)) verify(link);
+  }
+
+  void check(const Cascade& group) const {
+    require(group.links.size() > 1, "a cascade needs several links");
     for (const Group& link : links_of(group)) verify(link);
   }
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 
 #include "base/function_ref.h"
+#include "compiler/ir/expr/expr.h"
 #include "format/target/target.h"
 
 /// How work is cut into tasks. One module serves any number of threads, so a cut is judged on several.
@@ -25,6 +27,12 @@ struct Fetches {
 inline constexpr double kWrittenByteCycles = 0.25;
 inline constexpr double kStreamedByteCycles = 0.12;
 
+/// For trials of a cost: the number in the environment variable `name`, or else `usual`.
+inline double knob(const char* name, double usual) {
+  const char* setting = std::getenv(name);
+  return setting != nullptr ? std::strtod(setting, nullptr) : usual;
+}
+
 inline bool is_server(const Target& target) { return target.compute_units > 1; }
 
 /// The cycles that threads spend on work of `cycles`, their waiting included, averaged over likely numbers of them.
@@ -46,8 +54,14 @@ struct Cut {
 Cut choose_cut(int64_t batch, const Area& whole, const Area& most, const Target& target,
                FunctionRef<double(const Area&)> unit_cycles, const Fetches& fetches = {});
 
-/// The same for a known number of threads.
-Cut choose_cut(int64_t batch, const Area& whole, const Area& most, int threads,
-               FunctionRef<double(const Area&)> unit_cycles);
+/// A block whose sides are host values that depend on the number of threads.
+struct SharedBlock {
+  Expr rows = 1;
+  Expr columns = 1;
+};
+
+/// The same for whatever number of threads a session has. No result may depend on the block.
+SharedBlock cut_for_threads(int64_t batch, const Area& whole, const Area& most,
+                            FunctionRef<double(const Area&)> unit_cycles);
 
 }  // namespace isorun::compiler::schedule
