@@ -238,13 +238,21 @@ class CpuWriter final : public FunctionWriter {
       return Values{op == ScalarOp::Div ? quotient
                                         : ir().CreateSub(operands[0], ir().CreateMul(quotient, operands[1]))};
     };
-    llvm::Value* suits = ir().CreateIsNotNull(operands[1]);
-    for (llvm::Value* x : bit_width(type.element) >= 32 ? operands : Values{}) {
-      if (is_signed(type.element)) x = ir().CreateBinaryIntrinsic(llvm::Intrinsic::abs, x, ir().getFalse());
-      suits = ir().CreateAnd(suits, ir().CreateICmpULE(x, llvm::ConstantInt::get(x->getType(), INT32_MAX)));
-    }
-    return branch(ir().CreateAndReduce(suits), in_doubles,
-                  [&] { return Values{FunctionWriter::scalar_op(op, type, type, operands)}; })[0];
+    const auto size_of = [&](llvm::Value* x) {
+      return is_signed(type.element) ? ir().CreateBinaryIntrinsic(llvm::Intrinsic::abs, x, ir().getFalse()) : x;
+    };
+    const auto divide = [&] {
+      llvm::Value* suits = ir().CreateIsNotNull(operands[1]);
+      for (llvm::Value* x : bit_width(type.element) >= 32 ? operands : Values{})
+        suits = ir().CreateAnd(suits, ir().CreateICmpULE(size_of(x), llvm::ConstantInt::get(x->getType(), INT32_MAX)));
+      return branch(ir().CreateAndReduce(suits), in_doubles,
+                    [&] { return Values{FunctionWriter::scalar_op(op, type, type, operands)}; });
+    };
+    if (op == ScalarOp::Div) return divide()[0];
+    // Positions that may wrap round, as in padding, mostly do not.
+    return branch(
+        ir().CreateAndReduce(ir().CreateICmpULT(size_of(operands[0]), size_of(operands[1]))),
+        [&] { return Values{operands[0]}; }, divide)[0];
   }
 
   llvm::Value* device_operation(const kernel::Instruction& instruction, const Values& operands) override {

@@ -66,9 +66,28 @@ ExprMap CpuBlock::at_row(const Expr& row) {
               writer_.compute_position(min(first_row_ + row, shape_.rows - 1), extents_of(axes_.rows)));
 }
 
+/// Dividing by an open size is slow, so only the first row does, and the others count on from it.
+std::vector<ExprMap> CpuBlock::count_rows(const Expr& first) {
+  const Exprs extents = extents_of(axes_.rows);
+  Exprs position = writer_.compute_position(min(first_row_ + first, shape_.rows - 1), extents);
+  std::vector<ExprMap> rows{with(batch_, axes_.rows, position)};
+  for (int r = 1; r < tile_.rows; ++r) {
+    Expr carries = lt(first_row_ + first + r, shape_.rows);
+    for (size_t d = extents.size(); d-- > 0;) {
+      const Expr next = position[d] + select(carries, 1, 0);
+      carries = d > 0 ? writer_.compute({eq(next, extents[d])})[0] : boolean(false);
+      position[d] = writer_.compute_index(select(carries, 0, next), extents[d]);
+    }
+    rows.push_back(with(batch_, axes_.rows, position));
+  }
+  return rows;
+}
+
 std::vector<ExprMap> CpuBlock::rows_of(const Expr& tile) {
   std::vector<ExprMap> rows;
   Exprs extents = extents_of(axes_.rows);
+  if (extents.size() > 1 && !extents.back().is_constant() && known_divisor(extents.back()) % tile_.rows != 0)
+    return count_rows(tile * tile_.rows);
   if (extents.empty() || known_divisor(extents.back()) % tile_.rows != 0) {
     for (int r = 0; r < tile_.rows; ++r) rows.push_back(at_row(tile * tile_.rows + r));
     return rows;

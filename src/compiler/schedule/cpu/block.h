@@ -61,6 +61,7 @@ class CpuBlock {
   void finish_all(int accumulators);
 
  private:
+  std::vector<ExprMap> count_rows(const Expr& first);
   /// Whether `lanes` columns, from a multiple of that many, differ only in the innermost column axis.
   bool keeps_together(int lanes) const;
   /// How many neighbouring columns the one result interleaves along its rows, as a transposed convolution does with its

@@ -6,11 +6,14 @@
 #include "compiler/schedule/cpu/contract.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/cpu/block.h"
 #include "compiler/schedule/cpu/sharing.h"
+#include "compiler/schedule/cpu/shuffles.h"
+#include "compiler/schedule/cpu/transposed_tiles.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/reproducible/chains.h"
 #include "compiler/schedule/stages.h"
@@ -216,11 +219,47 @@ class PackedGemm {
     });
   }
 
+  /// Whether the second operand lies along the sum, as attention's keys do.
+  bool transposes_columns() const {
+    const Exprs loads = collect(second_, ExprKind::Load);
+    return loads.size() == 1 && std::has_single_bit(static_cast<unsigned>(tile_.lanes)) &&
+           tile_.lanes == natural_lanes(writer_.target()) &&
+           is_worth_transposing(loads[0], summed_.back(), block_.axes().columns.back(), writer_.target());
+  }
+
+  /// Packs `count` squares, each of as many steps as a vector has columns, from the start of a run of steps.
+  void pack_squares(const Slab& slab, const Strip& strip, const Exprs& outer, const Expr& count) {
+    const int side = tile_.lanes;
+    writer_.loop(divide_up(strip.width, side), [&](const Expr& vector) {
+      writer_.loop(count, [&](const Expr& square) {
+        const ExprMap at = at_step(slab, appended(outer, square * side + lane_axis(side)));
+        kernel::Values columns;
+        for (int c = 0; c < side; ++c) {
+          const Expr column = block_.first_column() + strip.start + vector * side + c;
+          const Expr element = substitute(second_, with_flat(at, block_.axes().columns, column));
+          columns.push_back(writer_.value(cast(shape_.type, predicated(element, lt(column, shape_.columns)))));
+        }
+        const Exprs steps = writer_.wrap(transpose_lanes(writer_, columns));
+        for (int s = 0; s < side; ++s) {
+          const Expr line = linearize(appended(outer, square * side + s), step_shape());
+          writer_.store(panels_, line * tile_.columns() + vector * side + lane_axis(side), steps[s]);
+        }
+      });
+    });
+  }
+
   void pack_panel(const Slab& slab, const Strip& strip) {
+    const Expr squares = transposes_columns() ? floor_div(slab.extents.back(), tile_.lanes) : 0;
+    if (squares.as_int() != 0) {
+      fold_steps(slab.extents, {}, {}, [&](const Exprs& outer, const Exprs&) {
+        pack_squares(slab, strip, outer, squares);
+        return Exprs{};
+      });
+    }
     const auto pack = [&](bool is_whole) {
       fold_steps(slab.extents, {}, {}, [&](const Exprs& outer, const Exprs&) {
-        writer_.loop(slab.extents.back(), [&](const Expr& i) {
-          const Exprs step = appended(outer, i);
+        writer_.loop(slab.extents.back() - squares * tile_.lanes, [&](const Expr& i) {
+          const Exprs step = appended(outer, squares * tile_.lanes + i);
           for (int first = 0; first < strip.width; first += tile_.lanes) {
             const Expr within = first + lane_axis(tile_.lanes);
             const Expr column = block_.first_column() + strip.start + within;
