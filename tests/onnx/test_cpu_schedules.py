@@ -309,6 +309,28 @@ def test_open_lines_of_every_length_around_a_vector(isorun, floats, body, weight
     isorun.agrees_with_onnxruntime(model, *({"x": floats(1, 2, *size)} for size in sizes))
 
 
+@pytest.mark.parametrize("declared", [[2, 13, 37], ["b", "m", "k"]])
+def test_a_second_operand_that_lies_along_the_sum(isorun, floats, declared):
+    batch, _, depth = declared
+    model = isorun.parse(
+        f"""g (float[{",".join(map(str, declared))}] x, float[{batch},{21 if depth == 37 else "n"},{depth}] z)
+        => (float[] y) {{ t = Transpose<perm=[0,2,1]>(z) y = MatMul(x, t) }}"""
+    )
+    sizes = [(2, 13, 21, 37)] + ([] if depth == 37 else [(1, 2, 1, 7), (1, 7, 16, 16), (1, 3, 50, 1031)])
+    inputs = [{"x": floats(b, m, k) / 8, "z": floats(b, n, k)} for b, m, n, k in sizes]
+    isorun.agrees_with_onnxruntime(model, *inputs)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64, np.uint32])
+def test_remainders_of_vectors_that_wrap_and_that_do_not(isorun, dtype):
+    low = np.iinfo(dtype).min
+    a = np.repeat([3, low // 2, low, 6, 7, low, 100], 40).astype(dtype)
+    b = np.repeat([7, low + 1, 5, 7, 7, low or 1, 9], 40).astype(dtype)
+    name = np.dtype(dtype).name
+    model = isorun.parse(f"g ({name}[280] a, {name}[280] b) => ({name}[] y) {{ y = Mod(a, b) }}")
+    isorun.gives(model, {"a": a, "b": b}, a % b)
+
+
 @pytest.mark.parametrize("stride", [1, 2, 3, 4])
 @pytest.mark.parametrize("declared", [[2, 9, 5, 13], ["n", 9, "h", "w"]])
 def test_results_that_are_stored_by_channel_and_phase(isorun, floats, stride, declared):

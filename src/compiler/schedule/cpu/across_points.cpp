@@ -152,11 +152,13 @@ class AcrossPoints {
                       is_cut ? 1 : divide_up(points, typical_size(length_)), guard};
 
     for_each_unit(plan_, target_, units, [&](Writer& writer, const Exprs& unit) {
+      const Expr first_line = unit.end()[-2] * lines_;
+      const Expr line_count = lines_ > 0 ? part_of(breadth(), first_line, lines_) : breadth();
       for (const Segment& segment : segments) {
         const Expr start = is_cut ? max(unit.back() * piece, segment.start) : segment.start;
         const Expr end = is_cut ? min(unit.back() * piece + piece, segment.end) : segment.end;
         const Expr count = is_cut && segments.size() == 1 ? part_of(length_, start, piece) : max(end - start, 0);
-        write_stretch(writer, {with({}, outer_, unit), unit.end()[-2] * lines_, start, count, segment.stages},
+        write_stretch(writer, {with({}, outer_, unit), first_line, line_count, start, count, segment.stages},
                       lanes_for(segment.end - segment.start));
       }
     });
@@ -167,6 +169,7 @@ class AcrossPoints {
   struct Stretch {
     ExprMap at;
     Expr first_line;
+    Expr line_count;
     Expr start;
     Expr count;
     std::vector<Stage> stages;
@@ -185,6 +188,7 @@ class AcrossPoints {
 
   void choose_sweep() {
     constexpr int64_t kFewLines = 16;
+    constexpr int64_t kLongLine = 1024;
     const bool sweeps_windows = !starts_wide_ && has_wide_windows(group_, target_);
     const size_t rank = group_.axes.size();
     const int copies = points_to_jam(group_, static_cast<int>(divide_up(lanes_for(length_), natural_lanes(target_))));
@@ -192,6 +196,9 @@ class AcrossPoints {
     shares_masks_ = period_ == 1 && rank > 1 && group_.axes.size() == rank && !length_.is_constant() &&
                     find_interior(group_, last_).has_value();
     swept_ = (sweeps_windows && group_.axes.size() == rank) || shares_masks_ ? group_.axes.end()[-2] : across_;
+    sweeps_ends_ =
+        swept_.is_constant() && inner_axes(group_).empty() && overlaps_ends() && estimate(length_) < kLongLine;
+    if (sweeps_ends_) swept_ = group_.axes.end()[-2];
     lines_ = transposes() ? kTileSide : sweeps_windows || swept_.is_constant() ? 0 : kFewLines;
     outer_ = group_.axes;
     std::erase_if(outer_, [&](const Expr& axis) { return axis == last_ || axis == swept_; });
@@ -213,13 +220,25 @@ class AcrossPoints {
     // The masks of several vectors are slow to put together and take apart, and the last trip of a window has many.
     const bool ends_narrow = (overlaps || (stretch.interior && !length_.is_constant() && has_shuffles(target_))) &&
                              !transposes() && lanes > natural_lanes(target_);
-    const int wide = starts_wide_ ? widest() : ends_narrow ? lanes : 0;
+    const int wide = starts_wide_ ? widest() : ends_narrow || sweeps_ends_ ? lanes : 0;
     const Expr head = wide > 0 ? floor_div(count, wide) * wide : 0;
-    if (wide > 0) write_trips(writer, stretch, 0, head, wide);
+    if (wide > 0) write_head(writer, stretch, head, wide);
     if (wide > 0 && known_divisor(count) % wide == 0) return;
     const int narrow = ends_narrow ? natural_lanes(target_) : lanes;
     if (overlaps) return write_overlapping(writer, stretch, head, narrow);
     write_trips(writer, stretch, head, count - head, narrow);
+  }
+
+  void write_head(Writer& writer, const Stretch& stretch, const Expr& count, int lanes) {
+    if (!sweeps_ends_) return write_trips(writer, stretch, 0, count, lanes);
+    writer.loop(select(gt(count, 0), stretch.line_count, 0), [&](const Expr& i) {
+      Stretch line = stretch;
+      line.first_line = stretch.first_line + i;
+      line.line_count = 1;
+      hoist_loads(writer, line.stages, appended(outer_, swept_), with(line.at, {swept_}, {line.first_line}),
+                  boolean(true));
+      write_trips(writer, line, 0, count, lanes);
+    });
   }
 
   void write_trips(Writer& writer, const Stretch& stretch, const Expr& first, const Expr& count, int lanes) {
@@ -263,7 +282,7 @@ class AcrossPoints {
                    const VectorTrip& trip) {
     const auto interior =
         shares_masks_ && trip.valid.is_true() ? find_interior({.stages = stages}, swept_) : std::nullopt;
-    writer.loop(lines_ > 0 ? part_of(breadth(), stretch.first_line, lines_) : breadth(), [&](const Expr& i) {
+    writer.loop(stretch.line_count, [&](const Expr& i) {
       const Expr line = stretch.first_line + i;
       either_side(writer, interior, line, 1, stages, [&](const std::vector<Stage>& chosen) {
         run_point(writer, chosen, with(stretch.at, {swept_, last_}, {line, place}), trip,
@@ -286,6 +305,8 @@ class AcrossPoints {
   bool starts_wide_ = false;
   /// Whether the windows are padded at an open length. A few lines of them then share their masks.
   bool shares_masks_ = false;
+  /// Whether only the ends of lines are swept, so that short lines do not each have to choose their vectors.
+  bool sweeps_ends_ = false;
   /// Each vector goes along this axis before the next vector starts, to use the lines that it has brought in. It goes
   /// `lines_` far, or to the end if that is 0.
   Expr swept_;

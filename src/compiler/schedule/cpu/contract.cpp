@@ -230,6 +230,7 @@ class PackedGemm {
   /// Packs `count` squares, each of as many steps as a vector has columns, from the start of a run of steps.
   void pack_squares(const Slab& slab, const Strip& strip, const Exprs& outer, const Expr& count) {
     const int side = tile_.lanes;
+    const Expr source = collect(second_, ExprKind::Load)[0];
     writer_.loop(divide_up(strip.width, side), [&](const Expr& vector) {
       writer_.loop(count, [&](const Expr& square) {
         const ExprMap at = at_step(slab, appended(outer, square * side + lane_axis(side)));
@@ -238,6 +239,9 @@ class PackedGemm {
           const Expr column = block_.first_column() + strip.start + vector * side + c;
           const Expr element = substitute(second_, with_flat(at, block_.axes().columns, column));
           columns.push_back(writer_.value(cast(shape_.type, predicated(element, lt(column, shape_.columns)))));
+          const ExprMap ahead =
+              with_flat(at_step(slab, appended(outer, square * side)), block_.axes().columns, column + tile_.columns());
+          writer_.prefetch(static_cast<int>(source.id()), substitute(source.position()[0], ahead));
         }
         const Exprs steps = writer_.wrap(transpose_lanes(writer_, columns));
         for (int s = 0; s < side; ++s) {
