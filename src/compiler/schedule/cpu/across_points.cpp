@@ -177,6 +177,11 @@ class AcrossPoints {
   };
 
   bool transposes() const { return !across_.is_constant(); }
+  /// Squares of those are wider than a vector of 32-bit lanes.
+  bool transposes_small_elements() const {
+    const auto is_small = [](const Expr& load) { return byte_size(load.type()) < 4; };
+    return transposes() && std::ranges::any_of(collect(exprs_of(group_), ExprKind::Load), is_small);
+  }
   int widest() const { return natural_lanes(target_) * target_.vector_registers / 2; }
   Expr breadth() const { return extents_of({&swept_, 1})[0]; }
 
@@ -219,7 +224,7 @@ class AcrossPoints {
     const bool overlaps = overlaps_ends() && !floor_mod(count, lanes).is_constant();
     // The masks of several vectors are slow to put together and take apart, and the last trip of a window has many.
     const bool ends_narrow = (overlaps || (stretch.interior && !length_.is_constant() && has_shuffles(target_))) &&
-                             !transposes() && lanes > natural_lanes(target_);
+                             !transposes_small_elements() && lanes > natural_lanes(target_);
     const int wide = starts_wide_ ? widest() : ends_narrow || sweeps_ends_ ? lanes : 0;
     const Expr head = wide > 0 ? floor_div(count, wide) * wide : 0;
     if (wide > 0) write_head(writer, stretch, head, wide);
@@ -272,7 +277,7 @@ class AcrossPoints {
     const Expr first = place - lane_axis(trip.lanes);
     const auto run = [&](const std::vector<Stage>& stages) { sweep_lines(writer, stretch, stages, place, trip); };
     if (transposes()) {
-      const TransposedTile tile{across_, stretch.first_line, last_, first, stretch.start + stretch.count};
+      const TransposedTile tile{across_, stretch.first_line, last_, first, stretch.start + stretch.count, trip.lanes};
       return run(read_transposed(writer, stretch.stages, stretch.at, tile));
     }
     either_side(writer, trip.valid.is_true() ? stretch.interior : std::nullopt, first, trip.lanes, stretch.stages, run);

@@ -54,13 +54,15 @@ Expr transposed_axis(const Rows& group, const Target& target) {
 }
 
 Expr read_transposed(Writer& writer, const Expr& load, const TransposedTile& tile) {
-  const Expr is_whole = le(tile.first + kTileSide, tile.across.extent()) & le(tile.start + kTileSide, tile.end);
   const int side = std::min(writer.target().vector_bytes / byte_size(load.type()), kTileSide);
   const int squares = kTileSide / side;
+  const int64_t squares_along = divide_up(tile.lanes, side);
+  const Expr is_whole =
+      le(tile.first + kTileSide, tile.across.extent()) & le(tile.start + squares_along * side, tile.end);
   const int scratch = writer.add_memory(kernel::Space::Shared, load.type(), int64_t{kTileSide} * kTileSide);
   for (const bool whole : {true, false}) {
     writer.when(whole ? is_whole : !is_whole, [&] {
-      writer.loop(squares * squares, [&](const Expr& i) {
+      writer.loop(squares_along * squares, [&](const Expr& i) {
         transpose_square(writer, load, tile, floor_div(i, squares) * side, floor_mod(i, squares) * side, side, scratch,
                          whole);
       });

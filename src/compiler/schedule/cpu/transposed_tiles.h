@@ -22,6 +22,8 @@ struct TransposedTile {
   Expr along;
   Expr start;
   Expr end;
+  /// The points of the trip.
+  int lanes = kTileSide;
 };
 
 /// Reads the tile of `load`, which has no other axes of its group, into scratch. Gives the Load of it from there.
