@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from draws import RANDOM
 from onnx import TensorProto, helper, numpy_helper
 
-RANDOM = np.random.default_rng(5)
 # A block's weights and bytes, and where its F16 fields lie.
 FORMATS = {
     "q4_0": (32, 18, [0]),
@@ -88,6 +88,14 @@ def test_long_sums_take_several_trips(isorun, name, device, dtype):
     blocks = blocks_of(name, shape[0] * shape[1])
     model = product_with_blocks(name, blocks, shape, dtype)
     check_rows(isorun, device, model, decoded(isorun, name, blocks, shape), dtype, [1, 5])
+
+
+@pytest.mark.parametrize(("device", "dtype"), DEVICES[1:])
+def test_a_wide_matrix_is_expanded_in_slices(isorun, device, dtype):
+    shape = [8229, 32]
+    blocks = blocks_of("q4_1", shape[0] * shape[1])
+    model = product_with_blocks("q4_1", blocks, shape, dtype)
+    check_rows(isorun, device, model, decoded(isorun, "q4_1", blocks, shape), dtype, [130])
 
 
 @pytest.mark.parametrize(("device", "dtype"), DEVICES[1:])

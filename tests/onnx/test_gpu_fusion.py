@@ -2,12 +2,11 @@
 
 import math
 import os
-import re
 
 import numpy as np
 import onnx
 import pytest
-from small_graphs import check, ints, model_of, noise
+from small_graphs import check, fixed_model, ints, model_of, noise
 
 import isorun as package
 
@@ -61,11 +60,7 @@ CONCATENATIONS = {
 
 
 def launches(text, x, constants, isorun):
-    model = model_of(list(onnx.parser.parse_graph(f"g () => () {{ {text} }}").node), {"x": x}, constants, False)
-    (path := isorun.folder / "model.onnx").write_bytes(model)
-    done = isorun.command("compile", path, "-t", "cuda:sm_90a", "-o", os.devnull, "--dump-ir", isorun.folder)
-    assert done.returncode == 0, done.stderr
-    return re.findall(r"launch k\d+_([a-z]+)", next(isorun.folder.glob("*.host.txt")).read_text())
+    return [name.split("_")[0] for name in isorun.launches(fixed_model(text, x, constants), "cuda:sm_90a")]
 
 
 @pytest.mark.parametrize("name", CONCATENATIONS)
@@ -98,6 +93,7 @@ def test_projections_that_are_scaled_for_attention_are_one_product(isorun):
     [
         ("Sigmoid", lambda x: np.exp(-np.logaddexp(0, -x))),
         ("Erf", np.vectorize(math.erf)),
+        ("Gelu", np.vectorize(lambda x: x * math.erfc(-x / math.sqrt(2)) / 2)),
         ("Tanh", np.tanh),
         ("Softplus", lambda x: np.logaddexp(0, x)),
     ],
@@ -106,8 +102,10 @@ def test_every_f16_is_rounded_nearly_right(operator, exact, device):
     x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     model = model_of([onnx.helper.make_node(operator, ["x"], ["y"])], {"x": x}, {}, False)
     (got,) = package.InferenceSession(model, device=device).run(None, {"x": x})
-    np.testing.assert_array_equal(np.isnan(got), np.isnan(x))
-    got, want = got[~np.isnan(x)], exact(x[~np.isnan(x)].astype(np.float64))
+    with np.errstate(invalid="ignore"):
+        want = exact(x.astype(np.float64))
+    np.testing.assert_array_equal(np.isnan(got), np.isnan(want))
+    got, want = got[~np.isnan(want)], want[~np.isnan(want)]
     is_huge = np.abs(want) >= np.finfo(np.float16).max
     np.testing.assert_array_equal(got[is_huge], want[is_huge])
     got, want = got[~is_huge], want[~is_huge]
@@ -122,9 +120,30 @@ def test_an_image_that_shrinks_much_takes_one_pass(size, maps, isorun):
     check(text, [{"x": x}], tolerance=2e-5, **constants)
 
 
+def test_a_mask_that_is_the_same_for_every_query_is_stored_once(isorun):
+    text = "a = Greater(x, zero) b = And(a, every) m = Where(b, zero, low) y = MatMul(m, u)"
+    constants = {"zero": np.float32(0), "low": np.float32(-9), "every": np.ones((40, 1), bool), "u": noise(24, 16)}
+    x = noise(1, 24)
+    launches(text, x, constants, isorun)
+    assert "f32[960]" not in next(isorun.folder.glob("*.groups.txt")).read_text()
+    check(text, [{"x": x}], tolerance=2e-5, **constants)
+
+
 def test_a_product_over_a_flattened_image_streams_its_weights(isorun):
     text = "c = Conv(x, u) f = Reshape(c, flat) y = Gemm<transB=1>(f, wide)"
     constants = {"u": WEIGHTS["u"], "flat": ints(1, -1), "wide": noise(80, 1024) / 32}
     x = noise(1, 16, 8, 8)
     assert launches(text, x, constants, isorun)[-1] == "gemv"
     check(text, [{"x": x}], tolerance=2e-5, options={"device": "sim:sm_90a", "cache": False}, **constants)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("cell", "gates", "in_step"), [("RNN", 1, 1), ("GRU", 3, 2), ("LSTM", 4, 2)])
+def test_the_step_that_makes_a_state_stores_it_in_the_sequence(cell, gates, in_step, device, isorun):
+    form = ", linear_before_reset=1" if cell == "GRU" else ""
+    text = f'y = {cell}<hidden_size=24, direction="bidirectional"{form}>(x, w, r)'
+    constants = {"w": noise(2, 24 * gates, 16) / 4, "r": noise(2, 24 * gates, 24) / 5}
+    x = noise(7, 5, 16)
+    # The others project the input, and put the sequence in order.
+    assert len(launches(text, x, constants, isorun)) == in_step + 2
+    check(text, [{"x": x}], [0], tolerance=2e-5, options={"device": device, "cache": False}, **constants)
