@@ -31,6 +31,14 @@ def test_sizes_that_fit_no_tile(isorun, floats, sizes):
     assert "attention_" in kernels_of(isorun, model)
 
 
+@pytest.mark.parametrize(("batch", "is_fused"), [(2, False), (35, True)])
+def test_a_large_batch_is_fused_at_fewer_keys(isorun, floats, batch, is_fused):
+    inputs = inputs_of(floats, batch, 4, 131, 129, 5, 3)
+    model = graph(PLAIN, shapes_of(inputs))
+    check(isorun, model, inputs, attend(**inputs))
+    assert ("attention_" in kernels_of(isorun, model)) == is_fused
+
+
 def test_open_sizes_on_both_sides_of_fusing(isorun, floats):
     for sizes in [
         (1, 1, 1),
@@ -39,6 +47,7 @@ def test_open_sizes_on_both_sides_of_fusing(isorun, floats):
         (2, 48, 255),
         (1, 48, 256),
         (2, 133, 301),
+        (63, 130, 129),
         (1, 3, 0),
         (0, 3, 4),
     ]:

@@ -34,7 +34,7 @@ def runs_kernel(isorun, model, x, *prefixes):
 
 
 def sums_integers(isorun, model, x):
-    return runs_kernel(isorun, model, x, "dot2_", "dot4_")
+    return runs_kernel(isorun, model, x, "dot2_", "dot4_", "tiles4_")
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_weights_of_seven_bits_are_summed_by_fours(isorun, largest, rows, x_type
         x = integers(x_type, count, 37)
         x[0] = np.iinfo(x_type).max
         isorun.gives(model, {"x": x}, (x.astype(np.int32) - xz) @ w.astype(np.int32))
-    assert largest > 64 or runs_kernel(isorun, model, x, "dot4_")
+    assert largest > 64 or runs_kernel(isorun, model, x, "dot4_", "tiles4_")
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ constexpr int64_t kLargestHead = 512;
 constexpr int64_t kChunkKeys = 96;
 
 /// With fewer keys, transposing the queries and results costs as much as is saved. Fewer queries leave lanes idle.
-const int64_t kLeastKeys = knob("X_KEYS", 256);
+constexpr int64_t kLeastKeys = 256;
 constexpr int64_t kLeastQueries = 48;
 
 RegisterTile tile_for(const Target& target) {
@@ -324,6 +324,17 @@ class CpuFlashAttention {
   Expr first_query_;
 };
 
+/// A host value: whether tiles should keep the scores in the cache. That repays fewer keys too, if the scores of a
+/// whole batch would overflow every cache, unless the products have a faster instruction than F32's.
+Expr repays_tiles(const Attention& group, const Expr& keys) {
+  const int64_t kManyScores = knob("X_SC", 1 << 21);
+  Exprs axes = group.axes;
+  const Exprs columns = value_axes(group);
+  std::erase_if(axes, [&](const Expr& axis) { return std::ranges::count(columns, axis) != 0; });
+  const Expr is_batch = ge(keys, kLeastKeys / 2) & ge(product(extents_of(axes)) * keys, kManyScores);
+  return ge(keys, kLeastKeys) | (is_batch & boolean(group.query.type() == DType::F32));
+}
+
 /// Adds the launches of two products and a softmax, which run where `applies` holds.
 void attend_in_parts(const Attention& group, const Expr& applies, const Target& target, Plan& plan) {
   const ContractAxes roles = classify_attention_axes(group);
@@ -385,15 +396,15 @@ bool can_fuse_attention_cpu(const Attention& attention) {
     return false;
   Exprs keys = collect(attention.key, ExprKind::Axis);
   std::erase_if(keys, [&](const Expr& axis) { return depends_on(attention.query, axis); });
-  return !ge(product(extents_of(keys)), kLeastKeys).is_false();
+  return !repays_tiles(attention, product(extents_of(keys))).is_false();
 }
 
 void attention_cpu(const Attention& group, const Target& target, Plan& plan) {
   const Expr has_many_keys = ge(group.key_axis.extent(), kLeastKeys);
   const Expr has_many_queries = ge(product(extents_of(classify_attention_axes(group).rows)), kLeastQueries);
-  const Expr tiles = has_many_keys & has_many_queries;
+  const Expr tiles = repays_tiles(group, group.key_axis.extent()) & has_many_queries;
   const Expr streams = has_many_keys & !has_many_queries & boolean(can_stream_keys(group));
-  const Expr fuses = can_stream_keys(group) ? has_many_keys : tiles;
+  const Expr fuses = can_stream_keys(group) ? has_many_keys | tiles : tiles;
   if (!fuses.is_true()) attend_in_parts(group, !fuses, target, plan);
   if (fuses.is_false()) return;
   const KeyTable table = add_key_table(group, fuses, target, plan);

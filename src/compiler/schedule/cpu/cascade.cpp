@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/math/functions.h"
 #include "compiler/schedule/cpu/bands.h"
 #include "compiler/schedule/cpu/sharing.h"
 #include "compiler/schedule/cpu/units.h"
@@ -27,11 +28,11 @@ struct Banding {
 int64_t line_bytes(const BandLayer& layer) { return layer.pitch * byte_size(layer.store.value.type()); }
 
 double line_cycles(const BandLayer& layer, const Target& target) {
-  constexpr double kStoreSteps = 4;
   const auto* sum = std::get_if<Contraction>(&layer.group);
   const Exprs inner = sum != nullptr ? sum->inner : inner_axes(std::get<Rows>(layer.group));
   const double steps = static_cast<double>(estimate(product(extents_of(inner)))) / (sum != nullptr ? 2 : 1);
-  return static_cast<double>(layer.pitch) * (steps + kStoreSteps / 2) / natural_lanes(target);
+  const double epilogue = 2 + operation_count(Exprs{math::expand_math(layer.store.value)}) / 2.0;
+  return static_cast<double>(layer.pitch) * (steps + epilogue) / natural_lanes(target);
 }
 
 /// The bytes of weights that each band reads again. Winograd's method and padding that a product tests for depend on
@@ -49,7 +50,7 @@ int64_t weight_bytes(const BandLayer& layer) {
 /// What the layers save in bands of `height`; 0 if those do not fit in the cache.
 double saving_of(const std::vector<BandLayer>& layers, int64_t height, const Target& target) {
   // To write a byte that leaves the core's cache, and to read it back.
-  const double far_byte_cycles = knob("X_FAR", is_server(target) ? 2 * kWrittenByteCycles : 0);
+  const double far_byte_cycles = knob("X_FAR", 4 * kWrittenByteCycles);
   const int64_t images = typical_size(product(extents_of(layers[0].images)));
   const int64_t bands = images * layers.back().lines / height;
   const std::vector<int64_t> heights = band_heights(layers, height);
@@ -64,7 +65,7 @@ double saving_of(const std::vector<BandLayer>& layers, int64_t height, const Tar
     held += heights[i] * passed + std::min(weight_bytes(layer), target.l2_bytes);
     joined += static_cast<double>(bands * heights[i]) * line_cycles(layer, target);
     apart += static_cast<double>(images * layer.lines) * line_cycles(layer, target);
-    waiting += whole > target.l2_bytes * knob("X_WHOLE", 0.5) ? far_byte_cycles * static_cast<double>(whole) : 0;
+    waiting += whole > target.l2_bytes * knob("X_WHOLE", 0.15) ? far_byte_cycles * static_cast<double>(whole) : 0;
   }
   if (waiting == 0 || held > target.l2_bytes * knob("X_HELD", 0.6)) return 0;
   constexpr int64_t kUsualTasks = 96;
@@ -141,7 +142,9 @@ Group cut_out(Writer& writer, const std::vector<BandLayer>& layers, const std::v
 }  // namespace
 
 double cascade_saving_cpu(const Cascade& cascade, const Target& target) {
-  return choose_banding(cascade, target).saving;
+  // Elsewhere the shared cache keeps up with a core, and bands that fit a smaller cache mostly overlap.
+  constexpr int64_t kLeastCache = 1 << 20;
+  return is_server(target) && target.l2_bytes >= kLeastCache ? choose_banding(cascade, target).saving : 0;
 }
 
 void cascade_cpu(const Cascade& group, const Target& target, Plan& plan) {

@@ -349,23 +349,6 @@ class PackedGemm {
     }
   }
 
-  /// While the strips go over a slab of the first operand, each asks for a share of the next slab of its rows.
-  void prefetch_next_rows(const Slab& slab, const Strip& strip, const Exprs& firsts) {
-    if (shape_.packs_rows || tiling_.rows_first || product(slab_shape()).as_int() == 1 ||
-        typical_stride(first_.position()[0], summed_.back()) != 1 || slab.extents.size() > 1)
-      return;
-    const int64_t line = kLineBytes / byte_size(shape_.type);
-    const int64_t lines = divide_up(tiling_.slab_k, line * tiling_.column_tiles);
-    const Expr first = floor_div(strip.start, tile_.columns()) * lines * line;
-    writer_.when(lt(slab.number + 1, product(slab_shape())) & lt(first, tiling_.slab_k), [&] {
-      const ExprMap next = at_step(slab_at(slab.number + 1), {0});
-      for (const Expr& row : firsts) {
-        const Expr address = substitute(row.position()[0], next) + first;
-        for (int64_t i = 0; i < lines; ++i) writer_.prefetch(static_cast<int>(first_.id()), address + i * line);
-      }
-    });
-  }
-
   void prefetch_near(int buffer, const Expr& address) {
     writer_.ir().append({.op = kernel::Op::Prefetch,
                          .memory = writer_.memory_of(buffer),
@@ -450,11 +433,6 @@ class PackedGemm {
       writer_.when(eq(slab.number + 1, product(slab_shape())), [&] { block_.prefetch_results(rows, strip, 0); });
     } else if (accumulators_ < 0) {
       block_.prefetch_next_tile(rows, strip);
-    }
-    if (knob("X_PFA", 0) > 0 && tile_.rows > 1) prefetch_next_rows(slab, strip, firsts);
-    if (knob("X_PFC", 0) > 0 && accumulators_ >= 0 && tile_.rows > 1) {
-      for (const Expr& address : addresses)
-        prefetch_near(accumulators_, address - lane + block_.sum_address(tile_.rows, 0));
     }
     const Expr starts_afresh = eq(slab.number, 0) | boolean(shape_.slabs_are_chains);
     const Exprs start = tile_.resume(writer_, starts_afresh, accumulators_, addresses, shape_.type);

@@ -40,7 +40,7 @@ double team_cycles(double cycles, int64_t tasks, double longest, int threads) {
 
 /// Among a server's threads some are always slower than the others, who can only help with tasks that are not begun.
 double straggling(double task, int threads) {
-  const double kShare = knob("X_LATE", 0.15);
+  constexpr double kShare = 0.15;
   return threads > 1 ? kShare * task : 0;
 }
 

@@ -106,7 +106,7 @@ namespace {
 /// The tiles that fit the registers, the fastest first.
 std::vector<RegisterTile> list_tiles(int64_t rows, int64_t columns, DType type, const Target& target) {
   // Each row has its address in a scalar register.
-  const int kMostRows = knob("X_TR", 8);
+  constexpr int kMostRows = 8;
   int lanes = std::max(target.vector_bytes / std::max(byte_size(type), 4), 1);
   // The vm pays for each lane that it has, so its vectors are cut to fit the columns.
   constexpr int kVmLaneStep = 16;
@@ -127,7 +127,9 @@ CpuTiling block_for(const RegisterTile& tile, const ProductShape& shape, const T
   const int64_t columns = typical_size(shape.columns, kLeastDynamicColumns);
   CpuTiling tiling{.tile = tile, .panel_columns = tile.columns()};
   const int64_t size = byte_size(shape.type);
-  choose_slab(tiling, shape, std::max<int64_t>(target.l1_bytes * knob("X_SLAB", 1) / (tile.columns() * size), 128));
+  // Vectors of 64 bytes outrun the second-level cache, so a panel must leave room in the first for the rows.
+  const int64_t panel_bytes = target.l1_bytes / (target.vector_bytes == 64 ? knob("X_SLAB", 2) : 1);
+  choose_slab(tiling, shape, std::max<int64_t>(panel_bytes / (tile.columns() * size), knob("X_MINK", 128)));
 
   const int64_t row_tiles = divide_up(typical_size(shape.rows, 48), tile.rows);
   const int64_t column_tiles = divide_up(columns, tile.columns());
@@ -137,11 +139,10 @@ CpuTiling block_for(const RegisterTile& tile, const ProductShape& shape, const T
   // On a server each thread would have to fetch them all first.
   const bool repays = !is_server(target) || row_tiles * tile.rows >= 8 * columns || weight_bytes <= target.l1_bytes;
   const bool stays_cached = !shape.packs_columns && weight_bytes <= target.l2_bytes / 2 && repays;
-  const int64_t most_rows =
-      stays_cached ? 48 : std::min<int64_t>(target.l2_bytes / 2 / (tiling.slab_k * size), knob("X_ROWS", 256));
+  const int64_t most_rows = stays_cached ? 48 : std::min<int64_t>(target.l2_bytes / 2 / (tiling.slab_k * size), 256);
   tiling.rows_first = stays_cached && (weight_bytes <= target.l1_bytes || row_tiles >= 64);
   tiling.row_tiles = even_part(row_tiles, most_rows / tile.rows);
-  const int64_t most_tiles = target.l2_bytes / knob("X_COLS", 4) / (tiling.block_rows() * tile.columns() * size);
+  const int64_t most_tiles = target.l2_bytes / 4 / (tiling.block_rows() * tile.columns() * size);
 
   // Smaller blocks give more threads a task, but each fetches or packs its operands again. These are the costs of that,
   // in multiply-adds for each element.
