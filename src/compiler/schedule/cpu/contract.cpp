@@ -6,11 +6,14 @@
 #include "compiler/schedule/cpu/contract.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/cpu/block.h"
 #include "compiler/schedule/cpu/sharing.h"
+#include "compiler/schedule/cpu/shuffles.h"
+#include "compiler/schedule/cpu/transposed_tiles.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/reproducible/chains.h"
 #include "compiler/schedule/stages.h"
@@ -216,11 +219,51 @@ class PackedGemm {
     });
   }
 
+  /// Whether the second operand lies along the sum, as attention's keys do.
+  bool transposes_columns() const {
+    const Exprs loads = collect(second_, ExprKind::Load);
+    return loads.size() == 1 && std::has_single_bit(static_cast<unsigned>(tile_.lanes)) &&
+           tile_.lanes == natural_lanes(writer_.target()) &&
+           is_worth_transposing(loads[0], summed_.back(), block_.axes().columns.back(), writer_.target());
+  }
+
+  /// Packs `count` squares, each of as many steps as a vector has columns, from the start of a run of steps.
+  void pack_squares(const Slab& slab, const Strip& strip, const Exprs& outer, const Expr& count) {
+    const int side = tile_.lanes;
+    const Expr source = collect(second_, ExprKind::Load)[0];
+    writer_.loop(divide_up(strip.width, side), [&](const Expr& vector) {
+      writer_.loop(count, [&](const Expr& square) {
+        const ExprMap at = at_step(slab, appended(outer, square * side + lane_axis(side)));
+        kernel::Values columns;
+        for (int c = 0; c < side; ++c) {
+          const Expr column = block_.first_column() + strip.start + vector * side + c;
+          const Expr element = substitute(second_, with_flat(at, block_.axes().columns, column));
+          columns.push_back(writer_.value(cast(shape_.type, predicated(element, lt(column, shape_.columns)))));
+          const ExprMap ahead =
+              with_flat(at_step(slab, appended(outer, square * side)), block_.axes().columns, column + tile_.columns());
+          writer_.prefetch(static_cast<int>(source.id()), substitute(source.position()[0], ahead));
+        }
+        const Exprs steps = writer_.wrap(transpose_lanes(writer_, columns));
+        for (int s = 0; s < side; ++s) {
+          const Expr line = linearize(appended(outer, square * side + s), step_shape());
+          writer_.store(panels_, line * tile_.columns() + vector * side + lane_axis(side), steps[s]);
+        }
+      });
+    });
+  }
+
   void pack_panel(const Slab& slab, const Strip& strip) {
+    const Expr squares = transposes_columns() ? floor_div(slab.extents.back(), tile_.lanes) : 0;
+    if (squares.as_int() != 0) {
+      fold_steps(slab.extents, {}, {}, [&](const Exprs& outer, const Exprs&) {
+        pack_squares(slab, strip, outer, squares);
+        return Exprs{};
+      });
+    }
     const auto pack = [&](bool is_whole) {
       fold_steps(slab.extents, {}, {}, [&](const Exprs& outer, const Exprs&) {
-        writer_.loop(slab.extents.back(), [&](const Expr& i) {
-          const Exprs step = appended(outer, i);
+        writer_.loop(slab.extents.back() - squares * tile_.lanes, [&](const Expr& i) {
+          const Exprs step = appended(outer, squares * tile_.lanes + i);
           for (int first = 0; first < strip.width; first += tile_.lanes) {
             const Expr within = first + lane_axis(tile_.lanes);
             const Expr column = block_.first_column() + strip.start + within;
@@ -304,23 +347,6 @@ class PackedGemm {
       writer_.prefetch(panels_,
                        next + (tile * tiling_.slab_k + step) * pace + i * (kLineBytes / byte_size(shape_.type)));
     }
-  }
-
-  /// While the strips go over a slab of the first operand, each asks for a share of the next slab of its rows.
-  void prefetch_next_rows(const Slab& slab, const Strip& strip, const Exprs& firsts) {
-    if (shape_.packs_rows || tiling_.rows_first || product(slab_shape()).as_int() == 1 ||
-        typical_stride(first_.position()[0], summed_.back()) != 1 || slab.extents.size() > 1)
-      return;
-    const int64_t line = kLineBytes / byte_size(shape_.type);
-    const int64_t lines = divide_up(tiling_.slab_k, line * tiling_.column_tiles);
-    const Expr first = floor_div(strip.start, tile_.columns()) * lines * line;
-    writer_.when(lt(slab.number + 1, product(slab_shape())) & lt(first, tiling_.slab_k), [&] {
-      const ExprMap next = at_step(slab_at(slab.number + 1), {0});
-      for (const Expr& row : firsts) {
-        const Expr address = substitute(row.position()[0], next) + first;
-        for (int64_t i = 0; i < lines; ++i) writer_.prefetch(static_cast<int>(first_.id()), address + i * line);
-      }
-    });
   }
 
   void prefetch_near(int buffer, const Expr& address) {
@@ -407,11 +433,6 @@ class PackedGemm {
       writer_.when(eq(slab.number + 1, product(slab_shape())), [&] { block_.prefetch_results(rows, strip, 0); });
     } else if (accumulators_ < 0) {
       block_.prefetch_next_tile(rows, strip);
-    }
-    if (knob("X_PFA", 0) > 0 && tile_.rows > 1) prefetch_next_rows(slab, strip, firsts);
-    if (knob("X_PFC", 0) > 0 && accumulators_ >= 0 && tile_.rows > 1) {
-      for (const Expr& address : addresses)
-        prefetch_near(accumulators_, address - lane + block_.sum_address(tile_.rows, 0));
     }
     const Expr starts_afresh = eq(slab.number, 0) | boolean(shape_.slabs_are_chains);
     const Exprs start = tile_.resume(writer_, starts_afresh, accumulators_, addresses, shape_.type);
