@@ -21,9 +21,9 @@ CASES = {
     "groups_of_4": ((3, 32, 6, 5), (32, 4, 3, 3), "group=8, pads=[1,1,1,1]"),
     "three_groups_of_4": ((1, 12, 6, 5), (12, 4, 3, 3), "group=3, pads=[1,1,1,1]"),
     "groups_of_8": ((2, 32, 11, 10), (32, 8, 3, 3), "group=4, strides=[2,2], pads=[1,1,1,1]"),
-    "groups_of_16": ((1, 32, 8, 8), (32, 16, 3, 3), "group=2, dilations=[2,1], pads=[2,1,2,1]"),
+    "groups_of_16": ((1, 32, 47, 46), (32, 16, 3, 3), "group=2, dilations=[2,1], pads=[2,1,2,1]"),
     "ragged_groups": ((1, 18, 7, 8), (20, 9, 3, 2), "group=2"),
-    "long_filters": ((2, 48, 45), (48, 24, 16), "group=2, pads=[8,7]"),
+    "long_filters": ((2, 48, 1061), (16, 24, 16), "group=2, pads=[8,7]"),
     "to_three_columns": ((1, 12, 12, 19), (3, 12, 3, 3), "pads=[1,1,1,1]"),
     "volume": ((1, 8, 5, 6, 7), (32, 8, 3, 3, 3), "pads=[1,1,1,1,1,1]"),
 }
@@ -68,3 +68,18 @@ def test_results_are_right_and_an_infinity_stays_in_its_windows(name, is_channel
     got, want = run(model, x, device), exact(x)
     np.testing.assert_allclose(got, want, rtol=1.5e-3, atol=3e-3)
     assert 0 < np.isinf(got).sum() < got.size // 2
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("channels", "columns", "window"), [(24, 40, 1), (16, 8, 3)])
+def test_many_rows_with_more_channels(channels, columns, window, device, isorun):
+    text = "t = Transpose<perm=[0,3,1,2]>(x) c = Conv(t, w) y = Transpose<perm=[0,2,3,1]>(c)"
+    x, w = (
+        noise(1, 190, 187, channels, dtype=np.float16),
+        noise(columns, channels, window, window, dtype=np.float16) / 8,
+    )
+    model = fixed_model(text, x, {"w": w})
+    assert isorun.launches(model, "cuda:sm_90a")[0].startswith("patch")
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype(np.float32), (window, window), (1, 2))
+    want = np.tensordot(windows, w.astype(np.float32), ([3, 4, 5], [1, 2, 3]))
+    np.testing.assert_allclose(run(model, x, device), want, rtol=1.5e-3, atol=3e-3)

@@ -13,7 +13,7 @@ namespace {
 
 using module::Trial;
 
-const size_t kCandidates = getenv("X_CAND") ? atoi(getenv("X_CAND")) : 16;
+constexpr size_t kCandidates = 16;
 /// The groups whose kernels are compiled and loaded together.
 constexpr size_t kGroupsAtOnce = 24;
 /// A smaller gain over the cost model's choice may be noise.

@@ -21,10 +21,9 @@ bool repays_a_copy(const Contraction& group, const ContractAxes& axes, const Tar
   const bool has_unit = is_byte(type) ? multiplies_bytes(target, type)
                                       : is_half(type) && (cooperative_shape(target, type) ||
                                                           warp_products(type, false, target) != WarpProducts::None);
-  // An open batch is likely to be larger than its hint.
-  const int64_t likely_rows = typical_size(rows) * (rows.is_constant() ? 1 : 8);
-  return has_unit && static_cast<double>(likely_rows) * static_cast<double>(std::max(*columns, kLeastColumns) * *k) >=
-                         kLeastProducts;
+  return has_unit &&
+         static_cast<double>(likely_rows(rows)) * static_cast<double>(std::max(*columns, kLeastColumns) * *k) >=
+             kLeastProducts;
 }
 
 }  // namespace

@@ -232,27 +232,31 @@ struct PatchCosts {
   double lone_step;
   double lone_product;
   double lone_sum;
+  /// A group fills, multiplies and stores in turn. This multiple of its time is not overlapped by the others of its
+  /// wave.
+  double phases;
 };
 
-constexpr std::array kPatchCostNames = {"group",     "unit",          "gather",      "step",         "product",
-                                        "sum",       "fragment_byte", "filter_byte", "memory_byte",  "start",
-                                        "lone_unit", "lone_chunk",    "lone_step",   "lone_product", "lone_sum"};
+constexpr std::array kPatchCostNames = {
+    "group",       "unit",  "gather",    "step",       "product",   "sum",          "fragment_byte", "filter_byte",
+    "memory_byte", "start", "lone_unit", "lone_chunk", "lone_step", "lone_product", "lone_sum",      "phases"};
 
-constexpr PatchCosts kPatch = {.group = 60,
-                               .unit = 0.25,
-                               .gather = 0.04,
-                               .step = 4,
-                               .product = 0.8,
-                               .sum = 4,
-                               .fragment_byte = 0.008,
-                               .filter_byte = 0.02,
-                               .memory_byte = 0.05,
-                               .start = 2000,
-                               .lone_unit = 2,
-                               .lone_chunk = 400,
-                               .lone_step = 120,
-                               .lone_product = 4,
-                               .lone_sum = 6};
+constexpr PatchCosts kPatch = {.group = 90,
+                               .unit = 0.27,
+                               .gather = 0.06,
+                               .step = 2.4,
+                               .product = 1.05,
+                               .sum = 5.5,
+                               .fragment_byte = 0.0067,
+                               .filter_byte = 0.0073,
+                               .memory_byte = 0.055,
+                               .start = 890,
+                               .lone_unit = 3.5,
+                               .lone_chunk = 330,
+                               .lone_step = 90,
+                               .lone_product = 7.9,
+                               .lone_sum = 6.6,
+                               .phases = 0.51};
 
 /// The time of work that runs side by side. The slowest part sets it, yet the overlap is never perfect.
 double overlapped(double a, double b, double c = 0) { return std::sqrt(a * a + b * b + c * c); }
@@ -306,7 +310,7 @@ double formula(const PatchWork& work, const PatchCosts& costs) {
   const double chunk = costs.lone_chunk + work.steps * (costs.lone_step + work.products * costs.lone_product) +
                        work.sums * costs.lone_sum;
   const double waits = costs.start + work.units / work.subgroups * costs.lone_unit + work.chunks * chunk;
-  return overlapped(work.load * overlapped(issue, shared, memory), work.waves * waits);
+  return overlapped((work.load + work.waves * costs.phases) * overlapped(issue, shared, memory), work.waves * waits);
 }
 
 template <typename Numbers>

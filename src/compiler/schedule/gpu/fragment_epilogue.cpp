@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/math/functions.h"
 
 namespace isorun::compiler::schedule {
 namespace {
@@ -13,6 +14,12 @@ constexpr int kQuad = 4;
 constexpr int kLeastRunBytes = 8;
 
 }  // namespace
+
+int FragmentEpilogue::operations(const Stores& epilogue) {
+  int count = 0;
+  for (const Store& store : epilogue) count += 1 + operation_count(Exprs{math::expand_math(store.value)});
+  return count;
+}
 
 int FragmentEpilogue::longest_run(const Stores& epilogue, const ResultTile& tile, int columns, int bytes) {
   if (!tile.is_dense(epilogue, 1)) return 1;

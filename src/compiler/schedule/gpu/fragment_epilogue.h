@@ -18,6 +18,10 @@ class FragmentEpilogue {
     int run = 2;
   };
 
+  /// Each sum has its own copy of the epilogue, which may be so long.
+  static constexpr int kMostOperations = 120;
+  static int operations(const Stores& epilogue);
+
   /// The most columns, of a tile that has `columns`, that a thread can store together in up to `bytes`.
   static int longest_run(const Stores& epilogue, const ResultTile& tile, int columns, int bytes);
 

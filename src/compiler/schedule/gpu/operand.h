@@ -38,6 +38,9 @@ struct MatrixOperand {
 MatrixOperand as_operand(const Expr& source, DType type, const Exprs& own, const Exprs& summed, const Target& target,
                          FreshNames& names);
 
+/// For a choice that holds at all sizes. An open batch is likely to be larger than its hint.
+inline int64_t likely_rows(const Expr& rows) { return typical_size(rows) * (rows.is_constant() ? 1 : 8); }
+
 /// `e` without the casts that only widen a small float or a byte.
 Expr narrowest(const Expr& e);
 

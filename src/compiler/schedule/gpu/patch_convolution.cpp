@@ -277,7 +277,8 @@ class PatchConvolution {
 }  // namespace
 
 Candidates patch_convolution_gpu(const Contraction& group, const Target& target, size_t most) {
-  const size_t kMostTilings = getenv("X_PT") ? atoi(getenv("X_PT")) : 4;
+  constexpr size_t kMostTilings = 4;
+  if (FragmentEpilogue::operations(group.epilogue) > FragmentEpilogue::kMostOperations) return {};
   const std::optional<NarrowConvolution> convolution = as_narrow_convolution(group, target);
   if (!convolution || !suits_patches(*convolution, target)) return {};
   Candidates candidates;

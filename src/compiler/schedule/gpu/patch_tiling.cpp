@@ -230,17 +230,24 @@ std::vector<PatchTiling> list_patch_tilings(const NarrowConvolution& convolution
   return Search(convolution, target).run();
 }
 
+// The bounds are where the two ways took equal times on an H100.
 bool suits_patches(const NarrowConvolution& c, const Target& target) {
-  if (getenv("X_PATCH")) return atoi(getenv("X_PATCH"));
+  // A subgroup takes a whole sum, and a group all the columns, so long ones need many rows to fill the device.
+  const int64_t unit_rows = likely_rows(product(c.image.places)) / target.compute_units;
+  const bool has_many_rows = unit_rows >= 256;
+  if (c.taps == 1) {
+    return has_many_rows && target.has(feature::kAsyncCopy) && c.groups == 1 && c.channels <= 40 &&
+           c.channels % 8 == 0 && c.image.strides[0].as_int() == 1 && c.columns <= 256;
+  }
   int64_t spacing = 1;
   for (const TensorMap::Window& window : c.image.windows) spacing *= window.step;
-  if (c.taps < 2 * spacing) return false;
-  if (c.channels < 16) return true;
-  if (c.columns > 48) return false;
-  if (c.groups > 1) return true;
-  // A subgroup takes a whole sum, so long ones need many rows. Tensor copies fetch many channels well enough.
-  const bool has_many_rows = typical_size(product(c.image.places)) >= int64_t{256} * target.compute_units;
-  return has_many_rows && (c.channels <= 64 || !target.has(feature::kWgmma));
+  if (c.taps < 2 * spacing || c.columns > 128 || (c.groups > 1 && c.channels == 1)) return false;
+  if (c.channels < 16) return c.steps() <= 64 || has_many_rows;
+  // Warpgroups multiply faster, and tensor copies fetch many channels well enough.
+  const bool has_warpgroups = target.has(feature::kWgmma);
+  if (c.groups > 1) return c.columns <= 64 && (unit_rows >= 16 || !has_warpgroups);
+  const int most = has_warpgroups ? 32 : 64;
+  return has_many_rows && c.taps >= 3 * spacing && (c.channels <= most || (c.channels <= 2 * most && c.columns <= 32));
 }
 
 }  // namespace isorun::compiler::schedule

@@ -65,7 +65,7 @@ struct PatchTiling {
 /// The best tiling for each number of blocks and of row workers, the fastest first.
 std::vector<PatchTiling> list_patch_tilings(const NarrowConvolution& convolution, const Target& target);
 
-/// Whether an implicit GEMM would spend its time on fetching each pixel again for each tap.
+/// Whether that is likely to be faster than an implicit GEMM.
 bool suits_patches(const NarrowConvolution& convolution, const Target& target);
 
 }  // namespace isorun::compiler::schedule

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/ir/math/functions.h"
 #include "compiler/schedule/gpu/copy_pipeline.h"
 #include "compiler/schedule/gpu/fragment_epilogue.h"
 #include "compiler/schedule/gpu/persistent.h"
@@ -10,8 +9,6 @@
 namespace isorun::compiler::schedule {
 namespace {
 
-/// Each sum has its own copy of the epilogue.
-constexpr int kMostEpilogueOperations = 120;
 /// What a store costs, in operations, where a thread cannot store neighbours together.
 constexpr int kScatteredStore = 70;
 /// What a consumer needs beside its sums.
@@ -51,9 +48,8 @@ PersistentTilings::PersistentTilings(const MatrixProduct& product, const Stores&
                                      const Target& target)
     : product_(oriented(product, epilogue)), is_transposed_(product_.axes.rows != product.axes.rows), target_(target) {
   if (!target.has(feature::kTensorCopy) || product.warp != WarpProducts::Whole || !product.k.is_constant()) return;
-  for (const Store& store : epilogue)
-    epilogue_operations_ += 1 + operation_count(Exprs{math::expand_math(store.value)});
-  if (epilogue_operations_ > kMostEpilogueOperations) return;
+  epilogue_operations_ = FragmentEpilogue::operations(epilogue);
+  if (epilogue_operations_ > FragmentEpilogue::kMostOperations) return;
   if (FragmentEpilogue::longest_run(epilogue, {.axes = {product_.axes.rows, product_.axes.columns}}, kWgmmaM, 8) == 1)
     epilogue_operations_ += kScatteredStore;
   for (const int which : {0, 1}) {
