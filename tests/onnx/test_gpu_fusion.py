@@ -158,3 +158,10 @@ def test_the_step_that_makes_a_state_stores_it_in_the_sequence(cell, gates, in_s
     # The others project the input, and put the sequence in order.
     assert len(launches(text, x, constants, isorun)) == in_step + 2
     check(text, [{"x": x}], [0], tolerance=2e-5, options={"device": device, "cache": False}, **constants)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_chain_that_makes_a_state_stores_it_in_the_sequence(device):
+    constants = {"w": noise(1, 15, 6) / 3, "r": noise(1, 15, 5) / 3}
+    options = {"device": device, "cache": False}
+    check("y = GRU<hidden_size=5>(x, w, r)", [{"x": noise(4, 2, 6)}], tolerance=2e-5, options=options, **constants)

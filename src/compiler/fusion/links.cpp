@@ -47,7 +47,7 @@ Step join_links(std::span<Step> links, group::Buffers& buffers) {
     }
     renumber_buffers(*link.group, [&](int buffer) { return places[buffer]; });
     buffers_of(*link.group).clear();
-    const bool works_in_place = link.node->is<Serial>();
+    const bool works_in_place = link.node->is<Serial, Scatter>();
     if (works_in_place) whole.node = link.node;
     whole.defines.insert(works_in_place ? whole.defines.begin() : whole.defines.end(), link.defines.begin(),
                          link.defines.end());
