@@ -13,10 +13,11 @@ namespace {
 
 constexpr int kWordBits = 32;
 
-/// The candidates of a round, for lists of this shape. A round of a few lists is little work beside its launches.
-int round_size(const Shape& lists) {
+/// The candidates of a round. Where a few lists may keep many boxes, the rounds are many and little work each.
+int round_size(const Shape& lists, const Expr& limit) {
   constexpr int64_t kFewLists = 4;
-  return (product(lists).interval().high <= kFewLists ? 8 : 4) * kWordBits;
+  constexpr int64_t kManyBoxes = 512;
+  return (product(lists).interval().high <= kFewLists && limit.interval().high > kManyBoxes ? 8 : 4) * kWordBits;
 }
 
 /// The least two coordinates, then the greatest two.
@@ -70,17 +71,17 @@ struct Survivors {
 /// The candidates of each list from `start` on. Positions start with the sample and the class.
 class Round {
  public:
-  Round(Builder& b, const Tensor& boxes, const Lists& lists, const Suppression& how, const Expr& start)
+  Round(Builder& b, const Tensor& boxes, const Lists& lists, const Suppression& how, const Expr& start, int capacity)
       : b_(b),
         boxes_(boxes),
         lists_(lists),
         how_(how),
         shape_(lists.lengths.shape),
         start_(start),
-        most_words_(round_size(shape_) / kWordBits),
-        size_(clamp(lists.places.shape[2] - start, 1, round_size(shape_))),
+        most_words_(capacity / kWordBits),
+        size_(clamp(lists.places.shape[2] - start, 1, capacity)),
         words_(ceil_div(size_, kWordBits)) {
-    corners_ = b.stored_map(joined(shape_, {4, round_size(shape_)}),
+    corners_ = b.stored_map(joined(shape_, {4, capacity}),
                             [&](const Position& p) { return corner_of(p, place_of({p[0], p[1], p[3]}), p[2]); });
   }
 
@@ -140,7 +141,7 @@ class Round {
 
   /// For each word, the flags of the candidates that no survivor of an earlier round overlaps.
   Tensors find_open(const Survivors& kept, const Expr& most) const {
-    const Tensor beaten = b_.reduce(ScalarOp::Or, joined(shape_, {round_size(shape_)}), {most},
+    const Tensor beaten = b_.reduce(ScalarOp::Or, joined(shape_, {most_words_ * kWordBits}), {most},
                                     [&](const Position& p, const Position& k) {
                                       const Box survivor = given_box(p, kept.places.at({p[0], p[1], k[0]}));
                                       const Expr exists = lt(cast(DType::I32, k[0]), kept.counts.at({p[0], p[1]}));
@@ -220,6 +221,7 @@ Tensor suppress_overlaps(Builder& b, const Tensor& boxes, const Tensor& scores, 
   const Expr& longest = lists.places.shape[2];
   const Expr limit = min(read_size(b, how.limit), longest);
   const Shape& shape = lists.lengths.shape;
+  const int capacity = round_size(shape, limit);
 
   // The sizes are where the next round starts, and then the progress.
   const tensor::LoopState none{{zeros(b, lists.places.type, joined(shape, {limit})), zeros(b, DType::I32, shape)},
@@ -227,9 +229,9 @@ Tensor suppress_overlaps(Builder& b, const Tensor& boxes, const Tensor& scores, 
   const auto proceed = [&](const Exprs& sizes) { return lt(sizes[0], longest) & ne(sizes[2], 0); };
   const tensor::LoopState last = b.loop(none, proceed, [&](const tensor::LoopState& now) {
     const Expr start = max(now.sizes[0], 0);
-    const Survivors kept =
-        Round(b, boxes, lists, how, start).settle({now.tensors[0], now.tensors[1]}, clamp(now.sizes[1], 0, limit));
-    const Expr next = start + round_size(shape);
+    const Survivors kept = Round(b, boxes, lists, how, start, capacity)
+                               .settle({now.tensors[0], now.tensors[1]}, clamp(now.sizes[1], 0, limit));
+    const Expr next = start + capacity;
     return tensor::LoopState{{kept.places, kept.counts}, joined({next}, read_progress(b, lists, kept, next))};
   });
 
