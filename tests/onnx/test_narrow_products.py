@@ -92,7 +92,7 @@ def test_full_bytes_are_summed_by_their_signs(isorun, batch, rows, depth, column
     wz = w_type(0) if w_zeros is None else integers(w_type, *w_zeros)
     declared = [*batch, rows, depth] if rows != "seq" else [1, rows, depth]
     model = model_of(isorun, x_type, declared, "int32", "y = MatMulInteger(x, w, xz, wz)", w=w, xz=x_type(xz), wz=wz)
-    for count in (0, 1, 7, 8, 131) if rows == "seq" else (rows,):
+    for count in (0, 1, 15, 16, 131) if rows == "seq" else (rows,):
         x = with_extremes(integers(x_type, *declared[:-2], count, depth))
         isorun.gives(model, {"x": x}, (x.astype(np.int32) - xz) @ (w.astype(np.int32) - wz))
     assert "dot4_signs" in kernels_of(isorun, model)

@@ -61,7 +61,7 @@ class SignGemm {
   static constexpr int kVariants = 4;
   static constexpr int kMiddle = 128;
   static constexpr int64_t kSlabDots = 16;
-  static constexpr int64_t kFewRows = 8;
+  static constexpr int64_t kFewRows = 16;
 
   struct Chunk {
     Expr first_panel;
