@@ -327,7 +327,7 @@ class CpuFlashAttention {
 /// A host value: whether tiles should keep the scores in the cache. That repays fewer keys too, if the scores of a
 /// whole batch would overflow every cache, unless the products have a faster instruction than F32's.
 Expr repays_tiles(const Attention& group, const Expr& keys) {
-  const int64_t kManyScores = knob("X_SC", 1 << 21);
+  constexpr int64_t kManyScores = 1 << 21;
   Exprs axes = group.axes;
   const Exprs columns = value_axes(group);
   std::erase_if(axes, [&](const Expr& axis) { return std::ranges::count(columns, axis) != 0; });

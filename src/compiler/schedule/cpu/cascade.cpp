@@ -50,7 +50,7 @@ int64_t weight_bytes(const BandLayer& layer) {
 /// What the layers save in bands of `height`; 0 if those do not fit in the cache.
 double saving_of(const std::vector<BandLayer>& layers, int64_t height, const Target& target) {
   // To write a byte that leaves the core's cache, and to read it back.
-  const double far_byte_cycles = knob("X_FAR", 4 * kWrittenByteCycles);
+  constexpr double kFarByteCycles = 2 * kWrittenByteCycles;
   const int64_t images = typical_size(product(extents_of(layers[0].images)));
   const int64_t bands = images * layers.back().lines / height;
   const std::vector<int64_t> heights = band_heights(layers, height);
@@ -65,9 +65,9 @@ double saving_of(const std::vector<BandLayer>& layers, int64_t height, const Tar
     held += heights[i] * passed + std::min(weight_bytes(layer), target.l2_bytes);
     joined += static_cast<double>(bands * heights[i]) * line_cycles(layer, target);
     apart += static_cast<double>(images * layer.lines) * line_cycles(layer, target);
-    waiting += whole > target.l2_bytes * knob("X_WHOLE", 0.15) ? far_byte_cycles * static_cast<double>(whole) : 0;
+    waiting += whole > target.l2_bytes / 2 ? kFarByteCycles * static_cast<double>(whole) : 0;
   }
-  if (waiting == 0 || held > target.l2_bytes * knob("X_HELD", 0.6)) return 0;
+  if (waiting == 0 || held > target.l2_bytes * 3 / 5) return 0;
   constexpr int64_t kUsualTasks = 96;
   return shared_cycles(apart + waiting, {kUsualTasks, 1}, 1.0 / kUsualTasks, target) -
          shared_cycles(joined, {bands, 1}, 1 / static_cast<double>(bands), target);

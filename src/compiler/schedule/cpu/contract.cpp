@@ -349,13 +349,6 @@ class PackedGemm {
     }
   }
 
-  void prefetch_near(int buffer, const Expr& address) {
-    writer_.ir().append({.op = kernel::Op::Prefetch,
-                         .memory = writer_.memory_of(buffer),
-                         .attribute = kernel::CacheLevel{1, false},
-                         .operands = {writer_.value(address)}});
-  }
-
   bool prefetches() const {
     const int64_t bytes = estimate(product(shape_.summed) * shape_.columns) * byte_size(shape_.type);
     return !shape_.packs_columns && !tiling_.rows_first && tile_.rows > 1 && bytes > writer_.target().l1_bytes;
@@ -420,8 +413,6 @@ class PackedGemm {
       }
       Exprs vectors;
       for (const Expr& column : columns) {
-        if (const int64_t ahead = knob("X_PFB", 0); ahead > 0 && !shape_.packs_columns && tile_.rows > 1)
-          prefetch_near(panels_, column - lane + (flat + ahead) * tiling_.panel_columns);
         vectors.push_back(cast(shape_.type, writer_.load(panels_, column + flat * tiling_.panel_columns)));
       }
       return RegisterTile::add_step(writer_, scalars, vectors, std::move(accumulators));

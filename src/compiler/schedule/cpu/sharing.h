@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdlib>
 
 #include "base/function_ref.h"
 #include "compiler/ir/expr/expr.h"
@@ -26,12 +25,6 @@ struct Fetches {
 /// Such cycles for a byte that another core has just written, and for one of weights that are asked for in good time.
 inline constexpr double kWrittenByteCycles = 0.25;
 inline constexpr double kStreamedByteCycles = 0.12;
-
-/// For trials of a cost: the number in the environment variable `name`, or else `usual`.
-inline double knob(const char* name, double usual) {
-  const char* setting = std::getenv(name);
-  return setting != nullptr ? std::strtod(setting, nullptr) : usual;
-}
 
 inline bool is_server(const Target& target) { return target.compute_units > 1; }
 

@@ -114,7 +114,7 @@ std::vector<RegisterTile> list_tiles(int64_t rows, int64_t columns, DType type, 
     lanes = static_cast<int>(divide_up(even_part(columns, lanes), kVmLaneStep)) * kVmLaneStep;
   }
   std::vector<RegisterTile> tiles;
-  for (int vectors = 1; vectors <= std::min<int64_t>(knob("X_TV", 4), divide_up(columns, lanes)); ++vectors) {
+  for (int vectors = 1; vectors <= std::min<int64_t>(4, divide_up(columns, lanes)); ++vectors) {
     // Beside the accumulators and one row of the panel, two registers take broadcasts in turn. With one, LLVM spills.
     const int most_rows = std::min((target.vector_registers - vectors - 2) / vectors, kMostRows);
     for (int height = 1; height <= most_rows; ++height) tiles.push_back({height, vectors, lanes});
@@ -128,8 +128,8 @@ CpuTiling block_for(const RegisterTile& tile, const ProductShape& shape, const T
   CpuTiling tiling{.tile = tile, .panel_columns = tile.columns()};
   const int64_t size = byte_size(shape.type);
   // Vectors of 64 bytes outrun the second-level cache, so a panel must leave room in the first for the rows.
-  const int64_t panel_bytes = target.l1_bytes / (target.vector_bytes == 64 ? knob("X_SLAB", 2) : 1);
-  choose_slab(tiling, shape, std::max<int64_t>(panel_bytes / (tile.columns() * size), knob("X_MINK", 128)));
+  const int64_t panel_bytes = target.l1_bytes / (target.vector_bytes == 64 ? 2 : 1);
+  choose_slab(tiling, shape, std::max<int64_t>(panel_bytes / (tile.columns() * size), 128));
 
   const int64_t row_tiles = divide_up(typical_size(shape.rows, 48), tile.rows);
   const int64_t column_tiles = divide_up(columns, tile.columns());
