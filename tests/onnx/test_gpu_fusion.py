@@ -129,6 +129,17 @@ def test_a_mask_that_is_the_same_for_every_query_is_stored_once(isorun):
     check(text, [{"x": x}], tolerance=2e-5, **constants)
 
 
+def test_weights_are_normalised_when_compiling(isorun):
+    text = """m = ReduceMean(k, within) c = Sub(k, m) n = ReduceL2(c, within) f = Div(c, n)
+              y = Conv<pads=[1,1,1,1]>(x, f)"""
+    constants = {"k": WEIGHTS["k"], "within": ints(1, 2, 3)}
+    x = noise(1, 16, 8, 8)
+    assert len(launches(text, x, constants, isorun)) == len(
+        launches("y = Conv<pads=[1,1,1,1]>(x, k)", x, WEIGHTS, isorun)
+    )
+    check(text, [{"x": x}], tolerance=2e-5, **constants)
+
+
 def test_a_product_over_a_flattened_image_streams_its_weights(isorun):
     text = "c = Conv(x, u) f = Reshape(c, flat) y = Gemm<transB=1>(f, wide)"
     constants = {"u": WEIGHTS["u"], "flat": ints(1, -1), "wide": noise(80, 1024) / 32}
@@ -147,3 +158,10 @@ def test_the_step_that_makes_a_state_stores_it_in_the_sequence(cell, gates, in_s
     # The others project the input, and put the sequence in order.
     assert len(launches(text, x, constants, isorun)) == in_step + 2
     check(text, [{"x": x}], [0], tolerance=2e-5, options={"device": device, "cache": False}, **constants)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_chain_that_makes_a_state_stores_it_in_the_sequence(device):
+    constants = {"w": noise(1, 15, 6) / 3, "r": noise(1, 15, 5) / 3}
+    options = {"device": device, "cache": False}
+    check("y = GRU<hidden_size=5>(x, w, r)", [{"x": noise(4, 2, 6)}], tolerance=2e-5, options=options, **constants)
