@@ -165,3 +165,12 @@ def test_a_chain_that_makes_a_state_stores_it_in_the_sequence(device):
     constants = {"w": noise(1, 15, 6) / 3, "r": noise(1, 15, 5) / 3}
     options = {"device": device, "cache": False}
     check("y = GRU<hidden_size=5>(x, w, r)", [{"x": noise(4, 2, 6)}], tolerance=2e-5, options=options, **constants)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_softmax_of_scores_that_are_all_masked(device):
+    constants = {"none": np.zeros(16, bool), "low": np.float16(-100)}
+    feeds = [{"x": noise(3, 16, dtype=np.float16)}]
+    check(
+        "s = Where(none, x, low) y = Softmax(s)", feeds, True, options={"device": device, "cache": False}, **constants
+    )

@@ -16,6 +16,13 @@ constexpr int64_t kLaneId = -1;
 
 bool is_lane(const Expr& e) { return e.kind() == ExprKind::Axis && e.id() == kLaneId; }
 
+/// Only the device can compute such a call, even of constants.
+bool calls_native(const Expr& e) {
+  return std::ranges::any_of(collect(e, ExprKind::Math), [](const Expr& call) {
+    return call.id() >= static_cast<int64_t>(MathFunction::NativeExp2);
+  });
+}
+
 }  // namespace
 
 Expr lane_axis(int count) { return axis(kLaneId, count); }
@@ -39,7 +46,7 @@ Value Writer::lower_new(const Expr& e) {
     if (e.type() != DType::Index) return ir_.constant({type}, e.bits());
     return ir_.index(std::clamp<int64_t>(*e.as_int(), lowest_value(type), highest_value(type)));
   }
-  if (e.is_host_value()) return lower_argument(e);
+  if (e.is_host_value() && !calls_native(e)) return lower_argument(e);
   if (is_lane(e)) {
     Values numbers;
     for (int64_t i = 0; i < *e.extent().as_int(); ++i) numbers.push_back(ir_.index(i));
