@@ -248,5 +248,9 @@ def test_few_and_many_rows_by_a_transposed_input(is_open):
     check("y = Gemm<transB=1>(x, xt, bias)", feeds, is_open, None, 2e-5, bias=noise(37))
 
 
+def test_running_sums_of_one_wide_row():
+    check("y = CumSum(x, a)", [{"x": noise(1, 200)}], a=np.array(0))
+
+
 def test_running_sums_down_columns_of_any_number():
     check("y = CumSum(x, a)", [{"x": noise(9, n)} for n in (1, 17, 64, 151)], True, None, 1e-5, a=np.array(0))

@@ -169,8 +169,6 @@ def test_a_chain_that_makes_a_state_stores_it_in_the_sequence(device):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_softmax_of_scores_that_are_all_masked(device):
-    constants = {"none": np.zeros(16, bool), "low": np.float16(-100)}
-    feeds = [{"x": noise(3, 16, dtype=np.float16)}]
-    check(
-        "s = Where(none, x, low) y = Softmax(s)", feeds, True, options={"device": device, "cache": False}, **constants
-    )
+    constants = {"none": np.zeros(4, bool), "low": np.float16(-100)}
+    feeds = [{"x": noise(68, 4, dtype=np.float16)}]
+    check("s = Where(none, x, low) y = Softmax(s)", feeds, options={"device": device, "cache": False}, **constants)

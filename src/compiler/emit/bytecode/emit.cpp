@@ -75,7 +75,7 @@ size_t gather_invariants(Kernel& kernel) {
   std::vector<Instruction> front;
   std::vector<Instruction> rest;
   for (Instruction& instruction : kernel.body.instructions) {
-    const bool moves = is_pure(instruction.op) && instruction.op != Op::GroupId &&
+    const bool moves = is_pure(instruction.op) && instruction.op != Op::GroupId && instruction.op != Op::Native &&
                        std::ranges::all_of(instruction.operands, [&](Value value) { return invariant[value.id]; });
     if (moves) invariant[instruction.results[0].id] = true;
     (moves ? front : rest).push_back(std::move(instruction));

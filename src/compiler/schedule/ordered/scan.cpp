@@ -29,7 +29,7 @@ bool has_wide_steps(const Scan& group, const Target& target) {
   if (target.has_workgroups() || group.axes.empty() || group.stage.inner.size() != 1) return false;
   const auto is_along = [&](const Store& store) { return typical_stride(store.address, group.axes.back()) == 1; };
   return estimate(group.axes.back().extent()) >= kLeastWidth && std::ranges::all_of(group.stage.stores, is_along) &&
-         typical_size(group.stage.inner[0].extent(), kLeastSteps) >= kLeastSteps;
+         typical_size(product(extents_of(group.stage.inner)), kLeastSteps) >= kLeastSteps;
 }
 
 /// Each step goes along a long run of neighbouring scans, whose folds wait in the cache.
