@@ -3,6 +3,8 @@
 // A few rows stream them. More go to the general generator, which expands each tile in registers on its way to the
 // matrix unit. For many rows, a launch expands them once into a temporary, which costs less than doing so for each
 // tile.
+#include <algorithm>
+
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/gpu/matrix_vector.h"

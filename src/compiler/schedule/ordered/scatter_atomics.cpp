@@ -1,5 +1,7 @@
 #include "compiler/schedule/ordered/scatter_atomics.h"
 
+#include <algorithm>
+
 #include "compiler/ir/expr/affine.h"
 #include "compiler/schedule/generators.h"
 #include "compiler/schedule/ordered/points.h"
@@ -77,7 +79,10 @@ Expr suits_atomics(const Scatter& group) {
   const auto has_own_index = [&](const Expr& axis) {
     return std::ranges::any_of(indices, [&](const Expr& index) { return depends_on(index, axis); });
   };
-  return updates_densely(group) & boolean(std::ranges::all_of(group.axes, has_own_index));
+  // A short list is sorted by one launch, which is faster than three passes.
+  constexpr int64_t kManySteps = 4096;
+  return updates_densely(group) & gt(product(extents_of(group.inner)), kManySteps) &
+         boolean(std::ranges::all_of(group.axes, has_own_index));
 }
 
 void scatter_by_atomics(const Scatter& group, const Target& target, Plan& plan) {

@@ -15,7 +15,7 @@ void for_each_update(const Scatter& group, const Expr& value, const Target& targ
 /// A host value: whether there are updates enough to repay passes over all the elements.
 Expr updates_densely(const Scatter& group);
 
-/// A host value: whether the group combines 32-bit integers as an atomic does, or overwrites densely.
+/// A host value: whether the group combines 32-bit integers as an atomic does, or overwrites densely in many steps.
 Expr suits_atomics(const Scatter& group);
 
 /// Adds the launches for such a group.
