@@ -1,6 +1,7 @@
 #include "compiler/host/tables.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/format.h"
 #include "compiler/ir/expr/rewrite.h"
@@ -29,9 +30,11 @@ tensor::ConstantPtr constant_in(const tensor::Function& function, const fusion::
   if (buffer < std::ssize(step.buffers)) return function.values[step.buffers[buffer]].constant;
   const schedule::Packing& packing = *std::ranges::find(plan.packings, buffer, &schedule::Packing::buffer);
   std::vector<tensor::ConstantPtr> sources;
+  std::map<int64_t, int64_t> places;
   const Expr element = transform(packing.element, ExprKind::Load, [&](const Expr& e) {
-    sources.push_back(constant_in(function, step, plan, static_cast<int>(e.id())));
-    return load(std::ssize(sources) - 1, e.type(), e.position(), e.predicate());
+    const auto [place, is_new] = places.emplace(e.id(), std::ssize(sources));
+    if (is_new) sources.push_back(constant_in(function, step, plan, static_cast<int>(e.id())));
+    return load(place->second, e.type(), e.position(), e.predicate());
   });
   return tensor::Constant::derived(packing.axes, element, std::move(sources));
 }

@@ -17,14 +17,32 @@ T element(const std::byte* array, size_t i) {
   return value;
 }
 
-/// Stores `value(i)` at each place of the result. Returns true, which the callers below pass on as "handled".
 template <typename Out, typename Value>
-bool fill(const ArrayOp& call, Value value) {
-  std::byte* __restrict out = call.out;
-  for (size_t i = 0, count = call.count; i < count; ++i) {
+[[gnu::always_inline]] inline void fill_each(std::byte* __restrict out, size_t count, Value value) {
+  for (size_t i = 0; i < count; ++i) {
     const auto result = static_cast<Out>(value(i));
     std::memcpy(out + i * sizeof(Out), &result, sizeof(Out));
   }
+}
+
+#ifdef __x86_64__
+/// The baseline has no fused multiply-add, and cannot shift each lane by its own count.
+template <typename Out, typename Value>
+[[gnu::target("avx2,fma"), gnu::flatten]] void fill_with_avx2(std::byte* __restrict out, size_t count, Value value) {
+  fill_each<Out>(out, count, value);
+}
+#endif
+
+/// Stores `value(i)` at each place of the result. Returns true, which the callers below pass on as "handled".
+template <typename Out, typename Value>
+bool fill(const ArrayOp& call, Value value) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    fill_with_avx2<Out>(call.out, call.count, value);
+    return true;
+  }
+#endif
+  fill_each<Out>(call.out, call.count, value);
   return true;
 }
 
@@ -35,6 +53,8 @@ bool unary(const ArrayOp& call, Function function) {
 
 template <typename T, typename Out = T, typename Function>
 bool binary(const ArrayOp& call, Function function) {
+  if (call.is_second_uniform && call.count > 0)
+    return unary<T, Out>(call, [function, b = element<T>(call.in[1], 0)](T a) { return function(a, b); });
   return fill<Out>(call,
                    [function, in = call.in](size_t i) { return function(element<T>(in[0], i), element<T>(in[1], i)); });
 }
@@ -58,35 +78,22 @@ bool with_native(DType type, Use use) {
     case DType::F64: return use(double{});
     case DType::I8: return use(int8_t{});
     case DType::U8: return use(uint8_t{});
+    case DType::I16: return use(int16_t{});
+    case DType::U16: return use(uint16_t{});
     case DType::I32: return use(int32_t{});
     case DType::U32: return use(uint32_t{});
     case DType::I64:
     case DType::Index: return use(int64_t{});
+    case DType::U64: return use(uint64_t{});
     default: return false;
   }
 }
 
 template <typename T>
-bool mul_add_each(const ArrayOp& call) {
+bool fused_mul_add(const ArrayOp& call) {
   return fill<T>(call, [in = call.in](size_t i) {
     return std::fma(element<T>(in[0], i), element<T>(in[1], i), element<T>(in[2], i));
   });
-}
-
-#ifdef __x86_64__
-/// The baseline has no such instruction, and calls the C library for each element.
-template <typename T>
-[[gnu::target("fma"), gnu::flatten]] bool mul_add_by_instruction(const ArrayOp& call) {
-  return mul_add_each<T>(call);
-}
-#endif
-
-template <typename T>
-bool fused_mul_add(const ArrayOp& call) {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("fma")) return mul_add_by_instruction<T>(call);
-#endif
-  return mul_add_each<T>(call);
 }
 
 template <typename T>

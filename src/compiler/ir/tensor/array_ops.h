@@ -16,6 +16,8 @@ struct ArrayOp {
   std::array<const std::byte*, 3> in;
   std::byte* out;
   size_t count;
+  /// Says that the elements of the second operand are all alike, which saves reading them.
+  bool is_second_uniform = false;
 };
 
 /// Gives what `apply` gives for each element, with loops that vectorise for the common types.

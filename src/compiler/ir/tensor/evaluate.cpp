@@ -5,17 +5,19 @@
 #include <deque>
 #include <numeric>
 #include <unordered_map>
+#include <utility>
 
 #include "base/error.h"
 #include "base/work.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/expr/axis_splits.h"
 #include "compiler/ir/tensor/array_ops.h"
 #include "compiler/ir/tensor/tile_copy.h"
 
 // The space is cut into equal tiles, and each node of the expression is computed for a whole tile at a time, on demand.
 // Most conditions on positions hold everywhere in a tile or nowhere, and then what they guard is a strided copy or is
 // skipped. The last tile along an axis is moved back to fit, so a few elements are computed twice and no tile is
-// ragged.
+// ragged. A node keeps its values for as long as the axes that it depends on stand still.
 namespace isorun::compiler::tensor {
 namespace {
 
@@ -25,7 +27,9 @@ constexpr uint64_t kElementsInAStep = 256;
 /// A tile of this many elements, and its source, fit the first-level cache.
 constexpr int64_t kLargestTile = 4096;
 constexpr int64_t kSmallestTile = 256;
-/// Long expressions get smaller tiles, to hold about this many values in all.
+/// The same for the few arrays that arithmetic has in use at a time.
+constexpr int64_t kLargestTileOfArithmetic = 2048;
+/// Expressions that share many results get smaller tiles, to hold about this many values in all.
 constexpr int64_t kValueBudget = int64_t{1} << 17;
 
 /// offset + the sum of each stride times its axis.
@@ -37,11 +41,14 @@ struct LinearForm {
 struct Operator {
   Expr expr;
   std::vector<Operator*> operands;
+  int uses = 0;
   /// Of a Load's offset, or of the left side minus the right of a comparison of positions, where that is linear.
   std::optional<LinearForm> form;
   std::optional<TileCopy> copy;
+  /// How many of the outer axes can change its values by going on to another tile.
+  size_t moved_by = 0;
 
-  /// The tile's elements, densely, in the node's type.
+  /// Room for the tile's elements, densely, in the node's type.
   std::vector<int64_t> storage;
   /// `storage`, or that of the operand which a Select passes on.
   const int64_t* values = nullptr;
@@ -70,7 +77,7 @@ bool compares_positions(const Expr& e) {
 class Evaluator {
  public:
   Evaluator(std::span<const Expr> axes, const Expr& element, std::span<const Bytes> sources)
-      : axes_(axes), sources_(sources), origin_(axes.size()) {
+      : axes_(axes), sources_(sources), origin_(axes.size()), moved_at_(axes.size() + 1) {
     for (const Expr& extent : extents_of(axes)) shape_.push_back(extent.as_int().value());
     root_ = add(element);
 
@@ -78,8 +85,15 @@ class Evaluator {
     for (const Operator& node : nodes_) {
       if (node.form && node.expr.kind() == ExprKind::Load) strides.push_back(node.form->strides);
     }
-    tile_ = choose_tile(shape_, strides, std::clamp(kValueBudget / std::ssize(nodes_), kSmallestTile, kLargestTile));
+    const auto kept = 1 + std::ranges::count_if(nodes_, [](const Operator& node) { return node.uses > 1; });
+    const int64_t largest = nodes_.size() > 2 * strides.size() + kept ? kLargestTileOfArithmetic : kLargestTile;
+    tile_ = choose_tile(widest_tile(), strides, std::clamp(kValueBudget / kept, kSmallestTile, largest));
     count_ = std::accumulate(tile_.begin(), tile_.end(), int64_t{1}, std::multiplies{});
+    for (Operator& node : nodes_) {
+      for (const Operator* operand : node.operands) node.moved_by = std::max(node.moved_by, operand->moved_by);
+      if (node.expr.kind() != ExprKind::Axis) continue;
+      if (const size_t place = place_of(node.expr); tile_[place] < shape_[place]) node.moved_by = place + 1;
+    }
   }
 
   void run(std::span<std::byte> out) {
@@ -93,12 +107,14 @@ class Evaluator {
   }
 
  private:
+  /// Operands come before their users in `nodes_`.
   Operator* add(const Expr& e) {
     if (const auto found = known_.find(e); found != known_.end()) return found->second;
-    Operator& node = nodes_.emplace_back(Operator{.expr = e});
+    std::vector<Operator*> operands;
     if (e.kind() != ExprKind::Axis) {
-      for (const Expr& operand : e.operands()) node.operands.push_back(add(operand));
+      for (const Expr& operand : e.operands()) ++operands.emplace_back(add(operand))->uses;
     }
+    Operator& node = nodes_.emplace_back(Operator{.expr = e, .operands = std::move(operands)});
     if (e.kind() == ExprKind::Load) node.form = linear_form(e.position()[0]);
     if (compares_positions(e)) node.form = linear_form(e.operand(0) - e.operand(1));
     return known_[e] = &node;
@@ -128,11 +144,24 @@ class Evaluator {
     return form;
   }
 
+  /// A tile takes one place of an outer axis that picks among sources, as that of a stack does.
+  PerAxis widest_tile() const {
+    PerAxis widest = shape_;
+    for (const Operator& node : nodes_) {
+      if (!node.form || !node.expr.is(ScalarOp::Eq)) continue;
+      const Exprs compared = collect(node.expr, ExprKind::Axis);
+      if (compared.size() == 1 && row_major_strides(shape_)[place_of(compared[0])] >= kSmallestTile)
+        widest[place_of(compared[0])] = 1;
+    }
+    return widest;
+  }
+
   bool next_tile() {
     ++tile_number_;
     for (size_t i = shape_.size(); i-- > 0;) {
       const int64_t last = shape_[i] - tile_[i];
       origin_[i] = origin_[i] < last ? std::min(origin_[i] + tile_[i], last) : 0;
+      moved_at_[i + 1] = tile_number_;
       if (origin_[i] != 0) return true;
     }
     return false;
@@ -176,28 +205,53 @@ class Evaluator {
   }
 
   const int64_t* values(Operator& node) {
-    if (node.values_tile == tile_number_ || (node.values != nullptr && node.expr.is_constant())) return node.values;
+    if (node.values_tile >= moved_at_[node.moved_by]) return node.values;
     node.values_tile = tile_number_;
-    if (node.expr.is(ScalarOp::Select)) {
-      if (const std::optional<bool> taken = verdict(*node.operands[0])) {
-        return node.values = values(*node.operands[*taken ? 1 : 2]);
-      }
+    if (const std::optional<bool> taken = node.expr.is(ScalarOp::Select) ? verdict(*node.operands[0]) : std::nullopt) {
+      Operator& chosen = *node.operands[*taken ? 1 : 2];
+      node.values = values(chosen);
+      if (is_spent(chosen, node)) std::swap(node.storage, chosen.storage);
+    } else {
+      compute(node);
+      node.values = node.storage.data();
     }
-    node.storage.resize((count_ * byte_size(node.expr.type()) + sizeof(int64_t) - 1) / sizeof(int64_t));
-    compute(node, node.storage.data());
-    return node.values = node.storage.data();
+    for (Operator* operand : node.operands) {
+      if (is_spent(*operand, node)) release(*operand);
+    }
+    return node.values;
   }
 
-  void compute(Operator& node, int64_t* out) {
+  /// Whether nothing reads the values of `operand` once `user` has.
+  static bool is_spent(const Operator& operand, const Operator& user) {
+    return operand.uses == 1 && operand.moved_by == user.moved_by;
+  }
+
+  void release(Operator& node) {
+    node.values_tile = -1;
+    if (!node.storage.empty()) spare_.push_back(std::exchange(node.storage, {}));
+  }
+
+  /// The room that was last released, which is still in the cache.
+  int64_t* room_for(Operator& node) {
+    if (node.storage.empty() && !spare_.empty()) {
+      node.storage = std::move(spare_.back());
+      spare_.pop_back();
+    }
+    const size_t words = (count_ * byte_size(node.expr.type()) + sizeof(int64_t) - 1) / sizeof(int64_t);
+    if (node.storage.size() < words) node.storage.resize(words);
+    return node.storage.data();
+  }
+
+  void compute(Operator& node) {
     switch (node.expr.kind()) {
-      case ExprKind::Constant: return compute_constant(node.expr, bytes_of(out));
-      case ExprKind::Axis: return compute_axis(place_of(node.expr), out);
-      case ExprKind::Load: return compute_load(node, bytes_of(out));
-      case ExprKind::Scalar: return compute_scalar(node, bytes_of(out));
-      case ExprKind::Sum: return compute_sum(node, out);
-      case ExprKind::Product: return compute_product(node, out);
+      case ExprKind::Constant: return compute_constant(node.expr, bytes_of(room_for(node)));
+      case ExprKind::Axis: return compute_axis(place_of(node.expr), room_for(node));
+      case ExprKind::Load: return compute_load(node, bytes_of(room_for(node)));
+      case ExprKind::Scalar: return compute_scalar(node);
+      case ExprKind::Sum: return compute_sum(node, room_for(node));
+      case ExprKind::Product: return compute_product(node, room_for(node));
       case ExprKind::FloorDiv:
-      case ExprKind::FloorMod: return compute_division(node, out);
+      case ExprKind::FloorMod: return compute_division(node, room_for(node));
       default: internal_error("a constant depends on {}", to_string(node.expr));
     }
   }
@@ -245,9 +299,11 @@ class Evaluator {
     }
   }
 
-  void compute_scalar(const Operator& node, std::byte* out) {
-    ArrayOp call = {node.expr.op(), node.expr.type(), operand_type(node.expr), {}, out, out_count()};
+  void compute_scalar(Operator& node) {
+    ArrayOp call = {node.expr.op(), node.expr.type(), operand_type(node.expr), {}, nullptr, out_count()};
     for (size_t i = 0; i < node.operands.size(); ++i) call.in[i] = bytes_of(values(*node.operands[i]));
+    call.is_second_uniform = node.operands.size() > 1 && node.operands[1]->expr.is_constant();
+    call.out = bytes_of(room_for(node));
     apply_to_arrays(call);
   }
 
@@ -289,13 +345,23 @@ class Evaluator {
   PerAxis origin_;
   int64_t count_ = 1;  ///< Of elements in a tile.
   int64_t tile_number_ = 0;
+  /// For each number of outer axes, the first tile since they last moved.
+  std::vector<int64_t> moved_at_;
+  std::vector<std::vector<int64_t>> spare_;
 };
 
 }  // namespace
 
 void evaluate(std::span<const Expr> axes, const Expr& element, std::span<const Bytes> sources,
               std::span<std::byte> out) {
-  Evaluator(axes, element, sources).run(out);
+  // Split axes keep the order of the elements, and make most offsets linear.
+  Exprs parts(axes.begin(), axes.end());
+  Expr whole = element;
+  FreshNames names(FreshNames::Scope::Probe);
+  const auto always = [](const Expr&, const Expr&) { return true; };
+  for (ExprMap split; !(split = split_divided_axis({whole}, parts, names, always)).empty();)
+    whole = substitute(whole, split);
+  Evaluator(parts, whole, sources).run(out);
 }
 
 }  // namespace isorun::compiler::tensor

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <random>
+#include <ranges>
 
 #include "base/parallel.h"
 #include "compiler/ir/expr/affine.h"
@@ -96,6 +97,54 @@ TEST(Constant, FollowsDividedAndLoadedOffsets) {
                   [](int64_t i) { return ((i / 70 * (i % 70) + 2) % 11 + 2) * 40 + (i % 70 + 1) / 3; });
 }
 
+TEST(Constant, UnpacksFieldsThroughDividedAxes) {
+  const Exprs a = make_axes(Exprs{300, 96});
+  const Expr byte = read(0, a[0] * 50 + floor_div(a[1], 32) * 16 + floor_mod(a[1], 16) + 2, boolean(true), DType::U8);
+  const Expr shift = cast(DType::I32, floor_div(floor_mod(a[1], 32), 16) * 4);
+  const Expr element = cast(DType::I16, ((cast(DType::I32, byte) >> shift) & 15) - 8);
+  expect_elements(Constant::derived(a, element, {counting(DType::U8, 15000)}), [](int64_t i) {
+    const int64_t j = i % 96;
+    return (((i / 96 * 50 + j / 32 * 16 + j % 16 + 2) % 256 >> j % 32 / 16 * 4) & 15) - 8;
+  });
+}
+
+// Nodes lend each other their storage, and keep their values from one tile to the next.
+TEST(Constant, RandomExpressionsOverManyTilesMatchTheirElements) {
+  const std::vector<ConstantPtr> sources = {counting(DType::I32, 40000, 7), counting(DType::I32, 40000, -20000)};
+  for (int seed = 0; seed < 150; ++seed) {
+    std::mt19937 random(seed);
+    const auto below = [&](size_t limit) { return static_cast<int64_t>(random() % limit); };
+    Exprs shape = {2 + below(4), 2 + below(60), 260 + 4 * below(600)};
+    std::swap(shape[2], shape[below(2) == 0 ? 2 : below(3)]);
+    const Exprs a = make_axes(shape);
+    const auto position = [&] {
+      const Expr& axis = a[below(3)];
+      return std::array{axis, axis, floor_div(axis, 4), floor_mod(axis, 4)}[below(4)];
+    };
+    const auto leaf = [&] {
+      const Expr first = position();
+      const Expr offset = first * 7 + (below(2) == 0 ? position() : Expr(3));
+      return below(4) == 0 ? cast(DType::I32, offset) : read(below(2), offset, boolean(true), DType::I32);
+    };
+    Exprs made = {leaf()};
+    for (int step = 0; step < 12; ++step) {
+      const Expr x = made.back();
+      const Expr y = below(3) == 0 ? made[below(made.size())] : leaf();
+      const Expr& axis = a[below(3)];
+      const int64_t place = below(*axis.extent().as_int());
+      made.push_back(std::array{x + y, y - x, (x >> 2) ^ y, select(lt(axis, place), x, y),
+                                select(eq(axis, place), y, x), select(lt(x, y), y * 3, x)}[below(6)]);
+    }
+    const ConstantPtr recipe = Constant::derived(a, made.back(), sources);
+    std::vector<int32_t> values(recipe->elements());
+    recipe->write_to(std::as_writable_bytes(std::span(values)));
+    for (int trial = 0; trial < 100; ++trial) {
+      const int64_t i = below(values.size());
+      ASSERT_EQ(from_int(DType::I32, values[i]), recipe->at(i)) << "seed " << seed << ", element " << i;
+    }
+  }
+}
+
 TEST(Constant, ReadsZeroOutsideASource) {
   const Exprs a = make_axes(Exprs{200});
   expect_elements(Constant::derived(a, read(0, a[0] - 50), {counting(DType::F32, 100, 1)}),
@@ -160,7 +209,9 @@ std::vector<std::byte> mixed_values(DType type, size_t count, std::mt19937_64& r
 void expect_as_apply(ScalarOp op, DType result, DType operand, const std::array<std::vector<std::byte>, 3>& in) {
   const size_t count = in[2].size() / byte_size(operand);
   std::vector<std::byte> out(count * byte_size(result));
-  apply_to_arrays({op, result, operand, {in[0].data(), in[1].data(), in[2].data()}, out.data(), count});
+  const bool is_uniform = std::ranges::equal(in[1] | std::views::drop(byte_size(operand)),
+                                             in[1] | std::views::take(in[1].size() - byte_size(operand)));
+  apply_to_arrays({op, result, operand, {in[0].data(), in[1].data(), in[2].data()}, out.data(), count, is_uniform});
   for (size_t i = 0; i < count; ++i) {
     const auto argument = [&](int k) { return load_scalar(operand, &in[k][i * byte_size(operand)]); };
     const Bits wanted = apply(op, result, operand, argument(0), argument(1), argument(2));
@@ -185,6 +236,14 @@ TEST(ArrayOps, AgreeWithTheReferenceOnEveryType) {
     for (const ScalarOp op : {Eq, Lt, Le}) expect_as_apply(op, DType::Bool, type, in);
     const auto own = is_float(type) ? std::vector{MulAdd, Sqrt, Floor} : std::vector{And, Or, Xor, Shl, Shr, Rem};
     for (const ScalarOp op : own) expect_as_apply(op, type, type, in);
+
+    for (const int second : {0, 3, 64, -1}) {
+      std::array uniform = in;
+      for (size_t i = 0; i < uniform[1].size(); i += byte_size(type))
+        store_scalar(type, from_int(type, second), &uniform[1][i]);
+      for (const ScalarOp op : own) expect_as_apply(op, type, type, uniform);
+      for (const ScalarOp op : {Sub, Div, Max}) expect_as_apply(op, type, type, uniform);
+    }
   }
 }
 
