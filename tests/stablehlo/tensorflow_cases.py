@@ -29,6 +29,10 @@ def select_rows(table, rows):
     return tf.math.erf(chosen), tf.argmax(chosen, 1), tf.math.top_k(chosen, 2).values, tf.cumsum(chosen)
 
 
+def factor(matrix):
+    return tf.linalg.inv(matrix), tf.abs(tf.linalg.qr(matrix).r), tf.linalg.eigvalsh(matrix + tf.transpose(matrix))
+
+
 def main(folder):
     keras.utils.set_random_seed(0)
     random = np.random.default_rng(0)
@@ -41,6 +45,8 @@ def main(folder):
     inputs = [random.standard_normal((6, 5), np.float32), np.int32([4, 0, 4])]
     text = isorun.from_tensorflow(select_rows, inputs)
     write_case(folder / "function", "model.mlir", text, [(inputs, select_rows(*inputs))])
+    inputs = [random.standard_normal((5, 5), np.float32)]
+    write_case(folder / "factors", "model.mlir", isorun.from_tensorflow(factor, inputs), [(inputs, factor(*inputs))])
 
 
 if __name__ == "__main__":

@@ -77,6 +77,18 @@ def test_an_attribute_that_nothing_reads_is_refused_unless_it_has_a_dialect(tmp_
     assert "error" not in compile_with("mhlo.times")
 
 
+def test_the_layout_that_tensorflow_notes_on_a_transpose_changes_no_element(tmp_path):
+    (tmp_path / "m.mlir").write_text("""func.func @main() {
+      %x = stablehlo.constant dense<[[1, 2, 3], [4, 5, 6]]> : tensor<2x3xi32>
+      %y = stablehlo.transpose %x, dims = [1, 0]
+        {result_layout = dense<[0, 1]> : tensor<2xindex>, xla_shape = "s32[3,2]{0,1}"}
+        : (tensor<2x3xi32>) -> tensor<3x2xi32>
+      check.expect_eq_const %y, dense<[[1, 4], [2, 5], [3, 6]]> : tensor<3x2xi32>
+      return
+    }""")
+    assert [result["status"] for result in check(tmp_path).values()] == ["pass"]
+
+
 def test_one_module_serves_every_size(tmp_path):
     (tmp_path / "m.mlir").write_text("""func.func @mean(%x: tensor<?xf32>) -> tensor<f32> {
       %zero = stablehlo.constant dense<0.0> : tensor<f32>

@@ -25,5 +25,8 @@ func.func @factors() {
   check.expect_almost_eq_const %q, dense<[[-0.6, -0.8], [-0.8, 0.6]]> : tensor<2x2xf32>
   %eigen:2 = stablehlo.custom_call @Eigh(%x) {backend_config = "1,1,100,1e-6"} : (tensor<2x2xf32>) -> (tensor<2x2xf32>, tensor<2xf32>)
   check.expect_almost_eq_const %eigen#1, dense<[-1.0, 7.0]> : tensor<2xf32>
+  %packed = stablehlo.custom_call @Qr(%x) : (tensor<2x2xf32>) -> tuple<tensor<2x2xf32>, tensor<2xf32>>
+  %first = stablehlo.get_tuple_element %packed[0] : (tuple<tensor<2x2xf32>, tensor<2xf32>>) -> tensor<2x2xf32>
+  check.expect_almost_eq_const %first, dense<[[-5.0, -4.8], [0.5, -1.4]]> : tensor<2x2xf32>
   return
 }

@@ -19,7 +19,7 @@ constexpr std::string_view kServeComplex =
 
 Operator with_complex_numbers(const Operator& entry, const Context& c) {
   if (std::ranges::none_of(c.operands, &Value::is_complex) &&
-      std::ranges::none_of(c.op.result_types, &Type::is_complex))
+      std::ranges::none_of(c.op.unpacked_result_types(), &Type::is_complex))
     return entry;
   const std::string name = operator_name(c.op);
   if (has_word(kServeComplex, name.substr(name.find('.') + 1))) return entry;

@@ -44,10 +44,9 @@ Shape Context::read_shape(size_t i, size_t result) const {
 }
 
 const Type& Context::tensor_result(const Operation& op, size_t i) {
-  if (i >= op.result_types.size() || op.result_types[i].kind != Type::Kind::Tensor) {
-    user_error("result {} must be a tensor", i);
-  }
-  return op.result_types[i];
+  const std::vector<Type>& types = op.unpacked_result_types();
+  if (i >= types.size() || types[i].kind != Type::Kind::Tensor) user_error("result {} must be a tensor", i);
+  return types[i];
 }
 
 Shape Context::result_shape(size_t i) const {

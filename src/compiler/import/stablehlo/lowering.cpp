@@ -161,7 +161,12 @@ Values Lowering::apply(const Operation& op) {
   const Values& operands = context.operands;
   const bool is_scalar = std::ranges::any_of(operands, [](const Value& value) { return value.scalar.defined(); });
   if (is_scalar_view(op, operands)) return operands;
-  if (!entry.element) return entry.lower(context).values;
+  if (!entry.element) {
+    Value all;
+    all.items = entry.lower(context).values;
+    const bool is_packed = all.items.size() == 1 && all.items[0].is_tuple();
+    return op.packs_results() && !is_packed ? Values{all} : all.items;
+  }
   if (!is_scalar) return {map_elements(builder, entry, op, context.inputs())};
   Exprs elements;
   for (const Value& operand : operands) elements.push_back(scalar_of(operand));

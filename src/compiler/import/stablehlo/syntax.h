@@ -122,6 +122,13 @@ struct Operation {
   int origin = -1;
 
   bool is_return() const { return name == "func.return" || name == "stablehlo.return"; }
+  /// A custom call may give its results as one tuple, as TensorFlow's do.
+  bool packs_results() const {
+    return name == "stablehlo.custom_call" && result_types.size() == 1 && result_types[0].kind == Type::Kind::Tuple;
+  }
+  const std::vector<Type>& unpacked_result_types() const {
+    return packs_results() ? result_types[0].items : result_types;
+  }
 };
 
 /// Operations, types and attributes nest no deeper.

@@ -13,6 +13,8 @@ constexpr std::string_view kHarmless =
     "known_expanding_dimensions known_nonexpanding_dimensions no_inline "
     // They repeat what the types say.
     "compare_type slice_sizes indices_of_shape_operands "
+    // How XLA would lay a result out in memory, which TensorFlow's exports carry.
+    "result_layout xla_shape "
     // A composite is its decomposition.
     "name version composite_attributes "
     // How a custom call would be linked.

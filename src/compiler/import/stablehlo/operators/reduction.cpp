@@ -13,7 +13,7 @@ namespace {
 /// The operands of a reduction and then their initial values, in the types of the results.
 struct Reduced {
   Reduced(Context& c, size_t other_operands) {
-    const size_t count = c.op.result_types.size();
+    const size_t count = c.op.unpacked_result_types().size();
     if (count == 0 || c.operands.size() != 2 * count + other_operands) {
       user_error("it has {} operands for {} results", c.operands.size(), count);
     }
@@ -141,7 +141,7 @@ Results approximate_top_k(Context& c) {
   const Shape shape = c.result_shape();
   if (shape.size() != c.input(0).shape.size()) user_error("its result and operand differ in rank");
   c.b.check(le(shape[along], c.input(0).shape[along]), "it cannot give more elements than it gets");
-  Tensors sorted = sort(c, c.inputs(0, c.op.result_types.size()), along);
+  Tensors sorted = sort(c, c.inputs(0, c.op.unpacked_result_types().size()), along);
   for (Tensor& x : sorted) x = ops::slice_axis(c.b, x, along, {0, shape[along]});
   return sorted;
 }
