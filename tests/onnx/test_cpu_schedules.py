@@ -5,6 +5,9 @@ import math
 import numpy as np
 import pytest
 from onnx import numpy_helper
+from small_graphs import DEVICE, fixed_model
+
+import isorun as package
 
 SILU = "g = Sigmoid(c) y = Mul(c, g)"
 
@@ -338,3 +341,16 @@ def test_results_that_are_stored_by_channel_and_phase(isorun, floats, stride, de
     model = model_of(isorun, body, declared, k=floats(9, 19, stride, stride))
     shapes = [(2, 9, 5, 13), (1, 9, 7, 1), (1, 9, 2, 67)] if "n" in declared else [declared]
     isorun.agrees_with_onnxruntime(model, *({"x": floats(*shape)} for shape in shapes))
+
+
+@pytest.mark.parametrize(
+    "text", ["y = Gelu(x)", "d = Div(x, root) e = Erf(d) s = Add(e, one) p = Mul(x, s) y = Mul(p, half)"]
+)
+def test_a_gelu_keeps_the_digits_of_f32_and_its_tails(text):
+    x = np.float32([*np.linspace(-7, 7, 3001), -1e30, 1e30, 1e-30, np.inf, np.nan])
+    constants = {"root": np.float32(math.sqrt(2)), "one": np.float32(1), "half": np.float32(0.5)}
+    model = fixed_model(text, x, constants).SerializeToString()
+    (y,) = package.InferenceSession(model, device=DEVICE, cache=False).run(None, {"x": x})
+    exact = np.array([value * math.erfc(-value / math.sqrt(2)) / 2 for value in x.tolist()])
+    assert (abs(y[:-2] - exact[:-2]) <= abs(x[:-2]) * 2**-22).all()
+    np.testing.assert_array_equal(y[-5:], np.float32([0, 1e30, 5e-31, np.inf, np.nan]))

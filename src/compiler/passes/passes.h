@@ -84,6 +84,8 @@ void demote_contractions(Function& function, DType type);
 void allow_tf32(Function& function);
 /// In the maps whose results are then rounded to `type`, computes erf no more closely than that needs.
 void shorten_math(Function& function, DType type);
+/// Computes 1 + erf(x), as a GELU has it, no more closely than an F32 near 1 can show.
+void shorten_gelus(Function& function);
 /// In the maps whose results have 16 bits, computes the logistic function and erf by a GPU's own instructions. Nothing
 /// may be folded after it.
 void use_native_math(Function& function);

@@ -23,6 +23,15 @@ Expr replace_erf(const Expr& call, Expr (*erf)(const Expr&)) {
   return erf(is_ordinary ? x.operand(0) * reciprocal : x);
 }
 
+/// `part` by `erf_plus_one`, if it is that sum.
+Expr replace_erf_plus_one(const Expr& part, Expr (*erf_plus_one)(const Expr&)) {
+  for (int place = 0; part.is(ScalarOp::Add) && place < 2; ++place) {
+    if (is_call(part.operand(place), MathFunction::Erf) && part.operand(1 - place) == constant(DType::F32, 1))
+      return replace_erf(part.operand(place), erf_plus_one);
+  }
+  return part;
+}
+
 /// The calls that have a native form, and whose result goes straight to 16 bits or is part of a softplus. Elsewhere a
 /// later difference could lay their error bare.
 Expr with_native_calls(const Expr& e) {
@@ -45,12 +54,9 @@ Expr with_native_calls(const Expr& e) {
 
 Expr with_native_math(const Expr& e) {
   const Expr rest = transform(with_native_calls(e), ExprKind::Scalar, [](const Expr& part) {
-    for (int place = 0; part.is(ScalarOp::Add) && place < 2; ++place) {
-      if (is_call(part.operand(place), MathFunction::Erf) && part.operand(1 - place) == constant(DType::F32, 1))
-        return replace_erf(part.operand(place), math::native_erf_plus_one);
-    }
     const Expr exponent = math::logistic_exponent(part);
-    return exponent.defined() ? math::native_logistic(part.operand(0), exponent) : part;
+    return exponent.defined() ? math::native_logistic(part.operand(0), exponent)
+                              : replace_erf_plus_one(part, math::native_erf_plus_one);
   });
   return transform(rest, ExprKind::Math, [](const Expr& call) { return replace_erf(call, math::native_erf); });
 }
@@ -68,6 +74,12 @@ void change_maps(Function& function, FunctionRef<Expr(const Expr&)> change) {
 void shorten_math(Function& function, DType type) {
   const auto shorten = [](const Expr& call) { return replace_erf(call, math::erf_for_half); };
   change_maps(function, [&](const Expr& e) { return e.type() == type ? transform(e, ExprKind::Math, shorten) : e; });
+}
+
+void shorten_gelus(Function& function) {
+  const auto shorten = [](const Expr& part) { return replace_erf_plus_one(part, math::erf_plus_one); };
+  change_maps(function,
+              [&](const Expr& e) { return e.contains(ExprKind::Math) ? transform(e, ExprKind::Scalar, shorten) : e; });
 }
 
 void use_native_math(Function& function) {

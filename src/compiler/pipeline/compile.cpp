@@ -105,6 +105,7 @@ tensor::Function optimise(tensor::Function function, const Target& target, Preci
   passes::inline_single_uses(function);
   if (operand_type != DType::F32) passes::shorten_math(function, operand_type);
   if (may_reorder && target.has_workgroups() && !emulates_all_floats(target)) passes::use_native_math(function);
+  if (may_reorder && !target.has_workgroups()) passes::shorten_gelus(function);
   passes::merge_sibling_reductions(function);
   // A kernel of CUDA takes addresses by the hundred, and other devices bind few buffers.
   if (target.has_workgroups()) passes::join_small_maps(function, target.kind == DeviceKind::Cuda ? 128 : 16);

@@ -78,6 +78,15 @@ inline constexpr double kAtanF64[] = {
 inline constexpr double kLogErfcF32[] = {-0.128379166,   -0.636619508,   -0.102776937,    0.0191502292,  0.000165090314,
                                          -0.00167134346, 0.000635044591, -0.000118226359, 9.31861632e-06};
 
+// log2(erfc(x)) = x P(x), for 0 <= x <= 4, as closely as 1 + erf(x) needs it.
+/// Relative error 2^-23.6.
+inline constexpr double kLog2ErfcF32[] = {-1.62791371,    -0.918328822,    -0.148963079, 0.0294516049,
+                                          -0.00230153021, -0.000461842166, 0.00010026079};
+
+// 2^r = 1 + r P(r), for |r| <= 1 / 2.
+/// Relative error 2^-23.3.
+inline constexpr double kExp2F32[] = {0.693147004, 0.240222424, 0.055507008, 0.00967149716, 0.00132740673};
+
 // log2(erfc(x)) = x P(x), for 0 <= x <= 5 and results that are rounded to 16 bits.
 /// Relative error 2^-17.3.
 inline constexpr double kShortLogErfcF32[] = {-1.62791729,  -0.918074548,   -0.150321111,

@@ -62,6 +62,24 @@ Expr short_expm1(const Expr& x) {
   return mul_add(power, expm1_near_zero(mul_add(n.count, like(x, -std::numbers::ln2), x)), power - 1);
 }
 
+/// 2^(a * b) for F32 is whole + part * slope, to within 2^-23 of itself. The product must be from -127 to 127, and
+/// the power of -127 is 0.
+struct PowerOfTwo {
+  PowerOfTwo(const Expr& a, const Expr& b) {
+    const Format format(a);
+    const Expr shifter = like(a, std::ldexp(1.5, format.mantissa_bits) + format.bias);
+    const Expr shifted = mul_add(a, b, shifter);
+    const Expr rest = mul_add(a, b, shifter - shifted);
+    whole = bitcast(format.type, bits_of(shifted) << format.mantissa_bits);
+    part = rest * whole;
+    slope = polynomial(rest, kExp2F32);
+  }
+
+  Expr whole;
+  Expr part;
+  Expr slope;
+};
+
 Expr erfc_of_magnitude(const Expr& magnitude) {
   const Expr x = min(magnitude, 28);
   const Expr t = (x - kErfcCentre) / (x + kErfcCentre);
@@ -119,6 +137,11 @@ Expr define_exp(const Expr& x) {
   const Expr r = remainder_of(bounded, n.count);
   const Expr one = like(x, 1);
   return scale(mul_add(mul_add(exp_series_tail(r), r, one), r, one), n.biased);
+}
+
+Expr exp_for_softmax(const Expr& x) {
+  const PowerOfTwo power(max(x, -88), like(x, std::numbers::log2e));
+  return mul_add(power.part, power.slope, power.whole);
 }
 
 Expr exp_for_half(const Expr& x) {
@@ -183,6 +206,13 @@ Expr define_erf(const Expr& x) {
 Expr erf_for_half(const Expr& x) {
   // Past its range the polynomial only grows.
   return clamp(x * polynomial(x * x, kShortErfF32), like(x, -1), like(x, 1));
+}
+
+Expr erf_plus_one(const Expr& x) {
+  // At this bound erfc is too small to change 1.
+  const Expr magnitude = min(abs(x), 4);
+  const PowerOfTwo erfc(magnitude, polynomial(magnitude, kLog2ErfcF32));
+  return times_sign(mul_add(-erfc.part, erfc.slope, 1 - erfc.whole), x) + 1;
 }
 
 Expr define_erfc(const Expr& x) {

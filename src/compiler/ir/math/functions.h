@@ -23,11 +23,17 @@ inline Expr fmod(const Expr& x, const Expr& y) { return math_call(MathFunction::
 /// Small whole constant exponents become multiplications.
 Expr pow(const Expr& x, const Expr& y);
 
+/// exp(x) for an F32 that is not positive, to 2^-22 and as if x had been rounded twice more than a softmax's difference
+/// already is. It is 0 below -87.7.
+Expr exp_for_softmax(const Expr& x);
 /// exp(x) for an F32 that is not positive, in half the operations: good to 2^-15, which is enough for a result that is
 /// rounded to a 16-bit float. It is 0 below -87.7.
 Expr exp_for_half(const Expr& x);
 /// erf(x) for an F32, likewise: good to 2^-14, and exactly 1 from 3.5 on.
 Expr erf_for_half(const Expr& x);
+
+/// 1 + erf(x) for an F32, to within 2^-22. The sum hides the last digits of a small erf, so this goes without them.
+Expr erf_plus_one(const Expr& x);
 
 /// The x of an F32 expression that is a / (1 + exp(x)); undefined for any other.
 Expr logistic_exponent(const Expr& e);

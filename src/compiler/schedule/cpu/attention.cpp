@@ -9,6 +9,7 @@
 
 #include "base/format.h"
 #include "compiler/ir/expr/affine.h"
+#include "compiler/ir/math/functions.h"
 #include "compiler/schedule/cpu/few_queries.h"
 #include "compiler/schedule/cpu/sharing.h"
 #include "compiler/schedule/cpu/tiling.h"
@@ -21,6 +22,7 @@ namespace {
 
 constexpr int64_t kLargestHead = 512;
 constexpr int64_t kChunkKeys = 96;
+constexpr int kUnrolledSteps = 2;
 
 /// With fewer keys, transposing the queries and results costs as much as is saved. Fewer queries leave lanes idle.
 constexpr int64_t kLeastKeys = 256;
@@ -191,7 +193,7 @@ class CpuFlashAttention {
       for (Expr& vector : vectors) vector = writer_.load(panel, vector);
       return RegisterTile::add_step(writer_, scalars, vectors, carried);
     };
-    return writer_.fold(steps, accumulators, tile_.lanes, add_step);
+    return writer_.fold(steps, accumulators, tile_.lanes, add_step, kUnrolledSteps);
   }
 
   void store_lines(int memory, const Exprs& addresses, const Exprs& accumulators) {
@@ -256,7 +258,7 @@ class CpuFlashAttention {
       return substitute(group_.score, with(at_query(place), {key_, group_.dot}, {chunk.first + key, score_at(key)}));
     });
     const Expr offset = writer_.compute({offset_for(peak)})[0];
-    const auto power = [&](const Expr& score) { return math_call(MathFunction::Exp, {score - offset}); };
+    const auto power = [&](const Expr& score) { return math::exp_for_softmax(score - offset); };
     const Expr shrink = writer_.compute({power(before[0])})[0];
     const Expr total =
         replace_scores(before[1] * shrink, ScalarOp::Add, [&](const Expr& key) { return power(score_at(key)); });

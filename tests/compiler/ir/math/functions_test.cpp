@@ -343,6 +343,39 @@ TEST(ErfForHalf, IsCloseAndReachesItsLimits) {
   EXPECT_TRUE(std::isnan(at(NAN)));
 }
 
+TEST(ErfPlusOne, IsCloseAndReachesItsLimits) {
+  Interpreter sum(math::erf_plus_one(variable(0, DType::F32)));
+  const auto at = [&](double x, bool fused = true) {
+    return to_double(DType::F32, sum.run(from_double(DType::F32, x), 0, fused));
+  };
+  for (int step = -5 * 8192; step < 5 * 8192; ++step) {
+    const double x = step / 8192.0;
+    for (const bool fused : {false, true}) ASSERT_NEAR(at(x, fused), std::erfc(-x), 0x1p-22) << x;
+  }
+  for (double x = 4; x < 1e39; x *= 1.1) {
+    ASSERT_EQ(at(-x), 0) << x;
+    ASSERT_EQ(at(x), 2) << x;
+  }
+  EXPECT_EQ(at(0), 1);
+  EXPECT_EQ(at(-kInfinity), 0);
+  EXPECT_TRUE(std::isnan(at(NAN)));
+}
+
+TEST(ExpForSoftmax, IsCloseAndKeepsTheSpecialValues) {
+  Interpreter exp(math::exp_for_softmax(variable(0, DType::F32)));
+  const auto at = [&](double x, bool fused = true) {
+    return to_double(DType::F32, exp.run(from_double(DType::F32, x), 0, fused));
+  };
+  for (int step = 0; step < 80 * 512; ++step) {
+    const double x = step / -512.0;
+    for (const bool fused : {false, true}) ASSERT_NEAR(at(x, fused) / std::exp(x), 1, 0x1p-22 - x * 0x1p-23) << x;
+  }
+  EXPECT_EQ(at(0), 1);
+  EXPECT_EQ(at(-87.75), 0);
+  EXPECT_EQ(at(-kInfinity), 0);
+  EXPECT_TRUE(std::isnan(at(NAN)));
+}
+
 TEST(ExpForHalf, IsCloseAndKeepsTheSpecialValues) {
   Interpreter exp(math::exp_for_half(variable(0, DType::F32)));
   const auto at = [&](double x, bool fused = true) {
