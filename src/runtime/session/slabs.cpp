@@ -3,13 +3,15 @@
 namespace isorun::runtime {
 
 void allocate_in_slabs(Device& device, std::span<Buffer* const> buffers) {
-  constexpr size_t kSlabBytes = size_t{128} << 20;
+  // CUDA and HIP round each block up, so theirs are few. A Vulkan kernel may reach no further into one than 128 MiB.
+  const DeviceKind kind = device.info().target.kind;
+  const size_t slab_bytes = size_t{kind == DeviceKind::Cuda || kind == DeviceKind::Hip ? 1024U : 128U} << 20;
   // Suits every interface's rule for the offset of a binding.
   constexpr size_t kAlignment = 256;
   while (!buffers.empty()) {
     size_t count = 0;
     size_t bytes = 0;
-    for (; count < buffers.size() && (count == 0 || bytes + buffers[count]->size <= kSlabBytes); ++count) {
+    for (; count < buffers.size() && (count == 0 || bytes + buffers[count]->size <= slab_bytes); ++count) {
       buffers[count]->offset = bytes;
       bytes += (buffers[count]->size + kAlignment - 1) / kAlignment * kAlignment;
     }

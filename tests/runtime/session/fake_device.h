@@ -8,7 +8,8 @@ namespace isorun::runtime {
 /// adds 1 to as many I32 elements as there are groups, from its first buffer to its second.
 class FakeDevice : public HostDevice {
  public:
-  explicit FakeDevice(bool remote) : HostDevice({.id = "cpu:0", .memory_bytes = 1 << 30}, {1}), remote_(remote) {}
+  explicit FakeDevice(bool remote, DeviceKind kind = DeviceKind::Cpu)
+      : HostDevice({.id = "cpu:0", .memory_bytes = 1 << 30, .target = {.kind = kind}}, {1}), remote_(remote) {}
 
   std::shared_ptr<Memory> allocate(size_t bytes) override {
     ++allocations;
