@@ -45,6 +45,10 @@ def odd_tail(function: Callable[[Real], Real]) -> Callable[[Real], Real]:
     return lambda z: (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z
 
 
+def log2_erfc_slope(x: Real) -> Real:
+    return mp.log(mp.erfc(x), 2) / x
+
+
 def scaled_erfc(t: Real) -> Real:
     x = ERFC_CENTRE * (1 + t) / (1 - t)
     return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
@@ -132,7 +136,7 @@ def fits() -> list[Fit]:
             comment="log2(erfc(x)) = x P(x), for 0 <= x <= 4, as closely as 1 + erf(x) needs it.",
             low=0,
             high=4,
-            target=lambda x: mp.log(mp.erfc(x), 2) / x,
+            target=log2_erfc_slope,
             weight=lambda x: mp.log(2) * x * mp.erfc(x),
             terms={"f32": 7},
         ),
@@ -150,7 +154,7 @@ def fits() -> list[Fit]:
             comment="log2(erfc(x)) = x P(x), for 0 <= x <= 5 and results that are rounded to 16 bits.",
             low=0,
             high=5,
-            target=lambda x: mp.log(mp.erfc(x), 2) / x,
+            target=log2_erfc_slope,
             # Both erf and erfc keep their digits, the latter as far as a GELU is a normal F16.
             weight=lambda x: mp.log(2) * x * max(mp.erfc(x) / mp.erf(x), min(1, mp.erfc(x) * 2**15)),
             terms={"f32": 6},

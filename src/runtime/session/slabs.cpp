@@ -1,11 +1,13 @@
 #include "runtime/session/slabs.h"
 
+#include "format/target/spirv_abi.h"
+
 namespace isorun::runtime {
 
 void allocate_in_slabs(Device& device, std::span<Buffer* const> buffers) {
-  // CUDA and HIP round each block up, so theirs are few. A Vulkan kernel may reach no further into one than 128 MiB.
+  // CUDA and HIP round each block up, so theirs are few. A Vulkan kernel may reach no further into one than a window.
   const DeviceKind kind = device.info().target.kind;
-  const size_t slab_bytes = size_t{kind == DeviceKind::Cuda || kind == DeviceKind::Hip ? 1024U : 128U} << 20;
+  const size_t slab_bytes = kind == DeviceKind::Cuda || kind == DeviceKind::Hip ? 1 << 30 : spirv_abi::kWindowBytes;
   // Suits every interface's rule for the offset of a binding.
   constexpr size_t kAlignment = 256;
   while (!buffers.empty()) {

@@ -17,9 +17,16 @@ struct Doublings {
   Expr biased;
 };
 
+/// Beside this number floats are one apart, so adding it rounds, and leaves the integer plus `offset` in the mantissa.
+double shifter_for(const Format& format, int offset) { return std::ldexp(1.5, format.mantissa_bits) + offset; }
+
+/// 2^n, given a word whose low bits hold n + the bias.
+Expr power_from(const Format& format, const Expr& biased) {
+  return bitcast(format.type, biased << format.mantissa_bits);
+}
+
 Doublings count_doublings(const Expr& x, int offset) {
-  // Beside this number floats are one apart, so adding it rounds, and leaves the integer in the mantissa.
-  const double shifter = std::ldexp(1.5, Format(x).mantissa_bits) + offset;
+  const double shifter = shifter_for(Format(x), offset);
   const Expr shifted = mul_add(x, like(x, std::numbers::log2e), like(x, shifter));
   return {shifted - shifter, bits_of(shifted)};
 }
@@ -58,7 +65,7 @@ Expr scale(const Expr& value, const Expr& twice_biased) {
 Expr short_expm1(const Expr& x) {
   const Format format(x);
   const Doublings n = count_doublings(x, format.bias);
-  const Expr power = bitcast(format.type, n.biased << format.mantissa_bits);
+  const Expr power = power_from(format, n.biased);
   return mul_add(power, expm1_near_zero(mul_add(n.count, like(x, -std::numbers::ln2), x)), power - 1);
 }
 
@@ -67,10 +74,10 @@ Expr short_expm1(const Expr& x) {
 struct PowerOfTwo {
   PowerOfTwo(const Expr& a, const Expr& b) {
     const Format format(a);
-    const Expr shifter = like(a, std::ldexp(1.5, format.mantissa_bits) + format.bias);
+    const Expr shifter = like(a, shifter_for(format, format.bias));
     const Expr shifted = mul_add(a, b, shifter);
     const Expr rest = mul_add(a, b, shifter - shifted);
-    whole = bitcast(format.type, bits_of(shifted) << format.mantissa_bits);
+    whole = power_from(format, bits_of(shifted));
     part = rest * whole;
     slope = polynomial(rest, kExp2F32);
   }
@@ -151,7 +158,7 @@ Expr exp_for_half(const Expr& x) {
   const Doublings n = count_doublings(bounded, format.bias);
   const Expr r = mul_add(n.count, like(x, -std::numbers::ln2), bounded);
   const Expr one = like(x, 1);
-  const Expr power = bitcast(format.type, n.biased << format.mantissa_bits);
+  const Expr power = power_from(format, n.biased);
   return mul_add(mul_add(polynomial(r, kShortExpF32), r, one), r, one) * power;
 }
 
@@ -162,7 +169,7 @@ Expr define_falling_logistic(const Expr& x) {
   const Doublings n = count_doublings(bounded, format.bias);
   const Expr r = remainder_of(bounded, n.count);
   const Expr one = like(x, 1);
-  const Expr power = bitcast(format.type, n.biased << format.mantissa_bits);
+  const Expr power = power_from(format, n.biased);
   return one / mul_add(mul_add(mul_add(exp_series_tail(r), r, one), r, one), power, one);
 }
 
@@ -183,7 +190,7 @@ Expr define_expm1(const Expr& x) {
   const Expr bounded = clamp(x, like(x, -40), like(x, format.pick(89, 710)));
   // 2^n may overflow when the result does not, so half of the result is computed first.
   const Doublings n = count_doublings(bounded, format.bias - 1);
-  const Expr half_power = bitcast(format.type, n.biased << format.mantissa_bits);
+  const Expr half_power = power_from(format, n.biased);
   const Expr half = mul_add(half_power, expm1_near_zero(remainder_of(bounded, n.count)), half_power - 0.5);
   return select(lt(abs(x), like(x, 0x1p-60)), x, half + half);
 }

@@ -328,11 +328,15 @@ TEST(Math, ClassifiesAndCopiesSignsInEveryWidth) {
   }
 }
 
-TEST(ErfForHalf, IsCloseAndReachesItsLimits) {
-  Interpreter erf(math::erf_for_half(variable(0, DType::F32)));
-  const auto at = [&](double x, bool fused = true) {
-    return to_double(DType::F32, erf.run(from_double(DType::F32, x), 0, fused));
+/// Runs a function of one F32.
+auto evaluator(Expr (*function)(const Expr&)) {
+  return [interpreter = Interpreter(function(variable(0, DType::F32)))](double x, bool fused = true) mutable {
+    return to_double(DType::F32, interpreter.run(from_double(DType::F32, x), 0, fused));
   };
+}
+
+TEST(ErfForHalf, IsCloseAndReachesItsLimits) {
+  auto at = evaluator(math::erf_for_half);
   for (int step = 1; step < 8 * 1024; ++step) {
     const double x = step / 1024.0;
     for (const bool fused : {false, true}) ASSERT_NEAR(at(x, fused) / std::erf(x), 1, 0x1p-14) << x;
@@ -344,10 +348,7 @@ TEST(ErfForHalf, IsCloseAndReachesItsLimits) {
 }
 
 TEST(ErfPlusOne, IsCloseAndReachesItsLimits) {
-  Interpreter sum(math::erf_plus_one(variable(0, DType::F32)));
-  const auto at = [&](double x, bool fused = true) {
-    return to_double(DType::F32, sum.run(from_double(DType::F32, x), 0, fused));
-  };
+  auto at = evaluator(math::erf_plus_one);
   for (int step = -5 * 8192; step < 5 * 8192; ++step) {
     const double x = step / 8192.0;
     for (const bool fused : {false, true}) ASSERT_NEAR(at(x, fused), std::erfc(-x), 0x1p-22) << x;
@@ -362,10 +363,7 @@ TEST(ErfPlusOne, IsCloseAndReachesItsLimits) {
 }
 
 TEST(ExpForSoftmax, IsCloseAndKeepsTheSpecialValues) {
-  Interpreter exp(math::exp_for_softmax(variable(0, DType::F32)));
-  const auto at = [&](double x, bool fused = true) {
-    return to_double(DType::F32, exp.run(from_double(DType::F32, x), 0, fused));
-  };
+  auto at = evaluator(math::exp_for_softmax);
   for (int step = 0; step < 80 * 512; ++step) {
     const double x = step / -512.0;
     for (const bool fused : {false, true}) ASSERT_NEAR(at(x, fused) / std::exp(x), 1, 0x1p-22 - x * 0x1p-23) << x;
@@ -377,10 +375,7 @@ TEST(ExpForSoftmax, IsCloseAndKeepsTheSpecialValues) {
 }
 
 TEST(ExpForHalf, IsCloseAndKeepsTheSpecialValues) {
-  Interpreter exp(math::exp_for_half(variable(0, DType::F32)));
-  const auto at = [&](double x, bool fused = true) {
-    return to_double(DType::F32, exp.run(from_double(DType::F32, x), 0, fused));
-  };
+  auto at = evaluator(math::exp_for_half);
   for (int step = 0; step < 86 * 256; ++step) {
     const double x = step / -256.0;
     for (const bool fused : {false, true}) ASSERT_NEAR(at(x, fused) / std::exp(x), 1, 0x1p-15) << x;
